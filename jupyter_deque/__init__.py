@@ -1,0 +1,27 @@
+"""Deque: share GPU servers from JupyterLab."""
+
+from __future__ import annotations
+
+__version__ = "0.1.0"
+__all__ = ["Client", "DequeError", "Job", "__version__"]
+
+# Every `deque` command imports this file, and importing `typing` would be a fifth of its time.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from jupyter_deque.client.api import Client, DequeError, Job
+
+
+def __getattr__(name: str) -> object:
+    if name in __all__:
+        from jupyter_deque.client import api
+
+        return getattr(api, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def _jupyter_labextension_paths() -> list[dict[str, str]]:
+    return [{"src": "labextension", "dest": "jupyter-deque"}]
+
+
+def _jupyter_server_extension_points() -> list[dict[str, str]]:
+    return [{"module": "jupyter_deque.jupyter.extension"}]

@@ -1,0 +1,1 @@
+"""The `deque` command. It imports almost nothing until a subcommand needs it."""

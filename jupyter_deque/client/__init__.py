@@ -1,0 +1,1 @@
+"""The Python API, and the one way from above to the controller."""

@@ -1,0 +1,1 @@
+"""The Jupyter server extension: the panel's door to the controller."""

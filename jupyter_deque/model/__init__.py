@@ -1,0 +1,1 @@
+"""Specs, jobs, queues, nodes, units and outside formats. No I/O."""

@@ -1,0 +1,1 @@
+"""Who goes next, and why the others wait. No I/O and no clock."""
