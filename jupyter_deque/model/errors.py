@@ -1,0 +1,65 @@
+"""Refusals. Each message names the cause and the mend; the code is stable for programs."""
+
+from __future__ import annotations
+
+
+class DequeError(Exception):
+    """Something that Deque refused or could not do. `str(error)` is a sentence for a person."""
+
+    code = "error"
+    status = 500
+
+    def __init__(self, message: str, **details: object) -> None:
+        super().__init__(message)
+        self.message = message
+        self.details = details
+
+    def to_json(self) -> dict[str, object]:
+        return {"message": self.message, "code": self.code, **self.details}
+
+
+class Invalid(DequeError):
+    """Bad input. `details["fields"]`, where present, maps each bad field to its own message."""
+
+    code, status = "invalid", 400
+
+
+class Forbidden(DequeError):
+    code, status = "forbidden", 403
+
+
+class NotFound(DequeError):
+    code, status = "not_found", 404
+
+
+class Conflict(DequeError):
+    """The request is sound, but not in the present state."""
+
+    code, status = "conflict", 409
+
+
+class TooLarge(DequeError):
+    code, status = "too_large", 413
+
+
+class FilesNeeded(DequeError):
+    """The merged spec, in `details["spec"]`, names files that the client has yet to read."""
+
+    code, status = "files_needed", 428
+
+
+class Unreachable(DequeError):
+    """No controller answered."""
+
+    code, status = "unreachable", 503
+
+
+class DiskFull(DequeError):
+    code, status = "disk_full", 507
+
+
+def error_from_json(body: dict[str, object]) -> DequeError:
+    details = dict(body)
+    message, code = str(details.pop("message", body)), details.pop("code", None)
+    kind = next((kind for kind in DequeError.__subclasses__() if kind.code == code), DequeError)
+    return kind(message, **details)

@@ -1,0 +1,145 @@
+"""A job is a spec and a list of attempts; an attempt is a gang of tasks, one per node."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, Self, get_args
+
+from jupyter_deque.model.base import Json, Model, Time
+from jupyter_deque.model.spec import Spec
+
+ActiveState = Literal["pending", "starting", "running", "stopping"]
+EndState = Literal["succeeded", "failed", "cancelled", "timed_out", "culled"]
+State = Literal[ActiveState, EndState]
+Outcome = Literal[EndState, "preempted", "lost"]
+ACTIVE_STATES: tuple[str, ...] = get_args(ActiveState)
+END_STATES: tuple[str, ...] = get_args(EndState)
+
+TRANSITIONS: dict[str, tuple[str, ...]] = {
+    "pending": ("starting", "cancelled", "failed"),
+    "starting": ("running", "stopping", "pending", *END_STATES),
+    "running": ("stopping", "pending", *END_STATES),
+    "stopping": ("pending", *END_STATES),
+}
+
+
+class Task(Model):
+    node: str
+    rank: int = 0
+    gpus: list[str] = []
+    """As the task sees them in CUDA_VISIBLE_DEVICES."""
+    gpu_ids: list[str] = []
+    """As they are booked: the UUID of a detected GPU, or the id of a declared one."""
+
+
+class Attempt(Model):
+    number: int
+    template: str | None = None
+    tasks: list[Task]
+    placed_at: Time
+    started_at: Time | None = None
+    ended_at: Time | None = None
+    outcome: Outcome | None = None
+    exit_code: int | None = None
+    reason: str = ""
+
+
+class Progress(Model):
+    done: int
+    total: int
+    text: str
+    """Such as "cell 3 of 12"."""
+
+
+class JobFacts(Model):
+    id: int
+    name: str
+    user: str
+    queue: str
+    template: str | None = None
+    """The template of the latest attempt; before the first, the first choice."""
+    state: State = "pending"
+    reason: str = ""
+    """A sentence for a person: why the job waits, or why it ended."""
+    exit_code: int | None = None
+    submitted_at: Time
+    started_at: Time | None = None
+    ended_at: Time | None = None
+    attempts: list[Attempt] = []
+    commit: str | None = None
+    """The git commit of the job's folder at submission."""
+    progress: Progress | None = None
+    warnings: list[str] = []
+    """What was accepted at submission but will not go as written."""
+
+
+class Job(JobFacts):
+    """A job as the API shows it."""
+
+    spec: Spec
+    deadline: Time | None = None
+    """When the running attempt reaches its time limit."""
+    estimated_start: Time | None = None
+    output: str | None = None
+    """The path of `$DEQUE_OUTPUT`."""
+
+
+class Choice(Model):
+    """One of a job's templates, merged with its request at submission."""
+
+    template: str | None
+    spec: Spec
+
+    @property
+    def time_limit_s(self) -> float:
+        assert self.spec.time_limit is not None, "admission gives every job a limit"
+        return self.spec.time_limit
+
+
+class Stop(Model):
+    """What someone wants, kept beside what was observed until the attempt has ended."""
+
+    outcome: Outcome
+    reason: str
+
+
+class JobRecord(JobFacts):
+    """A job as the controller stores it."""
+
+    request: Json
+    choices: list[Choice]
+    origin_key: str
+    stop: Stop | None = None
+
+    @property
+    def choice(self) -> Choice:
+        return next(choice for choice in self.choices if choice.template == self.template)
+
+    @property
+    def spec(self) -> Spec:
+        return self.choice.spec
+
+    @property
+    def ended(self) -> bool:
+        return self.state in END_STATES
+
+    @property
+    def attempt(self) -> Attempt | None:
+        """The attempt that holds resources now."""
+        return self.attempts[-1] if self.attempts and self.attempts[-1].outcome is None else None
+
+    @property
+    def deadline(self) -> float | None:
+        started_at = self.attempt.started_at if self.attempt else None
+        return None if started_at is None else started_at + self.choice.time_limit_s
+
+    def to(self, state: State, **changes: Any) -> Self:
+        """The job in a new state. Every change of state comes through here."""
+        if state not in TRANSITIONS.get(self.state, ()):
+            raise RuntimeError(f"job {self.id} cannot go from {self.state} to {state}: {self.attempts}")
+        return self.but(state=state, **changes)
+
+    def with_attempt(self, **changes: Any) -> Self:
+        return self.but(attempts=[*self.attempts[:-1], self.attempts[-1].but(**changes)])
+
+    def with_specs(self, **changes: Any) -> Self:
+        return self.but(choices=[choice.but(spec=choice.spec.but(**changes)) for choice in self.choices])

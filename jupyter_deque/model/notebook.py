@@ -1,0 +1,76 @@
+"""Reading a notebook for a job, and giving it parameters as papermill does."""
+
+from __future__ import annotations
+
+import json
+import uuid
+from collections.abc import Mapping
+
+from jupyter_deque.model.base import Json
+from jupyter_deque.model.errors import Invalid
+
+PARAMETERS_TAG = "parameters"
+INJECTED_TAG = "injected-parameters"
+
+
+def read_notebook(text: str, name: str) -> Json:
+    """A sound version 4 notebook, without its old outputs."""
+    import nbformat  # slow to import, and most jobs are not notebooks
+
+    mend = "Open it in JupyterLab, mend it and save it."
+    try:
+        notebook = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise Invalid(f"{name} is not a notebook: its JSON is broken ({error}). {mend}") from None
+    try:
+        if notebook["nbformat"] != 4:
+            notebook = nbformat.reads(text, as_version=4)
+        notebook["nbformat_minor"] = max(notebook.get("nbformat_minor", 0), 5)
+        notebook.setdefault("metadata", {}).pop("widgets", None)
+        seen: set[str] = set()
+        for cell in notebook["cells"]:
+            if cell.get("id") is None or cell["id"] in seen:
+                cell["id"] = uuid.uuid4().hex[:8]
+            seen.add(cell["id"])
+            cell["source"] = "".join(cell["source"])
+            cell.setdefault("metadata", {})
+            if cell["cell_type"] == "code":
+                cell.update(outputs=[], execution_count=None)
+        # Other tools add keys of their own, which do no harm.
+        nbformat.validate(notebook, relax_add_props=True)
+    except nbformat.ValidationError as error:
+        raise Invalid(f"{name} is not a valid notebook: {error.message[:200]}. {mend}") from None
+    except (KeyError, TypeError, AttributeError, ValueError):
+        raise Invalid(f"{name} is not a notebook: it lacks a format version or sound cells. {mend}") from None
+    return dict(notebook)
+
+
+def kernel_name(notebook: Json) -> str:
+    return str(notebook["metadata"].get("kernelspec", {}).get("name") or "python3")
+
+
+def tagged_cell(notebook: Json, tag: str) -> int | None:
+    cells = notebook["cells"]
+    return next((i for i, cell in enumerate(cells) if tag in cell["metadata"].get("tags", [])), None)
+
+
+def with_parameters(notebook: Json, parameters: Mapping[str, object]) -> Json:
+    """The notebook with a cell that assigns `parameters`. They are JSON values, so `repr` is a literal."""
+    if not parameters:
+        return notebook
+    cell = {
+        "cell_type": "code",
+        "id": f"{INJECTED_TAG}-{len(notebook['cells'])}",
+        "metadata": {"tags": [INJECTED_TAG]},
+        "source": "# Parameters\n" + "".join(f"{name} = {value!r}\n" for name, value in parameters.items()),
+        "outputs": [],
+        "execution_count": None,
+    }
+    cells = list(notebook["cells"])
+    if (injected := tagged_cell(notebook, INJECTED_TAG)) is not None:
+        cells[injected] = cell
+    else:
+        defaults = tagged_cell(notebook, PARAMETERS_TAG)
+        cells.insert(0 if defaults is None else defaults + 1, cell)
+    metadata = notebook["metadata"] | {"papermill": {"parameters": dict(parameters)}}
+    return notebook | {"cells": cells, "metadata": metadata}
