@@ -1,0 +1,174 @@
+import { URLExt } from '@jupyterlab/coreutils';
+import { ServerConnection } from '@jupyterlab/services';
+import { createParser } from 'eventsource-parser';
+
+import type {
+  DequeEvent,
+  Gpu,
+  IRunRequest,
+  Job,
+  OutputFile,
+  Problem,
+  Queue,
+  Status,
+  Template
+} from './types';
+
+/** Such a request never starts the controller, and is answered 204 when none runs. */
+const BACKGROUND = { 'Deque-Background': '1' };
+
+/** A refusal. `code` is the API's own, or `extension_off`, or `disconnected`. */
+export class ApiError extends Error {
+  constructor(
+    message: string,
+    readonly code: string,
+    readonly fields: Record<string, string> = {}
+  ) {
+    super(message);
+  }
+}
+
+export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
+
+export interface ILogStream {
+  /** Where in the log the first chunk starts. */
+  offset: number;
+  chunks: AsyncIterable<Uint8Array>;
+}
+
+/** The only code that talks to the server. */
+export class Api {
+  constructor(private readonly _settings: ServerConnection.ISettings) {}
+
+  status(start = false): Promise<Status> {
+    return this._json('api/v1/status', { headers: start ? {} : BACKGROUND });
+  }
+
+  jobs(): Promise<Job[]> {
+    return this._read('jobs');
+  }
+
+  job(id: number): Promise<Job> {
+    return this._read(`jobs/${id}`);
+  }
+
+  outputs(id: number): Promise<OutputFile[]> {
+    return this._read(`jobs/${id}/outputs`);
+  }
+
+  templates(): Promise<Template[]> {
+    return this._read('templates');
+  }
+
+  queues(): Promise<Queue[]> {
+    return this._read('queues');
+  }
+
+  gpus(): Promise<Gpu[]> {
+    return this._read('gpus');
+  }
+
+  /** Sending the same `key` again gives the same job, so a lost answer can be retried. */
+  submit(request: IRunRequest, key: string): Promise<Job> {
+    return this._post('api/v1/jobs', request, { 'Idempotency-Key': key });
+  }
+
+  cancel(id: number): Promise<Job> {
+    return this._post(`api/v1/jobs/${id}/cancel`);
+  }
+
+  rerun(id: number): Promise<Job> {
+    return this._post(`api/v1/jobs/${id}/rerun`);
+  }
+
+  /** Copies an output into the workspace, and gives its Jupyter path. */
+  async copyOutput(job: number, path: string): Promise<string> {
+    return (await this._post<{ path: string }>('workspace/outputs', { job, path })).path;
+  }
+
+  /** Copies a sample into the workspace, and gives its Jupyter path. */
+  async copySample(name: string): Promise<string> {
+    return (await this._post<{ path: string }>('workspace/samples', { name })).path;
+  }
+
+  outputUrl(id: number, path: string): string {
+    return this._url(`api/v1/jobs/${id}/outputs/${URLExt.encodeParts(path)}`);
+  }
+
+  /** Resolves when the stream ends. */
+  async followEvents(
+    after: number,
+    signal: AbortSignal,
+    onEvent: (event: DequeEvent) => void
+  ): Promise<void> {
+    const response = await this._request(`api/v1/events?after=${after}`, { headers: BACKGROUND, signal });
+    const parser = createParser({ onEvent: ({ data }) => onEvent(JSON.parse(data) as DequeEvent) });
+    const decoder = new TextDecoder();
+    for await (const chunk of chunksOf(response)) {
+      parser.feed(decoder.decode(chunk, { stream: true }));
+    }
+  }
+
+  /** A negative offset counts from the end. The chunks end when the job has. */
+  async followLog(id: number, offset: number, signal: AbortSignal): Promise<ILogStream> {
+    const path = `api/v1/jobs/${id}/logs?offset=${offset}&follow=1`;
+    const response = await this._request(path, { headers: BACKGROUND, signal });
+    return { offset: Number(response.headers.get('Deque-Log-Offset')), chunks: chunksOf(response) };
+  }
+
+  logUrl(id: number): string {
+    return this._url(`api/v1/jobs/${id}/logs`);
+  }
+
+  private _url(path: string): string {
+    return `${this._settings.baseUrl.replace(/\/$/, '')}/deque/${path}`;
+  }
+
+  private _read<T>(path: string): Promise<T> {
+    return this._json(`api/v1/${path}`, { headers: BACKGROUND });
+  }
+
+  private _post<T>(path: string, body: object = {}, headers: HeadersInit = {}): Promise<T> {
+    return this._json(path, { method: 'POST', body: JSON.stringify(body), headers });
+  }
+
+  private async _json<T>(path: string, init: RequestInit): Promise<T> {
+    return (await (await this._request(path, init)).json()) as T;
+  }
+
+  private async _request(path: string, init: RequestInit): Promise<Response> {
+    let response: Response;
+    try {
+      response = await ServerConnection.makeRequest(this._url(path), init, this._settings);
+    } catch {
+      throw new ApiError('The Jupyter server does not answer. Try again when it is back.', 'disconnected');
+    }
+    if (response.status === 204) {
+      throw new ApiError('', 'unreachable');
+    }
+    if (!response.ok) {
+      throw await refusal(response);
+    }
+    return response;
+  }
+}
+
+async function refusal(response: Response): Promise<ApiError> {
+  const problem = (await response.json().catch(() => ({}))) as Partial<Problem>;
+  // Deque's own errors always carry a code, so a 404 without one is Jupyter's.
+  if (response.status === 404 && !problem.code) {
+    return new ApiError(
+      "Deque's server extension is off. The Deque panel says how to turn it on.",
+      'extension_off'
+    );
+  }
+  const message = problem.message ?? `The Jupyter server answered ${response.status} ${response.statusText}.`;
+  return new ApiError(message, problem.code ?? 'disconnected', problem.fields);
+}
+
+async function* chunksOf(response: Response): AsyncIterable<Uint8Array> {
+  const reader = response.body!.getReader();
+  for (let next = await reader.read(); !next.done; next = await reader.read()) {
+    yield next.value;
+  }
+}

@@ -1,0 +1,48 @@
+import { trans } from './translation';
+import type { Job, State } from './types';
+
+export function stateWord(state: State): string {
+  return {
+    pending: trans.__('Waiting'),
+    starting: trans.__('Starting'),
+    running: trans.__('Running'),
+    stopping: trans.__('Stopping'),
+    succeeded: trans.__('Succeeded'),
+    failed: trans.__('Failed'),
+    cancelled: trans.__('Cancelled'),
+    timed_out: trans.__('Timed out'),
+    culled: trans.__('Culled')
+  }[state];
+}
+
+/** At most two units, such as `1h 5m`. */
+export function duration(ms: number): string {
+  const s = Math.max(0, Math.round(ms / 1000));
+  const parts = [
+    [Math.floor(s / 86400), 'd'],
+    [Math.floor(s / 3600) % 24, 'h'],
+    [Math.floor(s / 60) % 60, 'm'],
+    [s % 60, 's']
+  ] as const;
+  const first = parts.findIndex(([amount]) => amount > 0);
+  const shown = first < 0 ? [] : parts.slice(first, first + 2).filter(([amount]) => amount > 0);
+  return shown.map(part => part.join('')).join(' ') || '0s';
+}
+
+export function size(bytes: number): string {
+  const power = Math.min(4, Math.floor(Math.log2(Math.max(bytes, 1)) / 10));
+  return `${Number((bytes / 1024 ** power).toFixed(1))} ${['B', 'KiB', 'MiB', 'GiB', 'TiB'][power]}`;
+}
+
+export function moment(time: string): string {
+  const date = new Date(time);
+  const today = date.toDateString() === new Date().toDateString();
+  return date.toLocaleString(undefined, { dateStyle: today ? undefined : 'medium', timeStyle: 'short' });
+}
+
+/** How long the job has run, or ran. Empty if it never started. */
+export function runTime(job: Job, now: number): string {
+  return job.started_at
+    ? duration((job.ended_at ? Date.parse(job.ended_at) : now) - Date.parse(job.started_at))
+    : '';
+}

@@ -1,0 +1,69 @@
+import { ILabShell, ILayoutRestorer, JupyterFrontEndPlugin } from '@jupyterlab/application';
+import { ICommandPalette, WidgetTracker } from '@jupyterlab/apputils';
+import { PageConfig } from '@jupyterlab/coreutils';
+import { IDocumentManager } from '@jupyterlab/docmanager';
+import { IFileBrowserFactory } from '@jupyterlab/filebrowser';
+import { ITranslator } from '@jupyterlab/translation';
+
+import { Api } from './api';
+import { addJobCommands } from './job/commands';
+import type { JobTab } from './job/JobTab';
+import { DequeModel } from './model';
+import { notifyOfEndedJobs } from './notifications';
+import { addRunCommands } from './run/commands';
+import { Sidebar } from './sidebar/Sidebar';
+import { CommandIDs, IDequeModel } from './tokens';
+import { setTranslator, trans } from './translation';
+
+export * from './tokens';
+
+const plugin: JupyterFrontEndPlugin<IDequeModel> = {
+  id: 'jupyter-deque:plugin',
+  description: 'Queues notebooks and scripts as jobs, and shows them live.',
+  autoStart: true,
+  provides: IDequeModel,
+  requires: [IDocumentManager],
+  optional: [IFileBrowserFactory, ICommandPalette, ILayoutRestorer, ILabShell, ITranslator],
+  activate: (
+    app,
+    documents: IDocumentManager,
+    browsers: IFileBrowserFactory | null,
+    palette: ICommandPalette | null,
+    restorer: ILayoutRestorer | null,
+    labShell: ILabShell | null,
+    translator: ITranslator | null
+  ) => {
+    setTranslator(translator);
+    const { commands, shell } = app;
+    const model = new DequeModel(new Api(app.serviceManager.serverSettings));
+    const tabs = new WidgetTracker<JobTab>({ namespace: 'deque-jobs' });
+    const sidebar = new Sidebar({ model, commands });
+
+    shell.add(sidebar, 'left', { rank: 250, type: 'Deque' });
+    commands.addCommand(CommandIDs.showPanel, {
+      label: trans.__('Show Deque panel'),
+      execute: () => shell.activateById(sidebar.id)
+    });
+    addJobCommands(app, model, documents, tabs);
+    addRunCommands(app, model, documents, browsers);
+    notifyOfEndedJobs(model, commands);
+    for (const command of [CommandIDs.run, CommandIDs.showPanel]) {
+      palette?.addItem({ command, category: trans.__('Deque') });
+    }
+
+    restorer?.add(sidebar, sidebar.id);
+    void restorer?.restore(tabs, {
+      command: CommandIDs.openJob,
+      args: tab => ({ id: tab.jobId }),
+      name: tab => String(tab.jobId)
+    });
+    void labShell?.restored.then(layout => {
+      if (layout.fresh && PageConfig.getOption('dequeOpenPanel') === 'true') {
+        shell.activateById(sidebar.id);
+      }
+    });
+    return model;
+  }
+};
+
+export default plugin;

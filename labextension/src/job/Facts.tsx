@@ -1,0 +1,57 @@
+import React from 'react';
+
+import { duration, moment, runTime } from '../format';
+import { useNow } from '../parts/hooks';
+import { trans } from '../translation';
+import { Gpu, isActive, Job } from '../types';
+
+export function Facts({ job, gpus, live }: { job: Job; gpus: readonly Gpu[]; live: boolean }): JSX.Element {
+  const now = useNow(live && isActive(job));
+  const tasks = job.attempts.at(-1)?.tasks ?? [];
+  const held = tasks.flatMap(task =>
+    task.gpus.map((index, place) => {
+      const gpu = gpus.find(gpu => gpu.node === task.node && gpu.id === task.gpu_ids[place]);
+      const model = gpu?.pretend ? trans.__('pretend') : gpu?.model;
+      return model ? `${index} (${model})` : index;
+    })
+  );
+  const { command, file, args, parameters } = job.spec;
+  const facts: [string, string | null | undefined][] = [
+    [trans.__('Template'), job.template],
+    [trans.__('GPUs'), held.join(', ')],
+    [trans.__('Node'), tasks.map(task => task.node).join(', ')],
+    [trans.__('Submitted'), moment(job.submitted_at)],
+    [trans.__('Starts by'), job.estimated_start && moment(job.estimated_start)],
+    [trans.__('Run time'), runTime(job, now)],
+    job.deadline
+      ? [trans.__('Time left'), duration(Date.parse(job.deadline) - now)]
+      : [trans.__('Time limit'), job.spec.time_limit],
+    [trans.__('Exit code'), job.exit_code?.toString()]
+  ];
+  const assignments = Object.entries(parameters).map(([name, value]) => `${name}=${JSON.stringify(value)}`);
+  const line = [command ?? file, args, assignments].flat().join(' ');
+  return (
+    <>
+      <code className="jp-deque-Job-command" title={line}>
+        {line}
+      </code>
+      <dl className="jp-deque-Facts">
+        {facts.map(
+          ([label, value]) =>
+            value && (
+              <div key={label}>
+                <dt>{label}</dt>
+                <dd>{value}</dd>
+              </div>
+            )
+        )}
+      </dl>
+      {job.progress && job.state !== 'succeeded' && (
+        <label className="jp-deque-Progress">
+          <progress value={job.progress.done} max={job.progress.total} />
+          {job.progress.text}
+        </label>
+      )}
+    </>
+  );
+}

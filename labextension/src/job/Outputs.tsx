@@ -1,0 +1,77 @@
+import { downloadIcon, fileIcon, notebookIcon } from '@jupyterlab/ui-components';
+import React, { useEffect, useState } from 'react';
+
+import { size } from '../format';
+import { ActionButton } from '../parts/ActionButton';
+import { useNow } from '../parts/hooks';
+import type { IViewProps } from '../parts/props';
+import { CommandIDs } from '../tokens';
+import { trans } from '../translation';
+import type { Job, OutputFile } from '../types';
+
+/** No event tells of a new file, so a running job's folder is listed this often. */
+const LIST_EVERY_MS = 5000;
+const MAX_ROWS = 100;
+
+export function Outputs({
+  model,
+  commands,
+  job,
+  live
+}: IViewProps & { job: Job; live: boolean }): JSX.Element | null {
+  const { id, state } = job;
+  const [files, setFiles] = useState<OutputFile[]>([]);
+  const tick = useNow(live && state === 'running', LIST_EVERY_MS);
+  useEffect(() => {
+    let current = true;
+    if (live) {
+      model.api.outputs(id).then(
+        listed => current && setFiles(listed),
+        () => undefined // the last listing stays, and the log's view tells of the failure
+      );
+    }
+    return () => {
+      current = false;
+    };
+  }, [model, id, state, live, tick]);
+
+  if (!files.length) {
+    return null;
+  }
+  return (
+    <>
+      <h3 title={job.output ?? undefined}>{trans.__('Outputs')}</h3>
+      <ul className="jp-deque-List jp-deque-Outputs" aria-label={trans.__('Outputs')}>
+        {files.slice(0, MAX_ROWS).map(({ path, size_bytes }) => {
+          const Icon = (path.endsWith('.ipynb') ? notebookIcon : fileIcon).react;
+          return (
+            <li key={path}>
+              <ActionButton
+                className="jp-deque-Row"
+                label={trans.__('Open %1', path)}
+                action={() => commands.execute(CommandIDs.openOutput, { id, path })}
+              >
+                <Icon tag="span" />
+                <span className="jp-deque-name">{path}</span>
+                <span className="jp-deque-figure">{size(size_bytes)}</span>
+              </ActionButton>
+              <a
+                href={model.api.outputUrl(id, path)}
+                download
+                aria-label={trans.__('Download %1', path)}
+                title={trans.__('Download')}
+              >
+                <downloadIcon.react tag="span" />
+              </a>
+            </li>
+          );
+        })}
+        {files.length > MAX_ROWS && (
+          <li className="jp-deque-Hint">
+            {trans.__('%1 more. Copy them all with: deque fetch %2 FOLDER', files.length - MAX_ROWS, id)}
+          </li>
+        )}
+      </ul>
+    </>
+  );
+}

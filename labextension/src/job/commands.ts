@@ -1,0 +1,73 @@
+import type { JupyterFrontEnd } from '@jupyterlab/application';
+import { Dialog, showDialog, showErrorMessage, WidgetTracker } from '@jupyterlab/apputils';
+import type { IDocumentManager } from '@jupyterlab/docmanager';
+import type { ReadonlyPartialJSONObject } from '@lumino/coreutils';
+
+import { messageOf } from '../api';
+import { CommandIDs, IDequeModel } from '../tokens';
+import { trans } from '../translation';
+import { JobTab } from './JobTab';
+
+/** The commands that act on a job. Each takes its `id`. */
+export function addJobCommands(
+  { commands, shell }: JupyterFrontEnd,
+  model: IDequeModel,
+  documents: IDocumentManager,
+  tabs: WidgetTracker<JobTab>
+): void {
+  const add = (
+    command: string,
+    label: string,
+    act: (id: number, args: ReadonlyPartialJSONObject) => Promise<void>
+  ): void => {
+    commands.addCommand(command, {
+      label,
+      execute: args => act(Number(args.id), args).catch(error => showErrorMessage(label, messageOf(error)))
+    });
+  };
+
+  add(CommandIDs.openJob, trans.__('Open job'), async id => {
+    let tab = tabs.find(tab => tab.jobId === id);
+    if (!tab) {
+      tab = new JobTab(id, { model, commands });
+      shell.add(tab, 'main', { type: 'Deque job' });
+      await tabs.add(tab);
+    }
+    shell.activateById(tab.id);
+    void model.connect();
+  });
+
+  add(CommandIDs.cancelJob, trans.__('Cancel job'), async id => {
+    const job = model.snapshot.jobs.find(job => job.id === id);
+    if (job?.state === 'pending' || (await confirmCancel(id))) {
+      await model.api.cancel(id);
+    }
+  });
+
+  add(CommandIDs.rerunJob, trans.__('Rerun job'), async id => {
+    await commands.execute(CommandIDs.openJob, { id: (await model.api.rerun(id)).id });
+  });
+
+  add(CommandIDs.openOutput, trans.__('Open output'), async (id, args) => {
+    const path = await model.api.copyOutput(id, args.path as string);
+    const widget = documents.findWidget(path, null);
+    const context = widget && documents.contextForWidget(widget);
+    if (context && !context.model.dirty) {
+      await context.revert(); // the copy may be newer than what its tab shows
+    }
+    // It is opened to be read, so it needs no kernel.
+    await commands.execute('docmanager:open', { path, kernelPreference: { shouldStart: false } });
+  });
+}
+
+async function confirmCancel(id: number): Promise<boolean> {
+  const { button } = await showDialog({
+    title: trans.__('Cancel job %1?', id),
+    body: trans.__('It is stopped now. Its log and outputs are kept.'),
+    buttons: [
+      Dialog.cancelButton({ label: trans.__('Keep running') }),
+      Dialog.warnButton({ label: trans.__('Cancel job') })
+    ]
+  });
+  return button.accept;
+}

@@ -1,0 +1,37 @@
+import type { Api } from '../api';
+import { LogText } from './logText';
+
+const TAIL_BYTES = 256 * 1024;
+
+/** Reads a log from its tail, and resumes where it stopped. */
+export class LogReader {
+  text = new LogText();
+
+  private _offset: number | null = null;
+  private _decoder = new TextDecoder();
+
+  constructor(
+    private readonly _api: Api,
+    private readonly _id: number
+  ) {}
+
+  /** Resolves when the stream ends. */
+  async follow(signal: AbortSignal, onText: () => void): Promise<void> {
+    // Always ask for the tail: a tab that was hidden for a day must not read all that it missed.
+    const { offset, chunks } = await this._api.followLog(this._id, -TAIL_BYTES, signal);
+    if (this._offset === null || offset > this._offset) {
+      this.text = new LogText();
+      this.text.cut = offset > 0;
+      this._decoder = new TextDecoder();
+      this._offset = offset;
+    }
+    let position = offset;
+    for await (const chunk of chunks) {
+      const unseen = chunk.subarray(Math.max(0, this._offset - position));
+      position += chunk.length;
+      this._offset += unseen.length;
+      this.text.write(this._decoder.decode(unseen, { stream: true }));
+      onText();
+    }
+  }
+}

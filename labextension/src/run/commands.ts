@@ -1,0 +1,87 @@
+import type { JupyterFrontEnd } from '@jupyterlab/application';
+import { showErrorMessage } from '@jupyterlab/apputils';
+import type { IDocumentManager } from '@jupyterlab/docmanager';
+import type { IFileBrowserFactory } from '@jupyterlab/filebrowser';
+import { UUID } from '@lumino/coreutils';
+
+import { messageOf } from '../api';
+import { dequeIcon } from '../icons';
+import { suggestTemplate } from '../templates';
+import { CommandIDs, IDequeModel } from '../tokens';
+import { trans } from '../translation';
+import type { Job } from '../types';
+import { askAndSubmit } from './RunDialog';
+
+const isRunnable = (path: string | undefined): path is string => /\.(ipynb|py|sh)$/i.test(path ?? '');
+
+/** The commands that make a job from a file. */
+export function addRunCommands(
+  app: JupyterFrontEnd,
+  model: IDequeModel,
+  documents: IDocumentManager,
+  browsers: IFileBrowserFactory | null
+): void {
+  const { commands, shell, serviceManager } = app;
+  const currentPath = (): string | undefined =>
+    shell.currentWidget ? documents.contextForWidget(shell.currentWidget)?.path : undefined;
+  const selectedPath = (): string | undefined => {
+    const selected = [...(browsers?.tracker.currentWidget?.selectedItems() ?? [])];
+    return selected.length === 1 ? selected[0]?.path : undefined;
+  };
+
+  async function submitted(submit: () => Promise<Job | null>): Promise<void> {
+    try {
+      const job = await submit();
+      if (job) {
+        await commands.execute(CommandIDs.showPanel);
+        await commands.execute(CommandIDs.openJob, { id: job.id });
+      }
+    } catch (error) {
+      await showErrorMessage(trans.__('The job was not submitted'), messageOf(error));
+    }
+  }
+
+  async function run(path: string | undefined): Promise<void> {
+    if (isRunnable(path)) {
+      await submitted(async () => {
+        const widget = documents.findWidget(path, null);
+        const context = widget && documents.contextForWidget(widget);
+        if (context?.model.dirty) {
+          await context.save();
+        }
+        await model.connect();
+        return askAndSubmit(model, serviceManager.contents.localPath(path), serviceManager.kernelspecs.specs);
+      });
+    }
+  }
+
+  const looks = {
+    label: trans.__('Run as job…'),
+    caption: trans.__('Run as job: queue this file, and close the laptop if you like'),
+    icon: dequeIcon.bindprops({ stylesheet: 'menuItem' })
+  };
+  commands.addCommand(CommandIDs.run, {
+    ...looks,
+    isEnabled: () => isRunnable(currentPath()),
+    execute: () => run(currentPath())
+  });
+  commands.addCommand(CommandIDs.runSelected, {
+    ...looks,
+    isVisible: () => isRunnable(selectedPath()),
+    execute: () => run(selectedPath())
+  });
+  shell.currentChanged?.connect(() => commands.notifyCommandChanged(CommandIDs.run));
+
+  commands.addCommand(CommandIDs.runSample, {
+    label: trans.__('Run a sample job'),
+    execute: ({ name }) =>
+      submitted(async () => {
+        const file = await model.api.copySample(name as string);
+        const template = suggestTemplate(model.snapshot.templates);
+        return model.api.submit(
+          { file, templates: template && [template.name], time_limit: '10m' },
+          UUID.uuid4()
+        );
+      })
+  });
+}

@@ -1,0 +1,38 @@
+import React from 'react';
+
+import { ConnectionNotice, Notice } from '../parts/ConnectionNotice';
+import { useSnapshot } from '../parts/hooks';
+import type { IViewProps } from '../parts/props';
+import { trans } from '../translation';
+import type { Gpu } from '../types';
+
+export function Header({ model }: IViewProps): JSX.Element {
+  const { connection, gpus, status } = useSnapshot(model);
+  return (
+    <>
+      <div className="jp-deque-Header">
+        <h2>{trans.__('Deque')}</h2>
+        {connection === 'connected' && <GpuSummary gpus={gpus} />}
+      </div>
+      <ConnectionNotice model={model} />
+      {status?.warnings.map(warning => (
+        <Notice key={warning}>{warning}</Notice>
+      ))}
+    </>
+  );
+}
+
+function GpuSummary({ gpus }: { gpus: readonly Gpu[] }): JSX.Element {
+  const free = gpus.filter(gpu => gpu.state === 'free').length;
+  if (!gpus.length) {
+    return <span>{trans.__('No GPUs')}</span>;
+  }
+  if (gpus.every(gpu => gpu.pretend)) {
+    return (
+      <span title={trans.__('Jobs queue for pretend GPUs as for real ones, but compute on the CPU.')}>
+        {trans._n('%2 of %1 pretend GPU free', '%2 of %1 pretend GPUs free', gpus.length, free)}
+      </span>
+    );
+  }
+  return <span>{trans._n('%2 of %1 GPU free', '%2 of %1 GPUs free', gpus.length, free)}</span>;
+}

@@ -1,0 +1,46 @@
+import { Token } from '@lumino/coreutils';
+import type { ISignal } from '@lumino/signaling';
+
+import type { Api } from './api';
+import type { Gpu, Job, Queue, Status, Template } from './types';
+
+export const CommandIDs = {
+  cancelJob: 'deque:cancel-job',
+  openJob: 'deque:open-job',
+  openOutput: 'deque:open-output',
+  rerunJob: 'deque:rerun-job',
+  run: 'deque:run',
+  runSample: 'deque:run-sample',
+  runSelected: 'deque:run-selected',
+  showPanel: 'deque:show-panel'
+} as const;
+
+/** `stopped`: Jupyter answers but the controller doesn't. `disconnected`: Jupyter doesn't. */
+export type Connection = 'loading' | 'connected' | 'stopped' | 'disconnected' | 'extension-off';
+
+/** Replaced as a whole on each change. While there is no connection, it holds what was last known. */
+export interface ISnapshot {
+  readonly connection: Connection;
+  /** Why there is no connection, where the server said. */
+  readonly problem: string;
+  readonly status: Status | null;
+  readonly jobs: readonly Job[];
+  readonly templates: readonly Template[];
+  readonly queues: readonly Queue[];
+  readonly gpus: readonly Gpu[];
+}
+
+export interface IDequeModel {
+  readonly api: Api;
+  readonly snapshot: ISnapshot;
+  readonly changed: ISignal<IDequeModel, void>;
+  /** Emitted once for each job that ends while this page is open. */
+  readonly jobEnded: ISignal<IDequeModel, Job>;
+  /**
+   * Call when the user acts: unlike a reconnect in the background, it may start the controller.
+   * Resolves when the attempt has succeeded or failed.
+   */
+  connect(): Promise<void>;
+}
+
+export const IDequeModel = new Token<IDequeModel>('jupyter-deque:IDequeModel', 'Live jobs, queues and GPUs.');
