@@ -57,7 +57,7 @@ class Model(BaseModel):
             fields: dict[str, str] = {}
             lines = []
             for problem in error.errors()[:MAX_PROBLEMS]:
-                name = ".".join(str(step) for step in problem["loc"] if step != "[key]")[:200]
+                name = ".".join(str(step) for step in problem["loc"] if "[" not in str(step))[:200]
                 if name not in fields:
                     fields[name] = _in_words(cls, problem)
                     lines.append(locate(problem["loc"]) + (f"{name}: " if name else "") + fields[name])

@@ -32,6 +32,10 @@ class NotFound(DequeError):
     code, status = "not_found", 404
 
 
+class WrongMethod(DequeError):
+    code, status = "wrong_method", 405
+
+
 class Conflict(DequeError):
     """The request is sound, but not in the present state."""
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Literal, Self, get_args
 
-from jupyter_deque.model.base import Json, Model, Time
+from jupyter_deque.model.base import Count, Json, Label, Model, Time
 from jupyter_deque.model.spec import Spec
 
 ActiveState = Literal["pending", "starting", "running", "stopping"]
@@ -44,9 +44,9 @@ class Attempt(Model):
 
 
 class Progress(Model):
-    done: int
-    total: int
-    text: str
+    done: Count
+    total: Count
+    text: Label
     """Such as "cell 3 of 12"."""
 
 
@@ -102,12 +102,20 @@ class Stop(Model):
     reason: str
 
 
+class Resumption(Model):
+    """The earlier job whose output this one starts with."""
+
+    job: int
+    output: str
+
+
 class JobRecord(JobFacts):
     """A job as the controller stores it."""
 
     request: Json
     choices: list[Choice]
     origin_key: str
+    resumes: Resumption | None = None
     stop: Stop | None = None
 
     @property
@@ -126,6 +134,10 @@ class JobRecord(JobFacts):
     def attempt(self) -> Attempt | None:
         """The attempt that holds resources now."""
         return self.attempts[-1] if self.attempts and self.attempts[-1].outcome is None else None
+
+    @property
+    def has_run(self) -> bool:
+        return any(attempt.started_at for attempt in self.attempts)
 
     @property
     def deadline(self) -> float | None:

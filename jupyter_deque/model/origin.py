@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from jupyter_deque.model.base import Model
+from jupyter_deque.model.base import Json, Model
 from jupyter_deque.model.spec import Spec
 
 
@@ -39,5 +39,12 @@ class Submission(Spec):
     origin: Origin | None = None
     """Deque's own clients fill this in. Without it, the job runs as if typed in `work_dir`."""
 
-    def spec(self) -> dict[str, object]:
-        return self.model_dump(mode="json", exclude_unset=True, exclude={"origin"})
+    def spec(self) -> Json:
+        return self.model_dump(mode="json", exclude_unset=True, include=set(Spec.model_fields))
+
+
+class Rerun(Submission):
+    """The fields to change, as `POST jobs/{id}/rerun` takes them."""
+
+    resume: bool = False
+    """Start the new job with a copy of the old one's output."""

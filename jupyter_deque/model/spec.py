@@ -132,4 +132,8 @@ def merge(*parts: Json) -> Json:
 def masked(spec: Json) -> Json:
     """`spec` without the values of its variables."""
     variables = spec.get("environment", {}).get("variables")
-    return merge_maps(spec, {"environment": {"variables": dict.fromkeys(variables, MASK)}}) if variables else spec
+    return (
+        merge_maps(spec, {"environment": {"variables": dict.fromkeys(variables, MASK)}})
+        if variables
+        else spec
+    )

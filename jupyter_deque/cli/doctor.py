@@ -1,0 +1,111 @@
+"""`deque doctor`: checks the installation, and says how to mend it."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shutil
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from jupyter_deque import __version__
+from jupyter_deque.cli.output import print_json
+from jupyter_deque.client.connection import Connection
+from jupyter_deque.model.errors import DequeError
+from jupyter_deque.model.text import count, listing, printable
+from jupyter_deque.model.units import rough_size
+from jupyter_deque.wire.gather import find_kernels
+from jupyter_deque.wire.shell import Shell
+
+if TYPE_CHECKING:
+    from jupyter_deque.cli.parser import Parser, Run
+
+LOW_DISK_BYTES = 2**30
+REINSTALL = "Install jupyter-deque again with pip, in the environment that runs JupyterLab."
+
+
+class Finding(NamedTuple):
+    check: str
+    level: Literal["ok", "warning", "error"]
+    message: str
+
+
+def _controller() -> Iterator[Finding]:
+    try:
+        connection = Connection()
+        status, gpus = connection.request("GET", "status"), connection.request("GET", "gpus")
+    except DequeError as error:
+        yield Finding("controller", "error", error.message)
+        return
+    yield Finding("controller", "ok", f"It answers at {status['url']}.")
+    if status["version"] != __version__:
+        message = f"It is version {status['version']}, and this command {__version__}. Restart it: deque stop"
+        yield Finding("controller", "warning", message)
+    yield from (Finding("controller", "warning", warning) for warning in status["warnings"])
+    if os.path.isdir(status["home"]):
+        free = shutil.disk_usage(status["home"]).free
+        mend = " Free some, perhaps with `deque delete`." if free < LOW_DISK_BYTES else ""
+        yield Finding(
+            "disk", "warning" if mend else "ok", f"{rough_size(free)} is free in {status['home']}.{mend}"
+        )
+    if real := [gpu for gpu in gpus if not gpu["pretend"]]:
+        yield Finding("GPUs", "ok", f"{count(len(real), 'GPU')} detected.")
+    if pretend := len(gpus) - len(real):
+        yield Finding(
+            "GPUs", "warning", f"{count(pretend, 'pretend GPU')}: jobs queue for them, but get no device."
+        )
+    if not gpus:
+        message = (
+            "None detected, so only CPU jobs run. If nvidia-smi shows some, restart the controller: deque stop. "
+            "To rehearse without any: deque serve --gpu-ids 0,1"
+        )
+        yield Finding("GPUs", "warning", message)
+    for gpu in gpus:
+        if gpu["state"] == "lost":
+            yield Finding(
+                "GPUs", "error", f"{gpu['id']} on {gpu['node']} does not answer. Check it with nvidia-smi."
+            )
+
+
+def _jupyter() -> Iterator[Finding]:
+    from jupyter_core.paths import jupyter_config_path, jupyter_path
+    from jupyter_server.extension.config import ExtensionConfigManager
+
+    if (
+        ExtensionConfigManager(read_config_path=jupyter_config_path())
+        .get_jpserver_extensions()
+        .get("jupyter_deque")
+    ):
+        yield Finding("server extension", "ok", "It is enabled.")
+    else:
+        mend = "jupyter server extension enable --sys-prefix jupyter_deque"
+        yield Finding(
+            "server extension", "error", f"It is not enabled. Run this, then restart JupyterLab: {mend}"
+        )
+    if any(
+        os.path.exists(f"{folder}/package.json") for folder in jupyter_path("labextensions", "jupyter-deque")
+    ):
+        yield Finding("panel", "ok", "It is installed.")
+    else:
+        yield Finding("panel", "error", f"JupyterLab does not have it. {REINSTALL}")
+    if kernels := find_kernels(Shell()):
+        yield Finding("kernels", "ok", f"Notebooks can use: {listing(sorted(kernels))}.")
+    else:
+        yield Finding("kernels", "error", "There is none to run notebooks with. Run: pip install ipykernel")
+
+
+def doctor_command(parser: Parser) -> Run:
+    parser.add_json()
+    parser.examples("deque doctor")
+
+    def run(args: argparse.Namespace) -> int:
+        findings = [*_controller(), *_jupyter()]
+        sound = all(finding.level != "error" for finding in findings)
+        if args.json:
+            print_json({"ok": sound, "checks": [finding._asdict() for finding in findings]})
+        else:
+            for finding in findings:
+                print(printable(f"{finding.level:<8} {finding.check}: {finding.message}"))
+        return int(not sound)
+
+    return run

@@ -1,0 +1,235 @@
+"""Commands for jobs that exist."""
+
+from __future__ import annotations
+
+import argparse
+import shlex
+import time
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+from jupyter_deque.cli import output
+from jupyter_deque.cli.attached import print_log
+from jupyter_deque.cli.output import Json, moment, note, seconds_between
+from jupyter_deque.client import following
+from jupyter_deque.client.connection import Connection, segment
+from jupyter_deque.model.errors import DequeError, Invalid
+from jupyter_deque.model.text import count, printable
+from jupyter_deque.model.units import parse_duration, parse_size, rough_duration
+
+if TYPE_CHECKING:
+    from jupyter_deque.cli.parser import Parser, Run
+
+EXIT_TIMED_OUT = 124
+
+
+def _run_time(job: Json) -> str | None:
+    return job["started_at"] and rough_duration(seconds_between(job["started_at"], job["ended_at"]))
+
+
+def _news(job: Json) -> str:
+    if job["state"] != "running":
+        return str(job["reason"])
+    left = f"{rough_duration(seconds_between(None, job['deadline']))} left"
+    return f"{job['progress']['text']}, {left}" if job["progress"] else left
+
+
+JOB_COLUMNS: dict[str, Callable[[Json], object]] = {
+    "ID": lambda job: job["id"],
+    "NAME": lambda job: job["name"],
+    "USER": lambda job: job["user"],
+    "STATE": lambda job: job["state"],
+    "GPUS": lambda job: job["spec"]["resources"]["gpus"],
+    "RAN": _run_time,
+    "NOTE": _news,
+}
+
+
+def list_command(parser: Parser) -> Run:
+    parser.description = "list the active jobs, and the 20 that ended last"
+    parser.add_argument("-a", "--all", action="store_true", help="every job")
+    parser.add_argument("--state", metavar="STATE[,STATE]", help="only these, like pending,running or failed")
+    parser.add_argument("--user", help="only this user's")
+    parser.add_argument("--limit", type=int, metavar="N", help="only the newest N")
+    parser.add_json()
+    parser.examples("deque list", "deque list --state failed --limit 5", "deque list --all --json")
+
+    def run(args: argparse.Namespace) -> None:
+        jobs = following.list_jobs(
+            Connection(), all=args.all, state=args.state, user=args.user, limit=args.limit
+        )
+        output.print_table(
+            jobs, JOB_COLUMNS, as_json=args.json, empty="No jobs. Start one with: deque submit FILE"
+        )
+
+    return run
+
+
+def _fields(job: Json) -> Iterator[tuple[str, object]]:
+    spec = job["spec"]
+    command = [spec["file"]] if spec["file"] else spec["command"]
+    line = shlex.join(command) if isinstance(command, list) else command
+    resources = spec["resources"]
+    wants = [count(resources["gpus"], "GPU"), count(resources["cpus"], "CPU"), resources["memory"]]
+    yield "Runs", line and f"{line} {shlex.join(spec['args'])}".strip()
+    yield "Parameters", ", ".join(f"{name}={value!r}" for name, value in spec["parameters"].items())
+    yield "Kernel", spec["kernel"]
+    yield "Folder", spec["work_dir"]
+    yield "Commit", job["commit"]
+    yield "User", job["user"]
+    yield "Queue", job["queue"]
+    yield "Template", job["template"]
+    yield "Resources", ", ".join(filter(None, wants))
+    yield "Time limit", spec["time_limit"]
+    yield "Submitted", moment(job["submitted_at"])
+    yield "Starts by", moment(job["estimated_start"])
+    yield "Started", moment(job["started_at"])
+    yield "Ends by", moment(job["deadline"])
+    yield "Ended", moment(job["ended_at"])
+    yield "Exit code", job["exit_code"]
+    for attempt in job["attempts"]:
+        places = (
+            t["node"] + (f" (GPU {', '.join(t['gpus'])})" if t["gpus"] else "") for t in attempt["tasks"]
+        )
+        yield f"Attempt {attempt['number']}", f"{attempt['outcome'] or job['state']} on {', '.join(places)}"
+    yield "Output", job["output"]
+    yield from (("Warning", warning) for warning in job["warnings"])
+
+
+def show_command(parser: Parser) -> Run:
+    parser.add_job_ids()
+    parser.add_json()
+    parser.examples("deque show 7", "deque show 7 --json")
+
+    def run(args: argparse.Namespace) -> None:
+        connection = Connection()
+        job = following.get_job(connection, args.id)
+        if args.json:
+            output.print_json(job)
+            return
+        print(printable(f"Job {job['id']}, {job['name']}: {job['state']}. {_news(job)}".strip()))
+        output.print_fields(_fields(job))
+        if job["state"] in ("failed", "timed_out") and job["output"]:
+            tail = b"".join(following.read_log(connection, job["id"], offset=-2000)).decode(errors="replace")
+            output.print_fields([("Log ends", "\n".join(tail.splitlines()[-10:]))])
+
+    return run
+
+
+def _amount(parse: Callable[[object], float], text: str, option: str) -> float:
+    try:
+        return parse(text)
+    except ValueError as error:
+        raise Invalid(f"{option}: {error}") from None
+
+
+def logs_command(parser: Parser) -> Run:
+    parser.add_job_ids()
+    parser.add_argument("-f", "--follow", action="store_true", help="keep printing until the job ends")
+    parser.add_argument("--tail", metavar="SIZE", help="start this far from the end, like 10KB")
+    parser.examples("deque logs 7", "deque logs 7 -f --tail 2KB")
+
+    def run(args: argparse.Namespace) -> None:
+        offset = -max(int(_amount(parse_size, args.tail, "--tail")), 1) if args.tail else 0
+        connection = Connection()
+        if (job := following.get_job(connection, args.id))["state"] == "pending":
+            note(f"Job {job['id']} waits. {job['reason']}")
+        print_log(connection, job["id"], follow=args.follow, offset=offset)
+
+    return run
+
+
+def wait_command(parser: Parser) -> Run:
+    parser.description = "wait for jobs to end: exit 0 if all succeeded, 1 if any didn't, 124 on time-out"
+    parser.add_job_ids(many=True)
+    parser.add_argument("--timeout", metavar="DURATION", help="give up after this long; the jobs go on")
+    parser.add_json()
+    parser.examples("deque wait 7 8 --timeout 1h && echo both succeeded")
+
+    def run(args: argparse.Namespace) -> int:
+        timeout_s = (
+            float("inf") if args.timeout is None else _amount(parse_duration, args.timeout, "--timeout")
+        )
+        connection, give_up_at = Connection(), time.monotonic() + timeout_s
+        jobs = [following.get_job(connection, job_id) for job_id in args.ids]
+        jobs = [following.wait_for_end(connection, job["id"], give_up_at - time.monotonic()) for job in jobs]
+        if args.json:
+            output.print_json(jobs)
+        for job in jobs:
+            if job["state"] != "succeeded":
+                state = job["state"].replace("_", " ") if job["ended_at"] else f"is still {job['state']}"
+                note(f"Job {job['id']} {state}. {job['reason']}".strip())
+        if not all(job["ended_at"] for job in jobs):
+            return EXIT_TIMED_OUT
+        return int(any(job["state"] != "succeeded" for job in jobs))
+
+    return run
+
+
+def for_each_job(parser: Parser, method: str, action: str, say: Callable[[Json], str]) -> Run:
+    """A command that tries all its jobs, and fails if any was refused."""
+    parser.add_job_ids(many=True)
+    parser.add_json()
+
+    def run(args: argparse.Namespace) -> int:
+        connection, done = Connection(), []
+        for job_id in args.ids:
+            try:
+                job = following.get_job(connection, job_id)
+                done.append(job := connection.request(method, f"jobs/{job['id']}/{action}") or job)
+            except DequeError as error:
+                note(f"error: {error}")
+            else:
+                note(f"Job {job['id']} {say(job)}.")
+        if args.json:
+            output.print_json(done)
+        return int(len(done) < len(args.ids))
+
+    return run
+
+
+def cancel_command(parser: Parser) -> Run:
+    parser.examples("deque cancel 7 8")
+    words = {"stopping": "is stopping", "cancelled": "is cancelled"}
+    return for_each_job(
+        parser, "POST", "cancel", lambda job: words.get(job["state"], f"had ended: {job['state']}")
+    )
+
+
+def delete_command(parser: Parser) -> Run:
+    parser.examples("deque delete 7 8")
+    return for_each_job(parser, "DELETE", "", lambda job: "is deleted")
+
+
+def extend_command(parser: Parser) -> Run:
+    parser.add_job_ids()
+    parser.add_argument("duration", metavar="DURATION", help="how much to add, like 30m")
+    parser.add_json()
+    parser.examples("deque extend 7 2h")
+
+    def run(args: argparse.Namespace) -> None:
+        job = Connection().request("POST", f"jobs/{segment(args.id)}/extend", {"duration": args.duration})
+        if args.json:
+            output.print_json(job)
+        else:
+            print(f"Job {job['id']} now has a time limit of {job['spec']['time_limit']}.")
+
+    return run
+
+
+def fetch_command(parser: Parser) -> Run:
+    parser.add_job_ids()
+    parser.add_argument(
+        "folder", metavar="DIR", help="made if it is missing; files of the same name are replaced"
+    )
+    parser.add_json()
+    parser.examples("deque fetch 7 results")
+
+    def run(args: argparse.Namespace) -> None:
+        paths = following.fetch(Connection(), args.id, args.folder)
+        if args.json:
+            output.print_json(paths)
+        else:
+            print(printable(f"Copied {count(len(paths), 'file')} to {args.folder}."))
+
+    return run

@@ -1,0 +1,92 @@
+# PYTHON_ARGCOMPLETE_OK
+"""Finds the subcommand and runs it. Only that one's module is imported, and only its parser built."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from jupyter_deque import __version__
+from jupyter_deque.cli.parser import Parser
+from jupyter_deque.model.errors import DequeError
+from jupyter_deque.model.text import printable, suggest
+
+# Each command is a function in the module named here. It adds its arguments to a parser and returns
+# the function that runs it.
+COMMANDS = {
+    "submit": ("submitting", "queue a file or a command, and print the job's id"),
+    "run": ("submitting", "submit, show the log, and exit with the job's code"),
+    "rerun": ("submitting", "submit a new job like an earlier one"),
+    "list": ("jobs", "list jobs"),
+    "show": ("jobs", "show a job, and why it waits or ended"),
+    "logs": ("jobs", "print a job's log"),
+    "wait": ("jobs", "wait for jobs to end"),
+    "cancel": ("jobs", "cancel jobs"),
+    "extend": ("jobs", "add to a job's time limit"),
+    "fetch": ("jobs", "copy a job's output into a folder"),
+    "delete": ("jobs", "delete ended jobs, with their logs and output"),
+    "gpus": ("cluster", "show every GPU: who has it, how busy it is, until when"),
+    "template": ("templates", "list and show compute templates"),
+    "queue": ("queues", "list queues"),
+    "node": ("cluster", "list nodes"),
+    "serve": ("service", "run the controller in the foreground"),
+    "status": ("service", "say whether a controller answers; never starts one"),
+    "stop": ("service", "stop the controller; jobs keep running"),
+    "doctor": ("doctor", "check the installation, and say how to mend it"),
+    "completion": ("completion", "print the code that makes Tab complete in your shell"),
+}
+ALIASES = {"tpl": "template"}
+EXAMPLES = """examples:
+  deque submit --gpus 1 train.ipynb     queue a notebook for a GPU of its own
+  deque list                            see it wait and run
+  deque logs 1 -f                       follow its log
+  deque fetch 1 results                 get the executed notebook
+
+`deque COMMAND --help` has each command's options."""
+
+
+def add_command(parser: Parser, name: str) -> None:
+    module = __import__(f"jupyter_deque.cli.{COMMANDS[name][0]}", fromlist=["_"])
+    parser.set_defaults(run=getattr(module, f"{name}_command")(parser))
+
+
+def whole_parser() -> Parser:
+    parser = Parser(prog="deque", description="Queue notebooks and scripts for GPUs.", epilog=EXAMPLES)
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    for name, (_, summary) in COMMANDS.items():
+        aliases = [alias for alias in ALIASES if ALIASES[alias] == name]
+        add_command(commands.add_parser(name, aliases=aliases, help=summary, description=summary), name)
+    return parser
+
+
+def _run(words: list[str]) -> int:
+    name = ALIASES.get(words[0], words[0]) if words else "--help"
+    if name in COMMANDS:
+        parser = Parser(prog=f"deque {name}", description=COMMANDS[name][1])
+        add_command(parser, name)
+        arguments = parser.parse_args(words[1:])
+        return int(arguments.run(arguments) or 0)
+    parser = whole_parser()
+    if "_ARGCOMPLETE" in os.environ:
+        import argcomplete
+
+        argcomplete.autocomplete(parser, always_complete_options=False)
+    if name in ("help", "-h", "--help", "--version"):
+        parser.parse_args([*words[1:], "--help"] if name == "help" else [name])
+    parser.error(f'there is no command "{name}".{suggest(name, COMMANDS)}')
+
+
+def main(words: list[str] | None = None) -> int:
+    try:
+        code = _run(sys.argv[1:] if words is None else words)
+        sys.stdout.flush()
+    except DequeError as error:
+        print(f"error: {printable(error.message)}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # as in `deque logs 7 | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    return code

@@ -1,0 +1,79 @@
+"""Tables, fields and JSON on stdout. Users' text never steers the terminal."""
+
+from __future__ import annotations
+
+import json
+import sys
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from jupyter_deque.model.text import printable
+from jupyter_deque.model.units import rough_duration, rough_size
+
+Json = dict[str, Any]
+MAX_CELL_CHARS = 40
+
+
+def print_json(data: object) -> None:
+    print(json.dumps(data, indent=2))
+
+
+def note(sentence: str) -> None:
+    print(printable(sentence), file=sys.stderr)
+
+
+def _width(text: str) -> int:
+    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in text)
+
+
+def _cell(value: object, *, last: bool) -> str:
+    text = "-" if value is None else printable(str(value)).replace("\n", " ")
+    return text if last or len(text) <= MAX_CELL_CHARS else text[: MAX_CELL_CHARS - 3] + "..."
+
+
+def print_table(
+    items: Sequence[Json], columns: Mapping[str, Callable[[Json], object]], *, as_json: bool, empty: str
+) -> None:
+    if as_json:
+        print_json(items)
+        return
+    if not items:
+        note(empty)
+        return
+    rows = [list(columns)]
+    for item in items:
+        rows.append([_cell(read(item), last=n == len(columns)) for n, read in enumerate(columns.values(), 1)])
+    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print(
+            "  ".join(
+                cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)
+            ).rstrip()
+        )
+
+
+def print_fields(fields: Iterable[tuple[str, object]]) -> None:
+    """Those without a value are left out."""
+    for name, value in fields:
+        if value not in (None, ""):
+            print(f"  {name:<13}" + printable(str(value)).replace("\n", "\n" + " " * 15))
+
+
+def seconds_between(start: str | None, end: str | None) -> float:
+    """A missing time is now."""
+    first, last = (datetime.fromisoformat(t) if t else datetime.now().astimezone() for t in (start, end))
+    return (last - first).total_seconds()
+
+
+def moment(time: str | None) -> str | None:
+    if not time:
+        return None
+    ago_s = seconds_between(time, None)
+    relative = f"{rough_duration(ago_s)} ago" if ago_s >= 0 else f"in {rough_duration(-ago_s)}"
+    return f"{datetime.fromisoformat(time).astimezone():%Y-%m-%d %H:%M:%S} ({relative})"
+
+
+def size(size_bytes: int | None) -> str:
+    return "unknown" if size_bytes is None else rough_size(size_bytes)

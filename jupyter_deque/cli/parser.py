@@ -1,0 +1,61 @@
+"""argparse, with short errors that name the mend."""
+
+from __future__ import annotations
+
+import argparse
+
+from jupyter_deque.model.text import printable, suggest
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any, NoReturn
+
+    Run = Callable[[argparse.Namespace], int | None]
+
+
+def _formatter(prog: str) -> argparse.HelpFormatter:
+    # A fixed width, since finding the terminal's imports shutil on every run.
+    return argparse.RawDescriptionHelpFormatter(prog, max_help_position=34, width=100)
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(formatter_class=_formatter, allow_abbrev=False, **settings)
+
+    def error(self, message: str) -> NoReturn:
+        if (word := message.removeprefix("unrecognized arguments: ").split()[0].partition("=")[0]).startswith(
+            "-"
+        ):
+            message = f"there is no option {word}.{suggest(word, self._option_string_actions)}"
+        self.exit(2, f"error: {printable(message)}\nSee: {self.prog} --help\n")
+
+    def examples(self, *lines: str) -> None:
+        self.epilog = "examples:\n" + "\n".join(f"  {line}" for line in lines)
+
+    def add_json(self) -> None:
+        self.add_argument("--json", action="store_true", help="print JSON")
+
+    def add_job_ids(self, *, many: bool = False) -> None:
+        action = self.add_argument("ids" if many else "id", metavar="ID", nargs="+" if many else None)
+        self.complete(action, "jobs")
+
+    def complete(self, action: argparse.Action, route: str) -> None:
+        """Have Tab offer the names, or ids, that this route lists."""
+
+        def completer(**_: object) -> dict[str, str]:
+            from jupyter_deque.cli.completion import offer
+
+            return offer(route)
+
+        action.completer = completer  # type: ignore[attr-defined]
+
+    def add_actions(self, actions: dict[str, tuple[str, Callable[[Parser], Run]]]) -> Run:
+        """Subcommands such as `template list`. With none named, it is `list`."""
+        choices = self.add_subparsers(title="actions", metavar="ACTION", dest="action")
+        runs = {}
+        for name, (summary, build) in actions.items():
+            runs[name] = build(choices.add_parser(name, help=summary, description=summary))
+        return lambda arguments: runs[arguments.action or "list"](
+            arguments if arguments.action else self.parse_args(["list"])
+        )

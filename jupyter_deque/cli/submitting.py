@@ -1,0 +1,126 @@
+"""`submit`, `run` and `rerun`. Imports here decide how fast a submission is."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import sys
+
+from jupyter_deque.client import submission
+from jupyter_deque.client.connection import Connection
+from jupyter_deque.client.options import GROUPS, OPTIONS, put
+from jupyter_deque.model.errors import Invalid
+from jupyter_deque.model.text import printable
+from jupyter_deque.wire.shell import Shell
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from jupyter_deque.cli.parser import Parser, Run
+    from jupyter_deque.model.base import Json
+
+
+def _add_options(parser: Parser) -> None:
+    for title, options in GROUPS.items():
+        group = parser.add_argument_group(title)
+        for option in options:
+            kind: Json = {"metavar": option.value, "action": "append" if option.read else "store"}
+            kind = kind if option.value else {"action": "store_const", "const": True}
+            action = group.add_argument(*option.flags, dest=option.keywords[0], help=option.help, **kind)
+            if option.field in ("templates", "queue"):
+                parser.complete(action, option.field.removesuffix("s") + "s")
+
+
+def _add_target(parser: Parser) -> None:
+    parser.usage = f"{parser.prog} [OPTIONS] FILE [ARGS...]\n       {parser.prog} [OPTIONS] -- COMMAND..."
+    parser.add_argument(
+        "words",
+        nargs=argparse.REMAINDER,
+        metavar="FILE",
+        help="a .py, .sh or .ipynb file; what follows is its own",
+    )
+    _add_options(parser)
+
+
+def _spec_of(arguments: argparse.Namespace) -> Json:
+    spec: Json = {}
+    for option in OPTIONS:
+        if (value := getattr(arguments, option.keywords[0])) is not None:
+            put(spec, option.field, option.read(value) if option.read else value)
+    return spec
+
+
+def _submit(parser: Parser, arguments: argparse.Namespace, connection: Connection) -> Any:
+    words = arguments.words
+    if words[1:] and words[0].lower().endswith(".ipynb") and words[1].startswith("-"):
+        parser.parse_args(words[1:], arguments)  # a notebook takes no arguments, so these are ours
+        words = [words[0], *arguments.words]
+    spec, shell = _spec_of(arguments), Shell()
+    if words[:1] == ["--"]:
+        is_line = (
+            len(words) == 2 and not os.path.exists(words[1]) and any(char in words[1] for char in " ;|&$>")
+        )
+        spec["command"] = words[1] if is_line else words[1:]
+    elif words:
+        if "." not in words[0] and not os.path.isfile(words[0]):
+            raise Invalid(
+                f"There is no file {words[0]}. To run a command, put -- before it: {parser.prog} -- {words[0]}"
+            )
+        spec |= {"file": words[0], "args": words[1:]}
+    return _warn(submission.submit(connection, spec, shell))
+
+
+def _warn(job: Any) -> Any:
+    for warning in job["warnings"]:
+        print(f"warning: {printable(warning)}", file=sys.stderr)
+    return job
+
+
+def _print_submitted(job: Any, as_json: bool) -> None:
+    print(json.dumps(job, indent=2) if as_json else job["id"], flush=True)
+    if sys.stderr.isatty() and not as_json:
+        state = f"waits. {printable(job['reason'])}" if job["state"] == "pending" else "has started."
+        print(f"Job {job['id']} {state} Follow it with: deque logs {job['id']} -f", file=sys.stderr)
+
+
+def submit_command(parser: Parser) -> Run:
+    _add_target(parser)
+    parser.add_json()
+    parser.examples(
+        "deque submit --gpus 1 --time 2h train.py --epochs 10",
+        "deque submit -t gpu-1 -p lr=0.01 train.ipynb",
+        "deque submit -- make -j4 data",
+        "deque submit -- 'python prepare.py && python train.py'",
+    )
+    return lambda arguments: _print_submitted(_submit(parser, arguments, Connection()), arguments.json)
+
+
+def run_command(parser: Parser) -> Run:
+    _add_target(parser)
+    parser.description = f"{parser.description}\n\nCtrl-C cancels the job. A lost terminal doesn't."
+    parser.examples("deque run --gpus 1 -- nvidia-smi", "deque run -t gpu-1 train.py")
+
+    def run(arguments: argparse.Namespace) -> int:
+        from jupyter_deque.cli.attached import run_attached
+
+        connection = Connection()
+        return run_attached(connection, lambda: _submit(parser, arguments, connection))
+
+    return run
+
+
+def rerun_command(parser: Parser) -> Run:
+    parser.usage = f"{parser.prog} ID [--resume] [OPTIONS]"
+    parser.add_job_ids()
+    parser.add_argument("--resume", action="store_true", help="start it with a copy of the old job's output")
+    parser.add_json()
+    _add_options(parser)
+    parser.examples("deque rerun 7", "deque rerun 7 --resume --time 8h")
+
+    def run(arguments: argparse.Namespace) -> None:
+        spec = _spec_of(arguments) | {"resume": arguments.resume}
+        _print_submitted(_warn(submission.rerun(Connection(), arguments.id, spec, Shell())), arguments.json)
+
+    return run

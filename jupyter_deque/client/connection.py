@@ -1,0 +1,194 @@
+"""HTTP to the controller, on a bare socket: importing an HTTP library would take longer than a submission."""
+
+from __future__ import annotations
+
+import json
+import os
+import socket
+import time
+
+from jupyter_deque.model.errors import DequeError, Invalid, Unreachable, error_from_json
+from jupyter_deque.wire.home import API_PREFIX, default_home, read_note
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Mapping
+    from typing import Any
+
+ANSWER_TIMEOUT_S = 60.0
+RETRY_FOR_S = 10.0
+
+
+class Broken(Unreachable):
+    """The controller went away in mid-request, which it may or may not have carried out."""
+
+
+class Response:
+    def __init__(self, connection: socket.socket) -> None:
+        self._file = connection.makefile("rb")
+        connection.close()  # the file keeps it open
+        status_line = self._file.readline(1000).split()
+        if len(status_line) < 2 or not status_line[1].isdigit():
+            self.close()
+            raise ConnectionResetError("it closed the connection")
+        self.status = int(status_line[1])
+        self.headers: dict[str, str] = {}
+        while line := self._file.readline().strip():
+            name, _, value = line.decode("latin-1").partition(":")
+            self.headers[name.lower()] = value.strip()
+
+    def close(self) -> None:
+        self._file.close()
+
+    def chunks(self) -> Iterator[bytes]:
+        """The body as it arrives. Raises Broken if it is known to be cut short."""
+        missing = int(self.headers.get("content-length", -1))
+        try:
+            while missing and (chunk := self._file.read1(256 * 1024)):
+                missing -= len(chunk)
+                yield chunk
+        except OSError as error:
+            raise Broken(f"The controller stopped answering: {error}.") from None
+        finally:
+            self.close()
+        if missing > 0:
+            raise Broken("The controller's answer was cut short. Try again.")
+
+    def json(self) -> Any:
+        body = b"".join(self.chunks())
+        try:
+            return None if self.status == 204 else json.loads(body)
+        except ValueError:
+            raise Broken(
+                f"The answer was not a controller's (HTTP {self.status}). Check DEQUE_URL."
+            ) from None
+
+
+class Connection:
+    """Finds the controller at `url`, else at `DEQUE_URL`, else in the personal home."""
+
+    def __init__(self, url: str | None = None, token: str | None = None) -> None:
+        self.url = url or os.environ.get("DEQUE_URL") or None
+        self.home = default_home()
+        self._token = token or os.environ.get("DEQUE_TOKEN")
+        self._host, self._prefix = "deque", API_PREFIX
+        if self.url and self.url.startswith(("http://", "https://")):
+            self._host, _, path = self.url.split("//", 1)[1].partition("/")
+            self._prefix = f"/{path}".rstrip("/") + API_PREFIX
+        elif self.url and not self.url.startswith("unix:///"):
+            raise Invalid(f'"{self.url}" is not a controller\'s URL. Write it like unix:///path/to/socket.')
+
+    def connect(self, start: bool = True) -> socket.socket:
+        """With `start`, a personal controller that isn't running is started. One with a URL never is."""
+        if self.url:
+            try:
+                return _dial_unix(self.url[7:]) if self.url.startswith("unix://") else _dial_tcp(self.url)
+            except (OSError, ValueError) as error:
+                raise Unreachable(
+                    f"No controller answers at {self.url}: {getattr(error, 'strerror', None) or error}. "
+                    "Check that it runs, or unset DEQUE_URL to use your own."
+                ) from None
+        if connection := self._dial_home():
+            return connection
+        if not start:
+            raise Unreachable(
+                f"No controller runs in {self.home}. `deque list` starts one, as does `deque serve`."
+            )
+        from jupyter_deque.client.on_demand import start_controller
+
+        return start_controller(self.home, self._dial_home)
+
+    def _dial_home(self) -> socket.socket | None:
+        try:
+            path = read_note(self.home)["socket"]
+            # The note may be stale, and by now someone else may have a socket at that path.
+            return _dial_unix(path) if os.stat(path).st_uid == os.stat(self.home).st_uid else None
+        except (OSError, KeyError):
+            return None
+
+    def head(self, method: str, path: str, headers: Mapping[str, str] | None = None) -> bytes:
+        """In HTTP/1.0 no answer is chunked, and each ends with its connection."""
+        fields = {"Host": self._host, **(headers or {})}
+        if self._token:
+            fields["Authorization"] = f"Bearer {self._token.strip()}"
+        lines = [
+            f"{method} {self._prefix}{path} HTTP/1.0",
+            *(f"{name}: {text}" for name, text in fields.items()),
+        ]
+        if not all(line.isprintable() for line in lines):
+            raise Invalid("A token, key or path holds a line break or another control character. Remove it.")
+        return "\r\n".join([*lines, "", ""]).encode()
+
+    def open(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        headers: Mapping[str, str] | None = None,
+        timeout_s: float | None = ANSWER_TIMEOUT_S,
+        start: bool = True,
+    ) -> Response:
+        """Raises the controller's refusal as a DequeError."""
+        data = b"" if body is None else json.dumps(body).encode()
+        head = self.head(method, path, {"Content-Length": str(len(data)), **(headers or {})})
+        with self.connect(start) as connection:
+            try:
+                connection.settimeout(timeout_s)
+                connection.sendall(head + data)
+                response = Response(connection)
+            except TimeoutError:
+                raise Unreachable(
+                    f"The controller gave no answer in {timeout_s:g} s. Try: deque doctor"
+                ) from None
+            except OSError as error:
+                raise Broken(f"The controller stopped answering: {error}. Try: deque status") from None
+        if response.status >= 400:
+            refusal = response.json()
+            raise error_from_json(refusal) if isinstance(refusal, dict) else DequeError(str(refusal))
+        return response
+
+    def request(self, method: str, path: str, body: object = None, *, key: str | None = None) -> Any:
+        """The answer's JSON. A read, or a request with an idempotency `key`, is repeated if the line breaks."""
+        headers, give_up_at = {"Idempotency-Key": key} if key else {}, None
+        while True:
+            try:
+                # After a break, whoever runs the controller gets the first chance to start it again.
+                start = give_up_at is None or time.monotonic() > give_up_at - RETRY_FOR_S / 2
+                return self.open(method, path, body, headers=headers, start=start).json()
+            except Unreachable as error:
+                if give_up_at is None and isinstance(error, Broken) and (key or method == "GET"):
+                    give_up_at = time.monotonic() + RETRY_FOR_S
+                if give_up_at is None or time.monotonic() > give_up_at:
+                    raise
+                time.sleep(0.1)
+
+
+def _dial_unix(path: str) -> socket.socket:
+    connection = socket.socket(socket.AF_UNIX)
+    try:
+        connection.connect(path)
+    except OSError:
+        connection.close()
+        raise
+    return connection
+
+
+def _dial_tcp(url: str) -> socket.socket:
+    import ssl
+    from urllib.parse import urlsplit
+
+    parts = urlsplit(url)
+    secure = parts.scheme == "https"
+    connection = socket.create_connection((parts.hostname, parts.port or (443 if secure else 80)), timeout=10)
+    return (
+        ssl.create_default_context().wrap_socket(connection, server_hostname=parts.hostname)
+        if secure
+        else connection
+    )
+
+
+def segment(name: object) -> str:
+    """`name` as one piece of a route's path."""
+    plain = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
+    return "".join(chr(byte) if byte in plain else f"%{byte:02X}" for byte in os.fsencode(str(name))) or "%20"

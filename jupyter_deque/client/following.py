@@ -1,0 +1,125 @@
+"""Reading a job as it goes. A restart of the controller loses nothing and repeats nothing."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from jupyter_deque.client.connection import ANSWER_TIMEOUT_S, Connection, segment
+from jupyter_deque.model.errors import DequeError, Invalid, Unreachable
+
+Json = dict[str, Any]
+LONG_POLL_S = 30.0
+RESTART_AFTER_S = 10.0  # until then, whoever stopped the controller may be about to start it
+GIVE_UP_AFTER_S = 120.0
+
+
+class _Outage:
+    def __init__(self) -> None:
+        self._since: float | None = None
+
+    @property
+    def may_start(self) -> bool:
+        return self._since is None or time.monotonic() - self._since > RESTART_AFTER_S
+
+    def over(self) -> None:
+        self._since = None
+
+    def begin(self) -> None:
+        self._since = time.monotonic()
+
+    def pause(self, error: Unreachable) -> None:
+        self._since = self._since or time.monotonic()
+        if time.monotonic() - self._since > GIVE_UP_AFTER_S:
+            raise error
+        time.sleep(0.2)
+
+
+def get_job(connection: Connection, job_id: int | str) -> Json:
+    return dict(connection.request("GET", f"jobs/{segment(job_id)}"))
+
+
+def list_jobs(
+    connection: Connection, *, all: bool, state: str | None, user: str | None, limit: int | None
+) -> list[Json]:
+    """Oldest first. `limit` keeps the newest."""
+    filters = {"all": "1" if all else None, "state": state and state.lower(), "user": user}
+    query = "".join(f"&{name}={segment(value)}" for name, value in filters.items() if value)
+    jobs: list[Json] = []
+    while True:
+        size = 1000 if limit is None else min(limit - len(jobs), 1000)
+        before = f"&before={jobs[-1]['id']}" if jobs else ""
+        jobs += (page := connection.request("GET", f"jobs?limit={size}{query}{before}"))
+        if len(page) < size or len(jobs) == limit:
+            return jobs[::-1]
+
+
+def wait_for_end(connection: Connection, job_id: int | str, timeout_s: float | None) -> Json:
+    """The job once it has ended, or as it was when the time ran out."""
+    give_up_at = time.monotonic() + (float("inf") if timeout_s is None else timeout_s)
+    job, outage = get_job(connection, job_id), _Outage()
+    while not job["ended_at"] and (left_s := give_up_at - time.monotonic()) > 0:
+        try:
+            path = f"jobs/{job['id']}?wait={min(left_s, LONG_POLL_S):.3f}s"
+            job = connection.open("GET", path, start=outage.may_start).json()
+            outage.over()
+        except Unreachable as error:
+            outage.pause(error)
+    return job
+
+
+def read_log(
+    connection: Connection, job_id: int | str, *, offset: int = 0, follow: bool = False
+) -> Iterator[bytes]:
+    path, outage = f"jobs/{get_job(connection, job_id)['id']}", _Outage()
+    while True:
+        try:
+            # A log that is followed may be silent for days, and ends without a length. So only a read
+            # that began after the job had ended is known to be the last.
+            last = not follow or connection.open("GET", path, start=outage.may_start).json()["ended_at"]
+            query = f"{path}/logs?offset={offset}&follow={int(not last)}"
+            response = connection.open(
+                "GET", query, timeout_s=ANSWER_TIMEOUT_S if last else None, start=False
+            )
+            offset = int(response.headers["deque-log-offset"])
+            outage.over()
+            for chunk in response.chunks():
+                offset += len(chunk)
+                yield chunk
+            if last and offset >= int(response.headers["deque-log-size"]):
+                return
+            outage.begin()  # the job has ended, or the controller has
+        except Unreachable as error:
+            outage.pause(error)
+
+
+def fetch(connection: Connection, job_id: int | str, folder: str) -> list[str]:
+    """Copy the output folder's contents into `folder`, and return their paths."""
+    route, paths = f"jobs/{segment(job_id)}/outputs", []
+    files = connection.request("GET", route)
+    try:
+        os.makedirs(folder, exist_ok=True)
+        for file in files:
+            parts = file["path"].split("/")
+            if {"", ".", ".."} & set(parts):
+                raise DequeError(f"The controller named a file outside the output folder: {file['path']}")
+            path = os.path.join(folder, *parts)
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            # Beside its place first: `folder` may be the output folder itself.
+            draft = os.path.join(os.path.dirname(path), f".deque-{os.getpid()}.part")
+            chunks = connection.open("GET", f"{route}/{'/'.join(map(segment, parts))}").chunks()
+            try:
+                with open(draft, "wb") as copy:
+                    copy.writelines(chunks)
+                os.replace(draft, path)
+            finally:
+                if os.path.exists(draft):
+                    os.unlink(draft)
+            paths.append(path)
+    except OSError as error:
+        raise Invalid(
+            f"Cannot write to {error.filename or folder}: {error.strerror}. Choose another folder."
+        ) from None
+    return paths

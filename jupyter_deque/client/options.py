@@ -1,0 +1,136 @@
+"""The options of a job. The CLI's flags and the Python API's keywords both come from this table."""
+
+from __future__ import annotations
+
+import json
+
+from jupyter_deque.model.errors import Invalid
+from jupyter_deque.model.text import suggest
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping
+    from typing import Any
+
+    from jupyter_deque.model.base import Json
+
+
+def pairs(texts: list[str]) -> dict[str, str]:
+    for text in texts:
+        if "=" not in text:
+            raise Invalid(f'"{text}" has no value. Write it as NAME=VALUE.')
+    return {name.strip(): value for name, _, value in (text.partition("=") for text in texts)}
+
+
+def typed(text: str) -> object:
+    """As papermill reads `-p`: True, False, None, a whole number, a finite number, or else text."""
+    if text in (words := {"True": True, "False": False, "None": None}):
+        return words[text]
+    for kind in (int, float):
+        try:
+            if abs(number := kind(text)) < float("inf"):
+                return number
+        except ValueError:
+            continue
+    return text
+
+
+def _parameters(texts: list[str]) -> Json:
+    return {name: typed(text) for name, text in pairs(texts).items()}
+
+
+def _json_parameters(texts: list[str]) -> Json:
+    try:
+        return {name: value for text in texts for name, value in json.loads(text).items()}
+    except (ValueError, AttributeError, RecursionError):
+        raise Invalid("--parameters takes a JSON object, such as '{\"layers\": [64, 32]}'.") from None
+
+
+def _names(texts: list[str]) -> list[str]:
+    return [name.strip() for text in texts for name in text.split(",") if name.strip()]
+
+
+class Option:
+    """Without a `value`, a switch. With `read`, it may be repeated, and `read` gets all its texts."""
+
+    def __init__(
+        self, flags: str, field: str, value: str, help: str, read: Callable[[list[str]], object] | None = None
+    ) -> None:
+        self.flags, self.field, self.value, self.help, self.read = flags.split(), field, value, help, read
+        self.keywords = [flag[2:].replace("-", "_") for flag in self.flags if flag.startswith("--")]
+
+
+GROUPS: dict[str, list[Option]] = {
+    "the job": [
+        Option("--name", "name", "NAME", "what to call it (default: its file's name)"),
+        Option("--queue", "queue", "QUEUE", "where it waits"),
+        Option(
+            "-t --template --templates",
+            "templates",
+            "A[,B]",
+            "compute templates, tried in this order",
+            _names,
+        ),
+        Option(
+            "-p --parameter",
+            "parameters",
+            "NAME=VALUE",
+            "a notebook's parameter, or {NAME} in a command",
+            _parameters,
+        ),
+        Option(
+            "--parameters",
+            "parameters",
+            "JSON",
+            "parameters of any JSON type, as one object",
+            _json_parameters,
+        ),
+        Option("--kernel", "kernel", "NAME", "a notebook's kernel, in place of its own"),
+        Option("--work-dir", "work_dir", "DIR", "where it runs (default: here, or a notebook's folder)"),
+        Option("--output", "output", "DIR", "the folder to use as $DEQUE_OUTPUT; {id} is the job's id"),
+    ],
+    "resources": [
+        Option("--gpus", "resources.gpus", "N", "GPUs of its own (default: 0)"),
+        Option("--gpu-model", "resources.gpu_model", "MODEL", "only such GPUs, like a100"),
+        Option(
+            "--gpu-memory", "resources.gpu_memory", "SIZE", "only GPUs with at least this much, like 40GB"
+        ),
+        Option("--cpus", "resources.cpus", "N", "CPU cores, like 4 or 0.5 (default: 1)"),
+        Option("--memory", "resources.memory", "SIZE", "reserved, and its limit, like 16GiB"),
+    ],
+    "environment": [
+        Option("-e --env --variables", "environment.variables", "NAME=VALUE", "a variable to set", pairs),
+    ],
+    "time": [
+        Option("--time", "time_limit", "DURATION", "its time limit, like 90s, 2h or 1h30m"),
+        Option("--grace", "grace_period", "DURATION", "between SIGTERM and SIGKILL (default: 30s)"),
+    ],
+}
+OPTIONS = [option for group in GROUPS.values() for option in group]
+
+
+def put(spec: Json, field: str, value: object) -> None:
+    """Set a dotted field. A map adds to the one that is there."""
+    *parents, name = field.split(".")
+    for parent in parents:
+        spec = spec.setdefault(parent, {})
+    spec[name] = spec[name] | value if isinstance(value, dict) and isinstance(spec.get(name), dict) else value
+
+
+def spec_of(keywords: Mapping[str, Any]) -> Json:
+    """A spec from keywords, each named as an option or as the spec's own field."""
+    known = {keyword: option for option in OPTIONS for keyword in option.keywords}
+    known = {option.field.rpartition(".")[2]: option for option in OPTIONS} | known
+    spec: Json = {}
+    for keyword, value in keywords.items():
+        if keyword not in known:
+            raise Invalid(
+                f'There is no option "{keyword}".{suggest(keyword, known)} See: deque submit --help'
+            )
+        option = known[keyword]
+        texts = [value] if isinstance(value, str) else value
+        if option.read and isinstance(texts, list | tuple) and all(isinstance(text, str) for text in texts):
+            value = option.read(list(texts))
+        if value is not None:
+            put(spec, option.field, value)
+    return spec

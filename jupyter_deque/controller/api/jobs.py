@@ -1,0 +1,93 @@
+"""Routes for jobs."""
+
+from __future__ import annotations
+
+import time
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+from jupyter_deque.controller import actions, submissions
+from jupyter_deque.controller.api.routing import Call, Routes
+from jupyter_deque.controller.events import next_event
+from jupyter_deque.model.base import Duration, Model, comma_list
+from jupyter_deque.model.job import ACTIVE_STATES, Job, State
+from jupyter_deque.model.origin import Rerun, Submission
+from jupyter_deque.wire.messages import Extension
+
+LATEST_ENDED = 20
+
+routes = Routes()
+
+
+class JobFilter(Model):
+    all: bool = False
+    """Every job. Without this or `state`: the active jobs and the 20 that ended last."""
+    state: Annotated[list[State], BeforeValidator(comma_list)] = []
+    user: str | None = None
+    limit: Annotated[int, Field(ge=1, le=1000)] = 1000
+    before: Annotated[int, Field(ge=0, lt=2**63)] | None = None
+    """Only jobs with a lower id. The last id of one page gives the next."""
+
+
+class Patience(Model):
+    wait: Duration = 0
+    """Answer when the job has ended, or after this long."""
+
+
+@routes.add("GET", "jobs")
+def list_jobs(call: Call, query: JobFilter) -> list[Job]:
+    """List jobs, newest first."""
+    store, everything = call.core.store, query.all or query.state
+    states = query.state if everything else ACTIVE_STATES
+    jobs = store.jobs(states=states, user=query.user, before=query.before, limit=query.limit)
+    if not everything:
+        jobs += [
+            job for job in store.last_ended(query.user, LATEST_ENDED) if job.id < (query.before or 2**63)
+        ]
+    view = call.view
+    return [view.job(job) for job in sorted(jobs, key=lambda job: -job.id)[: query.limit]]
+
+
+@routes.add("POST", "jobs", status=201)
+def submit_job(call: Call, body: Submission) -> Job:
+    """Submit a job. It is on disk before the answer comes, and a refused one stores nothing."""
+    (job,) = submissions.submit(call.core, call.caller, body, call.idempotency_key)
+    return call.view.job(job)
+
+
+@routes.add("GET", "jobs/{id}")
+async def show_job(call: Call, query: Patience) -> Job:
+    """Show a job, now or when it has ended."""
+    give_up_at = time.monotonic() + query.wait
+    with call.core.events.subscribe(call.job().id) as events:
+        while not call.job().ended and (left_s := give_up_at - time.monotonic()) > 0:
+            await next_event(events, left_s)
+    return call.view.job(call.job())
+
+
+@routes.add("DELETE", "jobs/{id}", status=204)
+async def delete_job(call: Call) -> None:
+    """Delete an ended job with its log and output. A folder that was named as `output` stays."""
+    await actions.delete(call.core, [call.job()])
+
+
+@routes.add("POST", "jobs/{id}/cancel")
+def cancel_job(call: Call) -> Job:
+    """Cancel a job. A running one gets SIGTERM, its grace, then SIGKILL; an ended one stays as it is."""
+    actions.cancel(call.core, call.caller, call.job())
+    return call.view.job(call.job())
+
+
+@routes.add("POST", "jobs/{id}/extend")
+def extend_job(call: Call, body: Extension) -> Job:
+    """Add to a job's time limit."""
+    actions.extend(call.core, call.job(), body.duration)
+    return call.view.job(call.job())
+
+
+@routes.add("POST", "jobs/{id}/rerun", status=201)
+def rerun_job(call: Call, body: Rerun) -> Job:
+    """Submit a new job like this one, with the given fields changed."""
+    (job,) = submissions.submit(call.core, call.caller, body, call.idempotency_key, again=call.job())
+    return call.view.job(job)

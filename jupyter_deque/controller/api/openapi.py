@@ -1,0 +1,83 @@
+"""The table of all routes, and its OpenAPI description."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any
+
+from pydantic import TypeAdapter
+from pydantic.json_schema import JsonSchemaMode
+
+from jupyter_deque import __version__
+from jupyter_deque.controller.api import cluster, files, jobs
+from jupyter_deque.controller.api.routing import Call, Route, Routes, Stream
+from jupyter_deque.model.base import Json
+from jupyter_deque.wire.home import API_PREFIX
+from jupyter_deque.wire.messages import Event, Problem
+
+ROUTES = Routes([*jobs.routes, *files.routes, *cluster.routes])
+Schemas = dict[tuple[Any, JsonSchemaMode], Json]
+
+
+@ROUTES.add("GET", "openapi.json")
+def describe_api(call: Call) -> Json:
+    """Describe this API."""
+    return describe()
+
+
+@cache
+def describe() -> Json:
+    answers = {Problem, Event, *(route.answer for route in ROUTES)} - {Stream, type(None)}
+    wanted: list[tuple[Any, JsonSchemaMode]] = [(kind, "serialization") for kind in sorted(answers, key=str)]
+    wanted += [(route.body, "validation") for route in ROUTES if route.body]
+    schemas, definitions = TypeAdapter.json_schemas(
+        [(kind, mode, TypeAdapter(kind)) for kind, mode in wanted],
+        ref_template="#/components/schemas/{model}",
+    )
+    paths: dict[str, Json] = {}
+    for route in ROUTES:
+        paths.setdefault(API_PREFIX + route.path, {})[route.method.lower()] = _operation(route, schemas)
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "Deque", "version": __version__},
+        "paths": paths,
+        "components": {"schemas": definitions["$defs"]},
+    }
+
+
+def _operation(route: Route, schemas: Schemas) -> Json:
+    parameters: list[Json] = [
+        {
+            "name": name,
+            "in": "path",
+            "required": True,
+            "schema": {"type": "integer" if name == "id" else "string"},
+        }
+        for name in route.pattern.groupindex
+    ]
+    for name, schema in (route.query.model_json_schema()["properties"] if route.query else {}).items():
+        schema.pop("default", None)
+        parameters.append({"name": name, "in": "query", "schema": schema, "explode": False})
+    if route.status == 201:
+        parameters.append(
+            {"name": "Idempotency-Key", "in": "header", "schema": {"type": "string", "maxLength": 200}}
+        )
+    success: Json = {"description": "Done."}
+    if route.answer is not type(None):
+        schema = {"type": "string"} if route.answer is Stream else schemas[route.answer, "serialization"]
+        success["content"] = {route.media_type: {"schema": schema}}
+    refusal = {
+        "description": "Refused.",
+        "content": {"application/json": {"schema": schemas[Problem, "serialization"]}},
+    }
+    operation = {
+        "operationId": route.function.__name__,
+        "summary": route.summary,
+        "parameters": parameters,
+        "responses": {str(route.status): success, "default": refusal},
+    }
+    if route.body:
+        return operation | {
+            "requestBody": {"content": {"application/json": {"schema": schemas[route.body, "validation"]}}}
+        }
+    return operation

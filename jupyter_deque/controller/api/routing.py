@@ -1,0 +1,96 @@
+"""Routes as data, from which both the server and the OpenAPI description are made."""
+
+from __future__ import annotations
+
+import inspect
+import re
+import typing
+from collections.abc import AsyncGenerator, Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar
+
+from jupyter_deque.controller.core import Core
+from jupyter_deque.controller.identity import Caller
+from jupyter_deque.controller.views import View
+from jupyter_deque.model.base import Model
+from jupyter_deque.model.errors import NotFound
+from jupyter_deque.model.job import JobRecord
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Call:
+    core: Core
+    caller: Caller
+    path: dict[str, str]
+    idempotency_key: str | None
+
+    @property
+    def view(self) -> View:
+        return View(self.core, self.caller)
+
+    def job(self) -> JobRecord:
+        """The job that the path names, as it is now."""
+        if not re.fullmatch(r"[0-9]{1,18}", text := self.path["id"]):
+            raise NotFound(
+                f'"{text[:40]}" is not a job id, which is a number. See them with: deque list --all'
+            )
+        return self.core.ledger.get(int(text))
+
+
+@dataclass(frozen=True)
+class Stream:
+    """An answer that is sent as it is made."""
+
+    chunks: AsyncGenerator[bytes, None]
+    headers: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Route:
+    """`function` takes a Call and, if it names them, a `query` and a `body`. Its annotations are the schema."""
+
+    method: str
+    path: str
+    function: Callable[..., Any]
+    status: int
+    media_type: str
+
+    @cached_property
+    def pattern(self) -> re.Pattern[str]:
+        return re.compile(
+            re.sub(r"\{(\w+)\}", lambda m: f"(?P<{m[1]}>{'.+' if m[1] == 'path' else '[^/]+'})", self.path)
+        )
+
+    @cached_property
+    def _hints(self) -> dict[str, Any]:
+        return typing.get_type_hints(self.function)
+
+    @property
+    def query(self) -> type[Model] | None:
+        return self._hints.get("query")
+
+    @property
+    def body(self) -> type[Model] | None:
+        return self._hints.get("body")
+
+    @property
+    def answer(self) -> Any:
+        return self._hints["return"]
+
+    @property
+    def summary(self) -> str:
+        return inspect.getdoc(self.function) or ""
+
+
+class Routes(list[Route]):
+    def add(
+        self, method: str, path: str, status: int = 200, media_type: str = "application/json"
+    ) -> Callable[[F], F]:
+        def register(function: F) -> F:
+            self.append(Route(method, path, function, status, media_type))
+            return function
+
+        return register

@@ -1,0 +1,133 @@
+"""Serves the routes. Errors become HTTP here and nowhere else."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import json
+import logging
+from contextlib import aclosing
+from typing import Any
+from urllib.parse import parse_qsl, unquote
+
+from pydantic_core import to_json
+from tornado.httpserver import HTTPServer
+from tornado.iostream import StreamClosedError
+from tornado.web import Application, RequestHandler, stream_request_body
+
+from jupyter_deque.controller.api.bodies import MAX_BODY_BYTES, parse_body
+from jupyter_deque.controller.api.openapi import ROUTES
+from jupyter_deque.controller.api.routing import Call, Route, Stream
+from jupyter_deque.controller.core import Core
+from jupyter_deque.controller.identity import identify
+from jupyter_deque.model.errors import DequeError, Invalid, NotFound, TooLarge, WrongMethod
+from jupyter_deque.wire.home import API_PREFIX
+
+MAX_KEY_CHARS = 200
+
+log = logging.getLogger(__name__)
+
+
+def make_server(core: Core) -> HTTPServer:
+    application = Application([(".*", Handler, {"core": core})], log_function=lambda handler: None)
+    return HTTPServer(
+        application, max_body_size=2**62
+    )  # `Handler` has the limit, and says so when it refuses
+
+
+@stream_request_body
+class Handler(RequestHandler):
+    def initialize(self, core: Core) -> None:
+        self._core = core
+        self._body = bytearray()
+        self._answering: asyncio.Task[None] | None = None
+
+    def set_default_headers(self) -> None:
+        self.set_header("Cache-Control", "no-store")
+        self.set_header("X-Content-Type-Options", "nosniff")
+
+    def compute_etag(self) -> None:
+        return None
+
+    def prepare(self) -> None:
+        try:
+            self._caller = identify(self.request.connection.stream.socket)  # type: ignore[union-attr]
+            self._route, self._path = self._find_route()
+            if (length := self.request.headers.get("Content-Length", "0")).isdecimal():
+                _check_size(int(length[:20]))
+        except DequeError as error:
+            self._refuse(error)
+
+    def data_received(self, chunk: bytes) -> None:
+        if len(self._body) <= MAX_BODY_BYTES:
+            self._body += chunk
+
+    def on_connection_close(self) -> None:
+        super().on_connection_close()
+        if self._answering and self.request.method == "GET":  # a change is seen through, heard or not
+            self._answering.cancel()
+
+    async def _handle(self) -> None:
+        self._answering = asyncio.current_task()
+        try:
+            await self._send(await self._call())
+        except DequeError as error:
+            self._refuse(error)
+        except (asyncio.CancelledError, StreamClosedError):
+            self._auto_finish = False
+
+    get = post = put = patch = delete = head = options = _handle
+
+    def write_error(self, status_code: int, **kwargs: Any) -> None:
+        message = "This is a bug in Deque. The controller's log has the details."
+        self.finish({"message": message if status_code == 500 else self._reason, "code": "error"})
+
+    def _find_route(self) -> tuple[Route, dict[str, str]]:
+        path = self.request.path.removeprefix(API_PREFIX).removesuffix("/")
+        matches = [(route, match) for route in ROUTES if (match := route.pattern.fullmatch(path))]
+        for route, match in matches:
+            if route.method == self.request.method:
+                return route, {name: unquote(text) for name, text in match.groupdict().items()}
+        if methods := ", ".join(route.method for route, _ in matches):
+            self.set_header("Allow", methods)
+            raise WrongMethod(f"{self.request.path} takes {methods}, not {self.request.method}.")
+        raise NotFound(f"There is no route {self.request.path[:200]}. See {API_PREFIX}openapi.json.")
+
+    async def _call(self) -> object:
+        route, key = self._route, self.request.headers.get("Idempotency-Key")
+        _check_size(len(self._body))
+        if key and len(key) > MAX_KEY_CHARS:
+            raise Invalid(f"An Idempotency-Key has at most {MAX_KEY_CHARS} characters. Use a UUID.")
+        arguments = {}
+        if route.query:
+            arguments["query"] = route.query.parse(dict(parse_qsl(self.request.query)))
+        if route.body:
+            arguments["body"] = route.body.parse(parse_body(bytes(self._body)))
+        call = Call(core=self._core, caller=self._caller, path=self._path, idempotency_key=key)
+        answer = route.function(call, **arguments)
+        return await answer if inspect.isawaitable(answer) else answer
+
+    async def _send(self, answer: object) -> None:
+        self.set_status(self._route.status)
+        self.set_header("Content-Type", self._route.media_type)
+        if not isinstance(answer, Stream):
+            await self.finish(None if answer is None else to_json(answer))
+            return
+        for name, value in answer.headers.items():
+            self.set_header(name, value)
+        async with aclosing(answer.chunks) as chunks:
+            await self.flush()
+            async for chunk in chunks:
+                self.write(chunk)
+                await self.flush()  # waits for a slow reader, so nothing piles up
+                await asyncio.sleep(0)  # and a fast one doesn't keep the loop to itself
+
+    def _refuse(self, error: DequeError) -> None:
+        self.set_status(error.status)
+        self.set_header("Content-Type", "application/json")
+        self.finish(json.dumps(error.to_json()))
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BODY_BYTES:
+        raise TooLarge(f"A request is at most {MAX_BODY_BYTES // 2**20} MiB. Move its data to a file.")

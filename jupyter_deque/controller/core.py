@@ -1,0 +1,54 @@
+"""The parts of a running controller, wired together."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from jupyter_deque.backends.base import Backend
+from jupyter_deque.backends.local import LocalBackend
+from jupyter_deque.controller.events import Events
+from jupyter_deque.controller.home import Home
+from jupyter_deque.controller.ledger import Ledger
+from jupyter_deque.controller.loop import Loop
+from jupyter_deque.controller.settings import Controller
+from jupyter_deque.controller.store import Store
+from jupyter_deque.controller.templates import Templates
+from jupyter_deque.machine.job_folder import JobFolder, jobs_folder
+from jupyter_deque.machine.machine import Machine
+from jupyter_deque.model.job import JobRecord
+from jupyter_deque.model.queue import BUILT_IN_QUEUES
+
+
+class Core:
+    def __init__(self, home: Home, settings: Controller) -> None:
+        self.home, self.settings = home, settings
+        self.started_at = time.time()
+        self.stopping = asyncio.Event()
+        self.store = Store(home.path / "deque.sqlite")
+        self.events = Events()
+        self.ledger = Ledger(self.store, self.events)
+        self.loop = Loop(self.store, self.ledger, self.events, self._make_backend)
+        self.templates = Templates(lambda: self.loop.nodes)
+        self.queues = BUILT_IN_QUEUES
+
+    def _make_backend(self, on_change: Callable[[], None]) -> Backend:
+        machine = Machine(self.home.path, self.store.id, self.settings.machine(), on_change)
+        return LocalBackend(machine, offered=self.settings.local)
+
+    def change(self, jobs: Sequence[JobRecord]) -> None:
+        """Store the jobs and act on them, both before the caller is answered."""
+        self.ledger.commit(jobs)
+        self.loop.tick()
+
+    def folder(self, job_id: int) -> JobFolder:
+        return JobFolder(jobs_folder(self.home.path, self.store.id), job_id)
+
+    def output_folder(self, job: JobRecord) -> Path:
+        return Path(job.spec.output) if job.spec.output else self.folder(job.id).output
+
+    def close(self) -> None:
+        self.loop.close()
+        self.store.close()

@@ -1,0 +1,83 @@
+"""What becomes of a job when it is placed, observed or stopped. Pure functions."""
+
+from __future__ import annotations
+
+import signal
+
+from jupyter_deque.model.job import Attempt, JobRecord, Outcome, Stop, Task
+from jupyter_deque.model.node import Node
+from jupyter_deque.model.units import format_duration, rough_size
+from jupyter_deque.scheduler.plan import Start
+from jupyter_deque.wire.tasks import Report, Result
+
+
+def place(job: JobRecord, start: Start, node: Node, now: float) -> JobRecord:
+    gpus = [gpu for gpu in node.gpus if gpu.id in start.gpu_ids]
+    task = Task(node=node.name, gpus=[gpu.index for gpu in gpus], gpu_ids=[gpu.id for gpu in gpus])
+    template = job.choices[start.choice].template
+    attempt = Attempt(number=len(job.attempts) + 1, template=template, tasks=[task], placed_at=now)
+    return job.to("starting", template=template, attempts=[*job.attempts, attempt], reason="", progress=None)
+
+
+def cancel(job: JobRecord, reason: str, now: float) -> JobRecord:
+    if not job.attempt:
+        return job.to("cancelled", reason=reason, ended_at=now)
+    return stop(job, Stop(outcome="cancelled", reason=reason))
+
+
+def stop(job: JobRecord, wish: Stop) -> JobRecord:
+    job = job.but(stop=wish, reason=wish.reason)
+    return job if job.state == "stopping" else job.to("stopping")
+
+
+def observe(job: JobRecord, report: Report) -> JobRecord:
+    """The same job if the report has no news that is worth storing."""
+    assert job.attempt
+    never_ran = report.result and report.result.cause == "not_started"
+    if report.started_at and not job.attempt.started_at and not never_ran:
+        job = job.with_attempt(started_at=report.started_at).but(started_at=report.started_at)
+        job = job.to("running") if job.state == "starting" else job
+    return _end_attempt(job, report, report.result) if report.result else job
+
+
+def _end_attempt(job: JobRecord, report: Report, result: Result) -> JobRecord:
+    outcome, reason = _outcome(job, report, result)
+    wish = job.stop
+    job = job.with_attempt(
+        outcome=outcome, reason=reason, exit_code=result.exit_code, ended_at=result.ended_at
+    )
+    job = job.but(stop=None, progress=report.progress)
+    end = {"exit_code": result.exit_code, "ended_at": result.ended_at}
+    if wish and wish.outcome == "cancelled" and outcome != "succeeded":
+        return job.to("cancelled", reason=wish.reason, **end)
+    if outcome == "preempted":
+        return job.to("pending", reason="", started_at=None)
+    return job.to("failed" if outcome == "lost" else outcome, reason=reason, **end)
+
+
+def _outcome(job: JobRecord, report: Report, result: Result) -> tuple[Outcome, str]:
+    match result.cause:
+        case "stopped" if job.stop:
+            return job.stop.outcome, job.stop.reason
+        case "exited" if result.exit_code == 0:
+            return "succeeded", ""
+        case "exited":
+            return "failed", report.failure or _exit_in_words(result.exit_code or 0)
+        case "timed_out":
+            limit = format_duration(job.choice.time_limit_s)
+            return "timed_out", f"Reached its time limit of {limit}. Give it longer with --time."
+        case "out_of_memory":
+            limit = rough_size(job.spec.resources.memory or 0)
+            return "failed", f"Ran out of memory: it used more than its {limit}. Give it more with --memory."
+        case "not_started":
+            return "failed", result.message
+        case "gpu_taken":
+            return "preempted", "Another controller on the node took its GPU first."
+        case _:
+            return "lost", f"Lost: {result.message or 'its keeper process was told to end'}."
+
+
+def _exit_in_words(code: int) -> str:
+    if code - 128 in list(signal.Signals):
+        return f"Killed by {signal.Signals(code - 128).name} (exit code {code})."
+    return f"Exited with code {code}."

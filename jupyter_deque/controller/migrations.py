@@ -1,0 +1,58 @@
+"""The database's schema, as numbered steps. Add a step; never edit one that was released."""
+
+from __future__ import annotations
+
+import sqlite3
+
+from jupyter_deque.model.errors import Conflict
+
+MIGRATIONS = (
+    """
+    CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+    INSERT INTO meta VALUES ('store_id', lower(hex(randomblob(4))));
+
+    CREATE TABLE origins (key TEXT PRIMARY KEY, body TEXT NOT NULL);
+
+    -- AUTOINCREMENT, so that a deleted job's id never names another.
+    CREATE TABLE jobs (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        user TEXT NOT NULL,
+        state TEXT NOT NULL,
+        ended_at REAL,
+        origin_key TEXT NOT NULL,
+        body TEXT NOT NULL
+    );
+    CREATE INDEX jobs_by_state ON jobs (state, id);
+    CREATE INDEX jobs_by_user ON jobs (user, id);
+    CREATE INDEX jobs_by_end ON jobs (ended_at);
+    CREATE INDEX jobs_by_origin ON jobs (origin_key);
+
+    CREATE TABLE receipts (
+        user TEXT NOT NULL,
+        key TEXT NOT NULL,
+        digest TEXT NOT NULL,
+        jobs TEXT NOT NULL,
+        time REAL NOT NULL,
+        PRIMARY KEY (user, key)
+    );
+
+    CREATE TABLE events (sequence INTEGER PRIMARY KEY AUTOINCREMENT, body TEXT NOT NULL);
+    """,
+)
+
+
+def check_version(database: sqlite3.Connection, name: str) -> int:
+    version = int(database.execute("PRAGMA user_version").fetchone()[0])
+    if version > len(MIGRATIONS):
+        raise Conflict(
+            f"{name} was written by a newer Deque (format {version}; this one reads up to {len(MIGRATIONS)}). "
+            "Upgrade jupyter-deque, or set DEQUE_HOME to another folder."
+        )
+    return version
+
+
+def migrate(database: sqlite3.Connection, name: str) -> None:
+    """Each step commits whole, with its number, or not at all."""
+    version = check_version(database, name)
+    for number, step in enumerate(MIGRATIONS[version:], version + 1):
+        database.executescript(f"BEGIN; {step} PRAGMA user_version = {number}; COMMIT;")

@@ -1,0 +1,167 @@
+"""The controller's SQLite database. A write returns only once it is on disk."""
+
+from __future__ import annotations
+
+import json
+import shutil
+import sqlite3
+import time
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from jupyter_deque.controller.migrations import check_version, migrate
+from jupyter_deque.model.errors import Conflict, DiskFull
+from jupyter_deque.model.job import JobRecord
+from jupyter_deque.model.origin import Origin
+from jupyter_deque.wire.messages import Event
+
+T = TypeVar("T")
+BALLAST_BYTES = 4 * 2**20
+LEAST_FREE_BYTES = 2 * BALLAST_BYTES
+KEPT_EVENTS = 100_000
+KEPT_RECEIPTS_S = 86400
+
+
+class Receipt(NamedTuple):
+    """What an Idempotency-Key was first used for."""
+
+    digest: str
+    jobs: list[int]
+
+
+class Store:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._ballast = path.with_name("ballast")
+        if not path.exists():
+            path.touch(0o600)
+        self._db = sqlite3.connect(path, timeout=15, isolation_level=None)
+        try:
+            # With exclusive locking, WAL needs no shared memory, which NFS lacks.
+            self._db.execute("PRAGMA locking_mode = EXCLUSIVE")
+            check_version(self._db, str(path))
+            self._db.execute("PRAGMA journal_mode = WAL")
+            self._db.execute("PRAGMA synchronous = FULL")
+            migrate(self._db, str(path))
+            self._db.executescript("BEGIN EXCLUSIVE; COMMIT;")
+        except sqlite3.Error as error:
+            mend = "Close the program that has it open" if "locked" in str(error) else "Check it and its disk"
+            raise Conflict(f"Cannot open {path}: {error}. {mend}, then try again.") from None
+        self.id: str = self._db.execute("SELECT value FROM meta WHERE key = 'store_id'").fetchone()[0]
+
+    def close(self) -> None:
+        self._db.close()
+
+    def write(self, change: Callable[[], T]) -> T:
+        """Run `change` as one transaction. On a full disk, give up the ballast and try once more."""
+        try:
+            self._db.execute("BEGIN")
+            result = change()
+            self._db.execute("COMMIT")
+        except BaseException as error:
+            if self._db.in_transaction:
+                self._db.execute("ROLLBACK")
+            if not getattr(error, "sqlite_errorname", "").startswith(("SQLITE_FULL", "SQLITE_IOERR")):
+                raise
+            if not self._ballast.exists():
+                raise DiskFull(f"Cannot write to {self._path}: {error}. Free some space there.") from None
+            self._ballast.unlink()
+            return self.write(change)
+        return result
+
+    def require_room(self) -> None:
+        """New work is refused before the disk is full, so that running jobs can still end."""
+        if shutil.disk_usage(self._path).free < LEAST_FREE_BYTES:
+            raise DiskFull(
+                f"The disk that holds {self._path.parent} is full. Free some space, perhaps with `deque delete`."
+            )
+        if not self._ballast.exists():
+            with suppress(OSError):
+                self._ballast.write_bytes(bytes(BALLAST_BYTES))
+
+    def _last(self, table: str) -> int:
+        row = self._db.execute("SELECT seq FROM sqlite_sequence WHERE name = ?", [table]).fetchone()
+        return int(row[0]) if row else 0
+
+    def next_job_id(self) -> int:
+        return self._last("jobs") + 1
+
+    def put_job(self, job: JobRecord) -> None:
+        row = [job.id, job.user, job.state, job.ended_at, job.origin_key, job.model_dump_json()]
+        self._db.execute("REPLACE INTO jobs VALUES (?, ?, ?, ?, ?, ?)", row)
+
+    def delete_job(self, job: JobRecord) -> None:
+        self._db.execute("DELETE FROM jobs WHERE id = ?", [job.id])
+        self._db.execute(
+            "DELETE FROM origins WHERE key = :key AND NOT EXISTS (SELECT 1 FROM jobs WHERE origin_key = :key)",
+            {"key": job.origin_key},
+        )
+
+    def _jobs(self, clauses: str, values: Sequence[object]) -> list[JobRecord]:
+        rows = self._db.execute(f"SELECT body FROM jobs {clauses}", values)
+        return [JobRecord.model_validate_json(body) for (body,) in rows]
+
+    def job(self, job_id: int) -> JobRecord | None:
+        return next(iter(self._jobs("WHERE id = ?", [job_id])), None)
+
+    def jobs(
+        self,
+        *,
+        states: Collection[str] = (),
+        user: str | None = None,
+        before: int | None = None,
+        limit: int = -1,
+    ) -> list[JobRecord]:
+        """Newest first."""
+        tests: dict[str, Sequence[object]] = {"1": []}
+        if states:
+            tests[f"state IN ({', '.join('?' * len(states))})"] = list(states)
+        if user is not None:
+            tests["user = ?"] = [user]
+        if before is not None:
+            tests["id < ?"] = [before]
+        values = [value for group in tests.values() for value in group]
+        return self._jobs(f"WHERE {' AND '.join(tests)} ORDER BY id DESC LIMIT ?", [*values, limit])
+
+    def last_ended(self, user: str | None, limit: int) -> list[JobRecord]:
+        clauses = "WHERE ended_at IS NOT NULL AND user = coalesce(?, user) ORDER BY ended_at DESC LIMIT ?"
+        return self._jobs(clauses, [user, limit])
+
+    def ended_before(self, moment: float, limit: int) -> list[JobRecord]:
+        return self._jobs("WHERE ended_at < ? LIMIT ?", [moment, limit])
+
+    def put_origin(self, key: str, body: str) -> None:
+        self._db.execute("INSERT OR IGNORE INTO origins VALUES (?, ?)", [key, body])
+
+    def origin(self, key: str) -> Origin:
+        (body,) = self._db.execute("SELECT body FROM origins WHERE key = ?", [key]).fetchone()
+        return Origin.model_validate(json.loads(body))  # only `json` carries variables that aren't UTF-8
+
+    def put_receipt(self, user: str, key: str, receipt: Receipt) -> None:
+        row = [user, key, receipt.digest, json.dumps(receipt.jobs), time.time()]
+        self._db.execute("INSERT INTO receipts VALUES (?, ?, ?, ?, ?)", row)
+
+    def receipt(self, user: str, key: str) -> Receipt | None:
+        row = self._db.execute(
+            "SELECT digest, jobs FROM receipts WHERE user = ? AND key = ?", [user, key]
+        ).fetchone()
+        return Receipt(row[0], json.loads(row[1])) if row else None
+
+    def add_event(self, event: Event) -> Event:
+        cursor = self._db.execute("INSERT INTO events (body) VALUES (?)", [event.model_dump_json()])
+        return event.but(sequence=cursor.lastrowid)
+
+    def last_event(self) -> int:
+        return self._last("events")
+
+    def events_after(self, sequence: int, limit: int) -> list[Event]:
+        rows = self._db.execute(
+            "SELECT * FROM events WHERE sequence > ? ORDER BY 1 LIMIT ?", [sequence, limit]
+        )
+        return [Event.model_validate_json(body).but(sequence=number) for number, body in rows]
+
+    def prune(self) -> None:
+        self._db.execute("DELETE FROM events WHERE sequence <= ?", [self.last_event() - KEPT_EVENTS])
+        self._db.execute("DELETE FROM receipts WHERE time < ?", [time.time() - KEPT_RECEIPTS_S])

@@ -1,0 +1,56 @@
+"""Unix accounts: who is calling, and whom a task runs as."""
+
+from __future__ import annotations
+
+import grp
+import os
+import pwd
+import socket
+import struct
+import sys
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Account:
+    name: str
+    uid: int
+    gid: int
+    home: str
+
+    @property
+    def is_own(self) -> bool:
+        return self.uid == os.geteuid()
+
+    def group_ids(self) -> list[int]:
+        return os.getgrouplist(self.name, self.gid)
+
+    def group_names(self) -> frozenset[str]:
+        names = set()
+        for gid in self.group_ids():
+            try:
+                names.add(grp.getgrgid(gid).gr_name)
+            except KeyError:
+                continue
+        return frozenset(names)
+
+
+def account_of_uid(uid: int) -> Account:
+    try:
+        entry = pwd.getpwuid(uid)
+    except KeyError:  # common in containers; such a user goes by number
+        return Account(name=str(uid), uid=uid, gid=os.getegid() if uid == os.geteuid() else uid, home="/")
+    return Account(name=entry.pw_name, uid=uid, gid=entry.pw_gid, home=entry.pw_dir)
+
+
+def account_named(name: str) -> Account:
+    """Raises KeyError if there is none."""
+    return account_of_uid(int(name) if name.isdigit() else pwd.getpwnam(name).pw_uid)
+
+
+def peer_uid(connection: socket.socket) -> int:
+    """Who is at the other end of a Unix socket. Off Linux the socket's own permissions admit only us."""
+    if sys.platform != "linux":
+        return os.geteuid()
+    credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("iII"))
+    return int(struct.unpack("iII", credentials)[1])

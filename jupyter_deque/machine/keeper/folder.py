@@ -1,0 +1,101 @@
+"""A task's folder: the truth about it for whoever restarts.
+
+task.json     what to run; written before the keeper starts
+lock          held for as long as the keeper lives
+started.json  on disk before anything is spawned, so that a task never starts twice
+running.json  when the process started, and which it is
+result.json   written once every process is gone
+control       a FIFO on which the keeper hears of a stop or a new limit
+"""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import os
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from jupyter_deque.model.base import Json
+
+FORMAT_VERSION = 1
+WAKE_FIFO = "wake"
+
+
+def send(fifo: str, line: str) -> bool:
+    """Write a line if someone is listening. Lines this short are never interleaved."""
+    try:
+        descriptor = os.open(fifo, os.O_WRONLY | os.O_NONBLOCK)
+        try:
+            os.write(descriptor, f"{line}\n".encode())
+        finally:
+            os.close(descriptor)
+    except OSError:
+        return False
+    return True
+
+
+def listen(fifo: str) -> int:
+    """Opened for writing too, so that it never reads as closed between two senders."""
+    if not os.path.exists(fifo):
+        os.mkfifo(fifo, 0o600)
+    return os.open(fifo, os.O_RDWR | os.O_NONBLOCK)
+
+
+def try_lock(descriptor: int, mode: int = fcntl.LOCK_EX) -> bool:
+    try:
+        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+class TaskFolder:
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.name = os.path.basename(path)
+        self.control = os.path.join(path, "control")
+
+    def has(self, name: str) -> bool:
+        return os.path.exists(os.path.join(self.path, f"{name}.json"))
+
+    def read(self, name: str) -> Json | None:
+        try:
+            with open(os.path.join(self.path, f"{name}.json"), "rb") as file:
+                return dict(json.load(file))
+        except (FileNotFoundError, ValueError):  # a crash of the host can leave a file empty
+            return None
+
+    def reserve(self, name: str) -> None:
+        """Take disk space now for a later `write`, which then works on a full disk."""
+        with open(os.path.join(self.path, f"{name}.tmp"), "wb") as file:
+            file.write(b" " * 4096)
+
+    def write(self, name: str, content: Json, *, durably: bool = False) -> None:
+        draft = os.path.join(self.path, f"{name}.tmp")
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+            file.write(json.dumps(content).encode())
+            file.truncate()
+            if durably:
+                os.fsync(file.fileno())
+        os.replace(draft, os.path.join(self.path, f"{name}.json"))
+        if durably:
+            folder = os.open(self.path, os.O_RDONLY)
+            os.fsync(folder)
+            os.close(folder)
+
+    def open_lock(self) -> int:
+        return os.open(os.path.join(self.path, "lock"), os.O_RDWR | os.O_CREAT, 0o600)
+
+    def is_kept(self) -> bool:
+        try:
+            lock = self.open_lock()
+        except OSError:  # the folder is gone, or the disk is too full for a lock that no keeper made
+            return False
+        free = try_lock(lock)
+        os.close(lock)
+        return not free
+
+    def announce(self) -> None:
+        """Tell the controller, if one runs, to read this folder."""
+        send(os.path.join(os.path.dirname(self.path), WAKE_FIFO), self.name)

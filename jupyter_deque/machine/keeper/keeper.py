@@ -1,0 +1,182 @@
+"""Runs one task to its end: the limit, the grace, and no descendant left behind."""
+
+from __future__ import annotations
+
+import json
+import os
+import select
+import signal
+import time
+
+from jupyter_deque.machine.keeper import gpu_locks, processes
+from jupyter_deque.machine.keeper.folder import TaskFolder, listen, try_lock
+from jupyter_deque.machine.keeper.log import Log
+from jupyter_deque.machine.keeper.spawn import spawn
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from jupyter_deque.model.base import Json
+
+STRAGGLER_GRACE_S = 2.0  # for what a job leaves behind when it ends by itself
+MEMORY_CHECK_S = 0.1
+KILL_AGAIN_S = 0.05
+LONGEST_SLEEP_S = 5.0  # select's clock stops during a suspend, and ours doesn't
+
+
+def keep(folder: TaskFolder) -> None:
+    """Safe to call twice for one folder, at once or later: the task starts at most once."""
+    if not _lock_soon(folder.open_lock()) or folder.has("started") or not (task := folder.read("task")):
+        return
+    control = listen(folder.control)
+    folder.write("started", {"boot_id": processes.boot_id()}, durably=True)
+    try:
+        folder.reserve("result")
+        locks = [gpu_locks.open_lock(path) for path in task["gpu_locks"]]
+        keeper = Keeper(folder, task, control) if all(map(_lock_soon, locks)) else None
+    except OSError as error:
+        result: Json = {"cause": "not_started", "message": f"Could not start the job: {error}."}
+    else:
+        result = keeper.run() if keeper else {"cause": "gpu_taken"}
+        for lock in locks:
+            os.close(lock)
+    folder.write("result", result | {"ended_at": time.time()}, durably=True)
+    folder.announce()
+
+
+def _lock_soon(descriptor: int) -> bool:
+    """Whoever only looks at a lock holds it for an instant."""
+    give_up_at = processes.now() + 1
+    while not try_lock(descriptor):
+        if processes.now() > give_up_at:
+            return False
+        time.sleep(0.002)
+    return True
+
+
+class Keeper:
+    def __init__(self, folder: TaskFolder, task: Json, control: int) -> None:
+        self.folder, self.task, self.control = folder, task, control
+        self.log = Log(task["log"], task["log_cap_bytes"])
+        self.time_limit_s: float = task["time_limit_s"]
+        self.told: str | None = None  # "stopped" or "lost"; it holds across the task's programs
+
+        self.signals, signalled = os.pipe()
+        os.set_blocking(signalled, False)
+        signal.set_wakeup_fd(signalled, warn_on_full_buffer=False)
+        for number in (signal.SIGCHLD, signal.SIGTERM):
+            signal.signal(number, lambda *_: None)
+        processes.adopt_orphans()
+
+        # The keeper holds the writing end too, so the pipe never reads as closed.
+        self.output, self.writing_end = os.pipe()
+        os.set_blocking(self.output, False)
+
+    def run(self) -> Json:
+        try:
+            for step in self.task["steps"]:
+                result = self._run(step, is_step=True)
+                if result["cause"] == "timed_out":
+                    return {"cause": "not_started", "message": "It was still starting at the start deadline."}
+                if result["cause"] != "exited":
+                    return result
+                if result["exit_code"]:
+                    return {"cause": "not_started", "message": self.log.last_line()}
+            return self._run(self.task["argv"], is_step=False)
+        finally:
+            self.log.close()
+
+    def _run(self, argv: list[str], *, is_step: bool) -> Json:
+        """Returns when the program and all that it started are gone."""
+        if self.told:
+            return {"cause": self.told}
+        self.is_step = is_step
+        self.cause: str | None = None
+        self.exit_code: int | None = None
+        self.kill_at = float("inf")
+        self.check_memory_at = 0.0 if self.task["memory_bytes"] and not is_step else float("inf")
+        self.started_at, started_at = processes.now(), time.time()
+        try:
+            self.first, complaints = spawn(self.task, argv, self.writing_end, is_step=is_step)
+        except OSError as error:
+            return {"cause": "not_started", "message": f"Could not start the job: {error.strerror}."}
+        self.descendants = processes.Descendants(self.first)
+        if not is_step:
+            self._record_start(started_at)
+        while self._reap():
+            self._enforce()
+            self._listen()
+        if not processes.LINUX:  # orphans aren't adopted there, so the group is all that can be reached
+            self.descendants.signal(signal.SIGKILL)
+        while data := _read(self.output):
+            self.log.write(data)
+        if message := _read(complaints).decode(errors="replace"):
+            self.cause = "not_started"
+            self.log.say(message)
+        os.close(complaints)
+        return {"cause": self.cause or "exited", "exit_code": self.exit_code, "message": message}
+
+    def _record_start(self, started_at: float) -> None:
+        try:
+            self.folder.write("running", {"started_at": started_at, "first": processes.identity(self.first)})
+        except OSError:
+            return  # a full disk; the task is running now, and must be kept whatever happens
+        self.folder.announce()
+
+    def _deadline(self) -> float:
+        return self.started_at + (float(self.task["start_deadline_s"]) if self.is_step else self.time_limit_s)
+
+    def _reap(self) -> bool:
+        """Whether any process is left. Orphans come to us, so no child means no descendant."""
+        while True:
+            try:
+                pid, status = os.waitpid(-1, os.WNOHANG)
+            except ChildProcessError:
+                return False
+            if pid == 0:
+                return True
+            if pid == self.first and self.exit_code is None:
+                code = os.waitstatus_to_exitcode(status)
+                self.exit_code = code if code >= 0 else 128 - code
+
+    def _enforce(self) -> None:
+        now = processes.now()
+        if self.exit_code is not None:
+            self._stop("exited", min(self.task["grace_s"], STRAGGLER_GRACE_S))
+        if self.told:
+            self._stop(self.told, self.task["grace_s"])
+        if now >= self._deadline():
+            self._stop("timed_out", self.task["grace_s"])
+        if now >= self.check_memory_at:
+            self.check_memory_at = now + MEMORY_CHECK_S
+            if self.descendants.use_more_than(self.task["memory_bytes"]):
+                self.cause, self.kill_at = self.cause or "out_of_memory", now  # no grace: it is still growing
+        if now >= self.kill_at:
+            self.descendants.signal(signal.SIGKILL)
+            self.kill_at = now + KILL_AGAIN_S
+
+    def _stop(self, cause: str, grace_s: float) -> None:
+        """The first cause counts."""
+        if self.cause is None:
+            self.cause, self.kill_at = cause, processes.now() + grace_s
+            self.descendants.signal(signal.SIGTERM)
+            self.descendants.signal(signal.SIGCONT)  # a paused process can't act on SIGTERM
+
+    def _listen(self) -> None:
+        due = min(self.check_memory_at, self.kill_at if self.cause else self._deadline())
+        timeout = min(max(due - processes.now(), 0), LONGEST_SLEEP_S)
+        ready = select.select([self.output, self.control, self.signals], [], [], timeout)[0]
+        if self.output in ready:
+            self.log.write(_read(self.output))
+        if self.signals in ready and signal.SIGTERM in _read(self.signals):
+            self.told = self.told or "lost"  # the host is going down
+        if self.control in ready:
+            for order in map(json.loads, _read(self.control).splitlines()):
+                self.time_limit_s = order["time_limit_s"]
+                self.told = self.told or ("stopped" if order["stop"] else None)
+
+
+def _read(descriptor: int) -> bytes:
+    try:
+        return os.read(descriptor, 65536)
+    except BlockingIOError:
+        return b""

@@ -1,0 +1,127 @@
+"""Finding, measuring and signalling a task's processes, through /proc where there is one."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+LINUX = sys.platform == "linux"
+TASK_MARKER = "DEQUE_TASK"
+_PR_SET_NAME, _PR_SET_CHILD_SUBREAPER = 15, 36
+_STATE, _PARENT, _GROUP, _SESSION, _START_TIME, _RESIDENT_PAGES = 0, 1, 2, 3, 19, 21
+
+if LINUX:
+    import ctypes
+
+    _prctl = ctypes.CDLL(None).prctl
+
+
+def now() -> float:
+    """Seconds on a clock that nobody can set, and that counts through a suspend."""
+    return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
+
+
+def adopt_orphans() -> None:
+    """Make this process the parent of each descendant that loses its own."""
+    if LINUX:
+        _prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        _prctl(_PR_SET_NAME, b"deque-keeper", 0, 0, 0)
+
+
+def _read(path: str) -> bytes:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.readall()
+    except OSError:
+        return b""
+
+
+def _stat(pid: int) -> list[bytes]:
+    return _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+
+
+def _pids() -> list[int]:
+    return [int(name) for name in os.listdir("/proc") if name.isdigit()] if LINUX else []
+
+
+def identity(pid: int) -> str:
+    """Unlike a pid, this never names another process later. Empty when it can't be known."""
+    stat = _stat(pid)
+    return f"{boot_id()} {pid} {stat[_START_TIME].decode()}" if stat else ""
+
+
+def boot_id() -> str:
+    return _read("/proc/sys/kernel/random/boot_id").decode().strip()
+
+
+def _family(roots: set[int], stats: dict[int, list[bytes]]) -> set[int]:
+    children: dict[int, list[int]] = {}
+    for pid, stat in stats.items():
+        children.setdefault(int(stat[_PARENT]), []).append(pid)
+    family, pending = set(roots), list(roots)
+    while pending:
+        found = [pid for pid in children.get(pending.pop(), ()) if pid not in family]
+        family.update(found)
+        pending += found
+    return family
+
+
+def send_signal(pids: Iterable[int], number: int) -> None:
+    for pid in pids:
+        try:
+            os.kill(pid, number)
+        except OSError:
+            continue
+
+
+class Descendants:
+    """Every process below this one."""
+
+    def __init__(self, first: int) -> None:
+        self._first = first
+        self._strangers: set[int] = set()
+
+    def _scan(self, skip: set[int]) -> dict[int, list[bytes]]:
+        pids = _pids()
+        stats = {pid: stat for pid in pids if pid not in skip and (stat := _stat(pid))}
+        family = _family({os.getpid()}, stats) - {os.getpid()}
+        # One whose parent ended in mid-scan may yet be ours, so it is read again next time.
+        known = {0, *stats, *skip}
+        strangers = {pid for pid, stat in stats.items() if pid not in family and int(stat[_PARENT]) in known}
+        self._strangers = skip.intersection(pids) | strangers
+        return {pid: stats[pid] for pid in family}
+
+    def signal(self, number: int) -> None:
+        """By process group, which a fork can't outrun. The task has its own session, so these are its own."""
+        groups = {int(stat[_GROUP]) for stat in self._scan(set()).values()} if LINUX else {self._first}
+        send_signal((-group for group in groups if group > 1 and group != os.getpgrp()), number)
+        if LINUX and not groups - {os.getpgrp()} and groups:  # the first has yet to make that session
+            send_signal([self._first], number)
+
+    def use_more_than(self, memory_bytes: int) -> bool:
+        stats = self._scan(self._strangers)  # a busy host has thousands, and this runs often
+        resident = sum(int(stat[_RESIDENT_PAGES]) for stat in stats.values()) * os.sysconf("SC_PAGE_SIZE")
+        return resident > memory_bytes and sum(map(_own_bytes, stats)) > memory_bytes
+
+
+def _own_bytes(pid: int) -> int:
+    """Slower than the resident size, but a page that workers share counts once and mapped files don't."""
+    rows = (line.split() for line in _read(f"/proc/{pid}/smaps_rollup").splitlines()[1:])
+    kib = {row[0]: int(row[1]) for row in rows}
+    return (kib.get(b"Pss:", 0) - kib.get(b"Pss_File:", 0)) * 1024
+
+
+def remains(task: str, first: str) -> set[int]:
+    """What is left of a task whose keeper died. `first` is the identity of its first process."""
+    marker = f"{TASK_MARKER}={task}".encode()
+    stats = {pid: stat for pid in _pids() if (stat := _stat(pid)) and stat[_STATE] != b"Z"}
+    roots = {pid for pid in stats if marker in _read(f"/proc/{pid}/environ").split(b"\0")}
+    if first and identity(pid := int(first.split()[1])) == first and pid in stats:
+        roots.add(pid)
+    sessions = {stats[pid][_SESSION] for pid in roots}  # these hold whatever cleared its variables
+    return _family({pid for pid, stat in stats.items() if stat[_SESSION] in sessions}, stats)

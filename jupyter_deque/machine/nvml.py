@@ -1,0 +1,109 @@
+"""One reading of this host's GPUs through NVML. Any of these calls can hang, so a thread makes them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import psutil
+import pynvml
+
+from jupyter_deque.model.node import Gpu, Process
+
+_NO_FIGURE = (
+    pynvml.NVML_ERROR_NOT_SUPPORTED,
+    pynvml.NVML_ERROR_NO_PERMISSION,
+    pynvml.NVML_ERROR_NOT_FOUND,
+    pynvml.NVML_ERROR_INVALID_ARGUMENT,  # what a MIG slice answers to a question for whole cards
+    pynvml.NVML_ERROR_FUNCTION_NOT_FOUND,
+)
+
+
+class NoNvml(Exception):
+    """This host has no NVIDIA driver library."""
+
+
+@dataclass(frozen=True)
+class Device:
+    card: int
+    """The number that nvidia-smi gives the card, which all its slices share."""
+    gpu: Gpu
+    """Its `outside_processes` are all its compute processes, ours too."""
+
+
+class Nvml:
+    def __init__(self) -> None:
+        self._open = False
+        self.error = ""
+        """What went wrong in the last reading."""
+
+    def read(self) -> list[Device]:
+        """The devices that answer now. A card with MIG switched on counts as its slices."""
+        self.error = ""
+        try:
+            if not self._open:
+                pynvml.nvmlInit()
+                self._open = True
+            cards = pynvml.nvmlDeviceGetCount()
+        except pynvml.NVMLError as error:
+            if error.value == pynvml.NVML_ERROR_LIBRARY_NOT_FOUND:
+                raise NoNvml from None
+            self.error = str(error)
+            if self._open:  # a driver that was reloaded needs a new start
+                self._open = False
+                _figure(pynvml.nvmlShutdown, tolerate=(error.value,))
+            return []
+        devices: list[Device] = []
+        by_uuid = False
+        for card in range(cards):
+            try:
+                slices, gpus = _read_card(card)
+            except pynvml.NVMLError as error:
+                self.error = f"GPU {card}: {error}"
+                slices, gpus = False, []
+            # CUDA counts neither slices nor a broken card as NVML does, so numbers would miss.
+            by_uuid = by_uuid or slices or not gpus
+            devices += [Device(card, gpu) for gpu in gpus]
+        return [Device(d.card, d.gpu.but(index=d.gpu.id)) for d in devices] if by_uuid else devices
+
+
+def _figure(question: Callable[..., Any], *args: object, tolerate: tuple[int, ...] = _NO_FIGURE) -> Any:
+    try:
+        return question(*args)
+    except pynvml.NVMLError as error:
+        if error.value in tolerate:
+            return None
+        raise
+
+
+def _read_card(card: int) -> tuple[bool, list[Gpu]]:
+    handle = pynvml.nvmlDeviceGetHandleByIndex(card)
+    mode = _figure(pynvml.nvmlDeviceGetMigMode, handle)
+    if not mode or mode[0] != pynvml.NVML_DEVICE_MIG_ENABLE:
+        return False, [_read_device(handle, card)]
+    places = range(pynvml.nvmlDeviceGetMaxMigDeviceCount(handle))
+    slices = [_figure(pynvml.nvmlDeviceGetMigDeviceHandleByIndex, handle, place) for place in places]
+    return True, [_read_device(piece, card) for piece in slices if piece is not None]
+
+
+def _read_device(handle: object, card: int) -> Gpu:
+    memory = _figure(pynvml.nvmlDeviceGetMemoryInfo, handle)
+    use = _figure(pynvml.nvmlDeviceGetUtilizationRates, handle)
+    running = _figure(pynvml.nvmlDeviceGetComputeRunningProcesses, handle) or []
+    return Gpu(
+        id=pynvml.nvmlDeviceGetUUID(handle),
+        index=str(card),
+        model=_figure(pynvml.nvmlDeviceGetName, handle),
+        memory_bytes=memory.total if memory else None,
+        memory_used_bytes=memory.used if memory else None,
+        utilization_percent=use.gpu if use else None,
+        outside_processes=[Process(pid=process.pid, user=_user_of(process.pid)) for process in running],
+    )
+
+
+def _user_of(pid: int) -> str | None:
+    try:
+        return psutil.Process(pid).username()
+    except psutil.Error:  # in a container, NVML may give the host's pids
+        return None

@@ -1,0 +1,92 @@
+"""Why a job waits, or could never run, in a sentence."""
+
+from __future__ import annotations
+
+import bisect
+from collections.abc import Sequence
+
+from jupyter_deque.model.node import Gpu, Node
+from jupyter_deque.model.text import count, listing
+from jupyter_deque.model.units import rough_size
+from jupyter_deque.scheduler.room import Room, rooms_of, suits
+from jupyter_deque.scheduler.snapshot import Need, Shape, Snapshot, Waiting
+
+
+def _gpus(need: Need) -> str:
+    model = f"{need.gpu_model} " if need.gpu_model else ""
+    memory = f" with {rough_size(need.gpu_memory_bytes)}" if need.gpu_memory_bytes else ""
+    return count(need.gpus, f"{model}GPU") + memory
+
+
+def _card(gpu: Gpu) -> str:
+    memory = rough_size(gpu.memory_bytes) if gpu.memory_bytes else "memory unknown"
+    return f"{gpu.model or ('a pretend GPU' if gpu.pretend else 'an unknown model')} ({memory})"
+
+
+def why_never(need: Need, nodes: Sequence[Node]) -> str | None:
+    """Why no node could run this even if it were empty, and what would fit. None if one could."""
+    rooms = [Room(node, ideal=True) for node in nodes]
+    if any(room.copies(need) for room in rooms):
+        return None
+    if not rooms:
+        return "There is no node to run this job on. Start the controller without --no-local."
+    cards = sorted({_card(gpu) for node in nodes for gpu in node.gpus})
+    most = max(len(room.suitable_gpus(need)) for room in rooms)
+    if most < need.gpus:
+        asked = f"This job asks for {_gpus(need)}, but"
+        if not cards:
+            return f"{asked} no node has a GPU. Use --gpus 0, or see why with: deque doctor"
+        if not most:
+            return f"{asked} there are only: {listing(cards)}. Change --gpu-model or --gpu-memory."
+        return f"{asked} the most that one node has is {most}. Use --gpus {most}."
+    rooms = [room for room in rooms if len(room.suitable_gpus(need)) >= need.gpus]
+    node = f"one node with {_gpus(need)}" if need.gpus else "one node"
+    if (cpus := max(room.millicpus for room in rooms) / 1000) < need.millicpus / 1000:
+        asked = count(need.millicpus / 1000, "CPU")
+        return f"This job asks for {asked}, but the most that {node} has is {cpus:g}. Use --cpus {cpus:g}."
+    memory = max(room.memory_bytes for room in rooms if room.millicpus >= need.millicpus)
+    return (
+        f"This job asks for {rough_size(need.memory_bytes)} of memory, but the most that {node} has is "
+        f"{rough_size(memory)}. Use --memory {memory // 2**20}MiB or less."
+    )
+
+
+class Explainer:
+    """Answers for any number of jobs from one snapshot."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._rooms = rooms_of(snapshot)
+
+    def free(self, need: Need) -> int:
+        """How many such jobs could start now."""
+        return sum(room.copies(need) for room in self._rooms.values())
+
+    def why_waiting(self, waiting: Waiting, shape: Shape) -> str:
+        need = shape.needs[0]
+        ahead = sum(
+            bisect.bisect_left(jobs, waiting)
+            for other, jobs in self._snapshot.waiting.items()
+            if bool(other.needs[0].gpus) == bool(need.gpus)
+        )
+        turn = f"; {count(ahead, 'job')} {'is' if ahead == 1 else 'are'} ahead" if ahead else ""
+        return f"{self._shortage(need)}{turn}."
+
+    def _shortage(self, need: Need) -> str:
+        able = [room for room in self._rooms.values() if Room(room.node, ideal=True).copies(need)]
+        if not able:
+            return "Needs more than any node offers now"
+        room = max(able, key=lambda room: (min(len(room.suitable_gpus(need)), need.gpus), room.millicpus))
+        name, free_gpus = room.node.name, len(room.suitable_gpus(need))
+        if free_gpus < need.gpus:
+            troubles = [gpu.trouble for gpu in room.node.gpus if suits(gpu, need)]
+            words = {"outside": "used from outside", "lost": "not answering"}
+            notes = "".join(f", {n} {text}" for kind, text in words.items() if (n := troubles.count(kind)))
+            together = " on one node" if need.gpus > 1 else ""
+            return f"Needs {_gpus(need)}{together}; {name} has {free_gpus} free{notes}"
+        if room.millicpus < need.millicpus:
+            return f"Needs {count(need.millicpus / 1000, 'CPU')}; {name} has {max(room.millicpus, 0) / 1000:g} free"
+        if room.memory_bytes < need.memory_bytes:
+            free = rough_size(max(room.memory_bytes, 0))
+            return f"Needs {rough_size(need.memory_bytes)} of memory; {name} has {free} free"
+        return "About to start"

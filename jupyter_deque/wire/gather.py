@@ -1,0 +1,167 @@
+"""Reads, with the submitter's own rights, what the controller must know of a job's files.
+
+This is on the path of every `deque submit`, so it builds `model.origin.Origin` as plain JSON.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import stat
+import sys
+
+from jupyter_deque.model.errors import Invalid, TooLarge
+from jupyter_deque.model.text import decode, suggest
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from jupyter_deque.model.base import Json
+    from jupyter_deque.wire.shell import Shell
+
+MAX_FILE_BYTES = 16 * 2**20
+MAX_NOTEBOOK_BYTES = 512 * 2**20  # with its outputs, which are not sent
+MAX_FINGERPRINTS = 100
+
+
+def gather(spec: Json, shell: Shell) -> Json:
+    """The origin of a job with this spec, typed in this shell."""
+    origin: Json = {"folder": shell.folder, "python": shell.python, "variables": shell.variables}
+    origin["umask"] = _umask()
+    folder = shell.folder
+    if isinstance(work_dir := spec.get("work_dir"), str):
+        folder = shell.resolve(work_dir)
+        if not os.path.isdir(folder):
+            raise Invalid(f"There is no folder {folder}. Create it, or give another work_dir.")
+    watched = []
+    if isinstance(name := spec.get("file"), str):
+        path = shell.resolve(name)
+        if path.lower().endswith(".ipynb"):
+            origin["file"] = {"path": path, "text": _notebook_text(path)}
+            origin["kernels"] = find_kernels(shell)
+        else:
+            data = read_file(path)
+            text = decode(data, name) if not _declares_encoding(path, data) else data.decode("latin-1")
+            clean = data == text.encode() or (path.lower().endswith(".py") and b"\0" not in data)
+            origin["file"] = {"path": path, "text": text, "runs_in_place": clean}
+            watched.append(path)
+        folder = os.path.dirname(path)
+    origin["commit"], ref_file = _git_commit(folder)
+    watched += [*ref_file, *_code_in(folder)]
+    origin["fingerprints"] = {path: fingerprint(path) for path in watched}
+    return origin
+
+
+def fingerprint(path: str) -> str:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return "gone"
+    return f"{status.st_size}:{status.st_mtime_ns}"
+
+
+def read_file(path: str, most_bytes: int = MAX_FILE_BYTES) -> bytes:
+    try:
+        status = os.stat(path)
+        if stat.S_ISDIR(status.st_mode):
+            raise Invalid(f"{path} is a folder. Name a file in it.")
+        with open(path, "rb") as file:
+            data = b"" if status.st_size > most_bytes else file.read(most_bytes + 1)
+    except FileNotFoundError:
+        folder, name = os.path.split(path)
+        hint = suggest(name, os.listdir(folder) if os.access(folder, os.R_OK) else [])
+        raise Invalid(f"There is no file {path}.{hint or ' Check its name and folder.'}") from None
+    except (OSError, ValueError) as error:
+        raise Invalid(f"Cannot read {path}: {getattr(error, 'strerror', error)}.") from None
+    if max(status.st_size, len(data)) > most_bytes:
+        raise TooLarge(f"{path} is larger than {most_bytes // 2**20} MiB. Move its data to another file.")
+    return data
+
+
+def _umask() -> int:
+    # Setting it is the only portable way to read it, and would race with other threads.
+    try:
+        with open("/proc/self/status") as status:
+            return next((int(line.split()[1], 8) for line in status if line.startswith("Umask:")), 0o022)
+    except OSError:
+        return 0o022
+
+
+def _declares_encoding(path: str, data: bytes) -> bool:
+    """Python reads such a file itself, whatever its encoding."""
+    head = data[:200].splitlines()[:2]
+    return path.lower().endswith(".py") and any(line.startswith(b"#") and b"coding" in line for line in head)
+
+
+def _notebook_text(path: str) -> str:
+    text = decode(read_file(path, MAX_NOTEBOOK_BYTES), path)
+    try:
+        notebook = json.loads(text)
+        notebook["metadata"].pop("widgets", None)
+        for cell in notebook["cells"]:
+            if "outputs" in cell:
+                cell["outputs"] = []
+        text = json.dumps(notebook)
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        pass  # the controller says what is wrong with it
+    if len(text) > MAX_FILE_BYTES:
+        raise TooLarge(
+            f"{path} is larger than {MAX_FILE_BYTES // 2**20} MiB without its outputs. "
+            "Move its attachments and data to files of their own."
+        )
+    return text
+
+
+def find_kernels(shell: Shell) -> Json:
+    """The kernels that Jupyter would find in this shell. Those of the shell's own Python win."""
+    from jupyter_client.kernelspec import KernelSpecManager
+
+    manager = KernelSpecManager()
+    own = os.path.join(os.path.dirname(os.path.dirname(shell.python)), "share", "jupyter", "kernels")
+    manager.kernel_dirs = [own, *manager.kernel_dirs]
+    kernels = {}
+    for name, found in manager.get_all_specs().items():
+        spec, folder = found["spec"], found["resource_dir"]
+        argv = [word.replace("{resource_dir}", folder) for word in spec["argv"]]
+        if argv and argv[0] in ("python", "python3", "python{}.{}".format(*sys.version_info)):
+            argv[0] = shell.python if os.path.dirname(folder) == own else sys.executable
+        if argv:
+            kernels[name] = {"argv": argv, "env": spec.get("env", {}), "language": spec.get("language", "")}
+    return kernels
+
+
+def _code_in(folder: str) -> list[str]:
+    """The scripts beside a job. A folder full of data is not read to its end."""
+    try:
+        with os.scandir(folder) as entries:
+            found = [
+                e.path for e, _ in zip(entries, range(2000), strict=False) if e.name.endswith((".py", ".sh"))
+            ]
+    except OSError:
+        return []
+    return sorted(found)[:MAX_FINGERPRINTS]
+
+
+def _git_commit(folder: str) -> tuple[str | None, list[str]]:
+    """The checked-out commit, and the files that change with it. Running git would cost more than all else."""
+
+    def read(*parts: str) -> str:
+        try:
+            with open(os.path.join(*parts)) as file:
+                return file.read().strip()
+        except (OSError, ValueError):
+            return ""
+
+    while not os.path.exists(git := os.path.join(folder, ".git")):
+        if folder == (folder := os.path.dirname(folder)):
+            return None, []
+    if os.path.isfile(git):  # a work tree or a submodule
+        git = os.path.join(folder, read(git).removeprefix("gitdir: "))
+    head, files = read(git, "HEAD"), [os.path.join(git, "HEAD")]
+    if head.startswith("ref: "):
+        ref, common = head[5:], os.path.join(git, read(git, "commondir"))
+        files.append(os.path.join(common, ref))
+        packed = (
+            line.split()[0] for line in read(common, "packed-refs").splitlines() if line.endswith(f" {ref}")
+        )
+        head = read(common, ref) or next(packed, "")
+    return (head, files) if len(head) in (40, 64) else (None, [])

@@ -1,0 +1,44 @@
+"""The place where a job is typed: a folder, a Python and variables."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+# Credentials, and the marks of the job or kernel that the submitter may be running in.
+_LEFT_OUT = ("JUPYTERHUB_", "JPY_", "JUPYTER_TOKEN", "JUPYTER_GATEWAY_", "CONFIGPROXY_", "DEQUE_")
+_KEPT = ("DEQUE_HOME", "DEQUE_URL")
+
+
+def without_credentials(variables: Mapping[str, str]) -> dict[str, str]:
+    return {
+        name: value for name, value in variables.items() if name in _KEPT or not name.startswith(_LEFT_OUT)
+    }
+
+
+class Shell:
+    """By default, this process's own.
+
+    Given a `python`, that one runs .py files and is first on PATH. Otherwise PATH decides, as when typing.
+    """
+
+    def __init__(
+        self, folder: str | None = None, python: str | None = None, variables: Mapping[str, str] | None = None
+    ) -> None:
+        self.folder = os.path.abspath(folder or os.curdir)
+        self.variables = without_credentials(os.environ if variables is None else variables)
+        path = self.variables.get("PATH", os.defpath).split(os.pathsep)
+        if python and os.path.dirname(python) not in ("", path[0]):
+            self.variables["PATH"] = os.pathsep.join([os.path.dirname(python), *path])
+        candidates = (os.path.join(folder, name) for folder in path for name in ("python", "python3"))
+        found = (
+            self.resolve(file) for file in candidates if os.access(file, os.X_OK) and os.path.isfile(file)
+        )
+        self.python = python or next(found, sys.executable)
+
+    def resolve(self, path: str) -> str:
+        return os.path.normpath(os.path.join(self.folder, os.path.expanduser(path)))
