@@ -52,9 +52,8 @@ def main() -> None:
 
     random.seed(0)
     network, held_out, seen = Network(), spirals(500), 0
-    print(
-        f"Deque gave this job GPU {os.environ.get('CUDA_VISIBLE_DEVICES') or 'none'}; the sample computes on the CPU."
-    )
+    gpus = os.environ.get("CUDA_VISIBLE_DEVICES") or "none"
+    print(f"This job's GPUs: {gpus}. The sample itself computes on the CPU.")
     for second in range(1, seconds + 1):
         losses: list[float] = []
         until = time.monotonic() + 1

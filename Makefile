@@ -1,0 +1,77 @@
+# Every target sets up what it needs. A fresh machine needs only Python 3.11 or later, and make.
+PYTHON ?= python3
+WORKERS ?= 3
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(PATH)
+
+INSTALLED := .venv/.installed
+MODULES := labextension/node_modules/.package-lock.json
+TYPES := labextension/src/generated/api.ts
+PANEL := jupyter_deque/labextension/static/style.js
+PANEL_LINK := .venv/share/jupyter/labextensions/jupyter-deque
+PANEL_SOURCES := labextension/tsconfig.json \
+	$(shell find labextension/src labextension/style labextension/schema -name generated -prune -o -type f -print)
+API_SOURCES := $(wildcard $(addprefix jupyter_deque/,model/*.py wire/*.py controller/api/*.py))
+
+.PHONY: help lab test quick lint format bench types build screenshot
+.DELETE_ON_ERROR:
+
+help: ## List these targets
+	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 12
+
+lab: build .lab/home/deque_config.py ## Open JupyterLab with the panel. LAB_ARGS go to `jupyter lab`
+	DEQUE_HOME="$(CURDIR)/.lab/home" jupyter lab --DequePanel.open_at_start=True \
+		--LabApp.workspaces_dir="$(CURDIR)/.lab/workspaces" $$([ "$$(id -u)" = 0 ] && echo --allow-root) $(LAB_ARGS)
+
+test: build ## Run every test
+	.venv/bin/pytest -n $(WORKERS) --dist loadgroup
+
+quick: $(INSTALLED) ## Run the tests that are not marked slow
+	.venv/bin/pytest -n $(WORKERS) -m "not slow"
+
+lint: $(TYPES) ## Lint and type-check
+	.venv/bin/ruff check
+	.venv/bin/ruff format --check
+	.venv/bin/lint-imports
+	.venv/bin/mypy
+	cd labextension && npm run --silent lint
+
+format: $(TYPES) ## Format the code
+	.venv/bin/ruff format
+	.venv/bin/ruff check --fix
+	cd labextension && npm run --silent format
+
+bench: $(INSTALLED) ## Run the benchmarks
+	.venv/bin/python -m benchmarks
+
+screenshot: build ## Make docs/images/panel.png again
+	.venv/bin/python -m scripts.screenshot
+
+types: $(TYPES) ## Generate the panel's types from the API's description
+
+build: $(PANEL) ## Install into .venv and build the panel
+
+# The panel is built by the rule below and linked in, so that a rebuild needs no reinstall.
+$(INSTALLED): pyproject.toml
+	test -x .venv/bin/python || $(PYTHON) -m venv .venv
+	rm -rf $(PANEL_LINK)
+	mkdir -p jupyter_deque/labextension $(dir $(PANEL_LINK))
+	SKIP_JUPYTER_BUILDER=1 .venv/bin/python -m pip install --quiet --editable ".[dev]"
+	rm -rf $(PANEL_LINK)
+	ln -s ../../../../jupyter_deque/labextension $(PANEL_LINK)
+	touch $@
+
+$(MODULES): labextension/package.json labextension/package-lock.json | $(INSTALLED)
+	cd labextension && npm ci --ignore-scripts
+
+$(TYPES): $(API_SOURCES) $(MODULES)
+	.venv/bin/python scripts/describe_api.py
+	cd labextension && npm run --silent types
+
+$(PANEL): $(PANEL_SOURCES) $(TYPES) | $(INSTALLED)
+	cd labextension && npm run --silent compile
+	touch $@
+
+.lab/home/deque_config.py:
+	mkdir -p -m 700 $(dir $@)
+	cp binder/deque_config.py $@

@@ -1,0 +1,65 @@
+"""Copies of files in the user's workspace. One that the user has edited is never overwritten."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+LEDGER_NAME = ".deque-copies.json"
+
+
+class Copies:
+    """The copies in one folder. A hidden ledger there holds each one's version and how it was left."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def find(self, name: str, version: str) -> Path | None:
+        """The copy of this version, edited or not."""
+        ledger = self._ledger()
+        existing = itertools.takewhile(Path.exists, self._places(name))
+        return next((path for path in existing if ledger.get(path.name, [None])[0] == version), None)
+
+    @contextlib.contextmanager
+    def write(self, name: str, version: str) -> Iterator[BinaryIO]:
+        """Adds a copy, whole or not at all: over an older one that is untouched, else under a new name."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        partial = self.folder / f".deque-{uuid.uuid4().hex}"
+        try:
+            with partial.open("xb") as file:
+                yield file
+            ledger = self._ledger()
+            place = next(
+                path
+                for path in self._places(name)
+                if not path.exists() or ledger.get(path.name, [])[1:] == [_stamp(path)]
+            )
+            os.replace(partial, place)
+            (self.folder / LEDGER_NAME).write_text(
+                json.dumps(ledger | {place.name: [version, _stamp(place)]})
+            )
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def _places(self, name: str) -> Iterator[Path]:
+        path = self.folder / name
+        yield path
+        for number in itertools.count(2):
+            yield path.with_stem(f"{path.stem}-{number}")
+
+    def _ledger(self) -> dict[str, list[str]]:
+        try:
+            return dict(json.loads((self.folder / LEDGER_NAME).read_bytes()))
+        except (OSError, ValueError, TypeError):
+            return {}  # every file then counts as the user's own
+
+
+def _stamp(path: Path) -> str:
+    status = path.stat()
+    return f"{status.st_size} {status.st_mtime_ns}"

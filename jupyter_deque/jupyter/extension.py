@@ -1,0 +1,39 @@
+"""What Jupyter loads: the routes under `<base_url>deque/`."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING
+
+from traitlets import Bool
+from traitlets.config import Configurable
+
+from jupyter_deque.jupyter.handler import API_PREFIX
+from jupyter_deque.jupyter.jobs import JobsHandler, RerunHandler
+from jupyter_deque.jupyter.proxy import OutputHandler, ProxyHandler
+from jupyter_deque.jupyter.workspace import CopyOutputHandler, CopySampleHandler
+
+if TYPE_CHECKING:
+    from jupyter_server.serverapp import ServerApp
+
+ROUTES = (
+    (API_PREFIX + "jobs/?", JobsHandler),
+    (API_PREFIX + r"jobs/(\d{1,18})/rerun", RerunHandler),
+    (API_PREFIX + "jobs/[^/]+/outputs/.+", OutputHandler),
+    (API_PREFIX + ".*", ProxyHandler),
+    ("deque/workspace/outputs", CopyOutputHandler),
+    ("deque/workspace/samples", CopySampleHandler),
+)
+
+
+class DequePanel(Configurable):
+    open_at_start = Bool(
+        False, help="Show the Deque panel in place of the file browser when a workspace is first opened."
+    ).tag(config=True)
+
+
+def _load_jupyter_server_extension(server: ServerApp) -> None:
+    settings = server.web_app.settings
+    settings.setdefault("page_config_data", {})["dequeOpenPanel"] = DequePanel(parent=server).open_at_start
+    base = re.escape(settings["base_url"])
+    server.web_app.add_handlers(".*$", [(base + pattern, handler) for pattern, handler in ROUTES])

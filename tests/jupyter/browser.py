@@ -1,0 +1,71 @@
+"""JupyterLab in a real Chromium, found by role and name as a user would."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import shutil
+from collections.abc import Iterator
+
+from playwright.sync_api import Browser, Locator, expect, sync_playwright
+
+from tests.jupyter.lab import Lab
+
+PATIENCE_MS = 60_000  # CI runs several of these at once on two cores
+OFFLINE = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-quic",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+
+
+@contextlib.contextmanager
+def chromium() -> Iterator[Browser]:
+    expect.set_options(timeout=PATIENCE_MS)
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE) as browser,
+    ):
+        yield browser
+
+
+class Window:
+    """One visit to JupyterLab. Visits to the same `workspace` share their layout."""
+
+    def __init__(self, browser: Browser, lab: Lab, workspace: str, scale: float = 1) -> None:
+        self.page = page = browser.new_page(
+            viewport={"width": 1280, "height": 720}, device_scale_factor=scale
+        )
+        page.set_default_timeout(PATIENCE_MS)
+        self.panel = page.get_by_role("region", name="Deque", exact=True)
+        self.dialog = page.get_by_role("dialog")
+        page.goto(f"{lab.url}lab/workspaces/{workspace}?token={lab.token}")
+        self.wait_until_loaded()
+
+    def __enter__(self) -> Window:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.page.context.close()
+
+    def wait_until_loaded(self) -> None:
+        expect(self.page.get_by_role("tab", name="Deque", exact=True)).to_be_visible()
+        expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
+
+    def show_panel(self) -> None:
+        if not self.panel.is_visible():
+            self.page.get_by_role("tab", name="Deque", exact=True).click()
+
+    def file(self, name: str) -> Locator:
+        return self.page.get_by_role("region", name="File Browser Section").get_by_text(name, exact=True)
+
+    def row(self, job: int, state: str = "") -> Locator:
+        return self.panel.get_by_role("button", name=re.compile(rf"^Job {job}, .*{state}$"))
+
+    def tab(self, job: int) -> Locator:
+        return self.page.get_by_role("region", name=f"Job {job}", exact=True)
+
+    def press_run(self) -> None:
+        self.dialog.get_by_role("button", name="Run", exact=True).click()
