@@ -35,6 +35,8 @@ def main() -> None:
             lab.submit(name="spirals-long", file=script, args="--seconds 600", templates=["gpu-2"])
             window.row(job).click()
             expect(window.tab(job).get_by_role("log")).to_contain_text("10/60")
+            for dismiss in reversed(window.panel.get_by_role("button", name="Dismiss").all()):
+                dismiss.click()  # warnings are about the machine that takes the picture
             window.page.mouse.move(700, 5)
             window.page.screenshot(path=options.path)
 

@@ -57,8 +57,9 @@ const plugin: JupyterFrontEndPlugin<IDequeModel> = {
       args: tab => ({ id: tab.jobId }),
       name: tab => String(tab.jobId)
     });
-    void labShell?.restored.then(layout => {
-      if (layout.fresh && PageConfig.getOption('dequeOpenPanel') === 'true') {
+    // A fresh layout first shows the file browser, so this waits until the whole app is restored.
+    void Promise.all([labShell?.restored, app.restored]).then(([layout]) => {
+      if (layout?.fresh && PageConfig.getOption('dequeOpenPanel') === 'true') {
         shell.activateById(sidebar.id);
       }
     });

@@ -11,7 +11,7 @@ from playwright.sync_api import Browser, Locator, expect, sync_playwright
 
 from tests.jupyter.lab import Lab
 
-PATIENCE_MS = 60_000  # CI runs several of these at once on two cores
+PATIENCE_MS = 90_000  # CI runs several of these at once on two cores
 OFFLINE = [
     "--disable-background-networking",
     "--disable-component-update",

@@ -53,6 +53,8 @@ def test_cancel_and_rerun_of_a_job_whose_name_is_markup(lab, window):
 def test_the_log_opens_at_its_tail_and_draws_bars_and_colours(lab, window):
     bar = r"printf '10%%\r50%%\r100%%\n\033[31mred\033[0m\n'"
     job = lab.submit(command=f"seq 200000; {bar}; until [ -e go ]; do sleep 0.1; done; echo last")
+    launcher = window.page.get_by_role("tab", name="Launcher")
+    expect(launcher).to_be_visible()
     window.show_panel()
     window.row(job).click()
     log = window.tab(job).get_by_role("log")
@@ -61,7 +63,7 @@ def test_the_log_opens_at_its_tail_and_draws_bars_and_colours(lab, window):
     expect(window.tab(job).get_by_role("link", name="Only the end is shown")).to_be_visible()
 
     # A hidden tab lets go of its stream, and resumes without repeating itself.
-    window.page.get_by_role("tab", name="Launcher").click()
+    launcher.click()
     (lab.root / "go").touch()
     window.row(job, "Succeeded").click()
     expect(log).to_contain_text("last")

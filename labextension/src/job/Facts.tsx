@@ -12,7 +12,7 @@ export function Facts({ job, gpus, live }: { job: Job; gpus: readonly Gpu[]; liv
     task.gpus.map((index, place) => {
       const gpu = gpus.find(gpu => gpu.node === task.node && gpu.id === task.gpu_ids[place]);
       const model = gpu?.pretend ? trans.__('pretend') : gpu?.model;
-      return model ? `${index} (${model})` : index;
+      return model ? `#${index} (${model})` : `#${index}`;
     })
   );
   const { command, file, args, parameters } = job.spec;

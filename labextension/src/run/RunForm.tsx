@@ -90,7 +90,7 @@ export function RunForm({ model, draft, isNotebook, kernels, error, onChange }: 
             'parameters',
             trans.__('Parameters'),
             props => <textarea {...props} rows={3} />,
-            trans.__('One NAME=VALUE a line. They override the cell tagged “parameters”.')
+            trans.__('One NAME=VALUE a line, to override the “parameters” cell.')
           )
         : field(
             'args',

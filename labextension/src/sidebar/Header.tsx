@@ -1,4 +1,4 @@
-import React from 'react';
+import React, { useState } from 'react';
 
 import { ConnectionNotice, Notice } from '../parts/ConnectionNotice';
 import { useSnapshot } from '../parts/hooks';
@@ -16,9 +16,27 @@ export function Header({ model }: IViewProps): JSX.Element {
       </div>
       <ConnectionNotice model={model} />
       {status?.warnings.map(warning => (
-        <Notice key={warning}>{warning}</Notice>
+        <Warning key={warning} text={warning} />
       ))}
     </>
+  );
+}
+
+/** These last as long as the set-up does, so one that has been read stays away. `deque doctor` lists them all. */
+function Warning({ text }: { text: string }): JSX.Element | null {
+  const key = `jupyter-deque:dismissed:${text}`;
+  const [dismissed, setDismissed] = useState(() => localStorage.getItem(key) !== null);
+  const dismiss = (): void => {
+    setDismissed(true);
+    localStorage.setItem(key, '');
+  };
+  return dismissed ? null : (
+    <Notice>
+      {text}
+      <button type="button" className="jp-deque-Dismiss" onClick={dismiss}>
+        {trans.__('Dismiss')}
+      </button>
+    </Notice>
   );
 }
 

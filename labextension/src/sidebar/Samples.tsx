@@ -15,7 +15,7 @@ export function Samples({
       name: 'spirals.py',
       Icon: pythonIcon.react,
       title: trans.__('Run the sample script'),
-      about: trans.__('A network learns to tell two spirals apart')
+      about: trans.__('A network learns to part two spirals')
     },
     {
       name: 'digits.ipynb',

@@ -26,7 +26,7 @@ export class Sidebar extends SidePanel {
     this._addSection(trans.__('Compute templates'), <TemplateList {..._props} />);
     this._addSection(trans.__('Queues'), <QueueList {..._props} />);
     this._addSection(trans.__('Jobs'), <JobList {..._props} />);
-    (this.content as AccordionPanel).setRelativeSizes([2, 1, 7]);
+    (this.content as AccordionPanel).setRelativeSizes([2.2, 0.8, 7]);
   }
 
   protected onAfterShow(message: Message): void {
