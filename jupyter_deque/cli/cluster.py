@@ -16,9 +16,7 @@ _STATES = {"outside": "used from outside", "lost": "not answering"}
 
 def listing(parser: Parser, route: str, columns: Mapping[str, Callable[[Json], object]], empty: str) -> Run:
     parser.add_json()
-    return lambda args: print_table(
-        Connection().request("GET", route), columns, as_json=args.json, empty=empty
-    )
+    return lambda args: print_table(Connection().request("GET", route), columns, as_json=args.json, empty=empty)
 
 
 def _figure(gpu: Json, text: str) -> str | None:
@@ -32,9 +30,7 @@ def gpus_command(parser: Parser) -> Run:
         "GPU": lambda gpu: gpu["index"],
         "MODEL": lambda gpu: "pretend" if gpu["pretend"] else gpu["model"] or "unknown",
         "MEMORY": lambda gpu: _figure(gpu, f"{size(gpu['memory_used_bytes'])} / {size(gpu['memory_bytes'])}"),
-        "BUSY": lambda gpu: _figure(
-            gpu, "unknown" if (busy := gpu["utilization_percent"]) is None else f"{busy}%"
-        ),
+        "BUSY": lambda gpu: _figure(gpu, "unknown" if (busy := gpu["utilization_percent"]) is None else f"{busy}%"),
         "STATE": lambda gpu: _STATES.get(gpu["state"], gpu["state"]),
         "JOB": lambda gpu: gpu["job"],
         "USER": lambda gpu: gpu["user"],
@@ -53,6 +49,4 @@ def node_command(parser: Parser) -> Run:
         "CPUS": lambda node: f"{node['cpus']:g}",
         "MEMORY": lambda node: size(node["memory_bytes"]),
     }
-    return parser.add_actions(
-        {"list": ("list the nodes", lambda p: listing(p, "nodes", columns, "No nodes."))}
-    )
+    return parser.add_actions({"list": ("list the nodes", lambda p: listing(p, "nodes", columns, "No nodes."))})

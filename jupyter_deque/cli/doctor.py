@@ -45,15 +45,11 @@ def _controller() -> Iterator[Finding]:
     if os.path.isdir(status["home"]):
         free = shutil.disk_usage(status["home"]).free
         mend = " Free some, perhaps with `deque delete`." if free < LOW_DISK_BYTES else ""
-        yield Finding(
-            "disk", "warning" if mend else "ok", f"{rough_size(free)} is free in {status['home']}.{mend}"
-        )
+        yield Finding("disk", "warning" if mend else "ok", f"{rough_size(free)} is free in {status['home']}.{mend}")
     if real := [gpu for gpu in gpus if not gpu["pretend"]]:
         yield Finding("GPUs", "ok", f"{count(len(real), 'GPU')} detected.")
     if pretend := len(gpus) - len(real):
-        yield Finding(
-            "GPUs", "warning", f"{count(pretend, 'pretend GPU')}: jobs queue for them, but get no device."
-        )
+        yield Finding("GPUs", "warning", f"{count(pretend, 'pretend GPU')}: jobs queue for them, but get no device.")
     if not gpus:
         message = (
             "None detected, so only CPU jobs run. If nvidia-smi shows some, restart the controller: deque stop. "
@@ -62,29 +58,19 @@ def _controller() -> Iterator[Finding]:
         yield Finding("GPUs", "warning", message)
     for gpu in gpus:
         if gpu["state"] == "lost":
-            yield Finding(
-                "GPUs", "error", f"{gpu['id']} on {gpu['node']} does not answer. Check it with nvidia-smi."
-            )
+            yield Finding("GPUs", "error", f"{gpu['id']} on {gpu['node']} does not answer. Check it with nvidia-smi.")
 
 
 def _jupyter() -> Iterator[Finding]:
     from jupyter_core.paths import jupyter_config_path, jupyter_path
     from jupyter_server.extension.config import ExtensionConfigManager
 
-    if (
-        ExtensionConfigManager(read_config_path=jupyter_config_path())
-        .get_jpserver_extensions()
-        .get("jupyter_deque")
-    ):
+    if ExtensionConfigManager(read_config_path=jupyter_config_path()).get_jpserver_extensions().get("jupyter_deque"):
         yield Finding("server extension", "ok", "It is enabled.")
     else:
         mend = "jupyter server extension enable --sys-prefix jupyter_deque"
-        yield Finding(
-            "server extension", "error", f"It is not enabled. Run this, then restart JupyterLab: {mend}"
-        )
-    if any(
-        os.path.exists(f"{folder}/package.json") for folder in jupyter_path("labextensions", "jupyter-deque")
-    ):
+        yield Finding("server extension", "error", f"It is not enabled. Run this, then restart JupyterLab: {mend}")
+    if any(os.path.exists(f"{folder}/package.json") for folder in jupyter_path("labextensions", "jupyter-deque")):
         yield Finding("panel", "ok", "It is installed.")
     else:
         yield Finding("panel", "error", f"JupyterLab does not have it. {REINSTALL}")

@@ -55,12 +55,8 @@ def list_command(parser: Parser) -> Run:
     parser.examples("deque list", "deque list --state failed --limit 5", "deque list --all --json")
 
     def run(args: argparse.Namespace) -> None:
-        jobs = following.list_jobs(
-            Connection(), all=args.all, state=args.state, user=args.user, limit=args.limit
-        )
-        output.print_table(
-            jobs, JOB_COLUMNS, as_json=args.json, empty="No jobs. Start one with: deque submit FILE"
-        )
+        jobs = following.list_jobs(Connection(), all=args.all, state=args.state, user=args.user, limit=args.limit)
+        output.print_table(jobs, JOB_COLUMNS, as_json=args.json, empty="No jobs. Start one with: deque submit FILE")
 
     return run
 
@@ -88,9 +84,7 @@ def _fields(job: Json) -> Iterator[tuple[str, object]]:
     yield "Ended", moment(job["ended_at"])
     yield "Exit code", job["exit_code"]
     for attempt in job["attempts"]:
-        places = (
-            t["node"] + (f" (GPU {', '.join(t['gpus'])})" if t["gpus"] else "") for t in attempt["tasks"]
-        )
+        places = (t["node"] + (f" (GPU {', '.join(t['gpus'])})" if t["gpus"] else "") for t in attempt["tasks"])
         yield f"Attempt {attempt['number']}", f"{attempt['outcome'] or job['state']} on {', '.join(places)}"
     yield "Output", job["output"]
     yield from (("Warning", warning) for warning in job["warnings"])
@@ -147,9 +141,7 @@ def wait_command(parser: Parser) -> Run:
     parser.examples("deque wait 7 8 --timeout 1h && echo both succeeded")
 
     def run(args: argparse.Namespace) -> int:
-        timeout_s = (
-            float("inf") if args.timeout is None else _amount(parse_duration, args.timeout, "--timeout")
-        )
+        timeout_s = float("inf") if args.timeout is None else _amount(parse_duration, args.timeout, "--timeout")
         connection, give_up_at = Connection(), time.monotonic() + timeout_s
         jobs = [following.get_job(connection, job_id) for job_id in args.ids]
         jobs = [following.wait_for_end(connection, job["id"], give_up_at - time.monotonic()) for job in jobs]
@@ -191,9 +183,7 @@ def for_each_job(parser: Parser, method: str, action: str, say: Callable[[Json],
 def cancel_command(parser: Parser) -> Run:
     parser.examples("deque cancel 7 8")
     words = {"stopping": "is stopping", "cancelled": "is cancelled"}
-    return for_each_job(
-        parser, "POST", "cancel", lambda job: words.get(job["state"], f"had ended: {job['state']}")
-    )
+    return for_each_job(parser, "POST", "cancel", lambda job: words.get(job["state"], f"had ended: {job['state']}"))
 
 
 def delete_command(parser: Parser) -> Run:
@@ -219,9 +209,7 @@ def extend_command(parser: Parser) -> Run:
 
 def fetch_command(parser: Parser) -> Run:
     parser.add_job_ids()
-    parser.add_argument(
-        "folder", metavar="DIR", help="made if it is missing; files of the same name are replaced"
-    )
+    parser.add_argument("folder", metavar="DIR", help="made if it is missing; files of the same name are replaced")
     parser.add_json()
     parser.examples("deque fetch 7 results")
 

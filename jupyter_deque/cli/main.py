@@ -74,7 +74,7 @@ def _run(words: list[str]) -> int:
         argcomplete.autocomplete(parser, always_complete_options=False)
     if name in ("help", "-h", "--help", "--version"):
         parser.parse_args([*words[1:], "--help"] if name == "help" else [name])
-    parser.error(f'there is no command "{name}".{suggest(name, COMMANDS)}')
+    return parser.error(f'there is no command "{name}".{suggest(name, COMMANDS)}')
 
 
 def main(words: list[str] | None = None) -> int:

@@ -47,11 +47,7 @@ def print_table(
         rows.append([_cell(read(item), last=n == len(columns)) for n, read in enumerate(columns.values(), 1)])
     widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
     for row in rows:
-        print(
-            "  ".join(
-                cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)
-            ).rstrip()
-        )
+        print("  ".join(cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)).rstrip())
 
 
 def print_fields(fields: Iterable[tuple[str, object]]) -> None:

@@ -24,9 +24,7 @@ class Parser(argparse.ArgumentParser):
         super().__init__(formatter_class=_formatter, allow_abbrev=False, **settings)
 
     def error(self, message: str) -> NoReturn:
-        if (word := message.removeprefix("unrecognized arguments: ").split()[0].partition("=")[0]).startswith(
-            "-"
-        ):
+        if (word := message.removeprefix("unrecognized arguments: ").split()[0].partition("=")[0]).startswith("-"):
             message = f"there is no option {word}.{suggest(word, self._option_string_actions)}"
         self.exit(2, f"error: {printable(message)}\nSee: {self.prog} --help\n")
 

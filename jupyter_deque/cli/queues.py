@@ -20,6 +20,4 @@ def queue_command(parser: Parser) -> Run:
         "WAITING": lambda queue: queue["waiting"],
         "TITLE": lambda queue: queue["title"],
     }
-    return parser.add_actions(
-        {"list": ("list the queues", lambda p: listing(p, "queues", columns, "No queues."))}
-    )
+    return parser.add_actions({"list": ("list the queues", lambda p: listing(p, "queues", columns, "No queues."))})

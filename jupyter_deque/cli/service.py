@@ -30,24 +30,16 @@ def serve_command(parser: Parser) -> Run:
         "`deque serve` in that home."
     )
     flags = [
-        parser.add_argument(
-            "--gpu-ids", type=_id_list, metavar="0,1", help="offer only these GPUs, or `none`"
-        ),
+        parser.add_argument("--gpu-ids", type=_id_list, metavar="0,1", help="offer only these GPUs, or `none`"),
         parser.add_argument("--cpus", metavar="N", help="offer this many CPUs"),
         parser.add_argument("--memory", metavar="SIZE", help="offer this much memory"),
-        parser.add_argument(
-            "--socket", type=os.path.abspath, metavar="PATH", help="listen on this Unix socket"
-        ),
+        parser.add_argument("--socket", type=os.path.abspath, metavar="PATH", help="listen on this Unix socket"),
         parser.add_argument(
             "--no-local", dest="local", action="store_const", const=False, help="offer nothing of this host"
         ),
-        parser.add_argument(
-            "--config", type=os.path.abspath, metavar="FILE", help="also read this .py or .json file"
-        ),
+        parser.add_argument("--config", type=os.path.abspath, metavar="FILE", help="also read this .py or .json file"),
     ]
-    parser.add_argument(
-        "--help-config", action="store_true", help="print every setting, as a deque_config.py"
-    )
+    parser.add_argument("--help-config", action="store_true", help="print every setting, as a deque_config.py")
     parser.examples("deque serve", "deque serve --gpu-ids 0,1 --cpus 16 --memory 64GiB")
 
     def run(args: argparse.Namespace) -> int:
@@ -56,9 +48,7 @@ def serve_command(parser: Parser) -> Run:
         if args.help_config:
             print(app.describe_settings())
             return 0
-        return app.serve(
-            {flag.dest: value for flag in flags if (value := getattr(args, flag.dest)) is not None}
-        )
+        return app.serve({flag.dest: value for flag in flags if (value := getattr(args, flag.dest)) is not None})
 
     return run
 

@@ -59,9 +59,7 @@ def _submit(parser: Parser, arguments: argparse.Namespace, connection: Connectio
         words = [words[0], *arguments.words]
     spec, shell = _spec_of(arguments), Shell()
     if words[:1] == ["--"]:
-        is_line = (
-            len(words) == 2 and not os.path.exists(words[1]) and any(char in words[1] for char in " ;|&$>")
-        )
+        is_line = len(words) == 2 and not os.path.exists(words[1]) and any(char in words[1] for char in " ;|&$>")
         spec["command"] = words[1] if is_line else words[1:]
     elif words:
         if "." not in words[0] and not os.path.isfile(words[0]):

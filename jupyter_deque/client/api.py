@@ -72,9 +72,7 @@ class Job:
         """Wait for its end, however it ends. Raises TimeoutError after `timeout`; a number is seconds."""
         self._info = following.wait_for_end(self._connection, self.id, _seconds(timeout))
         if not self._info["ended_at"]:
-            raise TimeoutError(
-                f"Job {self.id} is still {self._info['state']}. {self._info['reason']}".strip()
-            )
+            raise TimeoutError(f"Job {self.id} is still {self._info['state']}. {self._info['reason']}".strip())
         return self
 
     def logs(self) -> str:
@@ -83,9 +81,7 @@ class Job:
 
     def follow(self) -> Iterator[str]:
         """Its log, piece by piece as it is written, until the job ends."""
-        return codecs.iterdecode(
-            following.read_log(self._connection, self.id, follow=True), "utf-8", "replace"
-        )
+        return codecs.iterdecode(following.read_log(self._connection, self.id, follow=True), "utf-8", "replace")
 
     def cancel(self) -> Job:
         """Returns at once; `wait` returns when its processes are gone."""
@@ -212,8 +208,6 @@ def _plain(data: object) -> Any:
             return dict(value)
         if hasattr(value, "tolist"):  # NumPy's and torch's numbers and arrays
             return value.tolist()
-        raise Invalid(
-            f"A {type(value).__name__} cannot be sent with a job. Use text, numbers, lists and dicts."
-        )
+        raise Invalid(f"A {type(value).__name__} cannot be sent with a job. Use text, numbers, lists and dicts.")
 
     return json.loads(json.dumps(data, default=convert))

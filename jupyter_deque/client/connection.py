@@ -59,9 +59,7 @@ class Response:
         try:
             return None if self.status == 204 else json.loads(body)
         except ValueError:
-            raise Broken(
-                f"The answer was not a controller's (HTTP {self.status}). Check DEQUE_URL."
-            ) from None
+            raise Broken(f"The answer was not a controller's (HTTP {self.status}). Check DEQUE_URL.") from None
 
 
 class Connection:
@@ -91,9 +89,7 @@ class Connection:
         if connection := self._dial_home():
             return connection
         if not start:
-            raise Unreachable(
-                f"No controller runs in {self.home}. `deque list` starts one, as does `deque serve`."
-            )
+            raise Unreachable(f"No controller runs in {self.home}. `deque list` starts one, as does `deque serve`.")
         from jupyter_deque.client.on_demand import start_controller
 
         return start_controller(self.home, self._dial_home)
@@ -138,9 +134,7 @@ class Connection:
                 connection.sendall(head + data)
                 response = Response(connection)
             except TimeoutError:
-                raise Unreachable(
-                    f"The controller gave no answer in {timeout_s:g} s. Try: deque doctor"
-                ) from None
+                raise Unreachable(f"The controller gave no answer in {timeout_s:g} s. Try: deque doctor") from None
             except OSError as error:
                 raise Broken(f"The controller stopped answering: {error}. Try: deque status") from None
         if response.status >= 400:
@@ -182,9 +176,7 @@ def _dial_tcp(url: str) -> socket.socket:
     secure = parts.scheme == "https"
     connection = socket.create_connection((parts.hostname, parts.port or (443 if secure else 80)), timeout=10)
     return (
-        ssl.create_default_context().wrap_socket(connection, server_hostname=parts.hostname)
-        if secure
-        else connection
+        ssl.create_default_context().wrap_socket(connection, server_hostname=parts.hostname) if secure else connection
     )
 
 

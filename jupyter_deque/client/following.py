@@ -70,9 +70,7 @@ def wait_for_end(connection: Connection, job_id: int | str, timeout_s: float | N
     return job
 
 
-def read_log(
-    connection: Connection, job_id: int | str, *, offset: int = 0, follow: bool = False
-) -> Iterator[bytes]:
+def read_log(connection: Connection, job_id: int | str, *, offset: int = 0, follow: bool = False) -> Iterator[bytes]:
     path, outage = f"jobs/{get_job(connection, job_id)['id']}", _Outage()
     while True:
         try:
@@ -80,9 +78,7 @@ def read_log(
             # that began after the job had ended is known to be the last.
             last = not follow or connection.open("GET", path, start=outage.may_start).json()["ended_at"]
             query = f"{path}/logs?offset={offset}&follow={int(not last)}"
-            response = connection.open(
-                "GET", query, timeout_s=ANSWER_TIMEOUT_S if last else None, start=False
-            )
+            response = connection.open("GET", query, timeout_s=ANSWER_TIMEOUT_S if last else None, start=False)
             offset = int(response.headers["deque-log-offset"])
             outage.over()
             for chunk in response.chunks():
@@ -119,7 +115,5 @@ def fetch(connection: Connection, job_id: int | str, folder: str) -> list[str]:
                     os.unlink(draft)
             paths.append(path)
     except OSError as error:
-        raise Invalid(
-            f"Cannot write to {error.filename or folder}: {error.strerror}. Choose another folder."
-        ) from None
+        raise Invalid(f"Cannot write to {error.filename or folder}: {error.strerror}. Choose another folder.") from None
     return paths

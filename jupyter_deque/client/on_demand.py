@@ -30,9 +30,7 @@ def start_controller(home: str, dial: Callable[[], socket.socket | None]) -> soc
             fcntl.flock(turn, fcntl.LOCK_EX)
             return dial() or _start(Path(home), dial)
     except OSError as error:
-        raise Unreachable(
-            f"Cannot start a controller in {home}: {error.strerror}. Set DEQUE_HOME elsewhere."
-        ) from None
+        raise Unreachable(f"Cannot start a controller in {home}: {error.strerror}. Set DEQUE_HOME elsewhere.") from None
 
 
 def _start(home: Path, dial: Callable[[], socket.socket | None]) -> socket.socket:
@@ -59,7 +57,5 @@ def _start(home: Path, dial: Callable[[], socket.socket | None]) -> socket.socke
             time.sleep(0.01)
         if process.returncode not in (None, EXIT_HOME_TAKEN):  # one that has the home is starting or stopping
             said = log.read_bytes()[log_start:].decode(errors="replace").strip().rpartition("\n")[2]
-            raise Unreachable(
-                f"The controller did not start. {said.removeprefix('error: ')} (Its log is {log}.)"
-            )
+            raise Unreachable(f"The controller did not start. {said.removeprefix('error: ')} (Its log is {log}.)")
     raise Unreachable(f"No controller answered in {home} within {START_TIMEOUT_S} s. See {log}.")

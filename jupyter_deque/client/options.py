@@ -92,9 +92,7 @@ GROUPS: dict[str, list[Option]] = {
     "resources": [
         Option("--gpus", "resources.gpus", "N", "GPUs of its own (default: 0)"),
         Option("--gpu-model", "resources.gpu_model", "MODEL", "only such GPUs, like a100"),
-        Option(
-            "--gpu-memory", "resources.gpu_memory", "SIZE", "only GPUs with at least this much, like 40GB"
-        ),
+        Option("--gpu-memory", "resources.gpu_memory", "SIZE", "only GPUs with at least this much, like 40GB"),
         Option("--cpus", "resources.cpus", "N", "CPU cores, like 4 or 0.5 (default: 1)"),
         Option("--memory", "resources.memory", "SIZE", "reserved, and its limit, like 16GiB"),
     ],
@@ -124,9 +122,7 @@ def spec_of(keywords: Mapping[str, Any]) -> Json:
     spec: Json = {}
     for keyword, value in keywords.items():
         if keyword not in known:
-            raise Invalid(
-                f'There is no option "{keyword}".{suggest(keyword, known)} See: deque submit --help'
-            )
+            raise Invalid(f'There is no option "{keyword}".{suggest(keyword, known)} See: deque submit --help')
         option = known[keyword]
         texts = [value] if isinstance(value, str) else value
         if option.read and isinstance(texts, list | tuple) and all(isinstance(text, str) for text in texts):

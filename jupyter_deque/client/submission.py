@@ -33,19 +33,10 @@ def rerun(connection: Connection, job_id: int | str, spec: Json, shell: Shell, k
     old = connection.request("GET", path)["spec"]
     # The job runs where the old one did, but these paths were typed here.
     spec = spec | {
-        name: shell.resolve(spec[name])
-        for name in ("file", "work_dir", "output")
-        if isinstance(spec.get(name), str)
+        name: shell.resolve(spec[name]) for name in ("file", "work_dir", "output") if isinstance(spec.get(name), str)
     }
-    files = {
-        name: old[name] for name in ("file", "work_dir") if old[name] and os.path.exists(old[name])
-    } | spec
-    if (
-        old["file"]
-        and "file" not in files
-        and not spec.get("command")
-        and not old["file"].lower().endswith(".ipynb")
-    ):
+    files = {name: old[name] for name in ("file", "work_dir") if old[name] and os.path.exists(old[name])} | spec
+    if old["file"] and "file" not in files and not spec.get("command") and not old["file"].lower().endswith(".ipynb"):
         files["file"] = old["file"]  # a script runs in place, so say now that it is gone
     body = spec | {"origin": gather(files, shell)}
     return connection.request("POST", f"{path}/rerun", body, key=key or os.urandom(16).hex())

@@ -38,9 +38,7 @@ def why_kept(core: Core, job: JobRecord) -> str | None:
         return f"Job {job.id} is {job.state}. End it first with: deque cancel {job.id}"
     for other in core.ledger.active.values():
         if other.resumes and other.resumes.job == job.id and not other.has_run:
-            return (
-                f"Job {other.id} has yet to copy the output of job {job.id}. Delete it once that has started."
-            )
+            return f"Job {other.id} has yet to copy the output of job {job.id}. Delete it once that has started."
     return None
 
 

@@ -67,20 +67,13 @@ def _settle_paths(spec: Spec, origin: Origin) -> Spec:
     work_dir = resolve(spec.work_dir or (os.path.dirname(file) if file and spec.is_notebook else "."))
     output = spec.output and resolve(spec.output)
     if spec.is_notebook and output == os.path.dirname(str(file)):
-        raise refuse(
-            "output", "The executed notebook would replace the original there. Use another --output."
-        )
+        raise refuse("output", "The executed notebook would replace the original there. Use another --output.")
     return spec.but(file=file, work_dir=work_dir, output=output)
 
 
 def _check_command(spec: Spec, draft: Draft) -> Spec:
     file = draft.origin.file
-    if (
-        spec.file
-        and file
-        and not file.path.lower().endswith((".py", ".sh"))
-        and not file.text.startswith("#!")
-    ):
+    if spec.file and file and not file.path.lower().endswith((".py", ".sh")) and not file.text.startswith("#!"):
         raise refuse(
             "file",
             f"Deque runs .py, .sh and .ipynb files, and scripts that start with #!. {file.path} is none of "
@@ -115,9 +108,7 @@ def _check_notebook(spec: Spec, draft: Draft) -> Spec:
         raise refuse("parameters", f'Parameters work with Python kernels only, and "{kernel}" is not one.')
     defaults = notebook.tagged_cell(content, notebook.PARAMETERS_TAG)
     if spec.parameters and defaults is None:
-        draft.warn(
-            f'{name} has no cell tagged "parameters", so they go first, and later cells may replace them.'
-        )
+        draft.warn(f'{name} has no cell tagged "parameters", so they go first, and later cells may replace them.')
     elif defaults is not None:
         known = set(re.findall(r"\w+", content["cells"][defaults]["source"]))
         for parameter in spec.parameters.keys() - known:

@@ -56,9 +56,7 @@ async def _serve(home: Home, settings: Controller, flags: Json | None) -> None:
         server = make_server(core)
         server.add_socket(listener)
         for node in core.loop.nodes:
-            log.info(
-                "Node %s offers %s and %s.", node.name, count(len(node.gpus), "GPU"), count(node.cpus, "CPU")
-            )
+            log.info("Node %s offers %s and %s.", node.name, count(len(node.gpus), "GPU"), count(node.cpus, "CPU"))
         log.info("Listening on unix://%s, with its home in %s.", home.socket_path, home.path)
         housekeeping = asyncio.create_task(_keep_house(core, server))
         await core.stopping.wait()

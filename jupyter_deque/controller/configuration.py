@@ -7,7 +7,7 @@ from pathlib import Path
 
 from jupyter_core.paths import jupyter_config_path
 from traitlets import TraitError
-from traitlets.config import Config, JSONFileConfigLoader, PyFileConfigLoader
+from traitlets.config.loader import Config, JSONFileConfigLoader, PyFileConfigLoader
 
 from jupyter_deque.controller.settings import Controller
 from jupyter_deque.model.base import Json
@@ -21,10 +21,7 @@ def load_settings(home: Path, flags: Json) -> Controller:
     """`flags` holds traits by name, and perhaps "config", one more file to read."""
     folders = [*map(Path, reversed(jupyter_config_path())), home]
     files = [
-        file
-        for folder in folders
-        for kind in ("py", "json")
-        if (file := folder / f"deque_config.{kind}").exists()
+        file for folder in folders for kind in ("py", "json") if (file := folder / f"deque_config.{kind}").exists()
     ]
     values: Json = {}
     for file in [*files, *([Path(flags["config"])] if "config" in flags else [])]:
@@ -49,13 +46,9 @@ def _read(file: Path) -> Json:
         raise Invalid(f"Cannot read {file}: {error}. Mend it, then start again.") from None
     known = Controller.class_trait_names(config=True)
     for section in config.keys() - {"Controller"}:
-        raise Invalid(
-            f"{file}: there is no section {section}. Settings are written c.Controller.NAME = VALUE."
-        )
+        raise Invalid(f"{file}: there is no section {section}. Settings are written c.Controller.NAME = VALUE.")
     for name in config.Controller.keys() - set(known):
-        raise Invalid(
-            f"{file}: there is no setting {name}.{suggest(name, known)} See: deque serve --help-config"
-        )
+        raise Invalid(f"{file}: there is no setting {name}.{suggest(name, known)} See: deque serve --help-config")
     return dict(config.Controller)
 
 

@@ -33,9 +33,7 @@ class Home:
             path.mkdir(0o700, parents=True, exist_ok=True)
             self._lock = os.open(path / "lock", os.O_RDWR | os.O_CREAT, 0o600)
         except OSError as error:
-            raise Invalid(
-                f"Cannot use {path} as Deque's home: {error.strerror}. Set DEQUE_HOME elsewhere."
-            ) from None
+            raise Invalid(f"Cannot use {path} as Deque's home: {error.strerror}. Set DEQUE_HOME elsewhere.") from None
         give_up_at = time.monotonic() + LOCK_PATIENCE_S
         while True:
             try:
@@ -60,18 +58,14 @@ class Home:
         """Bind the socket, and leave the note that sends clients to it."""
         self.socket_path = Path(path).absolute() if path else self._default_socket()
         if len(os.fsencode(self.socket_path)) > MAX_SOCKET_PATH_BYTES:
-            raise Invalid(
-                f"{self.socket_path} is too long for a socket. Use at most {MAX_SOCKET_PATH_BYTES} bytes."
-            )
+            raise Invalid(f"{self.socket_path} is too long for a socket. Use at most {MAX_SOCKET_PATH_BYTES} bytes.")
         listener = socket.socket(socket.AF_UNIX)
         try:
             self._clear_socket_path()
             listener.bind(str(self.socket_path))
             self.socket_path.chmod(0o600)
         except OSError as error:
-            raise Invalid(
-                f"Cannot listen on {self.socket_path}: {error.strerror}. Choose another path."
-            ) from None
+            raise Invalid(f"Cannot listen on {self.socket_path}: {error.strerror}. Choose another path.") from None
         listener.listen(socket.SOMAXCONN)
         listener.setblocking(False)
         note = {"host": socket.gethostname(), "pid": str(os.getpid()), "socket": str(self.socket_path)}

@@ -23,7 +23,5 @@ def identify(connection: socket.socket) -> Caller:
     """A personal controller serves its owner. Root counts as the owner, whose files it can use anyway."""
     owner = account_of_uid(os.geteuid())
     if peer_uid(connection) not in (0, owner.uid):
-        raise Forbidden(
-            f"This controller is {owner.name}'s own. Unset DEQUE_URL and DEQUE_HOME to use yours."
-        )
+        raise Forbidden(f"This controller is {owner.name}'s own. Unset DEQUE_URL and DEQUE_HOME to use yours.")
     return Caller(account=owner)

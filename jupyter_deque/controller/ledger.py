@@ -63,9 +63,7 @@ class Ledger:
             for job in jobs:
                 assert job.ended
                 self._store.delete_job(job)
-            return [
-                self._store.add_event(Event(kind="job_deleted", time=time.time(), job=job.id)) for job in jobs
-            ]
+            return [self._store.add_event(Event(kind="job_deleted", time=time.time(), job=job.id)) for job in jobs]
 
         for event in self._store.write(write) if jobs else []:
             self._events.publish(event)

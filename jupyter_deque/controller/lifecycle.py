@@ -43,9 +43,7 @@ def observe(job: JobRecord, report: Report) -> JobRecord:
 def _end_attempt(job: JobRecord, report: Report, result: Result) -> JobRecord:
     outcome, reason = _outcome(job, report, result)
     wish = job.stop
-    job = job.with_attempt(
-        outcome=outcome, reason=reason, exit_code=result.exit_code, ended_at=result.ended_at
-    )
+    job = job.with_attempt(outcome=outcome, reason=reason, exit_code=result.exit_code, ended_at=result.ended_at)
     job = job.but(stop=None, progress=report.progress)
     end = {"exit_code": result.exit_code, "ended_at": result.ended_at}
     if wish and wish.outcome == "cancelled" and outcome != "succeeded":

@@ -30,9 +30,7 @@ class Amount(TraitType[Any, Any]):
 
 
 class Controller(Configurable):
-    socket = Unicode(help="The path of the Unix socket. Unset: one in a private folder under /tmp.").tag(
-        config=True
-    )
+    socket = Unicode(help="The path of the Unix socket. Unset: one in a private folder under /tmp.").tag(config=True)
     local = Bool(True, help="Offer this host as a node.").tag(config=True)
     node_name = Unicode(help="The name of this host as a node. Unset: its host name.").tag(config=True)
     gpu_ids = List(
@@ -42,13 +40,9 @@ class Controller(Configurable):
         help="""The GPUs to offer, by nvidia-smi's number or by UUID, in place of all that are detected.
         An id with no device behind it is a pretend GPU.""",
     ).tag(config=True)
-    pretend_gpus = Int(0, min=0, help="How many pretend GPUs to offer where none is detected.").tag(
-        config=True
-    )
+    pretend_gpus = Int(0, min=0, help="How many pretend GPUs to offer where none is detected.").tag(config=True)
     cpus = Amount(parse_cpus, None, help="The CPUs to offer. Unset: all that our cgroup allows.")
-    memory = Amount(
-        parse_size, None, help="The memory to offer, such as 64GiB. Unset: all that our cgroup allows."
-    )
+    memory = Amount(parse_size, None, help="The memory to offer, such as 64GiB. Unset: all that our cgroup allows.")
     default_time_limit = Amount(parse_duration, "7d", help="The time limit of a job that sets none.")
     start_deadline = Amount(parse_duration, "10m", help="A job that is still starting after this long fails.")
     log_cap = Amount(

@@ -47,6 +47,7 @@ class Store:
             migrate(self._db, str(path))
             self._db.executescript("BEGIN EXCLUSIVE; COMMIT;")
         except sqlite3.Error as error:
+            self._db.close()
             mend = "Close the program that has it open" if "locked" in str(error) else "Check it and its disk"
             raise Conflict(f"Cannot open {path}: {error}. {mend}, then try again.") from None
         self.id: str = self._db.execute("SELECT value FROM meta WHERE key = 'store_id'").fetchone()[0]
@@ -144,9 +145,7 @@ class Store:
         self._db.execute("INSERT INTO receipts VALUES (?, ?, ?, ?, ?)", row)
 
     def receipt(self, user: str, key: str) -> Receipt | None:
-        row = self._db.execute(
-            "SELECT digest, jobs FROM receipts WHERE user = ? AND key = ?", [user, key]
-        ).fetchone()
+        row = self._db.execute("SELECT digest, jobs FROM receipts WHERE user = ? AND key = ?", [user, key]).fetchone()
         return Receipt(row[0], json.loads(row[1])) if row else None
 
     def add_event(self, event: Event) -> Event:
@@ -157,9 +156,7 @@ class Store:
         return self._last("events")
 
     def events_after(self, sequence: int, limit: int) -> list[Event]:
-        rows = self._db.execute(
-            "SELECT * FROM events WHERE sequence > ? ORDER BY 1 LIMIT ?", [sequence, limit]
-        )
+        rows = self._db.execute("SELECT * FROM events WHERE sequence > ? ORDER BY 1 LIMIT ?", [sequence, limit])
         return [Event.model_validate_json(body).but(sequence=number) for number, body in rows]
 
     def prune(self) -> None:

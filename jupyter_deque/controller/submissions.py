@@ -41,9 +41,7 @@ def submit(
         raise TooLarge(f"{MAX_ACTIVE_JOBS} jobs wait or run already. Submit more when some have ended.")
 
     if again and "templates" not in request:  # the old specs hold, whatever became of their templates
-        merged = {
-            choice.template: merge(choice.spec.model_dump(mode="json"), request) for choice in again.choices
-        }
+        merged = {choice.template: merge(choice.spec.model_dump(mode="json"), request) for choice in again.choices}
         request = merge(again.request, request)
         merged = {name: spec | {"output": request.get("output")} for name, spec in merged.items()}
     else:
@@ -55,9 +53,7 @@ def submit(
     jobs = [_record(core, caller, draft, request, _digest(origin_text))]
     if again and isinstance(submission, Rerun) and submission.resume:
         if not again.ended:
-            raise Conflict(
-                f"Job {again.id} still writes its output. End it first with: deque cancel {again.id}"
-            )
+            raise Conflict(f"Job {again.id} still writes its output. End it first with: deque cancel {again.id}")
         resumes = Resumption(job=again.id, output=str(core.output_folder(again)))
         jobs = [job.but(resumes=resumes) for job in jobs]
 
@@ -86,9 +82,7 @@ def _merge_with_templates(core: Core, request: Json) -> dict[str | None, Json]:
     return {name: merge(defaults, part | {"description": None}, request) for name, part in parts.items()}
 
 
-def _origin(
-    core: Core, caller: Caller, submission: Submission, spec: Json, again: JobRecord | None
-) -> Origin:
+def _origin(core: Core, caller: Caller, submission: Submission, spec: Json, again: JobRecord | None) -> Origin:
     if again:
         # It runs where the old job did, with the same Python and variables, but its file may be newer.
         old, new = core.store.origin(again.origin_key), submission.origin

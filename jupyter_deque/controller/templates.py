@@ -20,7 +20,5 @@ class Templates:
     def get(self, name: str) -> Template:
         known = {template.name: template for template in self.all()}
         if name not in known:
-            raise NotFound(
-                f'There is no template "{name}".{suggest(name, known)} There are: {listing(known)}.'
-            )
+            raise NotFound(f'There is no template "{name}".{suggest(name, known)} There are: {listing(known)}.')
         return known[name]

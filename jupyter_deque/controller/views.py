@@ -58,9 +58,7 @@ class View:
 
     def gpus(self) -> list[GpuUse]:
         ledger = self._core.ledger
-        holders = {
-            (run.node, gpu): ledger.active[run.job] for run in ledger.running.values() for gpu in run.gpu_ids
-        }
+        holders = {(run.node, gpu): ledger.active[run.job] for run in ledger.running.values() for gpu in run.gpu_ids}
         gpus = []
         for node in self._core.loop.nodes:
             for gpu in node.gpus:

@@ -49,9 +49,7 @@ class _Ordered:
 
 
 class Machine:
-    def __init__(
-        self, home: Path, store_id: str, settings: MachineSettings, on_change: Callable[[], None]
-    ) -> None:
+    def __init__(self, home: Path, store_id: str, settings: MachineSettings, on_change: Callable[[], None]) -> None:
         self.settings = settings
         self.jobs_folder = jobs_folder(home, store_id)
         self.reports: dict[str, Report] = {}
@@ -59,9 +57,7 @@ class Machine:
         self._prefix = f"{store_id}-"
         self._on_change = on_change
         self._ordered: dict[str, _Ordered] = {}
-        self._unordered: dict[
-            str, KeptTask
-        ] = {}  # found on disk: ours from before a restart, or another store's
+        self._unordered: dict[str, KeptTask] = {}  # found on disk: ours from before a restart, or another store's
         self._sweeper: asyncio.TimerHandle | None = None
         self._cpus = settings.cpus or inventory.detect_cpus()
         self._memory_bytes = settings.memory_bytes or inventory.detect_memory_bytes()

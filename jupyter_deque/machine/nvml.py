@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -52,7 +53,8 @@ class Nvml:
             self.error = str(error)
             if self._open:  # a driver that was reloaded needs a new start
                 self._open = False
-                _figure(pynvml.nvmlShutdown, tolerate=(error.value,))
+                with suppress(pynvml.NVMLError):
+                    pynvml.nvmlShutdown()
             return []
         devices: list[Device] = []
         by_uuid = False
@@ -68,11 +70,11 @@ class Nvml:
         return [Device(d.card, d.gpu.but(index=d.gpu.id)) for d in devices] if by_uuid else devices
 
 
-def _figure(question: Callable[..., Any], *args: object, tolerate: tuple[int, ...] = _NO_FIGURE) -> Any:
+def _figure(question: Callable[..., Any], *args: object) -> Any:
     try:
         return question(*args)
     except pynvml.NVMLError as error:
-        if error.value in tolerate:
+        if error.value in _NO_FIGURE:
             return None
         raise
 

@@ -23,9 +23,7 @@ def list_outputs(folder: Path) -> list[OutputFile]:
                 name = str(path.relative_to(root)).encode().decode()  # JSON has no way to carry other bytes
             except (OSError, UnicodeError):
                 continue
-            if stat.S_ISREG(status.st_mode) and (
-                not path.is_symlink() or path.resolve().is_relative_to(root)
-            ):
+            if stat.S_ISREG(status.st_mode) and (not path.is_symlink() or path.resolve().is_relative_to(root)):
                 files.append(OutputFile(path=name, size_bytes=status.st_size, modified_at=status.st_mtime))
         if len(files) > MAX_OUTPUT_FILES:
             raise TooLarge(f"{folder} has more than {MAX_OUTPUT_FILES} files. Copy it with cp or rsync.")

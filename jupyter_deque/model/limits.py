@@ -19,17 +19,11 @@ def check_plain(data: object, name: str) -> None:
         if depth > MAX_DEPTH:
             raise TooLarge(f"{name} nests deeper than {MAX_DEPTH} levels. Flatten it.")
         if seen + len(pending) > MAX_VALUES:
-            raise TooLarge(
-                f"{name} has more than {MAX_VALUES} values. Move its data to a file that the job reads."
-            )
+            raise TooLarge(f"{name} has more than {MAX_VALUES} values. Move its data to a file that the job reads.")
         if isinstance(value, dict | list):
             items = [*value, *value.values()] if isinstance(value, dict) else value
             pending += [(item, depth + 1) for item in items[: MAX_VALUES + 1]]
         elif isinstance(value, float) and not math.isfinite(value):
             raise Invalid(f"{name} holds {value}, which JSON has no number for. Give it as text.")
-        elif (
-            isinstance(value, str)
-            and not value.isascii()
-            and value != value.encode(errors="replace").decode()
-        ):
+        elif isinstance(value, str) and not value.isascii() and value != value.encode(errors="replace").decode():
             raise Invalid(f"{name} holds bytes that are not UTF-8, in {value[:60]!a}. Rename or retype that.")

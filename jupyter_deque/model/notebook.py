@@ -58,7 +58,7 @@ def with_parameters(notebook: Json, parameters: Mapping[str, object]) -> Json:
     """The notebook with a cell that assigns `parameters`. They are JSON values, so `repr` is a literal."""
     if not parameters:
         return notebook
-    cell = {
+    cell: Json = {
         "cell_type": "code",
         "id": f"{INJECTED_TAG}-{len(notebook['cells'])}",
         "metadata": {"tags": [INJECTED_TAG]},

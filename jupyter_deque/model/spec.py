@@ -88,7 +88,7 @@ class Spec(Model):
     environment: Environment = Environment()
     time_limit: Annotated[Duration, AfterValidator(positive)] | None = None
     """Counts for each attempt, from its start. Unset: the controller's default."""
-    grace_period: Duration = 30
+    grace_period: Duration = Field(default="30s", validate_default=True)
     """The time between SIGTERM and SIGKILL."""
 
     @field_validator("command", mode="before")
@@ -132,8 +132,4 @@ def merge(*parts: Json) -> Json:
 def masked(spec: Json) -> Json:
     """`spec` without the values of its variables."""
     variables = spec.get("environment", {}).get("variables")
-    return (
-        merge_maps(spec, {"environment": {"variables": dict.fromkeys(variables, MASK)}})
-        if variables
-        else spec
-    )
+    return merge_maps(spec, {"environment": {"variables": dict.fromkeys(variables, MASK)}}) if variables else spec

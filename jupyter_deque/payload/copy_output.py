@@ -13,9 +13,7 @@ def main() -> None:
     def skip(folder: str, names: list[str]) -> list[str]:
         paths = {name: os.path.join(folder, name) for name in names}
         copyable = (os.path.islink, os.path.isfile, os.path.isdir)
-        return [
-            name for name, path in paths.items() if path == new or not any(test(path) for test in copyable)
-        ]
+        return [name for name, path in paths.items() if path == new or not any(test(path) for test in copyable)]
 
     try:
         shutil.copytree(old, new, symlinks=True, ignore=skip, dirs_exist_ok=True)

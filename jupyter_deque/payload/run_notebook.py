@@ -86,9 +86,7 @@ class ExecutedNotebook:
         if "text" in output and last.get("name") == output["name"]:
             output["text"] = cell["outputs"].pop()["text"] + output["text"]
         if len(output.get("text", "")) > MAX_STREAM_CHARS:
-            output["text"] = (
-                "[Earlier output is in the job's log.]\n" + output["text"][-MAX_STREAM_CHARS // 2 :]
-            )
+            output["text"] = "[Earlier output is in the job's log.]\n" + output["text"][-MAX_STREAM_CHARS // 2 :]
         cell["outputs"].append(output)
 
     def _take_widget(self, model_id: str, data: Json) -> None:
@@ -140,16 +138,12 @@ class GivenKernel(KernelManager):
 
 class Run:
     def __init__(self, work: Json, folder: str, console: IO[bytes]) -> None:
-        self.executed = ExecutedNotebook(
-            work["notebook"], os.path.join(os.environ["DEQUE_OUTPUT"], work["name"])
-        )
+        self.executed = ExecutedNotebook(work["notebook"], os.path.join(os.environ["DEQUE_OUTPUT"], work["name"]))
         self.stopping = False
         self._console = console
         self._kernel: Json = work["kernel"]
         # Sockets in a private folder: anyone on the node could listen to a loopback port.
-        self._manager = GivenKernel(
-            transport="ipc", ip=f"{folder}/k", connection_file=f"{folder}/kernel.json"
-        )
+        self._manager = GivenKernel(transport="ipc", ip=f"{folder}/k", connection_file=f"{folder}/kernel.json")
         self._manager.given = KernelSpec(argv=self._kernel["argv"], language=self._kernel["language"])
 
     def run(self) -> int:
@@ -193,17 +187,13 @@ class Run:
                 self._manager.shutdown_kernel()
 
     def _start_kernel(self) -> None:
-        own = {
-            name: string.Template(text).safe_substitute(os.environ)
-            for name, text in self._kernel["env"].items()
-        }
+        own = {name: string.Template(text).safe_substitute(os.environ) for name, text in self._kernel["env"].items()}
         # A kernel's own settings must not widen what the job was given.
-        own = {
-            name: text for name, text in own.items() if not name.startswith(("CUDA_VISIBLE", "CUDA_DEVICE_"))
-        }
+        own = {name: text for name, text in own.items() if not name.startswith(("CUDA_VISIBLE", "CUDA_DEVICE_"))}
         try:
-            # The kernel sends what is written to its console as messages too, so the log would have it twice.
-            self._manager.start_kernel(env=dict(os.environ) | own, stdout=self._console, stderr=self._console)
+            # ipykernel sends what is written to its console as messages too, so the log would have it twice.
+            console = self._console if self._kernel["language"].lower() == "python" else None
+            self._manager.start_kernel(env=dict(os.environ) | own, stdout=console, stderr=console)
             self._client = self._manager.client()
             self._client.context.rcvhwm = 0  # drop no output when the kernel prints faster than we read
             self._client.start_channels(hb=False)

@@ -79,7 +79,7 @@ class Explainer:
         room = max(able, key=lambda room: (min(len(room.suitable_gpus(need)), need.gpus), room.millicpus))
         name, free_gpus = room.node.name, len(room.suitable_gpus(need))
         if free_gpus < need.gpus:
-            troubles = [gpu.trouble for gpu in room.node.gpus if suits(gpu, need)]
+            troubles = [str(gpu.trouble) for gpu in room.node.gpus if suits(gpu, need)]
             words = {"outside": "used from outside", "lost": "not answering"}
             notes = "".join(f", {n} {text}" for kind, text in words.items() if (n := troubles.count(kind)))
             together = " on one node" if need.gpus > 1 else ""

@@ -133,9 +133,7 @@ def _code_in(folder: str) -> list[str]:
     """The scripts beside a job. A folder full of data is not read to its end."""
     try:
         with os.scandir(folder) as entries:
-            found = [
-                e.path for e, _ in zip(entries, range(2000), strict=False) if e.name.endswith((".py", ".sh"))
-            ]
+            found = [e.path for e, _ in zip(entries, range(2000), strict=False) if e.name.endswith((".py", ".sh"))]
     except OSError:
         return []
     return sorted(found)[:MAX_FINGERPRINTS]
@@ -160,8 +158,6 @@ def _git_commit(folder: str) -> tuple[str | None, list[str]]:
     if head.startswith("ref: "):
         ref, common = head[5:], os.path.join(git, read(git, "commondir"))
         files.append(os.path.join(common, ref))
-        packed = (
-            line.split()[0] for line in read(common, "packed-refs").splitlines() if line.endswith(f" {ref}")
-        )
+        packed = (line.split()[0] for line in read(common, "packed-refs").splitlines() if line.endswith(f" {ref}"))
         head = read(common, ref) or next(packed, "")
     return (head, files) if len(head) in (40, 64) else (None, [])

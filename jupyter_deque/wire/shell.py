@@ -15,9 +15,7 @@ _KEPT = ("DEQUE_HOME", "DEQUE_URL")
 
 
 def without_credentials(variables: Mapping[str, str]) -> dict[str, str]:
-    return {
-        name: value for name, value in variables.items() if name in _KEPT or not name.startswith(_LEFT_OUT)
-    }
+    return {name: value for name, value in variables.items() if name in _KEPT or not name.startswith(_LEFT_OUT)}
 
 
 class Shell:
@@ -35,9 +33,7 @@ class Shell:
         if python and os.path.dirname(python) not in ("", path[0]):
             self.variables["PATH"] = os.pathsep.join([os.path.dirname(python), *path])
         candidates = (os.path.join(folder, name) for folder in path for name in ("python", "python3"))
-        found = (
-            self.resolve(file) for file in candidates if os.access(file, os.X_OK) and os.path.isfile(file)
-        )
+        found = (self.resolve(file) for file in candidates if os.access(file, os.X_OK) and os.path.isfile(file))
         self.python = python or next(found, sys.executable)
 
     def resolve(self, path: str) -> str:

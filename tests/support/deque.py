@@ -25,7 +25,8 @@ class Deque:
         self.home = Path(folder) / "home"
         self.work = Path(folder) / "work"
         self.work.mkdir(parents=True, exist_ok=True)
-        self.env = {name: value for name, value in os.environ.items() if not name.startswith("DEQUE_")} | {
+        left_out = ("DEQUE_", "PYTEST_")  # ipykernel behaves differently when it sees pytest's
+        self.env = {name: value for name, value in os.environ.items() if not name.startswith(left_out)} | {
             "DEQUE_HOME": str(self.home),
             "JUPYTER_CONFIG_DIR": str(Path(folder) / "jupyter-config"),
             "PATH": f"{BIN}:{os.environ['PATH']}",
@@ -41,9 +42,7 @@ class Deque:
     def start(self, *words, env=None, cwd=None, **settings):
         settings = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | settings
         command = [BIN / "deque", *map(str, words)]
-        self._children.append(
-            subprocess.Popen(command, env=self.env | (env or {}), cwd=cwd or self.work, **settings)
-        )
+        self._children.append(subprocess.Popen(command, env=self.env | (env or {}), cwd=cwd or self.work, **settings))
         return self._children[-1]
 
     def call(self, *words, **settings):
@@ -115,9 +114,7 @@ class Deque:
             assert not job["ended_at"] or not states or job["state"] in states, (job, self.log(job_id))
             return job if job["state"] in states or job["ended_at"] else None
 
-        return wait_for(
-            reached, lambda: f"{states or 'the end'} of {self.job(job_id)}\n{self.log(job_id)}", timeout
-        )
+        return wait_for(reached, lambda: f"{states or 'the end'} of {self.job(job_id)}\n{self.log(job_id)}", timeout)
 
     def until_logged(self, job_id, text, timeout=60):
         wait_for(
@@ -147,11 +144,7 @@ class Deque:
 
     def processes(self):
         """Everything alive that this instance started."""
-        marked = [
-            p
-            for p in psutil.process_iter(["environ"])
-            if (p.info["environ"] or {}).get(MARK) == self.env[MARK]
-        ]
+        marked = [p for p in psutil.process_iter(["environ"]) if (p.info["environ"] or {}).get(MARK) == self.env[MARK]]
         return [process for process in marked if alive(process.pid)]
 
     def close(self):

@@ -63,9 +63,7 @@ async def list_outputs(call: Call) -> list[OutputFile]:
 @routes.add("GET", "jobs/{id}/outputs/{path}", media_type="application/octet-stream")
 async def read_output(call: Call) -> Stream:
     """Read a file in a job's output folder."""
-    file = await asyncio.to_thread(
-        outputs.open_output, call.core.output_folder(call.job()), call.path["path"]
-    )
+    file = await asyncio.to_thread(outputs.open_output, call.core.output_folder(call.job()), call.path["path"])
     size = os.fstat(file.fileno()).st_size
     return Stream(_chunks_of(file, size), {"Content-Length": str(size)})
 

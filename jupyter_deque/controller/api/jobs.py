@@ -42,9 +42,7 @@ def list_jobs(call: Call, query: JobFilter) -> list[Job]:
     states = query.state if everything else ACTIVE_STATES
     jobs = store.jobs(states=states, user=query.user, before=query.before, limit=query.limit)
     if not everything:
-        jobs += [
-            job for job in store.last_ended(query.user, LATEST_ENDED) if job.id < (query.before or 2**63)
-        ]
+        jobs += [job for job in store.last_ended(query.user, LATEST_ENDED) if job.id < (query.before or 2**63)]
     view = call.view
     return [view.job(job) for job in sorted(jobs, key=lambda job: -job.id)[: query.limit]]
 

@@ -59,9 +59,7 @@ def _operation(route: Route, schemas: Schemas) -> Json:
         schema.pop("default", None)
         parameters.append({"name": name, "in": "query", "schema": schema, "explode": False})
     if route.status == 201:
-        parameters.append(
-            {"name": "Idempotency-Key", "in": "header", "schema": {"type": "string", "maxLength": 200}}
-        )
+        parameters.append({"name": "Idempotency-Key", "in": "header", "schema": {"type": "string", "maxLength": 200}})
     success: Json = {"description": "Done."}
     if route.answer is not type(None):
         schema = {"type": "string"} if route.answer is Stream else schemas[route.answer, "serialization"]

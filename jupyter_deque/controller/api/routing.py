@@ -34,9 +34,7 @@ class Call:
     def job(self) -> JobRecord:
         """The job that the path names, as it is now."""
         if not re.fullmatch(r"[0-9]{1,18}", text := self.path["id"]):
-            raise NotFound(
-                f'"{text[:40]}" is not a job id, which is a number. See them with: deque list --all'
-            )
+            raise NotFound(f'"{text[:40]}" is not a job id, which is a number. See them with: deque list --all')
         return self.core.ledger.get(int(text))
 
 
@@ -86,9 +84,7 @@ class Route:
 
 
 class Routes(list[Route]):
-    def add(
-        self, method: str, path: str, status: int = 200, media_type: str = "application/json"
-    ) -> Callable[[F], F]:
+    def add(self, method: str, path: str, status: int = 200, media_type: str = "application/json") -> Callable[[F], F]:
         def register(function: F) -> F:
             self.append(Route(method, path, function, status, media_type))
             return function

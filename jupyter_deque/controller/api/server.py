@@ -30,9 +30,7 @@ log = logging.getLogger(__name__)
 
 def make_server(core: Core) -> HTTPServer:
     application = Application([(".*", Handler, {"core": core})], log_function=lambda handler: None)
-    return HTTPServer(
-        application, max_body_size=2**62
-    )  # `Handler` has the limit, and says so when it refuses
+    return HTTPServer(application, max_body_size=2**62)  # `Handler` has the limit, and says so when it refuses
 
 
 @stream_request_body
