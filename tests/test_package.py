@@ -28,9 +28,7 @@ def test_an_installed_wheel_has_the_cli_the_server_extension_and_the_panel(tmp_p
     need("git")
     need("chromium")
     source, venv = tmp_path / "source", tmp_path / "venv"
-    for name in run(
-        "git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=CHECKOUT
-    ).split("\0"):
+    for name in run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=CHECKOUT).split("\0"):
         if (CHECKOUT / name).is_file():
             (source / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(CHECKOUT / name, source / name)

@@ -41,9 +41,7 @@ class Copies:
                 if not path.exists() or ledger.get(path.name, [])[1:] == [_stamp(path)]
             )
             os.replace(partial, place)
-            (self.folder / LEDGER_NAME).write_text(
-                json.dumps(ledger | {place.name: [version, _stamp(place)]})
-            )
+            (self.folder / LEDGER_NAME).write_text(json.dumps(ledger | {place.name: [version, _stamp(place)]}))
         finally:
             partial.unlink(missing_ok=True)
 

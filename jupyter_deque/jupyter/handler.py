@@ -21,9 +21,7 @@ class DequeHandler(APIHandler):
     @property
     def root(self) -> Path:
         """The folder that Jupyter paths start from."""
-        return Path(
-            getattr(self.contents_manager, "root_dir", None) or self.settings["server_root_dir"]
-        ).expanduser()
+        return Path(getattr(self.contents_manager, "root_dir", None) or self.settings["server_root_dir"]).expanduser()
 
     def json_object(self) -> dict[str, Any]:
         try:

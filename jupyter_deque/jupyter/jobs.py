@@ -67,9 +67,7 @@ class RerunHandler(SubmittingHandler):
     @authorized
     async def post(self, *groups: str) -> None:
         shell = Shell(str(self.root), sys.executable)  # the new job keeps the old one's Python and variables
-        await self.answer(
-            await asyncio.to_thread(rerun, Connection(), groups[0], self.spec(), shell, self.key), 201
-        )
+        await self.answer(await asyncio.to_thread(rerun, Connection(), groups[0], self.spec(), shell, self.key), 201)
 
 
 def _without_padding(assignment: str) -> str:

@@ -57,9 +57,7 @@ class ProxyHandler(DequeHandler):
         background = BACKGROUND_HEADER in request.headers
         target = f"{path}?{query}" if query else path
         try:
-            async with upstream.ask(
-                str(request.method), target, headers, request.body, start=not background
-            ) as answer:
+            async with upstream.ask(str(request.method), target, headers, request.body, start=not background) as answer:
                 await self._stream(answer)
         except StreamClosedError:
             pass  # the browser left

@@ -28,9 +28,7 @@ def kernel_shell(folder: str, kernels: KernelSpecManager, name: str, *, chosen: 
         return Shell(folder, python, os.environ | own)
     if not chosen:
         return Shell(folder, sys.executable)
-    problem = (
-        f'The kernel "{name}" has no Python to run a script.' if kernel else f'There is no kernel "{name}".'
-    )
+    problem = f'The kernel "{name}" has no Python to run a script.' if kernel else f'There is no kernel "{name}".'
     message = f"{problem} The kernels are: {listing(known)}."
     raise Invalid(message, fields={"kernel": message})
 

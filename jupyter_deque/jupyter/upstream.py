@@ -52,9 +52,7 @@ async def ask(
     reader, writer = await asyncio.open_connection(sock=await asyncio.to_thread(connection.connect, start))
     try:
         try:
-            writer.write(
-                connection.head(method, path, {**(headers or {}), "Content-Length": str(len(body))}) + body
-            )
+            writer.write(connection.head(method, path, {**(headers or {}), "Content-Length": str(len(body))}) + body)
             head = await asyncio.wait_for(reader.readuntil(b"\r\n\r\n"), HEAD_TIMEOUT_S)
             first_line, _, fields = head.decode("latin-1").partition("\r\n")
             answer = Answer(parse_response_start_line(first_line).code, HTTPHeaders.parse(fields), reader)

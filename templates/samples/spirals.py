@@ -62,9 +62,7 @@ def main() -> None:
         seen += len(losses)
         right = sum(round(network.forward(x, y)[1]) == label for x, y, label in held_out)
         loss, accuracy = sum(losses) / len(losses), right / len(held_out)
-        print(
-            f"{second:3}/{seconds}  {seen:7} points  loss {loss:.4f}  accuracy \x1b[32m{accuracy:.1%}\x1b[0m"
-        )
+        print(f"{second:3}/{seconds}  {seen:7} points  loss {loss:.4f}  accuracy \x1b[32m{accuracy:.1%}\x1b[0m")
 
     # What a job writes in $DEQUE_OUTPUT is kept, and listed in its tab.
     model = Path(os.environ.get("DEQUE_OUTPUT", "."), "model.json")

@@ -35,9 +35,7 @@ class Window:
     """One visit to JupyterLab. Visits to the same `workspace` share their layout."""
 
     def __init__(self, browser: Browser, lab: Lab, workspace: str, scale: float = 1) -> None:
-        self.page = page = browser.new_page(
-            viewport={"width": 1280, "height": 720}, device_scale_factor=scale
-        )
+        self.page = page = browser.new_page(viewport={"width": 1280, "height": 720}, device_scale_factor=scale)
         page.set_default_timeout(PATIENCE_MS)
         self.panel = page.get_by_role("region", name="Deque", exact=True)
         self.dialog = page.get_by_role("dialog")

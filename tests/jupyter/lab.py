@@ -63,9 +63,7 @@ class Reply:
 
 
 class Lab:
-    def __init__(
-        self, folder: Path, *options: str, base_url: str = "/", python: str = sys.executable
-    ) -> None:
+    def __init__(self, folder: Path, *options: str, base_url: str = "/", python: str = sys.executable) -> None:
         self.root, self.cwd, self.home = folder / "root", folder / "cwd", folder / "home"
         self.deque_home, self.log = folder / "deque", folder / "jupyter.log"
         for made in (self.root, self.cwd, self.home, self.deque_home):
@@ -153,19 +151,13 @@ class Lab:
 
     def deque(self, *words: str) -> subprocess.CompletedProcess[str]:
         command = [str(Path(self.python).with_name("deque")), *words]
-        return subprocess.run(
-            command, cwd=self.root, env=self.variables, capture_output=True, text=True, timeout=90
-        )
+        return subprocess.run(command, cwd=self.root, env=self.variables, capture_output=True, text=True, timeout=90)
 
     def open(self, method: str, path: str, body: object = None, **headers: str) -> Any:
         data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
-        headers = {"Authorization": f"token {self.token}"} | {
-            k.replace("_", "-"): v for k, v in headers.items()
-        }
+        headers = {"Authorization": f"token {self.token}"} | {k.replace("_", "-"): v for k, v in headers.items()}
         try:
-            return OPENER.open(
-                urllib.request.Request(self.url + path, data, headers, method=method), timeout=60
-            )
+            return OPENER.open(urllib.request.Request(self.url + path, data, headers, method=method), timeout=60)
         except urllib.error.HTTPError as refusal:
             return refusal
 

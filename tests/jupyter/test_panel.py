@@ -96,9 +96,7 @@ def test_a_stopped_controller_stays_stopped_until_the_user_asks(lab, window):
     expect(window.panel.get_by_role("list", name="Queues")).to_contain_text("default")
     assert lab.deque("stop").returncode == 0
     expect(window.panel).to_contain_text("The controller is not running")
-    window.page.wait_for_event(
-        "response", lambda response: "/deque/" in response.url and response.status == 204
-    )
+    window.page.wait_for_event("response", lambda response: "/deque/" in response.url and response.status == 204)
     assert lab.deque("status").returncode == 1
 
     window.panel.get_by_role("button", name="Start it").click()

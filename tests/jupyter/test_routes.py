@@ -83,9 +83,7 @@ def test_a_script_runs_in_its_folder_with_the_chosen_kernels_python_and_so_does_
     kernel = lab.home / ".local/share/jupyter/kernels/other/kernel.json"
     kernel.parent.mkdir(parents=True)
     argv = [python, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
-    kernel.write_text(
-        json.dumps({"argv": argv, "display_name": "Other", "language": "python", "env": {"A": "b"}})
-    )
+    kernel.write_text(json.dumps({"argv": argv, "display_name": "Other", "language": "python", "env": {"A": "b"}}))
     (lab.root / "sub").mkdir()
     (lab.root / "sub/where.py").write_text(
         "import os, sys; print(sys.executable, os.getcwd(), os.environ['A'], sys.argv[1:])"
