@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Protocol
 
 from jupyter_deque.model.node import Node
-from jupyter_deque.wire.tasks import Layout, Order, Report
+from jupyter_deque.wire.tasks import Layout, Order, Place, Report
 
 
 class Backend(Protocol):
@@ -23,7 +23,15 @@ class Backend(Protocol):
 
     def nodes(self) -> list[Node]: ...
 
-    def layout(self, job: int, attempt: int) -> Layout: ...
+    def layout(self, place: Place, attempt: int) -> Layout: ...
+
+    def has_built(self, build: str) -> bool: ...
+
+    def check_images(self) -> None:
+        """Raises a refusal if jobs with an image can't run here."""
+
+    async def tidy(self) -> None:
+        """Remove what ended tasks left behind."""
 
     def sync(self, orders: Mapping[str, Order]) -> None:
         """Make exactly these tasks exist. An order that was sent before starts nothing again."""

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from jupyter_deque.machine import inventory
 from jupyter_deque.machine.machine import Machine
 from jupyter_deque.model.node import Node
-from jupyter_deque.wire.tasks import Layout, Order, Report
+from jupyter_deque.wire.tasks import Layout, Order, Place, Report
 
 
 class LocalBackend:
@@ -25,8 +25,20 @@ class LocalBackend:
     def nodes(self) -> list[Node]:
         return [self._machine.node()] if self._offered else []
 
-    def layout(self, job: int, attempt: int) -> Layout:
-        return self._machine.layout(job, attempt)
+    def layout(self, place: Place, attempt: int) -> Layout:
+        return self._machine.writer.layout(place, attempt)
+
+    def has_built(self, build: str) -> bool:
+        ready = self._machine.writer.folder(Place("builds", build)).ready
+        if ready.exists():
+            ready.touch()  # it is in use, and so not due for removal
+        return ready.exists()
+
+    def check_images(self) -> None:
+        self._machine.containers.engine()
+
+    async def tidy(self) -> None:
+        await self._machine.tidy()
 
     def sync(self, orders: Mapping[str, Order]) -> None:
         self._machine.sync(orders)
@@ -39,8 +51,5 @@ class LocalBackend:
         if error := self._machine.gpus.error:
             warnings.append(f"NVIDIA's driver library reports trouble: {error}. Check it with nvidia-smi.")
         if inventory.in_container():
-            warnings.append(
-                "The controller runs in a container, so its jobs end when that container does. "
-                "For jobs that outlive it, run `deque serve` outside."
-            )
+            warnings.append("The controller runs in a container, so its jobs end when that container does.")
         return warnings

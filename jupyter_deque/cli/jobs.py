@@ -15,7 +15,7 @@ from jupyter_deque.client import following
 from jupyter_deque.client.connection import Connection, segment
 from jupyter_deque.model.errors import DequeError, Invalid
 from jupyter_deque.model.text import count, printable
-from jupyter_deque.model.units import parse_duration, parse_size, rough_duration
+from jupyter_deque.model.units import parse_duration, rough_duration
 
 if TYPE_CHECKING:
     from jupyter_deque.cli.parser import Parser, Run
@@ -56,7 +56,12 @@ def list_command(parser: Parser) -> Run:
 
     def run(args: argparse.Namespace) -> None:
         jobs = following.list_jobs(Connection(), all=args.all, state=args.state, user=args.user, limit=args.limit)
-        output.print_table(jobs, JOB_COLUMNS, as_json=args.json, empty="No jobs. Start one with: deque submit FILE")
+        output.print_table(
+            jobs,
+            JOB_COLUMNS,
+            as_json=args.json,
+            empty="No such jobs." if args.state or args.user else "No jobs. Start one with: deque submit FILE",
+        )
 
     return run
 
@@ -71,6 +76,10 @@ def _fields(job: Json) -> Iterator[tuple[str, object]]:
     yield "Parameters", ", ".join(f"{name}={value!r}" for name, value in spec["parameters"].items())
     yield "Kernel", spec["kernel"]
     yield "Folder", spec["work_dir"]
+    yield "Source", spec["source"]["git"] or ("a snapshot" if spec["source"]["snapshot"] else None)
+    yield "Image", spec["environment"]["image"]
+    yield "Environment", spec["environment"]["name"]
+    yield from (("Mount", f"{mount['host_path']} at {mount['container_path']}") for mount in spec["bind_mounts"])
     yield "Commit", job["commit"]
     yield "User", job["user"]
     yield "Queue", job["queue"]
@@ -120,14 +129,14 @@ def _amount(parse: Callable[[object], float], text: str, option: str) -> float:
 def logs_command(parser: Parser) -> Run:
     parser.add_job_ids()
     parser.add_argument("-f", "--follow", action="store_true", help="keep printing until the job ends")
-    parser.add_argument("--tail", metavar="SIZE", help="start this far from the end, like 10KB")
-    parser.examples("deque logs 7", "deque logs 7 -f --tail 2KB")
+    parser.add_argument("-n", "--tail", type=int, metavar="LINES", help="start this many lines from the end")
+    parser.examples("deque logs 7", "deque logs 7 -f -n 20")
 
     def run(args: argparse.Namespace) -> None:
-        offset = -max(int(_amount(parse_size, args.tail, "--tail")), 1) if args.tail else 0
         connection = Connection()
         if (job := following.get_job(connection, args.id))["state"] == "pending":
             note(f"Job {job['id']} waits. {job['reason']}")
+        offset = 0 if args.tail is None else following.offset_of_last_lines(connection, job["id"], args.tail)
         print_log(connection, job["id"], follow=args.follow, offset=offset)
 
     return run

@@ -26,7 +26,10 @@ COMMANDS = {
     "fetch": ("jobs", "copy a job's output into a folder"),
     "delete": ("jobs", "delete ended jobs, with their logs and output"),
     "gpus": ("cluster", "show every GPU: who has it, how busy it is, until when"),
-    "template": ("templates", "list and show compute templates"),
+    "template": ("templates", "manage compute templates"),
+    "notebook": ("templates", "create a notebook from a template"),
+    "environment": ("environments", "manage named environments"),
+    "pool": ("pools", "manage pools, and what they add to every job"),
     "queue": ("queues", "list queues"),
     "node": ("cluster", "list nodes"),
     "serve": ("service", "run the controller in the foreground"),
@@ -78,6 +81,8 @@ def _run(words: list[str]) -> int:
 
 
 def main(words: list[str] | None = None) -> int:
+    if hasattr(sys.stdout, "reconfigure"):  # a name with an accent must not fail in an ASCII locale
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         code = _run(sys.argv[1:] if words is None else words)
         sys.stdout.flush()

@@ -19,6 +19,14 @@ def _formatter(prog: str) -> argparse.HelpFormatter:
     return argparse.RawDescriptionHelpFormatter(prog, max_help_position=34, width=100)
 
 
+class _Names(argparse.Action):
+    """Names with commas or spaces between them."""
+
+    def __call__(self, parser: object, namespace: argparse.Namespace, values: Any, option: str | None = None) -> None:
+        names = ",".join(values).replace(",", " ").split()
+        setattr(namespace, self.dest, [*(getattr(namespace, self.dest) or []), *names])
+
+
 class Parser(argparse.ArgumentParser):
     def __init__(self, **settings: Any) -> None:
         super().__init__(formatter_class=_formatter, allow_abbrev=False, **settings)
@@ -38,6 +46,12 @@ class Parser(argparse.ArgumentParser):
         action = self.add_argument("ids" if many else "id", metavar="ID", nargs="+" if many else None)
         self.complete(action, "jobs")
 
+    def add_people(self) -> None:
+        for kind in ("users", "groups"):
+            self.add_argument(
+                f"--{kind}", nargs="*", action=_Names, metavar="NAME", help=f"only for these {kind}; '' for all"
+            )
+
     def complete(self, action: argparse.Action, route: str) -> None:
         """Have Tab offer the names, or ids, that this route lists."""
 
@@ -54,6 +68,9 @@ class Parser(argparse.ArgumentParser):
         runs = {}
         for name, (summary, build) in actions.items():
             runs[name] = build(choices.add_parser(name, help=summary, description=summary))
-        return lambda arguments: runs[arguments.action or "list"](
-            arguments if arguments.action else self.parse_args(["list"])
-        )
+
+        def run(arguments: argparse.Namespace) -> int | None:
+            arguments = arguments if arguments.action else self.parse_args(["list" if "list" in runs else "--help"])
+            return runs[arguments.action](arguments)
+
+        return run

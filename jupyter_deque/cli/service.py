@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from jupyter_deque.cli.output import moment, note, print_fields, print_json
 from jupyter_deque.client.connection import Broken, Connection
+from jupyter_deque.client.options import pairs
 from jupyter_deque.model.errors import DequeError, Unreachable
 from jupyter_deque.wire.home import read_note
 
@@ -37,6 +38,23 @@ def serve_command(parser: Parser) -> Run:
         parser.add_argument(
             "--no-local", dest="local", action="store_const", const=False, help="offer nothing of this host"
         ),
+        parser.add_argument("--shared", action="store_const", const=True, help="admit every local account"),
+        parser.add_argument(
+            "--mount-root", dest="mount_roots", action="append", metavar="DIR", help="users may mount beneath it"
+        ),
+        parser.add_argument("--name", dest="node_name", metavar="NODE", help="this host's name as a node"),
+        parser.add_argument("--pool", help="this host's pool"),
+        parser.add_argument("--provider", help="who provides this host"),
+        parser.add_argument("--region", help="where this host is"),
+        parser.add_argument("--label", dest="labels", action="append", metavar="KEY=VALUE"),
+        parser.add_argument(
+            "--taint",
+            dest="taints",
+            action="append",
+            metavar="KEY[=VALUE]",
+            help="keep off all jobs that don't tolerate it",
+        ),
+        parser.add_argument("--resource", dest="resources", action="append", metavar="NAME=N", help="or NAME=ID,ID"),
         parser.add_argument("--config", type=os.path.abspath, metavar="FILE", help="also read this .py or .json file"),
     ]
     parser.add_argument("--help-config", action="store_true", help="print every setting, as a deque_config.py")
@@ -48,7 +66,12 @@ def serve_command(parser: Parser) -> Run:
         if args.help_config:
             print(app.describe_settings())
             return 0
-        return app.serve({flag.dest: value for flag in flags if (value := getattr(args, flag.dest)) is not None})
+        given = {flag.dest: value for flag in flags if (value := getattr(args, flag.dest)) is not None}
+        if args.taints:
+            given["taints"] = [taint.partition(":")[0] + ("" if "=" in taint else "=") for taint in args.taints]
+        return app.serve(
+            given | {name: pairs(given[name]) for name in given.keys() & {"labels", "taints", "resources"}}
+        )
 
     return run
 

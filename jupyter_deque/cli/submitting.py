@@ -29,8 +29,8 @@ def _add_options(parser: Parser) -> None:
             kind: Json = {"metavar": option.value, "action": "append" if option.read else "store"}
             kind = kind if option.value else {"action": "store_const", "const": True}
             action = group.add_argument(*option.flags, dest=option.keywords[0], help=option.help, **kind)
-            if option.field in ("templates", "queue"):
-                parser.complete(action, option.field.removesuffix("s") + "s")
+            if option.keywords[0] in ("template", "queue", "pool", "environment"):
+                parser.complete(action, f"{option.keywords[0]}s")
 
 
 def _add_target(parser: Parser) -> None:
@@ -39,7 +39,7 @@ def _add_target(parser: Parser) -> None:
         "words",
         nargs=argparse.REMAINDER,
         metavar="FILE",
-        help="a .py, .sh or .ipynb file; what follows is its own",
+        help="a .py, .sh or .ipynb file, or a job's .yaml; what follows is its own",
     )
     _add_options(parser)
 
@@ -54,19 +54,19 @@ def _spec_of(arguments: argparse.Namespace) -> Json:
 
 def _submit(parser: Parser, arguments: argparse.Namespace, connection: Connection) -> Any:
     words = arguments.words
-    if words[1:] and words[0].lower().endswith(".ipynb") and words[1].startswith("-"):
-        parser.parse_args(words[1:], arguments)  # a notebook takes no arguments, so these are ours
+    if words[1:] and words[0].lower().endswith((".ipynb", ".yaml", ".yml")) and words[1].startswith("-"):
+        parser.parse_args(words[1:], arguments)  # neither takes options of its own, so these are ours
         words = [words[0], *arguments.words]
     spec, shell = _spec_of(arguments), Shell()
     if words[:1] == ["--"]:
         is_line = len(words) == 2 and not os.path.exists(words[1]) and any(char in words[1] for char in " ;|&$>")
         spec["command"] = words[1] if is_line else words[1:]
     elif words:
-        if "." not in words[0] and not os.path.isfile(words[0]):
+        if "." not in words[0] and not arguments.git and not os.path.isfile(words[0]):
             raise Invalid(
-                f"There is no file {words[0]}. To run a command, put -- before it: {parser.prog} -- {words[0]}"
+                f"There is no file {words[0]}. To run a command, put -- before it: {parser.prog} -- {' '.join(words)}"
             )
-        spec |= {"file": words[0], "args": words[1:]}
+        spec |= {"file": words[0]} | ({"args": words[1:]} if words[1:] else {})
     return _warn(submission.submit(connection, spec, shell))
 
 

@@ -1,31 +1,50 @@
-"""`deque template`."""
+"""`deque template` and `deque notebook`."""
 
 from __future__ import annotations
 
 import argparse
+import os
+import shlex
+import subprocess
+import tempfile
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from jupyter_deque.cli.cluster import listing
-from jupyter_deque.cli.output import Json, print_json
+from jupyter_deque.cli.named import add_name, audience, deleting, saved
+from jupyter_deque.cli.output import Json, print_fields, print_json
+from jupyter_deque.client import catalog
 from jupyter_deque.client.connection import Connection, segment
+from jupyter_deque.model.errors import DequeError, Invalid
 from jupyter_deque.model.text import printable
+from jupyter_deque.wire.gather import read_text
 
 if TYPE_CHECKING:
     from jupyter_deque.cli.parser import Parser, Run
 
 
+def _describe(template: Json) -> str:
+    spec = template["spec"]
+    marks = ["saved job"] * bool(spec.get("command") or spec.get("file")) + ["starter notebook"] * template[
+        "has_notebook"
+    ]
+    return " ".join([spec.get("description") or "", *(f"[{mark}]" for mark in marks)]).strip()
+
+
 def _list(parser: Parser) -> Run:
     columns: dict[str, Callable[[Json], object]] = {
         "NAME": lambda template: template["name"],
+        "GPUS": lambda template: template["spec"].get("resources", {}).get("gpus", 0),
         "FREE NOW": lambda template: template["free"],
-        "DESCRIPTION": lambda template: template["spec"].get("description"),
+        "OWNER": lambda template: template["owner"],
+        "FOR": audience,
+        "DESCRIPTION": _describe,
     }
-    return listing(parser, "templates", columns, "No templates.")
+    return listing(parser, "templates", columns, "No templates. Make one with: deque template set NAME FILE")
 
 
 def _show(parser: Parser) -> Run:
-    parser.complete(parser.add_argument("name", metavar="NAME"), "templates")
+    add_name(parser, "templates")
     parser.add_json()
 
     def run(args: argparse.Namespace) -> None:
@@ -34,12 +53,99 @@ def _show(parser: Parser) -> Run:
         template = Connection().request("GET", f"templates/{segment(args.name)}")
         if args.json:
             print_json(template)
-        else:
-            print(printable(yaml.safe_dump(template["spec"], sort_keys=False, allow_unicode=True)), end="")
+            return
+        print(printable(yaml.safe_dump(template["spec"], sort_keys=False, allow_unicode=True)))
+        starter = "yes" if template["has_notebook"] else None
+        print_fields([("Owner", template["owner"]), ("For", audience(template)), ("Starter", starter)])
 
     return run
 
 
+def _set(parser: Parser) -> Run:
+    add_name(parser, "templates")
+    parser.add_argument("file", metavar="FILE", nargs="?", help="its YAML, in Deque's or Determined's dialect")
+    parser.add_people()
+    parser.add_argument("--notebook", metavar="FILE", help="a starter notebook; '' removes it")
+    parser.add_json()
+
+    def run(args: argparse.Namespace) -> None:
+        people = {"users": args.users, "groups": args.groups}
+        saved("Template", catalog.set_template(Connection(), args.name, args.file, args.notebook, **people), args.json)
+
+    return run
+
+
+def _export(parser: Parser) -> Run:
+    add_name(parser, "templates")
+    return lambda args: print(Connection().request("GET", f"templates/{segment(args.name)}/export")["text"], end="")
+
+
+def _edit(parser: Parser) -> Run:
+    add_name(parser, "templates")
+
+    def run(args: argparse.Namespace) -> None:
+        connection = Connection()
+        before = connection.request("GET", f"templates/{segment(args.name)}/export")["text"]
+        with tempfile.NamedTemporaryFile("w", encoding="utf-8", prefix="deque-", suffix=".yaml", delete=False) as file:
+            file.write(before)
+        editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
+        try:
+            if subprocess.call(f"{editor} {shlex.quote(file.name)}", shell=True):
+                raise Invalid(f"The editor ({editor}) failed, so nothing was changed. Set EDITOR to another.")
+            if read_text(file.name) != before:
+                saved("Template", catalog.set_template(connection, args.name, file.name, None), False)
+        except DequeError as error:
+            raise Invalid(
+                f"{error}\nYour text is kept. When it is mended: deque template set {args.name} {file.name}"
+            ) from None
+        os.unlink(file.name)
+
+    return run
+
+
+def _clone(parser: Parser) -> Run:
+    add_name(parser, "templates")
+    parser.add_argument("new_name", metavar="NEW")
+    parser.add_json()
+
+    def run(args: argparse.Namespace) -> None:
+        path = f"templates/{segment(args.name)}/clone"
+        saved("Template", Connection().request("POST", path, {"name": args.new_name}), args.json)
+
+    return run
+
+
+def _reset(parser: Parser) -> Run:
+    add_name(parser, "templates")
+    return lambda args: saved("Template", Connection().request("POST", f"templates/{segment(args.name)}/reset"), False)
+
+
 def template_command(parser: Parser) -> Run:
-    parser.examples("deque template list", "deque template show gpu-1")
-    return parser.add_actions({"list": ("list the templates", _list), "show": ("show a template", _show)})
+    parser.examples(
+        "deque template set torch torch.yaml --groups vision",
+        "deque template clone gpu-1 mine && deque template edit mine",
+        "deque template export torch > torch.yaml",
+    )
+    return parser.add_actions(
+        {
+            "list": ("list the templates that you may use", _list),
+            "show": ("show a template", _show),
+            "set": ("create or change a template", _set),
+            "edit": ("change a template in $EDITOR", _edit),
+            "clone": ("copy a template, as your own", _clone),
+            "export": ("print a template as YAML that `set` reads", _export),
+            "delete": ("delete a template", lambda p: deleting(p, "Template", "templates")),
+            "reset": ("bring back a built-in template as it was", _reset),
+        }
+    )
+
+
+def _new_notebook(parser: Parser) -> Run:
+    parser.complete(parser.add_argument("-t", "--template", required=True, metavar="NAME"), "templates")
+    parser.add_argument("path", metavar="PATH", nargs="?", help="default: NAME.ipynb")
+    return lambda args: print(catalog.new_notebook(Connection(), args.template, args.path))
+
+
+def notebook_command(parser: Parser) -> Run:
+    parser.examples("deque notebook new -t starter-pytorch train.ipynb && deque submit train.ipynb")
+    return parser.add_actions({"new": ("create a notebook that runs on a template", _new_notebook)})

@@ -5,14 +5,16 @@ from __future__ import annotations
 import codecs
 import json
 import os
+import re
+import shlex
 import sys
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
-from jupyter_deque.client import following, submission
-from jupyter_deque.client.connection import Connection
+from jupyter_deque.client import catalog, following, submission
+from jupyter_deque.client.connection import Connection, segment
 from jupyter_deque.client.following import Json
 from jupyter_deque.client.options import put, spec_of
 from jupyter_deque.model.errors import DequeError, Invalid
@@ -24,7 +26,8 @@ if TYPE_CHECKING:
 
 __all__ = ["Client", "DequeError", "Job"]
 
-RUNNABLE = (".py", ".sh", ".ipynb")
+StrPath = str | os.PathLike[str]
+RUNNABLE = (".py", ".sh", ".ipynb", ".yaml", ".yml")
 
 
 class Job:
@@ -94,13 +97,13 @@ class Job:
     def rerun(self, *, resume: bool = False, **options: Any) -> Job:
         """A new job like this one. With `resume`, it starts with a copy of this one's output."""
         spec = _plain(spec_of(options)) | {"resume": resume}
-        return _submitted(self._connection, submission.rerun(self._connection, self.id, spec, _shell()))
+        return Job(self._connection, _warned(submission.rerun(self._connection, self.id, spec, _shell())))
 
     def outputs(self) -> list[str]:
         """The files in its output folder."""
         return [file["path"] for file in self._connection.request("GET", f"jobs/{self.id}/outputs")]
 
-    def fetch(self, folder: str | os.PathLike[str]) -> list[str]:
+    def fetch(self, folder: StrPath) -> list[str]:
         """Copy its output folder's contents into `folder`, and return their paths."""
         return following.fetch(self._connection, self.id, os.fspath(folder))
 
@@ -121,9 +124,9 @@ class Client:
 
     def submit(
         self,
-        what: str | os.PathLike[str] | Sequence[str] | None = None,
+        what: StrPath | Sequence[str] | None = None,
         *,
-        args: Sequence[object] = (),
+        args: str | Sequence[object] = (),
         spec: Mapping[str, Any] | None = None,
         **options: Any,
     ) -> Job:
@@ -137,8 +140,8 @@ class Client:
         for field, value in _plain(_target(what) | spec_of(options)).items():
             put(values, field, value)
         if args:
-            values["args"] = [str(arg) for arg in args]
-        return _submitted(self._connection, submission.submit(self._connection, values, _shell()))
+            values["args"] = shlex.split(args) if isinstance(args, str) else [str(arg) for arg in args]
+        return Job(self._connection, _warned(submission.submit(self._connection, values, _shell())))
 
     def job(self, id: int) -> Job:
         return Job(self._connection, following.get_job(self._connection, id))
@@ -162,6 +165,54 @@ class Client:
     def templates(self) -> list[Json]:
         return list(self._connection.request("GET", "templates"))
 
+    def template(self, name: str) -> Json:
+        return dict(self._connection.request("GET", f"templates/{segment(name)}"))
+
+    def set_template(
+        self,
+        name: str,
+        spec: Mapping[str, Any] | StrPath | None = None,
+        *,
+        users: Sequence[str] | None = None,
+        groups: Sequence[str] | None = None,
+        notebook: StrPath | None = None,
+    ) -> Json:
+        """Create or change a template, from a spec or the path of its YAML. What isn't given stays."""
+        file, values = (None, spec) if isinstance(spec, Mapping) else (_plain(spec), None)
+        fields = _plain({"spec": values, "users": users, "groups": groups})
+        return _warned(catalog.set_template(self._connection, name, file, _plain(notebook), **fields))
+
+    def clone_template(self, name: str, new_name: str) -> Json:
+        return dict(self._connection.request("POST", f"templates/{segment(name)}/clone", {"name": new_name}))
+
+    def export_template(self, name: str) -> str:
+        """Its YAML."""
+        return str(self._connection.request("GET", f"templates/{segment(name)}/export")["text"])
+
+    def delete_template(self, name: str) -> None:
+        self._connection.request("DELETE", f"templates/{segment(name)}")
+
+    def new_notebook(self, template: str, path: StrPath | None = None) -> str:
+        """Create a notebook that runs on `template`, from its starter, and return its path."""
+        return catalog.new_notebook(self._connection, template, _plain(path))
+
+    def environments(self) -> list[Json]:
+        return list(self._connection.request("GET", "environments"))
+
+    def set_environment(self, name: str, file: StrPath) -> Json:
+        """Define an environment from a conda YAML or a requirements file."""
+        return _warned(catalog.set_environment(self._connection, name, os.fspath(file)))
+
+    def delete_environment(self, name: str) -> None:
+        self._connection.request("DELETE", f"environments/{segment(name)}")
+
+    def pools(self) -> list[Json]:
+        return list(self._connection.request("GET", "pools"))
+
+    def set_pool(self, name: str, **settings: Any) -> Json:
+        """Create a pool, or replace these of its settings, such as `bind_mounts` and `variables`."""
+        return dict(self._connection.request("PUT", f"pools/{segment(name)}", _plain(settings)))
+
     def queues(self) -> list[Json]:
         return list(self._connection.request("GET", "queues"))
 
@@ -170,21 +221,27 @@ def _shell() -> Shell:
     return Shell(python=sys.executable)
 
 
-def _submitted(connection: Connection, info: Json) -> Job:
-    for warning in info["warnings"]:
+def _warned(answer: Json) -> Json:
+    for warning in answer["warnings"]:
         warnings.warn(warning, stacklevel=3)
-    return Job(connection, info)
+    return answer
 
 
-def _target(what: str | os.PathLike[str] | Sequence[str] | None) -> Json:
+def _target(what: StrPath | Sequence[str] | None) -> Json:
     if what is None:
         return {}
     if isinstance(what, os.PathLike):
         return {"file": what}
     if not isinstance(what, str):
         return {"command": what}
-    is_file = what.lower().endswith(RUNNABLE) and (" " not in what or os.path.isfile(what))
-    return {"file" if is_file else "command": what}
+    if what.lower().endswith(RUNNABLE) and (" " not in what or os.path.isfile(what)):
+        return {"file": what}
+    first, *rest = what.split() or [""]
+    if first.lower().endswith(RUNNABLE) and not re.search(
+        r"""[;&|<>$`*?'"\\\n]""", what
+    ):  # as in "train.py --epochs 3"
+        return {"file": first, "args": rest}
+    return {"command": what}
 
 
 def _seconds(duration: float | str | timedelta | None) -> float | None:

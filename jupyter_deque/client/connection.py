@@ -13,7 +13,7 @@ from jupyter_deque.wire.home import API_PREFIX, default_home, read_note
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator, Mapping
-    from typing import Any
+    from typing import IO, Any
 
 ANSWER_TIMEOUT_S = 60.0
 RETRY_FOR_S = 10.0
@@ -124,14 +124,25 @@ class Connection:
         headers: Mapping[str, str] | None = None,
         timeout_s: float | None = ANSWER_TIMEOUT_S,
         start: bool = True,
+        file: IO[bytes] | None = None,
     ) -> Response:
-        """Raises the controller's refusal as a DequeError."""
+        """Sends `body` as JSON, or else `file`. Raises the controller's refusal as a DequeError."""
         data = b"" if body is None else json.dumps(body).encode()
-        head = self.head(method, path, {"Content-Length": str(len(data)), **(headers or {})})
+        head = self.head(
+            method,
+            path,
+            {"Content-Length": str(os.fstat(file.fileno()).st_size if file else len(data)), **(headers or {})},
+        )
         with self.connect(start) as connection:
             try:
                 connection.settimeout(timeout_s)
-                connection.sendall(head + data)
+                try:
+                    connection.sendall(head + data)
+                    if file:
+                        file.seek(0)
+                        connection.sendfile(file)
+                except BrokenPipeError:
+                    pass  # a refusal can come before the whole request has gone
                 response = Response(connection)
             except TimeoutError:
                 raise Unreachable(f"The controller gave no answer in {timeout_s:g} s. Try: deque doctor") from None

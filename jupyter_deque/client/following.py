@@ -91,6 +91,14 @@ def read_log(connection: Connection, job_id: int | str, *, offset: int = 0, foll
             outage.pause(error)
 
 
+def offset_of_last_lines(connection: Connection, job_id: int, lines: int) -> int:
+    """Looks at the last 8 MiB at most."""
+    response = connection.open("GET", f"jobs/{job_id}/logs?offset={-8 * 2**20}")
+    end = b"".join(response.chunks())
+    kept = end.splitlines(keepends=True)[-lines:] if lines > 0 else []
+    return int(response.headers["deque-log-offset"]) + len(end) - sum(map(len, kept))
+
+
 def fetch(connection: Connection, job_id: int | str, folder: str) -> list[str]:
     """Copy the output folder's contents into `folder`, and return their paths."""
     route, paths = f"jobs/{segment(job_id)}/outputs", []

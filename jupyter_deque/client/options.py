@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 
 from jupyter_deque.model.errors import Invalid
+from jupyter_deque.model.parameters import typed
 from jupyter_deque.model.text import suggest
 
 TYPE_CHECKING = False
@@ -20,19 +21,6 @@ def pairs(texts: list[str]) -> dict[str, str]:
         if "=" not in text:
             raise Invalid(f'"{text}" has no value. Write it as NAME=VALUE.')
     return {name.strip(): value for name, _, value in (text.partition("=") for text in texts)}
-
-
-def typed(text: str) -> object:
-    """As papermill reads `-p`: True, False, None, a whole number, a finite number, or else text."""
-    if text in (words := {"True": True, "False": False, "None": None}):
-        return words[text]
-    for kind in (int, float):
-        try:
-            if abs(number := kind(text)) < float("inf"):
-                return number
-        except ValueError:
-            continue
-    return text
 
 
 def _parameters(texts: list[str]) -> Json:
@@ -95,8 +83,25 @@ GROUPS: dict[str, list[Option]] = {
         Option("--gpu-memory", "resources.gpu_memory", "SIZE", "only GPUs with at least this much, like 40GB"),
         Option("--cpus", "resources.cpus", "N", "CPU cores, like 4 or 0.5 (default: 1)"),
         Option("--memory", "resources.memory", "SIZE", "reserved, and its limit, like 16GiB"),
+        Option("--shm", "resources.shm", "SIZE", "a container's /dev/shm (default: 8GiB)"),
+        Option("--hpus", "resources.hpus", "N", "Gaudi accelerators"),
+        Option("--resource", "resources.custom", "NAME=N", "units of a custom resource, such as a licence", pairs),
+    ],
+    "placement": [
+        Option("--pool", "placement.pool", "POOL", "only on this pool's nodes"),
+        Option("--provider", "placement.provider", "NAME", "only on this provider's nodes"),
+        Option("--region", "placement.region", "NAME", "only in this region"),
+        Option("--label", "placement.labels", "KEY=VALUE", "only on nodes with this label", pairs),
+        Option("--tolerate", "placement.tolerations", "KEY[=VALUE]", "also on nodes with this taint", _names),
     ],
     "environment": [
+        Option("--image", "environment.image", "IMAGE", "run in a container of this image"),
+        Option("--environment", "environment.name", "NAME", "one of `deque environment list`, or a conda environment"),
+        Option("--requirements", "environment.requirements", "FILE", "pip requirements to add"),
+        Option("--setup", "environment.setup", "LINES", "shell lines to run before the command"),
+        Option("--mount --mounts", "bind_mounts", "HOST:CONTAINER[:ro]", "a lasting folder for its container", list),
+        Option("--snapshot", "source.snapshot", "", "run a copy of this folder, as it is now"),
+        Option("--git", "source.git", "URL[@REF]", "run this repository, at the commit that REF is now"),
         Option("-e --env --variables", "environment.variables", "NAME=VALUE", "a variable to set", pairs),
     ],
     "time": [
@@ -118,7 +123,7 @@ def put(spec: Json, field: str, value: object) -> None:
 def spec_of(keywords: Mapping[str, Any]) -> Json:
     """A spec from keywords, each named as an option or as the spec's own field."""
     known = {keyword: option for option in OPTIONS for keyword in option.keywords}
-    known = {option.field.rpartition(".")[2]: option for option in OPTIONS} | known
+    known = known | {o.field.rpartition(".")[2]: o for o in reversed(OPTIONS) if o.field != "environment.name"}
     spec: Json = {}
     for keyword, value in keywords.items():
         if keyword not in known:

@@ -6,7 +6,7 @@ import os
 
 from jupyter_deque.client.connection import segment
 from jupyter_deque.model.errors import FilesNeeded
-from jupyter_deque.wire.gather import gather
+from jupyter_deque.wire.gather import add_to, gather, is_job_file, text_at
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,27 +16,52 @@ if TYPE_CHECKING:
     from jupyter_deque.model.base import Json
     from jupyter_deque.wire.shell import Shell
 
+MAX_ROUNDS = 40  # each of a job's templates may name files of its own
+
 
 def submit(connection: Connection, spec: Json, shell: Shell, key: str | None = None) -> Any:
     """The stored job. The key makes it safe to ask again if the controller dies before it answers."""
-    key = key or os.urandom(16).hex()
-    try:
-        return connection.request("POST", "jobs", spec | {"origin": gather(spec, shell)}, key=key)
-    except FilesNeeded as need:  # a template names them, which we couldn't know
-        merged: Any = need.details["spec"]
-        return connection.request("POST", "jobs", spec | {"origin": gather(merged, shell)}, key=key)
+    # With a repository, or a template that may name one, the file need not be here.
+    name = text_at(spec, "file") or ""
+    may_be_fetched = text_at(spec, "source", "git") or (
+        spec.get("templates") and not os.path.exists(shell.resolve(name))
+    )
+    origin = gather({} if may_be_fetched and not is_job_file(name) else spec, shell)
+    return _post(connection, "jobs", spec, origin, shell, key)
 
 
 def rerun(connection: Connection, job_id: int | str, spec: Json, shell: Shell, key: str | None = None) -> Any:
-    """A new job like the old one, changed by `spec`. Its file runs as it is now, if it is still there."""
+    """A new job like the old one, changed by `spec`. Files that ran in place run as they are now."""
     path = f"jobs/{segment(job_id)}"
     old = connection.request("GET", path)["spec"]
     # The job runs where the old one did, but these paths were typed here.
-    spec = spec | {
-        name: shell.resolve(spec[name]) for name in ("file", "work_dir", "output") if isinstance(spec.get(name), str)
-    }
-    files = {name: old[name] for name in ("file", "work_dir") if old[name] and os.path.exists(old[name])} | spec
-    if old["file"] and "file" not in files and not spec.get("command") and not old["file"].lower().endswith(".ipynb"):
-        files["file"] = old["file"]  # a script runs in place, so say now that it is gone
-    body = spec | {"origin": gather(files, shell)}
-    return connection.request("POST", f"{path}/rerun", body, key=key or os.urandom(16).hex())
+    spec = _absolute(spec, shell, "file", "work_dir", "output")
+    if "environment" in spec:
+        spec["environment"] = _absolute(spec["environment"], shell, "requirements")
+    files: Json = {}
+    if not old["source"]["snapshot"] and not old["source"]["git"] and not text_at(spec, "source", "git"):
+        is_copied = (old["file"] or "").lower().endswith(".ipynb")
+        file = None if spec.get("command") or (is_copied and not os.path.exists(old["file"])) else old["file"]
+        requirements = text_at(old, "environment", "requirements") or ""
+        requirements_now = {"requirements": requirements} if os.path.exists(requirements) else {}
+        files = {"file": spec.get("file", file), "work_dir": old["work_dir"], "environment": requirements_now}
+    return _post(connection, f"{path}/rerun", spec, gather(files, shell), shell, key)
+
+
+def _absolute(part: Json, shell: Shell, *keys: str) -> Json:
+    return part | {key: shell.resolve(path) for key in keys if (path := text_at(part, key))}
+
+
+def _post(connection: Connection, path: str, spec: Json, origin: Json, shell: Shell, key: str | None) -> Any:
+    """Only the controller merges templates and job files, so it may come back for the files that they name."""
+    key = key or os.urandom(16).hex()
+    for rounds_left in reversed(range(MAX_ROUNDS)):
+        try:
+            return connection.request("POST", path, spec | {"origin": origin}, key=key)
+        except FilesNeeded as need:
+            from jupyter_deque.client.sources import gather_with_source
+
+            before, origin = origin, add_to(origin, gather_with_source(connection, need.spec, spec, shell))
+            if origin == before or not rounds_left:
+                raise
+    raise AssertionError("the last round raises")

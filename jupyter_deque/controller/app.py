@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import os
 import signal
 import sys
 import time
@@ -22,7 +23,7 @@ from jupyter_deque.model.errors import DequeError
 from jupyter_deque.model.text import count
 from jupyter_deque.wire.home import EXIT_HOME_TAKEN, default_home
 
-HOUSEKEEPING_EVERY_S = 60
+HOUSEKEEPING_EVERY_S = 30
 
 log = logging.getLogger(__name__)
 
@@ -31,9 +32,10 @@ def serve(flags: Json | None) -> int:
     """Without `flags` it is started on demand, and goes by those of the last `deque serve` in its home."""
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.INFO)
     path = Path(default_home())
+    os.umask(0o077)  # whatever others may reach is opened to them by name
     try:
         settings = load_settings(path, remembered_flags(path) if flags is None else flags)
-        asyncio.run(_serve(Home(path), settings, flags))
+        asyncio.run(_serve(Home(path, shared=settings.shared), settings, flags))
     except (DequeError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return EXIT_HOME_TAKEN if isinstance(error, HomeTaken) else 1
@@ -75,6 +77,9 @@ async def _keep_house(core: Core, server: HTTPServer) -> None:
             old = core.store.ended_before(time.time() - core.settings.retention, limit=1000)
             await actions.delete(core, [job for job in old if not actions.why_kept(core, job)])
             core.store.write(core.store.prune)
+            core.snapshots.prune()
+            await core.loop.backend.tidy()
+            await core.loop.builds.prune(core.settings.retention)
             if not core.home.socket_path.exists():  # cleaners of /tmp remove what is old
                 server.add_socket(core.home.listen(core.settings.socket))
         except (DequeError, OSError) as error:

@@ -9,17 +9,24 @@ from pathlib import Path
 
 from jupyter_deque.backends.base import Backend
 from jupyter_deque.backends.local import LocalBackend
+from jupyter_deque.controller.catalog import Catalog
 from jupyter_deque.controller.events import Events
 from jupyter_deque.controller.home import Home
 from jupyter_deque.controller.ledger import Ledger
 from jupyter_deque.controller.loop import Loop
+from jupyter_deque.controller.pools import Pools
 from jupyter_deque.controller.settings import Controller
+from jupyter_deque.controller.snapshots import Snapshots
 from jupyter_deque.controller.store import Store
 from jupyter_deque.controller.templates import Templates
-from jupyter_deque.machine.job_folder import JobFolder, jobs_folder
+from jupyter_deque.machine.job_folder import JobFolder
 from jupyter_deque.machine.machine import Machine
 from jupyter_deque.model.job import JobRecord
+from jupyter_deque.model.pool import Pool
 from jupyter_deque.model.queue import BUILT_IN_QUEUES
+from jupyter_deque.model.recipe import NamedEnvironment
+from jupyter_deque.model.template import Template
+from jupyter_deque.wire.tasks import Place
 
 
 class Core:
@@ -30,9 +37,12 @@ class Core:
         self.store = Store(home.path / "deque.sqlite")
         self.events = Events()
         self.ledger = Ledger(self.store, self.events)
-        self.loop = Loop(self.store, self.ledger, self.events, self._make_backend)
-        self.templates = Templates(lambda: self.loop.nodes)
+        self.pools = Pools(Catalog(Pool, self.store, self.events), lambda: self.loop.nodes)
+        self.environments = Catalog(NamedEnvironment, self.store, self.events)
+        self.templates = Templates(Catalog(Template, self.store, self.events), lambda: self.loop.nodes, settings)
+        self.snapshots = Snapshots(home.path / "snapshots", self.store)
         self.queues = BUILT_IN_QUEUES
+        self.loop: Loop = Loop(self, self._make_backend)
 
     def _make_backend(self, on_change: Callable[[], None]) -> Backend:
         machine = Machine(self.home.path, self.store.id, self.settings.machine(), on_change)
@@ -44,7 +54,7 @@ class Core:
         self.loop.tick()
 
     def folder(self, job_id: int) -> JobFolder:
-        return JobFolder(jobs_folder(self.home.path, self.store.id), job_id)
+        return JobFolder(self.home.path, self.store.id, Place("jobs", str(job_id)))
 
     def output_folder(self, job: JobRecord) -> Path:
         return Path(job.spec.output) if job.spec.output else self.folder(job.id).output

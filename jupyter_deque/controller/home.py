@@ -26,11 +26,13 @@ class HomeTaken(Conflict):
 class Home:
     """Holds the lock for as long as this process lives."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, *, shared: bool) -> None:
+        self.path, self._shared = path, shared
         self.socket_path = Path()
         try:
             path.mkdir(0o700, parents=True, exist_ok=True)
+            if shared:  # jobs reach their own folders through it
+                path.chmod(path.stat().st_mode | 0o011)
             self._lock = os.open(path / "lock", os.O_RDWR | os.O_CREAT, 0o600)
         except OSError as error:
             raise Invalid(f"Cannot use {path} as Deque's home: {error.strerror}. Set DEQUE_HOME elsewhere.") from None
@@ -63,7 +65,7 @@ class Home:
         try:
             self._clear_socket_path()
             listener.bind(str(self.socket_path))
-            self.socket_path.chmod(0o600)
+            self.socket_path.chmod(0o666 if self._shared else 0o600)
         except OSError as error:
             raise Invalid(f"Cannot listen on {self.socket_path}: {error.strerror}. Choose another path.") from None
         listener.listen(socket.SOMAXCONN)
@@ -84,6 +86,7 @@ class Home:
         status = folder.lstat()
         if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.geteuid() or status.st_mode & 0o022:
             folder = Path(tempfile.mkdtemp(prefix="deque-", dir="/tmp"))  # someone else made ours first
+        folder.chmod(0o711)  # each socket has its own permissions
         return folder / f"{hashlib.sha256(os.fsencode(self.path)).hexdigest()[:16]}.sock"
 
     def _clear_socket_path(self) -> None:

@@ -10,12 +10,12 @@ from jupyter_deque.controller.events import Events
 from jupyter_deque.controller.store import Store
 from jupyter_deque.model.errors import NotFound
 from jupyter_deque.model.job import ACTIVE_STATES, JobRecord
-from jupyter_deque.scheduler.snapshot import Need, Running, Shape, Waiting
+from jupyter_deque.scheduler.snapshot import Booking, Need, Running, Shape, Waiting
 from jupyter_deque.wire.messages import Event
 
 
 def shape_of(job: JobRecord) -> Shape:
-    return Shape(needs=tuple(Need.of(choice.spec) for choice in job.choices))
+    return Shape(needs=tuple(Need.of(choice.spec, choice.build) for choice in job.choices))
 
 
 def turn_of(job: JobRecord) -> Waiting:
@@ -76,9 +76,9 @@ class Ledger:
         self.active[job.id] = job
         if attempt := job.attempt:
             (task,) = attempt.tasks
-            self.running[job.id] = Running(
-                job=job.id, node=task.node, need=Need.of(job.spec), gpu_ids=tuple(task.gpu_ids)
-            )
+            units = tuple((name, unit) for name, ids in task.units.items() for unit in ids)
+            booking = Booking(task.node, Need.of(job.spec, job.choice.build), tuple(task.gpu_ids), units)
+            self.running[job.id] = Running(job=job.id, booking=booking)
         else:
             bisect.insort(self.waiting.setdefault(shape_of(job), []), turn_of(job))
 

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import signal
 
-from jupyter_deque.model.job import Attempt, JobRecord, Outcome, Stop, Task
+from jupyter_deque.model.job import Attempt, JobRecord, Outcome, Stop, Task, out_of_memory
 from jupyter_deque.model.node import Node
-from jupyter_deque.model.units import format_duration, rough_size
+from jupyter_deque.model.units import format_duration
 from jupyter_deque.scheduler.plan import Start
 from jupyter_deque.wire.tasks import Report, Result
 
 
 def place(job: JobRecord, start: Start, node: Node, now: float) -> JobRecord:
-    gpus = [gpu for gpu in node.gpus if gpu.id in start.gpu_ids]
-    task = Task(node=node.name, gpus=[gpu.index for gpu in gpus], gpu_ids=[gpu.id for gpu in gpus])
+    gpus = [gpu for gpu in node.gpus if gpu.id in start.booking.gpu_ids]
+    units = {name: [unit for of, unit in start.booking.units if of == name] for name, _ in start.booking.need.units}
+    task = Task(node=node.name, gpus=[gpu.index for gpu in gpus], gpu_ids=[gpu.id for gpu in gpus], units=units)
     template = job.choices[start.choice].template
     attempt = Attempt(number=len(job.attempts) + 1, template=template, tasks=[task], placed_at=now)
     return job.to("starting", template=template, attempts=[*job.attempts, attempt], reason="", progress=None)
@@ -65,8 +66,7 @@ def _outcome(job: JobRecord, report: Report, result: Result) -> tuple[Outcome, s
             limit = format_duration(job.choice.time_limit_s)
             return "timed_out", f"Reached its time limit of {limit}. Give it longer with --time."
         case "out_of_memory":
-            limit = rough_size(job.spec.resources.memory or 0)
-            return "failed", f"Ran out of memory: it used more than its {limit}. Give it more with --memory."
+            return "failed", out_of_memory(job.spec.resources.memory)
         case "not_started":
             return "failed", result.message
         case "gpu_taken":

@@ -11,7 +11,11 @@ MIGRATIONS = (
     CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL);
     INSERT INTO meta VALUES ('store_id', lower(hex(randomblob(4))));
 
-    CREATE TABLE origins (key TEXT PRIMARY KEY, body TEXT NOT NULL);
+    CREATE TABLE origins (key TEXT PRIMARY KEY, snapshot TEXT, body TEXT NOT NULL);
+    CREATE INDEX origins_by_snapshot ON origins (snapshot);
+
+    -- Templates, environments, queues and pools.
+    CREATE TABLE catalog (kind TEXT NOT NULL, name TEXT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (kind, name));
 
     -- AUTOINCREMENT, so that a deleted job's id never names another.
     CREATE TABLE jobs (

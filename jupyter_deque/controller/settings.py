@@ -7,11 +7,13 @@ import socket
 from collections.abc import Callable
 from typing import Any
 
-from traitlets import Bool, Int, List, TraitError, TraitType, Unicode, default, validate
+from traitlets import Bool, Dict, Int, List, TraitError, TraitType, Unicode, default, validate
 from traitlets.config import Configurable
 
-from jupyter_deque.machine.machine import MachineSettings
+from jupyter_deque.machine import inventory
+from jupyter_deque.machine.settings import MachineSettings
 from jupyter_deque.model.base import positive
+from jupyter_deque.model.node import DEFAULT_POOL, Node
 from jupyter_deque.model.units import parse_cpus, parse_duration, parse_size
 
 
@@ -31,6 +33,23 @@ class Amount(TraitType[Any, Any]):
 
 class Controller(Configurable):
     socket = Unicode(help="The path of the Unix socket. Unset: one in a private folder under /tmp.").tag(config=True)
+    shared = Bool(
+        False, help="Admit every local account. Run as root, the controller then runs each job as its submitter."
+    ).tag(config=True)
+    admin_users = List(Unicode(), help="Admins, besides root and the controller's own account.").tag(config=True)
+    admin_groups = List(Unicode(), help="Unix groups whose members are admins.").tag(config=True)
+    mount_roots = List(
+        Unicode(),
+        help="""On a shared controller, the folders beneath which users may mount, such as /data or /scratch/{user}.
+        Admins, and their templates and pools, may mount anything.""",
+    ).tag(config=True)
+    template_folders = List(
+        Unicode(), help="Folders of templates (.yaml) and starter notebooks (.ipynb), read at the start."
+    ).tag(config=True)
+    container_engine = Unicode(help="docker, podman, or a path. Unset: the first of the two on PATH.").tag(config=True)
+    container_network = Unicode("host", help="The engine's network for jobs' containers.").tag(config=True)
+    build_time_limit = Amount(parse_duration, "2h", help="A pull or a build that takes longer fails its jobs.")
+    builds_at_once = Int(2, min=1, help="How many environments a node builds at one time.").tag(config=True)
     local = Bool(True, help="Offer this host as a node.").tag(config=True)
     node_name = Unicode(help="The name of this host as a node. Unset: its host name.").tag(config=True)
     gpu_ids = List(
@@ -43,7 +62,18 @@ class Controller(Configurable):
     pretend_gpus = Int(0, min=0, help="How many pretend GPUs to offer where none is detected.").tag(config=True)
     cpus = Amount(parse_cpus, None, help="The CPUs to offer. Unset: all that our cgroup allows.")
     memory = Amount(parse_size, None, help="The memory to offer, such as 64GiB. Unset: all that our cgroup allows.")
-    default_time_limit = Amount(parse_duration, "7d", help="The time limit of a job that sets none.")
+    pool = Unicode(DEFAULT_POOL, help="The pool that this host belongs to.").tag(config=True)
+    provider = Unicode(help="Who provides this host, for jobs that ask for a provider.").tag(config=True)
+    region = Unicode(help="Where this host is, for jobs that ask for a region.").tag(config=True)
+    labels = Dict(Unicode(), help="This host's labels, for jobs that ask for them.").tag(config=True)
+    taints = Dict(Unicode(), help="Only jobs that tolerate each of these keys and values run here.").tag(config=True)
+    resources = Dict(
+        help="""Countable things on this host, each with a number or a list of ids: {"licence": 2, "rig": ["a", "b"]}.
+        Gaudi accelerators are declared as "hpu".""",
+    ).tag(config=True)
+    default_time_limit = Amount(
+        parse_duration, None, help="The time limit of a job that sets none. Unset: 7d, or 24h on a shared controller."
+    )
     start_deadline = Amount(parse_duration, "10m", help="A job that is still starting after this long fails.")
     log_cap = Amount(
         parse_size,
@@ -74,13 +104,47 @@ class Controller(Configurable):
             raise TraitError("gpu_ids: a GPU is named twice. Name each once.")
         return ids
 
+    @validate("resources")
+    def _units_by_id(self, proposal: Any) -> dict[str, list[str]]:
+        units = {}
+        for name, given in proposal["value"].items():
+            ids = [str(unit) for unit in given] if isinstance(given, list) else str(given).split(",")
+            if not isinstance(given, list) and re.fullmatch(r"\d{1,4}", str(given)):
+                ids = [str(number) for number in range(int(given))]
+            if not all(re.fullmatch(r"[\w.:/-]+", word) for word in [name, *ids]) or len(set(ids)) < len(ids):
+                raise TraitError(f"resources: write {name} as a number up to 9999, or as distinct ids such as a,b.")
+            units[name] = ids
+        return units
+
+    @validate("mount_roots")
+    def _absolute(self, proposal: Any) -> list[str]:
+        for root in proposal["value"]:
+            if not root.startswith("/"):
+                raise TraitError(f'mount_roots: "{root}" must start with /.')
+        return list(proposal["value"])
+
+    @property
+    def time_limit_s(self) -> float:
+        return float(self.default_time_limit or (86400 if self.shared else 7 * 86400))
+
     def machine(self) -> MachineSettings:
-        return MachineSettings(
+        node = Node(
             name=self.node_name,
+            pool=self.pool,
+            cpus=self.cpus or inventory.detect_cpus(),
+            memory_bytes=self.memory or inventory.detect_memory_bytes(),
+            units=self.resources,
+            provider=self.provider or None,
+            region=self.region or None,
+            labels=self.labels,
+            taints=self.taints,
+        )
+        return MachineSettings(
+            node=node,
             gpu_ids=self.gpu_ids,
             pretend_gpus=self.pretend_gpus,
-            cpus=self.cpus,
-            memory_bytes=self.memory,
+            container_engine=self.container_engine,
+            container_network=self.container_network,
             gpu_lock_folder=self.gpu_lock_folder,
             log_cap_bytes=self.log_cap,
             start_deadline_s=self.start_deadline,

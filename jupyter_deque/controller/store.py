@@ -133,8 +133,20 @@ class Store:
     def ended_before(self, moment: float, limit: int) -> list[JobRecord]:
         return self._jobs("WHERE ended_at < ? LIMIT ?", [moment, limit])
 
-    def put_origin(self, key: str, body: str) -> None:
-        self._db.execute("INSERT OR IGNORE INTO origins VALUES (?, ?)", [key, body])
+    def put_origin(self, key: str, body: str, snapshot: str | None) -> None:
+        self._db.execute("INSERT OR IGNORE INTO origins VALUES (?, ?, ?)", [key, snapshot, body])
+
+    def uses_snapshot(self, key: str) -> bool:
+        return self._db.execute("SELECT 1 FROM origins WHERE snapshot = ?", [key]).fetchone() is not None
+
+    def entries(self, kind: str) -> list[str]:
+        return [body for (body,) in self._db.execute("SELECT body FROM catalog WHERE kind = ?", [kind])]
+
+    def put_entry(self, kind: str, name: str, body: str | None) -> None:
+        """Without a body, it is deleted."""
+        self._db.execute("DELETE FROM catalog WHERE kind = ? AND name = ?", [kind, name])
+        if body is not None:
+            self._db.execute("INSERT INTO catalog VALUES (?, ?, ?)", [kind, name, body])
 
     def origin(self, key: str) -> Origin:
         (body,) = self._db.execute("SELECT body FROM origins WHERE key = ?", [key]).fetchone()

@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
 import time
 from typing import TYPE_CHECKING
 
-from jupyter_deque.controller.admission import Draft, admit, refuse
+from jupyter_deque.controller.admission.admit import admit
+from jupyter_deque.controller.admission.draft import Draft, refuse
+from jupyter_deque.controller.admission.layers import expand_job_file, merge_layers, merge_over
 from jupyter_deque.controller.identity import Caller
 from jupyter_deque.controller.store import Receipt
 from jupyter_deque.model.base import Json
-from jupyter_deque.model.errors import Conflict, NotFound, TooLarge
-from jupyter_deque.model.job import JobRecord, Resumption
+from jupyter_deque.model.errors import Conflict, DequeError, FilesNeeded, Forbidden, TooLarge
+from jupyter_deque.model.job import Choice, JobRecord, Resumption
 from jupyter_deque.model.origin import Origin, Rerun, Submission
 from jupyter_deque.model.spec import merge
 from jupyter_deque.model.text import listing
-from jupyter_deque.model.units import format_duration
-from jupyter_deque.wire.gather import gather
+from jupyter_deque.wire.gather import add_to, gather, text_at
 from jupyter_deque.wire.shell import Shell
 
 if TYPE_CHECKING:
@@ -30,35 +32,23 @@ def submit(
     core: Core, caller: Caller, submission: Submission, key: str | None, again: JobRecord | None = None
 ) -> list[JobRecord]:
     """With `again`, the submission changes that job. A repeated `key` gives the first answer."""
-    request = submission.spec()
-    digest = _digest(json.dumps([request, again and again.id], sort_keys=True))
+    digest = _digest(json.dumps([submission.spec(), again and again.id], sort_keys=True))
     if key and (receipt := core.store.receipt(caller.name, key)):
         if receipt.digest != digest:
             raise Conflict("This Idempotency-Key was used for another request. Use a new key for a new job.")
         return [core.ledger.get(job_id) for job_id in receipt.jobs]
-    core.store.require_room()
-    if len(core.ledger.active) >= MAX_ACTIVE_JOBS:
-        raise TooLarge(f"{MAX_ACTIVE_JOBS} jobs wait or run already. Submit more when some have ended.")
-
-    if again and "templates" not in request:  # the old specs hold, whatever became of their templates
-        merged = {choice.template: merge(choice.spec.model_dump(mode="json"), request) for choice in again.choices}
-        request = merge(again.request, request)
-        merged = {name: spec | {"output": request.get("output")} for name, spec in merged.items()}
-    else:
-        request = merge(again.request, request) if again else request
-        merged = _merge_with_templates(core, request)
-    origin = _origin(core, caller, submission, next(iter(merged.values())), again)
-    draft = admit(merged, origin, core.loop.nodes)
-    origin_text = json.dumps(draft.origin.model_dump())
-    jobs = [_record(core, caller, draft, request, _digest(origin_text))]
-    if again and isinstance(submission, Rerun) and submission.resume:
-        if not again.ended:
-            raise Conflict(f"Job {again.id} still writes its output. End it first with: deque cancel {again.id}")
-        resumes = Resumption(job=again.id, output=str(core.output_folder(again)))
-        jobs = [job.but(resumes=resumes) for job in jobs]
+    try:
+        _check_room(core, caller, again)
+        draft, jobs = _prepare(core, caller, submission, again)
+    except DequeError as error:
+        if submission.origin and submission.origin.packed and not isinstance(error, FilesNeeded):
+            core.snapshots.drop_if_unused(caller.name, submission.origin.packed.key)
+        raise
+    origin_text, packed = json.dumps(draft.origin.model_dump()), draft.origin.packed
+    jobs = [job.but(origin_key=_digest(origin_text)) for job in jobs]
 
     def store_the_rest() -> None:
-        core.store.put_origin(jobs[0].origin_key, origin_text)
+        core.store.put_origin(jobs[0].origin_key, origin_text, packed.key if packed else None)
         if key:
             core.store.put_receipt(caller.name, key, Receipt(digest, [job.id for job in jobs]))
 
@@ -71,50 +61,89 @@ def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def _merge_with_templates(core: Core, request: Json) -> dict[str | None, Json]:
-    defaults = {"time_limit": format_duration(core.settings.default_time_limit)}
-    try:
-        templates = [core.templates.get(name) for name in request.get("templates", [])]
-    except NotFound as error:
-        raise refuse("templates", error.message) from None
-    parts: dict[str | None, Json] = {template.name: template.spec for template in templates} or {None: {}}
-    # A template's description is of the template, not of its jobs.
-    return {name: merge(defaults, part | {"description": None}, request) for name, part in parts.items()}
+def _check_room(core: Core, caller: Caller, again: JobRecord | None) -> None:
+    if not caller.account.is_own and os.geteuid() != 0:
+        raise Forbidden(f"The controller cannot run jobs as {caller.name}. An admin must start it as root.")
+    if again and again.user != caller.name:  # it would run their code and variables with the caller's rights
+        raise Forbidden(f"Job {again.id} is {again.user}'s, and only they can run it again.")
+    core.store.require_room()
+    if len(core.ledger.active) >= MAX_ACTIVE_JOBS:
+        raise TooLarge(f"{MAX_ACTIVE_JOBS} jobs wait or run already. Submit more when some have ended.")
 
 
-def _origin(core: Core, caller: Caller, submission: Submission, spec: Json, again: JobRecord | None) -> Origin:
+def _prepare(
+    core: Core, caller: Caller, submission: Submission, again: JobRecord | None
+) -> tuple[Draft, list[JobRecord]]:
     if again:
-        # It runs where the old job did, with the same Python and variables, but its file may be newer.
-        old, new = core.store.origin(again.origin_key), submission.origin
-        if new and new.file:
-            return new.but(
-                folder=old.folder,
-                python=old.python,
-                variables=old.variables,
-                kernels=new.kernels | old.kernels,
-            )
-        return old.but(commit=new.commit, fingerprints=new.fingerprints) if new else old.but(fingerprints={})
+        return _draft(core, caller, submission, _origin_again(core, again, submission.origin), again)
     if submission.origin:
-        return submission.origin
-    shell = Shell(caller.account.home)
-    return Origin.parse(gather(spec | {"work_dir": "."}, Shell(shell.resolve(spec.get("work_dir") or "."))))
+        return _draft(core, caller, submission, submission.origin, None)
+    # A bare HTTP request. Only for the controller's own account can we stand in for the client.
+    account, request = caller.account, submission.spec()
+    folder = os.path.normpath(os.path.join(account.home, submission.work_dir or "."))
+    submission = submission.but(work_dir=folder) if submission.work_dir else submission
+    if not account.is_own:
+        variables = {"HOME": account.home, "USER": account.name, "LOGNAME": account.name, "PATH": os.environ["PATH"]}
+        return _draft(core, caller, submission, Origin(folder=folder, python="python3", variables=variables), None)
+    origin = gather(request | {"work_dir": "."}, shell := Shell(folder))
+    for _ in range(len(submission.templates) + 2):  # each template, a job file and its script may name more
+        try:
+            return _draft(core, caller, submission, Origin.parse(origin), None)
+        except FilesNeeded as need:
+            if not text_at(need.spec, "source", "git"):
+                origin = add_to(origin, gather(need.spec, shell))
+    return _draft(core, caller, submission, Origin.parse(origin), None)
 
 
-def _record(core: Core, caller: Caller, draft: Draft, request: Json, origin_key: str) -> JobRecord:
-    first, job_id = draft.choices[0], core.store.next_job_id()
-    if first.spec.queue not in (queues := [queue.name for queue in core.queues]):
+def _origin_again(core: Core, again: JobRecord, new: Origin | None) -> Origin:
+    """It runs where the old job did, with the same Python and variables, but its files may be newer."""
+    old = core.store.origin(again.origin_key)
+    if new is None:
+        return old.but(fingerprints={})
+    if old.packed and not new.packed:  # the same snapshot, and so the same commit
+        new = new.but(commit=old.commit)
+    return old.but(
+        file=new.file or old.file,
+        kernels=new.kernels | old.kernels,
+        requirements=old.requirements | new.requirements,
+        conda_environments=new.conda_environments if new.conda_environments is not None else old.conda_environments,
+        packed=new.packed or old.packed,
+        commit=new.commit,
+        fingerprints=new.fingerprints,
+    )
+
+
+def _draft(
+    core: Core, caller: Caller, submission: Submission, origin: Origin, again: JobRecord | None
+) -> tuple[Draft, list[JobRecord]]:
+    draft = Draft(core, caller, origin)
+    changes = expand_job_file(draft, submission.spec())
+    request = merge(again.request, changes) if again else changes
+    layers = merge_over(draft, again, changes) if again and "templates" not in changes else merge_layers(draft, request)
+    job = _record(draft, admit(draft, layers), request)
+    if again and isinstance(submission, Rerun) and submission.resume:
+        if not again.ended:
+            raise Conflict(f"Job {again.id} still writes its output. End it first with: deque cancel {again.id}")
+        job = job.but(resumes=Resumption(job=again.id, output=str(core.output_folder(again))))
+    return draft, [job]
+
+
+def _record(draft: Draft, choices: list[Choice], request: Json) -> JobRecord:
+    first, job_id = choices[0], draft.core.store.next_job_id()
+    if first.spec.queue not in (queues := [queue.name for queue in draft.core.queues]):
         raise refuse("queue", f'There is no queue "{first.spec.queue}". There are: {listing(queues)}.')
     job = JobRecord(
         id=job_id,
         name=str(first.spec.name),
-        user=caller.name,
+        user=draft.caller.name,
         queue=first.spec.queue,
         template=first.template,
         submitted_at=time.time(),
         commit=draft.origin.commit,
         warnings=draft.warnings,
         request=request,
-        choices=draft.choices,
-        origin_key=origin_key,
+        choices=choices,
+        mount_roots=draft.mount_roots,
+        origin_key="",
     )
     return job.with_specs(output=first.spec.output.replace("{id}", str(job_id))) if first.spec.output else job

@@ -1,24 +1,141 @@
-"""The templates that jobs can name."""
+"""The templates. One that a person has set hides one from a folder, which hides one made from the hardware."""
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Sequence
+from functools import cached_property
+from pathlib import Path
 
-from jupyter_deque.model.errors import NotFound
+from jupyter_deque.controller.catalog import Catalog, look_up
+from jupyter_deque.controller.identity import Caller
+from jupyter_deque.controller.settings import Controller
+from jupyter_deque.controller.template_folders import read_folders
+from jupyter_deque.model.base import Json, merge_maps
+from jupyter_deque.model.environment import MASK
+from jupyter_deque.model.errors import Conflict, FilesNeeded, Forbidden, Invalid
 from jupyter_deque.model.node import Node
-from jupyter_deque.model.template import Template, generate_templates
-from jupyter_deque.model.text import listing, suggest
+from jupyter_deque.model.notebook import read_notebook
+from jupyter_deque.model.spec import Spec, masked
+from jupyter_deque.model.spec_file import read_spec_file
+from jupyter_deque.model.template import Template, TemplateFile, generate_templates
+from jupyter_deque.model.yaml_file import write_yaml
+from jupyter_deque.scheduler.explain import why_never
+from jupyter_deque.scheduler.snapshot import Need
+from jupyter_deque.wire.messages import TemplateChange
+from jupyter_deque.wire.shipped import shipped_folder
 
 
 class Templates:
-    def __init__(self, nodes: Callable[[], Sequence[Node]]) -> None:
-        self._nodes = nodes
+    def __init__(self, catalog: Catalog[Template], nodes: Callable[[], Sequence[Node]], settings: Controller) -> None:
+        self._catalog, self._nodes = catalog, nodes
+        self._from_folders, self.problems = read_folders(map(Path, settings.template_folders))
 
-    def all(self) -> list[Template]:
-        return generate_templates(self._nodes())
+    @cached_property
+    def _shipped(self) -> list[Template]:
+        return read_folders([shipped_folder() / "starters"])[0]
 
-    def get(self, name: str) -> Template:
-        known = {template.name: template for template in self.all()}
-        if name not in known:
-            raise NotFound(f'There is no template "{name}".{suggest(name, known)} There are: {listing(known)}.')
-        return known[name]
+    def _built_in(self) -> dict[str, Template]:
+        nodes = self._nodes()
+        shipped = [t for t in self._shipped if not why_never(Need.of(Spec.parse(t.spec)), nodes)]
+        return {template.name: template for template in [*generate_templates(nodes), *shipped, *self._from_folders]}
+
+    def _all(self) -> dict[str, Template]:
+        return {
+            name: t
+            for name, t in (self._built_in() | dict(sorted(self._catalog.entries.items()))).items()
+            if not t.deleted
+        }
+
+    def usable_by(self, caller: Caller) -> dict[str, Template]:
+        return {name: t for name, t in self._all().items() if caller.may_use(t) or t.owner == caller.name}
+
+    def get(self, caller: Caller, name: str) -> Template:
+        return look_up("template", name, self.usable_by(caller))
+
+    def set(self, caller: Caller, name: str, change: TemplateChange) -> tuple[Template, list[str]]:
+        old = self._all().get(name)
+        if old:
+            caller.require_owner(old.owner, f'Template "{name}"')
+        values, warnings = _read_change(change)
+        if not old and "spec" not in values:
+            raise Invalid(f'There is no template "{name}" to change yet. Give its spec, or a YAML file.')
+        base = old or Template(name=name, spec={}, owner=caller.name)
+        template = base.but(**values, made_by="user")
+        if "spec" in values:
+            template = template.but(spec=_unmasked(template.spec, base.spec), vouched=caller.admin)
+        spec = Spec.parse(template.spec)
+        if spec.templates:
+            raise Invalid("A template cannot name other templates. Remove `templates`, or clone that one.")
+        if "spec" in values:
+            check_admin_fields(caller, spec)
+        if problem := why_never(Need.of(spec), self._nodes()):
+            warnings.append(f"No node can run this template now. {problem}")
+        self._catalog.put(name, template)
+        return template, warnings
+
+    def clone(self, caller: Caller, name: str, new_name: str) -> Template:
+        source = self.get(caller, name)
+        if new_name in self._all():
+            raise Conflict(f'There is a template "{new_name}" already. Choose another name, or delete that one.')
+        check_admin_fields(caller, Spec.parse(source.spec))
+        spec = source.spec
+        if not caller.may_manage(source.owner):  # its owner's variables are not the cloner's to read
+            spec = spec | {"environment": spec.get("environment", {}) | {"variables": {}}}
+        clone = source.but(
+            name=new_name, spec=spec, owner=caller.name, made_by="user", vouched=caller.admin and source.vouched
+        )
+        self._catalog.put(new_name, clone)
+        return clone
+
+    def delete(self, caller: Caller, name: str) -> None:
+        caller.require_owner(self.get(caller, name).owner, f'Template "{name}"')
+        self._catalog.put(name, Template(name=name, spec={}, deleted=True) if name in self._built_in() else None)
+
+    def reset(self, caller: Caller, name: str) -> Template:
+        caller.require_admin("reset a template")
+        template = look_up("built-in template", name, self._built_in())
+        self._catalog.put(name, None)
+        return template
+
+    def export(self, caller: Caller, name: str) -> str:
+        """YAML that `set` reads back as the same template."""
+        template = self.get(caller, name)
+        spec = template.spec if caller.may_manage(template.owner) else masked(template.spec)
+        more = {"users": template.users, "groups": template.groups, "notebook": template.notebook}
+        return write_yaml(spec | {key: value for key, value in more.items() if value})
+
+
+def check_admin_fields(caller: Caller, spec: Spec) -> None:
+    if (fields := spec.admin_fields()) and not caller.admin:
+        raise Forbidden(f"Only an admin may set {fields[0]}. Ask one for a template that has it.")
+
+
+def _read_change(change: TemplateChange) -> tuple[Json, list[str]]:
+    values: Json = {}
+    warnings: list[str] = []
+    notebook = change.notebook
+    if change.text is not None:
+        file, warnings = read_spec_file(TemplateFile, change.text, change.file_name)
+        values = {"spec": file.spec()} | {
+            key: getattr(file, key) for key in ("users", "groups") if getattr(file, key) is not None
+        }
+        if notebook is None and file.notebook and not file.notebook.lstrip().startswith("{"):
+            raise FilesNeeded(f"Send the text of {file.notebook} as `notebook`.", notebook=file.notebook)
+        notebook = file.notebook if notebook is None else notebook
+    elif change.spec is not None:
+        values = {"spec": change.spec.given()}
+    if notebook is not None:
+        values["notebook"] = json.dumps(read_notebook(notebook, "The starter"), indent=1) + "\n" if notebook else None
+    return values | {
+        key: getattr(change, key) for key in ("users", "groups") if getattr(change, key) is not None
+    }, warnings
+
+
+def _unmasked(spec: Json, old: Json) -> Json:
+    """A variable that comes back masked from a listing keeps its value."""
+    given, before = (part.get("environment", {}).get("variables", {}) for part in (spec, old))
+    if missing := [name for name, value in given.items() if value == MASK and name not in before]:
+        raise Invalid(f"The variable {missing[0]} is masked as {MASK}. Give its value, or remove it.")
+    kept = {name: before[name] for name, value in given.items() if value == MASK}
+    return merge_maps(spec, {"environment": {"variables": kept}}) if kept else spec

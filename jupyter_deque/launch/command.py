@@ -10,9 +10,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from jupyter_deque.model import notebook
-from jupyter_deque.model.origin import File, Origin
+from jupyter_deque.model.origin import File, Kernel, Origin
 from jupyter_deque.model.spec import Spec
-from jupyter_deque.wire.tasks import Layout
 
 _PLACEHOLDER = re.compile(r"(?<!\$)\{(\w+)\}")  # ${NAME} is the shell's
 
@@ -21,6 +20,22 @@ _PLACEHOLDER = re.compile(r"(?<!\$)\{(\w+)\}")  # ${NAME} is the shell's
 class Command:
     argv: list[str]
     inputs: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tools:
+    """The programs and paths that a command can count on where it runs."""
+
+    shell: list[str]
+    python: str
+    """For the job's own code."""
+    runner: list[str]
+    """A Python that has jupyter_client."""
+    own_kernels: bool
+    """Whether the submitter's kernels apply. An image or an environment brings its own."""
+    payload: str
+    input: str
+    file: str | None
 
 
 def placeholders(spec: Spec) -> set[str]:
@@ -32,47 +47,47 @@ def fill(text: str, parameters: Mapping[str, object], quote: Callable[[str], str
     return _PLACEHOLDER.sub(lambda m: quote(str(parameters[m[1]])) if m[1] in parameters else m[0], text)
 
 
-def command_of(spec: Spec, origin: Origin, layout: Layout) -> Command:
+def command_of(spec: Spec, origin: Origin, tools: Tools) -> Command:
     args = [fill(arg, spec.parameters) for arg in spec.args]
     if isinstance(spec.command, str):
         line = fill(spec.command, spec.parameters, shlex.quote)
-        return Command([layout.shell, "-c", f"{line.rstrip()} {shlex.join(args)}" if args else line])
+        return Command([*tools.shell, "-c", f"{line.rstrip()} {shlex.join(args)}" if args else line])
     if spec.command:
         return Command([*(fill(word, spec.parameters) for word in spec.command), *args])
     assert origin.file, "admission reads the file of a job that has no command"
     if spec.is_notebook:
-        return _notebook(spec, origin, origin.file, layout)
-    return _script(origin.file, args, origin.python, layout)
+        return _notebook(spec, origin, origin.file, tools)
+    return _script(origin.file, args, tools)
 
 
-def _script(file: File, args: list[str], python: str, layout: Layout) -> Command:
-    name = os.path.basename(file.path)
+def _script(file: File, args: list[str], tools: Tools) -> Command:
+    name, path = os.path.basename(file.path), tools.file or file.path
     first_line = file.text.partition("\n")[0]
     if name.lower().endswith(".py"):
-        interpreter = [python]
+        interpreter = [tools.python]
     else:
-        interpreter = first_line[2:].split() if first_line.startswith("#!") else []
-        interpreter = interpreter or [layout.shell]
-    if file.runs_in_place:
-        return Command([*interpreter, file.path, *args])
-    # A clean copy runs, but under the file's own name, so that it still finds its neighbours.
-    copy = f"{layout.input}/{name}"
-    if interpreter == [python]:
-        argv = [python, f"{layout.payload}/run_copy.py", copy, file.path]
+        interpreter = (first_line[2:].split() if first_line.startswith("#!") else []) or tools.shell
+    if file.runs_in_place and tools.file:
+        return Command([*interpreter, path, *args])
+    # A copy runs, but under the file's own name, so that it still finds its neighbours.
+    copy = f"{tools.input}/copy-{name}"
+    if interpreter == [tools.python]:
+        argv = [tools.python, f"{tools.payload}/run_copy.py", copy, path]
     elif any(os.path.basename(word) in ("sh", "bash", "dash", "zsh", "ksh") for word in interpreter):
-        argv = [*interpreter, "-c", f". {shlex.quote(copy)}", file.path]
+        argv = [*interpreter, "-c", f". {shlex.quote(copy)}", path]
     else:
         argv = [*interpreter, copy]
-    return Command([*argv, *args], {name: file.text})
+    return Command([*argv, *args], {f"copy-{name}": file.text})
 
 
-def _notebook(spec: Spec, origin: Origin, file: File, layout: Layout) -> Command:
-    assert spec.kernel, "admission picks the kernel"
-    work = {
-        "name": os.path.basename(file.path),
-        "notebook": notebook.with_parameters(json.loads(file.text), spec.parameters),
-        "kernel": origin.kernels[spec.kernel].model_dump(),
-    }
-    # The submitter's PYTHONPATH is for the kernel, and -E keeps it from breaking the runner.
-    argv = [layout.python, "-E", f"{layout.payload}/run_notebook.py", f"{layout.input}/notebook.json"]
+def _notebook(spec: Spec, origin: Origin, file: File, tools: Tools) -> Command:
+    if tools.own_kernels:
+        kernel = origin.kernels[str(spec.kernel)].model_dump()
+    elif spec.kernel:
+        kernel = {"name": spec.kernel}
+    else:
+        kernel = Kernel(argv=[tools.python, "-m", "ipykernel_launcher", "-f", "{connection_file}"]).model_dump()
+    content = notebook.with_parameters(json.loads(file.text), spec.parameters)
+    work = {"name": os.path.basename(file.path), "notebook": content, "kernel": kernel}
+    argv = [*tools.runner, f"{tools.payload}/run_notebook.py", f"{tools.input}/notebook.json"]
     return Command(argv, {"notebook.json": json.dumps(work)})

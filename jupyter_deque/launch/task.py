@@ -2,45 +2,99 @@
 
 from __future__ import annotations
 
-from jupyter_deque.launch.command import command_of
-from jupyter_deque.model.job import Attempt, JobRecord, Task
-from jupyter_deque.model.origin import Origin
+import os
+import re
+
+from jupyter_deque.launch.command import Tools, command_of
+from jupyter_deque.launch.container import container_of, tools_in_container
+from jupyter_deque.launch.setting import Setting
+from jupyter_deque.launch.start_script import start_script
+from jupyter_deque.model.job import Attempt, Task
+from jupyter_deque.model.resources import HPU
+from jupyter_deque.model.sbatch import has_directives
 from jupyter_deque.wire.shell import without_credentials
-from jupyter_deque.wire.tasks import Launch, Layout
+from jupyter_deque.wire.tasks import Launch
 
 
-def launch_of(job: JobRecord, attempt: Attempt, task: Task, origin: Origin, layout: Layout) -> Launch:
-    spec = job.spec
-    assert spec.work_dir, "admission settles where a job runs"
-    command = command_of(spec, origin, layout)
-    output = spec.output or layout.output
-    # Last, so that neither the submitter's shell nor the spec can widen what the job sees.
-    allocation = {
-        "DEQUE_JOB_ID": str(job.id),
+def launch_of(setting: Setting, attempt: Attempt, task: Task) -> Launch:
+    job, spec, origin, layout = setting.job, setting.job.spec, setting.origin, setting.layout
+    tools = tools_in_container(setting) if spec.environment.image else _tools_on_host(setting)
+    command = command_of(spec, origin, tools)
+    own = _slurm_variables(setting) | setting.pool.variables | spec.environment.variables
+    allocation = _allocation(setting, attempt, task)
+    own = {name: value for name, value in own.items() if name not in allocation}  # nothing widens what it sees
+    inherited = without_credentials(origin.variables) | {"PWD": setting.work_dir, "PYTHONUNBUFFERED": "1"}
+    container = container_of(setting, task, allocation) if spec.environment.image else None
+    script = start_script(setting, own if container else {})
+    in_place = origin.packed is None
+    return Launch(
+        user=job.user,
+        steps=_steps(setting),
+        argv=[*tools.shell, f"{layout.input}/start.sh", *command.argv] if script else command.argv,
+        inputs=command.inputs | ({"start.sh": script} if script else {}),
+        work_dir=setting.work_dir,
+        variables={} if container else inherited | own | allocation,
+        umask=origin.umask,
+        output=setting.output,
+        fingerprints=origin.fingerprints if in_place else {},
+        copied=origin.file.path if origin.file and not origin.file.runs_in_place else None,
+        gpu_ids=task.gpu_ids,
+        memory_bytes=spec.resources.memory,
+        grace_s=spec.grace_period,
+        container=container,
+    )
+
+
+def _tools_on_host(setting: Setting) -> Tools:
+    layout = setting.layout
+    return Tools(
+        shell=[layout.shell],
+        python=setting.environment_python or setting.origin.python,
+        runner=[layout.python, "-E"],  # the job's PYTHONPATH is for its kernel, and could break the runner
+        own_kernels=not setting.prefixes,
+        payload=layout.payload,
+        input=layout.input,
+        file=setting.file,
+    )
+
+
+def _steps(setting: Setting) -> list[list[str]]:
+    job, layout, steps = setting.job, setting.layout, []
+    if job.has_run:  # what these would bring is there, and newer
+        return []
+    if packed := setting.origin.packed:
+        steps.append(setting.unpack_step(packed))
+    if job.resumes:
+        steps.append([layout.python, "-I", f"{layout.payload}/copy_output.py", job.resumes.output, setting.output])
+    return steps
+
+
+def _allocation(setting: Setting, attempt: Attempt, task: Task) -> dict[str, str]:
+    units = {
+        f"DEQUE_RESOURCE_{re.sub('[^A-Z0-9]', '_', name.upper())}": ",".join(ids) for name, ids in task.units.items()
+    }
+    hpus = {"HABANA_VISIBLE_MODULES": ",".join(task.units[HPU])} if HPU in task.units else {}
+    return (units | hpus) | {
+        "DEQUE_JOB_ID": str(setting.job.id),
         "DEQUE_ATTEMPT": str(attempt.number),
-        "DEQUE_OUTPUT": output,
-        "DEQUE_REPORTS": layout.reports,
+        "DEQUE_OUTPUT": setting.output,
+        "DEQUE_REPORTS": setting.layout.reports,
         "DEQUE_NODE": task.node,
         "DEQUE_RANK": str(task.rank),
         "DEQUE_NODES": str(len(attempt.tasks)),
         "CUDA_VISIBLE_DEVICES": ",".join(task.gpus),
         "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
     }
-    inherited = without_credentials(origin.variables) | {"PWD": spec.work_dir, "PYTHONUNBUFFERED": "1"}
-    steps = []
-    if job.resumes and not job.has_run:  # later attempts have newer checkpoints
-        steps.append([layout.python, "-I", f"{layout.payload}/copy_output.py", job.resumes.output, output])
-    return Launch(
-        user=job.user,
-        steps=steps,
-        argv=command.argv,
-        inputs=command.inputs,
-        work_dir=spec.work_dir,
-        variables=inherited | spec.environment.variables | allocation,
-        umask=origin.umask,
-        output=output,
-        fingerprints=origin.fingerprints,
-        gpu_ids=task.gpu_ids,
-        memory_bytes=spec.resources.memory,
-        grace_s=spec.grace_period,
-    )
+
+
+def _slurm_variables(setting: Setting) -> dict[str, str]:
+    """Those that scripts written for Slurm use most. SLURM_NTASKS is left out: it makes frameworks expect srun."""
+    job, file = setting.job, setting.origin.file
+    if not job.spec.file or not file or job.spec.is_notebook or not has_directives(file.text):
+        return {}
+    return {
+        "SLURM_JOB_ID": str(job.id),
+        "SLURM_JOB_NAME": job.name,
+        "SLURM_SUBMIT_DIR": setting.path(setting.origin.folder) or os.path.normpath(setting.work_dir),
+        "SLURM_CPUS_PER_TASK": str(max(int(job.spec.resources.cpus), 1)),
+    }

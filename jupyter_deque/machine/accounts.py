@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import ctypes
 import grp
 import os
 import pwd
 import socket
 import struct
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+
+_SETGROUPS = {"x86_64": 116, "aarch64": 159, "riscv64": 159, "ppc64le": 81}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +51,29 @@ def account_of_uid(uid: int) -> Account:
 def account_named(name: str) -> Account:
     """Raises KeyError if there is none."""
     return account_of_uid(int(name) if name.isdigit() else pwd.getpwnam(name).pw_uid)
+
+
+@contextmanager
+def acting_as(account: Account) -> Iterator[None]:
+    """Within this, this thread opens files with the account's rights. Never await or import inside it."""
+    if account.is_own:
+        yield
+        return
+    libc, own_groups, groups = ctypes.CDLL(None), os.getgroups(), account.group_ids()
+
+    def switch(uid: int, gid: int, groups: list[int]) -> bool:
+        # The bare system call, since libc's setgroups changes every thread.
+        failed = libc.syscall(_SETGROUPS[os.uname().machine], len(groups), (ctypes.c_uint * len(groups))(*groups))
+        libc.setfsgid(gid)
+        libc.setfsuid(uid)
+        return not failed and libc.setfsuid(-1) & 0xFFFFFFFF == uid
+
+    try:
+        if not switch(account.uid, account.gid, groups):
+            raise PermissionError(1, f"the controller cannot act as {account.name}")
+        yield
+    finally:
+        switch(os.geteuid(), os.getegid(), own_groups)
 
 
 def peer_uid(connection: socket.socket) -> int:

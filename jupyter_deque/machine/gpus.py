@@ -59,8 +59,12 @@ class GpuWatcher:
         offered = self._devices if self._offered is None else self._offered
         return [device.gpu for uuid, device in self._devices.items() if uuid in offered] + self._pretended
 
+    def detected(self, gpu_ids: Collection[str]) -> list[str]:
+        """Those that aren't pretend."""
+        return [uuid for uuid in gpu_ids if uuid in self._devices]
+
     def locks(self, gpu_ids: Collection[str]) -> list[str]:
-        return [gpu_locks.lock_path(self._lock_folder, uuid) for uuid in gpu_ids if uuid in self._devices]
+        return [gpu_locks.lock_path(self._lock_folder, uuid) for uuid in self.detected(gpu_ids)]
 
     async def look_again(self) -> None:
         """Returns once `gpus()` shows a moment after this call, or NVML is known to hang."""

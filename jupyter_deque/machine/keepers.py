@@ -11,7 +11,12 @@ from pathlib import Path
 from jupyter_deque.machine.keeper.folder import TaskFolder
 
 _PACKAGE_PARENT = str(Path(__file__).resolve().parents[2])
-_SERVE = "import sys; sys.path.append(sys.argv[1]); from jupyter_deque.machine.keeper import forker; forker.serve()"
+
+
+def small_python(module: str, function: str) -> list[str]:
+    """A command that calls one of our functions that needs only the standard library."""
+    code = f"import sys; sys.path.append(sys.argv.pop(1)); from {module} import {function}; {function}()"
+    return [sys.executable, "-I", "-S", "-c", code, _PACKAGE_PARENT]
 
 
 def _scope_command() -> list[str]:
@@ -36,7 +41,7 @@ class Keepers:
         # Keepers outlive us, so they must not hold our output open: whoever reads it would wait for them.
         with self._log.open("ab") as log:
             return subprocess.Popen(
-                [*self._scope, sys.executable, "-I", "-S", "-c", _SERVE, _PACKAGE_PARENT],
+                [*self._scope, *small_python("jupyter_deque.machine.keeper.forker", "serve")],
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,

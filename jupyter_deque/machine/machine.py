@@ -4,39 +4,25 @@ from __future__ import annotations
 
 import asyncio
 import os
-import shutil
-import sys
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from jupyter_deque.machine import inventory
-from jupyter_deque.machine.accounts import account_named
+from jupyter_deque.machine.containers import Containers
 from jupyter_deque.machine.gpus import GpuWatcher
-from jupyter_deque.machine.job_folder import JobFolder, jobs_folder, make_passable
-from jupyter_deque.machine.keeper.folder import FORMAT_VERSION, WAKE_FIFO, TaskFolder, listen
-from jupyter_deque.machine.keeper.processes import TASK_MARKER
+from jupyter_deque.machine.job_folder import remove_tree
+from jupyter_deque.machine.keeper.folder import WAKE_FIFO, TaskFolder, listen
 from jupyter_deque.machine.keepers import Keepers
 from jupyter_deque.machine.reports import ReportReader
+from jupyter_deque.machine.settings import MachineSettings
 from jupyter_deque.machine.task import KeptTask, ended
+from jupyter_deque.machine.task_writer import TaskWriter
+from jupyter_deque.model.errors import DequeError
 from jupyter_deque.model.node import Node
-from jupyter_deque.wire.tasks import Launch, Layout, Order, Report
+from jupyter_deque.wire.tasks import Order, Place, Report
 
 SWEEP_EVERY_S = 0.5  # keepers announce starts and ends; this finds progress, and keepers that died
-PAYLOAD = Path(__file__).resolve().parents[1] / "payload"
-
-
-@dataclass(frozen=True, kw_only=True)
-class MachineSettings:
-    name: str
-    gpu_ids: list[str] | None
-    pretend_gpus: int
-    cpus: float | None
-    memory_bytes: int | None
-    gpu_lock_folder: str
-    log_cap_bytes: int
-    start_deadline_s: float
 
 
 @dataclass
@@ -51,7 +37,6 @@ class _Ordered:
 class Machine:
     def __init__(self, home: Path, store_id: str, settings: MachineSettings, on_change: Callable[[], None]) -> None:
         self.settings = settings
-        self.jobs_folder = jobs_folder(home, store_id)
         self.reports: dict[str, Report] = {}
         self._tasks_folder = home / "tasks"
         self._prefix = f"{store_id}-"
@@ -59,17 +44,14 @@ class Machine:
         self._ordered: dict[str, _Ordered] = {}
         self._unordered: dict[str, KeptTask] = {}  # found on disk: ours from before a restart, or another store's
         self._sweeper: asyncio.TimerHandle | None = None
-        self._cpus = settings.cpus or inventory.detect_cpus()
-        self._memory_bytes = settings.memory_bytes or inventory.detect_memory_bytes()
-        self._shell = shutil.which("bash") or "/bin/sh"
         self.gpus = GpuWatcher(
             declared=settings.gpu_ids,
             pretend=settings.pretend_gpus,
             lock_folder=settings.gpu_lock_folder,
             on_change=on_change,
         )
-        make_passable(self.jobs_folder.parent)
-        make_passable(self.jobs_folder)
+        self.containers = Containers(home, settings.container_engine, settings.container_network)
+        self.writer = TaskWriter(home, store_id, settings, self.gpus, self.containers)
         self._tasks_folder.mkdir(0o700, exist_ok=True)
         self._keepers = Keepers(home / "keepers.log")
         self._wake = listen(str(self._tasks_folder / WAKE_FIFO))
@@ -88,18 +70,11 @@ class Machine:
     def node(self) -> Node:
         held = {gpu_id for task in self._unordered.values() for gpu_id in task.gpu_ids}
         gpus = [gpu.but(trouble="outside") if gpu.id in held else gpu for gpu in self.gpus.gpus()]
-        return Node(name=self.settings.name, cpus=self._cpus, memory_bytes=self._memory_bytes, gpus=gpus)
+        return self.settings.node.but(gpus=gpus)
 
-    def layout(self, job: int, attempt: int) -> Layout:
-        folder = JobFolder(self.jobs_folder, job)
-        return Layout(
-            python=sys.executable,
-            shell=self._shell,
-            payload=str(PAYLOAD),
-            input=str(folder.input),
-            output=str(folder.output),
-            reports=str(folder.reports(attempt)),
-        )
+    async def tidy(self) -> None:
+        """Removes the containers that an engine didn't answer for when their tasks ended."""
+        await self.containers.tidy(in_use=os.listdir(self._tasks_folder))
 
     def sync(self, orders: Mapping[str, Order]) -> None:
         """A result stays on disk until its order is withdrawn, which says that it has been stored."""
@@ -128,36 +103,22 @@ class Machine:
         folder = TaskFolder(str(self._tasks_folder / f"{self._prefix}{order.key}"))
         found = self._unordered.pop(folder.name, None)
         task = found or KeptTask(folder)
-        reader = ReportReader(JobFolder(self.jobs_folder, order.job).reports(order.attempt))
+        reader = ReportReader(self.writer.folder(order.place).reports(order.attempt))
         self._ordered[order.key] = _Ordered(order, task, reader)
-        self.reports[order.key] = Report(job=order.job)
+        self.reports[order.key] = Report(place=order.place)
         if order.launch and not order.stop and not folder.has("started"):
             task.gpu_ids = order.launch.gpu_ids
+            task.build = order.place.name if order.place.kind == "builds" else None
             try:
                 if not folder.read("task"):
-                    self._write_task(folder, order, order.launch)
+                    self.writer.write(folder, order, order.launch)
                 self._keepers.start(folder)
                 return
+            except DequeError as error:
+                task.call_off(ended("not_started", error.message))
             except (OSError, KeyError) as error:
                 task.call_off(ended("not_started", f"Could not start the job: {error}."))
         self._refresh(order.key)
-
-    def _write_task(self, folder: TaskFolder, order: Order, launch: Launch) -> None:
-        account, job_folder = account_named(launch.user), JobFolder(self.jobs_folder, order.job)
-        job_folder.prepare(account, order.attempt, launch.inputs)
-        os.makedirs(folder.path, 0o700, exist_ok=True)
-        ids = {"uid": account.uid, "gid": account.gid, "groups": account.group_ids()}
-        task = launch.model_dump(exclude={"inputs"}) | {
-            "version": FORMAT_VERSION,
-            "account": None if account.is_own else ids,
-            "variables": launch.variables | {TASK_MARKER: folder.name},
-            "gpu_locks": self.gpus.locks(launch.gpu_ids),
-            "time_limit_s": order.time_limit_s,
-            "start_deadline_s": self.settings.start_deadline_s,
-            "log": str(job_folder.log),
-            "log_cap_bytes": self.settings.log_cap_bytes,
-        }
-        folder.write("task", task)
 
     def _hear(self) -> None:
         for name in set(os.read(self._wake, 65536).decode().split()):
@@ -185,6 +146,7 @@ class Machine:
         task.call_off(ended("stopped"))
         task.read()
         if task.result:
+            self._settle_build(task)
             task.remove()
         return task.result is not None
 
@@ -203,20 +165,34 @@ class Machine:
                 task.call_off(ended("stopped"))
             elif time.monotonic() - entry.ordered_at > self.settings.start_deadline_s:
                 task.call_off(ended("not_started", "Its keeper never came. See keepers.log in Deque's home."))
-        if task.result and self.gpus.locks(task.gpu_ids):
-            entry.closing = asyncio.create_task(self._close_after_a_look(key))
+        if task.result and (self.gpus.detected(task.gpu_ids) or self.containers.has(task.folder.name)):
+            entry.closing = asyncio.create_task(self._close(key, task))
         else:
             self._publish(key)
 
-    async def _close_after_a_look(self, key: str) -> None:
-        """While a task ran, any process on its GPUs passed for its own. What is still there now isn't."""
-        await self.gpus.look_again()
+    async def _close(self, key: str, task: KeptTask) -> None:
+        await self.containers.remove(task.folder.name)
+        if self.gpus.detected(task.gpu_ids):
+            # While a task ran, any process on its GPUs passed for its own. What is still there now isn't.
+            await self.gpus.look_again()
         if key in self._ordered:
             self._publish(key)
+
+    def _settle_build(self, task: KeptTask) -> None:
+        """A build is whole, or there is none."""
+        if task.build and task.result:
+            folder = self.writer.folder(Place("builds", task.build))
+            if (task.result.cause, task.result.exit_code) == ("exited", 0) and (folder.output / "env").exists():
+                folder.ready.touch()
+            else:
+                remove_tree(folder.output)
 
     def _publish(self, key: str) -> None:
         entry, before = self._ordered[key], self.reports[key]
         report = entry.reader.update(before).but(started_at=entry.task.started_at, result=entry.task.result)
+        if entry.task.build:
+            self._settle_build(entry.task)
+            report = report.but(log_bytes=self.writer.folder(entry.order.place).log_size())
         if report != before:
             self.reports[key] = report
             self._on_change()

@@ -1,4 +1,4 @@
-"""Reading a job's output folder, whose contents the job controls."""
+"""Reading a job's output folder, whose contents the job controls, with its owner's rights and no more."""
 
 from __future__ import annotations
 
@@ -7,14 +7,25 @@ import stat
 from pathlib import Path
 from typing import BinaryIO
 
+from jupyter_deque.machine.accounts import Account, acting_as
 from jupyter_deque.model.errors import NotFound, TooLarge
 from jupyter_deque.wire.messages import OutputFile
 
 MAX_OUTPUT_FILES = 200_000
 
 
-def list_outputs(folder: Path) -> list[OutputFile]:
+def list_outputs(account: Account, folder: Path) -> list[OutputFile]:
     """Plain files, and links to plain files within the folder."""
+    with acting_as(account):
+        return _list(folder)
+
+
+def open_output(account: Account, folder: Path, name: str) -> BinaryIO:
+    with acting_as(account):
+        return _open(folder, name)
+
+
+def _list(folder: Path) -> list[OutputFile]:
     root, files = folder.resolve(), []
     for parent, _, names in os.walk(root):
         for path in (Path(parent, name) for name in names):
@@ -30,7 +41,7 @@ def list_outputs(folder: Path) -> list[OutputFile]:
     return sorted(files, key=lambda file: file.path)
 
 
-def open_output(folder: Path, name: str) -> BinaryIO:
+def _open(folder: Path, name: str) -> BinaryIO:
     try:
         path = (folder / name).resolve()
         if path.is_relative_to(folder.resolve()):

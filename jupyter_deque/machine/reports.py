@@ -34,6 +34,8 @@ class ReportReader:
                 entry = json.loads(line)
                 if "progress" in entry:
                     report = report.but(progress=Progress.model_validate(entry["progress"]))
+                if "image_id" in entry:
+                    report = report.but(image_id=ascii(entry["image_id"])[:100])
                 if "failure" in entry:
                     report = report.but(failure=str(entry["failure"])[:500].encode(errors="replace").decode())
             except (ValueError, TypeError, RecursionError):

@@ -21,7 +21,9 @@ def ended(cause: str, message: str = "") -> Result:
 class KeptTask:
     def __init__(self, folder: TaskFolder) -> None:
         self.folder = folder
-        self.gpu_ids: list[str] = (folder.read("task") or {}).get("gpu_ids", [])
+        task = folder.read("task") or {}
+        self.gpu_ids: list[str] = task.get("gpu_ids", [])
+        self.build: str | None = task.get("build")
         self.started_at: float | None = None
         self.result: Result | None = None
         self._told: tuple[bool, float] | None = None

@@ -47,9 +47,15 @@ class TooLarge(DequeError):
 
 
 class FilesNeeded(DequeError):
-    """The merged spec, in `details["spec"]`, names files that the client has yet to read."""
+    """The client has yet to read files: those that `details["spec"]` names, or `details["notebook"]`."""
 
     code, status = "files_needed", 428
+
+    @property
+    def spec(self) -> dict[str, object]:
+        spec = self.details["spec"]
+        assert isinstance(spec, dict)
+        return spec
 
 
 class Unreachable(DequeError):

@@ -5,7 +5,9 @@ from __future__ import annotations
 from typing import Any, Literal, Self, get_args
 
 from jupyter_deque.model.base import Count, Json, Label, Model, Time
+from jupyter_deque.model.recipe import Recipe
 from jupyter_deque.model.spec import Spec
+from jupyter_deque.model.units import rough_size
 
 ActiveState = Literal["pending", "starting", "running", "stopping"]
 EndState = Literal["succeeded", "failed", "cancelled", "timed_out", "culled"]
@@ -22,6 +24,12 @@ TRANSITIONS: dict[str, tuple[str, ...]] = {
 }
 
 
+def out_of_memory(limit_bytes: int | None) -> str:
+    if limit_bytes is None:
+        return "Its node ran out of memory. Reserve what it needs with --memory."
+    return f"Ran out of memory: it used more than its {rough_size(limit_bytes)}. Give it more with --memory."
+
+
 class Task(Model):
     node: str
     rank: int = 0
@@ -29,6 +37,8 @@ class Task(Model):
     """As the task sees them in CUDA_VISIBLE_DEVICES."""
     gpu_ids: list[str] = []
     """As they are booked: the UUID of a detected GPU, or the id of a declared one."""
+    units: dict[str, list[str]] = {}
+    """Which units of each custom resource it has."""
 
 
 class Attempt(Model):
@@ -83,11 +93,40 @@ class Job(JobFacts):
     """The path of `$DEQUE_OUTPUT`."""
 
 
+class MountRule(Model):
+    """What must hold of a mount's host path, at submission and again at the start."""
+
+    roots: list[str] | None = None
+    """With its links resolved, it lies beneath one of these. None: anywhere."""
+    vouched: bool = False
+    """An admin chose it, so the user need not be able to reach it on the host."""
+    per_user: bool = False
+    """It had `{user}` in it, and is made if it is missing."""
+
+
 class Choice(Model):
     """One of a job's templates, merged with its request at submission."""
 
     template: str | None
     spec: Spec
+    output_pattern: str | None = None
+    """`spec.output` before the job's id was filled in."""
+    recipes: list[Recipe] = []
+    """What a node must have built first."""
+    conda_prefix: str | None = None
+    """The conda environment of the user's that the job runs in."""
+    mounts_work_dir: bool = True
+    """False where `work_dir` is a folder of the container's own."""
+    mount_rules: dict[str, MountRule] = {}
+    """By `container_path`."""
+
+    @property
+    def build(self) -> str | None:
+        """One key for all its recipes."""
+        key = None
+        for recipe in self.recipes:
+            key = recipe.key(after=key or "")
+        return key
 
     @property
     def time_limit_s(self) -> float:
@@ -115,6 +154,10 @@ class JobRecord(JobFacts):
     request: Json
     choices: list[Choice]
     origin_key: str
+    mount_roots: list[str] | None = None
+    """Where its submitter may mount from. None: anywhere."""
+    builds: list[str] = []
+    """The folders that the latest attempt's recipes were built in."""
     resumes: Resumption | None = None
     stop: Stop | None = None
 

@@ -43,3 +43,9 @@ class Node(Model):
     cpus: float
     memory_bytes: int
     gpus: list[Gpu] = []
+    units: dict[str, list[str]] = {}
+    """The ids of each custom resource's units."""
+    provider: str | None = None
+    region: str | None = None
+    labels: dict[str, str] = {}
+    taints: dict[str, str] = {}

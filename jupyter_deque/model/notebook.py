@@ -74,3 +74,29 @@ def with_parameters(notebook: Json, parameters: Mapping[str, object]) -> Json:
         cells.insert(0 if defaults is None else defaults + 1, cell)
     metadata = notebook["metadata"] | {"papermill": {"parameters": dict(parameters)}}
     return notebook | {"cells": cells, "metadata": metadata}
+
+
+def template_of(text: str) -> str | None:
+    """The compute template that a notebook was made for."""
+    try:
+        name = json.loads(text)["metadata"]["deque"]["template"]
+    except (ValueError, KeyError, TypeError, RecursionError):
+        return None
+    return name if isinstance(name, str) else None
+
+
+def starter_for(template: str, text: str | None) -> Json:
+    """A new notebook that runs on `template`. Without a starter of its own, it is blank."""
+    blank: Json = {
+        "cell_type": "code",
+        "id": "first",
+        "metadata": {},
+        "source": "",
+        "outputs": [],
+        "execution_count": None,
+    }
+    notebook: Json = (
+        json.loads(text) if text else {"nbformat": 4, "nbformat_minor": 5, "cells": [blank], "metadata": {}}
+    )
+    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
+    return notebook | {"metadata": kernel | notebook["metadata"] | {"deque": {"template": template}}}

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
-from jupyter_deque.model.base import Json, Model
+import os
+import re
+from typing import Annotated
+
+from pydantic import Field
+
+from jupyter_deque.model.base import Json, Label, Model
 from jupyter_deque.model.spec import Spec
 
 
 class Kernel(Model):
-    argv: list[str]
+    argv: Annotated[list[str], Field(min_length=1)]
     env: dict[str, str] = {}
     language: str = "python"
 
@@ -19,18 +25,52 @@ class File(Model):
     """False where the file's encoding or line ends would trip its interpreter: `text` runs instead."""
 
 
+class Requirements(Model):
+    text: str
+    """With the files that it includes written in, and its paths absolute."""
+    paths: dict[str, str] = {}
+    """The fingerprint of each local path that it names."""
+
+
+class Packed(Model):
+    """A snapshot that the client has uploaded."""
+
+    key: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+    root: str
+    """The folder that it stands for. Paths beneath this one lead into the snapshot."""
+    git: str | None = None
+    """The URL@REF that it was fetched from."""
+    has_links: bool = False
+    """Whether it links back to what was left out."""
+    notes: Annotated[list[Annotated[str, Field(max_length=5000)]], Field(max_length=10)] = []
+
+    def relative(self, path: str) -> str | None:
+        inside = os.path.relpath(path, self.root)
+        return None if inside == ".." or inside.startswith("../") else inside
+
+
 class Origin(Model):
     """Stored privately, and never returned by the API."""
 
-    folder: str
+    folder: Annotated[str, Field(pattern="^/")]
     python: str
     variables: dict[str, str] = {}
-    umask: int = 0o022
+    umask: Annotated[int, Field(ge=0, le=0o777)] = 0o022
+    job_file: File | None = None
     file: File | None = None
     kernels: dict[str, Kernel] = {}
-    commit: str | None = None
+    requirements: dict[str, Requirements] = {}
+    """By the path of the file."""
+    conda_environments: dict[str, str] | None = None
+    """The prefix of each, by name. None if the client has not looked."""
+    packed: Packed | None = None
+    commit: Label | None = None
     fingerprints: dict[str, str] = {}
     """Size and change time by path, to tell whether the code changed while the job waited."""
+
+    def resolve(self, path: str) -> str:
+        home = self.variables.get("HOME", "~")
+        return os.path.normpath(os.path.join(self.folder, re.sub(r"^~(?=/|$)", lambda _: home, path)))
 
 
 class Submission(Spec):

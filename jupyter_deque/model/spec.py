@@ -4,34 +4,15 @@ from __future__ import annotations
 
 import keyword
 import os
-import shlex
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, field_validator, model_validator
 
-from jupyter_deque.model.base import (
-    Count,
-    Cpus,
-    Duration,
-    Json,
-    Label,
-    Model,
-    Name,
-    Size,
-    Text,
-    comma_list,
-    merge_maps,
-    positive,
-)
+from jupyter_deque.model.base import Duration, Json, Label, Model, Name, Text, comma_list, merge_maps, positive
+from jupyter_deque.model.environment import MASK, Environment, Mounts, SecurityContext, Source
+from jupyter_deque.model.resources import Placement, Resources
 
-MASK = "***"
 DEFAULT_QUEUE = "default"
-
-
-def _variable_name(name: str) -> str:
-    if not name or "=" in name or any(char.isspace() for char in name):
-        raise ValueError(f'"{name}" cannot name a variable. Use letters, digits and "_".')
-    return name
 
 
 def _parameter_name(name: str) -> str:
@@ -40,32 +21,14 @@ def _parameter_name(name: str) -> str:
     return name
 
 
-Variables = dict[Annotated[Label, AfterValidator(_variable_name)], Text]
 ParameterName = Annotated[Label, AfterValidator(_parameter_name)]
 Names = Annotated[list[Name], Field(max_length=32), BeforeValidator(comma_list)]
-
-
-class Resources(Model):
-    gpus: Count = 0
-    """Whole GPUs, or MIG slices, that the job has to itself."""
-    cpus: Cpus = 1
-    """CPU cores, such as 4 or 0.5."""
-    memory: Annotated[Size, AfterValidator(positive)] | None = None
-    """Reserved for the job, which is stopped if it uses more. Unset: neither reserved nor limited."""
-    gpu_memory: Size | None = None
-    """The least memory that each GPU must have."""
-    gpu_model: Label | None = None
-    """Words of the GPU's model name, such as a100."""
-
-
-class Environment(Model):
-    variables: Variables = {}
-    """Set for the job. Their values are masked wherever a job is shown."""
+PositiveDuration = Annotated[Duration, AfterValidator(positive)]
 
 
 class Spec(Model):
     name: Label | None = None
-    """Unset: the name of the file or the command."""
+    """Unset: the name of the file or the program."""
     description: Text | None = None
     queue: Name = DEFAULT_QUEUE
     templates: Names = []
@@ -73,21 +36,27 @@ class Spec(Model):
     command: Text | list[Text] | None = None
     """A line for the shell, or a program and its arguments."""
     file: Text | None = None
-    """A .py, .sh or .ipynb file to run, in place of a command."""
+    """A .py, .sh or .ipynb file to run, in place of a command; or a job's own .yaml."""
     args: list[Text] = []
     """Arguments for the file or the command."""
     parameters: dict[ParameterName, JsonValue] = {}
-    """Values for a notebook's `parameters` cell."""
+    """Values for a notebook's `parameters` cell, or for `{NAME}` in a command."""
     kernel: Label | None = None
     """A notebook's kernel. Unset: the one that the notebook names."""
     work_dir: Text | None = None
     """Where the job runs. Unset: where it was submitted, or a notebook's own folder."""
     output: Text | None = None
     """The folder to use as `$DEQUE_OUTPUT`; `{id}` in it is the job's id. Unset: one that Deque keeps."""
+    source: Source = Source()
     resources: Resources = Resources()
+    placement: Placement = Placement()
     environment: Environment = Environment()
-    time_limit: Annotated[Duration, AfterValidator(positive)] | None = None
+    bind_mounts: Mounts = []
+    security_context: SecurityContext = SecurityContext()
+    time_limit: PositiveDuration | None = None
     """Counts for each attempt, from its start. Unset: the controller's default."""
+    idle_timeout: PositiveDuration | None = None
+    """For interactive work. A batch job is never idle."""
     grace_period: Duration = Field(default="30s", validate_default=True)
     """The time between SIGTERM and SIGKILL."""
 
@@ -111,21 +80,29 @@ class Spec(Model):
         return bool(self.file and self.file.lower().endswith(".ipynb"))
 
     def default_name(self) -> str:
-        if self.file:
-            return os.path.splitext(os.path.basename(self.file))[0][:200]
-        line = self.command if isinstance(self.command, str) else shlex.join(self.command or [])
-        return " ".join(line.split())[:40]
+        """Everyone sees a job's name, so it gives away no arguments."""
+        words = self.command.split() if isinstance(self.command, str) else self.command or []
+        words = [word for word in words if "=" not in word][:2] or ["job"]
+        script = self.file or next((word for word in words if word.endswith((".py", ".sh"))), None)
+        return (os.path.splitext(os.path.basename(script))[0] if script else os.path.basename(words[0]))[:200]
+
+    def admin_fields(self) -> list[str]:
+        """The fields that are set here, and that only an admin may set."""
+        values = {"security_context": self.security_context.capabilities, "resources.devices": self.resources.devices}
+        return [name for name, value in values.items() if value]
 
 
 def merge(*parts: Json) -> Json:
-    """Later parts win. Maps merge key by key, and lists replace."""
+    """Later parts win. Maps merge key by key, mounts by `container_path`, and other lists replace."""
     merged: Json = {}
     for part in parts:
         if part.get("command") or part.get("file"):  # these replace what ran before, with its arguments
             replaced = ("command", "file", "args") if merged.get("command") or merged.get("file") else ()
             merged = {key: value for key, value in merged.items() if key not in replaced}
+        mounts = {m["container_path"]: m for m in [*merged.get("bind_mounts", []), *part.get("bind_mounts", [])]}
         parameters = merged.get("parameters", {}) | part.get("parameters", {})  # each is one whole value
-        merged = merge_maps(merged, part) | ({"parameters": parameters} if parameters else {})
+        whole = {"bind_mounts": list(mounts.values()), "parameters": parameters}
+        merged = merge_maps(merged, part) | {key: value for key, value in whole.items() if value}
     return merged
 
 

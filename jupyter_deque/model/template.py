@@ -3,22 +3,50 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Literal
 
-from jupyter_deque.model.base import Json, Model, Name
+from jupyter_deque.model.access import Access, People
+from jupyter_deque.model.base import Json, Name
 from jupyter_deque.model.node import Node
+from jupyter_deque.model.resources import HPU
+from jupyter_deque.model.spec import Spec
 from jupyter_deque.model.text import count
 
 
-class Template(Model):
+class TemplateFacts(Access):
     name: Name
     spec: Json
     """Only the fields that the template sets."""
-    generated: bool = False
-    """Made from the hardware, which it follows."""
+    made_by: Literal["hardware", "folder", "user"] = "user"
+    """One made from the hardware follows it until someone edits or deletes it."""
+    owner: str | None = None
+
+
+class Template(TemplateFacts):
+    notebook: str | None = None
+    """The text of its starter notebook."""
+    vouched: bool = True
+    """An admin wrote it, so its mounts need not lie beneath the roots that users are held to."""
+    deleted: bool = False
+    """Stands in for a generated template that should not come back."""
+
+
+class TemplateFile(Spec):
+    """A template's YAML: a spec, and three more keys."""
+
+    users: People | None = None
+    groups: People | None = None
+    notebook: str | None = None
+    """A starter notebook: its path from the YAML's folder, or its JSON."""
+
+    def spec(self) -> Json:
+        return self.model_dump(mode="json", exclude_unset=True, include=set(Spec.model_fields))
 
 
 def generate_templates(nodes: Iterable[Node]) -> list[Template]:
-    """Sizes that the largest node can run. GPU templates take few CPUs, so that no GPU waits for one."""
+    """Sizes that each pool's nodes can run, under names that all pools share.
+
+    GPU templates take few CPUs, so that no GPU waits for one."""
     nodes = list(nodes)
     if not nodes:
         return []
@@ -28,18 +56,20 @@ def generate_templates(nodes: Iterable[Node]) -> list[Template]:
         if cpus <= most_cpus:
             sizes[name] = {"gpus": 0, "cpus": cpus}
     if gpu_nodes := [node for node in nodes if node.gpus]:
-        most_gpus = max(len(node.gpus) for node in gpu_nodes)
+        whole_nodes = {len(node.gpus) for node in gpu_nodes}
         share = min(node.cpus / len(node.gpus) for node in gpu_nodes)
         cpus_per_gpu = max(1, int(share / 2)) if share >= 1 else max(int(share * 1000), 1) / 1000
-        for gpus in sorted({most_gpus, *(2**power for power in range(most_gpus.bit_length()))}):
+        for gpus in sorted(whole_nodes | {2**power for power in range(max(whole_nodes).bit_length())}):
             sizes[f"gpu-{gpus}"] = {"gpus": gpus, "cpus": round(gpus * cpus_per_gpu, 3)}
+    if any(HPU in node.units for node in nodes):
+        sizes["hpu-1"] = {"gpus": 0, "hpus": 1, "cpus": min(1, most_cpus)}
     pretend = all(gpu.pretend for node in nodes for gpu in node.gpus)
     return [
-        Template(name=name, spec={"description": _describe(size, pretend), "resources": size}, generated=True)
+        Template(name=name, spec={"description": _describe(size, pretend), "resources": size}, made_by="hardware")
         for name, size in sizes.items()
     ]
 
 
 def _describe(size: Json, pretend: bool) -> str:
     gpus = f"{count(size['gpus'], 'pretend GPU' if pretend else 'GPU')}, " if size["gpus"] else ""
-    return gpus + count(size["cpus"], "CPU")
+    return gpus + ("1 HPU, " if "hpus" in size else "") + count(size["cpus"], "CPU")

@@ -17,13 +17,20 @@ import tempfile
 import time
 from typing import IO, Any
 
-from jupyter_client.kernelspec import KernelSpec
-from jupyter_client.manager import KernelManager
+try:
+    from jupyter_client.kernelspec import KernelSpec, KernelSpecManager
+    from jupyter_client.manager import KernelManager
+except ImportError:
+    mend = "The image has no ipykernel, which a notebook needs. Add it with --requirements, or use another image."
+    with open(os.environ["DEQUE_REPORTS"], "a") as reports:
+        print(json.dumps({"failure": mend}), file=reports)
+    sys.exit(mend)
 
 Json = dict[str, Any]
 KERNEL_START_S = 300  # a large environment on a network disk is slow to import
 MAX_STREAM_CHARS = 1_000_000  # for each output in the notebook; the log has it all
 SAVE_EVERY_S = 0.5
+BAR_EVERY_S = 5
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 
 
@@ -54,6 +61,7 @@ class ExecutedNotebook:
         self._clear_before_next: Json | None = None
         self._changed = True
         self._save_at = 0.0
+        self._bar, self._bar_logged_at = "", 0.0
 
     def take(self, cell: Json, kind: str, content: Json) -> None:
         self._changed = True
@@ -86,7 +94,8 @@ class ExecutedNotebook:
         if "text" in output and last.get("name") == output["name"]:
             output["text"] = cell["outputs"].pop()["text"] + output["text"]
         if len(output.get("text", "")) > MAX_STREAM_CHARS:
-            output["text"] = "[Earlier output is in the job's log.]\n" + output["text"][-MAX_STREAM_CHARS // 2 :]
+            end = output["text"][-MAX_STREAM_CHARS // 2 :]
+            output["text"] = "[Earlier output is in the job's log.]\n" + (end.partition("\n")[2] or end)
         cell["outputs"].append(output)
 
     def _take_widget(self, model_id: str, data: Json) -> None:
@@ -98,6 +107,16 @@ class ExecutedNotebook:
             self.notebook["metadata"]["widgets"] = {"application/vnd.jupyter.widget-state+json": saved}
         elif isinstance(state, dict) and model_id in self._widgets:
             self._widgets[model_id]["state"].update(state)
+            self._log_progress_bar(self._widgets[model_id]["state"])
+
+    def _log_progress_bar(self, state: Json) -> None:
+        """A widget's bar, such as tqdm.auto's, would otherwise leave the log silent."""
+        if str(state["_model_name"]).endswith("ProgressModel"):
+            line = f"{state.get('value')} of {state.get('max')}\n".replace(".0 ", " ").replace(".0\n", "\n")
+            due = time.monotonic() > self._bar_logged_at + BAR_EVERY_S or state.get("value") == state.get("max")
+            if due and line != self._bar:
+                self._bar, self._bar_logged_at = line, time.monotonic()
+                log(f"[progress] {line}")
 
     def save(self, *, now: bool = False) -> None:
         began_at = time.monotonic()
@@ -176,10 +195,13 @@ class Run:
             return 0
         except KernelDied as error:
             if self.stopping:
+                log(f"[deque] The job was stopped {where}.\n")
                 return 128 + signal.SIGTERM
             self._console.seek(max(os.fstat(self._console.fileno()).st_size - 4000, 0))
-            log(f"[deque] The kernel died {where}. {error}\n{self._console.read().decode(errors='replace')}")
-            report(failure=f"The kernel died {where}. {error}".strip())
+            said = self._console.read().decode(errors="replace")
+            why = "Its Python has no ipykernel: add that to the environment." if "named ipykernel" in said else error
+            log(f"[deque] The kernel died {where}. {why}\n{said}")
+            report(failure=f"The kernel died {where}. {why}".strip())
             return 1
         finally:
             self.executed.save(now=True)
@@ -236,6 +258,11 @@ def _tagged(cell: Json, tag: str) -> bool:
 def main() -> int:
     with open(sys.argv[1], encoding="utf-8") as file:
         work = json.load(file)
+    if name := work["kernel"].get("name"):  # one of the image's or the environment's own
+        if name not in (known := KernelSpecManager().find_kernel_specs()):
+            report(failure=f'There is no kernel "{name}" where the job runs. There are: {", ".join(known)}.')
+            return 1
+        work["kernel"] = KernelSpecManager().get_kernel_spec(name).to_dict()
     # A socket's path must be short, which TMPDIR may not be.
     with (
         tempfile.TemporaryDirectory(prefix="deque-", dir="/tmp") as folder,

@@ -6,9 +6,9 @@ import bisect
 from collections.abc import Sequence
 
 from jupyter_deque.model.node import Gpu, Node
-from jupyter_deque.model.text import count, listing
+from jupyter_deque.model.text import count, listing, suggest
 from jupyter_deque.model.units import rough_size
-from jupyter_deque.scheduler.room import Room, rooms_of, suits
+from jupyter_deque.scheduler.room import Room, mismatch, rooms_of, suits
 from jupyter_deque.scheduler.snapshot import Need, Shape, Snapshot, Waiting
 
 
@@ -30,7 +30,10 @@ def why_never(need: Need, nodes: Sequence[Node]) -> str | None:
         return None
     if not rooms:
         return "There is no node to run this job on. Start the controller without --no-local."
-    cards = sorted({_card(gpu) for node in nodes for gpu in node.gpus})
+    if not (rooms := [room for room in rooms if not mismatch(room.node, need.where)]):
+        reasons = "; ".join(f"{node.name}: {mismatch(node, need.where)}" for node in nodes[:5])
+        return f"No node matches this job's placement ({reasons}). Change it, or see the nodes with: deque node list"
+    cards = sorted({_card(gpu) for room in rooms for gpu in room.node.gpus})
     most = max(len(room.suitable_gpus(need)) for room in rooms)
     if most < need.gpus:
         asked = f"This job asks for {_gpus(need)}, but"
@@ -40,6 +43,13 @@ def why_never(need: Need, nodes: Sequence[Node]) -> str | None:
             return f"{asked} there are only: {listing(cards)}. Change --gpu-model or --gpu-memory."
         return f"{asked} the most that one node has is {most}. Use --gpus {most}."
     rooms = [room for room in rooms if len(room.suitable_gpus(need)) >= need.gpus]
+    for name, number in need.units:
+        if (most := max(len(room.units.get(name, ())) for room in rooms)) < number:
+            known = {known for room in rooms for known in room.units} - {name}
+            mend = "Ask for fewer." if most else "An admin declares it with: deque serve --resource NAME=N"
+            asked = f"This job asks for {number} of {name}, but"
+            return f"{asked} the most that one node has is {most}.{suggest(name, known)} {mend}"
+        rooms = [room for room in rooms if len(room.units.get(name, ())) >= number]
     node = f"one node with {_gpus(need)}" if need.gpus else "one node"
     if (cpus := max(room.millicpus for room in rooms) / 1000) < need.millicpus / 1000:
         asked = count(need.millicpus / 1000, "CPU")
@@ -84,6 +94,9 @@ class Explainer:
             notes = "".join(f", {n} {text}" for kind, text in words.items() if (n := troubles.count(kind)))
             together = " on one node" if need.gpus > 1 else ""
             return f"Needs {_gpus(need)}{together}; {name} has {free_gpus} free{notes}"
+        for resource, number in need.units:
+            if (free_units := len(room.units[resource])) < number:
+                return f"Needs {number} of {resource}; {name} has {free_units} free"
         if room.millicpus < need.millicpus:
             return f"Needs {count(need.millicpus / 1000, 'CPU')}; {name} has {max(room.millicpus, 0) / 1000:g} free"
         if room.memory_bytes < need.memory_bytes:

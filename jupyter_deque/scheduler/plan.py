@@ -6,7 +6,7 @@ import heapq
 from dataclasses import dataclass, field
 
 from jupyter_deque.scheduler.room import Room, rooms_of
-from jupyter_deque.scheduler.snapshot import Shape, Snapshot, Waiting
+from jupyter_deque.scheduler.snapshot import Booking, Shape, Snapshot, Waiting
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,8 +14,7 @@ class Start:
     job: int
     choice: int
     """Which of the job's templates."""
-    node: str
-    gpu_ids: tuple[str, ...]
+    booking: Booking
 
 
 @dataclass
@@ -31,18 +30,16 @@ def plan(snapshot: Snapshot, now: float) -> Plan:
     heapq.heapify(turns)
     while turns:
         waiting, index, shape = heapq.heappop(turns)
-        if start := _place(waiting, shape, rooms):
+        if start := _place(waiting, shape, rooms, snapshot):
             decided.starts.append(start)
             if index + 1 < len(jobs := snapshot.waiting[shape]):
                 heapq.heappush(turns, (jobs[index + 1], index + 1, shape))
     return decided
 
 
-def _place(waiting: Waiting, shape: Shape, rooms: dict[str, Room]) -> Start | None:
+def _place(waiting: Waiting, shape: Shape, rooms: dict[str, Room], snapshot: Snapshot) -> Start | None:
     for choice, need in enumerate(shape.needs):
         for room in rooms.values():
-            if room.copies(need):
-                gpu_ids = room.pick_gpus(need)
-                room.take(need, gpu_ids)
-                return Start(job=waiting.job, choice=choice, node=room.node.name, gpu_ids=gpu_ids)
+            if room.copies(need) and (not need.build or (room.node.name, need.build) in snapshot.built):
+                return Start(job=waiting.job, choice=choice, booking=room.book(need))
     return None

@@ -15,6 +15,8 @@ from jupyter_deque.model.text import decode, suggest
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from jupyter_deque.model.base import Json
     from jupyter_deque.wire.shell import Shell
 
@@ -23,32 +25,58 @@ MAX_NOTEBOOK_BYTES = 512 * 2**20  # with its outputs, which are not sent
 MAX_FINGERPRINTS = 100
 
 
-def gather(spec: Json, shell: Shell) -> Json:
-    """The origin of a job with this spec, typed in this shell."""
-    origin: Json = {"folder": shell.folder, "python": shell.python, "variables": shell.variables}
-    origin["umask"] = _umask()
-    folder = shell.folder
-    if isinstance(work_dir := spec.get("work_dir"), str):
-        folder = shell.resolve(work_dir)
-        if not os.path.isdir(folder):
-            raise Invalid(f"There is no folder {folder}. Create it, or give another work_dir.")
+def gather(spec: Json, shell: Shell, on_disk: Callable[[str], str] = str) -> Json:
+    """The origin of a job with this spec, typed in this shell. `on_disk` leads into a fetched repository."""
+    origin: Json = {"folder": shell.folder, "python": shell.python, "variables": shell.variables, "umask": _umask()}
+    folder = shell.resolve(text_at(spec, "work_dir") or ".")
     watched = []
-    if isinstance(name := spec.get("file"), str):
+    if name := text_at(spec, "file"):
         path = shell.resolve(name)
-        if path.lower().endswith(".ipynb"):
-            origin["file"] = {"path": path, "text": _notebook_text(path)}
-            origin["kernels"] = find_kernels(shell)
-        else:
-            data = read_file(path)
-            text = decode(data, name) if not _declares_encoding(path, data) else data.decode("latin-1")
-            clean = data == text.encode() or (path.lower().endswith(".py") and b"\0" not in data)
-            origin["file"] = {"path": path, "text": text, "runs_in_place": clean}
-            watched.append(path)
+        if is_job_file(path):
+            return origin | {"job_file": {"path": path, "text": read_text(on_disk(path))}}
+        origin |= _main_file(path, on_disk(path), shell)
         folder = os.path.dirname(path)
-    origin["commit"], ref_file = _git_commit(folder)
-    watched += [*ref_file, *_code_in(folder)]
-    origin["fingerprints"] = {path: fingerprint(path) for path in watched}
+        watched = [] if "kernels" in origin else [path]  # a notebook is copied
+    if name := text_at(spec, "environment", "requirements"):
+        from jupyter_deque.wire.requirements import read_requirements
+
+        origin["requirements"] = {shell.resolve(name): read_requirements(shell.resolve(name), shell, on_disk)}
+    if name := text_at(spec, "environment", "name"):
+        from jupyter_deque.wire.conda import find_conda_environments
+
+        origin["conda_environments"] = find_conda_environments(shell, name)
+    origin["commit"], git_files = _git_commit(on_disk(folder))
+    origin["fingerprints"] = {path: fingerprint(path) for path in [*watched, *git_files, *_code_in(folder)]}
     return origin
+
+
+def add_to(origin: Json, more: Json) -> Json:
+    """An origin with what a second look found."""
+    return origin | more | {"requirements": origin.get("requirements", {}) | more.get("requirements", {})}
+
+
+def is_job_file(path: str) -> bool:
+    return path.lower().endswith((".yaml", ".yml"))
+
+
+def text_at(spec: object, *keys: str) -> str | None:
+    """A field of a spec that has not been validated yet, if it is text."""
+    for key in keys:
+        spec = spec.get(key) if isinstance(spec, dict) else None
+    return spec if isinstance(spec, str) else None
+
+
+def _main_file(path: str, real_path: str, shell: Shell) -> Json:
+    if path.lower().endswith(".ipynb"):
+        return {"file": {"path": path, "text": notebook_text(real_path)}, "kernels": find_kernels(shell)}
+    data = read_file(real_path)
+    text = data.decode("latin-1") if _declares_encoding(path, data) else decode(data, path)
+    clean = data == text.encode() or (path.lower().endswith(".py") and b"\0" not in data)
+    return {"file": {"path": path, "text": text, "runs_in_place": clean}}
+
+
+def read_text(path: str) -> str:
+    return decode(read_file(path), path)
 
 
 def fingerprint(path: str) -> str:
@@ -92,7 +120,7 @@ def _declares_encoding(path: str, data: bytes) -> bool:
     return path.lower().endswith(".py") and any(line.startswith(b"#") and b"coding" in line for line in head)
 
 
-def _notebook_text(path: str) -> str:
+def notebook_text(path: str) -> str:
     text = decode(read_file(path, MAX_NOTEBOOK_BYTES), path)
     try:
         notebook = json.loads(text)

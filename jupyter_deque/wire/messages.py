@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from typing import Literal
 
-from jupyter_deque.model.base import Duration, Model, Time
+from jupyter_deque.model.access import People
+from jupyter_deque.model.base import Duration, Label, Model, Name, Time
 from jupyter_deque.model.job import State
 from jupyter_deque.model.node import Gpu
+from jupyter_deque.model.pool import Pool
 from jupyter_deque.model.queue import Queue
-from jupyter_deque.model.template import Template
+from jupyter_deque.model.recipe import NamedEnvironment
+from jupyter_deque.model.spec import Spec
+from jupyter_deque.model.template import TemplateFacts
 
 
 class Problem(Model):
@@ -26,6 +30,8 @@ class Status(Model):
     url: str
     user: str
     """The caller."""
+    admin: bool
+    shared: bool
     started_at: Time
     jobs: dict[str, int]
     """How many jobs are in each active state."""
@@ -39,8 +45,8 @@ class Event(Model):
 
     sequence: int | None = None
     time: Time
-    kind: Literal["job", "job_deleted", "progress", "nodes", "reset"]
-    """`reset`: events were missed, so read everything again."""
+    kind: Literal["job", "job_deleted", "progress", "nodes", "catalog", "reset"]
+    """`catalog`: a template, environment, queue or pool. `reset`: events were missed, so read everything again."""
     job: int | None = None
     state: State | None = None
     previous_state: State | None = None
@@ -59,9 +65,54 @@ class QueueUse(Queue):
     running: int
 
 
-class TemplateUse(Template):
+class TemplateUse(TemplateFacts):
     free: int
     """How many such jobs could start now."""
+    has_notebook: bool
+    """Whether it carries a starter notebook."""
+    editable: bool
+    """Whether the caller may change it."""
+    warnings: list[str] = []
+
+
+class TemplateChange(Model):
+    """Give `spec` or `text` to replace the whole spec. What isn't given stays as it is."""
+
+    spec: Spec | None = None
+    text: str | None = None
+    """YAML, in Deque's dialect or Determined's."""
+    file_name: Label = "the template"
+    """What messages call `text`."""
+    users: People | None = None
+    groups: People | None = None
+    notebook: str | None = None
+    """A starter notebook's JSON. An empty text removes it."""
+
+
+class Clone(Model):
+    name: Name
+
+
+class YamlText(Model):
+    text: str
+
+
+class EnvironmentChange(Model):
+    text: str
+    """A conda YAML, or pip's requirements."""
+    file_name: Label = "the environment"
+
+
+class EnvironmentUse(NamedEnvironment):
+    warnings: list[str] = []
+
+
+class PoolUse(Pool):
+    nodes: list[str]
+
+
+class Upload(Model):
+    key: str
 
 
 class OutputFile(Model):

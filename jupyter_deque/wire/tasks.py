@@ -2,21 +2,66 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from jupyter_deque.model.base import Model
-from jupyter_deque.model.job import Progress
+from jupyter_deque.model.job import MountRule, Progress
+
+PAYLOAD_IN_CONTAINER = "/deque/payload"
+
+
+class Place(NamedTuple):
+    """Whose folder a task works in: a job's, or a build's."""
+
+    kind: Literal["jobs", "builds"]
+    name: str
 
 
 class Layout(Model):
-    """Where a task finds things on its node."""
+    """Where a task finds things on its node. A container has them at the same paths, but for the payload."""
 
     python: str
     shell: str
     payload: str
+    pip: str
+    """The folder of Deque's own pip, for environments that have none."""
+    certificates: str | None
+    snapshots: str
+    builds: str
     input: str
+    source: str
+    home: str
     output: str
     reports: str
+
+    def prefix(self, build: str) -> str:
+        return f"{self.builds}/{build}/output/env"
+
+
+class Bind(Model):
+    source: str
+    target: str
+    read_only: bool = False
+    rule: MountRule | None = None
+    """None for Deque's own folders."""
+    implied: bool = False
+    """The user did not ask for it, so a folder that they can write in is allowed too."""
+    optional: bool = False
+
+
+class Container(Model):
+    image: str
+    binds: list[Bind] = []
+    variables: dict[str, str] = {}
+    """Others can see these. The job's own are set by its start script."""
+    gpu_ids: list[str] = []
+    """Those with a device behind them."""
+    cpus: float | None = None
+    memory_bytes: int | None = None
+    shm_bytes: int | None = None
+    devices: list[str] = []
+    capabilities: list[str] = []
+    pull_only: bool = False
 
 
 class Launch(Model):
@@ -33,17 +78,23 @@ class Launch(Model):
     inputs: dict[str, str] = {}
     """The text of files for the input folder, by name."""
     fingerprints: dict[str, str] = {}
+    copied: str | None = None
+    """A file among the fingerprints whose copy runs."""
     gpu_ids: list[str] = []
     memory_bytes: int | None = None
     grace_s: float
+    container: Container | None = None
+    """With this, `argv` runs in it, in `work_dir`. The steps still run on the host."""
+    shared: bool = False
+    """Let other accounts read the output."""
 
 
 class Order(Model):
     """A task that should exist. Sending it again changes nothing."""
 
-    job: int
-    attempt: int
-    rank: int
+    place: Place
+    attempt: int = 1
+    rank: int = 0
     node: str
     time_limit_s: float
     stop: bool = False
@@ -52,11 +103,7 @@ class Order(Model):
 
     @property
     def key(self) -> str:
-        return task_key(self.job, self.attempt, self.rank)
-
-
-def task_key(job: int, attempt: int, rank: int) -> str:
-    return f"{job}-{attempt}-{rank}"
+        return f"{self.place.kind}-{self.place.name}-{self.attempt}-{self.rank}"
 
 
 class Result(Model):
@@ -69,7 +116,10 @@ class Result(Model):
 
 
 class Report(Model):
-    job: int
+    place: Place
+    log_bytes: int = 0
+    """Of a build, whose log is passed on to the jobs that wait for it."""
+    image_id: str = ""
     started_at: float | None = None
     progress: Progress | None = None
     failure: str = ""

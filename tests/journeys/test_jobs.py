@@ -69,7 +69,7 @@ def test_the_log_is_live_without_flushing(common):
     assert follower.stdout.readline() == "first\n"
     common.open("live")
     assert (follower.stdout.read(), follower.wait()) == ("second\n", 0)
-    assert common("logs", job_id, "--tail", "4B") == "ond\n"
+    assert common("logs", job_id, "--tail", 1) == "second\n"
 
 
 def test_ctrl_c_cancels_a_run_but_a_lost_terminal_does_not(common):

@@ -13,7 +13,7 @@ from jupyter_deque.controller.api.routing import Call, Routes, Stream
 from jupyter_deque.controller.events import MAX_BACKLOG, next_event
 from jupyter_deque.model.base import Model
 from jupyter_deque.model.node import Node
-from jupyter_deque.wire.messages import Event, GpuUse, QueueUse, Status, TemplateUse
+from jupyter_deque.wire.messages import Event, GpuUse, QueueUse, Status
 
 HEARTBEAT_S = 15
 
@@ -34,6 +34,7 @@ def show_status(call: Call) -> Status:
 @routes.add("POST", "stop", status=202)
 def stop_controller(call: Call) -> Status:
     """Stop the controller. Running jobs go on."""
+    call.caller.require_admin("stop the controller")
     asyncio.get_running_loop().call_soon(call.core.stopping.set)
     return call.view.status()
 
@@ -54,19 +55,6 @@ def list_gpus(call: Call) -> list[GpuUse]:
 def list_queues(call: Call) -> list[QueueUse]:
     """List the queues."""
     return call.view.queues()
-
-
-@routes.add("GET", "templates")
-def list_templates(call: Call) -> list[TemplateUse]:
-    """List the compute templates."""
-    view = call.view
-    return [view.template(template) for template in call.core.templates.all()]
-
-
-@routes.add("GET", "templates/{name}")
-def show_template(call: Call) -> TemplateUse:
-    """Show a compute template."""
-    return call.view.template(call.core.templates.get(call.path["name"]))
 
 
 @routes.add("GET", "events", media_type="text/event-stream")

@@ -5,15 +5,18 @@ from __future__ import annotations
 import asyncio
 import os
 from collections.abc import AsyncGenerator
+from pathlib import Path
 from typing import Annotated, BinaryIO
 
 from pydantic import Field
 
 from jupyter_deque.controller.api.routing import Call, Routes, Stream
 from jupyter_deque.controller.events import next_event
+from jupyter_deque.controller.identity import account_of
 from jupyter_deque.machine import outputs
+from jupyter_deque.machine.accounts import Account
 from jupyter_deque.model.base import Model
-from jupyter_deque.wire.messages import OutputFile
+from jupyter_deque.wire.messages import OutputFile, Upload
 
 CHUNK_BYTES = 256 * 1024
 FOLLOW_EVERY_S = 0.1
@@ -33,7 +36,7 @@ class LogRange(Model):
 @routes.add("GET", "jobs/{id}/logs", media_type="text/plain; charset=utf-8")
 def read_log(call: Call, query: LogRange) -> Stream:
     """Read a job's log. Deque-Log-Offset says where the answer starts, and Deque-Log-Size how long the log is."""
-    job_id = call.job().id
+    job_id = call.own_job().id
     folder = call.core.folder(job_id)
     size = folder.log_size()
     start = max(size + query.offset, 0) if query.offset < 0 else query.offset
@@ -57,15 +60,27 @@ def read_log(call: Call, query: LogRange) -> Stream:
 @routes.add("GET", "jobs/{id}/outputs")
 async def list_outputs(call: Call) -> list[OutputFile]:
     """List the files in a job's output folder."""
-    return await asyncio.to_thread(outputs.list_outputs, call.core.output_folder(call.job()))
+    return await asyncio.to_thread(outputs.list_outputs, *_output_of(call))
 
 
 @routes.add("GET", "jobs/{id}/outputs/{path}", media_type="application/octet-stream")
 async def read_output(call: Call) -> Stream:
     """Read a file in a job's output folder."""
-    file = await asyncio.to_thread(outputs.open_output, call.core.output_folder(call.job()), call.path["path"])
+    file = await asyncio.to_thread(outputs.open_output, *_output_of(call), call.path["path"])
     size = os.fstat(file.fileno()).st_size
     return Stream(_chunks_of(file, size), {"Content-Length": str(size)})
+
+
+@routes.add("POST", "snapshots", takes_snapshot=True)
+async def upload_snapshot(call: Call) -> Upload:
+    """Upload a tar archive of a job's code. Deque's own clients do, for `source`."""
+    assert call.upload
+    return Upload(key=await asyncio.to_thread(call.upload.keep))
+
+
+def _output_of(call: Call) -> tuple[Account, Path]:
+    job = call.own_job()
+    return account_of(job.user), call.core.output_folder(job)
 
 
 async def _chunks_of(file: BinaryIO, size: int) -> AsyncGenerator[bytes, None]:

@@ -67,25 +67,25 @@ async def show_job(call: Call, query: Patience) -> Job:
 @routes.add("DELETE", "jobs/{id}", status=204)
 async def delete_job(call: Call) -> None:
     """Delete an ended job with its log and output. A folder that was named as `output` stays."""
-    await actions.delete(call.core, [call.job()])
+    await actions.delete(call.core, [call.own_job()])
 
 
 @routes.add("POST", "jobs/{id}/cancel")
 def cancel_job(call: Call) -> Job:
     """Cancel a job. A running one gets SIGTERM, its grace, then SIGKILL; an ended one stays as it is."""
-    actions.cancel(call.core, call.caller, call.job())
+    actions.cancel(call.core, call.caller, call.own_job())
     return call.view.job(call.job())
 
 
 @routes.add("POST", "jobs/{id}/extend")
 def extend_job(call: Call, body: Extension) -> Job:
     """Add to a job's time limit."""
-    actions.extend(call.core, call.job(), body.duration)
+    actions.extend(call.core, call.own_job(), body.duration)
     return call.view.job(call.job())
 
 
 @routes.add("POST", "jobs/{id}/rerun", status=201)
 def rerun_job(call: Call, body: Rerun) -> Job:
     """Submit a new job like this one, with the given fields changed."""
-    (job,) = submissions.submit(call.core, call.caller, body, call.idempotency_key, again=call.job())
+    (job,) = submissions.submit(call.core, call.caller, body, call.idempotency_key, again=call.own_job())
     return call.view.job(job)

@@ -9,13 +9,13 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import JsonSchemaMode
 
 from jupyter_deque import __version__
-from jupyter_deque.controller.api import cluster, files, jobs
+from jupyter_deque.controller.api import catalog, cluster, files, jobs
 from jupyter_deque.controller.api.routing import Call, Route, Routes, Stream
 from jupyter_deque.model.base import Json
 from jupyter_deque.wire.home import API_PREFIX
 from jupyter_deque.wire.messages import Event, Problem
 
-ROUTES = Routes([*jobs.routes, *files.routes, *cluster.routes])
+ROUTES = Routes([*jobs.routes, *files.routes, *catalog.routes, *cluster.routes])
 Schemas = dict[tuple[Any, JsonSchemaMode], Json]
 
 
@@ -58,7 +58,7 @@ def _operation(route: Route, schemas: Schemas) -> Json:
     for name, schema in (route.query.model_json_schema()["properties"] if route.query else {}).items():
         schema.pop("default", None)
         parameters.append({"name": name, "in": "query", "schema": schema, "explode": False})
-    if route.status == 201:
+    if route.status == 201 and route.path.startswith("jobs"):
         parameters.append({"name": "Idempotency-Key", "in": "header", "schema": {"type": "string", "maxLength": 200}})
     success: Json = {"description": "Done."}
     if route.answer is not type(None):
@@ -74,6 +74,8 @@ def _operation(route: Route, schemas: Schemas) -> Json:
         "parameters": parameters,
         "responses": {str(route.status): success, "default": refusal},
     }
+    if route.takes_snapshot:
+        return operation | {"requestBody": {"content": {"application/x-tar": {"schema": {"type": "string"}}}}}
     if route.body:
         return operation | {
             "requestBody": {"content": {"application/json": {"schema": schemas[route.body, "validation"]}}}

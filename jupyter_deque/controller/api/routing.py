@@ -12,10 +12,12 @@ from typing import Any, TypeVar
 
 from jupyter_deque.controller.core import Core
 from jupyter_deque.controller.identity import Caller
+from jupyter_deque.controller.snapshots import Incoming
 from jupyter_deque.controller.views import View
 from jupyter_deque.model.base import Model
 from jupyter_deque.model.errors import NotFound
 from jupyter_deque.model.job import JobRecord
+from jupyter_deque.wire.messages import Clone
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -26,6 +28,7 @@ class Call:
     caller: Caller
     path: dict[str, str]
     idempotency_key: str | None
+    upload: Incoming | None = None
 
     @property
     def view(self) -> View:
@@ -36,6 +39,16 @@ class Call:
         if not re.fullmatch(r"[0-9]{1,18}", text := self.path["id"]):
             raise NotFound(f'"{text[:40]}" is not a job id, which is a number. See them with: deque list --all')
         return self.core.ledger.get(int(text))
+
+    def own_job(self) -> JobRecord:
+        """The same, if it is the caller's or the caller is an admin."""
+        job = self.job()
+        self.caller.require_owner(job.user, f"Job {job.id}")
+        return job
+
+    def name(self) -> str:
+        """The name in the path, for something that is about to be made."""
+        return Clone.parse({"name": self.path["name"]}).name
 
 
 @dataclass(frozen=True)
@@ -55,6 +68,8 @@ class Route:
     function: Callable[..., Any]
     status: int
     media_type: str
+    takes_snapshot: bool
+    """Its body is written to a file as it arrives."""
 
     @cached_property
     def pattern(self) -> re.Pattern[str]:
@@ -84,9 +99,16 @@ class Route:
 
 
 class Routes(list[Route]):
-    def add(self, method: str, path: str, status: int = 200, media_type: str = "application/json") -> Callable[[F], F]:
+    def add(
+        self,
+        method: str,
+        path: str,
+        status: int = 200,
+        media_type: str = "application/json",
+        takes_snapshot: bool = False,
+    ) -> Callable[[F], F]:
         def register(function: F) -> F:
-            self.append(Route(method, path, function, status, media_type))
+            self.append(Route(method, path, function, status, media_type, takes_snapshot))
             return function
 
         return register

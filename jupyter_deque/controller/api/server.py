@@ -20,6 +20,7 @@ from jupyter_deque.controller.api.openapi import ROUTES
 from jupyter_deque.controller.api.routing import Call, Route, Stream
 from jupyter_deque.controller.core import Core
 from jupyter_deque.controller.identity import identify
+from jupyter_deque.controller.snapshots import Incoming
 from jupyter_deque.model.errors import DequeError, Invalid, NotFound, TooLarge, WrongMethod
 from jupyter_deque.wire.home import API_PREFIX
 
@@ -38,6 +39,7 @@ class Handler(RequestHandler):
     def initialize(self, core: Core) -> None:
         self._core = core
         self._body = bytearray()
+        self._upload: Incoming | None = None
         self._answering: asyncio.Task[None] | None = None
 
     def set_default_headers(self) -> None:
@@ -49,19 +51,32 @@ class Handler(RequestHandler):
 
     def prepare(self) -> None:
         try:
-            self._caller = identify(self.request.connection.stream.socket)  # type: ignore[union-attr]
+            connection = self.request.connection.stream.socket  # type: ignore[union-attr]
+            self._caller = identify(connection, self._core.settings)
             self._route, self._path = self._find_route()
-            if (length := self.request.headers.get("Content-Length", "0")).isdecimal():
-                _check_size(int(length[:20]))
+            length = self.request.headers.get("Content-Length", "")
+            size = int(length[:20]) if length.isdecimal() else 0
+            if self._route.takes_snapshot:
+                self._upload = self._core.snapshots.receive(self._caller.account, size)
+            else:
+                _check_size(size)
         except DequeError as error:
             self._refuse(error)
 
     def data_received(self, chunk: bytes) -> None:
-        if len(self._body) <= MAX_BODY_BYTES:
+        if self._upload:
+            self._upload.write(chunk)
+        elif len(self._body) <= MAX_BODY_BYTES:
             self._body += chunk
+
+    def on_finish(self) -> None:
+        if self._upload:
+            self._upload.discard()
 
     def on_connection_close(self) -> None:
         super().on_connection_close()
+        if not self._answering:
+            self.on_finish()
         if self._answering and self.request.method == "GET":  # a change is seen through, heard or not
             self._answering.cancel()
 
@@ -101,7 +116,7 @@ class Handler(RequestHandler):
             arguments["query"] = route.query.parse(dict(parse_qsl(self.request.query)))
         if route.body:
             arguments["body"] = route.body.parse(parse_body(bytes(self._body)))
-        call = Call(core=self._core, caller=self._caller, path=self._path, idempotency_key=key)
+        call = Call(core=self._core, caller=self._caller, path=self._path, idempotency_key=key, upload=self._upload)
         answer = route.function(call, **arguments)
         return await answer if inspect.isawaitable(answer) else answer
 

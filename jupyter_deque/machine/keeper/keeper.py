@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 STRAGGLER_GRACE_S = 2.0  # for what a job leaves behind when it ends by itself
 MEMORY_CHECK_S = 0.1
 KILL_AGAIN_S = 0.05
+ENGINE_PATIENCE_S = 30.0
 LONGEST_SLEEP_S = 5.0  # select's clock stops during a suspend, and ours doesn't
 
 
@@ -65,7 +66,8 @@ class Keeper:
         signal.set_wakeup_fd(signalled, warn_on_full_buffer=False)
         for number in (signal.SIGCHLD, signal.SIGTERM):
             signal.signal(number, lambda *_: None)
-        processes.adopt_orphans()
+        # An engine leaves helpers that other containers share, and ends a container's processes itself.
+        processes.become_keeper(adopt_orphans=not task["in_container"])
 
         # The keeper holds the writing end too, so the pipe never reads as closed.
         self.output, self.writing_end = os.pipe()
@@ -90,10 +92,13 @@ class Keeper:
         if self.told:
             return {"cause": self.told}
         self.is_step = is_step
+        self.through_engine = self.task["in_container"] and not is_step
         self.cause: str | None = None
         self.exit_code: int | None = None
         self.kill_at = float("inf")
-        self.check_memory_at = 0.0 if self.task["memory_bytes"] and not is_step else float("inf")
+        self.check_memory_at = (
+            0.0 if self.task["memory_bytes"] and not (is_step or self.through_engine) else float("inf")
+        )
         self.started_at, started_at = processes.now(), time.time()
         try:
             self.first, complaints = spawn(self.task, argv, self.writing_end, is_step=is_step)
@@ -105,6 +110,8 @@ class Keeper:
         while self._reap():
             self._enforce()
             self._listen()
+        if self.through_engine:
+            processes.send_signal(processes.remains(self.folder.name, ""), signal.SIGKILL)
         if not processes.LINUX:  # orphans aren't adopted there, so the group is all that can be reached
             self.descendants.signal(signal.SIGKILL)
         while data := _read(self.output):
@@ -156,7 +163,10 @@ class Keeper:
 
     def _stop(self, cause: str, grace_s: float) -> None:
         """The first cause counts."""
-        if self.cause is None:
+        if self.cause is None and self.through_engine:  # the container's runner holds the grace
+            self.cause, self.kill_at = cause, processes.now() + grace_s + ENGINE_PATIENCE_S
+            processes.send_signal([self.first] if self.exit_code is None else [], signal.SIGTERM)
+        elif self.cause is None:
             self.cause, self.kill_at = cause, processes.now() + grace_s
             self.descendants.signal(signal.SIGTERM)
             self.descendants.signal(signal.SIGCONT)  # a paused process can't act on SIGTERM

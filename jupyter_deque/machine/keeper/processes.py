@@ -26,10 +26,10 @@ def now() -> float:
     return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
 
 
-def adopt_orphans() -> None:
-    """Make this process the parent of each descendant that loses its own."""
+def become_keeper(*, adopt_orphans: bool) -> None:
+    """With `adopt_orphans`, this process becomes the parent of each descendant that loses its own."""
     if LINUX:
-        _prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        _prctl(_PR_SET_CHILD_SUBREAPER, int(adopt_orphans), 0, 0, 0)
         _prctl(_PR_SET_NAME, b"deque-keeper", 0, 0, 0)
 
 
@@ -106,10 +106,10 @@ class Descendants:
     def use_more_than(self, memory_bytes: int) -> bool:
         stats = self._scan(self._strangers)  # a busy host has thousands, and this runs often
         resident = sum(int(stat[_RESIDENT_PAGES]) for stat in stats.values()) * os.sysconf("SC_PAGE_SIZE")
-        return resident > memory_bytes and sum(map(_own_bytes, stats)) > memory_bytes
+        return resident > memory_bytes and sum(map(own_bytes, stats)) > memory_bytes
 
 
-def _own_bytes(pid: int) -> int:
+def own_bytes(pid: int) -> int:
     """Slower than the resident size, but a page that workers share counts once and mapped files don't."""
     rows = (line.split() for line in _read(f"/proc/{pid}/smaps_rollup").splitlines()[1:])
     kib = {row[0]: int(row[1]) for row in rows}

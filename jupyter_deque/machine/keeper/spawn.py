@@ -23,6 +23,9 @@ def spawn(task: Json, argv: list[str], output: int, *, is_step: bool) -> tuple[i
     doing, code = "start the job", 126
     try:
         _detach(output)
+        if task["in_container"] and not is_step:
+            # The engine gives the container the user's rights. None of the user's variables may reach it.
+            os.execve(argv[0], argv, os.environ)
         if account := task["account"]:
             doing = f"become {task['user']}"
             os.setgroups(account["groups"])
@@ -34,7 +37,7 @@ def spawn(task: Json, argv: list[str], output: int, *, is_step: bool) -> tuple[i
         if not is_step:  # a step may be what makes that folder
             doing = f"enter the folder {task['work_dir']}"
             os.chdir(task["work_dir"])
-            _report_changes(task["fingerprints"])
+            os.write(1, changes_in_words(task["fingerprints"], task["copied"]).encode())
         doing, code = f"run {argv[0]}", 127
         os.execvpe(argv[0], argv, task["variables"])
     except BaseException as error:
@@ -55,9 +58,11 @@ def _detach(output: int) -> None:
     os.dup2(output, 2)
 
 
-def _report_changes(fingerprints: dict[str, str]) -> None:
-    changed = [path for path, before in fingerprints.items() if fingerprint(path) != before]
-    if names := {"the git commit" if "/.git/" in path else os.path.basename(path) for path in changed}:
-        what = ", ".join(sorted(names)[:10])
-        line = f"[deque] The code changed while this job waited ({what}). It runs as it is now.\n"
-        os.write(1, line.encode(errors="replace"))
+def changes_in_words(fingerprints: dict[str, str], copied: str | None) -> str:
+    changed = {path for path, before in fingerprints.items() if fingerprint(path) != before}
+    lines = []
+    if names := {"the git commit" if "/.git/" in path else os.path.basename(path) for path in changed - {copied}}:
+        lines.append(f"The code changed while this job waited ({', '.join(sorted(names)[:10])}). It runs as it is now.")
+    if copied in changed:
+        lines.append(f"{copied} changed while this job waited, but the copy from its submission runs.")
+    return "".join(f"[deque] {line}\n" for line in lines).encode(errors="replace").decode()

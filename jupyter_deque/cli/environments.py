@@ -1,0 +1,59 @@
+"""`deque environment`."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from jupyter_deque.cli.cluster import listing
+from jupyter_deque.cli.named import add_name, deleting, saved
+from jupyter_deque.cli.output import Json, print_json
+from jupyter_deque.client import catalog
+from jupyter_deque.client.connection import Connection, segment
+from jupyter_deque.model.text import printable
+
+if TYPE_CHECKING:
+    from jupyter_deque.cli.parser import Parser, Run
+
+
+def _list(parser: Parser) -> Run:
+    columns: dict[str, Callable[[Json], object]] = {
+        "NAME": lambda environment: environment["name"],
+        "KIND": lambda environment: environment["kind"],
+        "OWNER": lambda environment: environment["owner"],
+    }
+    return listing(parser, "environments", columns, "None yet. Define one with: deque environment set NAME FILE")
+
+
+def _show(parser: Parser) -> Run:
+    add_name(parser, "environments")
+    parser.add_json()
+
+    def run(args: argparse.Namespace) -> None:
+        environment = Connection().request("GET", f"environments/{segment(args.name)}")
+        if args.json:
+            print_json(environment)
+        else:
+            print(printable(environment["text"]), end="")
+
+    return run
+
+
+def _set(parser: Parser) -> Run:
+    add_name(parser, "environments")
+    parser.add_argument("file", metavar="FILE", help="a conda YAML, or a pip requirements file")
+    parser.add_json()
+    return lambda args: saved("Environment", catalog.set_environment(Connection(), args.name, args.file), args.json)
+
+
+def environment_command(parser: Parser) -> Run:
+    parser.examples("deque environment set vision environment.yml", "deque submit --environment vision train.py")
+    return parser.add_actions(
+        {
+            "list": ("list the environments", _list),
+            "show": ("print an environment's definition", _show),
+            "set": ("define an environment", _set),
+            "delete": ("delete an environment", lambda p: deleting(p, "Environment", "environments")),
+        }
+    )

@@ -1,0 +1,74 @@
+"""`deque pool`."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from jupyter_deque.cli.cluster import listing
+from jupyter_deque.cli.named import add_name, deleting, saved
+from jupyter_deque.cli.output import Json
+from jupyter_deque.client.connection import Connection, segment
+from jupyter_deque.client.options import pairs
+
+if TYPE_CHECKING:
+    from jupyter_deque.cli.parser import Parser, Run
+
+
+def _list(parser: Parser) -> Run:
+    columns: dict[str, Callable[[Json], object]] = {
+        "NAME": lambda pool: pool["name"],
+        "NODES": lambda pool: len(pool["nodes"]),
+        "PROVIDER": lambda pool: pool["provider"],
+        "REGION": lambda pool: pool["region"],
+        "VARIABLES": lambda pool: ", ".join(pool["variables"]) or None,
+        "MOUNTS": lambda pool: (
+            ", ".join(f"{m['host_path']}:{m['container_path']}" for m in pool["bind_mounts"]) or None
+        ),
+    }
+    return listing(parser, "pools", columns, "No pools.")
+
+
+def _setting(must_exist: bool) -> Callable[[Parser], Run]:
+    def build(parser: Parser) -> Run:
+        parser.description = f"{parser.description}\n\nEach option replaces that setting, and '' clears it."
+        add_name(parser, "pools")
+        singles = [
+            parser.add_argument("--provider"),
+            parser.add_argument("--region"),
+            parser.add_argument("--cpus-per-gpu", metavar="N", help="for GPU jobs that ask for no CPUs"),
+            parser.add_argument("--memory-per-gpu", metavar="SIZE", help="for GPU jobs that ask for no memory"),
+        ]
+        parser.add_argument("--mount", action="append", metavar="HOST:CONTAINER[:ro]", help="for every container")
+        parser.add_argument("-e", "--env", action="append", metavar="NAME=VALUE", help="for every job")
+        parser.add_json()
+
+        def run(args: argparse.Namespace) -> None:
+            connection, path = Connection(), f"pools/{segment(args.name)}"
+            changes: Json = {o.dest: value or None for o in singles if (value := getattr(args, o.dest)) is not None}
+            if args.mount:
+                changes["bind_mounts"] = list(filter(None, args.mount))
+            if args.env:
+                changes["variables"] = pairs(list(filter(None, args.env)))
+            if must_exist:
+                connection.request("GET", path)
+            saved("Pool", connection.request("PUT", path, changes), args.json)
+
+        return run
+
+    return build
+
+
+def pool_command(parser: Parser) -> Run:
+    parser.examples(
+        "deque pool set default --mount /data:/data:ro --mount '/scratch/{user}:/scratch' -e HF_HOME=/scratch/hf"
+    )
+    return parser.add_actions(
+        {
+            "list": ("list the pools", _list),
+            "add": ("create a pool", _setting(must_exist=False)),
+            "set": ("change a pool", _setting(must_exist=True)),
+            "delete": ("delete a pool that has no nodes", lambda p: deleting(p, "Pool", "pools")),
+        }
+    )

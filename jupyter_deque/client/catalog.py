@@ -1,0 +1,51 @@
+"""Defining templates and environments from files, for the CLI and the Python API alike."""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import Any
+
+from jupyter_deque.client.connection import Connection, segment
+from jupyter_deque.model.errors import FilesNeeded, Invalid
+from jupyter_deque.wire.gather import is_job_file, notebook_text, read_text
+from jupyter_deque.wire.requirements import read_requirements
+from jupyter_deque.wire.shell import Shell
+
+Json = dict[str, Any]
+
+
+def set_template(connection: Connection, name: str, file: str | None, notebook: str | None, **fields: object) -> Json:
+    """`fields` are those of `TemplateChange`. One that is None stays as it is."""
+    change = {key: value for key, value in fields.items() if value is not None}
+    if file:
+        change |= {"text": read_text(os.path.abspath(file)), "file_name": file[-200:]}
+    if notebook is not None:
+        change["notebook"] = notebook and notebook_text(os.path.abspath(notebook))
+    path = f"templates/{segment(name)}"
+    try:
+        return dict(connection.request("PUT", path, change))
+    except FilesNeeded as need:
+        starter = os.path.join(os.path.dirname(os.path.abspath(file or ".")), str(need.details["notebook"]))
+        return dict(connection.request("PUT", path, change | {"notebook": notebook_text(starter)}))
+
+
+def set_environment(connection: Connection, name: str, file: str) -> Json:
+    path = os.path.abspath(file)
+    text = read_text(path)
+    if not is_job_file(path) and "dependencies:" not in text.lower():
+        text = read_requirements(path, Shell())["text"]
+    return dict(connection.request("PUT", f"environments/{segment(name)}", {"text": text, "file_name": file[-200:]}))
+
+
+def new_notebook(connection: Connection, template: str, path: str | None) -> str:
+    content = connection.request("GET", f"templates/{segment(template)}/notebook")
+    path = path or template
+    path = os.path.join(path, template) if os.path.isdir(path) and path != template else path
+    path += "" if path.lower().endswith(".ipynb") else ".ipynb"
+    try:
+        with open(path, "x", encoding="utf-8") as file:
+            file.write(json.dumps(content, indent=1) + "\n")
+    except OSError as error:
+        raise Invalid(f"Cannot create {path}: {error.strerror}. Give another path.") from None
+    return path

@@ -1,0 +1,119 @@
+"""Snapshots and git repositories. Both are packed here, with the user's own rights and credentials."""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from jupyter_deque.client.connection import Connection
+from jupyter_deque.model.errors import Invalid
+from jupyter_deque.model.git_url import split_ref, without_login
+from jupyter_deque.model.text import listing
+from jupyter_deque.wire.gather import gather, text_at
+from jupyter_deque.wire.packing import Contents, pack
+from jupyter_deque.wire.shell import Shell
+
+Json = dict[str, Any]
+
+
+def gather_with_source(connection: Connection, merged: Json, request: Json, shell: Shell) -> Json:
+    source = merged.get("source", {})
+    if source.get("git"):
+        typed_url = split_ref(text_at(request, "source", "git") or "")[0]  # the controller keeps no password
+        return _from_git(
+            connection, merged, typed_url if without_login(typed_url) == source["git"] else source["git"], shell
+        )
+    origin = gather(merged, shell)
+    if not source.get("snapshot"):
+        return origin
+    root, file = Path(shell.resolve(merged.get("work_dir") or ".")), Path(shell.resolve(merged.get("file") or "."))
+    if file.suffix.lower() == ".ipynb" and not file.is_relative_to(root):
+        root = file.parent
+    key, contents = _upload(connection, root, whole=False)
+    if "file" in origin and file.is_relative_to(root) and str(file.relative_to(root)) not in contents.paths:
+        origin["file"]["runs_in_place"] = False  # an ignored script must not change while it waits either
+    left_out = f"Left out of the snapshot, and linked to where they are: {listing(contents.left_out)}."
+    packed = {"key": key, "root": str(root), "has_links": bool(contents.left_out)}
+    return origin | {
+        "packed": packed | {"notes": [left_out.encode(errors="replace").decode()] * bool(contents.left_out)}
+    }
+
+
+def _upload(connection: Connection, root: Path, *, whole: bool) -> tuple[str, Contents]:
+    with tempfile.TemporaryFile() as archive:
+        contents = pack(root, archive, whole=whole)
+        archive.flush()
+        return connection.open("POST", "snapshots", file=archive).json()["key"], contents
+
+
+def _from_git(connection: Connection, merged: Json, url: str, shell: Shell) -> Json:
+    """The repository stands for the shell's folder, so a relative path leads into it."""
+    ref = merged["source"].get("ref")
+    with tempfile.TemporaryDirectory(prefix="deque-git-") as checkout:
+        commit = _fetch(shell.resolve(url) if os.path.exists(shell.resolve(url)) else url, ref, checkout, shell)
+
+        def on_disk(path: str) -> str:
+            inside = os.path.normpath(os.path.join(checkout, os.path.relpath(path, shell.folder)))
+            return inside if inside.startswith(checkout) and os.path.exists(inside) else path
+
+        for field in ("file", "work_dir"):
+            if (name := merged.get(field)) and not on_disk(shell.resolve(name)).startswith(checkout):
+                where = f"{without_login(url)} at {ref or 'HEAD'}"
+                raise Invalid(
+                    f"{where} has no {os.path.relpath(shell.resolve(name), shell.folder)}. "
+                    "Give its path from the repository's top."
+                )
+        origin = gather(merged, shell, on_disk)
+        key, _ = _upload(connection, Path(checkout), whole=True)
+    packed = {"key": key, "root": shell.folder, "git": f"{merged['source']['git']}@{ref or ''}"}
+    return origin | {"packed": packed, "commit": commit, "fingerprints": {}}
+
+
+def _fetch(url: str, ref: str | None, checkout: str, shell: Shell) -> str:
+    # A submission from a git hook must not work on the hook's own repository.
+    variables = {
+        name: text
+        for name, text in shell.variables.items()
+        if name not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+    }
+    variables |= {} if os.isatty(0) else {"GIT_TERMINAL_PROMPT": "0"}
+
+    def git(*args: str) -> str:
+        try:
+            done = subprocess.run(
+                ["git", "-C", checkout, *args], env=variables, capture_output=True, text=True, errors="replace"
+            )
+        except FileNotFoundError:
+            raise Invalid("--git needs the git program, which is not on PATH. Install it.") from None
+        if done.returncode:
+            said = next((line for line in done.stderr.splitlines() if line.startswith("fatal")), done.stderr.strip())
+            raise Invalid(
+                without_login(
+                    f"Could not get {ref or 'HEAD'} of {url} ({said[:300]}). Check the URL, the ref and your access."
+                )
+            )
+        return done.stdout.strip()
+
+    if url.startswith("-") or re.search(r"^[-+]|[\s:*]", ref or ""):
+        raise Invalid(f'"{without_login(url)}@{ref or ""}" is not a repository and a ref. Write it like URL@main.')
+    git("init", "--quiet", "--template=")
+    git("remote", "add", "origin", url)
+    try:
+        git("fetch", "--quiet", "--depth=1", "--no-tags", "origin", ref or "HEAD")
+        wanted = "FETCH_HEAD"
+    except Invalid:
+        if not re.fullmatch(r"[0-9a-fA-F]{4,64}", ref or ""):
+            raise
+        git("fetch", "--quiet", "--tags", "origin")  # a short id can only be looked up in the whole history
+        wanted = str(ref)
+    git("checkout", "--quiet", "--detach", git("rev-parse", "--verify", f"{wanted}^{{commit}}"))
+    if os.path.exists(f"{checkout}/.gitmodules"):
+        git("submodule", "update", "--quiet", "--init", "--recursive")
+    for config in Path(checkout, ".git").rglob("config"):
+        if config.is_file():
+            config.write_text(without_login(config.read_text()))
+    return git("rev-parse", "HEAD")

@@ -1,0 +1,40 @@
+"""A job on its way in."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from jupyter_deque.controller.identity import Caller
+from jupyter_deque.model.base import Json
+from jupyter_deque.model.errors import FilesNeeded, Invalid
+from jupyter_deque.model.origin import Origin
+from jupyter_deque.model.spec import masked
+
+if TYPE_CHECKING:
+    from jupyter_deque.controller.core import Core
+
+
+@dataclass
+class Draft:
+    core: Core
+    caller: Caller
+    origin: Origin
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def mount_roots(self) -> list[str] | None:
+        return None if self.caller.admin else list(self.core.settings.mount_roots)
+
+    def warn(self, *sentences: str) -> None:
+        self.warnings += [sentence for sentence in dict.fromkeys(sentences) if sentence not in self.warnings]
+
+
+def refuse(field_name: str, message: str) -> Invalid:
+    return Invalid(message, fields={field_name: message})
+
+
+def files_needed(spec: Json, what: str) -> FilesNeeded:
+    """The controller opens none of a user's files. Deque's clients answer this by reading them and asking again."""
+    message = f"The request lacks {what}. Submit it with the deque command or the Python client."
+    return FilesNeeded(message, spec=masked(spec))

@@ -1,0 +1,113 @@
+"""Merges a job's layers. Later wins: defaults, template, what its files say, the request."""
+
+from __future__ import annotations
+
+import os
+from typing import NamedTuple
+
+from jupyter_deque.controller.admission.draft import Draft, refuse
+from jupyter_deque.controller.templates import check_admin_fields
+from jupyter_deque.model import notebook
+from jupyter_deque.model.base import Json
+from jupyter_deque.model.errors import NotFound
+from jupyter_deque.model.job import JobRecord, MountRule
+from jupyter_deque.model.sbatch import Directives, has_directives
+from jupyter_deque.model.spec import Spec, merge
+from jupyter_deque.model.spec_file import read_spec_file
+from jupyter_deque.model.units import format_duration
+from jupyter_deque.wire.gather import is_job_file
+
+
+class Merged(NamedTuple):
+    template: str | None
+    spec: Json
+    vouched_mounts: list[Json]
+    """Those that an admin's template brought."""
+    mount_rules: dict[str, MountRule]
+    """Those that were judged when an earlier job was submitted."""
+
+
+def expand_job_file(draft: Draft, request: Json) -> Json:
+    """The request over the job file that it names, if it names one."""
+    file = draft.origin.job_file
+    if not file or not is_job_file(request.get("file") or ""):
+        return request
+    spec, warnings = read_spec_file(Spec, file.text, os.path.relpath(file.path, draft.origin.folder))
+    draft.warn(*warnings)
+    own = {key: value for key, value in request.items() if key != "file"}
+    given = spec.given() if spec.source.git else _anchored(spec.given(), os.path.dirname(file.path))
+    return merge(given, own)
+
+
+def _anchored(spec: Json, folder: str) -> Json:
+    """The paths in a file start from that file's folder."""
+
+    def anchor(part: Json, *keys: str) -> Json:
+        paths = {key: part[key] for key in keys if isinstance(part.get(key), str) and part[key][:1] != "~"}
+        return part | {key: os.path.join(folder, path) for key, path in paths.items()}
+
+    nested = {
+        "environment": anchor(spec.get("environment", {}), "requirements"),
+        "bind_mounts": [anchor(mount, "host_path") for mount in spec.get("bind_mounts", [])],
+    }
+    return anchor(spec, "file", "work_dir", "output") | {key: value for key, value in nested.items() if value}
+
+
+def merge_layers(draft: Draft, request: Json) -> list[Merged]:
+    core, file = draft.core, draft.origin.file
+    check_admin_fields(draft.caller, Spec.parse(request))
+    if not request.get("templates") and file and (made_for := notebook.template_of(file.text)):
+        request = request | {"templates": [made_for]}
+    try:
+        templates = [core.templates.get(draft.caller, name) for name in dict.fromkeys(request.get("templates", []))]
+    except NotFound as error:
+        raise refuse("templates", f"{error} Choose one with --template.") from None
+    defaults = {"time_limit": format_duration(core.settings.time_limit_s)}
+    merged = []
+    for template in templates if templates else [None]:
+        # A template's description is of the template, not of its jobs.
+        part: Json = template.spec | {"description": None} if template else {}
+        directives = _directives(draft, merge(part, request))
+        spec = _with_pool_defaults(draft, merge(defaults, part, directives, request))
+        vouched = part.get("bind_mounts", []) if template and template.vouched else []
+        merged.append(Merged(template.name if template else None, spec, vouched, {}))
+    return merged
+
+
+def merge_over(draft: Draft, old: JobRecord, request: Json) -> list[Merged]:
+    """For a rerun, the old job's specs hold, whatever became of their templates."""
+    check_admin_fields(draft.caller, Spec.parse(request))
+    replaced = {mount["container_path"] for mount in request.get("bind_mounts", [])}
+    return [
+        Merged(
+            choice.template,
+            merge(choice.spec.model_dump(mode="json") | {"output": choice.output_pattern}, request),
+            [],
+            {path: rule for path, rule in choice.mount_rules.items() if path not in replaced},
+        )
+        for choice in old.choices
+    ]
+
+
+def _directives(draft: Draft, spec: Json) -> Json:
+    file, core = draft.origin.file, draft.core
+    if not spec.get("file") or not file or file.path.lower().endswith(".ipynb") or not has_directives(file.text):
+        return {}
+    queues = [queue.name for queue in core.queues]
+    directives = Directives(file.text, os.path.basename(file.path), queues=queues, pools=core.pools.all())
+    draft.warn(*directives.warnings)
+    return directives.spec
+
+
+def _with_pool_defaults(draft: Draft, spec: Json) -> Json:
+    resources = dict(spec.get("resources", {}))
+    if resources.get("gpu_model") or resources.get("gpu_memory"):
+        resources.setdefault("gpus", 1)
+    named, with_nodes = spec.get("placement", {}).get("pool"), {node.pool for node in draft.core.loop.nodes}
+    if (gpus := resources.get("gpus")) and (named or len(with_nodes) == 1):
+        pool = draft.core.pools.settings_of(named or with_nodes.pop())
+        if pool.cpus_per_gpu:
+            resources.setdefault("cpus", pool.cpus_per_gpu * gpus)
+        if pool.memory_per_gpu:
+            resources.setdefault("memory", f"{pool.memory_per_gpu * gpus}B")
+    return spec | {"resources": resources}

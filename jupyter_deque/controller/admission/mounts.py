@@ -1,0 +1,69 @@
+"""Judges a job's mounts. The node judges them again when the job starts."""
+
+from __future__ import annotations
+
+import os
+
+from jupyter_deque.controller.admission.code import is_folder
+from jupyter_deque.controller.admission.draft import Draft, refuse
+from jupyter_deque.controller.admission.layers import Merged
+from jupyter_deque.launch.container import admins_rule
+from jupyter_deque.machine.mounts import check_bind
+from jupyter_deque.model.environment import USER, Mount
+from jupyter_deque.model.errors import DequeError
+from jupyter_deque.model.job import Choice, MountRule
+from jupyter_deque.wire.tasks import Bind
+
+
+def settle_mounts(draft: Draft, choice: Choice, merged: Merged) -> Choice:
+    spec, account = choice.spec, draft.caller.account
+    in_container = spec.environment.image is not None
+    mounts, rules = [], {}
+    for mount in spec.bind_mounts:
+        if mount.claim or mount.host_path is None:
+            raise refuse("bind_mounts", f'The claim "{mount.claim}" needs a Kubernetes pool. Give a host_path.')
+        rule = merged.mount_rules.get(mount.container_path) or _rule(draft, mount, merged)
+        # Not normalised: `..` after a link leads where the link does.
+        path = os.path.join(mount.host_path.replace(USER, account.name), mount.sub_path or "").rstrip("/") or "/"
+        path = draft.origin.resolve(path) if path.startswith("~") else os.path.join(draft.origin.folder, path)
+        check_bind(account, Bind(source=path, target=mount.container_path, rule=rule), must_exist=in_container)
+        mounts.append(mount.but(host_path=path, sub_path=None))
+        rules[mount.container_path] = rule
+    choice = choice.but(spec=spec.but(bind_mounts=mounts), mount_rules=rules)
+    if spec.resources.hugepages:
+        draft.warn("Huge pages are reserved only on Kubernetes. On a machine, the job uses those that the host has.")
+    if not in_container:
+        given = {"bind_mounts": mounts, "resources.shm": spec.resources.shm} | dict.fromkeys(spec.admin_fields(), True)
+        if names := [name for name, value in given.items() if value]:
+            draft.warn(f"Without an image, {', '.join(names)} has no effect: the job sees the host as it is.")
+        return choice
+    if spec.output:
+        check_bind(account, _implied(draft, spec.output), must_exist=False)
+    if choice.conda_prefix:
+        check_bind(account, _implied(draft, choice.conda_prefix))
+    return choice if draft.origin.packed else choice.but(mounts_work_dir=_may_mount_work_dir(draft, choice))
+
+
+def _rule(draft: Draft, mount: Mount, merged: Merged) -> MountRule:
+    path = str(mount.host_path)
+    if mount.given() in merged.vouched_mounts and path.startswith("/"):
+        return admins_rule(path)
+    return MountRule(roots=draft.mount_roots, per_user=USER in path)
+
+
+def _implied(draft: Draft, path: str) -> Bind:
+    return Bind(source=path, target=path, rule=MountRule(roots=draft.mount_roots), implied=True)
+
+
+def _may_mount_work_dir(draft: Draft, choice: Choice) -> bool:
+    work_dir = str(choice.spec.work_dir)
+    targets = [mount.container_path.replace(USER, draft.caller.name) for mount in choice.spec.bind_mounts]
+    in_a_mount = work_dir != draft.origin.folder and any(f"{work_dir}/".startswith(f"{t}/") for t in targets)
+    if in_a_mount or not is_folder(draft, work_dir):
+        return False  # it names a folder of the container's
+    try:
+        check_bind(draft.caller.account, _implied(draft, work_dir))
+    except DequeError as error:
+        draft.warn(f"The job will not see its folder. {error}")
+        return False
+    return True

@@ -1,0 +1,83 @@
+"""What must be built for a job: its image, its environment, and its additions to them."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+
+from jupyter_deque.controller.admission.draft import Draft, files_needed, refuse
+from jupyter_deque.model.errors import Invalid
+from jupyter_deque.model.job import Choice
+from jupyter_deque.model.origin import Requirements
+from jupyter_deque.model.recipe import Recipe, clean_requirements
+from jupyter_deque.model.spec import Spec
+from jupyter_deque.model.text import listing, suggest
+
+
+def settle_software(draft: Draft, choice: Choice) -> Choice:
+    spec, recipes, conda_prefix = choice.spec, [], None
+    environment = spec.environment
+    if environment.image:
+        try:
+            draft.core.loop.backend.check_images()
+        except Invalid as error:
+            raise refuse("environment.image", error.message) from None
+        recipes.append(Recipe(kind="image", text=environment.image))
+    if named := draft.core.environments.entries.get(environment.name or ""):
+        recipes.append(Recipe(kind=named.kind, text=named.text, owner=named.owner, shared=True))
+    elif environment.name:
+        conda_prefix = _find_conda_environment(draft, spec)
+
+    requirements, spec = _requirements(draft, spec)
+    text = clean_requirements(requirements.text, "The requirements")
+    if (
+        spec.is_notebook
+        and not spec.kernel
+        and (text or named)
+        and "ipykernel" not in text + (named.text if named else "")
+    ):
+        text += "ipykernel\n"
+    # A set-up script may install things, which must not end up in an environment that others share.
+    if text or (named and environment.setup):
+        packed = draft.origin.packed
+        paths = packed.key if packed and packed.git and requirements.paths else requirements.paths
+        distinct = hashlib.sha256(json.dumps([paths, environment.setup, conda_prefix]).encode()).hexdigest()
+        base_python = None if environment.image or environment.name else _submitters_python(draft, spec)
+        recipes.append(
+            Recipe(kind="requirements", text=text, owner=draft.caller.name, base_python=base_python, distinct=distinct)
+        )
+    return choice.but(spec=spec, recipes=recipes, conda_prefix=conda_prefix)
+
+
+def _find_conda_environment(draft: Draft, spec: Spec) -> str:
+    name, found = str(spec.environment.name), draft.origin.conda_environments
+    if found is None:
+        raise files_needed(spec.given(), "the list of your conda environments")
+    if name not in found:
+        known = sorted({*draft.core.environments.entries, *found})
+        raise refuse(
+            "environment.name",
+            f'There is no environment "{name}".{suggest(name, known)} There are: {listing(known)}. '
+            "Define one with: deque environment set NAME FILE",
+        )
+    return found[name]
+
+
+def _requirements(draft: Draft, spec: Spec) -> tuple[Requirements, Spec]:
+    given = spec.environment.requirements
+    if not isinstance(given, str):
+        return Requirements(text="\n".join(given or [])), spec
+    spec = spec.but(environment=spec.environment.but(requirements=(path := draft.origin.resolve(given))))
+    if path not in draft.origin.requirements:
+        raise files_needed(spec.given(), f"the text of {path}")
+    return draft.origin.requirements[path], spec
+
+
+def _submitters_python(draft: Draft, spec: Spec) -> str:
+    if not spec.is_notebook:
+        return draft.origin.python
+    argv = draft.origin.kernels[str(spec.kernel)].argv
+    if "python" not in argv[0].rpartition("/")[2]:
+        message = f'Requirements add to a Python, and the kernel "{spec.kernel}" starts none. Use --environment.'
+        raise refuse("environment.requirements", message)
+    return argv[0]

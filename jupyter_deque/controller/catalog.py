@@ -1,0 +1,51 @@
+"""Named things that people define: templates, environments, queues and pools."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from typing import Generic, TypeVar
+
+from jupyter_deque.controller.events import Events
+from jupyter_deque.controller.store import Store
+from jupyter_deque.model.base import Model
+from jupyter_deque.model.errors import NotFound, TooLarge
+from jupyter_deque.model.text import listing, suggest
+from jupyter_deque.wire.messages import Event
+
+T = TypeVar("T")
+M = TypeVar("M", bound=Model)
+MAX_ENTRIES = 5000
+
+
+class Catalog(Generic[M]):
+    """One kind of them, by name. Reads come from memory."""
+
+    def __init__(self, model: type[M], store: Store, events: Events) -> None:
+        self._kind, self._store, self._events = model.__name__, store, events
+        self.entries: dict[str, M] = {
+            dict(e)["name"]: e for e in map(model.model_validate_json, store.entries(self._kind))
+        }
+
+    def put(self, name: str, entry: M | None) -> None:
+        """None deletes it."""
+        if entry is not None:
+            self._store.require_room()
+            if name not in self.entries and len(self.entries) >= MAX_ENTRIES:
+                raise TooLarge(f"There are {MAX_ENTRIES} of these already. Delete some.")
+
+        def write() -> Event:
+            self._store.put_entry(self._kind, name, None if entry is None else entry.model_dump_json())
+            return self._store.add_event(Event(kind="catalog", time=time.time()))
+
+        event = self._store.write(write)
+        self.entries.pop(name, None)
+        if entry is not None:
+            self.entries[name] = entry
+        self._events.publish(event)
+
+
+def look_up(noun: str, name: str, known: Mapping[str, T]) -> T:
+    if name not in known:
+        raise NotFound(f'There is no {noun} "{name[:80]}".{suggest(name, known)} There are: {listing(known)}.')
+    return known[name]

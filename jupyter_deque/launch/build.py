@@ -1,0 +1,91 @@
+"""A recipe, as a task: pulling an image, or building an environment."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+from urllib.parse import quote
+
+from jupyter_deque.launch.container import asked_binds, implied, own_binds, same_path
+from jupyter_deque.launch.setting import Setting
+from jupyter_deque.wire.shell import without_credentials
+from jupyter_deque.wire.tasks import PAYLOAD_IN_CONTAINER, Bind, Container, Launch
+
+_PIP_IN_CONTAINER, _CERTIFICATES_IN_CONTAINER = "/deque/pip", "/deque/certificates.pem"
+# How to reach the packages, which a container would otherwise not know.
+_NETWORK = ("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_TRUSTED_HOST", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
+_INSTALLERS = ("PIP_", "CONDA_", "MAMBA_", "SSL_CERT_", "REQUESTS_CA_", "CURL_CA_", "PATH", "LANG")
+
+
+def build_launch(setting: Setting, controller_variables: Mapping[str, str]) -> Launch:
+    """For the first of the job's recipes that isn't among its `builds`. The layout is the build's own."""
+    job, layout = setting.job, setting.layout
+    recipe, image = job.choice.recipes[len(job.builds)], job.spec.environment.image
+    launch = Launch(
+        user=recipe.owner or job.user, argv=[], work_dir=layout.output, variables={}, output=layout.output, grace_s=2
+    )
+    if recipe.kind == "image":
+        return launch.but(container=Container(image=recipe.text, pull_only=True))
+
+    if recipe.owner == job.user:
+        given = setting.pool.variables | job.spec.environment.variables
+        variables = without_credentials(setting.origin.variables) | given
+    else:  # what another user will own, and all will share, takes nothing from this submitter
+        given = setting.pool.variables
+        kept = (*_INSTALLERS, *_NETWORK)
+        variables = {name: text for name, text in controller_variables.items() if name.upper().startswith(kept)} | given
+        variables["HOME"] = layout.output
+    # With these, pip would count packages as installed that the next job lacks.
+    variables = {name: text for name, text in variables.items() if name not in ("PYTHONPATH", "PYTHONHOME")}
+
+    text, steps, packed = recipe.text, [], setting.origin.packed
+    if packed and packed.git and not recipe.shared and packed.root in text:  # it names files of the repository
+        text = text.replace(quote(packed.root), quote(layout.source)).replace(packed.root, layout.source)
+        steps = [setting.unpack_step(packed)]
+    in_container = image is not None and recipe.kind == "requirements"
+    beneath = setting.environment_python or ("python3" if in_container else recipe.base_python)
+    work = {
+        "kind": recipe.kind,
+        "text": text,
+        "prefix": f"{layout.output}/env",
+        "adds": beneath is not None,
+        "pip": _PIP_IN_CONTAINER if in_container else layout.pip,
+    }
+    python = beneath if beneath and recipe.kind == "requirements" else layout.python
+    payload = PAYLOAD_IN_CONTAINER if in_container else layout.payload
+    launch = launch.but(
+        steps=steps,
+        argv=[python, "-u", f"{payload}/build.py", f"{layout.input}/recipe.json"],
+        inputs={"recipe.json": json.dumps(work)},
+        variables=variables | {"CUDA_VISIBLE_DEVICES": "", "PYTHONUNBUFFERED": "1"},
+        shared=recipe.shared,
+    )
+    if not in_container:
+        return launch
+    variables = {name: text for name, text in variables.items() if name.upper() in _NETWORK} | given
+    return _in_container(launch, setting, variables, shared=recipe.shared)
+
+
+def _in_container(launch: Launch, setting: Setting, variables: dict[str, str], *, shared: bool) -> Launch:
+    layout = setting.layout
+    binds = [
+        *own_binds(layout),
+        same_path(layout.output),
+        Bind(source=layout.pip, target=_PIP_IN_CONTAINER, read_only=True),
+    ]
+    if layout.certificates:  # a site's proxy or mirror is trusted by the host, not by a stock image
+        binds.append(Bind(source=layout.certificates, target=_CERTIFICATES_IN_CONTAINER, read_only=True))
+        variables = {"PIP_CERT": _CERTIFICATES_IN_CONTAINER} | variables
+    for _, prefix in setting.prefixes:
+        bind = implied(setting, prefix) if prefix == setting.job.choice.conda_prefix else same_path(prefix)
+        binds.append(bind.but(read_only=True))
+    if launch.steps:
+        binds.append(same_path(layout.source))
+    elif not shared:
+        paths = {path for requirements in setting.origin.requirements.values() for path in requirements.paths}
+        binds += [implied(setting, os.path.normpath(path)).but(optional=True) for path in sorted(paths)]
+    binds += [] if shared else asked_binds(setting)
+    work = json.loads(launch.inputs["recipe.json"]) | {"variables": variables}
+    container = Container(image=str(setting.job.spec.environment.image), binds=binds)
+    return launch.but(container=container, variables={}, inputs={"recipe.json": json.dumps(work)})

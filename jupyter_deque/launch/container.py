@@ -1,0 +1,95 @@
+"""What a job's container is given."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+from collections.abc import Iterator
+
+from jupyter_deque.launch.command import Tools
+from jupyter_deque.launch.setting import Setting
+from jupyter_deque.model.environment import USER
+from jupyter_deque.model.job import MountRule, Task
+from jupyter_deque.wire.tasks import PAYLOAD_IN_CONTAINER, Bind, Container, Layout
+
+DEFAULT_SHM_BYTES = 8 * 2**30
+SHELL = ["/bin/sh", f"{PAYLOAD_IN_CONTAINER}/shell.sh"]
+
+
+def tools_in_container(setting: Setting) -> Tools:
+    python = setting.environment_python or "python3"
+    # A script outside the job's folder is not mounted, so its copy runs.
+    visible = setting.file and os.path.commonpath([setting.file, setting.work_dir]) == setting.work_dir
+    return Tools(
+        shell=SHELL,
+        python=python,
+        runner=[python],
+        own_kernels=False,
+        payload=PAYLOAD_IN_CONTAINER,
+        input=setting.layout.input,
+        file=setting.file if visible and setting.job.choice.mounts_work_dir else None,
+    )
+
+
+def same_path(path: str, *, read_only: bool = False) -> Bind:
+    return Bind(source=path, target=path, read_only=read_only)
+
+
+def own_binds(layout: Layout) -> list[Bind]:
+    payload = Bind(source=layout.payload, target=PAYLOAD_IN_CONTAINER, read_only=True)
+    return [payload, same_path(layout.input, read_only=True), *map(same_path, (layout.home, layout.reports))]
+
+
+def implied(setting: Setting, path: str) -> Bind:
+    """A folder of the user's that the job needs, at the path that it has on the host."""
+    return same_path(path).but(rule=MountRule(roots=setting.job.mount_roots), implied=True)
+
+
+def asked_binds(setting: Setting) -> Iterator[Bind]:
+    """The pool's mounts, then the job's."""
+    job = setting.job
+    pools = [(mount, admins_rule(str(mount.host_path))) for mount in setting.pool.bind_mounts]
+    own = [(mount, job.choice.mount_rules[mount.container_path]) for mount in job.spec.bind_mounts]
+    for mount, rule in pools + own:
+        source, target = (str(path).replace(USER, job.user) for path in (mount.host_path, mount.container_path))
+        yield Bind(source=source, target=posixpath.join(setting.work_dir, target), read_only=mount.read_only, rule=rule)
+
+
+def admins_rule(host_path: str) -> MountRule:
+    """A user may own the `{user}` part of an admin's path, so it must not lead out of what comes before."""
+    fixed, per_user, _ = host_path.partition(USER)
+    return MountRule(roots=[os.path.dirname(fixed)] if per_user else None, vouched=True, per_user=bool(per_user))
+
+
+def _binds(setting: Setting) -> Iterator[Bind]:
+    job, layout, packed = setting.job, setting.layout, setting.origin.packed
+    yield from own_binds(layout)
+    yield implied(setting, setting.output) if job.spec.output else same_path(layout.output)
+    if packed:
+        yield same_path(layout.source)
+        yield from [implied(setting, packed.root).but(optional=True)] if packed.has_links else []
+    elif job.choice.mounts_work_dir:
+        yield implied(setting, setting.work_dir)
+    for index, (_, prefix) in enumerate(reversed(setting.prefixes)):
+        if prefix == job.choice.conda_prefix:
+            yield implied(setting, prefix).but(read_only=True)
+        else:  # only a set-up script, which has a build of its own, may add to one
+            yield same_path(prefix, read_only=index > 0 or not job.spec.environment.setup)
+    yield from asked_binds(setting)
+
+
+def container_of(setting: Setting, task: Task, allocation: dict[str, str]) -> Container:
+    spec = setting.job.spec
+    # A container numbers its own GPUs from 0.
+    visible = {"CUDA_VISIBLE_DEVICES": ",".join(map(str, range(len(task.gpus)))), "PYTHONUNBUFFERED": "1"}
+    return Container(
+        image=str(spec.environment.image),
+        binds=list(_binds(setting)),
+        variables=allocation | visible,
+        gpu_ids=task.gpu_ids,
+        cpus=spec.resources.cpus,
+        memory_bytes=spec.resources.memory,
+        shm_bytes=spec.resources.shm or DEFAULT_SHM_BYTES,
+        devices=[f"{d.host_path}:{d.container_path or d.host_path}:{d.mode}" for d in spec.resources.devices],
+        capabilities=spec.security_context.capabilities,
+    )

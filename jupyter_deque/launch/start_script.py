@@ -1,0 +1,46 @@
+"""The shell lines between a task's start and its command: variables, environments, and the job's own set-up."""
+
+from __future__ import annotations
+
+from shlex import quote
+
+from jupyter_deque.launch.setting import Setting
+from jupyter_deque.model.recipe import conda_variables
+
+_REPORT_FAILURE = r"""echo "{\"failure\": \"The setup script ended with code $?, so the command did not run.\"}" """
+
+
+def start_script(setting: Setting, variables: dict[str, str]) -> str:
+    """Empty where the command can run bare."""
+    choice = setting.job.choice
+    lines = [f"export {name}={quote(value)}" for name, value in variables.items()]
+    for index, (kind, prefix) in enumerate(setting.prefixes):
+        lines.append(f'export PATH={quote(prefix)}/bin:"$PATH"')
+        if kind == "conda":
+            lines += _activate_conda(prefix)
+        else:
+            lines.append(f"export VIRTUAL_ENV={quote(prefix)}")
+        if kind == "requirements" and (index or choice.spec.environment.image or choice.recipes[0].base_python):
+            # Programs of the Python beneath, such as torchrun, must see the additions too.
+            lines.append(f'export PYTHONPATH={quote(prefix)}/packages"${{PYTHONPATH:+:$PYTHONPATH}}"')
+    own = choice.spec.environment.variables | setting.pool.variables
+    for recipe in choice.recipes:
+        given = conda_variables(recipe.text) if recipe.kind == "conda" else {}
+        lines += [f"export {name}={quote(value)}" for name, value in given.items() if name not in own]
+    if setup := choice.spec.environment.setup:
+        on_exit = quote(f'{_REPORT_FAILURE} >>"$DEQUE_REPORTS"')
+        # In a function, so that it can't change the command's arguments.
+        lines += [f"trap {on_exit} EXIT", f"deque_setup() {{ eval {quote(setup)}; }}", "set -e", "deque_setup"]
+        lines.append("trap - EXIT")
+    return "\n".join([*lines, 'exec "$@"', ""]) if lines else ""
+
+
+def _activate_conda(prefix: str) -> list[str]:
+    return [
+        f"export CONDA_PREFIX={quote(prefix)} CONDA_DEFAULT_ENV={quote(prefix)}",
+        "unset VIRTUAL_ENV",
+        "deque_activate() {",
+        '  for hook in "$CONDA_PREFIX"/etc/conda/activate.d/*.sh; do [ ! -f "$hook" ] || . "$hook"; done',
+        "}",
+        "deque_activate",
+    ]

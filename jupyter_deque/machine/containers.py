@@ -1,0 +1,104 @@
+"""Readies a task's container, and sees to it that none is left behind."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import os
+import shutil
+from collections.abc import Collection
+from pathlib import Path
+from subprocess import DEVNULL
+
+from jupyter_deque.machine.accounts import Account, acting_as
+from jupyter_deque.machine.job_folder import JobFolder
+from jupyter_deque.machine.keeper.processes import TASK_MARKER
+from jupyter_deque.machine.keeper.spawn import changes_in_words
+from jupyter_deque.machine.keepers import small_python
+from jupyter_deque.machine.mounts import check_bind
+from jupyter_deque.model.base import Json
+from jupyter_deque.model.errors import DequeError, Invalid
+from jupyter_deque.wire.tasks import Bind, Container, Launch
+
+ENGINES = ("docker", "podman")
+_RUNNER = "jupyter_deque.machine.container_runner"
+
+
+class Containers:
+    """Each container has a note here from before it is made until it is known to be gone."""
+
+    def __init__(self, home: Path, engine: str, network: str) -> None:
+        self._notes = home / "containers"
+        self._engine, self._network = engine, network
+        self._notes.mkdir(0o700, exist_ok=True)
+
+    def engine(self) -> str:
+        if program := next(filter(None, map(shutil.which, [self._engine] if self._engine else ENGINES)), None):
+            return program
+        raise Invalid(
+            f"An image needs {self._engine or 'Docker or Podman'}, which is not on the controller's PATH. "
+            "Install it and restart the controller, or run without an image."
+        )
+
+    def prepare(self, task: str, launch: Launch, account: Account, folder: JobFolder, extra: Json) -> list[str]:
+        """Writes the note, and returns the command that runs the container."""
+        container = launch.container
+        assert container
+        with acting_as(account):
+            os.makedirs(launch.output, exist_ok=True)
+            changes = changes_in_words(launch.fingerprints, launch.copied)
+        own = {"HOME": str(folder.home), "USER": account.name, "LOGNAME": account.name, TASK_MARKER: task}
+        note = container.model_dump(exclude={"binds"}) | {
+            "engine": self.engine(),
+            "network": self._network,
+            "task": task,
+            "argv": launch.argv,
+            "work_dir": launch.work_dir,
+            "umask": launch.umask,
+            "binds": self._binds(container, account, folder),
+            "variables": container.variables | own,
+            "account": {"uid": account.uid, "gid": account.gid, "groups": account.group_ids()},
+            "grace_s": launch.grace_s,
+            "changes": changes,
+            **extra,
+        }
+        (self._notes / task).write_text(json.dumps(note))
+        return [*small_python(_RUNNER, "run"), str(self._notes / task)]
+
+    def _binds(self, container: Container, account: Account, folder: JobFolder) -> list[Json]:
+        binds = {}
+        for bind in [*container.binds, *([] if container.pull_only else _name_the_user(account, folder))]:
+            try:
+                binds[bind.target] = bind.but(source=check_bind(account, bind, create=True))
+            except DequeError:
+                if not bind.optional:
+                    raise
+        return [bind.model_dump(include={"source", "target", "read_only"}) for bind in binds.values()]
+
+    def has(self, task: str) -> bool:
+        return (self._notes / task).exists()
+
+    async def remove(self, task: str) -> None:
+        """If the engine doesn't answer, the note stays for `tidy`."""
+        if self.has(task):
+            command = [*small_python(_RUNNER, "remove"), str(self._notes / task)]
+            await (await asyncio.create_subprocess_exec(*command, stdin=DEVNULL, stdout=DEVNULL)).wait()
+
+    async def tidy(self, in_use: Collection[str]) -> None:
+        for task in [note.name for note in self._notes.iterdir() if note.name not in in_use]:
+            await self.remove(task)
+
+
+def _name_the_user(account: Account, folder: JobFolder) -> list[Bind]:
+    """Programs that look up their own uid fail on one that the image doesn't know."""
+    if account.uid == 0:
+        return []
+    files = {
+        "passwd": f"root:x:0:0::/root:/bin/sh\n{account.name}:x:{account.uid}:{account.gid}::{folder.home}:/bin/sh\n"
+        "nobody:x:65534:65534::/:/bin/false\n",
+        "group": f"root:x:0:\n{account.name}:x:{account.gid}:\nnogroup:x:65534:\n",
+    }
+    for name, text in files.items():
+        (folder.path / name).write_text(text)
+        (folder.path / name).chmod(0o644)
+    return [Bind(source=str(folder.path / name), target=f"/etc/{name}", read_only=True) for name in files]

@@ -1,0 +1,97 @@
+"""Docker's and Podman's command lines. Standard library only, like the keeper that runs it."""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+import subprocess
+from typing import Any
+
+Json = dict[str, Any]
+ANSWER_TIMEOUT_S = 120
+_INIT = "/deque/payload/init.sh"
+
+
+class EngineError(Exception):
+    pass
+
+
+def record(*fields: str) -> str:
+    """The engines read some values as one CSV record, so a comma in a field needs quotes."""
+    text = io.StringIO()
+    csv.writer(text, lineterminator="").writerow(fields)
+    return text.getvalue()
+
+
+class Engine:
+    def __init__(self, program: str) -> None:
+        self.program = program
+
+    def __call__(self, *args: str) -> str:
+        try:
+            done = subprocess.run(
+                [self.program, *args], capture_output=True, text=True, errors="replace", timeout=ANSWER_TIMEOUT_S
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise EngineError(getattr(error, "strerror", None) or f"no answer in {ANSWER_TIMEOUT_S} s") from None
+        if done.returncode:
+            raise EngineError(last_words(done.stderr))
+        return done.stdout.strip()
+
+    def describe(self) -> Json:
+        """Asked of the engine itself, since `docker` may be Podman under another name."""
+        info = json.loads(self("info", "--format", "{{json .}}"))
+        if info.get("ServerErrors"):  # Docker's client succeeds even so
+            raise EngineError(info["ServerErrors"][0])
+        if host := info.get("host"):
+            rootless = host["security"]["rootless"]
+            limits = not rootless or {"memory", "cpu"} <= set(host.get("cgroupControllers") or ())
+            return {"podman": True, "rootless": rootless, "limits": limits}
+        rootless = any("rootless" in option for option in info.get("SecurityOptions") or ())
+        return {"podman": False, "rootless": rootless, "limits": info.get("CgroupDriver") != "none"}
+
+
+def last_words(output: str) -> str:
+    lines = [line.strip() for line in output.splitlines() if line.strip() and "--help" not in line]
+    return (lines[-1] if lines else "it gave no reason").removeprefix("Error: ").rstrip(".")[-600:]
+
+
+def container_name(task: str) -> str:
+    return f"deque-{task}"
+
+
+def create_arguments(note: Json, engine: Json) -> list[str]:
+    account, gpu_ids = note["account"], note["gpu_ids"]
+    args = ["create", "--name", container_name(note["task"]), "--label", f"deque.task={note['task']}", "--pull=never"]
+    args += ["--network", note["network"], "--workdir", note["work_dir"], "--security-opt", "no-new-privileges"]
+    args += ["--log-driver", "none"]  # the job's own log has it, with a cap
+    if engine["rootless"] and not engine["podman"]:
+        args += ["--user", "0:0"]  # that is the user, seen from inside
+    else:
+        args += ["--user", f"{account['uid']}:{account['gid']}", *(["--userns=keep-id"] if engine["rootless"] else [])]
+        args += (
+            [] if engine["rootless"] else [f"--group-add={gid}" for gid in account["groups"] if gid != account["gid"]]
+        )
+        args += ["--cap-drop=ALL"] if account["uid"] else []
+    args += [f"--cap-add={capability}" for capability in note["capabilities"]]
+    args += [f"--device={device}" for device in note["devices"]]
+    if engine["limits"] and note["cpus"]:
+        args.append(f"--cpus={min(max(note['cpus'], 0.01), note['host_cpus'])}")  # the range that Docker accepts
+    if engine["limits"] and note["memory_bytes"]:
+        args += [f"--memory={note['memory_bytes']}", f"--memory-swap={note['memory_bytes']}"]
+    if note["shm_bytes"]:
+        args.append(f"--shm-size={note['shm_bytes']}")
+    if gpu_ids and engine["podman"]:
+        args += [*(f"--device=nvidia.com/gpu={gpu_id}" for gpu_id in gpu_ids), "--security-opt=label=disable"]
+    elif gpu_ids:
+        args += ["--gpus", record(f"device={','.join(gpu_ids)}")]
+    # CUDA images ask for all GPUs through this variable. Under Podman, CDI adds the devices instead.
+    visible = ",".join(gpu_ids) if gpu_ids and not engine["podman"] else "void"
+    args += [
+        f"--env={name}={value}" for name, value in (note["variables"] | {"NVIDIA_VISIBLE_DEVICES": visible}).items()
+    ]
+    for bind in note["binds"]:
+        fields = ["type=bind", f"source={bind['source']}", f"target={bind['target']}"]
+        args += ["--mount", record(*fields, *(["readonly"] if bind["read_only"] else []))]
+    return [*args, "--entrypoint", "/bin/sh", note["image"], _INIT, f"{note['umask']:03o}", *note["argv"]]

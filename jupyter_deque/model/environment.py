@@ -1,0 +1,137 @@
+"""The parts of a spec that say what a job runs in: its software, mounts, code and rights."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+
+from jupyter_deque.model.base import Label, Model, Name, Text, comma_list
+from jupyter_deque.model.git_url import split_ref, without_login
+
+MASK = "***"
+USER = "{user}"
+
+
+def _variable_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+        raise ValueError(f'"{name}" cannot name a variable. Use letters, digits and "_", and start with a letter.')
+    return name
+
+
+def variable_map(given: object) -> object:
+    """A list of `NAME=VALUE` is read as a map."""
+    if not isinstance(given, list):
+        return given
+    if not all(isinstance(item, str) and "=" in item for item in given):
+        raise ValueError("each item must be written NAME=VALUE.")
+    return dict(item.split("=", 1) for item in given)
+
+
+def _image(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][\w.:/@-]{0,500}", name := name.strip(), re.ASCII):
+        raise ValueError(f'"{name[:100]}" is not the name of an image. Write it like python:3.12.')
+    return name
+
+
+Variables = Annotated[dict[Annotated[Label, AfterValidator(_variable_name)], Text], BeforeValidator(variable_map)]
+
+
+class Environment(Model):
+    image: Annotated[Text, AfterValidator(_image)] | None = None
+    """Run in a container of this image."""
+    name: Text | None = None
+    """An environment that was defined in Deque, or else the name or path of a conda environment."""
+    requirements: Text | list[Text] | None = None
+    """A pip requirements file, or its lines. They are added to the environment or image."""
+    setup: Text | None = None
+    """Shell lines that run in the job's own shell, before its command."""
+    variables: Variables = {}
+    """Set for the job. Their values are masked wherever a job is shown."""
+
+    @field_validator("setup", mode="before")
+    @classmethod
+    def _lines(cls, setup: object) -> object:
+        return "\n".join(setup) if isinstance(setup, list) and all(isinstance(s, str) for s in setup) else setup
+
+
+class Mount(Model):
+    """A lasting folder for a container. It may be written `HOST:CONTAINER[:ro]`, and `{user}` is replaced."""
+
+    host_path: Text | None = None
+    container_path: Text
+    """A relative one is under the job's folder."""
+    read_only: bool = False
+    claim: Name | None = None
+    """A Kubernetes volume claim, in place of `host_path`."""
+    sub_path: Text | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, given: object) -> object:
+        if not isinstance(given, str):
+            return given
+        if not (match := re.fullmatch(r"([^:]+):([^:]+)(?::(ro|rw))?", given.strip(), re.IGNORECASE)):
+            raise ValueError(f'"{given[:200]}" is not a mount. Write it like /data:/data or /data:/data:ro.')
+        return {"host_path": match[1], "container_path": match[2], "read_only": (match[3] or "").lower() == "ro"}
+
+    @field_validator("container_path")
+    @classmethod
+    def _is_a_place(cls, path: str) -> str:
+        path = re.sub("^/+", "/", posixpath.normpath(path))
+        if path in (".", "/") or path.startswith("..") or f"{path}/".startswith(("/deque/", "/proc/")):
+            raise ValueError(f'nothing can be mounted at "{path}". Choose a folder such as /data.')
+        return path
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Mount:
+        if bool(self.host_path) == bool(self.claim):
+            raise ValueError("a mount needs a host_path or a claim, and not both.")
+        return self
+
+
+Mounts = Annotated[list[Mount], Field(max_length=64)]
+
+
+class Source(Model):
+    """Where the job's code comes from. Unset: its folder, in place."""
+
+    snapshot: bool = False
+    """Run a copy of the folder, made at submission."""
+    git: Text | None = None
+    """A repository's URL, perhaps with `@REF`. It is fetched at submission."""
+    ref: Label | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _split(cls, given: object) -> object:
+        if isinstance(given, str) and given.lower() == "snapshot":
+            return {"snapshot": True}
+        if isinstance(given, dict) and isinstance(given.get("git"), str):
+            url, ref = split_ref(given["git"])
+            return given | {"git": without_login(url), "ref": ref or given.get("ref")}
+        return given
+
+    @property
+    def is_packed(self) -> bool:
+        return self.snapshot or bool(self.git)
+
+
+def _capability(name: str) -> str:
+    if not re.fullmatch(r"[A-Z_]+", name := name.upper().removeprefix("CAP_")):
+        raise ValueError(f'"{name}" is not a capability. Write it like IPC_LOCK.')
+    return name
+
+
+class SecurityContext(Model):
+    """Only an admin may set this."""
+
+    capabilities: Annotated[list[Annotated[Label, AfterValidator(_capability)]], BeforeValidator(comma_list)] = []
+    """Linux capabilities to add to a container, such as IPC_LOCK."""
+
+    @field_validator("capabilities", mode="before")
+    @classmethod
+    def _as_in_kubernetes(cls, given: object) -> object:
+        return given["add"] if isinstance(given, dict) and given.keys() == {"add"} else given

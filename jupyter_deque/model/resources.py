@@ -1,0 +1,115 @@
+"""The parts of a spec that say what a job takes, and where it may run."""
+
+from __future__ import annotations
+
+import re
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+
+from jupyter_deque.model.base import Count, Cpus, Label, Model, Name, Size, Text, comma_list, positive
+from jupyter_deque.model.units import parse_size
+
+HPU = "hpu"
+"""HPUs are booked as a custom resource of this name."""
+
+
+def _resource_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][\w./-]*", name, re.ASCII):
+        raise ValueError(f'"{name}" cannot name a resource. Use letters, digits, ".", "/", "_" and "-".')
+    return name
+
+
+def _page_size(text: str) -> str:
+    parse_size(text)
+    return text
+
+
+ResourceName = Annotated[Label, AfterValidator(_resource_name)]
+PositiveSize = Annotated[Size, AfterValidator(positive)]
+
+
+class Device(Model):
+    """A device of the host, for a container. It may be written `host[:container[:mode]]`."""
+
+    host_path: Annotated[Text, Field(pattern=r"^/[^:]*$")]
+    container_path: Annotated[Text, Field(pattern=r"^/[^:]*$")] | None = None
+    mode: Annotated[Label, Field(pattern="^[mrw]{1,3}$")] = "mrw"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, value: object) -> object:
+        return dict(zip(cls.model_fields, value.split(":", 2), strict=False)) if isinstance(value, str) else value
+
+
+class Resources(Model):
+    gpus: Count = 0
+    """Whole GPUs, or MIG slices, that the job has to itself."""
+    cpus: Cpus = 1
+    """CPU cores, such as 4 or 0.5."""
+    memory: PositiveSize | None = None
+    """Reserved for the job, which is stopped if it uses more. Unset: neither reserved nor limited."""
+    gpu_memory: Size | None = None
+    """The least memory that each GPU must have."""
+    gpu_model: Label | None = None
+    """Words of the GPU's model name, such as a100."""
+    shm: PositiveSize | None = None
+    """The size of a container's /dev/shm. Unset: 8GiB, of which only what is used takes memory."""
+    hpus: Count = 0
+    """Gaudi accelerators."""
+    custom: dict[ResourceName, Count] = {}
+    """Countable things that a node declares, such as licences."""
+    hugepages: dict[Annotated[Label, AfterValidator(_page_size)], Size] = {}
+    """An amount by page size. A lone amount means 2Mi pages."""
+    devices: Annotated[list[Device], Field(max_length=64)] = []
+    """Only an admin may set these."""
+
+    @field_validator("hugepages", mode="before")
+    @classmethod
+    def _lone_amount(cls, value: object) -> object:
+        return {"2Mi": value} if isinstance(value, str | int) else value
+
+    def units(self) -> dict[str, int]:
+        """Everything countable but GPUs."""
+        return {
+            name: number
+            for name, number in (self.custom | {HPU: self.hpus or self.custom.get(HPU, 0)}).items()
+            if number
+        }
+
+
+class Toleration(Model):
+    """As in Kubernetes. It may be written `key`, `key=value` or `key=value:Effect`."""
+
+    key: Label = ""
+    operator: Literal["Equal", "Exists"] = "Equal"
+    value: Label = ""
+    effect: Literal["", "NoSchedule", "PreferNoSchedule", "NoExecute"] = ""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, given: object) -> object:
+        if isinstance(given, str):
+            pair, _, effect = given.partition(":")
+            key, equals, value = pair.partition("=")
+            given = {"key": key, "operator": "Equal" if equals else "Exists", "value": value, "effect": effect}
+        if not isinstance(given, dict):
+            return given
+        spellings = {word.lower(): word for word in ("Equal", "Exists", "NoSchedule", "PreferNoSchedule", "NoExecute")}
+        words = {name: str(given[name]) for name in ("operator", "effect") if name in given}
+        return given | {name: spellings.get(word.lower(), word) for name, word in words.items()}
+
+    def tolerates(self, key: str, value: str) -> bool:
+        if self.operator == "Exists":
+            return self.key in ("", key)
+        return (self.key, self.value) == (key, value)
+
+
+class Placement(Model):
+    pool: Name | None = None
+    provider: Label | None = None
+    region: Label | None = None
+    labels: dict[Label, Label] = {}
+    """A node must have all of these."""
+    tolerations: Annotated[list[Toleration], Field(max_length=64), BeforeValidator(comma_list)] = []
+    """A node with a taint takes only the jobs that tolerate it."""

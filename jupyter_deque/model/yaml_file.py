@@ -1,0 +1,152 @@
+"""YAML as people write it, within limits, and with the line of every key."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import yaml
+
+from jupyter_deque.model.base import FieldPath, Json
+from jupyter_deque.model.errors import Invalid, TooLarge
+from jupyter_deque.model.limits import MAX_DEPTH, check_plain
+
+MAX_YAML_CHARS = 2**20
+MAX_YAML_VALUES = 20_000  # with each alias counted in full
+_MERGE = "tag:yaml.org,2002:merge"
+_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
+
+
+@dataclass(frozen=True)
+class YamlFile:
+    name: str
+    data: Json
+    lines: dict[FieldPath, int]
+
+    def locate(self, path: FieldPath) -> str:
+        """The start of a message about this key, or about the nearest one above it."""
+        known = (self.lines.get(_folded(path[:end])) for end in range(len(path), 0, -1))
+        line = next(filter(None, known), None)
+        return f"{self.name}, line {line}: " if line else f"{self.name}: "
+
+
+def fold(key: str) -> str:
+    """`Time-Limit` and `timeLimit` as `time_limit`."""
+    return re.sub(r"[-\s]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", "_", key.strip())).lower()
+
+
+def _folded(path: FieldPath) -> FieldPath:
+    return tuple(fold(step) if isinstance(step, str) else step for step in path)
+
+
+def read_yaml(text: str, name: str, is_typed: Callable[[FieldPath], bool] = lambda path: False) -> YamlFile:
+    """Values stay text, but for null and where `is_typed`.
+
+    The models parse them, so that YAML's own guesses can't make 1.10 into 1.1, 2:30 into 150, or "no" into false.
+    """
+    if len(text) > MAX_YAML_CHARS:
+        raise TooLarge(f"{name} is larger than {MAX_YAML_CHARS // 2**20} MiB. Move its data to another file.")
+    text = "\n".join(line.rstrip(" \t") for line in text.lstrip("\ufeff").replace("\r\n", "\n").split("\n"))
+    try:
+        _check_shape(text, name)
+        roots = [root for root in yaml.compose_all(text, _LOADER) if root.value]
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        line = text.split("\n")[mark.line : mark.line + 1] if mark else []
+        tabs = any("\t" in text for text in line)
+        mend = "Indent with spaces, not tabs." if tabs else "Check its indents, colons and quotes."
+        problem = getattr(error, "problem", None) or str(error).partition("\n")[0]
+        raise Invalid(
+            f"{name}{f', line {mark.line + 1}' if mark else ''}: this is not YAML ({problem}). {mend}"
+        ) from None
+    if len(roots) != 1 or not isinstance(roots[0], yaml.MappingNode):
+        what = "is empty" if not roots else "holds several documents" if roots[1:] else "is not a map"
+        raise Invalid(f"{name} {what}. It must hold one map, with a `key: value` on each line.")
+    reader = _Reader(name, is_typed)
+    data = reader.read(roots[0], ())
+    check_plain(data, name)
+    return YamlFile(name, data, reader.lines)
+
+
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+def _check_shape(text: str, name: str) -> None:
+    """Before a tree is built, which recurses."""
+    depth = 0
+    for number, event in enumerate(yaml.parse(text, _LOADER)):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        _check_limits(name, depth, number // 2)
+
+
+def _check_limits(name: str, depth: int, values: int) -> None:
+    if depth > MAX_DEPTH:
+        raise TooLarge(f"{name} nests deeper than {MAX_DEPTH} levels. Flatten it.")
+    if values > MAX_YAML_VALUES:
+        raise TooLarge(f"{name} has more than {MAX_YAML_VALUES} values, with its aliases expanded. Shorten it.")
+
+
+class _Reader:
+    def __init__(self, name: str, is_typed: Callable[[FieldPath], bool]) -> None:
+        self._name, self._is_typed = name, is_typed
+        self._values = 0
+        self.lines: dict[FieldPath, int] = {}
+
+    def read(self, node: yaml.Node, path: FieldPath, depth: int = 0) -> Any:
+        self._values += 1
+        _check_limits(self._name, depth, self._values)
+        if not node.tag.startswith("tag:yaml.org,2002:") or "python/" in node.tag:
+            raise self._refusal(node, f"the tag {node.tag} is not read. Put the value in quotes.")
+        self.lines.setdefault(_folded(path), node.start_mark.line + 1)
+        if isinstance(node, yaml.SequenceNode):
+            return [self.read(item, (*path, index), depth + 1) for index, item in enumerate(node.value)]
+        if isinstance(node, yaml.MappingNode):
+            return self._read_map(node, path, depth + 1)
+        assert isinstance(node, yaml.ScalarNode)
+        if node.style:
+            return node.value
+        return _typed(node.value) if node.tag.endswith(":null") or self._is_typed(_folded(path)) else node.value
+
+    def _read_map(self, node: yaml.MappingNode, path: FieldPath, depth: int) -> Json:
+        inherited: Json = {}
+        own: Json = {}
+        for key, value in node.value:
+            if key.tag == _MERGE:
+                for other in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                    if not isinstance(other, yaml.MappingNode):
+                        raise self._refusal(key, "<< takes a map, or a list of maps.")
+                    inherited = self.read(other, path, depth) | inherited
+            elif not isinstance(key, yaml.ScalarNode):
+                raise self._refusal(key, "a key must be a word. Put a value that starts with { in quotes.")
+            elif key.value in own:
+                raise self._refusal(key, f'"{key.value}" is given twice. Keep one.')
+            else:
+                self.lines[_folded((*path, key.value))] = key.start_mark.line + 1
+                own[key.value] = self.read(value, (*path, key.value), depth)
+        return inherited | own
+
+    def _refusal(self, node: yaml.Node, message: str) -> Invalid:
+        return Invalid(f"{self._name}, line {node.start_mark.line + 1}: {message}")
+
+
+def _typed(text: str) -> object:
+    """As YAML 1.2 reads a plain value, so that 1e-3 is a number."""
+    if re.fullmatch(r"[-+]?\d{1,100}", text):
+        return int(text)
+    if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", text):
+        return float(text)
+    return _WORDS.get(text.lower(), text)
+
+
+def write_yaml(data: object) -> str:
+    class Dumper(yaml.SafeDumper):
+        pass
+
+    def represent(dumper: Dumper, text: str) -> yaml.Node:
+        style = "|" if "\n" in text else None if _typed(text) == text else "'"
+        return dumper.represent_scalar("tag:yaml.org,2002:str", text, style=style)
+
+    Dumper.add_representer(str, represent)
+    return yaml.dump(data, Dumper=Dumper, sort_keys=False, allow_unicode=True)

@@ -1,0 +1,71 @@
+"""usage: build.py RECIPE.json. Builds an environment. Requirements add to the Python that runs this."""
+
+from __future__ import annotations
+
+import importlib.util
+import json
+import os
+import shlex
+import shutil
+import site
+import subprocess
+import sys
+import venv
+from typing import Any
+
+CONSTRAINT = "--deque-constraint "
+
+
+def write(path: str, text: str) -> str:
+    with open(path, "w", encoding="utf-8") as file:
+        file.write(text)
+    return path
+
+
+def build_conda(recipe: dict[str, Any], prefix: str) -> int:
+    programs = (os.environ.get("MAMBA_EXE"), "micromamba", "mamba", os.environ.get("CONDA_EXE"), "conda")
+    conda = next(filter(None, (shutil.which(program) for program in programs if program)), None)
+    if conda is None:
+        sys.exit("ERROR: A conda environment needs micromamba, mamba or conda on PATH. Install one on the node.")
+    definition = write(f"{prefix}.yml", recipe["text"])
+    # Older condas refuse --yes here, so it is said through a variable.
+    variables = dict(os.environ, CONDA_ALWAYS_YES="true", MAMBA_ALWAYS_YES="true")
+    return subprocess.call([conda, "env", "create", "--prefix", prefix, "--file", definition], env=variables)
+
+
+def build_requirements(recipe: dict[str, Any], prefix: str) -> int:
+    venv.create(prefix, symlinks=True)  # without pip, since many Pythons lack ensurepip
+    python = f"{prefix}/bin/python"
+    packages = subprocess.check_output(
+        [python, "-c", "import sysconfig; print(sysconfig.get_path('purelib'))"], text=True
+    )
+    os.symlink(packages.strip(), f"{prefix}/packages")
+    if recipe["adds"]:  # a venv's own switch for this reaches the system's packages, but not another venv's
+        folders = [*([site.getusersitepackages()] if site.ENABLE_USER_SITE else []), *site.getsitepackages()]
+        write(f"{prefix}/packages/_base.pth", "".join(f"import site; site.addsitedir({f!r})\n" for f in folders))
+    if not recipe["adds"] or not importlib.util.find_spec("pip"):
+        shutil.copytree(recipe["pip"], f"{prefix}/packages/pip")
+    for name in ("pip", "pip3"):  # so that a job's own `pip install` doesn't reach the Python beneath
+        os.chmod(write(f"{prefix}/bin/{name}", f'#!/bin/sh\nexec {shlex.quote(python)} -m pip "$@"\n'), 0o755)
+    lines = recipe["text"].splitlines()
+    wanted = "\n".join(line for line in lines if not line.startswith(CONSTRAINT))
+    constraints = "\n".join(line[len(CONSTRAINT) :] for line in lines if line.startswith(CONSTRAINT))
+    files = ["-r", write(f"{prefix}/requirements.txt", wanted), "-c", write(f"{prefix}/constraints.txt", constraints)]
+    quiet = ["--no-input", "--disable-pip-version-check"]
+    return subprocess.call([python, "-m", "pip", "install", *quiet, *files]) if wanted else 0
+
+
+def main() -> int:
+    with open(sys.argv[1], encoding="utf-8") as file:
+        recipe = json.load(file)
+    os.environ.update(recipe.get("variables", {}))
+    shutil.rmtree(recipe["prefix"], ignore_errors=True)
+    print("[deque] Building the job's environment.")
+    code = (build_conda if recipe["kind"] == "conda" else build_requirements)(recipe, recipe["prefix"])
+    if code == 0:
+        print("[deque] The environment is built.")
+    return code
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,19 @@
+# usage: init.sh UMASK COMMAND... A container's first process.
+# An engine's own init leaves as soon as the command's shell dies of SIGTERM, which kills that shell's children
+# in mid-checkpoint. This one signals every process, and stays until the last has left.
+# shellcheck shell=sh
+umask "$1"
+shift
+stopping='' interrupted=''
+trap 'stopping=1 interrupted=1; kill -s TERM -- -1 2>/dev/null' TERM
+"$@" &
+first=$!
+[ -z "$stopping" ] || kill -s TERM "$first"
+while :; do
+    interrupted=''
+    wait "$first" 2>/dev/null
+    code=$?
+    [ -n "$interrupted" ] && [ "$code" -gt 128 ] || break
+done
+while [ -n "$stopping" ] && kill -0 -1 2>/dev/null; do sleep 0.1; done
+exit "$code"
