@@ -53,6 +53,8 @@ def read_yaml(text: str, name: str, is_typed: Callable[[FieldPath], bool] = lamb
         _check_shape(text, name)
         roots = [root for root in yaml.compose_all(text, _LOADER) if root.value]
     except yaml.YAMLError as error:
+        if "nesting depth" in str(error):  # libyaml looks ahead, and so may meet its own limit first
+            _check_limits(name, MAX_DEPTH + 1, 0)
         mark = getattr(error, "problem_mark", None)
         line = text.split("\n")[mark.line : mark.line + 1] if mark else []
         tabs = any("\t" in text for text in line)

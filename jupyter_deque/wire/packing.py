@@ -118,6 +118,6 @@ def _walk(root: Path, contents: Contents, whole: bool) -> None:
         if total_bytes > MAX_SNAPSHOT_BYTES or len(contents.paths) + len(contents.links) > MAX_SNAPSHOT_FILES:
             largest = listing(name for name, _ in contents.size_by_folder.most_common(3))
             raise TooLarge(
-                f"A snapshot holds at most {MAX_SNAPSHOT_BYTES // 2**30} GiB and {MAX_SNAPSHOT_FILES} files, and {root} "
+                f"A snapshot holds up to {MAX_SNAPSHOT_BYTES // 2**30} GiB and {MAX_SNAPSHOT_FILES} files, and {root} "
                 f"has more. The largest parts are: {largest}. List data in .dequeignore to have it linked."
             )

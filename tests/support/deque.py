@@ -35,13 +35,15 @@ class Deque:
         }
         self.connection = Connection()
         self.connection.url, self.connection.home = None, str(self.home)
+        self.command = [BIN / "deque"]
+        self.account = {}  # subprocess settings that run the command as someone else
         self._children = []
 
     # The CLI
 
     def start(self, *words, env=None, cwd=None, **settings):
-        settings = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | settings
-        command = [BIN / "deque", *map(str, words)]
+        settings = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | self.account | settings
+        command = [*self.command, *map(str, words)]
         self._children.append(subprocess.Popen(command, env=self.env | (env or {}), cwd=cwd or self.work, **settings))
         return self._children[-1]
 

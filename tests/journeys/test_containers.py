@@ -1,0 +1,154 @@
+"""Jobs in real Docker and Podman, rootful and rootless."""
+
+import json
+import os
+import pwd
+import shutil
+import signal
+
+import pytest
+
+from tests.support import engines, wait_for
+from tests.support.lab import member, public_deque
+from tests.support.notebooks import executed, notebook
+from tests.support.packages import wheel
+
+engine = engines.engine
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("containers")]
+FLAGS = ["--gpu-ids", "0,1", "--cpus", "8"]
+
+
+@pytest.fixture(scope="module")
+def admin(engine):
+    """A rootful engine serves a shared controller, and a rootless one its user's own."""
+    with public_deque(engine.user, **engine.env) as deque:
+        deque.data = deque.work.parent / "data"
+        deque.data.mkdir()
+        shutil.chown(deque.data, engine.user or "root")
+        deque.flags = FLAGS if engine.user else [*FLAGS, "--shared", "--mount-root", deque.data]
+        yield deque.serve(*deque.flags)
+        assert engine.run("ps", "--all", "--quiet") == ""
+
+
+@pytest.fixture(scope="module")
+def user(engine, admin):
+    if engine.user:
+        admin.name, admin.uid = engine.user, pwd.getpwnam(engine.user).pw_uid
+        yield admin
+    else:
+        with member(admin) as deque:
+            yield deque
+
+
+def test_a_template_with_an_image_a_mount_and_requirements(engine, admin, user):
+    template = f"""
+resources: {{gpus: 1}}
+environment: {{image: {engine.image}}}
+bind_mounts: ["{admin.data}/{{user}}:/data"]
+security_context: {{capabilities: [IPC_LOCK]}}
+grace_period: 0.5s
+"""
+    admin("template", "set", "it", admin.write("it.yaml", template))
+    wheel(user.work / "wheels", "tiny")
+    user.write("requirements.txt", "--no-index\n-f wheels\ntiny")
+    script = "trap '' TERM; python -c 'import tiny; print(tiny.VERSION)' | tee /data/a $DEQUE_OUTPUT/b c; sleep 999"
+    user.write("train.sh", script)
+    job_id = user.submit("-t", "it", "--requirements", "requirements.txt", "--time", "8s", "train.sh")
+    job = user.until(job_id, "timed_out", timeout=120)
+    assert job["attempts"][0]["tasks"][0]["gpus"] == ["0"]
+    assert engine.run("ps", "--all", "--quiet") == ""
+    for path in (admin.data / user.name / "a", f"{job['output']}/b", user.work / "c"):
+        assert (os.stat(path).st_uid, os.stat(path).st_size) == (user.uid, 4)
+    assert user.succeed("-t", "it", "--", "cat", "/data/a") == "1.0\n"
+
+
+def test_a_container_is_the_user_with_limits_and_no_more(engine, admin, user):
+    probe = """
+import getpass, json, os, pwd, shutil
+open(os.path.expanduser("~/writable"), "w")
+open("/dev/shm/roomy", "wb").write(bytes(256 * 2**20))
+status = dict(line.split(":", 1) for line in open("/proc/self/status"))
+print(json.dumps([getpass.getuser(), bool(pwd.getpwuid(os.getuid())), status["NoNewPrivs"].strip(),
+    shutil.disk_usage("/dev/shm").total, os.access("/pool", os.W_OK), os.path.isdir("/pool"), dict(os.environ)]))
+"""
+    user.write("probe.py", probe)
+    (admin.data / "a,b").mkdir()
+    (admin.data / "a,b").chmod(0o777)
+    admin("pool", "set", "default", "--mount", f"{admin.data}/a,b:/pool:ro")
+    options = ["--image", engine.image, "--shm", "2Gi", "-e", "SET=a\n'b", "probe.py"]
+    *facts, variables = json.loads(user.succeed(*options, env={"MINE": "1"}))
+    assert facts == [user.name, True, "1", 2**31, False, True]
+    assert variables.items() >= {"SET": "a\n'b", "NVIDIA_VISIBLE_DEVICES": "void", "CUDA_VISIBLE_DEVICES": ""}.items()
+    assert "MINE" not in variables
+
+
+def test_a_container_outlives_the_controller_and_has_its_grace(engine, admin, user):
+    user.write(
+        "saves.sh", f"trap 'echo saving; {user.gate('saved')}; echo saved; exit' TERM; echo ready; sleep 999 & wait"
+    )
+    job_id = user.submit("--image", engine.image, "--cpus", 0.5, "--", "bash saves.sh; true")
+    user.until_logged(job_id, "ready")
+    (container,) = json.loads(engine.run("inspect", engine.run("ps", "--quiet").strip()))
+    assert engine.user or container["HostConfig"]["NanoCpus"] == 5 * 10**8
+    admin.kill_controller()
+    admin.serve(*admin.flags)
+    user("cancel", job_id)
+    user.until_logged(job_id, "saving")
+    user.open("saved")
+    assert user.until(job_id, "cancelled")["exit_code"] == 143
+    assert user.log(job_id).endswith("saved\n")
+    assert engine.run("ps", "--all", "--quiet") == ""
+
+
+def test_no_container_is_left_by_a_dead_keeper_or_an_early_cancel(engine, admin, user):
+    job_id = user.submit("--image", engine.image, "--", "echo ready; sleep 999")
+    user.until_logged(job_id, "ready")
+    (keeper,) = [process for process in admin.processes() if process.name() == "deque-keeper"]
+    keeper.send_signal(signal.SIGKILL)
+    assert user.until(job_id, "failed")["attempts"][0]["outcome"] == "lost"
+    early = user.submit("--image", engine.image, "--", "sleep 999")
+    user.until(early, "running")
+    user.api("POST", f"jobs/{early}/cancel")
+    user.until(early, "cancelled", timeout=25)
+    assert engine.run("ps", "--all", "--quiet") == ""
+
+
+def test_a_pull_shows_progress_and_failures_have_plain_reasons(engine, user):
+    image = engine.unpulled_image()
+    grows = "python3 -c \"import time; data = b'x' * 400_000_000; time.sleep(999)\""
+    job = user.until(user.submit("--image", image, "--memory", "100MB", "--", grows), "failed")
+    assert job["reason"].startswith("Ran out of memory: it used more than its 100MB.")
+    assert user.log(job["id"]).startswith(f"[deque] Pulling {image}.\n")
+    job = user.until(user.submit("--gpus", 1, "--image", engine.missing_image, "--", "true"), "failed")
+    assert (job["reason"].startswith(f"Could not get the image {engine.missing_image}: "), job["attempts"]) == (
+        True,
+        [],
+    )
+    assert user.until(user.submit("--image", engine.image, "--", "exit 7"), "failed")["exit_code"] == 7
+
+
+def test_a_notebook_runs_in_an_image_from_a_snapshot(engine, user):
+    user.write("nb/a.ipynb", notebook("import sys; print(sys.executable, open('data/x').read())", kernel="mine"))
+    user.write("nb/data/x", "linked")
+    user.write("nb/.dequeignore", "data")
+    job_id = user.submit("--image", engine.notebook_image, "--snapshot", "a.ipynb", cwd=user.work / "nb")
+    assert executed(user.until(job_id, "succeeded"), "a.ipynb").cells[0].outputs[0].text == "/usr/bin/python3 linked\n"
+    assert "has no ipykernel" in user.until(user.submit("--image", engine.image, "nb/a.ipynb"), "failed")["reason"]
+
+
+def test_a_stopped_engine_is_named_and_its_container_removed_later():
+    with engines.running("rootless-docker") as engine, public_deque(engine.user, **engine.env) as deque:
+        running = deque.serve().submit("--image", engine.image, "--", "trap '' TERM; echo ready; sleep 999")
+        deque.until_logged(running, "ready")
+        with engine.daemon_stopped():
+            assert "The container engine stopped while the job ran" in deque.until(running, "failed")["reason"]
+            job = deque.until(deque.submit("--image", engine.image, "--", "true"), "failed")
+            assert job["reason"].startswith("The container engine does not answer")
+        deque("stop")
+        deque.serve()
+        wait_for(lambda: engine.run("ps", "--all", "--quiet") == "", "the container to be removed")
+
+
+def test_without_an_engine_an_image_is_refused(idle):
+    idle.configure(container_engine="no-such-engine")
+    assert "An image needs no-such-engine" in idle.serve().refused("submit", "--image", "x", "--", "true")
