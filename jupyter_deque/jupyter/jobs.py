@@ -6,6 +6,7 @@ import asyncio
 import os
 import shlex
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from jupyter_server.auth.decorator import authorized
@@ -17,6 +18,7 @@ from jupyter_deque.client.submission import rerun, submit
 from jupyter_deque.jupyter.proxy import ProxyHandler
 from jupyter_deque.jupyter.shells import kernel_shell
 from jupyter_deque.model.errors import Invalid
+from jupyter_deque.model.spec import Spec
 from jupyter_deque.wire.shell import Shell
 
 
@@ -27,23 +29,32 @@ class SubmittingHandler(ProxyHandler):
 
     def spec(self) -> dict[str, Any]:
         """The body, with real paths, and with the text of a form read as the CLI would read it."""
-        spec = self.json_object()
-        for field in ("file", "work_dir", "output"):
-            if isinstance(path := spec.get(field), str) and path:
-                if "\0" in path:
-                    raise _refusal(field, "This holds a NUL character. Remove it.")
-                spec[field] = os.path.normpath(self.root / os.path.expanduser(path))
-        if isinstance(line := spec.get("args"), str):
-            try:
-                spec["args"] = shlex.split(line)
-            except ValueError as error:
-                raise _refusal("args", f"{error}. Quote the arguments as you would in a shell.") from None
-        if isinstance(lines := spec.get("parameters"), list):
-            try:
-                spec |= spec_of({"parameter": [_without_padding(str(line)) for line in lines]})
-            except Invalid as error:
-                raise _refusal("parameters", error.message) from None
+        spec, problems = self.json_object(), dict[str, str]()
+        readers: dict[str, Callable[[Any], object]] = {
+            **dict.fromkeys(("file", "work_dir", "output", "environment.requirements"), self._real_path),
+            "args": _words,
+            "parameters": _parameters,
+        }
+        for field, read in readers.items():
+            parent, _, name = field.rpartition(".")
+            part = spec.get(parent) if parent else spec
+            if isinstance(part, dict) and name in part:
+                try:
+                    part[name] = read(part[name])
+                except Invalid as error:
+                    problems[field] = error.message
+                    del part[name]
+        if problems:
+            problems |= _problems_of(spec)
+            raise Invalid("\n".join(f"{field}: {message}" for field, message in problems.items()), fields=problems)
         return spec
+
+    def _real_path(self, path: object) -> object:
+        if not isinstance(path, str) or not path:
+            return path
+        if "\0" in path:
+            raise Invalid("This holds a NUL character. Remove it.")
+        return os.path.normpath(self.root / os.path.expanduser(path))
 
 
 class JobsHandler(SubmittingHandler):
@@ -70,10 +81,26 @@ class RerunHandler(SubmittingHandler):
         await self.answer(await asyncio.to_thread(rerun, Connection(), groups[0], self.spec(), shell, self.key), 201)
 
 
-def _without_padding(assignment: str) -> str:
-    """People write `epochs = 3` in a form, as they do in a notebook."""
-    return "=".join(part.strip() for part in assignment.split("=", 1))
+def _words(line: object) -> object:
+    try:
+        return shlex.split(line) if isinstance(line, str) else line
+    except ValueError as error:
+        raise Invalid(f"{error}. Quote the arguments as you would in a shell.") from None
 
 
-def _refusal(field: str, message: str) -> Invalid:
-    return Invalid(f"{field}: {message}", fields={field: message})
+def _parameters(lines: object) -> object:
+    if not isinstance(lines, list):
+        return lines
+    # People write `epochs = 3` in a form, as they do in a notebook.
+    assignments = ["=".join(part.strip() for part in str(line).split("=", 1)) for line in lines]
+    return spec_of({"parameter": assignments})["parameters"]
+
+
+def _problems_of(spec: dict[str, Any]) -> dict[str, str]:
+    """What the controller would say of the other fields, so that a form shows every mistake at once."""
+    try:
+        Spec.parse(spec)
+    except Invalid as error:
+        fields = error.details.get("fields")
+        return fields if isinstance(fields, dict) else {}
+    return {}

@@ -54,15 +54,18 @@ class CopyOutputHandler(CopyHandler):
 
         name = re.sub(r"[^\w.]+", "-", job["name"])[:40].strip("-.")
         copies = Copies(self.root / OUTPUTS_FOLDER / f"{job_id}-{name}".rstrip("-") / relative.parent)
+        # A tab's title is its file's name, and an executed notebook is named as its original.
+        is_notebook = relative.suffix.lower() == ".ipynb"
+        copy_name = f"{relative.stem}-job-{job_id}{relative.suffix}" if is_notebook else relative.name
         version = f"{file['size_bytes']} {file['modified_at']}"
         with _writing_in(copies.folder):
-            if not copies.find(relative.name, version):
+            if not copies.find(copy_name, version):
                 async with upstream.ask("GET", f"jobs/{job_id}/outputs/{quote(path)}") as answer:
                     await answer.raise_refusal()
-                    with copies.write(relative.name, version) as copy:
+                    with copies.write(copy_name, version) as copy:
                         async for chunk in answer.chunks():
                             await asyncio.to_thread(copy.write, chunk)
-        await self.answer_with(copies.find(relative.name, version))
+        await self.answer_with(copies.find(copy_name, version))
 
 
 class CopySampleHandler(CopyHandler):

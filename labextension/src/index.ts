@@ -46,7 +46,7 @@ const plugin: JupyterFrontEndPlugin<IDequeModel> = {
     });
     addJobCommands(app, model, documents, tabs);
     addRunCommands(app, model, documents, browsers);
-    notifyOfEndedJobs(model, commands);
+    notifyOfEndedJobs(app, model);
     for (const command of [CommandIDs.run, CommandIDs.showPanel]) {
       palette?.addItem({ command, category: trans.__('Deque') });
     }

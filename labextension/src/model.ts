@@ -3,8 +3,9 @@ import { Poll } from '@lumino/polling';
 import { Signal } from '@lumino/signaling';
 
 import { Api, ApiError } from './api';
+import { Endings } from './endings';
 import type { Connection, IDequeModel, ISnapshot } from './tokens';
-import { isActive, Job } from './types';
+import type { Job } from './types';
 
 /** Events come in bursts, and one read serves a whole burst. */
 const BURST_MS = 40;
@@ -32,6 +33,7 @@ export class DequeModel implements IDequeModel {
   private _stream = new AbortController();
   private _stale: 'nothing' | 'jobs' | 'everything' = 'nothing';
   private _reading = false;
+  private readonly _endings = new Endings();
   private readonly _poll = new Poll({
     name: 'jupyter-deque:events',
     factory: () => this._follow(),
@@ -123,18 +125,10 @@ export class DequeModel implements IDequeModel {
   }
 
   private _update(changes: Partial<ISnapshot>): void {
-    const before = this.snapshot;
-    this.snapshot = { ...before, ...changes };
+    this.snapshot = { ...this.snapshot, ...changes };
     this.changed.emit();
-    if (before.status && changes.jobs) {
-      // Comparing lists, unlike reading events, also finds what ended while the page was hidden.
-      const newest = before.jobs.reduce((most, job) => Math.max(most, job.id), 0);
-      const active = new Set(before.jobs.filter(isActive).map(job => job.id));
-      for (const job of changes.jobs) {
-        if (!isActive(job) && (active.has(job.id) || job.id > newest)) {
-          this.jobEnded.emit(job);
-        }
-      }
+    if (this.snapshot.status && changes.jobs) {
+      this._endings.among(changes.jobs, this.snapshot.status).forEach(job => this.jobEnded.emit(job));
     }
   }
 }

@@ -1,18 +1,19 @@
+import type { JupyterFrontEnd } from '@jupyterlab/application';
 import { Notification } from '@jupyterlab/apputils';
 import { PathExt } from '@jupyterlab/coreutils';
-import type { CommandRegistry } from '@lumino/commands';
 
 import { stateWord } from './format';
 import { CommandIDs, IDequeModel } from './tokens';
 import { trans } from './translation';
+import type { Job } from './types';
 
 const SHOWN_MS = 8000;
 const MAX_NAME_CHARS = 60;
 
 /** Tells the user when one of their own jobs ends. */
-export function notifyOfEndedJobs(model: IDequeModel, commands: CommandRegistry): void {
+export function notifyOfEndedJobs({ commands, restored }: JupyterFrontEnd, model: IDequeModel): void {
   let shownUntil: number[] = [];
-  model.jobEnded.connect((_, job) => {
+  const notify = (job: Job): void => {
     if (job.user !== model.snapshot.status?.user) {
       return;
     }
@@ -35,5 +36,7 @@ export function notifyOfEndedJobs(model: IDequeModel, commands: CommandRegistry)
       state === 'succeeded' ? 'success' : state === 'cancelled' ? 'info' : 'error',
       { actions, autoClose: toast ? SHOWN_MS : 0 }
     );
-  });
+  };
+  // What ended while the page was closed is known before JupyterLab can show a notification.
+  model.jobEnded.connect((_, job) => void restored.then(() => notify(job)));
 }

@@ -34,7 +34,7 @@ export interface IDequeModel {
   readonly api: Api;
   readonly snapshot: ISnapshot;
   readonly changed: ISignal<IDequeModel, void>;
-  /** Emitted once for each job that ends while this page is open. */
+  /** Emitted once for each job that ends, or that has ended since this browser's last visit. */
   readonly jobEnded: ISignal<IDequeModel, Job>;
   /**
    * Call when the user acts: unlike a reconnect in the background, it may start the controller.

@@ -52,6 +52,10 @@ class Window:
         expect(self.page.get_by_role("tab", name="Deque", exact=True)).to_be_visible()
         expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
 
+    def reload(self) -> None:
+        self.page.reload()
+        self.wait_until_loaded()
+
     def show_panel(self) -> None:
         if not self.panel.is_visible():
             self.page.get_by_role("tab", name="Deque", exact=True).click()
@@ -64,6 +68,10 @@ class Window:
 
     def tab(self, job: int) -> Locator:
         return self.page.get_by_role("region", name=f"Job {job}", exact=True)
+
+    def open_form(self, file: str) -> None:
+        self.file(file).click(button="right")
+        self.page.get_by_role("menuitem", name="Run as job").click()
 
     def press_run(self) -> None:
         self.dialog.get_by_role("button", name="Run", exact=True).click()

@@ -54,7 +54,8 @@ def test_run_a_notebook_close_the_laptop_and_come_back_to_its_result(browser, tm
             expect(window.tab(job).get_by_role("log")).to_contain_text("trained 42")
             window.tab(job).get_by_role("button", name="Open mine.ipynb").click()
             expect(window.page.locator(".jp-OutputArea").get_by_text("trained 42")).to_be_visible()
-        assert (lab.root / f"deque-outputs/{job}-mine/mine.ipynb").exists()
+            expect(window.page.get_by_role("tab", name=f"mine-job-{job}.ipynb")).to_be_visible()
+        assert (lab.root / f"deque-outputs/{job}-mine/mine-job-{job}.ipynb").exists()
         assert list(lab.cwd.iterdir()) == []
 
 

@@ -101,3 +101,61 @@ def test_a_stopped_controller_stays_stopped_until_the_user_asks(lab, window):
 
     window.panel.get_by_role("button", name="Start it").click()
     expect(window.panel).to_contain_text("2 of 2 pretend GPUs free")
+
+
+def test_the_form_shows_every_mistake_at_once(lab, browser):
+    lab.write_notebook("twice.ipynb", "pass")
+    with Window(browser, lab, "twice") as window:
+        window.open_form("twice.ipynb")
+        window.dialog.get_by_label("Time limit").fill("5")
+        window.dialog.get_by_label("Parameters").fill("epochs")
+        window.press_run()
+        expect(window.dialog.get_by_role("alert")).to_contain_text(["Write 5s, 5m or 5h", "NAME=VALUE"])
+
+
+def test_a_job_that_ended_while_the_page_was_closed_is_announced(lab, window):
+    old = lab.submit(name="old", command="true")
+    job = lab.submit(name="overnight", command="until [ -e morning ]; do sleep 0.1; done")
+    window.show_panel()
+    expect(window.row(old, "Succeeded")).to_be_visible()
+    expect(window.row(job, "Running")).to_be_visible()
+    address = window.page.url
+    window.page.goto("about:blank")
+    (lab.root / "morning").touch()
+    assert lab.deque("wait", str(job)).returncode == 0
+
+    window.page.goto(address)
+    toasts = window.page.get_by_role("alert").filter(has_text="Succeeded")
+    expect(toasts).to_contain_text([f"Job {job} (overnight)"])
+    assert toasts.count() == 1
+
+
+def test_the_sections_fit_the_sidebar_and_keep_their_sizes(lab, browser):
+    def warn(route):
+        answer = route.fetch()
+        route.fulfill(response=answer, json=answer.json() | {"warnings": ["A long warning. " * 12]})
+
+    def heights():
+        expect(window.panel).to_contain_text("GPUs free")
+        sections = window.panel.locator(".jp-deque-Section")
+        bottom = "node => node.getBoundingClientRect().bottom"
+        wait_for(lambda: abs(sections.last.evaluate(bottom) - window.panel.evaluate(bottom)) < 2, "the sections to fit")
+        return sections.evaluate_all("nodes => nodes.map(node => node.offsetHeight)")
+
+    def saved():
+        window.page.wait_for_timeout(0)  # lets the route above answer
+        layout = lab.request("GET", "lab/api/workspaces/sizes").json["data"].get("layout-restorer:data", {})
+        return layout.get("left", {}).get("current") == "jp-deque-sidebar"
+
+    lab.api("GET", "status")
+    with Window(browser, lab, "sizes") as window:
+        window.page.route("**/deque/api/v1/status*", warn)
+        window.reload()
+        window.show_panel()
+        first = heights()
+        wait_for(saved, "JupyterLab to save its layout")
+        for _ in range(2):
+            window.reload()
+            assert heights() == pytest.approx(first, abs=2)
+        window.panel.get_by_role("button", name="Dismiss").click()
+        assert heights()[-1] > first[-1]

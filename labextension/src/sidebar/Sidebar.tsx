@@ -1,6 +1,5 @@
 import { PanelWithToolbar, ReactWidget, SidePanel } from '@jupyterlab/ui-components';
 import type { Message } from '@lumino/messaging';
-import type { AccordionPanel } from '@lumino/widgets';
 import React from 'react';
 
 import { dequeIcon } from '../icons';
@@ -9,11 +8,13 @@ import { trans } from '../translation';
 import { Header } from './Header';
 import { JobList } from './JobList';
 import { QueueList } from './QueueList';
+import { Sections } from './Sections';
 import { TemplateList } from './TemplateList';
 
 export class Sidebar extends SidePanel {
   constructor(private readonly _props: IViewProps) {
-    super();
+    const sections = new Sections();
+    super({ content: sections });
     this.id = 'jp-deque-sidebar';
     this.addClass('jp-deque-Sidebar');
     this.title.icon = dequeIcon;
@@ -26,7 +27,7 @@ export class Sidebar extends SidePanel {
     this._addSection(trans.__('Compute templates'), <TemplateList {..._props} />);
     this._addSection(trans.__('Queues'), <QueueList {..._props} />);
     this._addSection(trans.__('Jobs'), <JobList {..._props} />);
-    (this.content as AccordionPanel).setRelativeSizes([2.2, 0.8, 7]);
+    sections.setRelativeSizes([0.32, 0.08, 0.6]);
   }
 
   protected onAfterShow(message: Message): void {

@@ -1,0 +1,43 @@
+import { AccordionToolbar } from '@jupyterlab/ui-components';
+import { Message, MessageLoop } from '@lumino/messaging';
+import { AccordionPanel, Widget } from '@lumino/widgets';
+
+/**
+ * An accordion whose sections each keep their share of the height.
+ *
+ * Lumino spreads a change of height evenly and JupyterLab saves the result, so shares would drift with each visit.
+ */
+export class Sections extends AccordionPanel {
+  private _shares: number[] = [];
+  // Notices above the sections come and go without Lumino's knowledge.
+  private readonly _observer = new ResizeObserver(() =>
+    MessageLoop.sendMessage(this, Widget.ResizeMessage.UnknownSize)
+  );
+
+  constructor() {
+    super({ layout: AccordionToolbar.createLayout({}) });
+    this.handleMoved.connect(() => (this._shares = super.relativeSizes()));
+    this._observer.observe(this.node);
+  }
+
+  dispose(): void {
+    this._observer.disconnect();
+    super.dispose();
+  }
+
+  relativeSizes(): number[] {
+    return this._shares;
+  }
+
+  setRelativeSizes(sizes: number[], update?: boolean): void {
+    this._shares = sizes;
+    super.setRelativeSizes(sizes, update);
+  }
+
+  processMessage(message: Message): void {
+    if (message.type === 'resize') {
+      super.setRelativeSizes(this._shares, false);
+    }
+    super.processMessage(message);
+  }
+}
