@@ -12,9 +12,7 @@ from typing import Self, TypeVar
 T = TypeVar("T")
 
 
-def wait_for(
-    condition: Callable[[], T | None], what: str, timeout_s: float = 900, every_s: float = 0.05
-) -> T:
+def wait_for(condition: Callable[[], T | None], what: str, timeout_s: float = 900, every_s: float = 0.05) -> T:
     """The first true value of `condition()`."""
     give_up_at = time.monotonic() + timeout_s
     while not (value := condition()):
@@ -61,9 +59,7 @@ class Adapter(ABC):
     def run(self, *argv: str | Path) -> str:
         # A file, not a pipe: tsp leaves a child behind that could hold a pipe open.
         with tempfile.TemporaryFile("w+") as out:
-            subprocess.run(
-                argv, env=self.env, cwd=self.folder, check=True, stdin=subprocess.DEVNULL, stdout=out
-            )
+            subprocess.run(argv, env=self.env, cwd=self.folder, check=True, stdin=subprocess.DEVNULL, stdout=out)
             out.seek(0)
             return out.read()
 

@@ -53,9 +53,7 @@ class Jobs:
 
     def _read(self, name: str) -> str:
         path = self._folder / name
-        return wait_for(
-            lambda: path.read_text() if path.exists() else None, f"{self._queue.name} to write {name}"
-        )
+        return wait_for(lambda: path.read_text() if path.exists() else None, f"{self._queue.name} to write {name}")
 
 
 @contextmanager
