@@ -95,3 +95,12 @@ def main(words: list[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     return code
+
+
+def script() -> None:
+    """The installed command. A submission has nothing to tidy, and Python's own exit would be a sixth of its time."""
+    code = main()
+    if sys.argv[1:2] == ["submit"]:
+        sys.stderr.flush()
+        os._exit(code)
+    sys.exit(code)

@@ -1,10 +1,14 @@
-"""HTTP to the controller, on a bare socket: importing an HTTP library would take longer than a submission."""
+"""HTTP to the controller, on a bare socket: importing an HTTP library would take longer than a submission.
+
+Even `socket` would be a tenth of it, so a Unix socket is used through `_socket`, which `socket` wraps.
+"""
 
 from __future__ import annotations
 
+import _socket
+import io
 import json
 import os
-import socket
 import time
 
 from jupyter_deque.model.errors import DequeError, Invalid, Unreachable, error_from_json
@@ -12,6 +16,7 @@ from jupyter_deque.wire.home import API_PREFIX, default_home, read_note
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    import socket
     from collections.abc import Iterator, Mapping
     from typing import IO, Any
 
@@ -23,10 +28,26 @@ class Broken(Unreachable):
     """The controller went away in mid-request, which it may or may not have carried out."""
 
 
+class _Receiver(io.RawIOBase):
+    def __init__(self, connection: _socket.socket) -> None:
+        self._connection = connection
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        return self._connection.recv_into(buffer)
+
+    def close(self) -> None:
+        self._connection.close()
+        super().close()
+
+
 class Response:
-    def __init__(self, connection: socket.socket) -> None:
-        self._file = connection.makefile("rb")
-        connection.close()  # the file keeps it open
+    """Takes over the connection, and closes it."""
+
+    def __init__(self, connection: _socket.socket) -> None:
+        self._file = io.BufferedReader(_Receiver(connection))
         status_line = self._file.readline(1000).split()
         if len(status_line) < 2 or not status_line[1].isdigit():
             self.close()
@@ -78,6 +99,12 @@ class Connection:
 
     def connect(self, start: bool = True) -> socket.socket:
         """With `start`, a personal controller that isn't running is started. One with a URL never is."""
+        import socket
+
+        connection = self._dial(start)
+        return connection if isinstance(connection, socket.socket) else socket.socket(fileno=connection.detach())
+
+    def _dial(self, start: bool) -> _socket.socket:
         if self.url:
             try:
                 return _dial_unix(self.url[7:]) if self.url.startswith("unix://") else _dial_tcp(self.url)
@@ -94,7 +121,7 @@ class Connection:
 
         return start_controller(self.home, self._dial_home)
 
-    def _dial_home(self) -> socket.socket | None:
+    def _dial_home(self) -> _socket.socket | None:
         try:
             path = read_note(self.home)["socket"]
             # The note may be stale, and by now someone else may have a socket at that path.
@@ -133,21 +160,16 @@ class Connection:
             path,
             {"Content-Length": str(os.fstat(file.fileno()).st_size if file else len(data)), **(headers or {})},
         )
-        with self.connect(start) as connection:
-            try:
-                connection.settimeout(timeout_s)
-                try:
-                    connection.sendall(head + data)
-                    if file:
-                        file.seek(0)
-                        connection.sendfile(file)
-                except BrokenPipeError:
-                    pass  # a refusal can come before the whole request has gone
-                response = Response(connection)
-            except TimeoutError:
+        connection = self._dial(start)
+        try:
+            connection.settimeout(timeout_s)
+            _send(connection, head + data, file)
+            response = Response(connection)
+        except OSError as error:
+            connection.close()
+            if isinstance(error, TimeoutError):
                 raise Unreachable(f"The controller gave no answer in {timeout_s:g} s. Try: deque doctor") from None
-            except OSError as error:
-                raise Broken(f"The controller stopped answering: {error}. Try: deque status") from None
+            raise Broken(f"The controller stopped answering: {error}. Try: deque status") from None
         if response.status >= 400:
             refusal = response.json()
             raise error_from_json(refusal) if isinstance(refusal, dict) else DequeError(str(refusal))
@@ -169,8 +191,19 @@ class Connection:
                 time.sleep(0.1)
 
 
-def _dial_unix(path: str) -> socket.socket:
-    connection = socket.socket(socket.AF_UNIX)
+def _send(connection: _socket.socket, start: bytes, file: IO[bytes] | None) -> None:
+    try:
+        connection.sendall(start)
+        if file:
+            file.seek(0)
+            while chunk := file.read(2**20):
+                connection.sendall(chunk)
+    except BrokenPipeError:
+        return  # a refusal can come before the whole request has gone
+
+
+def _dial_unix(path: str) -> _socket.socket:
+    connection = _socket.socket(_socket.AF_UNIX)
     try:
         connection.connect(path)
     except OSError:
@@ -180,6 +213,7 @@ def _dial_unix(path: str) -> socket.socket:
 
 
 def _dial_tcp(url: str) -> socket.socket:
+    import socket
     import ssl
     from urllib.parse import urlsplit
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import fcntl
 import os
-import socket
+import _socket
 import subprocess
 import sys
 import threading
@@ -20,7 +20,7 @@ START_TIMEOUT_S = 60
 MAX_LOG_BYTES = 2**20
 
 
-def start_controller(home: str, dial: Callable[[], socket.socket | None]) -> socket.socket:
+def start_controller(home: str, dial: Callable[[], _socket.socket | None]) -> _socket.socket:
     """The home's own lock is what makes a race safe. This one only spares the losers a Python each."""
     try:
         os.makedirs(home, 0o700, exist_ok=True)
@@ -33,7 +33,7 @@ def start_controller(home: str, dial: Callable[[], socket.socket | None]) -> soc
         raise Unreachable(f"Cannot start a controller in {home}: {error.strerror}. Set DEQUE_HOME elsewhere.") from None
 
 
-def _start(home: Path, dial: Callable[[], socket.socket | None]) -> socket.socket:
+def _start(home: Path, dial: Callable[[], _socket.socket | None]) -> _socket.socket:
     log = home / "controller.log"
     if log.exists() and log.stat().st_size > MAX_LOG_BYTES:
         log.replace(home / "controller.log.old")

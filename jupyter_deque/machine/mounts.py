@@ -55,8 +55,9 @@ def _check_roots(account: Account, bind: Bind, real: Path) -> None:
         return
     if bind.implied:
         with acting_as(account):
-            existing = next(path for path in (real, *real.parents) if os.path.exists(path))
-            if existing.stat().st_uid == account.uid:
+            existing = [path for path in (real, *real.parents) if os.path.exists(path)]
+            writable = os.access(existing[0], os.W_OK, effective_ids=True)
+            if writable or any(path.stat().st_uid == account.uid for path in existing):
                 return
     leads = f", which leads to {real}," if str(real) != bind.source else ""
     allowed = f"Mounts must lie beneath: {listing(roots)}." if roots else "No folder is open for mounts."

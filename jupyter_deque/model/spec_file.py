@@ -27,7 +27,8 @@ def read_spec_file(kind: type[S], text: str, name: str) -> tuple[S, list[str]]:
     def locate(path: FieldPath) -> str:
         return file.locate(translation.moved.get(path[:2]) or translation.moved.get(path[:1]) or path)
 
-    return kind.parse({key: value for key, value in data.items() if value != {} or key not in kind.model_fields}, locate), translation.warnings
+    data = {key: value for key, value in data.items() if value != {} or key not in kind.model_fields}
+    return kind.parse(data, locate), translation.warnings
 
 
 def _tidy(data: Any, model: type[BaseModel] | None, path: FieldPath, locate: Callable[[FieldPath], str]) -> Any:

@@ -45,7 +45,7 @@ class Bind(Model):
     rule: MountRule | None = None
     """None for Deque's own folders."""
     implied: bool = False
-    """The user did not ask for it, so a folder that they can write in is allowed too."""
+    """The user did not ask for it, so what is in a folder of theirs, or writable by them, is allowed too."""
     optional: bool = False
 
 

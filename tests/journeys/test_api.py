@@ -16,7 +16,7 @@ def raw(deque, method, path, body=b"", **headers):
     with deque.connection.connect(start=False) as connection:
         connection.sendall(deque.connection.head(method, path, {"Content-Length": str(len(body))} | headers) + body)
         response = Response(connection)
-    return response.status, response.json()
+        return response.status, response.json()
 
 
 def events(response):
