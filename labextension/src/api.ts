@@ -4,6 +4,7 @@ import { createParser } from 'eventsource-parser';
 
 import type {
   DequeEvent,
+  Environment,
   Gpu,
   IRunRequest,
   Job,
@@ -58,6 +59,31 @@ export class Api {
 
   templates(): Promise<Template[]> {
     return this._read('templates');
+  }
+
+  /** Creates the template, or replaces its spec, from YAML. */
+  setTemplate(name: string, text: string): Promise<Template> {
+    return this._json(templatePath(name), { method: 'PUT', body: JSON.stringify({ text }) });
+  }
+
+  cloneTemplate(name: string, newName: string): Promise<Template> {
+    return this._post(`${templatePath(name)}/clone`, { name: newName });
+  }
+
+  async deleteTemplate(name: string): Promise<void> {
+    await this._request(templatePath(name), { method: 'DELETE' });
+  }
+
+  async exportTemplate(name: string): Promise<string> {
+    return (await this._json<{ text: string }>(`${templatePath(name)}/export`, {})).text;
+  }
+
+  templateNotebook(name: string): Promise<object> {
+    return this._json(`${templatePath(name)}/notebook`, {});
+  }
+
+  environments(): Promise<Environment[]> {
+    return this._read('environments');
   }
 
   queues(): Promise<Queue[]> {
@@ -137,13 +163,14 @@ export class Api {
   }
 
   private async _request(path: string, init: RequestInit): Promise<Response> {
+    const background = init.headers === BACKGROUND;
     let response: Response;
     try {
       response = await ServerConnection.makeRequest(this._url(path), init, this._settings);
     } catch {
       throw new ApiError('The Jupyter server does not answer. Try again when it is back.', 'disconnected');
     }
-    if (response.status === 204) {
+    if (response.status === 204 && background) {
       throw new ApiError('', 'unreachable');
     }
     if (!response.ok) {
@@ -152,6 +179,8 @@ export class Api {
     return response;
   }
 }
+
+const templatePath = (name: string): string => `api/v1/templates/${encodeURIComponent(name)}`;
 
 async function refusal(response: Response): Promise<ApiError> {
   const problem = (await response.json().catch(() => ({}))) as Partial<Problem>;

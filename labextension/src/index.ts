@@ -12,6 +12,8 @@ import { DequeModel } from './model';
 import { notifyOfEndedJobs } from './notifications';
 import { addRunCommands } from './run/commands';
 import { Sidebar } from './sidebar/Sidebar';
+import { addTemplateCommands } from './template/commands';
+import { addNewNotebookCommand } from './template/newNotebook';
 import { CommandIDs, IDequeModel } from './tokens';
 import { setTranslator, trans } from './translation';
 
@@ -46,8 +48,15 @@ const plugin: JupyterFrontEndPlugin<IDequeModel> = {
     });
     addJobCommands(app, model, documents, tabs);
     addRunCommands(app, model, documents, browsers);
+    addTemplateCommands(app, model);
+    addNewNotebookCommand(app, model, browsers);
     notifyOfEndedJobs(app, model);
-    for (const command of [CommandIDs.run, CommandIDs.showPanel]) {
+    for (const command of [
+      CommandIDs.run,
+      CommandIDs.newNotebook,
+      CommandIDs.newTemplate,
+      CommandIDs.showPanel
+    ]) {
       palette?.addItem({ command, category: trans.__('Deque') });
     }
 

@@ -3,6 +3,8 @@ import type { Template } from './types';
 /** A template sets only some of a spec's fields. */
 interface IPartialSpec {
   description?: string;
+  command?: string | string[] | null;
+  file?: string | null;
   resources?: { gpus?: number };
 }
 
@@ -11,7 +13,13 @@ export const gpusOf = (template: Template): number => (template.spec as IPartial
 export const describeTemplate = (template: Template): string =>
   (template.spec as IPartialSpec).description ?? '';
 
-/** The smallest template with a GPU, or else the first. */
+export function isSavedJob(template: Template): boolean {
+  const { command, file } = template.spec as IPartialSpec;
+  return Boolean(command ?? file);
+}
+
+/** The smallest template with a GPU, or else the first. Saved jobs and starters are meant for other work. */
 export function suggestTemplate(templates: readonly Template[]): Template | undefined {
-  return templates.filter(gpusOf).sort((a, b) => gpusOf(a) - gpusOf(b))[0] ?? templates[0];
+  const plain = templates.filter(template => !isSavedJob(template) && !template.has_notebook);
+  return plain.filter(gpusOf).sort((a, b) => gpusOf(a) - gpusOf(b))[0] ?? plain[0] ?? templates[0];
 }

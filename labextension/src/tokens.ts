@@ -6,12 +6,19 @@ import type { Gpu, Job, Queue, Status, Template } from './types';
 
 export const CommandIDs = {
   cancelJob: 'deque:cancel-job',
+  cloneTemplate: 'deque:clone-template',
+  deleteTemplate: 'deque:delete-template',
+  editTemplate: 'deque:edit-template',
+  exportTemplate: 'deque:export-template',
+  newNotebook: 'deque:new-notebook',
+  newTemplate: 'deque:new-template',
   openJob: 'deque:open-job',
   openOutput: 'deque:open-output',
   rerunJob: 'deque:rerun-job',
   run: 'deque:run',
   runSample: 'deque:run-sample',
   runSelected: 'deque:run-selected',
+  runTemplate: 'deque:run-template',
   showPanel: 'deque:show-panel'
 } as const;
 

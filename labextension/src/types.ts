@@ -4,6 +4,7 @@ import type { components } from './generated/api';
 type Schemas = components['schemas'];
 
 export type DequeEvent = Schemas['Event'];
+export type Environment = Schemas['EnvironmentUse'];
 export type Gpu = Schemas['GpuUse'];
 export type Job = Schemas['Job'];
 export type OutputFile = Schemas['OutputFile'];
@@ -13,16 +14,22 @@ export type Status = Schemas['Status'];
 export type Template = Schemas['TemplateUse'];
 export type State = Job['state'];
 
-/** A file to run. The server extension splits `args` and reads `parameters` as the CLI does. */
+/** A file or a saved job to run. The server extension splits `args` and reads `parameters` as the CLI does. */
 export interface IRunRequest {
-  file: string;
+  file?: string;
   name?: string;
   templates?: string[];
   time_limit?: string;
   kernel?: string;
   args?: string;
   parameters?: string[];
+  environment?: { name?: string; image?: string; requirements?: string; variables?: string[] };
+  bind_mounts?: string[];
+  source?: { snapshot: boolean };
 }
+
+/** Whether the user may read its log and act on it. The API withholds the `output` of any other job. */
+export const isManageable = (job: Job): boolean => Boolean(job.output);
 
 export const isActive = (job: Job): boolean =>
   ['pending', 'starting', 'running', 'stopping'].includes(job.state);

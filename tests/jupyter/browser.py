@@ -73,5 +73,12 @@ class Window:
         self.file(file).click(button="right")
         self.page.get_by_role("menuitem", name="Run as job").click()
 
+    def choose_action(self, template: str, action: str) -> None:
+        self.panel.get_by_role("button", name=f"Actions for {template}", exact=True).click()
+        self.page.get_by_role("menu").get_by_role("menuitem", name=action).click()
+
+    def press(self, button: str) -> None:
+        self.dialog.get_by_role("button", name=button, exact=True).click()
+
     def press_run(self) -> None:
-        self.dialog.get_by_role("button", name="Run", exact=True).click()
+        self.press("Run")

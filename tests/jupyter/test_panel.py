@@ -158,4 +158,16 @@ def test_the_sections_fit_the_sidebar_and_keep_their_sizes(lab, browser):
             window.reload()
             assert heights() == pytest.approx(first, abs=2)
         window.panel.get_by_role("button", name="Dismiss").click()
-        assert heights()[-1] > first[-1]
+        roomy = heights()
+        assert roomy[-1] > first[-1]
+
+        handle = window.panel.locator(".lm-SplitPanel-handle").nth(1).bounding_box()
+        window.page.mouse.move(handle["x"] + 50, handle["y"] + 1)
+        window.page.mouse.down()
+        window.page.mouse.move(handle["x"] + 50, handle["y"] + 101, steps=5)
+        with window.page.expect_response(lambda response: "/api/workspaces/sizes" in response.url):
+            window.page.mouse.up()
+        dragged = heights()
+        assert dragged[-1] == pytest.approx(roomy[-1] - 100, abs=5)
+        window.reload()
+        assert heights() == pytest.approx(dragged, abs=2)

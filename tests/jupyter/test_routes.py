@@ -132,3 +132,13 @@ def test_streams_are_live_and_are_closed_when_the_reader_leaves(lab):
     for stream in streams:
         stream.close()
     wait_for(lambda: lab.open_sockets() <= before, "the server to close both ends of each stream")
+
+
+def test_requirements_and_job_files_are_found_from_the_root_folder(lab):
+    (lab.root / "deep").mkdir()
+    (lab.root / "deep/job.yaml").write_text("file: here.sh\n")
+    (lab.root / "deep/here.sh").write_text("echo found\n")
+    assert lab.log_of(lab.submit(file="deep/job.yaml")).split() == ["found"]
+
+    reply = lab.api("POST", "jobs", {"file": "deep/here.sh", "environment": {"requirements": "deep/absent.txt"}})
+    assert f"no file {lab.root}/deep/absent.txt" in reply.json["message"]

@@ -15,7 +15,12 @@ export function Facts({ job, gpus, live }: { job: Job; gpus: readonly Gpu[]; liv
       return model ? `#${index} (${model})` : `#${index}`;
     })
   );
-  const { command, file, args, parameters } = job.spec;
+  const { command, file, args, parameters, environment, source, bind_mounts } = job.spec;
+  const { requirements } = environment;
+  const repository = source.git && [source.git, source.ref].filter(Boolean).join('@');
+  const mounts = bind_mounts.map(
+    mount => `${mount.host_path ?? mount.claim}:${mount.container_path}${mount.read_only ? ':ro' : ''}`
+  );
   const facts: [string, string | null | undefined][] = [
     [trans.__('Template'), job.template],
     [trans.__('GPUs'), held.join(', ')],
@@ -26,7 +31,12 @@ export function Facts({ job, gpus, live }: { job: Job; gpus: readonly Gpu[]; liv
     job.deadline
       ? [trans.__('Time left'), duration(Date.parse(job.deadline) - now)]
       : [trans.__('Time limit'), job.spec.time_limit],
-    [trans.__('Exit code'), job.exit_code?.toString()]
+    [trans.__('Exit code'), job.exit_code?.toString()],
+    [trans.__('Image'), environment.image],
+    [trans.__('Environment'), environment.name],
+    [trans.__('Requirements'), Array.isArray(requirements) ? requirements.join(', ') : requirements],
+    [trans.__('Source'), source.snapshot ? trans.__('Snapshot') : repository],
+    [trans.__('Mounts'), mounts.join(', ')]
   ];
   const assignments = Object.entries(parameters).map(([name, value]) => `${name}=${JSON.stringify(value)}`);
   const line = [command ?? file, args, assignments].flat().join(' ');

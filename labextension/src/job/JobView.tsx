@@ -9,7 +9,7 @@ import type { IViewProps } from '../parts/props';
 import { StateIcon } from '../parts/StateIcon';
 import { CommandIDs, IDequeModel } from '../tokens';
 import { trans } from '../translation';
-import { isActive, Job } from '../types';
+import { isActive, isManageable, Job } from '../types';
 import { Facts } from './Facts';
 import { Log } from './Log';
 import { Outputs } from './Outputs';
@@ -30,6 +30,7 @@ export function JobView({ model, commands, id, shown, onName }: IJobViewProps): 
   if (!job) {
     return problem ? <Notice>{problem}</Notice> : <ConnectionNotice model={model} />;
   }
+  const manageable = isManageable(job);
   const button = (command: string, label: string): JSX.Element => (
     <ActionButton action={() => commands.execute(command, { id })}>{label}</ActionButton>
   );
@@ -42,16 +43,24 @@ export function JobView({ model, commands, id, shown, onName }: IJobViewProps): 
           <StateIcon state={job.state} />
           {stateWord(job.state)}
         </span>
-        {isActive(job) && button(CommandIDs.cancelJob, trans.__('Cancel'))}
-        {button(CommandIDs.rerunJob, trans.__('Rerun'))}
+        {manageable && isActive(job) && button(CommandIDs.cancelJob, trans.__('Cancel'))}
+        {manageable && button(CommandIDs.rerunJob, trans.__('Rerun'))}
       </header>
       {job.reason && <p className="jp-deque-Job-reason">{job.reason}</p>}
       {job.warnings.map(warning => (
         <Notice key={warning}>{warning}</Notice>
       ))}
       <Facts job={job} gpus={gpus} live={live} />
-      <Outputs model={model} commands={commands} job={job} live={live} />
-      <Log api={model.api} job={job} live={live} />
+      {manageable ? (
+        <>
+          <Outputs model={model} commands={commands} job={job} live={live} />
+          <Log api={model.api} job={job} live={live} />
+        </>
+      ) : (
+        <p className="jp-deque-Hint">
+          {trans.__('Only %1 and admins can see the log and outputs of this job.', job.user)}
+        </p>
+      )}
     </section>
   );
 }

@@ -1,87 +1,49 @@
-import { Dialog } from '@jupyterlab/apputils';
 import { PathExt } from '@jupyterlab/coreutils';
 import type { KernelSpec } from '@jupyterlab/services';
-import { ReactWidget } from '@jupyterlab/ui-components';
 import { UUID } from '@lumino/coreutils';
 import React from 'react';
 
-import { ApiError, messageOf } from '../api';
+import { Form } from '../parts/FormDialog';
 import { suggestTemplate } from '../templates';
 import type { IDequeModel } from '../tokens';
 import { trans } from '../translation';
-import type { IRunRequest, Job } from '../types';
-import { IDraft, RunForm } from './RunForm';
-
-const RUN_BUTTON = 1;
+import type { Job } from '../types';
+import { Draft, EMPTY_DRAFT, FileKind, requestFor } from './draft';
+import { RunForm } from './RunForm';
 
 /** What was last run from each file while this page was open. */
-const lastDrafts = new Map<string, IDraft>();
+const lastDrafts = new Map<string, Draft>();
 
-/** Asks how to run the file at the Jupyter path `path`. Gives the job, or null if the user backs out. */
-export async function askAndSubmit(
+export interface IRunnable {
+  /** A Jupyter path. */
+  path: string;
+  kind: FileKind;
+  /** The template that a notebook was made for. */
+  template?: string;
+}
+
+/** Asks how to run the file. Gives the job, or null if the user backs out. */
+export function askAndSubmit(
   model: IDequeModel,
-  path: string,
+  file: IRunnable,
   specs: KernelSpec.ISpecModels | null
 ): Promise<Job | null> {
-  const body = new RunBody(model, path, specs);
-  await new RunDialog(body).launch();
-  return body.job;
+  const title = trans.__('Run %1 as a job', PathExt.basename(file.path));
+  return new RunBody(model, file, specs).ask(title, trans.__('Run'));
 }
 
-/** Stays open until the job is accepted, so that a refusal loses nothing that was typed. */
-class RunDialog extends Dialog<void> {
-  private _submitting = false;
-
-  constructor(private readonly _form: RunBody) {
-    super({
-      title: trans.__('Run %1 as a job', PathExt.basename(_form.path)),
-      body: _form,
-      buttons: [Dialog.cancelButton(), Dialog.okButton({ label: trans.__('Run') })],
-      defaultButton: RUN_BUTTON,
-      focusNodeSelector: 'input'
-    });
-  }
-
-  resolve(index = RUN_BUTTON): void {
-    if (this._submitting) {
-      return;
-    }
-    if (index !== RUN_BUTTON) {
-      return super.resolve(index);
-    }
-    this._submitting = true;
-    void this._form.submit().then(() => {
-      this._submitting = false;
-      if (this._form.job) {
-        super.resolve(index);
-      }
-    });
-  }
-
-  /** A submission under way can't be called back, so the dialog waits for its answer. */
-  reject(): void {
-    if (!this._submitting) {
-      super.reject();
-    }
-  }
-}
-
-class RunBody extends ReactWidget {
-  job: Job | null = null;
-
-  private _draft: IDraft;
-  private _error: ApiError | null = null;
+class RunBody extends Form<Job> {
+  private _draft: Draft;
   private _key = UUID.uuid4();
   private readonly _kernels: Record<string, string> = {};
-  private readonly _isNotebook: boolean;
 
   constructor(
     private readonly _model: IDequeModel,
-    readonly path: string,
+    private readonly _file: IRunnable,
     specs: KernelSpec.ISpecModels | null
   ) {
     super();
-    this._isNotebook = path.toLowerCase().endsWith('.ipynb');
+    const { path, kind, template } = _file;
     for (const [name, spec] of Object.entries(specs?.kernelspecs ?? {})) {
       if (spec?.language === 'python') {
         this._kernels[name] = spec.display_name;
@@ -89,34 +51,28 @@ class RunBody extends ReactWidget {
     }
     const kernel = specs && specs.default in this._kernels ? specs.default : Object.keys(this._kernels)[0];
     this._draft = lastDrafts.get(path) ?? {
-      name: PathExt.basename(path, PathExt.extname(path)),
-      templates: '',
-      time_limit: '',
-      kernel: kernel ?? '',
-      args: '',
-      parameters: ''
+      ...EMPTY_DRAFT,
+      name: kind === 'job-file' ? '' : PathExt.basename(path, PathExt.extname(path)),
+      templates: template ?? '',
+      kernel: kernel ?? ''
     };
     _model.changed.connect(() => this.update(), this);
   }
 
-  async submit(): Promise<void> {
-    try {
-      this.job = await this._model.api.submit(this._request(), this._key);
-      lastDrafts.set(this.path, this._draft);
-    } catch (error) {
-      this._error = error instanceof ApiError ? error : new ApiError(messageOf(error), 'error');
-      this.update();
-    }
+  protected async send(): Promise<Job> {
+    const job = await this._model.api.submit(requestFor(this._file.path, this._shown), this._key);
+    lastDrafts.set(this._file.path, this._draft);
+    return job;
   }
 
   protected render(): JSX.Element {
     return (
       <RunForm
         model={this._model}
-        draft={{ ...this._draft, templates: this._template }}
-        isNotebook={this._isNotebook}
+        draft={this._shown}
+        kind={this._file.kind}
         kernels={this._kernels}
-        error={this._error}
+        error={this.error}
         onChange={changes => {
           this._draft = { ...this._draft, ...changes };
           this._key = UUID.uuid4();
@@ -126,20 +82,12 @@ class RunBody extends ReactWidget {
     );
   }
 
-  private get _template(): string {
-    return this._draft.templates || (suggestTemplate(this._model.snapshot.templates)?.name ?? '');
-  }
-
-  private _request(): IRunRequest {
-    const { name, time_limit, kernel, args, parameters } = this._draft;
-    return {
-      file: this.path,
-      name: name.trim() || undefined,
-      templates: this._template ? [this._template] : undefined,
-      time_limit: time_limit.trim() || undefined,
-      ...(this._isNotebook
-        ? { parameters: parameters.split('\n').filter(line => line.trim()) }
-        : { args, kernel: kernel || undefined })
-    };
+  /** The draft, with a template that exists. A job file needs none. */
+  private get _shown(): Draft {
+    const { templates } = this._model.snapshot;
+    const template =
+      templates.find(({ name }) => name === this._draft.templates) ??
+      (this._file.kind === 'job-file' ? undefined : suggestTemplate(templates));
+    return { ...this._draft, templates: template?.name ?? '' };
   }
 }

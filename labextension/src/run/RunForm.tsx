@@ -1,45 +1,49 @@
-import React, { useId } from 'react';
+import React, { useEffect, useId, useRef, useState } from 'react';
 
 import type { ApiError } from '../api';
 import { useSnapshot } from '../parts/hooks';
 import { describeTemplate } from '../templates';
 import type { IDequeModel } from '../tokens';
 import { trans } from '../translation';
-
-/** What is typed, by the name of the spec's field. */
-export interface IDraft {
-  name: string;
-  templates: string;
-  time_limit: string;
-  kernel: string;
-  args: string;
-  parameters: string;
-}
+import type { Environment } from '../types';
+import type { Draft, FileKind } from './draft';
 
 export interface IRunFormProps {
   model: IDequeModel;
-  draft: IDraft;
-  isNotebook: boolean;
+  draft: Draft;
+  kind: FileKind;
   /** The kernels whose Python can run a script: display names by name. */
   kernels: Record<string, string>;
   error: ApiError | null;
-  onChange: (changes: Partial<IDraft>) => void;
+  onChange: (changes: Partial<Draft>) => void;
 }
 
 type Control = React.ChangeEvent<HTMLInputElement | HTMLSelectElement | HTMLTextAreaElement>;
 
-export function RunForm({ model, draft, isNotebook, kernels, error, onChange }: IRunFormProps): JSX.Element {
+export function RunForm({ model, draft, kind, kernels, error, onChange }: IRunFormProps): JSX.Element {
   const { templates } = useSnapshot(model);
   const formId = useId();
+  const environments = useEnvironments(model);
+  const more = useRef<HTMLDetailsElement>(null);
+  // What is kept from the last run must not go unseen.
+  const [unfolded] = useState(() =>
+    Object.entries(draft).some(([path, typed]) => typed && /^(environment|bind_mounts|source)/.test(path))
+  );
+  useEffect(() => {
+    if (more.current?.querySelector('[role="alert"]')) {
+      more.current.open = true;
+    }
+    more.current?.parentElement?.querySelector('[role="alert"]')?.scrollIntoView({ block: 'nearest' });
+  }, [error]);
   const unplaced = new Map(Object.entries(error?.fields ?? {}));
 
   const field = (
-    name: keyof IDraft,
+    name: Exclude<keyof Draft, 'source.snapshot'>,
     label: string,
     draw: (props: object) => JSX.Element,
     hint = ''
   ): JSX.Element => {
-    const paths = [...unplaced.keys()].filter(path => path.split('.')[0] === name);
+    const paths = [...unplaced.keys()].filter(path => `${path}.`.startsWith(`${name}.`));
     const problem = paths.map(path => unplaced.get(path)).join(' ');
     paths.forEach(path => unplaced.delete(path));
     const id = `${formId}-${name}`;
@@ -68,6 +72,7 @@ export function RunForm({ model, draft, isNotebook, kernels, error, onChange }: 
       ))}
       {field('templates', trans.__('Compute template'), props => (
         <select {...props} value={draft.templates}>
+          {kind === 'job-file' && <option value="">{trans.__('As the file says')}</option>}
           {templates.map(template => (
             <option key={template.name} value={template.name}>
               {[template.name, describeTemplate(template), trans.__('%1 free', template.free)]
@@ -85,12 +90,14 @@ export function RunForm({ model, draft, isNotebook, kernels, error, onChange }: 
         ),
         trans.__('Such as 30m, 2h or 1d. The job is stopped when it is up.')
       )}
-      {isNotebook
+      {kind !== 'script'
         ? field(
             'parameters',
             trans.__('Parameters'),
             props => <textarea {...props} rows={3} />,
-            trans.__('One NAME=VALUE a line, to override the “parameters” cell.')
+            kind === 'notebook'
+              ? trans.__('One NAME=VALUE a line, to override the “parameters” cell.')
+              : trans.__('One NAME=VALUE a line, to override the file’s.')
           )
         : field(
             'args',
@@ -98,7 +105,7 @@ export function RunForm({ model, draft, isNotebook, kernels, error, onChange }: 
             props => <input {...props} />,
             trans.__('As you would type them in a shell.')
           )}
-      {!isNotebook &&
+      {kind === 'script' &&
         Object.keys(kernels).length > 1 &&
         field('kernel', trans.__('Python of the kernel'), props => (
           <select {...props}>
@@ -109,13 +116,77 @@ export function RunForm({ model, draft, isNotebook, kernels, error, onChange }: 
             ))}
           </select>
         ))}
+      <details ref={more} open={unfolded}>
+        <summary>{trans.__('More')}</summary>
+        {field(
+          'environment.name',
+          trans.__('Environment'),
+          props => (
+            <input {...props} list={`${formId}-environments`} />
+          ),
+          trans.__('One defined in Deque, or a conda environment’s name or path.')
+        )}
+        <datalist id={`${formId}-environments`}>
+          {environments.map(({ name }) => (
+            <option key={name} value={name} />
+          ))}
+        </datalist>
+        {field(
+          'environment.image',
+          trans.__('Image'),
+          props => (
+            <input {...props} />
+          ),
+          trans.__('Runs the job in a container, such as python:3.12.')
+        )}
+        {field(
+          'environment.requirements',
+          trans.__('Requirements file'),
+          props => (
+            <input {...props} />
+          ),
+          trans.__('Its path from Jupyter’s root folder, as “Copy Path” gives it.')
+        )}
+        {field(
+          'bind_mounts',
+          trans.__('Mounts'),
+          props => (
+            <textarea {...props} rows={2} />
+          ),
+          trans.__('One HOST:CONTAINER or HOST:CONTAINER:ro a line.')
+        )}
+        {field(
+          'environment.variables',
+          trans.__('Variables'),
+          props => (
+            <textarea {...props} rows={2} />
+          ),
+          trans.__('One NAME=VALUE a line.')
+        )}
+        <label className="jp-deque-Check">
+          <input
+            type="checkbox"
+            defaultChecked={draft['source.snapshot']}
+            onChange={event => onChange({ 'source.snapshot': event.target.checked })}
+          />
+          {trans.__('Snapshot: run a copy of the folder as it is now')}
+        </label>
+      </details>
     </>
   );
   const allPlaced = Object.keys(error?.fields ?? {}).length > 0 && !unplaced.size;
   return (
-    <div className="jp-deque-RunForm">
+    <div className="jp-deque-Form">
       {fields}
       {error && !allPlaced && <p role="alert">{error.message}</p>}
     </div>
   );
+}
+
+function useEnvironments({ api }: IDequeModel): Environment[] {
+  const [environments, setEnvironments] = useState<Environment[]>([]);
+  useEffect(() => {
+    api.environments().then(setEnvironments, () => undefined); // a name can still be typed
+  }, [api]);
+  return environments;
 }

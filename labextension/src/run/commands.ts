@@ -10,11 +10,12 @@ import { suggestTemplate } from '../templates';
 import { CommandIDs, IDequeModel } from '../tokens';
 import { trans } from '../translation';
 import type { Job } from '../types';
+import { kindOf } from './draft';
 import { askAndSubmit } from './RunDialog';
 
-const isRunnable = (path: string | undefined): path is string => /\.(ipynb|py|sh)$/i.test(path ?? '');
+const isRunnable = (path: string | undefined): boolean => Boolean(path && kindOf(path));
 
-/** The commands that make a job from a file. */
+/** The commands that make a job from a file or a saved job. */
 export function addRunCommands(
   app: JupyterFrontEnd,
   model: IDequeModel,
@@ -41,8 +42,18 @@ export function addRunCommands(
     }
   }
 
+  /** The template that a saved notebook names. */
+  async function templateOf(path: string): Promise<string | undefined> {
+    const file = await serviceManager.contents
+      .get(path, { type: 'notebook', content: true })
+      .catch(() => null);
+    const notebook = file?.content as { metadata?: { deque?: { template?: string } } } | undefined;
+    return notebook?.metadata?.deque?.template; // if it can't be read, submitting it says why
+  }
+
   async function run(path: string | undefined): Promise<void> {
-    if (isRunnable(path)) {
+    const kind = path && kindOf(path);
+    if (kind) {
       await submitted(async () => {
         const widget = documents.findWidget(path, null);
         const context = widget && documents.contextForWidget(widget);
@@ -50,7 +61,9 @@ export function addRunCommands(
           await context.save();
         }
         await model.connect();
-        return askAndSubmit(model, serviceManager.contents.localPath(path), serviceManager.kernelspecs.specs);
+        const template = kind === 'notebook' ? await templateOf(path) : undefined;
+        const file = { path: serviceManager.contents.localPath(path), kind, template };
+        return askAndSubmit(model, file, serviceManager.kernelspecs.specs);
       });
     }
   }
@@ -71,6 +84,11 @@ export function addRunCommands(
     execute: () => run(selectedPath())
   });
   shell.currentChanged?.connect(() => commands.notifyCommandChanged(CommandIDs.run));
+
+  commands.addCommand(CommandIDs.runTemplate, {
+    label: trans.__('Run a saved job'),
+    execute: ({ name }) => submitted(() => model.api.submit({ templates: [name as string] }, UUID.uuid4()))
+  });
 
   commands.addCommand(CommandIDs.runSample, {
     label: trans.__('Run a sample job'),

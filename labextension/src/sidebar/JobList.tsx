@@ -8,7 +8,7 @@ import type { IViewProps } from '../parts/props';
 import { StateIcon } from '../parts/StateIcon';
 import { CommandIDs } from '../tokens';
 import { trans } from '../translation';
-import { isActive, Job } from '../types';
+import { isActive, isManageable, Job } from '../types';
 import { Samples } from './Samples';
 
 /** The samples stay on offer until there are enough jobs to have seen one wait. */
@@ -66,13 +66,15 @@ function JobRow({
           {state} {job.state === 'running' && runTime(job, now)}
         </span>
       </button>
-      <ActionButton
-        className="jp-deque-RowAction"
-        label={label}
-        action={() => commands.execute(command, { id })}
-      >
-        <Icon tag="span" />
-      </ActionButton>
+      {isManageable(job) && (
+        <ActionButton
+          className="jp-deque-RowAction"
+          label={label}
+          action={() => commands.execute(command, { id })}
+        >
+          <Icon tag="span" />
+        </ActionButton>
+      )}
       {job.state === 'pending' && job.reason && <p className="jp-deque-JobRow-reason">{job.reason}</p>}
       {job.state === 'running' && job.progress && (
         <progress value={job.progress.done} max={job.progress.total} aria-label={job.progress.text} />

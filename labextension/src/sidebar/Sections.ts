@@ -9,6 +9,7 @@ import { AccordionPanel, Widget } from '@lumino/widgets';
  */
 export class Sections extends AccordionPanel {
   private _shares: number[] = [];
+  private _height = 0;
   // Notices above the sections come and go without Lumino's knowledge.
   private readonly _observer = new ResizeObserver(() =>
     MessageLoop.sendMessage(this, Widget.ResizeMessage.UnknownSize)
@@ -35,7 +36,9 @@ export class Sections extends AccordionPanel {
   }
 
   processMessage(message: Message): void {
-    if (message.type === 'resize') {
+    // Dragging a handle also sends this message, at the same height, and must not be undone.
+    if (message.type === 'resize' && this.node.offsetHeight !== this._height) {
+      this._height = this.node.offsetHeight;
       super.setRelativeSizes(this._shares, false);
     }
     super.processMessage(message);

@@ -1,9 +1,10 @@
-import { PanelWithToolbar, ReactWidget, SidePanel } from '@jupyterlab/ui-components';
+import { addIcon, PanelWithToolbar, ReactWidget, SidePanel, ToolbarButton } from '@jupyterlab/ui-components';
 import type { Message } from '@lumino/messaging';
 import React from 'react';
 
 import { dequeIcon } from '../icons';
 import type { IViewProps } from '../parts/props';
+import { CommandIDs } from '../tokens';
 import { trans } from '../translation';
 import { Header } from './Header';
 import { JobList } from './JobList';
@@ -24,7 +25,12 @@ export class Sidebar extends SidePanel {
 
     const header = ReactWidget.create(<Header {..._props} />);
     this.header.addWidget(header);
-    this._addSection(trans.__('Compute templates'), <TemplateList {..._props} />);
+    const add = new ToolbarButton({
+      icon: addIcon,
+      tooltip: trans.__('New compute template'),
+      onClick: () => void _props.commands.execute(CommandIDs.newTemplate)
+    });
+    this._addSection(trans.__('Compute templates'), <TemplateList {..._props} />, add);
     this._addSection(trans.__('Queues'), <QueueList {..._props} />);
     this._addSection(trans.__('Jobs'), <JobList {..._props} />);
     sections.setRelativeSizes([0.32, 0.08, 0.6]);
@@ -35,11 +41,14 @@ export class Sidebar extends SidePanel {
     void this._props.model.connect();
   }
 
-  private _addSection(label: string, view: JSX.Element): void {
+  private _addSection(label: string, view: JSX.Element, button?: ToolbarButton): void {
     const section = new PanelWithToolbar();
     section.title.label = label;
     section.addClass('jp-deque-Section');
     section.addWidget(ReactWidget.create(view));
+    if (button) {
+      section.toolbar.addItem('add', button);
+    }
     this.addWidget(section);
   }
 }

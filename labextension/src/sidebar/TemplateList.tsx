@@ -1,24 +1,62 @@
+import { ellipsesIcon, notebookIcon, runIcon } from '@jupyterlab/ui-components';
 import React from 'react';
 
+import { ActionButton } from '../parts/ActionButton';
 import { useSnapshot } from '../parts/hooks';
 import type { IViewProps } from '../parts/props';
-import { describeTemplate, gpusOf } from '../templates';
+import { openTemplateMenu } from '../template/menu';
+import { describeTemplate, gpusOf, isSavedJob } from '../templates';
+import { CommandIDs } from '../tokens';
 import { trans } from '../translation';
+import type { Template } from '../types';
 
-export function TemplateList({ model }: IViewProps): JSX.Element {
+export function TemplateList({ model, commands }: IViewProps): JSX.Element {
   const { templates } = useSnapshot(model);
   return (
     <ul className="jp-deque-List" aria-label={trans.__('Compute templates')}>
       {templates.map(template => (
-        <li key={template.name} className="jp-deque-Row" title={describeTemplate(template)}>
-          <span className="jp-deque-Tag" data-gpu={gpusOf(template) > 0}>
-            {gpusOf(template) ? trans.__('GPU') : trans.__('CPU')}
-          </span>
-          <span className="jp-deque-name">{template.name}</span>
-          <span className="jp-deque-detail">{describeTemplate(template)}</span>
-          <span className="jp-deque-figure">{trans.__('%1 free', template.free)}</span>
-        </li>
+        <TemplateRow key={template.name} template={template} commands={commands} />
       ))}
     </ul>
+  );
+}
+
+function TemplateRow({
+  template,
+  commands
+}: { template: Template } & Pick<IViewProps, 'commands'>): JSX.Element {
+  const { name } = template;
+  const [command, Icon, label] = isSavedJob(template)
+    ? [CommandIDs.runTemplate, runIcon.react, trans.__('Run %1', name)]
+    : [CommandIDs.newNotebook, notebookIcon.react, trans.__('New notebook from %1', name)];
+  return (
+    <li className="jp-deque-Row jp-deque-TemplateRow" title={describeTemplate(template)}>
+      <span className="jp-deque-Tag" data-gpu={gpusOf(template) > 0}>
+        {gpusOf(template) ? trans.__('GPU') : trans.__('CPU')}
+      </span>
+      <span className="jp-deque-name">{name}</span>
+      <span className="jp-deque-detail">{describeTemplate(template)}</span>
+      <span className="jp-deque-figure">{trans.__('%1 free', template.free)}</span>
+      <ActionButton
+        className="jp-deque-RowAction"
+        label={label}
+        action={() => commands.execute(command, { name })}
+      >
+        <Icon tag="span" />
+      </ActionButton>
+      <button
+        type="button"
+        className="jp-deque-RowAction"
+        aria-haspopup="menu"
+        aria-label={trans.__('Actions for %1', name)}
+        title={trans.__('Actions for %1', name)}
+        onClick={event => {
+          const { left, bottom } = event.currentTarget.getBoundingClientRect();
+          openTemplateMenu(commands, name, left, bottom);
+        }}
+      >
+        <ellipsesIcon.react tag="span" />
+      </button>
+    </li>
   );
 }

@@ -1,0 +1,82 @@
+import { Dialog } from '@jupyterlab/apputils';
+import { ReactWidget } from '@jupyterlab/ui-components';
+
+import { ApiError, messageOf } from '../api';
+
+const ACCEPT_BUTTON = 1;
+
+/** The body of a `FormDialog`. */
+export abstract class Form<T> extends ReactWidget {
+  /** Null until the server has accepted the form. */
+  result: T | null = null;
+  protected error: ApiError | null = null;
+
+  /** Shows the form. Gives its result, or null if the user backs out. */
+  async ask(title: string, action: string): Promise<T | null> {
+    await new FormDialog(this, title, action).launch();
+    return this.result;
+  }
+
+  async submit(): Promise<void> {
+    try {
+      this.result = await this.send();
+    } catch (error) {
+      this.error = error instanceof ApiError ? error : new ApiError(messageOf(error), 'error');
+      this.update();
+    }
+  }
+
+  protected abstract send(): Promise<T>;
+}
+
+/** Stays open until the form is accepted, so that a refusal loses nothing that was typed. */
+class FormDialog<T> extends Dialog<void> {
+  private _submitting = false;
+
+  constructor(
+    private readonly _form: Form<T>,
+    title: string,
+    action: string
+  ) {
+    super({
+      title,
+      body: _form,
+      buttons: [Dialog.cancelButton(), Dialog.okButton({ label: action })],
+      defaultButton: ACCEPT_BUTTON,
+      focusNodeSelector: 'input, textarea'
+    });
+    this.addClass('jp-deque-FormDialog');
+  }
+
+  handleEvent(event: Event): void {
+    const { target } = event;
+    // There, Enter starts a line or unfolds a part, and must not send the form.
+    const ownsEnter = target instanceof Element && target.matches('textarea, summary');
+    if (!(ownsEnter && event instanceof KeyboardEvent && event.key === 'Enter')) {
+      super.handleEvent(event);
+    }
+  }
+
+  resolve(index = ACCEPT_BUTTON): void {
+    if (this._submitting) {
+      return;
+    }
+    if (index !== ACCEPT_BUTTON) {
+      return super.resolve(index);
+    }
+    this._submitting = true;
+    void this._form.submit().then(() => {
+      this._submitting = false;
+      if (this._form.result) {
+        super.resolve(index);
+      }
+    });
+  }
+
+  /** A request under way can't be called back, so the dialog waits for its answer. */
+  reject(): void {
+    if (!this._submitting) {
+      super.reject();
+    }
+  }
+}

@@ -1,0 +1,55 @@
+import type { JupyterFrontEnd } from '@jupyterlab/application';
+import { InputDialog, showErrorMessage } from '@jupyterlab/apputils';
+import type { IFileBrowserFactory } from '@jupyterlab/filebrowser';
+import type { Contents } from '@jupyterlab/services';
+
+import { messageOf } from '../api';
+import { CommandIDs, IDequeModel } from '../tokens';
+import { trans } from '../translation';
+
+/** The command that makes a notebook in the current folder. Without a template's `name`, it asks for one. */
+export function addNewNotebookCommand(
+  { commands, serviceManager: { contents } }: JupyterFrontEnd,
+  model: IDequeModel,
+  browsers: IFileBrowserFactory | null
+): void {
+  const title = trans.__('New notebook from template');
+
+  async function choose(): Promise<string | null> {
+    await model.connect();
+    const templates = await model.api.templates();
+    const items = templates.sort((a, b) => +b.has_notebook - +a.has_notebook).map(({ name }) => name);
+    const label = trans.__('Compute template');
+    return (await InputDialog.getItem({ title, label, items, okLabel: trans.__('Create') })).value;
+  }
+
+  async function create(name: string | null): Promise<void> {
+    if (name) {
+      const content = await model.api.templateNotebook(name);
+      const path = await freePath(contents, browsers?.tracker.currentWidget?.model.path ?? '', name);
+      await contents.save(path, { type: 'notebook', format: 'json', content });
+      await commands.execute('docmanager:open', { path });
+    }
+  }
+
+  commands.addCommand(CommandIDs.newNotebook, {
+    label: ({ name }) => (name ? title : trans.__('New notebook from template…')),
+    execute: async ({ name }) => {
+      try {
+        await create(typeof name === 'string' ? name : await choose());
+      } catch (error) {
+        await showErrorMessage(title, messageOf(error));
+      }
+    }
+  });
+}
+
+async function freePath(contents: Contents.IManager, folder: string, stem: string): Promise<string> {
+  const listing = (await contents.get(folder, { content: true })).content as Contents.IModel[];
+  const taken = new Set(listing.map(file => file.name.toLowerCase()));
+  let name = `${stem}.ipynb`;
+  for (let number = 2; taken.has(name.toLowerCase()); number++) {
+    name = `${stem}-${number}.ipynb`;
+  }
+  return contents.resolvePath(folder, name);
+}

@@ -1,0 +1,144 @@
+"""Templates, job files and environments, from the panel."""
+
+import json
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.jupyter.browser import Window
+
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("panel-templates")]
+
+
+def test_a_saved_job_is_made_run_edited_cloned_exported_and_deleted(lab, window):
+    form, templates = window.dialog, window.panel.get_by_role("list", name="Compute templates")
+    window.show_panel()
+    window.panel.get_by_role("button", name="New compute template").click()
+    form.get_by_label("Name").fill("gpu-1")
+    window.press("Save")
+    expect(form.get_by_role("alert")).to_contain_text('There is a template "gpu-1" already')
+
+    form.get_by_label("Name").fill("nightly")
+    form.get_by_label("YAML").fill("command: echo first")
+    form.get_by_label("YAML").press("Enter")
+    form.get_by_label("YAML").press_sequentially("time_limt: 1h")
+    window.press("Save")
+    expect(form.get_by_role("alert")).to_contain_text(re.compile(r"2.*time_limit"))
+    expect(form.get_by_label("YAML")).to_have_value("command: echo first\ntime_limt: 1h")
+    form.get_by_label("YAML").fill("command: echo first")
+    window.press("Save")
+    templates.get_by_role("button", name="Run nightly").click()
+    expect(window.page.get_by_role("log", name="Log")).to_have_text("first")
+
+    window.choose_action("nightly", "Edit")
+    expect(form.get_by_label("YAML")).to_have_value(re.compile("echo first"))
+    form.get_by_label("YAML").fill("command: echo second\nresources: {gpus: 9}")
+    window.press("Save")
+    expect(form).to_contain_text("No node can run this template now")
+    window.press("Ok")
+
+    window.choose_action("nightly", "Clone")
+    window.press("Clone")
+    with window.page.expect_download() as download:
+        window.choose_action("nightly-copy", "Export")
+    assert download.value.suggested_filename == "nightly-copy.yaml"
+    assert "echo second" in download.value.path().read_text()
+
+    window.choose_action("nightly-copy", "Delete")
+    window.press("Delete")
+    expect(templates).not_to_contain_text("nightly-copy")
+    expect(form).to_have_count(0)
+    assert lab.api("GET", "templates/nightly").status == 200
+
+
+def test_a_notebook_from_a_template_runs_on_it_and_replaces_no_file(lab, browser):
+    lab.write_notebook("project/starter-data.ipynb", "mine = 1")
+    with Window(browser, lab, "starter") as window:
+        page = window.page
+        window.file("project").dblclick()
+        expect(window.file("starter-data.ipynb")).to_be_visible()
+        page.get_by_role("menuitem", name="File", exact=True).click()
+        page.get_by_role("menu").get_by_text("New", exact=True).click()
+        page.get_by_role("menuitem", name="New notebook from template").click()
+        window.dialog.get_by_role("combobox").select_option("starter-data")
+        window.press("Create")
+        expect(page.get_by_role("tab", name="starter-data-2.ipynb")).to_be_visible()
+
+        page.get_by_role("button", name="Run as job").click()
+        expect(window.dialog.get_by_label("Compute template")).to_have_value("starter-data")
+        window.press_run()
+        expect(page.get_by_role("log", name="Log")).to_contain_text("Rows used: 100000")
+
+        window.panel.get_by_role("button", name="New notebook from cpu-small").click()
+        expect(page.get_by_role("tab", name="cpu-small.ipynb")).to_be_visible()
+    assert "mine = 1" in (lab.root / "project/starter-data.ipynb").read_text()
+    assert json.loads((lab.root / "project/cpu-small.ipynb").read_text())["metadata"]["deque"] == {
+        "template": "cpu-small"
+    }
+
+
+def test_the_folded_fields_reach_the_job_and_unfold_for_a_mistake(lab, browser):
+    (lab.root / "more").mkdir()
+    (lab.root / "more/show.sh").write_text('#SBATCH --mail-type=END\necho "$GREETING"\n')
+    assert lab.api("PUT", "environments/tools", {"text": "six\n"}).status == 200
+    with Window(browser, lab, "more") as window:
+        form = window.dialog
+        window.file("more").dblclick()
+        window.open_form("show.sh")
+        expect(form.get_by_label("Image")).to_be_hidden()
+        expect(form.locator("datalist option")).to_have_attribute("value", "tools")
+        form.get_by_text("More", exact=True).press("Enter")
+        form.get_by_label("Mounts").fill("nowhere")
+        form.get_by_label("Variables").fill("GREETING = good day")
+        form.get_by_label("Snapshot").check()
+        form.get_by_text("More", exact=True).click()
+        window.press_run()
+        expect(form.get_by_role("alert")).to_contain_text('"nowhere" is not a mount')
+
+        form.get_by_label("Mounts").fill("")
+        window.press_run()
+        tab = window.page.get_by_role("region", name=re.compile(r"^Job \d+$"))
+        expect(tab.get_by_role("log")).to_contain_text("good day")
+        expect(tab).to_contain_text("SourceSnapshot")
+        expect(tab.get_by_role("status").filter(has_text="mail-type")).to_be_visible()
+
+
+def test_a_job_file_keeps_its_own_name_and_resources(lab, browser):
+    (lab.root / "job.yaml").write_text('name: from-file\ncommand: echo "gpus=$CUDA_VISIBLE_DEVICES."\n')
+    with Window(browser, lab, "job-file") as window:
+        window.open_form("job.yaml")
+        window.press_run()
+        expect(window.page.get_by_role("heading", name="from-file")).to_be_visible()
+        expect(window.page.get_by_role("log", name="Log")).to_have_text("gpus=.")
+
+
+def test_what_belongs_to_others_is_shown_without_its_actions(lab, window):
+    def change_each(change):
+        return lambda route: route.fulfill(json=[item | change(item) for item in route.fetch().json()])
+
+    def as_anothers(job):
+        environment = job["spec"]["environment"] | {"image": "python:3.12", "name": "tools"}
+        mounts = [{"host_path": "/data", "container_path": "/in", "read_only": True}]
+        return {
+            "user": "ada",
+            "output": None,
+            "spec": job["spec"] | {"environment": environment, "bind_mounts": mounts},
+        }
+
+    job = lab.submit(command="true")
+    assert lab.deque("wait", str(job)).returncode == 0
+    window.page.route(re.compile(r"/deque/api/v1/jobs(\?|$)"), change_each(as_anothers))
+    window.page.route(re.compile(r"/deque/api/v1/templates(\?|$)"), change_each(lambda _: {"editable": False}))
+    window.reload()
+    window.show_panel()
+    window.row(job).click()
+    expect(window.tab(job)).to_contain_text("Only ada and admins")
+    expect(window.tab(job)).to_contain_text("Imagepython:3.12EnvironmenttoolsMounts/data:/in:ro")
+    expect(window.page.get_by_role("button", name="Rerun")).to_have_count(0)
+    expect(window.tab(job).get_by_role("log")).to_have_count(0)
+
+    window.panel.get_by_role("button", name="Actions for gpu-1").click()
+    expect(window.page.get_by_role("menu").get_by_role("menuitem")).to_have_text(
+        ["New notebook from template", "Clone…", "Export"]
+    )
