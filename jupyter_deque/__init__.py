@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 __version__ = "0.1.0"
-__all__ = ["Client", "DequeError", "Job", "__version__"]
+__all__ = ["Client", "DequeError", "Job", "Sweep", "__version__", "report"]
 
 # Every `deque` command imports this file, and importing `typing` would be a fifth of its time.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from jupyter_deque.client.api import Client, DequeError, Job
+    from jupyter_deque.client.api import Client, DequeError, Job, Sweep
+    from jupyter_deque.payload.reporting import report
 
 
 def __getattr__(name: str) -> object:
+    if name == "report":
+        from jupyter_deque.payload.reporting import report
+
+        return report
     if name in __all__:
         from jupyter_deque.client import api
 

@@ -13,13 +13,15 @@ from jupyter_deque.client.connection import Connection
 EXIT_CODES = {"timed_out": 124, "cancelled": 130}
 
 
-def run_attached(connection: Connection, submit: Callable[[], Json]) -> int:
-    job: Json = {}
+def run_attached(connection: Connection, submit: Callable[[], Json | list[Json]]) -> int:
+    """A sweep's logs come one after another, and the code is that of its first job that didn't succeed."""
+    jobs: list[Json] = []
     interrupts = 0
 
     def cancel() -> None:
-        note(f"\nCancelling job {job['id']}. Press Ctrl-C again not to wait for its end.")
-        connection.request("POST", f"jobs/{job['id']}/cancel")
+        path = f"sweeps/{jobs[0]['sweep']}" if jobs[0]["sweep"] else f"jobs/{jobs[0]['id']}"
+        note("\nCancelling. Press Ctrl-C again not to wait for the end.")
+        connection.request("POST", f"{path}/cancel")
 
     def interrupt(*_: object) -> None:
         # The first never raises, so that a job that is just being submitted is cancelled too.
@@ -27,26 +29,32 @@ def run_attached(connection: Connection, submit: Callable[[], Json]) -> int:
         interrupts += 1
         if interrupts > 1:
             raise KeyboardInterrupt
-        if job:
+        if jobs:
             cancel()
 
     before = signal.signal(signal.SIGINT, interrupt)
     try:
-        job = submit()
+        jobs = answer if isinstance(answer := submit(), list) else [answer]
         if interrupts:
             cancel()
-        elif job["state"] == "pending":
-            note(f"Job {job['id']} waits. {job['reason']}")
-        elif sys.stderr.isatty():
-            note(f"Job {job['id']} has started.")
-        print_log(connection, job["id"], follow=True)
-        job = following.wait_for_end(connection, job["id"], None)
+        codes = [_attend(connection, job["id"]) for job in jobs]
     finally:
         signal.signal(signal.SIGINT, before)
+    return 130 if interrupts and any(codes) else next(filter(None, codes), 0)
+
+
+def _attend(connection: Connection, job_id: int) -> int:
+    job = following.get_job(connection, job_id)
+    if job["state"] == "pending":
+        note(f"Job {job_id} waits. {job['reason']}")
+    elif sys.stderr.isatty():
+        note(f"Job {job_id} has started.")
+    print_log(connection, job_id, follow=True)
+    job = following.wait_for_end(connection, job_id, None)
     if job["state"] == "succeeded":
         return 0
-    note(f"Job {job['id']} {job['state'].replace('_', ' ')}. {job['reason']}")
-    return 130 if interrupts else job["exit_code"] or EXIT_CODES.get(job["state"], 1)
+    note(f"Job {job_id} {job['state'].replace('_', ' ')}. {job['reason']}")
+    return int(job["exit_code"] or EXIT_CODES.get(job["state"], 1))
 
 
 def print_log(connection: Connection, job_id: int | str, *, follow: bool, offset: int = 0) -> None:

@@ -1,4 +1,4 @@
-"""Commands for jobs that exist."""
+"""Commands that read jobs."""
 
 from __future__ import annotations
 
@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING
 from jupyter_deque.cli import output
 from jupyter_deque.cli.attached import print_log
 from jupyter_deque.cli.output import Json, moment, note, seconds_between
+from jupyter_deque.cli.sweeps import states_in_words
 from jupyter_deque.client import following
-from jupyter_deque.client.connection import Connection, segment
-from jupyter_deque.model.errors import DequeError, Invalid
+from jupyter_deque.client.connection import Connection
+from jupyter_deque.model.errors import Invalid
 from jupyter_deque.model.text import count, printable
 from jupyter_deque.model.units import parse_duration, rough_duration
 
@@ -28,6 +29,8 @@ def _run_time(job: Json) -> str | None:
 
 
 def _news(job: Json) -> str:
+    if job["estimated_start"]:
+        return f"{job['reason']} Should start within {rough_duration(seconds_between(None, job['estimated_start']))}."
     if job["state"] != "running":
         return str(job["reason"])
     left = f"{rough_duration(seconds_between(None, job['deadline']))} left"
@@ -38,11 +41,25 @@ JOB_COLUMNS: dict[str, Callable[[Json], object]] = {
     "ID": lambda job: job["id"],
     "NAME": lambda job: job["name"],
     "USER": lambda job: job["user"],
+    "QUEUE": lambda job: job["queue"],
     "STATE": lambda job: job["state"],
     "GPUS": lambda job: job["spec"]["resources"]["gpus"],
     "RAN": _run_time,
     "NOTE": _news,
 }
+
+
+def _folded(connection: Connection, jobs: list[Json]) -> list[Json]:
+    """Each sweep as one row, in the place of its first job that is listed."""
+    sweeps = {s["id"]: s for s in connection.request("GET", "sweeps")} if any(job["sweep"] for job in jobs) else {}
+    rows: dict[object, Json] = {}
+    for job in jobs:
+        if sweep := sweeps.get(job["sweep"]):
+            states = states_in_words(sweep["states"])
+            row = {"id": f"s{sweep['id']}", "name": sweep["name"], "state": "sweep", "reason": states}
+            job = job | row | {"started_at": None, "estimated_start": None}
+        rows.setdefault(job["id"], job)
+    return list(rows.values())
 
 
 def list_command(parser: Parser) -> Run:
@@ -55,9 +72,10 @@ def list_command(parser: Parser) -> Run:
     parser.examples("deque list", "deque list --state failed --limit 5", "deque list --all --json")
 
     def run(args: argparse.Namespace) -> None:
-        jobs = following.list_jobs(Connection(), all=args.all, state=args.state, user=args.user, limit=args.limit)
+        connection = Connection()
+        jobs = following.list_jobs(connection, all=args.all, state=args.state, user=args.user, limit=args.limit)
         output.print_table(
-            jobs,
+            jobs if args.json or args.state else _folded(connection, jobs),
             JOB_COLUMNS,
             as_json=args.json,
             empty="No such jobs." if args.state or args.user else "No jobs. Start one with: deque submit FILE",
@@ -79,7 +97,7 @@ def _fields(job: Json) -> Iterator[tuple[str, object]]:
     yield "Source", spec["source"]["git"] or ("a snapshot" if spec["source"]["snapshot"] else None)
     yield "Image", spec["environment"]["image"]
     yield "Environment", spec["environment"]["name"]
-    yield from (("Mount", f"{mount['host_path']} at {mount['container_path']}") for mount in spec["bind_mounts"])
+    yield from (("Mount", output.mount_in_words(mount)) for mount in spec["bind_mounts"])
     yield "Commit", job["commit"]
     yield "User", job["user"]
     yield "Queue", job["queue"]
@@ -87,6 +105,7 @@ def _fields(job: Json) -> Iterator[tuple[str, object]]:
     yield "Resources", ", ".join(filter(None, wants))
     yield "Time limit", spec["time_limit"]
     yield "Submitted", moment(job["submitted_at"])
+    yield "Place", job["place"]
     yield "Starts by", moment(job["estimated_start"])
     yield "Started", moment(job["started_at"])
     yield "Ends by", moment(job["deadline"])
@@ -94,7 +113,10 @@ def _fields(job: Json) -> Iterator[tuple[str, object]]:
     yield "Exit code", job["exit_code"]
     for attempt in job["attempts"]:
         places = (t["node"] + (f" (GPU {', '.join(t['gpus'])})" if t["gpus"] else "") for t in attempt["tasks"])
-        yield f"Attempt {attempt['number']}", f"{attempt['outcome'] or job['state']} on {', '.join(places)}"
+        loan = ", on loan" if attempt["on_loan"] else ""
+        yield f"Attempt {attempt['number']}", f"{attempt['outcome'] or job['state']} on {', '.join(places)}{loan}"
+    yield "Sweep", job["sweep"] and f"s{job['sweep']}"
+    yield "Metrics", ", ".join(f"{name}={value}" for name, value in job["metrics"].items())
     yield "Output", job["output"]
     yield from (("Warning", warning) for warning in job["warnings"])
 
@@ -106,6 +128,8 @@ def show_command(parser: Parser) -> Run:
 
     def run(args: argparse.Namespace) -> None:
         connection = Connection()
+        if following.is_sweep_id(args.id):
+            raise Invalid(f"{args.id} is a sweep. See it with: deque sweep show {args.id}")
         job = following.get_job(connection, args.id)
         if args.json:
             output.print_json(job)
@@ -119,9 +143,9 @@ def show_command(parser: Parser) -> Run:
     return run
 
 
-def _amount(parse: Callable[[object], float], text: str, option: str) -> float:
+def duration_of(text: str, option: str) -> float:
     try:
-        return parse(text)
+        return parse_duration(text)
     except ValueError as error:
         raise Invalid(f"{option}: {error}") from None
 
@@ -150,9 +174,9 @@ def wait_command(parser: Parser) -> Run:
     parser.examples("deque wait 7 8 --timeout 1h && echo both succeeded")
 
     def run(args: argparse.Namespace) -> int:
-        timeout_s = float("inf") if args.timeout is None else _amount(parse_duration, args.timeout, "--timeout")
+        timeout_s = float("inf") if args.timeout is None else duration_of(args.timeout, "--timeout")
         connection, give_up_at = Connection(), time.monotonic() + timeout_s
-        jobs = [following.get_job(connection, job_id) for job_id in args.ids]
+        jobs = [job for word in args.ids for job in following.get_jobs(connection, word)]
         jobs = [following.wait_for_end(connection, job["id"], give_up_at - time.monotonic()) for job in jobs]
         if args.json:
             output.print_json(jobs)
@@ -163,55 +187,6 @@ def wait_command(parser: Parser) -> Run:
         if not all(job["ended_at"] for job in jobs):
             return EXIT_TIMED_OUT
         return int(any(job["state"] != "succeeded" for job in jobs))
-
-    return run
-
-
-def for_each_job(parser: Parser, method: str, action: str, say: Callable[[Json], str]) -> Run:
-    """A command that tries all its jobs, and fails if any was refused."""
-    parser.add_job_ids(many=True)
-    parser.add_json()
-
-    def run(args: argparse.Namespace) -> int:
-        connection, done = Connection(), []
-        for job_id in args.ids:
-            try:
-                job = following.get_job(connection, job_id)
-                done.append(job := connection.request(method, f"jobs/{job['id']}/{action}") or job)
-            except DequeError as error:
-                note(f"error: {error}")
-            else:
-                note(f"Job {job['id']} {say(job)}.")
-        if args.json:
-            output.print_json(done)
-        return int(len(done) < len(args.ids))
-
-    return run
-
-
-def cancel_command(parser: Parser) -> Run:
-    parser.examples("deque cancel 7 8")
-    words = {"stopping": "is stopping", "cancelled": "is cancelled"}
-    return for_each_job(parser, "POST", "cancel", lambda job: words.get(job["state"], f"had ended: {job['state']}"))
-
-
-def delete_command(parser: Parser) -> Run:
-    parser.examples("deque delete 7 8")
-    return for_each_job(parser, "DELETE", "", lambda job: "is deleted")
-
-
-def extend_command(parser: Parser) -> Run:
-    parser.add_job_ids()
-    parser.add_argument("duration", metavar="DURATION", help="how much to add, like 30m")
-    parser.add_json()
-    parser.examples("deque extend 7 2h")
-
-    def run(args: argparse.Namespace) -> None:
-        job = Connection().request("POST", f"jobs/{segment(args.id)}/extend", {"duration": args.duration})
-        if args.json:
-            output.print_json(job)
-        else:
-            print(f"Job {job['id']} now has a time limit of {job['spec']['time_limit']}.")
 
     return run
 

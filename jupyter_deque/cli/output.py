@@ -42,7 +42,7 @@ def print_table(
     if not items:
         note(empty)
         return
-    rows = [list(columns)]
+    rows = [[printable(name) for name in columns]]
     for item in items:
         rows.append([_cell(read(item), last=n == len(columns)) for n, read in enumerate(columns.values(), 1)])
     widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
@@ -73,3 +73,7 @@ def moment(time: str | None) -> str | None:
 
 def size(size_bytes: int | None) -> str:
     return "unknown" if size_bytes is None else rough_size(size_bytes)
+
+
+def mount_in_words(mount: Json) -> str:
+    return f"{mount['host_path']}:{mount['container_path']}{':ro' * mount['read_only']}"

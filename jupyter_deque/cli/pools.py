@@ -8,12 +8,17 @@ from typing import TYPE_CHECKING
 
 from jupyter_deque.cli.cluster import listing
 from jupyter_deque.cli.named import add_name, deleting, saved
-from jupyter_deque.cli.output import Json
+from jupyter_deque.cli.output import Json, mount_in_words
 from jupyter_deque.client.connection import Connection, segment
 from jupyter_deque.client.options import pairs
 
 if TYPE_CHECKING:
     from jupyter_deque.cli.parser import Parser, Run
+
+
+def _per_gpu(pool: Json) -> str | None:
+    cpus = pool["cpus_per_gpu"] and f"{pool['cpus_per_gpu']:g} CPUs"
+    return ", ".join(filter(None, [cpus, pool["memory_per_gpu"]])) or None
 
 
 def _list(parser: Parser) -> Run:
@@ -23,16 +28,17 @@ def _list(parser: Parser) -> Run:
         "PROVIDER": lambda pool: pool["provider"],
         "REGION": lambda pool: pool["region"],
         "VARIABLES": lambda pool: ", ".join(pool["variables"]) or None,
-        "MOUNTS": lambda pool: (
-            ", ".join(f"{m['host_path']}:{m['container_path']}" for m in pool["bind_mounts"]) or None
-        ),
+        "PER GPU": _per_gpu,
+        "MOUNTS": lambda pool: ", ".join(map(mount_in_words, pool["bind_mounts"])) or None,
     }
     return listing(parser, "pools", columns, "No pools.")
 
 
 def _setting(must_exist: bool) -> Callable[[Parser], Run]:
     def build(parser: Parser) -> Run:
-        parser.description = f"{parser.description}\n\nEach option replaces that setting, and '' clears it."
+        parser.description = (
+            f"{parser.description}\n\nWhat isn't given stays. --mount and -e add, and '' clears a setting first."
+        )
         add_name(parser, "pools")
         singles = [
             parser.add_argument("--provider"),
@@ -47,12 +53,17 @@ def _setting(must_exist: bool) -> Callable[[Parser], Run]:
         def run(args: argparse.Namespace) -> None:
             connection, path = Connection(), f"pools/{segment(args.name)}"
             changes: Json = {o.dest: value or None for o in singles if (value := getattr(args, o.dest)) is not None}
+            pools = {pool["name"]: pool for pool in connection.request("GET", "pools")}
+            old = connection.request("GET", path) if must_exist else pools.get(args.name, {})
             if args.mount:
-                changes["bind_mounts"] = list(filter(None, args.mount))
+                changes["bind_mounts"] = [
+                    *([] if "" in args.mount else old.get("bind_mounts", [])),
+                    *filter(None, args.mount),
+                ]
             if args.env:
-                changes["variables"] = pairs(list(filter(None, args.env)))
-            if must_exist:
-                connection.request("GET", path)
+                changes["variables"] = ({} if "" in args.env else old.get("variables", {})) | pairs(
+                    [*filter(None, args.env)]
+                )
             saved("Pool", connection.request("PUT", path, changes), args.json)
 
         return run

@@ -2,22 +2,86 @@
 
 from __future__ import annotations
 
+import argparse
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from jupyter_deque.cli.cluster import listing
-from jupyter_deque.cli.output import Json
+from jupyter_deque.cli.named import add_name, audience, saved
+from jupyter_deque.cli.output import Json, note
+from jupyter_deque.client.connection import Connection, segment
 
 if TYPE_CHECKING:
     from jupyter_deque.cli.parser import Parser, Run
 
 
-def queue_command(parser: Parser) -> Run:
-    parser.examples("deque queue list")
+def _list(parser: Parser) -> Run:
     columns: dict[str, Callable[[Json], object]] = {
         "NAME": lambda queue: queue["name"],
+        "PRIORITY": lambda queue: queue["priority"],
+        "PREEMPTIBLE": lambda queue: "yes" if queue["preemptible"] else "no",
+        "POLICY": lambda queue: queue["policy"],
+        "MAX TIME": lambda queue: queue["max_time"],
+        "GPUS/USER": lambda queue: queue["max_gpus_per_user"],
         "RUNNING": lambda queue: queue["running"],
         "WAITING": lambda queue: queue["waiting"],
+        "FOR": audience,
         "TITLE": lambda queue: queue["title"],
     }
-    return parser.add_actions({"list": ("list the queues", lambda p: listing(p, "queues", columns, "No queues."))})
+    return listing(parser, "queues", columns, "No queue is open to you. Ask an admin.")
+
+
+def _set(parser: Parser) -> Run:
+    parser.description = f"{parser.description}\n\nWhat isn't given stays as it is. `none` lifts a limit."
+    add_name(parser, "queues")
+    switch = argparse.BooleanOptionalAction
+    settings = [
+        parser.add_argument("--title"),
+        parser.add_argument("--priority", metavar="N", help="higher goes first; `default` has 0 and `spare` -1"),
+        parser.add_argument("--preemptible", action=switch, help="its jobs may be stopped, and may take loans"),
+        parser.add_argument("--policy", metavar="fifo|fair", help="first come first served, or fair share"),
+        parser.add_argument("--max-time", metavar="DURATION", help="the longest time limit of a batch job"),
+        parser.add_argument("--max-interactive-time", metavar="DURATION", help="the same for interactive work"),
+        parser.add_argument("--max-gpus-per-user", metavar="N", help="held at once, in this queue"),
+    ]
+    parser.add_people()
+    parser.add_json()
+
+    def run(args: argparse.Namespace) -> None:
+        given = {name: getattr(args, name) for name in ("users", "groups", *(setting.dest for setting in settings))}
+        changes = {
+            name: None if name.startswith("max_") and value.lower() in ("", "none") else value
+            for name, value in given.items()
+            if value is not None
+        }
+        saved("Queue", Connection().request("PUT", f"queues/{segment(args.name)}", changes), args.json)
+
+    return run
+
+
+def _delete(parser: Parser) -> Run:
+    add_name(parser, "queues")
+    parser.complete(
+        parser.add_argument("--move-to", metavar="QUEUE", help="the queue that takes over its jobs"), "queues"
+    )
+
+    def run(args: argparse.Namespace) -> None:
+        query = f"?move_to={segment(args.move_to)}" if args.move_to else ""
+        Connection().request("DELETE", f"queues/{segment(args.name)}{query}")
+        note(f"Queue {args.name} is deleted.")
+
+    return run
+
+
+def queue_command(parser: Parser) -> Run:
+    parser.examples(
+        "deque queue set deadline --priority 10 --max-time 8h --groups vision",
+        "deque queue set default --policy fair --max-gpus-per-user 4",
+    )
+    return parser.add_actions(
+        {
+            "list": ("list the queues that you may use", _list),
+            "set": ("create or change a queue", _set),
+            "delete": ("delete a queue", _delete),
+        }
+    )

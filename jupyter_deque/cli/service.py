@@ -55,6 +55,7 @@ def serve_command(parser: Parser) -> Run:
             help="keep off all jobs that don't tolerate it",
         ),
         parser.add_argument("--resource", dest="resources", action="append", metavar="NAME=N", help="or NAME=ID,ID"),
+        parser.add_argument("--reserve-after", metavar="DURATION", help="when a waiting job reserves (default: 30m)"),
         parser.add_argument("--config", type=os.path.abspath, metavar="FILE", help="also read this .py or .json file"),
     ]
     parser.add_argument("--help-config", action="store_true", help="print every setting, as a deque_config.py")

@@ -67,32 +67,56 @@ def _submit(parser: Parser, arguments: argparse.Namespace, connection: Connectio
                 f"There is no file {words[0]}. To run a command, put -- before it: {parser.prog} -- {' '.join(words)}"
             )
         spec |= {"file": words[0]} | ({"args": words[1:]} if words[1:] else {})
-    return _warn(submission.submit(connection, spec, shell))
+    return _warn(submission.submit(connection, spec, shell, preview=getattr(arguments, "dry_run", False)))
 
 
-def _warn(job: Any) -> Any:
-    for warning in job["warnings"]:
+def _warn(answer: Any) -> Any:
+    for warning in (answer[0] if isinstance(answer, list) else answer)["warnings"]:
         print(f"warning: {printable(warning)}", file=sys.stderr)
-    return job
+    return answer
 
 
-def _print_submitted(job: Any, as_json: bool) -> None:
-    print(json.dumps(job, indent=2) if as_json else job["id"], flush=True)
-    if sys.stderr.isatty() and not as_json:
-        state = f"waits. {printable(job['reason'])}" if job["state"] == "pending" else "has started."
-        print(f"Job {job['id']} {state} Follow it with: deque logs {job['id']} -f", file=sys.stderr)
+def _print_submitted(answer: Any, as_json: bool) -> None:
+    jobs = answer if isinstance(answer, list) else [answer]
+    print(json.dumps(answer, indent=2) if as_json else "\n".join(str(job["id"]) for job in jobs), flush=True)
+    if as_json or not sys.stderr.isatty():
+        return
+    if (job := jobs[0])["sweep"]:
+        print(
+            f"Sweep s{job['sweep']} has {len(jobs)} jobs. See it with: deque sweep show s{job['sweep']}",
+            file=sys.stderr,
+        )
+    else:
+        state = {"pending": "waits.", "cancelled": "is cancelled."}.get(job["state"], "has started.")
+        words = [f"Job {job['id']} {state}", printable(job["reason"]), f"Follow it with: deque logs {job['id']} -f"]
+        print(*filter(None, words), file=sys.stderr)
 
 
 def submit_command(parser: Parser) -> Run:
     _add_target(parser)
+    parser.add_argument("--dry-run", action="store_true", help="only say when it would start, and what is free")
     parser.add_json()
     parser.examples(
         "deque submit --gpus 1 --time 2h train.py --epochs 10",
         "deque submit -t gpu-1 -p lr=0.01 train.ipynb",
+        "deque submit -t gpu-1 --sweep lr=0.1,0.01 --max-running 2 train.py --lr {lr}",
+        "deque submit --dry-run -t gpu-4,gpu-2",
         "deque submit -- make -j4 data",
         "deque submit -- 'python prepare.py && python train.py'",
     )
-    return lambda arguments: _print_submitted(_submit(parser, arguments, Connection()), arguments.json)
+
+    def run(arguments: argparse.Namespace) -> None:
+        answer = _submit(parser, arguments, Connection())
+        if arguments.dry_run and not arguments.json:
+            from jupyter_deque.cli.preview import print_preview
+
+            print_preview(answer)
+        elif arguments.dry_run:
+            print(json.dumps(answer, indent=2))
+        else:
+            _print_submitted(answer, arguments.json)
+
+    return run
 
 
 def run_command(parser: Parser) -> Run:

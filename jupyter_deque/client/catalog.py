@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from typing import Any
 
 from jupyter_deque.client.connection import Connection, segment
@@ -13,6 +14,7 @@ from jupyter_deque.wire.requirements import read_requirements
 from jupyter_deque.wire.shell import Shell
 
 Json = dict[str, Any]
+_PIP_FILE = re.compile(r"""^( *- +)["']?(?:-r|--requirement) +([^\s"']+)["']? *(?:#.*)?$""", re.MULTILINE)
 
 
 def set_template(connection: Connection, name: str, file: str | None, notebook: str | None, **fields: object) -> Json:
@@ -35,7 +37,16 @@ def set_environment(connection: Connection, name: str, file: str) -> Json:
     text = read_text(path)
     if not is_job_file(path) and "dependencies:" not in text.lower():
         text = read_requirements(path, Shell())["text"]
+    else:
+        text = _PIP_FILE.sub(lambda match: _written_in(match, os.path.dirname(path)), text)
     return dict(connection.request("PUT", f"environments/{segment(name)}", {"text": text, "file_name": file[-200:]}))
+
+
+def _written_in(include: re.Match[str], folder: str) -> str:
+    """A conda YAML's `-r FILE` as that file's lines, since the node has no such file."""
+    path = os.path.normpath(os.path.join(folder, include[2].removeprefix("file:")))
+    lines = read_requirements(path, Shell(folder))["text"].splitlines()
+    return "\n".join(f"{include[1]}{json.dumps(line)}" for line in lines)
 
 
 def new_notebook(connection: Connection, template: str, path: str | None) -> str:

@@ -229,3 +229,8 @@ def segment(name: object) -> str:
     """`name` as one piece of a route's path."""
     plain = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
     return "".join(chr(byte) if byte in plain else f"%{byte:02X}" for byte in os.fsencode(str(name))) or "%20"
+
+
+def query(**values: object) -> str:
+    """A query string of those that are given."""
+    return "?" + "&".join(f"{name}={segment(value)}" for name, value in values.items() if value is not None)

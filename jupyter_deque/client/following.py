@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from jupyter_deque.client.connection import ANSWER_TIMEOUT_S, Connection, segment
+from jupyter_deque.client.connection import ANSWER_TIMEOUT_S, Connection, query, segment
 from jupyter_deque.model.errors import DequeError, Invalid, Unreachable
 
 Json = dict[str, Any]
@@ -41,17 +41,31 @@ def get_job(connection: Connection, job_id: int | str) -> Json:
     return dict(connection.request("GET", f"jobs/{segment(job_id)}"))
 
 
+def get_sweep(connection: Connection, sweep_id: int | str, by: str | None = None, goal: str | None = None) -> Json:
+    return dict(connection.request("GET", f"sweeps/{segment(sweep_id)}{query(by=by, goal=goal)}"))
+
+
+def is_sweep_id(word: str) -> bool:
+    return word[:1].lower() == "s" and word[1:].isdecimal()
+
+
+def get_jobs(connection: Connection, word: str) -> list[Json]:
+    """The job with this id, or all those of a sweep such as `s7`."""
+    if not is_sweep_id(word):
+        return [get_job(connection, word)]
+    return sorted(get_sweep(connection, word[1:])["jobs"], key=lambda job: job["id"])
+
+
 def list_jobs(
     connection: Connection, *, all: bool, state: str | None, user: str | None, limit: int | None
 ) -> list[Json]:
     """Oldest first. `limit` keeps the newest."""
-    filters = {"all": "1" if all else None, "state": state and state.lower(), "user": user}
-    query = "".join(f"&{name}={segment(value)}" for name, value in filters.items() if value)
+    filters = {"all": int(all), "state": state.lower() if state else None, "user": user or None}
     jobs: list[Json] = []
     while True:
         size = 1000 if limit is None else min(limit - len(jobs), 1000)
-        before = f"&before={jobs[-1]['id']}" if jobs else ""
-        jobs += (page := connection.request("GET", f"jobs?limit={size}{query}{before}"))
+        page = connection.request("GET", f"jobs{query(limit=size, before=jobs[-1]['id'] if jobs else None, **filters)}")
+        jobs += page
         if len(page) < size or len(jobs) == limit:
             return jobs[::-1]
 

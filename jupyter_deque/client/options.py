@@ -104,9 +104,29 @@ GROUPS: dict[str, list[Option]] = {
         Option("--git", "source.git", "URL[@REF]", "run this repository, at the commit that REF is now"),
         Option("-e --env --variables", "environment.variables", "NAME=VALUE", "a variable to set", pairs),
     ],
-    "time": [
+    "time and order": [
         Option("--time", "time_limit", "DURATION", "its time limit, like 90s, 2h or 1h30m"),
         Option("--grace", "grace_period", "DURATION", "between SIGTERM and SIGKILL (default: 30s)"),
+        Option("--warning --signal", "warning", "[SIGNAL@]DURATION", "a signal before the limit, like USR1@5m"),
+        Option("--requeues", "requeues", "N", "go back in the queue at the limit, up to N times"),
+        Option("--retries", "retries", "N", "try again after a failure, up to N times"),
+        Option("--after", "after", "ID[,ID]", "start once these have succeeded", _names),
+        Option("--after-any", "after_any", "ID[,ID]", "start once these have ended, however", _names),
+        Option("--hold", "hold", "", "wait until `deque release`"),
+        Option("--notify", "notify", "EVENTS", "any of start, failure, end, preemption, limit; or all", _names),
+        Option("--notify-to", "notify_to", "WHERE", "an e-mail address, or a webhook's URL", list),
+    ],
+    "sweeps": [
+        Option(
+            "--sweep",
+            "sweep",
+            "NAME=V1,V2",
+            "a job for each; also 1..8, uniform(A,B), loguniform(A,B), randint(A,B)",
+            pairs,
+        ),
+        Option("--samples", "samples", "N", "N jobs at random points, in place of the whole grid"),
+        Option("--seed", "seed", "N", "for those points (default: 0)"),
+        Option("--max-running", "max_running", "N", "how many of its jobs run at once"),
     ],
 }
 OPTIONS = [option for group in GROUPS.values() for option in group]

@@ -19,15 +19,18 @@ if TYPE_CHECKING:
 MAX_ROUNDS = 40  # each of a job's templates may name files of its own
 
 
-def submit(connection: Connection, spec: Json, shell: Shell, key: str | None = None) -> Any:
-    """The stored job. The key makes it safe to ask again if the controller dies before it answers."""
+def submit(connection: Connection, spec: Json, shell: Shell, key: str | None = None, *, preview: bool = False) -> Any:
+    """The stored job, or a list for a sweep. The key makes it safe to ask again if the controller dies meanwhile.
+
+    With `preview`, nothing is stored, and the answer says when it would start.
+    """
     # With a repository, or a template that may name one, the file need not be here.
     name = text_at(spec, "file") or ""
     may_be_fetched = text_at(spec, "source", "git") or (
         spec.get("templates") and not os.path.exists(shell.resolve(name))
     )
     origin = gather({} if may_be_fetched and not is_job_file(name) else spec, shell)
-    return _post(connection, "jobs", spec, origin, shell, key)
+    return _post(connection, "previews" if preview else "jobs", spec, origin, shell, key)
 
 
 def rerun(connection: Connection, job_id: int | str, spec: Json, shell: Shell, key: str | None = None) -> Any:

@@ -3,34 +3,107 @@
 from __future__ import annotations
 
 import asyncio
+import dataclasses
 import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from jupyter_deque.controller import lifecycle
 from jupyter_deque.controller.identity import Caller
+from jupyter_deque.controller.ledger import running_of
+from jupyter_deque.controller.queues import why_not_in
 from jupyter_deque.model.errors import Conflict, Invalid
 from jupyter_deque.model.job import JobRecord
+from jupyter_deque.model.queue import Queue
+from jupyter_deque.model.text import count
 from jupyter_deque.model.units import MAX_DURATION_S, format_duration
+from jupyter_deque.scheduler.plan import plan
 
 if TYPE_CHECKING:
     from jupyter_deque.controller.core import Core
 
 
-def cancel(core: Core, caller: Caller, job: JobRecord) -> None:
+def cancel(core: Core, caller: Caller, jobs: Sequence[JobRecord]) -> None:
     """Cancelling a job that has ended changes nothing, so a script needn't race it."""
-    if not job.ended:
-        core.change([lifecycle.cancel(job, f"Cancelled by {caller.name}.", time.time())])
+    core.change([lifecycle.cancel(job, f"Cancelled by {caller.name}.", time.time()) for job in jobs if not job.ended])
+
+
+def _require_waiting(job: JobRecord, done: str) -> None:
+    if job.state != "pending":
+        mend = f"deque rerun {job.id}" if job.ended else f"deque cancel {job.id}"
+        raise Conflict(
+            f"Job {job.id} is {job.state.replace('_', ' ')}, and only a waiting job can be {done}. Try: {mend}"
+        )
+
+
+def hold(core: Core, job: JobRecord) -> None:
+    _require_waiting(job, "held")
+    core.change([job.but(held=True)])
+
+
+def release(core: Core, job: JobRecord) -> None:
+    """It returns to its place. Releasing a job that isn't held changes nothing."""
+    if job.held:
+        core.change([job.but(held=False, released_at=time.time())])
+
+
+def _moved(job: JobRecord, queue: Queue) -> JobRecord:
+    return job.with_specs(queue=queue.name).but(queue=queue.name, request=job.request | {"queue": queue.name})
+
+
+def move(core: Core, caller: Caller, job: JobRecord, queue_name: str) -> None:
+    _require_waiting(job, "moved")
+    queue = core.queues.for_job(caller, queue_name)
+    if queue.max_time and not job.sets_time_limit:
+        job = job.with_specs(time_limit=min(job.choice.time_limit_s, queue.max_time))
+    for problem in filter(None, (why_not_in(queue, choice.spec) for choice in job.choices)):
+        raise Invalid(problem)
+    core.change([_moved(job, queue)])
+
+
+def delete_queue(core: Core, caller: Caller, name: str, move_to: str | None) -> None:
+    core.queues.check_deletable(name)
+    if jobs := [job for job in core.ledger.active.values() if job.queue == name]:
+        if move_to in (None, name):
+            raise Conflict(f'Queue "{name}" has {count(len(jobs), "job")}. Let them end, or add --move-to QUEUE.')
+        heir = core.queues.for_job(caller, str(move_to))
+        core.ledger.commit([_moved(job, heir) for job in jobs])
+    core.queues.delete(name)
+    core.loop.tick()
 
 
 def extend(core: Core, job: JobRecord, seconds: float) -> None:
     if job.ended or job.state == "stopping" or (job.deadline and job.deadline <= time.time()):
         raise Conflict(f"Job {job.id} is past extending. Run it again with: deque rerun {job.id} --time …")
-    limits = [round(choice.time_limit_s + seconds, 3) for choice in job.choices]
-    if max(limits) > MAX_DURATION_S:
-        raise Invalid(f"A time limit can be at most {format_duration(MAX_DURATION_S)}. Extend it by less.")
+    most_s = core.queues.all()[job.queue].max_time or MAX_DURATION_S
+    if (left_s := most_s - job.choice.time_limit_s) < seconds:
+        mend = (
+            f"Extend it by {format_duration(left_s)} or less." if left_s > 0 else "Save a checkpoint, and run it again."
+        )
+        raise Invalid(f'Queue "{job.queue}" allows a time limit of {format_duration(most_s)}. {mend}')
+    limits = [min(round(choice.time_limit_s + seconds, 3), most_s) for choice in job.choices]
     choices = [c.but(spec=c.spec.but(time_limit=limit)) for c, limit in zip(job.choices, limits, strict=True)]
-    core.change([job.but(choices=choices)])
+    longer = job.but(choices=choices, sets_time_limit=True)
+    if job.attempt:
+        _check_reservations(core, longer)
+    core.change([longer])
+
+
+def _check_reservations(core: Core, longer: JobRecord) -> None:
+    snapshot, now = core.loop.snapshot(), time.time()
+    running = (core.ledger.running | {longer.id: running_of(longer)}).values()
+    then = {kept.job: kept.ready_at for kept in plan(dataclasses.replace(snapshot, running=running), now).reservations}
+    for kept in plan(snapshot, now).reservations:
+        if then.get(kept.job, float("inf")) > kept.ready_at:
+            left_s = int(kept.ready_at - core.ledger.running[longer.id].ends_by)
+            mend = (
+                f"Extend it by {format_duration(left_s)} or less."
+                if left_s > 0
+                else "Save a checkpoint, and run it again."
+            )
+            raise Conflict(
+                f"What job {longer.id} holds is reserved for job {kept.job}, which has waited for it. {mend}"
+            )
 
 
 def why_kept(core: Core, job: JobRecord) -> str | None:

@@ -55,6 +55,7 @@ async def _serve(home: Home, settings: Controller, flags: Json | None) -> None:
         if flags is not None:
             remember_flags(home.path, flags)
         await core.loop.start()
+        core.outbox.start()
         server = make_server(core)
         server.add_socket(listener)
         for node in core.loop.nodes:

@@ -83,10 +83,10 @@ class Builds:
                 del self._under_way[key]
                 self._end(key, build, report, jobs)
                 self._core.loop.wake()  # the next step waits until this order has been withdrawn
-        if self.orders_withdrawn(reports):
+        if self._orders_withdrawn(reports):
             self._start(self._wanted())
 
-    def orders_withdrawn(self, reports: Mapping[str, Report]) -> bool:
+    def _orders_withdrawn(self, reports: Mapping[str, Report]) -> bool:
         """Whether the backend has let go of every build that has ended here."""
         return all(r.place.name in self._under_way for r in reports.values() if r.place.kind == "builds")
 
@@ -95,7 +95,7 @@ class Builds:
         core = self._core
         for shape, line in core.ledger.waiting.items():
             for index, need in enumerate(shape.needs):
-                nodes = (node for node in core.loop.nodes if Room(node, ideal=True).copies(need))
+                nodes = (node for node in core.loop.nodes if Room(node, ideal=True).fits(need))
                 if need.build and (node := next(nodes, None)):
                     job = core.ledger.active[line[0].job]
                     yield job.but(template=job.choices[index].template), node.name, [waiting.job for waiting in line]
@@ -170,4 +170,4 @@ class Builds:
 def _solvers_words(log: str) -> str:
     lines = [" ".join(line.split()) for line in log.splitlines() if line.strip()][-15:]
     start = next((index for index, line in enumerate(lines) if _TROUBLE.search(line)), max(len(lines) - 3, 0))
-    return " ".join(lines[start:])[:900]
+    return re.sub(r"\(from versions: [^)]{80,}\)", "(from the versions in its log)", " ".join(lines[start:]))[:900]

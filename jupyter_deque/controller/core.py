@@ -9,12 +9,15 @@ from pathlib import Path
 
 from jupyter_deque.backends.base import Backend
 from jupyter_deque.backends.local import LocalBackend
+from jupyter_deque.controller.accounting import Accounting
 from jupyter_deque.controller.catalog import Catalog
 from jupyter_deque.controller.events import Events
 from jupyter_deque.controller.home import Home
 from jupyter_deque.controller.ledger import Ledger
 from jupyter_deque.controller.loop import Loop
+from jupyter_deque.controller.notices.outbox import Outbox
 from jupyter_deque.controller.pools import Pools
+from jupyter_deque.controller.queues import Queues
 from jupyter_deque.controller.settings import Controller
 from jupyter_deque.controller.snapshots import Snapshots
 from jupyter_deque.controller.store import Store
@@ -23,7 +26,7 @@ from jupyter_deque.machine.job_folder import JobFolder
 from jupyter_deque.machine.machine import Machine
 from jupyter_deque.model.job import JobRecord
 from jupyter_deque.model.pool import Pool
-from jupyter_deque.model.queue import BUILT_IN_QUEUES
+from jupyter_deque.model.queue import Queue
 from jupyter_deque.model.recipe import NamedEnvironment
 from jupyter_deque.model.template import Template
 from jupyter_deque.wire.tasks import Place
@@ -41,7 +44,9 @@ class Core:
         self.environments = Catalog(NamedEnvironment, self.store, self.events)
         self.templates = Templates(Catalog(Template, self.store, self.events), lambda: self.loop.nodes, settings)
         self.snapshots = Snapshots(home.path / "snapshots", self.store)
-        self.queues = BUILT_IN_QUEUES
+        self.queues = Queues(Catalog(Queue, self.store, self.events), shared=settings.shared)
+        self.accounting = Accounting(self.store, self.ledger)
+        self.outbox = Outbox(self.store, self.ledger, settings)
         self.loop: Loop = Loop(self, self._make_backend)
 
     def _make_backend(self, on_change: Callable[[], None]) -> Backend:
@@ -60,5 +65,6 @@ class Core:
         return Path(job.spec.output) if job.spec.output else self.folder(job.id).output
 
     def close(self) -> None:
+        self.outbox.close()
         self.loop.close()
         self.store.close()

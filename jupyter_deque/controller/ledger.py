@@ -4,22 +4,44 @@ from __future__ import annotations
 
 import bisect
 import time
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
+from jupyter_deque.controller import lifecycle
 from jupyter_deque.controller.events import Events
 from jupyter_deque.controller.store import Store
 from jupyter_deque.model.errors import NotFound
 from jupyter_deque.model.job import ACTIVE_STATES, JobRecord
-from jupyter_deque.scheduler.snapshot import Booking, Need, Running, Shape, Waiting
+from jupyter_deque.scheduler.snapshot import Booking, Cap, Need, Running, Shape, Waiting
 from jupyter_deque.wire.messages import Event
+
+Change = tuple[JobRecord | None, JobRecord]
+"""A job as it was, if it was active, and as it is."""
 
 
 def shape_of(job: JobRecord) -> Shape:
-    return Shape(needs=tuple(Need.of(choice.spec, choice.build) for choice in job.choices))
+    return Shape(
+        needs=tuple(Need.of(choice.spec, choice.build) for choice in job.choices),
+        queue=job.queue,
+        user=job.user,
+        may_borrow=not job.lost_loan,
+        cap=Cap(job.sweep, job.spec.max_running) if job.sweep and job.spec.max_running else None,
+    )
 
 
 def turn_of(job: JobRecord) -> Waiting:
-    return Waiting(job=job.id)
+    return Waiting(job=job.id, since=job.released_at or job.submitted_at)
+
+
+def running_of(job: JobRecord) -> Running:
+    attempt = job.attempt
+    assert attempt
+    (task,) = attempt.tasks
+    units = tuple((name, unit) for name, ids in task.units.items() for unit in ids)
+    booking = Booking(task.node, Need.of(job.spec, job.choice.build), tuple(task.gpu_ids), units)
+    stops_by = job.stop.since + job.spec.grace_period if job.stop else None
+    started_at = attempt.started_at or attempt.placed_at
+    return Running(job.id, shape_of(job), booking, started_at, attempt.on_loan, job.stop is not None, stops_by)
 
 
 class Ledger:
@@ -27,9 +49,14 @@ class Ledger:
 
     def __init__(self, store: Store, events: Events) -> None:
         self._store, self._events = store, events
+        self.recorders: list[Callable[[Sequence[Change]], None]] = []
+        """Each writes what follows from a change, in the same transaction."""
         self.active: dict[int, JobRecord] = {}
         self.waiting: dict[Shape, list[Waiting]] = {}
         self.running: dict[int, Running] = {}
+        self.retry_at: dict[int, float] = {}
+        self.active_in_sweep: Counter[int | None] = Counter()
+        self._dependents: dict[int, set[int]] = defaultdict(set)
         for job in reversed(store.jobs(states=ACTIVE_STATES)):
             self._remember(job)
 
@@ -41,18 +68,27 @@ class Ledger:
             return job
         raise NotFound(f"There is no job {job_id}. See the jobs with: deque list --all")
 
+    def sweep(self, sweep_id: int) -> list[JobRecord]:
+        if jobs := self._store.jobs(sweep=sweep_id):
+            return jobs[::-1]
+        raise NotFound(f"There is no sweep s{sweep_id}. See the sweeps with: deque sweep list")
+
     def commit(self, jobs: Sequence[JobRecord], also: Callable[[], None] = lambda: None) -> None:
-        """Store these jobs, and what `also` writes, all or none."""
+        """Store these jobs, what becomes of those that wait for them, and what `also` writes: all or none."""
+        changes = [(self.active.get(job.id), job) for job in self._with_dependents(jobs)]
 
         def write() -> list[Event]:
             also()
-            for job in jobs:
+            for _, job in changes:
                 self._store.put_job(job)
-            return [self._store.add_event(self._event_of(job)) for job in jobs]
+            for record in self.recorders:
+                record(changes)
+            return [self._store.add_event(_event_of(*change)) for change in changes]
 
-        events = self._store.write(write) if jobs else []
-        for job in jobs:
-            self._forget(job.id)
+        events = self._store.write(write) if changes else []
+        for before, job in changes:
+            if before:
+                self._forget(before)
             if not job.ended:
                 self._remember(job)
         for event in events:
@@ -68,24 +104,45 @@ class Ledger:
         for event in self._store.write(write) if jobs else []:
             self._events.publish(event)
 
-    def _event_of(self, job: JobRecord) -> Event:
-        before = self.active[job.id].state if job.id in self.active else None
-        return Event(kind="job", time=time.time(), job=job.id, state=job.state, previous_state=before)
+    def _with_dependents(self, jobs: Sequence[JobRecord]) -> list[JobRecord]:
+        changed = {job.id: job for job in jobs}
+        ended = [job for job in jobs if job.ended]
+        while ended:
+            job = ended.pop()
+            for other_id in sorted(self._dependents.get(job.id, ())):
+                if not (other := changed.get(other_id) or self.active[other_id]).ended:
+                    changed[other_id] = other = lifecycle.after(other, job, time.time())
+                    ended += [other] if other.ended else []
+        return list(changed.values())
 
     def _remember(self, job: JobRecord) -> None:
         self.active[job.id] = job
-        if attempt := job.attempt:
-            (task,) = attempt.tasks
-            units = tuple((name, unit) for name, ids in task.units.items() for unit in ids)
-            booking = Booking(task.node, Need.of(job.spec, job.choice.build), tuple(task.gpu_ids), units)
-            self.running[job.id] = Running(job=job.id, booking=booking)
-        else:
+        self.active_in_sweep[job.sweep] += 1
+        for other_id in job.waits_for:
+            self._dependents[other_id].add(job.id)
+        if job.retry_at:
+            self.retry_at[job.id] = job.retry_at
+        if job.attempt:
+            self.running[job.id] = running_of(job)
+        elif job.is_in_line:
             bisect.insort(self.waiting.setdefault(shape_of(job), []), turn_of(job))
 
-    def _forget(self, job_id: int) -> None:
-        job = self.active.pop(job_id, None)
-        if job and not self.running.pop(job_id, None):
+    def _forget(self, job: JobRecord) -> None:
+        del self.active[job.id]
+        self.active_in_sweep[job.sweep] -= 1
+        self.retry_at.pop(job.id, None)
+        self.running.pop(job.id, None)
+        for other_id in job.waits_for:
+            self._dependents[other_id].discard(job.id)
+            if not self._dependents[other_id]:
+                del self._dependents[other_id]
+        if job.is_in_line:
             line = self.waiting[shape := shape_of(job)]
             del line[bisect.bisect_left(line, turn_of(job))]
             if not line:
                 del self.waiting[shape]
+
+
+def _event_of(before: JobRecord | None, job: JobRecord) -> Event:
+    previous_state = before.state if before else None
+    return Event(kind="job", time=time.time(), job=job.id, state=job.state, previous_state=previous_state)

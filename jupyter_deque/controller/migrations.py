@@ -24,12 +24,40 @@ MIGRATIONS = (
         state TEXT NOT NULL,
         ended_at REAL,
         origin_key TEXT NOT NULL,
+        sweep INTEGER,
         body TEXT NOT NULL
     );
     CREATE INDEX jobs_by_state ON jobs (state, id);
     CREATE INDEX jobs_by_user ON jobs (user, id);
     CREATE INDEX jobs_by_end ON jobs (ended_at);
     CREATE INDEX jobs_by_origin ON jobs (origin_key);
+    CREATE INDEX jobs_by_sweep ON jobs (sweep, id) WHERE sweep IS NOT NULL;
+
+    CREATE TABLE used_attempts (
+        job INTEGER NOT NULL,
+        user TEXT NOT NULL,
+        queue TEXT NOT NULL,
+        template TEXT,
+        gpus INTEGER NOT NULL,
+        millicpus INTEGER NOT NULL,
+        submitted_at REAL NOT NULL,
+        wait_s REAL NOT NULL,
+        started_at REAL NOT NULL,
+        ended_at REAL NOT NULL,
+        outcome TEXT NOT NULL,
+        busy REAL
+    );
+    CREATE INDEX used_attempts_by_end ON used_attempts (ended_at);
+
+    CREATE TABLE outbox (
+        number INTEGER PRIMARY KEY,
+        server TEXT NOT NULL,
+        recipient TEXT NOT NULL,
+        body TEXT NOT NULL,
+        tries INTEGER NOT NULL DEFAULT 0,
+        due_at REAL NOT NULL DEFAULT 0
+    );
+    CREATE INDEX outbox_by_server ON outbox (server, due_at);
 
     CREATE TABLE receipts (
         user TEXT NOT NULL,

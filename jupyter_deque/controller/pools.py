@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from jupyter_deque.controller.catalog import Catalog, look_up
 from jupyter_deque.model.base import Json
+from jupyter_deque.model.environment import unmasked
 from jupyter_deque.model.errors import Conflict, Invalid
 from jupyter_deque.model.node import Node
 from jupyter_deque.model.pool import Pool
@@ -33,10 +34,14 @@ class Pools:
         ]
 
     def set(self, name: str, changes: Json) -> Pool:
-        pool = Pool.parse(self.settings_of(name).model_dump(mode="json") | changes | {"name": name})
+        old = self.settings_of(name)
+        if "variables" in changes:
+            changes = changes | {"variables": unmasked(changes["variables"], old.variables)}
+        pool = Pool.parse(old.model_dump(mode="json") | changes | {"name": name})
         for mount in pool.bind_mounts:
             if not (mount.host_path or "").startswith("/"):
                 raise Invalid(f"A pool's mount needs an absolute host_path, which {mount.container_path} lacks.")
+        pool = pool.but(bind_mounts=list({mount.container_path: mount for mount in pool.bind_mounts}.values()))
         self._catalog.put(name, pool)
         return pool
 

@@ -7,7 +7,7 @@ import socket
 from collections.abc import Callable
 from typing import Any
 
-from traitlets import Bool, Dict, Int, List, TraitError, TraitType, Unicode, default, validate
+from traitlets import Bool, CaselessStrEnum, Dict, Int, List, TraitError, TraitType, Unicode, default, validate
 from traitlets.config import Configurable
 
 from jupyter_deque.machine import inventory
@@ -20,13 +20,13 @@ from jupyter_deque.model.units import parse_cpus, parse_duration, parse_size
 class Amount(TraitType[Any, Any]):
     """Text such as `2h` or `16GiB`, held as the number that `parse` makes of it."""
 
-    def __init__(self, parse: Callable[[object], float], written: str | None, *, help: str) -> None:
-        self._parse = parse
+    def __init__(self, parse: Callable[[object], float], written: str | None, *, help: str, zero: bool = False) -> None:
+        self._parse, self._zero = parse, zero
         super().__init__(written, allow_none=written is None, help=help, config=True)
 
     def validate(self, obj: object, value: object) -> float:
         try:
-            return positive(self._parse(value))
+            return self._parse(value) if self._zero else positive(self._parse(value))
         except ValueError as error:
             raise TraitError(f"{self.name}: {error}") from None
 
@@ -74,6 +74,24 @@ class Controller(Configurable):
     default_time_limit = Amount(
         parse_duration, None, help="The time limit of a job that sets none. Unset: 7d, or 24h on a shared controller."
     )
+    reserve_after = Amount(
+        parse_duration, "30m", help="After this long, the first job that can't start reserves what it needs.", zero=True
+    )
+    retry_backoff = Amount(parse_duration, "2s", help="The pause before a first retry. It doubles, up to 10m.")
+    smtp_host = Unicode(help="The mail server for notices. Unset: no e-mail is sent.").tag(config=True)
+    smtp_port = Int(25, min=1, max=65535, help="Usually 25, 587 with starttls, or 465 with tls.").tag(config=True)
+    smtp_security = CaselessStrEnum(["none", "starttls", "tls"], "none", help="Certificates are checked.").tag(
+        config=True
+    )
+    smtp_user = Unicode(help="Unset: no login.").tag(config=True)
+    smtp_password = Unicode(help="Keep the file that holds it private.").tag(config=True)
+    smtp_from = Unicode("deque@localhost", help="The sender of notices.").tag(config=True)
+    email_domain = Unicode(help="A user's notices go to USER@DOMAIN, unless the job says otherwise.").tag(config=True)
+    email_addresses = Dict(Unicode(), help="Addresses by user, for those that `email_domain` misses.").tag(config=True)
+    webhook_url = Unicode(help="Notices are posted here too, unless the job says where they go.").tag(config=True)
+    webhook_prefixes = List(
+        Unicode(), help="How the webhooks of users who aren't admins must start, such as https://hooks.example.org/."
+    ).tag(config=True)
     start_deadline = Amount(parse_duration, "10m", help="A job that is still starting after this long fails.")
     log_cap = Amount(
         parse_size,
@@ -115,6 +133,12 @@ class Controller(Configurable):
                 raise TraitError(f"resources: write {name} as a number up to 9999, or as distinct ids such as a,b.")
             units[name] = ids
         return units
+
+    @validate("webhook_url")
+    def _is_url(self, proposal: Any) -> str:
+        if not re.fullmatch(r"(https?://[!-~]+)?", url := str(proposal["value"])):
+            raise TraitError("webhook_url: write a URL that starts with https:// or http://.")
+        return url
 
     @validate("mount_roots")
     def _absolute(self, proposal: Any) -> list[str]:

@@ -6,7 +6,7 @@ import json
 import shutil
 import sqlite3
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -15,6 +15,7 @@ from jupyter_deque.controller.migrations import check_version, migrate
 from jupyter_deque.model.errors import Conflict, DiskFull
 from jupyter_deque.model.job import JobRecord
 from jupyter_deque.model.origin import Origin
+from jupyter_deque.model.usage import UsedAttempt
 from jupyter_deque.wire.messages import Event
 
 T = TypeVar("T")
@@ -90,8 +91,8 @@ class Store:
         return self._last("jobs") + 1
 
     def put_job(self, job: JobRecord) -> None:
-        row = [job.id, job.user, job.state, job.ended_at, job.origin_key, job.model_dump_json()]
-        self._db.execute("REPLACE INTO jobs VALUES (?, ?, ?, ?, ?, ?)", row)
+        row = [job.id, job.user, job.state, job.ended_at, job.origin_key, job.sweep, job.model_dump_json()]
+        self._db.execute("REPLACE INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?)", row)
 
     def delete_job(self, job: JobRecord) -> None:
         self._db.execute("DELETE FROM jobs WHERE id = ?", [job.id])
@@ -112,6 +113,7 @@ class Store:
         *,
         states: Collection[str] = (),
         user: str | None = None,
+        sweep: int | None = None,
         before: int | None = None,
         limit: int = -1,
     ) -> list[JobRecord]:
@@ -121,6 +123,8 @@ class Store:
             tests[f"state IN ({', '.join('?' * len(states))})"] = list(states)
         if user is not None:
             tests["user = ?"] = [user]
+        if sweep is not None:
+            tests["sweep = ?"] = [sweep]
         if before is not None:
             tests["id < ?"] = [before]
         values = [value for group in tests.values() for value in group]
@@ -132,6 +136,38 @@ class Store:
 
     def ended_before(self, moment: float, limit: int) -> list[JobRecord]:
         return self._jobs("WHERE ended_at < ? LIMIT ?", [moment, limit])
+
+    def sweep_states(self, limit: int) -> dict[int, dict[str, int]]:
+        """For the latest sweeps, how many jobs are in each state."""
+        latest = "SELECT DISTINCT sweep FROM jobs WHERE sweep IS NOT NULL ORDER BY sweep DESC LIMIT ?"
+        counts = f"SELECT sweep, state, count(*) FROM jobs WHERE sweep IN ({latest}) GROUP BY 1, 2 ORDER BY 1 DESC"
+        sweeps: dict[int, dict[str, int]] = {}
+        for sweep, state, number in self._db.execute(counts, [limit]):
+            sweeps.setdefault(sweep, {})[state] = number
+        return sweeps
+
+    def put_used_attempt(self, used: UsedAttempt) -> None:
+        self._db.execute(f"INSERT INTO used_attempts VALUES ({', '.join('?' * len(used))})", used)
+
+    def used_attempts(self, since: float) -> Iterator[UsedAttempt]:
+        return map(UsedAttempt._make, self._db.execute("SELECT * FROM used_attempts WHERE ended_at >= ?", [since]))
+
+    def put_notice(self, server: str, recipient: str, body: str) -> None:
+        self._db.execute("INSERT INTO outbox (server, recipient, body) VALUES (?, ?, ?)", [server, recipient, body])
+
+    def notice_servers(self) -> list[str]:
+        return [server for (server,) in self._db.execute("SELECT DISTINCT server FROM outbox")]
+
+    def next_notice(self, server: str) -> tuple[int, str, str, int, float] | None:
+        select = "SELECT number, recipient, body, tries, due_at FROM outbox WHERE server = ? ORDER BY due_at, number"
+        return next(self._db.execute(f"{select} LIMIT 1", [server]), None)
+
+    def postpone_notice(self, number: int, due_at: float | None) -> None:
+        """Without a time, it is done with."""
+        if due_at is None:
+            self._db.execute("DELETE FROM outbox WHERE number = ?", [number])
+        else:
+            self._db.execute("UPDATE outbox SET tries = tries + 1, due_at = ? WHERE number = ?", [due_at, number])
 
     def put_origin(self, key: str, body: str, snapshot: str | None) -> None:
         self._db.execute("INSERT OR IGNORE INTO origins VALUES (?, ?, ?)", [key, snapshot, body])

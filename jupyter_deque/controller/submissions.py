@@ -5,20 +5,20 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-import time
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 from jupyter_deque.controller.admission.admit import admit
-from jupyter_deque.controller.admission.draft import Draft, refuse
+from jupyter_deque.controller.admission.draft import Draft
 from jupyter_deque.controller.admission.layers import expand_job_file, merge_layers, merge_over
+from jupyter_deque.controller.admission.records import records
 from jupyter_deque.controller.identity import Caller
 from jupyter_deque.controller.store import Receipt
-from jupyter_deque.model.base import Json
 from jupyter_deque.model.errors import Conflict, DequeError, FilesNeeded, Forbidden, TooLarge
-from jupyter_deque.model.job import Choice, JobRecord, Resumption
+from jupyter_deque.model.job import JobRecord, Resumption
 from jupyter_deque.model.origin import Origin, Rerun, Submission
 from jupyter_deque.model.spec import merge
-from jupyter_deque.model.text import listing
 from jupyter_deque.wire.gather import add_to, gather, text_at
 from jupyter_deque.wire.shell import Shell
 
@@ -39,13 +39,14 @@ def submit(
         return [core.ledger.get(job_id) for job_id in receipt.jobs]
     try:
         _check_room(core, caller, again)
-        draft, jobs = _prepare(core, caller, submission, again)
+        draft, jobs = _prepare(partial(Draft, core, caller), core, caller, submission, again)
     except DequeError as error:
         if submission.origin and submission.origin.packed and not isinstance(error, FilesNeeded):
             core.snapshots.drop_if_unused(caller.name, submission.origin.packed.key)
         raise
     origin_text, packed = json.dumps(draft.origin.model_dump()), draft.origin.packed
-    jobs = [job.but(origin_key=_digest(origin_text)) for job in jobs]
+    origin_key = _digest(origin_text)
+    jobs = [job.but(origin_key=origin_key) for job in jobs]
 
     def store_the_rest() -> None:
         core.store.put_origin(jobs[0].origin_key, origin_text, packed.key if packed else None)
@@ -67,32 +68,35 @@ def _check_room(core: Core, caller: Caller, again: JobRecord | None) -> None:
     if again and again.user != caller.name:  # it would run their code and variables with the caller's rights
         raise Forbidden(f"Job {again.id} is {again.user}'s, and only they can run it again.")
     core.store.require_room()
-    if len(core.ledger.active) >= MAX_ACTIVE_JOBS:
-        raise TooLarge(f"{MAX_ACTIVE_JOBS} jobs wait or run already. Submit more when some have ended.")
+
+
+def preview(core: Core, caller: Caller, submission: Submission) -> list[JobRecord]:
+    """The jobs that `submit` would store."""
+    return _prepare(partial(Draft, core, caller, is_preview=True), core, caller, submission, None)[1]
 
 
 def _prepare(
-    core: Core, caller: Caller, submission: Submission, again: JobRecord | None
+    new_draft: Callable[[Origin], Draft], core: Core, caller: Caller, submission: Submission, again: JobRecord | None
 ) -> tuple[Draft, list[JobRecord]]:
     if again:
-        return _draft(core, caller, submission, _origin_again(core, again, submission.origin), again)
+        return _draft(new_draft(_origin_again(core, again, submission.origin)), submission, again)
     if submission.origin:
-        return _draft(core, caller, submission, submission.origin, None)
+        return _draft(new_draft(submission.origin), submission, None)
     # A bare HTTP request. Only for the controller's own account can we stand in for the client.
     account, request = caller.account, submission.spec()
     folder = os.path.normpath(os.path.join(account.home, submission.work_dir or "."))
     submission = submission.but(work_dir=folder) if submission.work_dir else submission
     if not account.is_own:
         variables = {"HOME": account.home, "USER": account.name, "LOGNAME": account.name, "PATH": os.environ["PATH"]}
-        return _draft(core, caller, submission, Origin(folder=folder, python="python3", variables=variables), None)
+        return _draft(new_draft(Origin(folder=folder, python="python3", variables=variables)), submission, None)
     origin = gather(request | {"work_dir": "."}, shell := Shell(folder))
     for _ in range(len(submission.templates) + 2):  # each template, a job file and its script may name more
         try:
-            return _draft(core, caller, submission, Origin.parse(origin), None)
+            return _draft(new_draft(Origin.parse(origin)), submission, None)
         except FilesNeeded as need:
             if not text_at(need.spec, "source", "git"):
                 origin = add_to(origin, gather(need.spec, shell))
-    return _draft(core, caller, submission, Origin.parse(origin), None)
+    return _draft(new_draft(Origin.parse(origin)), submission, None)
 
 
 def _origin_again(core: Core, again: JobRecord, new: Origin | None) -> Origin:
@@ -113,37 +117,16 @@ def _origin_again(core: Core, again: JobRecord, new: Origin | None) -> Origin:
     )
 
 
-def _draft(
-    core: Core, caller: Caller, submission: Submission, origin: Origin, again: JobRecord | None
-) -> tuple[Draft, list[JobRecord]]:
-    draft = Draft(core, caller, origin)
+def _draft(draft: Draft, submission: Submission, again: JobRecord | None) -> tuple[Draft, list[JobRecord]]:
+    core = draft.core
     changes = expand_job_file(draft, submission.spec())
     request = merge(again.request, changes) if again else changes
     layers = merge_over(draft, again, changes) if again and "templates" not in changes else merge_layers(draft, request)
-    job = _record(draft, admit(draft, layers), request)
+    jobs = records(draft, admit(draft, layers), request)
     if again and isinstance(submission, Rerun) and submission.resume:
         if not again.ended:
             raise Conflict(f"Job {again.id} still writes its output. End it first with: deque cancel {again.id}")
-        job = job.but(resumes=Resumption(job=again.id, output=str(core.output_folder(again))))
-    return draft, [job]
-
-
-def _record(draft: Draft, choices: list[Choice], request: Json) -> JobRecord:
-    first, job_id = choices[0], draft.core.store.next_job_id()
-    if first.spec.queue not in (queues := [queue.name for queue in draft.core.queues]):
-        raise refuse("queue", f'There is no queue "{first.spec.queue}". There are: {listing(queues)}.')
-    job = JobRecord(
-        id=job_id,
-        name=str(first.spec.name),
-        user=draft.caller.name,
-        queue=first.spec.queue,
-        template=first.template,
-        submitted_at=time.time(),
-        commit=draft.origin.commit,
-        warnings=draft.warnings,
-        request=request,
-        choices=choices,
-        mount_roots=draft.mount_roots,
-        origin_key="",
-    )
-    return job.with_specs(output=first.spec.output.replace("{id}", str(job_id))) if first.spec.output else job
+        jobs = [job.but(resumes=Resumption(job=again.id, output=str(core.output_folder(again)))) for job in jobs]
+    if len(core.ledger.active) + len(jobs) > MAX_ACTIVE_JOBS:
+        raise TooLarge(f"At most {MAX_ACTIVE_JOBS} jobs can wait or run. Submit more when some have ended.")
+    return draft, jobs

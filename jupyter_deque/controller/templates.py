@@ -12,13 +12,14 @@ from jupyter_deque.controller.identity import Caller
 from jupyter_deque.controller.settings import Controller
 from jupyter_deque.controller.template_folders import read_folders
 from jupyter_deque.model.base import Json, merge_maps
-from jupyter_deque.model.environment import MASK
+from jupyter_deque.model.environment import unmasked
 from jupyter_deque.model.errors import Conflict, FilesNeeded, Forbidden, Invalid
 from jupyter_deque.model.node import Node
 from jupyter_deque.model.notebook import read_notebook
 from jupyter_deque.model.spec import Spec, masked
 from jupyter_deque.model.spec_file import read_spec_file
 from jupyter_deque.model.template import Template, TemplateFile, generate_templates
+from jupyter_deque.model.text import listing
 from jupyter_deque.model.yaml_file import write_yaml
 from jupyter_deque.scheduler.explain import why_never
 from jupyter_deque.scheduler.snapshot import Need
@@ -69,24 +70,32 @@ class Templates:
             raise Invalid("A template cannot name other templates. Remove `templates`, or clone that one.")
         if "spec" in values:
             check_admin_fields(caller, spec)
+        if change.text is not None and (
+            kept := [k for k in ("users", "groups") if getattr(base, k) and k not in values]
+        ):
+            warnings.append(f"It stays private. To open it, write `{kept[0]}: []`.")
         if problem := why_never(Need.of(spec), self._nodes()):
             warnings.append(f"No node can run this template now. {problem}")
         self._catalog.put(name, template)
         return template, warnings
 
-    def clone(self, caller: Caller, name: str, new_name: str) -> Template:
+    def clone(self, caller: Caller, name: str, new_name: str) -> tuple[Template, list[str]]:
         source = self.get(caller, name)
         if new_name in self._all():
             raise Conflict(f'There is a template "{new_name}" already. Choose another name, or delete that one.')
         check_admin_fields(caller, Spec.parse(source.spec))
-        spec = source.spec
-        if not caller.may_manage(source.owner):  # its owner's variables are not the cloner's to read
-            spec = spec | {"environment": spec.get("environment", {}) | {"variables": {}}}
+        spec, warnings = source.spec, []
+        if not caller.may_manage(source.owner):
+            if names := spec.get("environment", {}).get("variables"):
+                spec = spec | {"environment": spec["environment"] | {"variables": {}}}
+                warnings.append(f"Its owner's variables are not copied: {listing(names)}.")
+            if spec.get("bind_mounts") and source.vouched:
+                warnings.append("As your own, it may mount only beneath the folders that an admin allows.")
         clone = source.but(
             name=new_name, spec=spec, owner=caller.name, made_by="user", vouched=caller.admin and source.vouched
         )
         self._catalog.put(new_name, clone)
-        return clone
+        return clone, warnings
 
     def delete(self, caller: Caller, name: str) -> None:
         caller.require_owner(self.get(caller, name).owner, f'Template "{name}"')
@@ -133,9 +142,5 @@ def _read_change(change: TemplateChange) -> tuple[Json, list[str]]:
 
 
 def _unmasked(spec: Json, old: Json) -> Json:
-    """A variable that comes back masked from a listing keeps its value."""
     given, before = (part.get("environment", {}).get("variables", {}) for part in (spec, old))
-    if missing := [name for name, value in given.items() if value == MASK and name not in before]:
-        raise Invalid(f"The variable {missing[0]} is masked as {MASK}. Give its value, or remove it.")
-    kept = {name: before[name] for name, value in given.items() if value == MASK}
-    return merge_maps(spec, {"environment": {"variables": kept}}) if kept else spec
+    return merge_maps(spec, {"environment": {"variables": unmasked(given, before)}}) if given else spec

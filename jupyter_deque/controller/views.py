@@ -2,27 +2,33 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import socket
+import time
 from collections import Counter
 from collections.abc import Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from jupyter_deque import __version__
 from jupyter_deque.controller.identity import Caller
 from jupyter_deque.controller.ledger import shape_of, turn_of
 from jupyter_deque.machine.inventory import network_file_system
+from jupyter_deque.model.base import Json
 from jupyter_deque.model.environment import MASK
 from jupyter_deque.model.git_url import without_login
 from jupyter_deque.model.job import ACTIVE_STATES, Job, JobFacts, JobRecord
 from jupyter_deque.model.pool import Pool
+from jupyter_deque.model.queue import Queue
 from jupyter_deque.model.recipe import NamedEnvironment
 from jupyter_deque.model.spec import Spec, masked
 from jupyter_deque.model.template import Template, TemplateFacts
-from jupyter_deque.scheduler.explain import Explainer
+from jupyter_deque.model.text import listing
+from jupyter_deque.model.units import rough_duration
+from jupyter_deque.scheduler.forecast import MAX_PLACE
 from jupyter_deque.scheduler.snapshot import Need
-from jupyter_deque.wire.messages import EnvironmentUse, GpuUse, PoolUse, QueueUse, Status, TemplateUse
+from jupyter_deque.scheduler.waits import Outlook
+from jupyter_deque.wire.messages import EnvironmentUse, GpuUse, Offer, PoolUse, Preview, QueueUse, Status, TemplateUse
 
 if TYPE_CHECKING:
     from jupyter_deque.controller.core import Core
@@ -39,7 +45,35 @@ def _for_others(job: Job) -> Job:
     )
     reason = "" if job.state == "failed" else job.reason
     attempts = [attempt.but(reason="") for attempt in job.attempts]
-    return job.but(spec=spec, reason=reason, attempts=attempts, output=None, commit=None, progress=None, warnings=[])
+    return job.but(
+        spec=spec,
+        reason=reason,
+        attempts=attempts,
+        output=None,
+        commit=None,
+        progress=None,
+        metrics={},
+        point={},
+        warnings=[],
+    )
+
+
+def _prospects(job: JobRecord, outlook: Outlook, max_place: int, building: str | None = None) -> Json:
+    if job.held:
+        return {"reason": f"Held. Let it go with: deque release {job.id}"}
+    if job.waits_for:
+        others = listing(map(str, sorted(job.waits_for)), 5)
+        return {"reason": f"Waits for {'jobs' if job.waits_for[1:] else 'job'} {others} to end."}
+    if job.retry_at:
+        pause = rough_duration(job.retry_at - time.time())
+        return {"reason": f"Attempt {len(job.attempts)} did not succeed, so it queues again in {pause}."}
+    turn, shape = turn_of(job), shape_of(job)
+    place = outlook.forecast.place(turn, shape)
+    if building:
+        return {"reason": building, "place": place}
+    story = f"{job.attempts[-1].reason} " if job.attempts and job.attempts[-1].outcome == "preempted" else ""
+    start = outlook.forecast.start(turn, shape, max_place)
+    return {"reason": story + outlook.why_waiting(turn, shape), "place": place, "estimated_start": start}
 
 
 class View:
@@ -48,11 +82,8 @@ class View:
     def __init__(self, core: Core, caller: Caller) -> None:
         self._core, self._caller = core, caller
 
-    @cached_property
-    def _explainer(self) -> Explainer:
-        return Explainer(self._core.loop.snapshot())
-
-    def job(self, record: JobRecord) -> Job:
+    def job(self, record: JobRecord, *, max_place: int = MAX_PLACE) -> Job:
+        """Only a job up to `max_place` gets an estimate."""
         loop = self._core.loop
         job = Job(
             **{name: getattr(record, name) for name in JobFacts.model_fields},
@@ -62,16 +93,41 @@ class View:
         )
         mine = self._caller.may_manage(record.user)
         if record.state == "pending":
-            building = loop.builds.why_waiting(record, in_full=mine)
-            job = job.but(reason=building or self._explainer.why_waiting(turn_of(record), shape_of(record)))
-        elif record.attempt:
-            job = job.but(progress=loop.progress.get(record.id))
+            job = job.but(
+                **_prospects(record, loop.outlook(), max_place, loop.builds.why_waiting(record, in_full=mine))
+            )
+        elif record.attempt and (report := loop.reports.get(record.id)):
+            job = job.but(progress=report.progress, metrics=job.metrics | report.metrics)
         return job if mine else _for_others(job)
+
+    def preview(self, jobs: Sequence[JobRecord]) -> Preview:
+        job, now = jobs[0], time.time()
+        turn, shape, snapshot = turn_of(job), shape_of(job), self._core.loop.snapshot()
+        line = {shape: [*snapshot.waiting.get(shape, ()), turn]} if job.is_in_line else {}
+        outlook = Outlook(dataclasses.replace(snapshot, waiting={**snapshot.waiting, **line}, built=None), now)
+        prospects: Json = {"reason": job.reason} if job.ended else _prospects(job, outlook, MAX_PLACE)
+        if start := next((start for start in outlook.plan.starts if start.job == job.id), None):
+            job = job.but(template=job.choices[start.choice].template)
+            prospects = {"reason": "It would start now.", "estimated_start": now}
+        return Preview(
+            **{"place": None, "estimated_start": None} | prospects,
+            jobs=len(jobs),
+            starts_now=start is not None,
+            template=job.template,
+            queue=job.queue,
+            preempts=[order.job for order in outlook.plan.preempts if order.for_job == job.id],
+            offers=[
+                Offer(template=c.template, free=outlook.free(need))
+                for c, need in zip(job.choices, shape.needs, strict=True)
+            ],
+            spec=_without_secrets(job.spec),
+            warnings=job.warnings,
+        )
 
     def template(self, template: Template, warnings: Sequence[str] = ()) -> TemplateUse:
         return TemplateUse(
             **{name: getattr(template, name) for name in TemplateFacts.model_fields} | {"spec": masked(template.spec)},
-            free=self._explainer.free(Need.of(Spec.parse(template.spec))),
+            free=self._core.loop.outlook().free(Need.of(Spec.parse(template.spec))),
             has_notebook=template.notebook is not None,
             editable=self._caller.may_manage(template.owner),
             warnings=list(warnings),
@@ -85,12 +141,11 @@ class View:
         nodes = [node.name for node in self._core.loop.nodes if node.pool == pool.name]
         return PoolUse.parse(pool.given() | {"variables": dict.fromkeys(pool.variables, MASK), "nodes": nodes})
 
-    def queues(self) -> list[QueueUse]:
-        counts = Counter((job.queue, job.attempt is not None) for job in self._core.ledger.active.values())
-        return [
-            QueueUse(**dict(queue), waiting=counts[queue.name, False], running=counts[queue.name, True])
-            for queue in self._core.queues
-        ]
+    def queue(self, queue: Queue) -> QueueUse:
+        counts = Counter(
+            job.attempt is not None for job in self._core.ledger.active.values() if job.queue == queue.name
+        )
+        return QueueUse.parse(queue.model_dump(mode="json") | {"waiting": counts[False], "running": counts[True]})
 
     def gpus(self) -> list[GpuUse]:
         ledger = self._core.ledger
@@ -113,6 +168,11 @@ class View:
         core = self._core
         states = Counter(job.state for job in core.ledger.active.values())
         warnings = core.loop.backend.warnings() + core.templates.problems
+        warnings += [
+            f"Notices cannot be sent to {server}: {error}."
+            for server, error in core.outbox.trouble.items()
+            if self._caller.admin
+        ]
         if kind := network_file_system(core.home.path):
             warnings.append(
                 f"Deque's home, {core.home.path}, is on a network file system ({kind}), where writes are slow "

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import re
 from shlex import quote
 
 from jupyter_deque.launch.setting import Setting
@@ -28,6 +30,8 @@ def start_script(setting: Setting, variables: dict[str, str]) -> str:
         given = conda_variables(recipe.text) if recipe.kind == "conda" else {}
         lines += [f"export {name}={quote(value)}" for name, value in given.items() if name not in own]
     if setup := choice.spec.environment.setup:
+        if re.fullmatch(r"[\w./-]+\.sh", setup := setup.strip()):  # a file's name stands for its lines
+            setup = f". {os.path.join('.', setup)}"
         on_exit = quote(f'{_REPORT_FAILURE} >>"$DEQUE_REPORTS"')
         # In a function, so that it can't change the command's arguments.
         lines += [f"trap {on_exit} EXIT", f"deque_setup() {{ eval {quote(setup)}; }}", "set -e", "deque_setup"]

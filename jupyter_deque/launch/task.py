@@ -11,7 +11,8 @@ from jupyter_deque.launch.setting import Setting
 from jupyter_deque.launch.start_script import start_script
 from jupyter_deque.model.job import Attempt, Task
 from jupyter_deque.model.resources import HPU
-from jupyter_deque.model.sbatch import has_directives
+from jupyter_deque.model.sbatch import Directives, has_directives
+from jupyter_deque.model.sweep import ARRAY_INDEX
 from jupyter_deque.wire.shell import without_credentials
 from jupyter_deque.wire.tasks import Launch
 
@@ -41,6 +42,7 @@ def launch_of(setting: Setting, attempt: Attempt, task: Task) -> Launch:
         gpu_ids=task.gpu_ids,
         memory_bytes=spec.resources.memory,
         grace_s=spec.grace_period,
+        warning=(spec.warning.signal, spec.warning.before) if spec.warning else None,
         container=container,
     )
 
@@ -92,9 +94,12 @@ def _slurm_variables(setting: Setting) -> dict[str, str]:
     job, file = setting.job, setting.origin.file
     if not job.spec.file or not file or job.spec.is_notebook or not has_directives(file.text):
         return {}
-    return {
+    index = job.spec.parameters.get(ARRAY_INDEX)
+    array = {} if index is None else {ARRAY_INDEX: str(index), "SLURM_ARRAY_JOB_ID": str(job.sweep or job.id)}
+    return array | {
         "SLURM_JOB_ID": str(job.id),
         "SLURM_JOB_NAME": job.name,
         "SLURM_SUBMIT_DIR": setting.path(setting.origin.folder) or os.path.normpath(setting.work_dir),
         "SLURM_CPUS_PER_TASK": str(max(int(job.spec.resources.cpus), 1)),
+        **Directives(file.text, file.path, queues=(), pools=()).variables,
     }

@@ -9,6 +9,7 @@ import subprocess
 import sys
 from contextlib import suppress
 
+from jupyter_deque.machine import engine as engines
 from jupyter_deque.machine.engine import Engine, EngineError, Json, container_name, create_arguments, last_words
 from jupyter_deque.machine.keeper import processes
 
@@ -24,10 +25,11 @@ class Runner:
         self._engine = Engine(self._note["engine"])
         self._name = container_name(self._note["task"])
         self._kill_at: float | None = None
-        self._out_of_memory = False
+        self._out_of_memory = self._to_warn = False
 
     def run(self) -> int:
         signal.signal(signal.SIGTERM, self._stop)
+        signal.signal(signal.SIGUSR1, lambda *_: setattr(self, "_to_warn", True))
         try:
             engine = self._engine.describe()
         except (EngineError, ValueError, KeyError) as error:
@@ -72,6 +74,8 @@ class Runner:
 
     def _attend(self, engine: Json) -> int:
         print(self._note["changes"], end="", flush=True)
+        if engines.wants_locked_memory(self._note) and not engines.can_lift_limits(engine):
+            print("[deque] IPC_LOCK has no effect: this engine cannot lift the limit on locked memory.", flush=True)
         client = subprocess.Popen([self._engine.program, "start", "--attach", self._name])
         while True:
             self._watch(client, engine)
@@ -107,6 +111,9 @@ class Runner:
                 elif self._kill_at and not told:
                     self._engine("kill", "--signal", "TERM", self._name)
                     told = True
+                elif self._to_warn:
+                    self._engine("kill", "--signal", "USR1", self._name)
+                    self._to_warn = False
 
     def remove(self) -> None:
         with suppress(EngineError):

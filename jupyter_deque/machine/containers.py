@@ -6,6 +6,7 @@ import asyncio
 import json
 import os
 import shutil
+import signal
 from collections.abc import Collection
 from pathlib import Path
 from subprocess import DEVNULL
@@ -48,6 +49,8 @@ class Containers:
             os.makedirs(launch.output, exist_ok=True)
             changes = changes_in_words(launch.fingerprints, launch.copied)
         own = {"HOME": str(folder.home), "USER": account.name, "LOGNAME": account.name, TASK_MARKER: task}
+        if launch.warning:  # for the container's first process, which sends it
+            own["DEQUE_WARNING_SIGNAL"] = str(signal.Signals[f"SIG{launch.warning[0]}"].value)
         note = container.model_dump(exclude={"binds"}) | {
             "engine": self.engine(),
             "network": self._network,

@@ -10,6 +10,7 @@ from typing import Any
 
 Json = dict[str, Any]
 ANSWER_TIMEOUT_S = 120
+_CAP_SYS_RESOURCE = 24
 _INIT = "/deque/payload/init.sh"
 
 
@@ -61,6 +62,18 @@ def container_name(task: str) -> str:
     return f"deque-{task}"
 
 
+def wants_locked_memory(note: Json) -> bool:
+    """An added capability is in effect for root alone. For other users, IPC_LOCK means lifting the limit."""
+    return "IPC_LOCK" in note["capabilities"] and note["account"]["uid"] != 0
+
+
+def can_lift_limits(engine: Json) -> bool:
+    """Where the host has given up that right, asking for it would stop the container from starting."""
+    with open("/proc/self/status") as status:
+        bounds = next(int(line.split()[1], 16) for line in status if line.startswith("CapBnd:"))
+    return not engine["rootless"] and bool(bounds >> _CAP_SYS_RESOURCE & 1)
+
+
 def create_arguments(note: Json, engine: Json) -> list[str]:
     account, gpu_ids = note["account"], note["gpu_ids"]
     args = ["create", "--name", container_name(note["task"]), "--label", f"deque.task={note['task']}", "--pull=never"]
@@ -75,6 +88,7 @@ def create_arguments(note: Json, engine: Json) -> list[str]:
         )
         args += ["--cap-drop=ALL"] if account["uid"] else []
     args += [f"--cap-add={capability}" for capability in note["capabilities"]]
+    args += ["--ulimit=memlock=-1:-1"] if wants_locked_memory(note) and can_lift_limits(engine) else []
     args += [f"--device={device}" for device in note["devices"]]
     if engine["limits"] and note["cpus"]:
         args.append(f"--cpus={min(max(note['cpus'], 0.01), note['host_cpus'])}")  # the range that Docker accepts

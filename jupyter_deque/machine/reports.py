@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 from pathlib import Path
 
 from jupyter_deque.model.job import Progress
 from jupyter_deque.wire.tasks import Report
 
-MAX_READ_BYTES = 256 * 1024
+MAX_READ_BYTES = 2**20
+MAX_METRICS = 100
 
 
 class ReportReader:
@@ -34,10 +36,18 @@ class ReportReader:
                 entry = json.loads(line)
                 if "progress" in entry:
                     report = report.but(progress=Progress.model_validate(entry["progress"]))
+                if "metrics" in entry:
+                    report = report.but(metrics=_merged(report.metrics, entry["metrics"]))
                 if "image_id" in entry:
                     report = report.but(image_id=ascii(entry["image_id"])[:100])
                 if "failure" in entry:
                     report = report.but(failure=str(entry["failure"])[:500].encode(errors="replace").decode())
-            except (ValueError, TypeError, RecursionError):
+            except (ValueError, TypeError, AttributeError, OverflowError, RecursionError):
                 continue
         return report
+
+
+def _merged(old: dict[str, float | None], new: dict[str, float]) -> dict[str, float | None]:
+    numbers = {name: float(value) for name, value in new.items() if len(name) <= 100 and name.isprintable()}
+    merged = old | {name: value if math.isfinite(value) else None for name, value in numbers.items()}
+    return merged if len(merged) <= MAX_METRICS else dict(list(merged.items())[:MAX_METRICS])

@@ -57,7 +57,9 @@ class Model(BaseModel):
             fields: dict[str, str] = {}
             lines = []
             for problem in error.errors()[:MAX_PROBLEMS]:
-                name = ".".join(str(step) for step in problem["loc"] if "[" not in str(step))[:200]
+                name = ".".join(str(step) for step in problem["loc"] if not re.search(r"\[|^(int|str)$", str(step)))[
+                    :200
+                ]
                 if name not in fields:
                     fields[name] = _in_words(cls, problem)
                     lines.append(locate(problem["loc"]) + (f"{name}: " if name else "") + fields[name])
@@ -130,6 +132,10 @@ def comma_list(value: object) -> object:
     if isinstance(value, str):
         return [item.strip() for item in value.split(",") if item.strip()]
     return [value] if isinstance(value, int) else value
+
+
+def lower_case(value: object) -> object:
+    return value.lower() if isinstance(value, str) else value
 
 
 def positive(value: float) -> float:

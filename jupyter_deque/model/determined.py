@@ -43,6 +43,7 @@ _RENAMED: dict[FieldPath, FieldPath] = {
     ("environment", "environment_variables"): ("environment", "variables"),
     ("environment", "add_capabilities"): ("security_context", "capabilities"),
     ("entrypoint",): ("command",),
+    ("max_restarts",): ("retries",),
 }
 
 

@@ -9,6 +9,7 @@ from typing import Annotated
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from jupyter_deque.model.base import Label, Model, Name, Text, comma_list
+from jupyter_deque.model.errors import Invalid
 from jupyter_deque.model.git_url import split_ref, without_login
 
 MASK = "***"
@@ -28,6 +29,13 @@ def variable_map(given: object) -> object:
     if not all(isinstance(item, str) and "=" in item for item in given):
         raise ValueError("each item must be written NAME=VALUE.")
     return dict(item.split("=", 1) for item in given)
+
+
+def unmasked(given: dict[str, str], before: dict[str, str]) -> dict[str, str]:
+    """A variable that comes back masked from a listing keeps its value."""
+    if missing := [name for name, value in given.items() if value == MASK and name not in before]:
+        raise Invalid(f"The variable {missing[0]} is masked as {MASK}. Give its value, or remove it.")
+    return {name: before[name] if value == MASK else value for name, value in given.items()}
 
 
 def _image(name: str) -> str:

@@ -51,6 +51,8 @@ class Attempt(Model):
     outcome: Outcome | None = None
     exit_code: int | None = None
     reason: str = ""
+    on_loan: bool = False
+    """It runs on reserved GPUs, and is preempted when the reservation can be met."""
 
 
 class Progress(Model):
@@ -78,6 +80,16 @@ class JobFacts(Model):
     commit: str | None = None
     """The git commit of the job's folder at submission."""
     progress: Progress | None = None
+    metrics: dict[str, float | None] = {}
+    """The latest of each that the job has reported. Null: it was not a finite number."""
+    held: bool = False
+    waits_for: list[int] = []
+    """Those of `after` and `after_any` that have yet to end."""
+    retry_at: Time | None = None
+    sweep: int | None = None
+    """The id of its sweep, which is that of the sweep's first job."""
+    point: Json = {}
+    """Its values of the swept parameters."""
     warnings: list[str] = []
     """What was accepted at submission but will not go as written."""
 
@@ -88,7 +100,10 @@ class Job(JobFacts):
     spec: Spec
     deadline: Time | None = None
     """When the running attempt reaches its time limit."""
+    place: int | None = None
+    """Among the waiting jobs; 1 is next."""
     estimated_start: Time | None = None
+    """By when it should start, if each job runs to its limit and no new one passes it."""
     output: str | None = None
     """The path of `$DEQUE_OUTPUT`."""
 
@@ -139,6 +154,7 @@ class Stop(Model):
 
     outcome: Outcome
     reason: str
+    since: float
 
 
 class Resumption(Model):
@@ -160,6 +176,13 @@ class JobRecord(JobFacts):
     """The folders that the latest attempt's recipes were built in."""
     resumes: Resumption | None = None
     stop: Stop | None = None
+    released_at: float | None = None
+    """When it was released, or the last job that it waited for ended."""
+    sets_time_limit: bool = True
+    """False while it has the default, which a queue with a shorter limit may cut."""
+    lost_loan: bool = False
+    told_of_deadline: float | None = None
+    """The deadline whose nearing has been notified."""
 
     @property
     def choice(self) -> Choice:
@@ -177,6 +200,11 @@ class JobRecord(JobFacts):
     def attempt(self) -> Attempt | None:
         """The attempt that holds resources now."""
         return self.attempts[-1] if self.attempts and self.attempts[-1].outcome is None else None
+
+    @property
+    def is_in_line(self) -> bool:
+        """Whether it waits for nothing but room."""
+        return self.state == "pending" and not (self.held or self.waits_for or self.retry_at)
 
     @property
     def has_run(self) -> bool:

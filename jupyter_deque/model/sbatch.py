@@ -11,6 +11,7 @@ from typing import NamedTuple
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.errors import Invalid
 from jupyter_deque.model.spec import Spec, merge
+from jupyter_deque.model.sweep import ARRAY_INDEX, MAX_SWEEP_JOBS
 from jupyter_deque.model.text import suggest
 from jupyter_deque.model.units import format_duration, format_size
 
@@ -23,6 +24,13 @@ _DIRECTIVE = re.compile(r"(\s*)#SBATCH\b(.*)", re.IGNORECASE)
 _MEMORY = ("mem", "mem-per-cpu", "mem-per-gpu")
 _GPUS = ("gpus", "gpus-per-node", "gpus-per-task")
 _COUNTS = ("ntasks", "ntasks-per-node", "cpus-per-task", "cpus-per-gpu")
+# Those that scripts commonly use, honoured or not: enough to tell a typing slip and to read an abbreviation.
+_OPTIONS = {
+    *_SHORT.values(), *_MEMORY, *_GPUS, *_COUNTS, "begin", "comment", "core-spec", "cores-per-socket", "deadline",
+    "distribution", "exclusive", "export", "gpu-bind", "gres", "gres-flags", "hint", "mail-type", "mail-user", "nice",
+    "no-requeue", "ntasks-per-core", "ntasks-per-gpu", "open-mode", "oversubscribe", "requeue", "reservation", "signal",
+    "threads-per-core", "time-min", "tmp", "wait", "wait-all-nodes", "wrap",
+}  # fmt: skip
 _LOG_MEND = "Read the job's output with `deque logs`."
 _MENDS = {"output": _LOG_MEND, "error": _LOG_MEND, "constraint": "Use --label or --gpu-model."}
 
@@ -64,6 +72,22 @@ def _counted(text: str) -> tuple[str, int]:
     return (kind, _number(last)) if last[:1].isdigit() and (kind or last.isdigit()) else (text, 1)
 
 
+def _array(text: str) -> Json:
+    ranges, _, most = text.partition("%")
+    indices: set[int] = set()
+    for item in ranges.split(","):
+        if not (match := re.fullmatch(r"(\d{1,9})(?:-(\d{1,9})(?::([1-9]\d{0,8}))?)?", item)):
+            raise ValueError("Write it like 0-15, 1,3,5, 0-15:4 or 0-15%4.")
+        found = range(int(match[1]), int(match[2] or match[1]) + 1, step := int(match[3] or 1))
+        if not found or len(found) + len(indices) > MAX_SWEEP_JOBS:
+            raise ValueError(f"An array counts upwards, and has at most {MAX_SWEEP_JOBS} jobs.")
+        indices.update(found)
+    facts = {"COUNT": len(indices), "MIN": min(indices), "MAX": max(indices), "STEP": 1 if "," in ranges else step}
+    variables = {f"SLURM_ARRAY_TASK_{name}": value for name, value in facts.items()}
+    spec = {"sweep": {ARRAY_INDEX: sorted(indices)}, "environment": {"variables": variables}}
+    return spec | ({"max_running": _number(most)} if most and _number(most) else {})
+
+
 def has_directives(script: str) -> bool:
     return re.search(r"^\s{0,80}#SBATCH\b", script, re.IGNORECASE | re.MULTILINE) is not None
 
@@ -75,6 +99,8 @@ class Directives:
         self._name, self._queues, self._pools = name, queues, pools
         self.warnings: list[str] = []
         self.spec: Json = {}
+        self.variables: dict[str, str] = {}
+        """Slurm's own, that the script should see."""
         self._amounts: dict[str, int] = {}
         found = list(self._find(script))
         for directive in found:
@@ -86,6 +112,8 @@ class Directives:
             raise self._refusal([*memory.values()][-1], "Give only one of --mem, --mem-per-cpu and --mem-per-gpu.")
         if found:
             self._add({"resources": self._totals()}, found[-1])
+        if self._amounts.get("ntasks-per-node", self._amounts.get("ntasks", 1)) > 1:  # else it is all the job's CPUs
+            self.variables["SLURM_CPUS_PER_TASK"] = str(self._amounts.get("cpus-per-task", 1))
 
     def _refusal(self, directive: Directive, mend: str) -> Invalid:
         given = f"--{directive.name}={directive.value[:80]}"
@@ -123,7 +151,7 @@ class Directives:
             word = words.pop(0)
             if word.startswith("--"):
                 name, _, value = word[2:].partition("=")
-                name = name.lower()
+                name = self._in_full(name.lower(), line)
             elif word.startswith("-") and word[1:]:
                 name, value = _SHORT.get(word[1], word[1]), word[2:].removeprefix("=")
             else:
@@ -131,6 +159,13 @@ class Directives:
             if not value and words and (words[0] == "-1" or not words[0].startswith("-")):
                 value = words.pop(0)
             yield Directive(line, name, value)
+
+    def _in_full(self, name: str, line: int) -> str:
+        """As in Slurm, the start of an option will do if no other starts so."""
+        options = [name] if name in _OPTIONS or not name else sorted(o for o in _OPTIONS if o.startswith(name))
+        if options[1:]:
+            raise Invalid(f"{self._name}, line {line}: --{name} is ambiguous. Write --{' or --'.join(options)}.")
+        return options[0] if options else name
 
     def _translate(self, directive: Directive) -> Json:
         name, value = directive.name, directive.value
@@ -162,6 +197,24 @@ class Directives:
                 if words[0].upper() != "ALL":
                     self._warn(directive, "The job gets all your variables, and those that are set here.")
                 return {"environment": {"variables": dict(word.split("=", 1) for word in words if "=" in word)}}
+            case "hold":
+                return {"hold": True}
+            case "requeue":
+                return {}  # a preempted job always is
+            case "array":
+                return _array(value)
+            case "dependency":
+                return self._dependency(directive)
+            case "signal":
+                signal, _, before = re.sub("^[BR]+:", "", value, flags=re.IGNORECASE).partition("@")
+                return {"warning": {"signal": signal, "before": f"{_number(before or '60')}s"}}
+            case "mail-user":
+                return {"notify_to": value} if "@" in value else self._warn(directive, "Give a whole address.")
+            case "mail-type":
+                kinds = [re.sub(r"time_limit_\d+", "limit", kind) for kind in value.lower().split(",")]
+                if others := [kind for kind in kinds if kind in ("array_tasks", "stage_out", "invalid_depend")]:
+                    self._warn(directive, f"That is so of {others[0].upper()}; the rest is.")
+                return {"notify": [kind for kind in kinds if kind not in others]}
             case _ if name in _GPUS:
                 return {"resources": self._gpus(name, value)}
             case _ if name in (*_MEMORY, *_COUNTS):
@@ -169,8 +222,16 @@ class Directives:
                 if name in _MEMORY and not self._amounts[name]:
                     return self._warn(directive, "The node's whole memory is not reserved, but none is denied.")
                 return {}
-        known = [*_SHORT.values(), *_MEMORY, *_GPUS, *_COUNTS, "gres", "export"]
-        return self._warn(directive, _MENDS.get(name, "" if name in known else suggest(name, known).strip()))
+        return self._warn(directive, _MENDS.get(name, "" if name in _OPTIONS else suggest(name, _OPTIONS).strip()))
+
+    def _dependency(self, directive: Directive) -> Json:
+        fields, spec = {"afterok": "after", "afterany": "after_any"}, dict[str, list[str]]()
+        for kind, *ids in (item.split(":") for item in directive.value.lower().split(",")):
+            if kind not in fields or not ids or not all(job_id.isdecimal() for job_id in ids):
+                # Starting too early would be worse than not starting.
+                raise ValueError("Deque reads afterok:ID and afterany:ID, joined by commas.")
+            spec.setdefault(fields[kind], []).extend(ids)
+        return spec
 
     def _gpus(self, name: str, value: str) -> Json:
         if "," in value:

@@ -8,7 +8,8 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, field_validator, model_validator
 
-from jupyter_deque.model.base import Duration, Json, Label, Model, Name, Text, comma_list, merge_maps, positive
+from jupyter_deque.model.base import Count, Duration, Json, Label, Model, Name, Text, comma_list, merge_maps, positive
+from jupyter_deque.model.control import JobIds, LimitWarning, Occasions, Recipients
 from jupyter_deque.model.environment import MASK, Environment, Mounts, SecurityContext, Source
 from jupyter_deque.model.resources import Placement, Resources
 
@@ -59,6 +60,27 @@ class Spec(Model):
     """For interactive work. A batch job is never idle."""
     grace_period: Duration = Field(default="30s", validate_default=True)
     """The time between SIGTERM and SIGKILL."""
+    warning: LimitWarning | None = None
+    requeues: Annotated[Count, Field(le=1000)] = 0
+    """How many times it goes back in the queue on reaching its time limit. For jobs that checkpoint."""
+    retries: Annotated[Count, Field(le=1000)] = 0
+    """How many more attempts it gets after one that failed or was lost."""
+    hold: bool = False
+    """It waits until it is released."""
+    after: JobIds = []
+    """It starts once these jobs have succeeded, and is cancelled if one doesn't. `s7` stands for a sweep's."""
+    after_any: JobIds = []
+    """It starts once these have ended, however they did."""
+    notify: Occasions = []
+    notify_to: Recipients = []
+    """E-mail addresses and webhooks. Unset: where the controller sends this user's notices."""
+    sweep: dict[ParameterName, JsonValue] = {}
+    """One job for each combination. An axis is a list, `A,B`, `1..8`, or a distribution such as `uniform(0,1)`."""
+    samples: Annotated[Count, Field(ge=1)] | None = None
+    """Make this many jobs, at random points of the sweep."""
+    seed: Annotated[int, Field(ge=0, lt=2**53)] = 0
+    max_running: Annotated[Count, Field(ge=1)] | None = None
+    """How many of a sweep's jobs may run at once."""
 
     @field_validator("command", mode="before")
     @classmethod

@@ -16,6 +16,7 @@ from jupyter_deque.model.limits import MAX_DEPTH, check_plain
 MAX_YAML_CHARS = 2**20
 MAX_YAML_VALUES = 20_000  # with each alias counted in full
 _MERGE = "tag:yaml.org,2002:merge"
+_SLIPS = {"\t": "Indent with spaces, not tabs.", "```": "Remove the lines of backticks around it."}
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 
 
@@ -48,6 +49,8 @@ def read_yaml(text: str, name: str, is_typed: Callable[[FieldPath], bool] = lamb
     """
     if len(text) > MAX_YAML_CHARS:
         raise TooLarge(f"{name} is larger than {MAX_YAML_CHARS // 2**20} MiB. Move its data to another file.")
+    # Text that is copied from a web page has no-break spaces in its indents and after its colons.
+    text = re.sub(r"(?m)^[ \xa0-]+|:\xa0", lambda blanks: blanks[0].replace("\xa0", " "), text)
     text = "\n".join(line.rstrip(" \t") for line in text.lstrip("\ufeff").replace("\r\n", "\n").split("\n"))
     try:
         _check_shape(text, name)
@@ -57,8 +60,9 @@ def read_yaml(text: str, name: str, is_typed: Callable[[FieldPath], bool] = lamb
             _check_limits(name, MAX_DEPTH + 1, 0)
         mark = getattr(error, "problem_mark", None)
         line = text.split("\n")[mark.line : mark.line + 1] if mark else []
-        tabs = any("\t" in text for text in line)
-        mend = "Indent with spaces, not tabs." if tabs else "Check its indents, colons and quotes."
+        mend = next(
+            (mend for sign, mend in _SLIPS.items() if sign in "".join(line)), "Check its indents, colons and quotes."
+        )
         problem = getattr(error, "problem", None) or str(error).partition("\n")[0]
         raise Invalid(
             f"{name}{f', line {mark.line + 1}' if mark else ''}: this is not YAML ({problem}). {mend}"

@@ -60,8 +60,12 @@ def main() -> int:
         recipe = json.load(file)
     os.environ.update(recipe.get("variables", {}))
     shutil.rmtree(recipe["prefix"], ignore_errors=True)
+    # Within the build's own folder, so that an interrupted build leaves nothing elsewhere.
+    os.makedirs(scratch := f"{recipe['prefix']}.tmp", 0o700, exist_ok=True)
+    os.environ["TMPDIR"] = scratch
     print("[deque] Building the job's environment.")
     code = (build_conda if recipe["kind"] == "conda" else build_requirements)(recipe, recipe["prefix"])
+    shutil.rmtree(scratch, ignore_errors=True)
     if code == 0:
         print("[deque] The environment is built.")
     return code

@@ -6,6 +6,18 @@ umask "$1"
 shift
 stopping='' interrupted=''
 trap 'stopping=1 interrupted=1; kill -s TERM -- -1 2>/dev/null' TERM
+# The warning goes only to processes that handle it, since it would kill the others.
+warn() {
+    for process in /proc/[0-9]*; do
+        while read -r name mask; do
+            if [ "$name" = SigCgt: ] && [ "$process" != /proc/1 ] &&
+                [ $((0x${mask#????????} >> (DEQUE_WARNING_SIGNAL - 1) & 1)) = 1 ]; then
+                kill "-$DEQUE_WARNING_SIGNAL" "${process#/proc/}"
+            fi
+        done <"$process/status"
+    done 2>/dev/null
+}
+trap 'interrupted=1; warn' USR1
 "$@" &
 first=$!
 [ -z "$stopping" ] || kill -s TERM "$first"

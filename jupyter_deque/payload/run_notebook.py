@@ -20,8 +20,9 @@ from typing import IO, Any
 try:
     from jupyter_client.kernelspec import KernelSpec, KernelSpecManager
     from jupyter_client.manager import KernelManager
-except ImportError:
+except ImportError as error:
     mend = "The image has no ipykernel, which a notebook needs. Add it with --requirements, or use another image."
+    mend = mend if error.name == "jupyter_client" else f"The image's ipykernel cannot be loaded: {error}"
     with open(os.environ["DEQUE_REPORTS"], "a") as reports:
         print(json.dumps({"failure": mend}), file=reports)
     sys.exit(mend)

@@ -1,18 +1,17 @@
-"""Why a job waits, or could never run, in a sentence."""
+"""Why a job could never run, in a sentence."""
 
 from __future__ import annotations
 
-import bisect
 from collections.abc import Sequence
 
 from jupyter_deque.model.node import Gpu, Node
 from jupyter_deque.model.text import count, listing, suggest
 from jupyter_deque.model.units import rough_size
-from jupyter_deque.scheduler.room import Room, mismatch, rooms_of, suits
-from jupyter_deque.scheduler.snapshot import Need, Shape, Snapshot, Waiting
+from jupyter_deque.scheduler.room import Room, mismatch
+from jupyter_deque.scheduler.snapshot import Need
 
 
-def _gpus(need: Need) -> str:
+def gpus_in_words(need: Need) -> str:
     model = f"{need.gpu_model} " if need.gpu_model else ""
     memory = f" with {rough_size(need.gpu_memory_bytes)}" if need.gpu_memory_bytes else ""
     return count(need.gpus, f"{model}GPU") + memory
@@ -36,7 +35,7 @@ def why_never(need: Need, nodes: Sequence[Node]) -> str | None:
     cards = sorted({_card(gpu) for room in rooms for gpu in room.node.gpus})
     most = max(len(room.suitable_gpus(need)) for room in rooms)
     if most < need.gpus:
-        asked = f"This job asks for {_gpus(need)}, but"
+        asked = f"This job asks for {gpus_in_words(need)}, but"
         if not cards:
             return f"{asked} no node has a GPU. Use --gpus 0, or see why with: deque doctor"
         if not most:
@@ -44,13 +43,13 @@ def why_never(need: Need, nodes: Sequence[Node]) -> str | None:
         return f"{asked} the most that one node has is {most}. Use --gpus {most}."
     rooms = [room for room in rooms if len(room.suitable_gpus(need)) >= need.gpus]
     for name, number in need.units:
-        if (most := max(len(room.units.get(name, ())) for room in rooms)) < number:
-            known = {known for room in rooms for known in room.units} - {name}
+        if (most := max(len(room.free_units(name)) for room in rooms)) < number:
+            known = {known for room in rooms for known in room.node.units} - {name}
             mend = "Ask for fewer." if most else "An admin declares it with: deque serve --resource NAME=N"
             asked = f"This job asks for {number} of {name}, but"
             return f"{asked} the most that one node has is {most}.{suggest(name, known)} {mend}"
-        rooms = [room for room in rooms if len(room.units.get(name, ())) >= number]
-    node = f"one node with {_gpus(need)}" if need.gpus else "one node"
+        rooms = [room for room in rooms if len(room.free_units(name)) >= number]
+    node = f"one node with {gpus_in_words(need)}" if need.gpus else "one node"
     if (cpus := max(room.millicpus for room in rooms) / 1000) < need.millicpus / 1000:
         asked = count(need.millicpus / 1000, "CPU")
         return f"This job asks for {asked}, but the most that {node} has is {cpus:g}. Use --cpus {cpus:g}."
@@ -59,47 +58,3 @@ def why_never(need: Need, nodes: Sequence[Node]) -> str | None:
         f"This job asks for {rough_size(need.memory_bytes)} of memory, but the most that {node} has is "
         f"{rough_size(memory)}. Use --memory {memory // 2**20}MiB or less."
     )
-
-
-class Explainer:
-    """Answers for any number of jobs from one snapshot."""
-
-    def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot = snapshot
-        self._rooms = rooms_of(snapshot)
-
-    def free(self, need: Need) -> int:
-        """How many such jobs could start now."""
-        return sum(room.copies(need) for room in self._rooms.values())
-
-    def why_waiting(self, waiting: Waiting, shape: Shape) -> str:
-        need = shape.needs[0]
-        ahead = sum(
-            bisect.bisect_left(jobs, waiting)
-            for other, jobs in self._snapshot.waiting.items()
-            if bool(other.needs[0].gpus) == bool(need.gpus)
-        )
-        turn = f"; {count(ahead, 'job')} {'is' if ahead == 1 else 'are'} ahead" if ahead else ""
-        return f"{self._shortage(need)}{turn}."
-
-    def _shortage(self, need: Need) -> str:
-        able = [room for room in self._rooms.values() if Room(room.node, ideal=True).copies(need)]
-        if not able:
-            return "Needs more than any node offers now"
-        room = max(able, key=lambda room: (min(len(room.suitable_gpus(need)), need.gpus), room.millicpus))
-        name, free_gpus = room.node.name, len(room.suitable_gpus(need))
-        if free_gpus < need.gpus:
-            troubles = [str(gpu.trouble) for gpu in room.node.gpus if suits(gpu, need)]
-            words = {"outside": "used from outside", "lost": "not answering"}
-            notes = "".join(f", {n} {text}" for kind, text in words.items() if (n := troubles.count(kind)))
-            together = " on one node" if need.gpus > 1 else ""
-            return f"Needs {_gpus(need)}{together}; {name} has {free_gpus} free{notes}"
-        for resource, number in need.units:
-            if (free_units := len(room.units[resource])) < number:
-                return f"Needs {number} of {resource}; {name} has {free_units} free"
-        if room.millicpus < need.millicpus:
-            return f"Needs {count(need.millicpus / 1000, 'CPU')}; {name} has {max(room.millicpus, 0) / 1000:g} free"
-        if room.memory_bytes < need.memory_bytes:
-            free = rough_size(max(room.memory_bytes, 0))
-            return f"Needs {rough_size(need.memory_bytes)} of memory; {name} has {free} free"
-        return "About to start"

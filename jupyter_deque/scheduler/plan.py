@@ -1,45 +1,243 @@
-"""First come, first served, where a job that fits may pass one that doesn't."""
+"""One pass of the scheduler. docs/scheduling.md has the rules, with their reasons."""
 
 from __future__ import annotations
 
-import heapq
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
+from jupyter_deque.scheduler.preemption import Cost, choose_victims, freed
 from jupyter_deque.scheduler.room import Room, rooms_of
-from jupyter_deque.scheduler.snapshot import Booking, Shape, Snapshot, Waiting
+from jupyter_deque.scheduler.snapshot import Booking, Need, Running, Shape, Snapshot, Waiting
+from jupyter_deque.scheduler.turns import Turns
+
+STUCK_AFTER_S = 60
+"""A job that is still stopping this long after its grace is no longer counted on to leave."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Start:
+class Start(NamedTuple):
     job: int
+    shape: Shape
     choice: int
     """Which of the job's templates."""
     booking: Booking
+    on_loan: bool
+
+
+class Preempt(NamedTuple):
+    job: int
+    for_job: int
+    recalls_loan: bool
+
+
+class Reservation(NamedTuple):
+    job: int
+    node: str
+    ready_at: float
 
 
 @dataclass
 class Plan:
     starts: list[Start] = field(default_factory=list)
+    preempts: list[Preempt] = field(default_factory=list)
+    claims: dict[int, str] = field(default_factory=dict)
+    """The node that each job will have as soon as the jobs that are stopping there have gone."""
+    reservations: list[Reservation] = field(default_factory=list)
+    limited: dict[Shape, Literal["quota", "cap"]] = field(default_factory=dict)
     wake_at: float | None = None
     """When to plan again even if nothing happens."""
 
 
+class _Site:
+    """A node in the course of a pass."""
+
+    def __init__(self, room: Room) -> None:
+        self.name, self.node = room.node.name, room.node
+        self.now = room
+        self.staying: list[Running] = []
+        self.soon = room
+        """With what the stopping jobs hold, less what has been claimed."""
+        self.left: Room | None = None
+        """What the reservation will leave over, once it is met at `ready_at`."""
+        self.ready_at = 0.0
+        self.awaited = False
+        """A job that is ahead would start here first."""
+
+    def within(self, ends_by: float) -> Room | None:
+        """What a job that ends then must keep within, so as not to delay the reservation."""
+        return self.left if ends_by > self.ready_at else None
+
+
 def plan(snapshot: Snapshot, now: float) -> Plan:
-    rooms, decided = rooms_of(snapshot), Plan()
-    turns = [(jobs[0], 0, shape) for shape, jobs in snapshot.waiting.items() if jobs]
-    heapq.heapify(turns)
-    while turns:
-        waiting, index, shape = heapq.heappop(turns)
-        if start := _place(waiting, shape, rooms, snapshot):
-            decided.starts.append(start)
-            if index + 1 < len(jobs := snapshot.waiting[shape]):
-                heapq.heappush(turns, (jobs[index + 1], index + 1, shape))
-    return decided
+    return _Pass(snapshot, now).run() if snapshot.waiting else Plan()
 
 
-def _place(waiting: Waiting, shape: Shape, rooms: dict[str, Room], snapshot: Snapshot) -> Start | None:
-    for choice, need in enumerate(shape.needs):
-        for room in rooms.values():
-            if room.copies(need) and (not need.build or (room.node.name, need.build) in snapshot.built):
-                return Start(job=waiting.job, choice=choice, booking=room.book(need))
-    return None
+class _Pass:
+    def __init__(self, snapshot: Snapshot, now: float) -> None:
+        self._snapshot, self._now, self._queues = snapshot, now, snapshot.queues
+        self._plan = Plan()
+        self._sites = {name: _Site(room) for name, room in rooms_of(snapshot).items()}
+        self._reserved_pools: set[str] = set()
+        self._awaited_pools: set[str] = set()
+        self._gpus_held: Counter[tuple[str, str]] = Counter()
+        self._sweeps: Counter[int] = Counter()
+        for running in snapshot.running:
+            self._count(running.shape, running.booking.need)
+            if not (site := self._sites.get(running.booking.node)):
+                continue
+            if running.stopping and now < running.ends_by + STUCK_AFTER_S:
+                site.soon = freed(site.soon, [running])
+                self._wake(running.ends_by + STUCK_AFTER_S)
+            else:
+                site.staying.append(running)
+
+    def run(self) -> Plan:
+        turns = Turns(self._snapshot)
+        for waiting, shape in turns:
+            choices = list(self._allowed_choices(shape))
+            if need := self._start(waiting, shape, choices) or self._claim(waiting, shape, choices):
+                self._count(shape, need)
+                turns.served(need)
+            elif choices:
+                self._reserve(waiting, shape, choices)
+        return self._plan
+
+    def _count(self, shape: Shape, need: Need) -> None:
+        self._gpus_held[shape.queue, shape.user] += need.gpus
+        if shape.cap:
+            self._sweeps[shape.cap.sweep] += 1
+
+    def _wake(self, at: float) -> None:
+        self._plan.wake_at = min(at, self._plan.wake_at or at)
+
+    def _allowed_choices(self, shape: Shape) -> Iterator[tuple[int, Need]]:
+        if shape.cap and self._sweeps[shape.cap.sweep] >= shape.cap.most:
+            self._plan.limited[shape] = "cap"
+            return
+        quota = self._queues[shape.queue].max_gpus_per_user
+        for choice, need in enumerate(shape.needs):
+            if quota is None or not need.gpus or self._gpus_held[shape.queue, shape.user] + need.gpus <= quota:
+                yield choice, need
+            elif choice == 0:
+                self._plan.limited[shape] = "quota"
+
+    def _sites_for(self, need: Need) -> Iterator[_Site]:
+        built = self._snapshot.built
+        return (s for s in self._sites.values() if not need.build or built is None or (s.name, need.build) in built)
+
+    def _ends_by(self, need: Need) -> float:
+        return self._now + need.time_limit_s + need.grace_s
+
+    def _start(self, waiting: Waiting, shape: Shape, choices: Sequence[tuple[int, Need]]) -> Need | None:
+        may_borrow = shape.may_borrow and self._queues[shape.queue].preemptible
+        for choice, need in choices:
+            options = []
+            for site in self._sites_for(need):
+                if site.now.fits(need):
+                    within = site.within(self._ends_by(need))
+                    on_loan = within is not None and not (site.now & within).fits(need)
+                    if may_borrow or not on_loan:
+                        options.append((on_loan, _packing(site, need), site.name, None if on_loan else within))
+            if options:
+                on_loan, _, name, within = min(options, key=lambda option: option[:3])
+                site = self._sites[name]
+                booking = (site.now & within).choose(need, sparing=site.left)
+                rooms = {id(room): room for room in (site.now, site.soon, within) if room}
+                for room in rooms.values():
+                    room.take(booking)
+                site.staying.append(Running(waiting.job, shape, booking, self._now, on_loan))
+                self._plan.starts.append(Start(waiting.job, shape, choice, booking, on_loan))
+                return need
+        return None
+
+    def _may_stop(self, site: _Site, shape: Shape, *, recalling: bool) -> list[Running]:
+        """Only the job whose reservation it is may recall a loan."""
+        priority, started = self._queues[shape.queue].priority, {start.job for start in self._plan.starts}
+        return [
+            job
+            for job in site.staying
+            if (queue := self._queues[job.shape.queue]).preemptible
+            and (queue.priority < priority or (recalling and job.on_loan and queue.priority == priority))
+            and not job.stopping
+            and job.job not in started
+        ]
+
+    def _is_due(self, waiting: Waiting, site: _Site) -> bool:
+        """Whether the reservation of the site's pool would be this job's."""
+        has_waited = self._now >= waiting.since + self._snapshot.reserve_after_s
+        return has_waited and site.node.pool not in self._reserved_pools
+
+    def _cost(self, jobs: Sequence[Running]) -> Cost:
+        lost = sum((job.booking.need.gpus or 0.01) * (self._now - job.started_at) for job in jobs)
+        return len(jobs), max((self._queues[job.shape.queue].priority for job in jobs), default=0), lost
+
+    def _claim(self, waiting: Waiting, shape: Shape, choices: Sequence[tuple[int, Need]]) -> Need | None:
+        """Holds what is being freed for this job, after stopping as little more as it needs."""
+        options = []
+        for choice, need in choices:
+            for site in self._sites_for(need):
+                candidates = self._may_stop(site, shape, recalling=self._is_due(waiting, site))
+                if candidates or site.soon is not site.now:
+                    # It starts only after their grace, and so ends that much later.
+                    delay_s = max((job.booking.need.grace_s for job in site.staying), default=0)
+                    within = site.within(self._ends_by(need) + delay_s)
+                    if (victims := choose_victims(need, site.soon, within, candidates, self._cost)) is not None:
+                        options.append(((bool(victims), choice, self._cost(victims), site.name), need, victims, within))
+        if not options:
+            return None
+        (*_, name), need, victims, within = min(options, key=lambda option: option[0])
+        site = self._sites[name]
+        site.soon = freed(site.soon, victims)
+        site.staying = [job for job in site.staying if job not in victims]
+        booking = (site.soon & within).choose(need, sparing=site.now)
+        for room in filter(None, (site.soon, within)):
+            room.take(booking)
+        site.now &= site.soon
+        site.staying.append(
+            Running(waiting.job, shape, booking, self._now, stopping=True, stops_by=self._ends_by(need))
+        )
+        self._plan.claims[waiting.job] = name
+        self._plan.preempts += [Preempt(job.job, waiting.job, job.on_loan) for job in victims]
+        return need
+
+    def _reserve(self, waiting: Waiting, shape: Shape, choices: Sequence[tuple[int, Need]]) -> None:
+        """Keeps the node that will be ready first. Until the job has waited long enough, others only avoid it."""
+        due_at = waiting.since + self._snapshot.reserve_after_s
+        taken = self._reserved_pools if self._now >= due_at else self._awaited_pools
+        options = []
+        for choice, need in choices:
+            for site in self._sites_for(need):
+                if site.node.pool not in taken and (ready := self._when_ready(site, shape, need)):
+                    options.append(((ready[0], choice, site.name), need, ready[1]))
+        if not options:
+            return
+        (ready_at, _, name), need, room = min(options, key=lambda option: option[0])
+        site = self._sites[name]
+        self._awaited_pools.add(site.node.pool)
+        if self._now < due_at:
+            site.awaited = True
+            self._wake(due_at)
+            return
+        self._reserved_pools.add(site.node.pool)
+        room.take(room.choose(need, sparing=site.now))
+        site.left, site.ready_at = room, ready_at
+        self._plan.reservations.append(Reservation(waiting.job, name, ready_at))
+
+    def _when_ready(self, site: _Site, shape: Shape, need: Need) -> tuple[float, Room] | None:
+        """When the job would fit if each job there ran to its limit, and what would be free then."""
+        stoppable = self._may_stop(site, shape, recalling=True)
+        room, ready_at = freed(site.soon, stoppable), self._now
+        for job in sorted((job for job in site.staying if job not in stoppable), key=lambda job: job.ends_by):
+            if job.ends_by > ready_at and room.fits(need):
+                break
+            room.give_back(job.booking)
+            ready_at = max(ready_at, job.ends_by)
+        return (ready_at, room) if room.fits(need) else None
+
+
+def _packing(site: _Site, need: Need) -> tuple[float, ...]:
+    """Lowest is best. GPU jobs fill the nodes that are in use, and CPU jobs keep off those with GPUs."""
+    if not need.gpus:
+        return bool(site.node.gpus), site.awaited, site.now.millicpus
+    return site.awaited, len(site.now.gpus) == len(site.node.gpus), len(site.now.gpus)

@@ -1,9 +1,13 @@
-"""What is free on a node."""
+"""What is free on a node, now or at some later time."""
 
 from __future__ import annotations
 
+import copy
+
 from jupyter_deque.model.node import Gpu, Node
 from jupyter_deque.scheduler.snapshot import Booking, Need, Snapshot, Where
+
+_ANYWHERE = Where()
 
 
 def suits(gpu: Gpu, need: Need) -> bool:
@@ -14,6 +18,8 @@ def suits(gpu: Gpu, need: Need) -> bool:
 
 def mismatch(node: Node, where: Where) -> str | None:
     """Why this node is not one for the job, whatever is free on it."""
+    if where == _ANYWHERE and not node.taints:
+        return None
     for name in ("pool", "provider", "region"):
         wanted, own = getattr(where, name), getattr(node, name)
         if wanted and wanted.lower() != (own or "").lower():
@@ -33,38 +39,68 @@ class Room:
         self.node = node
         self.millicpus = round(node.cpus * 1000)
         self.memory_bytes = node.memory_bytes
-        self.gpus = {gpu.id: gpu for gpu in node.gpus if ideal or not gpu.trouble}
-        self.units = {name: list(ids) for name, ids in node.units.items()}
+        self._usable = {gpu.id: gpu for gpu in node.gpus if ideal or not gpu.trouble}
+        self.gpus = set(self._usable)
+        self.units = {(name, unit) for name, ids in node.units.items() for unit in ids}
+
+    def copy(self) -> Room:
+        room = copy.copy(self)
+        room.gpus, room.units = set(self.gpus), set(self.units)
+        return room
+
+    def __and__(self, other: Room | None) -> Room:
+        """What is free in both."""
+        room = self.copy()
+        if other:
+            room.millicpus = min(self.millicpus, other.millicpus)
+            room.memory_bytes = min(self.memory_bytes, other.memory_bytes)
+            room.gpus &= other.gpus
+            room.units &= other.units
+        return room
 
     def suitable_gpus(self, need: Need) -> list[Gpu]:
-        return [gpu for gpu in self.gpus.values() if suits(gpu, need)]
+        return [gpu for gpu_id, gpu in self._usable.items() if gpu_id in self.gpus and suits(gpu, need)]
+
+    def free_units(self, name: str) -> list[str]:
+        return [unit for unit in self.node.units.get(name, ()) if (name, unit) in self.units]
+
+    def fits(self, need: Need) -> bool:
+        if len(self.gpus) < need.gpus or self.millicpus < need.millicpus:  # the usual answer, quickly
+            return False
+        return self.copies(need) > 0
 
     def copies(self, need: Need) -> int:
         """How many such jobs fit."""
         if mismatch(self.node, need.where):
             return 0
-        counts = [self.millicpus // need.millicpus, *(len(self.units.get(name, ())) // n for name, n in need.units)]
+        counts = [self.millicpus // need.millicpus, *(len(self.free_units(name)) // n for name, n in need.units)]
         if need.memory_bytes:
             counts.append(self.memory_bytes // need.memory_bytes)
         if need.gpus:
-            counts.append(len(self.suitable_gpus(need)) // need.gpus)
+            choosy = need.gpu_model or need.gpu_memory_bytes
+            counts.append(len(self.suitable_gpus(need) if choosy else self.gpus) // need.gpus)
         return max(min(counts), 0)
 
-    def book(self, need: Need) -> Booking:
-        """Takes the smallest cards that will do, which keeps the large ones for jobs that need them."""
-        gpus = sorted(self.suitable_gpus(need), key=lambda gpu: gpu.memory_bytes or 0)[: need.gpus]
-        units = tuple((name, unit) for name, number in need.units for unit in self.units[name][:number])
-        self.take(booking := Booking(self.node.name, need, tuple(gpu.id for gpu in gpus), units))
-        return booking
+    def choose(self, need: Need, sparing: Room | None = None) -> Booking:
+        """The smallest cards that will do, and where there is a choice, not those that are free in `sparing`."""
+        spared_gpus, spared_units = (sparing.gpus, sparing.units) if sparing else (set(), set())
+        gpus = sorted(self.suitable_gpus(need), key=lambda gpu: (gpu.id in spared_gpus, gpu.memory_bytes or 0))
+        units: list[tuple[str, str]] = []
+        for name, number in need.units:
+            units += sorted(((name, unit) for unit in self.free_units(name)), key=spared_units.__contains__)[:number]
+        return Booking(self.node.name, need, tuple(gpu.id for gpu in gpus[: need.gpus]), tuple(units))
 
     def take(self, booking: Booking) -> None:
         self.millicpus -= booking.need.millicpus
         self.memory_bytes -= booking.need.memory_bytes
-        for gpu_id in booking.gpu_ids:
-            self.gpus.pop(gpu_id, None)
-        for name, unit in booking.units:
-            if unit in self.units.get(name, ()):
-                self.units[name].remove(unit)
+        self.gpus.difference_update(booking.gpu_ids)
+        self.units.difference_update(booking.units)
+
+    def give_back(self, booking: Booking) -> None:
+        self.millicpus += booking.need.millicpus
+        self.memory_bytes += booking.need.memory_bytes
+        self.gpus.update(self._usable.keys() & booking.gpu_ids)
+        self.units.update(booking.units)
 
 
 def rooms_of(snapshot: Snapshot) -> dict[str, Room]:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from jupyter_deque.model.node import Node
+from jupyter_deque.model.queue import Queue
 from jupyter_deque.model.resources import Toleration
-from jupyter_deque.model.spec import Spec
+from jupyter_deque.model.spec import DEFAULT_QUEUE, Spec
 
 
 class Where(NamedTuple):
@@ -32,6 +33,8 @@ class Need(NamedTuple):
     where: Where = Where()
     build: str | None = None
     """What the node must have built."""
+    time_limit_s: float = 86400
+    grace_s: float = 0
 
     @classmethod
     def of(cls, spec: Spec, build: str | None = None) -> Need:
@@ -46,6 +49,8 @@ class Need(NamedTuple):
             units=tuple(sorted(resources.units().items())),
             where=Where(placement.pool, placement.provider, placement.region, labels, tolerations),
             build=build,
+            time_limit_s=spec.time_limit or 0,
+            grace_s=spec.grace_period,
         )
 
 
@@ -63,23 +68,51 @@ class Shape(NamedTuple):
     """Waiting jobs of one shape differ only in their turn: if the first can't start, none can."""
 
     needs: tuple[Need, ...]
+    queue: str = DEFAULT_QUEUE
+    user: str = ""
+    may_borrow: bool = True
+    """False once the job has lost a loan."""
+    cap: Cap | None = None
+
+
+class Cap(NamedTuple):
+    """How many of a sweep's jobs may run at once."""
+
+    sweep: int
+    most: int
 
 
 class Waiting(NamedTuple):
     job: int
+    """Ids rise with time, so this is its turn too, and a stopped job returns to its place."""
+    since: float = 0
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
-class Running:
+class Running(NamedTuple):
     job: int
+    shape: Shape
     booking: Booking
+    started_at: float
+    on_loan: bool = False
+    stopping: bool = False
+    stops_by: float | None = None
+    """For one that is stopping, when its grace ends."""
+
+    @property
+    def ends_by(self) -> float:
+        need = self.booking.need
+        return self.stops_by or self.started_at + need.time_limit_s + need.grace_s
 
 
 @dataclass(frozen=True, kw_only=True)
 class Snapshot:
     nodes: Sequence[Node]
+    queues: Mapping[str, Queue]
     running: Collection[Running]
     waiting: Mapping[Shape, Sequence[Waiting]]
-    """Each shape's jobs, oldest first."""
-    built: Collection[tuple[str, str]] = ()
-    """Each node with each build that it has."""
+    """Each shape's jobs, oldest first. Those that are held, or wait for another job or a retry, are not here."""
+    reserve_after_s: float = 1800
+    shares: Mapping[str, float] = field(default_factory=dict)
+    """Each user's recent use, in GPU-seconds."""
+    built: Collection[tuple[str, str]] | None = None
+    """Each node with each build that it has. None: every node has all."""

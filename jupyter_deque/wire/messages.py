@@ -6,7 +6,7 @@ from typing import Literal
 
 from jupyter_deque.model.access import People
 from jupyter_deque.model.base import Duration, Label, Model, Name, Time
-from jupyter_deque.model.job import State
+from jupyter_deque.model.job import Job, State
 from jupyter_deque.model.node import Gpu
 from jupyter_deque.model.pool import Pool
 from jupyter_deque.model.queue import Queue
@@ -120,6 +120,50 @@ class OutputFile(Model):
     """Relative to the job's output folder."""
     size_bytes: int
     modified_at: Time
+
+
+class Move(Model):
+    queue: Name
+
+
+class SweepSummary(Model):
+    id: int
+    name: str
+    user: str
+    states: dict[str, int]
+    """How many of its jobs are in each state."""
+    ended: bool
+
+
+class Sweep(SweepSummary):
+    metric: str | None
+    goal: Literal["min", "max"]
+    jobs: list[Job]
+    """Best first."""
+
+
+class Offer(Model):
+    template: str | None
+    free: int
+    """How many such jobs fit in what is free now."""
+
+
+class Preview(Model):
+    """What would become of a job if it were submitted now. For a sweep, of its first job."""
+
+    jobs: int
+    starts_now: bool
+    template: str | None
+    queue: str
+    reason: str
+    place: int | None
+    estimated_start: Time | None
+    preempts: list[int]
+    """The jobs that would be stopped for it."""
+    offers: list[Offer]
+    """For each of its templates."""
+    spec: Spec
+    warnings: list[str]
 
 
 class Extension(Model):

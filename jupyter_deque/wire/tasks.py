@@ -83,6 +83,8 @@ class Launch(Model):
     gpu_ids: list[str] = []
     memory_bytes: int | None = None
     grace_s: float
+    warning: tuple[str, float] | None = None
+    """A signal's name, and how long before the limit to send it."""
     container: Container | None = None
     """With this, `argv` runs in it, in `work_dir`. The steps still run on the host."""
     shared: bool = False
@@ -112,6 +114,8 @@ class Result(Model):
     cause: Literal["exited", "stopped", "timed_out", "out_of_memory", "not_started", "gpu_taken", "lost"]
     exit_code: int | None = None
     message: str = ""
+    warned: bool = False
+    """It was sent its warning signal."""
     ended_at: float
 
 
@@ -122,6 +126,7 @@ class Report(Model):
     image_id: str = ""
     started_at: float | None = None
     progress: Progress | None = None
+    metrics: dict[str, float | None] = {}
     failure: str = ""
     """What the task itself said went wrong."""
     result: Result | None = None

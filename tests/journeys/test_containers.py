@@ -59,7 +59,7 @@ grace_period: 0.5s
     assert engine.run("ps", "--all", "--quiet") == ""
     for path in (admin.data / user.name / "a", f"{job['output']}/b", user.work / "c"):
         assert (os.stat(path).st_uid, os.stat(path).st_size) == (user.uid, 4)
-    assert user.succeed("-t", "it", "--", "cat", "/data/a") == "1.0\n"
+    assert user.succeed("-t", "it", "--", "cat", "/data/a").endswith("1.0\n")
 
 
 def test_a_container_is_the_user_with_limits_and_no_more(engine, admin, user):

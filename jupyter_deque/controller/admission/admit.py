@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from jupyter_deque.controller.admission.code import settle_code
+from jupyter_deque.controller.admission.control import settle_control
 from jupyter_deque.controller.admission.draft import Draft, refuse
 from jupyter_deque.controller.admission.layers import Merged
 from jupyter_deque.controller.admission.mounts import settle_mounts
+from jupyter_deque.controller.admission.records import points_of
 from jupyter_deque.controller.admission.software import settle_software
+from jupyter_deque.controller.queues import why_not_in
 from jupyter_deque.model.job import Choice
+from jupyter_deque.model.resources import Resources
 from jupyter_deque.model.spec import Spec
 from jupyter_deque.scheduler.explain import why_never
 from jupyter_deque.scheduler.snapshot import Need
@@ -15,7 +19,16 @@ from jupyter_deque.scheduler.snapshot import Need
 
 def admit(draft: Draft, layers: list[Merged]) -> list[Choice]:
     specs = [Spec.parse(merged.spec) for merged in layers]
-    problems = [why_never(Need.of(spec), draft.core.loop.nodes) for spec in specs]
+    queue = draft.core.queues.for_job(draft.caller, specs[0].queue)
+    default_s = min(draft.core.settings.time_limit_s, queue.max_time or float("inf"))
+    draft.sets_time_limit = any(spec.time_limit for spec in specs)
+    if any(spec.queue != queue.name for spec in specs):
+        draft.warn(f'A job waits in one queue, so all its templates use "{queue.name}".')
+    specs = [spec.but(queue=queue.name, time_limit=spec.time_limit or default_s) for spec in specs]
+    for spec in specs:
+        if problem := why_not_in(queue, spec.but(resources=Resources())):
+            raise refuse("time_limit", problem)
+    problems = [why_never(Need.of(spec), draft.core.loop.nodes) or why_not_in(queue, spec) for spec in specs]
     if all(problems):
         raise refuse("resources", str(problems[0]))
     if len({(spec.file, spec.source) for spec in specs}) > 1:
@@ -24,6 +37,12 @@ def admit(draft: Draft, layers: list[Merged]) -> list[Choice]:
     for merged, spec, problem in zip(layers, specs, problems, strict=True):
         if problem:
             draft.warn(f'Template "{merged.template}" cannot run now. {problem}')
+        if spec.samples and not spec.sweep:
+            raise refuse("samples", "There is nothing to sample. Add --sweep NAME=uniform(0,1), or remove --samples.")
+        spec = settle_control(draft, spec.but(parameters=spec.parameters | points_of(spec)[0]))
+        if draft.is_preview and (spec.source.is_packed or not (spec.command or spec.file)):
+            choices.append(Choice(template=merged.template, spec=spec.but(name=spec.name or spec.default_name())))
+            continue  # when it would start doesn't depend on its code
         spec = settle_code(draft, spec)
         choice = Choice(template=merged.template, spec=spec, output_pattern=spec.output)
         choices.append(settle_mounts(draft, settle_software(draft, choice), merged))

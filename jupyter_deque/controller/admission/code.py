@@ -15,6 +15,7 @@ from jupyter_deque.model.limits import check_plain
 from jupyter_deque.model.origin import File
 from jupyter_deque.model.parameters import as_typed, as_value
 from jupyter_deque.model.spec import Spec
+from jupyter_deque.model.sweep import ARRAY_INDEX
 from jupyter_deque.model.text import listing, suggest
 from jupyter_deque.wire.gather import is_job_file
 
@@ -78,7 +79,7 @@ def _check_command(draft: Draft, spec: Spec) -> Spec:
         draft.warn(f'Only a notebook has a kernel, so "{spec.kernel}" is not used.')
     if "--gpus" in spec.args and not spec.resources.gpus:
         draft.warn("The job has no GPU: --gpus after the file is the file's own. Put Deque's options before it.")
-    for name in spec.parameters.keys() - placeholders(spec):
+    for name in spec.parameters.keys() - placeholders(spec) - {ARRAY_INDEX}:
         draft.warn(f"The parameter {name} is not used. Write {{{name}}} where the command should have it.")
     return spec.but(parameters={name: as_typed(value) for name, value in spec.parameters.items()})
 

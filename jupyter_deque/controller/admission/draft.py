@@ -20,6 +20,8 @@ class Draft:
     core: Core
     caller: Caller
     origin: Origin
+    is_preview: bool = False
+    sets_time_limit: bool = True
     warnings: list[str] = field(default_factory=list)
 
     @property

@@ -14,7 +14,6 @@ from jupyter_deque.model.job import JobRecord, MountRule
 from jupyter_deque.model.sbatch import Directives, has_directives
 from jupyter_deque.model.spec import Spec, merge
 from jupyter_deque.model.spec_file import read_spec_file
-from jupyter_deque.model.units import format_duration
 from jupyter_deque.wire.gather import is_job_file
 
 
@@ -62,13 +61,12 @@ def merge_layers(draft: Draft, request: Json) -> list[Merged]:
         templates = [core.templates.get(draft.caller, name) for name in dict.fromkeys(request.get("templates", []))]
     except NotFound as error:
         raise refuse("templates", f"{error} Choose one with --template.") from None
-    defaults = {"time_limit": format_duration(core.settings.time_limit_s)}
     merged = []
     for template in templates if templates else [None]:
         # A template's description is of the template, not of its jobs.
         part: Json = template.spec | {"description": None} if template else {}
         directives = _directives(draft, merge(part, request))
-        spec = _with_pool_defaults(draft, merge(defaults, part, directives, request))
+        spec = _with_pool_defaults(draft, merge(part, directives, request))
         vouched = part.get("bind_mounts", []) if template and template.vouched else []
         merged.append(Merged(template.name if template else None, spec, vouched, {}))
     return merged
@@ -78,10 +76,11 @@ def merge_over(draft: Draft, old: JobRecord, request: Json) -> list[Merged]:
     """For a rerun, the old job's specs hold, whatever became of their templates."""
     check_admin_fields(draft.caller, Spec.parse(request))
     replaced = {mount["container_path"] for mount in request.get("bind_mounts", [])}
+    fresh: Json = {"hold": False, "after": [], "after_any": []} | ({} if old.sets_time_limit else {"time_limit": None})
     return [
         Merged(
             choice.template,
-            merge(choice.spec.model_dump(mode="json") | {"output": choice.output_pattern}, request),
+            merge(choice.spec.model_dump(mode="json") | fresh | {"output": choice.output_pattern}, request),
             [],
             {path: rule for path, rule in choice.mount_rules.items() if path not in replaced},
         )
@@ -93,8 +92,7 @@ def _directives(draft: Draft, spec: Json) -> Json:
     file, core = draft.origin.file, draft.core
     if not spec.get("file") or not file or file.path.lower().endswith(".ipynb") or not has_directives(file.text):
         return {}
-    queues = [queue.name for queue in core.queues]
-    directives = Directives(file.text, os.path.basename(file.path), queues=queues, pools=core.pools.all())
+    directives = Directives(file.text, os.path.basename(file.path), queues=core.queues.all(), pools=core.pools.all())
     draft.warn(*directives.warnings)
     return directives.spec
 

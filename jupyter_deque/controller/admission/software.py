@@ -12,6 +12,7 @@ from jupyter_deque.model.origin import Requirements
 from jupyter_deque.model.recipe import Recipe, clean_requirements
 from jupyter_deque.model.spec import Spec
 from jupyter_deque.model.text import listing, suggest
+from jupyter_deque.wire.gather import is_job_file
 
 
 def settle_software(draft: Draft, choice: Choice) -> Choice:
@@ -58,7 +59,7 @@ def _find_conda_environment(draft: Draft, spec: Spec) -> str:
         raise refuse(
             "environment.name",
             f'There is no environment "{name}".{suggest(name, known)} There are: {listing(known)}. '
-            "Define one with: deque environment set NAME FILE",
+            "Define one with `deque environment set NAME FILE`, or give a pip file to --requirements.",
         )
     return found[name]
 
@@ -68,6 +69,8 @@ def _requirements(draft: Draft, spec: Spec) -> tuple[Requirements, Spec]:
     if not isinstance(given, str):
         return Requirements(text="\n".join(given or [])), spec
     spec = spec.but(environment=spec.environment.but(requirements=(path := draft.origin.resolve(given))))
+    if is_job_file(path):
+        raise refuse("environment.requirements", f"That is for pip's files. Use: deque environment set NAME {given}")
     if path not in draft.origin.requirements:
         raise files_needed(spec.given(), f"the text of {path}")
     return draft.origin.requirements[path], spec

@@ -49,7 +49,7 @@ def delete_template(call: Call) -> None:
 @routes.add("POST", "templates/{name}/clone", status=201)
 def clone_template(call: Call, body: Clone) -> TemplateUse:
     """Copy a template under a new name, as the caller's own."""
-    return call.view.template(call.core.templates.clone(call.caller, call.path["name"], body.name))
+    return call.view.template(*call.core.templates.clone(call.caller, call.path["name"], body.name))
 
 
 @routes.add("POST", "templates/{name}/reset")

@@ -13,7 +13,7 @@ from jupyter_deque.controller.api.routing import Call, Routes, Stream
 from jupyter_deque.controller.events import MAX_BACKLOG, next_event
 from jupyter_deque.model.base import Model
 from jupyter_deque.model.node import Node
-from jupyter_deque.wire.messages import Event, GpuUse, QueueUse, Status
+from jupyter_deque.wire.messages import Event, GpuUse, Status
 
 HEARTBEAT_S = 15
 
@@ -49,12 +49,6 @@ def list_nodes(call: Call) -> list[Node]:
 def list_gpus(call: Call) -> list[GpuUse]:
     """List every GPU: who has it, how busy it is, and until when."""
     return call.view.gpus()
-
-
-@routes.add("GET", "queues")
-def list_queues(call: Call) -> list[QueueUse]:
-    """List the queues."""
-    return call.view.queues()
 
 
 @routes.add("GET", "events", media_type="text/event-stream")

@@ -11,11 +11,12 @@ from jupyter_deque.controller import actions, submissions
 from jupyter_deque.controller.api.routing import Call, Routes
 from jupyter_deque.controller.events import next_event
 from jupyter_deque.model.base import Duration, Model, comma_list
-from jupyter_deque.model.job import ACTIVE_STATES, Job, State
+from jupyter_deque.model.job import ACTIVE_STATES, Job, JobRecord, State
 from jupyter_deque.model.origin import Rerun, Submission
-from jupyter_deque.wire.messages import Extension
+from jupyter_deque.wire.messages import Extension, Move, Preview
 
 LATEST_ENDED = 20
+ESTIMATED_AT_SUBMISSION = 10  # a place; further back, an estimate would slow a script that submits many
 
 routes = Routes()
 
@@ -48,10 +49,21 @@ def list_jobs(call: Call, query: JobFilter) -> list[Job]:
 
 
 @routes.add("POST", "jobs", status=201)
-def submit_job(call: Call, body: Submission) -> Job:
-    """Submit a job. It is on disk before the answer comes, and a refused one stores nothing."""
-    (job,) = submissions.submit(call.core, call.caller, body, call.idempotency_key)
-    return call.view.job(job)
+def submit_job(call: Call, body: Submission) -> Job | list[Job]:
+    """Submit a job, or a sweep's array of them. All are on disk before the answer comes, or none is."""
+    return _submitted(call, submissions.submit(call.core, call.caller, body, call.idempotency_key))
+
+
+def _submitted(call: Call, records: list[JobRecord]) -> Job | list[Job]:
+    view = call.view
+    jobs = [view.job(record, max_place=ESTIMATED_AT_SUBMISSION) for record in records]
+    return jobs if records[0].sweep else jobs[0]
+
+
+@routes.add("POST", "previews")
+def preview_job(call: Call, body: Submission) -> Preview:
+    """Say when such a job would start, and what is free. It needs no command, and stores nothing."""
+    return call.view.preview(submissions.preview(call.core, call.caller, body))
 
 
 @routes.add("GET", "jobs/{id}")
@@ -73,19 +85,39 @@ async def delete_job(call: Call) -> None:
 @routes.add("POST", "jobs/{id}/cancel")
 def cancel_job(call: Call) -> Job:
     """Cancel a job. A running one gets SIGTERM, its grace, then SIGKILL; an ended one stays as it is."""
-    actions.cancel(call.core, call.caller, call.own_job())
+    actions.cancel(call.core, call.caller, [call.own_job()])
     return call.view.job(call.job())
 
 
 @routes.add("POST", "jobs/{id}/extend")
 def extend_job(call: Call, body: Extension) -> Job:
-    """Add to a job's time limit."""
+    """Add to a job's time limit, within its queue's and never into a reservation."""
     actions.extend(call.core, call.own_job(), body.duration)
     return call.view.job(call.job())
 
 
 @routes.add("POST", "jobs/{id}/rerun", status=201)
-def rerun_job(call: Call, body: Rerun) -> Job:
+def rerun_job(call: Call, body: Rerun) -> Job | list[Job]:
     """Submit a new job like this one, with the given fields changed."""
-    (job,) = submissions.submit(call.core, call.caller, body, call.idempotency_key, again=call.own_job())
-    return call.view.job(job)
+    return _submitted(call, submissions.submit(call.core, call.caller, body, call.idempotency_key, call.own_job()))
+
+
+@routes.add("POST", "jobs/{id}/hold")
+def hold_job(call: Call) -> Job:
+    """Keep a waiting job from starting."""
+    actions.hold(call.core, call.own_job())
+    return call.view.job(call.job())
+
+
+@routes.add("POST", "jobs/{id}/release")
+def release_job(call: Call) -> Job:
+    """Let a held job return to its place."""
+    actions.release(call.core, call.own_job())
+    return call.view.job(call.job())
+
+
+@routes.add("POST", "jobs/{id}/move")
+def move_job(call: Call, body: Move) -> Job:
+    """Move a waiting job to another queue."""
+    actions.move(call.core, call.caller, call.own_job(), body.queue)
+    return call.view.job(call.job())

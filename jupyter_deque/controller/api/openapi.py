@@ -9,13 +9,13 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import JsonSchemaMode
 
 from jupyter_deque import __version__
-from jupyter_deque.controller.api import catalog, cluster, files, jobs
+from jupyter_deque.controller.api import catalog, cluster, files, jobs, sharing
 from jupyter_deque.controller.api.routing import Call, Route, Routes, Stream
 from jupyter_deque.model.base import Json
 from jupyter_deque.wire.home import API_PREFIX
 from jupyter_deque.wire.messages import Event, Problem
 
-ROUTES = Routes([*jobs.routes, *files.routes, *catalog.routes, *cluster.routes])
+ROUTES = Routes([*jobs.routes, *files.routes, *catalog.routes, *sharing.routes, *cluster.routes])
 Schemas = dict[tuple[Any, JsonSchemaMode], Json]
 
 

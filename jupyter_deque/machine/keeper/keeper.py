@@ -59,6 +59,7 @@ class Keeper:
         self.folder, self.task, self.control = folder, task, control
         self.log = Log(task["log"], task["log_cap_bytes"])
         self.time_limit_s: float = task["time_limit_s"]
+        self.warned_of: float | None = None  # the limit for which the warning has gone; an extension earns another
         self.told: str | None = None  # "stopped" or "lost"; it holds across the task's programs
 
         self.signals, signalled = os.pipe()
@@ -120,7 +121,12 @@ class Keeper:
             self.cause = "not_started"
             self.log.say(message)
         os.close(complaints)
-        return {"cause": self.cause or "exited", "exit_code": self.exit_code, "message": message}
+        return {
+            "cause": self.cause or "exited",
+            "exit_code": self.exit_code,
+            "message": message,
+            "warned": self.warned_of == self.time_limit_s,
+        }
 
     def _record_start(self, started_at: float) -> None:
         try:
@@ -131,6 +137,21 @@ class Keeper:
 
     def _deadline(self) -> float:
         return self.started_at + (float(self.task["start_deadline_s"]) if self.is_step else self.time_limit_s)
+
+    def _warn_at(self) -> float:
+        due = self.task["warning"] and not (self.is_step or self.cause or self.warned_of == self.time_limit_s)
+        return self._deadline() - self.task["warning"][1] if due else float("inf")
+
+    def _warn(self) -> None:
+        """Only those that handle the signal get it. It would kill the others, such as a shell around the job."""
+        self.warned_of = self.time_limit_s
+        number = signal.Signals[f"SIG{self.task['warning'][0]}"]
+        if self.through_engine:  # the container's runner passes this on
+            processes.send_signal(
+                filter(lambda pid: processes.handles(pid, signal.SIGUSR1), [self.first]), signal.SIGUSR1
+            )
+        else:
+            processes.send_signal([pid for pid in self.descendants.pids() if processes.handles(pid, number)], number)
 
     def _reap(self) -> bool:
         """Whether any process is left. Orphans come to us, so no child means no descendant."""
@@ -151,6 +172,8 @@ class Keeper:
             self._stop("exited", min(self.task["grace_s"], STRAGGLER_GRACE_S))
         if self.told:
             self._stop(self.told, self.task["grace_s"])
+        if now >= self._warn_at():
+            self._warn()
         if now >= self._deadline():
             self._stop("timed_out", self.task["grace_s"])
         if now >= self.check_memory_at:
@@ -172,7 +195,7 @@ class Keeper:
             self.descendants.signal(signal.SIGCONT)  # a paused process can't act on SIGTERM
 
     def _listen(self) -> None:
-        due = min(self.check_memory_at, self.kill_at if self.cause else self._deadline())
+        due = min(self.check_memory_at, self._warn_at(), self.kill_at if self.cause else self._deadline())
         timeout = min(max(due - processes.now(), 0), LONGEST_SLEEP_S)
         ready = select.select([self.output, self.control, self.signals], [], [], timeout)[0]
         if self.output in ready:

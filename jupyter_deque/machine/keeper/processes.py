@@ -79,6 +79,11 @@ def send_signal(pids: Iterable[int], number: int) -> None:
             continue
 
 
+def handles(pid: int, number: int) -> bool:
+    masks = [line.split()[1] for line in _read(f"/proc/{pid}/status").splitlines() if line.startswith(b"SigCgt:")]
+    return bool(int(masks[0], 16) >> (number - 1) & 1) if masks else not LINUX
+
+
 class Descendants:
     """Every process below this one."""
 
@@ -95,6 +100,9 @@ class Descendants:
         strangers = {pid for pid, stat in stats.items() if pid not in family and int(stat[_PARENT]) in known}
         self._strangers = skip.intersection(pids) | strangers
         return {pid: stats[pid] for pid in family}
+
+    def pids(self) -> list[int]:
+        return list(self._scan(set())) if LINUX else [self._first]
 
     def signal(self, number: int) -> None:
         """By process group, which a fork can't outrun. The task has its own session, so these are its own."""

@@ -1,0 +1,91 @@
+"""Commands that change jobs."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from jupyter_deque.cli import output
+from jupyter_deque.cli.output import Json, note
+from jupyter_deque.client import following
+from jupyter_deque.client.connection import Connection, segment
+from jupyter_deque.model.errors import DequeError
+
+if TYPE_CHECKING:
+    from jupyter_deque.cli.parser import Parser, Run
+
+
+def _for_each_job(parser: Parser, action: str, say: Callable[[Json], str]) -> Run:
+    """A command that tries all its jobs, and fails if any was refused."""
+    parser.add_job_ids(many=True)
+    parser.add_json()
+
+    def act(connection: Connection, word: str, body: Json | None) -> list[Json]:
+        if action == "cancel" and following.is_sweep_id(word):
+            return list(connection.request("POST", f"sweeps/{word[1:]}/cancel")["jobs"])
+        jobs = following.get_jobs(connection, word)
+        if action == "delete":
+            return [connection.request("DELETE", f"jobs/{job['id']}") or job for job in jobs]
+        if following.is_sweep_id(word):  # the others apply to those of its jobs that wait
+            jobs = [job for job in jobs if job["state"] == "pending"]
+        return [connection.request("POST", f"jobs/{job['id']}/{action}", body) for job in jobs]
+
+    def run(args: argparse.Namespace) -> int:
+        connection, done, refused = Connection(), list[Json](), False
+        for word in args.ids:
+            try:
+                done += (jobs := act(connection, word, {"queue": args.queue} if action == "move" else None))
+            except DequeError as error:
+                note(f"error: {error}")
+                refused = True
+            else:
+                note("\n".join(f"Job {job['id']} {say(job)}." for job in jobs) or f"No job of {word} waits.")
+        if args.json:
+            output.print_json(done)
+        return int(refused)
+
+    return run
+
+
+def cancel_command(parser: Parser) -> Run:
+    parser.examples("deque cancel 7 8", "deque cancel s7     a whole sweep")
+    words = {"stopping": "is stopping", "cancelled": "is cancelled"}
+    return _for_each_job(parser, "cancel", lambda job: words.get(job["state"], f"had ended: {job['state']}"))
+
+
+def delete_command(parser: Parser) -> Run:
+    parser.examples("deque delete 7 8")
+    return _for_each_job(parser, "delete", lambda job: "is deleted")
+
+
+def hold_command(parser: Parser) -> Run:
+    parser.examples("deque hold 7 8")
+    return _for_each_job(parser, "hold", lambda job: "is held")
+
+
+def release_command(parser: Parser) -> Run:
+    parser.examples("deque release 7 8")
+    return _for_each_job(parser, "release", lambda job: f"is {job['state'].replace('_', ' ')}")
+
+
+def move_command(parser: Parser) -> Run:
+    parser.complete(parser.add_argument("--queue", required=True, help="where to"), "queues")
+    parser.examples("deque move 7 8 --queue spare")
+    return _for_each_job(parser, "move", lambda job: f"is in queue {job['queue']}")
+
+
+def extend_command(parser: Parser) -> Run:
+    parser.add_job_ids()
+    parser.add_argument("duration", metavar="DURATION", help="how much to add, like 30m")
+    parser.add_json()
+    parser.examples("deque extend 7 2h")
+
+    def run(args: argparse.Namespace) -> None:
+        job = Connection().request("POST", f"jobs/{segment(args.id)}/extend", {"duration": args.duration})
+        if args.json:
+            output.print_json(job)
+        else:
+            print(f"Job {job['id']} now has a time limit of {job['spec']['time_limit']}.")
+
+    return run

@@ -1,0 +1,81 @@
+"""`deque sweep` and `deque report`."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING
+
+from jupyter_deque.cli.cluster import listing
+from jupyter_deque.cli.output import Json, note, print_json, print_table
+from jupyter_deque.client import following
+from jupyter_deque.client.connection import Connection
+from jupyter_deque.client.options import pairs
+from jupyter_deque.model.errors import Invalid
+from jupyter_deque.payload.reporting import report
+
+if TYPE_CHECKING:
+    from jupyter_deque.cli.parser import Parser, Run
+
+
+def states_in_words(states: Mapping[str, int]) -> str:
+    return ", ".join(f"{number} {state.replace('_', ' ')}" for state, number in states.items())
+
+
+def _list(parser: Parser) -> Run:
+    columns: dict[str, Callable[[Json], object]] = {
+        "ID": lambda sweep: f"s{sweep['id']}",
+        "NAME": lambda sweep: sweep["name"],
+        "USER": lambda sweep: sweep["user"],
+        "JOBS": lambda sweep: states_in_words(sweep["states"]),
+    }
+    return listing(parser, "sweeps", columns, "No sweeps. Start one with: deque submit --sweep NAME=A,B FILE")
+
+
+def _cell(part: str, name: str, job: Json) -> object:
+    value = job[part].get(name)
+    return f"{value:.6g}" if part == "metrics" and value is not None else value
+
+
+def _show(parser: Parser) -> Run:
+    parser.add_argument("id", metavar="ID", help="such as s7, for the sweep whose first job is 7")
+    parser.add_argument("--by", metavar="METRIC", help="default: the first that was reported")
+    parser.add_argument("--goal", choices=["min", "max"], help="default: min for names like loss, and else max")
+    parser.add_json()
+
+    def run(args: argparse.Namespace) -> None:
+        sweep = following.get_sweep(Connection(), args.id, by=args.by, goal=args.goal)
+        if args.json:
+            print_json(sweep)
+            return
+        order = f" Ranked by {sweep['metric']}, {'lowest' if sweep['goal'] == 'min' else 'highest'} first."
+        note(
+            f"Sweep s{sweep['id']}, {sweep['name']}: {states_in_words(sweep['states'])}.{order * bool(sweep['metric'])}"
+        )
+        columns: dict[str, Callable[[Json], object]] = {"ID": lambda job: job["id"], "STATE": lambda job: job["state"]}
+        for part in ("point", "metrics"):
+            for name in dict.fromkeys(name for job in sweep["jobs"] for name in job[part]):
+                columns[f"{name} (reported)" if name in columns else name] = partial(_cell, part, name)
+        print_table(sweep["jobs"], columns, as_json=False, empty="")
+
+    return run
+
+
+def sweep_command(parser: Parser) -> Run:
+    parser.description = f"{parser.description}\n\nwait, cancel, hold, release, move and delete take a sweep's id too."
+    parser.examples("deque sweep show s7 --by accuracy", "deque wait s7", "deque cancel s7")
+    return parser.add_actions({"list": ("list the sweeps", _list), "show": ("rank a sweep's jobs", _show)})
+
+
+def report_command(parser: Parser) -> Run:
+    parser.add_argument("metrics", nargs="+", metavar="NAME=NUMBER")
+    parser.examples("deque report accuracy=0.93 epoch=4")
+
+    def run(args: argparse.Namespace) -> None:
+        try:
+            report(**{name: float(text) for name, text in pairs(args.metrics).items()})
+        except ValueError:
+            raise Invalid("A metric is a number. Write it like accuracy=0.93.") from None
+
+    return run

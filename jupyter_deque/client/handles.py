@@ -1,0 +1,193 @@
+"""Handles on jobs and sweeps, for the Python API."""
+
+from __future__ import annotations
+
+import codecs
+import json
+import os
+import sys
+import time
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Any, Literal
+
+from jupyter_deque.client import following, submission
+from jupyter_deque.client.connection import Connection
+from jupyter_deque.client.following import Json
+from jupyter_deque.client.options import spec_of
+from jupyter_deque.model.errors import Invalid
+from jupyter_deque.model.units import format_duration, parse_duration
+from jupyter_deque.wire.shell import Shell
+
+if TYPE_CHECKING:
+    from jupyter_deque.model.job import State
+
+StrPath = str | os.PathLike[str]
+
+
+class Job:
+    """A handle on a job. Until the job has ended, each property that can change asks the controller."""
+
+    def __init__(self, connection: Connection, info: Json) -> None:
+        self._connection, self._info = connection, info
+        self.id: int = info["id"]
+        self.name: str = info["name"]
+
+    def __repr__(self) -> str:
+        return f"<Job {self.id} {self.name!r}: {self._info['state']}>"
+
+    def info(self) -> Json:
+        """All that `deque show --json` gives."""
+        if not self._info["ended_at"]:
+            self._info = following.get_job(self._connection, self.id)
+        return self._info
+
+    @property
+    def state(self) -> State:
+        state: State = self.info()["state"]
+        return state
+
+    @property
+    def reason(self) -> str:
+        """Why it waits, or why it ended."""
+        return str(self.info()["reason"])
+
+    @property
+    def exit_code(self) -> int | None:
+        code: int | None = self.info()["exit_code"]
+        return code
+
+    @property
+    def ended(self) -> bool:
+        return self.info()["ended_at"] is not None
+
+    @property
+    def estimated_start(self) -> datetime | None:
+        moment = self.info()["estimated_start"]
+        return datetime.fromisoformat(moment) if moment else None
+
+    @property
+    def metrics(self) -> dict[str, float | None]:
+        """The latest of each that it has reported."""
+        return dict(self.info()["metrics"])
+
+    def wait(self, timeout: float | str | timedelta | None = None) -> Job:
+        """Wait for its end, however it ends. Raises TimeoutError after `timeout`; a number is seconds."""
+        self._info = following.wait_for_end(self._connection, self.id, _seconds(timeout))
+        if not self._info["ended_at"]:
+            raise TimeoutError(f"Job {self.id} is still {self._info['state']}. {self._info['reason']}".strip())
+        return self
+
+    def logs(self) -> str:
+        """Its log so far."""
+        return b"".join(following.read_log(self._connection, self.id)).decode(errors="replace")
+
+    def follow(self) -> Iterator[str]:
+        """Its log, piece by piece as it is written, until the job ends."""
+        return codecs.iterdecode(following.read_log(self._connection, self.id, follow=True), "utf-8", "replace")
+
+    def cancel(self) -> Job:
+        """Returns at once; `wait` returns when its processes are gone."""
+        return self._act("cancel")
+
+    def extend(self, duration: str | timedelta) -> Job:
+        """Add to its time limit."""
+        return self._act("extend", plain({"duration": duration}))
+
+    def hold(self) -> Job:
+        return self._act("hold")
+
+    def release(self) -> Job:
+        return self._act("release")
+
+    def move(self, queue: str) -> Job:
+        """Move it, while it waits, to another queue."""
+        return self._act("move", {"queue": queue})
+
+    def rerun(self, *, resume: bool = False, **options: Any) -> Job:
+        """A new job like this one. With `resume`, it starts with a copy of this one's output."""
+        if "sweep" in options:
+            raise Invalid("A rerun from Python is one job. Start a sweep with Client().submit(..., sweep=...).")
+        spec = plain(spec_of(options)) | {"resume": resume}
+        return Job(self._connection, warned(submission.rerun(self._connection, self.id, spec, python_shell())))
+
+    def outputs(self) -> list[str]:
+        """The files in its output folder."""
+        return [file["path"] for file in self._connection.request("GET", f"jobs/{self.id}/outputs")]
+
+    def fetch(self, folder: StrPath) -> list[str]:
+        """Copy its output folder's contents into `folder`, and return their paths."""
+        return following.fetch(self._connection, self.id, os.fspath(folder))
+
+    def delete(self) -> None:
+        """Delete an ended job, with its log and output."""
+        self._connection.request("DELETE", f"jobs/{self.id}")
+
+    def _act(self, action: str, body: Json | None = None) -> Job:
+        self._info = self._connection.request("POST", f"jobs/{self.id}/{action}", body)
+        return self
+
+
+class Sweep(list[Job]):
+    """A sweep's jobs, in the order of their ids."""
+
+    def __init__(self, connection: Connection, infos: Sequence[Json]) -> None:
+        super().__init__(Job(connection, info) for info in sorted(infos, key=lambda info: info["id"]))
+        self._connection = connection
+        self.id: int = infos[0]["sweep"]
+
+    def wait(self, timeout: float | str | timedelta | None = None) -> Sweep:
+        """Wait for all its jobs to end. Raises TimeoutError after `timeout`."""
+        seconds = _seconds(timeout)
+        give_up_at = time.monotonic() + (float("inf") if seconds is None else seconds)
+        for job in self:
+            job.wait(give_up_at - time.monotonic())
+        return self
+
+    def cancel(self) -> Sweep:
+        self._connection.request("POST", f"sweeps/{self.id}/cancel")
+        return self
+
+    def table(self, by: str | None = None, goal: Literal["min", "max"] | None = None) -> list[Json]:
+        """A row for each job, best first, with its id, state, swept parameters and metrics."""
+        jobs = following.get_sweep(self._connection, self.id, by, goal)["jobs"]
+        return [{"id": job["id"], "state": job["state"]} | job["point"] | job["metrics"] for job in jobs]
+
+
+def python_shell() -> Shell:
+    return Shell(python=sys.executable)
+
+
+def warned(answer: Any) -> Any:
+    for warning in (answer[0] if isinstance(answer, list) else answer)["warnings"]:
+        warnings.warn(warning, stacklevel=3)
+    return answer
+
+
+def _seconds(duration: float | str | timedelta | None) -> float | None:
+    try:
+        return parse_duration(plain(duration)) if isinstance(duration, str | timedelta) else duration
+    except ValueError as error:
+        raise Invalid(str(error)) from None
+
+
+def plain(data: object) -> Any:
+    """`data` as JSON types."""
+
+    def convert(value: object) -> object:
+        if isinstance(value, timedelta):
+            return format_duration(value.total_seconds()) if value >= timedelta() else str(value)
+        if isinstance(value, os.PathLike):
+            return os.fspath(value)
+        if isinstance(value, Job):
+            return value.id
+        if isinstance(value, range):
+            return list(value)
+        if isinstance(value, Mapping):
+            return dict(value)
+        if hasattr(value, "tolist"):  # NumPy's and torch's numbers and arrays
+            return value.tolist()
+        raise Invalid(f"A {type(value).__name__} cannot be sent with a job. Use text, numbers, lists and dicts.")
+
+    return json.loads(json.dumps(data, default=convert))

@@ -1,0 +1,70 @@
+"""The jobs that an admitted request stands for: one, or a sweep's many."""
+
+from __future__ import annotations
+
+import os
+import time
+
+from jupyter_deque.controller import lifecycle
+from jupyter_deque.controller.admission.draft import Draft
+from jupyter_deque.launch.command import fill
+from jupyter_deque.model.base import Json
+from jupyter_deque.model.job import Choice, JobRecord
+from jupyter_deque.model.parameters import as_typed, as_value
+from jupyter_deque.model.spec import Spec
+from jupyter_deque.model.sweep import points
+
+_SWEEP_FIELDS = ("sweep", "samples", "seed")
+
+
+def points_of(spec: Spec) -> list[Json]:
+    """The swept parameters of each job. Without a sweep there is one job, which has none."""
+    return points(spec.sweep, spec.samples, spec.seed) if spec.sweep else [{}]
+
+
+def records(draft: Draft, choices: list[Choice], request: Json) -> list[JobRecord]:
+    core, spec, now = draft.core, choices[0].spec, time.time()
+    first_id = core.store.next_job_id()
+    base = JobRecord(
+        id=first_id,
+        name="",
+        user=draft.caller.name,
+        queue=spec.queue,
+        template=choices[0].template,
+        submitted_at=now,
+        commit=draft.origin.commit,
+        held=spec.hold,
+        waits_for=[int(job_id) for job_id in {*spec.after, *spec.after_any}],
+        sweep=first_id if spec.sweep else None,
+        # A rerun is of one job, and starts when it can.
+        request={
+            key: value for key, value in request.items() if key not in (*_SWEEP_FIELDS, "hold", "after", "after_any")
+        },
+        choices=choices,
+        mount_roots=draft.mount_roots,
+        sets_time_limit=draft.sets_time_limit,
+        origin_key="",
+    )
+    for other in [core.ledger.get(job_id) for job_id in base.waits_for]:
+        base = lifecycle.after(base, other, now) if other.ended and not base.ended else base
+    jobs = [_at_point(base.but(id=job_id), point) for job_id, point in enumerate(points_of(spec), first_id)]
+    return [jobs[0].but(warnings=draft.warnings), *jobs[1:]]
+
+
+def _at_point(job: JobRecord, given: Json) -> JobRecord:
+    point = {name: (as_value if job.spec.is_notebook else as_typed)(value) for name, value in given.items()}
+    choices = []
+    for choice in job.choices:
+        spec = choice.spec
+        parameters, output = spec.parameters | point, spec.output
+        if output and job.sweep and fill(output, dict.fromkeys([*point, "id"], "")) == output:
+            output = os.path.join(output, "{id}")  # or they would all write in one folder
+        spec = spec.but(
+            name=fill(str(spec.name), parameters)[:200],
+            output=output and fill(output, parameters | {"id": job.id}),
+            parameters=parameters,
+            **{name: Spec.model_fields[name].default for name in _SWEEP_FIELDS},
+        )
+        choices.append(choice.but(spec=spec, output_pattern=output))
+    request = job.request | ({"parameters": job.request.get("parameters", {}) | given} if given else {})
+    return job.but(name=choices[0].spec.name, choices=choices, request=request, point=point)

@@ -1,0 +1,1 @@
+"""Telling people what became of their jobs, by e-mail and webhook."""

@@ -1,0 +1,111 @@
+"""Notices are stored with the change that causes them, and sent aside, so a dead server delays no job."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+
+from jupyter_deque.controller.ledger import Change, Ledger
+from jupyter_deque.controller.notices.channels import is_webhook, post_webhook, send_mail
+from jupyter_deque.controller.notices.compose import Notice, notice_of
+from jupyter_deque.controller.settings import Controller
+from jupyter_deque.controller.store import Store
+from jupyter_deque.model.errors import DiskFull
+from jupyter_deque.model.spec import Spec
+
+MAX_TRIES = 12  # with doubling pauses from 2 s, a little over an hour
+
+log = logging.getLogger(__name__)
+
+
+def recipients(settings: Controller, user: str, spec: Spec) -> list[str]:
+    if spec.notify_to:
+        return list(spec.notify_to)
+    address = settings.email_addresses.get(user) or (settings.email_domain and f"{user}@{settings.email_domain}")
+    return [recipient for recipient in (settings.smtp_host and address, settings.webhook_url) if recipient]
+
+
+class Outbox:
+    def __init__(self, store: Store, ledger: Ledger, settings: Controller) -> None:
+        self._store, self._ledger, self._settings = store, ledger, settings
+        self._senders: dict[str, asyncio.Task[None]] = {}
+        self.trouble: dict[str, str] = {}
+        """The last failure of each server that is failing."""
+        ledger.recorders.append(self._record)
+
+    def start(self) -> None:
+        for server in self._store.notice_servers():
+            self._send_for(server)
+
+    def close(self) -> None:
+        for sender in self._senders.values():
+            sender.cancel()
+
+    def _record(self, changes: Sequence[Change]) -> None:
+        ending = Counter(job.sweep for before, job in changes if job.sweep and job.ended and before)
+        last_of = {job.sweep: job.id for _, job in changes if job.sweep and job.ended}
+        for before, job in changes:
+            if not job.spec.notify:
+                continue
+            is_last = (
+                last_of.get(job.sweep or 0) == job.id
+                and ending[job.sweep or 0] == self._ledger.active_in_sweep[job.sweep]
+            )
+            if notice := notice_of(before, job, time.time(), sweep_has_ended=is_last):
+                for recipient in recipients(self._settings, job.user, job.spec):
+                    server = recipient.split("/")[2].rpartition("@")[2] if is_webhook(recipient) else "the mail server"
+                    self._store.put_notice(server, recipient, notice.model_dump_json())
+                    self._send_for(server)
+
+    def _send_for(self, server: str) -> None:
+        """A sender for each server, so that one that hangs holds up no other. It first runs after the commit."""
+        if server not in self._senders:
+            self._senders[server] = asyncio.create_task(self._send_all(server))
+
+    async def _send_all(self, server: str) -> None:
+        try:
+            while row := self._store.next_notice(server):
+                number, recipient, body, tries, due_at = row
+                if due_at > time.time():
+                    await asyncio.sleep(min(due_at - time.time(), 1))  # a newer notice may be due sooner
+                    continue
+                send = (
+                    partial(post_webhook, recipient)
+                    if is_webhook(recipient)
+                    else partial(send_mail, self._settings, recipient)
+                )
+                error = await _in_thread(partial(send, Notice.model_validate_json(body)))
+                self.trouble.pop(server, None)
+                if error:
+                    self.trouble[server] = error
+                    log.warning("A notice could not be sent to %s: %s", server, error)
+                again_at = time.time() + 2 ** (tries + 1) if error and tries + 1 < MAX_TRIES else None
+                self._store.write(partial(self._store.postpone_notice, number, again_at))
+        except DiskFull as error:
+            log.error("%s", error)
+        finally:
+            del self._senders[server]
+
+
+async def _in_thread(send: Callable[[], None]) -> str | None:
+    """What went wrong, if anything. The thread is a daemon, so that `deque stop` doesn't wait for it."""
+    loop = asyncio.get_running_loop()
+    results: asyncio.Queue[str | None] = asyncio.Queue()
+
+    def run() -> None:
+        failure = None
+        try:
+            send()
+        except Exception as error:  # the libraries raise many kinds, and each only means "not sent"
+            failure = str(error) or type(error).__name__
+        with suppress(RuntimeError):  # the loop has closed
+            loop.call_soon_threadsafe(results.put_nowait, failure)
+
+    threading.Thread(target=run, daemon=True).start()
+    return await results.get()

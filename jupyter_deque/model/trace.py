@@ -1,0 +1,74 @@
+"""A trace of jobs, as a CSV file from a script or a spreadsheet."""
+
+from __future__ import annotations
+
+import csv
+import io
+import math
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from jupyter_deque.model.errors import Invalid, TooLarge
+
+COLUMNS = ("submit_s", "gpus", "run_s")
+MAX_ROWS = 1_000_000
+MAX_TITLE_LINES = 20
+
+
+class Row(NamedTuple):
+    submit_s: float
+    gpus: int
+    run_s: float
+    user: str = ""
+    where: str = ""
+
+
+def read_trace(text: str, name: str) -> list[Row]:
+    """Other columns are ignored, but for an optional `user`."""
+    rows = []
+    try:
+        for where, cells in _records(text, name):
+            submit_s, gpus, run_s = (_number(cells[column], f"{where}: {column}") for column in COLUMNS)
+            if gpus != int(gpus):
+                raise Invalid(f"{where}: gpus is {gpus}. Round a share of a GPU up to a whole one.")
+            rows.append(Row(submit_s, int(gpus), run_s, cells.get("user", "").strip(), where))
+            if len(rows) > MAX_ROWS:
+                raise TooLarge(f"{name} has more than {MAX_ROWS} jobs. Replay a part of it.")
+    except csv.Error as error:
+        raise Invalid(f"{name} is not sound CSV: {error}. Check its quotes.") from None
+    if not rows:
+        raise Invalid(f"{name} has no jobs. Write one on each line below the header.")
+    return rows
+
+
+def _records(text: str, name: str) -> Iterator[tuple[str, dict[str, str]]]:
+    for delimiter in ",;\t|":
+        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+        for _, cells in zip(range(MAX_TITLE_LINES), reader, strict=False):
+            header = [re.sub(r"[\s-]+", "_", cell.strip().lower()) for cell in cells]
+            if not set(COLUMNS) <= set(header):
+                continue
+            if twice := [column for column in COLUMNS if header.count(column) > 1]:
+                raise Invalid(f"{name} has two columns named {twice[0]}. Keep one.")
+            for row in reader:
+                where = f"{name}, line {reader.line_num}"
+                if any(cell.strip() for cell in row[len(header) :]):
+                    raise Invalid(f"{where} has more values than the header has columns. Write numbers without commas.")
+                if any(cell.strip() for cell in row) and not row[0].startswith("#") and row != cells:
+                    yield where, dict.fromkeys(COLUMNS, "") | dict(zip(header, row, strict=False))
+            return
+    raise Invalid(f"{name} has no header with the columns {', '.join(COLUMNS)}. Add one as its first line.")
+
+
+def _number(cell: str, what: str) -> float:
+    text = "".join(cell.split())
+    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
+        raise Invalid(f'{what} is "{cell}", whose comma could mark thousands or decimals. Write it without one.')
+    try:
+        number = float(text.replace(",", "."))
+    except ValueError:
+        number = math.nan
+    if not 0 <= number < 1e15:
+        raise Invalid(f'{what} is "{cell[:40]}", not a number of 0 or more. Mend or remove that line.')
+    return int(number) if number.is_integer() else number

@@ -1,0 +1,63 @@
+"""Where each waiting job stands, and by when it should start."""
+
+from __future__ import annotations
+
+import bisect
+import dataclasses
+from itertools import islice
+
+from jupyter_deque.scheduler.snapshot import Shape, Snapshot, Waiting
+from jupyter_deque.scheduler.turns import Turns
+from jupyter_deque.scheduler.world import World
+
+MAX_PLACE = 200
+"""Jobs further back get no estimate, which keeps the cost of asking flat."""
+
+
+class Forecast:
+    """Plays the queue forward with every job running to its limit and no new ones, as far as it is asked to."""
+
+    def __init__(self, snapshot: Snapshot, now: float) -> None:
+        self._snapshot, self._now = snapshot, now
+        self._turns = Turns(snapshot)
+        self._order = iter(self._turns)
+        self._places: dict[int, int] = {}
+        self._is_fair = any(snapshot.queues[shape.queue].policy == "fair" for shape in snapshot.waiting)
+        self._world: World | None = None
+        self._starts: dict[int, float] = {}
+        self._done = False
+
+    def place(self, waiting: Waiting, shape: Shape) -> int:
+        """1 is next."""
+        while self._is_fair and waiting.job not in self._places and len(self._places) < 10 * MAX_PLACE:
+            for turn, turns_shape in islice(self._order, 1):
+                self._places[turn.job] = len(self._places) + 1
+                self._turns.served(turns_shape.needs[0])
+                break
+            else:
+                break
+        return self._places.get(waiting.job) or max(self._by_arrival(waiting, shape), len(self._places)) + 1
+
+    def _by_arrival(self, waiting: Waiting, shape: Shape) -> int:
+        queues, ahead = self._snapshot.queues, 0
+        for other, line in self._snapshot.waiting.items():
+            lead = queues[other.queue].priority - queues[shape.queue].priority
+            ahead += len(line) if lead > 0 else bisect.bisect_left(line, waiting) if lead == 0 else 0
+        return ahead
+
+    def start(self, waiting: Waiting, shape: Shape, max_place: int = MAX_PLACE) -> float | None:
+        if waiting.job not in self._starts and self.place(waiting, shape) > max_place:
+            return None
+        if self._world is None:
+            lines = {shape: line[: MAX_PLACE + 1] for shape, line in self._snapshot.waiting.items()}
+            snapshot = dataclasses.replace(self._snapshot, waiting=lines, built=None)
+            self._world = World(snapshot, self._now, lambda job: job.ends_by - job.started_at)
+        world = self._world
+        while waiting.job not in self._starts and not self._done:
+            for start in world.decide():
+                self._starts.setdefault(start.job, world.now)
+            time = world.next_time()
+            self._done = time is None or len(self._starts) > 5 * MAX_PLACE
+            if time is not None:
+                world.advance(time)
+        return self._starts.get(waiting.job)

@@ -1,0 +1,48 @@
+"""Which jobs to stop: the fewest that suffice, then those of the lowest priority, then those that lose least."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from itertools import combinations
+
+from jupyter_deque.scheduler.room import Room
+from jupyter_deque.scheduler.snapshot import Need, Running
+
+MAX_TRIES = 500  # enough to try every set among eight jobs
+Cost = tuple[int, int, float]
+
+
+def freed(room: Room, jobs: Iterable[Running]) -> Room:
+    room = room.copy()
+    for job in jobs:
+        room.give_back(job.booking)
+    return room
+
+
+def choose_victims(
+    need: Need,
+    room: Room,
+    within: Room | None,
+    candidates: Sequence[Running],
+    cost: Callable[[Sequence[Running]], Cost],
+) -> Sequence[Running] | None:
+    """None if stopping all the candidates would not make room. What the job gets must be free in `within` too."""
+
+    def suffice(jobs: Iterable[Running]) -> bool:
+        return (freed(room, jobs) & within).fits(need)
+
+    if not suffice(candidates):
+        return None
+    tries = 0
+    for size in range(len(candidates) + 1):
+        if (tries := tries + math.comb(len(candidates), size)) > MAX_TRIES:
+            break
+        if enough := [jobs for jobs in combinations(candidates, size) if suffice(jobs)]:
+            return min(enough, key=cost)
+    # Too many to try every set: spare each job that isn't needed, the small and the dear ones first.
+    victims = list(candidates)
+    for job in sorted(candidates, key=lambda job: (-job.booking.need.gpus, cost([job])), reverse=True):
+        if suffice(rest := [other for other in victims if other is not job]):
+            victims = rest
+    return victims

@@ -1,0 +1,85 @@
+"""Why a job that could run is not running, in a sentence."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+from jupyter_deque.model.text import count
+from jupyter_deque.model.units import rough_size
+from jupyter_deque.scheduler.explain import gpus_in_words
+from jupyter_deque.scheduler.forecast import Forecast
+from jupyter_deque.scheduler.plan import Plan, plan
+from jupyter_deque.scheduler.room import Room, rooms_of, suits
+from jupyter_deque.scheduler.snapshot import Need, Shape, Snapshot, Waiting
+
+
+class Outlook:
+    """Answers for any number of jobs from one snapshot, which must not change meanwhile."""
+
+    def __init__(self, snapshot: Snapshot, now: float) -> None:
+        self._snapshot, self.now = snapshot, now
+        self._rooms = rooms_of(snapshot)
+
+    @cached_property
+    def plan(self) -> Plan:
+        return plan(self._snapshot, self.now)
+
+    @cached_property
+    def forecast(self) -> Forecast:
+        return Forecast(self._snapshot, self.now)
+
+    def free(self, need: Need) -> int:
+        """How many such jobs fit in what is free now."""
+        return sum(room.copies(need) for room in self._rooms.values())
+
+    def why_waiting(self, waiting: Waiting, shape: Shape) -> str:
+        if node := self.plan.claims.get(waiting.job):
+            return f"Starts on {node} as soon as the jobs that are stopping there have ended."
+        parts = [self._limit(shape) or self._shortage(shape.needs[0], waiting)]
+        parts += [f"{r.node} is reserved for it" for r in self.plan.reservations if r.job == waiting.job]
+        if ahead := self.forecast.place(waiting, shape) - 1:
+            parts.append(f"{count(ahead, 'job')} {'is' if ahead == 1 else 'are'} ahead")
+        return f"{'; '.join(parts)}."
+
+    def _limit(self, shape: Shape) -> str | None:
+        match self.plan.limited.get(shape):
+            case "cap" if shape.cap:
+                return f"Its sweep runs at most {count(shape.cap.most, 'job')} at once"
+            case "quota":
+                quota = self._snapshot.queues[shape.queue].max_gpus_per_user or 0
+                same = (
+                    job
+                    for job in self._snapshot.running
+                    if (job.shape.queue, job.shape.user) == (shape.queue, shape.user)
+                )
+                held = sum(job.booking.need.gpus for job in same)
+                return f"Queue {shape.queue} allows each user {count(quota, 'GPU')}, and {shape.user} holds {held}"
+        return None
+
+    def _shortage(self, need: Need, waiting: Waiting) -> str:
+        able = [room for room in self._rooms.values() if Room(room.node, ideal=True).fits(need)]
+        if not able:
+            return "Needs more than any node offers now"
+        room = max(
+            able, key=lambda room: (room.fits(need), min(len(room.suitable_gpus(need)), need.gpus), room.millicpus)
+        )
+        name, free_gpus = room.node.name, len(room.suitable_gpus(need))
+        if free_gpus < need.gpus:
+            troubles = [str(gpu.trouble) for gpu in room.node.gpus if suits(gpu, need)]
+            words = {"outside": "used from outside", "lost": "not answering"}
+            notes = "".join(f", {n} {text}" for kind, text in words.items() if (n := troubles.count(kind)))
+            together = " on one node" if need.gpus > 1 else ""
+            return f"Needs {gpus_in_words(need)}{together}; {name} has {free_gpus} free{notes}"
+        for resource, number in need.units:
+            if (free_units := len(room.free_units(resource))) < number:
+                return f"Needs {number} of {resource}; {name} has {free_units} free"
+        if room.millicpus < need.millicpus:
+            return f"Needs {count(need.millicpus / 1000, 'CPU')}; {name} has {max(room.millicpus, 0) / 1000:g} free"
+        if room.memory_bytes < need.memory_bytes:
+            free = rough_size(max(room.memory_bytes, 0))
+            return f"Needs {rough_size(need.memory_bytes)} of memory; {name} has {free} free"
+        for job in (job for job, node in self.plan.claims.items() if node == name):
+            return f"What is free on {name} is held for job {job}"
+        for kept in (r for r in self.plan.reservations if r.node == name and r.job != waiting.job):
+            return f"What is free on {name} is reserved for job {kept.job}, and only a shorter job could use it first"
+        return "About to start"
