@@ -9,7 +9,7 @@ from traitlets import Bool
 from traitlets.config import Configurable
 
 from jupyter_deque.jupyter.handler import API_PREFIX
-from jupyter_deque.jupyter.jobs import JobsHandler, RerunHandler
+from jupyter_deque.jupyter.jobs import JobsHandler, PreviewsHandler, RerunHandler
 from jupyter_deque.jupyter.proxy import OutputHandler, ProxyHandler
 from jupyter_deque.jupyter.workspace import CopyOutputHandler, CopySampleHandler
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 ROUTES = (
     (API_PREFIX + "jobs/?", JobsHandler),
+    (API_PREFIX + "previews/?", PreviewsHandler),
     (API_PREFIX + r"jobs/(\d{1,18})/rerun", RerunHandler),
     (API_PREFIX + "jobs/[^/]+/outputs/.+", OutputHandler),
     (API_PREFIX + ".*", ProxyHandler),

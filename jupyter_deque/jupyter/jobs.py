@@ -34,6 +34,7 @@ class SubmittingHandler(ProxyHandler):
             **dict.fromkeys(("file", "work_dir", "output", "environment.requirements"), self._real_path),
             "args": _words,
             "parameters": _parameters,
+            "sweep": _axes,
         }
         for field, read in readers.items():
             parent, _, name = field.rpartition(".")
@@ -58,10 +59,12 @@ class SubmittingHandler(ProxyHandler):
 
 
 class JobsHandler(SubmittingHandler):
+    is_preview = False
+
     @authenticated
     @authorized
     async def post(self, *_: str) -> None:
-        await self.answer(await asyncio.to_thread(self._submit, self.spec()), 201)
+        await self.answer(await asyncio.to_thread(self._submit, self.spec()), 200 if self.is_preview else 201)
 
     def _submit(self, spec: dict[str, Any]) -> Any:
         file = spec["file"] if isinstance(spec.get("file"), str) else ""
@@ -70,7 +73,11 @@ class JobsHandler(SubmittingHandler):
         name = str(kernel or self.kernel_manager.default_kernel_name)
         folder = os.path.dirname(file) or str(self.root)
         shell = kernel_shell(folder, self.kernel_spec_manager, name, chosen=bool(kernel))
-        return submit(Connection(), spec, shell, self.key)
+        return submit(Connection(), spec, shell, self.key, preview=self.is_preview)
+
+
+class PreviewsHandler(JobsHandler):
+    is_preview = True
 
 
 class RerunHandler(SubmittingHandler):
@@ -89,11 +96,16 @@ def _words(line: object) -> object:
 
 
 def _parameters(lines: object) -> object:
-    if not isinstance(lines, list):
-        return lines
+    return spec_of({"parameter": _assignments(lines)})["parameters"] if isinstance(lines, list) else lines
+
+
+def _axes(lines: object) -> object:
+    return spec_of({"sweep": _assignments(lines)})["sweep"] if isinstance(lines, list) else lines
+
+
+def _assignments(lines: list[object]) -> list[str]:
     # People write `epochs = 3` in a form, as they do in a notebook.
-    assignments = ["=".join(part.strip() for part in str(line).split("=", 1)) for line in lines]
-    return spec_of({"parameter": assignments})["parameters"]
+    return ["=".join(part.strip() for part in str(line).split("=", 1)) for line in lines]
 
 
 def _problems_of(spec: dict[str, Any]) -> dict[str, str]:

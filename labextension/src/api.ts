@@ -6,12 +6,16 @@ import type {
   DequeEvent,
   Environment,
   Gpu,
+  IRanking,
   IRunRequest,
   Job,
   OutputFile,
+  Preview,
   Problem,
   Queue,
   Status,
+  Sweep,
+  SweepSummary,
   Template
 } from './types';
 
@@ -94,17 +98,50 @@ export class Api {
     return this._read('gpus');
   }
 
-  /** Sending the same `key` again gives the same job, so a lost answer can be retried. */
-  submit(request: IRunRequest, key: string): Promise<Job> {
-    return this._post('api/v1/jobs', request, { 'Idempotency-Key': key });
+  /** Sending the same `key` again gives the same job, so a lost answer can be retried. Of a sweep, the first job. */
+  async submit(request: IRunRequest, key: string): Promise<Job> {
+    return firstOf(await this._post('api/v1/jobs', request, { 'Idempotency-Key': key }));
+  }
+
+  preview(request: IRunRequest): Promise<Preview> {
+    return this._post('api/v1/previews', request);
+  }
+
+  hold(id: number): Promise<Job> {
+    return this._post(`api/v1/jobs/${id}/hold`);
+  }
+
+  release(id: number): Promise<Job> {
+    return this._post(`api/v1/jobs/${id}/release`);
+  }
+
+  move(id: number, queue: string): Promise<Job> {
+    return this._post(`api/v1/jobs/${id}/move`, { queue });
+  }
+
+  extend(id: number, duration: string): Promise<Job> {
+    return this._post(`api/v1/jobs/${id}/extend`, { duration });
+  }
+
+  sweeps(): Promise<SweepSummary[]> {
+    return this._read('sweeps');
+  }
+
+  sweep(id: number, ranking: IRanking = {}): Promise<Sweep> {
+    const given = Object.entries(ranking).filter((pair): pair is [string, string] => Boolean(pair[1]));
+    return this._read(`sweeps/${id}?${new URLSearchParams(given).toString()}`);
+  }
+
+  cancelSweep(id: number): Promise<Sweep> {
+    return this._post(`api/v1/sweeps/${id}/cancel`);
   }
 
   cancel(id: number): Promise<Job> {
     return this._post(`api/v1/jobs/${id}/cancel`);
   }
 
-  rerun(id: number): Promise<Job> {
-    return this._post(`api/v1/jobs/${id}/rerun`);
+  async rerun(id: number): Promise<Job> {
+    return firstOf(await this._post(`api/v1/jobs/${id}/rerun`));
   }
 
   /** Copies an output into the workspace, and gives its Jupyter path. */
@@ -179,6 +216,8 @@ export class Api {
     return response;
   }
 }
+
+const firstOf = (answer: Job | [Job, ...Job[]]): Job => (Array.isArray(answer) ? answer[0] : answer);
 
 const templatePath = (name: string): string => `api/v1/templates/${encodeURIComponent(name)}`;
 

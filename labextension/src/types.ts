@@ -8,17 +8,21 @@ export type Environment = Schemas['EnvironmentUse'];
 export type Gpu = Schemas['GpuUse'];
 export type Job = Schemas['Job'];
 export type OutputFile = Schemas['OutputFile'];
+export type Preview = Schemas['Preview'];
 export type Problem = Schemas['Problem'];
 export type Queue = Schemas['QueueUse'];
 export type Status = Schemas['Status'];
+export type Sweep = Schemas['Sweep'];
+export type SweepSummary = Schemas['SweepSummary'];
 export type Template = Schemas['TemplateUse'];
 export type State = Job['state'];
 
-/** A file or a saved job to run. The server extension splits `args` and reads `parameters` as the CLI does. */
+/** A file or a saved job to run. The server extension splits `args` and reads lines as the CLI does. */
 export interface IRunRequest {
   file?: string;
   name?: string;
   templates?: string[];
+  queue?: string;
   time_limit?: string;
   kernel?: string;
   args?: string;
@@ -26,6 +30,18 @@ export interface IRunRequest {
   environment?: { name?: string; image?: string; requirements?: string; variables?: string[] };
   bind_mounts?: string[];
   source?: { snapshot: boolean };
+  retries?: number | string;
+  after?: string;
+  notify?: string;
+  notify_to?: string;
+  sweep?: string[];
+  max_running?: number | string;
+}
+
+/** How to rank a sweep. The controller chooses what is left out. */
+export interface IRanking {
+  by?: string;
+  goal?: Sweep['goal'];
 }
 
 /** Whether the user may read its log and act on it. The API withholds the `output` of any other job. */
