@@ -1,5 +1,5 @@
 import { trans } from './translation';
-import type { Job, State } from './types';
+import type { Job, Preview, State } from './types';
 
 export function stateWord(state: State): string {
   return {
@@ -38,6 +38,24 @@ export function moment(time: string): string {
   const date = new Date(time);
   const today = date.toDateString() === new Date().toDateString();
   return date.toLocaleString(undefined, { dateStyle: today ? undefined : 'medium', timeStyle: 'short' });
+}
+
+/** A waiting job's place and estimated start, as far as they are known. */
+export function prospects({ place, estimated_start }: Job | Preview): string {
+  return [
+    place && trans.__('Place %1', place),
+    estimated_start && trans.__('Starts by %1', moment(estimated_start))
+  ]
+    .filter(Boolean)
+    .join(' · ');
+}
+
+/** Null is a metric that was not a finite number. */
+export function metricValue(value: number | null | undefined): string {
+  if (typeof value !== 'number') {
+    return value === null ? trans.__('not finite') : '';
+  }
+  return String(Number.isInteger(value) ? value : Number(value.toPrecision(6)));
 }
 
 /** How long the job has run, or ran. Empty if it never started. */

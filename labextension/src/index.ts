@@ -12,6 +12,8 @@ import { DequeModel } from './model';
 import { notifyOfEndedJobs } from './notifications';
 import { addRunCommands } from './run/commands';
 import { Sidebar } from './sidebar/Sidebar';
+import { addSweepCommands } from './sweep/commands';
+import type { SweepTab } from './sweep/SweepTab';
 import { addTemplateCommands } from './template/commands';
 import { addNewNotebookCommand } from './template/newNotebook';
 import { CommandIDs, IDequeModel } from './tokens';
@@ -39,6 +41,7 @@ const plugin: JupyterFrontEndPlugin<IDequeModel> = {
     const { commands, shell } = app;
     const model = new DequeModel(new Api(app.serviceManager.serverSettings));
     const tabs = new WidgetTracker<JobTab>({ namespace: 'deque-jobs' });
+    const sweepTabs = new WidgetTracker<SweepTab>({ namespace: 'deque-sweeps' });
     const sidebar = new Sidebar({ model, commands });
 
     shell.add(sidebar, 'left', { rank: 250, type: 'Deque' });
@@ -47,6 +50,7 @@ const plugin: JupyterFrontEndPlugin<IDequeModel> = {
       execute: () => shell.activateById(sidebar.id)
     });
     addJobCommands(app, model, documents, tabs);
+    addSweepCommands(app, model, sweepTabs);
     addRunCommands(app, model, documents, browsers);
     addTemplateCommands(app, model);
     addNewNotebookCommand(app, model, browsers);
@@ -65,6 +69,11 @@ const plugin: JupyterFrontEndPlugin<IDequeModel> = {
       command: CommandIDs.openJob,
       args: tab => ({ id: tab.jobId }),
       name: tab => String(tab.jobId)
+    });
+    void restorer?.restore(sweepTabs, {
+      command: CommandIDs.openSweep,
+      args: tab => ({ id: tab.sweepId }),
+      name: tab => String(tab.sweepId)
     });
     // A fresh layout first shows the file browser, so this waits until the whole app is restored.
     void Promise.all([labShell?.restored, app.restored]).then(([layout]) => {

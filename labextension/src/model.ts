@@ -24,6 +24,7 @@ export class DequeModel implements IDequeModel {
     problem: '',
     status: null,
     jobs: [],
+    sweeps: [],
     templates: [],
     queues: [],
     gpus: []
@@ -113,7 +114,8 @@ export class DequeModel implements IDequeModel {
       api.queues(),
       api.gpus()
     ]);
-    return { connection: 'connected', problem: '', status, jobs, templates, queues, gpus };
+    const sweeps = jobs.some(job => job.sweep) ? await api.sweeps() : [];
+    return { connection: 'connected', problem: '', status, jobs, sweeps, templates, queues, gpus };
   }
 
   private _lose(error: unknown): void {

@@ -3,39 +3,63 @@ import { Notification } from '@jupyterlab/apputils';
 import { PathExt } from '@jupyterlab/coreutils';
 
 import { stateWord } from './format';
+import { stateOf, tally } from './sweep/states';
 import { CommandIDs, IDequeModel } from './tokens';
 import { trans } from './translation';
-import type { Job } from './types';
+import { isActive, Job, State, SweepSummary } from './types';
 
 const SHOWN_MS = 8000;
 const MAX_NAME_CHARS = 60;
 
-/** Tells the user when one of their own jobs ends. */
+/** Tells the user when one of their own jobs ends. A sweep is told of once, when its last job has. */
 export function notifyOfEndedJobs({ commands, restored }: JupyterFrontEnd, model: IDequeModel): void {
   let shownUntil: number[] = [];
-  const notify = (job: Job): void => {
-    if (job.user !== model.snapshot.status?.user) {
-      return;
-    }
-    const { id, state, spec } = job;
+  const emit = (message: string, state: State, actions: Notification.IAction[]): void => {
+    // When many end together, the rest go straight to the notification centre.
+    shownUntil = shownUntil.filter(time => time > Date.now());
+    const toast = shownUntil.length < 3 && shownUntil.push(Date.now() + SHOWN_MS) > 0;
+    const type = state === 'succeeded' ? 'success' : state === 'cancelled' ? 'info' : 'error';
+    Notification.emit(message, type, { actions, autoClose: toast ? SHOWN_MS : 0 });
+  };
+
+  const tellOfJob = ({ id, name, state, spec, started_at }: Job): void => {
     const actions = [
       { label: trans.__('Show job'), callback: () => void commands.execute(CommandIDs.openJob, { id }) }
     ];
-    if (job.started_at && spec.file?.toLowerCase().endsWith('.ipynb')) {
+    if (started_at && spec.file?.toLowerCase().endsWith('.ipynb')) {
       const path = PathExt.basename(spec.file);
       actions.push({
         label: trans.__('Open notebook'),
         callback: () => void commands.execute(CommandIDs.openOutput, { id, path })
       });
     }
-    // When many end together, the rest go straight to the notification centre.
-    shownUntil = shownUntil.filter(time => time > Date.now());
-    const toast = shownUntil.length < 3 && shownUntil.push(Date.now() + SHOWN_MS) > 0;
-    Notification.emit(
-      `${trans.__('Job %1', id)} (${job.name.slice(0, MAX_NAME_CHARS)}): ${stateWord(state)}`,
-      state === 'succeeded' ? 'success' : state === 'cancelled' ? 'info' : 'error',
-      { actions, autoClose: toast ? SHOWN_MS : 0 }
-    );
+    emit(`${trans.__('Job %1', id)} (${name.slice(0, MAX_NAME_CHARS)}): ${stateWord(state)}`, state, actions);
+  };
+
+  const tellOfSweep = (sweep: SweepSummary): void => {
+    const { id, name } = sweep;
+    emit(`${trans.__('Sweep s%1', id)} (${name.slice(0, MAX_NAME_CHARS)}): ${tally(sweep)}`, stateOf(sweep), [
+      { label: trans.__('Show sweep'), callback: () => void commands.execute(CommandIDs.openSweep, { id }) }
+    ]);
+  };
+
+  const endedSweeps = new Set<number>();
+  const notify = (job: Job): void => {
+    const { status, jobs } = model.snapshot;
+    const { sweep } = job;
+    if (job.user !== status?.user) {
+      return;
+    }
+    if (!sweep) {
+      tellOfJob(job);
+    } else if (!endedSweeps.has(sweep) && !jobs.some(other => other.sweep === sweep && isActive(other))) {
+      endedSweeps.add(sweep);
+      // The snapshot's counts may be older than its jobs.
+      model.api.sweep(sweep).then(
+        now => (now.ended ? tellOfSweep(now) : endedSweeps.delete(sweep)),
+        () => tellOfJob(job)
+      );
+    }
   };
   // What ended while the page was closed is known before JupyterLab can show a notification.
   model.jobEnded.connect((_, job) => void restored.then(() => notify(job)));

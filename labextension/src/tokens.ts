@@ -2,18 +2,24 @@ import { Token } from '@lumino/coreutils';
 import type { ISignal } from '@lumino/signaling';
 
 import type { Api } from './api';
-import type { Gpu, Job, Queue, Status, Template } from './types';
+import type { Gpu, Job, Queue, Status, SweepSummary, Template } from './types';
 
 export const CommandIDs = {
   cancelJob: 'deque:cancel-job',
+  cancelSweep: 'deque:cancel-sweep',
   cloneTemplate: 'deque:clone-template',
   deleteTemplate: 'deque:delete-template',
   editTemplate: 'deque:edit-template',
   exportTemplate: 'deque:export-template',
+  extendJob: 'deque:extend-job',
+  holdJob: 'deque:hold-job',
+  moveJob: 'deque:move-job',
   newNotebook: 'deque:new-notebook',
   newTemplate: 'deque:new-template',
   openJob: 'deque:open-job',
   openOutput: 'deque:open-output',
+  openSweep: 'deque:open-sweep',
+  releaseJob: 'deque:release-job',
   rerunJob: 'deque:rerun-job',
   run: 'deque:run',
   runSample: 'deque:run-sample',
@@ -32,6 +38,8 @@ export interface ISnapshot {
   readonly problem: string;
   readonly status: Status | null;
   readonly jobs: readonly Job[];
+  /** Empty while none of `jobs` belongs to a sweep. */
+  readonly sweeps: readonly SweepSummary[];
   readonly templates: readonly Template[];
   readonly queues: readonly Queue[];
   readonly gpus: readonly Gpu[];

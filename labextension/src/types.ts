@@ -3,6 +3,7 @@ import type { components } from './generated/api';
 
 type Schemas = components['schemas'];
 
+export type Attempt = Schemas['Attempt'];
 export type DequeEvent = Schemas['Event'];
 export type Environment = Schemas['EnvironmentUse'];
 export type Gpu = Schemas['GpuUse'];

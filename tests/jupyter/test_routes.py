@@ -26,6 +26,7 @@ def test_a_plain_spec_runs_in_the_root_folder_without_jupyters_token(lab):
         ("DELETE", "api/v1/jobs/1"),
         ("POST", "api/v1/jobs"),
         ("POST", "api/v1/jobs/1/rerun"),
+        ("POST", "api/v1/previews"),
         ("POST", "workspace/outputs"),
         ("POST", "workspace/samples"),
     ],
@@ -38,6 +39,14 @@ def test_no_route_answers_without_a_token(shared_lab, method, path):
 
 def test_the_token_may_come_in_the_query(shared_lab):
     assert shared_lab.api("GET", f"jobs?limit=1&token={shared_lab.token}", Authorization="").status == 200
+
+
+def test_a_preview_takes_jupyter_paths_stores_nothing_and_is_not_activity(lab):
+    (lab.root / "soon.py").touch()
+    before = lab.api("GET", "jobs").json, lab.request("GET", "api/status").json["last_activity"]
+    reply = lab.api("POST", "previews", {"file": "soon.py", "args": "{n}", "sweep": ["n = 1,2"]})
+    assert (reply.status, reply.json["jobs"], reply.json["spec"]["file"]) == (200, 2, str(lab.root / "soon.py"))
+    assert (lab.api("GET", "jobs").json, lab.request("GET", "api/status").json["last_activity"]) == before
 
 
 def test_the_same_key_gives_the_same_job(lab):

@@ -7,7 +7,7 @@ import { Gpu, isActive, Job } from '../types';
 
 export function Facts({ job, gpus, live }: { job: Job; gpus: readonly Gpu[]; live: boolean }): JSX.Element {
   const now = useNow(live && isActive(job));
-  const tasks = job.attempts.at(-1)?.tasks ?? [];
+  const tasks = job.state === 'pending' ? [] : (job.attempts.at(-1)?.tasks ?? []);
   const held = tasks.flatMap(task =>
     task.gpus.map((index, place) => {
       const gpu = gpus.find(gpu => gpu.node === task.node && gpu.id === task.gpu_ids[place]);
@@ -22,10 +22,12 @@ export function Facts({ job, gpus, live }: { job: Job; gpus: readonly Gpu[]; liv
     mount => `${mount.host_path ?? mount.claim}:${mount.container_path}${mount.read_only ? ':ro' : ''}`
   );
   const facts: [string, string | null | undefined][] = [
+    [trans.__('Queue'), job.queue],
     [trans.__('Template'), job.template],
     [trans.__('GPUs'), held.join(', ')],
     [trans.__('Node'), tasks.map(task => task.node).join(', ')],
     [trans.__('Submitted'), moment(job.submitted_at)],
+    [trans.__('Place'), job.place?.toString()],
     [trans.__('Starts by'), job.estimated_start && moment(job.estimated_start)],
     [trans.__('Run time'), runTime(job, now)],
     job.deadline

@@ -5,23 +5,19 @@ import { stateWord } from '../format';
 import { ActionButton } from '../parts/ActionButton';
 import { ConnectionNotice, Notice } from '../parts/ConnectionNotice';
 import { usePageVisible, useSnapshot } from '../parts/hooks';
-import type { IViewProps } from '../parts/props';
+import type { ITabViewProps } from '../parts/props';
 import { StateIcon } from '../parts/StateIcon';
 import { CommandIDs, IDequeModel } from '../tokens';
 import { trans } from '../translation';
 import { isActive, isManageable, Job } from '../types';
+import { Attempts } from './Attempts';
 import { Facts } from './Facts';
 import { Log } from './Log';
+import { Metrics } from './Metrics';
 import { Outputs } from './Outputs';
 
-interface IJobViewProps extends IViewProps {
-  id: number;
-  shown: boolean;
-  onName: (name: string) => void;
-}
-
-export function JobView({ model, commands, id, shown, onName }: IJobViewProps): JSX.Element {
-  const { connection, gpus } = useSnapshot(model);
+export function JobView({ model, commands, id, shown, onName }: ITabViewProps): JSX.Element {
+  const { connection, gpus, queues } = useSnapshot(model);
   const live = usePageVisible() && shown && connection === 'connected';
   const { job, problem } = useJob(model, id, live);
   const name = job?.name;
@@ -31,6 +27,9 @@ export function JobView({ model, commands, id, shown, onName }: IJobViewProps): 
     return problem ? <Notice>{problem}</Notice> : <ConnectionNotice model={model} />;
   }
   const manageable = isManageable(job);
+  const waiting = manageable && job.state === 'pending';
+  const movable = waiting && queues.some(queue => queue.name !== job.queue);
+  const extendable = manageable && isActive(job) && job.state !== 'stopping';
   const button = (command: string, label: string): JSX.Element => (
     <ActionButton action={() => commands.execute(command, { id })}>{label}</ActionButton>
   );
@@ -43,6 +42,17 @@ export function JobView({ model, commands, id, shown, onName }: IJobViewProps): 
           <StateIcon state={job.state} />
           {stateWord(job.state)}
         </span>
+        {job.sweep && (
+          <ActionButton action={() => commands.execute(CommandIDs.openSweep, { id: job.sweep })}>
+            {trans.__('Show sweep')}
+          </ActionButton>
+        )}
+        {waiting &&
+          (job.held
+            ? button(CommandIDs.releaseJob, trans.__('Release'))
+            : button(CommandIDs.holdJob, trans.__('Hold')))}
+        {movable && button(CommandIDs.moveJob, trans.__('Move to queue'))}
+        {extendable && button(CommandIDs.extendJob, trans.__('Extend'))}
         {manageable && isActive(job) && button(CommandIDs.cancelJob, trans.__('Cancel'))}
         {manageable && button(CommandIDs.rerunJob, trans.__('Rerun'))}
       </header>
@@ -51,6 +61,8 @@ export function JobView({ model, commands, id, shown, onName }: IJobViewProps): 
         <Notice key={warning}>{warning}</Notice>
       ))}
       <Facts job={job} gpus={gpus} live={live} />
+      <Attempts job={job} />
+      <Metrics job={job} />
       {manageable ? (
         <>
           <Outputs model={model} commands={commands} job={job} live={live} />

@@ -6,6 +6,7 @@ import type { ReadonlyPartialJSONObject } from '@lumino/coreutils';
 import { messageOf } from '../api';
 import { CommandIDs, IDequeModel } from '../tokens';
 import { trans } from '../translation';
+import { ChangeForm } from './ChangeForm';
 import { JobTab } from './JobTab';
 
 /** The commands that act on a job. Each takes its `id`. */
@@ -18,7 +19,7 @@ export function addJobCommands(
   const add = (
     command: string,
     label: string,
-    act: (id: number, args: ReadonlyPartialJSONObject) => Promise<void>
+    act: (id: number, args: ReadonlyPartialJSONObject) => Promise<unknown>
   ): void => {
     commands.addCommand(command, {
       label,
@@ -43,6 +44,29 @@ export function addJobCommands(
       await model.api.cancel(id);
     }
   });
+
+  add(CommandIDs.holdJob, trans.__('Hold job'), id => model.api.hold(id));
+
+  add(CommandIDs.releaseJob, trans.__('Release job'), id => model.api.release(id));
+
+  add(CommandIDs.moveJob, trans.__('Move job to queue'), id => {
+    const { jobs, queues } = model.snapshot;
+    const current = jobs.find(job => job.id === id)?.queue;
+    return new ChangeForm({
+      label: trans.__('Queue'),
+      hint: trans.__('The job waits under the rules of that queue.'),
+      choices: queues.map(queue => queue.name).filter(name => name !== current),
+      send: queue => model.api.move(id, queue)
+    }).ask(trans.__('Move job %1', id), trans.__('Move'));
+  });
+
+  add(CommandIDs.extendJob, trans.__('Extend job'), id =>
+    new ChangeForm({
+      label: trans.__('Time to add'),
+      hint: trans.__('Such as 30m or 2h, within the limit of its queue.'),
+      send: duration => model.api.extend(id, duration)
+    }).ask(trans.__('Extend job %1', id), trans.__('Extend'))
+  );
 
   add(CommandIDs.rerunJob, trans.__('Rerun job'), async id => {
     await commands.execute(CommandIDs.openJob, { id: (await model.api.rerun(id)).id });

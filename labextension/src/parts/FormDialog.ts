@@ -43,7 +43,7 @@ class FormDialog<T> extends Dialog<void> {
       body: _form,
       buttons: [Dialog.cancelButton(), Dialog.okButton({ label: action })],
       defaultButton: ACCEPT_BUTTON,
-      focusNodeSelector: 'input, textarea'
+      focusNodeSelector: 'input, textarea, select'
     });
     this.addClass('jp-deque-FormDialog');
   }

@@ -7,3 +7,9 @@ export interface IViewProps {
   model: IDequeModel;
   commands: CommandRegistry;
 }
+
+export interface ITabViewProps extends IViewProps {
+  id: number;
+  shown: boolean;
+  onName: (name: string) => void;
+}

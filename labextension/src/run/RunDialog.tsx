@@ -70,6 +70,7 @@ class RunBody extends Form<Job> {
       <RunForm
         model={this._model}
         draft={this._shown}
+        request={requestFor(this._file.path, this._shown)}
         kind={this._file.kind}
         kernels={this._kernels}
         error={this.error}
@@ -82,12 +83,13 @@ class RunBody extends Form<Job> {
     );
   }
 
-  /** The draft, with a template that exists. A job file needs none. */
+  /** The draft, with a template and a queue that exist. A job file needs none. */
   private get _shown(): Draft {
-    const { templates } = this._model.snapshot;
+    const { templates, queues } = this._model.snapshot;
     const template =
       templates.find(({ name }) => name === this._draft.templates) ??
       (this._file.kind === 'job-file' ? undefined : suggestTemplate(templates));
-    return { ...this._draft, templates: template?.name ?? '' };
+    const queue = queues.find(({ name }) => name === this._draft.queue);
+    return { ...this._draft, queue: queue?.name ?? '', templates: template?.name ?? '' };
   }
 }

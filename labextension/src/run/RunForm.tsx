@@ -5,12 +5,15 @@ import { useSnapshot } from '../parts/hooks';
 import { describeTemplate } from '../templates';
 import type { IDequeModel } from '../tokens';
 import { trans } from '../translation';
-import type { Environment } from '../types';
+import type { Environment, IRunRequest } from '../types';
 import type { Draft, FileKind } from './draft';
+import { PreviewLine } from './PreviewLine';
 
 export interface IRunFormProps {
   model: IDequeModel;
   draft: Draft;
+  /** The draft as it would be sent. */
+  request: IRunRequest;
   kind: FileKind;
   /** The kernels whose Python can run a script: display names by name. */
   kernels: Record<string, string>;
@@ -20,14 +23,25 @@ export interface IRunFormProps {
 
 type Control = React.ChangeEvent<HTMLInputElement | HTMLSelectElement | HTMLTextAreaElement>;
 
-export function RunForm({ model, draft, kind, kernels, error, onChange }: IRunFormProps): JSX.Element {
-  const { templates } = useSnapshot(model);
+export function RunForm({
+  model,
+  draft,
+  request,
+  kind,
+  kernels,
+  error,
+  onChange
+}: IRunFormProps): JSX.Element {
+  const { templates, queues } = useSnapshot(model);
   const formId = useId();
   const environments = useEnvironments(model);
   const more = useRef<HTMLDetailsElement>(null);
   // What is kept from the last run must not go unseen.
   const [unfolded] = useState(() =>
-    Object.entries(draft).some(([path, typed]) => typed && /^(environment|bind_mounts|source)/.test(path))
+    Object.entries(draft).some(
+      ([path, typed]) =>
+        typed && /^(environment|bind_mounts|source|retries|after|notify|sweep|max_running)/.test(path)
+    )
   );
   useEffect(() => {
     if (more.current?.querySelector('[role="alert"]')) {
@@ -52,7 +66,7 @@ export function RunForm({ model, draft, kind, kernels, error, onChange }: IRunFo
         <label htmlFor={id}>{label}</label>
         {draw({
           id,
-          defaultValue: name === 'templates' ? undefined : draft[name],
+          defaultValue: name === 'templates' || name === 'queue' ? undefined : draft[name],
           spellCheck: false,
           'aria-invalid': Boolean(problem),
           'aria-describedby': `${id}-note`,
@@ -78,6 +92,16 @@ export function RunForm({ model, draft, kind, kernels, error, onChange }: IRunFo
               {[template.name, describeTemplate(template), trans.__('%1 free', template.free)]
                 .filter(Boolean)
                 .join(' · ')}
+            </option>
+          ))}
+        </select>
+      ))}
+      {field('queue', trans.__('Queue'), props => (
+        <select {...props} value={draft.queue}>
+          <option value="">{trans.__('As the template or the file says')}</option>
+          {queues.map(({ name, title }) => (
+            <option key={name} value={name}>
+              {[name, title].filter(Boolean).join(' · ')}
             </option>
           ))}
         </select>
@@ -171,6 +195,54 @@ export function RunForm({ model, draft, kind, kernels, error, onChange }: IRunFo
           />
           {trans.__('Snapshot: run a copy of the folder as it is now')}
         </label>
+        {field(
+          'retries',
+          trans.__('Retries'),
+          props => (
+            <input {...props} inputMode="numeric" />
+          ),
+          trans.__('How many more attempts it gets after a failure.')
+        )}
+        {field(
+          'after',
+          trans.__('After'),
+          props => (
+            <input {...props} />
+          ),
+          trans.__('It starts once these jobs or sweeps have succeeded, such as 7, s12.')
+        )}
+        {field(
+          'notify',
+          trans.__('Notify on'),
+          props => (
+            <input {...props} />
+          ),
+          trans.__('Any of start, failure, end, preemption and limit; or all.')
+        )}
+        {field(
+          'notify_to',
+          trans.__('Notify to'),
+          props => (
+            <input {...props} />
+          ),
+          trans.__('E-mail addresses or webhook URLs, with commas between.')
+        )}
+        {field(
+          'sweep',
+          trans.__('Sweep'),
+          props => (
+            <textarea {...props} rows={2} />
+          ),
+          trans.__('One NAME=V1,V2 a line. Each combination makes a job.')
+        )}
+        {field(
+          'max_running',
+          trans.__('Max running'),
+          props => (
+            <input {...props} inputMode="numeric" />
+          ),
+          trans.__('How many of the sweep’s jobs may run at once.')
+        )}
       </details>
     </>
   );
@@ -179,6 +251,7 @@ export function RunForm({ model, draft, kind, kernels, error, onChange }: IRunFo
     <div className="jp-deque-Form">
       {fields}
       {error && !allPlaced && <p role="alert">{error.message}</p>}
+      <PreviewLine model={model} request={request} />
     </div>
   );
 }

@@ -35,7 +35,9 @@ export function addRunCommands(
       const job = await submit();
       if (job) {
         await commands.execute(CommandIDs.showPanel);
-        await commands.execute(CommandIDs.openJob, { id: job.id });
+        await commands.execute(job.sweep ? CommandIDs.openSweep : CommandIDs.openJob, {
+          id: job.sweep ?? job.id
+        });
       }
     } catch (error) {
       await showErrorMessage(trans.__('The job was not submitted'), messageOf(error));

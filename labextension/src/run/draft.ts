@@ -6,6 +6,7 @@ export type FileKind = 'notebook' | 'script' | 'job-file';
 export const EMPTY_DRAFT = {
   name: '',
   templates: '',
+  queue: '',
   time_limit: '',
   kernel: '',
   args: '',
@@ -15,7 +16,13 @@ export const EMPTY_DRAFT = {
   'environment.requirements': '',
   'environment.variables': '',
   bind_mounts: '',
-  'source.snapshot': false
+  'source.snapshot': false,
+  retries: '',
+  after: '',
+  notify: '',
+  notify_to: '',
+  sweep: '',
+  max_running: ''
 };
 export type Draft = typeof EMPTY_DRAFT;
 
@@ -37,6 +44,9 @@ export function requestFor(file: string, draft: Draft): IRunRequest {
     text(typed)
       ?.split(/\s*\n\s*/)
       .map(line => line.trim());
+  // What is no number goes as it was typed, for the controller to say what is wrong with it.
+  const count = (typed: string): number | string | undefined =>
+    /^\s*\d+\s*$/.test(typed) ? Number(typed) : text(typed);
   const environment = {
     name: text(draft['environment.name']),
     image: text(draft['environment.image']),
@@ -47,12 +57,19 @@ export function requestFor(file: string, draft: Draft): IRunRequest {
     file,
     name: text(draft.name),
     templates: draft.templates ? [draft.templates] : undefined,
+    queue: text(draft.queue),
     time_limit: text(draft.time_limit),
     kernel: kindOf(file) === 'script' ? text(draft.kernel) : undefined,
     args: text(draft.args),
     parameters: lines(draft.parameters),
     environment: Object.values(environment).some(Boolean) ? environment : undefined,
     bind_mounts: lines(draft.bind_mounts),
-    source: draft['source.snapshot'] ? { snapshot: true } : undefined
+    source: draft['source.snapshot'] ? { snapshot: true } : undefined,
+    retries: count(draft.retries),
+    after: text(draft.after),
+    notify: text(draft.notify),
+    notify_to: text(draft.notify_to),
+    sweep: lines(draft.sweep),
+    max_running: count(draft.max_running)
   };
 }

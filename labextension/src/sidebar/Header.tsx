@@ -33,7 +33,7 @@ function Warning({ text }: { text: string }): JSX.Element | null {
   return dismissed ? null : (
     <Notice>
       {text}
-      <button type="button" className="jp-deque-Dismiss" onClick={dismiss}>
+      <button type="button" className="jp-deque-Link" onClick={dismiss}>
         {trans.__('Dismiss')}
       </button>
     </Notice>

@@ -1,36 +1,52 @@
 import { refreshIcon, stopIcon } from '@jupyterlab/ui-components';
 import React from 'react';
 
-import { runTime, stateWord } from '../format';
+import { prospects, runTime, stateWord } from '../format';
 import { ActionButton } from '../parts/ActionButton';
 import { useNow, useSnapshot } from '../parts/hooks';
 import type { IViewProps } from '../parts/props';
 import { StateIcon } from '../parts/StateIcon';
 import { CommandIDs } from '../tokens';
 import { trans } from '../translation';
-import { isActive, isManageable, Job } from '../types';
+import { isActive, isManageable, Job, SweepSummary } from '../types';
 import { Samples } from './Samples';
+import { SweepRow } from './SweepRow';
 
 /** The samples stay on offer until there are enough jobs to have seen one wait. */
 const JOBS_OF_A_NEWCOMER = 4;
 const MAX_ROWS = 200;
 
+/** Jobs with no place, such as held ones, come last. */
+const byPlace = (a: Job, b: Job): number =>
+  (a.place ?? Number.MAX_VALUE) - (b.place ?? Number.MAX_VALUE) || a.id - b.id;
+
 export function JobList({ model, commands }: IViewProps): JSX.Element {
-  const { connection, jobs } = useSnapshot(model);
+  const { connection, jobs, sweeps } = useSnapshot(model);
   const now = useNow(connection === 'connected' && jobs.some(job => job.state === 'running'));
   const holding = jobs.filter(job => isActive(job) && job.state !== 'pending');
-  const waiting = jobs.filter(job => job.state === 'pending').reverse();
+  const waiting = jobs.filter(job => job.state === 'pending').sort(byPlace);
   const ordered = [...holding, ...waiting, ...jobs.filter(job => !isActive(job))];
+  const sweepOf = (job: Job): SweepSummary | undefined => sweeps.find(sweep => sweep.id === job.sweep);
+  const folded = new Set<SweepSummary>();
+  const rows = ordered.filter(job => {
+    const sweep = sweepOf(job);
+    return !sweep || (!folded.has(sweep) && folded.add(sweep));
+  });
   return (
     <>
       <ul className="jp-deque-List" aria-label={trans.__('Jobs')}>
-        {ordered.slice(0, MAX_ROWS).map(job => (
-          <JobRow key={job.id} job={job} now={now} commands={commands} />
-        ))}
+        {rows.slice(0, MAX_ROWS).map(job => {
+          const sweep = sweepOf(job);
+          return sweep ? (
+            <SweepRow key={`s${sweep.id}`} sweep={sweep} first={job} commands={commands} />
+          ) : (
+            <JobRow key={job.id} job={job} now={now} commands={commands} />
+          );
+        })}
       </ul>
-      {jobs.length > MAX_ROWS && (
+      {rows.length > MAX_ROWS && (
         <p className="jp-deque-Hint">
-          {trans.__('%1 more. See them with: deque list', jobs.length - MAX_ROWS)}
+          {trans.__('%1 more. See them with: deque list', rows.length - MAX_ROWS)}
         </p>
       )}
       {connection === 'connected' && jobs.length <= JOBS_OF_A_NEWCOMER && (
@@ -75,7 +91,8 @@ function JobRow({
           <Icon tag="span" />
         </ActionButton>
       )}
-      {job.state === 'pending' && job.reason && <p className="jp-deque-JobRow-reason">{job.reason}</p>}
+      {prospects(job) && <p className="jp-deque-RowNote">{prospects(job)}</p>}
+      {job.state === 'pending' && job.reason && <p className="jp-deque-RowNote">{job.reason}</p>}
       {job.state === 'running' && job.progress && (
         <progress value={job.progress.done} max={job.progress.total} aria-label={job.progress.text} />
       )}

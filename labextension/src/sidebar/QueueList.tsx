@@ -3,19 +3,38 @@ import React from 'react';
 import { useSnapshot } from '../parts/hooks';
 import type { IViewProps } from '../parts/props';
 import { trans } from '../translation';
+import type { Queue } from '../types';
 
 export function QueueList({ model }: IViewProps): JSX.Element {
   const { queues } = useSnapshot(model);
   return (
     <ul className="jp-deque-List" aria-label={trans.__('Queues')}>
       {queues.map(queue => (
-        <li key={queue.name} className="jp-deque-Row" title={queue.title}>
-          <span className="jp-deque-name">{queue.name}</span>
-          <span className="jp-deque-figure">
-            {trans.__('%1 running, %2 waiting', queue.running, queue.waiting)}
-          </span>
+        <li key={queue.name} className="jp-deque-QueueRow">
+          <div className="jp-deque-Row">
+            <span className="jp-deque-name">{queue.name}</span>
+            <span className="jp-deque-figure">
+              {trans.__('%1 running, %2 waiting', queue.running, queue.waiting)}
+            </span>
+          </div>
+          {queue.title && <p className="jp-deque-RowNote">{queue.title}</p>}
+          <p className="jp-deque-RowNote">{rulesOf(queue)}</p>
         </li>
       ))}
     </ul>
   );
+}
+
+function rulesOf(queue: Queue): string {
+  const cap = queue.max_gpus_per_user;
+  return [
+    trans.__('Priority %1', queue.priority),
+    queue.preemptible && trans.__('preemptible'),
+    queue.policy === 'fair' ? trans.__('fair share') : trans.__('FIFO'),
+    queue.max_time && trans.__('up to %1', queue.max_time),
+    queue.max_interactive_time && trans.__('interactive up to %1', queue.max_interactive_time),
+    typeof cap === 'number' && trans._n('%1 GPU per user', '%1 GPUs per user', cap, cap)
+  ]
+    .filter(Boolean)
+    .join(' · ');
 }

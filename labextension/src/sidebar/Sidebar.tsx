@@ -33,7 +33,7 @@ export class Sidebar extends SidePanel {
     this._addSection(trans.__('Compute templates'), <TemplateList {..._props} />, add);
     this._addSection(trans.__('Queues'), <QueueList {..._props} />);
     this._addSection(trans.__('Jobs'), <JobList {..._props} />);
-    sections.setRelativeSizes([0.32, 0.08, 0.6]);
+    sections.setRelativeSizes([0.27, 0.25, 0.48]);
   }
 
   protected onAfterShow(message: Message): void {

@@ -1,0 +1,60 @@
+import { useEffect, useState } from 'react';
+
+import { messageOf } from '../api';
+
+const PAUSE_MS = 300;
+
+interface IAnswer<T> {
+  /** The last answer. It outlasts a problem. */
+  answer?: T;
+  problem?: string;
+}
+
+/**
+ * Asks when `ask` changes, and again whenever `cause` does. Null rests.
+ * One question at a time, with a pause between, so that neither typing nor a stream of events floods the server.
+ */
+export function useAnswer<T>(ask: (() => Promise<T>) | null, cause: unknown): IAnswer<T> {
+  const [known, setKnown] = useState<IAnswer<T>>({});
+  const [asker] = useState(() => new Asker<T>(setKnown));
+  useEffect(() => {
+    asker.want(ask);
+    return () => asker.want(null);
+  }, [asker, ask, cause]);
+  return known;
+}
+
+class Asker<T> {
+  private _ask: (() => Promise<T>) | null = null;
+  private _stale = false;
+  private _asking = false;
+  private _answer?: T;
+
+  constructor(private readonly _tell: (known: IAnswer<T>) => void) {}
+
+  want(ask: (() => Promise<T>) | null): void {
+    this._ask = ask;
+    this._stale = true;
+    if (!this._asking) {
+      void this._catchUp();
+    }
+  }
+
+  private async _catchUp(): Promise<void> {
+    this._asking = true;
+    while (this._stale && this._ask) {
+      const ask = this._ask;
+      this._stale = false;
+      const known: IAnswer<T> = await ask().then(
+        answer => ({ answer }),
+        error => ({ answer: this._answer, problem: messageOf(error) })
+      );
+      if (ask === this._ask) {
+        this._answer = known.answer;
+        this._tell(known);
+      }
+      await new Promise(resolve => setTimeout(resolve, PAUSE_MS));
+    }
+    this._asking = false;
+  }
+}

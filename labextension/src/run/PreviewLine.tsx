@@ -1,0 +1,37 @@
+import React, { useCallback } from 'react';
+
+import { prospects } from '../format';
+import { useSnapshot } from '../parts/hooks';
+import { useAnswer } from '../parts/useAnswer';
+import type { IDequeModel } from '../tokens';
+import { trans } from '../translation';
+import type { IRunRequest, Preview } from '../types';
+
+/** Says when the job would start. */
+export function PreviewLine({ model, request }: { model: IDequeModel; request: IRunRequest }): JSX.Element {
+  const { connection, queues } = useSnapshot(model);
+  // Neither of these moves the start, and a snapshot would pack the folder at each keystroke.
+  const question = JSON.stringify({ ...request, name: undefined, source: undefined });
+  const ask = useCallback(() => model.api.preview(JSON.parse(question) as IRunRequest), [model, question]);
+  // The queues are read again at each event but progress, which is when the answer may change.
+  const { answer, problem } = useAnswer(connection === 'connected' ? ask : null, queues);
+  const line = problem ?? (answer && sentences(answer));
+  return (
+    <p className="jp-deque-Preview" role="status" data-now={!problem && answer?.starts_now}>
+      {line}
+    </p>
+  );
+}
+
+function sentences(preview: Preview): string {
+  const { jobs, preempts, reason, starts_now } = preview;
+  return [
+    jobs > 1 && trans.__('A sweep of %1 jobs. The first:', jobs),
+    reason,
+    preempts.length > 0 &&
+      trans._n('It would preempt %1 job.', 'It would preempt %1 jobs.', preempts.length, preempts.length),
+    !starts_now && prospects(preview)
+  ]
+    .filter(Boolean)
+    .join(' ');
+}

@@ -1,0 +1,25 @@
+import { stateWord } from '../format';
+import type { State, SweepSummary } from '../types';
+
+/** The first of these that any of its jobs is in stands for a sweep. */
+const PRECEDENCE: State[] = [
+  'running',
+  'starting',
+  'stopping',
+  'pending',
+  'failed',
+  'timed_out',
+  'cancelled',
+  'culled',
+  'succeeded'
+];
+
+const statesIn = (sweep: SweepSummary): State[] => PRECEDENCE.filter(state => sweep.states[state]);
+
+export const stateOf = (sweep: SweepSummary): State => statesIn(sweep)[0] ?? 'pending';
+
+/** Such as `2 running, 4 waiting`. */
+export const tally = (sweep: SweepSummary): string =>
+  statesIn(sweep)
+    .map(state => `${sweep.states[state]} ${stateWord(state).toLocaleLowerCase()}`)
+    .join(', ');

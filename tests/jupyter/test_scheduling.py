@@ -1,0 +1,99 @@
+"""Waiting, control and sweeps, in a real browser."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.jupyter.browser import Window
+
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("scheduling")]
+
+WHOLE_NODE = {"command": "sleep 600", "resources": {"gpus": 2}, "time_limit": "1h"}
+SCORING = """
+import sys, jupyter_deque
+rate = float(sys.argv[1])
+jupyter_deque.report(loss=abs(rate - 2.25), speed=rate)
+"""
+
+
+def test_a_waiting_job_is_held_extended_and_moved_to_where_it_preempts(lab, window):
+    rules = {"title": "Deadlines", "priority": 5, "policy": "fair", "max_time": "2h", "max_gpus_per_user": 2}
+    assert lab.api("PUT", "queues/urgent", rules).status == 200
+    victim = lab.submit(**WHOLE_NODE, queue="spare")
+    window.show_panel()
+    expect(window.row(victim, "Running")).to_be_visible()
+    job = lab.submit(**WHOLE_NODE, queue="spare")
+    queues = window.panel.get_by_role("list", name="Queues")
+    expect(queues).to_contain_text("DeadlinesPriority 5 · fair share · up to 2h · 2 GPUs per user")
+    expect(queues).to_contain_text("spare1 running, 1 waiting")
+    expect(window.panel.get_by_role("list", name="Jobs")).to_contain_text("Place 1 · Starts by")
+
+    window.row(job).click()
+    tab = window.tab(job)
+    tab.get_by_role("button", name="Hold").click()
+    expect(tab).to_contain_text("Held.")
+    tab.get_by_role("button", name="Release").click()
+    expect(tab).to_contain_text("Place1")
+
+    tab.get_by_role("button", name="Move to queue").click()
+    window.dialog.get_by_label("Queue").select_option("urgent")
+    window.press("Move")
+    expect(tab.get_by_role("status")).to_have_text("Running")
+
+    tab.get_by_role("button", name="Extend").click()
+    window.dialog.get_by_label("Time to add").fill("3h")
+    window.press("Extend")
+    expect(window.dialog.get_by_role("alert")).to_contain_text("Extend it by 1h or less")
+    window.dialog.get_by_label("Time to add").fill("30m")
+    window.press("Extend")
+    expect(tab).to_contain_text(re.compile(r"Time left1h [23]\dm"))
+
+    window.row(victim, "Waiting").click()
+    expect(window.tab(victim).get_by_role("table", name="Attempts")).to_contain_text("Preempted")
+
+
+def test_a_sweep_is_previewed_ranked_and_announced_once(lab, browser):
+    (lab.root / "score.py").write_text(SCORING)
+    blocker = lab.submit(**WHOLE_NODE)
+    sweep = blocker + 1
+    with Window(browser, lab, "sweep") as window:
+        window.open_form("score.py")
+        form, page = window.dialog, window.page
+        expect(form.get_by_role("status")).to_contain_text("Place 1 · Starts by")
+        lab.api("POST", f"jobs/{blocker}/cancel")
+        expect(form.get_by_role("status")).to_have_text("It would start now.")
+
+        form.get_by_label("Queue").select_option("spare")
+        form.get_by_label("Arguments").fill("{rate}")
+        form.get_by_text("More", exact=True).click()
+        form.get_by_label("Retries").fill("1")
+        form.get_by_label("Sweep").fill("rate = 1,2,3")
+        form.get_by_label("Max running").fill("2")
+        expect(form.get_by_role("status")).to_contain_text("A sweep of 3 jobs")
+        window.press_run()
+
+        toasts = page.get_by_role("alert").filter(has_text="(score")
+        expect(toasts).to_contain_text([f"Sweep s{sweep} (score): 3 succeeded"])
+        assert toasts.count() == 1
+        expect(window.panel.get_by_role("button", name=re.compile(", score"))).to_have_count(1)
+        spec = lab.api("GET", f"jobs/{sweep}").json["spec"]
+        assert (spec["queue"], spec["retries"], spec["max_running"]) == ("spare", 1, 2)
+
+        tab = page.get_by_role("region", name=f"Sweep s{sweep}")
+        ids = tab.get_by_role("table").get_by_role("button")
+        expect(ids).to_have_text([str(sweep + index) for index in (1, 2, 0)])
+        tab.get_by_label("Metric").select_option("speed")
+        expect(ids).to_have_text([str(sweep + index) for index in (2, 1, 0)])
+        ids.first.click()
+        expect(window.tab(sweep + 2)).to_contain_text("loss0.75")
+
+
+def test_a_sweep_is_cancelled_as_one(lab, window):
+    sweep = lab.api("POST", "jobs", {"command": "sleep {s}", "sweep": ["s=600..602"], "max_running": 1}).json[0]["id"]
+    window.show_panel()
+    window.panel.get_by_role("button", name=re.compile(rf"^Sweep s{sweep}, .*1 running, 2 waiting")).click()
+    tab = window.page.get_by_role("region", name=f"Sweep s{sweep}")
+    tab.get_by_role("button", name="Cancel sweep").click()
+    window.press("Cancel sweep")
+    expect(tab.get_by_role("status")).to_have_text("3 cancelled")
