@@ -36,7 +36,8 @@ def gather_with_source(connection: Connection, merged: Json, request: Json, shel
     key, contents = _upload(connection, root, whole=False)
     if "file" in origin and file.is_relative_to(root) and str(file.relative_to(root)) not in contents.paths:
         origin["file"]["runs_in_place"] = False  # an ignored script must not change while it waits either
-    left_out = f"Left out of the snapshot, and linked, so the job reads and writes the originals: {listing(contents.left_out)}."
+    names = listing(contents.left_out)
+    left_out = f"Left out of the snapshot, and linked, so the job reads and writes the originals: {names}."
     packed = {"key": key, "root": str(root), "has_links": bool(contents.left_out)}
     return origin | {
         "packed": packed | {"notes": [left_out.encode(errors="replace").decode()] * bool(contents.left_out)}

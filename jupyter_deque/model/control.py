@@ -69,7 +69,8 @@ class LimitWarning(Model):
     """A signal before the time limit, to each process that handles it. It may be written `USR1@5m`."""
 
     signal: Annotated[Label, AfterValidator(_signal_name)] = "USR1"
-    before: Annotated[Duration, AfterValidator(positive)] = Field(default="1m", validate_default=True)
+    before: Annotated[Duration, AfterValidator(positive)] = Field(default_factory=lambda: 60.0)
+    """Unset: 1m."""
 
     @model_validator(mode="before")
     @classmethod

@@ -58,8 +58,8 @@ class Spec(Model):
     """Counts for each attempt, from its start. Unset: the controller's default."""
     idle_timeout: PositiveDuration | None = None
     """For interactive work. A batch job is never idle."""
-    grace_period: Duration = Field(default="30s", validate_default=True)
-    """The time between SIGTERM and SIGKILL."""
+    grace_period: Duration = Field(default_factory=lambda: 30.0)
+    """The time between SIGTERM and SIGKILL. Unset: 30s."""
     warning: LimitWarning | None = None
     requeues: Annotated[Count, Field(le=1000)] = 0
     """How many times it goes back in the queue on reaching its time limit. For jobs that checkpoint."""

@@ -61,8 +61,6 @@ class _Site:
         self.left: Room | None = None
         """What the reservation will leave over, once it is met at `ready_at`."""
         self.ready_at = 0.0
-        self.awaited = False
-        """A job that is ahead would start here first."""
 
     def within(self, ends_by: float) -> Room | None:
         """What a job that ends then must keep within, so as not to delay the reservation."""
@@ -79,7 +77,6 @@ class _Pass:
         self._plan = Plan()
         self._sites = {name: _Site(room) for name, room in rooms_of(snapshot).items()}
         self._reserved_pools: set[str] = set()
-        self._awaited_pools: set[str] = set()
         self._gpus_held: Counter[tuple[str, str]] = Counter()
         self._sweeps: Counter[int] = Counter()
         for running in snapshot.running:
@@ -202,23 +199,19 @@ class _Pass:
         return need
 
     def _reserve(self, waiting: Waiting, shape: Shape, choices: Sequence[tuple[int, Need]]) -> None:
-        """Keeps the node that will be ready first. Until the job has waited long enough, others only avoid it."""
-        due_at = waiting.since + self._snapshot.reserve_after_s
-        taken = self._reserved_pools if self._now >= due_at else self._awaited_pools
+        """Keeps the node that will be ready first."""
+        if self._now < (due_at := waiting.since + self._snapshot.reserve_after_s):
+            self._wake(due_at)
+            return
         options = []
         for choice, need in choices:
             for site in self._sites_for(need):
-                if site.node.pool not in taken and (ready := self._when_ready(site, shape, need)):
+                if site.node.pool not in self._reserved_pools and (ready := self._when_ready(site, shape, need)):
                     options.append(((ready[0], choice, site.name), need, ready[1]))
         if not options:
             return
         (ready_at, _, name), need, room = min(options, key=lambda option: option[0])
         site = self._sites[name]
-        self._awaited_pools.add(site.node.pool)
-        if self._now < due_at:
-            site.awaited = True
-            self._wake(due_at)
-            return
         self._reserved_pools.add(site.node.pool)
         room.take(room.choose(need, sparing=site.now))
         site.left, site.ready_at = room, ready_at
@@ -239,5 +232,5 @@ class _Pass:
 def _packing(site: _Site, need: Need) -> tuple[float, ...]:
     """Lowest is best. GPU jobs fill the nodes that are in use, and CPU jobs keep off those with GPUs."""
     if not need.gpus:
-        return bool(site.node.gpus), site.awaited, site.now.millicpus
-    return site.awaited, len(site.now.gpus) == len(site.node.gpus), len(site.now.gpus)
+        return bool(site.node.gpus), site.now.millicpus
+    return len(site.now.gpus) == len(site.node.gpus), len(site.now.gpus)

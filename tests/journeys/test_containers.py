@@ -100,6 +100,13 @@ def test_a_container_outlives_the_controller_and_has_its_grace(engine, admin, us
     assert engine.run("ps", "--all", "--quiet") == ""
 
 
+def test_the_warning_signal_reaches_into_a_container(engine, user):
+    user.write("warned.sh", "trap 'echo warned; exit' USR1; echo ready; sleep 999 & wait")
+    job_id = user.submit("--image", engine.image, "--time", "1h", "--warning", "3595s", "--", "bash warned.sh; echo on")
+    user.until(job_id, "succeeded")
+    assert user.log(job_id) == "ready\nwarned\non\n"
+
+
 def test_no_container_is_left_by_a_dead_keeper_or_an_early_cancel(engine, admin, user):
     job_id = user.submit("--image", engine.image, "--", "echo ready; sleep 999")
     user.until_logged(job_id, "ready")

@@ -107,3 +107,19 @@ def test_an_admins_environment_is_built_once_for_everyone(admin, one, other):
 def test_a_personal_controller_admits_nobody_else():
     with public_deque() as owner, member(owner.serve()) as stranger:
         assert "Permission denied" in stranger.call("list").stderr
+
+
+def test_queues_are_private_and_fair_between_real_users(admin, one, other):
+    admin("queue", "set", "ones", "--users", one.name)
+    assert f"is not open to {other.name}" in other.refused("submit", "--queue", "ones", "--", "true")
+    assert "Only an admin" in one.refused("queue", "set", "ones", "--priority", 9)
+    assert "allows 3d" in one.refused("submit", "--time", "4d", "--", "true")
+    assert "A webhook must start with" in one.refused("submit", "--notify-to", "http://127.0.0.1:1/", "--", "true")
+
+    admin("queue", "set", "fair", "--policy", "fair")
+    running = one.submit("--queue", "fair", "--gpus", 2, "--", one.gate("fair"))
+    heavy, light = (user.submit("--queue", "fair", "--gpus", 2, "--", "true") for user in (one, other))
+    assert [admin.job(job_id)["place"] for job_id in (heavy, light)] == [2, 1]
+    one.open("fair")
+    one("wait", running, heavy, light)
+    assert admin.job(light)["ended_at"] <= admin.job(heavy)["started_at"]

@@ -1,0 +1,81 @@
+import os
+
+import pytest
+
+from jupyter_deque import Client
+from tests.support import wait_for
+from tests.support.notebooks import notebook
+
+
+def test_a_sweep_is_capped_awaited_listed_and_ranked_as_one(deque):
+    script = """
+import sys
+from jupyter_deque import report
+print(*sys.argv[1:])
+report(step=1, loss=9)
+report(loss=abs(float(sys.argv[1]) - 0.01), acc=float(sys.argv[1]))
+"""
+    deque.write("train.py", script)
+    line = f"{deque.gate('go')}; python train.py {{lr}} {{opt}}"
+    ids = deque(
+        "submit",
+        "--sweep",
+        "lr=1e-1,0.01,nan",
+        "--sweep",
+        "opt=a b",
+        "--max-running",
+        2,
+        "--name",
+        "t-{lr}",
+        "--output",
+        "out",
+        "--",
+        line,
+    ).split()
+    assert ids == ["1", "2", "3"]
+    assert deque.job(3)["reason"] == "Its sweep runs at most 2 jobs at once."
+    (row,) = deque("list").splitlines()[1:]
+    assert row.split()[:2] == ["s1", "t"]
+    deque.open("go")
+    deque("wait", "s1")
+    assert (deque.log(1), deque.job(1)["name"], deque.job(3)["output"]) == (
+        "1e-1 a b\n",
+        "t-1e-1",
+        f"{deque.work}/out/3",
+    )
+    assert [job["id"] for job in deque.json("sweep", "show", "s1")["jobs"]] == [2, 1, 3]
+    assert [job["id"] for job in deque.json("sweep", "show", "s1", "--by", "acc")["jobs"]] == [1, 2, 3]
+    assert deque("sweep", "show", "1").splitlines()[0].split() == ["ID", "STATE", "lr", "opt", "step", "loss", "acc"]
+    again = deque.until(int(deque("rerun", 1)), "succeeded")
+    assert (again["sweep"], deque.log(again["id"])) == (None, "1e-1 a b\n")
+
+
+def test_a_sweep_is_stored_all_or_none_and_cancelled_as_one(deque):
+    assert "the most is 10000" in deque.refused("submit", "--sweep", "a=1..20000", "--", "echo {a}")
+    spec = {"command": "sleep 999 {a}", "sweep": {"a": [1, 2, 3, 4, 5]}, "resources": {"gpus": 1}}
+    jobs, same = (deque.api("POST", "jobs", spec, headers={"Idempotency-Key": "k"}) for _ in range(2))
+    assert [job["id"] for job in jobs] == [job["id"] for job in same] == [1, 2, 3, 4, 5]
+    deque("cancel", "s1")
+    assert deque.call("wait", "s1").returncode == 1
+    assert [len(deque.job(job["id"])["attempts"]) for job in jobs] == [1, 1, 0, 0, 0]
+    assert deque.json("sweep", "list")[0]["states"] == {"cancelled": 5}
+
+
+def test_a_slurm_array_is_a_sweep(common):
+    line = "i=$SLURM_ARRAY_TASK_ID; echo $i/$SLURM_ARRAY_TASK_COUNT; deque report n=$i"
+    common.write("a.sh", f"#SBATCH --array=1-5:2%1\n{line}")
+    result = common.call("run", "a.sh")
+    assert (result.returncode, result.stdout, "warning" in result.stderr) == (0, "1/3\n3/3\n5/3\n", False)
+    assert common.json("list", "--limit", 1)[0]["metrics"] == {"n": 5}
+
+
+@pytest.mark.slow
+def test_python_sweeps_a_notebooks_parameters_and_sees_metrics_live(deque, monkeypatch):
+    monkeypatch.setattr(os, "environ", deque.env)
+    cells = ("x = 0", "parameters"), "import jupyter_deque; jupyter_deque.report(score=x * 2)", f"!{deque.gate('go')}"
+    sweep = Client().submit(deque.write("a.ipynb", notebook(*cells)), sweep={"x": "uniform(1,2)"}, samples=2, seed=1)
+    wait_for(lambda: all(job.metrics for job in sweep), "live metrics")
+    deque.open("go")
+    best, other = sweep.wait(60).table()
+    assert (best["state"], best["score"]) == ("succeeded", 2 * best["x"])
+    assert best["score"] > other["score"]
