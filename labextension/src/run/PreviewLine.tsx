@@ -10,8 +10,8 @@ import type { IRunRequest, Preview } from '../types';
 /** Says when the job would start. */
 export function PreviewLine({ model, request }: { model: IDequeModel; request: IRunRequest }): JSX.Element {
   const { connection, queues } = useSnapshot(model);
-  // Neither of these moves the start, and a snapshot would pack the folder at each keystroke.
-  const question = JSON.stringify({ ...request, name: undefined, source: undefined });
+  // As text, so that an equal request is not asked about again.
+  const question = JSON.stringify(request);
   const ask = useCallback(() => model.api.preview(JSON.parse(question) as IRunRequest), [model, question]);
   // The queues are read again at each event but progress, which is when the answer may change.
   const { answer, problem } = useAnswer(connection === 'connected' ? ask : null, queues);
