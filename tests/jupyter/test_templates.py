@@ -101,7 +101,7 @@ def test_the_folded_fields_reach_the_job_and_unfold_for_a_mistake(lab, browser):
         tab = window.page.get_by_role("region", name=re.compile(r"^Job \d+$"))
         expect(tab.get_by_role("log")).to_contain_text("good day")
         expect(tab).to_contain_text("SourceSnapshot")
-        expect(tab.get_by_role("status").filter(has_text="mail-type")).to_be_visible()
+        expect(tab.get_by_role("status").filter(has_text="No notice will be sent")).to_be_visible()
 
 
 def test_a_job_file_keeps_its_own_name_and_resources(lab, browser):
