@@ -30,3 +30,9 @@ def _jupyter_labextension_paths() -> list[dict[str, str]]:
 
 def _jupyter_server_extension_points() -> list[dict[str, str]]:
     return [{"module": "jupyter_deque.jupyter.extension"}]
+
+
+def load_ipython_extension(shell: object) -> None:
+    from jupyter_deque.jupyter.magics.extension import load
+
+    load(shell)

@@ -33,6 +33,9 @@ class Backend(Protocol):
     async def tidy(self) -> None:
         """Remove what ended tasks left behind."""
 
+    def open_terminal(self, task: str, name: str) -> bool:
+        """Start a terminal among the task's own processes, on a socket of this name. False if it has ended."""
+
     def sync(self, orders: Mapping[str, Order]) -> None:
         """Make exactly these tasks exist. An order that was sent before starts nothing again."""
 

@@ -40,6 +40,9 @@ class LocalBackend:
     async def tidy(self) -> None:
         await self._machine.tidy()
 
+    def open_terminal(self, task: str, name: str) -> bool:
+        return self._machine.open_terminal(task, name)
+
     def sync(self, orders: Mapping[str, Order]) -> None:
         self._machine.sync(orders)
 

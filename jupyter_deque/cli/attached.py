@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import signal
 import sys
 from collections.abc import Callable
@@ -58,6 +59,10 @@ def _attend(connection: Connection, job_id: int) -> int:
 
 
 def print_log(connection: Connection, job_id: int | str, *, follow: bool, offset: int = 0) -> None:
-    for chunk in following.read_log(connection, job_id, offset=offset, follow=follow):
+    chunks = following.read_log(connection, job_id, offset=offset, follow=follow)
+    if not hasattr(sys.stdout, "buffer"):  # a notebook's takes only text
+        sys.stdout.writelines(codecs.iterdecode(chunks, "utf-8", "replace"))
+        return
+    for chunk in chunks:
         sys.stdout.buffer.write(chunk)
         sys.stdout.buffer.flush()

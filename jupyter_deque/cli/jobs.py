@@ -28,7 +28,7 @@ def _run_time(job: Json) -> str | None:
     return job["started_at"] and rough_duration(seconds_between(job["started_at"], job["ended_at"]))
 
 
-def _news(job: Json) -> str:
+def news(job: Json) -> str:
     if job["estimated_start"]:
         return f"{job['reason']} Should start within {rough_duration(seconds_between(None, job['estimated_start']))}."
     if job["state"] != "running":
@@ -45,7 +45,7 @@ JOB_COLUMNS: dict[str, Callable[[Json], object]] = {
     "STATE": lambda job: job["state"],
     "GPUS": lambda job: job["spec"]["resources"]["gpus"],
     "RAN": _run_time,
-    "NOTE": _news,
+    "NOTE": news,
 }
 
 
@@ -109,6 +109,8 @@ def _fields(job: Json) -> Iterator[tuple[str, object]]:
     yield "Starts by", moment(job["estimated_start"])
     yield "Started", moment(job["started_at"])
     yield "Ends by", moment(job["deadline"])
+    yield "Culled", job["idle_deadline"] and f"{moment(job['idle_deadline'])}, if it stays idle"
+    yield "URL", job["url"]
     yield "Ended", moment(job["ended_at"])
     yield "Exit code", job["exit_code"]
     for attempt in job["attempts"]:
@@ -134,7 +136,7 @@ def show_command(parser: Parser) -> Run:
         if args.json:
             output.print_json(job)
             return
-        print(printable(f"Job {job['id']}, {job['name']}: {job['state']}. {_news(job)}".strip()))
+        print(printable(f"Job {job['id']}, {job['name']}: {job['state']}. {news(job)}".strip()))
         output.print_fields(_fields(job))
         if job["state"] in ("failed", "timed_out") and job["output"]:
             tail = b"".join(following.read_log(connection, job["id"], offset=-2000)).decode(errors="replace")

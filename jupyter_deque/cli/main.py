@@ -28,13 +28,17 @@ COMMANDS = {
     "extend": ("control", "add to a job's time limit"),
     "fetch": ("jobs", "copy a job's output into a folder"),
     "delete": ("control", "delete ended jobs, with their logs and output"),
+    "shell": ("interactive", "get a terminal in an allocation of its own"),
+    "exec": ("interactive", "run a command inside a running job"),
+    "port-forward": ("interactive", "reach a port of a running job"),
+    "kernels": ("interactive", "install a Jupyter kernel for each template"),
     "sweep": ("sweeps", "list sweeps, and rank a sweep's jobs"),
     "report": ("sweeps", "from inside a job, report metrics"),
     "usage": ("usage", "GPU-hours, held and really used, with waits"),
     "simulate": ("simulation", "replay jobs through the scheduler, on other hardware or rules"),
     "gpus": ("cluster", "show every GPU: who has it, how busy it is, until when"),
     "template": ("templates", "manage compute templates"),
-    "notebook": ("templates", "create a notebook from a template"),
+    "notebook": ("templates", "start a JupyterLab as a job, or create a notebook from a template"),
     "environment": ("environments", "manage named environments"),
     "pool": ("pools", "manage pools, and what they add to every job"),
     "queue": ("queues", "manage queues"),
@@ -57,7 +61,7 @@ EXAMPLES = """examples:
 
 def add_command(parser: Parser, name: str) -> None:
     module = __import__(f"jupyter_deque.cli.{COMMANDS[name][0]}", fromlist=["_"])
-    parser.set_defaults(run=getattr(module, f"{name}_command")(parser))
+    parser.set_defaults(run=getattr(module, f"{name.replace('-', '_')}_command")(parser))
 
 
 def whole_parser() -> Parser:
@@ -70,7 +74,7 @@ def whole_parser() -> Parser:
     return parser
 
 
-def _run(words: list[str]) -> int:
+def run_command(words: list[str]) -> int:
     name = ALIASES.get(words[0], words[0]) if words else "--help"
     if name in COMMANDS:
         parser = Parser(prog=f"deque {name}", description=COMMANDS[name][1])
@@ -91,7 +95,7 @@ def main(words: list[str] | None = None) -> int:
     if hasattr(sys.stdout, "reconfigure"):  # a name with an accent must not fail in an ASCII locale
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        code = _run(sys.argv[1:] if words is None else words)
+        code = run_command(sys.argv[1:] if words is None else words)
         sys.stdout.flush()
     except DequeError as error:
         print(f"error: {printable(error.message)}", file=sys.stderr)

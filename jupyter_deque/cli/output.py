@@ -6,6 +6,7 @@ import json
 import sys
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextvars import ContextVar
 from datetime import datetime
 from typing import Any
 
@@ -14,6 +15,10 @@ from jupyter_deque.model.units import rough_duration, rough_size
 
 Json = dict[str, Any]
 MAX_CELL_CHARS = 40
+table_printer: ContextVar[Callable[[list[list[str]], str], None]] = ContextVar(
+    "table", default=lambda _, text: print(text)
+)
+"""Gets a table's cells and its text. A notebook shows them as HTML."""
 
 
 def print_json(data: object) -> None:
@@ -46,8 +51,8 @@ def print_table(
     for item in items:
         rows.append([_cell(read(item), last=n == len(columns)) for n, read in enumerate(columns.values(), 1)])
     widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("  ".join(cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)).rstrip())
+    lines = ("  ".join(c + " " * (w - _width(c)) for c, w in zip(row, widths, strict=True)).rstrip() for row in rows)
+    table_printer.get()(rows, "\n".join(lines))
 
 
 def print_fields(fields: Iterable[tuple[str, object]]) -> None:

@@ -42,6 +42,9 @@ def _set(parser: Parser) -> Run:
         parser.add_argument("--policy", metavar="fifo|fair", help="first come first served, or fair share"),
         parser.add_argument("--max-time", metavar="DURATION", help="the longest time limit of a batch job"),
         parser.add_argument("--max-interactive-time", metavar="DURATION", help="the same for interactive work"),
+        parser.add_argument(
+            "--idle-timeout", metavar="DURATION", help="for interactive work: the default, and the longest"
+        ),
         parser.add_argument("--max-gpus-per-user", metavar="N", help="held at once, in this queue"),
     ]
     parser.add_people()
@@ -50,7 +53,7 @@ def _set(parser: Parser) -> Run:
     def run(args: argparse.Namespace) -> None:
         given = {name: getattr(args, name) for name in ("users", "groups", *(setting.dest for setting in settings))}
         changes = {
-            name: None if name.startswith("max_") and value.lower() in ("", "none") else value
+            name: None if name.startswith(("max_", "idle_")) and value.lower() in ("", "none") else value
             for name, value in given.items()
             if value is not None
         }

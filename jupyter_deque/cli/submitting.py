@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from jupyter_deque.model.base import Json
 
 
-def _add_options(parser: Parser) -> None:
+def add_options(parser: Parser) -> None:
     for title, options in GROUPS.items():
         group = parser.add_argument_group(title)
         for option in options:
@@ -41,10 +41,10 @@ def _add_target(parser: Parser) -> None:
         metavar="FILE",
         help="a .py, .sh or .ipynb file, or a job's .yaml; what follows is its own",
     )
-    _add_options(parser)
+    add_options(parser)
 
 
-def _spec_of(arguments: argparse.Namespace) -> Json:
+def spec_of(arguments: argparse.Namespace) -> Json:
     spec: Json = {}
     for option in OPTIONS:
         if (value := getattr(arguments, option.keywords[0])) is not None:
@@ -57,7 +57,7 @@ def _submit(parser: Parser, arguments: argparse.Namespace, connection: Connectio
     if words[1:] and words[0].lower().endswith((".ipynb", ".yaml", ".yml")) and words[1].startswith("-"):
         parser.parse_args(words[1:], arguments)  # neither takes options of its own, so these are ours
         words = [words[0], *arguments.words]
-    spec, shell = _spec_of(arguments), Shell()
+    spec, shell = spec_of(arguments), Shell()
     if words[:1] == ["--"]:
         is_line = len(words) == 2 and not os.path.exists(words[1]) and any(char in words[1] for char in " ;|&$>")
         spec["command"] = words[1] if is_line else words[1:]
@@ -68,6 +68,11 @@ def _submit(parser: Parser, arguments: argparse.Namespace, connection: Connectio
             )
         spec |= {"file": words[0]} | ({"args": words[1:]} if words[1:] else {})
     return _warn(submission.submit(connection, spec, shell, preview=getattr(arguments, "dry_run", False)))
+
+
+def submit_kind(connection: Connection, arguments: argparse.Namespace, kind: str) -> Json:
+    """A job that brings its own program."""
+    return dict(_warn(submission.submit(connection, spec_of(arguments) | {"kind": kind}, Shell())))
 
 
 def _warn(answer: Any) -> Any:
@@ -138,11 +143,11 @@ def rerun_command(parser: Parser) -> Run:
     parser.add_job_ids()
     parser.add_argument("--resume", action="store_true", help="start it with a copy of the old job's output")
     parser.add_json()
-    _add_options(parser)
+    add_options(parser)
     parser.examples("deque rerun 7", "deque rerun 7 --resume --time 8h")
 
     def run(arguments: argparse.Namespace) -> None:
-        spec = _spec_of(arguments) | {"resume": arguments.resume}
+        spec = spec_of(arguments) | {"resume": arguments.resume}
         _print_submitted(_warn(submission.rerun(Connection(), arguments.id, spec, Shell())), arguments.json)
 
     return run

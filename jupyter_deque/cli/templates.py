@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from jupyter_deque.cli.cluster import listing
+from jupyter_deque.cli.interactive import start_notebook
 from jupyter_deque.cli.named import add_name, audience, deleting, saved
 from jupyter_deque.cli.output import Json, print_fields, print_json
 from jupyter_deque.client import catalog
@@ -147,5 +148,12 @@ def _new_notebook(parser: Parser) -> Run:
 
 
 def notebook_command(parser: Parser) -> Run:
-    parser.examples("deque notebook new -t starter-pytorch train.ipynb && deque submit train.ipynb")
-    return parser.add_actions({"new": ("create a notebook that runs on a template", _new_notebook)})
+    parser.examples(
+        "deque notebook start -t gpu-1", "deque notebook new -t starter-pytorch train.ipynb && deque submit train.ipynb"
+    )
+    return parser.add_actions(
+        {
+            "start": ("start a JupyterLab as a job, and print its URL", start_notebook),
+            "new": ("create a notebook that runs on a template", _new_notebook),
+        }
+    )

@@ -106,6 +106,7 @@ GROUPS: dict[str, list[Option]] = {
     ],
     "time and order": [
         Option("--time", "time_limit", "DURATION", "its time limit, like 90s, 2h or 1h30m"),
+        Option("--idle-timeout", "idle_timeout", "DURATION", "when idle interactive work is culled (default: 30m)"),
         Option("--grace", "grace_period", "DURATION", "between SIGTERM and SIGKILL (default: 30s)"),
         Option("--warning --signal", "warning", "[SIGNAL@]DURATION", "a signal before the limit, like USR1@5m"),
         Option("--requeues", "requeues", "N", "go back in the queue at the limit, up to N times"),

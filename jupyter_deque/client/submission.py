@@ -19,7 +19,15 @@ if TYPE_CHECKING:
 MAX_ROUNDS = 40  # each of a job's templates may name files of its own
 
 
-def submit(connection: Connection, spec: Json, shell: Shell, key: str | None = None, *, preview: bool = False) -> Any:
+def submit(
+    connection: Connection,
+    spec: Json,
+    shell: Shell,
+    key: str | None = None,
+    *,
+    preview: bool = False,
+    attachment: str | None = None,
+) -> Any:
     """The stored job, or a list for a sweep. The key makes it safe to ask again if the controller dies meanwhile.
 
     With `preview`, nothing is stored, and the answer says when it would start.
@@ -29,7 +37,7 @@ def submit(connection: Connection, spec: Json, shell: Shell, key: str | None = N
     may_be_fetched = text_at(spec, "source", "git") or (
         spec.get("templates") and not os.path.exists(shell.resolve(name))
     )
-    origin = gather({} if may_be_fetched and not is_job_file(name) else spec, shell)
+    origin = gather({} if may_be_fetched and not is_job_file(name) else spec, shell) | {"attachment": attachment}
     return _post(connection, "previews" if preview else "jobs", spec, origin, shell, key)
 
 

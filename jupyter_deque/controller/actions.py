@@ -54,8 +54,8 @@ def _moved(job: JobRecord, queue: Queue) -> JobRecord:
 def move(core: Core, caller: Caller, job: JobRecord, queue_name: str) -> None:
     _require_waiting(job, "moved")
     queue = core.queues.for_job(caller, queue_name)
-    if queue.max_time and not job.sets_time_limit:
-        job = job.with_specs(time_limit=min(job.choice.time_limit_s, queue.max_time))
+    if (most_s := queue.longest_for(job.spec)) and not job.sets_time_limit:
+        job = job.with_specs(time_limit=min(job.choice.time_limit_s, most_s))
     for problem in filter(None, (why_not_in(queue, choice.spec) for choice in job.choices)):
         raise Invalid(problem)
     core.change([_moved(job, queue)])
@@ -75,7 +75,7 @@ def delete_queue(core: Core, caller: Caller, name: str, move_to: str | None) -> 
 def extend(core: Core, job: JobRecord, seconds: float) -> None:
     if job.ended or job.state == "stopping" or (job.deadline and job.deadline <= time.time()):
         raise Conflict(f"Job {job.id} is past extending. Run it again with: deque rerun {job.id} --time …")
-    most_s = core.queues.all()[job.queue].max_time or MAX_DURATION_S
+    most_s = core.queues.all()[job.queue].longest_for(job.spec) or MAX_DURATION_S
     if (left_s := most_s - job.choice.time_limit_s) < seconds:
         mend = (
             f"Extend it by {format_duration(left_s)} or less." if left_s > 0 else "Save a checkpoint, and run it again."

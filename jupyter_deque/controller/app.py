@@ -56,6 +56,7 @@ async def _serve(home: Home, settings: Controller, flags: Json | None) -> None:
             remember_flags(home.path, flags)
         await core.loop.start()
         core.outbox.start()
+        core.sync_kernels()
         server = make_server(core)
         server.add_socket(listener)
         for node in core.loop.nodes:

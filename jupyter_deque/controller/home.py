@@ -7,11 +7,10 @@ import hashlib
 import json
 import os
 import socket
-import stat
-import tempfile
 import time
 from pathlib import Path
 
+from jupyter_deque.machine.sockets import runtime_folder
 from jupyter_deque.model.errors import Conflict, Invalid
 from jupyter_deque.wire.home import NOTE, read_note
 
@@ -80,14 +79,7 @@ class Home:
         self.socket_path.unlink(missing_ok=True)
 
     def _default_socket(self) -> Path:
-        # Not XDG_RUNTIME_DIR, which goes at logout, nor the home, which may be long or on NFS.
-        folder = Path(f"/tmp/deque-{os.geteuid()}")
-        folder.mkdir(0o700, exist_ok=True)
-        status = folder.lstat()
-        if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.geteuid() or status.st_mode & 0o022:
-            folder = Path(tempfile.mkdtemp(prefix="deque-", dir="/tmp"))  # someone else made ours first
-        folder.chmod(0o711)  # each socket has its own permissions
-        return folder / f"{hashlib.sha256(os.fsencode(self.path)).hexdigest()[:16]}.sock"
+        return runtime_folder() / f"{hashlib.sha256(os.fsencode(self.path)).hexdigest()[:16]}.sock"
 
     def _clear_socket_path(self) -> None:
         if not self.socket_path.is_socket():

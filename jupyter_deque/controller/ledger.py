@@ -26,6 +26,7 @@ def shape_of(job: JobRecord) -> Shape:
         user=job.user,
         may_borrow=not job.lost_loan,
         cap=Cap(job.sweep, job.spec.max_running) if job.sweep and job.spec.max_running else None,
+        interactive=job.spec.is_interactive,
     )
 
 
@@ -54,6 +55,7 @@ class Ledger:
         self.active: dict[int, JobRecord] = {}
         self.waiting: dict[Shape, list[Waiting]] = {}
         self.running: dict[int, Running] = {}
+        self.interactive: set[int] = set()
         self.retry_at: dict[int, float] = {}
         self.active_in_sweep: Counter[int | None] = Counter()
         self._dependents: dict[int, set[int]] = defaultdict(set)
@@ -120,6 +122,8 @@ class Ledger:
         self.active_in_sweep[job.sweep] += 1
         for other_id in job.waits_for:
             self._dependents[other_id].add(job.id)
+        if job.spec.is_interactive:
+            self.interactive.add(job.id)
         if job.retry_at:
             self.retry_at[job.id] = job.retry_at
         if job.attempt:
@@ -130,6 +134,7 @@ class Ledger:
     def _forget(self, job: JobRecord) -> None:
         del self.active[job.id]
         self.active_in_sweep[job.sweep] -= 1
+        self.interactive.discard(job.id)
         self.retry_at.pop(job.id, None)
         self.running.pop(job.id, None)
         for other_id in job.waits_for:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from jupyter_deque.backends.base import Backend
 from jupyter_deque.controller import lifecycle
 from jupyter_deque.controller.builds import Builds
+from jupyter_deque.controller.culling import Culling
 from jupyter_deque.controller.notices.compose import limit_notice_at
 from jupyter_deque.launch.setting import Setting
 from jupyter_deque.launch.task import launch_of
@@ -37,6 +38,7 @@ class Loop:
         self._core, self._ledger, self._events = core, core.ledger, core.events
         self.backend = make_backend(self.wake)
         self.builds = Builds(core)
+        self.culling = Culling(core)
         self.nodes: list[Node] = []
         self.reports: dict[int, Report] = {}
         """The latest from each running job."""
@@ -120,7 +122,7 @@ class Loop:
         self._ledger.commit(changed)
         known, self.reports = self.reports, reports
         for job_id, report in reports.items():
-            if (report.progress or report.metrics) and report is not known.get(job_id):
+            if (report.progress or report.metrics or report.active_at) and report is not known.get(job_id):
                 self._events.publish(Event(kind="progress", time=time.time(), job=job_id))
 
     def _keep_time(self, now: float) -> list[float]:
@@ -135,7 +137,7 @@ class Loop:
 
     def _decide(self) -> float | None:
         now = time.time()
-        times = self._keep_time(now)
+        times = self._keep_time(now) + self.culling.cull(now)
         self.builds.advance(self.backend.reports())
         decided = plan(self.snapshot(), now)
         nodes, jobs = {node.name: node for node in self.nodes}, self._ledger.active
@@ -168,6 +170,9 @@ class Loop:
             stop=job.stop is not None,
             launch=launch,
         )
+
+    def open_terminal(self, job: JobRecord, name: str) -> bool:
+        return self.backend.open_terminal(self._orders[job.id][1].key, name)
 
     def setting(self, job: JobRecord, node_name: str, place: Place, attempt: int) -> Setting:
         core = self._core

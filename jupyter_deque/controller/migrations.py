@@ -11,8 +11,9 @@ MIGRATIONS = (
     CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL);
     INSERT INTO meta VALUES ('store_id', lower(hex(randomblob(4))));
 
-    CREATE TABLE origins (key TEXT PRIMARY KEY, snapshot TEXT, body TEXT NOT NULL);
+    CREATE TABLE origins (key TEXT PRIMARY KEY, snapshot TEXT, attachment TEXT, body TEXT NOT NULL);
     CREATE INDEX origins_by_snapshot ON origins (snapshot);
+    CREATE INDEX origins_by_attachment ON origins (attachment);
 
     -- Templates, environments, queues and pools.
     CREATE TABLE catalog (kind TEXT NOT NULL, name TEXT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (kind, name));

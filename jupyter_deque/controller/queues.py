@@ -54,8 +54,8 @@ class Queues:
 
 def why_not_in(queue: Queue, spec: Spec) -> str | None:
     """Why the queue could never start such a job."""
-    if queue.max_time and spec.time_limit and spec.time_limit > queue.max_time:
-        asked, most = f"has a time limit of {format_duration(spec.time_limit)}", format_duration(queue.max_time)
+    if (most_s := queue.longest_for(spec)) and spec.time_limit and spec.time_limit > most_s:
+        asked, most = f"has a time limit of {format_duration(spec.time_limit)}", format_duration(most_s)
         return f'This job {asked}, but queue "{queue.name}" allows {most}. Use --time {most}, or another queue.'
     if (quota := queue.max_gpus_per_user) is not None and spec.resources.gpus > quota:
         asked = f"asks for {count(spec.resources.gpus, 'GPU')}"

@@ -74,6 +74,9 @@ class Controller(Configurable):
     default_time_limit = Amount(
         parse_duration, None, help="The time limit of a job that sets none. Unset: 7d, or 24h on a shared controller."
     )
+    interactive_time_limit = Amount(parse_duration, "2h", help="That of a kernel, shell or JupyterLab that sets none.")
+    idle_timeout = Amount(parse_duration, "30m", help="For interactive work, where its template and queue set none.")
+    client_timeout = Amount(parse_duration, "30s", help="A kernel or shell that no client attends for this long ends.")
     reserve_after = Amount(
         parse_duration, "30m", help="After this long, the first job that can't start reserves what it needs.", zero=True
     )

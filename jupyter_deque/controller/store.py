@@ -169,11 +169,14 @@ class Store:
         else:
             self._db.execute("UPDATE outbox SET tries = tries + 1, due_at = ? WHERE number = ?", [due_at, number])
 
-    def put_origin(self, key: str, body: str, snapshot: str | None) -> None:
-        self._db.execute("INSERT OR IGNORE INTO origins VALUES (?, ?, ?)", [key, snapshot, body])
+    def put_origin(self, key: str, body: str, snapshot: str | None, attachment: str | None) -> None:
+        self._db.execute("INSERT OR IGNORE INTO origins VALUES (?, ?, ?, ?)", [key, snapshot, attachment, body])
 
     def uses_snapshot(self, key: str) -> bool:
-        return self._db.execute("SELECT 1 FROM origins WHERE snapshot = ?", [key]).fetchone() is not None
+        return (
+            self._db.execute("SELECT 1 FROM origins WHERE snapshot = ? OR attachment = ?", [key, key]).fetchone()
+            is not None
+        )
 
     def entries(self, kind: str) -> list[str]:
         return [body for (body,) in self._db.execute("SELECT body FROM catalog WHERE kind = ?", [kind])]

@@ -49,7 +49,7 @@ def submit(
     jobs = [job.but(origin_key=origin_key) for job in jobs]
 
     def store_the_rest() -> None:
-        core.store.put_origin(jobs[0].origin_key, origin_text, packed.key if packed else None)
+        core.store.put_origin(jobs[0].origin_key, origin_text, packed.key if packed else None, draft.origin.attachment)
         if key:
             core.store.put_receipt(caller.name, key, Receipt(digest, [job.id for job in jobs]))
 

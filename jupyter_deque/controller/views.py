@@ -41,7 +41,7 @@ def _without_secrets(spec: Spec) -> Spec:
 def _for_others(job: Job) -> Job:
     """Everyone sees who holds what. What a job runs, and what it said, are its owner's."""
     spec = Spec().but(
-        **{name: getattr(job.spec, name) for name in ("name", "queue", "resources", "placement", "time_limit")}
+        **{name: getattr(job.spec, name) for name in ("name", "kind", "queue", "resources", "placement", "time_limit")}
     )
     reason = "" if job.state == "failed" else job.reason
     attempts = [attempt.but(reason="") for attempt in job.attempts]
@@ -98,6 +98,10 @@ class View:
             )
         elif record.attempt and (report := loop.reports.get(record.id)):
             job = job.but(progress=report.progress, metrics=job.metrics | report.metrics)
+            job = job.but(
+                idle_deadline=loop.culling.idle_deadline(record),
+                url=report.url if record.user == self._caller.name else None,
+            )
         return job if mine else _for_others(job)
 
     def preview(self, jobs: Sequence[JobRecord]) -> Preview:

@@ -10,6 +10,7 @@ from traitlets.config import Configurable
 
 from jupyter_deque.jupyter.handler import API_PREFIX
 from jupyter_deque.jupyter.jobs import JobsHandler, PreviewsHandler, RerunHandler
+from jupyter_deque.jupyter.kernel_sync import keep_kernels_in_step
 from jupyter_deque.jupyter.proxy import OutputHandler, ProxyHandler
 from jupyter_deque.jupyter.workspace import CopyOutputHandler, CopySampleHandler
 
@@ -36,5 +37,6 @@ class DequePanel(Configurable):
 def _load_jupyter_server_extension(server: ServerApp) -> None:
     settings = server.web_app.settings
     settings.setdefault("page_config_data", {})["dequeOpenPanel"] = DequePanel(parent=server).open_at_start
+    keep_kernels_in_step()
     base = re.escape(settings["base_url"])
     server.web_app.add_handlers(".*$", [(base + pattern, handler) for pattern, handler in ROUTES])

@@ -36,6 +36,11 @@ class Tools:
     payload: str
     input: str
     file: str | None
+    attachment: str | None
+
+    def start(self, python: list[str], module: str, *args: str) -> list[str]:
+        """The command for one of the payload's programs."""
+        return [*python, f"{self.payload}/start.py", module, *args]
 
 
 def placeholders(spec: Spec) -> set[str]:
@@ -48,6 +53,15 @@ def fill(text: str, parameters: Mapping[str, object], quote: Callable[[str], str
 
 
 def command_of(spec: Spec, origin: Origin, tools: Tools) -> Command:
+    match spec.kind:
+        case "kernel":
+            return Command(tools.start(tools.runner, "kernel_host", tools.python))
+        case "shell":
+            return Command(tools.start(tools.runner, "terminal_host", "shell"))
+        case "notebook":
+            return Command(tools.start([tools.python], "lab_host"))
+        case "cell":
+            return Command(tools.start([tools.python], "cell", str(tools.attachment)))
     args = [fill(arg, spec.parameters) for arg in spec.args]
     if isinstance(spec.command, str):
         line = fill(spec.command, spec.parameters, shlex.quote)

@@ -13,6 +13,7 @@ from jupyter_deque.model.job import MountRule, Task
 from jupyter_deque.wire.tasks import PAYLOAD_IN_CONTAINER, Bind, Container, Layout
 
 DEFAULT_SHM_BYTES = 8 * 2**30
+_CLOUDPICKLE = "/deque/cloudpickle"
 SHELL = ["/bin/sh", f"{PAYLOAD_IN_CONTAINER}/shell.sh"]
 
 
@@ -28,6 +29,7 @@ def tools_in_container(setting: Setting) -> Tools:
         payload=PAYLOAD_IN_CONTAINER,
         input=setting.layout.input,
         file=setting.file if visible and setting.job.choice.mounts_work_dir else None,
+        attachment=setting.attachment,
     )
 
 
@@ -61,9 +63,17 @@ def admins_rule(host_path: str) -> MountRule:
     return MountRule(roots=[os.path.dirname(fixed)] if per_user else None, vouched=True, per_user=bool(per_user))
 
 
+def _lasting_home(setting: Setting) -> str | None:
+    return f"{setting.layout.homes}/{setting.job.user}" if setting.job.spec.is_interactive else None
+
+
 def _binds(setting: Setting) -> Iterator[Bind]:
     job, layout, packed = setting.job, setting.layout, setting.origin.packed
     yield from own_binds(layout)
+    yield same_path(layout.sockets)
+    yield Bind(source=layout.cloudpickle, target=_CLOUDPICKLE, read_only=True)
+    yield from [same_path(setting.attachment, read_only=True)] if setting.attachment else []
+    yield from [same_path(home)] if (home := _lasting_home(setting)) else []
     yield implied(setting, setting.output) if job.spec.output else same_path(layout.output)
     if packed:
         yield same_path(layout.source)
@@ -85,7 +95,8 @@ def container_of(setting: Setting, task: Task, allocation: dict[str, str]) -> Co
     return Container(
         image=str(spec.environment.image),
         binds=list(_binds(setting)),
-        variables=allocation | visible,
+        variables=allocation | visible | {"DEQUE_CLOUDPICKLE": _CLOUDPICKLE},
+        home=_lasting_home(setting),
         gpu_ids=task.gpu_ids,
         cpus=spec.resources.cpus,
         memory_bytes=spec.resources.memory,

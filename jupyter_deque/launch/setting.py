@@ -50,6 +50,11 @@ class Setting:
     def environment_python(self) -> str | None:
         return f"{self.prefixes[-1][1]}/bin/python" if self.prefixes else None
 
+    @property
+    def attachment(self) -> str | None:
+        key = self.origin.attachment
+        return key and f"{self.layout.snapshots}/{snapshot_name(self.job.user, key)}"
+
     def unpack_step(self, packed: Packed) -> list[str]:
         layout = self.layout
         archive = f"{layout.snapshots}/{snapshot_name(self.job.user, packed.key)}"

@@ -12,7 +12,7 @@ from jupyter_deque.model.recipe import conda_variables
 _REPORT_FAILURE = r"""echo "{\"failure\": \"The setup script ended with code $?, so the command did not run.\"}" """
 
 
-def start_script(setting: Setting, variables: dict[str, str]) -> str:
+def start_script(setting: Setting, variables: dict[str, str], *, with_setup: bool = True) -> str:
     """Empty where the command can run bare."""
     choice = setting.job.choice
     lines = [f"export {name}={quote(value)}" for name, value in variables.items()]
@@ -29,7 +29,7 @@ def start_script(setting: Setting, variables: dict[str, str]) -> str:
     for recipe in choice.recipes:
         given = conda_variables(recipe.text) if recipe.kind == "conda" else {}
         lines += [f"export {name}={quote(value)}" for name, value in given.items() if name not in own]
-    if setup := choice.spec.environment.setup:
+    if with_setup and (setup := choice.spec.environment.setup):
         if re.fullmatch(r"[\w./-]+\.sh", setup := setup.strip()):  # a file's name stands for its lines
             setup = f". {os.path.join('.', setup)}"
         on_exit = quote(f'{_REPORT_FAILURE} >>"$DEQUE_REPORTS"')

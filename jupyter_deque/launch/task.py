@@ -27,12 +27,16 @@ def launch_of(setting: Setting, attempt: Attempt, task: Task) -> Launch:
     inherited = without_credentials(origin.variables) | {"PWD": setting.work_dir, "PYTHONUNBUFFERED": "1"}
     container = container_of(setting, task, allocation) if spec.environment.image else None
     script = start_script(setting, own if container else {})
+    terminal = tools.start(tools.runner, "terminal_host")
+    enter = start_script(setting, own if container else {}, with_setup=False)
+    scripts = {name: text for name, text in (("start.sh", script), ("enter.sh", enter)) if text}
     in_place = origin.packed is None
     return Launch(
         user=job.user,
         steps=_steps(setting),
         argv=[*tools.shell, f"{layout.input}/start.sh", *command.argv] if script else command.argv,
-        inputs=command.inputs | ({"start.sh": script} if script else {}),
+        inputs=command.inputs | scripts,
+        terminal=[*tools.shell, f"{layout.input}/enter.sh", *terminal] if enter else terminal,
         work_dir=setting.work_dir,
         variables={} if container else inherited | own | allocation,
         umask=origin.umask,
@@ -57,6 +61,7 @@ def _tools_on_host(setting: Setting) -> Tools:
         payload=layout.payload,
         input=layout.input,
         file=setting.file,
+        attachment=setting.attachment,
     )
 
 
@@ -81,6 +86,9 @@ def _allocation(setting: Setting, attempt: Attempt, task: Task) -> dict[str, str
         "DEQUE_ATTEMPT": str(attempt.number),
         "DEQUE_OUTPUT": setting.output,
         "DEQUE_REPORTS": setting.layout.reports,
+        "DEQUE_SOCKETS": setting.layout.sockets,
+        "DEQUE_GRACE_SECONDS": f"{setting.job.spec.grace_period:g}",
+        "DEQUE_CLOUDPICKLE": setting.layout.cloudpickle,
         "DEQUE_NODE": task.node,
         "DEQUE_RANK": str(task.rank),
         "DEQUE_NODES": str(len(attempt.tasks)),

@@ -48,7 +48,12 @@ class Containers:
         with acting_as(account):
             os.makedirs(launch.output, exist_ok=True)
             changes = changes_in_words(launch.fingerprints, launch.copied)
-        own = {"HOME": str(folder.home), "USER": account.name, "LOGNAME": account.name, TASK_MARKER: task}
+        own = {
+            "HOME": container.home or str(folder.home),
+            "USER": account.name,
+            "LOGNAME": account.name,
+            TASK_MARKER: task,
+        }
         if launch.warning:  # for the container's first process, which sends it
             own["DEQUE_WARNING_SIGNAL"] = str(signal.Signals[f"SIG{launch.warning[0]}"].value)
         note = container.model_dump(exclude={"binds"}) | {

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import json
 import os
 import time
 from collections.abc import Callable, Mapping
@@ -12,7 +13,7 @@ from pathlib import Path
 from jupyter_deque.machine.containers import Containers
 from jupyter_deque.machine.gpus import GpuWatcher
 from jupyter_deque.machine.job_folder import remove_tree
-from jupyter_deque.machine.keeper.folder import WAKE_FIFO, TaskFolder, listen
+from jupyter_deque.machine.keeper.folder import WAKE_FIFO, TaskFolder, listen, send
 from jupyter_deque.machine.keepers import Keepers
 from jupyter_deque.machine.reports import ReportReader
 from jupyter_deque.machine.settings import MachineSettings
@@ -75,6 +76,9 @@ class Machine:
     async def tidy(self) -> None:
         """Removes the containers that an engine didn't answer for when their tasks ended."""
         await self.containers.tidy(in_use=os.listdir(self._tasks_folder))
+
+    def open_terminal(self, key: str, name: str) -> bool:
+        return key in self._ordered and send(self._ordered[key].task.folder.control, json.dumps({"terminal": name}))
 
     def sync(self, orders: Mapping[str, Order]) -> None:
         """A result stays on disk until its order is withdrawn, which says that it has been stored."""

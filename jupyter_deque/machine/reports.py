@@ -5,6 +5,8 @@ from __future__ import annotations
 import json
 import math
 import os
+import re
+import time
 from pathlib import Path
 
 from jupyter_deque.model.job import Progress
@@ -38,6 +40,12 @@ class ReportReader:
                     report = report.but(progress=Progress.model_validate(entry["progress"]))
                 if "metrics" in entry:
                     report = report.but(metrics=_merged(report.metrics, entry["metrics"]))
+                if "busy" in entry:
+                    report = report.but(busy=bool(entry["busy"]))
+                if "active_at" in entry:
+                    report = report.but(active_at=min(time.time() + 1, max(0.0, float(entry["active_at"]))))
+                if re.fullmatch(r"http://127\.0\.0\.1:\d+/[!-~]{0,500}", entry.get("url", "")):
+                    report = report.but(url=entry["url"])
                 if "image_id" in entry:
                     report = report.but(image_id=ascii(entry["image_id"])[:100])
                 if "failure" in entry:

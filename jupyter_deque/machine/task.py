@@ -69,6 +69,8 @@ class KeptTask:
         os.close(lock)
 
     def remove(self) -> None:
+        if sockets := (self.folder.read("task") or {}).get("sockets"):
+            shutil.rmtree(sockets, ignore_errors=True)
         self._forget_command()  # first, or a late keeper could find it without `started`
         shutil.rmtree(self.folder.path, ignore_errors=True)
 

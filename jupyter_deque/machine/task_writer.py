@@ -11,13 +11,20 @@ from pathlib import Path
 
 from jupyter_deque.machine.accounts import account_named
 from jupyter_deque.machine.containers import Containers
+from jupyter_deque.machine.engine import container_name
 from jupyter_deque.machine.gpus import GpuWatcher
-from jupyter_deque.machine.job_folder import JobFolder, remove_tree
+from jupyter_deque.machine.job_folder import JobFolder, make_passable, remove_tree
 from jupyter_deque.machine.keeper.folder import FORMAT_VERSION, TaskFolder
 from jupyter_deque.machine.keeper.processes import TASK_MARKER
 from jupyter_deque.machine.settings import MachineSettings
+from jupyter_deque.machine.sockets import runtime_folder
 from jupyter_deque.model.job import out_of_memory
 from jupyter_deque.wire.tasks import Launch, Layout, Order, Place
+
+
+def _folder_of(package: str) -> str:
+    spec = importlib.util.find_spec(package)
+    return os.path.dirname(spec.origin) if spec and spec.origin else ""
 
 
 class TaskWriter:
@@ -26,12 +33,13 @@ class TaskWriter:
     ) -> None:
         self._home, self._store_id, self._settings = home, store_id, settings
         self._gpus, self._containers = gpus, containers
-        pip = importlib.util.find_spec("pip")
+        self._runtime = runtime_folder()
         self._programs = {
             "python": sys.executable,
             "shell": shutil.which("bash") or "/bin/sh",
             "payload": str(Path(__file__).resolve().parents[1] / "payload"),
-            "pip": os.path.dirname(pip.origin) if pip and pip.origin else "",
+            "pip": _folder_of("pip"),
+            "cloudpickle": _folder_of("cloudpickle"),
             "certificates": ssl.get_default_verify_paths().cafile,
         }
 
@@ -46,6 +54,7 @@ class TaskWriter:
             "snapshots": self._home / "snapshots",
             "builds": self._home / "builds",
         }
+        paths |= {"homes": self._home / "homes", "sockets": self._runtime / f"{self._store_id}-{place.name}-{attempt}"}
         return Layout.model_validate(self._programs | {name: str(path) for name, path in paths.items()})
 
     def write(self, task: TaskFolder, order: Order, launch: Launch) -> None:
@@ -53,7 +62,14 @@ class TaskWriter:
         if order.place.kind == "builds":
             remove_tree(folder.path)  # the log of the last try, or what a crash left
         folder.prepare(account, order.attempt, launch)
-        argv = launch.argv
+        argv, terminal, sockets = launch.argv, launch.terminal, self.layout(order.place, order.attempt).sockets
+        for path in map(
+            Path, filter(None, [sockets if terminal else None, launch.container.home if launch.container else None])
+        ):
+            make_passable(path.parent)
+            path.mkdir(0o700, exist_ok=True)
+            if not account.is_own:
+                os.chown(path, account.uid, account.gid, follow_symlinks=False)
         if launch.container:
             extra = {
                 "gpu_ids": self._gpus.detected(launch.container.gpu_ids),
@@ -62,11 +78,14 @@ class TaskWriter:
                 "out_of_memory": out_of_memory(launch.memory_bytes),
             }
             argv = self._containers.prepare(task.name, launch, account, folder, extra)
+            terminal = [self._containers.engine(), "exec", container_name(task.name), *terminal]
         os.makedirs(task.path, 0o700, exist_ok=True)
         ids = {"uid": account.uid, "gid": account.gid, "groups": account.group_ids()}
         content = launch.model_dump(exclude={"inputs", "container"}) | {
             "version": FORMAT_VERSION,
             "argv": argv,
+            "terminal": terminal,
+            "sockets": sockets,
             "in_container": launch.container is not None,
             "build": order.place.name if order.place.kind == "builds" else None,
             "account": None if account.is_own else ids,

@@ -104,6 +104,10 @@ class Job(JobFacts):
     """Among the waiting jobs; 1 is next."""
     estimated_start: Time | None = None
     """By when it should start, if each job runs to its limit and no new one passes it."""
+    idle_deadline: Time | None = None
+    """When interactive work is culled if it stays idle. Null while it is busy."""
+    url: str | None = None
+    """Where its JupyterLab is, with the token. For its owner alone."""
     output: str | None = None
     """The path of `$DEQUE_OUTPUT`."""
 

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.errors import Invalid
+from jupyter_deque.model.text import KERNEL_PREFIX
 
 PARAMETERS_TAG = "parameters"
 INJECTED_TAG = "injected-parameters"
@@ -79,8 +80,13 @@ def with_parameters(notebook: Json, parameters: Mapping[str, object]) -> Json:
 def template_of(text: str) -> str | None:
     """The compute template that a notebook was made for."""
     try:
-        name = json.loads(text)["metadata"]["deque"]["template"]
-    except (ValueError, KeyError, TypeError, RecursionError):
+        metadata = json.loads(text)["metadata"]
+        kernel = metadata.get("kernelspec", {})
+        is_a_template = kernel.get("name", "").startswith(KERNEL_PREFIX)
+        name = kernel["display_name"] if is_a_template else metadata["deque"]["template"]
+        if is_a_template and name.lower() != (named := kernel["name"].removeprefix(KERNEL_PREFIX)):
+            name = named  # only the display name keeps the template's letter case
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         return None
     return name if isinstance(name, str) else None
 

@@ -64,6 +64,8 @@ class Origin(Model):
     conda_environments: dict[str, str] | None = None
     """The prefix of each, by name. None if the client has not looked."""
     packed: Packed | None = None
+    attachment: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")] | None = None
+    """The key of an upload that holds a cell and its variables."""
     commit: Label | None = None
     fingerprints: dict[str, str] = {}
     """Size and change time by path, to tell whether the code changed while the job waited."""

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field
 
 from jupyter_deque.model.access import Access
 from jupyter_deque.model.base import Count, Label, Name, lower_case
-from jupyter_deque.model.spec import DEFAULT_QUEUE, PositiveDuration
+from jupyter_deque.model.spec import DEFAULT_QUEUE, PositiveDuration, Spec
 
 Policy = Annotated[Literal["fifo", "fair"], BeforeValidator(lower_case)]
 
@@ -25,12 +25,17 @@ class QueueSettings(Access):
     """The longest time limit of a batch job."""
     max_interactive_time: PositiveDuration | None = None
     """The same for interactive work."""
+    idle_timeout: PositiveDuration | None = None
+    """For interactive work that sets none, and the longest that any may set."""
     max_gpus_per_user: Count | None = None
     """How many one user's running jobs in this queue may hold."""
 
 
 class Queue(QueueSettings):
     name: Name
+
+    def longest_for(self, spec: Spec) -> float | None:
+        return self.max_interactive_time if spec.is_interactive else self.max_time
 
 
 def built_in_queues(*, shared: bool) -> dict[str, Queue]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import keyword
 import os
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, field_validator, model_validator
 
@@ -34,6 +34,10 @@ class Spec(Model):
     queue: Name = DEFAULT_QUEUE
     templates: Names = []
     """Compute templates, tried in this order."""
+    kind: Literal["batch", "cell", "kernel", "shell", "notebook"] = "batch"
+    """All but `batch` bring their own program. The last three are interactive: culled when idle, never preempted."""
+    kernel_id: Label | None = None
+    """Jupyter's id for the kernel that this job is."""
     command: Text | list[Text] | None = None
     """A line for the shell, or a program and its arguments."""
     file: Text | None = None
@@ -57,7 +61,7 @@ class Spec(Model):
     time_limit: PositiveDuration | None = None
     """Counts for each attempt, from its start. Unset: the controller's default."""
     idle_timeout: PositiveDuration | None = None
-    """For interactive work. A batch job is never idle."""
+    """For interactive work; a batch job is never idle. Unset: the queue's, or 30m."""
     grace_period: Duration = Field(default_factory=lambda: 30.0)
     """The time between SIGTERM and SIGKILL. Unset: 30s."""
     warning: LimitWarning | None = None
@@ -101,10 +105,14 @@ class Spec(Model):
     def is_notebook(self) -> bool:
         return bool(self.file and self.file.lower().endswith(".ipynb"))
 
+    @property
+    def is_interactive(self) -> bool:
+        return self.kind in ("kernel", "shell", "notebook")
+
     def default_name(self) -> str:
         """Everyone sees a job's name, so it gives away no arguments."""
         words = self.command.split() if isinstance(self.command, str) else self.command or []
-        words = [word for word in words if "=" not in word][:2] or ["job"]
+        words = [word for word in words if "=" not in word][:2] or [self.kind]
         script = self.file or next((word for word in words if word.endswith((".py", ".sh"))), None)
         return (os.path.splitext(os.path.basename(script))[0] if script else os.path.basename(words[0]))[:200]
 

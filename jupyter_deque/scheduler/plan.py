@@ -127,7 +127,7 @@ class _Pass:
         return self._now + need.time_limit_s + need.grace_s
 
     def _start(self, waiting: Waiting, shape: Shape, choices: Sequence[tuple[int, Need]]) -> Need | None:
-        may_borrow = shape.may_borrow and self._queues[shape.queue].preemptible
+        may_borrow = shape.may_borrow and not shape.interactive and self._queues[shape.queue].preemptible
         for choice, need in choices:
             options = []
             for site in self._sites_for(need):
@@ -157,6 +157,7 @@ class _Pass:
             if (queue := self._queues[job.shape.queue]).preemptible
             and (queue.priority < priority or (recalling and job.on_loan and queue.priority == priority))
             and not job.stopping
+            and not job.shape.interactive
             and job.job not in started
         ]
 

@@ -73,6 +73,8 @@ class Shape(NamedTuple):
     may_borrow: bool = True
     """False once the job has lost a loan."""
     cap: Cap | None = None
+    interactive: bool = False
+    """Someone is sitting in front of it, so it is never preempted."""
 
 
 class Cap(NamedTuple):

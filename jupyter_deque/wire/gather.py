@@ -152,7 +152,7 @@ def find_kernels(shell: Shell) -> Json:
         argv = [word.replace("{resource_dir}", folder) for word in spec["argv"]]
         if argv and argv[0] in ("python", "python3", "python{}.{}".format(*sys.version_info)):
             argv[0] = shell.python if os.path.dirname(folder) == own else sys.executable
-        if argv:
+        if argv and "deque" not in spec.get("metadata", {}):  # a template's kernel would queue a second job
             kernels[name] = {"argv": argv, "env": spec.get("env", {}), "language": spec.get("language", "")}
     return kernels
 

@@ -122,6 +122,10 @@ class OutputFile(Model):
     modified_at: Time
 
 
+class Terminal(Model):
+    tunnel: str
+
+
 class Move(Model):
     queue: Name
 

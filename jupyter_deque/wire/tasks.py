@@ -25,9 +25,13 @@ class Layout(Model):
     payload: str
     pip: str
     """The folder of Deque's own pip, for environments that have none."""
+    cloudpickle: str
+    """The same for cloudpickle."""
     certificates: str | None
     snapshots: str
     builds: str
+    homes: str
+    sockets: str
     input: str
     source: str
     home: str
@@ -61,6 +65,8 @@ class Container(Model):
     shm_bytes: int | None = None
     devices: list[str] = []
     capabilities: list[str] = []
+    home: str | None = None
+    """A folder that lasts from job to job, in place of the job's own."""
     pull_only: bool = False
 
 
@@ -71,6 +77,8 @@ class Launch(Model):
     steps: list[list[str]] = []
     """Programs that must succeed first. The time limit starts after them."""
     argv: list[str]
+    terminal: list[str] = []
+    """With a socket's name added, this runs a terminal beside `argv`."""
     work_dir: str
     variables: dict[str, str]
     umask: int = 0o022
@@ -127,6 +135,9 @@ class Report(Model):
     started_at: float | None = None
     progress: Progress | None = None
     metrics: dict[str, float | None] = {}
+    busy: bool = False
+    active_at: float | None = None
+    url: str | None = None
     failure: str = ""
     """What the task itself said went wrong."""
     result: Result | None = None

@@ -5,10 +5,12 @@ import os
 import pwd
 import shutil
 import signal
+import subprocess
 
 import pytest
 
 from tests.support import engines, wait_for
+from tests.support.kernels import kernel
 from tests.support.lab import member, public_deque
 from tests.support.notebooks import executed, notebook
 from tests.support.packages import wheel
@@ -141,6 +143,34 @@ def test_a_notebook_runs_in_an_image_from_a_snapshot(engine, user):
     job_id = user.submit("--image", engine.notebook_image, "--snapshot", "a.ipynb", cwd=user.work / "nb")
     assert executed(user.until(job_id, "succeeded"), "a.ipynb").cells[0].outputs[0].text == "/usr/bin/python3 linked\n"
     assert "has no ipykernel" in user.until(user.submit("--image", engine.image, "nb/a.ipynb"), "failed")["reason"]
+
+
+def test_exec_and_a_shell_with_a_lasting_home(engine, user):
+    job_id = user.submit("--image", engine.image, "-e", "A=1", "--", "echo ready; sleep 999")
+    user.until_logged(job_id, "ready")
+    assert user("exec", job_id, "--", "echo $A; ls /deque", stdin=subprocess.DEVNULL) == "1\ncloudpickle\npayload\n"
+    user("cancel", job_id)
+    shells = [("echo kept > ~/note; exit 3", "", 3), ("cat ~/note", "kept\n", 0)]
+    for typed, printed, code in shells:
+        shell = user.start("shell", "--image", engine.image, stdin=subprocess.PIPE)
+        assert (shell.communicate(typed)[0], shell.returncode) == (printed, code)
+    user.until(job_id)
+
+
+def test_a_kernel_in_a_container_parks_and_a_cell_runs_there(idle):
+    with engines.running("docker") as engine:
+        idle.env |= engine.env | {"PATH": f"{idle.env['PATH'].partition(':')[0]}:{engine.env['PATH']}"}
+        idle("template", "set", "boxed", idle.write("t.yaml", f"environment: {{image: {engine.notebook_image}}}"))
+        with kernel(idle, "deque-boxed") as run:
+            assert run("import os\ndef twice(n): return 2 * n\nprint(os.path.isdir('/deque'))") == "True\n"
+            idle("cancel", 1)
+            idle.until(1)
+            assert run("print(twice(2))") == "4\n"
+        with kernel(idle, "python3") as run:
+            run("%load_ext jupyter_deque\nimport os")
+            run("%%deque -t boxed\nboxed = os.path.isdir('/deque')")
+            assert run("print(boxed)") == "True\n"
+        idle.until(2)
 
 
 def test_a_stopped_engine_is_named_and_its_container_removed_later():

@@ -1,10 +1,14 @@
 """A shared controller, with real accounts."""
 
+import asyncio
 import grp
 import os
+import subprocess
 
 import pytest
 
+from jupyter_deque.machine.accounts import account_named
+from jupyter_deque.machine.sockets import connect_to_job
 from tests.support.lab import member, public_deque
 from tests.support.packages import wheel
 
@@ -123,3 +127,17 @@ def test_queues_are_private_and_fair_between_real_users(admin, one, other):
     one.open("fair")
     one("wait", running, heavy, light)
     assert admin.job(light)["ended_at"] <= admin.job(heavy)["started_at"]
+
+
+def test_only_the_owner_reaches_into_a_job(admin, one, other):
+    job_id = one.submit("--", f"ln -s {one.env['DEQUE_URL'][7:]} $DEQUE_SOCKETS/kernel; echo $DEQUE_SOCKETS; sleep 999")
+    one.until_logged(job_id, "\n")
+    assert one("exec", job_id, "--", "id", "-u", stdin=subprocess.DEVNULL) == f"{one.uid}\n"
+    for stranger in (other, admin):
+        assert "only they can reach into it" in stranger.refused("exec", job_id, "--", "id")
+        assert "only they can reach into it" in stranger.refused("port-forward", job_id, 1)
+    folder = one.log(job_id).strip()
+    assert "Permission denied" in other.succeed("--", f"ls {folder}; true")
+    with pytest.raises(PermissionError):  # the controller would speak to itself there, as root
+        asyncio.run(connect_to_job(account_named(one.name), folder, "kernel"))
+    one("cancel", job_id)

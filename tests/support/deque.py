@@ -29,6 +29,7 @@ class Deque:
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(left_out)} | {
             "DEQUE_HOME": str(self.home),
             "JUPYTER_CONFIG_DIR": str(Path(folder) / "jupyter-config"),
+            "JUPYTER_DATA_DIR": str(Path(folder) / "jupyter-data"),
             "PATH": f"{BIN}:{os.environ['PATH']}",
             MARK: uuid.uuid4().hex,
             **variables,

@@ -11,20 +11,34 @@ from jupyter_deque.controller.admission.records import points_of
 from jupyter_deque.controller.admission.software import settle_software
 from jupyter_deque.controller.queues import why_not_in
 from jupyter_deque.model.job import Choice
+from jupyter_deque.model.queue import Queue
 from jupyter_deque.model.resources import Resources
 from jupyter_deque.model.spec import Spec
 from jupyter_deque.scheduler.explain import why_never
 from jupyter_deque.scheduler.snapshot import Need
 
 
+def _with_limits(draft: Draft, spec: Spec, queue: Queue) -> Spec:
+    settings = draft.core.settings
+    default_s = settings.interactive_time_limit if spec.is_interactive else settings.time_limit_s
+    spec = spec.but(
+        queue=queue.name, time_limit=spec.time_limit or min(default_s, queue.longest_for(spec) or default_s)
+    )
+    if spec.kind != "batch" and spec.sweep:
+        raise refuse("sweep", f"A {spec.kind} cannot be swept. Remove --sweep, or submit a script or a notebook.")
+    if not spec.is_interactive:
+        return spec
+    idle_s = spec.idle_timeout or queue.idle_timeout or settings.idle_timeout
+    return spec.but(idle_timeout=min(idle_s, queue.idle_timeout or idle_s), retries=0, requeues=0)
+
+
 def admit(draft: Draft, layers: list[Merged]) -> list[Choice]:
     specs = [Spec.parse(merged.spec) for merged in layers]
     queue = draft.core.queues.for_job(draft.caller, specs[0].queue)
-    default_s = min(draft.core.settings.time_limit_s, queue.max_time or float("inf"))
     draft.sets_time_limit = any(spec.time_limit for spec in specs)
     if any(spec.queue != queue.name for spec in specs):
         draft.warn(f'A job waits in one queue, so all its templates use "{queue.name}".')
-    specs = [spec.but(queue=queue.name, time_limit=spec.time_limit or default_s) for spec in specs]
+    specs = [_with_limits(draft, spec, queue) for spec in specs]
     for spec in specs:
         if problem := why_not_in(queue, spec.but(resources=Resources())):
             raise refuse("time_limit", problem)
@@ -40,7 +54,7 @@ def admit(draft: Draft, layers: list[Merged]) -> list[Choice]:
         if spec.samples and not spec.sweep:
             raise refuse("samples", "There is nothing to sample. Add --sweep NAME=uniform(0,1), or remove --samples.")
         spec = settle_control(draft, spec.but(parameters=spec.parameters | points_of(spec)[0]))
-        if draft.is_preview and (spec.source.is_packed or not (spec.command or spec.file)):
+        if draft.is_preview and (spec.source.is_packed or not (spec.command or spec.file) or spec.kind == "cell"):
             choices.append(Choice(template=merged.template, spec=spec.but(name=spec.name or spec.default_name())))
             continue  # when it would start doesn't depend on its code
         spec = settle_code(draft, spec)

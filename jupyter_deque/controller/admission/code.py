@@ -16,7 +16,7 @@ from jupyter_deque.model.origin import File
 from jupyter_deque.model.parameters import as_typed, as_value
 from jupyter_deque.model.spec import Spec
 from jupyter_deque.model.sweep import ARRAY_INDEX
-from jupyter_deque.model.text import listing, suggest
+from jupyter_deque.model.text import KERNEL_PREFIX, listing, suggest
 from jupyter_deque.wire.gather import is_job_file
 
 
@@ -33,7 +33,11 @@ def settle_code(draft: Draft, spec: Spec) -> Spec:
 
 def _settle_paths(draft: Draft, spec: Spec) -> Spec:
     origin, source = draft.origin, spec.source
-    if not spec.command and not spec.file:
+    if spec.kind != "batch" and (spec.command or spec.file):
+        raise refuse("command", f"A {spec.kind} brings its own program. Remove the command or the file.")
+    if spec.kind == "cell" and not draft.core.snapshots.has(draft.caller.name, origin.attachment or ""):
+        raise refuse("kind", "A cell comes with its code and variables. Submit it with %%deque.")
+    if spec.kind == "batch" and not spec.command and not spec.file:
         raise refuse("command", "There is nothing to run. Give a file, or a command after `--`.")
     file, work_dir, output = (
         path and origin.resolve(path.replace(USER, draft.caller.name))
@@ -94,6 +98,8 @@ def _check_notebook(draft: Draft, spec: Spec) -> Spec:
     draft.origin = origin.but(file=File(path=origin.file.path, text=json.dumps(content)))
     language = str(content["metadata"].get("kernelspec", {}).get("language") or "python")
     kernel: str | None = (spec.kernel or notebook.kernel_name(content)).lower()
+    if str(kernel).startswith(KERNEL_PREFIX) and kernel not in origin.kernels:  # it names a template, not a program
+        kernel = "python3"
     if spec.environment.image or spec.environment.name:
         # Those bring their own Python. The submitter's names for it mean nothing there.
         kernel = None if language.lower() == "python" and spec.kernel in (None, *origin.kernels) else kernel

@@ -16,6 +16,8 @@ from jupyter_deque.model.spec import Spec, merge
 from jupyter_deque.model.spec_file import read_spec_file
 from jupyter_deque.wire.gather import is_job_file
 
+_OF_A_BATCH_JOB = ("command", "file", "args", "parameters", "kernel", "sweep", "samples", "max_running")
+
 
 class Merged(NamedTuple):
     template: str | None
@@ -65,11 +67,22 @@ def merge_layers(draft: Draft, request: Json) -> list[Merged]:
     for template in templates if templates else [None]:
         # A template's description is of the template, not of its jobs.
         part: Json = template.spec | {"description": None} if template else {}
+        part = part if request.get("kind", "batch") == "batch" else _without_its_job(draft, part, request)
         directives = _directives(draft, merge(part, request))
         spec = _with_pool_defaults(draft, merge(part, directives, request))
         vouched = part.get("bind_mounts", []) if template and template.vouched else []
         merged.append(Merged(template.name if template else None, spec, vouched, {}))
     return merged
+
+
+def _without_its_job(draft: Draft, template: Json, request: Json) -> Json:
+    """A kernel, a shell or a cell takes a template's compute, but not what it runs, nor a limit meant for batch."""
+    template = {key: value for key, value in template.items() if key not in _OF_A_BATCH_JOB}
+    spec = Spec.parse(merge(template, request))
+    queue = draft.core.queues.all().get(spec.queue)
+    if (most_s := queue and queue.longest_for(spec)) and (Spec.parse(template).time_limit or 0) > most_s:
+        del template["time_limit"]
+    return template
 
 
 def merge_over(draft: Draft, old: JobRecord, request: Json) -> list[Merged]:

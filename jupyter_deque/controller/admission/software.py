@@ -14,6 +14,8 @@ from jupyter_deque.model.spec import Spec
 from jupyter_deque.model.text import listing, suggest
 from jupyter_deque.wire.gather import is_job_file
 
+_TOOLS = {"kernel": "ipykernel", "cell": "ipython", "notebook": "jupyterlab"}
+
 
 def settle_software(draft: Draft, choice: Choice) -> Choice:
     spec, recipes, conda_prefix = choice.spec, [], None
@@ -31,13 +33,10 @@ def settle_software(draft: Draft, choice: Choice) -> Choice:
 
     requirements, spec = _requirements(draft, spec)
     text = clean_requirements(requirements.text, "The requirements")
-    if (
-        spec.is_notebook
-        and not spec.kernel
-        and (text or named)
-        and "ipykernel" not in text + (named.text if named else "")
-    ):
-        text += "ipykernel\n"
+    is_python_notebook = spec.is_notebook and not spec.kernel
+    tool = "ipykernel" if is_python_notebook else _TOOLS.get(spec.kind)
+    if tool and (text or named) and tool not in text + (named.text if named else ""):
+        text += f"{tool}\n"
     # A set-up script may install things, which must not end up in an environment that others share.
     if text or (named and environment.setup):
         packed = draft.origin.packed

@@ -9,13 +9,13 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import JsonSchemaMode
 
 from jupyter_deque import __version__
-from jupyter_deque.controller.api import catalog, cluster, files, jobs, sharing
-from jupyter_deque.controller.api.routing import Call, Route, Routes, Stream
+from jupyter_deque.controller.api import catalog, cluster, files, jobs, sharing, tunnels
+from jupyter_deque.controller.api.routing import Call, Route, Routes, Stream, Tunnel
 from jupyter_deque.model.base import Json
 from jupyter_deque.wire.home import API_PREFIX
 from jupyter_deque.wire.messages import Event, Problem
 
-ROUTES = Routes([*jobs.routes, *files.routes, *catalog.routes, *sharing.routes, *cluster.routes])
+ROUTES = Routes([*jobs.routes, *files.routes, *catalog.routes, *sharing.routes, *tunnels.routes, *cluster.routes])
 Schemas = dict[tuple[Any, JsonSchemaMode], Json]
 
 
@@ -27,7 +27,7 @@ def describe_api(call: Call) -> Json:
 
 @cache
 def describe() -> Json:
-    answers = {Problem, Event, *(route.answer for route in ROUTES)} - {Stream, type(None)}
+    answers = {Problem, Event, *(route.answer for route in ROUTES)} - {Stream, Tunnel, type(None)}
     wanted: list[tuple[Any, JsonSchemaMode]] = [(kind, "serialization") for kind in sorted(answers, key=str)]
     wanted += [(route.body, "validation") for route in ROUTES if route.body]
     schemas, definitions = TypeAdapter.json_schemas(
@@ -61,7 +61,7 @@ def _operation(route: Route, schemas: Schemas) -> Json:
     if route.status == 201 and route.path.startswith("jobs"):
         parameters.append({"name": "Idempotency-Key", "in": "header", "schema": {"type": "string", "maxLength": 200}})
     success: Json = {"description": "Done."}
-    if route.answer is not type(None):
+    if route.answer not in (type(None), Tunnel):
         schema = {"type": "string"} if route.answer is Stream else schemas[route.answer, "serialization"]
         success["content"] = {route.media_type: {"schema": schema}}
     refusal = {

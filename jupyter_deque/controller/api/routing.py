@@ -6,8 +6,10 @@ import inspect
 import re
 import typing
 from collections.abc import AsyncGenerator, Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
+from socket import socket
 from typing import Any, TypeVar
 
 from jupyter_deque.controller.core import Core
@@ -57,6 +59,14 @@ class Stream:
 
     chunks: AsyncGenerator[bytes, None]
     headers: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Tunnel:
+    """An answer after which the connection carries the bytes of `socket`."""
+
+    socket: socket
+    while_open: AbstractContextManager[None]
 
 
 @dataclass(frozen=True)

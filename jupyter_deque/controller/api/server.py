@@ -6,7 +6,7 @@ import asyncio
 import inspect
 import json
 import logging
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from typing import Any
 from urllib.parse import parse_qsl, unquote
 
@@ -17,10 +17,11 @@ from tornado.web import Application, RequestHandler, stream_request_body
 
 from jupyter_deque.controller.api.bodies import MAX_BODY_BYTES, parse_body
 from jupyter_deque.controller.api.openapi import ROUTES
-from jupyter_deque.controller.api.routing import Call, Route, Stream
+from jupyter_deque.controller.api.routing import Call, Route, Stream, Tunnel
 from jupyter_deque.controller.core import Core
 from jupyter_deque.controller.identity import identify
 from jupyter_deque.controller.snapshots import Incoming
+from jupyter_deque.controller.tunnels import relay
 from jupyter_deque.model.errors import DequeError, Invalid, NotFound, TooLarge, WrongMethod
 from jupyter_deque.wire.home import API_PREFIX
 
@@ -111,6 +112,10 @@ class Handler(RequestHandler):
         _check_size(len(self._body))
         if key and len(key) > MAX_KEY_CHARS:
             raise Invalid(f"An Idempotency-Key has at most {MAX_KEY_CHARS} characters. Use a UUID.")
+        if route.status == 101 and self.request.headers.get("Upgrade") != "deque-tunnel":
+            raise Invalid(
+                "A tunnel needs the header `Upgrade: deque-tunnel`. Use `deque port-forward` or `deque exec`."
+            )
         arguments = {}
         if route.query:
             arguments["query"] = route.query.parse(dict(parse_qsl(self.request.query)))
@@ -121,6 +126,9 @@ class Handler(RequestHandler):
         return await answer if inspect.isawaitable(answer) else answer
 
     async def _send(self, answer: object) -> None:
+        if isinstance(answer, Tunnel):
+            await self._become(answer)
+            return
         self.set_status(self._route.status)
         self.set_header("Content-Type", self._route.media_type)
         if not isinstance(answer, Stream):
@@ -134,6 +142,14 @@ class Handler(RequestHandler):
                 self.write(chunk)
                 await self.flush()  # waits for a slow reader, so nothing piles up
                 await asyncio.sleep(0)  # and a fast one doesn't keep the loop to itself
+
+    async def _become(self, tunnel: Tunnel) -> None:
+        stream = self.detach()
+        client, self._answering = stream.socket.dup(), None
+        stream.close()
+        with tunnel.while_open, suppress(OSError):
+            client.send(b"HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: deque-tunnel\r\n\r\n")
+            await relay(client, tunnel.socket)
 
     def _refuse(self, error: DequeError) -> None:
         self.set_status(error.status)

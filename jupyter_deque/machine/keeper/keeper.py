@@ -194,6 +194,15 @@ class Keeper:
             self.descendants.signal(signal.SIGTERM)
             self.descendants.signal(signal.SIGCONT)  # a paused process can't act on SIGTERM
 
+    def _open_terminal(self, name: str) -> None:
+        """As our child, it ends with the task."""
+        if not self.cause:
+            os.close(
+                spawn(
+                    self.task | {"fingerprints": {}}, [*self.task["terminal"], name], self.writing_end, is_step=False
+                )[1]
+            )
+
     def _listen(self) -> None:
         due = min(self.check_memory_at, self._warn_at(), self.kill_at if self.cause else self._deadline())
         timeout = min(max(due - processes.now(), 0), LONGEST_SLEEP_S)
@@ -204,6 +213,9 @@ class Keeper:
             self.told = self.told or "lost"  # the host is going down
         if self.control in ready:
             for order in map(json.loads, _read(self.control).splitlines()):
+                if "terminal" in order:
+                    self._open_terminal(order["terminal"])
+                    continue
                 self.time_limit_s = order["time_limit_s"]
                 self.told = self.told or ("stopped" if order["stop"] else None)
 

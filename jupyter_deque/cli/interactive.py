@@ -1,0 +1,161 @@
+"""`shell`, `exec`, `port-forward`, `notebook start` and `kernels`."""
+
+from __future__ import annotations
+
+import argparse
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import TYPE_CHECKING
+
+from jupyter_deque.cli import submitting
+from jupyter_deque.cli.output import Json, note, print_json
+from jupyter_deque.client import following
+from jupyter_deque.client.connection import Connection, segment
+from jupyter_deque.client.tunnel import open_tunnel, open_tunnel_patiently
+from jupyter_deque.model.errors import Conflict, DequeError, Invalid
+
+if TYPE_CHECKING:
+    from jupyter_deque.cli.parser import Parser, Run
+
+
+@contextmanager
+def _started(connection: Connection, args: argparse.Namespace, kind: str) -> Iterator[Json]:
+    """A job of this kind, which is cancelled if Ctrl-C or an error ends the block."""
+    job = submitting.submit_kind(connection, args, kind)
+    try:
+        if job["state"] == "pending":
+            note(f"Job {job['id']} waits. {job['reason']}")
+        yield job
+    except BaseException:
+        with suppress(DequeError):
+            connection.open("POST", f"jobs/{job['id']}/cancel", start=False).close()
+        raise
+
+
+def shell_command(parser: Parser) -> Run:
+    submitting.add_options(parser)
+    parser.examples("deque shell -t gpu-1", "deque shell --gpus 2 --time 30m")
+
+    def run(args: argparse.Namespace) -> int:
+        from jupyter_deque.cli.terminal import attach
+
+        connection = Connection()
+        with _started(connection, args, "shell") as job:
+            code = attach(partial(open_tunnel_patiently, connection, job["id"], "shell"), [])
+            if (job := following.wait_for_end(connection, job["id"], 5))["state"] in (
+                "culled",
+                "timed_out",
+                "cancelled",
+            ):
+                note(f"Job {job['id']} has ended. {job['reason']}")
+            return code
+
+    return run
+
+
+def exec_command(parser: Parser) -> Run:
+    parser.usage = f"{parser.prog} ID [-- COMMAND...]"
+    parser.add_job_ids()
+    parser.add_argument("words", nargs=argparse.REMAINDER, metavar="COMMAND", help="default: a shell")
+    parser.examples("deque exec 7 -- nvidia-smi", "deque exec 7")
+
+    def run(args: argparse.Namespace) -> int:
+        from jupyter_deque.cli.terminal import attach
+
+        connection = Connection()
+        name = connection.request("POST", f"jobs/{segment(args.id)}/terminals")["tunnel"]
+        words = args.words[args.words[:1] == ["--"] :]
+        argv = ["sh", "-c", words[0]] if len(words) == 1 and " " in words[0] else words
+        return attach(partial(open_tunnel_patiently, connection, args.id, name), argv)
+
+    return run
+
+
+def _forward(connection: Connection, job_id: int, port: int, client: socket.socket) -> None:
+    def copy(source: socket.socket, sink: socket.socket) -> None:
+        with suppress(OSError):
+            while data := source.recv(2**16):
+                sink.sendall(data)
+        with suppress(OSError):
+            sink.shutdown(socket.SHUT_WR)
+
+    try:
+        with client, open_tunnel(connection, job_id, port, start=False) as tunnel:
+            (back := threading.Thread(target=copy, args=[tunnel, client], daemon=True)).start()
+            copy(client, tunnel)
+            back.join()
+    except DequeError as error:
+        note(str(error))
+
+
+def port_forward_command(parser: Parser) -> Run:
+    parser.description = f"{parser.description}\n\nIt prints the local address, and runs until Ctrl-C or the job's end."
+    parser.add_job_ids()
+    parser.add_argument("port", metavar="[LOCAL:]PORT", help="without LOCAL, a free port is taken")
+    parser.examples("deque port-forward 7 6006", "deque port-forward 7 9000:8080")
+
+    def run(args: argparse.Namespace) -> None:
+        local, _, remote = args.port.rpartition(":")
+        if not all(port.isdecimal() and int(port) < 65536 for port in (local or "0", remote)):
+            raise Invalid(f'"{args.port}" is not a port. Write it like 8080, or 9000:8080.')
+        connection = Connection()
+        job = following.get_job(connection, args.id)
+        if job["user"] != connection.request("GET", "status")["user"] or job["ended_at"]:
+            open_tunnel(connection, job["id"], int(remote))  # raises the controller's own refusal
+        try:
+            listener = socket.create_server(("127.0.0.1", int(local or 0)))
+        except OSError as error:
+            raise Invalid(
+                f"Cannot listen on port {local}: {error.strerror}. Choose another, or leave it out."
+            ) from None
+
+        def accept() -> None:
+            while True:
+                forward = partial(_forward, connection, job["id"], int(remote), listener.accept()[0])
+                threading.Thread(target=forward, daemon=True).start()
+
+        threading.Thread(target=accept, daemon=True).start()
+        print(f"http://127.0.0.1:{listener.getsockname()[1]}", flush=True)
+        following.wait_for_end(connection, job["id"], None)
+        note(f"Job {job['id']} has ended.")
+
+    return run
+
+
+def start_notebook(parser: Parser) -> Run:
+    submitting.add_options(parser)
+    parser.add_json()
+
+    def run(args: argparse.Namespace) -> None:
+        connection = Connection()
+        with _started(connection, args, "notebook") as job:
+            while not (job := following.get_job(connection, job["id"]))["url"]:
+                if job["ended_at"]:
+                    raise Conflict(f"Job {job['id']} has ended. {job['reason']} See: deque logs {job['id']}")
+                time.sleep(0.2)
+        if args.json:
+            print_json(job)
+            return
+        print(job["url"])
+        note(f"Job {job['id']} ends after {job['spec']['idle_timeout']} idle, or with: deque cancel {job['id']}")
+
+    return run
+
+
+def kernels_command(parser: Parser) -> Run:
+    parser.description = (
+        f"{parser.description}\n\nA personal controller and the JupyterLab extension do this by themselves."
+    )
+    parser.add_json()
+
+    def run(args: argparse.Namespace) -> None:
+        from jupyter_deque.wire.kernel_specs import sync_kernel_specs
+
+        names = sync_kernel_specs(template["name"] for template in Connection().request("GET", "templates"))
+        print_json(names) if args.json else print(*names, sep="\n")
+
+    return run

@@ -1,0 +1,76 @@
+"""Joins this terminal to one in a job."""
+
+from __future__ import annotations
+
+import json
+import os
+import select
+import signal
+import socket
+import sys
+import termios
+import tty
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from jupyter_deque.payload.link import Link
+
+
+def _size() -> list[int]:
+    columns, lines = os.get_terminal_size(0)
+    return [lines, columns]
+
+
+@contextmanager
+def _raw() -> Iterator[None]:
+    before = termios.tcgetattr(0)
+    tty.setraw(0, termios.TCSANOW)
+    try:
+        yield
+    finally:
+        termios.tcsetattr(0, termios.TCSADRAIN, before)
+
+
+def attach(connect: Callable[[], socket.socket], argv: list[str]) -> int:
+    """Runs `argv` there, or a shell, and returns its exit code. `connect` is called again if the tunnel breaks."""
+    link, is_terminal = Link(), os.isatty(0) and os.isatty(1)
+    link.attach(connect())
+    link.send_json("start", {"argv": argv, "size": is_terminal and _size(), "term": os.environ.get("TERM", "xterm")})
+    signals, signalled = socket.socketpair()
+    signalled.setblocking(False)
+    with ExitStack() as stack, signals, signalled:
+        stack.callback(link.detach)
+        stack.callback(signal.set_wakeup_fd, signal.set_wakeup_fd(signalled.fileno()))
+        for number in (signal.SIGWINCH, signal.SIGINT, signal.SIGHUP, signal.SIGTERM):
+            stack.callback(signal.signal, number, signal.signal(number, lambda *_: None))
+        if is_terminal:
+            stack.enter_context(_raw())
+        return _relay(link, connect, signals, is_terminal)
+
+
+def _relay(link: Link, connect: Callable[[], socket.socket], signals: socket.socket, is_terminal: bool) -> int:
+    has_input = True
+    while True:
+        if not link.socket:
+            link.attach(connect())
+        readers: list[Any] = [link.socket, signals, *[0] * (has_input and not link.is_full)]
+        readable = select.select(readers, readers[:1] * link.has_output, [])[0]
+        link.flush()
+        for number in signals.recv(100) if signals in readable else b"":
+            if number == signal.SIGINT:
+                link.send_json("signal", "SIGINT")
+            elif number != signal.SIGWINCH:
+                link.send_json("signal", "SIGHUP")
+                return 128 + number
+            elif is_terminal:
+                link.send_json("resize", _size())
+        if 0 in readable:
+            link.send("input", typed := os.read(0, 2**16))
+            has_input = bool(typed)
+        for kind, parts in link.receive() if readers[0] in readable else ():
+            if kind == "exit":
+                return int(json.loads(parts[0]))
+            stream = (sys.stderr if kind == "stderr" else sys.stdout).buffer
+            stream.write(parts[0])
+            stream.flush()

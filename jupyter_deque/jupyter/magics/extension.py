@@ -1,0 +1,99 @@
+"""What `%load_ext jupyter_deque` adds."""
+
+from __future__ import annotations
+
+import argparse
+import shlex
+import sys
+from contextlib import suppress
+from typing import Any
+
+from IPython.core.magic import no_var_expand
+
+from jupyter_deque.cli import output, submitting
+from jupyter_deque.cli.main import run_command
+from jupyter_deque.cli.parser import Parser
+from jupyter_deque.client import following
+from jupyter_deque.client.connection import Connection
+from jupyter_deque.jupyter.magics.cells import CellJob, submit_cell
+from jupyter_deque.jupyter.magics.tables import show_table
+from jupyter_deque.model.errors import DequeError, Invalid
+
+NEED_A_TERMINAL = ("shell", "exec", "serve", "port-forward")
+
+
+class DequeFailure(Exception):
+    """Stops "Run All" like any error, but shows no traceback of Deque's own."""
+
+    def _render_traceback_(self) -> list[str]:
+        return str(self).splitlines()
+
+
+class Magics:
+    def __init__(self, shell: Any) -> None:
+        self._shell = shell
+
+    @no_var_expand
+    def deque(self, line: str, cell: str | None = None) -> CellJob | None:
+        """`%deque COMMAND` runs any deque command, `collect ID` or `park`. `%%deque OPTIONS` runs the cell as a job."""
+        try:
+            # {NAME} is a sweep's own there, so it is not filled in from the notebook.
+            words = shlex.split(line if "--sweep" in line else self._shell.var_expand(line, depth=1))
+            if cell is not None:
+                return self._run_cell(words, cell)
+            self._run_line(words)
+        except (DequeError, ValueError) as error:
+            raise DequeFailure(str(error)) from None
+        except SystemExit as exit:  # argparse has said why
+            if exit.code:
+                raise DequeFailure("The command was not understood.") from None
+        return None
+
+    def _run_line(self, words: list[str]) -> None:
+        if words == ["park"]:
+            if not hasattr(self._shell, "deque_park"):
+                raise Invalid(
+                    "This kernel is not a Deque job, so it has nothing to give back. Choose a template as the kernel."
+                )
+            self._shell.deque_park()
+        elif words[:1] == ["collect"]:
+            if len(words) != 2:
+                raise Invalid("Say which job, like this: %deque collect 7")
+            connection = Connection()
+            CellJob(connection, following.get_job(connection, words[1]), self._shell).collect()
+        elif words and words[0] in NEED_A_TERMINAL:
+            raise Invalid(f"`deque {words[0]}` needs a terminal of its own. Open one from the launcher.")
+        else:
+            token = output.table_printer.set(show_table)
+            try:
+                if code := run_command(words):
+                    raise DequeError(f"The command ended with code {code}.")
+            finally:
+                output.table_printer.reset(token)
+
+    def _run_cell(self, words: list[str], cell: str) -> CellJob | None:
+        parser = Parser(prog="%%deque", description="run this cell as a job")
+        parser.add_argument("--background", action="store_true", help="return a handle at once")
+        submitting.add_options(parser)
+        args: argparse.Namespace = parser.parse_args(words)
+        connection = Connection()
+        try:
+            info = submit_cell(self._shell, connection, submitting.spec_of(args), cell)
+        except SyntaxError as error:
+            raise Invalid(f"Line {error.lineno} of the cell is not Python: {error.msg}. Nothing was queued.") from None
+        for warning in info["warnings"]:
+            print(f"warning: {warning}", file=sys.stderr)
+        job = CellJob(connection, info, self._shell)
+        if args.background:
+            return job
+        try:
+            job.collect(announce=False)
+        except KeyboardInterrupt:
+            with suppress(DequeError):
+                job.cancel()
+            raise DequeFailure(f"Interrupted, so job {job.id} is cancelled.") from None
+        return None
+
+
+def load(shell: Any) -> None:
+    shell.register_magic_function(Magics(shell).deque, "line_cell", "deque")

@@ -1,0 +1,155 @@
+"""Keeps a kernel in a job: relays its messages to the tunnel, restarts it, and says when it is busy."""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from typing import Any
+
+from .link import Link, listen, tell_deque
+from .messaging import CHANNELS, Frames
+
+WORK = ("execute_request", "comm_msg", "comm_open")  # a tab that only asks about the kernel is no activity
+SESSION = "deque-host"
+
+
+class Host:
+    def __init__(self, python: str) -> None:
+        self._python, self._folder = python, os.environ["DEQUE_SOCKETS"]
+        self._key = os.urandom(16).hex().encode()
+        self._link, self._listener = Link(), listen("kernel")
+        self._sockets: dict[str, Any] = {}
+        self._stopping = False
+        self._start_kernel()
+
+    def _start_kernel(self) -> None:
+        ports = {f"{name}_port": number for number, name in enumerate((*CHANNELS, "hb"), 1)}
+        info = {"transport": "ipc", "ip": f"{self._folder}/k", "key": self._key.decode(), **ports}
+        with open(connection_file := f"{self._folder}/kernel.json", "w") as file:
+            json.dump(info | {"signature_scheme": "hmac-sha256"}, file)
+        command = [
+            self._python,
+            os.path.join(os.path.dirname(__file__), "start.py"),
+            "kernel_main",
+            "-f",
+            connection_file,
+        ]
+        self._kernel = subprocess.Popen(command, start_new_session=True)
+        import zmq  # only now, so that it loads while the kernel does
+
+        for old in self._sockets.values():
+            old.close()
+        for name in CHANNELS:
+            self._sockets[name] = zmq.Context.instance().socket(zmq.SUB if name == "iopub" else zmq.DEALER)
+            socket = self._sockets[name]
+            socket.reconnect_ivl, socket.rcvhwm, socket.sndhwm, socket.linger = 10, 0, 0, 0
+            if name == "iopub":
+                socket.subscribe(b"")
+            else:
+                socket.identity = b"host"  # a request for input goes to the identity that sent the cell
+            socket.connect(f"ipc://{self._folder}/k-{ports[f'{name}_port']}")
+        # Until the kernel's first broadcast arrives, its output could be lost, so requests are kept back.
+        self._kept_back: list[tuple[str, Frames]] | None = []
+        self._busy_with: set[str] = set()
+        self._ask_if_ready()
+        tell_deque(busy=True)
+
+    def _ask_if_ready(self) -> None:
+        self._sockets["shell"].send_multipart(Frames.new("kernel_info_request", {}, SESSION).signed(self._key))
+
+    def _end_kernel(self, patience_s: float) -> None:
+        request = Frames.new("shutdown_request", {"restart": False}, SESSION)
+        self._sockets["control"].send_multipart(request.signed(self._key))
+        try:
+            self._kernel.wait(patience_s)
+        except subprocess.TimeoutExpired:
+            os.killpg(self._kernel.pid, signal.SIGKILL)
+            self._kernel.wait()
+
+    def run(self) -> int:
+        import zmq
+
+        # The kernel gets SIGTERM too, and parks its variables. We stay until it has.
+        signal.signal(signal.SIGTERM, lambda *_: setattr(self, "_stopping", True))
+        while self._kernel.poll() is None:
+            poller = zmq.Poller()
+            poller.register(self._listener.fileno(), zmq.POLLIN)
+            for socket in () if self._link.is_full else self._sockets.values():
+                poller.register(socket, zmq.POLLIN)
+            if tunnel := self._link.socket:
+                poller.register(tunnel.fileno(), zmq.POLLIN | (zmq.POLLOUT if self._link.has_output else 0))
+            ready = dict(poller.poll(200))
+            if tunnel and tunnel.fileno() in ready and not self._hear_tunnel():
+                break
+            if self._listener.fileno() in ready:
+                self._link.attach(self._listener.accept()[0])
+            if not all(self._hear_kernel(name) for name in CHANNELS if self._sockets[name] in ready):
+                break
+        else:
+            if not self._stopping:
+                tell_deque(failure=f"The kernel died, with exit code {self._kernel.returncode}.")
+            self._link.finish(1)
+            return 128 + signal.SIGTERM if self._stopping else 1
+        self._link.finish(1)
+        return 0
+
+    def _hear_tunnel(self) -> bool:
+        """False when the job should end."""
+        self._link.flush()
+        for kind, parts in self._link.receive():
+            if kind == "interrupt" and self._kept_back is None:
+                os.killpg(self._kernel.pid, signal.SIGINT)
+            elif kind in ("restart", "shutdown"):
+                self._end_kernel(1)
+                if kind == "shutdown":
+                    return False
+                self._start_kernel()
+            elif kind in CHANNELS and self._kept_back is not None:
+                self._kept_back.append((kind, Frames(parts)))
+            elif kind in CHANNELS and not self._stopping:
+                self._sockets[kind].send_multipart(Frames(parts).signed(self._key))
+        return True
+
+    def _hear_kernel(self, channel: str) -> bool:
+        """False when the job should end."""
+        while self._sockets[channel].poll(0) and not self._link.is_full:
+            message = Frames(self._sockets[channel].recv_multipart())
+            parent = message.parent
+            if parent.get("session") == SESSION or message.kind == "iopub_welcome":
+                self._note_readiness(channel, message)
+                continue
+            self._link.send(channel, *message.parts)
+            if message.kind == "status" and parent.get("msg_type") in WORK:
+                is_busy = message.content["execution_state"] == "busy"
+                (self._busy_with.add if is_busy else self._busy_with.discard)(parent["msg_id"])
+                tell_deque(busy=bool(self._busy_with), active_at=time.time())
+                if not is_busy and os.path.exists(f"{self._folder}/parked"):  # by `%deque park`
+                    if self._sockets["shell"].poll(200):
+                        self._link.send("shell", *self._sockets["shell"].recv_multipart())
+                    self._link.send("parked")
+                    os.killpg(self._kernel.pid, signal.SIGKILL)
+                    return False
+        return True
+
+    def _note_readiness(self, channel: str, message: Frames) -> None:
+        if self._kept_back is None:
+            return
+        if channel == "shell":
+            self._ask_if_ready()
+        elif message.kind == "status":
+            if os.path.exists(notice := f"{self._folder}/notice"):
+                with open(notice, "rb") as file:
+                    self._link.send("notice", file.read())
+                os.unlink(notice)
+            kept_back, self._kept_back = self._kept_back, None
+            for name, request in kept_back:
+                self._sockets[name].send_multipart(request.signed(self._key))
+            tell_deque(busy=False, active_at=time.time())
+
+
+def main() -> None:
+    sys.exit(Host(sys.argv[1]).run())

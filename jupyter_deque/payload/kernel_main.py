@@ -1,0 +1,89 @@
+"""An IPython kernel that parks its variables when it is stopped, and restores those that were parked before."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+import threading
+from contextlib import suppress
+from typing import Any
+
+from . import variables
+from .link import tell_deque
+
+PARKED = "variables.parked"
+
+
+class Parking:
+    def __init__(self, shell: Any) -> None:
+        self._shell, self._pid = shell, os.getpid()
+        self._path = os.path.join(os.environ["DEQUE_OUTPUT"], PARKED)
+        self._sockets = os.environ["DEQUE_SOCKETS"]
+        self._submodules: list[str] = []
+
+    def save(self, seconds: float) -> str:
+        shell = self._shell
+        packing = variables.Packing(shell.user_ns, to_cpu=False, seconds=seconds)
+        packing.add(variables.users_names(shell.user_ns, shell.user_ns_hidden))
+        submodules = [*self._submodules, *variables.submodules(shell.user_ns.get("In", []))]
+        facts = {"path": sys.path, "folder": os.getcwd(), "count": shell.execution_count, "submodules": submodules}
+        with open(self._path, "wb") as file:
+            return variables.summary("Saved", packing.write(file, **facts), packing.skipped)
+
+    def on_sigterm(self, *_: object) -> None:
+        """The keeper's SIGKILL bounds this, so a save that hangs or fails never holds the GPU."""
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        try:
+            if os.getpid() == self._pid:  # a forked worker has this handler too
+                self.save(0.9 * float(os.environ["DEQUE_GRACE_SECONDS"]))
+        finally:
+            os._exit(128 + signal.SIGTERM)
+
+    def park(self) -> None:
+        """By hand. The host sees the mark when this cell is done, and ends the job."""
+        print(self.save(float("inf")), "Parked. The next cell that you run queues again.", sep="\n")
+        open(f"{self._sockets}/parked", "w").close()
+        # A cell that was sent already must wait for the next kernel.
+        self._shell.events.register("pre_execute", threading.Event().wait)
+
+    def restore(self) -> None:
+        try:
+            with open(self._path, "rb") as file:
+                head = variables.read_head(file)
+                sys.path[:] = head["path"]
+                with suppress(OSError):
+                    os.chdir(head["folder"])
+                said = variables.summary("Restored", *variables.load(file, head, self._shell.user_ns))
+        except FileNotFoundError:
+            return
+        except ValueError:
+            said = "The variables could not be saved."
+        else:
+            self._shell.execution_count, self._submodules = head["count"], head["submodules"]
+        os.unlink(self._path)  # so that a restart starts clean
+        with open(f"{self._sockets}/notice", "w", encoding="utf-8") as notice:
+            notice.write(said or "There were no variables to restore.")
+
+
+def main() -> None:
+    try:
+        from ipykernel.kernelapp import IPKernelApp
+    except ImportError as error:
+        tell_deque(failure=f"A kernel needs ipykernel, which cannot be loaded there: {error}.")
+        raise
+    app: Any = IPKernelApp.instance()
+    app.initialize(sys.argv[1:])
+    shell, parking = app.shell, Parking(app.shell)
+
+    def deque(line: str) -> Any:
+        if line.strip() == "park":
+            return parking.park()
+        shell.extension_manager.load_extension("jupyter_deque")
+        return shell.run_line_magic("deque", line)
+
+    shell.deque_park = parking.park
+    shell.register_magic_function(deque, "line")
+    parking.restore()
+    signal.signal(signal.SIGTERM, parking.on_sigterm)
+    app.start()

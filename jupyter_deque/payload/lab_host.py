@@ -1,0 +1,70 @@
+"""Runs a JupyterLab in a job, and tells Deque its address and whether anyone works in it."""
+
+from __future__ import annotations
+
+import importlib.util
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from contextlib import suppress
+from datetime import datetime
+from typing import Any
+
+from .link import tell_deque
+
+
+def _get(url: str, token: str) -> Any:
+    request = urllib.request.Request(f"{url}?no_track_activity=1", headers={"Authorization": f"token {token}"})
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=10) as response:
+        return json.load(response)
+
+
+def _last_activity(item: dict[str, str]) -> float:
+    return datetime.fromisoformat(item["last_activity"].replace("Z", "+00:00")).timestamp()
+
+
+def main() -> None:
+    if not importlib.util.find_spec("jupyterlab"):
+        tell_deque(failure="The job's Python has no JupyterLab. Add jupyterlab to its environment or image.")
+        sys.exit(1)
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    # Others on the node can reach the port, so it is behind a token that is this job's alone.
+    token, base_url = (
+        os.urandom(24).hex(),
+        os.environ.get("JUPYTER_BASE_URL", "/").replace("{id}", os.environ["DEQUE_JOB_ID"]),
+    )
+    settings = {
+        "ip": "127.0.0.1",
+        "port": port,
+        "port_retries": 0,
+        "base_url": base_url,
+        "root_dir": os.getcwd() if os.access(".", os.W_OK) else os.path.expanduser("~"),
+        "allow_root": True,
+        "allow_remote_access": True,  # through a tunnel, the Host header is the outer server's
+    }
+    flags = [f"--ServerApp.{name}={value}" for name, value in settings.items()]
+    signal.signal(signal.SIGTERM, lambda *_: None)  # the server gets it too, and we stay until it has gone
+    server = subprocess.Popen(
+        [sys.executable, "-m", "jupyterlab", "--no-browser", *flags], env=dict(os.environ, JUPYTER_TOKEN=token)
+    )
+    address, told = f"http://127.0.0.1:{port}{base_url}", None
+    tell_deque(busy=True)
+    active_at = 0.0
+    while server.poll() is None:
+        with suppress(OSError, ValueError):
+            kernels, terminals = _get(f"{address}api/kernels", token), []
+            with suppress(OSError):  # terminals may be switched off
+                terminals = _get(f"{address}api/terminals", token)
+            active_at = max([active_at or time.time(), *map(_last_activity, kernels + terminals)])
+            busy = any(kernel["execution_state"] == "busy" for kernel in kernels)
+            if told != (told := {"url": f"{address}lab?token={token}", "busy": busy, "active_at": active_at}):
+                tell_deque(**told)
+        with suppress(subprocess.TimeoutExpired):
+            server.wait(1 if told else 0.1)
+    sys.exit(server.returncode if server.returncode >= 0 else 128 - server.returncode)

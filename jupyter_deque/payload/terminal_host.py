@@ -1,0 +1,152 @@
+"""usage: terminal_host SOCKET. Runs one command for whoever connects, in a terminal if they have one."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import os
+import select
+import shutil
+import signal
+import struct
+import subprocess
+import sys
+import termios
+import time
+from contextlib import suppress
+from typing import Any
+
+from .link import Activity, Link, listen
+
+GIVE_UP_AFTER_S = 60  # long enough for the controller to restart
+
+
+class Terminal:
+    def __init__(self, name: str) -> None:
+        self._link, self._listener, self._activity = Link(), listen(name), Activity()
+        self._process: subprocess.Popen[bytes] | None = None
+        self._outputs: dict[int, str] = {}
+        self._input = -1
+        self._typed = bytearray()
+        self._input_ended = False
+
+    def run(self) -> int:
+        # An interactive shell ignores SIGTERM, and would sit out its whole grace.
+        signal.signal(signal.SIGTERM, lambda *_: self._signal(signal.SIGHUP) if self._process else sys.exit(143))
+        attached_at = time.monotonic()
+        while True:
+            code = self._process.poll() if self._process else None
+            tunnel = [self._link.socket] if self._link.socket else []
+            readers: list[Any] = [
+                self._listener,
+                *tunnel * (len(self._typed) < 2**20),
+                *([] if self._link.is_full else self._outputs),
+            ]
+            writers: list[Any] = [*tunnel * self._link.has_output, *[self._input] * bool(self._typed)]
+            readable, writable, _ = select.select(
+                readers, writers, [], 0.1 if code is None or self._link.is_full else 0
+            )
+            if code is not None and not self._link.is_full and not self._outputs.keys() & set(readable):
+                code = code if code >= 0 else 128 - code
+                self._link.send_json("exit", code)
+                self._link.finish(10)
+                return code
+            self._link.flush()
+            self._pass_output([fd for fd in self._outputs if fd in readable])
+            self._pass_input(self._input in writable)
+            for kind, parts in self._link.receive() if tunnel and tunnel[0] in readable else ():
+                self._obey(kind, parts[0])
+            if self._listener in readable:
+                self._link.attach(self._listener.accept()[0])
+            attached_at = time.monotonic() if self._link.socket else attached_at
+            if time.monotonic() > attached_at + GIVE_UP_AFTER_S:
+                self._signal(signal.SIGHUP)
+                return 128 + signal.SIGHUP
+
+    def _signal(self, number: int) -> None:
+        with suppress(OSError):
+            if self._process and self._process.poll() is None:
+                os.killpg(self._process.pid, number)
+
+    def _pass_output(self, descriptors: list[int]) -> None:
+        for descriptor in descriptors:
+            try:
+                data = os.read(descriptor, 2**16)
+            except OSError:  # how a terminal says that its last user has gone
+                data = b""
+            if data:
+                self._link.send(self._outputs[descriptor], data)
+                self._activity.note()
+            else:
+                del self._outputs[descriptor]
+
+    def _pass_input(self, is_writable: bool) -> None:
+        try:
+            if is_writable:
+                del self._typed[: os.write(self._input, self._typed)]
+        except OSError as error:
+            if not isinstance(error, BlockingIOError):
+                self._typed.clear()
+        if self._input_ended and not self._typed and self._process and self._process.stdin:
+            self._process.stdin.close()
+
+    def _obey(self, kind: str, data: bytes) -> None:
+        if kind == "start" and not self._process:
+            self._start(json.loads(data))
+        elif kind == "input":
+            self._typed += data
+            self._input_ended = not data
+            self._activity.note()
+        elif kind == "resize":
+            self._resize(json.loads(data))
+        elif kind == "signal":
+            self._signal(signal.Signals[json.loads(data)])
+
+    def _resize(self, size: list[int]) -> None:
+        with suppress(OSError):
+            fcntl.ioctl(self._input, termios.TIOCSWINSZ, struct.pack("HHHH", *size, 0, 0))
+
+    def _start(self, wish: dict[str, Any]) -> None:
+        shell = next(filter(None, map(shutil.which, (os.environ.get("SHELL", "bash"), "bash", "sh"))))
+        # Through sh, which says so in the usual way if there is no such program.
+        argv = ["/bin/sh", "-c", 'exec "$@"', "sh", *(wish["argv"] or [shell])]
+        if wish["size"]:
+            self._input, terminal = os.openpty()
+            self._resize(wish["size"])
+            self._process = subprocess.Popen(
+                argv,
+                stdin=terminal,
+                stdout=terminal,
+                stderr=terminal,
+                env=dict(os.environ, TERM=wish["term"]),
+                start_new_session=True,
+                preexec_fn=_take_terminal,
+            )
+            os.close(terminal)
+            self._outputs = {self._input: "stdout"}
+        else:
+            pipe = subprocess.PIPE
+            process = self._process = subprocess.Popen(
+                argv, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True, preexec_fn=_heed_ctrl_c
+            )
+            assert process.stdin
+            assert process.stdout
+            assert process.stderr
+            self._input = process.stdin.fileno()
+            self._outputs = {process.stdout.fileno(): "stdout", process.stderr.fileno(): "stderr"}
+        os.set_blocking(self._input, False)
+
+
+def _heed_ctrl_c() -> None:
+    """A container's first process starts the job with these ignored."""
+    for number in (signal.SIGINT, signal.SIGQUIT):
+        signal.signal(number, signal.SIG_DFL)
+
+
+def _take_terminal() -> None:
+    _heed_ctrl_c()
+    fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+
+
+def main() -> None:
+    sys.exit(Terminal(sys.argv[1]).run())

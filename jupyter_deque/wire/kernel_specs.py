@@ -1,0 +1,43 @@
+"""Keeps a kernel named deque-TEMPLATE in the user's Jupyter folder for each template, where every client looks."""
+
+from __future__ import annotations
+
+import json
+import shutil
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from jupyter_core.paths import jupyter_data_dir
+
+from jupyter_deque.model.text import KERNEL_PREFIX
+
+_MODULE = "jupyter_deque.jupyter.kernel"
+
+
+def sync_kernel_specs(templates: Iterable[str]) -> list[str]:
+    """Returns their names. It writes only what differs, and removes only what it wrote."""
+    folder = Path(jupyter_data_dir(), "kernels")
+    wanted = {f"{KERNEL_PREFIX}{template.lower()}": _spec(template) for template in templates}
+    found = {
+        file.parent.name: file.read_text(errors="replace") for file in folder.glob(f"{KERNEL_PREFIX}*/kernel.json")
+    }
+    for name, text in found.items():
+        if name not in wanted and _MODULE in text:
+            shutil.rmtree(folder / name, ignore_errors=True)
+    for name, text in wanted.items():
+        if found.get(name) != text and _MODULE in found.get(name, _MODULE):
+            (folder / name).mkdir(parents=True, exist_ok=True)
+            (folder / name / "kernel.tmp").write_text(text)
+            (folder / name / "kernel.tmp").replace(folder / name / "kernel.json")
+    return list(wanted)
+
+
+def _spec(template: str) -> str:
+    spec = {
+        "argv": [sys.executable, "-P", "-m", _MODULE, template, "{connection_file}"],
+        "display_name": template,
+        "language": "python",
+        "metadata": {"deque": {"template": template}},
+    }
+    return json.dumps(spec, indent=1)
