@@ -157,7 +157,11 @@ def test_a_kernel_that_dies_says_so_and_takes_no_gpu_until_asked(deque):
 def test_a_kernel_whose_server_is_gone_is_cleaned_up(idle, with_gateway):
     idle.configure(gpu_ids=["0"], client_timeout="3s")
     idle("list")
-    code = "import jupyter_client as j; m, c = j.manager.start_new_kernel(kernel_name='deque-gpu-1'); print(m.provisioner.pid, flush=True); input()"
+    code = """
+from jupyter_client.manager import start_new_kernel
+print(start_new_kernel(kernel_name="deque-gpu-1")[0].provisioner.pid, flush=True)
+input()
+"""
     with subprocess.Popen(
         [sys.executable, "-c", code], env=idle.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE
     ) as server:
