@@ -9,8 +9,9 @@ from traitlets import Bool
 from traitlets.config import Configurable
 
 from jupyter_deque.jupyter.handler import API_PREFIX
+from jupyter_deque.jupyter.job_lab import LAB_PREFIX, JobLabHandler
 from jupyter_deque.jupyter.jobs import JobsHandler, PreviewsHandler, RerunHandler
-from jupyter_deque.jupyter.kernel_sync import keep_kernels_in_step
+from jupyter_deque.jupyter.kernel_sync import TemplatesHandler, keep_kernels_in_step
 from jupyter_deque.jupyter.proxy import OutputHandler, ProxyHandler
 from jupyter_deque.jupyter.workspace import CopyOutputHandler, CopySampleHandler
 
@@ -22,7 +23,9 @@ ROUTES = (
     (API_PREFIX + "previews/?", PreviewsHandler),
     (API_PREFIX + r"jobs/(\d{1,18})/rerun", RerunHandler),
     (API_PREFIX + "jobs/[^/]+/outputs/.+", OutputHandler),
+    (API_PREFIX + "templates/?", TemplatesHandler),
     (API_PREFIX + ".*", ProxyHandler),
+    (LAB_PREFIX + r"(\d{1,18})/.*", JobLabHandler),
     ("deque/workspace/outputs", CopyOutputHandler),
     ("deque/workspace/samples", CopySampleHandler),
 )

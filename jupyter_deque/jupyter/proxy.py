@@ -23,7 +23,7 @@ BYTES_TYPE = "application/octet-stream"
 
 
 class ProxyHandler(DequeHandler):
-    _relay: asyncio.Task[None] | None = None
+    _passing: asyncio.Task[None] | None = None
 
     @property
     def content_security_policy(self) -> str:
@@ -32,17 +32,17 @@ class ProxyHandler(DequeHandler):
     @authenticated
     @authorized
     async def get(self, *_: str) -> None:
-        self._relay = asyncio.create_task(self._pass_on())
-        await asyncio.wait([self._relay])
-        if not self._relay.cancelled():
-            self._relay.result()
+        self._passing = asyncio.create_task(self._pass_on())
+        await asyncio.wait([self._passing])
+        if not self._passing.cancelled():
+            self._passing.result()
 
     post = put = patch = delete = get
 
     def on_connection_close(self) -> None:
         super().on_connection_close()
-        if self._relay and self.request.method == "GET":
-            self._relay.cancel()
+        if self._passing and self.request.method == "GET":
+            self._passing.cancel()
 
     def content_type(self, answer: upstream.Answer) -> str:
         """Nothing that a browser would run, since this is Jupyter's origin."""
@@ -58,7 +58,7 @@ class ProxyHandler(DequeHandler):
         target = f"{path}?{query}" if query else path
         try:
             async with upstream.ask(str(request.method), target, headers, request.body, start=not background) as answer:
-                await self._stream(answer)
+                await self.relay(answer)
         except StreamClosedError:
             pass  # the browser left
         except Unreachable:
@@ -66,7 +66,7 @@ class ProxyHandler(DequeHandler):
                 raise
             self.set_status(204)  # Jupyter would log each 503 as an error
 
-    async def _stream(self, answer: upstream.Answer) -> None:
+    async def relay(self, answer: upstream.Answer) -> None:
         self.set_status(answer.status)
         self.set_header("Content-Type", self.content_type(answer))
         self.set_header("Cache-Control", "no-store")
