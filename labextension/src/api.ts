@@ -183,6 +183,23 @@ export class Api {
     return this._url(`api/v1/jobs/${id}/logs`);
   }
 
+  /** The base URL at which the server extension serves a job's JupyterLab. */
+  labPath(id: number | '{id}'): string {
+    return `${new URL(this._url('jobs/'), location.href).pathname}${id}/`;
+  }
+
+  /** Where the browser finds a job's JupyterLab: through this server if it was launched for that, else directly. */
+  labUrl({ id, url }: Job): string | undefined {
+    // The job itself reports it, so it is not trusted to be a web address.
+    const path = url?.match(/^http:\/\/127\.0\.0\.1:\d+(\/.*)$/)?.[1];
+    if (url && path) {
+      return path.startsWith(this.labPath(id))
+        ? new URL(path, new URL(this._url(''), location.href)).href
+        : url;
+    }
+    return undefined;
+  }
+
   private _url(path: string): string {
     return `${this._settings.baseUrl.replace(/\/$/, '')}/deque/${path}`;
   }

@@ -3,9 +3,14 @@ import { ICommandPalette, WidgetTracker } from '@jupyterlab/apputils';
 import { PageConfig } from '@jupyterlab/coreutils';
 import { IDocumentManager } from '@jupyterlab/docmanager';
 import { IFileBrowserFactory } from '@jupyterlab/filebrowser';
+import { IStatusBar } from '@jupyterlab/statusbar';
 import { ITranslator } from '@jupyterlab/translation';
 
 import { Api } from './api';
+import { followTemplates } from './interactive/kernelSpecs';
+import { addLabCommands } from './interactive/launchLab';
+import { addStatusItem } from './interactive/statusItem';
+import { warnOfLimits } from './interactive/warnings';
 import { addJobCommands } from './job/commands';
 import type { JobTab } from './job/JobTab';
 import { DequeModel } from './model';
@@ -27,7 +32,7 @@ const plugin: JupyterFrontEndPlugin<IDequeModel> = {
   autoStart: true,
   provides: IDequeModel,
   requires: [IDocumentManager],
-  optional: [IFileBrowserFactory, ICommandPalette, ILayoutRestorer, ILabShell, ITranslator],
+  optional: [IFileBrowserFactory, ICommandPalette, ILayoutRestorer, ILabShell, IStatusBar, ITranslator],
   activate: (
     app,
     documents: IDocumentManager,
@@ -35,6 +40,7 @@ const plugin: JupyterFrontEndPlugin<IDequeModel> = {
     palette: ICommandPalette | null,
     restorer: ILayoutRestorer | null,
     labShell: ILabShell | null,
+    statusBar: IStatusBar | null,
     translator: ITranslator | null
   ) => {
     setTranslator(translator);
@@ -54,10 +60,17 @@ const plugin: JupyterFrontEndPlugin<IDequeModel> = {
     addRunCommands(app, model, documents, browsers);
     addTemplateCommands(app, model);
     addNewNotebookCommand(app, model, browsers);
+    addLabCommands(app, model);
     notifyOfEndedJobs(app, model);
+    void followTemplates(app.serviceManager.kernelspecs, model);
+    void app.restored.then(() => warnOfLimits(app, model));
+    if (statusBar) {
+      addStatusItem(app, model, statusBar);
+    }
     for (const command of [
       CommandIDs.run,
       CommandIDs.newNotebook,
+      CommandIDs.launchLab,
       CommandIDs.newTemplate,
       CommandIDs.showPanel
     ]) {

@@ -6,10 +6,19 @@ import { stateWord } from './format';
 import { stateOf, tally } from './sweep/states';
 import { CommandIDs, IDequeModel } from './tokens';
 import { trans } from './translation';
-import { isActive, Job, State, SweepSummary } from './types';
+import { isActive, isInteractive, Job, State, SweepSummary } from './types';
 
 const SHOWN_MS = 8000;
 const MAX_NAME_CHARS = 60;
+const QUICK_CELL_MS = 60_000;
+
+/** The user closed it themselves, or watched its cell finish. */
+function endedInSight(job: Job): boolean {
+  const tookMs = Date.parse(job.ended_at ?? '') - Date.parse(job.submitted_at);
+  return isInteractive(job)
+    ? job.state === 'succeeded' || job.state === 'cancelled'
+    : job.spec.kind === 'cell' && job.state === 'succeeded' && tookMs < QUICK_CELL_MS;
+}
 
 /** Tells the user when one of their own jobs ends. A sweep is told of once, when its last job has. */
 export function notifyOfEndedJobs({ commands, restored }: JupyterFrontEnd, model: IDequeModel): void {
@@ -18,7 +27,8 @@ export function notifyOfEndedJobs({ commands, restored }: JupyterFrontEnd, model
     // When many end together, the rest go straight to the notification centre.
     shownUntil = shownUntil.filter(time => time > Date.now());
     const toast = shownUntil.length < 3 && shownUntil.push(Date.now() + SHOWN_MS) > 0;
-    const type = state === 'succeeded' ? 'success' : state === 'cancelled' ? 'info' : 'error';
+    const type =
+      state === 'succeeded' ? 'success' : state === 'cancelled' || state === 'culled' ? 'info' : 'error';
     Notification.emit(message, type, { actions, autoClose: toast ? SHOWN_MS : 0 });
   };
 
@@ -47,7 +57,7 @@ export function notifyOfEndedJobs({ commands, restored }: JupyterFrontEnd, model
   const notify = (job: Job): void => {
     const { status, jobs } = model.snapshot;
     const { sweep } = job;
-    if (job.user !== status?.user) {
+    if (job.user !== status?.user || endedInSight(job)) {
       return;
     }
     if (!sweep) {

@@ -20,6 +20,7 @@ export type State = Job['state'];
 
 /** A file or a saved job to run. The server extension splits `args` and reads lines as the CLI does. */
 export interface IRunRequest {
+  kind?: Job['spec']['kind'];
   file?: string;
   name?: string;
   templates?: string[];
@@ -47,6 +48,8 @@ export interface IRanking {
 
 /** Whether the user may read its log and act on it. The API withholds the `output` of any other job. */
 export const isManageable = (job: Job): boolean => Boolean(job.output);
+
+export const isInteractive = (job: Job): boolean => ['kernel', 'shell', 'notebook'].includes(job.spec.kind);
 
 export const isActive = (job: Job): boolean =>
   ['pending', 'starting', 'running', 'stopping'].includes(job.state);

@@ -33,6 +33,7 @@ export function Facts({ job, gpus, live }: { job: Job; gpus: readonly Gpu[]; liv
     job.deadline
       ? [trans.__('Time left'), duration(Date.parse(job.deadline) - now)]
       : [trans.__('Time limit'), job.spec.time_limit],
+    [trans.__('Idle time left'), job.idle_deadline && duration(Date.parse(job.idle_deadline) - now)],
     [trans.__('Exit code'), job.exit_code?.toString()],
     [trans.__('Image'), environment.image],
     [trans.__('Environment'), environment.name],
@@ -44,9 +45,11 @@ export function Facts({ job, gpus, live }: { job: Job; gpus: readonly Gpu[]; liv
   const line = [command ?? file, args, assignments].flat().join(' ');
   return (
     <>
-      <code className="jp-deque-Job-command" title={line}>
-        {line}
-      </code>
+      {line && (
+        <code className="jp-deque-Job-command" title={line}>
+          {line}
+        </code>
+      )}
       <dl className="jp-deque-Facts">
         {facts.map(
           ([label, value]) =>

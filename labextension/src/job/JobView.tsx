@@ -30,6 +30,9 @@ export function JobView({ model, commands, id, shown, onName }: ITabViewProps): 
   const waiting = manageable && job.state === 'pending';
   const movable = waiting && queues.some(queue => queue.name !== job.queue);
   const extendable = manageable && isActive(job) && job.state !== 'stopping';
+  const { kind } = job.spec;
+  const collectable =
+    manageable && (kind === 'cell' || (kind === 'kernel' && job.started_at && !isActive(job)));
   const button = (command: string, label: string): JSX.Element => (
     <ActionButton action={() => commands.execute(command, { id })}>{label}</ActionButton>
   );
@@ -47,6 +50,7 @@ export function JobView({ model, commands, id, shown, onName }: ITabViewProps): 
             {trans.__('Show sweep')}
           </ActionButton>
         )}
+        {model.api.labUrl(job) && button(CommandIDs.openLab, trans.__('Open JupyterLab'))}
         {waiting &&
           (job.held
             ? button(CommandIDs.releaseJob, trans.__('Release'))
@@ -54,9 +58,14 @@ export function JobView({ model, commands, id, shown, onName }: ITabViewProps): 
         {movable && button(CommandIDs.moveJob, trans.__('Move to queue'))}
         {extendable && button(CommandIDs.extendJob, trans.__('Extend'))}
         {manageable && isActive(job) && button(CommandIDs.cancelJob, trans.__('Cancel'))}
-        {manageable && button(CommandIDs.rerunJob, trans.__('Rerun'))}
+        {manageable && kind === 'batch' && button(CommandIDs.rerunJob, trans.__('Rerun'))}
       </header>
       {job.reason && <p className="jp-deque-Job-reason">{job.reason}</p>}
+      {collectable && (
+        <p className="jp-deque-Job-reason">
+          {trans.__('To take its variables into a notebook, run:')} <code>%deque collect {id}</code>
+        </p>
+      )}
       {job.warnings.map(warning => (
         <Notice key={warning}>{warning}</Notice>
       ))}

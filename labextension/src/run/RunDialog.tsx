@@ -3,6 +3,7 @@ import type { KernelSpec } from '@jupyterlab/services';
 import { UUID } from '@lumino/coreutils';
 import React from 'react';
 
+import { templateOfKernel } from '../interactive/kernelSpecs';
 import { Form } from '../parts/FormDialog';
 import { suggestTemplate } from '../templates';
 import type { IDequeModel } from '../tokens';
@@ -45,7 +46,7 @@ class RunBody extends Form<Job> {
     super();
     const { path, kind, template } = _file;
     for (const [name, spec] of Object.entries(specs?.kernelspecs ?? {})) {
-      if (spec?.language === 'python') {
+      if (spec?.language === 'python' && !templateOfKernel(spec)) {
         this._kernels[name] = spec.display_name;
       }
     }

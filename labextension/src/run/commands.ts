@@ -6,12 +6,18 @@ import { UUID } from '@lumino/coreutils';
 
 import { messageOf } from '../api';
 import { dequeIcon } from '../icons';
+import { templateOfKernel } from '../interactive/kernelSpecs';
 import { suggestTemplate } from '../templates';
 import { CommandIDs, IDequeModel } from '../tokens';
 import { trans } from '../translation';
 import type { Job } from '../types';
 import { kindOf } from './draft';
 import { askAndSubmit } from './RunDialog';
+
+interface INotebookMetadata {
+  kernelspec?: { name?: string };
+  deque?: { template?: string };
+}
 
 const isRunnable = (path: string | undefined): boolean => Boolean(path && kindOf(path));
 
@@ -44,13 +50,15 @@ export function addRunCommands(
     }
   }
 
-  /** The template that a saved notebook names. */
+  /** The template of a saved notebook's kernel, or else the one that it was made from. */
   async function templateOf(path: string): Promise<string | undefined> {
     const file = await serviceManager.contents
       .get(path, { type: 'notebook', content: true })
       .catch(() => null);
-    const notebook = file?.content as { metadata?: { deque?: { template?: string } } } | undefined;
-    return notebook?.metadata?.deque?.template; // if it can't be read, submitting it says why
+    // If it can't be read, submitting it says why.
+    const metadata = (file?.content as { metadata?: INotebookMetadata } | undefined)?.metadata;
+    const kernel = serviceManager.kernelspecs.specs?.kernelspecs[metadata?.kernelspec?.name ?? ''];
+    return templateOfKernel(kernel) ?? metadata?.deque?.template;
   }
 
   async function run(path: string | undefined): Promise<void> {

@@ -9,6 +9,7 @@ export function openTemplateMenu(commands: CommandRegistry, name: string, x: num
   menu.addClass('jp-ThemedContainer');
   for (const command of [
     CommandIDs.newNotebook,
+    CommandIDs.launchLab,
     CommandIDs.editTemplate,
     CommandIDs.cloneTemplate,
     CommandIDs.exportTemplate,
