@@ -47,7 +47,11 @@ class Deque(Adapter):
             name: value
             for name, value in os.environ.items()
             if not name.startswith("DEQUE_") and name != "PYTHONDONTWRITEBYTECODE"
-        } | {"DEQUE_HOME": str(home), "JUPYTER_CONFIG_DIR": str(self.folder / "config")}
+        } | {
+            "DEQUE_HOME": str(home),
+            "JUPYTER_CONFIG_DIR": str(self.folder / "config"),
+            "JUPYTER_DATA_DIR": str(self.folder / "data"),
+        }
         gpu_ids = ",".join(map(str, range(slots)))
         with log.open("w") as output:
             self.controller = controller = psutil.Popen(

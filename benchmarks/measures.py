@@ -16,6 +16,7 @@ import psutil
 from benchmarks.adapter import Adapter
 from benchmarks.deque import Deque
 from benchmarks.jobs import fresh
+from benchmarks.kernels import kernels
 
 Figures = dict[str, float]
 
@@ -123,5 +124,6 @@ MEASURES = {
         Measure(drain, 200, 20),
         Measure(client_submit, 100, 20, deque_only=True),
         Measure(memory, 20, 3, deque_only=True),
+        Measure(kernels, 9, 3, deque_only=True),
     )
 }

@@ -48,6 +48,24 @@ TARGETS = [
         operator.le,
         lambda results: results["deque"]["bare_python"] * 3,
     ),
+    Target(
+        "a kernel is ready within 1.5 times a plain one's start",
+        "kernel_start",
+        operator.le,
+        lambda results: results["deque"]["plain_start"] * 1.5,
+    ),
+    Target(
+        "a trivial cell takes at most 5 ms longer",
+        "kernel_cell",
+        operator.le,
+        lambda results: results["deque"]["plain_cell"] + 0.005,
+    ),
+    Target(
+        "%%deque returns within 1.5 times a plain kernel's start",
+        "magic_cell",
+        operator.le,
+        lambda results: results["deque"]["plain_start"] * 1.5,
+    ),
     Target("an idle controller stays under 100 MB", "controller_memory", operator.lt, lambda _: 100 * MB),
     Target("a keeper stays under 12 MB", "keeper_memory", operator.lt, lambda _: 12 * MB),
 ]

@@ -11,6 +11,7 @@ from jupyter_deque.cli.output import Json, note
 from jupyter_deque.client import following
 from jupyter_deque.client.connection import Connection, segment
 from jupyter_deque.model.errors import DequeError
+from jupyter_deque.model.text import states_in_words
 
 if TYPE_CHECKING:
     from jupyter_deque.cli.parser import Parser, Run
@@ -21,26 +22,28 @@ def _for_each_job(parser: Parser, action: str, say: Callable[[Json], str]) -> Ru
     parser.add_job_ids(many=True)
     parser.add_json()
 
-    def act(connection: Connection, word: str, body: Json | None) -> list[Json]:
-        if action == "cancel" and following.is_sweep_id(word):
-            return list(connection.request("POST", f"sweeps/{word[1:]}/cancel")["jobs"])
-        jobs = following.get_jobs(connection, word)
+    def act(connection: Connection, word: str, body: Json | None) -> Json:
+        is_sweep = following.is_sweep_id(word)
+        path = f"sweeps/{word[1:]}" if is_sweep else f"jobs/{segment(word)}"
         if action == "delete":
-            return [connection.request("DELETE", f"jobs/{job['id']}") or job for job in jobs]
-        if following.is_sweep_id(word):  # the others apply to those of its jobs that wait
-            jobs = [job for job in jobs if job["state"] == "pending"]
-        return [connection.request("POST", f"jobs/{job['id']}/{action}", body) for job in jobs]
+            done: Json = {"id": int(word[1:])} if is_sweep else connection.request("GET", path)
+            connection.request("DELETE", path)
+        else:
+            done = connection.request("POST", f"{path}/{action}", body)
+        if is_sweep:
+            note(f"Sweep s{done['id']}: {states_in_words(done['states']) if 'states' in done else 'deleted'}.")
+        else:
+            note(f"Job {done['id']} {say(done)}.")
+        return dict(done)
 
     def run(args: argparse.Namespace) -> int:
         connection, done, refused = Connection(), list[Json](), False
         for word in args.ids:
             try:
-                done += (jobs := act(connection, word, {"queue": args.queue} if action == "move" else None))
+                done.append(act(connection, word, {"queue": args.queue} if action == "move" else None))
             except DequeError as error:
                 note(f"error: {error}")
                 refused = True
-            else:
-                note("\n".join(f"Job {job['id']} {say(job)}." for job in jobs) or f"No job of {word} waits.")
         if args.json:
             output.print_json(done)
         return int(refused)

@@ -11,11 +11,10 @@ from typing import TYPE_CHECKING
 from jupyter_deque.cli import output
 from jupyter_deque.cli.attached import print_log
 from jupyter_deque.cli.output import Json, moment, note, seconds_between
-from jupyter_deque.cli.sweeps import states_in_words
 from jupyter_deque.client import following
 from jupyter_deque.client.connection import Connection
 from jupyter_deque.model.errors import Invalid
-from jupyter_deque.model.text import count, printable
+from jupyter_deque.model.text import count, printable, states_in_words
 from jupyter_deque.model.units import parse_duration, rough_duration
 
 if TYPE_CHECKING:
@@ -130,8 +129,6 @@ def show_command(parser: Parser) -> Run:
 
     def run(args: argparse.Namespace) -> None:
         connection = Connection()
-        if following.is_sweep_id(args.id):
-            raise Invalid(f"{args.id} is a sweep. See it with: deque sweep show {args.id}")
         job = following.get_job(connection, args.id)
         if args.json:
             output.print_json(job)

@@ -9,7 +9,8 @@ from jupyter_deque.model.text import count, listing, printable
 def print_preview(preview: Json) -> None:
     print(printable(preview["reason"] if preview["starts_now"] else f"It would not start now. {preview['reason']}"))
     offers = (
-        f"{count(o['free'], 'such job')}{f' on {name}' if (name := o['template']) else ''}" for o in preview["offers"]
+        f"room for {count(o['free'], 'such job')}{f' on {name}' if (name := o['template']) else ''}"
+        for o in preview["offers"]
     )
     print_fields(
         [
@@ -20,6 +21,6 @@ def print_preview(preview: Json) -> None:
             ("Place", preview["place"]),
             ("Starts by", None if preview["starts_now"] else moment(preview["estimated_start"]) or "unknown"),
             ("Would stop", listing(f"job {job}" for job in preview["preempts"]) if preview["preempts"] else None),
-            ("Room now for", ", ".join(offers)),
+            ("Unused now", ", ".join(offers)),
         ]
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -13,14 +13,11 @@ from jupyter_deque.client import following
 from jupyter_deque.client.connection import Connection
 from jupyter_deque.client.options import pairs
 from jupyter_deque.model.errors import Invalid
+from jupyter_deque.model.text import states_in_words
 from jupyter_deque.payload.reporting import report
 
 if TYPE_CHECKING:
     from jupyter_deque.cli.parser import Parser, Run
-
-
-def states_in_words(states: Mapping[str, int]) -> str:
-    return ", ".join(f"{number} {state.replace('_', ' ')}" for state, number in states.items())
 
 
 def _list(parser: Parser) -> Run:

@@ -135,7 +135,7 @@ class Sweep(list[Job]):
     def __init__(self, connection: Connection, infos: Sequence[Json]) -> None:
         super().__init__(Job(connection, info) for info in sorted(infos, key=lambda info: info["id"]))
         self._connection = connection
-        self.id: int = infos[0]["sweep"]
+        self.id = f"s{infos[0]['sweep']}"
 
     def wait(self, timeout: float | str | timedelta | None = None) -> Sweep:
         """Wait for all its jobs to end. Raises TimeoutError after `timeout`."""
@@ -147,6 +147,14 @@ class Sweep(list[Job]):
 
     def cancel(self) -> Sweep:
         self._connection.request("POST", f"sweeps/{self.id}/cancel")
+        return self
+
+    def hold(self) -> Sweep:
+        self._connection.request("POST", f"sweeps/{self.id}/hold")
+        return self
+
+    def release(self) -> Sweep:
+        self._connection.request("POST", f"sweeps/{self.id}/release")
         return self
 
     def table(self, by: str | None = None, goal: Literal["min", "max"] | None = None) -> list[Json]:

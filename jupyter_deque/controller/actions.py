@@ -36,29 +36,31 @@ def _require_waiting(job: JobRecord, done: str) -> None:
         )
 
 
-def hold(core: Core, job: JobRecord) -> None:
-    _require_waiting(job, "held")
-    core.change([job.but(held=True)])
+def hold(core: Core, jobs: Sequence[JobRecord]) -> None:
+    for job in jobs:
+        _require_waiting(job, "held")
+    core.change([job.but(held=True) for job in jobs])
 
 
-def release(core: Core, job: JobRecord) -> None:
-    """It returns to its place. Releasing a job that isn't held changes nothing."""
-    if job.held:
-        core.change([job.but(held=False, released_at=time.time())])
+def release(core: Core, jobs: Sequence[JobRecord]) -> None:
+    """They return to their places. Releasing a job that isn't held changes nothing."""
+    core.change([job.but(held=False, released_at=time.time()) for job in jobs if job.held])
 
 
 def _moved(job: JobRecord, queue: Queue) -> JobRecord:
     return job.with_specs(queue=queue.name).but(queue=queue.name, request=job.request | {"queue": queue.name})
 
 
-def move(core: Core, caller: Caller, job: JobRecord, queue_name: str) -> None:
-    _require_waiting(job, "moved")
-    queue = core.queues.for_job(caller, queue_name)
-    if (most_s := queue.longest_for(job.spec)) and not job.sets_time_limit:
-        job = job.with_specs(time_limit=min(job.choice.time_limit_s, most_s))
-    for problem in filter(None, (why_not_in(queue, choice.spec) for choice in job.choices)):
-        raise Invalid(problem)
-    core.change([_moved(job, queue)])
+def move(core: Core, caller: Caller, jobs: Sequence[JobRecord], queue_name: str) -> None:
+    queue, moved = core.queues.for_job(caller, queue_name), []
+    for job in jobs:
+        _require_waiting(job, "moved")
+        if (most_s := queue.longest_for(job.spec)) and not job.sets_time_limit:
+            job = job.with_specs(time_limit=min(job.choice.time_limit_s, most_s))
+        for problem in filter(None, (why_not_in(queue, choice.spec) for choice in job.choices)):
+            raise Invalid(problem)
+        moved.append(_moved(job, queue))
+    core.change(moved)
 
 
 def delete_queue(core: Core, caller: Caller, name: str, move_to: str | None) -> None:
@@ -77,9 +79,7 @@ def extend(core: Core, job: JobRecord, seconds: float) -> None:
         raise Conflict(f"Job {job.id} is past extending. Run it again with: deque rerun {job.id} --time …")
     most_s = core.queues.all()[job.queue].longest_for(job.spec) or MAX_DURATION_S
     if (left_s := most_s - job.choice.time_limit_s) < seconds:
-        mend = (
-            f"Extend it by {format_duration(left_s)} or less." if left_s > 0 else "Save a checkpoint, and run it again."
-        )
+        mend = f"Extend it by {format_duration(left_s)} or less." if left_s > 0 else "It has that already."
         raise Invalid(f'Queue "{job.queue}" allows a time limit of {format_duration(most_s)}. {mend}')
     limits = [min(round(choice.time_limit_s + seconds, 3), most_s) for choice in job.choices]
     choices = [c.but(spec=c.spec.but(time_limit=limit)) for c, limit in zip(job.choices, limits, strict=True)]
@@ -106,20 +106,28 @@ def _check_reservations(core: Core, longer: JobRecord) -> None:
             )
 
 
-def why_kept(core: Core, job: JobRecord) -> str | None:
-    if not job.ended:
-        return f"Job {job.id} is {job.state}. End it first with: deque cancel {job.id}"
-    for other in core.ledger.active.values():
-        if other.resumes and other.resumes.job == job.id and not other.has_run:
-            return f"Job {other.id} has yet to copy the output of job {job.id}. Delete it once that has started."
-    return None
+def reasons_to_keep(core: Core, jobs: Sequence[JobRecord]) -> dict[int, str]:
+    """For each of the jobs that can't be deleted yet."""
+    active = core.ledger.active.values() if jobs else ()
+    heirs = {other.resumes.job: other.id for other in active if other.resumes and not other.has_run}
+    reasons = {}
+    for job in jobs:
+        if not job.ended:
+            reasons[job.id] = f"Job {job.id} is {job.state}. End it first with: deque cancel {job.id}"
+        elif heir := heirs.get(job.id):
+            reasons[job.id] = f"Job {heir} has yet to copy the output of job {job.id}. Delete it once that has started."
+    return reasons
 
 
 async def delete(core: Core, jobs: Sequence[JobRecord]) -> None:
-    for job in jobs:
-        if reason := why_kept(core, job):
-            raise Conflict(reason)
+    for reason in reasons_to_keep(core, jobs).values():
+        raise Conflict(reason)
     # Files first: that frees a full disk, and a crash in between leaves a job that can be deleted again.
-    for job in jobs:
-        await asyncio.to_thread(core.folder(job.id).remove)
+    folders = [core.folder(job.id) for job in jobs]
+
+    def remove_all() -> None:
+        for folder in folders:
+            folder.remove()
+
+    await asyncio.to_thread(remove_all)
     core.ledger.delete(jobs)

@@ -77,7 +77,8 @@ async def _keep_house(core: Core, server: HTTPServer) -> None:
     while True:
         try:
             old = core.store.ended_before(time.time() - core.settings.retention, limit=1000)
-            await actions.delete(core, [job for job in old if not actions.why_kept(core, job)])
+            kept = actions.reasons_to_keep(core, old)
+            await actions.delete(core, [job for job in old if job.id not in kept])
             core.store.write(core.store.prune)
             core.snapshots.prune()
             await core.loop.backend.tidy()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import grp
 import os
 import socket
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from jupyter_deque.controller.settings import Controller
 from jupyter_deque.machine.accounts import Account, account_named, account_of_uid, peer_uid
 from jupyter_deque.model.access import Access
 from jupyter_deque.model.errors import Forbidden, NotFound
+from jupyter_deque.model.text import listing
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,3 +58,15 @@ def account_of(user: str) -> Account:
         return account_named(user)
     except KeyError:
         raise NotFound(f"The account {user} no longer exists, so its files cannot be read through Deque.") from None
+
+
+def unknown_people(access: Access) -> list[str]:
+    """A warning for names that this host doesn't know, which are mostly typing slips."""
+    unknown = []
+    for names, look_up in ((access.users, account_named), (access.groups, grp.getgrnam)):
+        for name in names[:100]:
+            try:
+                look_up(name)
+            except KeyError:
+                unknown.append(name)
+    return [f"This host has no user or group named: {listing(unknown)}."] * bool(unknown)

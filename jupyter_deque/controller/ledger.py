@@ -31,7 +31,10 @@ def shape_of(job: JobRecord) -> Shape:
 
 
 def turn_of(job: JobRecord) -> Waiting:
-    return Waiting(job=job.id, since=job.released_at or job.submitted_at)
+    return Waiting(
+        job=job.id,
+        since=job.released_at or job.submitted_at if job.spec.after or job.spec.after_any else job.submitted_at,
+    )
 
 
 def running_of(job: JobRecord) -> Running:

@@ -137,12 +137,13 @@ class Store:
     def ended_before(self, moment: float, limit: int) -> list[JobRecord]:
         return self._jobs("WHERE ended_at < ? LIMIT ?", [moment, limit])
 
-    def sweep_states(self, limit: int) -> dict[int, dict[str, int]]:
-        """For the latest sweeps, how many jobs are in each state."""
-        latest = "SELECT DISTINCT sweep FROM jobs WHERE sweep IS NOT NULL ORDER BY sweep DESC LIMIT ?"
-        counts = f"SELECT sweep, state, count(*) FROM jobs WHERE sweep IN ({latest}) GROUP BY 1, 2 ORDER BY 1 DESC"
+    def sweep_states(self, limit: int, before: int = 2**62) -> dict[int, dict[str, int]]:
+        """For the latest sweeps, how many jobs are in each state, or held."""
+        latest = "SELECT DISTINCT sweep FROM jobs WHERE sweep < ? ORDER BY sweep DESC LIMIT ?"
+        state = "CASE WHEN state = 'pending' AND json_extract(body, '$.held') THEN 'held' ELSE state END"
+        counts = f"SELECT sweep, {state}, count(*) FROM jobs WHERE sweep IN ({latest}) GROUP BY 1, 2 ORDER BY 1 DESC"
         sweeps: dict[int, dict[str, int]] = {}
-        for sweep, state, number in self._db.execute(counts, [limit]):
+        for sweep, state, number in self._db.execute(counts, [before, limit]):
             sweeps.setdefault(sweep, {})[state] = number
         return sweeps
 

@@ -1,9 +1,8 @@
-"""A sweep as one thing: its counts, and its jobs ranked by a metric."""
+"""A sweep's jobs, ranked by a metric."""
 
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from typing import Literal
 
@@ -18,17 +17,7 @@ _LOWER_IS_BETTER = re.compile(
 _COUNTERS = ("step", "epoch", "iteration")
 
 
-def summary_of(sweep_id: int, jobs: Sequence[Job]) -> SweepSummary:
-    name = jobs[0].name
-    while not all(job.name.startswith(name) for job in jobs):  # a name may hold a swept value
-        name = re.sub(r"[\W_]*[^\W_]*$", "", name)
-    name = name or jobs[0].name
-    states: dict[str, int] = dict(Counter(str(job.state) for job in jobs))
-    ended = all(job.ended_at for job in jobs)
-    return SweepSummary(id=sweep_id, name=name, user=jobs[0].user, states=states, ended=ended)
-
-
-def ranked(sweep_id: int, jobs: Sequence[Job], by: str | None, goal: Literal["min", "max"] | None) -> Sweep:
+def ranked(summary: SweepSummary, jobs: Sequence[Job], by: str | None, goal: Literal["min", "max"] | None) -> Sweep:
     """Best first. Jobs that have not reported the metric come last, in their own order."""
     names = list(dict.fromkeys(name for job in jobs for name in job.metrics))
     if by and names and by not in names:
@@ -40,4 +29,4 @@ def ranked(sweep_id: int, jobs: Sequence[Job], by: str | None, goal: Literal["mi
         value = job.metrics.get(by or "")
         return value is None, (value or 0) * (1 if goal == "min" else -1)
 
-    return Sweep(**dict(summary_of(sweep_id, jobs)), metric=by, goal=goal, jobs=sorted(jobs, key=rank))
+    return Sweep(**dict(summary), metric=by, goal=goal, jobs=sorted(jobs, key=rank))

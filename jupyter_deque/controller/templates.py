@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from jupyter_deque.controller.catalog import Catalog, look_up
-from jupyter_deque.controller.identity import Caller
+from jupyter_deque.controller.identity import Caller, unknown_people
 from jupyter_deque.controller.settings import Controller
 from jupyter_deque.controller.template_folders import read_folders
 from jupyter_deque.model.base import Json, merge_maps
@@ -77,7 +77,7 @@ class Templates:
         if problem := why_never(Need.of(spec), self._nodes()):
             warnings.append(f"No node can run this template now. {problem}")
         self._catalog.put(name, template)
-        return template, warnings
+        return template, warnings + unknown_people(template)
 
     def clone(self, caller: Caller, name: str, new_name: str) -> tuple[Template, list[str]]:
         source = self.get(caller, name)

@@ -113,6 +113,8 @@ class View:
         if start := next((start for start in outlook.plan.starts if start.job == job.id), None):
             job = job.but(template=job.choices[start.choice].template)
             prospects = {"reason": "It would start now.", "estimated_start": now}
+        elif node := outlook.plan.claims.get(job.id):
+            prospects["reason"] = f"It would start on {node} once the jobs in its way had stopped."
         return Preview(
             **{"place": None, "estimated_start": None} | prospects,
             jobs=len(jobs),

@@ -6,7 +6,7 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from jupyter_deque.model import notebook
@@ -48,8 +48,27 @@ def placeholders(spec: Spec) -> set[str]:
     return {name for word in [*words, *spec.args] for name in _PLACEHOLDER.findall(word)}
 
 
-def fill(text: str, parameters: Mapping[str, object], quote: Callable[[str], str] = str) -> str:
-    return _PLACEHOLDER.sub(lambda m: quote(str(parameters[m[1]])) if m[1] in parameters else m[0], text)
+def fill(text: str, parameters: Mapping[str, object]) -> str:
+    return _PLACEHOLDER.sub(lambda match: str(parameters.get(match[1], match[0])), text)
+
+
+def fill_shell_line(line: str, parameters: Mapping[str, object]) -> str:
+    """Each value stays a value, whether its placeholder stands bare or inside quotes."""
+    open_quote = ""
+
+    def replace(match: re.Match[str]) -> str:
+        nonlocal open_quote
+        token = match[0]
+        if match[1] in parameters:
+            value = str(parameters[match[1]])
+            return value if shlex.quote(value) == value else f"{open_quote}{shlex.quote(value)}{open_quote}"
+        if token in ("'", '"') and open_quote in ("", token):
+            open_quote = "" if open_quote else token
+        elif token == "\\'" and open_quote == "'":  # a backslash escapes nothing there
+            open_quote = ""
+        return token
+
+    return re.sub(rf"""{_PLACEHOLDER.pattern}|\\[\\"']|["']""", replace, line)
 
 
 def command_of(spec: Spec, origin: Origin, tools: Tools) -> Command:
@@ -64,7 +83,7 @@ def command_of(spec: Spec, origin: Origin, tools: Tools) -> Command:
             return Command(tools.start([tools.python], "cell", str(tools.attachment)))
     args = [fill(arg, spec.parameters) for arg in spec.args]
     if isinstance(spec.command, str):
-        line = fill(spec.command, spec.parameters, shlex.quote)
+        line = fill_shell_line(spec.command, spec.parameters)
         return Command([*tools.shell, "-c", f"{line.rstrip()} {shlex.join(args)}" if args else line])
     if spec.command:
         return Command([*(fill(word, spec.parameters) for word in spec.command), *args])
@@ -103,5 +122,5 @@ def _notebook(spec: Spec, origin: Origin, file: File, tools: Tools) -> Command:
         kernel = Kernel(argv=[tools.python, "-m", "ipykernel_launcher", "-f", "{connection_file}"]).model_dump()
     content = notebook.with_parameters(json.loads(file.text), spec.parameters)
     work = {"name": os.path.basename(file.path), "notebook": content, "kernel": kernel}
-    argv = [*tools.runner, f"{tools.payload}/run_notebook.py", f"{tools.input}/notebook.json"]
+    argv = tools.start(tools.runner, "run_notebook", f"{tools.input}/notebook.json")
     return Command(argv, {"notebook.json": json.dumps(work)})

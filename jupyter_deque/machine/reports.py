@@ -56,6 +56,10 @@ class ReportReader:
 
 
 def _merged(old: dict[str, float | None], new: dict[str, float]) -> dict[str, float | None]:
-    numbers = {name: float(value) for name, value in new.items() if len(name) <= 100 and name.isprintable()}
+    numbers = {
+        name: float(value)
+        for name, value in new.items()
+        if isinstance(value, int | float) and len(name) <= 100 and name.isprintable()
+    }
     merged = old | {name: value if math.isfinite(value) else None for name, value in numbers.items()}
     return merged if len(merged) <= MAX_METRICS else dict(list(merged.items())[:MAX_METRICS])

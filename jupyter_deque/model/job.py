@@ -184,6 +184,7 @@ class JobRecord(JobFacts):
     """When it was released, or the last job that it waited for ended."""
     sets_time_limit: bool = True
     """False while it has the default, which a queue with a shorter limit may cut."""
+    sweep_name: str | None = None
     lost_loan: bool = False
     told_of_deadline: float | None = None
     """The deadline whose nearing has been notified."""

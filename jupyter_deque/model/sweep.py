@@ -42,6 +42,10 @@ def _values(name: str, axis: Any) -> list[Any]:
         if int(ends[2]) - int(ends[1]) >= 100 * MAX_SWEEP_JOBS:
             raise TooLarge(f"{name}={axis} is too long a range. Use randint({ends[1]},{ends[2]}) with --samples N.")
         axis = list(range(int(ends[1]), int(ends[2]) + 1))
+    elif isinstance(axis, str) and re.fullmatch(r"-?[\d.]*\d\.\.-?\d[\d.]*", axis.strip()):
+        raise Invalid(
+            f"{name}={axis} is not a range of whole numbers. List the values, or use uniform(A,B) with --samples."
+        )
     elif isinstance(axis, str):
         axis = [typed(word.strip()) for word in axis.split(",") if word.strip()]
     if axis == []:

@@ -8,7 +8,7 @@ from jupyter_deque.model.errors import Invalid
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Iterable, Mapping
 
 KERNEL_PREFIX = "deque-"
 """A template's kernel has this before the template's name."""
@@ -52,6 +52,10 @@ def listing(names: Iterable[str], most: int = 12) -> str:
     names = list(names)
     more = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more if names else "none"
+
+
+def states_in_words(states: Mapping[str, int]) -> str:
+    return ", ".join(f"{number} {state.replace('_', ' ')}" for state, number in states.items())
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

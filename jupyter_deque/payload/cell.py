@@ -13,9 +13,8 @@ import sys
 from typing import Any
 
 from . import variables
-from .link import tell_deque
+from .reporting import tell_deque
 
-RESULTS = "variables.parked"
 DISPLAYS = "displays"
 MARK = "[display "
 _numbers = itertools.count(1)
@@ -92,7 +91,7 @@ def main() -> None:
         "deleted": sorted(before.keys() - shell.user_ns.keys()),
         "submodules": variables.submodules([head["cell"]]),
     }
-    with open(os.path.join(os.environ["DEQUE_OUTPUT"], RESULTS), "wb") as results:
+    with open(os.path.join(os.environ["DEQUE_OUTPUT"], variables.FILE), "wb") as results:
         after.write(results, [group for group in after.groups() if not same.issuperset(group)], **facts)
     if error := result.error_before_exec or result.error_in_exec:
         tell_deque(failure=f"{type(error).__name__}: {error}")

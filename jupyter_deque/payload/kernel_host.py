@@ -10,8 +10,9 @@ import sys
 import time
 from typing import Any
 
-from .link import Link, listen, tell_deque
+from .link import Link, listen
 from .messaging import CHANNELS, Frames
+from .reporting import tell_deque
 
 WORK = ("execute_request", "comm_msg", "comm_open")  # a tab that only asks about the kernel is no activity
 SESSION = "deque-host"

@@ -10,15 +10,13 @@ from contextlib import suppress
 from typing import Any
 
 from . import variables
-from .link import tell_deque
-
-PARKED = "variables.parked"
+from .reporting import tell_deque
 
 
 class Parking:
     def __init__(self, shell: Any) -> None:
         self._shell, self._pid = shell, os.getpid()
-        self._path = os.path.join(os.environ["DEQUE_OUTPUT"], PARKED)
+        self._path = os.path.join(os.environ["DEQUE_OUTPUT"], variables.FILE)
         self._sockets = os.environ["DEQUE_SOCKETS"]
         self._submodules: list[str] = []
 

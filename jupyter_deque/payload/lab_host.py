@@ -15,7 +15,7 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
-from .link import tell_deque
+from .reporting import tell_deque
 
 
 def _get(url: str, token: str) -> Any:

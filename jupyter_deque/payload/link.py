@@ -6,9 +6,7 @@ import json
 import os
 import socket
 import struct
-import time
 from collections import deque
-from typing import Any
 
 _HEAD = struct.Struct("!QQQ")  # its number, the last number received, and the size of what follows
 _SIZE = struct.Struct("!Q")
@@ -133,23 +131,3 @@ def listen(name: str) -> socket.socket:
     listener.bind(os.path.join(os.environ["DEQUE_SOCKETS"], name))
     listener.listen()
     return listener
-
-
-def tell_deque(**entry: Any) -> None:
-    try:
-        with open(os.environ["DEQUE_REPORTS"], "a") as file:
-            file.write(json.dumps(entry) + "\n")
-    except OSError:
-        return
-
-
-class Activity:
-    """Tells Deque that the job is in use, at most once a second."""
-
-    def __init__(self) -> None:
-        self._told_at = 0.0
-
-    def note(self) -> None:
-        if time.time() > self._told_at + 1:
-            self._told_at = time.time()
-            tell_deque(active_at=self._told_at + 1)  # stands for that whole second

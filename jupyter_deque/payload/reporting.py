@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 import os
+import warnings
+from contextlib import suppress
 from typing import SupportsFloat
 
 
@@ -12,10 +14,16 @@ def report(**metrics: SupportsFloat) -> None:
 
     Outside a job this does nothing, so the same script runs anywhere.
     """
-    line = json.dumps({"metrics": {name: float(value) for name, value in metrics.items()}})
-    if path := os.environ.get("DEQUE_REPORTS"):
+    numbers = {}
+    for name, value in metrics.items():
         try:
-            with open(path, "a") as file:
-                file.write(f"{line}\n")
-        except OSError:  # a full disk must not end a training run
-            return
+            numbers[name] = float(value)
+        except (TypeError, ValueError):  # not worth ending a training run for
+            warnings.warn(f"The metric {name} is not a number, so it is left out.", stacklevel=2)
+    tell_deque(metrics=numbers)
+
+
+def tell_deque(**entry: object) -> None:
+    """A full disk must not end the job."""
+    with suppress(KeyError, OSError), open(os.environ["DEQUE_REPORTS"], "a") as file:
+        file.write(json.dumps(entry) + "\n")

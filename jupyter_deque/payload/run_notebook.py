@@ -1,4 +1,4 @@
-"""usage: run_notebook.py WORK.json. Runs a notebook, logs its output and saves it as it goes.
+"""usage: run_notebook WORK.json. Runs a notebook, logs its output and saves it as it goes.
 
 This needs only jupyter_client, which comes with ipykernel. nbclient and papermill would have to be
 installed in each job's environment or image.
@@ -17,14 +17,15 @@ import tempfile
 import time
 from typing import IO, Any
 
+from .reporting import tell_deque
+
 try:
     from jupyter_client.kernelspec import KernelSpec, KernelSpecManager
     from jupyter_client.manager import KernelManager
 except ImportError as error:
     mend = "The image has no ipykernel, which a notebook needs. Add it with --requirements, or use another image."
     mend = mend if error.name == "jupyter_client" else f"The image's ipykernel cannot be loaded: {error}"
-    with open(os.environ["DEQUE_REPORTS"], "a") as reports:
-        print(json.dumps({"failure": mend}), file=reports)
+    tell_deque(failure=mend)
     sys.exit(mend)
 
 Json = dict[str, Any]
@@ -37,14 +38,6 @@ _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 
 class KernelDied(Exception):
     pass
-
-
-def report(**entry: object) -> None:
-    try:
-        with open(os.environ["DEQUE_REPORTS"], "a") as file:
-            file.write(json.dumps(entry) + "\n")
-    except OSError:
-        return
 
 
 def log(text: str) -> None:
@@ -182,17 +175,17 @@ class Run:
                     return 128 + signal.SIGTERM
                 if not _tagged(cell, "injected-parameters"):  # cells are counted as their author has them
                     where = f"in cell {done + 1} of {total}"
-                    report(progress={"done": done, "total": total, "text": where.removeprefix("in ")})
+                    tell_deque(progress={"done": done, "total": total, "text": where.removeprefix("in ")})
                     done += 1
                 reply = self._execute(cell)
                 if reply.get("ename") == "SystemExit" and reply["evalue"] in ("", "0", "None"):
                     break
                 if reply["status"] != "ok" and not _tagged(cell, "raises-exception"):
                     error = ": ".join(filter(None, [reply.get("ename", "An error"), reply.get("evalue")]))
-                    report(failure=f"Failed {where}: {error}")
+                    tell_deque(failure=f"Failed {where}: {error}")
                     code = reply["evalue"] if reply.get("ename") == "SystemExit" else ""
                     return int(code) if code.isdigit() and 0 < int(code) < 256 else 1
-            report(progress={"done": total, "total": total, "text": "all cells ran"})
+            tell_deque(progress={"done": total, "total": total, "text": "all cells ran"})
             return 0
         except KernelDied as error:
             if self.stopping:
@@ -202,7 +195,7 @@ class Run:
             said = self._console.read().decode(errors="replace")
             why = "Its Python has no ipykernel: add that to the environment." if "named ipykernel" in said else error
             log(f"[deque] The kernel died {where}. {why}\n{said}")
-            report(failure=f"The kernel died {where}. {why}".strip())
+            tell_deque(failure=f"The kernel died {where}. {why}".strip())
             return 1
         finally:
             self.executed.save(now=True)
@@ -256,13 +249,13 @@ def _tagged(cell: Json, tag: str) -> bool:
     return tag in cell["metadata"].get("tags", [])
 
 
-def main() -> int:
+def main() -> None:
     with open(sys.argv[1], encoding="utf-8") as file:
         work = json.load(file)
     if name := work["kernel"].get("name"):  # one of the image's or the environment's own
         if name not in (known := KernelSpecManager().find_kernel_specs()):
-            report(failure=f'There is no kernel "{name}" where the job runs. There are: {", ".join(known)}.')
-            return 1
+            tell_deque(failure=f'There is no kernel "{name}" where the job runs. There are: {", ".join(known)}.')
+            sys.exit(1)
         work["kernel"] = KernelSpecManager().get_kernel_spec(name).to_dict()
     # A socket's path must be short, which TMPDIR may not be.
     with (
@@ -272,8 +265,4 @@ def main() -> int:
         run = Run(work, folder, console)
         # The kernel gets SIGTERM too. We stay to save what it prints during its grace.
         signal.signal(signal.SIGTERM, lambda *_: setattr(run, "stopping", True))
-        return run.run()
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+        sys.exit(run.run())

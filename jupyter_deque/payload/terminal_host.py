@@ -16,14 +16,16 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from .link import Activity, Link, listen
+from .link import Link, listen
+from .reporting import tell_deque
 
 GIVE_UP_AFTER_S = 60  # long enough for the controller to restart
 
 
 class Terminal:
     def __init__(self, name: str) -> None:
-        self._link, self._listener, self._activity = Link(), listen(name), Activity()
+        self._link, self._listener = Link(), listen(name)
+        self._active_until = 0.0
         self._process: subprocess.Popen[bytes] | None = None
         self._outputs: dict[int, str] = {}
         self._input = -1
@@ -63,6 +65,12 @@ class Terminal:
                 self._signal(signal.SIGHUP)
                 return 128 + signal.SIGHUP
 
+    def _note_activity(self) -> None:
+        """Once a second at most, and for that whole second."""
+        if time.time() > self._active_until:
+            self._active_until = time.time() + 1
+            tell_deque(active_at=self._active_until)
+
     def _signal(self, number: int) -> None:
         with suppress(OSError):
             if self._process and self._process.poll() is None:
@@ -76,7 +84,7 @@ class Terminal:
                 data = b""
             if data:
                 self._link.send(self._outputs[descriptor], data)
-                self._activity.note()
+                self._note_activity()
             else:
                 del self._outputs[descriptor]
 
@@ -96,7 +104,7 @@ class Terminal:
         elif kind == "input":
             self._typed += data
             self._input_ended = not data
-            self._activity.note()
+            self._note_activity()
         elif kind == "resize":
             self._resize(json.loads(data))
         elif kind == "signal":

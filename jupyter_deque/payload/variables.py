@@ -21,6 +21,8 @@ import types
 from collections.abc import Iterable
 from typing import IO, Any, NamedTuple
 
+FILE = "variables.parked"
+"""In a job's output folder."""
 MAX_BYTES = 4 * 2**30
 _SIZE = struct.Struct("!Q")
 _IPYTHONS = re.compile(r"_+|_i+|_i?\d+|_[iod]h|__\w+__|_exit_code|In|Out|exit|quit|get_ipython")

@@ -47,6 +47,8 @@ class Outlook:
                 return f"Its sweep runs at most {count(shape.cap.most, 'job')} at once"
             case "quota":
                 quota = self._snapshot.queues[shape.queue].max_gpus_per_user or 0
+                if quota < shape.needs[0].gpus:
+                    return f"Needs more GPUs than queue {shape.queue} now allows a user ({quota}), so move or cancel it"
                 same = (
                     job
                     for job in self._snapshot.running

@@ -63,6 +63,7 @@ class GpuUse(Gpu):
 class QueueUse(Queue):
     waiting: int
     running: int
+    warnings: list[str] = []
 
 
 class TemplateUse(TemplateFacts):
@@ -135,7 +136,7 @@ class SweepSummary(Model):
     name: str
     user: str
     states: dict[str, int]
-    """How many of its jobs are in each state."""
+    """How many of its jobs are in each state. Those that are held count as `held`."""
     ended: bool
 
 

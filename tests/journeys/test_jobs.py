@@ -126,6 +126,7 @@ def test_a_named_output_folder_is_used_and_outlives_its_job(common):
 
 def test_a_parameter_in_a_shell_line_stays_a_value(common):
     assert common.succeed("-p", "word=a; echo $HOME", "--", "word=b; echo {word} ${word}") == "a; echo $HOME b\n"
+    assert common.succeed("-p", "w='\" $x", "--", """echo "<{w}>" '<{w}>' \\'{w}""") == """<'" $x> <'" $x> ''" $x\n"""
 
 
 def test_a_job_records_its_commit_and_says_when_its_code_changed(deque):

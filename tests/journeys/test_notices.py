@@ -86,7 +86,7 @@ def test_a_sweep_ends_with_one_notice_which_is_tried_again(deque, webhook):
     deque("submit", "--sweep", "a=1..3", "--notify-to", webhook.url, "--", "echo {a}")
     wait_for(lambda: len(webhook.posts) == 2, "a second try")
     assert webhook.posts[0] == webhook.posts[1]
-    assert webhook.posts[0]["text"].startswith("Sweep s1 has ended.")
+    assert webhook.posts[0]["text"] == "Sweep s1 has ended: 3 succeeded."
 
 
 def test_a_notice_with_nowhere_to_go_is_pointed_out(common):

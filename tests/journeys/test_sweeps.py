@@ -35,7 +35,7 @@ report(loss=abs(float(sys.argv[1]) - 0.01), acc=float(sys.argv[1]))
     assert ids == ["1", "2", "3"]
     assert deque.job(3)["reason"] == "Its sweep runs at most 2 jobs at once."
     (row,) = deque("list").splitlines()[1:]
-    assert row.split()[:2] == ["s1", "t"]
+    assert row.split()[:2] == ["s1", "t-{lr}"]
     deque.open("go")
     deque("wait", "s1")
     assert (deque.log(1), deque.job(1)["name"], deque.job(3)["output"]) == (
@@ -55,10 +55,17 @@ def test_a_sweep_is_stored_all_or_none_and_cancelled_as_one(deque):
     spec = {"command": "sleep 999 {a}", "sweep": {"a": [1, 2, 3, 4, 5]}, "resources": {"gpus": 1}}
     jobs, same = (deque.api("POST", "jobs", spec, headers={"Idempotency-Key": "k"}) for _ in range(2))
     assert [job["id"] for job in jobs] == [job["id"] for job in same] == [1, 2, 3, 4, 5]
+    assert deque.json("hold", "s1")[0]["states"]["held"] == 3
+    assert "3 held" in deque("list")
+    deque("move", "s1", "--queue", "spare")
+    deque("release", "s1")
+    assert (deque.job(5)["held"], deque.job(5)["queue"], deque.job(1)["queue"]) == (False, "spare", "default")
     deque("cancel", "s1")
     assert deque.call("wait", "s1").returncode == 1
     assert [len(deque.job(job["id"])["attempts"]) for job in jobs] == [1, 1, 0, 0, 0]
     assert deque.json("sweep", "list")[0]["states"] == {"cancelled": 5}
+    deque("delete", "s1")
+    assert deque.json("list", "--all") == []
 
 
 def test_a_slurm_array_is_a_sweep(common):

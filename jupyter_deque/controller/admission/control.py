@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from urllib.parse import unquote
+
 from jupyter_deque.controller.admission.draft import Draft, refuse
 from jupyter_deque.controller.notices.channels import is_webhook
 from jupyter_deque.controller.notices.outbox import recipients
@@ -35,7 +37,11 @@ def _check_recipients(draft: Draft, spec: Spec) -> None:
         if not is_webhook(recipient) and not settings.smtp_host:
             raise refuse("notify_to", "The controller has no mail server. An admin sets `smtp_host`.")
         prefixes = [prefix if prefix.count("/") > 2 else f"{prefix}/" for prefix in settings.webhook_prefixes]
-        if is_webhook(recipient) and not draft.caller.admin and not recipient.startswith(tuple(prefixes)):
+        if (
+            is_webhook(recipient)
+            and not draft.caller.admin
+            and (not recipient.startswith(tuple(prefixes)) or ".." in unquote(recipient))
+        ):
             raise Forbidden(f"A webhook must start with one of: {listing(prefixes)}. An admin sets `webhook_prefixes`.")
     if spec.notify and not recipients(settings, draft.caller.name, spec):
         draft.warn("No notice will be sent, since there is nowhere to send it. Give --notify-to an address or a URL.")

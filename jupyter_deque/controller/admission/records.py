@@ -36,6 +36,7 @@ def records(draft: Draft, choices: list[Choice], request: Json) -> list[JobRecor
         held=spec.hold,
         waits_for=[int(job_id) for job_id in {*spec.after, *spec.after_any}],
         sweep=first_id if spec.sweep else None,
+        sweep_name=spec.name if spec.sweep else None,
         # A rerun is of one job, and starts when it can.
         request={
             key: value for key, value in request.items() if key not in (*_SWEEP_FIELDS, "hold", "after", "after_any")

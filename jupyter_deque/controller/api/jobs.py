@@ -105,19 +105,19 @@ def rerun_job(call: Call, body: Rerun) -> Job | list[Job]:
 @routes.add("POST", "jobs/{id}/hold")
 def hold_job(call: Call) -> Job:
     """Keep a waiting job from starting."""
-    actions.hold(call.core, call.own_job())
+    actions.hold(call.core, [call.own_job()])
     return call.view.job(call.job())
 
 
 @routes.add("POST", "jobs/{id}/release")
 def release_job(call: Call) -> Job:
     """Let a held job return to its place."""
-    actions.release(call.core, call.own_job())
+    actions.release(call.core, [call.own_job()])
     return call.view.job(call.job())
 
 
 @routes.add("POST", "jobs/{id}/move")
 def move_job(call: Call, body: Move) -> Job:
     """Move a waiting job to another queue."""
-    actions.move(call.core, call.caller, call.own_job(), body.queue)
+    actions.move(call.core, call.caller, [call.own_job()], body.queue)
     return call.view.job(call.job())

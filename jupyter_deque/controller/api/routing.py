@@ -39,6 +39,10 @@ class Call:
     def job(self) -> JobRecord:
         """The job that the path names, as it is now."""
         if not re.fullmatch(r"[0-9]{1,18}", text := self.path["id"]):
+            if re.fullmatch(r"s[0-9]{1,18}", text):
+                raise NotFound(
+                    f"{text} is a sweep, and this is for one job. See its jobs with: deque sweep show {text}"
+                )
             raise NotFound(f'"{text[:40]}" is not a job id, which is a number. See them with: deque list --all')
         return self.core.ledger.get(int(text))
 

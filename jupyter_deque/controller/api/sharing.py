@@ -10,12 +10,15 @@ from pydantic import BeforeValidator
 
 from jupyter_deque.controller import actions, sweeps
 from jupyter_deque.controller.api.routing import Call, Routes
+from jupyter_deque.controller.identity import unknown_people
+from jupyter_deque.controller.queues import why_not_in
 from jupyter_deque.model.base import Duration, Model, Name, comma_list
 from jupyter_deque.model.errors import NotFound
 from jupyter_deque.model.job import JobRecord
 from jupyter_deque.model.queue import QueueSettings
+from jupyter_deque.model.text import listing
 from jupyter_deque.model.usage import PastJob, Usage
-from jupyter_deque.wire.messages import QueueUse, Sweep, SweepSummary
+from jupyter_deque.wire.messages import Move, QueueUse, Sweep, SweepSummary
 
 LATEST_SWEEPS = 100
 
@@ -69,7 +72,10 @@ def set_queue(call: Call, body: QueueSettings) -> QueueUse:
     call.caller.require_admin("change a queue")
     queue = call.core.queues.set(call.name(), body.given())
     call.core.loop.tick()
-    return call.view.queue(queue)
+    waiting = [job for job in call.core.ledger.active.values() if job.queue == queue.name and not job.attempt]
+    over = [str(job.id) for job in waiting if all(why_not_in(queue, choice.spec) for choice in job.choices)]
+    warning = f"These waiting jobs ask for more than it now allows: {listing(over)}. Move or cancel them."
+    return call.view.queue(queue).but(warnings=[warning] * bool(over) + unknown_people(queue))
 
 
 @routes.add("DELETE", "queues/{name}", status=204)
@@ -88,29 +94,68 @@ def _sweep(call: Call) -> tuple[int, list[JobRecord]]:
 @routes.add("GET", "sweeps")
 def list_sweeps(call: Call) -> list[SweepSummary]:
     """List the latest 100 sweeps, newest first."""
-    view, store = call.view, call.core.store
-    summaries = []
-    for sweep_id, states in store.sweep_states(LATEST_SWEEPS).items():
-        ends = [view.job(job) for job in store.jobs(sweep=sweep_id, limit=20)]
-        ended = not call.core.ledger.active_in_sweep[sweep_id]
-        summaries.append(sweeps.summary_of(sweep_id, ends).but(states=states, ended=ended))
-    return summaries
+    return [
+        _summary(call, sweep_id, states) for sweep_id, states in call.core.store.sweep_states(LATEST_SWEEPS).items()
+    ]
+
+
+def _summary(call: Call, sweep_id: int, states: dict[str, int] | None = None) -> SweepSummary:
+    store = call.core.store
+    (job,) = store.jobs(sweep=sweep_id, limit=1)
+    states = states or store.sweep_states(1, before=sweep_id + 1)[sweep_id]
+    ended = not call.core.ledger.active_in_sweep[sweep_id]
+    return SweepSummary(id=sweep_id, name=job.sweep_name or job.name, user=job.user, states=states, ended=ended)
 
 
 @routes.add("GET", "sweeps/{id}")
 def show_sweep(call: Call, query: Ranking) -> Sweep:
     """Show a sweep, with its jobs ranked by a metric. Its id is that of its first job."""
     (sweep_id, jobs), view = _sweep(call), call.view
-    return sweeps.ranked(sweep_id, [view.job(job) for job in jobs], query.by, query.goal)
+    return sweeps.ranked(_summary(call, sweep_id), [view.job(job, max_place=0) for job in jobs], query.by, query.goal)
+
+
+def _own_sweep(call: Call, *, waiting: bool = False) -> tuple[int, list[JobRecord]]:
+    sweep_id, jobs = _sweep(call)
+    call.caller.require_owner(jobs[0].user, f"Sweep s{sweep_id}")
+    return sweep_id, [job for job in jobs if job.state == "pending" or not waiting]
 
 
 @routes.add("POST", "sweeps/{id}/cancel")
-def cancel_sweep(call: Call) -> Sweep:
+def cancel_sweep(call: Call) -> SweepSummary:
     """Cancel all its jobs in one step, so that none starts in another's place."""
-    sweep_id, jobs = _sweep(call)
-    call.caller.require_owner(jobs[0].user, f"Sweep s{sweep_id}")
+    sweep_id, jobs = _own_sweep(call)
     actions.cancel(call.core, call.caller, jobs)
-    return show_sweep(call, Ranking())
+    return _summary(call, sweep_id)
+
+
+@routes.add("POST", "sweeps/{id}/hold")
+def hold_sweep(call: Call) -> SweepSummary:
+    """Hold all its waiting jobs, in one step."""
+    sweep_id, jobs = _own_sweep(call, waiting=True)
+    actions.hold(call.core, jobs)
+    return _summary(call, sweep_id)
+
+
+@routes.add("POST", "sweeps/{id}/release")
+def release_sweep(call: Call) -> SweepSummary:
+    """Release all its held jobs, in one step."""
+    sweep_id, jobs = _own_sweep(call, waiting=True)
+    actions.release(call.core, jobs)
+    return _summary(call, sweep_id)
+
+
+@routes.add("POST", "sweeps/{id}/move")
+def move_sweep(call: Call, body: Move) -> SweepSummary:
+    """Move all its waiting jobs to another queue, in one step."""
+    sweep_id, jobs = _own_sweep(call, waiting=True)
+    actions.move(call.core, call.caller, jobs, body.queue)
+    return _summary(call, sweep_id)
+
+
+@routes.add("DELETE", "sweeps/{id}", status=204)
+async def delete_sweep(call: Call) -> None:
+    """Delete all its jobs, once they have ended."""
+    await actions.delete(call.core, _own_sweep(call)[1])
 
 
 @routes.add("GET", "usage")

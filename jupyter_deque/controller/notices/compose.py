@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from jupyter_deque.model.base import Model
 from jupyter_deque.model.control import Occasion
 from jupyter_deque.model.job import JobRecord
-from jupyter_deque.model.text import printable
+from jupyter_deque.model.text import printable, states_in_words
 from jupyter_deque.model.units import rough_duration
 
 LONGEST_LEAD_S = 600
@@ -37,7 +39,10 @@ def limit_notice_at(job: JobRecord) -> float | None:
     return (job.deadline or 0) - lead_s
 
 
-def notice_of(before: JobRecord | None, job: JobRecord, now: float, *, sweep_has_ended: bool) -> Notice | None:
+def notice_of(
+    before: JobRecord | None, job: JobRecord, now: float, *, sweep_states: Mapping[str, int] | None
+) -> Notice | None:
+    """`sweep_states` is given with the last of a sweep's jobs to end."""
     wanted, who = job.spec.notify, f"Job {job.id} ({' '.join(printable(job.name).split())})"
     just_ended = job.attempts[-1] if before and before.attempt and not job.attempt else None
     found: tuple[Occasion, str] | None = None
@@ -52,9 +57,9 @@ def notice_of(before: JobRecord | None, job: JobRecord, now: float, *, sweep_has
         found = "limit", f"{who} reaches its time limit in {left}.\nTo add time: deque extend {job.id} 1h"
     elif before and job.state == "running" != before.state and "start" in wanted:
         found = "start", f"{who} has started."
-    if sweep_has_ended and "end" in wanted:  # one notice for all, in place of one for each
+    if sweep_states and "end" in wanted:  # one notice for all, in place of one for each
         last = f"\n{found[1]}" if found else ""
-        found = "end", f"Sweep s{job.sweep} has ended.\nSee its table with: deque sweep show s{job.sweep}{last}"
+        found = "end", f"Sweep s{job.sweep} has ended: {states_in_words(sweep_states)}.{last}"
     if found is None:
         return None
     facts = {name: getattr(job, name) for name in ("sweep", "name", "user", "state", "reason", "exit_code")}

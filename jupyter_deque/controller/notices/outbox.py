@@ -57,7 +57,8 @@ class Outbox:
                 last_of.get(job.sweep or 0) == job.id
                 and ending[job.sweep or 0] == self._ledger.active_in_sweep[job.sweep]
             )
-            if notice := notice_of(before, job, time.time(), sweep_has_ended=is_last):
+            states = self._store.sweep_states(1, before=job.sweep + 1)[job.sweep] if job.sweep and is_last else None
+            if notice := notice_of(before, job, time.time(), sweep_states=states):
                 for recipient in recipients(self._settings, job.user, job.spec):
                     server = recipient.split("/")[2].rpartition("@")[2] if is_webhook(recipient) else "the mail server"
                     self._store.put_notice(server, recipient, notice.model_dump_json())

@@ -116,7 +116,7 @@ class CellJob(Job):
 
     def _take_variables(self, announce: bool) -> None:
         with tempfile.TemporaryFile() as file:
-            file.writelines(self._connection.open("GET", f"jobs/{self.id}/outputs/{runner.RESULTS}").chunks())
+            file.writelines(self._connection.open("GET", f"jobs/{self.id}/outputs/{variables.FILE}").chunks())
             file.seek(0)
             head = variables.read_head(file)
             names, skipped = variables.load(file, head, self._shell.user_ns)
