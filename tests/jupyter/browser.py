@@ -35,8 +35,9 @@ class Window:
     """One visit to JupyterLab. Visits to the same `workspace` share their layout."""
 
     def __init__(self, browser: Browser, lab: Lab, workspace: str, scale: float = 1) -> None:
-        self.page = page = browser.new_page(viewport={"width": 1280, "height": 720}, device_scale_factor=scale)
-        page.set_default_timeout(PATIENCE_MS)
+        context = browser.new_context(viewport={"width": 1280, "height": 720}, device_scale_factor=scale)
+        context.set_default_timeout(PATIENCE_MS)
+        self.page = page = context.new_page()
         self.panel = page.get_by_role("region", name="Deque", exact=True)
         self.dialog = page.get_by_role("dialog")
         page.goto(f"{lab.url}lab/workspaces/{workspace}?token={lab.token}")

@@ -19,11 +19,12 @@ import nbformat
 
 from tests.support import wait_for
 
-OFFLINE = (
-    "--LabApp.news_url=None",
-    "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
-    "--LabApp.extension_manager=readonly",
-)
+# In a file, so that it also holds for a JupyterLab that runs as a job.
+OFFLINE = """
+c.LabApp.news_url = None
+c.LabApp.check_for_updates_class = "jupyterlab.NeverCheckForUpdate"
+c.LabApp.extension_manager = "readonly"
+"""
 NOT_NEEDED = (
     "conda",
     "mamba",
@@ -70,6 +71,7 @@ class Lab:
             made.mkdir(mode=0o700, parents=True)
         (self.deque_home / "deque_config.py").write_text(CONFIGURATION)
         self.set_up("@jupyterlab/apputils-extension/notification", {"fetchNews": "false"})
+        (self.home / ".jupyter/jupyter_lab_config.py").write_text(OFFLINE)
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
         self.token = secrets.token_hex(16)
@@ -79,6 +81,8 @@ class Lab:
             "PATH": bare_path(folder / "bin"),
             "HOME": str(self.home),
             "DEQUE_HOME": str(self.deque_home),
+            "JUPYTER_CONFIG_DIR": str(self.home / ".jupyter"),
+            "JUPYTER_DATA_DIR": str(self.home / ".local/share/jupyter"),
             "JUPYTER_TOKEN": self.token,
             "LANG": "C.UTF-8",
         }
@@ -89,7 +93,6 @@ class Lab:
                 f"--ServerApp.base_url={base_url}",
                 f"--ServerApp.root_dir={self.root}",
             ),
-            *OFFLINE,
             *options,
         ]
         self._server: subprocess.Popen[bytes] | None = None
