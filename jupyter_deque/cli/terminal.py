@@ -40,7 +40,8 @@ def attach(connect: Callable[[], socket.socket], argv: list[str]) -> int:
     signals, signalled = socket.socketpair()
     signalled.setblocking(False)
     with ExitStack() as stack, signals, signalled:
-        stack.callback(link.detach)
+        stack.callback(link.finish, 1)
+        stack.callback(link.send, "leave", b"")  # however we end, the command there does too
         stack.callback(signal.set_wakeup_fd, signal.set_wakeup_fd(signalled.fileno()))
         for number in (signal.SIGWINCH, signal.SIGINT, signal.SIGHUP, signal.SIGTERM):
             stack.callback(signal.signal, number, signal.signal(number, lambda *_: None))
@@ -53,15 +54,15 @@ def _relay(link: Link, connect: Callable[[], socket.socket], signals: socket.soc
     has_input = True
     while True:
         if not link.socket:
+            print("\r\n[deque] The line to the job broke. Reconnecting.", end="\r\n", file=sys.stderr)
             link.attach(connect())
         readers: list[Any] = [link.socket, signals, *[0] * (has_input and not link.is_full)]
         readable = select.select(readers, readers[:1] * link.has_output, [])[0]
         link.flush()
         for number in signals.recv(100) if signals in readable else b"":
             if number == signal.SIGINT:
-                link.send_json("signal", "SIGINT")
+                link.send("interrupt", b"")
             elif number != signal.SIGWINCH:
-                link.send_json("signal", "SIGHUP")
                 return 128 + number
             elif is_terminal:
                 link.send_json("resize", _size())

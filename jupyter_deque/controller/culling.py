@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from typing import TYPE_CHECKING
 
 from jupyter_deque.controller import lifecycle
@@ -48,8 +49,15 @@ class Culling:
                 changed.append(lifecycle.cancel(job, "The Jupyter server or terminal that used it has gone.", now))
             else:
                 times += filter(None, (idle_at, left_at))
+                if job.state == "pending" and job.unattended != self._is_unattended(job):
+                    changed.append(job.but(unattended=not job.unattended))
         core.ledger.commit(changed)
         return times
+
+    def _is_unattended(self, job: JobRecord) -> bool:
+        """A job that was submitted just now has had no time to get its tunnel."""
+        since = self._core.tunnels.unattended_since(job.id) if job.spec.kind in ("kernel", "shell") else None
+        return since is not None and (since > 0 or job.submitted_at < max(self._core.started_at, time.time() - 1))
 
     def _abandoned_at(self, job: JobRecord) -> float | None:
         core = self._core

@@ -89,7 +89,8 @@ def _outcome(job: JobRecord, report: Report, result: Result) -> tuple[Outcome, s
             return "failed", report.failure or _exit_in_words(result.exit_code or 0)
         case "timed_out":
             limit = format_duration(job.choice.time_limit_s)
-            return "timed_out", f"Reached its time limit of {limit}. Give it longer with --time."
+            mend = "" if job.spec.is_interactive else " Give it longer with --time."
+            return "timed_out", f"Reached its time limit of {limit}.{mend}"
         case "out_of_memory":
             return "failed", out_of_memory(job.spec.resources.memory)
         case "not_started":

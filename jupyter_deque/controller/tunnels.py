@@ -36,6 +36,7 @@ class Tunnels:
     @contextmanager
     def attending(self, job_id: int) -> Iterator[None]:
         self._open[job_id] += 1
+        self._core.loop.wake()
         try:
             yield
         finally:

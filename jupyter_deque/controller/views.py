@@ -61,6 +61,8 @@ def _for_others(job: Job) -> Job:
 def _prospects(job: JobRecord, outlook: Outlook, max_place: int, building: str | None = None) -> Json:
     if job.held:
         return {"reason": f"Held. Let it go with: deque release {job.id}"}
+    if job.unattended:
+        return {"reason": "Waits for its Jupyter server or terminal to come back."}
     if job.waits_for:
         others = listing(map(str, sorted(job.waits_for)), 5)
         return {"reason": f"Waits for {'jobs' if job.waits_for[1:] else 'job'} {others} to end."}

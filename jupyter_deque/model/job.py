@@ -185,6 +185,8 @@ class JobRecord(JobFacts):
     sets_time_limit: bool = True
     """False while it has the default, which a queue with a shorter limit may cut."""
     sweep_name: str | None = None
+    unattended: bool = False
+    """A kernel or shell whose client is away. It keeps its turn, but takes nothing meanwhile."""
     lost_loan: bool = False
     told_of_deadline: float | None = None
     """The deadline whose nearing has been notified."""
@@ -209,7 +211,7 @@ class JobRecord(JobFacts):
     @property
     def is_in_line(self) -> bool:
         """Whether it waits for nothing but room."""
-        return self.state == "pending" and not (self.held or self.waits_for or self.retry_at)
+        return self.state == "pending" and not (self.held or self.unattended or self.waits_for or self.retry_at)
 
     @property
     def has_run(self) -> bool:

@@ -9,6 +9,7 @@ import base64
 import itertools
 import json
 import os
+import signal
 import sys
 from typing import Any
 
@@ -79,8 +80,10 @@ def main() -> None:
         sys.exit(problem)
     before = {name: (shell.user_ns[name], trial.digest) for name, trial in _state(shell).trials.items()}
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a stopped cell still saves what it has
     result = shell.run_cell(head["cell"], store_history=True)
 
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
     after = _state(shell)
     same = {
         n

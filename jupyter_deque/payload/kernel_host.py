@@ -91,10 +91,11 @@ class Host:
             if not all(self._hear_kernel(name) for name in CHANNELS if self._sockets[name] in ready):
                 break
         else:
-            if not self._stopping:
-                tell_deque(failure=f"The kernel died, with exit code {self._kernel.returncode}.")
-            self._link.finish(1)
-            return 128 + signal.SIGTERM if self._stopping else 1
+            if self._stopping or self._kernel.returncode:
+                if self._kept_back is None:  # one that never started has said why
+                    tell_deque(failure=f"The kernel died, with exit code {self._kernel.returncode}.")
+                self._link.finish(1)
+                return 128 + signal.SIGTERM if self._stopping else 1
         self._link.finish(1)
         return 0
 

@@ -39,7 +39,11 @@ class Parking:
             os._exit(128 + signal.SIGTERM)
 
     def park(self) -> None:
-        """By hand. The host sees the mark when this cell is done, and ends the job."""
+        """By hand, once the cell is done."""
+        self._shell.events.register("post_run_cell", self._park_now)
+
+    def _park_now(self, _: object) -> None:
+        """The host sees the mark when the cell's reply has gone, and ends the job."""
         print(self.save(float("inf")), "Parked. The next cell that you run queues again.", sep="\n")
         open(f"{self._sockets}/parked", "w").close()
         # A cell that was sent already must wait for the next kernel.

@@ -170,6 +170,8 @@ class Run:
         self.executed.save(now=True)
         try:
             self._start_kernel()
+            if str(self.executed.notebook["metadata"].get("kernelspec", {}).get("name")).startswith("deque-"):
+                self._client.execute("%load_ext jupyter_deque", silent=True, reply=True)  # as its own kernel has it
             for cell in cells:
                 if self.stopping:
                     return 128 + signal.SIGTERM

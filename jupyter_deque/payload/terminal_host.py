@@ -34,7 +34,7 @@ class Terminal:
 
     def run(self) -> int:
         # An interactive shell ignores SIGTERM, and would sit out its whole grace.
-        signal.signal(signal.SIGTERM, lambda *_: self._signal(signal.SIGHUP) if self._process else sys.exit(143))
+        signal.signal(signal.SIGTERM, self._hang_up)
         attached_at = time.monotonic()
         while True:
             code = self._process.poll() if self._process else None
@@ -64,6 +64,11 @@ class Terminal:
             if time.monotonic() > attached_at + GIVE_UP_AFTER_S:
                 self._signal(signal.SIGHUP)
                 return 128 + signal.SIGHUP
+
+    def _hang_up(self, *_: object) -> None:
+        self._signal(signal.SIGHUP)
+        if not self._process or not self._link.socket:
+            sys.exit(128 + signal.SIGTERM)
 
     def _note_activity(self) -> None:
         """Once a second at most, and for that whole second."""
@@ -107,8 +112,11 @@ class Terminal:
             self._note_activity()
         elif kind == "resize":
             self._resize(json.loads(data))
-        elif kind == "signal":
-            self._signal(signal.Signals[json.loads(data)])
+        elif kind == "interrupt":
+            self._signal(signal.SIGINT)
+        elif kind == "leave":
+            self._signal(signal.SIGHUP)
+            sys.exit(128 + signal.SIGHUP)
 
     def _resize(self, size: list[int]) -> None:
         with suppress(OSError):

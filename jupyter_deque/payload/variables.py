@@ -6,12 +6,11 @@ can't be loaded takes only its own group with it.
 
 from __future__ import annotations
 
+import enum
 import hashlib
 import importlib
-import importlib.util
 import io
 import json
-import os
 import pickle
 import re
 import struct
@@ -20,6 +19,8 @@ import time
 import types
 from collections.abc import Iterable
 from typing import IO, Any, NamedTuple
+
+from .pickling import Globals, Namespace, cloudpickle, pickler_for
 
 FILE = "variables.parked"
 """In a job's output folder."""
@@ -38,56 +39,6 @@ _UNSHARED = (
     types.BuiltinFunctionType,
     types.CodeType,
 )
-Namespace = dict[str, Any]
-
-
-def _cloudpickle() -> Any:
-    """The job's own, or else Deque's."""
-    if not importlib.util.find_spec("cloudpickle"):
-        spec = importlib.util.spec_from_file_location("cloudpickle", f"{os.environ['DEQUE_CLOUDPICKLE']}/__init__.py")
-        assert spec
-        assert spec.loader
-        sys.modules["cloudpickle"] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(sys.modules["cloudpickle"])
-    return importlib.import_module("cloudpickle")
-
-
-class _Main:
-    def __reduce__(self) -> tuple[Any, ...]:
-        return importlib.import_module, ("__main__",)
-
-
-class _Globals(dict[str, Any]):
-    """Loads as the namespace of the kernel that loads it, so that functions see its variables as they change."""
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return vars, (_Main(),)
-
-
-def _pickler(file: Any, namespace: Namespace, to_cpu: bool) -> Any:
-    class Pickler(_cloudpickle().Pickler):  # type: ignore[misc]
-        def reducer_override(self, value: Any) -> Any:
-            if isinstance(value, io.IOBase) and not isinstance(value, (io.StringIO, io.BytesIO)):
-                raise TypeError("it holds an open file")  # cloudpickle would quietly make a copy in memory of it
-            torch = sys.modules.get("torch")
-            if to_cpu and torch and isinstance(value, torch.Tensor) and value.device.type not in ("cpu", "meta"):
-                moved = value.detach().cpu().requires_grad_(value.requires_grad)
-                is_parameter = isinstance(value, torch.nn.Parameter)
-                return (torch.nn.Parameter(moved, value.requires_grad) if is_parameter else moved).__reduce_ex__(5)
-            reduced = super().reducer_override(value)
-            if (
-                isinstance(value, types.FunctionType)
-                and value.__globals__ is namespace
-                and reduced is not NotImplemented
-            ):
-                self.uses.update(reduced[2][1]["__globals__"])
-                reduced[2][1]["__globals__"] = {}  # they travel as variables of their own
-            return reduced
-
-    pickler = Pickler(file, protocol=5)
-    pickler.uses = set()
-    pickler.globals_ref[id(namespace)] = _Globals()
-    return pickler
 
 
 class _Scale:
@@ -111,15 +62,26 @@ class _Scale:
 class Trial(NamedTuple):
     size: int
     digest: bytes
-    objects: dict[int, Any]
     uses: set[str]
     """The global names that its functions read."""
 
 
 def users_names(namespace: Namespace, hidden: Namespace) -> list[str]:
+    """Without IPython's own, and without the closed file that each `with open(...) as f` leaves."""
     return [
-        n for n, value in list(namespace.items()) if not _IPYTHONS.fullmatch(n) and hidden.get(n, hidden) is not value
+        name
+        for name, value in list(namespace.items())
+        if not _IPYTHONS.fullmatch(name)
+        and hidden.get(name, hidden) is not value
+        and not (isinstance(value, io.IOBase) and value.closed)
     ]
+
+
+def _can_be_shared(item: Any) -> bool:
+    """Whether it matters that two variables hold this very object, and not an equal one."""
+    if isinstance(item, (*_UNSHARED, Globals, enum.Enum)) or type(item).__name__.lower().endswith(("dtype", "ufunc")):
+        return False
+    return not isinstance(item, types.FunctionType) or item.__module__ == "__main__"
 
 
 class Packing:
@@ -131,20 +93,26 @@ class Packing:
         self._namespace, self._to_cpu, self._most_bytes, self._seconds = namespace, to_cpu, most_bytes, seconds
         self.trials: dict[str, Trial] = {}
         self.skipped: dict[str, str] = {}
+        self._objects: dict[str, dict[int, Any]] = {}  # kept alive, so that an id means one object
 
     def add(self, names: Iterable[str], *, digest: bool = False) -> None:
         deadline = time.monotonic() + self._seconds / 2  # the other half is for writing
         for name in names:
             # No one variable may use up the time of all the others.
-            scale = _Scale(self._most_bytes, (time.monotonic() + deadline) / 2 + 0.1, digest)
-            pickler = _pickler(scale, self._namespace, self._to_cpu)
+            scale = _Scale(self._most_bytes, max((time.monotonic() + deadline) / 2, time.monotonic() + 0.1), digest)
+            pickler = pickler_for(scale, self._namespace, self._to_cpu)
             try:
                 pickler.dump(self._namespace[name])
             except Exception as error:  # pickling runs the object's own code
                 self.skipped[name] = _in_words(error)
-                continue
-            objects = {key: item for key, (_, item) in pickler.memo.copy().items() if not isinstance(item, _UNSHARED)}
-            self.trials[name] = Trial(scale.size, scale.digest.digest() if scale.digest else b"", objects, pickler.uses)
+            else:
+                self.trials[name] = Trial(scale.size, scale.digest.digest() if scale.digest else b"", pickler.uses)
+            self._objects[name] = {key: item for key, (_, item) in pickler.memo.copy().items() if _can_be_shared(item)}
+
+    def sharing_with(self, other: Packing) -> set[str]:
+        """Those of our variables that hold an object of the other's, as far as they could be tried."""
+        theirs = {key for objects in other._objects.values() for key in objects}
+        return {name for name, objects in self._objects.items() if not theirs.isdisjoint(objects)}
 
     def groups(self) -> list[list[str]]:
         """The smallest first, so that most arrives if time runs out."""
@@ -156,11 +124,9 @@ class Packing:
                 name = leader[name] = leader[leader[name]]
             return name
 
-        for name, trial in self.trials.items():
-            for key, item in trial.objects.items():
-                is_imported = isinstance(item, types.FunctionType) and item.__module__ != "__main__"
-                if not is_imported and not isinstance(item, _Globals):
-                    leader[find(holder.setdefault(key, name))] = find(name)
+        for name in self.trials:
+            for key in self._objects[name]:
+                leader[find(holder.setdefault(key, name))] = find(name)
         groups: dict[str, list[str]] = {}
         for name in self.trials:
             groups.setdefault(find(name), []).append(name)
@@ -182,7 +148,7 @@ class Packing:
         for group in kept:
             start = file.tell()
             file.write(_SIZE.pack(0))  # stays 0 if we are killed in mid-group
-            _pickler(file, self._namespace, self._to_cpu).dump({name: self._namespace[name] for name in group})
+            pickler_for(file, self._namespace, self._to_cpu).dump({name: self._namespace[name] for name in group})
             end = file.tell()
             file.seek(start)
             file.write(_SIZE.pack(end - start - _SIZE.size))
@@ -196,7 +162,7 @@ def read_head(file: IO[bytes]) -> dict[str, Any]:
 
 def load(file: IO[bytes], head: dict[str, Any], namespace: Namespace) -> tuple[list[str], dict[str, str]]:
     """The names that came, and why each of the others didn't."""
-    _cloudpickle()
+    cloudpickle()
     loaded, skipped, end = [], dict(head["skipped"]), file.tell()
     theirs = ".".join(map(str, head["python"]))
 
@@ -223,7 +189,7 @@ def load(file: IO[bytes], head: dict[str, Any], namespace: Namespace) -> tuple[l
                 importlib.import_module(module)
             except ImportError:
                 continue
-    return sorted(loaded), skipped
+    return sorted(loaded, key=lambda name: (isinstance(namespace[name], types.ModuleType), name)), skipped
 
 
 def submodules(history: Iterable[str]) -> list[str]:
@@ -235,10 +201,12 @@ def submodules(history: Iterable[str]) -> list[str]:
 def _in_words(error: Exception) -> str:
     if kind := re.search(r"cannot pickle '(.+?)'", str(error)):
         return f"it holds a {kind[1]}"
+    if len(error.args) == 2 and "{}" in str(error.args[0]):  # torch forgets to fill its own message in
+        return f"it holds a {error.args[1]}"
     return str(error)[:150].rstrip(".") or type(error).__name__
 
 
 def summary(verb: str, names: list[str], skipped: dict[str, str]) -> str:
-    more = f" and {len(names) - 30} more" if len(names) > 30 else ""
-    lines = [f"{verb}: {', '.join(names[:30])}{more}."] if names else []
+    more = f" and {len(names) - 60} more" if len(names) > 60 else ""
+    lines = [f"{verb}: {', '.join(names[:60])}{more}."] if names else []
     return "\n".join(lines + [f"Not {verb.lower()}: {name} ({why})." for name, why in sorted(skipped.items())])

@@ -62,7 +62,7 @@ def test_an_idle_kernel_gives_up_its_gpu_and_comes_back_with_its_variables(deque
         assert ran.stream("stdout") == "15 True True True\n"
         assert ran.stream("stderr").splitlines() == [
             "Job 1 has ended. It was idle for 2s.",
-            "Restored: Brittle, Point, both, data, dataclass, os, scale, scaled, xml.",
+            "Restored: Brittle, Point, both, data, dataclass, scale, scaled, os, xml.",
             "Not restored: brittle (invalid literal for int() with base 10: 'no number').",
             "Not restored: file (it holds an open file).",
             "Not restored: numbers (it holds a generator).",
@@ -134,7 +134,7 @@ def test_a_kernel_whose_gpu_is_in_use_is_not_idle_and_never_preempted(idle, tmp_
 
 def test_parking_by_hand_at_the_limit_and_when_the_save_hangs(deque):
     with kernel(deque, template(deque, "short", "time_limit: 8s\ngrace_period: 2s")) as run:
-        park, after = run.send("count = 1\n%deque park"), run.send("count += 1; print(count)")
+        park, after = run.send("%deque park\ncount = 1"), run.send("count += 1; print(count)")
         assert "Saved: count." in run.read(park).stream("stdout")
         assert run.read(after).stream("stdout") == "2\n"
         assert "Reached its time limit" in run.run("import time; count += 1; time.sleep(999)").error
@@ -177,8 +177,42 @@ def test_kernels_follow_the_templates_and_their_notebooks_run_as_jobs(deque):
     folder = f"{deque.env['JUPYTER_DATA_DIR']}/kernels"
     name = template(deque, "Big", "")
     assert name.lower() in os.listdir(folder)
-    deque.write("a.ipynb", notebook("import os; print(os.environ['CUDA_VISIBLE_DEVICES'])", kernel="deque-gpu-2"))
+    deque.write(
+        "a.ipynb", notebook("import os; print(os.environ['CUDA_VISIBLE_DEVICES'])\n%deque park", kernel="deque-gpu-2")
+    )
     assert deque.succeed("a.ipynb") == "0,1\n"
     deque("template", "delete", "Big")
     assert sorted(os.listdir(folder)) == sorted(deque.json("kernels"))
     assert name.lower() not in os.listdir(folder)
+
+
+def test_a_kernel_that_was_shut_down_while_the_controller_was_away_takes_no_gpu(deque):
+    deque.submit("--gpus", 2, "--", deque.gate("gpus"))
+    with kernel(deque, "deque-gpu-1") as run:
+        run.read(run.send("1"), until=lambda ran: ran.shown)
+        deque.kill_controller()
+    deque.open("gpus")
+    deque.succeed("--gpus", 2, "--", "true")
+    assert deque.job(2)["attempts"] == []
+
+
+def test_loggers_caches_and_memory_maps_come_back_working_and_a_restart_takes_no_gpu(deque):
+    with kernel(deque, "deque-gpu-1") as run:
+        run("""
+import functools, logging, sys, numpy
+log = logging.getLogger("mine"); log.setLevel("INFO"); log.addHandler(logging.StreamHandler(sys.stdout))
+@functools.lru_cache(3)
+def double(n): return 2 * n
+mapped = numpy.memmap("mapped", mode="w+", shape=1)
+with open("closed", "w") as closed: pass
+%deque park""")
+        ran = run.run(
+            "log.info(double(2)); print(double.cache_info().maxsize); mapped[0] = 7; mapped.flush()\n%deque park"
+        )
+        assert (ran.stream("stdout").split()[:2], "Not" in ran.stream("stderr")) == (["4", "3"], False)
+        assert (deque.work / "mapped").read_bytes() == b"\7"
+        deque.until(2)
+        run.reply_to(run.client.kernel_info())
+        run.manager.restart_kernel()
+        run.client.wait_for_ready(60)
+        assert len(jobs(deque)) == 2

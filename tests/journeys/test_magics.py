@@ -43,6 +43,18 @@ total"""
     assert run(f"rate = 5; print({checks}, model.loss())") == "21 True True True 10 False 50\n"
 
 
+def test_what_shares_an_object_travels_along_or_is_named(run):
+    run("import numpy\nweights, apart = numpy.zeros(1), numpy.zeros(1); kept = apart\noptimizer = {'of': weights}")
+    run("stuck = [weights, (n for n in '')]")
+    assert "stuck cannot go along (it holds a generator)" in run.run("%%deque\nweights += 1").stream("stderr")
+    assert run("print(optimizer['of'] is weights, weights, id(apart) == id(kept)); del stuck") == "True [1.] True\n"
+
+
+def test_a_cell_that_times_out_keeps_what_it_had_assigned(run):
+    assert "timed out" in run.run("%%deque --time 6s\npart = 1\nimport time; time.sleep(999)").error
+    assert run("print(part)") == "1\n"
+
+
 def test_output_and_plots_come_as_they_happen_and_interrupt_cancels(run, common):
     cell = "import matplotlib.pyplot as plt, time\nplt.plot([1]); plt.show()\nprint('50%', end='\\r')\ntime.sleep(999)"
     request = run.send(f"%%deque\n{cell}")

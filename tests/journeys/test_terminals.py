@@ -59,6 +59,10 @@ def test_exec_runs_inside_the_job_and_ends_with_it(deque):
         (f"1 0 {deque.work}\n10000000\n", "oops\n"),
         3,
     )
+    endless = deque.start("exec", job_id, "--", "echo $$; exec yes", stdin=-1)
+    pid = endless.stdout.readline()
+    endless.stdout.close()
+    wait_for(lambda: not alive(pid), "the command to end with its client")
     pid = deque.start("exec", job_id, "--", "echo $$; exec sleep 999", stdin=-1).stdout.readline()
     deque.open("job")
     deque.until(job_id, "succeeded")

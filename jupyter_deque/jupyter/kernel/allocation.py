@@ -31,11 +31,15 @@ class Allocation:
         self.job_id: int | None = None
         self.resumes: int | None = None
         """The last job that ran, whose output may hold parked variables."""
-        with suppress(OSError, ValueError), open(self._handover) as file:  # a restart keeps its job
+        self.is_wanted = self.has_failed = False
+        try:
+            with open(self._handover) as file:  # a restart keeps its job, and one that had none takes none
+                self.job_id = int(file.read() or 0) or None
             os.unlink(self._handover)
-            self.job_id = int(file.read())
-        self.is_wanted = False
-        self.want()
+        except OSError:
+            self.want()
+        if self.job_id and not self.is_wanted:
+            self.want()
 
     def want(self) -> None:
         """Get a job, if there is none, and a tunnel to it."""
@@ -83,6 +87,7 @@ class Allocation:
             job = following.get_job(self._connection, str(job_id))
         except DequeError as error:
             return str(error)
+        self.has_failed = job["state"] == "failed"
         self.resumes = job["id"] if job["started_at"] else self.resumes
         return f"Job {job_id} has ended. {job['reason']}".strip()
 

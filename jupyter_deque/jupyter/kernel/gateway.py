@@ -67,7 +67,7 @@ class Gateway:
     def _interrupt(self) -> None:
         if self._has_kernel:
             self._link.send("interrupt")
-        self._fail_waiting("KeyboardInterrupt", "Interrupted while the kernel waited for its turn.")
+        self._fail_waiting("KeyboardInterrupt", "Interrupted. The kernel keeps its turn, unless you shut it down.")
 
     def _hear_client(self, channel: str, request: Frames) -> None:
         if request.kind == "shutdown_request":
@@ -157,8 +157,8 @@ class Gateway:
                 self._waiting.append(request)
             else:
                 self._front.answer_alone("shell", request)
-        if begun or "kernel died" in why or "ipykernel" in why:  # asking again unbidden could go round for ever
-            self._fail_waiting("DequeError", f"{why} Run a cell to queue again.")
+        if begun or self._allocation.has_failed:  # asking again unbidden could go round for ever
+            self._fail_waiting("DequeError", f"{why} Run a cell to queue again, with the variables that were saved.")
         elif self._waiting:  # they were sent just as it ended, and never ran
             self._allocation.want()
 

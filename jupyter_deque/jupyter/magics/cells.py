@@ -24,6 +24,7 @@ from jupyter_deque.payload import cell as runner
 from jupyter_deque.payload import variables
 
 MAX_SENT_BYTES = 2**30
+SEARCH_S = 10
 _DISPLAY = re.compile(rf"{re.escape(runner.MARK)}(\d+-\d+)\] .*\n")
 
 
@@ -31,10 +32,22 @@ def submit_cell(shell: Any, connection: Connection, spec: Json, cell: str) -> Js
     packing = variables.Packing(shell.user_ns, to_cpu=True, most_bytes=MAX_SENT_BYTES)
     own = set(variables.users_names(shell.user_ns, shell.user_ns_hidden))
     wanted = names_read(shell.transform_cell(cell)) & own
+    # What comes back is a new object. So an optimizer must travel with its model, or it would train the old one.
+    others = variables.Packing(shell.user_ns, to_cpu=False, most_bytes=MAX_SENT_BYTES, seconds=SEARCH_S)
+    others.add(sorted(own - wanted) if wanted else [])
     while wanted:  # and what their functions read, and so on
         packing.add(sorted(wanted))
         wanted = {name for trial in packing.trials.values() for name in trial.uses} & own
         wanted -= packing.trials.keys() | packing.skipped.keys()
+    while (
+        sharing := (others.sharing_with(packing) & others.trials.keys())
+        - packing.trials.keys()
+        - packing.skipped.keys()
+    ):
+        packing.add(sorted(sharing))
+    for name in sorted(others.sharing_with(packing) - packing.trials.keys() - packing.skipped.keys()):
+        why = others.skipped[name]
+        print(f"warning: {name} cannot go along ({why}), so it will not see what the cell changes.", file=sys.stderr)
     added = [
         path for path in sys.path if not path.startswith((sys.prefix, sys.base_prefix)) and "-packages" not in path
     ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import shlex
 import sys
 from contextlib import suppress
@@ -51,11 +52,12 @@ class Magics:
 
     def _run_line(self, words: list[str]) -> None:
         if words == ["park"]:
-            if not hasattr(self._shell, "deque_park"):
+            if hasattr(self._shell, "deque_park"):
+                self._shell.deque_park()
+            elif "DEQUE_JOB_ID" not in os.environ:  # in a batch job, the line is passed over
                 raise Invalid(
-                    "This kernel is not a Deque job, so it has nothing to give back. Choose a template as the kernel."
+                    "This kernel is not a Deque job, so it has nothing to park. Pick a template as the kernel."
                 )
-            self._shell.deque_park()
         elif words[:1] == ["collect"]:
             if len(words) != 2:
                 raise Invalid("Say which job, like this: %deque collect 7")

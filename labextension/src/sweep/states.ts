@@ -16,10 +16,12 @@ const PRECEDENCE: State[] = [
 
 const statesIn = (sweep: SweepSummary): State[] => PRECEDENCE.filter(state => sweep.states[state]);
 
-export const stateOf = (sweep: SweepSummary): State => statesIn(sweep)[0] ?? 'pending';
+export const stateOf = (sweep: SweepSummary): State =>
+  PRECEDENCE.find(state => sweep.states[state] || (state === 'pending' && sweep.states.held)) ?? 'pending';
 
 /** Such as `2 running, 4 waiting`. */
 export const tally = (sweep: SweepSummary): string =>
   statesIn(sweep)
     .map(state => `${sweep.states[state]} ${stateWord(state).toLocaleLowerCase()}`)
+    .concat(sweep.states.held ? [`${sweep.states.held} held`] : [])
     .join(', ');
