@@ -160,7 +160,10 @@ class Loop:
         (task,) = attempt.tasks
         place, launch = Place("jobs", str(job.id)), None
         if attempt.started_at is None:
-            launch = launch_of(self.setting(job, task.node, place, attempt.number), attempt, task)
+            try:
+                launch = launch_of(self.setting(job, task.node, place, attempt.number), attempt, task)
+            except Exception:  # a bug of ours costs this attempt, which is lost, and not the whole queue
+                log.exception("Job %s cannot be launched.", job.id)
         return Order(
             place=place,
             attempt=attempt.number,

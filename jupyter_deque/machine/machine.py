@@ -120,7 +120,7 @@ class Machine:
                 return
             except DequeError as error:
                 task.call_off(ended("not_started", error.message))
-            except (OSError, KeyError) as error:
+            except (OSError, KeyError, ValueError) as error:
                 task.call_off(ended("not_started", f"Could not start the job: {error}."))
         self._refresh(order.key)
 
