@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from jupyter_server.base.handlers import APIHandler
+from tornado.iostream import StreamClosedError
 
 from jupyter_deque.model.errors import DequeError, Invalid
 
@@ -34,7 +36,8 @@ class DequeHandler(APIHandler):
 
     async def answer(self, body: object, status: int = 200) -> None:
         self.set_status(status)
-        await self.finish(json.dumps(body))
+        with suppress(StreamClosedError):  # the browser left
+            await self.finish(json.dumps(body))
 
     def log_exception(self, kind: Any, error: BaseException | None, trace: Any) -> None:
         if not isinstance(error, DequeError):
