@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import shutil
 import sys
 from collections.abc import Iterable
@@ -28,8 +29,9 @@ def sync_kernel_specs(templates: Iterable[str]) -> list[str]:
     for name, text in wanted.items():
         if found.get(name) != text and _MODULE in found.get(name, _MODULE):
             (folder / name).mkdir(parents=True, exist_ok=True)
-            (folder / name / "kernel.tmp").write_text(text)
-            (folder / name / "kernel.tmp").replace(folder / name / "kernel.json")
+            draft = folder / name / f"{os.urandom(4).hex()}.tmp"  # the controller and each server may write at once
+            draft.write_text(text)
+            draft.replace(folder / name / "kernel.json")
     return list(wanted)
 
 
