@@ -7,7 +7,7 @@ import os
 from collections.abc import Mapping
 from urllib.parse import quote
 
-from jupyter_deque.launch.container import asked_binds, implied, own_binds, same_path
+from jupyter_deque.launch.container import asked_binds, built, implied, own_binds, same_path
 from jupyter_deque.launch.setting import Setting
 from jupyter_deque.wire.shell import without_credentials
 from jupyter_deque.wire.tasks import PAYLOAD_IN_CONTAINER, Bind, Container, Launch
@@ -64,10 +64,10 @@ def build_launch(setting: Setting, controller_variables: Mapping[str, str]) -> L
     if not in_container:
         return launch
     variables = {name: text for name, text in variables.items() if name.upper() in _NETWORK} | given
-    return _in_container(launch, setting, variables, shared=recipe.shared)
+    return _in_container(launch, setting, variables)
 
 
-def _in_container(launch: Launch, setting: Setting, variables: dict[str, str], *, shared: bool) -> Launch:
+def _in_container(launch: Launch, setting: Setting, variables: dict[str, str]) -> Launch:
     layout = setting.layout
     binds = [
         *own_binds(layout),
@@ -78,14 +78,14 @@ def _in_container(launch: Launch, setting: Setting, variables: dict[str, str], *
         binds.append(Bind(source=layout.certificates, target=_CERTIFICATES_IN_CONTAINER, read_only=True))
         variables = {"PIP_CERT": _CERTIFICATES_IN_CONTAINER} | variables
     for _, prefix in setting.prefixes:
-        bind = implied(setting, prefix) if prefix == setting.job.choice.conda_prefix else same_path(prefix)
-        binds.append(bind.but(read_only=True))
+        is_the_users = prefix == setting.job.choice.conda_prefix
+        binds.append(implied(setting, prefix).but(read_only=True) if is_the_users else built(prefix, read_only=True))
     if launch.steps:
         binds.append(same_path(layout.source))
-    elif not shared:
+    else:
         paths = {path for requirements in setting.origin.requirements.values() for path in requirements.paths}
         binds += [implied(setting, os.path.normpath(path)).but(optional=True) for path in sorted(paths)]
-    binds += [] if shared else asked_binds(setting)
+    binds += asked_binds(setting)
     work = json.loads(launch.inputs["recipe.json"]) | {"variables": variables}
     container = Container(image=str(setting.job.spec.environment.image), binds=binds)
     return launch.but(container=container, variables={}, inputs={"recipe.json": json.dumps(work)})

@@ -37,6 +37,11 @@ def same_path(path: str, *, read_only: bool = False) -> Bind:
     return Bind(source=path, target=path, read_only=read_only)
 
 
+def built(prefix: str, *, read_only: bool) -> Bind:
+    """The folder around a built environment. Its owner could swap the environment's own for a link."""
+    return same_path(os.path.dirname(prefix), read_only=read_only)
+
+
 def own_binds(layout: Layout) -> list[Bind]:
     payload = Bind(source=layout.payload, target=PAYLOAD_IN_CONTAINER, read_only=True)
     return [payload, same_path(layout.input, read_only=True), *map(same_path, (layout.home, layout.reports))]
@@ -84,7 +89,7 @@ def _binds(setting: Setting) -> Iterator[Bind]:
         if prefix == job.choice.conda_prefix:
             yield implied(setting, prefix).but(read_only=True)
         else:  # only a set-up script, which has a build of its own, may add to one
-            yield same_path(prefix, read_only=index > 0 or not job.spec.environment.setup)
+            yield built(prefix, read_only=index > 0 or not job.spec.environment.setup)
     yield from asked_binds(setting)
 
 

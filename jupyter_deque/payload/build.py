@@ -16,6 +16,11 @@ from typing import Any
 CONSTRAINT = "--deque-constraint "
 
 
+def write_private(name: str, text: str) -> str:
+    """An index's address may hold a password, and others may read the environment."""
+    return write(os.path.join(os.environ["TMPDIR"], name), text)
+
+
 def write(path: str, text: str) -> str:
     with open(path, "w", encoding="utf-8") as file:
         file.write(text)
@@ -27,7 +32,7 @@ def build_conda(recipe: dict[str, Any], prefix: str) -> int:
     conda = next(filter(None, (shutil.which(program) for program in programs if program)), None)
     if conda is None:
         sys.exit("ERROR: A conda environment needs micromamba, mamba or conda on PATH. Install one on the node.")
-    definition = write(f"{prefix}.yml", recipe["text"])
+    definition = write_private("environment.yml", recipe["text"])
     # Older condas refuse --yes here, so it is said through a variable.
     variables = dict(os.environ, CONDA_ALWAYS_YES="true", MAMBA_ALWAYS_YES="true")
     return subprocess.call([conda, "env", "create", "--prefix", prefix, "--file", definition], env=variables)
@@ -50,7 +55,7 @@ def build_requirements(recipe: dict[str, Any], prefix: str) -> int:
     lines = recipe["text"].splitlines()
     wanted = "\n".join(line for line in lines if not line.startswith(CONSTRAINT))
     constraints = "\n".join(line[len(CONSTRAINT) :] for line in lines if line.startswith(CONSTRAINT))
-    files = ["-r", write(f"{prefix}/requirements.txt", wanted), "-c", write(f"{prefix}/constraints.txt", constraints)]
+    files = ["-r", write_private("requirements.txt", wanted), "-c", write_private("constraints.txt", constraints)]
     quiet = ["--no-input", "--disable-pip-version-check"]
     return subprocess.call([python, "-m", "pip", "install", *quiet, *files]) if wanted else 0
 

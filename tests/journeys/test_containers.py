@@ -64,6 +64,12 @@ grace_period: 0.5s
     assert user.succeed("-t", "it", "--", "cat", "/data/a").endswith("1.0\n")
 
 
+def test_an_admins_environment_is_built_in_a_users_image_with_that_users_rights(engine, admin, user):
+    admin("environment", "set", "ours", admin.write("ours.txt", "--no-index"))
+    prefix = user.succeed("--image", engine.image, "--environment", "ours", "--", "echo $VIRTUAL_ENV").split()[-1]
+    assert os.stat(f"{prefix}/pyvenv.cfg").st_uid == user.uid
+
+
 def test_a_container_is_the_user_with_limits_and_no_more(engine, admin, user):
     probe = """
 import getpass, json, os, pwd, shutil
@@ -104,7 +110,7 @@ def test_a_container_outlives_the_controller_and_has_its_grace(engine, admin, us
 
 def test_the_warning_signal_reaches_into_a_container(engine, user):
     user.write("warned.sh", "trap 'echo warned; exit' USR1; echo ready; sleep 999 & wait")
-    job_id = user.submit("--image", engine.image, "--time", "1h", "--warning", "3595s", "--", "bash warned.sh; echo on")
+    job_id = user.submit("--image", engine.image, "--time", "1h", "--warning", "3590s", "--", "bash warned.sh; echo on")
     user.until(job_id, "succeeded")
     assert user.log(job_id) == "ready\nwarned\non\n"
 

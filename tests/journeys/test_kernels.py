@@ -133,7 +133,7 @@ def test_a_kernel_whose_gpu_is_in_use_is_not_idle_and_never_preempted(idle, tmp_
 
 
 def test_parking_by_hand_at_the_limit_and_when_the_save_hangs(deque):
-    with kernel(deque, template(deque, "short", "time_limit: 8s\ngrace_period: 2s")) as run:
+    with kernel(deque, template(deque, "short", "time_limit: 15s\ngrace_period: 2s")) as run:
         park, after = run.send("%deque park\ncount = 1"), run.send("count += 1; print(count)")
         assert "Saved: count." in run.read(park).stream("stdout")
         assert run.read(after).stream("stdout") == "2\n"

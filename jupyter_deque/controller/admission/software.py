@@ -27,7 +27,10 @@ def settle_software(draft: Draft, choice: Choice) -> Choice:
             raise refuse("environment.image", error.message) from None
         recipes.append(Recipe(kind="image", text=environment.image))
     if named := draft.core.environments.entries.get(environment.name or ""):
-        recipes.append(Recipe(kind=named.kind, text=named.text, owner=named.owner, shared=True))
+        # A build in an image runs that image's code, so it must have the rights of whoever chose the image.
+        shared = not (environment.image and named.kind == "requirements")
+        owner = named.owner if shared else draft.caller.name
+        recipes.append(Recipe(kind=named.kind, text=named.text, owner=owner, shared=shared))
     elif environment.name:
         conda_prefix = _find_conda_environment(draft, spec)
 
