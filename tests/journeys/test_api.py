@@ -95,6 +95,7 @@ def test_events_are_numbered_live_and_replayed_after_a_restart(deque):
     deque.open("events")
     assert states(live) == [(1, "pending"), (2, "starting"), (3, "running"), (4, "succeeded")]
     deque.kill_controller()
+    deque("list")
     assert states(deque.connection.open("GET", "events?after=2")) == [(3, "running"), (4, "succeeded")]
     assert next(events(deque.connection.open("GET", "events?after=99")))["kind"] == "reset"
 
