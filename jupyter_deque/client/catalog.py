@@ -5,15 +5,14 @@ from __future__ import annotations
 import json
 import os
 import re
-from typing import Any
 
 from jupyter_deque.client.connection import Connection, segment
+from jupyter_deque.client.following import Json
 from jupyter_deque.model.errors import FilesNeeded, Invalid
 from jupyter_deque.wire.gather import is_job_file, notebook_text, read_text
 from jupyter_deque.wire.requirements import read_requirements
 from jupyter_deque.wire.shell import Shell
 
-Json = dict[str, Any]
 _PIP_FILE = re.compile(r"""^( *- +)["']?(?:-r|--requirement) +([^\s"']+)["']? *(?:#.*)?$""", re.MULTILINE)
 
 

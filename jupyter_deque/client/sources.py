@@ -7,17 +7,15 @@ import re
 import subprocess
 import tempfile
 from pathlib import Path
-from typing import Any
 
 from jupyter_deque.client.connection import Connection
+from jupyter_deque.client.following import Json
 from jupyter_deque.model.errors import Invalid
 from jupyter_deque.model.git_url import split_ref, without_login
 from jupyter_deque.model.text import listing
 from jupyter_deque.wire.gather import gather, text_at
 from jupyter_deque.wire.packing import Contents, pack
 from jupyter_deque.wire.shell import Shell
-
-Json = dict[str, Any]
 
 
 def gather_with_source(connection: Connection, merged: Json, request: Json, shell: Shell) -> Json:

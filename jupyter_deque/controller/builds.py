@@ -8,7 +8,7 @@ import re
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from jupyter_deque.launch.build import build_launch
 from jupyter_deque.machine.job_folder import JobFolder, remove_tree
@@ -32,6 +32,15 @@ class _Build:
     said: str = ""
     copied: dict[int, int] = field(default_factory=dict)
     """How much of its log each job has."""
+
+
+class _Wanted(NamedTuple):
+    """A build that jobs wait for."""
+
+    first: JobRecord
+    """Under the template that needs it, and with the builds that are ready."""
+    node: str
+    jobs: list[int]
 
 
 class Builds:
@@ -76,7 +85,7 @@ class Builds:
     def advance(self, reports: Mapping[str, Report]) -> None:
         wanted = self._wanted()
         for key, build in list(self._under_way.items()):
-            jobs = wanted.get(key, (None, "", []))[2]
+            jobs = wanted[key].jobs if key in wanted else []
             if report := reports.get(build.order.key):
                 self._pass_on(key, build, jobs)
             if (report and report.result) or not jobs:
@@ -84,7 +93,7 @@ class Builds:
                 self._end(key, build, report, jobs)
                 self._core.loop.wake()  # the next step waits until this order has been withdrawn
         if self._orders_withdrawn(reports):
-            self._start(self._wanted())
+            self._start(wanted)
 
     def _orders_withdrawn(self, reports: Mapping[str, Report]) -> bool:
         """Whether the backend has let go of every build that has ended here."""
@@ -100,8 +109,8 @@ class Builds:
                     job = core.ledger.active[line[0].job]
                     yield job.but(template=job.choices[index].template), node.name, [waiting.job for waiting in line]
 
-    def _wanted(self) -> dict[str, tuple[JobRecord, str, list[int]]]:
-        wanted: dict[str, tuple[JobRecord, str, list[int]]] = {}
+    def _wanted(self) -> dict[str, _Wanted]:
+        wanted: dict[str, _Wanted] = {}
         built, needed = set(), set()
         for job, node, jobs in self._waiting():
             ready, key = self._progress(job.choice)
@@ -109,14 +118,14 @@ class Builds:
             if key is None:
                 built.add((node, str(job.choice.build)))
             else:
-                wanted.setdefault(key, (job.but(builds=ready), node, []))[2].extend(jobs)
+                wanted.setdefault(key, _Wanted(job.but(builds=ready), node, [])).jobs.extend(jobs)
         self.built = built
         self._image_ids = {key: image_id for key, image_id in self._image_ids.items() if key in needed}
         return wanted
 
-    def _start(self, wanted: dict[str, tuple[JobRecord, str, list[int]]]) -> None:
+    def _start(self, wanted: dict[str, _Wanted]) -> None:
         core = self._core
-        for key, (job, node, _) in sorted(wanted.items(), key=lambda item: item[1][0].id):
+        for key, (job, node, _) in sorted(wanted.items(), key=lambda item: item[1].first.id):
             recipe = job.choice.recipes[len(job.builds)]
             busy = sum(build.recipe.kind != "image" for build in self._under_way.values())
             if key not in self._under_way and (recipe.kind == "image" or busy < core.settings.builds_at_once):

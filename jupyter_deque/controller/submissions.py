@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -39,7 +38,7 @@ def submit(
         return [core.ledger.get(job_id) for job_id in receipt.jobs]
     try:
         _check_room(core, caller, again)
-        draft, jobs = _prepare(partial(Draft, core, caller), core, caller, submission, again)
+        draft, jobs = _prepare(core, caller, submission, again)
     except DequeError as error:
         if submission.origin and submission.origin.packed and not isinstance(error, FilesNeeded):
             core.snapshots.drop_if_unused(caller.name, submission.origin.packed.key)
@@ -72,12 +71,13 @@ def _check_room(core: Core, caller: Caller, again: JobRecord | None) -> None:
 
 def preview(core: Core, caller: Caller, submission: Submission) -> list[JobRecord]:
     """The jobs that `submit` would store."""
-    return _prepare(partial(Draft, core, caller, is_preview=True), core, caller, submission, None)[1]
+    return _prepare(core, caller, submission, None, is_preview=True)[1]
 
 
 def _prepare(
-    new_draft: Callable[[Origin], Draft], core: Core, caller: Caller, submission: Submission, again: JobRecord | None
+    core: Core, caller: Caller, submission: Submission, again: JobRecord | None, *, is_preview: bool = False
 ) -> tuple[Draft, list[JobRecord]]:
+    new_draft = partial(Draft, core, caller, is_preview=is_preview)
     if again:
         return _draft(new_draft(_origin_again(core, again, submission.origin)), submission, again)
     if submission.origin:

@@ -161,7 +161,7 @@ class Machine:
             return
         if not task.result:
             task.read()
-            task.obey(order)
+            task.tell(order.stop, order.time_limit_s)
         if not task.result and not task.folder.has("started"):
             if not order.launch:
                 task.end_remains()  # it ran, but its folder is gone

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from jupyter_deque.machine.keeper import processes
 from jupyter_deque.machine.keeper.folder import TaskFolder, send, try_lock
-from jupyter_deque.wire.tasks import Order, Result
+from jupyter_deque.wire.tasks import Result
 
 
 def ended(cause: str, message: str = "") -> Result:
@@ -52,9 +52,6 @@ class KeptTask:
         message = json.dumps({"stop": stop, "time_limit_s": time_limit_s})
         if self._told != (stop, time_limit_s) and send(self.folder.control, message):
             self._told = (stop, time_limit_s)
-
-    def obey(self, order: Order) -> None:
-        self.tell(order.stop, order.time_limit_s)
 
     def call_off(self, result: Result) -> None:
         """Ends a task that has not started, so that a keeper still on its way finds nothing to do."""

@@ -9,7 +9,7 @@ import ssl
 import sys
 from pathlib import Path
 
-from jupyter_deque.machine.accounts import account_named
+from jupyter_deque.machine.accounts import Account, account_named
 from jupyter_deque.machine.containers import Containers
 from jupyter_deque.machine.engine import container_name
 from jupyter_deque.machine.gpus import GpuWatcher
@@ -25,6 +25,13 @@ from jupyter_deque.wire.tasks import Launch, Layout, Order, Place
 def _folder_of(package: str) -> str:
     spec = importlib.util.find_spec(package)
     return os.path.dirname(spec.origin) if spec and spec.origin else ""
+
+
+def _make_private(folder: Path, account: Account) -> None:
+    make_passable(folder.parent)
+    folder.mkdir(0o700, exist_ok=True)
+    if not account.is_own:
+        os.chown(folder, account.uid, account.gid, follow_symlinks=False)
 
 
 class TaskWriter:
@@ -63,13 +70,10 @@ class TaskWriter:
             remove_tree(folder.path)  # the log of the last try, or what a crash left
         folder.prepare(account, order.attempt, launch)
         argv, terminal, sockets = launch.argv, launch.terminal, self.layout(order.place, order.attempt).sockets
-        for path in map(
-            Path, filter(None, [sockets if terminal else None, launch.container.home if launch.container else None])
-        ):
-            make_passable(path.parent)
-            path.mkdir(0o700, exist_ok=True)
-            if not account.is_own:
-                os.chown(path, account.uid, account.gid, follow_symlinks=False)
+        if terminal:
+            _make_private(Path(sockets), account)
+        if launch.container and launch.container.home:
+            _make_private(Path(launch.container.home), account)
         if launch.container:
             extra = {
                 "gpu_ids": self._gpus.detected(launch.container.gpu_ids),
