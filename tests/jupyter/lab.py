@@ -137,7 +137,8 @@ class Lab:
     def open_sockets(self) -> int:
         """How many sockets the server holds, those to the controller included."""
         assert self._server
-        return sum("socket:" in os.path.realpath(fd) for fd in Path(f"/proc/{self._server.pid}/fd").iterdir())
+        # is_socket is false, not an error, for one that has closed since it was listed.
+        return sum(fd.is_socket() for fd in Path(f"/proc/{self._server.pid}/fd").iterdir())
 
     def set_up(self, plugin: str, settings: dict[str, object]) -> None:
         path = self.home / ".jupyter/lab/user-settings" / f"{plugin}.jupyterlab-settings"
