@@ -35,9 +35,15 @@ def _cell(part: str, name: str, job: Json) -> object:
     return f"{value:.6g}" if part == "metrics" and value is not None else value
 
 
+def _order(sweep: Json) -> str:
+    if sweep["metric"]:
+        return f" Ranked by {sweep['metric']}, {'lowest' if sweep['goal'] == 'min' else 'highest'} first."
+    return " Not ranked: choose a metric with --by." if any(job["metrics"] for job in sweep["jobs"]) else ""
+
+
 def _show(parser: Parser) -> Run:
     parser.add_argument("id", metavar="ID", help="such as s7, for the sweep whose first job is 7")
-    parser.add_argument("--by", metavar="METRIC", help="default: the first that was reported")
+    parser.add_argument("--by", metavar="METRIC", help="default: a loss or a score, on validation data if any")
     parser.add_argument("--goal", choices=["min", "max"], help="default: min for names like loss, and else max")
     parser.add_json()
 
@@ -46,10 +52,7 @@ def _show(parser: Parser) -> Run:
         if args.json:
             print_json(sweep)
             return
-        order = f" Ranked by {sweep['metric']}, {'lowest' if sweep['goal'] == 'min' else 'highest'} first."
-        note(
-            f"Sweep s{sweep['id']}, {sweep['name']}: {states_in_words(sweep['states'])}.{order * bool(sweep['metric'])}"
-        )
+        note(f"Sweep s{sweep['id']}, {sweep['name']}: {states_in_words(sweep['states'])}.{_order(sweep)}")
         columns: dict[str, Callable[[Json], object]] = {"ID": lambda job: job["id"], "STATE": lambda job: job["state"]}
         for part in ("point", "metrics"):
             for name in dict.fromkeys(name for job in sweep["jobs"] for name in job[part]):

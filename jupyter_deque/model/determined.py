@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import shlex
 from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
@@ -25,9 +26,11 @@ _UNHONOURED = {
             *("checkpoint_storage", "checkpoint_policy", "min_checkpoint_period", "min_validation_period"),
             *("optimizations", "perform_initial_validation", "profiling", "project", "workspace", "data"),
             *("records_per_epoch", "reproducibility", "scheduling_unit", "log_policies", "retention_policy"),
+            *("labels", "integrations", "data_layer", "internal", "security", "tensorboard_storage"),
         ),
         "",
-    ),
+    )
+    | {"preemption_timeout": "Use grace_period."},
 }
 # Keys that both have. A file with any other key of Deque's is not Determined's.
 _SHARED = {
@@ -45,6 +48,10 @@ _RENAMED: dict[FieldPath, FieldPath] = {
     ("entrypoint",): ("command",),
     ("max_restarts",): ("retries",),
 }
+_TRIAL_CLASS = re.compile(r"(?:^|--trial[ =]|determined\.exec\.harness )([\w.]+):(\w+)$")
+# With the launcher's own options, which end at `--` or else are only switches.
+_LAUNCHER = re.compile(r"\S*python[\d.]* -m ?determined\.launch\.(\w+)(?:(?: -.*?)? --(?= )|(?: --\S+)*) ?")
+_FRAMEWORKS = {"torch_distributed": "pytorch", "deepspeed": "pytorch", "tensorflow": "tensorflow", "horovod": "mpi"}
 
 
 class Translation:
@@ -58,6 +65,8 @@ class Translation:
         taken = {
             path: self._section(path[:-1]).pop(path[-1]) for path in _RENAMED if path[-1] in self._section(path[:-1])
         }
+        if ("resources", "slots_per_trial") in taken and taken.pop(("resources", "slots"), None):
+            self._warn(("resources", "slots"), "slots_per_trial applies.")
         only_theirs = all(self._section((name,) if name else ()).keys() <= keys for name, keys in _SHARED.items())
         slots = [value for path, value in taken.items() if _RENAMED[path] == ("resources", "gpus")]
         if (theirs or taken) and only_theirs and not slots:
@@ -82,6 +91,8 @@ class Translation:
         for name, keys in _UNHONOURED.items():
             section = self._section(parent := (name,) if name else ())
             for key in [key for key in section if key in keys]:
+                if key == "labels" and isinstance(section[key], dict):  # theirs are a list, so this is ours, misplaced
+                    continue
                 found = True
                 if (value := section.pop(key)) and str(value).lower() != "false":  # empty ones ask for nothing
                     self._warn((*parent, key), keys[key])
@@ -99,6 +110,8 @@ class Translation:
 
     def _convert(self, path: FieldPath, value: Any) -> object:
         try:
+            if path[-1] == "entrypoint":
+                _check_entrypoint(value)
             if path[-1] == "shm_size":
                 return _binary_size(value)
             if path[-1] == "environment_variables":
@@ -128,6 +141,24 @@ class Translation:
         for index, mount in enumerate(mounts if isinstance(mounts, list) else []):
             if isinstance(mount, dict) and mount.pop("propagation", "rprivate") != "rprivate":
                 self._warn(("bind_mounts", index, "propagation"), "Mounts are always rprivate.")
+
+
+def _check_entrypoint(entrypoint: object) -> None:
+    """A trial class and Determined's launchers work only with its master."""
+    words = shlex.join(map(str, entrypoint)) if isinstance(entrypoint, list) else str(entrypoint)
+    line = " ".join(words.split())[:2000]
+    if trial := _TRIAL_CLASS.search(line):
+        raise ValueError(
+            f"{trial[1]}:{trial[2]} is a trial class, which only Determined can run. Give its file a training "
+            f"loop of its own, and write `entrypoint: python3 {trial[1].replace('.', '/')}.py`."
+        )
+    if launcher := _LAUNCHER.search(line):
+        framework = _FRAMEWORKS.get(launcher[1])
+        distributed = f" and `distributed: {{framework: {framework}}}`" if framework else ""
+        raise ValueError(
+            f"determined.launch.{launcher[1]} runs only under Determined. In place of the entry point, "
+            f"write `command: {_LAUNCHER.sub('', line) or 'python3 train.py'}`{distributed}."
+        )
 
 
 def _binary_size(value: object) -> str:

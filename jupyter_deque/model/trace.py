@@ -76,12 +76,23 @@ def _records(text: str, name: str) -> Iterator[tuple[str, str, dict[str, str]]]:
                 raise Invalid(f"{name} has two columns named {twice[0]}. Keep one.")
             for row in reader:
                 where = f"{name}, line {reader.line_num}"
+                if not any(cell.strip() for cell in row) or row == cells or _is_remark(row, header):
+                    continue
                 if any(cell.strip() for cell in row[len(header) :]):
                     raise Invalid(f"{where} has more values than the header has columns. Write numbers without commas.")
-                if any(cell.strip() for cell in row) and not row[0].startswith("#") and row != cells:
-                    yield where, delimiter, dict.fromkeys(COLUMNS, "") | dict(zip(header, row, strict=False))
+                yield where, delimiter, dict.fromkeys(COLUMNS, "") | dict(zip(header, row, strict=False))
             return
     raise Invalid(f"{name} has no header with the columns {', '.join(COLUMNS)}. Add one as its first line.")
+
+
+def _is_remark(row: list[str], header: list[str]) -> bool:
+    """A cell may start with # too: a spreadsheet's error, such as #DIV/0! or #N/A, or an id such as #17."""
+    first = row[0].strip()
+    if not first.startswith("#") or re.match(r"#+\s", row[0]):
+        return first.startswith("#")
+    is_error = re.fullmatch(r"#\S+[!?]|#N/?[A-Z]", first)
+    is_data = len(row) > 1 and (header[0] not in COLUMNS or not first.strip("#"))
+    return not (is_error or is_data)
 
 
 def _number(cell: str, what: str) -> float:

@@ -66,3 +66,14 @@ def test_a_trace_reads_the_same_however_it_was_saved(text):
 def test_a_bad_row_is_named(row, says):
     with pytest.raises(Invalid, match=f"t.csv, line 2.*{says}"):
         read_trace(f"submit_s,gpus,run_s\n{row}", "t.csv")
+
+
+@pytest.mark.parametrize("row", ["#DIV/0!,1,5", "#N/A,#N/A,#N/A", "#REF!,1,5", "#WERT!,1,5", "####,1,5", "#NAME?,,"])
+def test_a_spreadsheets_error_is_no_comment(row):
+    with pytest.raises(Invalid, match=r't.csv, line 3: submit_s is "#'):
+        read_trace(f"submit_s,gpus,run_s\n0,1,1\n{row}", "t.csv")
+
+
+def test_a_row_whose_first_cell_is_a_ticket_is_a_job_and_a_remark_is_not():
+    text = "id,submit_s,gpus,run_s\n#17,0,1,2\n# Monday, Tuesday, and so on, to Friday, at noon\n# 18,5,1,2\n#todo"
+    assert [row[:3] for row in read_trace(text, "t.csv")] == [(0, 1, 2)]
