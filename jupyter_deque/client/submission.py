@@ -43,6 +43,8 @@ def submit(
 
 def rerun(connection: Connection, job_id: int | str, spec: Json, shell: Shell, key: str | None = None) -> Any:
     """A new job like the old one, changed by `spec`. Files that ran in place run as they are now."""
+    from jupyter_deque.wire.conda import find_conda_environments
+
     path = f"jobs/{segment(job_id)}"
     old = connection.request("GET", path)["spec"]
     # The job runs where the old one did, but these paths were typed here.
@@ -56,7 +58,9 @@ def rerun(connection: Connection, job_id: int | str, spec: Json, shell: Shell, k
         requirements = text_at(old, "environment", "requirements") or ""
         requirements_now = {"requirements": requirements} if os.path.exists(requirements) else {}
         files = {"file": spec.get("file", file), "work_dir": old["work_dir"], "environment": requirements_now}
-    return _post(connection, f"{path}/rerun", spec, gather(files, shell), shell, key)
+    # Other templates may name any of them.
+    conda = find_conda_environments(shell, text_at(spec, "environment", "name") or "")
+    return _post(connection, f"{path}/rerun", spec, gather(files, shell) | {"conda_environments": conda}, shell, key)
 
 
 def _absolute(part: Json, shell: Shell, *keys: str) -> Json:

@@ -114,6 +114,8 @@ class Job(JobFacts):
     spec: Spec
     deadline: Time | None = None
     """When the running attempt reaches its time limit."""
+    held_by: str | None = None
+    """The admin who holds it. Only an admin can release it then."""
     place: int | None = None
     """Among the waiting jobs; 1 is next."""
     estimated_start: Time | None = None
@@ -130,6 +132,8 @@ class Job(JobFacts):
     """The name of what its tunnel `dashboard` leads to now, such as "Spark UI"."""
     output: str | None = None
     """The path of `$DEQUE_OUTPUT`."""
+    variables_folder: str = ""
+    """Where in its output a kernel or a cell saves its variables. Empty: at the top."""
 
 
 class MountRule(Model):
@@ -147,11 +151,16 @@ class Choice(Model):
     """One of a job's templates, merged with its request at submission."""
 
     template: str | None
+    """As its submitter calls it."""
+    template_owner: str | None = None
+    """Unset for an admin's or a built-in one, whose name is the same for all."""
     spec: Spec
     output_pattern: str | None = None
     """`spec.output` before the job's id was filled in."""
     recipes: list[Recipe] = []
     """What a node must have built first."""
+    named_environment: str | None = None
+    """The OWNER/NAME that `environment.name` stood for."""
     conda_prefix: str | None = None
     """The conda environment of the user's that the job runs in."""
     mounts_work_dir: bool = True
@@ -170,6 +179,13 @@ class Choice(Model):
         for recipe in self.recipes:
             key = recipe.key(after=key or "")
         return key
+
+    @property
+    def template_for_all(self) -> str | None:
+        """A name that tells it from other users' templates."""
+        if self.template and self.template_owner:
+            return f"{self.template_owner}/{self.template.rpartition('/')[2]}"
+        return self.template
 
     @property
     def time_limit_s(self) -> float:
@@ -192,6 +208,8 @@ class Resumption(Model):
     output: str
     kept: bool = True
     """False for a folder that was named with --output, which the node reads for itself."""
+    variables_folder: str = ""
+    """That job's."""
 
 
 class JobRecord(JobFacts):
@@ -211,7 +229,11 @@ class JobRecord(JobFacts):
     secret: str = ""
     """What the latest attempt's tasks know each other by."""
     resumes: Resumption | None = None
+    variables_folder: str = ""
+    """A kernel's or a cell's own place in an output folder that other jobs may have too."""
     stop: Stop | None = None
+    held_by: str | None = None
+    """While it is held: the admin who did that, if it is not their own job."""
     released_at: float | None = None
     """When it was released, or the last job that it waited for ended."""
     sets_time_limit: bool = True

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.errors import Invalid, TooLarge
 from jupyter_deque.model.limits import check_json_values, check_plain, too_deep
-from jupyter_deque.model.text import KERNEL_PREFIX
+from jupyter_deque.model.text import KERNEL_PREFIX, kernel_of
 
 PARAMETERS_TAG = "parameters"
 INJECTED_TAG = "injected-parameters"
@@ -40,6 +40,8 @@ def read_notebook(text: str, name: str) -> Json:
             raise TooLarge(f"{name} has more than {MAX_CELLS} cells. Split it.")
         notebook["nbformat_minor"] = max(notebook.get("nbformat_minor", 0), 5)
         notebook.setdefault("metadata", {}).pop("widgets", None)
+        if "kernelspec" in notebook["metadata"]:  # other tools leave these out, and --kernel can make up for them
+            notebook["metadata"]["kernelspec"] = {"name": "", "display_name": ""} | notebook["metadata"]["kernelspec"]
         seen: set[str] = set()
         for cell in notebook["cells"]:
             if cell.get("id") is None or cell["id"] in seen:
@@ -98,8 +100,8 @@ def template_of(text: str) -> str | None:
         kernel = metadata.get("kernelspec", {})
         is_a_template = kernel.get("name", "").startswith(KERNEL_PREFIX)
         name = kernel["display_name"] if is_a_template else metadata["deque"]["template"]
-        if is_a_template and name.lower() != (named := kernel["name"].removeprefix(KERNEL_PREFIX)):
-            name = named  # only the display name keeps the template's letter case
+        if is_a_template and kernel_of(name) != kernel["name"]:
+            name = kernel["name"].removeprefix(KERNEL_PREFIX)  # only the display name keeps it as it is written
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError, TooLarge):
         return None
     return name if isinstance(name, str) else None

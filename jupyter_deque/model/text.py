@@ -23,6 +23,15 @@ _MARKS = (
 )
 
 
+def kernel_of(template: str) -> str:
+    """The name of a template's kernel. Jupyter allows no "/" in it, and knows no letter case."""
+    owner, is_exact, name = template.lower().rpartition("/")
+    if not is_exact:
+        return f"{KERNEL_PREFIX}{name}"
+    spelled = "".join(char if char.isascii() and char.isalnum() else f"_{ord(char):x}_" for char in owner)
+    return f"{KERNEL_PREFIX}-{spelled}.{name}"  # no NAME starts with "-"
+
+
 def decode(data: bytes, name: str) -> str:
     """The text of a file in any Unicode encoding, without its mark and with plain line ends."""
     encoding = next((encoding for mark, encoding in _MARKS if data.startswith(mark)), "utf-8")
