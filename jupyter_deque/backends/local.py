@@ -52,8 +52,8 @@ class LocalBackend:
     def has_built(self, node: str, build: str) -> bool:
         return build in self.machine.built
 
-    def visit(self, node: str, ask: Ask) -> Visit:
-        return self.machine.visit(ask)
+    async def visit(self, node: str, ask: Ask) -> Visit:
+        return await in_thread(partial(self.machine.visit, ask))
 
     async def examine(self, node: str, what: Examination) -> list[Finding]:
         return await in_thread(partial(checks.examine, self.machine, what))

@@ -5,13 +5,13 @@ from __future__ import annotations
 import asyncio
 import hashlib
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING
 
 from jupyter_deque.backends.kubernetes.api import Api
 from jupyter_deque.backends.kubernetes.backend import KubernetesBackend
 from jupyter_deque.backends.kubernetes.manifests import Site
-from jupyter_deque.backends.kubernetes.program import Program, pack_program
+from jupyter_deque.backends.kubernetes.program import pack_program
 from jupyter_deque.backends.kubernetes.rights import examine_cluster
 from jupyter_deque.controller.catalog import Catalog
 from jupyter_deque.model.errors import Conflict, Invalid
@@ -19,7 +19,7 @@ from jupyter_deque.model.node import Node
 from jupyter_deque.model.pool import ClusterRecord, Pool
 from jupyter_deque.model.text import count
 from jupyter_deque.model.visit import KUBERNETES
-from jupyter_deque.wire.background import in_thread, spawn
+from jupyter_deque.wire.background import Once, in_thread
 
 if TYPE_CHECKING:
     from jupyter_deque.controller.core import Core
@@ -33,10 +33,7 @@ class Clusters:
         self._core, self._catalog = core, catalog
         self._scratch = core.home.path / "kubernetes"
         self.backends: dict[str, KubernetesBackend] = {}
-
-    @cached_property
-    def _program(self) -> asyncio.Task[Program]:
-        return spawn(in_thread(partial(pack_program, self._scratch)))
+        self._program = Once(partial(pack_program, self._scratch))
 
     def start(self) -> None:
         for pool in self._core.pools.defined():

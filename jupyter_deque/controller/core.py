@@ -34,6 +34,7 @@ from jupyter_deque.controller.store import Store
 from jupyter_deque.controller.templates import Templates
 from jupyter_deque.controller.tokens import Tokens
 from jupyter_deque.controller.tunnels import Tunnels
+from jupyter_deque.controller.user_paths import UserPaths
 from jupyter_deque.controller.views.base import Shown
 from jupyter_deque.controller.visits import Visits
 from jupyter_deque.machine.home import Home
@@ -81,6 +82,7 @@ class Core:
         self.queues = Queues(Catalog(Queue, self.store, self.events), shared=settings.shared)
         self.accounting = Accounting(self.store, self.ledger)
         self.outbox = Outbox(self.store, self.ledger, settings)
+        self.user_paths = UserPaths()
         self.visits: Visits = Visits(self)
         self.charts: Charts = Charts(self)
         self.outputs: Outputs = Outputs(self)

@@ -5,8 +5,10 @@ from __future__ import annotations
 import asyncio
 import os
 import socket
+import threading
 from collections.abc import AsyncGenerator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -20,6 +22,7 @@ from jupyter_deque.model.base import Json
 from jupyter_deque.model.errors import Conflict, NotFound
 from jupyter_deque.model.job import JobRecord
 from jupyter_deque.model.visit import LOCAL
+from jupyter_deque.wire.background import in_thread
 from jupyter_deque.wire.messages import OutputFile
 from jupyter_deque.wire.streams import CHUNK_BYTES
 from jupyter_deque.wire.tasks import Place
@@ -66,7 +69,7 @@ class Outputs:
                     raise Conflict(f"Its output is on a node that does not answer: {error}. Try again later.") from None
         if not found or len(ranks) < len(job.attempts[-1].tasks):
             owner = files_owner(job.user, self._core.settings)
-            found += await asyncio.to_thread(outputs.list_outputs, owner, self.folder(job))
+            found += await in_thread(partial(outputs.list_outputs, owner, self.folder(job)))
         newest = {file.path: file for file in sorted(map(OutputFile.parse, found), key=lambda file: file.modified_at)}
         return [newest[path] for path in sorted(newest)]
 
@@ -76,18 +79,20 @@ class Outputs:
             with suppress(ConnectionError, NotFound):
                 desk, answer = await self._ask(job, rank, "read_output", name=name, offset=offset)
                 return int(answer["size"]), _from_desk(desk, int(answer["size"]))
-        file = await asyncio.to_thread(
-            outputs.open_output, files_owner(job.user, self._core.settings), self.folder(job), name
-        )
-        size = max(os.fstat(file.fileno()).st_size - file.seek(offset), 0)
+        owner = files_owner(job.user, self._core.settings)
+        file = await in_thread(partial(outputs.open_output, owner, self.folder(job), name))
+        size = await in_thread(lambda: max(os.fstat(file.fileno()).st_size - file.seek(offset), 0))
         return size, _from_file(file, size)
 
 
 async def _from_file(file: BinaryIO, size: int) -> AsyncGenerator[bytes, None]:
-    with file:
-        while size and (data := await asyncio.to_thread(file.read, min(CHUNK_BYTES, size))):
+    """An output folder may lie on a mount that hangs, where even closing a file waits."""
+    try:
+        while size and (data := await in_thread(partial(file.read, min(CHUNK_BYTES, size)))):
             size -= len(data)
             yield data
+    finally:
+        threading.Thread(target=file.close, daemon=True).start()
 
 
 async def _from_desk(desk: socket.socket, size: int) -> AsyncGenerator[bytes, None]:

@@ -12,12 +12,13 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from jupyter_deque.controller.admission.admit import admit
-from jupyter_deque.controller.admission.draft import Draft
+from jupyter_deque.controller.admission.draft import Draft, Looking, Looks
 from jupyter_deque.controller.admission.layers import expand_job_file, merge_layers, merge_over, stripped
 from jupyter_deque.controller.admission.reach import Unanswered
 from jupyter_deque.controller.admission.records import records
 from jupyter_deque.controller.identity import Caller
 from jupyter_deque.controller.store import Receipt
+from jupyter_deque.model.base import Json
 from jupyter_deque.model.errors import Conflict, DequeError, FilesNeeded, Forbidden, TooLarge
 from jupyter_deque.model.job import JobRecord, Resumption
 from jupyter_deque.model.origin import Origin, Rerun, Submission
@@ -39,9 +40,12 @@ async def submit(
     """With `again`, the submission changes that job. A repeated `key` gives the first answer."""
     give_up_at = time.monotonic() + NODES_PATIENCE_S
     asked: set[tuple[str, int]] = set()
+    looks = Looks(core, caller.name)
     while True:
         try:
-            return _submit(core, caller, submission, key, again, asked)
+            return _submit(core, caller, submission, key, again, asked, looks)
+        except Looking as waiting:
+            await asyncio.wait([waiting.look])
         except Unanswered as waiting:
             await asyncio.wait(waiting.coming, timeout=max(give_up_at - time.monotonic(), 0))
 
@@ -53,6 +57,7 @@ def _submit(
     key: str | None,
     again: JobRecord | None,
     asked: set[tuple[str, int]],
+    looks: Looks,
 ) -> list[JobRecord]:
     digest = _digest(json.dumps([submission.spec(), again and again.id], sort_keys=True))
     if key and (receipt := core.store.receipt(caller.name, key)):
@@ -61,7 +66,7 @@ def _submit(
         return [core.ledger.get(job_id) for job_id in receipt.jobs]
     try:
         _check_room(core, caller, again)
-        draft, jobs = _prepare(core, caller, submission, again, asked=asked)
+        draft, jobs = _prepare(core, caller, submission, again, looks, asked=asked)
     except DequeError as error:
         if submission.origin and submission.origin.packed and not isinstance(error, FilesNeeded):
             core.snapshots.drop_if_unused(caller.name, submission.origin.packed.key)
@@ -89,15 +94,20 @@ def _check_room(core: Core, caller: Caller, again: JobRecord | None) -> None:
     core.store.require_room()
 
 
-def preview(core: Core, caller: Caller, submission: Submission) -> list[JobRecord]:
+async def preview(core: Core, caller: Caller, submission: Submission) -> list[JobRecord]:
     """The jobs that `submit` would store."""
-    return _prepare(core, caller, submission, None, is_preview=True)[1]
+    looks = Looks(core, caller.name)
+    while True:
+        try:
+            return _prepare(core, caller, submission, None, looks, is_preview=True)[1]
+        except Looking as waiting:
+            await asyncio.wait([waiting.look])
 
 
 def _prepare(
-    core: Core, caller: Caller, submission: Submission, again: JobRecord | None, **manner: Any
+    core: Core, caller: Caller, submission: Submission, again: JobRecord | None, looks: Looks, **manner: Any
 ) -> tuple[Draft, list[JobRecord]]:
-    new_draft: Callable[[Origin], Draft] = partial(Draft, core, caller, **manner)
+    new_draft: Callable[[Origin], Draft] = partial(Draft, core, caller, looks=looks, **manner)
     if again:
         return _draft(new_draft(_origin_again(core, again, submission.origin)), submission, again)
     if submission.origin:
@@ -113,14 +123,18 @@ def _prepare(
         return _draft(
             new_draft(Origin(folder=folder, python="python3", variables=variables).but(**bare)), submission, None
         )
-    origin = gather(request | {"work_dir": "."}, shell := Shell(folder)) | bare
+    origin = looks.at(submission.file or folder, _gather_in, folder, request | {"work_dir": "."}) | bare
     for _ in range(len(submission.templates) + 2):  # each template, a job file and its script may name more
         try:
             return _draft(new_draft(Origin.parse(origin)), submission, None)
         except FilesNeeded as need:
             if not text_at(need.spec, "source", "git"):
-                origin = add_to(origin, gather(need.spec, shell))
+                origin = add_to(origin, looks.at(text_at(need.spec, "file") or folder, _gather_in, folder, need.spec))
     return _draft(new_draft(Origin.parse(origin)), submission, None)
+
+
+def _gather_in(folder: str, spec: Json) -> Json:
+    return gather(spec, Shell(folder))
 
 
 def _origin_again(core: Core, again: JobRecord, new: Origin | None) -> Origin:

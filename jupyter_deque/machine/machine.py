@@ -30,6 +30,7 @@ from jupyter_deque.wire.background import in_thread, spawn
 from jupyter_deque.wire.tasks import Order, Place, Report, Use
 
 SWEEP_EVERY_S = 0.5  # keepers announce starts and ends; this finds progress, and keepers that died
+HUNG_AFTER_S = 20
 
 
 @dataclass
@@ -52,6 +53,7 @@ class Machine:
         self._on_change = on_change
         self._ordered: dict[str, _Ordered] = {}
         self._unordered: dict[str, KeptTask] = {}  # found on disk: ours from before a restart, or another store's
+        self._visiting: dict[str, float] = {}  # since when, by the question's key
         self._sweeper: asyncio.TimerHandle | None = None
         self._metering: asyncio.Task[None] | None = None
         self.gpus = GpuWatcher(
@@ -83,8 +85,14 @@ class Machine:
         return self.settings.node.but(gpus=gpus)
 
     def visit(self, ask: Ask) -> Visit:
-        missing_engine = self.containers.missing_engine() if ask.image else None
-        return answer_visit(ask, self.settings.node.name, self.home, missing_engine)
+        """Blocks. While one question hangs on a mount, asking it again adds no thread that hangs too."""
+        name, now = self.settings.node.name, time.monotonic()
+        if self._visiting.setdefault(ask.key, now) < now - HUNG_AFTER_S:
+            return Visit(problem=f"{ask.folder}, or the job's Python, gives no answer on {name}. Check its mounts.")
+        try:
+            return answer_visit(ask, name, self.home, self.containers.missing_engine() if ask.image else None)
+        finally:
+            self._visiting.pop(ask.key, None)
 
     def tasks(self) -> list[str]:
         """The keys of this store's tasks that have a folder here."""
@@ -132,13 +140,15 @@ class Machine:
     async def _keep_metering(self) -> None:
         meter = Meter()
         await asyncio.sleep(1)  # most of what is over by then isn't worth a look at every process
-        while self._ordered:
-            for name, figures in (await in_thread(meter.read)).items():
-                if (report := self.reports.get(key := name.removeprefix(self._prefix))) and not report.result:
-                    self.reports[key] = report.but(use=Use(time.time(), *figures))
-                    self._on_change()
-            await asyncio.sleep(METER_EVERY_S)
-        self._metering = None
+        try:
+            while self._ordered:
+                for name, figures in (await in_thread(meter.read)).items():
+                    if (report := self.reports.get(key := name.removeprefix(self._prefix))) and not report.result:
+                        self.reports[key] = report.but(use=Use(time.time(), *figures))
+                        self._on_change()
+                await asyncio.sleep(METER_EVERY_S)
+        finally:
+            self._metering = None  # so that, after a failure too, the next `sync` starts it again
 
     def _booked_gpus(self) -> dict[str, str]:
         """Called from the watcher's thread."""
@@ -233,7 +243,8 @@ class Machine:
             self._publish(key)
 
     async def _close(self, key: str, task: KeptTask) -> None:
-        await self.containers.remove(task.folder.name)
+        with suppress(OSError):  # the job must end even so, and `tidy` tries again
+            await self.containers.remove(task.folder.name)
         if self.gpus.detected(task.gpu_ids):
             # While a task ran, any process on its GPUs passed for its own. What is still there now isn't.
             await self.gpus.look_again()

@@ -5,9 +5,9 @@ from __future__ import annotations
 import asyncio
 import logging
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Generator
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -42,3 +42,16 @@ async def in_thread(work: Callable[[], T]) -> T:
 
     threading.Thread(target=run, daemon=True).start()
     return await future
+
+
+class Once(Generic[T]):
+    """Blocking work that is done when it is first awaited. A result is kept, but after a failure it is done again."""
+
+    def __init__(self, work: Callable[[], T]) -> None:
+        self._work = work
+        self._task: asyncio.Task[T] | None = None
+
+    def __await__(self) -> Generator[Any, None, T]:
+        if not self._task or (self._task.done() and (self._task.cancelled() or self._task.exception())):
+            self._task = asyncio.create_task(in_thread(self._work))
+        return asyncio.shield(self._task).__await__()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+from collections.abc import Callable
 
 from jupyter_deque.controller.admission.draft import Draft, files_needed
 from jupyter_deque.launch.command import placeholders
@@ -21,9 +22,13 @@ from jupyter_deque.model.text import KERNEL_PREFIX, listing, suggest
 from jupyter_deque.wire.gather import is_job_file
 
 
-def is_folder(account: Account, path: str) -> bool:
+def _as(account: Account, test: Callable[[str], bool], path: str) -> bool:
     with acting_as(account):
-        return os.path.isdir(path)
+        return test(path)
+
+
+def is_folder(draft: Draft, account: Account, path: str) -> bool:
+    return draft.looks.at(path, _as, account, os.path.isdir, path)
 
 
 def settle_code(draft: Draft, spec: Spec) -> Spec:
@@ -64,15 +69,13 @@ def _settle_paths(draft: Draft, spec: Spec) -> Spec:
 
     work_dir = work_dir or (os.path.dirname(file) if file and spec.is_notebook else origin.folder)
     check_plain([work_dir, file, output], "The path of the job's folder")
-    lacks_folder = draft.account and work_dir not in origin.marks and not is_folder(draft.account, work_dir)
+    lacks_folder = draft.account and work_dir not in origin.marks and not is_folder(draft, draft.account, work_dir)
     if lacks_folder and not packed and not spec.environment.image:
         raise refuse("work_dir", f"There is no folder {work_dir}. Create it, or give another --work-dir.")
     if spec.is_notebook and output == os.path.dirname(str(file)):
         raise refuse("output", "The executed notebook would replace the original there. Use another --output.")
-    if draft.account and output:
-        with acting_as(draft.account):
-            if os.path.isfile(output):
-                raise refuse("output", f"{output} is a file. Give --output a folder.")
+    if draft.account and output and draft.looks.at(output, _as, draft.account, os.path.isfile, output):
+        raise refuse("output", f"{output} is a file. Give --output a folder.")
     return spec.but(work_dir=work_dir)
 
 

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from jupyter_deque.controller.identity import Caller
 from jupyter_deque.machine.accounts import Account
@@ -15,12 +18,42 @@ from jupyter_deque.model.spec import masked
 if TYPE_CHECKING:
     from jupyter_deque.controller.core import Core
 
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Looking(Exception):
+    """Admission starts over once this look at a path has ended."""
+
+    def __init__(self, look: asyncio.Task[Any]) -> None:
+        self.look = look
+
+
+@dataclass
+class Looks:
+    """What the passes over one submission have found at its paths."""
+
+    core: Core
+    user: str
+    _made: dict[str, asyncio.Task[Any]] = field(default_factory=dict)
+
+    def at(self, path: str, function: Callable[P, T], *args: P.args, **keywords: P.kwargs) -> T:
+        """What the call, which touches `path`, gives or raises. The first time, it is begun and Looking is raised."""
+        key = repr((function, args, keywords))
+        if key not in self._made:
+            look = self.core.user_paths.look(self.user, path, partial(function, *args, **keywords))
+            self._made[key] = asyncio.create_task(look)
+            raise Looking(self._made[key])
+        found: T = self._made[key].result()
+        return found
+
 
 @dataclass
 class Draft:
     core: Core
     caller: Caller
     origin: Origin
+    looks: Looks
     is_preview: bool = False
     asked: set[tuple[str, int]] = field(default_factory=set)
     """What earlier passes over this submission have asked the nodes."""

@@ -39,7 +39,7 @@ def settle_mounts(draft: Draft, choice: Choice, merged: Merged) -> Choice:
         path = os.path.join(mount.host_path.replace(USER, draft.caller.name), mount.sub_path or "").rstrip("/") or "/"
         path = draft.origin.resolve(path) if path.startswith("~") else os.path.join(draft.origin.folder, path)
         if account:
-            check_bind(account, Bind(source=path, target=mount.container_path, rule=rule), must_exist=in_container)
+            _check(draft, account, Bind(source=path, target=mount.container_path, rule=rule), must_exist=in_container)
         else:
             _check_as_written(path, rule, draft.caller.name)
         mounts.append(mount.but(host_path=path, sub_path=None))
@@ -55,10 +55,14 @@ def settle_mounts(draft: Draft, choice: Choice, merged: Merged) -> Choice:
     if not account:
         return choice.but(mounts_work_dir=spec.work_dir in draft.origin.marks and not _is_in_a_mount(draft, choice))
     if spec.output:
-        check_bind(account, _implied(draft, spec.output), must_exist=False)
+        _check(draft, account, _implied(draft, spec.output), must_exist=False)
     if choice.conda_prefix:
-        check_bind(account, _implied(draft, choice.conda_prefix))
+        _check(draft, account, _implied(draft, choice.conda_prefix))
     return choice if draft.origin.packed else choice.but(mounts_work_dir=_may_mount_work_dir(draft, account, choice))
+
+
+def _check(draft: Draft, account: Account, bind: Bind, *, must_exist: bool = True) -> None:
+    draft.looks.at(bind.source, check_bind, account, bind, must_exist=must_exist)
 
 
 def _rule(draft: Draft, mount: Mount, merged: Merged) -> MountRule:
@@ -88,10 +92,10 @@ def _is_in_a_mount(draft: Draft, choice: Choice) -> bool:
 
 def _may_mount_work_dir(draft: Draft, account: Account, choice: Choice) -> bool:
     work_dir = str(choice.spec.work_dir)
-    if _is_in_a_mount(draft, choice) or not is_folder(account, work_dir):
+    if _is_in_a_mount(draft, choice) or not is_folder(draft, account, work_dir):
         return False  # it names a folder of the container's
     try:
-        check_bind(account, _implied(draft, work_dir))
+        _check(draft, account, _implied(draft, work_dir))
     except DequeError as error:
         draft.warn(f"The job will not see its folder. {error}")
         return False

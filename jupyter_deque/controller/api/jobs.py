@@ -110,9 +110,9 @@ def _submitted(call: Call, records: list[JobRecord]) -> Job | list[Job]:
 
 
 @routes.add("POST", "previews")
-def preview_job(call: Call, body: Submission) -> Preview:
+async def preview_job(call: Call, body: Submission) -> Preview:
     """Say when such a job would start, and what is free. It needs no command, and stores nothing."""
-    return call.job_view.preview(submissions.preview(call.core, call.caller, body))
+    return call.job_view.preview(await submissions.preview(call.core, call.caller, body))
 
 
 @routes.add("GET", "jobs/{id}")
