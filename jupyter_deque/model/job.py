@@ -239,6 +239,8 @@ class JobRecord(JobFacts):
     sets_time_limit: bool = True
     """False while it has the default, which a queue with a shorter limit may cut."""
     sweep_name: str | None = None
+    rerun_as: int | None = None
+    """The latest job that ran it again after its end."""
     unattended: bool = False
     """A kernel or shell whose client is away. It keeps its turn, but takes nothing meanwhile."""
     lost_loan: bool = False
