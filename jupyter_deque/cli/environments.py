@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from jupyter_deque.cli.cluster import listing
-from jupyter_deque.cli.named import add_name, deleting, saved
+from jupyter_deque.cli.named import add_name, audience, deleting, saved
 from jupyter_deque.cli.output import Json, print_json
 from jupyter_deque.client import catalog
 from jupyter_deque.client.connection import Connection, segment
@@ -22,6 +22,7 @@ def _list(parser: Parser) -> Run:
         "NAME": lambda environment: environment["name"],
         "KIND": lambda environment: environment["kind"],
         "OWNER": lambda environment: environment["owner"],
+        "FOR": audience,
     }
     return listing(parser, "environments", columns, "None yet. Define one with: deque environment set NAME FILE")
 
@@ -42,18 +43,24 @@ def _show(parser: Parser) -> Run:
 
 def _set(parser: Parser) -> Run:
     add_name(parser, "environments")
-    parser.add_argument("file", metavar="FILE", help="a conda YAML, or a pip requirements file")
+    parser.add_argument("file", metavar="FILE", nargs="?", help="a conda YAML, or a pip requirements file")
+    parser.add_people()
     parser.add_json()
-    return lambda args: saved("Environment", catalog.set_environment(Connection(), args.name, args.file), args.json)
+
+    def run(args: argparse.Namespace) -> None:
+        people = {"users": args.users, "groups": args.groups}
+        saved("Environment", catalog.set_environment(Connection(), args.name, args.file, **people), args.json)
+
+    return run
 
 
 def environment_command(parser: Parser) -> Run:
     parser.examples("deque environment set vision environment.yml", "deque submit --environment vision train.py")
     return parser.add_actions(
         {
-            "list": ("list the environments", _list),
+            "list": ("list the environments that you may use", _list),
             "show": ("print an environment's definition", _show),
-            "set": ("define an environment", _set),
+            "set": ("define or share an environment", _set),
             "delete": ("delete an environment", lambda p: deleting(p, "Environment", "environments")),
         }
     )

@@ -13,11 +13,16 @@ if TYPE_CHECKING:
 
 
 def add_name(parser: Parser, route: str) -> None:
-    parser.complete(parser.add_argument("name", metavar="NAME"), route)
+    hint = "or OWNER/NAME" if route in ("templates", "environments") else None
+    parser.complete(parser.add_argument("name", metavar="NAME", help=hint), route)
 
 
 def audience(entry: Json) -> str:
     return ", ".join([*entry["users"], *(f"group {group}" for group in entry["groups"])]) or "everyone"
+
+
+def _is_private(entry: Json) -> bool:
+    return "owner" in entry and entry["users"] == [entry["owner"]] and not entry["groups"]
 
 
 def saved(noun: str, entry: Json, as_json: bool) -> None:
@@ -25,6 +30,9 @@ def saved(noun: str, entry: Json, as_json: bool) -> None:
         note(f"warning: {warning}")
     if as_json:
         print_json(entry)
+    elif _is_private(entry):
+        share = f"deque {noun.lower()} set {entry['name']} --users NAME…, or --users '' for all"
+        note(f"{noun} {entry['name']} is saved, for {entry['owner']} alone. To share it: {share}")
     else:
         note(f"{noun} {entry['name']} is saved.")
 

@@ -80,6 +80,8 @@ def _set(parser: Parser) -> Run:
         for name in changes.keys() & {"labels", "taints"}:
             changes[name] = ({} if args.reset or "" in getattr(args, name) else node[name]) | changes[name]
         changes = {name: None if value == "" else value for name, value in changes.items()}
+        if changes.keys() & {"labels", "taints"}:  # those replace what was read
+            path += query(revision=node["revision"])
         saved(
             "Node",
             connection.request("PUT", path, dict.fromkeys(node["settings"] if args.reset else ()) | changes),

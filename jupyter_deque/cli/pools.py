@@ -189,7 +189,9 @@ def _setting(parser: Parser, *, must_exist: bool) -> Run:
             old = {pool["name"]: pool for pool in connection.request("GET", "pools")}.get(args.name, {})
             if old.get("kubernetes"):
                 raise Conflict(f"There is a pool {args.name} already. Change it with: deque pool set {args.name}")
-        saved("Pool", connection.request("PUT", path, changes | _added(args, old)), args.json)
+        added = _added(args, old)
+        basis = query(revision=old.get("revision", "new")) if added else ""  # those replace what was read
+        saved("Pool", connection.request("PUT", path + basis, changes | added), args.json)
 
     return run
 

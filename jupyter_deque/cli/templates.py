@@ -17,7 +17,7 @@ from jupyter_deque.cli.named import add_name, audience, deleting, saved
 from jupyter_deque.cli.output import Json, print_fields, print_json
 from jupyter_deque.client import catalog
 from jupyter_deque.client.connection import Connection, segment
-from jupyter_deque.model.errors import DequeError, Invalid
+from jupyter_deque.model.errors import Conflict, DequeError, Forbidden, Invalid
 from jupyter_deque.model.text import printable
 from jupyter_deque.wire.gather import read_text
 
@@ -101,18 +101,25 @@ def _edit(parser: Parser) -> Run:
 
     def run(args: argparse.Namespace) -> None:
         connection = Connection()
-        before = connection.request("GET", f"templates/{segment(args.name)}/export")["text"]
+        before = connection.request("GET", f"templates/{segment(args.name)}/export")
+        if not before["revision"]:
+            raise Forbidden(f'Template "{args.name}" is not yours. Copy it with: deque template clone {args.name} NEW')
         with tempfile.NamedTemporaryFile("w", encoding="utf-8", prefix="deque-", suffix=".yaml", delete=False) as file:
-            file.write(before)
+            file.write(before["text"])
+        owner = connection.request("GET", f"templates/{segment(args.name)}")["owner"]
+        exact_name = f"{owner}/{args.name}" if owner and "/" not in args.name else args.name
         editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
         try:
             if subprocess.call(f"{editor} {shlex.quote(file.name)}", shell=True):
                 raise Invalid(f"The editor ({editor}) failed, so nothing was changed. Set EDITOR to another.")
-            if read_text(file.name) != before:
-                saved("Template", catalog.set_template(connection, args.name, file.name, None), False)
+            if read_text(file.name) != before["text"]:
+                template = catalog.set_template(connection, args.name, file.name, None, before["revision"])
+                saved("Template", template, False)
+        except Conflict as error:
+            raise Conflict(f"{error}\nYour text is kept in {file.name}") from None
         except DequeError as error:
             raise Invalid(
-                f"{error}\nYour text is kept. When it is mended: deque template set {args.name} {file.name}"
+                f"{error}\nYour text is kept. When it is mended: deque template set {exact_name} {file.name}"
             ) from None
         os.unlink(file.name)
 

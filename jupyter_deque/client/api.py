@@ -90,11 +90,16 @@ class Client:
         users: Sequence[str] | None = None,
         groups: Sequence[str] | None = None,
         notebook: StrPath | None = None,
+        revision: str | None = None,
     ) -> Json:
-        """Create or change a template, from a spec or the path of its YAML. What isn't given stays."""
+        """Create or change a template, from a spec or the path of its YAML. What isn't given stays.
+
+        A user's new one is private until `users` or `groups` shares it; `users=[]` opens it to all. With the
+        `revision` that `template` gave, the change is refused if there has been another since.
+        """
         file, values = (None, spec) if isinstance(spec, Mapping) else (plain(spec), None)
         fields = plain({"spec": values, "users": users, "groups": groups})
-        return dict(warned(catalog.set_template(self._connection, name, file, plain(notebook), **fields)))
+        return dict(warned(catalog.set_template(self._connection, name, file, plain(notebook), revision, **fields)))
 
     def clone_template(self, name: str, new_name: str) -> Json:
         return dict(self._connection.request("POST", f"templates/{segment(name)}/clone", {"name": new_name}))
@@ -113,9 +118,18 @@ class Client:
     def environments(self) -> list[Json]:
         return list(self._connection.request("GET", "environments"))
 
-    def set_environment(self, name: str, file: StrPath) -> Json:
-        """Define an environment from a conda YAML or a requirements file."""
-        return dict(warned(catalog.set_environment(self._connection, name, os.fspath(file))))
+    def set_environment(
+        self,
+        name: str,
+        file: StrPath | None = None,
+        *,
+        users: Sequence[str] | None = None,
+        groups: Sequence[str] | None = None,
+        revision: str | None = None,
+    ) -> Json:
+        """Define an environment from a conda YAML or a requirements file, or share it. The rest is as for templates."""
+        people = plain({"users": users, "groups": groups})
+        return dict(warned(catalog.set_environment(self._connection, name, plain(file), revision, **people)))
 
     def delete_environment(self, name: str) -> None:
         self._connection.request("DELETE", f"environments/{segment(name)}")
@@ -123,7 +137,9 @@ class Client:
     def pools(self) -> list[Json]:
         return list(self._connection.request("GET", "pools"))
 
-    def set_pool(self, name: str, *, kubeconfig: StrPath | None = None, **settings: Any) -> Json:
+    def set_pool(
+        self, name: str, *, kubeconfig: StrPath | None = None, revision: str | None = None, **settings: Any
+    ) -> Json:
         """Create a pool, or replace these of its settings, such as `variables` and `kubernetes={"namespace": …}`."""
         if kubeconfig:
             from jupyter_deque.client.kubeconfig import read_kubeconfig
@@ -131,7 +147,9 @@ class Client:
             settings["kubeconfig"] = read_kubeconfig(
                 os.fspath(kubeconfig), settings.get("kubernetes", {}).get("context")
             )
-        return dict(self._connection.request("PUT", f"pools/{segment(name)}", plain(settings)))
+        return dict(
+            self._connection.request("PUT", f"pools/{segment(name)}{query(revision=revision)}", plain(settings))
+        )
 
     def delete_pool(self, name: str, *, confirm: str | None = None, force: bool = False) -> None:
         """A Kubernetes pool needs its name again as `confirm`."""

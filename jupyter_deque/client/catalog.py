@@ -6,7 +6,7 @@ import json
 import os
 import re
 
-from jupyter_deque.client.connection import Connection, segment
+from jupyter_deque.client.connection import Connection, query, segment
 from jupyter_deque.client.following import Json
 from jupyter_deque.model.errors import FilesNeeded, Invalid
 from jupyter_deque.wire.gather import is_job_file, notebook_text, read_text
@@ -16,14 +16,21 @@ from jupyter_deque.wire.shell import Shell
 _PIP_FILE = re.compile(r"""^( *- +)["']?(?:-r|--requirement) +([^\s"']+)["']? *(?:#.*)?$""", re.MULTILINE)
 
 
-def set_template(connection: Connection, name: str, file: str | None, notebook: str | None, **fields: object) -> Json:
+def set_template(
+    connection: Connection,
+    name: str,
+    file: str | None,
+    notebook: str | None,
+    revision: str | None = None,
+    **fields: object,
+) -> Json:
     """`fields` are those of `TemplateChange`. One that is None stays as it is."""
     change = {key: value for key, value in fields.items() if value is not None}
     if file:
         change |= {"text": read_text(os.path.abspath(file)), "file_name": file[-200:]}
     if notebook is not None:
         change["notebook"] = notebook and notebook_text(os.path.abspath(notebook))
-    path = f"templates/{segment(name)}"
+    path = f"templates/{segment(name)}{query(revision=revision)}"
     try:
         return dict(connection.request("PUT", path, change))
     except FilesNeeded as need:
@@ -31,14 +38,24 @@ def set_template(connection: Connection, name: str, file: str | None, notebook: 
         return dict(connection.request("PUT", path, change | {"notebook": notebook_text(starter)}))
 
 
-def set_environment(connection: Connection, name: str, file: str) -> Json:
+def set_environment(
+    connection: Connection, name: str, file: str | None, revision: str | None = None, **people: object
+) -> Json:
+    """What is None stays as it is."""
+    change = {key: value for key, value in people.items() if value is not None}
+    if file:
+        change |= {"text": _definition(file), "file_name": file[-200:]}
+    return dict(connection.request("PUT", f"environments/{segment(name)}{query(revision=revision)}", change))
+
+
+def _definition(file: str) -> str:
     path = os.path.abspath(file)
     text = read_text(path)
     if not is_job_file(path) and "dependencies:" not in text.lower():
         text = read_requirements(path, Shell())["text"]
     else:
         text = _PIP_FILE.sub(lambda match: _written_in(match, os.path.dirname(path)), text)
-    return dict(connection.request("PUT", f"environments/{segment(name)}", {"text": text, "file_name": file[-200:]}))
+    return text
 
 
 def _written_in(include: re.Match[str], folder: str) -> str:
@@ -50,8 +67,9 @@ def _written_in(include: re.Match[str], folder: str) -> str:
 
 def new_notebook(connection: Connection, template: str, path: str | None) -> str:
     content = connection.request("GET", f"templates/{segment(template)}/notebook")
-    path = path or template
-    path = os.path.join(path, template) if os.path.isdir(path) and path != template else path
+    name = template.rpartition("/")[2]
+    path = path or name
+    path = os.path.join(path, name) if os.path.isdir(path) and path != name else path
     path += "" if path.lower().endswith(".ipynb") else ".ipynb"
     try:
         with open(path, "x", encoding="utf-8") as file:

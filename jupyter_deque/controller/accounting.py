@@ -67,7 +67,7 @@ class Accounting:
             job=job.id,
             user=job.user,
             queue=job.queue,
-            template=attempt.template,
+            template=job.choice.template_for_all,
             gpus=sum(len(task.gpus) for task in attempt.tasks),
             millicpus=round(sum(job.spec.resources_of(task.rank).cpus for task in attempt.tasks) * 1000),
             submitted_at=job.submitted_at,

@@ -13,10 +13,10 @@ from jupyter_deque.controller.active import RECENT_RECORDS
 from jupyter_deque.controller.identity import Caller
 from jupyter_deque.controller.queues import why_not_in
 from jupyter_deque.controller.standings import running_of
-from jupyter_deque.model.errors import Conflict, Invalid
+from jupyter_deque.model.errors import Conflict, Forbidden, Invalid
 from jupyter_deque.model.job import JobRecord
 from jupyter_deque.model.queue import Queue
-from jupyter_deque.model.text import count
+from jupyter_deque.model.text import count, listing
 from jupyter_deque.model.units import MAX_DURATION_S, format_duration
 from jupyter_deque.scheduler.plan import plan
 
@@ -37,15 +37,22 @@ def _require_waiting(job: JobRecord, done: str) -> None:
         )
 
 
-def hold(core: Core, jobs: Sequence[JobRecord]) -> None:
+def hold(core: Core, caller: Caller, jobs: Sequence[JobRecord]) -> None:
+    """An owner's hold doesn't replace an admin's."""
     for job in jobs:
         _require_waiting(job, "held")
-    core.change([job.but(held=True) for job in jobs])
+    core.change([job.but(held=True, held_by=job.held_by if job.user == caller.name else caller.name) for job in jobs])
 
 
-def release(core: Core, jobs: Sequence[JobRecord]) -> None:
+def release(core: Core, caller: Caller, jobs: Sequence[JobRecord]) -> None:
     """They return to their places. Releasing a job that isn't held changes nothing."""
-    core.change([job.but(held=False, released_at=time.time()) for job in jobs if job.held])
+    held = [job for job in jobs if job.held]
+    free = [job for job in held if caller.admin or not job.held_by]
+    core.change([job.but(held=False, held_by=None, released_at=time.time()) for job in free])
+    if kept := [job for job in held if job.held_by and not caller.admin]:
+        which = f"{'jobs' if kept[1:] else 'job'} {listing((str(job.id) for job in kept), 5)}"
+        others = " The others are released." if free else ""
+        raise Forbidden(f"Only an admin can release {which}, which {kept[0].held_by} has held. Ask one.{others}")
 
 
 def _moved(job: JobRecord, queue: Queue) -> JobRecord:

@@ -2,30 +2,33 @@
 
 from __future__ import annotations
 
+import hashlib
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Generic, TypeVar
 
 from jupyter_deque.controller.events import Events
 from jupyter_deque.controller.store import Store
 from jupyter_deque.model.base import Model
-from jupyter_deque.model.errors import NotFound, TooLarge
+from jupyter_deque.model.errors import Conflict, NotFound, TooLarge
 from jupyter_deque.model.text import listing, suggest
-from jupyter_deque.wire.messages import Event
+from jupyter_deque.wire.messages import NEW, Event
 
 T = TypeVar("T")
 M = TypeVar("M", bound=Model)
 MAX_ENTRIES = 5000
 
 
+def _name_of(entry: Model) -> str:
+    return str(dict(entry)["name"])
+
+
 class Catalog(Generic[M]):
     """One kind of them, by name. Reads come from memory."""
 
-    def __init__(self, model: type[M], store: Store, events: Events) -> None:
+    def __init__(self, model: type[M], store: Store, events: Events, key: Callable[[M], str] = _name_of) -> None:
         self._kind, self._store, self._events = model.__name__, store, events
-        self.entries: dict[str, M] = {
-            dict(e)["name"]: e for e in map(model.model_validate_json, store.entries(self._kind))
-        }
+        self.entries: dict[str, M] = {key(e): e for e in map(model.model_validate_json, store.entries(self._kind))}
 
     def put(self, name: str, entry: M | None) -> None:
         """None deletes it."""
@@ -43,6 +46,23 @@ class Catalog(Generic[M]):
         if entry is not None:
             self.entries[name] = entry
         self._events.publish(event)
+
+
+def revision_of(entry: Model) -> str:
+    return hashlib.sha256(entry.model_dump_json().encode()).hexdigest()[:16]
+
+
+def check_revision(noun: str, name: str, entry: Model | None, revision: str | None) -> None:
+    """Refuses a change that was made to an older state of `entry`. Without a revision, it is for any state."""
+    if revision is None or revision == (revision_of(entry) if entry else NEW):
+        return
+    if revision == NEW:
+        message = f'There is {"an" if noun[0] in "aeiou" else "a"} {noun} "{name}" already. Choose another name.'
+        raise Conflict(message, fields={"name": message})
+    raise Conflict(
+        f'{noun.capitalize()} "{name}" was {"changed" if entry else "deleted"} while you edited it, so nothing was '
+        "saved. Open it again, and make your change to what it is now."
+    )
 
 
 def look_up(noun: str, name: str, known: Mapping[str, T]) -> T:

@@ -7,6 +7,7 @@ import socket
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 
 from jupyter_deque.backends.agents import AGENTS, AgentsBackend
 from jupyter_deque.backends.base import Backend
@@ -16,6 +17,7 @@ from jupyter_deque.controller.catalog import Catalog
 from jupyter_deque.controller.charts import Charts
 from jupyter_deque.controller.clusters import Clusters
 from jupyter_deque.controller.elastic import Elastic
+from jupyter_deque.controller.environments import Environments
 from jupyter_deque.controller.events import Events
 from jupyter_deque.controller.feed import Feed
 from jupyter_deque.controller.health import Health
@@ -26,6 +28,7 @@ from jupyter_deque.controller.metrics import Metrics
 from jupyter_deque.controller.nodes import Nodes
 from jupyter_deque.controller.notices.outbox import Outbox
 from jupyter_deque.controller.outputs import Outputs
+from jupyter_deque.controller.owned import OwnedCatalog, is_known_admin
 from jupyter_deque.controller.pools import Pools
 from jupyter_deque.controller.queues import Queues
 from jupyter_deque.controller.settings import Controller
@@ -76,8 +79,9 @@ class Core:
         self.nodes: Nodes = Nodes(self, Catalog(NodeRecord, self.store, self.events))
         self.clusters: Clusters = Clusters(self, Catalog(ClusterRecord, self.store, self.events))
         self.tokens = Tokens(Catalog(Token, self.store, self.events))
-        self.environments = Catalog(NamedEnvironment, self.store, self.events)
-        self.templates = Templates(Catalog(Template, self.store, self.events), self.nodes, settings)
+        is_admin = partial(is_known_admin, settings, self.tokens)
+        self.environments = Environments(OwnedCatalog(NamedEnvironment, self.store, self.events, is_admin), settings)
+        self.templates = Templates(OwnedCatalog(Template, self.store, self.events, is_admin), self.nodes, settings)
         self.snapshots = Snapshots(home.path / "snapshots", self.store, settings)
         self.queues = Queues(Catalog(Queue, self.store, self.events), shared=settings.shared)
         self.accounting = Accounting(self.store, self.ledger)

@@ -93,6 +93,11 @@ MIGRATIONS = (
     CREATE INDEX jobs_by_users_end ON jobs (user, ended_at, name, sweep) WHERE ended_at IS NOT NULL;
     CREATE INDEX jobs_by_sweeps_state ON jobs (sweep, state, held) WHERE sweep IS NOT NULL;
     """,
+    # Each user has names of their own, so what has an owner is stored under OWNER/NAME.
+    """
+    UPDATE catalog SET name = json_extract(body, '$.owner') || '/' || name
+    WHERE kind IN ('Template', 'NamedEnvironment') AND json_extract(body, '$.owner') IS NOT NULL;
+    """,
 )
 
 

@@ -8,7 +8,7 @@ import time
 from collections import defaultdict
 from typing import TYPE_CHECKING
 
-from jupyter_deque.controller.catalog import Catalog, look_up
+from jupyter_deque.controller.catalog import Catalog, check_revision, look_up
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.environment import unmasked
 from jupyter_deque.model.errors import Conflict, DequeError, Invalid, refuse
@@ -52,8 +52,9 @@ class Pools:
     def defined(self) -> list[Pool]:
         return list(self._catalog.entries.values())
 
-    async def set(self, name: str, changes: Json, by: str) -> Pool:
+    async def set(self, name: str, changes: Json, by: str, revision: str | None = None) -> Pool:
         async with self._changing[name]:
+            check_revision("pool", name, self.all().get(name), revision)
             return await self._set(name, changes, by)
 
     async def _set(self, name: str, changes: Json, by: str) -> Pool:

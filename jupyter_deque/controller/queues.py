@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from jupyter_deque.controller.catalog import Catalog, look_up
+from jupyter_deque.controller.catalog import Catalog, check_revision, look_up
 from jupyter_deque.controller.identity import Caller
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.errors import Conflict, Forbidden, Invalid, NotFound
@@ -37,8 +37,9 @@ class Queues:
         except NotFound as error:
             raise Invalid(error.message, fields={"queue": error.message}) from None
 
-    def set(self, name: str, changes: Json) -> Queue:
+    def set(self, name: str, changes: Json, revision: str | None = None) -> Queue:
         old = self.all().get(name)
+        check_revision("queue", name, old, revision)
         queue = Queue.parse((old.model_dump(mode="json") if old else {}) | changes | {"name": name})
         self._catalog.put(name, queue)
         return queue

@@ -121,7 +121,9 @@ def _prepare(
     if not account or not account.is_own:
         variables = {"HOME": home, "USER": caller.name, "LOGNAME": caller.name, "PATH": os.environ["PATH"]}
         return _draft(
-            new_draft(Origin(folder=folder, python="python3", variables=variables).but(**bare)), submission, None
+            new_draft(Origin(folder=folder, python="python3", variables=variables, conda_environments={}).but(**bare)),
+            submission,
+            None,
         )
     origin = looks.at(submission.file or folder, _gather_in, folder, request | {"work_dir": "."}) | bare
     for _ in range(len(submission.templates) + 2):  # each template, a job file and its script may name more
@@ -148,11 +150,14 @@ def _origin_again(core: Core, again: JobRecord, new: Origin | None) -> Origin:
         old = old.but(packed=None)
     if old.packed and not new.packed:  # the same snapshot, and so the same commit
         new = new.but(commit=old.commit)
+    conda_environments = old.conda_environments
+    if new.conda_environments is not None:
+        conda_environments = new.conda_environments | (old.conda_environments or {})
     return old.but(
         file=new.file or old.file,
         kernels=new.kernels | old.kernels,
         requirements=old.requirements | new.requirements,
-        conda_environments=new.conda_environments if new.conda_environments is not None else old.conda_environments,
+        conda_environments=conda_environments,
         packed=new.packed or old.packed,
         marks=old.marks | new.marks,
         unpackable=new.unpackable if old.has_folder else old.unpackable,
@@ -173,8 +178,11 @@ def _draft(draft: Draft, submission: Submission, again: JobRecord | None) -> tup
         if not again.ended:
             raise Conflict(f"Job {again.id} still writes its output. End it first with: deque cancel {again.id}")
         folder = core.outputs.folder(again)
-        resumes = Resumption(job=again.id, output=str(folder), kept=folder == core.folder(again.id).output)
+        kept = folder == core.folder(again.id).output
+        resumes = Resumption(job=again.id, output=str(folder), kept=kept, variables_folder=again.variables_folder)
         jobs = [job.but(resumes=resumes) for job in jobs]
+        if again.spec.kind == "kernel" and again.variables_folder:  # one kernel has one, through all its jobs
+            jobs = [job.but(variables_folder=again.variables_folder) for job in jobs]
     if len(core.ledger.active) + len(jobs) > MAX_ACTIVE_JOBS:
         raise TooLarge(f"At most {MAX_ACTIVE_JOBS} jobs can wait or run. Submit more when some have ended.")
     has, most = core.ledger.active.count(user=draft.caller.name).total(), core.settings.max_jobs_per_user

@@ -1,4 +1,4 @@
-"""The templates. One that a person has set hides one from a folder, which hides one made from the hardware."""
+"""The templates. Of the built-in ones, an admin's change hides one from a folder, which hides one from the hardware."""
 
 from __future__ import annotations
 
@@ -6,9 +6,10 @@ import json
 from functools import cached_property
 from pathlib import Path
 
-from jupyter_deque.controller.catalog import Catalog, look_up
+from jupyter_deque.controller.catalog import look_up, revision_of
 from jupyter_deque.controller.identity import Caller, unknown_people
 from jupyter_deque.controller.nodes import Nodes
+from jupyter_deque.controller.owned import OwnedCatalog, Rank, Visible
 from jupyter_deque.controller.settings import Controller
 from jupyter_deque.controller.template_folders import read_folders
 from jupyter_deque.model.base import Json, merge_maps
@@ -21,12 +22,12 @@ from jupyter_deque.model.template import Template, TemplateFile, generate_templa
 from jupyter_deque.model.text import listing
 from jupyter_deque.model.yaml_file import write_yaml
 from jupyter_deque.scheduler.snapshot import Need
-from jupyter_deque.wire.messages import TemplateChange
+from jupyter_deque.wire.messages import NEW, TemplateChange, YamlText
 from jupyter_deque.wire.shipped import shipped_folder
 
 
 class Templates:
-    def __init__(self, catalog: Catalog[Template], nodes: Nodes, settings: Controller) -> None:
+    def __init__(self, catalog: OwnedCatalog[Template], nodes: Nodes, settings: Controller) -> None:
         self._catalog, self._nodes, self._settings = catalog, nodes, settings
         self._made: tuple[int, dict[str, Template]] = -1, {}
         self._from_folders, self.problems = read_folders(map(Path, settings.template_folders))
@@ -43,19 +44,16 @@ class Templates:
             self._made = self._nodes.generation, {template.name: template for template in templates}
         return self._made[1]
 
-    def _all(self) -> dict[str, Template]:
-        return {
-            name: t
-            for name, t in (self._built_in() | dict(sorted(self._catalog.entries.items()))).items()
-            if not t.deleted
-        }
+    def visible_to(self, caller: Caller) -> Visible[Template]:
+        everything = self._built_in() | {template.exact_name: template for template in self._catalog.in_order()}
+        return Visible("template", caller, (template for template in everything.values() if not template.deleted))
 
     def usable_by(self, caller: Caller) -> dict[str, Template]:
-        return {name: t for name, t in self._all().items() if caller.may_use(t) or t.owner == caller.name}
+        return self.visible_to(caller).by_name()
 
     def get(self, caller: Caller, name: str) -> Template:
         try:
-            return look_up("template", name, self.usable_by(caller))
+            return self.visible_to(caller).get(name)
         except NotFound as error:
             if name.startswith("gpu-") and not any(node.gpus for node in self._nodes.possible):
                 raise NotFound(f"{error.message} No node has a GPU. See why with: deque doctor") from None
@@ -67,9 +65,12 @@ class Templates:
         for name in template.spec.get("templates", []):
             try:
                 compute = self.get(caller, name)
-            except NotFound as error:
-                raise NotFound(f'Template "{template.name}" runs on "{name}". {error}') from None
-            if name == template.name or compute.spec.get("templates"):
+            except (NotFound, Conflict) as error:
+                raise type(error)(f'Template "{template.name}" runs on "{name}". {error}') from None
+            is_itself = compute.exact_name == template.exact_name or (
+                name == template.name and template.owner == caller.name
+            )
+            if is_itself or compute.spec.get("templates"):
                 raise Invalid(f'Template "{template.name}" cannot run on "{name}", which names templates itself.')
             stacks.append([compute, template])
         return stacks or [[template]]
@@ -78,39 +79,47 @@ class Templates:
         stacks = self.stacks(caller, template)
         return [Need.of(Spec.parse(merge(*(part.spec for part in stack)))) for stack in stacks]
 
-    def set(self, caller: Caller, name: str, change: TemplateChange) -> tuple[Template, list[str]]:
-        old = self._all().get(name)
-        if old:
-            caller.require_owner(old.owner, f'Template "{name}"')
+    def set(
+        self, caller: Caller, name: str, change: TemplateChange, revision: str | None
+    ) -> tuple[Template, list[str]]:
+        visible, is_whole = self.visible_to(caller), change.spec is not None or change.text is not None
+        if not is_whole and "/" not in name and not visible.matches(name, Rank.OVERSEEN):
+            raise Invalid(f'There is no template "{name[:80]}" to change yet. Give its spec, or a YAML file.')
+        old = visible.to_change(name, revision, is_whole=is_whole)
         values, warnings = _read_change(change)
-        if not old and "spec" not in values:
-            raise Invalid(f'There is no template "{name}" to change yet. Give its spec, or a YAML file.')
-        base = old or Template(name=name, spec={}, owner=caller.name)
-        template = base.but(**values, made_by="user")
-        if "spec" in values:
-            template = template.but(spec=_unmasked(template.spec, base.spec), vouched=caller.admin)
+        people: Json = {key: values.pop(key) for key in ("users", "groups") if key in values}
+        ownership = visible.ownership(name, old, people)
+        base = old or Template(**ownership, spec={})
+        template = base.but(**values, **ownership, made_by="user")
+        if is_whole:
+            # Only its owner answers for its mounts. An admin who changes another field has not looked at them.
+            vouched = caller.admin and (base.owner == caller.name or base.vouched)
+            template = template.but(spec=_unmasked(template.spec, base.spec), vouched=vouched)
         spec = Spec.parse(template.spec)
         if spec.templates and not (spec.command or spec.file):
             raise Invalid("Only a saved job can name other templates. Remove `templates`, or clone that one.")
-        if "spec" in values:
+        if is_whole:
             check_admin_fields(caller, spec)
-        if change.text is not None and (
-            kept := [k for k in ("users", "groups") if getattr(base, k) and k not in values]
-        ):
+        kept = [key for key in ("users", "groups") if old and getattr(old, key) and key not in people]
+        if change.text is not None and kept:
             warnings.append(f"It stays private. To open it, write `{kept[0]}: []`.")
+        warnings += self._why_it_cannot_run(caller, template)
+        warnings += [] if old else visible.hidden_by(template)
+        self._catalog.put(template.exact_name, template)
+        return template, warnings + ([] if template.is_private else unknown_people(template, self._settings))
+
+    def _why_it_cannot_run(self, caller: Caller, template: Template) -> list[str]:
         try:
             problems = [self._nodes.why_never(need) for need in self.needs(caller, template)]
-        except NotFound as error:
-            raise refuse("templates", error.message) from None
-        if all(problems):
-            warnings.append(f"No node can run this template now. {problems[0]}")
-        self._catalog.put(name, template)
-        return template, warnings + unknown_people(template, self._settings)
+        except (NotFound, Conflict) as error:
+            if template.owner in (caller.name, None):
+                raise refuse("templates", error.message) from None
+            return [error.message]  # its owner may have such a template
+        return [f"No node can run this template now. {problems[0]}"] if all(problems) else []
 
     def clone(self, caller: Caller, name: str, new_name: str) -> tuple[Template, list[str]]:
-        source = self.get(caller, name)
-        if new_name in self._all():
-            raise Conflict(f'There is a template "{new_name}" already. Choose another name, or delete that one.')
+        source, visible = self.get(caller, name), self.visible_to(caller)
+        visible.to_change(new_name, NEW, is_whole=True)
         check_admin_fields(caller, Spec.parse(source.spec))
         spec, warnings = source.spec, []
         if not caller.may_manage(source.owner):
@@ -120,27 +129,33 @@ class Templates:
             if spec.get("bind_mounts") and source.vouched:
                 warnings.append("As your own, it may mount only beneath the folders that an admin allows.")
         clone = source.but(
-            name=new_name, spec=spec, owner=caller.name, made_by="user", vouched=caller.admin and source.vouched
+            **visible.ownership(new_name, None, {}), spec=spec, made_by="user", vouched=caller.admin and source.vouched
         )
-        self._catalog.put(new_name, clone)
-        return clone, warnings
+        self._catalog.put(clone.exact_name, clone)
+        return clone, warnings + visible.hidden_by(clone)
 
     def delete(self, caller: Caller, name: str) -> None:
-        caller.require_owner(self.get(caller, name).owner, f'Template "{name}"')
-        self._catalog.put(name, Template(name=name, spec={}, deleted=True) if name in self._built_in() else None)
+        template = self.get(caller, name)
+        caller.require_owner(template.owner, f'Template "{name}"')
+        would_return = template.exact_name in self._built_in()
+        self._catalog.put(template.exact_name, Template(name=name, spec={}, deleted=True) if would_return else None)
 
     def reset(self, caller: Caller, name: str) -> Template:
         caller.require_admin("reset a template")
         template = look_up("built-in template", name, self._built_in())
+        for other in self.visible_to(caller).matches(name, Rank.ADMINS):
+            raise Conflict(f"{other.exact_name} hides it. First: deque template delete {other.exact_name}")
         self._catalog.put(name, None)
         return template
 
-    def export(self, caller: Caller, name: str) -> str:
+    def export(self, caller: Caller, name: str) -> YamlText:
         """YAML that `set` reads back as the same template."""
         template = self.get(caller, name)
-        spec = template.spec if caller.may_manage(template.owner) else masked(template.spec)
         more = {"users": template.users, "groups": template.groups, "notebook": template.notebook}
-        return write_yaml(spec | {key: value for key, value in more.items() if value})
+        given = {key: value for key, value in more.items() if value}
+        if caller.may_manage(template.owner):
+            return YamlText(text=write_yaml(template.spec | given), revision=revision_of(template))
+        return YamlText(text=write_yaml(masked(template.spec) | given))
 
 
 def check_admin_fields(caller: Caller, spec: Spec) -> None:

@@ -17,7 +17,7 @@ from jupyter_deque.client.options import spec_of
 from jupyter_deque.client.submission import rerun, submit
 from jupyter_deque.jupyter.proxy import ProxyHandler
 from jupyter_deque.jupyter.shells import kernel_shell
-from jupyter_deque.model.errors import Conflict, Invalid
+from jupyter_deque.model.errors import Invalid
 from jupyter_deque.wire.gather import is_job_file, text_at
 from jupyter_deque.wire.shell import Shell
 
@@ -102,8 +102,6 @@ class SaveJobHandler(SubmittingHandler):
         from jupyter_deque.model.spec import Spec  # pydantic would slow Jupyter's start
 
         connection = Connection()
-        if any(template["name"] == name for template in connection.request("GET", "templates")):
-            raise Conflict(f'There is a template "{name}" already. Choose another name.')
         file = text_at(spec, "file") or ""
         if is_job_file(file):
             raise Invalid("A job file is a template as it is. Paste it under Manage > Templates > New from YAML.")
@@ -115,7 +113,9 @@ class SaveJobHandler(SubmittingHandler):
         if own.get("environment", {}).get("variables"):
             change |= {"users": [connection.request("GET", "status")["user"]]}
             notes.append("It holds your variables, so it is for you alone.")
-        saved = connection.request("PUT", f"templates/{segment(name)}", change)
+        saved = connection.request("PUT", f"templates/{segment(name)}?revision=new", change)
+        if not notes and saved["users"]:
+            notes.append("It is for you alone, until you share it under Manage > Templates.")
         return saved | {"warnings": [*saved["warnings"], *notes]}
 
 

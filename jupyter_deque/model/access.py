@@ -1,4 +1,4 @@
-"""Who may use a template or a queue."""
+"""Who may use a template, an environment or a queue, and whose it is."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
-from jupyter_deque.model.base import Label, Model, comma_list
+from jupyter_deque.model.base import Label, Model, Name, comma_list
 
 People = Annotated[list[Label], Field(max_length=10_000), BeforeValidator(comma_list)]
 
@@ -19,3 +19,21 @@ class Access(Model):
 
     def admits(self, user: str, groups: Collection[str]) -> bool:
         return not (self.users or self.groups) or user in self.users or any(group in groups for group in self.groups)
+
+
+class Owned(Access):
+    """Something of which each user may have their own under the same name."""
+
+    name: Name
+    owner: str | None = None
+    """Null: it is built in."""
+    by_admin: bool | None = None
+    """Whether its owner was an admin when they last saved it."""
+
+    @property
+    def exact_name(self) -> str:
+        return f"{self.owner}/{self.name}" if self.owner else self.name
+
+    @property
+    def is_private(self) -> bool:
+        return self.users == [self.owner] and not self.groups

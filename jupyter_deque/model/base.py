@@ -135,6 +135,14 @@ def _name(value: str) -> str:
     return value
 
 
+def _reference(value: str) -> str:
+    owner, is_exact, name = value.rpartition("/")
+    if is_exact and not (owner.isprintable() and re.fullmatch(r"[^/,]{1,100}", owner)):
+        raise ValueError(f'"{value[:80]}" is not a name. Write NAME, or OWNER/NAME.')
+    _name(name)
+    return value
+
+
 def comma_list(value: object) -> object:
     """Wherever a list is due, `a,b` and a lone value are read as lists too."""
     if isinstance(value, str):
@@ -163,6 +171,7 @@ def _parse_time(value: object) -> object:
 Text = Annotated[str, Field(max_length=MAX_TEXT_CHARS), BeforeValidator(_text)]
 Label = Annotated[str, Field(max_length=200), BeforeValidator(_text)]
 Name = Annotated[str, BeforeValidator(_text), AfterValidator(_name)]
+Reference = Annotated[str, BeforeValidator(_text), AfterValidator(_reference)]  # NAME or OWNER/NAME
 Count = Annotated[int, Field(ge=0, le=1_000_000), BeforeValidator(_not_boolean)]
 Cpus = Annotated[float, BeforeValidator(units.parse_cpus)]
 # In Python these three are numbers: seconds, bytes, and seconds since 1970. In JSON they are text.

@@ -6,7 +6,8 @@ import hashlib
 import re
 from typing import Any, Literal
 
-from jupyter_deque.model.base import Model, Name
+from jupyter_deque.model.access import Owned
+from jupyter_deque.model.base import Model
 from jupyter_deque.model.errors import Invalid, TooLarge
 from jupyter_deque.model.text import suggest
 from jupyter_deque.model.yaml_file import MAX_YAML_CHARS, fold, read_yaml, write_yaml
@@ -14,12 +15,11 @@ from jupyter_deque.model.yaml_file import MAX_YAML_CHARS, fold, read_yaml, write
 _CONDA_KEYS = ("name", "prefix", "channels", "dependencies", "variables")
 
 
-class NamedEnvironment(Model):
-    name: Name
+class NamedEnvironment(Owned):
     kind: Literal["conda", "requirements"]
     text: str
     owner: str
-    """It is built with this user's rights, and then shared by all."""
+    """It is built with this user's rights, once for all who may use it."""
 
 
 class Recipe(Model):

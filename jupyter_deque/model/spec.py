@@ -8,7 +8,19 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, field_validator, model_validator
 
-from jupyter_deque.model.base import Count, Duration, Json, Label, Model, Name, Text, comma_list, merge_maps, positive
+from jupyter_deque.model.base import (
+    Count,
+    Duration,
+    Json,
+    Label,
+    Model,
+    Name,
+    Reference,
+    Text,
+    comma_list,
+    merge_maps,
+    positive,
+)
 from jupyter_deque.model.control import JobIds, LimitWarning, Occasions, Recipients
 from jupyter_deque.model.distributed import Distributed, Master, Tracking
 from jupyter_deque.model.environment import MASK, Environment, Mounts, SecurityContext, Source
@@ -24,7 +36,7 @@ def _parameter_name(name: str) -> str:
 
 
 ParameterName = Annotated[Label, AfterValidator(_parameter_name)]
-Names = Annotated[list[Name], Field(max_length=32), BeforeValidator(comma_list)]
+Names = Annotated[list[Reference], Field(max_length=32), BeforeValidator(comma_list)]
 PositiveDuration = Annotated[Duration, AfterValidator(positive)]
 
 
@@ -34,7 +46,7 @@ class Spec(Model):
     description: Text | None = None
     queue: Name = DEFAULT_QUEUE
     templates: Names = []
-    """Compute templates, tried in this order."""
+    """Compute templates, tried in this order. Each is a NAME, or OWNER/NAME."""
     kind: Literal["batch", "cell", "kernel", "shell", "notebook"] = "batch"
     """All but `batch` bring their own program. The last three are interactive: culled when idle, never preempted."""
     kernel_id: Label | None = None

@@ -5,28 +5,26 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Literal
 
-from jupyter_deque.model.access import Access, People
-from jupyter_deque.model.base import Json, Name
+from jupyter_deque.model.access import Owned, People
+from jupyter_deque.model.base import Json
 from jupyter_deque.model.node import Node
 from jupyter_deque.model.resources import HPU
 from jupyter_deque.model.spec import Spec
 from jupyter_deque.model.text import count
 
 
-class TemplateFacts(Access):
-    name: Name
+class TemplateFacts(Owned):
     spec: Json
     """Only the fields that the template sets."""
     made_by: Literal["hardware", "folder", "user"] = "user"
     """One made from the hardware follows it until someone edits or deletes it."""
-    owner: str | None = None
 
 
 class Template(TemplateFacts):
     notebook: str | None = None
     """The text of its starter notebook."""
     vouched: bool = True
-    """An admin wrote it, so its mounts need not lie beneath the roots that users are held to."""
+    """It is an admin's own, so its mounts need not lie beneath the roots that users are held to."""
     deleted: bool = False
     """Stands in for a generated template that should not come back."""
 
@@ -35,7 +33,7 @@ class TemplateFile(Spec):
     """A template's YAML: a spec, and three more keys."""
 
     users: People | None = None
-    """Who may use the template. With no users and no groups, everyone."""
+    """Who may use the template. With an empty list and no groups, everyone."""
     groups: People | None = None
     """Groups whose members may use it."""
     notebook: str | None = None

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from jupyter_core.paths import jupyter_data_dir
 
-from jupyter_deque.model.text import KERNEL_PREFIX
+from jupyter_deque.model.text import KERNEL_PREFIX, kernel_of
 
 _MODULE = "jupyter_deque.jupyter.kernel"
 
@@ -19,7 +19,7 @@ _MODULE = "jupyter_deque.jupyter.kernel"
 def sync_kernel_specs(templates: Iterable[str]) -> list[str]:
     """Returns their names. It writes only what differs, and removes only what it wrote."""
     folder = Path(jupyter_data_dir(), "kernels")
-    wanted = {f"{KERNEL_PREFIX}{template.lower()}": _spec(template) for template in templates}
+    wanted = {kernel_of(template): _spec(template) for template in templates}
     found = {
         file.parent.name: file.read_text(errors="replace") for file in folder.glob(f"{KERNEL_PREFIX}*/kernel.json")
     }

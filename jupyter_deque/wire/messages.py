@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Literal
 
 from jupyter_deque.model.access import People
-from jupyter_deque.model.base import Duration, Label, Model, Name, Time
+from jupyter_deque.model.base import Duration, Label, Model, Name, Reference, Time
 from jupyter_deque.model.health import Check, Finding, Health, Sample
 from jupyter_deque.model.job import Job, State
 from jupyter_deque.model.node import Gpu, Node, NodeSettings
@@ -14,6 +14,9 @@ from jupyter_deque.model.queue import Queue
 from jupyter_deque.model.recipe import NamedEnvironment
 from jupyter_deque.model.spec import Spec
 from jupyter_deque.model.template import TemplateFacts
+
+NEW = "new"
+"""The revision of what does not exist yet."""
 
 
 class Problem(Model):
@@ -78,13 +81,25 @@ class GpuUse(Gpu):
     until: Time | None = None
 
 
-class QueueUse(Queue):
+class Revised(Model):
+    revision: str = ""
+    """Differs after each change. Empty if the caller may not change it."""
+
+
+class Basis(Model):
+    revision: Label | None = None
+    """The `revision` that was read: the change is refused if there was another since. `new`: if the name is taken."""
+
+
+class QueueUse(Queue, Revised):
     waiting: int
     running: int
     warnings: list[str] = []
 
 
-class TemplateUse(TemplateFacts):
+class TemplateUse(TemplateFacts, Revised):
+    name: Reference
+    """OWNER/NAME, where NAME alone would not lead the caller to it."""
     free: int
     """How many such jobs could start now."""
     has_notebook: bool
@@ -103,6 +118,7 @@ class TemplateChange(Model):
     file_name: Label = "the template"
     """What messages call `text`."""
     users: People | None = None
+    """A user's new one is for them alone, unless this or `groups` is given. An empty list opens it to all."""
     groups: People | None = None
     notebook: str | None = None
     """A starter notebook's JSON. An empty text removes it."""
@@ -112,17 +128,24 @@ class Clone(Model):
     name: Name
 
 
-class YamlText(Model):
+class YamlText(Revised):
     text: str
 
 
 class EnvironmentChange(Model):
-    text: str
+    """What isn't given stays as it is."""
+
+    text: str | None = None
     """A conda YAML, or pip's requirements."""
     file_name: Label = "the environment"
+    users: People | None = None
+    """A user's new one is for them alone, unless this or `groups` is given. An empty list opens it to all."""
+    groups: People | None = None
 
 
-class EnvironmentUse(NamedEnvironment):
+class EnvironmentUse(NamedEnvironment, Revised):
+    name: Reference
+    """OWNER/NAME, where NAME alone would not lead the caller to it."""
     warnings: list[str] = []
 
 
@@ -140,12 +163,12 @@ class Examined(Model):
     """Oldest first, over the last two hours."""
 
 
-class PoolUse(Pool, Checked):
+class PoolUse(Pool, Checked, Revised):
     nodes: list[str]
     warnings: list[str] = []
 
 
-class NodeUse(Node, Checked):
+class NodeUse(Node, Checked, Revised):
     kind: Literal["controller", "agent", "kubernetes"]
     drained: bool
     added_by: str | None

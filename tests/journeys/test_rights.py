@@ -11,7 +11,6 @@ import pytest
 
 from jupyter_deque.client.connection import Connection
 from jupyter_deque.controller.api.openapi import ROUTES
-from jupyter_deque.model.errors import NotFound
 from jupyter_deque.wire.home import UPGRADE
 from tests.support.lab import member, public_deque
 from tests.support.team import team
@@ -50,7 +49,7 @@ RIGHTS = {
     "GET templates/{name}/export": OWNER,
     "GET templates/{name}/notebook": OWNER,
     "GET environments": USERS,
-    "GET environments/{name}": USERS,
+    "GET environments/{name}": OWNER,
     "PUT environments/{name}": (OWNER, {"text": "six"}),
     "DELETE environments/{name}": OWNER,
     "GET queues": USERS,
@@ -129,12 +128,12 @@ def test_every_route_admits_exactly_those_whom_it_should():
                     "id": ada.request("POST", "jobs", {"command": "true", "hold": True, "sweep": {"a": [1]}})[0]["id"]
                 }
             if kind == "templates":
-                ada.request("PUT", "templates/it", {"spec": {}, "users": ["ada"]})
-            elif kind == "environments":
-                with contextlib.suppress(NotFound):
-                    root.api("DELETE", "environments/it")
+                ada.request("PUT", "templates/it", {"spec": {}})
+                return {"name": "ada%2Fit"}
+            if kind == "environments":
                 ada.request("PUT", "environments/it", {"text": "six"})
-            elif kind in ("queues", "pools"):
+                return {"name": "ada%2Fit"}
+            if kind in ("queues", "pools"):
                 root.api("PUT", f"{kind}/it", {"users": ["ada"]} if kind == "queues" else {})
             return {"name": root.api("POST", "tokens", {"user": "ada"})["id"]} if kind == "tokens" else {}
 
@@ -143,7 +142,9 @@ def test_every_route_admits_exactly_those_whom_it_should():
             for role, connection in callers.items():
                 method, path = route.format(**{"name": "it", "path": "f", "target": 80} | things_for(route)).split()
                 status, said = answer_to(connection, method, path, body)
-                is_hidden = status == 404 and ("There is no template" in said or "There is no token" in said)
+                is_hidden = status == 404 and any(
+                    f"There is no {noun}" in said for noun in ("template", "environment", "token")
+                )
                 assert (status not in (401, 403) and not is_hidden) == (role in allowed), (route, role, status, said)
                 assert (status == 401, status < 500, status != 400) == (role == "nobody", True, True), (route, said)
 

@@ -68,7 +68,7 @@ def test_templates_are_private_to_users_and_groups(admin, one, other):
         assert "There is no template" in other.refused("submit", "-t", name, "--", "true")
     assert "hunter2" not in one("template", "export", "by-user")
     assert "Ask them, or an admin" in one.refused("template", "delete", "by-user")
-    assert "is built in" in one.refused("template", "set", "gpu-1", one.write("t.yaml", "name: x"))
+    assert "is built in" in one.refused("template", "set", "gpu-1", "--users", one.name)
 
 
 @pytest.mark.parametrize("field", ["security_context: {capabilities: [IPC_LOCK]}", "resources: {devices: [/dev/fuse]}"])

@@ -26,3 +26,35 @@ def test_a_stored_home_opens_whole(idle, version):
     assert idle.json("template", "show", "big")["spec"]["resources"] == {"gpus": 2}
     assert [row["jobs"] for row in idle.api("GET", "usage?by=user")] == [3]
     assert idle.until(int(idle("rerun", 3)), "succeeded")["id"] == 4
+
+
+def test_a_teams_templates_and_environments_keep_owner_and_audience(idle):
+    """Those of ada and bob, who are users, and of eve, who has an admin's token."""
+    idle.home.mkdir()
+    with closing(sqlite3.connect(idle.home / "deque.sqlite")) as database:
+        database.executescript((STORED / "team-format-3.sql").read_text())
+    idle.serve("--gpu-ids", "0,1")
+
+    def stored(kind):
+        entries = (entry for entry in idle.api("GET", kind) if entry.get("made_by", "user") == "user")
+        return {e["name"]: (e["owner"], e["by_admin"], e["users"], e["groups"]) for e in entries}
+
+    templates = {
+        "open": ("ada", False, [], []),
+        "ada/private": ("ada", False, ["ada"], []),
+        "bob/vision": ("bob", False, [], ["vision"]),
+        "official": ("eve", True, [], []),
+        "gpu-1": (None, None, [], []),
+    }
+    assert stored("templates") == templates
+    assert stored("environments") == {"ml": ("bob", False, [], []), "tools": ("eve", True, [], [])}
+    assert "gpu-2" not in idle("template", "list")
+    assert "hunter2" in idle("template", "export", "ada/private")
+
+    idle("template", "set", "open", "--users", "ada,bob")
+    idle("template", "delete", "bob/vision")
+    idle("environment", "delete", "ml")
+    idle("stop")
+    idle.serve("--gpu-ids", "0,1")
+    assert stored("templates").keys() == templates.keys() - {"open", "bob/vision"} | {"ada/open"}
+    assert stored("environments").keys() == {"tools"}

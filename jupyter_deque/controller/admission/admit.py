@@ -72,7 +72,10 @@ def admit(draft: Draft, layers: list[Merged]) -> list[Choice]:
         is_here = {draft.core.nodes.backend_of(node.name) for node in candidates} == {LOCAL}
         draft.account = draft.caller.account if is_here and draft.caller.is_local else None
         spec = settle_code(draft, spec)
-        choice = settle_software(draft, Choice(template=merged.template, spec=spec, output_pattern=spec.output))
+        choice = Choice(
+            template=merged.template, template_owner=merged.template_owner, spec=spec, output_pattern=spec.output
+        )
+        choice = settle_software(draft, choice, merged.earlier)
         try:
             choice = choice.but(travels=True) if draft.is_preview else settle_reach(draft, choice, candidates)
         except (Forbidden, Invalid) as error:

@@ -10,8 +10,8 @@ from jupyter_deque.controller.admission.draft import Draft
 from jupyter_deque.controller.templates import check_admin_fields
 from jupyter_deque.model import notebook
 from jupyter_deque.model.base import Json
-from jupyter_deque.model.errors import NotFound, refuse
-from jupyter_deque.model.job import JobRecord, MountRule
+from jupyter_deque.model.errors import Conflict, NotFound, refuse
+from jupyter_deque.model.job import Choice, JobRecord, MountRule
 from jupyter_deque.model.sbatch import Directives, has_directives
 from jupyter_deque.model.spec import Spec, merge
 from jupyter_deque.model.spec_file import read_spec_file
@@ -29,6 +29,9 @@ class Merged(NamedTuple):
     """Those that an admin's template brought."""
     mount_rules: dict[str, MountRule]
     """Those that were judged when an earlier job was submitted."""
+    template_owner: str | None = None
+    earlier: Choice | None = None
+    """That of an earlier job, whose environment this one is to have."""
 
 
 def expand_job_file(draft: Draft, request: Json) -> Json:
@@ -63,11 +66,12 @@ def merge_layers(draft: Draft, request: Json) -> list[Merged]:
     if not request.get("templates") and file and (made_for := notebook.template_of(file.text)):
         request = request | {"templates": [made_for]}
     stacks: dict[str | None, list[Template]] = {}
+    visible = core.templates.visible_to(draft.caller)
     try:
         for name in request.get("templates", []):
             for stack in core.templates.stacks(draft.caller, core.templates.get(draft.caller, name)):
-                stacks.setdefault(stack[0].name, stack)
-    except NotFound as error:
+                stacks.setdefault(visible.name_of(stack[0]), stack)
+    except (NotFound, Conflict) as error:
         raise refuse("templates", f"{error} Choose one with --template.") from None
     merged = []
     for name, stack in (stacks or {None: []}).items():
@@ -77,7 +81,8 @@ def merge_layers(draft: Draft, request: Json) -> list[Merged]:
         directives = _directives(draft, merge(part, request))
         spec = _with_pool_defaults(draft, merge(part, directives, request))
         vouched = [mount for template in stack if template.vouched for mount in template.spec.get("bind_mounts", [])]
-        merged.append(Merged(name, spec, vouched, {}))
+        owner = stack[0].owner if stack and not stack[0].by_admin else None
+        merged.append(Merged(name, spec, vouched, {}, owner))
     return merged
 
 
@@ -122,6 +127,8 @@ def merge_over(draft: Draft, old: JobRecord, request: Json) -> list[Merged]:
             merge(choice.spec.model_dump(mode="json") | fresh | {"output": choice.output_pattern}, request),
             [],
             {path: rule for path, rule in choice.mount_rules.items() if path not in replaced},
+            choice.template_owner,
+            None if "name" in request.get("environment", {}) else choice,
         )
         for choice in old.choices
     ]

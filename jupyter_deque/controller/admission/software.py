@@ -6,10 +6,11 @@ import hashlib
 import json
 
 from jupyter_deque.controller.admission.draft import Draft, files_needed
-from jupyter_deque.model.errors import refuse
+from jupyter_deque.controller.owned import Rank
+from jupyter_deque.model.errors import Conflict, refuse
 from jupyter_deque.model.job import Choice
 from jupyter_deque.model.origin import Requirements
-from jupyter_deque.model.recipe import Recipe, clean_requirements
+from jupyter_deque.model.recipe import NamedEnvironment, Recipe, clean_requirements
 from jupyter_deque.model.spec import Spec
 from jupyter_deque.model.text import listing, suggest
 from jupyter_deque.wire.gather import is_job_file
@@ -17,18 +18,19 @@ from jupyter_deque.wire.gather import is_job_file
 _TOOLS = {"kernel": "ipykernel", "cell": "ipython", "notebook": "jupyterlab"}
 
 
-def settle_software(draft: Draft, choice: Choice) -> Choice:
-    spec, recipes, conda_prefix = choice.spec, [], None
+def settle_software(draft: Draft, choice: Choice, earlier: Choice | None) -> Choice:
+    spec, recipes = choice.spec, []
     environment = spec.environment
     if environment.image:
         recipes.append(Recipe(kind="image", text=environment.image))
-    if named := draft.core.environments.entries.get(environment.name or ""):
+    found = _find_environment(draft, spec, earlier) if environment.name else None
+    named, conda_prefix = (None, found) if isinstance(found, str) else (found, None)
+    if named:
         # A build in an image runs that image's code, so it must have the rights of whoever chose the image.
-        shared = not (environment.image and named.kind == "requirements")
+        in_image = environment.image and named.kind == "requirements"
+        shared = not in_image and not (named.is_private and named.owner == draft.caller.name)
         owner = named.owner if shared else draft.caller.name
         recipes.append(Recipe(kind=named.kind, text=named.text, owner=owner, shared=shared))
-    elif environment.name:
-        conda_prefix = _find_conda_environment(draft, spec)
 
     requirements, spec = _requirements(draft, spec)
     text = clean_requirements(requirements.text, "The requirements")
@@ -45,21 +47,38 @@ def settle_software(draft: Draft, choice: Choice) -> Choice:
         recipes.append(
             Recipe(kind="requirements", text=text, owner=draft.caller.name, base_python=base_python, distinct=distinct)
         )
-    return choice.but(spec=spec, recipes=recipes, conda_prefix=conda_prefix)
+    return choice.but(
+        spec=spec, recipes=recipes, conda_prefix=conda_prefix, named_environment=named and named.exact_name
+    )
 
 
-def _find_conda_environment(draft: Draft, spec: Spec) -> str:
-    name, found = str(spec.environment.name), draft.origin.conda_environments
-    if found is None:
+def _find_environment(draft: Draft, spec: Spec, earlier: Choice | None) -> NamedEnvironment | str:
+    """A named one, or the prefix of a conda environment. The submitter's own conda comes before all but their own."""
+    name, visible = str(spec.environment.name), draft.core.environments.visible_to(draft.caller)
+    conda = draft.origin.conda_environments
+    if earlier and earlier.conda_prefix:
+        return earlier.conda_prefix
+    if earlier:  # the name may have come to mean another's since
+        name, conda = earlier.named_environment or name, {}
+    if own := [one for one in visible.matches(name, Rank.OWN) if one.owner == draft.caller.name]:
+        return own[0]
+    if conda is None:
         raise files_needed(spec.given(), "the list of your conda environments")
-    if name not in found:
-        known = sorted({*draft.core.environments.entries, *found})
-        raise refuse(
-            "environment.name",
-            f'There is no environment "{name}".{suggest(name, known)} There are: {listing(known)}. '
-            "Define one with `deque environment set NAME FILE`, or give a pip file to --requirements.",
-        )
-    return found[name]
+    if name in conda:
+        if others := sorted(other.exact_name for other in visible.matches(name) if other.exact_name != name):
+            draft.warn(f'"{name}" is your conda environment, {conda[name]}. For another, name it: {listing(others)}.')
+        return conda[name]
+    try:
+        if named := visible.find(name):
+            return named
+    except Conflict as error:
+        raise refuse("environment.name", error.message) from None
+    known = sorted({*visible.by_name(), *conda})
+    raise refuse(
+        "environment.name",
+        f'There is no environment "{name}".{suggest(name, known)} There are: {listing(known)}. '
+        "Define one with `deque environment set NAME FILE`, or give a pip file to --requirements.",
+    )
 
 
 def _requirements(draft: Draft, spec: Spec) -> tuple[Requirements, Spec]:

@@ -162,14 +162,14 @@ async def rerun_job(call: Call, body: Rerun) -> Job | list[Job]:
 @routes.add("POST", "jobs/{id}/hold")
 def hold_job(call: Call) -> Job:
     """Keep a waiting job from starting."""
-    actions.hold(call.core, [call.own_job()])
+    actions.hold(call.core, call.caller, [call.own_job()])
     return call.job_view.job(call.job())
 
 
 @routes.add("POST", "jobs/{id}/release")
 def release_job(call: Call) -> Job:
-    """Let a held job return to its place."""
-    actions.release(call.core, [call.own_job()])
+    """Let a held job return to its place. What an admin has held, only an admin can release."""
+    actions.release(call.core, call.caller, [call.own_job()])
     return call.job_view.job(call.job())
 
 

@@ -6,6 +6,7 @@ import asyncio
 
 from jupyter_deque.backends.agents import AGENTS
 from jupyter_deque.controller.api.routing import Call, Routes
+from jupyter_deque.controller.catalog import check_revision
 from jupyter_deque.model.base import Model
 from jupyter_deque.model.node import NodeSettings
 from jupyter_deque.model.pool import PoolChange
@@ -13,7 +14,7 @@ from jupyter_deque.model.visit import LOCAL
 from jupyter_deque.wire.agents import Examination
 from jupyter_deque.wire.background import in_thread
 from jupyter_deque.wire.marks import mark_of
-from jupyter_deque.wire.messages import Examined, NodeFindings, NodeUse, PoolUse
+from jupyter_deque.wire.messages import Basis, Examined, NodeFindings, NodeUse, PoolUse
 
 routes = Routes()
 
@@ -45,9 +46,11 @@ def show_node(call: Call) -> NodeUse:
 
 
 @routes.add("PUT", "nodes/{name}")
-def set_node(call: Call, body: NodeSettings) -> NodeUse:
+def set_node(call: Call, query: Basis, body: NodeSettings) -> NodeUse:
     """Override the given fields of a node. Null gives a field back to the node."""
     call.caller.require_admin("change a node")
+    node = _node(call)
+    check_revision("node", node.name, node.settings, query.revision)
     call.core.nodes.set(call.path["name"], body.given())
     return _node(call)
 
@@ -123,10 +126,10 @@ def show_pool(call: Call) -> PoolUse:
 
 
 @routes.add("PUT", "pools/{name}")
-async def set_pool(call: Call, body: PoolChange) -> PoolUse:
+async def set_pool(call: Call, query: Basis, body: PoolChange) -> PoolUse:
     """Create a pool, or replace the given fields of one. A cluster must answer, and grant the rights needed."""
     call.caller.require_admin("change a pool")
-    pool = await call.core.pools.set(call.name(), body.given(), call.caller.name)
+    pool = await call.core.pools.set(call.name(), body.given(), call.caller.name, query.revision)
     call.core.loop.tick()
     return call.cluster_view.pool(pool)
 

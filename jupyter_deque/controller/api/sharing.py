@@ -18,7 +18,7 @@ from jupyter_deque.model.job import JobRecord
 from jupyter_deque.model.queue import QueueSettings
 from jupyter_deque.model.text import listing
 from jupyter_deque.model.usage import PastJob, Usage
-from jupyter_deque.wire.messages import Move, QueueUse, Sweep, SweepSummary, UsageTimeline
+from jupyter_deque.wire.messages import Basis, Move, QueueUse, Sweep, SweepSummary, UsageTimeline
 
 LATEST_SWEEPS = 100
 
@@ -67,10 +67,10 @@ def show_queue(call: Call) -> QueueUse:
 
 
 @routes.add("PUT", "queues/{name}")
-def set_queue(call: Call, body: QueueSettings) -> QueueUse:
+def set_queue(call: Call, query: Basis, body: QueueSettings) -> QueueUse:
     """Create a queue, or replace the given fields of one. Its jobs keep their time limits."""
     call.caller.require_admin("change a queue")
-    queue = call.core.queues.set(call.name(), body.given())
+    queue = call.core.queues.set(call.name(), body.given(), query.revision)
     call.core.loop.tick()
     active, over = call.core.ledger.active, list[int]()
     for standing, ids in active.alike_in(queue.name).items():
@@ -137,7 +137,7 @@ def cancel_sweep(call: Call) -> SweepSummary:
 def hold_sweep(call: Call) -> SweepSummary:
     """Hold all its waiting jobs, in one step."""
     sweep_id, jobs = _own_sweep(call, waiting=True)
-    actions.hold(call.core, jobs)
+    actions.hold(call.core, call.caller, jobs)
     return _summary(call, sweep_id)
 
 
@@ -145,7 +145,7 @@ def hold_sweep(call: Call) -> SweepSummary:
 def release_sweep(call: Call) -> SweepSummary:
     """Release all its held jobs, in one step."""
     sweep_id, jobs = _own_sweep(call, waiting=True)
-    actions.release(call.core, jobs)
+    actions.release(call.core, call.caller, jobs)
     return _summary(call, sweep_id)
 
 

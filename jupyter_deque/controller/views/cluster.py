@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from jupyter_deque import __version__
 from jupyter_deque.backends.agents import AGENTS
+from jupyter_deque.controller.catalog import revision_of
 from jupyter_deque.controller.health import Kind
 from jupyter_deque.controller.identity import owner
 from jupyter_deque.controller.views.base import View
@@ -44,6 +45,7 @@ class ClusterView(View):
 
     def pool(self, pool: Pool) -> PoolUse:
         nodes = [node.name for node in self._core.nodes.all if node.pool == pool.name and not node.planned]
+        revision = revision_of(pool) if self._caller.admin else ""
         hidden = {
             name: MASK for name in ("add_command", "remove_command") if getattr(pool, name) and not self._caller.admin
         }
@@ -52,7 +54,9 @@ class ClusterView(View):
                 kubernetes=pool.kubernetes.but(prometheus_url=without_login(pool.kubernetes.prometheus_url))
             )
         secrets: Json = hidden | {"variables": dict.fromkeys(pool.variables, MASK)}
-        return PoolUse.model_construct(**dict(pool) | secrets | self._checked("pool", pool.name), nodes=nodes)
+        return PoolUse.model_construct(
+            **dict(pool) | secrets | self._checked("pool", pool.name), nodes=nodes, revision=revision
+        )
 
     def nodes(self, nodes: Sequence[Node]) -> list[NodeUse]:
         core, jobs, uses = self._core, defaultdict(list), []
@@ -71,6 +75,7 @@ class ClusterView(View):
                 else {}
             )
             facts |= checked | {"kind": kind, "jobs": jobs[node.name]}
+            facts["revision"] = revision_of(record.settings) if self._caller.admin else ""
             uses.append(NodeUse.model_construct(_fields_set=set(), **vars(node) | facts))
         return uses
 

@@ -50,6 +50,7 @@ def _for_others(job: Job) -> Job:
         reason=reason,
         attempts=attempts,
         output=None,
+        variables_folder="",
         commit=None,
         tracking_url=None,
         progress=None,
@@ -60,6 +61,8 @@ def _for_others(job: Job) -> Job:
 
 
 def _prospects(job: JobRecord, outlook: Outlook, max_place: int, building: str | None = None) -> Json:
+    if job.held and job.held_by:
+        return {"reason": f"Held by {job.held_by}. Only an admin can release it.", "held_by": job.held_by}
     if job.held:
         return {"reason": f"Held. Let it go with: deque release {job.id}"}
     if job.unattended:
@@ -88,6 +91,7 @@ class JobView(View):
             spec=_without_secrets(record.spec),
             deadline=record.deadline,
             output=str(self._core.outputs.folder(record)),
+            variables_folder=record.variables_folder,
         )
         mine = self._caller.may_manage(record.user)
         if record.state == "pending":
