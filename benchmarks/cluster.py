@@ -76,7 +76,7 @@ def time_large(cluster: Cluster, arguments: argparse.Namespace) -> tuple[Times, 
         deque("pool", "add", "large", "--kubeconfig", kubeconfig, "--namespace", namespace)
         # A folder that this machine lacks is the image's, so no snapshot is asked for.
         spec = {"placement": {"labels": {crowd.LABEL: "yes"}}, "environment": {"image": "a"}, "work_dir": "/in-image"}
-        deque.api("POST", "jobs", submission(**spec, sweep={"number": f"1..{arguments.jobs}"}))
+        deque.api("POST", "jobs", submission(**spec, args=["{number}"], sweep={"number": f"1..{arguments.jobs}"}))
         say(f"submitted the jobs to controller {deque.pid()}")
 
         def all_are_placed() -> bool:

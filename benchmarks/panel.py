@@ -113,7 +113,7 @@ class Scene:
         self.submit("sleep 3600", name="in the way", resources={"gpus": 2})
         swept = jobs // 5
         for name in ("rates", "depths"):
-            self.submit(name=name, hold=True, sweep={"n": list(range(swept))})
+            self.submit("true {n}", name=name, hold=True, sweep={"n": list(range(swept))})
         for number in range(jobs - 2 * swept):
             job = self.submit(name=f"experiment-{number}", resources={"gpus": 1})
             if number % 5 == 0:

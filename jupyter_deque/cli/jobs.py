@@ -15,6 +15,7 @@ from jupyter_deque.client import following
 from jupyter_deque.client.connection import Connection
 from jupyter_deque.client.screen import as_shown
 from jupyter_deque.model.errors import Invalid
+from jupyter_deque.model.parameters import as_typed, is_typed
 from jupyter_deque.model.text import count, printable, states_in_words
 from jupyter_deque.model.units import parse_duration, rough_duration
 
@@ -97,7 +98,13 @@ def _fields(job: Json) -> Iterator[tuple[str, object]]:
     resources = spec["resources"]
     wants = [count(resources["gpus"], "GPU"), count(resources["cpus"], "CPU"), resources["memory"]]
     yield "Runs", line and f"{line} {shlex.join(spec['args'])}".strip()
-    yield "Parameters", ", ".join(f"{name}={value!r}" for name, value in spec["parameters"].items())
+    yield (
+        "Parameters",
+        ", ".join(
+            f"{name}={as_typed(value) if is_typed(value) else repr(value)}"
+            for name, value in spec["parameters"].items()
+        ),
+    )
     yield "Kernel", spec["kernel"]
     yield "Folder", spec["work_dir"]
     yield "Source", spec["source"]["git"] or ("a snapshot" if spec["source"]["snapshot"] else None)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 
 from jupyter_deque.model.errors import Invalid
-from jupyter_deque.model.parameters import typed
+from jupyter_deque.model.parameters import as_json, typed
 from jupyter_deque.model.text import suggest
 
 TYPE_CHECKING = False
@@ -169,6 +169,14 @@ def spec_of(keywords: Mapping[str, Any]) -> Json:
         texts = [value] if isinstance(value, str) else value
         if option.read and isinstance(texts, list | tuple) and all(isinstance(text, str) for text in texts):
             value = option.read(list(texts))
+        elif option.field == "parameters" and isinstance(value, dict):
+            value = {name: as_json(item) for name, item in value.items()}
+        elif option.field == "sweep" and isinstance(value, dict):
+            value = {name: _axis(axis) for name, axis in value.items()}
         if value is not None:
             put(spec, option.field, value)
     return spec
+
+
+def _axis(axis: object) -> object:
+    return [as_json(value) for value in axis] if isinstance(axis, list | tuple) else axis

@@ -7,6 +7,7 @@ import os
 from jupyter_deque.client.connection import segment
 from jupyter_deque.model.errors import FilesNeeded
 from jupyter_deque.wire.gather import add_to, gather, is_job_file, text_at
+from jupyter_deque.wire.shell import Shell
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,7 +15,6 @@ if TYPE_CHECKING:
 
     from jupyter_deque.client.connection import Connection
     from jupyter_deque.model.base import Json
-    from jupyter_deque.wire.shell import Shell
 
 MAX_ROUNDS = 40  # each of a job's templates may name files of its own
 
@@ -47,9 +47,13 @@ def rerun(connection: Connection, job_id: int | str, spec: Json, shell: Shell, k
 
     path = f"jobs/{segment(job_id)}"
     old = connection.request("GET", path)["spec"]
-    # The job runs where the old one did, but these paths were typed here.
-    spec = _absolute(spec, shell, "file", "work_dir", "output")
-    if "environment" in spec:
+    # The job runs where the old one did, but these paths were typed here. Those in a repository start from its top.
+    source = spec["source"] if isinstance(spec.get("source"), dict) else {}
+    is_fetched = source.get("git", old["source"]["git"])
+    spec = _absolute(spec, shell, "output", *([] if is_fetched else ["file", "work_dir"]))
+    if (text_at(source, "git") or "").startswith("."):
+        spec["source"] = _absolute(source, shell, "git")
+    if "environment" in spec and not is_fetched:
         spec["environment"] = _absolute(spec["environment"], shell, "requirements")
     files: Json = {}
     if not old["source"]["snapshot"] and not old["source"]["git"] and not text_at(spec, "source", "git"):
@@ -76,6 +80,8 @@ def _post(connection: Connection, path: str, spec: Json, origin: Json, shell: Sh
         except FilesNeeded as need:
             from jupyter_deque.client.sources import gather_with_source
 
+            if isinstance(folder := need.details.get("folder"), str):  # a rerun counts as typed where the job was
+                shell = Shell(folder, shell.python, shell.variables)
             before, origin = origin, add_to(origin, gather_with_source(connection, need.spec, spec, shell))
             if origin == before or not rounds_left:
                 raise

@@ -16,6 +16,7 @@ from jupyter_deque.controller.admission.draft import Draft, Looking, Looks
 from jupyter_deque.controller.admission.layers import expand_job_file, merge_layers, merge_over, stripped
 from jupyter_deque.controller.admission.reach import Unanswered
 from jupyter_deque.controller.admission.records import records
+from jupyter_deque.controller.admission.reruns import asks_for_new_copy, completed
 from jupyter_deque.controller.identity import Caller
 from jupyter_deque.controller.store import Receipt
 from jupyter_deque.model.base import Json
@@ -68,6 +69,8 @@ def _submit(
         _check_room(core, caller, again)
         draft, jobs = _prepare(core, caller, submission, again, looks, asked=asked)
     except DequeError as error:
+        if again and isinstance(error, FilesNeeded):
+            error.details["folder"] = core.store.origin(again.origin_key).folder
         if submission.origin and submission.origin.packed and not isinstance(error, FilesNeeded):
             core.snapshots.drop_if_unused(caller.name, submission.origin.packed.key)
         raise
@@ -77,6 +80,8 @@ def _submit(
 
     def store_the_rest() -> None:
         core.store.put_origin(jobs[0].origin_key, origin_text, packed.key if packed else None, draft.origin.attachment)
+        if again and not jobs[0].sweep and (old := core.ledger.find(again.id)) and old.ended:
+            core.store.put_job(old.but(rerun_as=jobs[0].id))
         if key:
             core.store.put_receipt(caller.name, key, Receipt(digest, [job.id for job in jobs]))
 
@@ -109,7 +114,7 @@ def _prepare(
 ) -> tuple[Draft, list[JobRecord]]:
     new_draft: Callable[[Origin], Draft] = partial(Draft, core, caller, looks=looks, **manner)
     if again:
-        return _draft(new_draft(_origin_again(core, again, submission.origin)), submission, again)
+        return _draft(new_draft(_origin_again(core, again, submission)), submission, again)
     if submission.origin:
         return _draft(new_draft(submission.origin), submission, None)
     # A bare HTTP request. Only for the controller's own account can we stand in for the client.
@@ -139,9 +144,11 @@ def _gather_in(folder: str, spec: Json) -> Json:
     return gather(spec, Shell(folder))
 
 
-def _origin_again(core: Core, again: JobRecord, new: Origin | None) -> Origin:
+def _origin_again(core: Core, again: JobRecord, submission: Submission) -> Origin:
     """It runs where the old job did, with the same Python and variables, but its files may be newer."""
-    old = core.store.origin(again.origin_key)
+    old, new = core.store.origin(again.origin_key), submission.origin
+    if asks_for_new_copy(submission.spec()):
+        old = old.but(packed=None)
     if new is None:
         if old.packed and old.packed.fallback and not core.snapshots.has(again.user, old.packed.key):
             old = old.but(unpackable="No copy of the folder is kept. `deque rerun` packs a new one.")
@@ -171,6 +178,7 @@ def _draft(draft: Draft, submission: Submission, again: JobRecord | None) -> tup
     if again and isinstance(submission, Rerun) and submission.without:
         again = stripped(again, submission.without)
     changes = expand_job_file(draft, submission.spec())
+    changes = completed(draft, again, changes) if again else changes
     request = merge(again.request, changes) if again else changes
     layers = merge_over(draft, again, changes) if again and "templates" not in changes else merge_layers(draft, request)
     jobs = records(draft, admit(draft, layers), request)

@@ -57,7 +57,8 @@ def _load_jupyter_server_extension(server: ServerApp) -> None:
     settings = server.web_app.settings
     settings.setdefault("page_config_data", {})["dequeOpenPanel"] = DequePanel(parent=server).open_at_start
     # Jupyter's own `serverRoot` has a ~ for the home folder, which no job's path has.
-    settings["page_config_data"]["dequeRoot"] = str(Path(settings["server_root_dir"]).expanduser())
+    root = Path(settings["server_root_dir"]).expanduser()
+    settings["page_config_data"] |= {"dequeRoot": str(root), "dequeRealRoot": str(root.resolve())}
     program = Path(sys.executable).with_name("deque")  # a terminal's PATH may lack it
     settings["page_config_data"]["dequeCommand"] = shlex.quote(str(program)) if program.exists() else "deque"
     keep_kernels_in_step()

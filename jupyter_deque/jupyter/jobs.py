@@ -18,7 +18,7 @@ from jupyter_deque.client.submission import rerun, submit
 from jupyter_deque.jupyter.proxy import ProxyHandler
 from jupyter_deque.jupyter.shells import kernel_shell
 from jupyter_deque.model.errors import Invalid
-from jupyter_deque.wire.gather import is_job_file, text_at
+from jupyter_deque.wire.gather import is_job_file, notebook_text, text_at
 from jupyter_deque.wire.shell import Shell
 
 
@@ -88,8 +88,18 @@ class RerunHandler(SubmittingHandler):
     @authenticated
     @authorized
     async def post(self, *groups: str) -> None:
+        await self.answer(await asyncio.to_thread(self._rerun, groups[0], self.spec()), 201)
+
+    def _rerun(self, job_id: str, changes: dict[str, Any]) -> Any:
+        """From Jupyter it runs the code as it is now, so a snapshot is taken and a repository fetched again."""
+        connection = Connection()
+        if "source" not in changes:
+            source = connection.request("GET", f"jobs/{segment(job_id)}")["spec"]["source"]
+            changes |= {"source": source} if source["snapshot"] or source["git"] else {}
+        if text_at(changes, "source", "git") and "file" in changes:
+            changes["file"] = self.json_object()["file"]  # from the repository's top, not from Jupyter's root
         shell = Shell(str(self.root), sys.executable)  # the new job keeps the old one's Python and variables
-        await self.answer(await asyncio.to_thread(rerun, Connection(), groups[0], self.spec(), shell, self.key), 201)
+        return rerun(connection, job_id, changes, shell, self.key)
 
 
 class SaveJobHandler(SubmittingHandler):
@@ -108,6 +118,8 @@ class SaveJobHandler(SubmittingHandler):
         if not file.lower().endswith(".ipynb"):
             spec.pop("kernel", None)
         own = Spec.parse({"work_dir": self.folder_of(spec)} | spec).model_dump(mode="json", exclude_unset=True)
+        if own.get("parameters") and not text_at(own, "source", "git"):
+            own["parameters"] = _read_for(file, own["parameters"])
         change: dict[str, Any] = {"spec": own}
         notes = []
         if own.get("environment", {}).get("variables"):
@@ -127,11 +139,17 @@ def _words(line: object) -> object:
 
 
 def _parameters(lines: object) -> object:
-    """Each is a line, or an object for values that a line can't give."""
-    if not isinstance(lines, list):
-        return lines
-    typed = spec_of({"parameter": _assignments([line for line in lines if not isinstance(line, dict)])})["parameters"]
-    return typed | {name: value for line in lines if isinstance(line, dict) for name, value in line.items()}
+    return spec_of({"parameter": _assignments(lines)})["parameters"] if isinstance(lines, list) else lines
+
+
+def _read_for(file: str, parameters: dict[str, Any]) -> dict[str, Any]:
+    """As the controller will read them, so that a saved job shows its values plainly."""
+    from jupyter_deque.model import notebook, notebook_code, values
+
+    if not file.lower().endswith(".ipynb"):
+        return values.for_command(parameters)
+    content = notebook.read_notebook(notebook_text(file), os.path.basename(file))
+    return values.for_notebook(parameters, notebook_code.parameters_of(content))
 
 
 def _axes(lines: object) -> object:

@@ -90,7 +90,7 @@ class ParametersHandler(DequeHandler):
     @authenticated
     @authorized
     async def post(self) -> None:
-        from jupyter_deque.model.notebook import parameters_of  # pydantic would slow Jupyter's start
+        from jupyter_deque.model.notebook_code import parameters_of  # pydantic would slow Jupyter's start
 
         path = self.root / str(self.json_object().get("file"))
         try:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 
 from jupyter_deque.model import notebook
 from jupyter_deque.model.origin import File, Kernel, Origin
+from jupyter_deque.model.parameters import as_typed
 from jupyter_deque.model.spec import Spec
 
 _PLACEHOLDER = re.compile(r"(?<!\$)\{(\w+)\}")  # ${NAME} is the shell's
@@ -45,11 +46,15 @@ class Tools:
 
 def placeholders(spec: Spec) -> set[str]:
     words = [spec.command] if isinstance(spec.command, str) else spec.command or []
-    return {name for word in [*words, *spec.args] for name in _PLACEHOLDER.findall(word)}
+    return placeholders_in(*words, *spec.args)
+
+
+def placeholders_in(*texts: str) -> set[str]:
+    return {name for text in texts for name in _PLACEHOLDER.findall(text)}
 
 
 def fill(text: str, parameters: Mapping[str, object]) -> str:
-    return _PLACEHOLDER.sub(lambda match: str(parameters.get(match[1], match[0])), text)
+    return _PLACEHOLDER.sub(lambda match: str(as_typed(parameters.get(match[1], match[0]))), text)
 
 
 def fill_shell_line(line: str, parameters: Mapping[str, object]) -> str:

@@ -11,6 +11,7 @@ import re
 from jupyter_deque.launch.command import Command, Tools
 from jupyter_deque.launch.setting import Setting
 from jupyter_deque.model.job import Task
+from jupyter_deque.model.parameters import as_typed
 
 PORTS = 6
 _LAUNCHERS = {
@@ -75,7 +76,7 @@ def wrapped(command: Command, setting: Setting, tools: Tools, task: Task) -> Com
     if spec.tracking == "mlflow":
         tags = {"deque.job": job.id, "deque.user": job.user, "deque.queue": job.queue, "deque.template": job.template}
         tags |= {"deque.sweep": job.sweep, "mlflow.source.git.commit": job.commit, "mlflow.user": job.user}
-        tags |= {f"deque.parameter.{name}": value for name, value in spec.parameters.items()}
+        tags |= {f"deque.parameter.{name}": as_typed(value) for name, value in spec.parameters.items()}
         run = {
             "name": job.name,
             "tags": {name: str(value)[:5000] for name, value in tags.items() if value is not None},

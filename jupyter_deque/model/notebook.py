@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import ast
 import json
 import math
-import re
 import uuid
 from collections.abc import Mapping
 
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.errors import Invalid, TooLarge
 from jupyter_deque.model.limits import check_json_values, check_plain, too_deep
+from jupyter_deque.model.parameters import as_typed, literal_of
 from jupyter_deque.model.text import KERNEL_PREFIX, kernel_of
+from jupyter_deque.model.values import value_of
 
 PARAMETERS_TAG = "parameters"
 INJECTED_TAG = "injected-parameters"
@@ -71,14 +71,15 @@ def tagged_cell(notebook: Json, tag: str) -> int | None:
 
 
 def with_parameters(notebook: Json, parameters: Mapping[str, object]) -> Json:
-    """The notebook with a cell that assigns `parameters`. They are JSON values, so `repr` is a literal."""
+    """The notebook with a cell that assigns `parameters`."""
     if not parameters:
         return notebook
+    lines = [f"{name} = {literal_of(value_of(value))}\n" for name, value in parameters.items()]
     cell: Json = {
         "cell_type": "code",
         "id": f"{INJECTED_TAG}-{len(notebook['cells'])}",
         "metadata": {"tags": [INJECTED_TAG]},
-        "source": "# Parameters\n" + "".join(f"{name} = {value!r}\n" for name, value in parameters.items()),
+        "source": "# Parameters\n" + "".join(lines),
         "outputs": [],
         "execution_count": None,
     }
@@ -88,7 +89,8 @@ def with_parameters(notebook: Json, parameters: Mapping[str, object]) -> Json:
     else:
         defaults = tagged_cell(notebook, PARAMETERS_TAG)
         cells.insert(0 if defaults is None else defaults + 1, cell)
-    metadata = notebook["metadata"] | {"papermill": {"parameters": dict(parameters)}}
+    shown = {name: as_typed(value) for name, value in parameters.items()}
+    metadata = notebook["metadata"] | {"papermill": {"parameters": shown}}
     return notebook | {"cells": cells, "metadata": metadata}
 
 
@@ -122,21 +124,3 @@ def starter_for(template: str, text: str | None) -> Json:
     )
     kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
     return notebook | {"metadata": kernel | notebook["metadata"] | {"deque": {"template": template}}}
-
-
-def parameters_of(notebook: Json) -> dict[str, str]:
-    """Each name that the `parameters` cell assigns, with its default as it is written."""
-    if (index := tagged_cell(notebook, PARAMETERS_TAG)) is None:
-        return {}
-    source = re.sub(r"(?m)^[%!].*", "", "".join(notebook["cells"][index]["source"]))
-    try:
-        statements = ast.parse(source).body
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return {}
-    found: dict[str, str] = {}
-    for statement in statements:
-        if isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value:
-            targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
-            written = ast.get_source_segment(source, statement.value) or ""
-            found |= {target.id: written for target in targets if isinstance(target, ast.Name)}
-    return found

@@ -1,4 +1,4 @@
-"""A parameter that was typed as text is a value in a notebook, and stays as it was typed in a command."""
+"""Parameters on their way to a job. Clients mark what was typed as text, and `model.values` reads it."""
 
 from __future__ import annotations
 
@@ -7,29 +7,53 @@ if TYPE_CHECKING:
     from typing import Any
 
 TYPED = "$typed"
-"""The only key of a value whose spelling matters, such as 007 or 1e-3, until the job's kind is known."""
+"""The only key of a value that is still text: as someone typed it, or as Python writes one that JSON can't hold."""
 
 
-def _value_of(text: str) -> object:
-    """As papermill reads `-p`: True, False, None, a whole number, a finite number, or else text."""
-    if text in (words := {"True": True, "False": False, "None": None}):
-        return words[text]
-    for kind in (int, float):
-        try:
-            if abs(number := kind(text)) < float("inf"):
-                return number
-        except ValueError:
-            continue
-    return text
+def typed(text: str) -> dict[str, str]:
+    return {TYPED: text}
 
 
-def typed(text: str) -> object:
-    return value if str(value := _value_of(text)) == text else {TYPED: text}
+def is_typed(value: object) -> bool:
+    return isinstance(value, dict) and value.keys() == {TYPED}
 
 
 def as_typed(value: Any) -> Any:
-    return str(value[TYPED]) if isinstance(value, dict) and value.keys() == {TYPED} else value
+    return str(value[TYPED]) if is_typed(value) else value
 
 
-def as_value(value: Any) -> Any:
-    return value if (text := as_typed(value)) is value else _value_of(text)
+def as_json(value: object) -> object:
+    """The value itself, or its literal where JSON would change it: a tuple, a set, a number as a key, infinity."""
+    if _fits_json(value):
+        return value
+    try:
+        return typed(literal_of(value))
+    except TypeError:  # it holds something else, such as a path, which the client converts or refuses
+        return value
+
+
+def _fits_json(value: object) -> bool:
+    if isinstance(value, dict):
+        return all(isinstance(key, str) and _fits_json(item) for key, item in value.items())
+    if isinstance(value, list):
+        return all(map(_fits_json, value))
+    if isinstance(value, float):
+        return abs(value) < float("inf")
+    return not isinstance(value, tuple | set)
+
+
+def literal_of(value: object) -> str:
+    """Python source that gives this value, and runs nothing else."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{literal_of(key)}: {literal_of(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(literal_of, value))}]"
+    if isinstance(value, tuple):
+        return f"({', '.join(map(literal_of, value))}{',' if len(value) == 1 else ''})"
+    if isinstance(value, set):
+        return "{" + ", ".join(sorted(map(literal_of, value))) + "}" if value else "set()"
+    if isinstance(value, float):
+        return repr(float(value)) if _fits_json(value) else f"float('{float(value)}')"
+    if value is None or type(value) in (bool, int, str):
+        return repr(value)
+    raise TypeError(f"a {type(value).__name__} has no literal")

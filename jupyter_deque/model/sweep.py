@@ -11,7 +11,8 @@ from typing import Any
 
 from jupyter_deque.model.errors import Invalid, TooLarge
 from jupyter_deque.model.limits import MAX_VALUES
-from jupyter_deque.model.parameters import typed
+from jupyter_deque.model.parameters import as_typed, typed
+from jupyter_deque.model.values import value_of
 
 MAX_SWEEP_JOBS = 10_000
 MAX_SWEEP_AXES = 100
@@ -19,6 +20,7 @@ MAX_SWEEP_CHARS = 64 * 2**20
 ARRAY_INDEX = "SLURM_ARRAY_TASK_ID"
 """The parameter that `#SBATCH --array` sweeps over, and the variable that its script reads."""
 _DISTRIBUTION = re.compile(r"(\w+)\((.*)\)")
+_TOKEN = re.compile(r"""(?<![^\s,:[({])(?:'(?:\\.|[^'\\])*+'|"(?:\\.|[^"\\])*+"|['"])|[][(){},]""")
 
 
 def points(axes: Mapping[str, Any], samples: int | None, seed: int, spec_chars: int = 0) -> list[dict[str, Any]]:
@@ -55,7 +57,27 @@ def points(axes: Mapping[str, Any], samples: int | None, seed: int, spec_chars: 
 
 
 def _longest(values: Sequence[Any]) -> int:
-    return max(len(str(value)) for value in ([values[0], values[-1]] if isinstance(values, range) else values))
+    ends = [values[0], values[-1]] if isinstance(values, range) else values
+    return max(len(str(as_typed(value))) for value in ends)
+
+
+def _split(name: str, text: str) -> list[str]:
+    """At the commas that are outside brackets and quotes. An apostrophe within a word is no quote."""
+    words, start, depth = [], 0, 0
+    for token in _TOKEN.finditer(text):
+        if token[0] in ("'", '"'):
+            depth = 1
+            break
+        if token[0] in ("[", "(", "{"):
+            depth += 1
+        elif token[0] in ("]", ")", "}"):
+            depth = max(depth - 1, 0)
+        elif token[0] == "," and not depth:
+            words.append(text[start : token.start()])
+            start = token.end()
+    if depth:
+        raise Invalid(f"In {name}={text[:80]}, a bracket or a quote is not closed. Write it like {name}=[1,2],[3].")
+    return [word.strip() for word in [*words, text[start:]] if word.strip()]
 
 
 def _values(name: str, axis: Any) -> Sequence[Any]:
@@ -68,7 +90,7 @@ def _values(name: str, axis: Any) -> Sequence[Any]:
             f"{name}={axis} is not a range of whole numbers. List the values, or use uniform(A,B) with --samples."
         )
     elif isinstance(axis, str):
-        axis = [typed(word.strip()) for word in axis.split(",") if word.strip()]
+        axis = [value_of(typed(word)) if word[0] in "'\"" else typed(word) for word in _split(name, axis)]
     values = axis if isinstance(axis, list | range) else [axis]
     if not values:
         raise Invalid(f"The sweep has no values for {name}. Write it like {name}=1,2,3.")

@@ -13,12 +13,15 @@ import yaml
 from jupyter_deque.model.base import FieldPath, Json
 from jupyter_deque.model.errors import Invalid, TooLarge
 from jupyter_deque.model.limits import MAX_CHARS, MAX_DEPTH, check_plain, too_deep
+from jupyter_deque.model.parameters import typed
 
 MAX_YAML_CHARS = 2**20
 MAX_YAML_VALUES = 20_000  # with each alias counted in full
 _MERGE = "tag:yaml.org,2002:merge"
 _SLIPS = {"\t": "Indent with spaces, not tabs.", "```": "Remove the lines of backticks around it."}
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
+# What these mean depends on the parameter's default.
+_UNCLEAR = re.compile(r"(?i:yes|no|on|off)|None|\(.*\)|0\d+|\d+\.\d+0")
 
 
 @dataclass(frozen=True)
@@ -130,6 +133,8 @@ class _Reader:
         self._spend(node.value)
         if node.style:
             return node.value
+        if self._is_typed(path) and _is_one_value(path) and _UNCLEAR.fullmatch(node.value):
+            return typed(node.value)
         return _typed(node.value) if node.tag.endswith(":null") or self._is_typed(path) else node.value
 
     def _read_map(self, node: yaml.MappingNode, path: FieldPath, depth: int) -> Json:
@@ -155,6 +160,11 @@ class _Reader:
         return Invalid(f"{self._name}, line {node.start_mark.line + 1}: {message}")
 
 
+def _is_one_value(path: FieldPath) -> bool:
+    """A whole parameter, or one of a sweep's list."""
+    return len(path) == (3 if path[0] == "sweep" else 2) and isinstance(path[-1], int) == (path[0] == "sweep")
+
+
 def _typed(text: str) -> object:
     """As YAML 1.2 reads a plain value, so that 1e-3 is a number."""
     if re.fullmatch(r"[-+]?\d{1,100}", text):
@@ -169,7 +179,7 @@ def write_yaml(data: object) -> str:
         pass
 
     def represent(dumper: Dumper, text: str) -> yaml.Node:
-        style = "|" if "\n" in text else None if _typed(text) == text else "'"
+        style = "|" if "\n" in text else None if _typed(text) == text and not _UNCLEAR.fullmatch(text) else "'"
         return dumper.represent_scalar("tag:yaml.org,2002:str", text, style=style)
 
     Dumper.add_representer(str, represent)

@@ -48,7 +48,7 @@ export interface IRunRequest {
   time_limit?: string;
   kernel?: string;
   args?: string;
-  parameters?: (string | object)[];
+  parameters?: string[];
   environment?: { name?: string; image?: string; requirements?: string; variables?: string[] };
   bind_mounts?: string[];
   without?: string[];
@@ -59,6 +59,7 @@ export interface IRunRequest {
   tracking?: string;
   retries?: number | string;
   after?: string;
+  after_any?: string;
   notify?: string;
   notify_to?: string;
   sweep?: string[];

@@ -169,7 +169,7 @@ def test_a_log_stops_growing_and_its_job_runs_on(deque):
 
 def test_a_user_has_only_so_many_jobs(idle):
     idle.configure(max_jobs_per_user=3)
-    held = TRUE | {"hold": True}
+    held = {"command": "true {a}", "hold": True}
     first, _ = idle.serve().api("POST", "jobs", held | {"sweep": {"a": "1,2"}})
     with pytest.raises(TooLarge, match=r"\b3\b"):
         idle.api("POST", "jobs", held | {"sweep": {"a": "1,2"}})

@@ -125,7 +125,9 @@ def test_every_route_admits_exactly_those_whom_it_should():
             kind = route.partition(" ")[2].partition("/")[0]
             if kind in ("jobs", "sweeps"):
                 return {
-                    "id": ada.request("POST", "jobs", {"command": "true", "hold": True, "sweep": {"a": [1]}})[0]["id"]
+                    "id": ada.request("POST", "jobs", {"command": "true {a}", "hold": True, "sweep": {"a": [1]}})[0][
+                        "id"
+                    ]
                 }
             if kind == "templates":
                 ada.request("PUT", "templates/it", {"spec": {}})

@@ -86,3 +86,22 @@ def test_python_sweeps_a_notebooks_parameters_and_sees_metrics_live(deque, monke
     best, other = sweep.wait(60).table()
     assert (best["state"], best["score"]) == ("succeeded", 2 * best["x"])
     assert best["score"] > other["score"]
+
+
+@pytest.mark.slow
+def test_a_notebook_gets_typed_and_swept_values_by_the_types_of_its_defaults(common):
+    cells = ("layers, shape, flag, tag = [8], (1, 2), True, 'a'", "parameters"), "print((layers, shape, flag, tag))"
+    words = ["-p", "shape=(5, 6)", "-p", "flag=false", "-p", "tag=007", "--sweep", "layers=[64,32],[128]"]
+    result = common.call("run", *words, common.write("typed.ipynb", notebook(*cells)))
+    assert result.stdout == "([64, 32], (5, 6), False, '007')\n([128], (5, 6), False, '007')\n"
+    assert "True or False" in common.refused("submit", "--sweep", "flag=true,flase", "typed.ipynb")
+
+
+def test_a_sweep_over_a_name_that_nothing_uses_is_refused(common):
+    common.write("plain.py", "")
+    common.write("plain.ipynb", notebook(("rate = 1", "parameters")))
+    assert "Write {lr}" in common.refused("submit", "--sweep", "lr=1,2", "plain.py")
+    assert "Write {lr}" in common.refused("submit", "--sweep", "lr=1,2", "--", "echo ${lr}")
+    assert 'Did you mean "rate"?' in common.refused("submit", "--sweep", "rat=1,2", "plain.ipynb")
+    repeats = common.call("run", "--sweep", "n=1..2", "--name", "repeat-{n}", "plain.py")
+    assert (repeats.returncode, "warning" in repeats.stderr) == (0, False)

@@ -31,7 +31,7 @@ class Reader(ExitStack):
 
     def has_job_7(self, *words):
         """The job that the pages speak of. It is left as it is."""
-        self.deque.api("POST", "jobs", {"command": "true", "hold": True, "sweep": {"n": "1..6"}})
+        self.deque.api("POST", "jobs", {"command": "true {n}", "hold": True, "sweep": {"n": "1..6"}})
         assert self.deque.submit(*words) == 7
         self._seen |= set(range(1, 8))
 

@@ -18,6 +18,7 @@ from jupyter_deque.model import determined, notebook, sbatch, units
 from jupyter_deque.model.base import nested_model
 from jupyter_deque.model.errors import DequeError, TooLarge
 from jupyter_deque.model.limits import check_json_values
+from jupyter_deque.model.notebook_code import parameters_of
 from jupyter_deque.model.pool import PoolChange
 from jupyter_deque.model.quantity import parse_quantity
 from jupyter_deque.model.queue import QueueSettings
@@ -218,7 +219,7 @@ def test_notebooks(text):
         return
     assert notebook.kernel_name(content)
     json.dumps(content, ensure_ascii=False, allow_nan=False).encode()
-    notebook.parameters_of(content)
+    parameters_of(content)
     assert notebook.tagged_cell(notebook.with_parameters(content, {"a": 2}), notebook.INJECTED_TAG) is not None
     assert notebook.template_of(json.dumps(notebook.starter_for("t", json.dumps(content))))
 

@@ -11,7 +11,7 @@ def test_a_grid_has_every_combination_in_order():
 
 
 def test_samples_are_seeded_and_within_their_bounds():
-    axes = {"lr": "loguniform(1e-5, 1e-1)", "n": "randint(1,3)", "p": "uniform(0,1)", "opt": "adam,sgd"}
+    axes = {"lr": "loguniform(1e-5, 1e-1)", "n": "randint(1,3)", "p": "uniform(0,1)", "opt": ["adam", "sgd"]}
     drawn = points(axes, 200, 7)
     assert drawn == points(axes, 200, 7) != points(axes, 200, 8)
     assert ({point["n"] for point in drawn}, {point["opt"] for point in drawn}) == ({1, 2, 3}, {"adam", "sgd"})

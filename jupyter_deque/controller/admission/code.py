@@ -8,16 +8,14 @@ import re
 from collections.abc import Callable
 
 from jupyter_deque.controller.admission.draft import Draft, files_needed
-from jupyter_deque.launch.command import placeholders
+from jupyter_deque.controller.admission.parameters import command_parameters, notebook_parameters
 from jupyter_deque.machine.accounts import Account, acting_as
 from jupyter_deque.model import notebook
 from jupyter_deque.model.environment import USER
 from jupyter_deque.model.errors import refuse
 from jupyter_deque.model.limits import check_plain
 from jupyter_deque.model.origin import File
-from jupyter_deque.model.parameters import as_typed, as_value
 from jupyter_deque.model.spec import Spec
-from jupyter_deque.model.sweep import ARRAY_INDEX
 from jupyter_deque.model.text import KERNEL_PREFIX, listing, suggest
 from jupyter_deque.wire.gather import is_job_file
 
@@ -91,9 +89,7 @@ def _check_command(draft: Draft, spec: Spec) -> Spec:
         draft.warn(f'Only a notebook has a kernel, so "{spec.kernel}" is not used.')
     if "--gpus" in spec.args and not spec.resources.gpus:
         draft.warn("The job has no GPU: --gpus after the file is the file's own. Put Deque's options before it.")
-    for name in spec.parameters.keys() - placeholders(spec) - {ARRAY_INDEX}:
-        draft.warn(f"The parameter {name} is not used. Write {{{name}}} where the command should have it.")
-    return spec.but(parameters={name: as_typed(value) for name, value in spec.parameters.items()})
+    return spec.but(parameters=command_parameters(draft, spec))
 
 
 def _check_notebook(draft: Draft, spec: Spec) -> Spec:
@@ -121,11 +117,4 @@ def _check_notebook(draft: Draft, spec: Spec) -> Spec:
         )
     if spec.parameters and language.lower() != "python":
         raise refuse("parameters", f'Parameters work with Python kernels only, and "{kernel}" is not one.')
-    defaults = notebook.tagged_cell(content, notebook.PARAMETERS_TAG)
-    if spec.parameters and defaults is None:
-        draft.warn(f'{name} has no cell tagged "parameters", so they go first, and later cells may replace them.')
-    elif defaults is not None:
-        known = set(re.findall(r"\w+", content["cells"][defaults]["source"]))
-        for parameter in spec.parameters.keys() - known:
-            draft.warn(f"The parameters cell of {name} has no {parameter}.{suggest(parameter, known)}")
-    return spec.but(kernel=kernel, parameters={name: as_value(value) for name, value in spec.parameters.items()})
+    return spec.but(kernel=kernel, parameters=notebook_parameters(draft, spec, content, name))

@@ -12,6 +12,7 @@ from jupyter_deque.model import notebook
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.errors import Conflict, NotFound, refuse
 from jupyter_deque.model.job import Choice, JobRecord, MountRule
+from jupyter_deque.model.resources import Resources
 from jupyter_deque.model.sbatch import Directives, has_directives
 from jupyter_deque.model.spec import Spec, merge
 from jupyter_deque.model.spec_file import read_spec_file
@@ -20,6 +21,7 @@ from jupyter_deque.model.text import listing
 from jupyter_deque.wire.gather import is_job_file
 
 _OF_A_BATCH_JOB = ("command", "file", "args", "parameters", "kernel", "sweep", "samples", "max_running")
+_RESOURCES = {f"resources.{field}": field for field in Resources.model_fields}
 
 
 class Merged(NamedTuple):
@@ -97,10 +99,10 @@ def _without_its_job(draft: Draft, template: Json, request: Json) -> Json:
 
 
 def stripped(job: JobRecord, names: list[str]) -> JobRecord:
-    """Less the parameters, variables and mounts of these names."""
+    """Less the parameters, variables and mounts of these names, and resources such as `resources.gpus`."""
     spec = job.spec
     known = [*spec.parameters, *spec.environment.variables, *(mount.container_path for mount in spec.bind_mounts)]
-    for name in (name for name in names if name not in known):
+    for name in (name for name in names if name not in known and name not in _RESOURCES):
         has = f"It has: {listing(known)}." if known else "It has none."
         raise refuse("without", f'Job {job.id} has no parameter, variable or mount "{name}". {has}')
 
@@ -108,6 +110,7 @@ def stripped(job: JobRecord, names: list[str]) -> JobRecord:
         part = copy.deepcopy(part)
         for name in names:
             part.get("parameters", {}).pop(name, None)
+            part.get("resources", {}).pop(_RESOURCES.get(name), None)
             part.get("environment", {}).get("variables", {}).pop(name, None)
         mounts = [mount for mount in part.get("bind_mounts", []) if mount["container_path"] not in names]
         return part | ({"bind_mounts": mounts} if "bind_mounts" in part else {})
@@ -120,7 +123,7 @@ def merge_over(draft: Draft, old: JobRecord, request: Json) -> list[Merged]:
     """For a rerun, the old job's specs hold, whatever became of their templates."""
     check_admin_fields(draft.caller, Spec.parse(request))
     replaced = {mount["container_path"] for mount in request.get("bind_mounts", [])}
-    fresh: Json = {"hold": False, "after": [], "after_any": []} | ({} if old.sets_time_limit else {"time_limit": None})
+    fresh: Json = {"hold": False} | ({} if old.sets_time_limit else {"time_limit": None})
     return [
         Merged(
             choice.template,

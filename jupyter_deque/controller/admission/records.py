@@ -7,10 +7,11 @@ import time
 
 from jupyter_deque.controller import lifecycle
 from jupyter_deque.controller.admission.draft import Draft
+from jupyter_deque.controller.admission.parameters import swept_values
 from jupyter_deque.launch.command import fill
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.job import Choice, JobRecord
-from jupyter_deque.model.parameters import as_typed, as_value
+from jupyter_deque.model.parameters import as_typed
 from jupyter_deque.model.spec import Spec
 from jupyter_deque.model.sweep import points
 
@@ -39,7 +40,7 @@ def records(draft: Draft, choices: list[Choice], request: Json) -> list[JobRecor
         waits_for=[int(job_id) for job_id in {*spec.after, *spec.after_any}],
         sweep=first_id if spec.sweep else None,
         sweep_name=spec.name if spec.sweep else None,
-        # A rerun is of one job, and starts when it can.
+        # A rerun is of one job, is not held, and looks anew at what that job waited for.
         request={
             key: value for key, value in request.items() if key not in (*_SWEEP_FIELDS, "hold", "after", "after_any")
         },
@@ -50,12 +51,12 @@ def records(draft: Draft, choices: list[Choice], request: Json) -> list[JobRecor
     )
     for other in [core.ledger.get(job_id) for job_id in base.waits_for]:
         base = lifecycle.after(base, other, now) if other.ended and not base.ended else base
-    jobs = [_at_point(base.but(id=job_id), point) for job_id, point in enumerate(points_of(spec), first_id)]
+    swept = swept_values(draft, spec, points_of(spec))
+    jobs = [_at_point(base.but(id=job_id), point) for job_id, point in enumerate(swept, first_id)]
     return [jobs[0].but(warnings=draft.warnings), *jobs[1:]]
 
 
-def _at_point(job: JobRecord, given: Json) -> JobRecord:
-    point = {name: (as_value if job.spec.is_notebook else as_typed)(value) for name, value in given.items()}
+def _at_point(job: JobRecord, point: Json) -> JobRecord:
     choices = []
     for choice in job.choices:
         spec = choice.spec
@@ -69,5 +70,6 @@ def _at_point(job: JobRecord, given: Json) -> JobRecord:
             **{name: Spec.model_fields[name].default for name in _SWEEP_FIELDS},
         )
         choices.append(choice.but(spec=spec, output_pattern=output))
-    request = job.request | ({"parameters": job.request.get("parameters", {}) | given} if given else {})
-    return job.but(name=choices[0].spec.name, choices=choices, request=request, point=point)
+    request = job.request | ({"parameters": job.request.get("parameters", {}) | point} if point else {})
+    shown = {name: as_typed(value) for name, value in point.items()}
+    return job.but(name=choices[0].spec.name, choices=choices, request=request, point=shown)

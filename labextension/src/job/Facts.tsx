@@ -1,19 +1,14 @@
-import { PageConfig } from '@jupyterlab/coreutils';
 import React from 'react';
 
+import { fromRoot } from '../documents';
 import { duration, moment, runTime } from '../format';
 import { writeMount } from '../mounts';
 import { FactList } from '../parts/FactList';
 import { useNow } from '../parts/hooks';
+import { written } from '../run/values';
 import { quoted } from '../run/words';
 import { trans } from '../translation';
 import { Gpu, isActive, Job, totalGpus } from '../types';
-
-/** As the file browser names it, if it is under Jupyter's root folder. */
-function fromRoot(path: string): string {
-  const root = `${PageConfig.getOption('dequeRoot')}/`;
-  return root !== '/' && path.startsWith(root) ? path.slice(root.length) : path;
-}
 
 export function Facts({ job, gpus, live }: { job: Job; gpus: readonly Gpu[]; live: boolean }): JSX.Element {
   const now = useNow(live && isActive(job));
@@ -51,7 +46,7 @@ export function Facts({ job, gpus, live }: { job: Job; gpus: readonly Gpu[]; liv
     [trans.__('Source'), source.snapshot ? trans.__('Snapshot') : repository],
     [trans.__('Mounts'), bind_mounts.map(writeMount).join(', ')]
   ];
-  const assignments = Object.entries(parameters).map(([name, value]) => `${name}=${JSON.stringify(value)}`);
+  const assignments = Object.entries(parameters).map(([name, value]) => `${name}=${written(value, true)}`);
   const lineWith = (path: typeof file): string =>
     [Array.isArray(command) ? command.map(quoted) : (command ?? path), args.map(quoted), assignments]
       .flat()

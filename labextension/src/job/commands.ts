@@ -6,6 +6,7 @@ import type { Terminal } from '@jupyterlab/services';
 import type { ReadonlyPartialJSONObject } from '@lumino/coreutils';
 
 import { messageOf } from '../api';
+import { saveEdits } from '../documents';
 import { confirmByName } from '../parts/dialogs';
 import { showTab } from '../parts/Tab';
 import { CommandIDs, IDequeModel } from '../tokens';
@@ -80,6 +81,10 @@ export function addJobCommands(
   );
 
   add(CommandIDs.rerunJob, trans.__('Rerun job'), async id => {
+    const { file, environment, source } = (await model.api.job(id)).spec;
+    if (!source.git) {
+      await saveEdits(documents, file, environment.requirements);
+    }
     await commands.execute(CommandIDs.openJob, { id: (await model.api.rerun(id)).id });
   });
 

@@ -10,7 +10,7 @@ import { suggestTemplate } from '../templates';
 import type { IDequeModel } from '../tokens';
 import { trans } from '../translation';
 import type { IRunRequest, Job, Template } from '../types';
-import { changesBetween } from './changes';
+import { changesBetween, keepsCompute } from './changes';
 import { commandLine } from './commandLine';
 import { Draft, draftOf, EMPTY_DRAFT, kindOf, requestFor } from './draft';
 import { recall, remember } from './memory';
@@ -28,8 +28,8 @@ export interface IStart {
   /** The job to run again. */
   again?: Job;
   kernels?: KernelSpec.ISpecModels | null;
-  /** Saves a file that has been edited. */
-  save?: (file: string) => Promise<void>;
+  /** Saves those of these files that have been edited. */
+  save?: (...files: string[]) => Promise<void>;
 }
 
 /** Asks what to run, and how. Gives the job, or null if the user backs out. */
@@ -77,13 +77,14 @@ class RunBody extends Form<Job> {
     const draft = this._draft;
     const request = this._request();
     this._edited = [];
+    if (draft.from !== 'git') {
+      await save?.(draft.from ? '' : draft.file.trim(), draft['environment.requirements'].trim());
+    }
+    this._checked(requestFor(draft));
     if (again) {
       return api.rerun(again.id, request, this._key);
     }
-    if (!draft.from) {
-      await save?.(request.file ?? '');
-    }
-    const job = await api.submit(this._checked(request), this._key);
+    const job = await api.submit(request, this._key);
     if (draft.from !== 'command') {
       remember(draft);
     }
@@ -161,9 +162,11 @@ class RunBody extends Form<Job> {
       return request;
     }
     const { templates, placement, queue, time_limit, distributed, sweep } = request;
-    const sizes = again &&
-      this._draft.templates === again.spec.templates.join() && { resources: again.spec.resources };
-    return { templates, placement, queue, time_limit, distributed, sweep, ...sizes };
+    const compute =
+      again && keepsCompute(requestFor(draftOf(again)), request)
+        ? { resources: again.spec.resources }
+        : { templates };
+    return { placement, queue, time_limit, distributed, sweep, ...compute };
   }
 
   private _checked(request: IRunRequest): IRunRequest {
@@ -174,7 +177,7 @@ class RunBody extends Form<Job> {
     if (from === 'command' && !request.command) {
       throw mistake('command', trans.__('Give a command to run.'));
     }
-    if (from !== 'command' && !kindOf(request.file ?? '')) {
+    if (from !== 'command' && !kindOf(request.file ?? '') && request.file !== this._start.again?.spec.file) {
       throw mistake('file', trans.__('Give the path of a .py, .sh, .ipynb or .yaml file.'));
     }
     return request;

@@ -1,4 +1,4 @@
-import React, { useCallback, useEffect, useRef, useState } from 'react';
+import React, { useCallback, useEffect, useLayoutEffect, useRef } from 'react';
 
 import { ApiError } from '../api';
 import { FieldInput } from '../parts/FieldInput';
@@ -63,10 +63,17 @@ export function RunForm({
   );
   const { beside, rest } = placeProblems(without(error, edited), fields);
 
-  // What is kept from the last run must not go unseen.
-  const [unfolded] = useState(() =>
-    folded.some(({ path }) => path !== 'kernel' && draft[path] !== EMPTY_DRAFT[path])
-  );
+  // What is kept from the last run must not go unseen, also where it comes with a file that is chosen later.
+  const filled = folded
+    .filter(({ path }) => path !== 'kernel' && draft[path] !== EMPTY_DRAFT[path])
+    .map(({ label }) => label.replace(/:.*/, ''))
+    .join(', ');
+  const more = useRef<HTMLDetailsElement>(null);
+  useLayoutEffect(() => {
+    if (filled && more.current) {
+      more.current.open = true;
+    }
+  }, [filled]);
   const form = useRef<HTMLDivElement>(null);
   useEffect(() => {
     const alerts = [...(form.current?.querySelectorAll('[role="alert"]') ?? [])];
@@ -98,8 +105,10 @@ export function RunForm({
         <ComputePicker {...{ model, draft, otherwise, onChange }} problem={beside.get(compute)} />
         {time.map(draw)}
       </div>
-      <details open={unfolded}>
-        <summary>{trans.__('More')}</summary>
+      <details ref={more}>
+        <summary>
+          <span>{trans.__('More')}</span> <small>{filled}</small>
+        </summary>
         <div className="jp-deque-Fields">{folded.map(draw)}</div>
       </details>
       {rest && <p role="alert">{rest}</p>}

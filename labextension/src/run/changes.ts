@@ -5,7 +5,9 @@ type Part = Record<string, unknown>;
 
 /** What undoes a field, where null doesn't. */
 const EMPTY: Part = {
-  templates: [],
+  after: [],
+  after_any: [],
+  notify_to: [],
   args: [],
   notify: [],
   retries: 0,
@@ -15,11 +17,29 @@ const EMPTY: Part = {
 };
 const GROUPS = ['source', 'placement', 'environment', 'distributed'];
 
-/** Only what was edited, so that a rerun keeps what the form doesn't show, such as the values of variables. */
+/** What a compute template decides, and a job's own options would otherwise outrank. */
+const SIZES = ['gpus', 'cpus', 'memory', 'gpu_model', 'gpu_memory'].map(name => `resources.${name}`);
+
+/** With no template ticked, a rerun has what the job had. */
+export const keepsCompute = (before: IRunRequest, after: IRunRequest): boolean =>
+  !after.templates || after.templates.join() === before.templates?.join();
+
+/**
+ * Only what was edited, so that a rerun keeps what the form doesn't show, such as the values of variables.
+ * With other compute it is all that the form shows, since the old templates may have given any of that.
+ */
 export function changesBetween(before: IRunRequest, after: IRunRequest): Part {
   const kept = namesIn(after);
   const without = namesIn(before).filter(name => !kept.includes(name));
   const changes = differences(freshIn(before, before), freshIn(after, before));
+  delete changes.templates;
+  if (!keepsCompute(before, after)) {
+    without.push(...SIZES);
+    // Left out, these are looked at anew, and follow a predecessor that has been rerun.
+    include(changes, { ...after, after: undefined, after_any: undefined });
+  }
+  // Named again, the source is copied or fetched again.
+  include(changes, { source: after.source });
   if (without.length) {
     changes.without = without;
   }
@@ -27,19 +47,22 @@ export function changesBetween(before: IRunRequest, after: IRunRequest): Part {
   return changes.file && after.args ? { ...changes, args: after.args } : changes;
 }
 
+function include(changes: Part, fields: Part): void {
+  for (const [key, value] of Object.entries(JSON.parse(JSON.stringify(fields)) as Part)) {
+    changes[key] = GROUPS.includes(key) ? { ...(changes[key] as Part), ...(value as Part) } : value;
+  }
+}
+
 /** Those of its parameters and variables, and its mounts' paths in the container. */
 function namesIn({ parameters = [], environment, bind_mounts = [] }: IRunRequest): string[] {
-  const values = [...parameters, ...(environment?.variables ?? [])];
-  return [
-    ...values.flatMap(value => (typeof value === 'string' ? value.split('=', 1) : Object.keys(value))),
-    ...bind_mounts.map(placeOfMount)
-  ];
+  const lines = [...parameters, ...(environment?.variables ?? [])];
+  return [...lines.flatMap(line => line.split('=', 1)), ...bind_mounts.map(placeOfMount)];
 }
 
 /** Less the lines that were left alone: a variable's hides its value, and a mount's may be an admin's. */
 function freshIn(request: IRunRequest, before: IRunRequest): Part {
-  const fresh = <T>(lines: T[] = [], old: T[] = []): T[] =>
-    lines.filter(line => !old.some(other => JSON.stringify(other) === JSON.stringify(line)));
+  const fresh = (lines: string[] = [], old: string[] = []): string[] =>
+    lines.filter(line => !old.includes(line));
   const variables = fresh(request.environment?.variables, before.environment?.variables);
   return {
     ...request,

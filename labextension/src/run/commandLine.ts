@@ -10,7 +10,6 @@ export function commandLine(request: IRunRequest, again?: number): string {
   const folder = source?.git || again || file.startsWith('/') ? '' : PathExt.dirname(file);
   const within = (path?: string): string | undefined =>
     path && folder && !/^[/~]/.test(path) ? PathExt.relative(`/${folder}`, `/${path}`) : path;
-  const values = parameters ?? [];
   const args = typeof request.args === 'string' ? wordsOf(request.args) : [];
   const { command } = request;
   const target = command ? ['--', command] : file ? [within(file)!, ...args] : [];
@@ -23,7 +22,7 @@ export function commandLine(request: IRunRequest, again?: number): string {
     ['--region', request.placement?.region],
     ['--queue', request.queue],
     ['--time', request.time_limit],
-    ['--git', source?.git && [source.git, !again && source.ref].filter(Boolean).join('@')],
+    ['--git', source?.git && [source.git, source.ref].filter(Boolean).join('@')],
     ['--environment', environment?.name],
     ['--image', environment?.image],
     ['--requirements', within(environment?.requirements)],
@@ -36,10 +35,10 @@ export function commandLine(request: IRunRequest, again?: number): string {
     ['--tracking', request.tracking],
     ['--retries', request.retries],
     ['--after', request.after],
+    ['--after-any', request.after_any],
     ['--notify', request.notify],
-    ['--notify-to', request.notify_to?.split(/\s*,\s*/)],
-    ['-p', values.filter(value => typeof value === 'string')],
-    ['--parameters', values.filter(value => typeof value !== 'string').map(value => JSON.stringify(value))],
+    ['--notify-to', typeof request.notify_to === 'string' ? request.notify_to.split(/\s*,\s*/) : []],
+    ['-p', parameters],
     ['--sweep', request.sweep],
     ['--max-running', request.max_running]
   ];
@@ -56,7 +55,7 @@ export function commandLine(request: IRunRequest, again?: number): string {
     .join(' ');
 }
 
-const WITHOUT_FLAG = ['file', 'command', 'args', 'source.ref', 'kernel'];
+const WITHOUT_FLAG = ['file', 'command', 'args', 'kernel'];
 
 function settingsOf(part: object, prefix = ''): string[] {
   return Object.entries(part).flatMap(([key, value]: [string, unknown]) => {

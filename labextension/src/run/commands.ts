@@ -5,6 +5,7 @@ import type { IFileBrowserFactory } from '@jupyterlab/filebrowser';
 import { UUID } from '@lumino/coreutils';
 
 import { messageOf } from '../api';
+import { saveEdits } from '../documents';
 import { dequeIcon } from '../icons';
 import { templateOfKernel } from '../interactive/kernelSpecs';
 import { suggestTemplate } from '../templates';
@@ -61,19 +62,13 @@ export function addRunCommands(
     return templateOfKernel(kernel) ?? metadata?.deque?.template;
   }
 
-  async function save(path: string): Promise<void> {
-    const widget = documents.findWidget(path, null);
-    const context = widget && documents.contextForWidget(widget);
-    if (context?.model.dirty) {
-      await context.save();
-    }
-  }
+  const save = (...paths: unknown[]): Promise<void> => saveEdits(documents, ...paths);
 
   /** Without a path, the form asks for one. */
   function run(path?: string): Promise<void> {
     return submitted(async () => {
       const { contents, kernelspecs } = serviceManager;
-      await Promise.all([path && save(path), model.connect()]);
+      await Promise.all([save(path), model.connect()]);
       const listed = [...(browsers?.tracker.currentWidget?.model.items() ?? [])];
       return askAndSubmit(model, {
         file: path && contents.localPath(path),
@@ -95,7 +90,11 @@ export function addRunCommands(
   commands.addCommand(CommandIDs.editJob, {
     label: trans.__('Edit and rerun job'),
     execute: ({ id }) =>
-      submitted(async () => askAndSubmit(model, { again: await model.api.job(Number(id)) }))
+      submitted(async () => {
+        const again = await model.api.job(Number(id));
+        await save(!again.spec.source.git && again.spec.file); // so that the form has its parameters as they are now
+        return askAndSubmit(model, { again, save });
+      })
   });
 
   const looks = {
@@ -117,7 +116,11 @@ export function addRunCommands(
 
   commands.addCommand(CommandIDs.runTemplate, {
     label: trans.__('Run a saved job'),
-    execute: ({ name }) => submitted(() => model.api.submit({ templates: [name as string] }, UUID.uuid4()))
+    execute: ({ name }) =>
+      submitted(async () => {
+        await save(model.snapshot.templates.find(template => template.name === name)?.spec.file);
+        return model.api.submit({ templates: [name as string] }, UUID.uuid4());
+      })
   });
 
   commands.addCommand(CommandIDs.runSample, {

@@ -1,5 +1,6 @@
 import { writeMount } from '../mounts';
 import type { IRunRequest, Job } from '../types';
+import { written } from './values';
 import { quoted } from './words';
 
 export type FileKind = 'notebook' | 'script' | 'job-file';
@@ -34,6 +35,7 @@ export const EMPTY_DRAFT = {
   tracking: '',
   retries: '',
   after: '',
+  after_any: '',
   notify: '',
   notify_to: '',
   sweep: '',
@@ -65,19 +67,6 @@ const count = (typed: string): number | string | undefined =>
 const ifAny = <T extends object>(part: T): T | undefined =>
   Object.values(part).some(Boolean) ? part : undefined;
 
-/** People copy the form of a default, so a list, a map or a quoted text is taken as that value. */
-function parameterOf(line: string): string | object {
-  const [, name, written] = /^(\w+)=([[{"'].*)$/.exec(line) ?? [];
-  for (const json of name && written ? [written, written.replaceAll("'", '"')] : []) {
-    try {
-      return { [name!]: JSON.parse(json) as unknown };
-    } catch {
-      continue;
-    }
-  }
-  return line;
-}
-
 /** An empty or hidden field is left out, so that the template or the job file decides it. */
 export function requestFor(draft: Draft): IRunRequest {
   const kind = kindOfDraft(draft);
@@ -98,7 +87,7 @@ export function requestFor(draft: Draft): IRunRequest {
     time_limit: text(draft.time_limit),
     kernel: kind === 'script' ? text(draft.kernel) : undefined,
     args: kind === 'script' ? text(draft.args) : undefined,
-    parameters: assignments(draft.parameters)?.map(parameterOf),
+    parameters: assignments(draft.parameters),
     environment: ifAny({
       name: text(draft['environment.name']),
       image: text(draft['environment.image']),
@@ -112,6 +101,7 @@ export function requestFor(draft: Draft): IRunRequest {
     tracking: text(draft.tracking),
     retries: count(draft.retries),
     after: text(draft.after),
+    after_any: text(draft.after_any),
     notify: text(draft.notify),
     notify_to: text(draft.notify_to),
     sweep: assignments(draft.sweep),
@@ -122,9 +112,9 @@ export function requestFor(draft: Draft): IRunRequest {
 /** The form of a job that is to run again. */
 export function draftOf({ name, queue, spec }: Job): Draft {
   const { command, environment, distributed, source } = spec;
-  const pairs = (map: object): string =>
+  const pairs = (map: object, isLiteral = false): string =>
     Object.entries(map)
-      .map(([key, value]) => `${key}=${written(value)}`)
+      .map(([key, value]) => `${key}=${written(value, isLiteral)}`)
       .join('\n');
   const isDistributed = Boolean(distributed.framework) || distributed.nodes > 1;
   return {
@@ -142,7 +132,7 @@ export function draftOf({ name, queue, spec }: Job): Draft {
     queue,
     time_limit: spec.time_limit ?? '',
     args: spec.args.map(quoted).join(' '),
-    parameters: pairs(spec.parameters),
+    parameters: pairs(spec.parameters, kindOf(spec.file ?? '') === 'notebook'),
     'environment.name': environment.name ?? '',
     'environment.image': environment.image ?? '',
     'environment.requirements': typeof environment.requirements === 'string' ? environment.requirements : '',
@@ -155,13 +145,9 @@ export function draftOf({ name, queue, spec }: Job): Draft {
     }),
     tracking: spec.tracking ?? '',
     retries: spec.retries ? String(spec.retries) : '',
-    notify: spec.notify.join(', ')
+    after: spec.after.join(', '),
+    after_any: spec.after_any.join(', '),
+    notify: spec.notify.join(', '),
+    notify_to: spec.notify_to.join(', ')
   };
-}
-
-function written(value: unknown): string {
-  if (typeof value === 'boolean' || value === null) {
-    return value === null ? 'None' : value ? 'True' : 'False';
-  }
-  return typeof value === 'string' && !value.includes('\n') ? value : JSON.stringify(value);
 }

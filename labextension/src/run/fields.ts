@@ -174,6 +174,12 @@ export function foldedFields(
       hint: trans.__('What must succeed first, such as 7, s12.'),
       half: true
     },
+    ...when(isRerun, {
+      path: 'after_any',
+      label: trans.__('After any'),
+      hint: trans.__('What must end first, however it does.'),
+      half: true
+    }),
     {
       path: 'notify',
       label: trans.__('Notify on'),

@@ -1,0 +1,161 @@
+"""What the form shows is what runs, for a new job and for a rerun."""
+
+import subprocess
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.jupyter.browser import Window
+
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("panel-reruns")]
+
+
+@pytest.fixture(scope="module")
+def shared_window(browser, shared_lab):
+    with Window(browser, shared_lab, "reruns") as window:
+        yield window
+
+
+@pytest.fixture
+def window(shared_window, lab):
+    yield shared_window
+    if shared_window.dialog.count():
+        shared_window.press("Cancel")
+
+
+def write(lab, path, text):
+    (lab.root / path).parent.mkdir(exist_ok=True)
+    (lab.root / path).write_text(text)
+
+
+def newest(lab):
+    return lab.api("GET", "jobs?all=1&limit=1").json[0]
+
+
+def press_on_tab(window, job_id, button):
+    window.show_panel()
+    window.row(job_id).click()
+    window.tab(job_id).get_by_role("button", name=button, exact=True).click()
+
+
+def run(window, lab):
+    window.press_run()
+    expect(window.dialog).to_have_count(0)
+    return newest(lab)
+
+
+def rerun(window, lab, job_id, button):
+    expected = newest(lab)["id"] + 1
+    press_on_tab(window, job_id, button)
+    if button != "Rerun":
+        window.press_run()
+    expect(window.tab(expected)).to_be_visible()
+    return expected
+
+
+def edit(window, job_id):
+    press_on_tab(window, job_id, "Edit and rerun")
+    window.fill({})
+
+
+def new_job(window, file):
+    window.show_panel()
+    window.panel.get_by_role("button", name="New job").click()
+    window.fill({"Main file": file})
+
+
+@pytest.mark.parametrize("source", ["folder", "snapshot"])
+def test_a_rerun_runs_the_file_as_the_editor_shows_it(lab, window, source):
+    write(lab, file := f"{source}/say.sh", "echo first")
+    job_id = lab.submit(file=file, source={"snapshot": source == "snapshot"})
+    assert lab.log_of(job_id) == "first\n"
+    for button in ("Rerun", "Edit and rerun"):
+        window.page.get_by_role("menuitem", name="File", exact=True).click()
+        window.page.get_by_role("menuitem", name="Open from Path").click()
+        window.dialog.get_by_role("textbox").fill(file)
+        window.press("Open")
+        editor = window.page.get_by_role("main").locator(".cm-content:visible")
+        expect(editor).to_contain_text("echo")
+        editor.fill(f"echo {button}")
+        assert lab.log_of(rerun(window, lab, job_id, button)) == f"{button}\n"
+
+
+def test_a_rerun_fetches_its_branch_again(lab, window, tmp_path):
+    def commit(word):
+        (tmp_path / "say.sh").write_text(f"echo {word}")
+        for words in (["init", "-q"], ["add", "."], ["commit", "-qm", word]):
+            git = ["git", "-c", "user.name=a", "-c", "user.email=a@example.org"]
+            subprocess.run([*git, *words], cwd=tmp_path, check=True)
+
+    commit("first")
+    job_id = lab.submit(file="say.sh", source={"git": str(tmp_path)})
+    for button in ("Rerun", "Edit and rerun"):
+        commit(button)
+        assert lab.log_of(rerun(window, lab, job_id, button)) == f"{button}\n"
+
+
+def test_with_no_compute_ticked_a_rerun_has_what_the_job_had(lab, window):
+    edit(window, lab.submit(command="true", templates=["gpu-1"]))
+    window.template("gpu-1").click()
+    expect(window.dialog).to_contain_text("as the job had")
+    assert run(window, lab)["spec"]["resources"]["gpus"] == 1
+
+
+def test_other_compute_replaces_the_jobs_resources_and_nothing_else_in_the_form(lab, window):
+    saved = {"command": "echo $WORD", "time_limit": "20m", "environment": {"variables": {"WORD": "kept"}}}
+    lab.api("PUT", "templates/saved", {"spec": saved})
+    edit(window, lab.submit(templates=["saved"], resources={"gpus": 2}))
+    for name in ("saved", "cpu-small"):
+        window.template(name).click()
+    job = run(window, lab)
+    assert (job["spec"]["resources"]["gpus"], job["spec"]["time_limit"], lab.log_of(job["id"])) == (0, "20m", "kept\n")
+
+
+def test_another_main_file_runs_in_its_own_folder(lab, window):
+    for file in ("old/a.sh", "new/b.sh"):
+        write(lab, file, "pwd")
+    edit(window, lab.submit(file="old/a.sh"))
+    window.fill({"Main file": "new/b.sh"})
+    assert lab.log_of(run(window, lab)["id"]) == f"{lab.root}/new\n"
+
+
+def test_a_rerun_shows_what_it_waits_for_and_can_do_without(lab, window):
+    first = lab.submit(command="true", hold=True)
+    second = lab.submit(command="true", after=[first])
+    assert lab.api("GET", f"jobs/{rerun(window, lab, second, 'Edit and rerun')}").json["waits_for"] == [first]
+    edit(window, second)
+    expect(window.dialog.get_by_label("After", exact=True)).to_have_value(str(first))
+    window.fill({"After": ""})
+    assert run(window, lab)["spec"]["after"] == []
+
+
+def test_remembered_values_are_in_view_whenever_they_apply(lab, window):
+    write(lab, "kept/swept.sh", "true")
+    first, form = lab.submit(command="true"), window.dialog
+    hidden = {"Variables": "A=1", "After": str(first), "Sweep": "n=1,2"}
+    new_job(window, "kept/swept.sh")
+    form.get_by_text("More", exact=True).click()
+    window.fill(hidden | {"Arguments": "{n}"})
+    run(window, lab)
+    new_job(window, "kept/swept.sh")
+    for label, text in hidden.items():
+        expect(form.get_by_label(label, exact=True)).to_have_value(text)
+        assert form.get_by_label(label, exact=True).is_visible()
+    form.get_by_text("More", exact=True).click()
+    expect(form.locator("summary").first).to_contain_text("Variables, After, Sweep")
+
+
+def test_values_reach_a_notebook_as_their_defaults_types_and_are_shown_so_again(lab, window):
+    typed = {"shape": "(5, 6)", "flags": "[False, None]", "extra": "{'a': False}", "quick": "flase", "tag": "007"}
+    defaults = "shape = (1, 2)\nflags = []\nextra = None\nquick = True\ntag = 'a'"
+    lab.write_notebook("typed.ipynb", "print([shape, flags, extra, quick, tag])", parameters=defaults)
+    new_job(window, "typed.ipynb")
+    window.fill(typed)
+    window.press_run()
+    expect(window.dialog.get_by_role("group", name="Parameters").get_by_role("alert")).to_contain_text("True or False")
+    window.fill({"quick": "false"})
+    job = run(window, lab)
+    assert lab.log_of(job["id"]) == "[(5, 6), [False, None], {'a': False}, False, '007']\n"
+    edit(window, job["id"])
+    for name, text in {"shape": "(5, 6)", "quick": "False", "tag": '"007"'}.items():
+        expect(window.dialog.get_by_label(name, exact=True)).to_have_value(text)
