@@ -34,7 +34,9 @@ def restore_command(parser: Parser) -> Run:
     def run(args: argparse.Namespace) -> None:
         from jupyter_deque.controller import app
 
-        active = app.restore_home(args.file)
+        active, stopped = app.restore_home(args.file)
+        if stopped:
+            note(f"Stopped {count(stopped, 'job')} that still ran on this host from the former home.")
         note(f"Restored into {default_home()}. Start the controller there.")
         if active:
             note(f"{count(active, 'job')} had not ended and may have run since, so none starts before `deque release`.")

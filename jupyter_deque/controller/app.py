@@ -69,7 +69,7 @@ def check_settings(values: Json) -> None:
     settings_from(Controller, values)
 
 
-def restore_home(file: str) -> int:
+def restore_home(file: str) -> tuple[int, int]:
     from jupyter_deque.controller.backup import restore
 
     os.umask(0o077)
@@ -121,6 +121,7 @@ async def _keep_house(core: Core, server: HTTPServer) -> None:
             core.store.write(core.store.prune)
             core.snapshots.prune()
             core.visits.prune()
+            core.nodes.lost.expire(time.time())
             core.charts.prune()
             core.clusters.remember_nodes()
             await core.local.machine.tidy(core.settings.retention)

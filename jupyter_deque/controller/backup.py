@@ -18,6 +18,7 @@ from jupyter_deque.machine.accounts import account_of_uid, acting_as, find_accou
 from jupyter_deque.machine.configuration import FLAGS_FILE
 from jupyter_deque.machine.folders import give, make_passable, remove_tree
 from jupyter_deque.machine.home import Home
+from jupyter_deque.machine.strays import stop_strays
 from jupyter_deque.model.errors import Conflict, Invalid
 from jupyter_deque.model.job import ACTIVE_STATES
 
@@ -72,8 +73,11 @@ def _add(tar: tarfile.TarFile, home: Path, path: Path) -> None:
         tar.addfile(member)
 
 
-def restore(file: str, path: Path) -> int:
-    """Fills a home that has no database, and returns how many jobs were active. Those are held."""
+def restore(file: str, path: Path) -> tuple[int, int]:
+    """Fills a home that has no database.
+
+    Returns how many jobs were active, which are held, and how many still ran on this host, which are stopped.
+    """
     Home(path, shared=False)
     if (path / DATABASE).exists():
         raise Conflict(f"{path} has a database already. Move that folder aside, or set DEQUE_HOME to an empty one.")
@@ -93,6 +97,7 @@ def restore(file: str, path: Path) -> int:
 
         store.write(hold)
         store.close()
+        stopped = stop_strays(store.id, path)
         for part in sorted(draft.iterdir(), key=lambda part: part.name == DATABASE):
             if part.name != END:
                 remove_tree(path / part.name)
@@ -103,7 +108,7 @@ def restore(file: str, path: Path) -> int:
         ) from None
     finally:
         remove_tree(draft)
-    return len(active)
+    return len(active), stopped
 
 
 def _extract(tar: tarfile.TarFile, member: tarfile.TarInfo, root: Path) -> str:

@@ -8,23 +8,25 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
-from jupyter_deque.backends.kubernetes.api import Api
+from jupyter_deque.backends.kubernetes.api import Api, Refused
 from jupyter_deque.backends.kubernetes.backend import KubernetesBackend
 from jupyter_deque.backends.kubernetes.manifests import Site
+from jupyter_deque.backends.kubernetes.pods import until_none_is_left
 from jupyter_deque.backends.kubernetes.program import pack_program
 from jupyter_deque.backends.kubernetes.rights import examine_cluster
 from jupyter_deque.controller.catalog import Catalog
-from jupyter_deque.model.errors import Conflict, Invalid
+from jupyter_deque.model.errors import Conflict, DequeError, Invalid
 from jupyter_deque.model.node import Node
 from jupyter_deque.model.pool import ClusterRecord, Pool
 from jupyter_deque.model.text import count
 from jupyter_deque.model.visit import KUBERNETES
-from jupyter_deque.wire.background import Once, in_thread
+from jupyter_deque.wire.background import Once, in_thread, spawn
 
 if TYPE_CHECKING:
     from jupyter_deque.controller.core import Core
 
 FIRST_LIST_PATIENCE_S = 20
+PODS_GONE_PATIENCE_S = 600
 MAX_SEEN = 30
 
 
@@ -124,7 +126,9 @@ class Clusters:
                 self.store(self._catalog.entries[name].but(seen=seen))
 
     async def remove(self, name: str) -> None:
+        self._core.nodes.lost.hold_retries(jobs := self.jobs_in(name), f"pool {name}")
         backend = self.backends.pop(name)
+        api = Api(self._catalog.entries[name].kubeconfig, backend.site.settings, self._scratch)
         del self._core.backends[KUBERNETES + name]
         self._catalog.put(name, None)
         self._core.store.forget_history()
@@ -133,6 +137,15 @@ class Clusters:
         with suppress(TimeoutError):
             async with asyncio.timeout(FIRST_LIST_PATIENCE_S):
                 await backend.delete_pods()
+        if jobs:
+            spawn(self._release_retries(name, api, backend.site))
+
+    async def _release_retries(self, name: str, api: Api, site: Site) -> None:
+        """Once the pods of a deleted pool are gone."""
+        with suppress(TimeoutError, Refused, DequeError):
+            async with asyncio.timeout(PODS_GONE_PATIENCE_S):
+                await until_none_is_left(api, site)
+            self._core.nodes.lost.nothing_runs_on(f"pool {name}")
 
 
 def _kind_of(node: Node) -> tuple[object, ...]:

@@ -168,6 +168,7 @@ class Elastic:
             self._mended(pool, "remove")
             if name in core.nodes.by_name:
                 core.nodes.remove(name, force=True)
+            core.nodes.lost.nothing_runs_on(f"node {name}")
             core.tokens.forget_node(name)
             core.nodes.put(name, None)
             self._idle_since.pop(name, None)

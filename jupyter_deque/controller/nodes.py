@@ -11,6 +11,7 @@ from jupyter_deque import __version__
 from jupyter_deque.backends.agents import AGENTS
 from jupyter_deque.controller.catalog import Catalog, look_up
 from jupyter_deque.controller.identity import Caller
+from jupyter_deque.controller.lost_attempts import LostAttempts
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.errors import Conflict, Invalid, refuse
 from jupyter_deque.model.job import JobRecord
@@ -36,6 +37,7 @@ def _blank(name: str) -> NodeRecord:
 class Nodes:
     def __init__(self, core: Core, catalog: Catalog[NodeRecord]) -> None:
         self._core, self.records = core, catalog
+        self.lost = LostAttempts(core)
         self.all: list[Node] = []
         self.by_name: dict[str, Node] = {}
         self.possible: list[Node] = []
@@ -195,18 +197,25 @@ class Nodes:
         if self.backend_of(name) != AGENTS:
             mend = "Restart the controller with --no-local" if self.backend_of(name) == LOCAL else "Its cluster decides"
             raise Conflict(f"{name} has no agent, so it cannot be removed here. {mend}; or: deque node drain {name}")
-        if (jobs := self.jobs_on(name)) and node.state != "offline" and not force:
+        if (jobs := self.jobs_on(name)) and not force:
+            is_away = node.state == "offline"
+            mend = (
+                "It is offline, but they go on. Wait for it"
+                if is_away
+                else f"Let them end after `deque node drain {name}`"
+            )
             raise Conflict(
                 f"{name} runs {count(len(jobs), 'job')} ({listing(map(str, jobs), 5)}). "
-                f"Let them end after `deque node drain {name}`, or add --force to lose them."
+                f"{mend}, or add --force to lose them."
             )
         record = self.record(name)
+        self.lost.hold_retries(jobs, f"node {name}", record.agent_id)
         machine = (
             {"elastic_pool": record.elastic_pool, "leaving": True} if record.elastic_pool else {}
         )  # still to be given back
         self.records.put(name, NodeRecord(name=name, agent_id=record.agent_id, removed=True).but(**machine))
         core.agents.remove(name)
-        core.tokens.forget_node(name)
+        core.tokens.retire_node(name)
         core.health.forget("node", name)
         self.refresh()
 
@@ -223,15 +232,26 @@ class Nodes:
             return f"Node {name} cannot join: {why}. Install the same on both; `deque node add` does. Its jobs go on."
         if token.node not in (None, name):
             return f"This token is for node {token.node} alone. Give --name {token.node}."
+        if self.was_removed(hello, token):
+            return None  # it will hear so, even if another has its name by now
         is_anothers = record.agent_id not in (None, hello.agent_id) and not record.removed
         is_taken = is_anothers and (self._core.agents.is_connected(name) or self.jobs_on(name))
         if self.backend_of(name) not in ("", AGENTS) or is_taken:
             return f"There is a node named {name} already. Give this one another --name, or: deque node remove {name}"
         return None
 
-    def was_removed(self, hello: Hello) -> bool:
+    def was_removed(self, hello: Hello, token: TokenFacts) -> bool:
         record = self.record(hello.name)
-        return record.removed and record.agent_id == hello.agent_id
+        return (
+            (record.removed and record.agent_id == hello.agent_id)
+            or self.lost.awaits(hello.agent_id)
+            or self._core.tokens.is_retired(token.id)
+        )
+
+    def has_left(self, hello: Hello, token: TokenFacts) -> None:
+        """A removed agent has ended its tasks."""
+        self.lost.agent_has_left(hello.agent_id)
+        self._core.tokens.forget_retired(token.id)
 
     def join(self, hello: Hello, first: Update, caller: Caller) -> None:
         assert first.node

@@ -33,7 +33,7 @@ class Tokens:
         """Of the controller's own certificate, which each token then vouches for."""
 
     def visible_to(self, caller: Caller) -> list[TokenFacts]:
-        tokens = (token.facts for token in self._catalog.entries.values())
+        tokens = (token.facts for token in self._catalog.entries.values() if not token.retired)
         return sorted((t for t in tokens if caller.may_manage(t.user)), key=lambda token: token.created_at)
 
     def create(self, caller: Caller, request: TokenRequest, node: str | None = None) -> NewToken:
@@ -56,9 +56,23 @@ class Tokens:
         for task in [task for task, used in self._open.items() if used == name and task is not asyncio.current_task()]:
             task.cancel()
 
+    def _of_node(self, node: str) -> list[Token]:
+        return [token for token in self._catalog.entries.values() if token.facts.node == node]
+
+    def retire_node(self, node: str) -> None:
+        for token in self._of_node(node):
+            self._catalog.put(token.name, token.but(retired=True))
+
+    def is_retired(self, name: str) -> bool:
+        return name in self._catalog.entries and self._catalog.entries[name].retired
+
+    def forget_retired(self, name: str) -> None:
+        if self.is_retired(name):
+            self._catalog.put(name, None)
+
     def forget_node(self, node: str) -> None:
         """What is open stays so, for the agent to hear that it was removed."""
-        for token in [token for token in self._catalog.entries.values() if token.facts.node == node]:
+        for token in self._of_node(node):
             self._catalog.put(token.name, None)
 
     def identify(self, text: str) -> Caller:
@@ -70,7 +84,7 @@ class Tokens:
         return dataclasses.replace(caller, admin=token.facts.admin, token=token.facts)
 
     def require_valid(self, name: str) -> None:
-        if name not in self._catalog.entries:
+        if name not in self._catalog.entries or self.is_retired(name):
             raise Unauthenticated("The token of this node's agent was revoked. Tell an admin.")
 
     @contextmanager

@@ -49,3 +49,5 @@ class Token(Model):
     name: str
     facts: TokenFacts
     digest: str
+    retired: bool = False
+    """Its node was removed. All that it is still good for is hearing so, for the agent to end its tasks."""

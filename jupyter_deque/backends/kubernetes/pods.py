@@ -9,7 +9,8 @@ from contextlib import suppress
 from jupyter_deque.backends.courier import RETRY_S
 from jupyter_deque.backends.kubernetes import verdicts
 from jupyter_deque.backends.kubernetes.api import Api, Refused
-from jupyter_deque.backends.kubernetes.objects import Pod, read_pod
+from jupyter_deque.backends.kubernetes.manifests import Site
+from jupyter_deque.backends.kubernetes.objects import OWNER_LABEL, Pod, read_pod
 from jupyter_deque.model.base import Json
 from jupyter_deque.wire.background import spawn
 
@@ -87,3 +88,12 @@ class Pods:
         """For a pool that is being deleted. Where the cluster is away, they end by their own limits."""
         for pod in list(self.known.values()):
             await self._try_to_delete(pod)
+
+
+async def until_none_is_left(api: Api, site: Site) -> None:
+    """For a pool that has no watch any longer."""
+    while True:
+        with suppress(ConnectionError):
+            if not (await api.call("GET", PODS, labelSelector=f"{OWNER_LABEL}={site.owner}", limit=1))["items"]:
+                return
+        await asyncio.sleep(RETRY_S)

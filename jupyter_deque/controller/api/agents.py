@@ -35,10 +35,14 @@ def join(call: Call) -> Tunnel:
                     return line.send(Welcome(refusal=refusal))
                 limits = {"log_cap_bytes": settings.log_cap, "start_deadline_s": settings.start_deadline}
                 limits["figures_every_s"] = len(core.nodes.all) / FIGURES_PER_SECOND
-                removed = core.nodes.was_removed(hello)
+                removed = core.nodes.was_removed(hello, token)
                 line.send(Welcome(store_id=core.store.id, retention_s=settings.retention, removed=removed, **limits))
                 first = await line.receive(Update)
-                if first.node and first.paths and not (removed or core.nodes.why_refused(hello, token)):
+                if removed:
+                    return core.nodes.has_left(hello, token)
+                if core.nodes.was_removed(hello, token) or core.nodes.why_refused(hello, token):
+                    return None  # since its welcome; it hears why when it calls again
+                if first.node and first.paths:
                     first = first.but(node=first.node.but(name=hello.name, planned=False))
                     core.nodes.join(hello, first, call.caller)
                     await core.agents.attend(line, first)
@@ -64,6 +68,8 @@ def call_back(call: Call) -> Tunnel:
 @routes.add("GET", "agents/users/{name}", status=101)
 def relay_user(call: Call) -> Tunnel:
     """Pass on the requests of a user who is logged in on the node. That user is never an admin."""
+    assert call.caller.token
+    call.core.tokens.require_valid(call.caller.token.id)
     caller = dataclasses.replace(remote_caller(call.path["name"]), token=call.caller.token)
     if not call.core.settings.shared:
         raise Forbidden("This controller is not shared, so it admits only tokens. Use: deque login URL")

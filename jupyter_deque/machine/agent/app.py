@@ -9,7 +9,7 @@ import random
 import signal
 import sys
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 
@@ -25,7 +25,7 @@ from jupyter_deque.machine.machine import Machine
 from jupyter_deque.machine.settings import Agent
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.errors import Conflict, DequeError, Forbidden, Unauthenticated, Unreachable, Untrusted
-from jupyter_deque.wire.agents import PROTOCOL, Hello, Welcome
+from jupyter_deque.wire.agents import PROTOCOL, Hello, Update, Welcome
 from jupyter_deque.wire.background import in_thread, spawn
 from jupyter_deque.wire.home import default_home
 from jupyter_deque.wire.line import Line
@@ -157,12 +157,21 @@ class _App:
         await self._leave(self._machine)
 
     async def _leave(self, machine: Machine) -> None:
-        """Its jobs may start elsewhere now, so they must end here."""
+        """Its jobs are to start elsewhere, so they must end here."""
         machine.sync({})
         while machine.tasks():
             await asyncio.sleep(0.1)
+        await self._say_farewell()
         self._id_file.unlink()
         raise Forbidden(f"An admin has removed node {self._hello.name}. To join anew, start the agent again.")
+
+    async def _say_farewell(self) -> None:
+        """Their retries wait for this. If it is not heard, they wait for their time limits."""
+        with suppress(OSError, DequeError), closing(await Line.over(await self._uplink.open("agents/line"))) as line:
+            line.send(self._hello)
+            if (await line.receive(Welcome)).removed:
+                line.send(Update(time=time.time(), tasks=[]))
+                await line.receive(Welcome)  # until the controller hangs up
 
     def _changed(self) -> None:
         if self._session:

@@ -1,0 +1,119 @@
+"""What runs where the controller no longer looks: on a removed node, or from before a restore."""
+
+import shutil
+
+import pytest
+
+from jupyter_deque.client.connection import Connection
+from jupyter_deque.model.errors import Unauthenticated
+from tests.support import Deque, alive, wait_for
+from tests.support.team import team
+
+pytestmark = pytest.mark.slow
+ONE_GPU = ("--gpu-ids", "0", "--cpus", "4")
+
+
+def submit_with_a_retry(deque):
+    """Its first attempt ignores SIGTERM until the gate opens, and its second fails if the first still runs."""
+    lock = deque.work / "lock"
+    first = f"trap '' TERM; exec 9>{lock}; flock 9; echo pid $$ up; {deque.gate('first')}"
+    job_id = deque.submit(
+        "--retries", 1, "--grace", "1h", "--", f"[ $DEQUE_ATTEMPT = 1 ] || exec flock -n {lock} true; {first}"
+    )
+    deque.until_logged(job_id, " up")
+    return job_id, int(deque.log(job_id).split()[-2])
+
+
+@pytest.fixture
+def lab(idle):
+    idle.configure(retry_backoff="0.01s")
+    with team(idle, apart=False) as lab:
+        yield lab
+
+
+def join_with_own_token(lab, name):
+    """As after `deque node add`."""
+    shared, lab.token = lab.token, lab.deque.api("POST", "invitations", {"node": name})["token"]
+    try:
+        return lab.agent(name, *ONE_GPU), lab.token
+    finally:
+        lab.token = shared
+
+
+def test_an_offline_node_keeps_its_job_unless_told_and_the_retry_waits_for_its_agent(idle, lab):
+    one, token = join_with_own_token(lab, "one")
+    job_id, pid = submit_with_a_retry(idle)
+    lab.agent("two", *ONE_GPU)
+    one.kill()
+    one.until("offline")
+    assert "runs 1 job" in idle.refused("node", "remove", "one")
+    assert idle.job(job_id)["state"] == "running"
+
+    idle("node", "remove", "one", "--force")
+    lab.restart_controller()
+    lab.agents["two"].until("online")
+    idle.succeed("--", "true")
+    job = idle.job(job_id)
+    assert (job["state"], [a["outcome"] for a in job["attempts"]], alive(pid)) == ("pending", ["lost"], True)
+
+    lab.token = token
+    assert token.split("_")[1] not in idle("token", "list")
+    with pytest.raises(Unauthenticated):
+        Connection(lab.url, token).open("GET", "agents/users/ada", headers={"Upgrade": "deque-tunnel"})
+    one.launch()
+    idle.open("first")
+    assert (one.process.wait(60), "has removed node one" in one.log.read_text()) == (4, True)
+    idle.until(job_id, "succeeded")
+    assert [node["name"] for node in idle.json("node", "list")] == ["two"]
+
+
+def test_a_retry_waits_while_a_removed_nodes_job_is_in_its_grace(idle, lab):
+    one, _ = join_with_own_token(lab, "one")
+    job_id, pid = submit_with_a_retry(idle)
+    lab.agent("two", *ONE_GPU)
+    idle("node", "remove", "one", "--force")
+    idle.succeed("--", "true")
+    assert (idle.job(job_id)["state"], alive(pid)) == ("pending", True)
+    idle.open("first")
+    idle.until(job_id, "succeeded")
+    assert one.process.wait(60) == 4
+
+
+def test_the_retry_of_a_job_whose_machine_is_off_can_be_released(idle, lab):
+    one = lab.agent("one", *ONE_GPU)
+    job_id, pid = submit_with_a_retry(idle)
+    one.kill()
+    idle.open("first")
+    wait_for(lambda: not alive(pid), "the first attempt to end")
+    one.until("offline")
+    lab.agent("two", *ONE_GPU)
+    idle("node", "remove", "one", "--force")
+    assert f"deque release {job_id}" in idle.job(job_id)["reason"]
+    idle("release", job_id)
+    idle.until(job_id, "succeeded")
+
+
+@pytest.mark.parametrize("old_home", ["moved", "deleted"])
+def test_no_local_job_runs_on_unseen_after_a_restore(deque, old_home):
+    def start():
+        deque.until_logged(job_id := deque.submit("--gpus", 1, "--", "echo $$ up; exec sleep 999"), "up")
+        return int(deque.log(job_id).split()[0])
+
+    before = start()
+    deque("backup", file := deque.work.parent / "backup.tar")
+    after = start()
+    deque("stop")
+    deque.home.rename(deque.home.with_name("old")) if old_home == "moved" else shutil.rmtree(deque.home)
+    said = deque.call("restore", file).stderr
+    assert (alive(before), alive(after), "Stopped 2 jobs" in said) == (False, False, True)
+    assert deque.serve("--gpu-ids", "0,1").succeed("--gpus", 2, "--", "echo both") == "both\n"
+
+
+def test_a_restore_spares_the_jobs_of_a_controller_that_runs(deque, tmp_path):
+    deque.until(job_id := deque.submit("--gpus", 1, "--", deque.gate("end")), "running")
+    deque("backup", file := tmp_path / "backup.tar")
+    other = Deque(tmp_path / "other")
+    assert f"The controller in {deque.home} runs" in other.call("restore", file).stderr
+    assert not (other.home / "deque.sqlite").exists()
+    deque.open("end")
+    deque.until(job_id, "succeeded")
