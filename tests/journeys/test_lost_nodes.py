@@ -55,6 +55,7 @@ def test_an_offline_node_keeps_its_job_unless_told_and_the_retry_waits_for_its_a
     idle.succeed("--", "true")
     job = idle.job(job_id)
     assert (job["state"], [a["outcome"] for a in job["attempts"]], alive(pid)) == ("pending", ["lost"], True)
+    assert "may still run on node one" in job["reason"]
 
     lab.token = token
     assert token.split("_")[1] not in idle("token", "list")

@@ -72,7 +72,8 @@ def _prospects(job: JobRecord, outlook: Outlook, max_place: int, building: str |
         return {"reason": f"Waits for {'jobs' if job.waits_for[1:] else 'job'} {others} to end."}
     if job.retry_at:
         pause = rough_duration(job.retry_at - time.time())
-        return {"reason": f"Attempt {len(job.attempts)} did not succeed, so it queues again in {pause}."}
+        cause = job.reason.rstrip(".") or f"Attempt {len(job.attempts)} did not succeed"
+        return {"reason": f"{cause}, so it queues again in {pause}."}
     turn, shape = turn_of(job), shape_of(job)
     place = outlook.forecast.place(turn, shape)
     if building:
@@ -96,6 +97,7 @@ class JobView(View):
         mine = self._caller.may_manage(record.user)
         if record.state == "pending":
             job = job.but(**_prospects(record, loop.outlook(), max_place, self._held_up(record, mine)))
+            job = job.but(reason=self._core.nodes.lost.why_held(record) or job.reason)
         elif record.attempt and (report := loop.reports.get(record.id)):
             job = job.but(progress=report.progress, metrics=job.metrics | report.metrics)
             job = job.but(
