@@ -13,6 +13,7 @@ from jupyter_deque.model import notebook
 from jupyter_deque.model.origin import File, Kernel, Origin
 from jupyter_deque.model.parameters import as_typed
 from jupyter_deque.model.spec import Spec
+from jupyter_deque.model.text import KERNEL_PREFIX
 
 _PLACEHOLDER = re.compile(r"(?<!\$)\{(\w+)\}")  # ${NAME} is the shell's
 
@@ -119,13 +120,29 @@ def _script(file: File, args: list[str], tools: Tools) -> Command:
 
 
 def _notebook(spec: Spec, origin: Origin, file: File, tools: Tools, rank: int) -> Command:
-    if tools.own_kernels:
-        kernel = origin.kernels[str(spec.kernel)].model_dump()
-    elif spec.kernel and not (spec.kernel in origin.kernels and origin.kernels[spec.kernel].language == "python"):
-        kernel = {"name": spec.kernel}
-    else:
-        kernel = Kernel(argv=[tools.python, "-m", "ipykernel_launcher", "-f", "{connection_file}"]).model_dump()
     content = notebook.with_parameters(json.loads(file.text), spec.parameters)
-    work = {"name": f"rank-{rank}-" * bool(rank) + os.path.basename(file.path), "notebook": content, "kernel": kernel}
+    metadata, name = content["metadata"], spec.kernel
+    own = metadata["deque"] if isinstance(metadata.get("deque"), dict) else {}
+    if notebook.kernel_name(content).startswith(KERNEL_PREFIX):  # so that the copy, too, runs as that kernel would
+        own = metadata["deque"] = own | {"template": notebook.template_of(file.text), "magics": True}
+    if tools.own_kernels:
+        kernel = origin.kernels[str(name)]
+    elif name and not (name in origin.kernels and origin.kernels[name].language == "python"):
+        kernel = None  # only the runner can look it up
+    else:
+        launcher = [tools.python, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+        name, kernel = "python3", Kernel(argv=launcher, display_name="Python 3")
+    if kernel:
+        metadata["kernelspec"] = {
+            "name": name,
+            "display_name": kernel.display_name or name,
+            "language": kernel.language,
+        }
+    work = {
+        "name": f"rank-{rank}-" * bool(rank) + os.path.basename(file.path),
+        "notebook": content,
+        "kernel": kernel.model_dump() if kernel else {"name": name},
+        "magics": bool(own.get("magics")),
+    }
     argv = tools.start(tools.runner, "run_notebook", f"{tools.input}/notebook.json")
     return Command(argv, {"notebook.json": json.dumps(work)})

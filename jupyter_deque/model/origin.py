@@ -17,6 +17,7 @@ class Kernel(Model):
     argv: Annotated[list[str], Field(min_length=1)]
     env: dict[str, str] = {}
     language: str = "python"
+    display_name: str = ""
 
 
 class File(Model):

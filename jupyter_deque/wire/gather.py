@@ -174,6 +174,7 @@ def find_kernels(shell: Shell) -> Json:
             argv[0] = shell.python if os.path.dirname(folder) == own else sys.executable
         if argv and "deque" not in spec.get("metadata", {}):  # a template's kernel would queue a second job
             kernels[name] = {"argv": argv, "env": spec.get("env", {}), "language": spec.get("language", "")}
+            kernels[name]["display_name"] = spec.get("display_name", "")
     return kernels
 
 

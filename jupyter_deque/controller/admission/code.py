@@ -101,12 +101,16 @@ def _check_notebook(draft: Draft, spec: Spec) -> Spec:
     content = notebook.read_notebook(origin.file.text, name)
     draft.origin = origin.but(file=File(path=origin.file.path, text=json.dumps(content)))
     language = str(content["metadata"].get("kernelspec", {}).get("language") or "python")
+    if not (spec.kernel or content["metadata"].get("kernelspec", {}).get("name") or language.lower() == "python"):
+        choices = listing(sorted(origin.kernels), 30)
+        raise refuse("kernel", f"{name} is in {language}, but names no kernel. Choose one with --kernel: {choices}.")
     kernel: str | None = (spec.kernel or notebook.kernel_name(content)).lower()
-    if str(kernel).startswith(KERNEL_PREFIX) and kernel not in origin.kernels:  # it names a template, not a program
+    # Jupyter takes "python" for its own kernel, and a template's kernel names no program.
+    if kernel not in origin.kernels and (kernel == "python" or str(kernel).startswith(KERNEL_PREFIX)):
         kernel = "python3"
     if spec.environment.image or spec.environment.name:
         # Those bring their own Python. The submitter's names for it mean nothing there.
-        kernel = None if language.lower() == "python" and spec.kernel in (None, *origin.kernels) else kernel
+        kernel = None if language.lower() == "python" and spec.kernel in (None, "python", *origin.kernels) else kernel
     elif kernel in origin.kernels:
         language = origin.kernels[str(kernel)].language
     else:

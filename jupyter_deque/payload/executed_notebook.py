@@ -1,0 +1,100 @@
+"""A notebook with the outputs that its kernel has sent so far. They go to the log as well."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import sys
+import time
+
+from .output_area import Json, OutputArea
+from .widgets import Widgets
+
+SAVE_EVERY_S = 0.5
+BAR_EVERY_S = 5
+_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
+_FIELDS = {
+    "stream": ("name", "text"),
+    "display_data": ("data", "metadata"),
+    "execute_result": ("data", "metadata", "execution_count"),
+    "error": ("ename", "evalue", "traceback"),
+}
+
+
+def log(text: str) -> None:
+    sys.stdout.buffer.write(text.encode(errors="replace"))
+    sys.stdout.buffer.flush()
+
+
+class ExecutedNotebook:
+    def __init__(self, notebook: Json, path: str) -> None:
+        self.notebook, self.path = notebook, path
+        self.widgets = Widgets()
+        self._cells: dict[str, tuple[Json, OutputArea]] = {}  # by the request that ran each
+        self._latest = ""
+        self._changed = True
+        self._save_at = 0.0
+        self._bar, self._bar_logged_at = "", 0.0
+
+    def note(self, **metadata: Json) -> None:
+        self.notebook["metadata"].update(metadata)
+        self._changed = True
+
+    def begin(self, cell: Json, request: str) -> None:
+        self._cells[request], self._latest = (cell, OutputArea(cell["outputs"], redraws=True)), request
+
+    def take(self, message: Json) -> None:
+        """What a thread prints late goes to the cell that it answers, and what answers no cell to the latest."""
+        self._changed = True
+        kind, content, request = message["msg_type"], message["content"], message["parent_header"].get("msg_id")
+        cell, own_area = self._cells.get(request) or self._cells[self._latest]
+        if display_id := (content.get("transient") or {}).get("display_id"):
+            for _, area in self._cells.values():
+                area.update(display_id, content)
+        if kind == "execute_input" and request in self._cells:
+            cell["execution_count"] = content["execution_count"]
+        elif kind in ("comm_open", "comm_msg"):
+            if state := self.widgets.take(content["comm_id"], content.get("data"), message["buffers"]):
+                self._log_progress_bar(state, is_new=kind == "comm_open")
+        elif kind == "clear_output":
+            (self.widgets.catch(request) or own_area).clear(wait=bool(content.get("wait")))
+        elif kind in _FIELDS:
+            given = {"metadata": {}} | content
+            output = {"output_type": kind} | {field: given[field] for field in _FIELDS[kind] if field in given}
+            log(_as_text(output))
+            (self.widgets.catch(request) or own_area).add(output, display_id)
+
+    def _log_progress_bar(self, state: Json, *, is_new: bool) -> None:
+        """A widget's bar, such as tqdm.auto's, would otherwise leave the log silent."""
+        if str(state["_model_name"]).endswith("ProgressModel") and not is_new:
+            line = f"{state.get('value')} of {state.get('max')}\n".replace(".0 ", " ").replace(".0\n", "\n")
+            due = time.monotonic() > self._bar_logged_at + BAR_EVERY_S or state.get("value") == state.get("max")
+            if due and line != self._bar:
+                self._bar, self._bar_logged_at = line, time.monotonic()
+                log(f"[progress] {line}")
+
+    def save(self, *, now: bool = False) -> None:
+        began_at = time.monotonic()
+        if not self._changed or (began_at < self._save_at and not now):
+            return
+        self.notebook["metadata"].update(self.widgets.metadata())
+        folder, name = os.path.split(self.path)
+        draft = os.path.join(folder, f".{name}.{os.environ['DEQUE_JOB_ID']}.saving")  # jobs may share the folder
+        try:
+            with open(draft, "w", encoding="utf-8", errors="replace") as file:
+                file.write(json.dumps(self.notebook, indent=1, ensure_ascii=False, default=str) + "\n")
+            os.replace(draft, self.path)
+            self._changed = False
+        except OSError as error:
+            if now:
+                log(f"[deque] Could not save {self.path}: {error.strerror}.\n")
+        # A large notebook is saved less often, so that saving takes a tenth of the time at most.
+        self._save_at = began_at + max(SAVE_EVERY_S, 10 * (time.monotonic() - began_at))
+
+
+def _as_text(output: Json) -> str:
+    if output["output_type"] == "error":
+        return _COLOURS.sub("", "\n".join(output["traceback"])) + "\n"
+    text = output.get("data", {}).get("text/plain")
+    return str(output.get("text", "") if text is None else f"{text}\n")
