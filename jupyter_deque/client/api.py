@@ -167,9 +167,10 @@ class Client:
         with ThreadPoolExecutor() as thread:  # a notebook's own thread has an event loop already
             return thread.submit(add_node, self._connection, NewNode(target=target, **options)).result()
 
-    def set_node(self, name: str, **settings: Any) -> Json:
+    def set_node(self, name: str, *, revision: str | None = None, **settings: Any) -> Json:
         """Override what a node says of itself, such as `pool`, `labels` and `gpu_ids`. None takes that back."""
-        return dict(self._connection.request("PUT", f"nodes/{segment(name)}", plain(settings)))
+        path = f"nodes/{segment(name)}{query(revision=revision)}"
+        return dict(self._connection.request("PUT", path, plain(settings)))
 
     def drain_node(self, name: str) -> Json:
         return dict(self._connection.request("POST", f"nodes/{segment(name)}/drain"))
@@ -203,9 +204,10 @@ class Client:
     def queues(self) -> list[Json]:
         return list(self._connection.request("GET", "queues"))
 
-    def set_queue(self, name: str, **settings: Any) -> Json:
+    def set_queue(self, name: str, *, revision: str | None = None, **settings: Any) -> Json:
         """Create a queue, or replace these of its settings, such as `priority` and `max_time`."""
-        return dict(self._connection.request("PUT", f"queues/{segment(name)}", plain(settings)))
+        path = f"queues/{segment(name)}{query(revision=revision)}"
+        return dict(self._connection.request("PUT", path, plain(settings)))
 
     def delete_queue(self, name: str, move_to: str | None = None) -> None:
         self._connection.request("DELETE", f"queues/{segment(name)}{query(move_to=move_to)}")

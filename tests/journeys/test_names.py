@@ -154,6 +154,8 @@ def test_python_takes_exact_names_and_revisions(admin, ada):
     assert client.set_template(name, users=[], revision=read)["name"] == "scripted"
     with pytest.raises(Conflict):
         client.set_template(name, {"command": "true"}, revision=read)
+    with pytest.raises(Conflict):
+        client.set_queue("default", priority=1, revision="older")
 
 
 def test_an_owner_cannot_release_an_admins_hold(admin, ada):
