@@ -13,13 +13,12 @@ from jupyter_deque.controller.owned import OwnedCatalog, Rank, Visible
 from jupyter_deque.controller.settings import Controller
 from jupyter_deque.controller.template_folders import read_folders
 from jupyter_deque.model.base import Json, merge_maps
-from jupyter_deque.model.environment import unmasked
+from jupyter_deque.model.environment import MASK, unmasked
 from jupyter_deque.model.errors import Conflict, FilesNeeded, Forbidden, Invalid, NotFound, refuse
 from jupyter_deque.model.notebook import read_notebook
 from jupyter_deque.model.spec import Spec, masked, merge
 from jupyter_deque.model.spec_file import read_spec_file
 from jupyter_deque.model.template import Template, TemplateFile, generate_templates
-from jupyter_deque.model.text import listing
 from jupyter_deque.model.yaml_file import write_yaml
 from jupyter_deque.scheduler.snapshot import Need
 from jupyter_deque.wire.messages import NEW, TemplateChange, YamlText
@@ -95,6 +94,8 @@ class Templates:
             # Only its owner answers for its mounts. An admin who changes another field has not looked at them.
             vouched = caller.admin and (base.owner == caller.name or base.vouched)
             template = template.but(spec=_unmasked(template.spec, base.spec), vouched=vouched)
+            now, before = _variables(template.spec), _variables(base.spec)
+            template = template.but(hidden_variables=[n for n in base.hidden_variables if now.get(n) == before[n]])
         spec = Spec.parse(template.spec)
         if spec.templates and not (spec.command or spec.file):
             raise Invalid("Only a saved job can name other templates. Remove `templates`, or clone that one.")
@@ -121,15 +122,16 @@ class Templates:
         source, visible = self.get(caller, name), self.visible_to(caller)
         visible.to_change(new_name, NEW, is_whole=True)
         check_admin_fields(caller, Spec.parse(source.spec))
-        spec, warnings = source.spec, []
+        hidden, warnings = source.hidden_variables, []
         if not caller.may_manage(source.owner):
-            if names := spec.get("environment", {}).get("variables"):
-                spec = spec | {"environment": spec["environment"] | {"variables": {}}}
-                warnings.append(f"Its owner's variables are not copied: {listing(names)}.")
-            if spec.get("bind_mounts") and source.vouched:
+            hidden = list(_variables(source.spec))
+            if source.spec.get("bind_mounts") and source.vouched:
                 warnings.append("As your own, it may mount only beneath the folders that an admin allows.")
         clone = source.but(
-            **visible.ownership(new_name, None, {}), spec=spec, made_by="user", vouched=caller.admin and source.vouched
+            **visible.ownership(new_name, None, {}),
+            made_by="user",
+            vouched=caller.admin and source.vouched,
+            hidden_variables=hidden,
         )
         self._catalog.put(clone.exact_name, clone)
         return clone, warnings + visible.hidden_by(clone)
@@ -154,7 +156,9 @@ class Templates:
         more = {"users": template.users, "groups": template.groups, "notebook": template.notebook}
         given = {key: value for key, value in more.items() if value}
         if caller.may_manage(template.owner):
-            return YamlText(text=write_yaml(template.spec | given), revision=revision_of(template))
+            hidden = {"environment": {"variables": dict.fromkeys(template.hidden_variables, MASK)}}
+            spec = merge_maps(template.spec, hidden) if template.hidden_variables else template.spec
+            return YamlText(text=write_yaml(spec | given), revision=revision_of(template))
         return YamlText(text=write_yaml(masked(template.spec) | given))
 
 
@@ -184,6 +188,10 @@ def _read_change(change: TemplateChange) -> tuple[Json, list[str]]:
     }, warnings
 
 
+def _variables(spec: Json) -> dict[str, str]:
+    return dict(spec.get("environment", {}).get("variables", {}))
+
+
 def _unmasked(spec: Json, old: Json) -> Json:
-    given, before = (part.get("environment", {}).get("variables", {}) for part in (spec, old))
+    given, before = _variables(spec), _variables(old)
     return merge_maps(spec, {"environment": {"variables": unmasked(given, before)}}) if given else spec

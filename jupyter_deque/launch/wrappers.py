@@ -7,13 +7,16 @@ from __future__ import annotations
 
 import json
 import re
+import shlex
 
 from jupyter_deque.launch.command import Command, Tools
+from jupyter_deque.launch.named_python import question_for
 from jupyter_deque.launch.setting import Setting
 from jupyter_deque.model.job import Task
 from jupyter_deque.model.parameters import as_typed
 
 PORTS = 6
+_PACKAGES = {"pytorch": "torch", "tensorflow": "tensorflow", "ray": "ray", "modin": "modin", "spark": "pyspark"}
 _LAUNCHERS = {
     "pytorch": r"torchrun|accelerate(\s+|\.commands\.)launch|torch\.distributed\.(run|launch)",
     "mpi": r"mpirun|mpiexec",
@@ -52,11 +55,38 @@ def _launches_itself(setting: Setting) -> bool:
     return bool(pattern and re.search(rf"(?<![\w.-])({pattern})(?![\w.-])", re.sub(r"(?m)^\s*#.*", "", text)))
 
 
+def _script_of(command: Command, setting: Setting) -> str:
+    """What the job runs, as lines of a shell."""
+    spec, file = setting.job.spec, setting.origin.file
+    if isinstance(spec.command, str):
+        return command.argv[-1]
+    if spec.command or not file:
+        return shlex.join(command.argv)
+    if file.path.lower().endswith(".py"):
+        return ""  # the job's own Python runs it
+    first_line = file.text.partition("\n")[0]
+    return first_line[2:] if re.match(r"#!.*python", first_line) else file.text
+
+
 def wrapped(command: Command, setting: Setting, tools: Tools, task: Task) -> Command:
     job, spec = setting.job, setting.job.spec
     argv, inputs = command.argv, dict(command.inputs)
     kernel = setting.origin.kernels.get(spec.kernel or "") if tools.own_kernels and spec.is_notebook else None
     python = kernel.argv[0] if kernel and kernel.language == "python" and "python" in kernel.argv[0] else tools.python
+    has_command = spec.kind == "batch" and not spec.is_notebook
+
+    def start(module: str, file: str, package: str | None) -> list[str]:
+        """In the Python that the command names, if the module needs a package."""
+        if not (question := package and has_command and question_for(_script_of(command, setting))):
+            return tools.start([python], module, f"{tools.input}/{file}")
+        told = {
+            "argv": [*tools.shell, "-c", question, tools.file or tools.shell[0]],
+            "package": package,
+            "must_match": module == "gang",  # any Python that has MLflow can open the job's run
+        }
+        inputs[name := f"{module}-python.json"] = json.dumps(told)
+        return tools.start([python], "named_python", f"{tools.input}/{name}", module, f"{tools.input}/{file}")
+
     if spec.distributed.is_on:
         gang = {
             **spec.distributed.model_dump(include={"framework", "conf"}),
@@ -72,7 +102,7 @@ def wrapped(command: Command, setting: Setting, tools: Tools, task: Task) -> Com
             "spark_master": spec.distributed.spark_setting("spark.master"),
         }
         inputs["gang.json"] = json.dumps(gang)
-        argv = tools.start([python], "gang", f"{tools.input}/gang.json")
+        argv = start("gang", "gang.json", _PACKAGES.get(spec.distributed.framework or ""))
     if spec.tracking == "mlflow":
         tags = {"deque.job": job.id, "deque.user": job.user, "deque.queue": job.queue, "deque.template": job.template}
         tags |= {"deque.sweep": job.sweep, "mlflow.source.git.commit": job.commit, "mlflow.user": job.user}
@@ -84,5 +114,5 @@ def wrapped(command: Command, setting: Setting, tools: Tools, task: Task) -> Com
             "argv": argv,
         }
         inputs["run.json"] = json.dumps(run)
-        argv = tools.start([python], "mlflow_run", f"{tools.input}/run.json")
+        argv = start("mlflow_run", "run.json", "mlflow")
     return Command(argv, inputs)

@@ -25,6 +25,8 @@ class Template(TemplateFacts):
     """The text of its starter notebook."""
     vouched: bool = True
     """It is an admin's own, so its mounts need not lie beneath the roots that users are held to."""
+    hidden_variables: list[str] = []
+    """Those that it was cloned with from someone else's, and whose values stay masked for its owner too."""
     deleted: bool = False
     """Stands in for a generated template that should not come back."""
 

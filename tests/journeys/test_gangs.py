@@ -1,5 +1,7 @@
 """Jobs on several nodes, without a framework."""
 
+import venv
+
 import pytest
 
 from tests.support import Deque, wait_for
@@ -90,3 +92,42 @@ def test_a_finished_job_runs_again_on_two_nodes_and_a_missing_framework_is_named
     assert sorted(deque.log(again).splitlines()) == ["[rank 0] 2", "[rank 1] 2"]
     bare = deque.submit("--framework", "Torch", "--nodes", 2, "--", "true", env={"PATH": "/usr/bin:/bin"})
     assert "--framework pytorch needs the package torch" in deque.until(bare, "failed")["reason"]
+
+
+# Stands in for torchrun, and only one Python has it.
+TORCHRUN = "import os, sys\nprint('launched by', sys.prefix, flush=True)\nos.execv(sys.argv[2], sys.argv[2:])"
+
+
+@pytest.fixture(scope="module")
+def own_python(common):
+    venv.create(prefix := common.work / "own", symlinks=True)
+    (packages,) = prefix.glob("lib/*/site-packages")
+    for name, text in {"__init__.py": "", "distributed/run.py": TORCHRUN}.items():
+        common.write(packages / "torch" / name, text)
+    common.write("where.py", "#!own/bin/python\nimport sys; print('ran in', sys.prefix)").chmod(0o755)
+    common.write("activates.sh", 'cd "$(dirname "$0")"/own\n# python is ours\n. bin/activate\npython ../where.py')
+    return prefix
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["--", "own/bin/python", "where.py"],
+        ["--", "env", "A=1", "own/bin/python3", "-u", "where.py"],
+        ["--", "./where.py"],
+        ["--", "cd own && A='b; c' nice bin/python ../where.py 2>&1 | cat"],
+        ["--", "python3 -c pass; PY=own/bin/python; $PY where.py"],
+        ["--", "sh", "-c", 'export PATH="$PWD/own/bin:$PATH"; python where.py'],
+        ["--setup", ". own/bin/activate", "--", "python", "where.py"],
+        ["activates.sh"],
+    ],
+    ids=["path", "env", "shebang", "line", "variable", "export", "setup", "script"],
+)
+def test_a_framework_is_started_by_the_python_that_the_command_names(common, own_python, words):
+    log = common.succeed("--framework", "pytorch", *words, env={"PATH": "/usr/bin:/bin"})
+    assert log.splitlines() == [f"launched by {own_python}", f"ran in {own_python}"]
+
+
+def test_a_job_that_starts_its_own_launcher_needs_no_framework_in_the_default_python(common):
+    words = ["--framework", "pytorch", "--no-wrap", "--", "echo $WORLD_SIZE"]
+    assert common.succeed(*words, env={"PATH": "/usr/bin:/bin"}) == "1\n"

@@ -141,3 +141,13 @@ def test_only_the_owner_reaches_into_a_job(admin, one, other):
     with pytest.raises(PermissionError):  # the controller would speak to itself there, as root
         asyncio.run(connect_to_job(account_named(one.name), folder, "kernel"))
     one("cancel", job_id)
+
+
+def test_a_clone_has_its_sources_variables_and_shows_only_those_that_its_owner_set(admin, one):
+    admin("template", "set", "keyed", admin.write("t.yaml", "environment: {variables: {KEY: hunter2, MODE: slow}}"))
+    one("template", "clone", "keyed", "my-keyed")
+    one.write("mine.yaml", one("template", "export", "my-keyed").replace("MODE: '***'", "MODE: fast"))
+    one("template", "set", "my-keyed", "mine.yaml")
+    one("template", "clone", "my-keyed", "again")
+    assert one.succeed("-t", "again", "--", "echo $KEY $MODE") == "hunter2 fast\n"
+    assert "KEY: '***'\n    MODE: fast" in one("template", "export", "again")

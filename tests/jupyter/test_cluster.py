@@ -327,6 +327,7 @@ def test_hundreds_of_nodes_are_drawn_in_part_and_found_by_the_filter(site, windo
 
 def test_a_token_is_shown_once_and_its_user_is_offered_only_what_they_may_do(site, window, browser, tmp_path):
     site.deque.api("PUT", "environments/theirs", {"text": "six\n"})
+    site.deque.api("PUT", "templates/tuned", {"spec": {"environment": {"variables": {"NCCL_DEBUG": "INFO"}}}})
     choose(manage := window.open_page("Manage"), "Tokens")
     press(manage, "New token")
     window.fill({"User": "bob", "Note": "laptop"})
@@ -346,6 +347,10 @@ def test_a_token_is_shown_once_and_its_user_is_offered_only_what_they_may_do(sit
             his = bobs.open_page("Manage")
             expect(his.get_by_role("tab")).to_have_text(["Templates", "Environments", "Queues", "Tokens"])
             expect(his.get_by_role("row", name="gpu-1").get_by_role("button")).to_have_text(["Clone"])
+            press(his.get_by_role("row", name="tuned"), "Clone tuned")
+            save(bobs, "Clone")
+            clone = lab.api("GET", "templates/tuned-copy").json
+            assert (clone["owner"], clone["spec"]["environment"]["variables"]) == ("bob", {"NCCL_DEBUG": "***"})
             for view, name, buttons in (("Environments", "theirs", ["New environment"]), ("Queues", "spare", [])):
                 choose(his, view)
                 expect(his.get_by_role("table")).to_contain_text(name)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import json
 import os
+import sys
 
 from . import Gang
 
 
 def prepare(gang: Gang) -> list[str]:
-    gang.require("tensorflow", "tensorflow")
+    if gang.argv[0] == sys.executable:  # any other command may find its own
+        gang.require("tensorflow", "tensorflow")
     workers = [f"{address}:{gang.port(rank, 1)}" for rank, address in enumerate(gang.addresses)]
     os.environ["TF_CONFIG"] = json.dumps(
         {"cluster": {"worker": workers}, "task": {"type": "worker", "index": gang.rank}}

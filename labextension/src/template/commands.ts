@@ -54,7 +54,7 @@ export function addTemplateCommands({ commands }: JupyterFrontEnd, model: IDeque
     const form = new TemplateForm(model, { name: `${name}-copy` }, copy =>
       api.cloneTemplate(name, copy.name)
     );
-    await form.ask(trans.__('Clone %1', name), trans.__('Clone'));
+    await showWarnings(await form.ask(trans.__('Clone %1', name), trans.__('Clone')));
   });
 
   add(CommandIDs.exportTemplate, trans.__('Export'), async name => {
