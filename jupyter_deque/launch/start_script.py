@@ -7,6 +7,7 @@ import re
 from shlex import quote
 
 from jupyter_deque.launch.setting import Setting
+from jupyter_deque.model.job import JobRecord
 from jupyter_deque.model.recipe import conda_variables
 
 _REPORT_FAILURE = r"""echo "{\"failure\": \"The setup script ended with code $?, so the command did not run.\"}" """
@@ -15,7 +16,7 @@ _REPORT_FAILURE = r"""echo "{\"failure\": \"The setup script ended with code $?,
 def start_script(setting: Setting, variables: dict[str, str], *, with_setup: bool = True) -> str:
     """Empty where the command can run bare."""
     choice = setting.job.choice
-    lines = [f"export {name}={quote(value)}" for name, value in variables.items()]
+    lines = [f"export {name}={quote(value)}" for name, value in (variables | _parking(setting.job)).items()]
     for index, (kind, prefix) in enumerate(setting.prefixes):
         lines.append(f'export PATH={quote(prefix)}/bin:"$PATH"')
         if kind == "conda":
@@ -39,6 +40,14 @@ def start_script(setting: Setting, variables: dict[str, str], *, with_setup: boo
         lines += [f"trap {on_exit} EXIT", f"deque_setup() {{ eval {quote(setup)}; }}", "set -e", "deque_setup"]
         lines.append("trap - EXIT")
     return "\n".join([*lines, 'exec "$@"', ""]) if lines else ""
+
+
+def _parking(job: JobRecord) -> dict[str, str]:
+    """Where in its output a kernel or a cell saves its variables, and where a kernel's last job did."""
+    own = {"DEQUE_VARIABLES_FOLDER": job.variables_folder} if job.variables_folder else {}
+    if job.resumes and job.spec.kind == "kernel":
+        return own | {"DEQUE_PARKED_FOLDER": job.resumes.variables_folder}
+    return own
 
 
 def _activate_conda(prefix: str) -> list[str]:

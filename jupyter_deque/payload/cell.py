@@ -22,7 +22,7 @@ _numbers = itertools.count(1)
 
 
 def _show(**output: Any) -> None:
-    os.makedirs(folder := os.path.join(os.environ["DEQUE_OUTPUT"], DISPLAYS), exist_ok=True)
+    os.makedirs(folder := os.path.join(variables.own_folder(), DISPLAYS), exist_ok=True)
     name = f"{os.environ['DEQUE_ATTEMPT']}-{next(_numbers)}"
     with open(f"{folder}/{name}.json", "w") as file:
         json.dump(
@@ -94,7 +94,7 @@ def main() -> None:
         "deleted": sorted(before.keys() - shell.user_ns.keys()),
         "submodules": variables.submodules([head["cell"]]),
     }
-    with open(os.path.join(os.environ["DEQUE_OUTPUT"], variables.FILE), "wb") as results:
+    with open(os.path.join(variables.own_folder(), variables.FILE), "wb") as results:
         after.write(results, [group for group in after.groups() if not same.issuperset(group)], **facts)
     if error := result.error_before_exec or result.error_in_exec:
         tell_deque(failure=f"{type(error).__name__}: {error}")

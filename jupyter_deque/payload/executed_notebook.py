@@ -30,6 +30,8 @@ def log(text: str) -> None:
 class ExecutedNotebook:
     def __init__(self, notebook: Json, path: str) -> None:
         self.notebook, self.path = notebook, path
+        folder, name = os.path.split(path)
+        self._draft = os.path.join(folder, f".{name}.{os.urandom(4).hex()}.saving")  # jobs may share the folder
         self.widgets = Widgets()
         self._cells: dict[str, tuple[Json, OutputArea]] = {}  # by the request that ran each
         self._latest = ""
@@ -79,12 +81,10 @@ class ExecutedNotebook:
         if not self._changed or (began_at < self._save_at and not now):
             return
         self.notebook["metadata"].update(self.widgets.metadata())
-        folder, name = os.path.split(self.path)
-        draft = os.path.join(folder, f".{name}.{os.environ['DEQUE_JOB_ID']}.saving")  # jobs may share the folder
         try:
-            with open(draft, "w", encoding="utf-8", errors="replace") as file:
+            with open(self._draft, "w", encoding="utf-8", errors="replace") as file:
                 file.write(json.dumps(self.notebook, indent=1, ensure_ascii=False, default=str) + "\n")
-            os.replace(draft, self.path)
+            os.replace(self._draft, self.path)
             self._changed = False
         except OSError as error:
             if now:

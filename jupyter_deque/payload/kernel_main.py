@@ -16,7 +16,6 @@ from .reporting import tell_deque
 class Parking:
     def __init__(self, shell: Any) -> None:
         self._shell, self._pid = shell, os.getpid()
-        self._path = os.path.join(os.environ["DEQUE_OUTPUT"], variables.FILE)
         self._sockets = os.environ["DEQUE_SOCKETS"]
         self._submodules: list[str] = []
 
@@ -26,7 +25,7 @@ class Parking:
         packing.add(variables.users_names(shell.user_ns, shell.user_ns_hidden))
         submodules = [*self._submodules, *variables.submodules(shell.user_ns.get("In", []))]
         facts = {"path": sys.path, "folder": os.getcwd(), "count": shell.execution_count, "submodules": submodules}
-        with open(self._path, "wb") as file:
+        with open(os.path.join(variables.own_folder(), variables.FILE), "wb") as file:
             return variables.summary("Saved", packing.write(file, **facts), packing.skipped)
 
     def on_sigterm(self, *_: object) -> None:
@@ -50,20 +49,31 @@ class Parking:
         self._shell.events.register("pre_execute", threading.Event().wait)
 
     def restore(self) -> None:
+        """Only what this kernel's last job parked. A new kernel starts empty, whatever its output folder holds."""
+        if (folder := os.environ.get("DEQUE_PARKED_FOLDER")) is None:
+            return
+        path = os.path.join(os.environ["DEQUE_OUTPUT"], folder, variables.FILE)
         try:
-            with open(self._path, "rb") as file:
+            with open(path, "rb") as file:
+                # The top of a named output folder is everyone's, so another user may have parked there since.
+                is_common = folder != os.environ.get("DEQUE_VARIABLES_FOLDER", "")
+                if is_common and os.fstat(file.fileno()).st_uid != os.geteuid():
+                    return
                 head = variables.read_head(file)
                 sys.path[:] = head["path"]
                 with suppress(OSError):
                     os.chdir(head["folder"])
                 said = variables.summary("Restored", *variables.load(file, head, self._shell.user_ns))
-        except FileNotFoundError:
+        except (FileNotFoundError, PermissionError):
             return
         except ValueError:
             said = "The variables could not be saved."
         else:
             self._shell.execution_count, self._submodules = head["count"], head["submodules"]
-        os.unlink(self._path)  # so that a restart starts clean
+        os.unlink(path)  # so that a restart starts clean
+        if folder:
+            with suppress(OSError):
+                os.rmdir(os.path.dirname(path))
         with open(f"{self._sockets}/notice", "w", encoding="utf-8") as notice:
             notice.write(said or "There were no variables to restore.")
 

@@ -11,6 +11,7 @@ import hashlib
 import importlib
 import io
 import json
+import os
 import pickle
 import re
 import struct
@@ -23,7 +24,7 @@ from typing import IO, Any, NamedTuple
 from .pickling import Globals, Namespace, cloudpickle, pickler_for
 
 FILE = "variables.parked"
-"""In a job's output folder."""
+"""In the job's `variables_folder`."""
 MAX_BYTES = 4 * 2**30
 _SIZE = struct.Struct("!Q")
 _IPYTHONS = re.compile(r"_+|_i+|_i?\d+|_[iod]h|__\w+__|_exit_code|In|Out|exit|quit|get_ipython")
@@ -39,6 +40,13 @@ _UNSHARED = (
     types.BuiltinFunctionType,
     types.CodeType,
 )
+
+
+def own_folder() -> str:
+    """Where this kernel or cell saves them. Other jobs may have the same output folder, but not this one in it."""
+    folder = os.path.join(os.environ["DEQUE_OUTPUT"], os.environ.get("DEQUE_VARIABLES_FOLDER", ""))
+    os.makedirs(folder, 0o700, exist_ok=True)
+    return folder
 
 
 class _Scale:

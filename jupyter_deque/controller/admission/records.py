@@ -48,12 +48,19 @@ def records(draft: Draft, choices: list[Choice], request: Json) -> list[JobRecor
         mount_roots=draft.mount_roots,
         sets_time_limit=draft.sets_time_limit,
         origin_key="",
+        variables_folder=_variables_folder(choices),
     )
     for other in [core.ledger.get(job_id) for job_id in base.waits_for]:
         base = lifecycle.after(base, other, now) if other.ended and not base.ended else base
     swept = swept_values(draft, spec, points_of(spec))
     jobs = [_at_point(base.but(id=job_id), point) for job_id, point in enumerate(swept, first_id)]
     return [jobs[0].but(warnings=draft.warnings), *jobs[1:]]
+
+
+def _variables_folder(choices: list[Choice]) -> str:
+    """Random, since the jobs of several controllers, with the same ids, may share a named output folder."""
+    is_shared = any(choice.spec.output and choice.spec.kind in ("kernel", "cell") for choice in choices)
+    return f".deque-{os.urandom(8).hex()}" if is_shared else ""
 
 
 def _at_point(job: JobRecord, point: Json) -> JobRecord:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import posixpath
 import re
 import sys
 import tempfile
@@ -119,9 +120,12 @@ class CellJob(Job):
             text = text[cut:]
         print(text, end="", flush=True)
 
+    def _route_to(self, file: str) -> str:
+        return posixpath.join(f"jobs/{self.id}/outputs", self._info["variables_folder"], file)
+
     def _show_display(self, name: str) -> None:
         with suppress(NotFound):  # the cell printed such a line itself
-            output = self._connection.request("GET", f"jobs/{self.id}/outputs/{runner.DISPLAYS}/{name}.json")
+            output = self._connection.request("GET", self._route_to(f"{runner.DISPLAYS}/{name}.json"))
             if output.get("clear"):
                 clear_output(wait=output["wait"])
             else:
@@ -129,7 +133,7 @@ class CellJob(Job):
 
     def _take_variables(self, announce: bool) -> None:
         with tempfile.TemporaryFile() as file:
-            file.writelines(self._connection.open("GET", f"jobs/{self.id}/outputs/{variables.FILE}").chunks())
+            file.writelines(self._connection.open("GET", self._route_to(variables.FILE)).chunks())
             file.seek(0)
             head = variables.read_head(file)
             names, skipped = variables.load(file, head, self._shell.user_ns)
