@@ -13,7 +13,7 @@ from jupyter_deque.cli.health import show_with_health
 from jupyter_deque.cli.named import add_name, saved
 from jupyter_deque.cli.output import Json, mount_in_words, note, print_fields
 from jupyter_deque.client.connection import Connection, query, segment
-from jupyter_deque.client.options import pairs
+from jupyter_deque.client.options import variables
 from jupyter_deque.model.errors import Conflict
 from jupyter_deque.model.text import count
 from jupyter_deque.model.text import listing as listing_of
@@ -152,7 +152,9 @@ def _added(args: argparse.Namespace, old: Json) -> Json:
     if args.mount:
         changes["bind_mounts"] = [*([] if "" in args.mount else old.get("bind_mounts", [])), *filter(None, args.mount)]
     if args.env:
-        changes["variables"] = ({} if "" in args.env else old.get("variables", {})) | pairs([*filter(None, args.env)])
+        changes["variables"] = ({} if "" in args.env else old.get("variables", {})) | variables(
+            [*filter(None, args.env)]
+        )
     return changes
 
 
@@ -170,7 +172,7 @@ def _setting(parser: Parser, *, must_exist: bool) -> Run:
     cluster_flags = _add_cluster_flags(parser)
     flags += _add_growth_flags(parser)
     parser.add_argument("--mount", action="append", metavar="HOST:CONTAINER[:ro]", help="for every container")
-    parser.add_argument("-e", "--env", action="append", metavar="NAME=VALUE", help="for every job")
+    parser.add_argument("-e", "--env", action="append", metavar="NAME[=VALUE]", help="for every job")
     parser.add_json()
 
     def run(args: argparse.Namespace) -> None:

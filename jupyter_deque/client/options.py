@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 
 from jupyter_deque.model.errors import Invalid
 from jupyter_deque.model.parameters import as_json, typed
@@ -21,6 +22,14 @@ def pairs(texts: list[str]) -> dict[str, str]:
         if "=" not in text:
             raise Invalid(f'"{text}" has no value. Write it as NAME=VALUE.')
     return {name.strip(): value for name, _, value in (text.partition("=") for text in texts)}
+
+
+def variables(texts: list[str]) -> dict[str, str]:
+    """A name alone takes this process's value, which so stays off the command line and out of a shell's history."""
+    for name in (text.strip() for text in texts if "=" not in text):
+        if name not in os.environ:
+            raise Invalid(f"The variable {name[:100]} is not set here. Export it first, or write it as NAME=VALUE.")
+    return pairs([text if "=" in text else f"{text}={os.environ[text.strip()]}" for text in texts])
 
 
 def _parameters(texts: list[str]) -> Json:
@@ -118,7 +127,13 @@ GROUPS: dict[str, list[Option]] = {
         Option("--mount --mounts", "bind_mounts", "HOST:CONTAINER[:ro]", "a lasting folder for its container", list),
         Option("--snapshot", "source.snapshot", "", "run a copy of this folder, as it is now"),
         Option("--git", "source.git", "URL[@REF]", "run this repository, at the commit that REF is now"),
-        Option("-e --env --variables", "environment.variables", "NAME=VALUE", "a variable to set", pairs),
+        Option(
+            "-e --env --variables",
+            "environment.variables",
+            "NAME[=VALUE]",
+            "a variable to set; a name alone takes its value from here",
+            variables,
+        ),
     ],
     "time and order": [
         Option("--time", "time_limit", "DURATION", "its time limit, like 90s, 2h or 1h30m"),
