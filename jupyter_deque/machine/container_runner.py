@@ -2,19 +2,40 @@
 
 from __future__ import annotations
 
+import errno
 import json
 import os
 import signal
 import subprocess
 import sys
 from contextlib import suppress
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, cast
 
 from jupyter_deque.machine import engine as engines
+from jupyter_deque.machine.accounts import Account, account_of_uid, acting_as
 from jupyter_deque.machine.engine import Engine, EngineError, Json, container_name, create_arguments, last_words
 from jupyter_deque.machine.keeper import processes
+from jupyter_deque.machine.keeper.spawn import changes_in_words
+from jupyter_deque.machine.mounts import check_bind
+from jupyter_deque.machine.pinned_mounts import PinnedMounts
+from jupyter_deque.model.errors import DequeError, Invalid
+
+if TYPE_CHECKING:
+    from jupyter_deque.wire.tasks import Bind
 
 EXIT_NOT_RUN = 125
 CHECK_EVERY_S = 0.25
+
+
+def _as_bind(fields: Json) -> Bind:
+    """With the model's fields, but without its library."""
+    return cast("Bind", SimpleNamespace(**fields | {"rule": fields["rule"] and SimpleNamespace(**fields["rule"])}))
+
+
+def _needs_pinning(bind: Json) -> bool:
+    """Whether a rule confines it. Unless we are root, jobs have our own account, and so the engine's rights anyway."""
+    return os.geteuid() == 0 and (bind.get("rule") or {}).get("roots") is not None
 
 
 class Runner:
@@ -25,9 +46,17 @@ class Runner:
         self._engine = Engine(self._note["engine"])
         self._name = container_name(self._note["task"])
         self._kill_at: float | None = None
+        self._pins: PinnedMounts | None = None
         self._out_of_memory = self._to_warn = False
 
     def run(self) -> int:
+        ids = self._note["account"]
+        account = Account(name=ids["name"], uid=ids["uid"], gid=ids["gid"], home=ids["home"])
+        try:  # before SIGTERM has a handler, which would never run while a path hangs
+            changes, binds = self._prepare_output(account), self._checked_binds(account)
+        except DequeError as error:
+            os.unlink(self._path)
+            return self._fail(error.message)
         signal.signal(signal.SIGTERM, self._stop)
         signal.signal(signal.SIGUSR1, lambda *_: setattr(self, "_to_warn", True))
         try:
@@ -39,12 +68,47 @@ class Runner:
             os.unlink(self._path)
             return self._pull()
         try:
-            self._engine(*create_arguments(self._note, engine))
+            binds = [self._pinned(bind, account, engine) if _needs_pinning(bind) else bind for bind in binds]
+            self._engine(*create_arguments(self._note | {"binds": binds}, engine))
+            print(changes, end="", flush=True)
             return 128 + signal.SIGTERM if self._kill_at else self._attend(engine)
         except EngineError as error:
             return self._fail(f"The container could not be run: {error}.")
         finally:
             self.remove()
+
+    def _prepare_output(self, account: Account) -> str:
+        """Returns what the log must say of code that has changed."""
+        note = self._note
+        try:
+            with acting_as(account):
+                os.makedirs(note["output"], exist_ok=True)
+                return changes_in_words(note["fingerprints"], note["copied"])
+        except OSError as error:
+            raise Invalid(f"Could not create the output folder {note['output']}: {error.strerror}.") from None
+
+    def _checked_binds(self, account: Account) -> list[Json]:
+        binds = {}
+        for bind in self._note["binds"]:
+            try:
+                binds[bind["target"]] = bind | {"source": check_bind(account, _as_bind(bind), create=True)}
+            except DequeError:
+                if not bind["optional"]:
+                    raise
+        return list(binds.values())
+
+    def _open_pins(self, engine: Json) -> PinnedMounts:
+        if not self._pins:
+            self._pins = PinnedMounts(self._note["task"], self._engine.open_mount_namespace(podman=engine["podman"]))
+        return self._pins
+
+    def _pinned(self, bind: Json, account: Account, engine: Json) -> Json:
+        reacher = account_of_uid(os.geteuid()) if bind["rule"]["vouched"] else account
+        try:
+            return bind | {"source": self._open_pins(engine).pin(bind["source"], reacher)}
+        except OSError as error:
+            mend = ". Deque needs the right to mount, CAP_SYS_ADMIN, here" if error.errno == errno.EPERM else ""
+            raise EngineError(f"{bind['source']} cannot be mounted: {error.strerror}{mend}") from None
 
     def _stop(self, *_: object) -> None:
         if self._note["pull_only"]:
@@ -73,7 +137,6 @@ class Runner:
         return 0
 
     def _attend(self, engine: Json) -> int:
-        print(self._note["changes"], end="", flush=True)
         if engines.wants_locked_memory(self._note) and not engines.can_lift_limits(engine):
             print("[deque] IPC_LOCK has no effect: this engine cannot lift the limit on locked memory.", flush=True)
         client = subprocess.Popen([self._engine.program, "start", "--attach", self._name])
@@ -121,7 +184,9 @@ class Runner:
             self._engine("kill", self._name)  # Podman's `rm --force` would give it ten more seconds
         with suppress(EngineError):
             self._engine("rm", "--force", "--volumes", self._name)
-        with suppress(EngineError, FileNotFoundError):
+        with suppress(EngineError, OSError, ValueError, KeyError):
+            if any(map(_needs_pinning, self._note["binds"])):
+                (self._pins or self._open_pins(self._engine.describe())).release()
             if not self._engine("ps", "--all", "--quiet", "--filter", f"label=deque.task={self._note['task']}"):
                 os.unlink(self._path)
 

@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 import asyncio
+import dataclasses
 import json
-import os
 import shutil
 import signal
 from collections.abc import Collection
 from pathlib import Path
 from subprocess import DEVNULL
 
-from jupyter_deque.machine.accounts import Account, acting_as
+from jupyter_deque.machine.accounts import Account
 from jupyter_deque.machine.job_folder import JobFolder
 from jupyter_deque.machine.keeper.processes import TASK_MARKER
-from jupyter_deque.machine.keeper.spawn import changes_in_words
 from jupyter_deque.machine.keepers import small_python
-from jupyter_deque.machine.mounts import check_bind
 from jupyter_deque.model.base import Json
-from jupyter_deque.model.errors import DequeError, Invalid
-from jupyter_deque.wire.tasks import Bind, Container, Launch
+from jupyter_deque.model.errors import Invalid
+from jupyter_deque.wire.tasks import Bind, Launch
 
 ENGINES = ("docker", "podman")
 _RUNNER = "jupyter_deque.machine.container_runner"
@@ -50,12 +48,12 @@ class Containers:
         )
 
     def prepare(self, task: str, launch: Launch, account: Account, folder: JobFolder, extra: Json) -> list[str]:
-        """Writes the note, and returns the command that runs the container."""
+        """Writes the note, and returns the command that runs the container.
+
+        The user's paths are left to that command, since one of them may hang.
+        """
         container = launch.container
         assert container
-        with acting_as(account):
-            os.makedirs(launch.output, exist_ok=True)
-            changes = changes_in_words(launch.fingerprints, launch.copied)
         own = {
             "HOME": container.home or str(folder.home),
             "USER": account.name,
@@ -64,32 +62,23 @@ class Containers:
         }
         if launch.warning:  # for the container's first process, which sends it
             own["DEQUE_WARNING_SIGNAL"] = str(signal.Signals[f"SIG{launch.warning[0]}"].value)
-        note = container.model_dump(exclude={"binds"}) | {
+        binds = [*container.binds, *([] if container.pull_only else _name_the_user(account, folder))]
+        note = container.model_dump() | {
             "engine": self.engine(),
             "network": self._network,
             "task": task,
             "argv": launch.argv,
             "work_dir": launch.work_dir,
             "umask": launch.umask,
-            "binds": self._binds(container, account, folder),
+            "binds": [bind.model_dump() for bind in binds],
             "variables": container.variables | own,
-            "account": {"uid": account.uid, "gid": account.gid, "groups": account.group_ids()},
+            "account": dataclasses.asdict(account) | {"groups": account.group_ids()},
             "grace_s": launch.grace_s,
-            "changes": changes,
+            **launch.model_dump(include={"output", "fingerprints", "copied"}),
             **extra,
         }
         (self._notes / task).write_text(json.dumps(note))
         return [*small_python(_RUNNER, "run"), str(self._notes / task)]
-
-    def _binds(self, container: Container, account: Account, folder: JobFolder) -> list[Json]:
-        binds = {}
-        for bind in [*container.binds, *([] if container.pull_only else _name_the_user(account, folder))]:
-            try:
-                binds[bind.target] = bind.but(source=check_bind(account, bind, create=True))
-            except DequeError:
-                if not bind.optional:
-                    raise
-        return [bind.model_dump(include={"source", "target", "read_only"}) for bind in binds.values()]
 
     def has(self, task: str) -> bool:
         return (self._notes / task).exists()

@@ -5,6 +5,9 @@ from __future__ import annotations
 import csv
 import io
 import json
+import os
+import socket
+import struct
 import subprocess
 from typing import Any
 
@@ -44,6 +47,31 @@ class Engine:
     def describe(self) -> Json:
         """Asked of the engine itself, since `docker` may be Podman under another name."""
         return read_info(json.loads(self("info", "--format", "{{json .}}")))
+
+    def open_mount_namespace(self, *, podman: bool) -> int:
+        """The one in which it looks up a mount's source. A service or a wrapper may have given it one of its own."""
+        try:
+            return self._podmans_namespace() if podman else self._dockers_namespace()
+        except OSError as error:
+            raise EngineError(f"its mounts cannot be reached ({error.strerror})") from None
+
+    def _dockers_namespace(self) -> int:
+        address, pid = self("context", "inspect", "--format", "{{.Endpoints.docker.Host}}"), 0
+        if address.startswith("unix://"):
+            with socket.socket(socket.AF_UNIX) as daemon:
+                daemon.connect(address.removeprefix("unix://"))
+                pid = struct.unpack("iII", daemon.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
+        return os.open(f"/proc/{pid or 'self'}/ns/mnt", os.O_RDONLY)
+
+    def _podmans_namespace(self) -> int:
+        """It has no daemon, so we look at a command of its own, which stays while it has more to print than we read."""
+        command = [self.program, "version", "--format", '{{printf "%0200000d" 0}}']
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, pipesize=4096) as podman:
+            assert podman.stdout
+            podman.stdout.read(1)
+            namespace = os.open(f"/proc/{podman.pid}/ns/mnt", os.O_RDONLY)
+            podman.stdout.read()
+        return namespace
 
 
 def read_info(info: Json) -> Json:

@@ -1,4 +1,7 @@
-"""Whether a user may mount a host path. It is judged with links and `..` resolved."""
+"""Whether a user may mount a host path. It is judged with links and `..` resolved.
+
+A container's runner uses it, so it needs the standard library only.
+"""
 
 from __future__ import annotations
 
@@ -6,12 +9,15 @@ import os
 import re
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from jupyter_deque.machine.accounts import Account, acting_as
 from jupyter_deque.machine.folders import HALF_MADE
 from jupyter_deque.model.errors import Forbidden, Invalid
 from jupyter_deque.model.text import listing
-from jupyter_deque.wire.tasks import Bind
+
+if TYPE_CHECKING:
+    from jupyter_deque.wire.tasks import Bind
 
 # Mounted at their own path, these would hide the image's programs.
 _SYSTEM = re.compile(r"/|/(dev|etc|opt|proc|sys|usr|var|usr/local)|(/usr)?/(bin|sbin|lib|lib64)")

@@ -66,6 +66,32 @@ grace_period: 0.5s
     assert user.succeed("-t", "it", "--", "cat", "/data/a").endswith("1.0\n")
 
 
+@pytest.mark.parametrize("engine", ["docker", "podman"], indirect=True)  # a rootless one has only its user's rights
+@pytest.mark.parametrize("swapped", ["mine/data", "mine"])
+def test_a_folder_that_becomes_a_link_after_its_check_is_mounted_as_it_was_checked(engine, admin, user, swapped):
+    base = admin.data / swapped.replace("/", "-")
+    for folder, text in ((base / "mine/data", "checked"), (other := base.parent.parent / "outside/data", "other")):
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "which").write_text(text)
+    target = other if swapped == "mine/data" else other.parent
+    swap = f"mv {base / swapped} {base}/moved && ln -s {target} {base / swapped}"
+    with engine.running_first(f'case "$*" in create*) {swap};; esac'):
+        log = user.succeed("--image", engine.image, "--mount", f"{base}/mine/data:/data", "--", "cat /data/which")
+    assert (log, (base / swapped).is_symlink()) == ("checked", True)
+    assert "/deque-mounts/" not in engine.mounts()
+
+
+def test_no_variables_value_is_on_the_engines_command_line(engine, admin, user):
+    wheel(user.work / "wheels", "tiny")
+    user.write("secret.txt", "--no-index\n-f wheels\ntiny # built with the variable")
+    words = ("--image", engine.image, "--requirements", "secret.txt", "-e", "KEY", "--", "printenv KEY")
+    (calls := admin.data / "calls").touch()
+    calls.chmod(0o666)
+    with engine.running_first(f'echo "$*" >>{calls}'):
+        assert user.succeed(*words, env={"KEY": "s3cret"}).endswith("s3cret\n")
+    assert ("create --name" in calls.read_text(), "s3cret" in calls.read_text()) == (True, False)
+
+
 def test_an_admins_environment_is_built_in_a_users_image_with_that_users_rights(engine, admin, user):
     admin("environment", "set", "ours", admin.write("ours.txt", "--no-index"))
     prefix = user.succeed("--image", engine.image, "--environment", "ours", "--", "echo $VIRTUAL_ENV").split()[-1]

@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from tests.rig.hung import hung, with_own_mounts
-from tests.support import wait_for
+from tests.support import engines, wait_for
 
 
 @pytest.fixture
@@ -30,7 +30,10 @@ def waiting_threads(pid):
         except OSError:
             return False
 
-    return sum(map(waits, psutil.Process(pid).threads()))
+    try:
+        return sum(map(waits, psutil.Process(pid).threads()))
+    except psutil.NoSuchProcess:
+        return 0
 
 
 def others_are_served(deque):
@@ -53,6 +56,21 @@ def test_a_submission_that_names_it(deque, nfs, words):
         deque.start("submit", *(word.format(nfs) for word in words), "--", "true")
         wait_for(lambda: waiting_threads(pid), "the controller to look at the folder")
         others_are_served(deque)
+
+
+@pytest.mark.slow
+@pytest.mark.xdist_group("containers")
+def test_a_container_that_starts_with_it_and_can_be_cancelled(idle):
+    (nfs := idle.work.parent / "nfs").mkdir()
+    with engines.running("docker") as engine:
+        idle.env |= engine.env | {"PATH": f"{idle.env['PATH'].partition(':')[0]}:{engine.env['PATH']}"}
+        job_id = with_own_mounts(idle).submit("--hold", "--image", engine.image, "--mount", f"{nfs}:/nfs", "--", "true")
+        with hung(nfs, idle.pid()):
+            idle.api("POST", f"jobs/{job_id}/release")
+            wait_for(lambda: any(waiting_threads(process.pid) for process in idle.processes()), "a look at the folder")
+            others_are_served(idle)
+            idle("cancel", job_id)
+            idle.until(job_id, "cancelled")
 
 
 def send(deque, method, path, body=None):

@@ -102,6 +102,18 @@ class Engine:
             yield
 
     @contextlib.contextmanager
+    def running_first(self, line):
+        """Within this, each call of the engine's command first runs a shell line, which sees its arguments."""
+        (aside := self._folder / "aside").mkdir(exist_ok=True)
+        real = (program := self._bin / self.program).rename(aside / self.program)
+        try:
+            program.write_text(f'#!/bin/sh\n{line}\nexec {real} "$@"\n')
+            program.chmod(0o755)
+            yield
+        finally:
+            real.replace(program)
+
+    @contextlib.contextmanager
     def daemon_stopped(self):
         """Docker only. Running containers end with the daemon, as they do by default."""
         self.stop_daemon()
@@ -122,6 +134,11 @@ class Rootful(Engine):
 
     def _rig(self, action, *words):
         _output(RIG / "containers", action, self._folder / "state", *words)
+
+    def mounts(self):
+        """The table of the mounts that the engine sees."""
+        pid = (self._folder / "state" / self.program / "pid").read_text().strip()
+        return Path(f"/proc/{pid}/mountinfo").read_text()
 
     def stop_daemon(self):
         self._rig("stop-daemon")
