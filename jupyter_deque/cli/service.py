@@ -5,12 +5,12 @@ from __future__ import annotations
 import argparse
 import fcntl
 import os
-import sys
 import time
 from typing import TYPE_CHECKING
 
 from jupyter_deque.cli.hosts import add_controller_flags, add_host_flags, settings_of
 from jupyter_deque.cli.output import moment, note, print_fields, print_json
+from jupyter_deque.cli.tokens import hide_token
 from jupyter_deque.client.connection import Broken, Connection
 from jupyter_deque.model.errors import DequeError, Unreachable
 from jupyter_deque.wire.home import read_note
@@ -30,7 +30,10 @@ def serve_command(parser: Parser) -> Run:
     flags = [
         parser.add_argument("--shared", action="store_const", const=True, help="admit every local account"),
         parser.add_argument("--socket", type=os.path.abspath, metavar="PATH", help="listen on this Unix socket"),
-        parser.add_argument("--tls", action="store_const", const=True, help="encrypt --listen, with no set-up"),
+        parser.add_argument(
+            "--tls", action="store_const", const=True, help="encrypt --listen (the default off loopback)"
+        ),
+        parser.add_argument("--no-tls", dest="tls", action="store_const", const=False, help="on a trusted network"),
         *add_controller_flags(parser),
         parser.add_argument("--reserve-after", metavar="DURATION", help="when a waiting job reserves (default: 30m)"),
         parser.add_argument("--config", type=os.path.abspath, metavar="FILE", help="also read this .py or .json file"),
@@ -59,7 +62,7 @@ def agent_command(parser: Parser) -> Run:
         parser.add_argument("--config", type=os.path.abspath, metavar="FILE", help="also read this .py or .json file"),
     ]
     parser.add_argument("--help-config", action="store_true", help="print every setting, as a deque_config.py")
-    parser.examples("deque agent --url https://head:8470 --token $TOKEN --pool a100")
+    parser.examples("DEQUE_TOKEN=… deque agent --url https://head:8470 --pool a100")
 
     def run(args: argparse.Namespace) -> int:
         from jupyter_deque.machine.agent.app import run_agent
@@ -68,11 +71,7 @@ def agent_command(parser: Parser) -> Run:
         if args.help_config:
             print(Agent.class_config_section())
             return 0
-        if args.token:  # start over without it, or every user of this host could read it
-            pairs = zip(["", *sys.orig_argv], sys.orig_argv, strict=False)
-            words = [word for last, word in pairs if "--token" not in (last, word.partition("=")[0])]
-            if words != sys.orig_argv:
-                os.execve(sys.executable, [sys.executable, *words[1:]], os.environ | {"DEQUE_TOKEN": args.token})
+        hide_token(args.token)
         return run_agent(settings_of(flags, args))
 
     return run

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import getpass
 import json
 import os
 import shlex
@@ -14,6 +15,7 @@ from typing import TYPE_CHECKING
 
 from jupyter_deque.cli.hosts import add_controller_flags, add_host_flags, settings_of
 from jupyter_deque.cli.output import Json, note
+from jupyter_deque.cli.tokens import hide_token
 from jupyter_deque.client.connection import Connection
 from jupyter_deque.model.errors import Forbidden, Invalid, Unreachable
 
@@ -76,7 +78,10 @@ def _controller(parser: Parser) -> Run:
             shlex.join(["sudo", "deque", "setup", "agent", "--url", invitation["url"], "--token", invitation["token"]])
         )
         sys.stdout.flush()
-        return note("Or do that from here, with: deque node add USER@HOST")
+        return note(
+            "Without --token it asks for the token, which keeps that out of `ps` and sudo's log. "
+            "Or do it all from here, with: deque node add USER@HOST"
+        )
 
     return run
 
@@ -93,13 +98,14 @@ def _check_log(log: str, began_at: float, who: str) -> None:
 def _agent(parser: Parser) -> Run:
     flags = [
         parser.add_argument("--url", help="the controller's"),
-        parser.add_argument("--token", help="default: $DEQUE_TOKEN"),
+        parser.add_argument("--token", help="default: $DEQUE_TOKEN, or else it is asked for"),
         *add_host_flags(parser),
     ]
     parser.add_argument("--settings", choices=["-"], help="read more settings from stdin, as JSON")
     parser.add_argument("--no-start", action="store_true", help="only write the files")
 
     def run(args: argparse.Namespace) -> None:
+        hide_token(args.token)
         from jupyter_deque.machine.agent.app import JOINED, check_agent
         from jupyter_deque.machine.service import Service
 
@@ -110,6 +116,8 @@ def _agent(parser: Parser) -> Run:
                 settings |= json.loads(sys.stdin.read().strip().rpartition("\n")[2])
         settings |= settings_of(flags, args)
         before = service.config.read_text() if os.access(service.config, os.R_OK) else None
+        if "token" not in settings and not before and sys.stdin.isatty():
+            settings["token"] = getpass.getpass("Token: ")
         check_agent(settings | ({"config": str(service.config)} if before else {}), call=not args.no_start)
         for is_last in (False, True):
             began_at, joined = time.time(), service.home / JOINED
@@ -129,7 +137,7 @@ def _agent(parser: Parser) -> Run:
 
 
 def setup_command(parser: Parser) -> Run:
-    parser.examples("sudo deque setup controller --admin-group sudo", "sudo deque setup agent --url URL --token TOKEN")
+    parser.examples("sudo deque setup controller --admin-group sudo", "sudo deque setup agent --url URL")
     return parser.add_actions(
         {
             "controller": ("write its configuration and unit, start it, and print the line for agents", _controller),

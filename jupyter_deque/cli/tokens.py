@@ -69,12 +69,21 @@ def token_command(parser: Parser) -> Run:
     )
 
 
+def hide_token(token: str | None) -> None:
+    """Starts the command over with its --token in DEQUE_TOKEN, or every user of this host could read it in `ps`."""
+    neighbours = zip(["", *sys.orig_argv], sys.orig_argv, strict=False)
+    words = [word for last, word in neighbours if "--token" not in (last, word.partition("=")[0])]
+    if token and words != sys.orig_argv:
+        os.execve(sys.executable, [sys.executable, *words[1:]], os.environ | {"DEQUE_TOKEN": token})
+
+
 def login_command(parser: Parser) -> Run:
     parser.add_argument("url", metavar="URL")
     parser.add_argument("--token", help="default: $DEQUE_TOKEN, or else it is asked for or read from stdin")
     parser.examples("deque login https://head:8470")
 
     def run(args: argparse.Namespace) -> None:
+        hide_token(args.token)
         Connection(args.url)  # a bad URL is refused before anything is asked
         token = args.token or os.environ.get("DEQUE_TOKEN")
         status = login(args.url, token or (getpass.getpass("Token: ") if sys.stdin.isatty() else sys.stdin.readline()))

@@ -100,6 +100,9 @@ MIGRATIONS = (
     """,
 )
 
+TLS_BY_DEFAULT = "TlsByDefault"
+"""The kind of a catalog row that only a new database gets. An older one's agents and tokens may expect a plain port."""
+
 
 def check_version(database: sqlite3.Connection, name: str) -> int:
     version = int(database.execute("PRAGMA user_version").fetchone()[0])
@@ -115,4 +118,5 @@ def migrate(database: sqlite3.Connection, name: str) -> None:
     """Each step commits whole, with its number, or not at all."""
     version = check_version(database, name)
     for number, step in enumerate(MIGRATIONS[version:], version + 1):
-        database.executescript(f"BEGIN; {step} PRAGMA user_version = {number}; COMMIT;")
+        mark = f"INSERT INTO catalog VALUES ('{TLS_BY_DEFAULT}', '', '{{}}');" if number == 1 else ""
+        database.executescript(f"BEGIN; {step} {mark} PRAGMA user_version = {number}; COMMIT;")

@@ -19,7 +19,14 @@ class Controller(Host):
         help="HOST:PORT for agents and remote clients, which need a token. A port alone listens on loopback."
     ).tag(config=True)
     tls = Bool(
-        False, help="Speak TLS there with a certificate of the controller's own, which its tokens vouch for."
+        None,
+        allow_none=True,
+        help="""Speak TLS there with a certificate of the controller's own, which its tokens vouch for.
+        Unset: on, unless the port is on loopback, `public_url` starts with http://, or the home is older than this default.""",
+    ).tag(config=True)
+    first_certificate = Unicode(
+        help="""A PEM file with a certificate and its key, which a home that has none yet takes as its own.
+        So its fingerprint can be known beforehand, as in the Helm chart."""
     ).tag(config=True)
     tls_certificate = Unicode(help="A PEM file with the chain, to use in its place. It turns TLS on.").tag(config=True)
     tls_key = Unicode(help="Its key, where that is in another file.").tag(config=True)

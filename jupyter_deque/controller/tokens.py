@@ -8,7 +8,7 @@ import hashlib
 import hmac
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from jupyter_deque.controller.catalog import Catalog
@@ -29,8 +29,8 @@ class Tokens:
     def __init__(self, catalog: Catalog[Token]) -> None:
         self._catalog = catalog
         self._open: dict[asyncio.Task[object], str] = {}
-        self.fingerprint = ""
-        """Of the controller's own certificate, which each token then vouches for."""
+        self.fingerprint: Callable[[], str] = lambda: ""
+        """Gives that of the controller's own certificate, which each token then vouches for."""
 
     def visible_to(self, caller: Caller) -> list[TokenFacts]:
         tokens = (token.facts for token in self._catalog.entries.values() if not token.retired)
@@ -44,10 +44,10 @@ class Tokens:
             raise TooLarge(f"You have {MAX_OWN_TOKENS} tokens already. Revoke one: deque token list")
         if request.user:
             remote_caller(request.user)
-        name, secret = secrets.token_hex(4), secrets.token_hex(24)
+        name, secret, fingerprint = secrets.token_hex(4), secrets.token_hex(24), self.fingerprint()
         facts = TokenFacts(**dict(request), id=name, created_by=caller.name, created_at=time.time(), node=node)
         self._catalog.put(name, Token(name=name, facts=facts, digest=_digest(secret)))
-        return NewToken(**dict(facts), token=f"{TOKEN_PREFIX}{name}_{secret}.{self.fingerprint}".rstrip("."))
+        return NewToken(**dict(facts), token=f"{TOKEN_PREFIX}{name}_{secret}.{fingerprint}".rstrip("."))
 
     def revoke(self, caller: Caller, name: str) -> None:
         if name not in (token.id for token in self.visible_to(caller)):

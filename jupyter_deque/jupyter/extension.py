@@ -22,6 +22,7 @@ from jupyter_deque.jupyter.proxy import OutputHandler, ProxyHandler
 from jupyter_deque.jupyter.ssh import SshHandler
 from jupyter_deque.jupyter.viewers import VIEWER, StartViewerHandler, ViewerHandler
 from jupyter_deque.jupyter.workspace import CopyOutputHandler, CopySampleHandler, ParametersHandler
+from jupyter_deque.wire.home import bind_hub_token
 
 if TYPE_CHECKING:
     from jupyter_server.serverapp import ServerApp
@@ -54,6 +55,7 @@ class DequePanel(Configurable):
 
 
 def _load_jupyter_server_extension(server: ServerApp) -> None:
+    bind_hub_token()
     settings = server.web_app.settings
     settings.setdefault("page_config_data", {})["dequeOpenPanel"] = DequePanel(parent=server).open_at_start
     # Jupyter's own `serverRoot` has a ~ for the home folder, which no job's path has.

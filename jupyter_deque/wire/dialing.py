@@ -50,17 +50,18 @@ class Dialer:
         self.secure = parts.scheme == "https"
         self._host, self._port = parts.hostname or "", parts.port or (443 if self.secure else 80)
         carried = token.strip().partition(".")[2] if token and token.strip().startswith(TOKEN_PREFIX) else ""
-        self._fingerprint = os.environ.get("DEQUE_FINGERPRINT") or carried
+        # The variable may be for a Hub's controller, and the token for another.
+        self._fingerprints = {os.environ.get("DEQUE_FINGERPRINT", "").strip(), carried} - {""}
 
     def _context(self) -> ssl.SSLContext:
-        if not self._fingerprint:
+        if not self._fingerprints:
             return ssl.create_default_context()
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE  # `_check` does it
         return context
 
     def _check(self, certificate: bytes | None) -> None:
-        if self._fingerprint and fingerprint_of(certificate or b"") != self._fingerprint:
+        if self._fingerprints and fingerprint_of(certificate or b"") not in self._fingerprints:
             raise Untrusted("its certificate is not the one that this token was made for")
 
     def connect(self) -> socket.socket:

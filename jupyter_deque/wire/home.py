@@ -11,6 +11,7 @@ LOGIN = "login.json"
 API_PREFIX = "/api/v1/"
 TOKEN_PREFIX = "deque_"
 UPGRADE = {"Connection": "Upgrade", "Upgrade": "deque-tunnel"}
+HUB_TOKEN_URL = "DEQUE_HUB_TOKEN_URL"
 EXIT_HOME_TAKEN = 3
 """A controller's exit code when another has its home already."""
 
@@ -42,6 +43,21 @@ def shared_url() -> str | None:
             return file.read().decode(errors="replace").lstrip("\ufeff").strip() or None
     except OSError:
         return None
+
+
+def bind_hub_token() -> None:
+    """For a Jupyter server as it starts: its kernels and terminals inherit where the Hub's token may go.
+
+    A server that is started from one of those keeps what it inherited.
+    """
+    if "JUPYTERHUB_API_TOKEN" in os.environ:
+        os.environ.setdefault(HUB_TOKEN_URL, (os.environ.get("DEQUE_URL") or shared_url() or "").strip())
+
+
+def hub_token_for(url: str) -> str | None:
+    """That token opens all of its user's server, so it goes only to the controller that the server was started with."""
+    is_the_servers = url.rstrip("/") == os.environ.get(HUB_TOKEN_URL, "").rstrip("/")
+    return os.environ.get("JUPYTERHUB_API_TOKEN") if is_the_servers else None
 
 
 def read_note(home: str, name: str = NOTE) -> dict[str, str]:

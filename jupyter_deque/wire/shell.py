@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 # Credentials, and the marks of the job or kernel that the submitter may be running in.
 _LEFT_OUT = ("JUPYTERHUB_", "JPY_", "JUPYTER_TOKEN", "JUPYTER_GATEWAY_", "CONFIGPROXY_", "DEQUE_")
-_KEPT = ("DEQUE_HOME", "DEQUE_URL", "DEQUE_ETC")
+_KEPT = ("DEQUE_HOME", "DEQUE_URL", "DEQUE_FINGERPRINT", "DEQUE_ETC")
 
 
 def without_credentials(variables: Mapping[str, str]) -> dict[str, str]:

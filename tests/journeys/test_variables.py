@@ -1,9 +1,11 @@
 """`-e NAME`, and that no value shows in `ps`."""
 
+import socket
 import subprocess
 import sys
 
 import psutil
+import pytest
 
 from tests.support.kernels import kernel
 
@@ -11,9 +13,14 @@ SECRET = "s3cret =, \n$x"
 
 
 def test_a_bare_name_takes_the_callers_value_to_no_command_line(common):
-    common("template", "set", "keyed", "-e", "KEY", env={"KEY": SECRET})
     job_id = common.submit(
-        "-t", "keyed", "-e", "EMPTY", "--", f'echo "[$KEY][${{EMPTY?}}]"; {common.gate("seen")}', env={"EMPTY": ""}
+        "-e",
+        "KEY",
+        "-e",
+        "EMPTY",
+        "--",
+        f'echo "[$KEY][${{EMPTY?}}]"; {common.gate("seen")}',
+        env={"KEY": SECRET, "EMPTY": ""},
     )
     common.until_logged(job_id, f"[{SECRET}][]")
     lines = [" ".join(process.info["cmdline"] or ()) for process in psutil.process_iter(["cmdline"])]
@@ -29,7 +36,7 @@ def test_a_name_that_is_not_set_is_refused(common):
 
 def test_python_and_the_magics_take_it_too(common):
     # A job inherits no variable that starts so, which leaves -e as the only way in.
-    script = "from jupyter_deque import Client; print(Client().submit(command='printenv JPY_KEY', env=['JPY_KEY']).id)"
+    script = "from jupyter_deque import Client; print(Client().submit('printenv JPY_KEY', env=['JPY_KEY']).id)"
     done = subprocess.run(
         [sys.executable, "-c", script],
         env=common.env | {"JPY_KEY": "one"},
@@ -44,3 +51,16 @@ def test_python_and_the_magics_take_it_too(common):
         run("%load_ext jupyter_deque\nimport os; os.environ['JPY_KEY'] = 'two'")
         run("%%deque -e JPY_KEY\nimport os; found = os.environ['JPY_KEY']")
         assert run("print(found)") == "two\n"
+
+
+@pytest.mark.parametrize("words", [("login", "{}"), ("setup", "agent", "--url", "{}"), ("agent", "--url", "{}")])
+def test_a_token_is_off_the_command_line_before_it_is_used(idle, words):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        url = f"http://127.0.0.1:{server.getsockname()[1]}"
+        process = idle.start(*(word.format(url) for word in words), "--token", "deque_1_s3cret")
+        server.settimeout(60)
+        with server.accept()[0] as caller:
+            assert b"Bearer deque_1_s3cret" in caller.recv(2000)
+            assert "s3cret" not in " ".join(psutil.Process(process.pid).cmdline())
+            process.terminate()
+            process.wait()

@@ -57,7 +57,7 @@ def invite_agent(call: Call, body: Invitee) -> Invitation:
     """Create what a new agent needs to join: the address, and a token."""
     call.caller.require_admin("add a node")
     if not call.core.public_url:
-        raise Conflict("The controller has no port for agents. Start it with: deque serve --listen 0.0.0.0:8470 --tls")
+        raise Conflict("The controller has no port for agents. Start it with: deque serve --listen 0.0.0.0:8470")
     made = call.core.tokens.create(call.caller, TokenRequest(agent=True), body.node)
     return Invitation(url=call.core.public_url, token=made.token, token_id=made.id)
 

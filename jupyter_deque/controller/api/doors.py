@@ -5,6 +5,7 @@ from __future__ import annotations
 import socket
 import ssl
 from contextlib import suppress
+from functools import cache, partial
 
 from tornado.httputil import HTTPServerRequest
 from tornado.iostream import IOStream
@@ -12,10 +13,11 @@ from tornado.netutil import add_accept_handler, bind_sockets
 
 from jupyter_deque.controller.api.rates import Rates
 from jupyter_deque.controller.api.server import make_server
-from jupyter_deque.controller.certificate import server_context
+from jupyter_deque.controller.certificate import own_fingerprint, server_context, speaks_tls
 from jupyter_deque.controller.core import Core
 from jupyter_deque.controller.hub import Hub
 from jupyter_deque.controller.identity import Caller, local_caller
+from jupyter_deque.controller.migrations import TLS_BY_DEFAULT
 from jupyter_deque.machine.accounts import peer_uid
 from jupyter_deque.model.errors import Invalid, Unauthenticated
 from jupyter_deque.wire.background import spawn
@@ -37,17 +39,26 @@ class Doors:
 
     def bind(self) -> None:
         core, settings = self._core, self._core.settings
+        by_default = bool(core.store.entries(TLS_BY_DEFAULT))
         if not settings.listen:
+            if by_default and settings.tls is not False:  # so that a token from now is good for the port to come
+                self._vouch_for_own_certificate()
             return
-        self._tls, core.tokens.fingerprint = server_context(core.home.path, settings)
         host, _, port = settings.listen.rpartition(":")
         try:
             self._ports = bind_sockets(int(port), host.strip("[]"), backlog=socket.SOMAXCONN)
         except OSError as error:
             raise Invalid(f"Cannot listen on {settings.listen}: {error.strerror}. Choose another --listen.") from None
+        if speaks_tls(settings, [port.getsockname()[0] for port in self._ports], by_default=by_default):
+            self._tls = server_context(core.home.path, settings)
+            self._vouch_for_own_certificate()
         host = socket.gethostname() if host in ("0.0.0.0", "[::]") else host
         own = f"{'https' if self._tls else 'http'}://{host}:{self._ports[0].getsockname()[1]}"
         core.public_url = settings.public_url.rstrip("/") or own
+
+    def _vouch_for_own_certificate(self) -> None:
+        if not (core := self._core).settings.tls_certificate:
+            core.tokens.fingerprint = cache(partial(own_fingerprint, core.home.path, core.settings))
 
     def open(self, listener: socket.socket) -> None:
         self.local.add_socket(listener)
