@@ -1,7 +1,5 @@
 """`python -m jupyter_deque` is the `deque` command."""
 
-import sys
+from jupyter_deque.cli.main import script
 
-from jupyter_deque.cli.main import main
-
-sys.exit(main())
+script()

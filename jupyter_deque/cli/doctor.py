@@ -94,7 +94,7 @@ def _jupyter() -> Iterator[Finding]:
         yield Finding("panel", "ok", "It is installed.")
     else:
         yield Finding("panel", "error", f"JupyterLab does not have it. {REINSTALL}")
-    if kernels := find_kernels(Shell()):
+    if kernels := find_kernels(Shell("/")):
         yield Finding("kernels", "ok", f"Notebooks can use: {listing(sorted(kernels))}.")
     else:
         yield Finding("kernels", "error", "There is none to run notebooks with. Run: pip install ipykernel")

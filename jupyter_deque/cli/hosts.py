@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import argparse
-import os
 from typing import TYPE_CHECKING
 
 from jupyter_deque.cli.output import Json
 from jupyter_deque.client.options import pairs
+from jupyter_deque.wire.paths import absolute
 
 if TYPE_CHECKING:
     from jupyter_deque.cli.parser import Parser
@@ -52,8 +52,8 @@ def add_controller_flags(parser: Parser) -> list[argparse.Action]:
     return [
         parser.add_argument("--listen", metavar="HOST:PORT", help="also serve agents and clients that have a token"),
         parser.add_argument("--public-url", metavar="URL", help="what they dial, where that isn't this host's name"),
-        parser.add_argument("--tls-certificate", type=os.path.abspath, metavar="FILE", help="a PEM chain for TLS"),
-        parser.add_argument("--tls-key", type=os.path.abspath, metavar="FILE", help="its key"),
+        parser.add_argument("--tls-certificate", type=absolute, metavar="FILE", help="a PEM chain for TLS"),
+        parser.add_argument("--tls-key", type=absolute, metavar="FILE", help="its key"),
         parser.add_argument("--hub-api-url", metavar="URL", help="admit this JupyterHub's users"),
         parser.add_argument(
             "--admin-user", dest="admin_users", action="append", metavar="NAME", help="make this user an admin"

@@ -132,6 +132,10 @@ def main(words: list[str] | None = None) -> int:
 
 def script() -> None:
     """The installed command. A submission has nothing to tidy, and Python's own exit would be a sixth of its time."""
+    encoding = sys.getfilesystemencoding()
+    if encoding == "ascii" or (encoding != "utf-8" and sys.argv[1:2] in (["serve"], ["agent"])):
+        # Jobs' paths and arguments are UTF-8. A variable would say so too, but jobs would inherit it.
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     if sys.argv[1:2] != ["submit"]:
         sys.exit(main())
     gc.disable()

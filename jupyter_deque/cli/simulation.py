@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -15,6 +14,7 @@ from jupyter_deque.model.text import count, decode
 from jupyter_deque.model.trace import Row, read_trace
 from jupyter_deque.model.units import rough_duration
 from jupyter_deque.wire.gather import read_file
+from jupyter_deque.wire.paths import absolute
 
 if TYPE_CHECKING:
     from jupyter_deque.cli.parser import Parser, Run
@@ -27,7 +27,7 @@ def _rows(args: argparse.Namespace) -> list[Row]:
     if bool(args.trace) == args.history:
         raise Invalid("Give a trace's CSV file, or --history for this controller's own jobs.")
     if args.trace:
-        return read_trace(decode(read_file(os.path.abspath(args.trace), MAX_TRACE_BYTES), args.trace), args.trace)
+        return read_trace(decode(read_file(absolute(args.trace), MAX_TRACE_BYTES), args.trace), args.trace)
     if not (past := Connection().request("GET", f"history{query(since=args.since)}")):
         raise Invalid("No job has ended in that time, so there is nothing to replay.")
     return [Row(**job, where="A past job") for job in past]

@@ -8,6 +8,7 @@ import os
 from jupyter_deque.client.connection import Connection, query, segment
 from jupyter_deque.client.following import Json
 from jupyter_deque.model.errors import FilesNeeded, Invalid
+from jupyter_deque.model.text import printable
 from jupyter_deque.wire.gather import notebook_text, read_text
 from jupyter_deque.wire.paths import absolute
 
@@ -23,7 +24,7 @@ def set_template(
     """`fields` are those of `TemplateChange`. One that is None stays as it is."""
     change = {key: value for key, value in fields.items() if value is not None}
     if file:
-        change |= {"text": read_text(absolute(file)), "file_name": file[-200:]}
+        change |= {"text": read_text(absolute(file)), "file_name": printable(file)[-200:]}
     if notebook is not None:
         change["notebook"] = notebook and notebook_text(absolute(notebook))
     path = f"templates/{segment(name)}{query(revision=revision)}"
@@ -44,7 +45,7 @@ def set_environment(
         from jupyter_deque.client.environment_file import read_environment_file  # pydantic is slow to import
 
         text, warnings = read_environment_file(file)
-        change |= {"text": text, "file_name": file[-200:]}
+        change |= {"text": text, "file_name": printable(file)[-200:]}
     saved = dict(connection.request("PUT", f"environments/{segment(name)}{query(revision=revision)}", change))
     return saved | {"warnings": [*warnings, *saved["warnings"]]}
 
@@ -56,7 +57,7 @@ def new_notebook(connection: Connection, template: str, path: str | None) -> str
     path = os.path.join(path, name) if os.path.isdir(path) and path != name else path
     path += "" if path.lower().endswith(".ipynb") else ".ipynb"
     try:
-        with open(path, "x", encoding="utf-8") as file:
+        with open(absolute(path), "x", encoding="utf-8") as file:
             file.write(json.dumps(content, indent=1) + "\n")
     except OSError as error:
         raise Invalid(f"Cannot create {path}: {error.strerror}. Give another path.") from None

@@ -12,6 +12,7 @@ from jupyter_deque.client.following import Json
 from jupyter_deque.model.errors import Invalid
 from jupyter_deque.model.text import listing, suggest
 from jupyter_deque.wire.gather import read_file, read_text
+from jupyter_deque.wire.paths import absolute
 
 _FILES = ("certificate-authority", "client-certificate", "client-key")
 
@@ -20,7 +21,7 @@ def read_kubeconfig(file: str, context: str | None) -> str:
     """Other clusters' credentials in the same file stay here. No message quotes it, since it holds secrets."""
     from jupyter_deque.model.yaml_file import check_yaml  # pydantic would slow Jupyter's start
 
-    path = os.path.abspath(os.path.expanduser(file))
+    path = absolute(os.path.expanduser(file))
     try:
         check_yaml(text := read_text(path), file)
         config = yaml.safe_load(text)
@@ -57,5 +58,5 @@ def _with_files(part: Json, folder: str) -> Json:
     if part.get("tokenFile"):  # it rotates, so the controller reads it where it is
         whole["tokenFile"] = os.path.join(folder, part["tokenFile"])
     if (plugin := part.get("exec")) and os.sep in plugin["command"]:  # a bare name is looked for on PATH
-        whole["exec"] = plugin | {"command": os.path.normpath(os.path.join(folder, plugin["command"]))}
+        whole["exec"] = plugin | {"command": absolute(plugin["command"], folder)}
     return whole

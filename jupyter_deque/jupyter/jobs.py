@@ -19,6 +19,7 @@ from jupyter_deque.jupyter.proxy import ProxyHandler
 from jupyter_deque.jupyter.shells import kernel_shell
 from jupyter_deque.model.errors import Invalid
 from jupyter_deque.wire.gather import is_job_file, notebook_text, text_at
+from jupyter_deque.wire.paths import absolute
 from jupyter_deque.wire.shell import Shell
 
 
@@ -60,7 +61,7 @@ class SubmittingHandler(ProxyHandler):
             return path
         if "\0" in path:
             raise Invalid("This holds a NUL character. Remove it.")
-        return os.path.normpath(self.root / os.path.expanduser(path))
+        return absolute(os.path.expanduser(path), str(self.root))
 
 
 class JobsHandler(SubmittingHandler):

@@ -17,7 +17,7 @@ _PACKAGE_PARENT = str(Path(__file__).resolve().parents[2])
 def small_python(module: str, function: str) -> list[str]:
     """A command that calls one of our functions that needs only the standard library."""
     code = f"import sys; sys.path.append(sys.argv.pop(1)); from {module} import {function}; {function}()"
-    return [sys.executable, "-I", "-S", "-c", code, _PACKAGE_PARENT]
+    return [sys.executable, "-X", "utf8", "-I", "-S", "-c", code, _PACKAGE_PARENT]
 
 
 def _scope_command() -> list[str]:

@@ -14,6 +14,8 @@ from jupyter_deque.model.errors import Invalid, TooLarge
 COLUMNS = ("submit_s", "gpus", "run_s")
 MAX_ROWS = 1_000_000
 MAX_TITLE_LINES = 20
+# A mark is for thousands if it comes twice, or before the other mark.
+_GROUPED = re.compile(r"[1-9]\d{0,2}([,.])\d{3}(?!$)(\1\d{3})*((?!\1)[,.]\d+)?")
 
 
 class Row(NamedTuple):
@@ -57,7 +59,7 @@ class _Points:
         self._has_semicolon |= delimiter == ";"
         if "." in cell and re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", cell):
             self._doubt = self._doubt or f'{what} is "{cell}"'
-        elif "." in cell:
+        elif "." in cell and not _GROUPED.fullmatch(cell):
             self._has_decimal_point = True
 
     def check(self) -> None:
@@ -99,6 +101,8 @@ def _number(cell: str, what: str) -> float:
     text = "".join(cell.split())
     if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
         raise Invalid(f'{what} is "{cell}", whose comma could mark thousands or decimals. Write it without one.')
+    if grouped := _GROUPED.fullmatch(text):
+        text = text.replace(grouped[1], "")
     try:
         number = float(text.replace(",", "."))
     except ValueError:

@@ -13,6 +13,7 @@ import sys
 from jupyter_deque.model.errors import Invalid, TooLarge, refuse
 from jupyter_deque.model.text import decode, suggest
 from jupyter_deque.wire.marks import mark_of
+from jupyter_deque.wire.paths import check_portable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -33,10 +34,12 @@ def gather(spec: Json, shell: Shell, on_disk: Callable[[str], str] = str) -> Jso
     """The origin of a job with this spec, typed in this shell. `on_disk` leads into a fetched repository."""
     origin: Json = {"folder": shell.folder, "python": shell.python, "variables": shell.variables, "umask": _umask()}
     folder = shell.resolve(text_at(spec, "work_dir") or ".")
+    for known in (shell.folder, folder):
+        check_portable(known)
     origin["marks"] = _marks(shell.folder, folder)
     watched = []
     if name := text_at(spec, "file"):
-        path = shell.resolve(name)
+        check_portable(path := shell.resolve(name))
         if is_job_file(path):
             return origin | {"job_file": {"path": path, "text": read_text(on_disk(path))}}
         origin |= about("file", lambda: _main_file(path, on_disk(path), shell))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 
 from jupyter_deque.model.errors import Invalid
 
@@ -17,12 +18,27 @@ def current_folder() -> str:
 def absolute(path: str, folder: str | None = None) -> str:
     """Links stay as they were typed, but `link/..` is the folder above the link's target, as for any program."""
     path = path if os.path.isabs(path) else os.path.join(folder or current_folder(), path)
+    try:
+        os.fsencode(path)
+    except UnicodeEncodeError:
+        raise not_utf8(path) from None
     above, dots, rest = f"{path}/".rpartition("/../")
     if dots and "\0" not in path:
-        try:
-            real = os.path.realpath(above + dots)
-            if real != os.path.realpath(os.path.normpath(above + dots)):
-                path = f"{real.rstrip('/')}/{rest}"
-        except UnicodeError:  # whoever opens it says that this locale can't name it
-            pass
+        real = os.path.realpath(above + dots)
+        if real != os.path.realpath(os.path.normpath(above + dots)):
+            path = f"{real.rstrip('/')}/{rest}"
     return os.path.normpath(path)
+
+
+def check_portable(path: str) -> None:
+    """For a path that the controller and the nodes must be able to name too."""
+    try:
+        path.encode()
+    except UnicodeEncodeError:
+        raise not_utf8(path) from None
+
+
+def not_utf8(path: str) -> Invalid:
+    if sys.getfilesystemencoding() != "utf-8":
+        return Invalid(f"The locale of this Python cannot spell {path!a}. Start it with LC_ALL=C.UTF-8.")
+    return Invalid(f"The path {path!a} holds bytes that are not UTF-8. Rename that file or folder.")

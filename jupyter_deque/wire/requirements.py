@@ -11,10 +11,9 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from jupyter_deque.model.errors import Invalid
-from jupyter_deque.model.limits import check_plain
 from jupyter_deque.model.packages import CONSTRAINT
 from jupyter_deque.wire.gather import fingerprint, read_text
-from jupyter_deque.wire.paths import absolute
+from jupyter_deque.wire.paths import absolute, check_portable
 from jupyter_deque.wire.shell import Shell
 
 MAX_FILES = 100
@@ -73,7 +72,7 @@ class _Reader:
         word = unquote(word[7:]) if word.startswith("file://") else word.removeprefix("file:")
         for path in (absolute(word, folder), self._shell.resolve(word)):
             if "://" not in word and os.path.exists(self._on_disk(path)):
-                check_plain(path, "The path of a requirement")
+                check_portable(path)
                 self.paths[path] = _fingerprint(self._on_disk(path))
                 return path
         return None

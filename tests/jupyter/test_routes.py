@@ -162,3 +162,13 @@ def test_requirements_and_job_files_are_found_from_the_root_folder(lab):
 
     reply = lab.api("POST", "jobs", {"file": "deep/here.sh", "environment": {"requirements": "deep/absent.txt"}})
     assert f"no file {lab.root}/deep/absent.txt" in reply.json["message"]
+
+
+def test_dots_after_a_link_and_a_name_that_is_not_utf_8(lab):
+    (lab.root / "far/inner").mkdir(parents=True)
+    (lab.root / "link").symlink_to("far/inner")
+    (lab.root / "far/linked.sh").write_text("pwd")
+    assert lab.log_of(lab.submit(file="link/../linked.sh")) == f"{lab.root}/far\n"
+    for file in ("caf\udce9/a.sh", "\ud800.sh"):
+        assert lab.api("POST", "jobs", {"file": file}).status == 400
+    assert "Traceback" not in lab.log.read_text()

@@ -77,3 +77,8 @@ def test_a_spreadsheets_error_is_no_comment(row):
 def test_a_row_whose_first_cell_is_a_ticket_is_a_job_and_a_remark_is_not():
     text = "id,submit_s,gpus,run_s\n#17,0,1,2\n# Monday, Tuesday, and so on, to Friday, at noon\n# 18,5,1,2\n#todo"
     assert [row[:3] for row in read_trace(text, "t.csv")] == [(0, 1, 2)]
+
+
+@pytest.mark.parametrize("cell", ["1,234,567.0", "1.234.567,0", "1,234,567", "1.234.567", "1 234 567"])
+def test_marks_that_can_only_be_for_thousands_are_read(cell):
+    assert read_trace(f'submit_s,gpus,run_s\n0,1,"{cell}"', "t.csv")[0].run_s == 1234567
