@@ -31,6 +31,9 @@ import type {
 /** Such a request never starts the controller, and is answered 204 when none runs. */
 const BACKGROUND = { 'Deque-Background': '1' };
 
+/** The revision of what does not exist yet. */
+const NEW = 'new';
+
 /** A refusal. `code` is the API's own, or `extension_off`, or `disconnected`. */
 export class ApiError extends Error {
   constructor(
@@ -88,9 +91,10 @@ export class Api {
     return this._json(pathOf(kind, name), { headers: BACKGROUND });
   }
 
-  /** Creates it, or replaces the given fields. */
-  set<K extends keyof ICatalog>(kind: K, name: string, fields: object): Promise<ICatalog[K]> {
-    return this._json(pathOf(kind, name), { method: 'PUT', body: JSON.stringify(fields) });
+  /** Creates it, or replaces the given fields, unless it has changed since `revision` was read. */
+  set<K extends keyof ICatalog>(kind: K, name: string, fields: object, revision = NEW): Promise<ICatalog[K]> {
+    const path = `${pathOf(kind, name)}?${new URLSearchParams({ revision }).toString()}`;
+    return this._json(path, { method: 'PUT', body: JSON.stringify(fields) });
   }
 
   async delete(kind: keyof ICatalog, name: string, query: Record<string, string> = {}): Promise<void> {
@@ -103,8 +107,8 @@ export class Api {
     return this._post(`${pathOf('templates', name)}/clone`, { name: newName });
   }
 
-  async exportTemplate(name: string): Promise<string> {
-    return (await this._json<{ text: string }>(`${pathOf('templates', name)}/export`, {})).text;
+  exportTemplate(name: string): Promise<{ text: string; revision: string }> {
+    return this._json(`${pathOf('templates', name)}/export`, {});
   }
 
   templateNotebook(name: string): Promise<object> {

@@ -96,4 +96,4 @@ export function runTime(job: Job, now: number): string {
 
 /** The API's own advice for a held job is a command, and the panel has a button. */
 export const reasonOf = (job: Job): string =>
-  job.held && job.state === 'pending' ? trans.__('Held.') : job.reason;
+  job.held && !job.held_by && job.state === 'pending' ? trans.__('Held.') : job.reason;

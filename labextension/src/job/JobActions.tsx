@@ -39,7 +39,7 @@ export function JobActions({
       {enterable && button(CommandIDs.openTerminal, trans.__('Open terminal'))}
       {waiting &&
         (job.held
-          ? button(CommandIDs.releaseJob, trans.__('Release'))
+          ? (!job.held_by || status?.admin) && button(CommandIDs.releaseJob, trans.__('Release'))
           : button(CommandIDs.holdJob, trans.__('Hold')))}
       {waiting &&
         queues.some(queue => queue.name !== job.queue) &&

@@ -5,6 +5,7 @@ import { showWarnings } from '../parts/dialogs';
 import type { IField, Values } from '../parts/fields';
 import { FieldsForm, mistake } from '../parts/FieldsForm';
 import type { IViewProps } from '../parts/props';
+import { takes } from '../names';
 import type { IDequeModel } from '../tokens';
 import { trans } from '../translation';
 import type { ICatalog } from '../types';
@@ -37,16 +38,16 @@ interface IEditing<K extends keyof ICatalog> {
 }
 
 export async function edit<K extends Exclude<keyof ICatalog, 'tokens'>>(
-  { api }: IDequeModel,
+  { api, snapshot }: IDequeModel,
   { kind, name, title, fields, defaults = {}, patience, request = changes => changes }: IEditing<K>
 ): Promise<void> {
-  const old = name ? await api.show(kind, name) : defaults;
+  const shown = name ? await api.show(kind, name) : null;
+  const old = shown ?? defaults;
   const checked = async (typed: unknown): Promise<string> => {
     if (typeof typed !== 'string' || !/^[A-Za-z0-9][\w.-]{0,62}$/.test(typed)) {
       throw mistake('name', trans.__('Give a name of up to 63 letters, digits, ".", "_" and "-".'));
     }
-    // Saving under a name that is taken would change that one.
-    if ((await api.list(kind)).some(entry => entry.name === typed)) {
+    if ((await api.list(kind)).some(entry => takes(entry, typed, snapshot.status))) {
       throw mistake('name', trans.__('"%1" is taken. Choose another name.', typed));
     }
     return typed;
@@ -56,10 +57,14 @@ export async function edit<K extends Exclude<keyof ICatalog, 'tokens'>>(
     values: old,
     patience,
     send: async ({ name: typed, ...changes }) =>
-      api.set(kind, name || (await checked(typed)), request(changes, old))
+      api.set(kind, name || (await checked(typed)), request(changes, old), shown?.revision)
   });
   await showWarnings(await form.ask(title, trans.__('Save')));
 }
+
+/** Whom a new template or environment is for, until its form says otherwise. */
+export const firstAudience = ({ snapshot: { status } }: IDequeModel): { users?: string[] } =>
+  status && !status.admin ? { users: [status.user] } : {};
 
 export const accessFields = (): IField[] => [
   {

@@ -2,7 +2,7 @@ import { confirmByName } from '../parts/dialogs';
 import type { IViewProps } from '../parts/props';
 import { CommandIDs } from '../tokens';
 import { trans } from '../translation';
-import { addAction, edit } from './editing';
+import { accessFields, addAction, edit, firstAudience } from './editing';
 
 export function addEnvironmentCommands(props: IViewProps): void {
   addAction(props, CommandIDs.editEnvironment, trans.__('Edit environment'), name =>
@@ -16,9 +16,11 @@ export function addEnvironmentCommands(props: IViewProps): void {
           label: trans.__('Definition'),
           kind: 'code',
           hint: trans.__('A conda YAML, or pip requirements. A node builds it when a job first needs it.')
-        }
+        },
+        ...accessFields()
       ],
-      request: (changes, old) => ({ text: changes.text ?? old.text })
+      defaults: firstAudience(props.model),
+      request: (changes, { users }) => (name ? changes : { text: '', users, ...changes })
     })
   );
   addAction(props, CommandIDs.deleteEnvironment, trans.__('Delete environment'), name =>

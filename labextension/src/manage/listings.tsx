@@ -61,12 +61,13 @@ export function Environments({ model, commands, live }: IPageProps): JSX.Element
       commands={commands}
       {...useList(model, 'environments', live)}
       label={trans.__('Environments')}
-      intro={trans.__('Packages that any job can ask for by name.')}
+      intro={trans.__('Packages that a job can ask for by name.')}
       empty={trans.__('There are no environments yet.')}
       nameOf={nameOf}
       columns={[
         [trans.__('Name'), nameOf],
         [trans.__('Kind'), ({ kind }) => (kind === 'conda' ? 'conda' : 'pip'), 'sentence'],
+        [trans.__('For'), accessOf, 'extra'],
         [trans.__('Owner'), environment => environment.owner, 'extra']
       ]}
       additions={[[CommandIDs.editEnvironment, trans.__('New environment')]]}

@@ -56,7 +56,7 @@ export function addNodeCommands(props: IViewProps): void {
       ),
       fields: fields(node),
       values: node.settings,
-      send: changes => api.set('nodes', name, changes)
+      send: changes => api.set('nodes', name, changes, node.revision)
     });
     await form.ask(trans.__('Edit node %1', name), trans.__('Save'));
   });

@@ -2,7 +2,7 @@ import type { IField, Values } from '../parts/fields';
 import type { IViewProps } from '../parts/props';
 import { CommandIDs } from '../tokens';
 import { trans } from '../translation';
-import { accessFields, addAction, edit } from './editing';
+import { accessFields, addAction, edit, firstAudience } from './editing';
 
 function fields(): IField[] {
   const part = trans.__('More');
@@ -48,10 +48,11 @@ export function addTemplateFieldsCommand(props: IViewProps): void {
       name,
       title: name ? trans.__('Edit template %1', name) : trans.__('New template'),
       fields: fields(),
+      defaults: firstAudience(props.model),
       request: (changes, old) =>
         name && !changes.spec
           ? changes
-          : { ...changes, spec: merged(old.spec ?? {}, (changes.spec ?? {}) as Values) }
+          : { users: old.users, ...changes, spec: merged(old.spec ?? {}, (changes.spec ?? {}) as Values) }
     })
   );
 }

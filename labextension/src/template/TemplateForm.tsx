@@ -2,7 +2,6 @@ import React from 'react';
 
 import { ApiError } from '../api';
 import { Form } from '../parts/FormDialog';
-import type { IDequeModel } from '../tokens';
 import { trans } from '../translation';
 import type { Template } from '../types';
 
@@ -16,7 +15,6 @@ export interface ITemplateDraft {
 /** Asks for a template's name, its YAML, or both. */
 export class TemplateForm<T extends ITemplateDraft> extends Form<Template> {
   constructor(
-    private readonly _model: IDequeModel,
     private readonly _draft: T,
     private readonly _save: (draft: T) => Promise<Template>
   ) {
@@ -28,13 +26,6 @@ export class TemplateForm<T extends ITemplateDraft> extends Form<Template> {
     // The name becomes part of a URL, where these would mean another route.
     if (name !== undefined && /^\.*$/.test(name)) {
       throw new ApiError(trans.__('Give the template a name, such as finetune.'), 'invalid');
-    }
-    // Saving under a name that is taken would replace that template.
-    if (this._model.snapshot.templates.some(template => template.name === name)) {
-      throw new ApiError(
-        trans.__('There is a template "%1" already. Choose another name.', name),
-        'conflict'
-      );
     }
     return this._save(this._draft);
   }

@@ -2,6 +2,7 @@ import type { JupyterFrontEnd } from '@jupyterlab/application';
 import { showErrorMessage } from '@jupyterlab/apputils';
 
 import { messageOf } from '../api';
+import { bareName } from '../names';
 import { confirmByName, showWarnings } from '../parts/dialogs';
 import { CommandIDs, IDequeModel } from '../tokens';
 import { trans } from '../translation';
@@ -33,7 +34,7 @@ export function addTemplateCommands({ commands }: JupyterFrontEnd, model: IDeque
 
   add(CommandIDs.newTemplate, trans.__('New compute template…'), async () => {
     await model.connect();
-    const form = new TemplateForm(model, { name: '', text: FIRST_TEXT }, ({ name, text }) =>
+    const form = new TemplateForm({ name: '', text: FIRST_TEXT }, ({ name, text }) =>
       api.set('templates', name, { text })
     );
     await showWarnings(await form.ask(trans.__('New compute template'), trans.__('Save')));
@@ -43,15 +44,15 @@ export function addTemplateCommands({ commands }: JupyterFrontEnd, model: IDeque
     CommandIDs.editTemplate,
     trans.__('Edit…'),
     async name => {
-      const draft = { text: await api.exportTemplate(name) };
-      const form = new TemplateForm(model, draft, ({ text }) => api.set('templates', name, { text }));
+      const { text, revision } = await api.exportTemplate(name);
+      const form = new TemplateForm({ text }, edited => api.set('templates', name, edited, revision));
       await showWarnings(await form.ask(trans.__('Edit %1', name), trans.__('Save')));
     },
     { changesIt: true }
   );
 
   add(CommandIDs.cloneTemplate, trans.__('Clone…'), async name => {
-    const form = new TemplateForm(model, { name: `${name}-copy` }, copy =>
+    const form = new TemplateForm({ name: `${bareName(name)}-copy` }, copy =>
       api.cloneTemplate(name, copy.name)
     );
     await showWarnings(await form.ask(trans.__('Clone %1', name), trans.__('Clone')));
@@ -59,9 +60,9 @@ export function addTemplateCommands({ commands }: JupyterFrontEnd, model: IDeque
 
   add(CommandIDs.exportTemplate, trans.__('Export'), async name => {
     const href = URL.createObjectURL(
-      new Blob([await api.exportTemplate(name)], { type: 'application/yaml' })
+      new Blob([(await api.exportTemplate(name)).text], { type: 'application/yaml' })
     );
-    Object.assign(document.createElement('a'), { href, download: `${name}.yaml` }).click();
+    Object.assign(document.createElement('a'), { href, download: `${bareName(name)}.yaml` }).click();
     URL.revokeObjectURL(href);
   });
 

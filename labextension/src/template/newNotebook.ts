@@ -5,6 +5,7 @@ import type { Contents } from '@jupyterlab/services';
 import { notebookIcon } from '@jupyterlab/ui-components';
 
 import { messageOf } from '../api';
+import { bareName } from '../names';
 import { CommandIDs, IDequeModel } from '../tokens';
 import { trans } from '../translation';
 
@@ -27,7 +28,11 @@ export function addNewNotebookCommand(
   async function create(name: string | null): Promise<void> {
     if (name) {
       const content = await model.api.templateNotebook(name);
-      const path = await freePath(contents, browsers?.tracker.currentWidget?.model.path ?? '', name);
+      const path = await freePath(
+        contents,
+        browsers?.tracker.currentWidget?.model.path ?? '',
+        bareName(name)
+      );
       await contents.save(path, { type: 'notebook', format: 'json', content });
       await commands.execute('docmanager:open', { path });
     }
