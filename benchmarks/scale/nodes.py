@@ -5,6 +5,7 @@ many jobs end a second.
 """
 
 import asyncio
+import io
 import json
 import random
 import sys
@@ -12,6 +13,7 @@ import time
 from contextlib import suppress
 
 from jupyter_deque import __version__
+from jupyter_deque.content.listing import Listing, send_listing
 from jupyter_deque.controller.app import allow_many_files
 from jupyter_deque.machine.agent.uplink import Uplink
 from jupyter_deque.machine.gpus import READ_EVERY_S
@@ -102,8 +104,10 @@ class SimulatedNode:
         with suppress(OSError, DequeError, ValueError):
             reader, writer = await asyncio.open_connection(sock=await self.uplink.open(f"agents/desks/{name}"))
             try:
-                if json.loads(await reader.readline())["do"] == "get_folder":
-                    return writer.write(b'{"moved": 0, "left": []}\n{}\n')  # an empty output
+                if json.loads(await reader.readline())["do"] == "list_folder":
+                    await reader.readline()
+                    send_listing(empty := io.BytesIO(), Listing({}, {}, {}, None))
+                    return writer.write(b"{}\n" + empty.getvalue())
                 writer.write(b"{}\n")
                 while not reader.at_eof():
                     with suppress(TimeoutError):

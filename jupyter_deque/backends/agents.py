@@ -15,10 +15,9 @@ from functools import partial
 from pathlib import Path
 
 from jupyter_deque.backends.base import Assignment, Listener, TaskId
-from jupyter_deque.backends.courier import GIVE_UP_AFTER_S, RETRY_S, Courier
+from jupyter_deque.backends.courier import Courier
 from jupyter_deque.machine.job_folder import JobFolder
-from jupyter_deque.machine.task import ended, waits_for_room
-from jupyter_deque.model.errors import DequeError, DiskFull
+from jupyter_deque.machine.task import ended
 from jupyter_deque.model.health import Finding
 from jupyter_deque.model.node import Node, Paths
 from jupyter_deque.model.units import rough_duration
@@ -57,6 +56,8 @@ class _Agent:
         self.addresses = LOOPBACK, LOOPBACK
         self.built: set[str] = set()
         self.given: set[str] = set()
+        self.held: dict[str, Report | None] = {}
+        self.to_drop: list[str] = []
         self.skew_s = 0.0
         self.load: tuple[float, float] | None = None
         self.tasks: dict[str, _Task] = {}
@@ -106,7 +107,7 @@ class AgentsBackend:
                 agent.line.send(Command(removed=True))
             self._drop(agent, "it was removed")
             for task in agent.tasks.values():
-                self._give_up(task, f"an admin removed its node, {name}")
+                _give_up(task, f"an admin removed its node, {name}")
             self._listener.nodes_changed()
 
     async def attend(self, line: Line, first: Update) -> None:
@@ -144,7 +145,7 @@ class AgentsBackend:
             return
         agent.line.close()
         agent.line, agent.load, agent.silent_since, agent.why_silent = None, None, time.time(), why
-        agent.node = agent.node.at_rest().but(state="offline")
+        agent.node, agent.held = agent.node.at_rest().but(state="offline"), {}
         for desk in agent.desks:
             hang_up(desk)
         for waiting in agent.answers.values():
@@ -158,6 +159,9 @@ class AgentsBackend:
             self._listener.nodes_changed()
         if update.built is not None:
             agent.built = set(update.built)
+        if update.held is not None:
+            agent.held = {key: report and _on_our_clock(report, agent.skew_s) for key, report in update.held.items()}
+            self._listener.tasks_changed()
         agent.load = update.load or agent.load
         for key, report in update.reports.items():
             if task := agent.tasks.get(key):
@@ -259,22 +263,22 @@ class AgentsBackend:
             if (agent := self._agents.get(name)) and (task := agent.tasks.pop(key, None)):
                 task.courier.forget()
                 agent.given.discard(key)
+                if not task.courier.report.files_left:
+                    agent.to_drop.append(key)
                 if task.delivering:
                     task.delivering.cancel()
                 touched.add(name)
         for (name, key), assignment in assignments.items():
             if before.get((name, key)) is assignment:
                 continue
-            if agent := self._agents.get(name):
+            if (agent := self._agents.get(name)) and (key in agent.tasks or assignment.cargo):
                 task = agent.tasks.get(key) or agent.tasks.setdefault(key, self._take(agent, assignment))
                 task.assignment = assignment
                 self._prepare(agent, key, task)
                 touched.add(name)
             elif not (report := self._reports.get((name, key))) or not report.result:
-                self._set(
-                    assignment.id,
-                    Report(place=assignment.order.place, result=ended("lost", "an admin removed its node or its pool")),
-                )
+                result = ended("lost", "it could not be launched" if agent else "an admin removed its node or its pool")
+                self._set(assignment.id, Report(place=assignment.order.place, result=result, files_left=True))
         for name in touched:
             self._send_orders(self._agents[name])
         if assignments and not self._watching:
@@ -282,6 +286,21 @@ class AgentsBackend:
 
     def reports(self) -> Mapping[TaskId, Report]:
         return self._reports
+
+    def held(self) -> dict[TaskId, Report | None]:
+        """The jobs' tasks that have no order, but whose files an agent that is online still has."""
+        return {
+            (name, key): report
+            for name, agent in self._agents.items()
+            for key, report in agent.held.items()
+            if (name, key) not in self._assigned
+        }
+
+    def drop(self, task: TaskId) -> None:
+        """Lets its agent delete a held task's files."""
+        if (agent := self._agents.get(task[0])) and agent.line:
+            agent.held.pop(task[1], None)
+            agent.line.send(Command(drop=[task[1]]))
 
     def _set(self, task: TaskId, report: Report) -> None:
         if task in self._assigned:
@@ -305,7 +324,7 @@ class AgentsBackend:
         order, cargo = task.assignment.order, task.assignment.cargo
         if task.courier.report.result and key not in agent.given:
             return  # it was called off here, and the node never heard of it
-        if key in agent.given or order.stop or not order.launch or not cargo or not (cargo.files or cargo.seed):
+        if key in agent.given or order.stop or not order.launch or not cargo or not cargo.needs_delivery:
             task.ready = True
             if task.delivering:
                 task.delivering.cancel()
@@ -313,23 +332,10 @@ class AgentsBackend:
             task.delivering = spawn(self._deliver(agent, task))
 
     async def _deliver(self, agent: _Agent, task: _Task) -> None:
-        place, give_up_at = task.assignment.order.place, time.monotonic() + GIVE_UP_AFTER_S
         try:
-            while agent.line and not task.ready:
-                try:
-                    await task.courier.deliver()
-                    task.ready = True
-                    self._send_orders(agent)
-                except ConnectionError:
-                    await asyncio.sleep(RETRY_S)
-                except DiskFull:  # if this job failed at once, so would each next one, until the queue was empty
-                    if time.monotonic() > give_up_at:
-                        raise
-                    task.courier.hear(Report(place=place, note=waits_for_room(agent.node.name)))
-                    await asyncio.sleep(4 * RETRY_S)
-        except (OSError, DequeError) as error:
-            why = f"Could not bring its files to {agent.node.name}: {getattr(error, 'strerror', None) or error}."
-            task.courier.hear(Report(place=place, result=ended("not_started", why)))
+            if await task.courier.keep_delivering(lambda: agent.line is not None and not task.ready):
+                task.ready = True
+                self._send_orders(agent)
         finally:
             task.delivering = None
 
@@ -337,8 +343,8 @@ class AgentsBackend:
         orders = {key: task.assignment.order for key, task in agent.tasks.items() if task.ready}
         changed = [order for key, order in orders.items() if order is not (agent.sent or {}).get(key)]
         if agent.line and (changed or agent.sent is None or agent.sent.keys() != orders.keys()):
-            agent.line.send(Command(keys=list(orders), orders=changed))
-            agent.sent = orders
+            agent.line.send(Command(keys=list(orders), orders=changed, drop=agent.to_drop))
+            agent.sent, agent.to_drop = orders, []
 
     async def _watch_silence(self) -> None:
         """A keeper holds the limit by itself, so past it a task is gone even if nobody says so."""
@@ -347,17 +353,13 @@ class AgentsBackend:
             for name, agent in self._agents.items():
                 for task in agent.tasks.values() if not agent.line else ():
                     if time.time() > max(task.assignment.ends_by, agent.silent_since) + self._lost_after_s:
-                        self._give_up(task, f"its node, {name}, stayed silent past its time limit")
+                        _give_up(task, f"its node, {name}, stayed silent past its time limit")
         self._watching = None
 
-    def _give_up(self, task: _Task, why: str) -> None:
-        report = task.courier.report
-        if report.collecting:
-            task.courier.abandon(why)
-        elif not report.result:
-            task.courier.close()
-            task.courier.report = report.but(result=ended("lost", why))
-            self._set(task.assignment.id, task.courier.report)
+
+def _give_up(task: _Task, why: str) -> None:
+    if task.courier.report.collecting or not task.courier.report.result:
+        task.courier.abandon(why)
 
 
 def _on_our_clock(report: Report, skew_s: float) -> Report:

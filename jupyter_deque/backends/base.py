@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import socket
 from collections.abc import Awaitable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Protocol
 
-from jupyter_deque.machine.accounts import Account
+from jupyter_deque.backends.cargo import Cargo
 from jupyter_deque.model.health import Finding
 from jupyter_deque.model.node import Node, Paths
 from jupyter_deque.model.visit import Ask, Visit
@@ -18,28 +17,6 @@ from jupyter_deque.wire.tasks import Order, PodWish, Report
 
 TaskId = tuple[str, str]
 """A node, and an order's key."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Cargo:
-    """What travels for a task on a node that has its own disk."""
-
-    account: str
-    """On the node."""
-    owner: Account
-    """Whose the files are here."""
-    log: Path
-    files: dict[Path, str] = field(default_factory=dict)
-    """Snapshots, each with its path on the node."""
-    seed: Path | None = None
-    """The output that it starts with."""
-    output: str = ""
-    """Its output folder on the node."""
-    copy_of_code: str | None = None
-    kept: Path | None = None
-    """Where that comes back to. None: it stays where it is."""
-    merges: bool = False
-    """Other ranks bring theirs to the same folder."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,30 +1,33 @@
-"""Takes a task's code and earlier output to its node, and brings its log and its output back.
+"""Takes a task's code and earlier files to its node, and brings its log and its files back.
 
-Each step can be repeated, so after any break it simply starts over.
+Each step can be repeated, so after any break it simply goes on from what has arrived.
 """
 
 from __future__ import annotations
 
 import asyncio
 import os
-import socket
+import shutil
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
-from typing import IO
 
-from jupyter_deque.backends.base import Cargo
-from jupyter_deque.backends.desks import confirm, request, transfer
+from jupyter_deque.backends.cargo import Cargo
+from jupyter_deque.backends.delivery import Delivery, older_ones
+from jupyter_deque.backends.desks import OpenDesk, request
+from jupyter_deque.backends.folders import Calls, Folder, confirm, with_calls
+from jupyter_deque.content.disk import replacing, sync, why
+from jupyter_deque.content.listing import Listing, in_words
+from jupyter_deque.content.tree import beneath
 from jupyter_deque.machine.accounts import acting_as
-from jupyter_deque.machine.desk import WORK
-from jupyter_deque.machine.folders import give, is_for_want_of_room, make_passable, remove_tree
+from jupyter_deque.machine.folders import is_for_want_of_room, make_passable, remove_tree, rewrite
+from jupyter_deque.machine.job_files import JobFiles
 from jupyter_deque.machine.job_folder import append_to, read_part, size_of
 from jupyter_deque.machine.keeper.log import TAIL_BYTES, is_crowding
-from jupyter_deque.model.errors import DequeError, NotFound
-from jupyter_deque.model.text import count, listing
-from jupyter_deque.payload.archive import copy, receive_folder, send_folder
+from jupyter_deque.machine.task import ended, waits_for_room
+from jupyter_deque.model.errors import Conflict, DequeError, DiskFull, NotFound
+from jupyter_deque.model.text import count
 from jupyter_deque.wire.background import spawn
 from jupyter_deque.wire.streams import CHUNK_BYTES
 from jupyter_deque.wire.tasks import Order, Report
@@ -32,17 +35,31 @@ from jupyter_deque.wire.tasks import Order, Report
 RETRY_S = 0.5
 GIVE_UP_AFTER_S = 600
 """For a failure that isn't the connection's, such as a full disk."""
-OpenDesk = Callable[[], Awaitable[socket.socket]]
+
+
+class Unreadable(Conflict):
+    """All else has come back."""
 
 
 class Courier:
     def __init__(
-        self, order: Order, cargo: Cargo, log: str, open_desk: OpenDesk, on_change: Callable[[], None]
+        self,
+        order: Order,
+        cargo: Cargo,
+        log: str | None,
+        open_desk: OpenDesk,
+        on_change: Callable[[], None],
+        *,
+        node_waits_s: float | None = None,
     ) -> None:
-        """`log` is the task's own, on its node."""
+        """`log` is the task's own on its node, unless it writes the job's.
+
+        A node keeps what could not be moved, unless it goes when it has waited for `node_waits_s`.
+        """
         self._cargo, self._log, self._open_desk, self._on_change = cargo, log, open_desk, on_change
         self._base_file = cargo.log.with_name(f"{cargo.log.name}.{order.key}.base")
-        self._node = order.node
+        self._order, self._node, self.node_waits_s = order, order.node, node_waits_s
+        self._there = Folder(open_desk, cargo.account, cargo.files or JobFiles(""))
         self.report = Report(place=order.place)
         self._heard = self.report
         self._following: asyncio.Task[None] | None = None
@@ -50,47 +67,115 @@ class Courier:
         self._grew = asyncio.Event()
         self._no_room: Exception | None = None
         self._is_at_tail = False
+        self._said: set[str] = set()
+        self.stand_in: Callable[[Calls, Folder], Folder] | None = None
+        """Gives a copy of the node's files, where its desk can't list them."""
+        self.patience_s: float = GIVE_UP_AFTER_S
+
+    # There
 
     async def deliver(self) -> None:
         """Raises ConnectionError if it should be tried again, and otherwise a DequeError or an OSError."""
-        cargo = self._cargo
-        for ours, theirs in cargo.files.items():
-            await self.put(ours, theirs)
-        if cargo.seed and cargo.seed.is_dir():
-            desk = await self._open_desk()
-            await request(desk, "put_folder", path=cargo.output, ours=cargo.kept is not None, user=cargo.account)
-            await transfer(desk, self._send_seed)
+        start, notes = self._cargo.start, list[str]()
+        predecessors = await start.predecessors() if start and start.predecessors else []
+        try:
+            await with_calls(
+                lambda calls: Delivery(calls, self._cargo, self._there, self._order.key, notes.append).run(predecessors)
+            )
+        except (ValueError, KeyError, TypeError) as error:
+            raise Conflict(why(error)) from None
+        for note in notes:
+            self.say(note)
+
+    async def keep_delivering(self, is_wanted: Callable[[], bool]) -> bool:
+        """Whether all has arrived. If it never can, the report has that as the task's result."""
+        place, give_up_at = self._order.place, time.monotonic() + GIVE_UP_AFTER_S
+        try:
+            while is_wanted():
+                try:
+                    await self.deliver()
+                    return True
+                except ConnectionError:
+                    await asyncio.sleep(RETRY_S)
+                except DiskFull:  # if this job failed at once, so would each next one, until the queue was empty
+                    if time.monotonic() > give_up_at:
+                        raise
+                    self.hear(Report(place=place, note=waits_for_room(self._node)))
+                    await asyncio.sleep(4 * RETRY_S)
+        except (OSError, DequeError) as error:
+            sentence = f"Could not bring its files to {self._node}: {why(error)}."
+            self.hear(Report(place=place, result=ended("not_started", sentence)))
+        return False
 
     async def put(self, ours: Path, theirs: str) -> None:
-        size, desk = ours.stat().st_size, await self._open_desk()
-        if (await request(desk, "put_file", path=theirs, size=size, user=self._cargo.account))["wanted"]:
-            await transfer(desk, partial(_send_file, ours, size))
-        desk.close()
+        def send(calls: Calls) -> None:
+            with calls.call(self._there, "put_file", path=theirs, size=ours.stat().st_size) as stream:
+                if confirm(stream)["wanted"]:
+                    stream.write(ours.read_bytes())
+                    confirm(stream)
+
+        await with_calls(send)
+
+    # And back
 
     async def fetch_output(self) -> None:
-        if kept := self._cargo.kept:
-            desk = await self._open_desk()
-            cargo = self._cargo
-            answer = await request(
-                desk, "get_folder", path=cargo.output, copy_of_code=cargo.copy_of_code, user=cargo.account
-            )
-            if moved := int(answer["moved"]):
-                self.say(f"It ran in a copy of its folder. Its output's {WORK}/ has the {count(moved, 'new file')}.")
-            if answer["left"]:
-                self.say(f"No room for these, which belong in $DEQUE_OUTPUT: {listing(answer['left'])}.")
-            await transfer(desk, partial(self._receive_output, kept))
+        """Returns once the log and all the files are synced where they will stay."""
+        if not self._cargo.files:
+            return
+        found, kept_twice = await with_calls(self._settle if self._cargo.stays_there else self._bring_back)
+        written = set((found.written or {}).values())
+        if new := [name for name, entry in found.tree.items() if name in written and entry.kind != "folder"]:
+            folder = os.path.join(self._cargo.into, new[0].partition("/")[0])
+            self.say(f"It ran in a copy of its folder. Its output's {folder}/ has the {count(len(new), 'new file')}.")
+        if kept_twice:
+            self.say(f"Its output had other files of the same names. {older_ones(kept_twice)}")
+        if found.problems:
+            raise Unreadable(in_words(found.problems))
 
-    def _send_seed(self, stream: IO[bytes]) -> None:
-        with acting_as(self._cargo.owner):
-            send_folder(str(self._cargo.seed), stream)
-        confirm(stream)
+    def _settle(self, calls: Calls) -> tuple[Listing, dict[str, str]]:
+        found = calls.ask_for_listing(self._there, "settle")
+        self._finish(found)
+        return found, {}
+
+    def _bring_back(self, calls: Calls) -> tuple[Listing, dict[str, str]]:
+        there = self.stand_in(calls, self._there) if self.stand_in else self._there
+        found, kept, into = calls.listing(there), self._cargo.kept(), self._cargo.into
+        tree, base = (beneath(into, found.tree), {}) if into else (found.tree, found.seed)
+        calls.prepare(kept, kept.files.output, kept.files.scratch)
+        lost, kept_twice = dict[str, str](), dict[str, str]()
+        if tree or base:
+            try:
+                lost, kept_twice = calls.put_folder(
+                    kept, tree, calls.sender(there), label=self._order.key, base={} if found.problems else base
+                )
+            except DiskFull as error:
+                largest = sorted(tree, key=lambda name: -tree[name].size)[:3]
+                raise DiskFull(in_words(dict.fromkeys(largest, f"{error}, on the controller"))) from None
+        if into:
+            rank = f"-rank-{self._order.rank}" if self._order.rank else ""
+            self._copy_log_to(f"{kept.files.output}/{into}{rank}.log")
+        self._finish(found)
+        if self.stand_in:
+            remove_tree(there.files.output)
+        return found._replace(problems=found.problems | lost), kept_twice
+
+    def _copy_log_to(self, path: str) -> None:
+        with self._cargo.log.open("rb") as log, acting_as(self._cargo.owner()), replacing(path, synced=True) as copy:
+            shutil.copyfileobj(log, copy)
+
+    def _finish(self, found: Listing) -> None:
+        home = self._cargo.home
+        assert home
+        if found.written is not None and not self._cargo.into:
+            home.note_written(self._order.attempt, self._order.rank, found.written)
+        sync(map(str, (self._cargo.log, home.path, home.path.parent)))
 
     def hear(self, report: Report) -> None:
         """Takes the node's word. A result is passed on as `collecting` until all is here."""
         if self._collecting:
             return
         self._heard = report
-        if not self._following and (report.started_at or report.log_bytes):
+        if self._log and not self._following and (report.started_at or report.log_bytes):
             self._following = spawn(self._follow())
         if report.result:
             self._collecting = spawn(self._collect())
@@ -108,18 +193,29 @@ class Courier:
         """The task's end has been stored."""
         self.close()
         with suppress(OSError):
+            if self.report.files_left and self._log:  # others may add to the log before the rest of it comes
+                rewrite(self._base_file.with_suffix(".sent"), str(self.offset()))
+            else:
+                self._base_file.with_suffix(".sent").unlink(missing_ok=True)
             self._base_file.unlink()
 
-    def abandon(self, why: str) -> None:
-        """Ends the wait for a node that will not come back."""
+    def abandon(self, cause: str) -> None:
+        """Ends the wait for a silent node. Should that come back, it still has the task's result and files."""
         self.close()
-        self.say(f"Its output could not be brought back from {self._node}: {why}.")
-        self._publish(output_is_lost=True)
+        self._following = self._collecting = None
+        self._publish(result=ended("lost", cause), files_left=True)
 
     def say(self, sentence: str) -> None:
+        """Once, though the step that has something to say may be repeated."""
+        if sentence in self._said:
+            return
+        self._said.add(sentence)
         with suppress(OSError):
+            offset = self.offset() if self._base_file.exists() else None
             is_fresh = read_part(log := self._cargo.log, max(size_of(log) - 1, 0), 1) in (b"", b"\n")
             append_to(log, b"\n" * (not is_fresh) + f"[deque] {sentence}\n".encode(errors="replace"))
+            if offset is not None:
+                self._go_on_from(offset)
 
     def offset(self) -> int:
         """How much of the task's log is here. The file's own size says it, so a crash can't make the two differ."""
@@ -128,7 +224,8 @@ class Courier:
 
     def _note_base(self) -> None:
         if not self._base_file.exists():
-            self._go_on_from(0)
+            sent = self._base_file.with_suffix(".sent")
+            self._go_on_from(int(sent.read_text() or 0) if sent.exists() else 0)
 
     def _go_on_from(self, offset: int) -> None:
         make_passable(self._base_file.parent)
@@ -174,7 +271,7 @@ class Courier:
     async def fetch_log(self, size: int) -> None:
         """Raises an OSError if this disk is full."""
         self._no_room = None
-        while size and self.offset() < size:
+        while self._log and size and self.offset() < size:
             if self._must_pause():
                 self._skip_to_tail(size)
             if not self._following or self._following.done():
@@ -194,42 +291,24 @@ class Courier:
                 await self.fetch_log(report.log_bytes)
                 if report.started_at:
                     await self.fetch_output()
+                elif self._cargo.stays_there:  # or its copy of the code would pass for the next attempt's
+                    with suppress(OSError, DequeError):
+                        await with_calls(lambda calls: calls.ask_for_listing(self._there, "settle"))
                 break
             except ConnectionError:
                 await asyncio.sleep(RETRY_S)
             except (OSError, DequeError, ValueError, KeyError, TypeError) as error:
-                failing_since, why = failing_since or time.monotonic(), getattr(error, "strerror", None) or error
-                sentence = f"Its output could not be brought back from {self._node}: {why}."
-                if isinstance(error, NotFound) or time.monotonic() > failing_since + GIVE_UP_AFTER_S:
-                    self.say(sentence)
-                    self._heard = self._heard.but(output_is_lost=True)
+                failing_since, is_gone = failing_since or time.monotonic(), isinstance(error, NotFound)
+                if is_gone or time.monotonic() >= failing_since + self._patience_s(error):
+                    is_left = self.node_waits_s is None and not is_gone
+                    self._heard = self._heard.but(files_trouble=why(error), files_left=is_left)
                     break
-                self._publish(collecting=True, note=f"{sentence} Trying again.")
+                note = f"Its files could not be brought back from {self._node}: {why(error)}. Trying again."
+                self._publish(collecting=True, note=note)
                 await asyncio.sleep(10 * RETRY_S)
         self._publish()
 
-    def _receive_output(self, kept: Path, stream: IO[bytes]) -> None:
-        """Beside its place first, so that a break leaves the last whole output."""
-        cargo = self._cargo
-        incoming = kept if cargo.merges else kept.with_name(f"incoming-{os.urandom(4).hex()}")
-        make_passable(kept.parent)
-        for left in kept.parent.glob("incoming-*"):  # by a controller that was killed
-            remove_tree(left)
-        incoming.mkdir(0o700, exist_ok=True)
-        give(incoming, cargo.owner)
-        try:
-            with acting_as(cargo.owner):
-                receive_folder(stream, str(incoming))
-            if incoming != kept:
-                old = kept.rename(f"{incoming}.old") if kept.exists() else None
-                incoming.rename(kept)
-                incoming = old or incoming
-        finally:
-            if incoming != kept:
-                remove_tree(incoming)
-
-
-def _send_file(path: Path, size: int, stream: IO[bytes]) -> None:
-    with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW), "rb") as file:
-        copy(file, stream, size, pad=True)
-    confirm(stream)
+    def _patience_s(self, error: Exception) -> float:
+        if self.node_waits_s is not None:
+            return self.node_waits_s
+        return 0 if isinstance(error, Unreadable) else self.patience_s

@@ -5,18 +5,23 @@ from __future__ import annotations
 import asyncio
 import json
 import socket
-from collections.abc import Callable
-from typing import IO, TypeVar
+from collections.abc import AsyncGenerator, Awaitable, Callable
 
-from jupyter_deque.machine.desk import stream_of
+from jupyter_deque.content.streams import CHUNK_BYTES
+from jupyter_deque.machine.desk import Desk
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.errors import error_from_json
-from jupyter_deque.payload.archive import read_line
-from jupyter_deque.wire.background import in_thread
-from jupyter_deque.wire.streams import hang_up
+from jupyter_deque.wire.background import in_thread, spawn
 
-T = TypeVar("T")
 MAX_ANSWER_BYTES = 2**26
+OpenDesk = Callable[[], Awaitable[socket.socket]]
+
+
+async def open_own_desk() -> socket.socket:
+    """One on this host."""
+    ours, theirs = socket.socketpair()
+    spawn(in_thread(Desk(theirs).serve))
+    return ours
 
 
 def checked(answer: Json) -> Json:
@@ -43,22 +48,8 @@ async def request(desk: socket.socket, do: str, **fields: object) -> Json:
         raise
 
 
-async def transfer(desk: socket.socket, work: Callable[[IO[bytes]], T]) -> T:
-    """Runs `work` on a thread, and closes the desk. Cancelling it ends that thread too."""
-
-    def run() -> T:
-        with desk, stream_of(desk) as stream:
-            return work(stream)
-
-    desk.setblocking(True)
-    try:
-        return await in_thread(run)
-    except asyncio.CancelledError:
-        hang_up(desk)
-        raise
-
-
-def confirm(stream: IO[bytes]) -> None:
-    """Waits for the desk to say that it has stored an upload."""
-    stream.flush()
-    checked(read_line(stream))
+async def rest_of(desk: socket.socket) -> AsyncGenerator[bytes, None]:
+    """What it sends until it hangs up. Then it is closed."""
+    with desk:
+        while data := await asyncio.get_running_loop().sock_recv(desk, CHUNK_BYTES):
+            yield data

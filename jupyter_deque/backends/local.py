@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import asyncio
+import os
 import socket
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
 from jupyter_deque.backends.base import Assignment, Listener, TaskId
+from jupyter_deque.backends.courier import Courier
+from jupyter_deque.backends.desks import open_own_desk
 from jupyter_deque.machine import checks, inventory
-from jupyter_deque.machine.desk import Desk
+from jupyter_deque.machine.job_folder import size_of
 from jupyter_deque.machine.machine import Machine
 from jupyter_deque.machine.settings import MachineSettings
 from jupyter_deque.model.health import Finding
@@ -28,12 +32,18 @@ class LocalBackend:
         self._offered, self._listener = offered, listener
         self.machine = Machine(home, store_id, settings, self._changed)
         self._node = self.machine.node()
-        self._ids: dict[str, TaskId] = {}
+        self._assigned: dict[str, Assignment] = {}
+        self._couriers: dict[str, Courier] = {}  # only for tasks with something to deliver, or to sync
+        self._delivering: dict[str, asyncio.Task[None]] = {}
+        self._withheld: set[str] = set()
 
     def _changed(self) -> None:
         if (node := self.machine.node()) != self._node:
             self._node = node
             self._listener.nodes_changed()
+        for key, report in self.machine.reports.items():
+            if report.result and (assignment := self._assigned.get(key)) and _has_files(assignment):
+                self._courier(assignment).hear(report)
         self._listener.tasks_changed()
 
     async def start(self) -> None:
@@ -42,6 +52,8 @@ class LocalBackend:
 
     def close(self) -> None:
         self.machine.close()
+        for key in list(self._couriers):
+            self._let_go(key)
 
     def nodes(self) -> list[Node]:
         return [self._node] if self._offered else []
@@ -62,21 +74,54 @@ class LocalBackend:
         return checks.load()
 
     async def open_desk(self, task: TaskId) -> socket.socket:
-        ours, theirs = socket.socketpair()
-        spawn(in_thread(Desk(theirs).serve))
-        return ours
+        return await open_own_desk()
 
     async def open_terminal(self, task: TaskId, name: str) -> bool:
         return self.machine.open_terminal(task[1], name)
 
     def sync(self, assignments: Mapping[TaskId, Assignment]) -> None:
-        before, self._ids = self._ids, {key: (node, key) for node, key in assignments}
-        self.machine.sync({key: assignment.order for (_, key), assignment in assignments.items()})
-        if before.keys() != self._ids.keys() and self.machine.node() != self._node:  # tasks were adopted, or let go
+        before, self._assigned = self._assigned, {key: one for (_, key), one in assignments.items()}
+        for key in (self._couriers.keys() | self._withheld) - self._assigned.keys():
+            self._let_go(key)
+        for key, one in self._assigned.items():
+            if key not in before and one.cargo and one.cargo.needs_delivery and key not in self.machine.tasks():
+                self._withheld.add(key)
+                self._delivering[key] = spawn(self._deliver(one))
+            if one.order.stop and key in self._delivering:
+                self._let_go(key)
+        self._order()
+        if (
+            before.keys() != self._assigned.keys() and self.machine.node() != self._node
+        ):  # tasks were adopted, or let go
             self._changed()
 
+    def _order(self) -> None:
+        self.machine.sync({key: one.order for key, one in self._assigned.items() if key not in self._withheld})
+
+    def _courier(self, assignment: Assignment) -> Courier:
+        assert assignment.cargo
+        if (key := assignment.order.key) not in self._couriers:
+            on_change = self._listener.tasks_changed
+            self._couriers[key] = Courier(assignment.order, assignment.cargo, None, open_own_desk, on_change)
+        return self._couriers[key]
+
+    async def _deliver(self, assignment: Assignment) -> None:
+        has_arrived = await self._courier(assignment).keep_delivering(lambda: True)
+        del self._delivering[assignment.order.key]
+        if has_arrived:
+            self._let_go(assignment.order.key)
+            self._order()
+
+    def _let_go(self, key: str) -> None:
+        self._withheld.discard(key)
+        if delivering := self._delivering.pop(key, None):
+            delivering.cancel()
+        if courier := self._couriers.pop(key, None):
+            courier.close()
+
     def reports(self) -> Mapping[TaskId, Report]:
-        return {self._ids[key]: report for key, report in self.machine.reports.items()}
+        reports = self.machine.reports | {key: courier.report for key, courier in self._couriers.items()}
+        return {self._assigned[key].id: report for key, report in reports.items()}
 
     def warnings(self) -> list[str]:
         warnings = []
@@ -85,3 +130,21 @@ class LocalBackend:
         if self._offered and inventory.in_container():
             warnings.append("The controller runs in a container, so its jobs end when that container does.")
         return warnings
+
+
+def _has_files(assignment: Assignment) -> bool:
+    """Whether an ended task may have written anything. If not, its end waits for no disk."""
+    cargo = assignment.cargo
+    if not cargo or not cargo.home:
+        return False
+    if cargo.named_output or size_of(cargo.log) or cargo.home.source.exists():
+        return True
+    return not _is_empty(cargo.home.output)
+
+
+def _is_empty(folder: Path) -> bool:
+    try:
+        with os.scandir(folder) as entries:
+            return next(entries, None) is None
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)

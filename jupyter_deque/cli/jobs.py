@@ -209,18 +209,29 @@ def wait_command(parser: Parser) -> Run:
 
 
 def fetch_command(parser: Parser) -> Run:
+    parser.description = "copy a job's output here, with its modes and links"
     parser.add_job_ids()
-    parser.add_argument("folder", metavar="DIR", help="made if it is missing; files of the same name are replaced")
+    parser.add_argument("folder", metavar="DIR", help="made if it is missing; a sweep's jobs each get a folder in it")
+    parser.add_argument(
+        "paths", metavar="PATH", nargs="*", default=[], help="only these files or folders of the output"
+    )
+    parser.add_argument(
+        "--overwrite", action="store_true", help="also replace files that were changed here since the job was submitted"
+    )
+    parser.add_argument("--best", action="store_true", help="of a sweep, only its best job")
     parser.add_json()
-    parser.examples("deque fetch 7 results")
+    parser.examples("deque fetch 7 results", "deque fetch 7 results work/model.pt", "deque fetch s7 results --best")
 
     def run(args: argparse.Namespace) -> None:
-        paths = following.fetch(connection := Connection(), args.id, args.folder)
-        if (job := following.get_job(connection, args.id))["state"] == "succeeded" and job["reason"]:
-            note(f"warning: {job['reason']}")
+        from jupyter_deque.client.fetching import fetch
+
+        fetched = fetch(Connection(), args.id, args.folder, args.paths, overwrite=args.overwrite, best=args.best)
+        for warning in fetched.warnings:
+            note(f"warning: {warning}")
+        fetched.check("--overwrite")
         if args.json:
-            output.print_json(paths)
+            output.print_json(fetched.paths)
         else:
-            print(printable(f"Copied {count(len(paths), 'file')} to {args.folder}."))
+            print(printable(f"Copied {count(len(fetched.paths), 'file')} to {args.folder}."))
 
     return run

@@ -55,25 +55,25 @@ class Response:
     """Takes over the connection, and closes it."""
 
     def __init__(self, connection: _socket.socket) -> None:
-        self._file = io.BufferedReader(_Receiver(connection))
-        status_line = self._file.readline(1000).split()
+        self.stream = io.BufferedReader(_Receiver(connection))
+        status_line = self.stream.readline(1000).split()
         if len(status_line) < 2 or not status_line[1].isdigit():
             self.close()
             raise ConnectionResetError("it closed the connection")
         self.status = int(status_line[1])
         self.headers: dict[str, str] = {}
-        while line := self._file.readline().strip():
+        while line := self.stream.readline().strip():
             name, _, value = line.decode("latin-1").partition(":")
             self.headers[name.lower()] = value.strip()
 
     def close(self) -> None:
-        self._file.close()
+        self.stream.close()
 
     def chunks(self) -> Iterator[bytes]:
         """The body as it arrives. Raises Broken if it is known to be cut short."""
         missing = int(self.headers.get("content-length", -1))
         try:
-            while missing and (chunk := self._file.read1(256 * 1024)):
+            while missing and (chunk := self.stream.read1(256 * 1024)):
                 missing -= len(chunk)
                 yield chunk
         except OSError as error:

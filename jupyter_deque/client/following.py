@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import io
-import os
 import time
 from collections.abc import Iterator
 from typing import Any
 
 from jupyter_deque.client.connection import ANSWER_TIMEOUT_S, Connection, query, segment
-from jupyter_deque.model.errors import DequeError, Invalid, Unreachable
+from jupyter_deque.model.errors import Unreachable
 
 Json = dict[str, Any]
 LONG_POLL_S = 30.0
@@ -17,7 +16,7 @@ RESTART_AFTER_S = 10.0  # until then, whoever stopped the controller may be abou
 GIVE_UP_AFTER_S = 120.0
 
 
-class _Outage:
+class Outage:
     def __init__(self) -> None:
         self._since: float | None = None
 
@@ -74,7 +73,7 @@ def list_jobs(
 def wait_for_end(connection: Connection, job_id: int | str, timeout_s: float | None) -> Json:
     """The job once it has ended, or as it was when the time ran out."""
     give_up_at = time.monotonic() + (float("inf") if timeout_s is None else timeout_s)
-    job, outage = get_job(connection, job_id), _Outage()
+    job, outage = get_job(connection, job_id), Outage()
     while not job["ended_at"] and (left_s := give_up_at - time.monotonic()) > 0:
         try:
             path = f"jobs/{job['id']}?wait={min(left_s, LONG_POLL_S):.3f}s"
@@ -88,7 +87,7 @@ def wait_for_end(connection: Connection, job_id: int | str, timeout_s: float | N
 def read_log(
     connection: Connection, job_id: int | str, *, offset: int = 0, follow: bool = False, rank: int | None = None
 ) -> Iterator[bytes]:
-    path, outage = f"jobs/{get_job(connection, job_id)['id']}", _Outage()
+    path, outage = f"jobs/{get_job(connection, job_id)['id']}", Outage()
     while True:
         try:
             # A log that is followed may be silent for days, and ends without a length. So only a read
@@ -114,31 +113,3 @@ def offset_of_last_lines(connection: Connection, job_id: int, lines: int, rank: 
     end = b"".join(response.chunks())
     kept = io.BytesIO(end).readlines()[-lines:] if lines > 0 else []  # a progress bar's frames are one line
     return int(response.headers["deque-log-offset"]) + len(end) - sum(map(len, kept))
-
-
-def fetch(connection: Connection, job_id: int | str, folder: str) -> list[str]:
-    """Copy the output folder's contents into `folder`, and return their paths."""
-    route, paths = f"jobs/{segment(job_id)}/outputs", []
-    files = connection.request("GET", route)
-    try:
-        os.makedirs(folder, exist_ok=True)
-        for file in files:
-            parts = file["path"].split("/")
-            if {"", ".", ".."} & set(parts):
-                raise DequeError(f"The controller named a file outside the output folder: {file['path']}")
-            path = os.path.join(folder, *parts)
-            os.makedirs(os.path.dirname(path), exist_ok=True)
-            # Beside its place first: `folder` may be the output folder itself.
-            draft = os.path.join(os.path.dirname(path), f".deque-{os.getpid()}.part")
-            chunks = connection.open("GET", f"{route}/{'/'.join(map(segment, parts))}").chunks()
-            try:
-                with open(draft, "wb") as copy:
-                    copy.writelines(chunks)
-                os.replace(draft, path)
-            finally:
-                if os.path.exists(draft):
-                    os.unlink(draft)
-            paths.append(path)
-    except OSError as error:
-        raise Invalid(f"Cannot write to {error.filename or folder}: {error.strerror}. Choose another folder.") from None
-    return paths

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, Literal
 
-from jupyter_deque.client import following, submission, viewers
+from jupyter_deque.client import fetching, following, submission, viewers
 from jupyter_deque.client.connection import Connection
 from jupyter_deque.client.following import Json
 from jupyter_deque.client.options import spec_of
@@ -128,9 +128,12 @@ class Job:
         """The files in its output folder."""
         return [file["path"] for file in self._connection.request("GET", f"jobs/{self.id}/outputs")]
 
-    def fetch(self, folder: StrPath) -> list[str]:
-        """Copy its output folder's contents into `folder`, and return their paths."""
-        return following.fetch(self._connection, self.id, os.fspath(folder))
+    def fetch(self, folder: StrPath, *paths: StrPath, overwrite: bool = False) -> list[str]:
+        """Copy its output, or these paths of it, into `folder`, and return the copies' paths.
+
+        A file that was changed here since the submission stays, unless `overwrite`. DequeError then names it.
+        """
+        return _fetch(self._connection, self.id, folder, paths, overwrite=overwrite)
 
     def delete(self) -> None:
         """Delete an ended job, with its log and output."""
@@ -169,10 +172,22 @@ class Sweep(list[Job]):
         self._connection.request("POST", f"sweeps/{self.id}/release")
         return self
 
+    def fetch(self, folder: StrPath, *paths: StrPath, overwrite: bool = False, best: bool = False) -> list[str]:
+        """As `Job.fetch`: each job's output into a folder named by its id, or only the `best` job's."""
+        return _fetch(self._connection, self.id, folder, paths, overwrite=overwrite, best=best)
+
     def table(self, by: str | None = None, goal: Literal["min", "max"] | None = None) -> list[Json]:
         """A row for each job, best first, with its id, state, swept parameters and metrics."""
         jobs = following.get_sweep(self._connection, self.id, by, goal)["jobs"]
         return [{"id": job["id"], "state": job["state"]} | job["point"] | job["metrics"] for job in jobs]
+
+
+def _fetch(connection: Connection, id: int | str, folder: StrPath, paths: Sequence[StrPath], **how: bool) -> list[str]:
+    fetched = fetching.fetch(connection, id, os.fspath(folder), [os.fspath(path) for path in paths], **how)
+    for warning in fetched.warnings:
+        warnings.warn(warning, stacklevel=3)
+    fetched.check("overwrite=True")
+    return fetched.paths
 
 
 def python_shell() -> Shell:

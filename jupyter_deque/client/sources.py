@@ -10,11 +10,13 @@ from pathlib import Path
 
 from jupyter_deque.client.connection import Connection
 from jupyter_deque.client.following import Json
+from jupyter_deque.client.uploading import upload
 from jupyter_deque.model.errors import Invalid, TooLarge, refuse
 from jupyter_deque.model.git_url import split_ref, without_login
+from jupyter_deque.model.source_files import MAX_TRACKED
 from jupyter_deque.model.text import listing
 from jupyter_deque.wire.gather import about, gather, text_at
-from jupyter_deque.wire.packing import Contents, pack
+from jupyter_deque.wire.packing import Contents
 from jupyter_deque.wire.shell import Shell
 
 
@@ -34,14 +36,19 @@ def gather_with_source(connection: Connection, merged: Json, request: Json, shel
     if source.get("fallback"):
         return _for_other_nodes(connection, origin, root, file, shell)
     left_out = "Left out of the snapshot, and linked, so the job reads and writes the originals"
-    return _with_snapshot(origin, root, file, *_upload(connection, root), left_out)
+    return _with_snapshot(origin, root, file, *upload(connection, root), left_out)
 
 
 def _with_snapshot(origin: Json, root: Path, file: Path, key: str, contents: Contents, left_out: str) -> Json:
-    if "file" in origin and file.is_relative_to(root) and str(file.relative_to(root)) not in contents.paths:
+    if "file" in origin and file.is_relative_to(root) and str(file.relative_to(root)) not in contents.tree:
         origin["file"]["runs_in_place"] = False  # an ignored script must not change while it waits either
     note = f"{left_out}: {listing(contents.left_out)}.".encode(errors="replace").decode()
-    packed = {"key": key, "root": str(root), "has_links": bool(contents.left_out)}
+    packed = {
+        "key": key,
+        "root": str(root),
+        "has_links": bool(contents.left_out),
+        "tracked": _tracked_json(root, contents),
+    }
     return origin | {"packed": packed | {"notes": [note] * bool(contents.left_out)}}
 
 
@@ -53,23 +60,32 @@ def _for_other_nodes(connection: Connection, origin: Json, root: Path, file: Pat
         if root == root.parent:
             raise Invalid("That is the whole disk. Submit from a folder of your project.")
         # A home's hidden files are its keys and caches.
-        key, contents = _upload(connection, root, hidden=str(root) != shell.variables.get("HOME"))
+        key, contents = upload(connection, root, hidden=str(root) != shell.variables.get("HOME"))
     except (Invalid, TooLarge) as error:
         return origin | {
             "unpackable": f"Other nodes need a snapshot of {root}. {error}".encode(errors="replace").decode()
         }
-    outward = (name for name, target in contents.links.items() if os.path.isabs(target) and target != str(root / name))
+    outward = (
+        name
+        for name, target in contents.links.items()
+        if os.path.isabs(target) and target.rstrip("/") != str(root / name)
+    )
     contents.left_out += [f"{name} (a link)" for name in outward]
     left_out = "A node that doesn't see this folder runs a snapshot, which leaves out"
     origin = _with_snapshot(origin, root, file, key, contents, left_out)
     return origin | {"packed": origin["packed"] | {"fallback": True}}
 
 
-def _upload(connection: Connection, root: Path, *, whole: bool = False, hidden: bool = True) -> tuple[str, Contents]:
-    with tempfile.TemporaryFile() as archive:
-        contents = pack(root, archive, whole=whole, hidden=hidden)
-        archive.flush()
-        return connection.open("POST", "snapshots", file=archive).json()["key"], contents
+def _tracked_json(root: Path, contents: Contents) -> list[str]:
+    names = {name for name in contents.tree if name.lower().endswith(".json") and name.isprintable()}
+    if not names:
+        return []
+    command = ["git", "-C", str(root), "ls-files", "-z", "--", ":(icase)*.json"]
+    try:
+        listed = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, timeout=10).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return []
+    return sorted(names.intersection(map(os.fsdecode, listed.split(b"\0"))))[:MAX_TRACKED]
 
 
 def _from_git(connection: Connection, merged: Json, url: str, shell: Shell) -> Json:
@@ -92,8 +108,9 @@ def _from_git(connection: Connection, merged: Json, url: str, shell: Shell) -> J
                     "Give its path from the repository's top.",
                 )
         origin = gather(merged, shell, on_disk)
-        key, _ = _upload(connection, Path(checkout), whole=True)
-    packed = {"key": key, "root": shell.folder, "git": f"{merged['source']['git']}@{ref or ''}"}
+        key, contents = upload(connection, Path(checkout), whole=True)
+        tracked = _tracked_json(Path(checkout), contents)
+    packed = {"key": key, "tracked": tracked, "root": shell.folder, "git": f"{merged['source']['git']}@{ref or ''}"}
     return origin | {"packed": packed, "commit": commit, "fingerprints": {}}
 
 

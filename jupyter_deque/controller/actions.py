@@ -118,12 +118,16 @@ def _check_reservations(core: Core, longer: JobRecord) -> None:
 def reasons_to_keep(core: Core, jobs: Sequence[JobRecord]) -> dict[int, str]:
     """For each of the jobs that can't be deleted yet."""
     heirs = {source: heir for heir, source in core.ledger.active.heirs.items()}
+    alike = {id(standing): (job_id, standing) for job_id, standing in core.ledger.active.followers.items()}
+    followers = {(other, one.shape.user): job_id for job_id, one in alike.values() for other in one.needs}
     reasons = {}
     for job in jobs:
         if not job.ended:
             reasons[job.id] = f"Job {job.id} is {job.state}. End it first with: deque cancel {job.id}"
         elif heir := heirs.get(job.id):
             reasons[job.id] = f"Job {heir} has yet to copy the output of job {job.id}. Delete it once that has started."
+        elif (follower := followers.get((job.id, job.user))) and core.folder(job.id).has_written():
+            reasons[job.id] = f"Job {follower} needs the files that job {job.id} wrote. Delete it once that has ended."
     return reasons
 
 

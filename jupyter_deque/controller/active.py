@@ -35,6 +35,8 @@ class Active(Mapping[int, JobRecord]):
         self.dependents: dict[int, set[int]] = defaultdict(set)
         self.heirs: dict[int, int] = {}
         """Each job that has yet to copy another's output, with that other."""
+        self.followers: dict[int, Standing] = {}
+        """The jobs that come after others."""
         self._load()
 
     def _load(self) -> None:
@@ -109,6 +111,8 @@ class Active(Mapping[int, JobRecord]):
             self.retry_at[turn.job] = standing.retry_at
         if standing.heir_of:
             self.heirs[turn.job] = standing.heir_of
+        if standing.needs:
+            self.followers[turn.job] = standing
         if standing.is_in_line:
             bisect.insort(self.waiting.setdefault(shape, []), turn)
 
@@ -118,7 +122,7 @@ class Active(Mapping[int, JobRecord]):
         self.tally[shape.user, shape.queue, standing.state] -= 1
         self.interactive.discard(job_id)
         self.notifying.discard(job_id)
-        for index in (self._records, self._recent, self.retry_at, self.heirs):
+        for index in (self._records, self._recent, self.retry_at, self.heirs, self.followers):
             index.pop(job_id, None)
         for booking in self.running.pop(job_id).held if job_id in self.running else ():
             if rest := [pair for pair in self.on_node.pop(booking.node, ()) if pair[0] != job_id]:

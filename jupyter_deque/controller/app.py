@@ -119,7 +119,7 @@ async def _keep_house(core: Core, server: HTTPServer) -> None:
             kept = actions.reasons_to_keep(core, old)
             await actions.delete(core, [job for job in old if job.id not in kept])
             core.store.write(core.store.prune)
-            core.snapshots.prune()
+            await core.snapshots.prune()
             core.visits.prune()
             core.nodes.lost.expire(time.time())
             core.charts.prune()

@@ -5,19 +5,18 @@ from __future__ import annotations
 import dataclasses
 import logging
 from collections import defaultdict
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jupyter_deque.backends.agents import AGENTS
-from jupyter_deque.backends.base import Assignment, Cargo, TaskId
-from jupyter_deque.controller.identity import files_owner
+from jupyter_deque.backends.base import Assignment, TaskId
+from jupyter_deque.controller.cargo import cargo_of
 from jupyter_deque.launch.pod import wish_of
-from jupyter_deque.launch.setting import Setting, output_on
+from jupyter_deque.launch.setting import Setting
 from jupyter_deque.launch.task import launch_of
 from jupyter_deque.model.job import JobRecord, Peer, Task
 from jupyter_deque.model.node import DEFAULT_POOL
 from jupyter_deque.model.pool import Pool
-from jupyter_deque.model.visit import KUBERNETES, LOCAL, Stay
+from jupyter_deque.model.visit import KUBERNETES, Stay
 from jupyter_deque.wire.messages import Event
 from jupyter_deque.wire.tasks import Order, Place
 
@@ -70,13 +69,6 @@ def setting_of(core: Core, job: JobRecord, stay: Stay, node: str, place: Place, 
     return dataclasses.replace(setting, mlflow_url=core.settings.mlflow_url)
 
 
-def files_for(core: Core, setting: Setting) -> dict[Path, str]:
-    origin = setting.origin
-    keys = filter(None, (origin.packed.key if origin.packed else None, origin.attachment))
-    paths = [core.snapshots.path(setting.job.user, key) for key in keys]
-    return {path: f"{setting.layout.snapshots}/{path.name}" for path in paths}
-
-
 def _peers(core: Core, job: JobRecord) -> list[Peer] | None:
     nodes = [task.node for task in job.attempts[-1].tasks]
     if len(job.peers) < len(nodes):
@@ -102,11 +94,14 @@ def assignment_of(core: Core, job: JobRecord, task: Task) -> Assignment:
     )
     cargo = None
     try:
-        files: dict[Path, str] = {}
+        setting = None
         if attempt.started_at is None and not task.released:
             setting = setting_of(core, job, stay, task.node, place, attempt.number)
-            order, files = order.but(launch=launch_of(setting, attempt, task)), files_for(core, setting)
-        cargo = None if stay.backend == LOCAL else _cargo_of(core, job, task, files)
+        launch, cargo = (
+            setting and launch_of(setting, attempt, task),
+            cargo_of(core, job, attempt.number, task, setting),
+        )
+        order = order.but(launch=launch)
     except ConnectionError:
         pass  # its node has been removed, which its backend reports
     except Exception:  # a bug of ours costs this attempt, which is lost, and not the whole queue
@@ -118,22 +113,3 @@ def assignment_of(core: Core, job: JobRecord, task: Task) -> Assignment:
     # The agents' backend reports a task on a node that nobody has as lost.
     backend = stay.backend if stay.backend in core.backends else AGENTS
     return Assignment(order=order, backend=backend, cargo=cargo, pod=pod, ends_by=ends_by)
-
-
-def _cargo_of(core: Core, job: JobRecord, task: Task, files: dict[Path, str]) -> Cargo:
-    assert job.attempt
-    folder, stay, number = core.folder(job.id), job.stay_on(task.node), job.attempt.number
-    direct, is_gang = output_on(stay, job), len(job.attempt.tasks) > 1
-    layout = core.loop.layout(stay, task.node, Place("jobs", str(job.id)), number)
-    resumed = Path(job.resumes.output) if job.resumes and job.resumes.kept else None
-    return Cargo(
-        account=stay.account,
-        owner=files_owner(job.user, core.settings),
-        log=folder.task_log(number, task.rank) if is_gang else folder.log,
-        files=files,
-        seed=folder.output if job.has_run else resumed,
-        output=direct or layout.output,
-        copy_of_code=layout.source,
-        kept=None if direct else folder.output,
-        merges=is_gang,
-    )

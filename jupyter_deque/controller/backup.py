@@ -43,11 +43,15 @@ def write_backup(store: Store, home: Path, stream: IO[bytes], *, outputs: bool) 
     with tempfile.TemporaryDirectory(dir=home) as folder, tarfile.open(fileobj=stream, mode="w|") as tar:
         store.copy_to(Path(folder, DATABASE))
         tar.add(Path(folder, DATABASE), DATABASE)
-        for path in [*(home / name for name in _SETTINGS), *home.glob("snapshots/*.tar"), *home.glob("jobs/*/*/log*")]:
+        for path in [
+            *(home / name for name in _SETTINGS),
+            *home.glob("jobs/*/*/log*"),
+            *home.glob("jobs/*/*/written-*"),
+        ]:
             _add(tar, home, path)
-        for output in home.glob("jobs/*/*/output") if outputs else ():
-            with suppress(FileNotFoundError), acting_as(account_of_uid(output.lstat().st_uid)):
-                for path in _within(output):
+        for own in [*home.glob("content/*"), *(home.glob("jobs/*/*/output") if outputs else ())]:
+            with suppress(FileNotFoundError), acting_as(account_of_uid(own.lstat().st_uid)):
+                for path in _within(own):
                     _add(tar, home, path)
         tar.addfile(tarfile.TarInfo(END))
 
@@ -125,7 +129,9 @@ def _extract(tar: tarfile.TarFile, member: tarfile.TarInfo, root: Path) -> str:
             while chunk := content.read(2**20):
                 copy.write(chunk)
         os.utime(path, (member.mtime, member.mtime))
-    is_a_users = path.parts[len(root.parts)] == "snapshots" or "output" in path.parts[len(root.parts) + 3 :]
+    is_a_users = (
+        path.parts[len(root.parts)] in ("snapshots", "content") or "output" in path.parts[len(root.parts) + 3 :]
+    )
     if is_a_users and os.geteuid() == 0:  # by name, since uids differ between hosts
         give(path, find_account(member.uname) or least_account())
     return member.name

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from jupyter_deque.backends.base import Assignment, Cargo, TaskId
-from jupyter_deque.controller.assignments import files_for, setting_of
-from jupyter_deque.controller.identity import files_owner
+from jupyter_deque.backends.base import Assignment, TaskId
+from jupyter_deque.controller.assignments import setting_of
+from jupyter_deque.controller.cargo import cargo_for
 from jupyter_deque.launch.build import build_launch
 from jupyter_deque.machine.job_folder import JobFolder, read_part, size_of
 from jupyter_deque.model.job import Choice, JobRecord
@@ -170,8 +170,7 @@ class Builds:
             log = JobFolder(core.home.path, core.store.id, place).task_log(1, 0)
             return _Build(recipe, Assignment(order=order, backend=LOCAL), log)
         log = core.home.path / "build-logs" / f"{node}-{place.name}-{os.urandom(4).hex()}"
-        files = files_for(core, setting) if launch.steps else {}
-        cargo = Cargo(account=stay.account, owner=files_owner(job.user, core.settings), log=log, files=files)
+        cargo = cargo_for(core, job.user, stay, setting.layout, log, setting if launch.steps else None)
         return _Build(recipe, Assignment(order=order, backend=stay.backend, cargo=cargo), log)
 
     def _pass_on(self, build: _Build, jobs: list[int]) -> None:

@@ -69,7 +69,8 @@ class Clusters:
 
     def jobs_in(self, name: str) -> list[int]:
         active = (self._core.ledger.active[job_id] for job_id in self._core.ledger.running)
-        return [job.id for job in active if any(stay.backend == KUBERNETES + name for stay in job.stays.values())]
+        backends = {job.id: {job.stay_on(task.node).backend for task in job.attempts[-1].tasks} for job in active}
+        return [job_id for job_id, used in backends.items() if KUBERNETES + name in used]
 
     async def check(self, old: Pool, pool: Pool, kubeconfig: str | None) -> tuple[Pool, ClusterRecord]:
         """The pool with its namespace settled. Raises a refusal that names what is missing."""

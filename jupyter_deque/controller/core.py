@@ -82,7 +82,7 @@ class Core:
         is_admin = partial(is_known_admin, settings, self.tokens)
         self.environments = Environments(OwnedCatalog(NamedEnvironment, self.store, self.events, is_admin), settings)
         self.templates = Templates(OwnedCatalog(Template, self.store, self.events, is_admin), self.nodes, settings)
-        self.snapshots = Snapshots(home.path / "snapshots", self.store, settings)
+        self.snapshots = Snapshots(home.path, self.store, settings)
         self.queues = Queues(Catalog(Queue, self.store, self.events), shared=settings.shared)
         self.accounting = Accounting(self.store, self.ledger)
         self.outbox = Outbox(self.store, self.ledger, settings)

@@ -73,6 +73,11 @@ class Ledger:
         for event in events:
             self._events.publish(event)
 
+    def amend(self, job: JobRecord) -> None:
+        """Stores what has become known of an ended job. Its state is the same, so nobody is told of its end again."""
+        self._store.write(lambda: self._store.put_job(job))
+        self._events.publish(Event(kind="progress", time=time.time(), job=job.id))
+
     def delete(self, jobs: Sequence[JobRecord]) -> None:
         def write() -> list[Event]:
             for job in jobs:

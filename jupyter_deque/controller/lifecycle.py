@@ -136,8 +136,9 @@ def _end_attempt(job: JobRecord, reports: Sequence[Report], rank: int, backoff_s
     is_the_leads_own = rank == 0 and job.spec.distributed.is_led and result.cause == "exited" and not report.failed_at
     if reports[1:] and outcome in ("failed", "lost") and not is_the_leads_own:
         reason = f"Rank {rank}, on {job.attempts[-1].tasks[rank].node}, failed first. {reason}"
-    if any(report.output_is_lost for report in reports):
-        reason = f"{reason} This attempt's output was lost before it could be brought back.".strip()
+    outcome, reason, is_final = _with_trouble(job, reports, outcome, reason)
+    tasks = [_ended(task, report) for task, report in zip(job.attempts[-1].tasks, reports, strict=True)]
+    job = job.with_attempt(tasks=tasks)
     wish, report = job.stop, reports[0]
     job = job.with_attempt(outcome=outcome, reason=reason, exit_code=result.exit_code, ended_at=result.ended_at)
     job = job.but(stop=None, progress=report.progress, metrics=job.metrics | report.metrics)
@@ -148,10 +149,79 @@ def _end_attempt(job: JobRecord, reports: Sequence[Report], rank: int, backoff_s
     failures = outcomes.count("failed") + outcomes.count("lost")
     if outcome == "preempted" or (outcome == "timed_out" and outcomes.count(outcome) <= job.spec.requeues):
         return job.to("pending", reason="", started_at=None)
-    if outcome in ("failed", "lost") and failures <= job.spec.retries:
+    if outcome in ("failed", "lost") and failures <= job.spec.retries and not is_final:
         pause_s = min(backoff_s * 2 ** min(failures - 1, 30), max(backoff_s, LONGEST_BACKOFF_S))
         return job.to("pending", reason="", started_at=None, retry_at=result.ended_at + pause_s)
     return job.to("failed" if outcome == "lost" else outcome, reason=reason, **end)
+
+
+def _ended(task: Task, report: Report) -> Task:
+    exit_code = report.result.exit_code if report.result and report.result.cause == "exited" else None
+    return task.but(exit_code=exit_code, files_left=report.files_left)
+
+
+def _with_trouble(
+    job: JobRecord, reports: Sequence[Report], outcome: Outcome, reason: str
+) -> tuple[Outcome, str, bool]:
+    """A job has not succeeded until its files are safe. The last is whether running it again would be no mend."""
+    rank = next((rank for rank, report in enumerate(reports) if report.files_trouble), None)
+    if rank is None:
+        return outcome, reason, False
+    report, node = reports[rank], job.attempts[-1].tasks[rank].node
+    where = f" They are still on {node}. Get them with: deque fetch {job.id} DIR" if report.files_left else ""
+    trouble = f"some of its files could not be saved: {report.files_trouble}.{where}"
+    if outcome != "succeeded":
+        return outcome, f"{reason} Also, {trouble}", False
+    return "failed" if report.files_left else "lost", f"It ran to its end, but {trouble}", report.files_left
+
+
+def _with_late_task(job: JobRecord, number: int, rank: int, report: Report, **changes: object) -> JobRecord:
+    attempts, tasks = list(job.attempts), list(job.attempts[number - 1].tasks)
+    tasks[rank] = _ended(tasks[rank], report)
+    attempts[number - 1] = attempts[number - 1].but(tasks=tasks, **changes)
+    return job.but(attempts=attempts)
+
+
+def note_late(job: JobRecord, number: int, rank: int, report: Report, folder: str) -> JobRecord:
+    """An attempt's node has handed it over, but another has begun meanwhile. Its files went to that folder."""
+    assert report.result
+    reason = job.attempts[number - 1].reason
+    if folder and report.started_at and not report.files_trouble and f"{folder}/" not in reason:
+        how = _outcome(job.but(stop=None), report, report.result)[1] or "It had succeeded."
+        reason = f"{reason} Heard from later: {how} Its files are in {folder}/ of the output."
+    return _with_late_task(job, number, rank, report, reason=reason)
+
+
+def count_late(job: JobRecord, number: int, rank: int, report: Report, backoff_s: float) -> JobRecord:
+    """The same, where no later attempt has started: the job is as if this one had ended in good time."""
+    job = _with_late_task(job, number, rank, report)
+    attempt, later = job.attempts[number - 1], job.attempts[number:]
+    others = [task for task in attempt.tasks if task.rank != rank]
+    if not report.started_at or any(task.files_left for task in others):
+        return job
+    ended_at = attempt.ended_at or 0
+    reports = [report] * len(attempt.tasks)
+    for task in others:
+        result = Result(
+            cause="lost" if task.exit_code is None else "exited", exit_code=task.exit_code, ended_at=ended_at
+        )
+        reports[task.rank] = Report(place=report.place, started_at=report.started_at, result=result)
+    cancel = Stop(outcome="cancelled", reason=job.reason, since=ended_at) if job.state == "cancelled" else None
+    # It was given up on a guess, so this is the one change of state that is taken back.
+    running = job.but(
+        state="running",
+        template=attempt.template,
+        attempts=[*job.attempts[: number - 1], attempt.but(outcome=None)],
+        started_at=attempt.started_at,
+        stop=cancel,
+    )
+    counted = observe(running, reports, backoff_s)
+    attempts = [*counted.attempts, *later]
+    if counted.attempts[-1].outcome == "lost":  # which is no news
+        return job
+    if not counted.ended:
+        return job.but(attempts=attempts, metrics=counted.metrics)
+    return counted.but(attempts=attempts, retry_at=None, held=False, held_by=None)
 
 
 def _outcome(job: JobRecord, report: Report, result: Result) -> tuple[Outcome, str]:

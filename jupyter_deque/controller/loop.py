@@ -16,6 +16,7 @@ from jupyter_deque.controller.assignments import Assignments
 from jupyter_deque.controller.builds import Builds
 from jupyter_deque.controller.culling import Culling
 from jupyter_deque.controller.gang_logs import GangLog
+from jupyter_deque.controller.late_files import LateFiles
 from jupyter_deque.controller.notices.compose import limit_notice_at
 from jupyter_deque.controller.standings import shape_of
 from jupyter_deque.machine.job_folder import layout_of
@@ -55,6 +56,7 @@ class Loop:
         self._core, self._ledger, self._events = core, core.ledger, core.events
         self.builds = Builds(core)
         self.culling = Culling(core)
+        self.late_files = LateFiles(core)
         self.reports: dict[int, Report] = {}
         """The latest from each running job."""
         self._heard: dict[TaskId, Report] = {}
@@ -247,6 +249,7 @@ class Loop:
     def _decide(self) -> float:
         core, now = self._core, time.time()
         times = self._keep_time(now) + self.culling.cull(now) + core.visits.advance(now)
+        times += self.late_files.advance(now)
         self.builds.advance(self._heard)
         wake_at = self._plan(now)
         return min([*times, *core.elastic.advance(now), wake_at or float("inf")])
@@ -279,7 +282,7 @@ class Loop:
         }
         return job.but(
             secret=secrets.token_hex(32) if job.spec.distributed.is_on else "",
-            stays=stays,
+            stays=job.stays | stays,
             builds=stays[start.booking.node].builds,
         )
 

@@ -1,34 +1,39 @@
-"""Reading a job's output wherever it is: on the controller, or still on a node."""
+"""Reading a job's output wherever it is: on the controller, or still on its nodes."""
 
 from __future__ import annotations
 
-import asyncio
-import os
 import socket
-import threading
 from collections.abc import AsyncGenerator
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, NamedTuple
 
 from tornado.iostream import StreamClosedError
 
-from jupyter_deque.backends.desks import request
+from jupyter_deque.backends.desks import open_own_desk, request, rest_of
+from jupyter_deque.backends.folders import Folder
 from jupyter_deque.controller.identity import files_owner
+from jupyter_deque.controller.late_files import held_files
 from jupyter_deque.launch.setting import output_on
-from jupyter_deque.machine import outputs
+from jupyter_deque.machine.job_files import JobFiles
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.errors import Conflict, NotFound
-from jupyter_deque.model.job import JobRecord
+from jupyter_deque.model.job import JobRecord, Task
 from jupyter_deque.model.visit import LOCAL
-from jupyter_deque.wire.background import in_thread
 from jupyter_deque.wire.messages import OutputFile
-from jupyter_deque.wire.streams import CHUNK_BYTES
-from jupyter_deque.wire.tasks import Place
+from jupyter_deque.wire.tasks import Place, task_key
 
 if TYPE_CHECKING:
     from jupyter_deque.controller.core import Core
+
+
+class Part(NamedTuple):
+    """One of the folders that make up an output."""
+
+    folder: Folder
+    has_ended: bool
+    """Nothing writes there any longer."""
 
 
 class Outputs:
@@ -39,66 +44,93 @@ class Outputs:
         stay = job.stay_on(job.attempts[-1].tasks[0].node) if job.attempts else None
         return Path((output_on(stay, job) if stay else job.spec.output) or self._core.folder(job.id).output)
 
-    def _ranks_afar(self, job: JobRecord) -> list[int]:
-        """Those whose node has a newer output than the controller, or the only one."""
-        if (report := self._core.loop.reports.get(job.id)) and report.output_is_back:
-            return []
-        tasks = job.attempts[-1].tasks if job.attempts and job.attempts[-1].started_at else []
-        stays = {task.rank: job.stay_on(task.node) for task in tasks}
-        return [r for r, stay in stays.items() if stay.backend != LOCAL and (job.attempt or output_on(stay, job))]
+    def parts(self, job: JobRecord) -> dict[str, Part]:
+        """By name. Where two have a file, the first has the newer."""
+        core, home, has_ended = self._core, self._core.folder(job.id), not job.attempt
+        tasks = job.last_run.tasks if job.has_run else []
+        parts = {f"rank-{task.rank}": part for task in tasks if (part := self._on_node(job, task))}
+        is_all_afar = tasks and len(parts) == len(tasks)
+        owner, named = str(files_owner(job.user, core.settings).uid), self.folder(job)
+        if named != home.output and not (is_all_afar and output_on(job.last_stay, job)):
+            parts["named"] = Part(Folder(open_own_desk, owner, home.files._replace(output=str(named))), has_ended)
+        if not (is_all_afar and job.attempt and job.attempt.started_at):  # else they have all that is here, and more
+            parts["kept"] = Part(Folder(open_own_desk, owner, home.files), has_ended)
+        return parts
 
-    async def _ask(self, job: JobRecord, rank: int, do: str, **fields: object) -> tuple[socket.socket, Json]:
-        core, task = self._core, self._core.loop.task_id(job, rank)
-        stay = job.stay_on(task[0])
-        path = output_on(stay, job) or core.loop.layout(stay, task[0], Place("jobs", str(job.id)), 0).output
-        desk = await core.backend(stay.backend).open_desk(task)
-        return desk, await request(desk, do, path=path, user=stay.account, **fields)
+    def _on_node(self, job: JobRecord, task: Task) -> Part | None:
+        core, attempt, stay = self._core, job.last_run, job.stay_on(task.node)
+        named, node, place = output_on(stay, job), task.booked_on or task.node, Place("jobs", str(job.id))
+        is_online = node in core.nodes.by_name and core.nodes.by_name[node].state != "offline"
+        try:
+            backend = core.backend(stay.backend)
+            layout = core.loop.layout(stay, node, place, attempt.number)
+        except ConnectionError:
+            return None  # it has been removed
+        if not attempt.outcome:
+            report = core.loop.reports.get(job.id)
+            if stay.backend == LOCAL or (stay.is_pod and (task.released or (report and report.output_is_back))):
+                return None
+            has_ended = task.released or bool(report and report.log_bytes and report.note and stay.is_pod)
+            files = JobFiles(named or layout.output, layout.source, layout.scratch)
+        elif task.files_left and not stay.is_pod and (is_online or attempt.outcome != "lost"):
+            has_ended, files = True, held_files(core, job, attempt.number, task)
+            files = files._replace(output=named or files.output)
+        elif named and stay.backend != LOCAL and is_online:
+            has_ended, files = True, JobFiles(named)
+        else:
+            return None
+        task_id = node, task_key(place, attempt.number, task.rank)
+        return Part(Folder(partial(backend.open_desk, task_id), stay.account, files), has_ended)
+
+    def part(self, job: JobRecord, name: str) -> Part:
+        if part := self.parts(job).get(name):
+            return part
+        raise NotFound(f"The output of job {job.id} has no such part any longer. List its parts again.")
+
+    async def ask(self, part: Part, do: str, **fields: object) -> tuple[socket.socket, Json]:
+        try:
+            desk = await part.folder.open_desk()
+            return desk, await request(desk, do, user=part.folder.account, **fields)
+        except ConnectionError as error:
+            raise Conflict(f"Its output is on a node that does not answer: {error}. Try again later.") from None
 
     async def files(self, job: JobRecord) -> list[OutputFile]:
-        found: list[Json] = []
-        for rank in (ranks := self._ranks_afar(job)):
-            try:
-                desk, answer = await self._ask(job, rank, "list_outputs")
+        parts, found = self.parts(job), list[Json]()
+        try:
+            for part in parts.values():
+                desk, answer = await self.ask(part, "list_outputs", path=part.folder.files.output)
                 desk.close()
                 found += answer["files"]
-            except ConnectionError as error:
-                if job.attempts[-1].tasks[rank].released:  # its pod has handed it over, and gone
-                    ranks = ranks[1:]
-                    continue
-                if (job := self._core.ledger.get(job.id)).attempt:
-                    raise Conflict(f"Its output is on a node that does not answer: {error}. Try again later.") from None
-        if not found or len(ranks) < len(job.attempts[-1].tasks):
-            owner = files_owner(job.user, self._core.settings)
-            found += await in_thread(partial(outputs.list_outputs, owner, self.folder(job)))
+        except Conflict:
+            if self.parts(self._core.ledger.get(job.id)).keys() == parts.keys():
+                raise
+        if self.parts(job := self._core.ledger.get(job.id)).keys() != parts.keys():  # it has moved meanwhile
+            return await self.files(job)
         newest = {file.path: file for file in sorted(map(OutputFile.parse, found), key=lambda file: file.modified_at)}
         return [newest[path] for path in sorted(newest)]
 
     async def read(self, job: JobRecord, name: str, offset: int) -> tuple[int, AsyncGenerator[bytes, None]]:
         """A file's bytes from there on, and how many."""
-        for rank in self._ranks_afar(job):
-            with suppress(ConnectionError, NotFound):
-                desk, answer = await self._ask(job, rank, "read_output", name=name, offset=offset)
-                return int(answer["size"]), _from_desk(desk, int(answer["size"]))
-        owner = files_owner(job.user, self._core.settings)
-        file = await in_thread(partial(outputs.open_output, owner, self.folder(job), name))
-        size = await in_thread(lambda: max(os.fstat(file.fileno()).st_size - file.seek(offset), 0))
-        return size, _from_file(file, size)
+        parts, refusals = self.parts(job), list[Conflict | NotFound]()
+        for part in parts.values():
+            try:
+                desk, answer = await self.ask(
+                    part, "read_output", path=part.folder.files.output, name=name, offset=offset
+                )
+                return int(answer["size"]), _exactly(desk, int(answer["size"]))
+            except (Conflict, NotFound) as error:
+                refusals.append(error)
+        if self.parts(job := self._core.ledger.get(job.id)).keys() != parts.keys():
+            return await self.read(job, name, offset)
+        raise refusals[0]
 
 
-async def _from_file(file: BinaryIO, size: int) -> AsyncGenerator[bytes, None]:
-    """An output folder may lie on a mount that hangs, where even closing a file waits."""
-    try:
-        while size and (data := await in_thread(partial(file.read, min(CHUNK_BYTES, size)))):
-            size -= len(data)
-            yield data
-    finally:
-        threading.Thread(target=file.close, daemon=True).start()
-
-
-async def _from_desk(desk: socket.socket, size: int) -> AsyncGenerator[bytes, None]:
-    with desk, suppress(OSError):
-        while size and (data := await asyncio.get_running_loop().sock_recv(desk, min(CHUNK_BYTES, size))):
-            size -= len(data)
-            yield data
+async def _exactly(desk: socket.socket, size: int) -> AsyncGenerator[bytes, None]:
+    with suppress(OSError):
+        async with aclosing(rest_of(desk)) as chunks:
+            async for data in chunks:
+                yield data[:size]
+                if (size := size - len(data)) <= 0:
+                    return
     if size:
         raise StreamClosedError  # the client sees that it was cut short

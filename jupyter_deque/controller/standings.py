@@ -21,6 +21,8 @@ class Standing(NamedTuple):
     retry_at: float | None
     heir_of: int | None
     """The job whose output it has yet to copy."""
+    needs: tuple[int, ...]
+    """The jobs whose files beside the code each of its attempts gets."""
 
     @property
     def needs_record(self) -> bool:
@@ -35,8 +37,9 @@ def _shared(standing: Standing) -> Standing:
 
 def standing_of(job: JobRecord) -> Standing:
     heir_of = job.resumes.job if job.resumes and not job.has_run else None
+    waits_for, needs = tuple(job.waits_for), tuple(job.needs)
     return _shared(
-        Standing(shape_of(job), job.state, job.sweep, job.is_in_line, tuple(job.waits_for), job.retry_at, heir_of)
+        Standing(shape_of(job), job.state, job.sweep, job.is_in_line, waits_for, job.retry_at, heir_of, needs)
     )
 
 

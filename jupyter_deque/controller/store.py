@@ -310,8 +310,15 @@ class Store:
 
     def skip_job_ids(self, number: int) -> None:
         last = self._last("jobs")
+        self._db.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", [f"skipped_after_{last}", last + number])
         self._db.execute("DELETE FROM sqlite_sequence WHERE name = 'jobs'")
         self._db.execute("INSERT INTO sqlite_sequence VALUES ('jobs', ?)", [last + number])
+
+    def was_deleted(self, job_id: int) -> bool:
+        """Of a job that isn't here. One that came after a backup which has been restored was not."""
+        rows = self._db.execute("SELECT key, value FROM meta WHERE key LIKE 'skipped_after_%'")
+        skipped = any(int(key.rpartition("_")[2]) < job_id <= int(last) for key, last in rows)
+        return job_id <= self._last("jobs") and not skipped
 
     def origin(self, key: str) -> Origin:
         (body,) = self._db.execute("SELECT body FROM origins WHERE key = ?", [key]).fetchone()

@@ -71,8 +71,6 @@ def _submit(
     except DequeError as error:
         if again and isinstance(error, FilesNeeded):
             error.details["folder"] = core.store.origin(again.origin_key).folder
-        if submission.origin and submission.origin.packed and not isinstance(error, FilesNeeded):
-            core.snapshots.drop_if_unused(caller.name, submission.origin.packed.key)
         raise
     origin_text, packed = json.dumps(draft.origin.model_dump()), draft.origin.packed
     origin_key = _digest(origin_text)

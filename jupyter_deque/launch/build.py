@@ -50,7 +50,7 @@ def build_launch(setting: Setting, controller_variables: Mapping[str, str]) -> L
     variables = {name: text for name, text in variables.items() if name not in ("PYTHONPATH", "PYTHONHOME")}
 
     packed, text = setting.origin.packed, recipe_text(setting, recipe)
-    steps = [setting.unpack_step(packed)] if packed and text != recipe.text else []
+    steps = [setting.lay_out_step()] if packed and text != recipe.text else []
     in_container = image is not None and recipe.kind == "requirements"
     beneath = setting.environment_python or (
         "python3" if in_container else recipe.base_python and setting.program(recipe.base_python)

@@ -77,7 +77,8 @@ def _binds(setting: Setting) -> Iterator[Bind]:
     yield from own_binds(layout)
     yield same_path(layout.sockets)
     yield Bind(source=layout.cloudpickle, target=_CLOUDPICKLE, read_only=True)
-    yield from [same_path(setting.attachment, read_only=True)] if setting.attachment else []
+    if setting.attachment:  # its folder, since its owner could swap the file itself for a link
+        yield same_path(setting.store, read_only=True)
     yield from [same_path(home)] if (home := _lasting_home(setting)) else []
     yield implied(setting, setting.output) if setting.output != layout.output else same_path(layout.output)
     if packed:

@@ -24,9 +24,10 @@ POD_PATHS = Paths(
     runtime="",
     programs={"python": "python3", "shell": "/bin/sh", "certificates": None}
     | {"payload": f"{PROGRAM}/jupyter_deque/payload", "cloudpickle": f"{PROGRAM}/cloudpickle"}
-    | {name: f"/deque/{name}" for name in ("pip", "sockets", "input", "source", "home", "output", "reports")},
+    | {name: f"/deque/{name}" for name in ("pip", "sockets", "input", "home", "output", "reports")}
+    | {name: f"/deque/kept/{name}" for name in ("source", "scratch")},
 )
-_LINK = 'mkdir -p "$(dirname "$2")" && ln -sfnT "$1" "$2"'
+_LINK = 'mkdir -p "$(dirname "$2")" && { rmdir "$2" 2>/dev/null || true; } && ln -sfnT "$1" "$2"'
 
 
 def tools_in_pod(setting: Setting) -> Tools:

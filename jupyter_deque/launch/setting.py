@@ -7,7 +7,7 @@ import os
 from dataclasses import dataclass
 
 from jupyter_deque.model.job import JobRecord
-from jupyter_deque.model.origin import Origin, Packed
+from jupyter_deque.model.origin import Origin
 from jupyter_deque.model.pool import Pool
 from jupyter_deque.model.visit import LOCAL, Stay
 from jupyter_deque.wire.tasks import Layout
@@ -15,6 +15,7 @@ from jupyter_deque.wire.tasks import Layout
 _OF_A_HOST = ("TMPDIR", "XDG_", "SSH_", "DISPLAY", "DBUS_", "HOSTNAME", "OLDPWD", "DEQUE_")
 _OF_A_PYTHON = ("VIRTUAL_ENV", "CONDA_", "PYTHONHOME")
 _SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
+_LAY_OUT = "import sys; sys.path.append(sys.argv.pop(1)); from jupyter_deque.machine.lay_out import main; main()"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,19 +99,31 @@ class Setting:
         return f"{self.prefixes[-1][1]}/bin/python" if self.prefixes else None
 
     @property
+    def store(self) -> str:
+        return f"{self.layout.content}/{self.job.user}"
+
+    @property
     def attachment(self) -> str | None:
-        key = self.origin.attachment
-        return key and f"{self.layout.snapshots}/{snapshot_name(self.job.user, key)}"
+        return self.origin.attachment and f"{self.store}/{self.origin.attachment}"
 
-    def unpack_step(self, packed: Packed) -> list[str]:
-        layout = self.layout
-        archive = f"{layout.snapshots}/{snapshot_name(self.job.user, packed.key)}"
-        return [layout.python, "-I", f"{layout.payload}/unpack.py", archive, layout.source]
+    def lay_out_step(self) -> list[str]:
+        """Makes the job's copy of its code."""
+        layout, packed = self.layout, self.origin.packed
+        package_parent = os.path.dirname(os.path.dirname(layout.payload))
+        unseen_root = packed.root if packed and (self.stay.is_pod or not self.stay.sees) else ""
+        snapshot = [self.store, packed.key if packed else "", unseen_root]
+        folders = [self.output, layout.source, layout.scratch]
+        return [layout.python, "-I", "-S", "-c", _LAY_OUT, package_parent, *snapshot, *folders]
 
 
-def snapshot_name(user: str, key: str) -> str:
-    """By user, so that knowing another's key gives nothing."""
-    return f"{user}-{key}.tar"
+def runs_in_copy(origin: Origin, stay: Stay) -> bool:
+    """Whether a job works in a folder of its own there, and not in its submitter's."""
+    return not stay.sees or bool(origin.packed and not origin.packed.fallback)
+
+
+def root_of(origin: Origin, job: JobRecord) -> str:
+    """The submitter's folder that such a copy stands for."""
+    return origin.packed.root if origin.packed else str(job.spec.work_dir)
 
 
 def output_on(stay: Stay, job: JobRecord) -> str | None:

@@ -8,7 +8,7 @@ import re
 from jupyter_deque.launch.command import Tools, command_of
 from jupyter_deque.launch.container import container_of, tools_in_container
 from jupyter_deque.launch.pod import in_pod, tools_in_pod
-from jupyter_deque.launch.setting import Setting
+from jupyter_deque.launch.setting import Setting, runs_in_copy
 from jupyter_deque.launch.start_script import start_script
 from jupyter_deque.launch.wrappers import meeting_step, tracking_variables, wrapped
 from jupyter_deque.model.job import Attempt, Task
@@ -33,10 +33,10 @@ def launch_of(setting: Setting, attempt: Attempt, task: Task) -> Launch:
     terminal = tools.start(tools.runner, "terminal_host")
     enter = start_script(setting, own if container else {}, with_setup=False)
     scripts = {name: text for name, text in (("start.sh", script), ("enter.sh", enter)) if text}
-    in_place = origin.packed is None and setting.stay.sees
+    in_place = not runs_in_copy(origin, setting.stay)
     launch = Launch(
         user=setting.stay.account,
-        steps=[*_steps(setting, task), *meeting_step(setting)],
+        steps=([] if in_place else [setting.lay_out_step()]) + meeting_step(setting),
         meets=spec.distributed.is_on,
         argv=[*tools.shell, f"{layout.input}/start.sh", *command.argv] if script else command.argv,
         inputs=command.inputs | scripts,
@@ -74,17 +74,6 @@ def _tools(setting: Setting) -> Tools:
         file=setting.file,
         attachment=setting.attachment,
     )
-
-
-def _steps(setting: Setting, task: Task) -> list[list[str]]:
-    job, layout, steps = setting.job, setting.layout, []
-    # Only the controller's host keeps a job's folder between attempts.
-    ran_on = {other.node for attempt in job.attempts if attempt.started_at for other in attempt.tasks}
-    if (packed := setting.origin.packed) and not (setting.is_local and task.node in ran_on):
-        steps.append(setting.unpack_step(packed))
-    if job.resumes and not job.has_run and (setting.is_local or not job.resumes.kept):
-        steps.append([layout.python, "-I", f"{layout.payload}/copy_output.py", job.resumes.output, setting.output])
-    return steps
 
 
 def _allocation(setting: Setting, attempt: Attempt, task: Task) -> dict[str, str]:

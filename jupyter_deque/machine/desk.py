@@ -11,27 +11,24 @@ import socket
 import threading
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Literal
 
+from jupyter_deque.content.disk import replacing, why
+from jupyter_deque.content.intake import Intake, require_room
+from jupyter_deque.content.listing import send_listing, send_names
+from jupyter_deque.content.store import ContentStore
+from jupyter_deque.content.streams import CHUNK_BYTES, native, read_chunks, read_line, read_rows, send_line
+from jupyter_deque.content.transfer import Want, end_files, read_wants, send_bytes, send_files, send_wants
+from jupyter_deque.content.tree import read_tree
 from jupyter_deque.machine import outputs
 from jupyter_deque.machine.accounts import account_named, account_of_uid, acting_as
-from jupyter_deque.machine.folders import give, is_for_want_of_room, make_passable
+from jupyter_deque.machine.folders import give, is_for_want_of_room, make_passable, make_private, make_store
+from jupyter_deque.machine.job_files import JobFiles
+from jupyter_deque.machine.lay_out import PLAN, Plan
 from jupyter_deque.machine.sockets import connect_to_job
 from jupyter_deque.model.errors import Conflict, DequeError, DiskFull, NotFound
-from jupyter_deque.payload.archive import (
-    CHUNK_BYTES,
-    copy,
-    keep_new_files,
-    read_line,
-    receive_folder,
-    send_folder,
-    send_line,
-)
 
 FOLLOW_EVERY_S = 0.1
-WORK = "work"
-"""Within an output, what the job wrote in its copy of the code."""
-MAX_WORK_BYTES = 2**30
 
 
 def stream_of(connection: socket.socket) -> IO[bytes]:
@@ -55,9 +52,11 @@ class Desk:
                 getattr(self, f"do_{request.pop('do')}")(**request)
             except DequeError as error:
                 self._say(error=error.to_json())
+            except ConnectionError:
+                return  # the caller tries again
             except (OSError, ValueError, KeyError) as error:
                 kind = DiskFull if is_for_want_of_room(error) else Conflict
-                self._say(error=kind(f"{getattr(error, 'strerror', None) or error}").to_json())
+                self._say(error=kind(why(error)).to_json())
 
     def _say(self, **answer: Any) -> None:
         send_line(self._stream, answer)
@@ -78,45 +77,98 @@ class Desk:
                 return
 
     def do_put_file(self, path: str, size: int) -> None:
-        """Such a file is named by its content, so one that is there already is right."""
+        """A part of a pod's program, so one that is there already is right."""
         self._say(wanted=(wanted := not os.path.exists(path)))
         if not wanted:
-            os.utime(path)
             return
         make_passable(Path(path).parent)
         draft = f"{path}.{os.urandom(4).hex()}"
         try:
             with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-                copy(self._stream, file, size)
+                file.writelines(read_chunks(self._stream, size))
             give(draft, self._account)
             os.replace(draft, path)
         finally:
             Path(draft).unlink(missing_ok=True)
         self._say()
 
-    def do_put_folder(self, path: str, ours: bool) -> None:
-        """One that is `ours` lies in Deque's home, where the user can't make it."""
-        if ours:
-            make_passable(Path(path).parent)
-            Path(path).mkdir(0o700, exist_ok=True)
-            give(path, self._account)
-        self._say()
+    def do_put_content(self, store: str, key: str, kind: Literal["file", "tree"]) -> None:
+        """Takes a root of the content store, unless it is here: first its digests and sizes, then what is missing."""
+        make_store(Path(store), self._account)
+        content = ContentStore(store)
         with acting_as(self._account):
-            receive_folder(self._stream, path)
+            if content.touch(key):
+                self._say(wanted=False)
+                return
+            self._say(wanted=True)
+            entries = read_tree(self._stream).values()
+            with content.locked():
+                require_room(store, wants := content.wants(entries))
+                problems = content.receive(self._ask_for(wants))
+                if not problems:
+                    content.add_root(key, kind)
+        self._say()
+        send_names(self._stream, problems)
+
+    def _ask_for(self, wants: list[Want]) -> IO[bytes]:
+        self._say()
+        send_wants(self._stream, wants)
+        return self._stream
+
+    def do_prepare(self, folders: list[str]) -> None:
+        """Makes a job's own folders, which lie where its user can't."""
+        for folder in folders:
+            make_private(Path(folder), self._account)
         self._say()
 
-    def do_get_folder(self, path: str, copy_of_code: str | None = None) -> None:
-        if not os.path.isdir(path):
-            raise NotFound("its folder is gone")
-        moved, left = 0, list[str]()
-        if copy_of_code and os.path.isdir(inputs := os.path.join(os.path.dirname(copy_of_code), "input")):
-            with acting_as(self._account):  # its inputs were written just before the task began
-                moved, left = keep_new_files(
-                    copy_of_code, os.stat(inputs).st_mtime_ns, f"{path}/{WORK}", MAX_WORK_BYTES
-                )
-        self._say(moved=moved, left=left[:10])
+    def do_put_plan(self, files: list[Any]) -> None:
+        self._say()
+        plan = Plan.read(self._stream)
+        with acting_as(self._account), replacing(f"{JobFiles(*files).scratch}/{PLAN}") as file:
+            plan.send(file)
+        self._say()
+
+    def do_put_folder(self, files: list[Any], label: str, is_seed: bool) -> None:
+        """Takes a tree and the one that it started from, and then the files that the folder lacks."""
+        self._say()
+        own, theirs, base = JobFiles(*files), read_tree(self._stream), read_tree(self._stream)
         with acting_as(self._account):
-            send_folder(path, self._stream)
+            intake = Intake(own.output, theirs, own.seed() if is_seed else base, own.digests())
+            kept_twice, problems = intake.run(label, self._ask_for)
+            if is_seed:
+                own.note_tree("seed", theirs)
+        self._say()
+        send_names(self._stream, problems)
+        send_names(self._stream, kept_twice)
+
+    def do_list_folder(self, files: list[Any], has_ended: bool) -> None:
+        """Takes the paths that are wanted, or none for all."""
+        own = JobFiles(*files)
+        with acting_as(self._account):
+            if not os.path.isdir(own.output) and not os.path.isdir(own.scratch):
+                raise NotFound("its folder is gone")
+            self._say()
+            paths = {native(path) for (path,) in read_rows(self._stream)}
+            send_listing(self._stream, own.listing(paths, has_ended=has_ended))
+
+    def do_list_changed(self, files: list[Any], since: float, until: float, hidden: bool) -> None:
+        with acting_as(self._account):
+            changed = JobFiles(*files).changed_between(since, until, hidden=hidden)
+        self._say()
+        send_listing(self._stream, changed)
+
+    def do_read_files(self, files: list[Any]) -> None:
+        self._say()
+        wants = read_wants(self._stream)
+        with acting_as(self._account):
+            send_files(self._stream, wants, JobFiles(*files).open)
+        end_files(self._stream)
+
+    def do_settle(self, files: list[Any]) -> None:
+        with acting_as(self._account):
+            settled = JobFiles(*files).settle()
+        self._say()
+        send_listing(self._stream, settled)
 
     def do_list_outputs(self, path: str) -> None:
         self._say(files=outputs.list_outputs(self._account, Path(path)))
@@ -124,7 +176,7 @@ class Desk:
     def do_read_output(self, path: str, name: str, offset: int) -> None:
         with outputs.open_output(self._account, Path(path), name) as file:
             self._say(size=(size := max(os.fstat(file.fileno()).st_size - file.seek(offset), 0)))
-            copy(file, self._stream, size, pad=True)
+            send_bytes(file, self._stream, size)
 
     def do_connect(self, folder: str, target: str) -> None:
         with connect_to_job(self._account, folder, target) as inner:

@@ -58,11 +58,29 @@ def make_passable(folder: Path) -> None:
     folder.chmod(0o711)
 
 
-def remove_tree(folder: Path) -> None:
+def make_private(folder: Path, account: Account) -> None:
+    """A folder of the account's own, within one of ours. One that is there keeps its mode."""
+    make_passable(folder.parent)
+    folder.mkdir(0o700, exist_ok=True)
+    give(folder, account)
+
+
+def make_store(folder: Path, account: Account) -> None:
+    """A user's content store. It follows them to a new account, as when they get one of their own here."""
+    if folder.exists() and folder.stat().st_uid != account.uid and not account.is_own:
+        os.chown(folder, os.geteuid(), os.getegid())  # so that its last owner swaps nothing meanwhile
+        for parent, folders, files in os.walk(folder):
+            for path in (Path(parent, name) for name in files + folders):
+                if path.is_dir() or path.lstat().st_nlink == 1:
+                    give(path, account)
+    make_private(folder, account)
+
+
+def remove_tree(folder: Path | str) -> None:
     shutil.rmtree(folder, ignore_errors=True)
-    if folder.exists() and os.geteuid() != 0:  # jobs leave read-only folders, which stop all but root
+    if os.path.exists(folder) and os.geteuid() != 0:  # jobs leave read-only folders, which stop all but root
         for parent, folders, _ in os.walk(folder):
-            for path in (Path(parent, name) for name in folders):
+            for path in (Path(parent, name) for name in ("", *folders)):
                 if not path.is_symlink() and path.stat().st_uid == os.geteuid():
                     path.chmod(stat.S_IRWXU)
         shutil.rmtree(folder, ignore_errors=True)

@@ -10,8 +10,11 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from jupyter_deque.content.disk import open_plain, replacing
+from jupyter_deque.content.listing import Written, read_names, send_names
 from jupyter_deque.machine.accounts import Account
 from jupyter_deque.machine.folders import give, make_passable, remove_tree
+from jupyter_deque.machine.job_files import JobFiles
 from jupyter_deque.model.job import Peer
 from jupyter_deque.model.node import Paths
 from jupyter_deque.wire.tasks import Launch, Layout, Place
@@ -25,6 +28,7 @@ class JobFolder:
         self.input = self.path / "input"
         self.output = self.path / "output"
         self.source = self.path / "source"
+        self.scratch = self.path / "scratch"
         self.home = self.path / "home"
         self.ready = self.path / "ready"
         """Marks a build that is whole."""
@@ -35,11 +39,44 @@ class JobFolder:
     def task_log(self, attempt: int, rank: int) -> Path:
         return self.path / f"log-{attempt}-{rank}"
 
+    def late_log(self, attempt: int, rank: int) -> Path:
+        """That of a task which was heard from only after the next attempt had begun."""
+        return self.path / f"log-late-{attempt}-{rank}"
+
+    def late_logs(self, rank: int | None) -> list[Path]:
+        return sorted(log for log in self.path.glob(f"log-late-*-{'*' if rank is None else rank}") if not log.suffix)
+
+    @property
+    def files(self) -> JobFiles:
+        """Its output alone."""
+        return JobFiles(str(self.output), scratch=str(self.scratch))
+
+    def note_written(self, attempt: int, rank: int, written: Written) -> None:
+        make_passable(self.path)
+        with replacing(str(self.path / f"written-{attempt}-{rank}"), synced=True) as file:
+            send_names(file, written)
+
+    def has_written(self) -> bool:
+        """Whether it may have written beside its code."""
+        return any(size_of(path) > len(b"[]\n") for path in self.path.glob("written-*"))
+
+    def written(self) -> Written:
+        """What the ranks of its latest attempt in a copy of the code wrote there."""
+        notes = [path for path in self.path.glob("written-*") if not path.suffix]
+        tasks = sorted((*map(int, path.name.split("-")[1:]), path) for path in notes)
+        written: Written = {}
+        for attempt, _, path in reversed(tasks):
+            if attempt == tasks[-1][0]:
+                with open_plain(str(path)) as file:
+                    written |= read_names(file)
+        return written
+
     def prepare(self, account: Account, attempt: int, launch: Launch) -> None:
         """Safe to repeat. The output of earlier attempts stays."""
         make_passable(self.input)
         owned = [
             self.output,
+            self.scratch,
             *([self.source] if launch.steps or launch.work_dir == str(self.source) else []),
             *([self.home] if launch.container else []),
         ]
@@ -96,7 +133,7 @@ def append_to(log: Path, data: bytes) -> None:
 
 def layout_of(paths: Paths, store_id: str, place: Place, attempt: int) -> Layout:
     folder, home = JobFolder(Path(paths.home), store_id, place), Path(paths.home)
-    own = {name: getattr(folder, name) for name in ("input", "source", "home", "output")}
-    own |= {name: home / name for name in ("snapshots", "builds", "homes")}
+    own = {name: getattr(folder, name) for name in ("input", "source", "scratch", "home", "output")}
+    own |= {name: home / name for name in ("content", "builds", "homes")}
     own |= {"reports": folder.reports(attempt), "sockets": f"{paths.runtime}-{place.name}-{attempt}"}
     return Layout.model_validate({name: str(path) for name, path in own.items()} | paths.programs)

@@ -51,6 +51,8 @@ class Machine:
         self._tasks_folder = home / "tasks"
         self._prefix = f"{store_id}-"
         self._on_change = on_change
+        self.before_removal: Callable[[str, KeptTask], None] = lambda key, task: None
+        """Told of each ended task that has no order, just before it is forgotten."""
         self._ordered: dict[str, _Ordered] = {}
         self._unordered: dict[str, KeptTask] = {}  # found on disk: ours from before a restart, or another store's
         self._visiting: dict[str, float] = {}  # since when, by the question's key
@@ -129,6 +131,7 @@ class Machine:
             if task.result and not task.started_at:  # task.json, which names this folder, may be missing
                 remove_tree(Path(self.writer.layout(order.place, order.attempt).sockets))
             if task.result:
+                self.before_removal(key, task)
                 task.remove()
             else:
                 self._unordered[task.folder.name] = task
@@ -202,6 +205,10 @@ class Machine:
                 self._begin(entry)
             elif not entry.task.result and not folder.has("started") and not folder.is_kept():
                 self._keepers.start(folder)  # the forker died with the request
+        self.end_unordered()
+
+    def end_unordered(self) -> None:
+        """Call it only once the orders are known."""
         for name, task in list(self._unordered.items()):
             if self._has_left(task):
                 del self._unordered[name]
@@ -215,6 +222,7 @@ class Machine:
         task.read()
         if task.result:
             self._settle_build(task)
+            self.before_removal(task.folder.name.removeprefix(self._prefix), task)
             task.remove()
         return task.result is not None
 

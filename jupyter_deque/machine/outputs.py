@@ -7,6 +7,7 @@ import stat
 from pathlib import Path
 from typing import BinaryIO
 
+from jupyter_deque.content.scan import INCOMING
 from jupyter_deque.machine.accounts import Account, acting_as
 from jupyter_deque.model.errors import NotFound, TooLarge
 
@@ -26,8 +27,9 @@ def open_output(account: Account, folder: Path, name: str) -> BinaryIO:
 
 def _list(folder: Path) -> list[dict[str, object]]:
     root, files = folder.resolve(), list[dict[str, object]]()
-    for parent, _, names in os.walk(root):
-        for path in (Path(parent, name) for name in names):
+    for parent, folders, names in os.walk(root):
+        folders[:] = [name for name in folders if not name.startswith(INCOMING)]
+        for path in (Path(parent, name) for name in names if not name.startswith(INCOMING)):
             try:
                 status = path.stat()
                 name = str(path.relative_to(root)).encode().decode()  # JSON has no way to carry other bytes
@@ -36,7 +38,7 @@ def _list(folder: Path) -> list[dict[str, object]]:
             if stat.S_ISREG(status.st_mode) and (not path.is_symlink() or path.resolve().is_relative_to(root)):
                 files.append({"path": name, "size_bytes": status.st_size, "modified_at": status.st_mtime})
         if len(files) > MAX_OUTPUT_FILES:
-            raise TooLarge(f"{folder} has more than {MAX_OUTPUT_FILES} files. Copy it with cp or rsync.")
+            raise TooLarge(f"{folder} has more than {MAX_OUTPUT_FILES} files. Copy it with: deque fetch")
     return sorted(files, key=lambda file: str(file["path"]))
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from jupyter_deque.machine.accounts import Account, account_named, find_account, least_account
 from jupyter_deque.machine.containers import Containers
 from jupyter_deque.machine.engine import container_name
-from jupyter_deque.machine.folders import give, make_passable, remove_tree
+from jupyter_deque.machine.folders import make_private, remove_tree
 from jupyter_deque.machine.gpus import GpuWatcher
 from jupyter_deque.machine.job_folder import JobFolder, layout_of
 from jupyter_deque.machine.keeper.folder import FORMAT_VERSION, TaskFolder
@@ -29,12 +29,6 @@ from jupyter_deque.wire.tasks import Launch, Layout, Order, Place
 def _folder_of(package: str) -> str:
     spec = importlib.util.find_spec(package)
     return os.path.dirname(spec.origin) if spec and spec.origin else ""
-
-
-def _make_private(folder: Path, account: Account) -> None:
-    make_passable(folder.parent)
-    folder.mkdir(0o700, exist_ok=True)
-    give(folder, account)
 
 
 def _account_of(launch: Launch) -> Account:
@@ -80,9 +74,9 @@ class TaskWriter:
                 os.utime(self.folder(Place("builds", build)).ready)
         argv, terminal, sockets = launch.argv, launch.terminal, self.layout(order.place, order.attempt).sockets
         if terminal:
-            _make_private(Path(sockets), account)
+            make_private(Path(sockets), account)
         if launch.container and launch.container.home:
-            _make_private(Path(launch.container.home), account)
+            make_private(Path(launch.container.home), account)
         if launch.container:
             extra = {
                 "gpu_ids": self._gpus.detected(launch.container.gpu_ids),

@@ -44,6 +44,10 @@ class Task(Model):
     """Where Deque had made room for it, if a cluster's scheduler then chose `node`."""
     released: bool = False
     """Its processes are gone, and what it held is free again."""
+    exit_code: int | None = None
+    """Once its attempt has ended, if it exited by itself."""
+    files_left: bool = False
+    """Its node has files of it that have not come back."""
 
 
 class Peer(Model):
@@ -223,7 +227,7 @@ class JobRecord(JobFacts):
     builds: list[str] = []
     """The folders that the latest attempt's recipes were built in, on its first node."""
     stays: dict[str, Stay] = {}
-    """For each node of the latest attempt."""
+    """For each node of its attempts."""
     peers: dict[int, Peer] = {}
     """By rank. The tasks of a gang begin once all are here."""
     secret: str = ""
@@ -272,6 +276,24 @@ class JobRecord(JobFacts):
     @property
     def has_run(self) -> bool:
         return any(attempt.started_at for attempt in self.attempts)
+
+    @property
+    def last_run(self) -> Attempt:
+        """The latest attempt that started. Ask only if it `has_run`."""
+        return next(attempt for attempt in reversed(self.attempts) if attempt.started_at)
+
+    @property
+    def last_node(self) -> str:
+        return self.last_run.tasks[0].node
+
+    @property
+    def last_stay(self) -> Stay:
+        return self.stay_on(self.last_node)
+
+    @property
+    def needs(self) -> list[int]:
+        """The jobs that it comes after."""
+        return [int(job_id) for job_id in (*self.spec.after, *self.spec.after_any)]
 
     @property
     def deadline(self) -> float | None:

@@ -9,6 +9,7 @@ from typing import Annotated
 from pydantic import Field
 
 from jupyter_deque.model.base import Json, Label, Model
+from jupyter_deque.model.source_files import MAX_TRACKED
 from jupyter_deque.model.spec import Spec
 from jupyter_deque.model.visit import Mark
 
@@ -44,6 +45,8 @@ class Packed(Model):
     """The URL@REF that it was fetched from."""
     has_links: bool = False
     """Whether it links back to what was left out."""
+    tracked: Annotated[list[str], Field(max_length=MAX_TRACKED)] = []
+    """Its JSON files that git tracks, which count as source."""
     fallback: bool = False
     """Nobody asked for it. It is for the nodes that don't see the folder."""
     notes: Annotated[list[Annotated[str, Field(max_length=5000)]], Field(max_length=10)] = []

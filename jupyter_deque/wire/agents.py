@@ -10,7 +10,7 @@ from jupyter_deque.model.node import Node, Paths
 from jupyter_deque.model.visit import Ask, Visit
 from jupyter_deque.wire.tasks import Order, Report
 
-PROTOCOL = 1
+PROTOCOL = 2
 
 
 class Hello(Model):
@@ -66,6 +66,8 @@ class Command(Model):
     """Every task that should exist."""
     orders: list[Order] = []
     """Those that are new or changed."""
+    drop: list[str] = []
+    """Ended tasks of which the controller has all, or wants nothing. Only then do their files go."""
     question: Question | None = None
     dial: str | None = None
     """Call back under this name, and serve the desk there."""
@@ -83,6 +85,8 @@ class Update(Model):
     built: list[str] | None = None
     tasks: list[str] | None = None
     """Those that it has been given already."""
+    held: dict[str, Report | None] | None = None
+    """Jobs' tasks that have no order, and whose files it keeps. One without a report has yet to be set aside."""
     reports: dict[str, Report] = {}
     load: tuple[float, float] | None = None
     """CPU and memory use, in percent."""

@@ -194,6 +194,19 @@ class Upload(Model):
     key: str
 
 
+class Missing(Model):
+    missing: list[str]
+    """The digests that a snapshot still lacks. With none, it is whole."""
+
+
+class OutputParts(Model):
+    parts: list[str]
+    """The folders that make up the output. Where two have a file, the first has the newer."""
+    submitted_at: Time
+    now: Time
+    warnings: list[str]
+
+
 class OutputFile(Model):
     path: str
     """Relative to the job's output folder."""

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import os
-import tarfile
 from collections import Counter
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
-from typing import IO
 
 from pathspec import GitIgnoreSpec
 
+from jupyter_deque.content.digests import Digests
+from jupyter_deque.content.disk import why
+from jupyter_deque.content.listing import shown
+from jupyter_deque.content.scan import INCOMING, SOFTWARE_MARKS, with_digests
+from jupyter_deque.content.tree import Entry, Problems, Tree
 from jupyter_deque.model.errors import Invalid, TooLarge
 from jupyter_deque.model.text import listing
 from jupyter_deque.payload.unpack import MAX_SNAPSHOT_FILES
@@ -22,8 +25,6 @@ LARGE_FILE_BYTES = 50 * 2**20
 LARGE_FOLDER_ENTRIES = 10_000
 IGNORE_FILES = (".gitignore", ".dequeignore")
 _LITTER = {".git", "__pycache__", ".ipynb_checkpoints"}
-# A folder with one of these holds installed software, or a controller's state.
-_MARKS = {"pyvenv.cfg", "conda-meta", ".package-lock.json", "deque.sqlite"}
 
 Rules = list[tuple[Path, GitIgnoreSpec]]
 
@@ -32,29 +33,32 @@ Rules = list[tuple[Path, GitIgnoreSpec]]
 class Contents:
     """Paths are relative to the root."""
 
-    paths: list[str] = field(default_factory=list)
+    tree: Tree = field(default_factory=dict)
     links: dict[str, str] = field(default_factory=dict)
     left_out: list[str] = field(default_factory=list)
     size_by_folder: Counter[str] = field(default_factory=Counter)
 
 
-def pack(root: Path, archive: IO[bytes], *, whole: bool = False, hidden: bool = True) -> Contents:
+def pack(root: Path, digests: Digests, *, whole: bool = False, hidden: bool = True) -> Contents:
     """With `whole`, nothing is left out. Without `hidden`, the root's own dot files are, unmentioned."""
-    contents = Contents()
+    contents, problems = Contents(), Problems()
     try:
         _walk(root, contents, whole, hidden)
-        with tarfile.open(fileobj=archive, mode="w", dereference=True) as tar:
-            for name in contents.paths:
-                tar.add(root / name, name, recursive=False)
-            for name, target in contents.links.items():
-                link = tarfile.TarInfo(name)
-                link.type, link.linkname = tarfile.SYMTYPE, target
-                tar.addfile(link)
     except OSError as error:
-        raise Invalid(
-            f"Cannot pack {error.filename or root}: {error.strerror or error}. List it in .dequeignore."
-        ) from None
+        problems[str(error.filename or root)] = why(error)
+    found = with_digests(contents.tree, digests, problems)
+    for name, reason in problems.items():
+        raise Invalid(f"Cannot pack {shown(str(root / name))}: {reason}. List it in .dequeignore.")
+    contents.tree = found | {name: Entry("link", 0o777, target=target) for name, target in contents.links.items()}
     return contents
+
+
+def _entry(path: Path) -> Entry:
+    """The job may write in its copy, and a folder's time would only make two equal snapshots differ."""
+    status = path.stat()
+    if path.is_dir():
+        return Entry("folder", status.st_mode & 0o755 | 0o700)
+    return Entry("file", status.st_mode & 0o755 | 0o600, status.st_mtime_ns, status.st_size, place=str(path))
 
 
 def _rules_in(folder: Path, names: tuple[str, ...] = IGNORE_FILES) -> Rules:
@@ -83,7 +87,8 @@ def _is_ignored(path: Path, is_folder: bool, rules: Rules) -> bool:
 
 def _walk(root: Path, contents: Contents, whole: bool, hidden: bool) -> None:
     def leave_out(path: Path, why: str) -> None:
-        contents.links[str(path.relative_to(root))] = str(path)
+        # By the slash, a node that doesn't see the original knows to make a folder in its place.
+        contents.links[str(path.relative_to(root))] = os.path.join(path, "") if os.path.isdir(path) else str(path)
         contents.left_out.append(f"{path.relative_to(root)} ({why})")
 
     pending, total_bytes = [(root, [] if whole else _rules_above(root))], 0
@@ -92,16 +97,18 @@ def _walk(root: Path, contents: Contents, whole: bool, hidden: bool) -> None:
         may_skip = not whole and folder != root
         with os.scandir(folder) as found:
             entries = list(islice(found, (LARGE_FOLDER_ENTRIES if may_skip else MAX_SNAPSHOT_FILES) + 1))
-        if may_skip and (len(entries) > LARGE_FOLDER_ENTRIES or _MARKS & {entry.name for entry in entries}):
+        if may_skip and (len(entries) > LARGE_FOLDER_ENTRIES or any(e.name in SOFTWARE_MARKS for e in entries)):
             leave_out(folder, "large")
             entries = []
         else:
-            contents.paths += [str(folder.relative_to(root))] if folder != root else []
+            if folder != root:
+                contents.tree[str(folder.relative_to(root))] = _entry(folder)
             rules = rules if whole else rules + _rules_in(folder)
         for entry in sorted(entries, key=lambda entry: entry.name):
             path = Path(entry.path)
             name = str(path.relative_to(root))
-            if (entry.name in _LITTER and not whole) or (not hidden and name.startswith(".")):
+            is_litter = (entry.name in _LITTER or entry.name.startswith(INCOMING)) and not whole
+            if is_litter or (not hidden and name.startswith(".")):
                 continue
             if _is_ignored(path, entry.is_dir(follow_symlinks=False), rules):
                 leave_out(path, "ignored")
@@ -113,10 +120,10 @@ def _walk(root: Path, contents: Contents, whole: bool, hidden: bool) -> None:
             elif entry.is_file() and entry.stat().st_size > LARGE_FILE_BYTES and not whole:
                 leave_out(path, "large")
             elif entry.is_file():
-                contents.paths.append(name)
+                contents.tree[name] = _entry(path)
                 contents.size_by_folder[name.partition("/")[0]] += entry.stat().st_size + 1024
                 total_bytes += entry.stat().st_size
-        if total_bytes > MAX_SNAPSHOT_BYTES or len(contents.paths) + len(contents.links) > MAX_SNAPSHOT_FILES:
+        if total_bytes > MAX_SNAPSHOT_BYTES or len(contents.tree) + len(contents.links) > MAX_SNAPSHOT_FILES:
             largest = listing(name for name, _ in contents.size_by_folder.most_common(3))
             most = (
                 f"{MAX_SNAPSHOT_BYTES // 2**30} GiB"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Literal, NamedTuple
 
 from jupyter_deque.model.base import Model
@@ -10,6 +11,7 @@ from jupyter_deque.model.job import MountRule, Peer, Progress
 from jupyter_deque.model.resources import Placement, Resources
 
 PAYLOAD_IN_CONTAINER = "/deque/payload"
+HELD = ".held-"
 
 
 class Place(NamedTuple):
@@ -23,6 +25,17 @@ def task_key(place: Place, attempt: int, rank: int) -> str:
     return f"{place.kind}-{place.name}-{attempt}-{rank}"
 
 
+def parse_task_key(key: str) -> tuple[Place, int, int] | None:
+    """The place, attempt and rank of a job's task."""
+    match = re.fullmatch(r"jobs-([0-9]{1,18})-([0-9]{1,9})-([0-9]{1,9})", key)
+    return (Place("jobs", match[1]), int(match[2]), int(match[3])) if match else None
+
+
+def held_place(place: Place, attempt: int, rank: int) -> Place:
+    """Where an agent keeps an ended task's folder until the controller has all that is in it."""
+    return Place("jobs", f"{place.name}{HELD}{attempt}-{rank}")
+
+
 class Layout(Model):
     """Where a task finds things on its node. A container has them at the same paths, but for the payload."""
 
@@ -34,12 +47,14 @@ class Layout(Model):
     cloudpickle: str
     """The same for cloudpickle."""
     certificates: str | None
-    snapshots: str
+    content: str
+    """Has a content store for each user."""
     builds: str
     homes: str
     sockets: str
     input: str
     source: str
+    scratch: str
     home: str
     output: str
     reports: str
@@ -191,7 +206,10 @@ class Report(Model):
     dashboard: str | None = None
     tracking_url: str | None = None
     output_is_back: bool = False
-    output_is_lost: bool = False
+    files_trouble: str = ""
+    """Which of its files are not where they should stay, and why."""
+    files_left: bool = False
+    """Its node has them still. Otherwise those are lost."""
     collecting: bool = False
     """It has a result, but its log and output are still on their way to the controller."""
     image_id: str = ""

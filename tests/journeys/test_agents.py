@@ -15,6 +15,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from jupyter_deque import __version__
+from jupyter_deque.wire.agents import PROTOCOL
 from tests.rig.accounts import account, as_user
 from tests.support import wait_for
 from tests.support.mail import mail_server
@@ -72,7 +73,7 @@ def test_a_job_runs_in_place_only_where_its_folder_is_provably_seen(idle):
         line = "cat a.txt; ls data/ 2>/dev/null; touch made-$DEQUE_NODE $DEQUE_OUTPUT/f"
 
         assert idle.succeed("--label", "is=near", "--output", "out", "--", line) == "oursbig\n"
-        assert not list(near.glob("snapshots/*"))
+        assert not list(near.glob("content/*"))
         assert (idle.work / "out/f").exists()
         result = idle.call("submit", "--label", "is=far", "--output", "out", "--", line)
         assert "leaves out: data (ignored)" in result.stderr
@@ -96,7 +97,7 @@ def test_a_job_runs_in_place_only_where_its_folder_is_provably_seen(idle):
 def test_a_snapshot_that_no_node_needed_is_not_kept(idle):
     with team(idle, *ONE_GPU, "--name", "head") as lab:
         lab.agent("far", *ONE_GPU)
-        folder, snapshots = idle.home / "snapshots", {}
+        folder, snapshots = idle.home / "content/root/roots", {}
 
         def submit(name, *words):
             idle.write("a.txt", name)
@@ -161,7 +162,7 @@ def test_an_agent_is_told_plainly_why_it_cannot_join(idle):
         assert "not the one that this token was made for" in refusal(token=lab.token[:-4] + "zzzz")
         idle.write("older/sitecustomize.py", "import jupyter_deque; jupyter_deque.__version__ = '0.0.1'")
         said = refusal("--name", "two", PYTHONPATH=str(idle.work / "older"))
-        assert f"its agent is version 0.0.1 (protocol 1), and the controller {__version__}" in said
+        assert f"its agent is version 0.0.1 (protocol {PROTOCOL}), and the controller {__version__}" in said
 
         idle("token", "revoke", lab.token)
         assert lab.agents["one"].until("offline").process.wait(60) == 4

@@ -2,6 +2,8 @@
 
 import contextlib
 import json
+import os
+import time
 import urllib.request
 
 import pexpect
@@ -152,6 +154,66 @@ def test_a_preempted_job_resumes_from_its_output_and_so_does_a_rerun(deque):
     assert deque.log(spare).endswith("1:\nwaiting\n2: saved\n")
     deque.until(again := int(deque("rerun", spare, "--resume")), "succeeded")
     assert deque.log(again).endswith("1: saved\n")
+
+
+def project(deque, name, **files):
+    for file, text in files.items():
+        deque.write(f"{name}/{file.replace('_', '.')}", text)
+    (deque.work / name).mkdir(exist_ok=True)
+    return {"cwd": deque.work / name}
+
+
+def test_all_that_a_job_writes_beside_its_code_is_kept(deque):
+    here = project(deque, "beside", old_txt="before", same_txt="same")
+    line = """
+echo weights > model.pt; ln -s model.pt best.pt; ln -s $PWD/model.pt $DEQUE_OUTPUT/latest; mkdir m.git empty
+echo inner > m.git/inner; touch -d 2001-01-01 m.git/inner
+cp -p old.txt t; echo AFTER > old.txt; touch -r t old.txt; rm t
+echo 'exit 0' > run.sh; chmod 775 run.sh; echo closed > closed; chmod 400 closed; echo latin > $(printf 'caf\\351')
+mkdir -p $DEQUE_OUTPUT/ro; echo in > $DEQUE_OUTPUT/ro/f; chmod 555 $DEQUE_OUTPUT/ro
+"""
+    deque.until(job_id := deque.submit("-t", "it", "--snapshot", "--", line, **here), "succeeded", timeout=120)
+    assert fetched(deque, job_id) == {
+        "latest": "weights\n",
+        "ro/f": "in\n",
+        "work/model.pt": "weights\n",
+        "work/best.pt": "weights\n",
+        "work/m.git/inner": "inner\n",
+        "work/old.txt": "AFTER\n",
+        "work/run.sh": "exit 0\n",
+        "work/closed": "closed\n",
+        os.fsdecode(b"work/caf\xe9"): "latin\n",
+    }
+    out = deque.work.parent / f"fetched-{job_id}"
+    assert [os.readlink(out / name) for name in ("work/best.pt", "latest")] == ["model.pt", "work/model.pt"]
+    assert [(out / name).stat().st_mode & 0o777 for name in ("work/run.sh", "work/closed", "ro")] == [
+        0o775,
+        0o400,
+        0o555,
+    ]
+    assert (out / "work/empty").is_dir()
+    assert time.gmtime((out / "work/m.git/inner").stat().st_mtime).tm_year <= 2001
+
+
+def test_the_next_attempt_and_the_next_job_have_those_files(deque):
+    here = project(deque, "chain", data_csv="stale\n", todo_txt="", lib_py="# ours\n")
+    line = "test -e saved || { touch saved; rm todo.txt; echo fresh > data.csv; exit 1; }; "
+    line += "test ! -e todo.txt && echo '# theirs' | tee lib.py > made.py"
+    first = deque.submit("-t", "it", "--snapshot", "--retries", 1, "--hold", "--", line, **here)
+    second = deque.submit("-t", "it", "--snapshot", "--after", first, "--", "cat data.csv lib.py made.py", **here)
+    deque("release", first)
+    assert [attempt["exit_code"] for attempt in deque.until(first, "succeeded", timeout=120)["attempts"]] == [1, 0]
+    deque.until(second, "succeeded", timeout=120)
+    said = "[deque] It keeps its own source, though an earlier job wrote: lib.py.\n"
+    assert (deque.log(second), fetched(deque, second)) == (said + "fresh\n# ours\n# theirs\n", {})
+    assert sorted(os.listdir(here["cwd"])) == ["data.csv", "lib.py", "todo.txt"]
+
+
+def test_a_resumed_job_never_writes_into_the_old_output(deque):
+    line = "cd $DEQUE_OUTPUT; [ -e last ] || { mkdir e1; ln -s $DEQUE_OUTPUT/e1 last; }; echo $DEQUE_JOB_ID >> last/ids"
+    deque.until(old := deque.submit("-t", "it", "--", line), "succeeded", timeout=120)
+    deque.until(new := int(deque("rerun", old, "--resume")), "succeeded", timeout=120)
+    assert (fetched(deque, old), fetched(deque, new)) == ({"e1/ids": f"{old}\n"}, {"e1/ids": f"{old}\n{new}\n"})
 
 
 def test_requirements_are_installed(deque):

@@ -1,11 +1,12 @@
 """--snapshot and --git."""
 
+import getpass
 import os
 import subprocess
 
 import pytest
 
-from tests.support import need
+from tests.support import need, wait_for
 from tests.support.packages import wheel
 
 
@@ -26,10 +27,26 @@ def test_a_snapshot_runs_the_code_as_submitted_and_links_its_data(deque):
     assert not (deque.work / "made").exists()
 
 
-def test_a_refused_job_leaves_no_snapshot(common):
-    common.write("own/bad.ipynb", "{")
-    assert "JSON is broken" in common.refused("submit", "--snapshot", "bad.ipynb", cwd=common.work / "own")
-    assert os.listdir(common.home / "snapshots") == []
+def test_code_is_stored_once_and_goes_when_nothing_refers_to_it(deque):
+    def stored():
+        return sorted(path.read_text() for path in store.iterdir() if path.is_file() and path.read_text()[:1] == "#")
+
+    store = deque.home / "content" / getpass.getuser()
+    deque.write("same.txt", "# same")
+    for text in ("# first", "# second"):
+        deque.write("a.txt", text)
+        assert deque.succeed("--snapshot", "--", "cat a.txt") == text
+    deque.write("bad.ipynb", "#{")
+    assert "JSON is broken" in deque.refused("submit", "--snapshot", "bad.ipynb")
+    assert stored() == ["# first", "# same", "# second", "#{"]
+    deque("delete", 1)
+    deque.kill_controller()
+    for path in store.rglob("*"):
+        os.utime(path, (0, 0))
+    deque.serve()  # which tidies at once
+    wait_for(lambda: stored() == ["# same", "# second"], stored)
+    deque.until(again := int(deque("rerun", 2)), "succeeded")
+    assert deque.log(again) == "# second"
 
 
 @pytest.fixture

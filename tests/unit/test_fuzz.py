@@ -1,5 +1,6 @@
 """Whatever our readers are given, they read it or refuse it in our own words."""
 
+import hashlib
 import io
 import json
 import os
@@ -13,6 +14,9 @@ import yaml
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from jupyter_deque.content.digests import Digests
+from jupyter_deque.content.intake import Intake
+from jupyter_deque.content.tree import read_tree
 from jupyter_deque.controller.api.bodies import parse_body
 from jupyter_deque.model import determined, notebook, sbatch, units
 from jupyter_deque.model.base import nested_model
@@ -29,7 +33,6 @@ from jupyter_deque.model.sweep import points
 from jupyter_deque.model.text import decode
 from jupyter_deque.model.trace import read_trace
 from jupyter_deque.model.yaml_file import read_yaml, write_yaml
-from jupyter_deque.payload.archive import receive_folder
 from jupyter_deque.payload.unpack import unpack
 from tests.support.notebooks import notebook as notebook_text
 from tests.unit.test_dialects import EVERYTHING
@@ -281,12 +284,14 @@ def test_snapshots(members, end):
     stays_inside(receive)
 
 
-sizes = st.integers(-1, 3) | values
-heads = st.fixed_dictionaries({"name": names}, optional={"link": names | st.none()})
-heads |= st.fixed_dictionaries({"name": names, "size": sizes, "mode": sizes, "time_ns": sizes | st.just(2**99)})
+numbers = st.integers(-1, 3) | st.just(2**99) | values
+digests = st.sampled_from(["", "../out/x", hashlib.sha256(b"").hexdigest()])
+kinds = st.sampled_from(["file", "link", "folder", "device"])
+entries = st.tuples(names, kinds, st.just(0o755) | numbers, st.just(0) | numbers, st.just(0), digests, names, names)
 
 
-@given(st.lists(heads | values, max_size=4))
-def test_streams_of_outputs(messages):
-    stream = io.BytesIO("".join(f"{json.dumps(message)}\n" for message in messages).encode())
-    stays_inside(lambda folder: receive_folder(stream, str(folder / "in")))
+@given(st.lists(entries | values, max_size=4), st.lists(st.tuples(digests, numbers, st.just(0)), max_size=2))
+def test_streams_of_outputs(rows, files):
+    lines = [*rows, [], *(line for head in files for line in (head, {})), []]
+    stream = io.BytesIO("".join(f"{json.dumps(line)}\n" for line in lines).encode())
+    stays_inside(lambda folder: Intake(str(folder / "in"), read_tree(stream), {}, Digests()).run("t", lambda _: stream))

@@ -1,11 +1,12 @@
 """Packing and unpacking."""
 
-import io
 import os
 import tarfile
 
 import pytest
 
+from jupyter_deque.content.checkout import check_out, copied
+from jupyter_deque.content.digests import Digests
 from jupyter_deque.model.errors import TooLarge
 from jupyter_deque.payload.unpack import unpack
 from jupyter_deque.wire import packing
@@ -29,14 +30,14 @@ def test_what_is_ignored_or_large_is_never_walked_and_is_linked_back(tmp_path, m
     (root / "near").symlink_to("src/run.sh")
     (root / "far").symlink_to("../../outside")
     walked, scandir = [], os.scandir
-    with monkeypatch.context() as patch, (tmp_path / "archive").open("wb") as archive:
+    with monkeypatch.context() as patch:
         patch.setattr(os, "scandir", lambda path: walked.append(path.name) or scandir(path))
-        contents = packing.pack(root, archive)
+        contents = packing.pack(root, Digests())
     assert "data" not in walked
     assert sorted(contents.left_out) == ["a.log (ignored)", "big (large)", "data (ignored)", "env (large)"]
 
     (copy := tmp_path / "copy").mkdir()
-    unpack(tmp_path / "archive", copy)
+    check_out(str(copy), contents.tree, copied, Digests())
     assert sorted(os.listdir(copy / "src")) == [".gitignore", "keep.log", "run.sh"]
     assert os.access(copy / "src/run.sh", os.X_OK)
     assert [(copy / name).resolve() for name in ("data", "near", "far")] == [
@@ -49,8 +50,8 @@ def test_what_is_ignored_or_large_is_never_walked_and_is_linked_back(tmp_path, m
 def test_a_large_file_with_a_long_name_arrives_whole(tmp_path):
     name, text = f"{'é' * 100}/{'f' * 200}", "0123456789" * 500_000
     lay_out(tmp_path / "project", {name: text})
-    with (tmp_path / "archive").open("wb") as archive:
-        packing.pack(tmp_path / "project", archive)
+    with tarfile.open(tmp_path / "archive", "w") as archive:
+        archive.add(tmp_path / "project" / name, name)
     (tmp_path / "copy").mkdir()
     unpack(tmp_path / "archive", tmp_path / "copy")
     assert (tmp_path / "copy" / name).read_text() == text
@@ -61,7 +62,7 @@ def test_too_much_is_refused_with_the_largest_parts(tmp_path):
         lay_out(tmp_path, {f"shards/{number}": ""})
         os.truncate(tmp_path / f"shards/{number}", packing.LARGE_FILE_BYTES)
     with pytest.raises(TooLarge, match=r"largest parts are: shards\. List data in \.dequeignore"):
-        packing.pack(tmp_path, io.BytesIO())
+        packing.pack(tmp_path, Digests())
 
 
 @pytest.mark.parametrize(

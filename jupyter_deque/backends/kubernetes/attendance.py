@@ -14,6 +14,7 @@ from jupyter_deque.launch.pod import PROGRAM
 from jupyter_deque.machine.pod.host import SILENCE_S
 from jupyter_deque.model.base import Model
 from jupyter_deque.model.job import Peer
+from jupyter_deque.wire.agents import PROTOCOL
 from jupyter_deque.wire.line import Line
 from jupyter_deque.wire.tasks import Result, Use
 
@@ -24,6 +25,8 @@ class PodOrder(Model):
     inputs: dict[str, str] | None = None
     peers: list[Peer] | None = None
     leave: bool = False
+    keep_files: bool | None = None
+    """On the pool's volume, since not all have come back."""
 
 
 class News(Model):
@@ -40,8 +43,8 @@ class News(Model):
 
 async def attend(
     program: Program, courier: Courier, open_desk: Callable[[], Awaitable[socket.socket]]
-) -> tuple[Line, bool]:
-    """The line, and whether the pod's task has started."""
+) -> tuple[Line, bool, bool]:
+    """The line, whether the pod's task has started, and whether the pod was made before an upgrade."""
     await courier.put(program.code, f"{PROGRAM}.zip")
     answer = await request(desk := await open_desk(), "attend")
-    return await Line.over(desk, SILENCE_S), answer["started"]
+    return await Line.over(desk, SILENCE_S), answer["started"], answer.get("protocol") != PROTOCOL

@@ -19,6 +19,7 @@ from jupyter_deque.model.base import Json
 from jupyter_deque.model.pool import Kubernetes
 from jupyter_deque.model.resources import HPU, Resources
 from jupyter_deque.model.units import parse_size
+from jupyter_deque.wire.agents import PROTOCOL
 from jupyter_deque.wire.tasks import Order, PodMount, PodWish
 
 DESK_PORT = 47474
@@ -61,17 +62,23 @@ def _limits(wanted: Resources, gpu_resource: str) -> dict[str, str]:
     return {name: str(amount) for name, amount in amounts.items() if amount}
 
 
+def paths_on_volume(site: Site, order: Order) -> tuple[str, str]:
+    """Those of a task's output, and of its log and its copy of the code."""
+    ours = f"deque/{site.store_id}"
+    return f"{ours}/jobs/{order.place.name}-{order.rank}", f"{ours}/attempts/{site.pod_name(order)}"
+
+
 def _volumes(site: Site, order: Order, wish: PodWish, secret: str | None) -> tuple[list[Json], list[Json]]:
     claim, folders = site.settings.claim, POD_PATHS.programs
-    own = f"deque/{site.store_id}/jobs/{order.place.name}-{order.rank}"
+    output, kept = paths_on_volume(site, order)
     mounts = [
-        PodMount(target=str(folders["output"]), claim=claim, sub_path=own),
+        PodMount(target=str(folders["output"]), claim=claim, sub_path=output),
         PodMount(
             target=str(folders["home"]),
             claim=claim if wish.is_interactive else None,
             sub_path=f"deque/homes/{wish.user}",
         ),
-        PodMount(target=KEPT, claim=claim, sub_path=f"deque/{site.store_id}/attempts/{site.pod_name(order)}"),
+        PodMount(target=KEPT, claim=claim, sub_path=kept),
         *wish.mounts,
     ]
     shm = {"emptyDir": {"medium": "Memory", "sizeLimit": _bytes(wish.resources.shm or DEFAULT_SHM_BYTES)}}
@@ -167,6 +174,7 @@ def secret_of(site: Site, order: Order, uid: str) -> Json:
     name = site.pod_name(order)
     task: Json = order.launch.model_dump(exclude={"inputs", "container"}) | {
         "version": FORMAT_VERSION,
+        "protocol": PROTOCOL,
         "attempt": order.attempt,
         "layout": POD_PATHS.programs,
         "in_container": False,

@@ -67,6 +67,10 @@ class Nodes:
         if self._metering:
             self._metering.cancel()
 
+    @property
+    def is_answering(self) -> bool:
+        return self._is_online
+
     def set_status(self, *, is_listed: bool, is_answering: bool) -> None:
         self._is_listed, self._is_online = is_listed, is_listed and is_answering
         self.look_again(*self._described)

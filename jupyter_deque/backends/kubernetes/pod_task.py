@@ -11,6 +11,7 @@ import re
 import socket
 import time
 from collections.abc import Callable
+from functools import partial
 
 from jupyter_deque.backends.base import Assignment
 from jupyter_deque.backends.courier import Courier
@@ -22,6 +23,7 @@ from jupyter_deque.backends.kubernetes.cluster import Cluster
 from jupyter_deque.backends.kubernetes.forward import forward
 from jupyter_deque.backends.kubernetes.objects import Pod, read_pod
 from jupyter_deque.backends.kubernetes.rescue import Rescue, recover_log
+from jupyter_deque.backends.kubernetes.upgrade import copy_here
 from jupyter_deque.launch.pod import PIP_ARCHIVE
 from jupyter_deque.machine.job_folder import append_to
 from jupyter_deque.machine.pod.host import LOG
@@ -49,12 +51,14 @@ class PodTask:
         self._mark = self._cargo.log.with_name(f"begun-{order.attempt}-{order.rank}")
         self._back_mark = self._mark.with_name(f"back-{order.attempt}-{order.rank}")
         self._has_begun = order.launch is None or self._mark.exists()
-        self._courier = Courier(order, self._cargo, LOG, self.open_desk, self._courier_changed)
+        linger_s = cluster.site.settings.linger
+        self._courier = Courier(order, self._cargo, LOG, self.open_desk, self._courier_changed, node_waits_s=linger_s)
         self._pod: Pod | None = None
         self._watched: Pod | None = None  # newer than that when it was deleted before `_run` woke
         self._rescue: Rescue | None = None
         self._since = time.time()
         self._line: Line | None = None
+        self._attended_at, self._is_delivering = 0.0, False
         self._changed = asyncio.Event()
         self._running = spawn(self._run())
         self._attending: asyncio.Task[None] | None = None
@@ -78,6 +82,8 @@ class PodTask:
         self._changed.set()
 
     def reassign(self, assignment: Assignment) -> None:
+        if assignment.order.stop and self._heard.result:  # its owner would rather have the GPUs free than wait for room
+            self._courier.node_waits_s = 0
         self.assignment = assignment
         self._tell()
         self.check(time.time())
@@ -115,9 +121,12 @@ class PodTask:
 
     def _overdue(self, now: float) -> Result | None:
         ends_by = self.assignment.ends_by
-        if not self._line and now > max(ends_by, self._since) + self._cluster.lost_after_s:
-            return self._heard.result or ended("lost", "its pod stayed out of reach past its time limit")
-        if not self._heard.result and now > ends_by + manifests.COLLECTION_S:
+        if self._rescue or not self._cluster.nodes.is_answering:
+            self._since = now  # its pod waits meanwhile, with its result and its files
+        elif not self._line and now > max(ends_by, self._since) + self._cluster.lost_after_s:
+            result = self._heard.result if self.report.output_is_back else None
+            return result or ended("lost", "its pod stayed out of reach past its time limit")
+        if self._line and not self._heard.result and now > max(ends_by, self._attended_at) + manifests.COLLECTION_S:
             return ended("timed_out")  # the job has disabled its keeper
         return None
 
@@ -125,6 +134,8 @@ class PodTask:
         order, nodes, pod, waited_s = self.assignment.order, self._cluster.nodes, self._pod, now - self._since
         if order.stop:
             return ended("stopped")
+        if self._is_delivering:
+            return None
         patience_s = self._cluster.site.start_deadline_s
         if pod and not pod.node:
             if nodes.pinned(order.node) is None:
@@ -189,6 +200,8 @@ class PodTask:
         news = verdicts.last_words(self._pod)
         result = self._heard.result or news.result
         self._publish(started_at=self.report.started_at or news.started_at)
+        if self._back_mark.exists():
+            self._publish(files_trouble=self._back_mark.read_text())
         if self._has_begun and not (news.collected or self.report.output_is_back):
             left_behind = await self._salvage()
             result = result or left_behind.result
@@ -203,8 +216,15 @@ class PodTask:
             if await self._rescue.run(self.assignment, self._courier, self._say):
                 return self._rescue.left_behind
         await recover_log(self._cluster.api, self.name, self._cargo.log, self._courier)
-        self._publish(output_is_lost=not self._back_mark.exists())
+        if not self._back_mark.exists():
+            self._publish(files_trouble=self._trouble("its pod ended before they were taken"))
         return News()
+
+    def _trouble(self, cause: str) -> str:
+        if not (claim := self._cluster.site.settings.claim):
+            return cause
+        output, kept = manifests.paths_on_volume(self._cluster.site, self.assignment.order)
+        return f"{cause}. They are on the volume {claim}, in {output} and {kept}/source"
 
     # The task's life, as its pod tells it
 
@@ -225,20 +245,25 @@ class PodTask:
 
     async def _attend(self) -> None:
         program, launch = await self._cluster.program(), self.assignment.order.launch
-        line, is_started = await attend(program, self._courier, self.open_desk)
+        line, is_started, is_outdated = await attend(program, self._courier, self.open_desk)
         try:
+            if is_outdated and not is_started:
+                return self._finish(ended("gpu_taken", "Deque was upgraded while its pod started."))
+            self._courier.stand_in = partial(copy_here, self._cargo) if is_outdated else None
             if not is_started and launch:
+                self._is_delivering = True
                 if any(PIP_ARCHIVE in step for step in launch.steps):
                     await self._courier.put(program.pip, PIP_ARCHIVE)
                 await self._courier.deliver()
                 append_to(self._mark, b"")
                 self._has_begun = True
                 line.send(PodOrder(inputs=launch.inputs, time_limit_s=self.assignment.order.time_limit_s))
-            self._line = line
+            self._line, self._attended_at = line, time.time()
             self._tell()
             while True:
                 self._hear(await line.receive(News))
         finally:
+            self._is_delivering = False
             if self._line:
                 self._line, self._since = None, time.time()
             line.close()
@@ -246,13 +271,14 @@ class PodTask:
     def _tell(self) -> None:
         order, leave = self.assignment.order, self.report.output_is_back
         if self._line:
-            self._line.send(PodOrder(time_limit_s=order.time_limit_s, stop=order.stop, peers=order.peers, leave=leave))
+            wish = PodOrder(time_limit_s=order.time_limit_s, stop=order.stop, peers=order.peers, leave=leave)
+            self._line.send(wish.but(keep_files=bool(self.report.files_trouble)))
 
     def _hear(self, news: News) -> None:
         heard = with_lines(self._heard, news.reports.encode(errors="replace"))
         self._heard = heard.but(started_at=news.started_at, result=news.result, log_bytes=news.log_bytes, use=news.use)
         if news.result and self._back_mark.exists():  # by the controller before us, and the pod's copy may be gone
-            self._publish(output_is_back=True, started_at=news.started_at)
+            self._publish(output_is_back=True, started_at=news.started_at, files_trouble=self._back_mark.read_text())
             self._tell()
         else:
             self._courier.hear(self._heard)
@@ -263,7 +289,8 @@ class PodTask:
         is_back = report.result is not None and not report.collecting
         note = report.note or ("Its output is on its way back." if report.collecting else "")
         mine = {"node": own.node, "gpu_ids": own.gpu_ids, "result": None, "collecting": False}
+        mine["files_trouble"] = report.files_trouble and self._trouble(report.files_trouble)
         self._publish(**dict(report) | mine | {"note": note, "output_is_back": is_back})
-        if is_back:
-            append_to(self._back_mark, b"")
+        if is_back and not self._back_mark.exists():
+            append_to(self._back_mark, self.report.files_trouble.encode())
             self._tell()

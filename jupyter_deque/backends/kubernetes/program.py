@@ -11,6 +11,7 @@ from typing import NamedTuple
 _PACKAGE = Path(__file__).resolve().parents[2]
 _STANDARD_LIBRARY_ONLY = (
     "__init__.py",
+    "content/*.py",
     "payload/*.*",
     "payload/frameworks/*.*",
     "machine/keeper/*.py",
@@ -19,6 +20,7 @@ _STANDARD_LIBRARY_ONLY = (
         f"machine/{name}.py"
         for name in ("__init__", "accounts", "desk", "folders", "keepers", "meter", "outputs", "sockets")
     ),
+    *(f"machine/{name}.py" for name in ("job_files", "lay_out")),
     *(f"model/{name}.py" for name in ("__init__", "errors", "text")),
     *(f"wire/{name}.py" for name in ("__init__", "gather", "marks")),
 )

@@ -61,12 +61,12 @@ class Rescue:
         wish = assignment.pod.but(resources=small, requested_millicpus=100, mounts=[], is_interactive=False, grace_s=0)
         manifest = manifests.pod_of(site, assignment.order, wish, node=None, name=self._name, has_task=False)
         with suppress(Refused, OSError, DequeError, ValueError):
-            async with asyncio.timeout(site.start_deadline_s):
+            async with asyncio.timeout(site.start_deadline_s) as deadline:
                 await pods.create("pods", manifest, say)
                 while not ((pod := pods.known.get(self._name)) and pod.is_done):
                     if pod and pod.running:
                         with suppress(ConnectionError):
-                            await self._hand_over(courier)
+                            await self._hand_over(courier, deadline)
                     self._pod_changed.clear()
                     with suppress(TimeoutError):
                         async with asyncio.timeout(2):
@@ -74,12 +74,14 @@ class Rescue:
                 return verdicts.last_words(pod).collected
         return self._back_mark.exists()
 
-    async def _hand_over(self, courier: Courier) -> None:
-        line, _ = await attend(await self._cluster.program(), courier, self.open_desk)
+    async def _hand_over(self, courier: Courier, deadline: asyncio.Timeout) -> None:
+        line, *_ = await attend(await self._cluster.program(), courier, self.open_desk)
         try:
             news = await line.receive(News)
             if news.result:
                 self.left_behind = news
+            line.send(PodOrder())  # so that it knows that it is attended
+            deadline.reschedule(None)  # its files take as long as they take
             if not self._back_mark.exists():
                 await courier.fetch_log(news.log_bytes)
                 await courier.fetch_output()
@@ -89,3 +91,5 @@ class Rescue:
                 await line.receive(News)
         finally:
             line.close()
+            if deadline.when() is None:
+                deadline.reschedule(asyncio.get_running_loop().time() + self._cluster.site.start_deadline_s)

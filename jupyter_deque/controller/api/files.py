@@ -3,23 +3,33 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncGenerator
+import io
+import socket
+import time
+from collections.abc import AsyncGenerator, Iterable, Sequence
+from contextlib import aclosing, suppress
 from pathlib import Path
 from typing import Annotated
+from urllib.parse import unquote
 
 from pydantic import Field
 
+from jupyter_deque.backends.desks import rest_of
+from jupyter_deque.content.streams import send_rows
+from jupyter_deque.content.tree import DIGEST
 from jupyter_deque.controller.api.routing import Call, Routes, Stream
 from jupyter_deque.controller.events import next_event
 from jupyter_deque.machine.job_folder import read_part, size_of
-from jupyter_deque.model.base import Model
+from jupyter_deque.model.base import Label, Model, Text
 from jupyter_deque.model.errors import Invalid
-from jupyter_deque.model.text import count
-from jupyter_deque.wire.messages import OutputFile, Upload
+from jupyter_deque.model.text import count, listing
+from jupyter_deque.wire.messages import Missing, OutputFile, OutputParts, Upload
 
 CHUNK_BYTES = 256 * 1024
 FOLLOW_EVERY_S = 0.1
 PAUSE_PER_FOLLOWED_JOB_S = 0.004  # where this makes more, so that looking takes a bounded share of the time
+
+Bytes = Annotated[int, Field(ge=0, lt=2**62)]
 
 routes = Routes()
 
@@ -39,6 +49,16 @@ class Offset(Model):
     offset: Annotated[int, Field(ge=0, lt=2**62)] = 0
 
 
+class Paths(Model):
+    paths: list[Text] = []
+    """Percent-encoded, since a file's name need not be UTF-8. With none, all is listed."""
+
+
+class Files(Model):
+    files: list[tuple[Label, Bytes, Bytes, Text]] = []
+    """For each its digest, the offset to go on from, its size, and its place in the tree, percent-encoded."""
+
+
 def _logs(call: Call, rank: int | None) -> list[Path]:
     """The files that make up the log, in order."""
     folder = call.core.folder(job_id := int(call.path["id"]))
@@ -46,7 +66,9 @@ def _logs(call: Call, rank: int | None) -> list[Path]:
     if job and rank and rank >= (nodes := job.spec.distributed.nodes):
         raise Invalid(f"Job {job.id} has {count(nodes, 'node')}, so its last rank is {nodes - 1}.")
     is_gang = job and job.spec.distributed.nodes > 1
-    return [folder.task_log(attempt.number, rank or 0) for attempt in job.attempts] if job and is_gang else [folder.log]
+    logs = [folder.task_log(attempt.number, rank or 0) for attempt in job.attempts] if job and is_gang else [folder.log]
+    # Only once the others have stopped growing, or offsets into the whole would shift.
+    return logs if job_id in call.core.ledger.active else logs + folder.late_logs(rank)
 
 
 def _read(logs: list[Path], offset: int, limit: int) -> bytes:
@@ -93,8 +115,60 @@ async def read_output(call: Call, query: Offset) -> Stream:
     return Stream(chunks, {"Content-Length": str(size)})
 
 
+@routes.add("GET", "jobs/{id}/parts")
+def list_output_parts(call: Call) -> OutputParts:
+    """List the folders that make up a job's output. With the next two routes, Deque's own clients fetch it."""
+    job = call.own_job()
+    attempt, parts = job.last_run if job.has_run else None, call.core.outputs.parts(job)
+    away = (
+        [task.node for task in attempt.tasks if task.files_left and f"rank-{task.rank}" not in parts] if attempt else []
+    )
+    warnings = [f"What job {job.id} last wrote is on {listing(away)}, which does not answer."] if away else []
+    call.core.loop.late_files.try_again()
+    return OutputParts(parts=list(parts), submitted_at=job.submitted_at, now=time.time(), warnings=warnings)
+
+
+@routes.add("POST", "jobs/{id}/parts/{name}/tree", media_type="application/octet-stream")
+async def read_tree(call: Call, body: Paths) -> Stream:
+    """List a part's files, links and folders, with their digests and modes."""
+    part = call.core.outputs.part(call.own_job(), call.path["name"])
+    desk, _ = await call.core.outputs.ask(part, "list_folder", files=part.folder.files, has_ended=part.has_ended)
+    return Stream(_answer_to(desk, ([_unquoted(path)] for path in body.paths)))
+
+
+@routes.add("POST", "jobs/{id}/parts/{name}/files", media_type="application/octet-stream")
+async def read_files(call: Call, body: Files) -> Stream:
+    """Read many of a part's files, in one stream."""
+    part = call.core.outputs.part(call.own_job(), call.path["name"])
+    desk, _ = await call.core.outputs.ask(part, "read_files", files=part.folder.files)
+    return Stream(_answer_to(desk, ([*numbers, _unquoted(place)] for *numbers, place in body.files)))
+
+
+def _unquoted(name: str) -> str:
+    return unquote(name, errors="surrogateescape")
+
+
+async def _answer_to(desk: socket.socket, rows: Iterable[Sequence[object]]) -> AsyncGenerator[bytes, None]:
+    """Such an answer has an end of its own, so the client sees if it was cut short."""
+    send_rows(question := io.BytesIO(), rows)
+    with desk, suppress(OSError):
+        await asyncio.get_running_loop().sock_sendall(desk, question.getvalue())
+        async with aclosing(rest_of(desk)) as chunks:
+            async for chunk in chunks:
+                yield chunk
+
+
 @routes.add("POST", "snapshots", takes_snapshot=True)
 async def upload_snapshot(call: Call) -> Upload:
-    """Upload a tar archive of a job's code. Deque's own clients do, for `source`."""
+    """Upload one file: a cell with its variables, or a tar archive of a job's code."""
     assert call.upload
-    return Upload(key=await asyncio.to_thread(call.upload.keep))
+    return Upload(key=await call.core.snapshots.add_file(call.caller.name, call.upload))
+
+
+@routes.add("POST", "snapshots/{name}", takes_snapshot=True)
+async def add_to_snapshot(call: Call) -> Missing:
+    """Upload files of the tree with this digest, and learn which it lacks. Deque's own clients do, for `source`."""
+    assert call.upload
+    if not DIGEST.fullmatch(key := call.path["name"]):
+        raise Invalid("A snapshot's name is the SHA-256 of its tree, in 64 hexadecimal digits.")
+    return Missing(missing=await call.core.snapshots.add_to_tree(call.caller.name, key, call.upload))

@@ -87,7 +87,7 @@ def _operation(route: Route, schemas: Schemas) -> Json:
         "responses": responses,
     }
     if route.takes_snapshot:
-        return operation | {"requestBody": {"content": {"application/x-tar": {"schema": {"type": "string"}}}}}
+        return operation | {"requestBody": {"content": {"application/octet-stream": {"schema": {"type": "string"}}}}}
     if route.body:
         return operation | {
             "requestBody": {"content": {"application/json": {"schema": schemas[route.body, "validation"]}}}

@@ -75,7 +75,7 @@ class Handler(RequestHandler):
             if self._route.is_rated:
                 self._rates.count(self._caller.name)
             if self._route.takes_snapshot:
-                self._upload = self._core.snapshots.receive(self._caller.name, size)
+                self._upload = self._core.snapshots.receive(size)
             else:
                 _check_size(size)
         except DequeError as error:

@@ -14,6 +14,9 @@ from functools import partial
 from pathlib import Path
 
 from jupyter_deque import __version__
+from jupyter_deque.content.store import ContentStore
+from jupyter_deque.machine.accounts import account_of_uid, acting_as
+from jupyter_deque.machine.agent.held import HeldFolders
 from jupyter_deque.machine.agent.relay import serve_relay
 from jupyter_deque.machine.agent.session import Session
 from jupyter_deque.machine.agent.uplink import Uplink
@@ -29,6 +32,7 @@ from jupyter_deque.wire.agents import PROTOCOL, Hello, Update, Welcome
 from jupyter_deque.wire.background import in_thread, spawn
 from jupyter_deque.wire.home import default_home
 from jupyter_deque.wire.line import Line
+from jupyter_deque.wire.tasks import HELD
 
 EXIT_REFUSED = 4
 """Starting it again would change nothing, which its systemd unit is told."""
@@ -88,6 +92,7 @@ class _App:
         own = {"name": settings.node_name, "agent_id": self._id_file.read_text()}
         self._hello = Hello.parse(own | {"protocol": PROTOCOL, "version": __version__})
         self._machine: Machine | None = None
+        self._held: HeldFolders | None = None
         self._session: Session | None = None
         self._retention_s = float("inf")
         self._figures_every_s = 0.0
@@ -140,16 +145,18 @@ class _App:
             self._machine = None
         if not self._machine:
             self._machine = Machine(self._home.path, welcome.store_id, settings, self._changed)
+            self._held = HeldFolders(self._machine)
             await self._machine.start()
         if welcome.removed:
             await self._leave(self._machine)
 
     async def _serve(self, line: Line) -> None:
         assert self._machine
+        assert self._held
         log.info("Joined %s as node %s.", self._uplink.url, self._hello.name)
         with suppress(OSError):  # on a full disk, its jobs must still be attended
             (self._home.path / JOINED).write_text(self._hello.name)
-        self._session = Session(line, self._uplink, self._machine, self._figures_every_s)
+        self._session = Session(line, self._uplink, self._held, self._figures_every_s)
         try:
             await self._session.run()
         finally:
@@ -158,6 +165,8 @@ class _App:
 
     async def _leave(self, machine: Machine) -> None:
         """Its jobs are to start elsewhere, so they must end here."""
+        assert self._held
+        self._held.set_orders({})
         machine.sync({})
         while machine.tasks():
             await asyncio.sleep(0.1)
@@ -187,11 +196,14 @@ class _App:
 
 
 def _remove_leftovers(machine: Machine) -> None:
-    """Snapshots that no job has asked for in a day, and the folders of jobs that were given up for lost."""
+    """Code that no job has asked for in a day, and what was delivered for tasks that never came."""
     before, jobs = time.time() - UNUSED_FILES_S, {key.split("-")[1] for key in machine.tasks()}
-    for path in machine.home.glob("snapshots/*"):
-        if path.stat().st_mtime < before:
-            path.unlink()
+    remove_tree(machine.home / "snapshots")  # where protocol 1 had its code
+    for path in machine.home.glob("content/*"):
+        with suppress(ValueError), acting_as(account_of_uid(path.stat().st_uid)):
+            store = ContentStore(str(path))
+            if unused := [key for key in store.roots() if store.is_idle(key, UNUSED_FILES_S)]:
+                store.collect(unused, UNUSED_FILES_S)
     for path in machine.home.glob(f"jobs/{machine.store_id}/*"):
-        if path.name not in jobs and path.stat().st_mtime < before:
+        if path.name not in jobs and HELD not in path.name and path.stat().st_mtime < before:
             remove_tree(path)

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import asyncio
-import os
 import socket
 import time
 from contextlib import suppress
 from functools import partial
 
 from jupyter_deque.machine import checks
+from jupyter_deque.machine.agent.held import HeldFolders
 from jupyter_deque.machine.agent.uplink import Uplink
 from jupyter_deque.machine.desk import Desk
-from jupyter_deque.machine.folders import remove_tree
-from jupyter_deque.machine.machine import Machine
 from jupyter_deque.model.errors import DequeError
 from jupyter_deque.model.node import Node
 from jupyter_deque.wire.agents import Answer, Command, Question, Update
@@ -26,8 +24,9 @@ LOAD_EVERY_S = 15
 
 
 class Session:
-    def __init__(self, line: Line, uplink: Uplink, machine: Machine, figures_every_s: float = 0) -> None:
-        self._line, self._uplink, self._machine = line, uplink, machine
+    def __init__(self, line: Line, uplink: Uplink, held: HeldFolders, figures_every_s: float = 0) -> None:
+        self._line, self._uplink, self._held, self._machine = line, uplink, held, held.machine
+        self._told_held: dict[str, Report | None] = {}
         self._orders: dict[str, Order] = {}
         self._desks: set[socket.socket] = set()
         self._told: dict[str, Report] = {}
@@ -40,14 +39,18 @@ class Session:
         """Returns if the node is removed, and raises ConnectionError when the line breaks."""
         machine = self._machine
         self._told_of = node, built = machine.node(), sorted(machine.built)
-        self._send(
-            node=node, built=built, paths=machine.writer.paths, tasks=machine.tasks(), addresses=self._uplink.addresses
-        )
+        self._held.set_orders({})
+        self._told_held = self._held.all()
+        own = {"paths": machine.writer.paths, "tasks": machine.tasks(), "addresses": self._uplink.addresses}
+        self._send(node=node, built=built, held=self._told_held, **own)
         measuring = spawn(self._measure())
         try:
             while not (command := await self._line.receive(Command)).removed:
                 if command.keys is not None:
                     self._sync(command.keys, command.orders)
+                if command.drop:
+                    self._held.drop(command.drop)
+                    self.changed()
                 if command.question:
                     spawn(self._answer(command.question))
                 if command.dial:
@@ -65,12 +68,9 @@ class Session:
         self._orders = {key: known[key] for key in keys}
         for key in before.keys() - self._orders.keys():
             self._told.pop(key, None)
-            if (report := self._machine.reports.get(key)) and report.result and report.place.kind == "jobs":
-                # The controller has it all. Moved at once, since the job's next attempt may be on its way here.
-                folder = self._machine.writer.folder(report.place).path
-                with suppress(OSError):
-                    spawn(in_thread(partial(remove_tree, folder.rename(f"{folder}.{os.urandom(4).hex()}"))))
+        self._held.set_orders(self._orders)
         self._machine.sync(self._orders)
+        self._machine.end_unordered()  # at once, since such a job's next attempt may be on its way here
         self.changed()
 
     def changed(self) -> None:
@@ -79,6 +79,9 @@ class Session:
 
     def _tell(self) -> None:
         self._telling, machine = None, self._machine
+        if (held := self._held.all()) != self._told_held:
+            self._told_held = held
+            self._send(held=held)
         reports = {key: r for key, r in machine.reports.items() if key in self._orders and r is not self._told.get(key)}
         node, built = now = machine.node(), sorted(machine.built)
         if not reports and now == self._told_of:

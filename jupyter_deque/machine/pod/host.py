@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import shutil
 import signal
 import socket
 import subprocess
@@ -15,12 +14,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from jupyter_deque.machine.desk import MAX_WORK_BYTES, WORK, Desk
+from jupyter_deque.machine.desk import Desk
+from jupyter_deque.machine.folders import remove_tree
 from jupyter_deque.machine.keeper.folder import TaskFolder, send
 from jupyter_deque.machine.keeper.processes import TASK_MARKER
 from jupyter_deque.machine.keepers import small_python
 from jupyter_deque.machine.meter import METER_EVERY_S, Meter
-from jupyter_deque.payload.archive import keep_new_files
 
 TASK_FILE = "/deque/secret/task.json"
 KEPT = "/deque/kept"
@@ -63,20 +62,19 @@ class Host:
     def run(self) -> None:
         signal.signal(signal.SIGTERM, lambda *_: setattr(self, "_terminated", True))
         threading.Thread(target=self._accept, daemon=True).start()
-        copied, leave_at, is_saved = 0, float("inf"), False
+        copied, leave_at, patience_s = 0, float("inf"), signal.alarm(0)
+        signal.alarm(patience_s)
         while not self._collected and time.monotonic() < leave_at and (self.keeper or not self._terminated):
             time.sleep(EVERY_S if self.keeper else EVERY_S / 5)
             if self.keeper and not self.result:
                 signal.alarm(0)
                 self._attend(self.keeper)
                 leave_at = time.monotonic() + self.task["linger_s"] if self.result else leave_at
+            elif self.is_attended and self.result:  # its files take as long as they take
+                leave_at = time.monotonic() + self.task["linger_s"]
+            elif self.is_attended:
+                signal.alarm(patience_s)
             copied = self._echo(copied) if self.task else 0
-            if (
-                self.result
-                and not is_saved
-                and (self._terminated or time.monotonic() > leave_at - self.task["linger_s"] / 2)
-            ):
-                is_saved = self._save_work()
         with open("/dev/termination-log", "w") as file:
             json.dump(self.state() | {"collected": self._collected}, file)
 
@@ -95,15 +93,6 @@ class Host:
             self.result = self.folder.read("result") or lost
             with suppress(OSError):
                 Path(END).write_text(json.dumps(self.state()))
-
-    def _save_work(self) -> bool:
-        """What the job wrote beside its code, since the controller may not come for it in time."""
-        if not self.is_attended:
-            layout = self.task["layout"]
-            keep_new_files(
-                layout["source"], os.stat(layout["input"]).st_mtime_ns, f"{layout['output']}/{WORK}", MAX_WORK_BYTES
-            )
-        return not self.is_attended
 
     def _echo(self, copied: int) -> int:
         """The cluster keeps this copy of the log when the pod dies."""
@@ -138,14 +127,15 @@ class Host:
             Path(f"{file}.tmp").write_text(json.dumps(order["peers"]))
             os.replace(f"{file}.tmp", file)
         if order.get("leave"):
-            for entry in [*os.scandir("/deque/output"), *os.scandir(KEPT)]:  # or it would stay on the volume for ever
+            # Or they would stay on the volume for ever. The notes go first: they say what the job has deleted.
+            for entry in [] if order.get("keep_files") else [*os.scandir(KEPT), *os.scandir("/deque/output")]:
                 with suppress(OSError):
-                    shutil.rmtree(entry.path) if entry.is_dir(follow_symlinks=False) else os.unlink(entry.path)
+                    remove_tree(entry.path) if entry.is_dir(follow_symlinks=False) else os.unlink(entry.path)
             self._collected = True
 
     def _start(self, inputs: dict[str, str]) -> subprocess.Popen[bytes]:
         task, layout = self.task, self.task["layout"]
-        for folder in (self.folder.path, *(layout[name] for name in ("input", "source", "sockets", "pip"))):
+        for folder in (self.folder.path, *(layout[name] for name in ("input", "source", "scratch", "sockets", "pip"))):
             os.makedirs(folder, exist_ok=True)
         Path(layout["reports"]).touch()
         for name, text in inputs.items():
@@ -173,7 +163,7 @@ class _PodDesk(Desk):
 
     def do_attend(self) -> None:
         """Orders come in and news goes out, until the controller hangs up."""
-        self._say(started=self._host.keeper is not None)
+        self._say(started=self._host.keeper is not None, protocol=self._host.task.get("protocol"))
         (listening := threading.Thread(target=self._listen, daemon=True)).start()
         told, offset, said_at = None, 0, time.monotonic()
         reports = self._host.task.get("layout", {}).get("reports", "")

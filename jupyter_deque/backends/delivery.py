@@ -1,0 +1,190 @@
+"""Takes to a node what a task starts with: its code, its earlier output, and its predecessors' files."""
+
+from __future__ import annotations
+
+import io
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from typing import IO
+
+from jupyter_deque.backends.cargo import Cargo, Predecessor, Start
+from jupyter_deque.backends.folders import Calls, Folder, confirm
+from jupyter_deque.backends.inheritance import Bequest, beside_the_code, combine, rebased
+from jupyter_deque.content.listing import Listing, Written, in_words, shown
+from jupyter_deque.content.store import encode_tree
+from jupyter_deque.content.transfer import Want, send_files
+from jupyter_deque.content.tree import Entry, Problems, Tree, is_within
+from jupyter_deque.machine.accounts import acting_as
+from jupyter_deque.machine.job_files import JobFiles
+from jupyter_deque.machine.lay_out import Plan
+from jupyter_deque.model.errors import Conflict, DequeError, NotFound
+from jupyter_deque.model.source_files import is_source
+from jupyter_deque.model.text import listing
+
+
+class Delivery:
+    """Each step can be repeated. `say` adds a line to the job's log."""
+
+    def __init__(self, calls: Calls, cargo: Cargo, there: Folder, label: str, say: Callable[[str], None]) -> None:
+        self._calls, self._cargo, self._there, self._label, self._say = calls, cargo, there, label, say
+        self._owner = cargo.owner()
+
+    def run(self, predecessors: list[Predecessor]) -> None:
+        for key in self._cargo.keys:
+            self._put_root(key)
+        predecessors = [one for one in predecessors if not one.home or one.home.has_written()]
+        if not (start := self._cargo.start) or not (start.earlier_output or predecessors):
+            return
+        files = self._there.files
+        code = self._code(start.code or next((one.code for one in predecessors if one.code), None))
+        is_named = files.output == self._cargo.named_output
+        self._calls.prepare(self._there, files.scratch, *([] if is_named else [files.output]))
+        if start.earlier_output:
+            self._seed(start.earlier_output)
+        inherited, deleted = self._inherit(start, predecessors, code)
+        if not start.in_place:
+            with self._calls.call(self._there, "put_plan", files=files) as stream:
+                confirm(stream)
+                Plan(inherited, tuple(deleted), self._earlier_work(start, code)).send(stream)
+                confirm(stream)
+
+    def _put_root(self, key: str) -> None:
+        store = self._cargo.store
+
+        def entries() -> list[Entry]:
+            with acting_as(self._owner):
+                return store.held_by(key)
+
+        def send(wants: list[Want], stream: IO[bytes]) -> None:
+            with acting_as(self._owner):
+                send_files(stream, wants)
+
+        kind = store.kind(key) or "file"
+        _require(self._calls.put_content(self._there, self._cargo.store_there, key, kind, entries, send))
+
+    def _code(self, key: str | None) -> Tree | None:
+        """None where the names in it are not known."""
+        with acting_as(self._owner):
+            return self._cargo.store.tree(key) if key and self._cargo.store.kind(key) == "tree" else None
+
+    # The earlier output
+
+    def _seed(self, earlier: Folder) -> None:
+        kept = self._cargo.kept()
+        lasting = self._there if self._cargo.stays_there else kept
+        if not self._cargo.stays_there:
+            self._calls.prepare(kept, kept.files.output, kept.files.scratch)
+        if earlier.files.output != lasting.files.output:
+            self._copy(earlier, lasting)
+        if not self._cargo.stays_there:
+            self._copy(kept, self._there, is_seed=True)
+
+    def _copy(self, source: Folder, sink: Folder, *, is_seed: bool = False) -> None:
+        try:
+            found = self._calls.listing(source)
+        except NotFound:
+            if source.files.scratch:  # it is Deque's own, and nothing has come back to it
+                return
+            raise NotFound(f"the earlier output, {shown(source.files.output)}, is gone") from None
+        _require(found.problems)
+        send = self._calls.sender(source)
+        _require(self._calls.put_folder(sink, found.tree, send, label=self._label, is_seed=is_seed)[0])
+
+    def _earlier_work(self, start: Start, code: Tree | None) -> Written:
+        written = start.earlier_work.written() if start.earlier_work else {}
+        if not start.has_new_code:
+            return written
+        return {name: stored for name, stored in written.items() if stored and not _is_source(name, start, code)}
+
+    # Its predecessors' files
+
+    def _inherit(
+        self, start: Start, predecessors: list[Predecessor], code: Tree | None
+    ) -> tuple[str | None, list[str]]:
+        """The key of their tree in the node's store, and what they deleted."""
+        bequests = [self._bequest(start, number, one, code) for number, one in enumerate(predecessors)]
+        tree, deleted, withheld = combine(bequests, lambda name: _is_source(name, start, code))
+        if withheld:
+            self._say(f"It keeps its own source, though an earlier job wrote: {listing(map(shown, withheld), 5)}.")
+        key, encoded = encode_tree(tree)
+
+        def send(wants: list[Want], stream: IO[bytes]) -> None:
+            by_sender: dict[str, list[Want]] = {}
+            for want in wants:
+                number, _, place = want.place.partition(" ")
+                by_sender.setdefault(number, []).append(want._replace(place=place))
+            send_files(stream, by_sender.pop("", []), lambda _: io.BytesIO(encoded))
+            for number, some in by_sender.items():
+                self._calls.sender(predecessors[int(number)].files)(some, stream)
+
+        if start.in_place and tree:
+            self._bring_home(start, tree, send)
+        if start.in_place or not (tree or deleted):
+            return None, []
+        entries = [Entry("file", size=len(encoded), digest=key), *(entry for entry in tree.values() if entry.digest)]
+        lost = self._calls.put_content(self._there, self._cargo.store_there, key, "tree", lambda: entries, send)
+        _require({name: lost[entry.digest] for name, entry in tree.items() if entry.digest in lost} or lost)
+        return key, deleted
+
+    def _bring_home(self, start: Start, tree: Tree, send: Callable[[list[Want], IO[bytes]], None]) -> None:
+        """For a task that runs in the submitter's folder. What is there already is kept under a second name."""
+        folder = Folder(self._there.open_desk, self._there.account, JobFiles(start.root))
+        problems, kept_twice = self._calls.put_folder(folder, tree, send, label=self._label)
+        _require(problems)
+        if kept_twice:
+            self._say(f"An earlier job wrote files that its folder has too. {older_ones(kept_twice)}")
+
+    def _bequest(self, start: Start, number: int, one: Predecessor, code: Tree | None) -> Bequest:
+        files: dict[str, Entry | None] = {}
+        if one.home and (written := one.home.written()):
+            found = self._read(one, lambda: self._calls.listing(one.files, {s for s in written.values() if s}))
+            files = rebased(beside_the_code(found.tree, written), one.root, start.root)
+        elif one.ran:
+            files = dict(self._written_in_place(start, one, code or {}))
+        numbered = {name: entry and entry._replace(place=f"{number} {entry.place}") for name, entry in files.items()}
+        return Bequest(one.job, one.bit, one.follows, numbered)
+
+    def _written_in_place(self, start: Start, one: Predecessor, code: Tree) -> Tree:
+        assert one.ran
+        window = {"since": one.ran[0], "until": one.ran[1], "hidden": not start.is_a_home}
+        tree: Tree = {}
+        with suppress(*[DequeError] if one.is_optional else []):
+            tree = self._read(one, lambda: self._calls.ask_for_listing(one.files, "list_changed", **window)).tree
+        left_out = {name for name, entry in code.items() if entry.target.rstrip("/") == os.path.join(start.root, name)}
+        linked = left_out if start.sees_root else set()
+        tree = {
+            name: entry
+            for name, entry in tree.items()
+            if not is_within(name, linked) and (entry.kind == "folder" or not entry.holds_the_same(code.get(name)))
+        }
+        frozen = {name for name in tree.keys() & code.keys() - left_out if tree[name].kind != "folder"}
+        if frozen and start.is_frozen:
+            names = listing(map(shown, sorted(frozen)), 5)
+            self._say(
+                f"These changed in its folder while job {one.job} ran there, and its snapshot has the old: {names}."
+            )
+            return {name: entry for name, entry in tree.items() if name not in frozen}
+        return tree
+
+    def _read(self, one: Predecessor, read: Callable[[], Listing]) -> Listing:
+        try:
+            _require((found := read()).problems)
+        except DequeError as error:
+            raise Conflict(f"what job {one.job} wrote beside its code can't be had: {error}") from None
+        return found
+
+
+def older_ones(kept_twice: dict[str, str]) -> str:
+    return f"The older of each is kept as: {listing(map(shown, sorted(kept_twice.values())), 5)}."
+
+
+def _is_source(name: str, start: Start, code: Tree | None) -> bool:
+    """A new file replaces nothing, whatever its suffix."""
+    entry = Entry("file") if code is None else code.get(name)
+    return entry is not None and entry.kind != "folder" and is_source(name, entry.size, start.also_source)
+
+
+def _require(problems: Problems) -> None:
+    if problems:
+        raise Conflict(in_words(problems))

@@ -1,0 +1,142 @@
+"""Lists and copies folders through desks, wherever each is. All of it blocks, so `with_calls` gives it a thread."""
+
+from __future__ import annotations
+
+import asyncio
+import socket
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import IO, Literal, TypeVar
+
+from jupyter_deque.backends.desks import MAX_ANSWER_BYTES, OpenDesk, checked
+from jupyter_deque.content.listing import Listing, read_listing, read_names
+from jupyter_deque.content.streams import portable, read_line, send_line, send_rows
+from jupyter_deque.content.transfer import Want, end_files, read_wants, relay_files, send_wants
+from jupyter_deque.content.tree import Entry, Problems, Tree, send_tree
+from jupyter_deque.machine.desk import stream_of
+from jupyter_deque.machine.job_files import JobFiles
+from jupyter_deque.wire.background import in_thread
+from jupyter_deque.wire.streams import hang_up
+
+T = TypeVar("T")
+Send = Callable[[list[Want], IO[bytes]], None]
+"""Writes those files to the stream."""
+
+
+@dataclass(frozen=True)
+class Folder:
+    """A job's files on some host."""
+
+    open_desk: OpenDesk
+    account: str
+    files: JobFiles
+
+
+def confirm(stream: IO[bytes]) -> dict[str, object]:
+    """Waits for the desk's next word, and raises its refusal."""
+    stream.flush()
+    return checked(read_line(stream, MAX_ANSWER_BYTES))
+
+
+class Calls:
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._open: set[socket.socket] = set()
+        self._is_closed = False
+
+    def close(self) -> None:
+        self._is_closed = True
+        for desk in list(self._open):
+            hang_up(desk)
+
+    @contextmanager
+    def call(self, folder: Folder, do: str, **fields: object) -> Iterator[IO[bytes]]:
+        """The stream once the request has gone, before any answer is read."""
+
+        async def dial() -> socket.socket:
+            return await folder.open_desk()
+
+        if self._is_closed:
+            raise ConnectionError("it was called off")
+        desk = asyncio.run_coroutine_threadsafe(dial(), self._loop).result()
+        self._open.add(desk)
+        stream = stream_of(desk)
+        try:
+            if self._is_closed:
+                raise ConnectionError("it was called off")
+            desk.setblocking(True)
+            send_line(stream, {"do": do, "user": folder.account, **fields})
+            yield stream
+        finally:
+            self._open.discard(desk)
+            hang_up(desk)
+            with desk, suppress(OSError):
+                stream.close()
+
+    def prepare(self, folder: Folder, *paths: str) -> None:
+        with self.call(folder, "prepare", folders=paths) as stream:
+            confirm(stream)
+
+    def listing(self, folder: Folder, paths: Collection[str] = ()) -> Listing:
+        with self.call(folder, "list_folder", files=folder.files, has_ended=True) as stream:
+            send_rows(stream, ([portable(path)] for path in paths))
+            confirm(stream)
+            return read_listing(stream)
+
+    def ask_for_listing(self, folder: Folder, do: Literal["list_changed", "settle"], **fields: object) -> Listing:
+        with self.call(folder, do, files=folder.files, **fields) as stream:
+            confirm(stream)
+            return read_listing(stream)
+
+    def sender(self, folder: Folder) -> Send:
+        def send(wants: list[Want], sink: IO[bytes]) -> None:
+            if wants:
+                with self.call(folder, "read_files", files=folder.files) as stream:
+                    confirm(stream)
+                    send_wants(stream, wants)
+                    relay_files(stream, sink)
+
+        return send
+
+    def put_folder(
+        self, folder: Folder, tree: Tree, send: Send, *, label: str, base: Tree | None = None, is_seed: bool = False
+    ) -> tuple[Problems, dict[str, str]]:
+        """Returns once it is synced there, with the names that did not come, and those that are kept twice."""
+        with self.call(folder, "put_folder", files=folder.files, label=label, is_seed=is_seed) as stream:
+            confirm(stream)
+            send_tree(stream, tree)
+            send_tree(stream, base or {})
+            _supply(stream, send)
+            return read_names(stream), read_names(stream)
+
+    def put_content(
+        self, folder: Folder, store: str, key: str, kind: str, entries: Callable[[], list[Entry]], send: Send
+    ) -> Problems:
+        """Makes a root in that store, on the folder's host. Returns the digests that did not come."""
+        with self.call(folder, "put_content", store=store, key=key, kind=kind) as stream:
+            if not confirm(stream)["wanted"]:
+                return {}
+            send_tree(stream, {entry.digest: entry for entry in entries()})
+            _supply(stream, send)
+            return read_names(stream)
+
+
+def _supply(stream: IO[bytes], send: Send) -> None:
+    confirm(stream)
+    try:
+        send(read_wants(stream), stream)
+        end_files(stream)
+    except BrokenPipeError:
+        checked(read_line(stream))  # it may have said why it hung up
+        raise
+    confirm(stream)
+
+
+async def with_calls(work: Callable[[Calls], T]) -> T:
+    """Runs `work` on a thread. Cancelling it ends that thread's calls too."""
+    calls = Calls()
+    try:
+        return await in_thread(lambda: work(calls))
+    finally:
+        calls.close()

@@ -1,0 +1,43 @@
+"""The output of a pod that was started before an upgrade. It runs the program that it was given, of protocol 1."""
+
+from __future__ import annotations
+
+import os
+from typing import IO, Any
+
+from jupyter_deque.backends.cargo import Cargo
+from jupyter_deque.backends.folders import Calls, Folder, confirm
+from jupyter_deque.content.streams import read_chunks, read_line
+from jupyter_deque.machine.accounts import acting_as
+from jupyter_deque.machine.folders import remove_tree
+from jupyter_deque.machine.job_files import JobFiles
+
+
+def copy_here(cargo: Cargo, calls: Calls, pod: Folder) -> Folder:
+    """A folder on this host that stands for the pod's."""
+    kept = cargo.kept()
+    copy = f"{kept.files.scratch}/{os.path.basename(cargo.log)}-output"
+    calls.prepare(kept, kept.files.scratch)
+    with calls.call(pod, "get_folder", path=pod.files.output, copy_of_code="/deque/source") as stream:
+        confirm(stream)
+        with acting_as(cargo.owner()):
+            remove_tree(copy)
+            os.mkdir(copy)
+            while head := read_line(stream):
+                _write(copy, head, stream)
+    return Folder(kept.open_desk, kept.account, JobFiles(copy, moved_from={copy: pod.files.output}))
+
+
+def _write(folder: str, head: dict[str, Any], stream: IO[bytes]) -> None:
+    path = os.path.join(os.path.realpath(folder), head["name"])
+    if os.path.realpath(path) != path or head["name"].startswith("/"):
+        raise ValueError(f"{head['name']!r} leads outside its folder")
+    if "link" in head:
+        os.symlink(head["link"], path)
+    elif "size" in head:
+        with open(path, "xb") as file:
+            file.writelines(read_chunks(stream, head["size"]))
+        os.chmod(path, head["mode"] & 0o777)
+        os.utime(path, ns=(head["time_ns"], head["time_ns"]))
+    else:
+        os.mkdir(path)

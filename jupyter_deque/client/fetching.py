@@ -1,0 +1,245 @@
+"""Copies a job's output here: only what is missing, in one stream, and never over a file that was changed here."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Collection, Iterable
+from contextlib import closing, suppress
+from datetime import datetime
+from typing import NamedTuple
+
+from jupyter_deque.client import cache
+from jupyter_deque.client.connection import Connection, segment
+from jupyter_deque.client.following import RESTART_AFTER_S, Json, Outage, get_sweep, is_sweep_id
+from jupyter_deque.content.checkout import check_out, incoming, moved_out_of
+from jupyter_deque.content.digests import Digests
+from jupyter_deque.content.disk import open_plain, replacing, why
+from jupyter_deque.content.intake import require_room
+from jupyter_deque.content.listing import in_words, read_listing, read_names, send_names, shown
+from jupyter_deque.content.scan import look_up, with_digests, with_inner_links
+from jupyter_deque.content.store import ContentStore
+from jupyter_deque.content.streams import portable
+from jupyter_deque.content.transfer import CHANGED, Want
+from jupyter_deque.content.tree import Entry, Problems, Tree, is_within
+from jupyter_deque.model.errors import Conflict, DequeError, Invalid, NotFound, Unreachable
+from jupyter_deque.model.text import count, listing, suggest
+
+FILES_PER_STREAM = 15_000
+"""A request names each, and has a limit on its size."""
+TRIES = 3
+"""For the files of a running job, which may change between their listing and their reading."""
+SAME_CLOCK_S = 2
+
+
+class Fetched(NamedTuple):
+    paths: list[str]
+    """Of the files and links that are here now."""
+    kept: list[str]
+    """Those that were changed here, and have stayed as they are."""
+    problems: Problems
+    warnings: list[str]
+
+    def check(self, overwrite: str) -> None:
+        """Raises Conflict unless all has come. `overwrite` is the option's name."""
+        sentences = []
+        if self.kept:
+            sentences.append(
+                f"Left as they are, since they were changed here: {listing(map(shown, self.kept))}. "
+                f"Fetch into another folder, or replace them with {overwrite}."
+            )
+        if self.problems:
+            sentences.append(f"Could not be copied: {in_words(self.problems)}.")
+        if sentences:
+            raise Conflict(" ".join([f"Copied {count(len(self.paths), 'file')}.", *sentences]), kept=self.kept)
+
+
+def fetch(
+    connection: Connection,
+    job_or_sweep: int | str,
+    folder: str,
+    paths: Iterable[str] = (),
+    *,
+    overwrite: bool = False,
+    best: bool = False,
+) -> Fetched:
+    """Each job of a sweep gets a folder of its id, but the `best` one goes in `folder` itself."""
+    paths = {os.path.normpath(path) for path in paths} - {"."}
+    if outside := [path for path in paths if path.startswith(("/", "../")) or path == ".."]:
+        raise Invalid(f"{shown(outside[0])} is not in the output. Give a path from its top, such as model.pt.")
+    if not is_sweep_id(str(job_or_sweep)):
+        if best:
+            raise Invalid(f"Only a sweep has a best job, and {job_or_sweep} is one job. Name a sweep, such as s7.")
+        return _Fetch(connection, job_or_sweep, folder, paths, overwrite).run(must_have_all=True)
+    sweep = get_sweep(connection, str(job_or_sweep)[1:])
+    if best:
+        return _Fetch(connection, _best_of(sweep), folder, paths, overwrite).run(must_have_all=True)
+    total = Fetched([], [], {}, [])
+    for job_id in sorted(job["id"] for job in sweep["jobs"] if job["attempts"]):
+        one = _Fetch(connection, job_id, os.path.join(folder, str(job_id)), paths, overwrite).run(must_have_all=False)
+        total.paths.extend(one.paths)
+        total.kept.extend(one.kept)
+        total.problems.update({f"{job_id}/{name}": reason for name, reason in one.problems.items()})
+        total.warnings.extend(one.warnings)
+    if paths and not (total.paths or total.kept or total.problems):
+        raise NotFound(f"No job of {job_or_sweep} has {listing(map(shown, sorted(paths)))} in its output.")
+    return total
+
+
+def _best_of(sweep: Json) -> int:
+    first = sweep["jobs"][0]
+    if first["state"] != "succeeded" or first["metrics"].get(sweep["metric"]) is None:
+        raise Conflict(
+            f"No job of s{sweep['id']} has succeeded and reported a result, so none is the best. "
+            f"See them with: deque sweep show s{sweep['id']}"
+        )
+    return int(first["id"])
+
+
+def _signature(entry: Entry) -> str:
+    return f"{entry.kind} {entry.mode} {entry.digest}{entry.target}"
+
+
+class _Fetch:
+    def __init__(
+        self, connection: Connection, job_id: int | str, folder: str, paths: Collection[str], overwrite: bool
+    ) -> None:
+        self._connection, self._job_id, self._route = connection, job_id, f"jobs/{segment(job_id)}/parts"
+        self._folder, self._paths, self._overwrite = folder, paths, overwrite
+        self._digests = Digests(cache.file_for(connection, "digests", folder))
+        self._record = cache.file_for(connection, "fetched", folder)
+
+    def run(self, *, must_have_all: bool) -> Fetched:
+        outage, tries_left = Outage(), TRIES
+        about, is_again = self._connection.request("GET", self._route), False
+        while True:
+            began_at = time.monotonic()
+            try:
+                if is_again:
+                    about = self._connection.open("GET", self._route, start=outage.may_start).json()
+                is_again = True
+                fetched = self._try(about, must_have_all)
+                tries_left -= 1
+                if CHANGED not in fetched.problems.values() or not tries_left:
+                    return fetched
+            except (Unreachable, ConnectionError, TimeoutError) as error:  # the next try goes on from what has come
+                if time.monotonic() > began_at + RESTART_AFTER_S:
+                    outage.over()
+                outage.pause(Unreachable(f"The transfer broke off: {error}. Fetch again, and it goes on from there."))
+            except DequeError:
+                if self._connection.request("GET", self._route)["parts"] == about["parts"]:
+                    raise
+            except (OSError, ValueError) as error:
+                name = shown(str(getattr(error, "filename", None) or self._folder))
+                raise Invalid(f"Cannot write to {name}: {why(error)}. Choose another folder.") from None
+
+    def _try(self, about: Json, must_have_all: bool) -> Fetched:
+        skew_s = time.time() - datetime.fromisoformat(about["now"]).timestamp()
+        since = datetime.fromisoformat(about["submitted_at"]).timestamp() + (
+            skew_s if abs(skew_s) > SAME_CLOCK_S else 0
+        )
+        tree, problems = self._list(about["parts"], self._paths)
+        if self._connection.request("GET", self._route)["parts"] != about["parts"]:
+            raise Conflict("Its output has moved.")
+        if must_have_all and (missing := sorted(set(self._paths) - tree.keys() - problems.keys())):
+            raise self._no_such(missing[0])
+        if not tree and not must_have_all:
+            return Fetched([], [], problems, about["warnings"])
+        with incoming(self._folder, f"job-{self._job_id}") as store:
+            changes, kept = self._plan(tree, since, record := self._read_record())
+            ours = self._ours(changes)
+            wants = store.wants(entry for name, entry in changes.items() if not entry.holds_the_same(ours.get(name)))
+            require_room(self._folder, wants)
+            lost = self._receive(store, wants)
+            problems |= {name: lost[entry.digest] for name, entry in changes.items() if entry.digest in lost}
+            changes, kept = self._plan({n: e for n, e in tree.items() if n not in problems}, since, record)
+            check_out(self._folder, changes, moved_out_of(store, changes.values()), self._digests)
+        self._digests.save()
+        with suppress(OSError), replacing(self._record) as file:
+            send_names(file, record | {name: _signature(entry) for name, entry in changes.items()})
+        here = (name for name, entry in tree.items() if entry.kind != "folder" and name not in problems)
+        paths = [os.path.join(self._folder, name) for name in sorted(here) if not is_within(name, kept)]
+        folders = {
+            name for name, entry in look_up(self._folder, kept).items() if name in kept and entry.kind == "folder"
+        }
+        problems |= dict.fromkeys(folders, "A folder here has its name")
+        kept_paths = [os.path.join(self._folder, name) for name in sorted(kept - folders)]
+        return Fetched(paths, kept_paths, problems, about["warnings"])
+
+    def _list(self, parts: list[str], paths: Collection[str]) -> tuple[Tree, Problems]:
+        tree, problems, body = Tree(), Problems(), {"paths": [segment(path) for path in paths]}
+        for part in parts:
+            with suppress(NotFound):  # nothing has been put there
+                # The answer comes once the files have been read through for their digests.
+                with closing(
+                    self._connection.open("POST", f"{self._route}/{part}/tree", body, timeout_s=None)
+                ) as answer:
+                    found = read_listing(answer.stream)
+                problems |= found.problems
+                for name, entry in found.tree.items():
+                    if not (parent := name.rpartition("/")[0]) or (parent in tree and tree[parent].kind == "folder"):
+                        tree.setdefault(name, entry._replace(place=f"{part} {entry.place}"))
+        return tree, problems
+
+    def _no_such(self, path: str) -> NotFound:
+        names = [file["path"] for file in self._connection.request("GET", f"jobs/{segment(self._job_id)}/outputs")]
+        deeper = next((name for name in names if name.endswith(f"/{path}")), None)
+        hint = f' Did you mean "{deeper}"?' if deeper else suggest(portable(path), names)
+        return NotFound(
+            f'The output of job {self._job_id} has no "{shown(path)}".{hint or f" It has: {listing(names)}."}'
+        )
+
+    def _read_record(self) -> dict[str, str]:
+        """What earlier fetches left here."""
+        with suppress(OSError, ValueError), open_plain(self._record) as file:
+            return read_names(file)
+        return {}
+
+    def _ours(self, names: Iterable[str]) -> Tree:
+        found = look_up(self._folder, names)
+        return found | with_digests(found, self._digests, {})
+
+    def _plan(self, tree: Tree, since: float, record: dict[str, str]) -> tuple[Tree, set[str]]:
+        """What to write, and what stays as it is though the job's differs."""
+        ours, changes, kept = self._ours(tree), Tree(), set[str]()
+        as_copies = with_inner_links(ours, {self._folder: ""})
+        for name, entry in sorted(tree.items()):
+            mine = ours.get(name)
+            if kept and is_within(name, kept):
+                continue
+            if mine is None:
+                changes[name] = entry
+            elif entry.holds_the_same(as_copies[name]):
+                if (
+                    entry.kind == "file"
+                    and not entry.is_unchanged_from(mine)
+                    and self._is_free(name, mine, since, record)
+                ):
+                    changes[name] = entry
+            elif mine.kind == "folder" and os.listdir(mine.place):
+                kept.add(name)
+            elif self._overwrite or self._is_free(name, mine, 0 if entry.kind == "folder" else since, record):
+                changes[name] = entry
+            else:
+                kept.add(name)
+        return changes, kept
+
+    def _is_free(self, name: str, mine: Entry, since: float, record: dict[str, str]) -> bool:
+        """Whether it is as a fetch left it, or has not changed since that time."""
+        if record.get(name) == _signature(mine):
+            return True
+        status = os.lstat(mine.place)
+        return max(status.st_ctime, status.st_mtime) < since
+
+    def _receive(self, store: ContentStore, wants: list[Want]) -> Problems:
+        by_part: dict[str, list[list[object]]] = {}
+        for want in wants:
+            part, _, place = want.place.partition(" ")
+            by_part.setdefault(part, []).append([want.digest, want.offset, want.size, segment(place)])
+        problems = Problems()
+        for part, files in by_part.items():
+            for start in range(0, len(files), FILES_PER_STREAM):
+                body = {"files": files[start : start + FILES_PER_STREAM]}
+                with closing(self._connection.open("POST", f"{self._route}/{part}/files", body)) as answer:
+                    problems |= store.receive(answer.stream)
+        return problems

@@ -1,0 +1,63 @@
+"""The receiving end of a folder's transfer. Nothing in the folder changes until all its new files are on its disk."""
+
+from __future__ import annotations
+
+import errno
+import os
+import shutil
+from collections.abc import Callable
+from typing import IO
+
+from jupyter_deque.content.checkout import check_out, incoming, moved_out_of
+from jupyter_deque.content.digests import Digests
+from jupyter_deque.content.merge import Merge, merge
+from jupyter_deque.content.scan import look_up, scan, with_digests, with_inner_links
+from jupyter_deque.content.store import ContentStore
+from jupyter_deque.content.transfer import Want
+from jupyter_deque.content.tree import Problems, Tree, beneath
+
+SPARE_BYTES = 2**24
+"""Left free, so that the database and the logs can still be written."""
+
+
+def require_room(folder: str, wants: list[Want]) -> None:
+    """Before the transfer, which would fill the disk for everyone and still fail."""
+    disk = shutil.disk_usage(folder)
+    if wants and disk.total and disk.free < sum(want.size - want.offset for want in wants) + SPARE_BYTES:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+
+class Intake:
+    def __init__(self, folder: str, theirs: Tree, base: Tree, digests: Digests) -> None:
+        """`base` is what `theirs` started from."""
+        self._folder, self._theirs, self._base, self._digests = folder, theirs, base, digests
+
+    def run(self, label: str, ask: Callable[[list[Want]], IO[bytes]]) -> tuple[dict[str, str], Problems]:
+        """`ask` gives a stream of the files. Returns the names that are kept twice, and those that did not come."""
+        with incoming(self._folder, label) as store:
+            wants = self._plan(store)[1]
+            require_room(self._folder, wants)
+            lost = store.receive(ask(wants))
+            problems = {name: lost[entry.digest] for name, entry in self._theirs.items() if entry.digest in lost}
+            if problems:  # what they replace stays, then
+                self._theirs = {name: entry for name, entry in self._theirs.items() if name not in problems}
+                self._base = {name: entry for name, entry in self._base.items() if name in self._theirs}
+            with incoming(self._folder, "merge"):
+                merged, wants = self._plan(store)
+                if wants:
+                    raise ConnectionError("its folder changed meanwhile")
+                for name, other_name in merged.moves.items():
+                    os.replace(os.path.join(self._folder, name), os.path.join(self._folder, other_name))
+                check_out(self._folder, merged.changes, moved_out_of(store, merged.changes.values()), self._digests)
+        self._digests.save()
+        return merged.kept_twice, problems
+
+    def _plan(self, store: ContentStore) -> tuple[Merge, list[Want]]:
+        ours = look_up(self._folder, self._theirs.keys() | self._base.keys())
+        for name, entry in list(ours.items()):
+            if entry.kind == "folder" and name in self._theirs and self._theirs[name].kind != "folder":
+                ours |= beneath(name, scan(entry.place, {}))
+        ours = with_inner_links(ours | with_digests(ours, self._digests, {}), {self._folder: ""})
+        merged = merge(ours, self._theirs, self._base)
+        needed = (entry for name, entry in merged.changes.items() if entry and not entry.holds_the_same(ours.get(name)))
+        return merged, store.wants(needed)
