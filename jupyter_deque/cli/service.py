@@ -14,6 +14,7 @@ from jupyter_deque.cli.tokens import hide_token
 from jupyter_deque.client.connection import Broken, Connection
 from jupyter_deque.model.errors import DequeError, Unreachable
 from jupyter_deque.wire.home import read_note
+from jupyter_deque.wire.paths import absolute
 
 if TYPE_CHECKING:
     from jupyter_deque.cli.parser import Parser, Run
@@ -29,14 +30,14 @@ def serve_command(parser: Parser) -> Run:
     )
     flags = [
         parser.add_argument("--shared", action="store_const", const=True, help="admit every local account"),
-        parser.add_argument("--socket", type=os.path.abspath, metavar="PATH", help="listen on this Unix socket"),
+        parser.add_argument("--socket", type=absolute, metavar="PATH", help="listen on this Unix socket"),
         parser.add_argument(
             "--tls", action="store_const", const=True, help="encrypt --listen (the default off loopback)"
         ),
         parser.add_argument("--no-tls", dest="tls", action="store_const", const=False, help="on a trusted network"),
         *add_controller_flags(parser),
         parser.add_argument("--reserve-after", metavar="DURATION", help="when a waiting job reserves (default: 30m)"),
-        parser.add_argument("--config", type=os.path.abspath, metavar="FILE", help="also read this .py or .json file"),
+        parser.add_argument("--config", type=absolute, metavar="FILE", help="also read this .py or .json file"),
     ]
     parser.add_argument("--help-config", action="store_true", help="print every setting, as a deque_config.py")
     parser.examples("deque serve", "deque serve --gpu-ids 0,1 --cpus 16 --memory 64GiB")
@@ -58,8 +59,8 @@ def agent_command(parser: Parser) -> Run:
         parser.add_argument("--url", help="the controller's (default: $DEQUE_URL)"),
         parser.add_argument("--token", help="default: $DEQUE_TOKEN, which unlike a flag is hidden from `ps`"),
         *add_host_flags(parser),
-        parser.add_argument("--socket", type=os.path.abspath, metavar="PATH", help="where local users reach Deque"),
-        parser.add_argument("--config", type=os.path.abspath, metavar="FILE", help="also read this .py or .json file"),
+        parser.add_argument("--socket", type=absolute, metavar="PATH", help="where local users reach Deque"),
+        parser.add_argument("--config", type=absolute, metavar="FILE", help="also read this .py or .json file"),
     ]
     parser.add_argument("--help-config", action="store_true", help="print every setting, as a deque_config.py")
     parser.examples("DEQUE_TOKEN=… deque agent --url https://head:8470 --pool a100")

@@ -6,6 +6,8 @@ import json
 import os
 import sys
 
+from jupyter_deque.wire.paths import absolute
+
 NOTE = "controller.json"
 LOGIN = "login.json"
 API_PREFIX = "/api/v1/"
@@ -19,7 +21,7 @@ EXIT_HOME_TAKEN = 3
 def default_home() -> str:
     """`DEQUE_HOME`, else `deque` in Jupyter's data folder."""
     if home := os.environ.get("DEQUE_HOME"):
-        return os.path.abspath(os.path.expanduser(home))
+        return absolute(os.path.expanduser(home))
     if sys.platform == "linux" and not os.environ.get("JUPYTER_PLATFORM_DIRS"):
         # The rule of `jupyter_data_dir`, whose import alone would double the time of a submission.
         shared = os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share")
@@ -28,7 +30,7 @@ def default_home() -> str:
         from jupyter_core.paths import jupyter_data_dir
 
         data = jupyter_data_dir()
-    return os.path.abspath(os.path.join(data, "deque"))
+    return absolute(os.path.join(data, "deque"))
 
 
 def etc_folder() -> str:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import sys
 
+from jupyter_deque.wire.paths import absolute
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -27,7 +29,7 @@ class Shell:
     def __init__(
         self, folder: str | None = None, python: str | None = None, variables: Mapping[str, str] | None = None
     ) -> None:
-        self.folder = os.path.abspath(folder or os.curdir)
+        self.folder = absolute(folder or os.curdir)
         self.variables = without_credentials(os.environ if variables is None else variables)
         path = self.variables.get("PATH", os.defpath).split(os.pathsep)
         if python and os.path.dirname(python) not in ("", path[0]):
@@ -37,4 +39,4 @@ class Shell:
         self.python = python or next(found, sys.executable)
 
     def resolve(self, path: str) -> str:
-        return os.path.normpath(os.path.join(self.folder, os.path.expanduser(path)))
+        return absolute(os.path.expanduser(path), self.folder)
