@@ -22,7 +22,7 @@ _STANDARD_LIBRARY_ONLY = (
     ),
     *(f"machine/{name}.py" for name in ("job_files", "lay_out")),
     *(f"model/{name}.py" for name in ("__init__", "errors", "text")),
-    *(f"wire/{name}.py" for name in ("__init__", "gather", "marks")),
+    *(f"wire/{name}.py" for name in ("__init__", "gather", "marks", "paths")),
 )
 
 
