@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import re
 import shlex
 import sys
 from contextlib import suppress
@@ -21,6 +22,7 @@ from jupyter_deque.jupyter.magics.tables import show_table
 from jupyter_deque.model.errors import DequeError, Invalid
 
 NEED_A_TERMINAL = ("shell", "exec", "serve", "port-forward")
+_DICT = re.compile(r"""\{\s*(\}|(\\?["'][^"']*["']|-?[\d.]+)\s*:)""")
 
 
 class DequeFailure(Exception):
@@ -38,8 +40,11 @@ class Magics:
     def deque(self, line: str, cell: str | None = None) -> CellJob | None:
         """`%deque COMMAND` runs any deque command, `collect ID` or `park`. `%%deque OPTIONS` runs the cell as a job."""
         try:
-            # {NAME} is a sweep's own there, so it is not filled in from the notebook.
-            words = shlex.split(line if "--sweep" in line else self._shell.var_expand(line, depth=1))
+            if "--sweep" not in line:  # there {NAME} is the sweep's own, so it is not filled in from the notebook
+                escaped = _with_dicts_escaped(line)
+                filled = self._shell.var_expand(escaped, depth=1)
+                line = line if filled == escaped else filled  # what it can't fill in, it gives back as it was
+            words = shlex.split(line)
             if cell is not None:
                 return self._run_cell(words, cell)
             self._run_line(words)
@@ -95,6 +100,17 @@ class Magics:
                 job.cancel()
             raise DequeFailure(f"Interrupted, so job {job.id} is cancelled.") from None
         return None
+
+
+def _with_dicts_escaped(line: str) -> str:
+    """IPython would read `{0: 2}` as a field to format, and on `{'a': 1}` give up filling in the whole line."""
+    pieces, depth = [], 0
+    for index, char in enumerate(line):
+        opens = char == "{" and bool(depth or _DICT.match(line, index))
+        closes = char == "}" and depth > 0
+        depth += opens - closes
+        pieces.append(char * 2 if opens or closes else char)
+    return "".join(pieces)
 
 
 def load(shell: Any) -> None:
