@@ -60,8 +60,9 @@ class LateFiles:
     def _advance(self, task_id: TaskId, report: Report | None, now: float) -> None:
         core, parsed = self._core, parse_task_key(task_id[1])
         job = parsed and core.ledger.find(int(parsed[0].name))
-        if parsed and not job and report and core.store.was_deleted(int(parsed[0].name)):
-            core.agents.drop(task_id)
+        if parsed and not job and core.store.was_deleted(int(parsed[0].name)):
+            if report:
+                core.agents.drop(task_id)
             return
         number, rank = parsed[1:] if parsed else (0, 0)
         tasks = job.attempts[number - 1].tasks if job and 0 < number <= len(job.attempts) else []
