@@ -14,7 +14,7 @@ from jupyter_deque.jupyter.magics import extension
         ("\"x={'a': {'b': False}}\"", "x={'a': {'b': False}}"),
         ("""'x=[{"a": 1}, {}]'""", 'x=[{"a": 1}, {}]'),
         ("x={}", "x={}"),
-        ("x={rate:.2f}", "x=0.50"),
+        ("x={rate*4}", "x=2.0"),
     ],
 )
 def test_a_dict_is_a_value_and_the_notebooks_variables_are_still_filled_in(typed, word, monkeypatch):

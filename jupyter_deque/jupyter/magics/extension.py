@@ -103,7 +103,7 @@ class Magics:
 
 
 def _with_dicts_escaped(line: str) -> str:
-    """IPython would read `{0: 2}` as a field to format, and on `{'a': 1}` give up filling in the whole line."""
+    """IPython would take a dict for a field, and on failing to fill that in, leave the whole line as it is."""
     pieces, depth = [], 0
     for index, char in enumerate(line):
         opens = char == "{" and bool(depth or _DICT.match(line, index))
