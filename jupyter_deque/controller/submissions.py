@@ -165,6 +165,7 @@ def _origin_again(core: Core, again: JobRecord, submission: Submission) -> Origi
         conda_environments=conda_environments,
         packed=new.packed or old.packed,
         marks=old.marks | new.marks,
+        resolved=(old.resolved or {}) | (new.resolved or {}),
         unpackable=new.unpackable if old.has_folder else old.unpackable,
         commit=new.commit,
         fingerprints=new.fingerprints,

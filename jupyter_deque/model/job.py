@@ -101,6 +101,8 @@ class JobFacts(Model):
     held: bool = False
     waits_for: list[int] = []
     """Those of `after` and `after_any` that have yet to end."""
+    rerun_as: int | None = None
+    """The latest job that ran it again after its end."""
     retry_at: Time | None = None
     tracking_url: str | None = None
     """Its run on the team's MLflow server."""
@@ -243,8 +245,6 @@ class JobRecord(JobFacts):
     sets_time_limit: bool = True
     """False while it has the default, which a queue with a shorter limit may cut."""
     sweep_name: str | None = None
-    rerun_as: int | None = None
-    """The latest job that ran it again after its end."""
     unattended: bool = False
     """A kernel or shell whose client is away. It keeps its turn, but takes nothing meanwhile."""
     lost_loan: bool = False

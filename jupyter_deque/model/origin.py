@@ -73,6 +73,8 @@ class Origin(Model):
     packed: Packed | None = None
     attachment: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")] | None = None
     """The key of an upload that holds a cell and its variables."""
+    resolved: dict[str, str] | None = None
+    """Where each path with `..` in it leads, which links decide. None if no client has looked."""
     marks: dict[str, Mark] = {}
     """By the path of each folder."""
     unpackable: Annotated[str, Field(max_length=5000)] | None = None

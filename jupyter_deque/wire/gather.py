@@ -37,6 +37,7 @@ def gather(spec: Json, shell: Shell, on_disk: Callable[[str], str] = str) -> Jso
     for known in (shell.folder, folder):
         check_portable(known)
     origin["marks"] = _marks(shell.folder, folder)
+    origin["resolved"] = {path: shell.resolve(path) for path in paths_with_dots(spec).values()}
     watched = []
     if name := text_at(spec, "file"):
         check_portable(path := shell.resolve(name))
@@ -75,7 +76,14 @@ def _marks(*folders: str) -> Json:
 
 def add_to(origin: Json, more: Json) -> Json:
     """An origin with what a second look found."""
-    return origin | more | {key: origin.get(key, {}) | more.get(key, {}) for key in ("requirements", "marks")}
+    maps = ("requirements", "marks", "resolved")
+    return origin | more | {key: origin.get(key, {}) | more.get(key, {}) for key in maps}
+
+
+def paths_with_dots(spec: Json) -> dict[tuple[str, ...], str]:
+    """Those of a spec's paths that have `..` in them, by their field."""
+    fields = (("file",), ("work_dir",), ("output",), ("environment", "requirements"))
+    return {field: path for field in fields if (path := text_at(spec, *field)) and ".." in path.split("/")}
 
 
 def is_job_file(path: str) -> bool:

@@ -6,7 +6,7 @@ import copy
 import os
 from typing import NamedTuple
 
-from jupyter_deque.controller.admission.draft import Draft
+from jupyter_deque.controller.admission.draft import Draft, files_needed
 from jupyter_deque.controller.templates import check_admin_fields
 from jupyter_deque.model import notebook
 from jupyter_deque.model.base import Json
@@ -18,7 +18,7 @@ from jupyter_deque.model.spec import Spec, merge
 from jupyter_deque.model.spec_file import read_spec_file
 from jupyter_deque.model.template import Template
 from jupyter_deque.model.text import listing
-from jupyter_deque.wire.gather import is_job_file
+from jupyter_deque.wire.gather import is_job_file, paths_with_dots
 
 _OF_A_BATCH_JOB = ("command", "file", "args", "parameters", "kernel", "sweep", "samples", "max_running")
 _RESOURCES = {f"resources.{field}": field for field in Resources.model_fields}
@@ -81,11 +81,24 @@ def merge_layers(draft: Draft, request: Json) -> list[Merged]:
         part = merge(*(template.spec | {"description": None} for template in stack))
         part = part if request.get("kind", "batch") == "batch" else _without_its_job(draft, part, request)
         directives = _directives(draft, merge(part, request))
-        spec = _with_pool_defaults(draft, merge(part, directives, request))
+        spec = _with_pool_defaults(draft, _with_links_followed(draft, merge(part, directives, request)))
         vouched = [mount for template in stack if template.vouched for mount in template.spec.get("bind_mounts", [])]
         owner = stack[0].owner if stack and not stack[0].by_admin else None
         merged.append(Merged(name, spec, vouched, {}, owner))
     return merged
+
+
+def _with_links_followed(draft: Draft, spec: Json) -> Json:
+    """Only the submitter's side can tell where `link/..` leads."""
+    if (resolved := draft.origin.resolved) is None:
+        return spec
+    spec = copy.deepcopy(spec) if (paths := paths_with_dots(spec)) else spec
+    for field, path in paths.items():
+        if path not in resolved:
+            raise files_needed(spec, f"where {path} leads")
+        part = spec[field[0]] if field[1:] else spec
+        part[field[-1]] = resolved[path]
+    return spec
 
 
 def _without_its_job(draft: Draft, template: Json, request: Json) -> Json:
