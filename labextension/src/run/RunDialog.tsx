@@ -177,9 +177,7 @@ class RunBody extends Form<Job> {
     if (from === 'command' && !request.command) {
       throw mistake('command', trans.__('Give a command to run.'));
     }
-    // A job from the command line may run any script that starts with #!.
-    const hasRun = Boolean(request.file) && request.file === this._start.again?.spec.file;
-    if (from !== 'command' && !kindOf(request.file ?? '') && !hasRun) {
+    if (from !== 'command' && !kindOf(request.file ?? '') && request.file !== this._start.again?.spec.file) {
       throw mistake('file', trans.__('Give the path of a .py, .sh, .ipynb or .yaml file.'));
     }
     return request;
