@@ -142,7 +142,7 @@ def test_remembered_values_are_in_view_whenever_they_apply(lab, window):
         expect(form.get_by_label(label, exact=True)).to_have_value(text)
         assert form.get_by_label(label, exact=True).is_visible()
     form.get_by_text("More", exact=True).click()
-    expect(form.locator("summary").first).to_contain_text("Variables, After, Sweep")
+    expect(form.locator("summary").first).to_have_attribute("data-filled", "Variables, After, Sweep")
 
 
 def test_values_reach_a_notebook_as_their_defaults_types_and_are_shown_so_again(lab, window):

@@ -106,9 +106,7 @@ export function RunForm({
         {time.map(draw)}
       </div>
       <details ref={more}>
-        <summary>
-          <span>{trans.__('More')}</span> <small>{filled}</small>
-        </summary>
+        <summary data-filled={filled}>{trans.__('More')}</summary>
         <div className="jp-deque-Fields">{folded.map(draw)}</div>
       </details>
       {rest && <p role="alert">{rest}</p>}
