@@ -22,7 +22,8 @@ class Controller(Host):
         None,
         allow_none=True,
         help="""Speak TLS there with a certificate of the controller's own, which its tokens vouch for.
-        Unset: on, unless the port is on loopback, `public_url` starts with http://, or the home is older than this default.""",
+        Unset: on, unless the port is on loopback, `public_url` starts with http://, or the home dates from
+        before that was so.""",
     ).tag(config=True)
     first_certificate = Unicode(
         help="""A PEM file with a certificate and its key, which a home that has none yet takes as its own.
