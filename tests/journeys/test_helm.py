@@ -100,6 +100,36 @@ def test_network_policies_admit_only_those_named(cluster):
     check_settings(settings_of(objects))
 
 
+def variables_of_servers(cluster, namespace):
+    """As the kubelet would work them out from our values for the Hub's chart."""
+    wanted = yaml.safe_load(FOR_A_HUB.with_name("jupyterhub.yaml").read_text())["singleuser"]["extraEnv"]
+    keys = {name: variable["valueFrom"]["configMapKeyRef"] for name, variable in wanted.items()}
+    return {
+        name: cluster.get("configmap", key["name"], namespace=namespace)["data"][key["key"]]
+        for name, key in keys.items()
+    }
+
+
+def test_a_release_keeps_the_port_and_the_fingerprint_that_its_home_had(cluster, namespace, tmp_path):
+    """No pod is needed, so none can be placed."""
+    flags = ["--namespace", namespace, f"--set=image={IMAGE}", "--set=nodeSelector.is=nowhere"]
+
+    def release(verb, *more):
+        cluster.helm(verb, "deque", CHART, *flags, *more)
+        told, secret = variables_of_servers(cluster, namespace), cluster.get("secret", "deque", namespace=namespace)
+        return told["DEQUE_URL"].partition(":")[0], settings_of([secret]).get("tls"), told["DEQUE_FINGERPRINT"]
+
+    # What a release from before TLS was the default has left: no word of TLS, and no ConfigMap.
+    assert release("install", "--set=controller.public_url=http://old:8470") == ("http", None, "")
+    cluster.kubectl("--namespace", namespace, "delete", "configmap", "deque-client")
+    assert release("upgrade") == ("http", False, "")
+
+    scheme, tls, fingerprint = release("upgrade", "--set=controller.tls=true")
+    assert (scheme, tls, len(fingerprint)) == ("https", True, 40)
+    cluster.helm("uninstall", "deque", "--namespace", namespace)
+    assert release("install") == ("https", True, fingerprint)
+
+
 def test_a_user_without_an_account_runs_a_job_through_a_restart(idle, cluster, namespace, tmp_path):
     cluster.load(archive := write_image(tmp_path / "image.tar"))
     archive.unlink()
@@ -117,11 +147,16 @@ def test_a_user_without_an_account_runs_a_job_through_a_restart(idle, cluster, n
     kubectl("rollout", "status", "deploy/deque", "--timeout=90s")
     create = ("exec", "deploy/deque", "--", "deque", "token", "create", "--user")
     admin, token = kubectl(*create, "boss", "--admin").strip(), kubectl(*create, "ada").strip()
-    url = f"http://{cluster.get('service', 'deque', namespace=namespace)['spec']['clusterIP']}:8470"
+    told = {"DEQUE_URL": f"https://deque.{namespace}.svc:8470", "DEQUE_FINGERPRINT": token.partition(".")[2]}
+    assert variables_of_servers(cluster, namespace) == told
+    cluster.helm("upgrade", "deque", CHART, "--namespace", namespace, "--reuse-values")
+    kubectl("rollout", "status", "deploy/deque", "--timeout=90s")
+    assert variables_of_servers(cluster, namespace) == told
+    url = f"https://{cluster.get('service', 'deque', namespace=namespace)['spec']['clusterIP']}:8470"
     idle.env |= {"DEQUE_URL": url, "DEQUE_TOKEN": token}
     personal, idle.connection = idle.connection, Connection(url, token)
     try:
-        wait_for(has_its_nodes, lambda: kubectl("logs", "deploy/deque"))
+        wait_for(has_its_nodes, lambda: (kubectl("logs", "deploy/deque"), idle.call("node", "list")))
         assert "system account" in idle.refused("token", "create", "--user", "deque", env={"DEQUE_TOKEN": admin})
         idle.write("words.txt", "from the laptop\n")
         line = "cp words.txt $DEQUE_OUTPUT; echo up; until [ -e /tmp/go ]; do sleep 0.1; done; echo end"

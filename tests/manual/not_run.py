@@ -7,7 +7,7 @@ NOT_RUN = {
     r"^\S*python -m (benchmarks|scripts|tests)": "runs for long; the module must exist",
     r"^(sudo|systemctl|deque setup) |=/var/lib/deque|^mv /var/lib/": "changes the host; see test_setup.py",
     r"^deque (node add|login) |--(url|listen|git) ": "reaches other hosts; test_setup.py does so with a real sshd",
-    r"^(gcloud|aws) |\$\((gcloud|aws) |\|\| aws ": "needs a cloud",
+    r"^(gcloud|aws) |\$\((gcloud|aws) |\| +(gcloud|aws) ": "needs a cloud",
     r"^(docker|helm|kubectl) |^DEQUE_URL=": "needs a registry and a cluster; test_helm.py installs the chart",
     r"--kubeconfig|--pool cloud|^deque pool (show|set|delete) cloud": "needs a cluster, as in test_kubernetes.py",
     r"--image |-t torch ": "pulls an image; test_containers.py makes its own",

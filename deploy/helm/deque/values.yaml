@@ -5,6 +5,10 @@ imagePullSecrets: []
 # Any setting of `deque serve --help-config`, such as admin_users or hub_api_url.
 controller: {}
 
+# What users' servers are told to expect. Unset: that of the certificate that the chart made for a new home.
+# Set it for a home that brought its own, or where Helm only renders the chart. It follows the dot in any token.
+fingerprint: ""
+
 jobs:
   # Unset: the release's namespace with "-jobs" added. Whoever may create pods in a namespace can read its
   # Secrets and volumes, so keep it apart from the controller's and the Hub's.

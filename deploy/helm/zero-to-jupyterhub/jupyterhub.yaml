@@ -12,7 +12,12 @@ hub:
 
 singleuser:
   extraEnv:
-    DEQUE_URL: http://deque:8470
+    DEQUE_URL:
+      valueFrom:
+        configMapKeyRef: {name: deque-client, key: DEQUE_URL}
+    DEQUE_FINGERPRINT:
+      valueFrom:
+        configMapKeyRef: {name: deque-client, key: DEQUE_FINGERPRINT}
   # By default, users' pods reach no private address.
   networkPolicy:
     egress:

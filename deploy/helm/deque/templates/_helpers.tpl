@@ -12,9 +12,43 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{ .Release.Namespace }}.{{ .Release.Name }}
 {{- end }}
 
+{{/*
+What earlier releases have left, as JSON. Agents, tokens and users' servers rely on what they were told then.
+A claim that the chart didn't make counts as a new home, until a release has run on it.
+*/}}
+{{- define "deque.before" -}}
+{{- $claim := lookup "v1" "PersistentVolumeClaim" .Release.Namespace (.Values.storage.existingClaim | default .Release.Name) }}
+{{- $secret := (lookup "v1" "Secret" .Release.Namespace .Release.Name).data | default dict }}
+{{- $told := (lookup "v1" "ConfigMap" .Release.Namespace (printf "%s-client" .Release.Name)).data | default dict }}
+{{- $settings := (get $secret "deque_config.json" | b64dec | default "{}" | fromJson).Controller | default dict }}
+{{- if and $claim (or $secret $told (not .Values.storage.existingClaim)) }}
+{{- $secure := hasPrefix "https:" (get $told "DEQUE_URL") }}
+{{- $hasOwn := and $settings.tls (not $settings.tls_certificate) }}
+{{- toJson (dict "home" true "secure" $secure "hasOwn" $hasOwn "fingerprint" (get $told "DEQUE_FINGERPRINT") "certificate" (get $secret "certificate.pem")) }}
+{{- else }}
+{{- toJson dict }}
+{{- end }}
+{{- end }}
+
+{{/* "true" if the port speaks TLS: as the values say, or else as it did, and in a new home unless its URL is plain. */}}
+{{- define "deque.secure" -}}
+{{- $own := .Values.controller }}
+{{- $before := include "deque.before" . | fromJson }}
+{{- if $own.tls_certificate }}true
+{{- else if kindIs "bool" $own.tls }}{{ if $own.tls }}true{{ end }}
+{{- else if $before.home }}{{ if $before.secure }}true{{ end }}
+{{- else if not (hasPrefix "http://" ($own.public_url | default "")) }}true
+{{- end }}
+{{- end }}
+
 {{- define "deque.url" -}}
-{{- $secure := or .Values.controller.tls .Values.controller.tls_certificate -}}
-http{{ if $secure }}s{{ end }}://{{ .Release.Name }}.{{ .Release.Namespace }}.svc:{{ .Values.service.port }}
+http{{ if include "deque.secure" . }}s{{ end }}://{{ .Release.Name }}.{{ .Release.Namespace }}.svc:{{ .Values.service.port }}
+{{- end }}
+
+{{/* "true" if the home needs a certificate of its own, and has none. */}}
+{{- define "deque.makesCertificate" -}}
+{{- $before := include "deque.before" . | fromJson }}
+{{- if and (include "deque.secure" .) (not (or .Values.controller.tls_certificate $before.fingerprint $before.hasOwn $before.certificate)) }}true{{ end }}
 {{- end }}
 
 {{/* What the other objects rely on wins over the values. */}}
@@ -25,6 +59,14 @@ http{{ if $secure }}s{{ end }}://{{ .Release.Name }}.{{ .Release.Namespace }}.sv
 {{- $here := dict "in_cluster" true "namespace" (include "deque.jobsNamespace" .) "capacity" .Values.pool.capacity }}
 {{- $pool := mergeOverwrite (deepCopy .Values.pool.settings) (dict "kubernetes" $here) }}
 {{- $fixed := dict "listen" "0.0.0.0:8470" "local" false "pools" (dict .Values.pool.name $pool) }}
-{{- $settings := mergeOverwrite (dict "public_url" (include "deque.url" .)) (deepCopy .Values.controller) $fixed }}
+{{- $defaults := dict "public_url" (include "deque.url" .) }}
+{{- $before := include "deque.before" . | fromJson }}
+{{- if include "deque.makesCertificate" . | or $before.certificate }}
+{{- $_ := set $defaults "first_certificate" "/etc/deque/certificate.pem" }}
+{{- end }}
+{{- if and $before.home (not .Values.controller.tls_certificate) }}
+{{- $_ := set $fixed "tls" (eq (include "deque.secure" .) "true") }}
+{{- end }}
+{{- $settings := mergeOverwrite $defaults (deepCopy .Values.controller) $fixed }}
 {{- toJson (dict "Controller" $settings) }}
 {{- end }}
