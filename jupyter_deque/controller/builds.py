@@ -12,15 +12,19 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from jupyter_deque.backends.base import Assignment, TaskId
 from jupyter_deque.controller.assignments import setting_of
+from jupyter_deque.controller.build_failures import BuildFailures, Failure, without_a_build
 from jupyter_deque.controller.cargo import cargo_for
+from jupyter_deque.controller.standings import shape_of
 from jupyter_deque.launch.build import build_launch
 from jupyter_deque.machine.job_folder import JobFolder, read_part, size_of
 from jupyter_deque.model.job import Choice, JobRecord
+from jupyter_deque.model.node import Node
 from jupyter_deque.model.recipe import Recipe
+from jupyter_deque.model.text import listing
 from jupyter_deque.model.visit import KUBERNETES, LOCAL
 from jupyter_deque.scheduler.occupancy import rooms_of
-from jupyter_deque.scheduler.room import Room
-from jupyter_deque.scheduler.snapshot import Need
+from jupyter_deque.scheduler.room import Room, gangs_in
+from jupyter_deque.scheduler.snapshot import Need, Shape
 from jupyter_deque.wire.messages import Event
 from jupyter_deque.wire.tasks import Order, Place, Report
 
@@ -51,6 +55,7 @@ class _Wanted(NamedTuple):
     first: JobRecord
     """Under the template that needs it, and with the builds that are ready."""
     jobs: list[int]
+    shapes: set[Shape]
 
 
 class Builds:
@@ -61,6 +66,7 @@ class Builds:
         self.built: set[Site] = set()
         self._under_way: dict[Site, _Build] = {}
         self._image_ids: dict[Site, str] = {}  # only while jobs need them, so that a later job checks again
+        self._failures = BuildFailures()
 
     def assignments(self) -> list[Assignment]:
         return [build.assignment for build in self._under_way.values()]
@@ -86,6 +92,13 @@ class Builds:
         return ready, None
 
     def why_waiting(self, job: JobRecord, *, in_full: bool) -> str | None:
+        building = self._why_building(job, in_full=in_full)
+        if not (nodes := self._failures.nodes(shape_of(job))):
+            return building
+        rest = building or "It waits for another node, or for another of its templates."
+        return f"Its environment could not be built on {listing(nodes, 3)}. {rest}"
+
+    def _why_building(self, job: JobRecord, *, in_full: bool) -> str | None:
         if any(not c.build or any(key == c.build for _, key in self.built) for c in job.choices):
             return None
         build = next((build for build in self._under_way.values() if build.recipe in job.choice.recipes), None)
@@ -96,6 +109,7 @@ class Builds:
         return f"{doing}: {last_line}" if in_full and "\n" in build.said.strip() else f"{doing}."
 
     def advance(self, reports: Mapping[TaskId, Report]) -> None:
+        self._failures.keep_only(self._core.ledger.waiting)
         wanted, has_ended, followed = self._wanted(), False, set[int]()
         for site, build in list(self._under_way.items()):
             jobs = wanted[site].jobs if site in wanted else []
@@ -104,26 +118,26 @@ class Builds:
                 followed.update(jobs)
             if (report and report.result and not report.collecting) or not jobs:
                 del self._under_way[site]
-                self._end(site, build, report, jobs)
+                self._end(site, build, report, wanted[site].shapes if jobs else set())
                 has_ended = True
-        if has_ended:
+        if self._give_up_where_hopeless() or has_ended:
             self._core.loop.reconsider()  # the next step waits until this order has been withdrawn
         else:
             self._start(wanted)
 
-    def _waiting(self) -> Iterator[tuple[JobRecord, Need, list[int]]]:
+    def _waiting(self) -> Iterator[tuple[Shape, JobRecord, Need, list[int]]]:
         """For each shape and template with recipes: its first job under that template, and all its jobs."""
         for shape, line in self._core.ledger.waiting.items():
             for index, need in enumerate(shape.needs):
                 if need.build:
                     job = self._core.ledger.active[line[0].job]
-                    yield job.but(template=job.choices[index].template), need, [waiting.job for waiting in line]
+                    yield shape, job.but(template=job.choices[index].template), need, [waiting.job for waiting in line]
 
     def _wanted(self) -> dict[Site, _Wanted]:
         """On as many nodes as the jobs could fill: first those with room now, then those that have begun."""
         wanted: dict[Site, _Wanted] = {}
         built, needed, rooms = set[Site](), set[Site](), None
-        for job, need, jobs in self._waiting():
+        for shape, job, need, jobs in self._waiting():
             possible = self._core.nodes.able(need)
             if all(self._core.nodes.backend_of(node.name).startswith(KUBERNETES) for node in possible):
                 built.update((node.name, str(need.build)) for node in possible)  # a pod builds for itself
@@ -141,18 +155,54 @@ class Builds:
                 node: (key is not None, (node, key) not in self._under_way, -len(ready))
                 for node, (ready, key) in progress.items()
             }
-            places = len(jobs) * need.nodes
+            # One more for each failure, so that a file that builds nowhere is not tried on one node at a time.
+            places = len(jobs) * need.nodes + len(self._failures.nodes(shape))
             for room in sorted(able, key=lambda room: (not room.fits(need), ranks[room.node.name])):
                 ready, key = progress[room.node.name]
+                if key and (pause_s := self._failures.pause_s(shape, room.node.name, key, time.time())):
+                    self._core.loop.wake(pause_s)
+                    continue
                 if key and (places > 0 or (room.node.name, key) in self._under_way):
-                    wanted.setdefault((room.node.name, key), _Wanted(job.but(builds=ready), [])).jobs.extend(jobs)
+                    entry = wanted.setdefault((room.node.name, key), _Wanted(job.but(builds=ready), [], set()))
+                    entry.jobs.extend(jobs)
+                    entry.shapes.add(shape)
                 places -= max(room.copies(need), 1) if need.nodes == 1 else 1
+            needed.update(site for site in self._image_ids if site[0] not in rooms)  # its node may be back in a moment
         self.built = built
         self._image_ids = {site: image_id for site, image_id in self._image_ids.items() if site in needed}
         return wanted
 
+    def _give_up_where_hopeless(self) -> bool:
+        """On the jobs that no node is left for, under any of their templates. Whether there were any."""
+        ledger, changed = self._core.ledger, list[JobRecord]()
+        for shape in self._failures.shapes():
+            line = ledger.waiting[shape]
+            choices = ledger.active[line[0].job].choices
+            if not any(self._has_hope(shape, choice, need) for choice, need in zip(choices, shape.needs, strict=True)):
+                reason, backoff_s = self._failures.reason(shape), self._core.settings.retry_backoff
+                changed += [without_a_build(ledger.active[one.job], reason, backoff_s, time.time()) for one in line]
+        ledger.commit(changed)
+        self._failures.keep_only(ledger.waiting)
+        return bool(changed)
+
+    def _has_hope(self, shape: Shape, choice: Choice, need: Need) -> bool:
+        core = self._core
+        if not need.build:
+            return not core.nodes.why_never(need)
+
+        def is_left(node: Node) -> bool:
+            if not core.nodes.backend_of(node.name):
+                return False  # a pool would add it, and then one after another for the same failure
+            if core.visits.answer(need.ask or "", node.name) and not core.visits.welcome(need, node):
+                return False
+            key = self._progress(choice, node.name)[1]
+            return key is None or (node.state == "online" and not self._failures.has_failed(shape, node.name, key))
+
+        left = [node for node in core.nodes.able(need) if is_left(node)]
+        return any(node.planned for node in left) or gangs_in((Room(node, ideal=True) for node in left), need) > 0
+
     def _start(self, wanted: dict[Site, _Wanted]) -> None:
-        for (node, key), (job, _) in sorted(wanted.items(), key=lambda item: item[1].first.id):
+        for (node, key), (job, *_) in sorted(wanted.items(), key=lambda item: item[1].first.id):
             recipe = job.choice.recipes[len(job.builds)]
             busy = sum(name == node and build.recipe.kind != "image" for (name, _), build in self._under_way.items())
             if (node, key) not in self._under_way and (
@@ -183,7 +233,7 @@ class Builds:
             build.copied[job_id] = size
         build.said = read_part(build.log, max(size - 8000, 0), 8000).decode(errors="replace").replace("\r", "\n")
 
-    def _end(self, site: Site, build: _Build, report: Report | None, jobs: list[int]) -> None:
+    def _end(self, site: Site, build: _Build, report: Report | None, shapes: set[Shape]) -> None:
         if build.assignment.cargo:
             build.log.unlink(missing_ok=True)
         result = report and report.result
@@ -199,9 +249,8 @@ class Builds:
             reason = (
                 report.failure or result.message or f"Its environment could not be built. {_solvers_words(build.said)}"
             )
-        reason += "" if build.assignment.backend == LOCAL else f" (On {site[0]}.)"
-        failed = [job for job in map(self._core.ledger.active.get, set(jobs)) if job and not job.attempt]
-        self._core.ledger.commit([job.to("failed", reason=reason, ended_at=time.time()) for job in failed])
+        for shape in shapes:
+            self._failures.note(shape, *site, Failure(reason, time.time(), build.assignment.backend == LOCAL))
 
 
 def _solvers_words(log: str) -> str:

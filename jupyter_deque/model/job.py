@@ -247,6 +247,8 @@ class JobRecord(JobFacts):
     sweep_name: str | None = None
     unattended: bool = False
     """A kernel or shell whose client is away. It keeps its turn, but takes nothing meanwhile."""
+    failed_builds: int = 0
+    """How many of its retries have gone on builds that failed on every node."""
     lost_loan: bool = False
     told_of_deadline: float | None = None
     """The deadline whose nearing has been notified."""
