@@ -20,7 +20,7 @@ from jupyter_deque.model.errors import (
     Untrusted,
     error_from_json,
 )
-from jupyter_deque.wire.home import API_PREFIX, LOGIN, default_home, read_note, shared_url
+from jupyter_deque.wire.home import API_PREFIX, LOGIN, default_home, hub_token_for, read_note, shared_url
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -104,7 +104,7 @@ class Connection:
         is_logged_in = self.url and self.url.rstrip("/") == login.get("url")
         self._token = token or os.environ.get("DEQUE_TOKEN") or (login.get("token") if is_logged_in else None)
         if self.url and not self._token:
-            self._token = os.environ.get("JUPYTERHUB_API_TOKEN")
+            self._token = hub_token_for(self.url)
         self._host, self._prefix = "deque", API_PREFIX
         if self.url and self.url.startswith(("http://", "https://")):
             self._host, _, path = self.url.split("//", 1)[1].partition("/")

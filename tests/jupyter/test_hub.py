@@ -3,8 +3,10 @@
 import contextlib
 import json
 import re
+import threading
 import urllib.error
 import urllib.request
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -25,7 +27,8 @@ SHIPPED = Path(__file__).parents[2] / "deploy/jupyterhub/jupyterhub_config.py"
 OUR_LINES = """
 c.JupyterHub.services = c.JupyterHub.services.get_value([])
 c.JupyterHub.services[-1]["url"] = {url!r}
-c.Spawner.environment.update({{"DEQUE_URL": lambda spawner: {url!r} if spawner.user.name == {remote!r} else ""}})
+c.Spawner.environment.update({{"DEQUE_URL": lambda spawner: {urls!r}.get(spawner.user.name, "")}})
+c.Spawner.environment.update({{"DEQUE_FINGERPRINT": {fingerprint!r}}})
 """
 RUN_CELLS = """async ([name, cells]) => {
   const kernel = await jupyterapp.serviceManager.kernels.startNew({ name });
@@ -42,24 +45,32 @@ RUN_CELLS = """async ([name, cells]) => {
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    """Ada's server finds the controller's socket through the host's set-up, and Bob's is told of its port."""
-    with account() as ada, account() as bob, public_deque() as deque:
+    """Ada's server finds the controller's socket through the host's set-up, and Bob's is told of its port.
+
+    Cy's is told of another controller, which speaks TLS.
+    """
+    with account() as ada, account() as bob, account() as cy, public_deque() as deque, public_deque() as secure:
+        cy, secure_port = cy.pw_name, f"127.0.0.1:{free_port()}"
+        fingerprint = secure("token", "create", "--user", cy).strip().partition(".")[2]
+        secure("stop")
         deque.env["PATH"] = bare_path(deque.work.parent / "bin")
         ada, bob, url = ada.pw_name, bob.pw_name, f"http://127.0.0.1:{free_port()}"
         etc = Path(deque.env["DEQUE_ETC"])
         hub = Hub(
             tmp_path_factory.mktemp("hub"),
-            users={ada: {"groups": ["vision"]}, bob: {}, "boss": {"admin": True}},
-            config=SHIPPED.read_text() + OUR_LINES.format(url=url, remote=bob),
+            users={ada: {"groups": ["vision"]}, bob: {}, cy: {}, "boss": {"admin": True}},
+            config=SHIPPED.read_text()
+            + OUR_LINES.format(url=url, urls={bob: url, cy: f"https://{secure_port}"}, fingerprint=fingerprint),
             env={"DEQUE_ETC": etc},
             python=add_server(deque.command[0]),
         )
         flags = ["--shared", "--hub-api-url", hub.api_url, "--listen", url.removeprefix("http://")]
         deque.serve(*flags, "--gpu-ids", "0", "--cpus", "4")
+        secure.serve("--shared", "--hub-api-url", hub.api_url, "--listen", secure_port, "--tls", "--cpus", "4")
         etc.mkdir(exist_ok=True)
         (etc / "url").write_text(deque.api("GET", "status")["url"])
         with hub:
-            yield SimpleNamespace(hub=hub, deque=deque, ada=ada, bob=bob)
+            yield SimpleNamespace(hub=hub, deque=deque, secure=secure, ada=ada, bob=bob, cy=cy)
 
 
 def through_proxy(hub, token, method, path, body=None):
@@ -102,6 +113,42 @@ def test_the_hub_says_who_is_an_admin_and_who_is_admitted(site):
         status, refusal = through_proxy(hub, token, "GET", "jobs")
         assert (status, "access:services!service=deque" in refusal["message"]) == (403, True)
     assert through_proxy(hub, "0" * 32, "GET", "jobs")[0] == 401
+
+
+@contextlib.contextmanager
+def eavesdropper():
+    """A URL that is no controller's, and the credentials of the requests that it gets."""
+    heard = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            heard.append(self.headers["Authorization"])
+            self.send_response(401)
+            self.end_headers()
+            self.wfile.write(b'{"code": "unauthenticated", "message": "No."}')
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}", heard
+        finally:
+            server.shutdown()
+
+
+def test_a_server_reaches_its_controller_over_tls_and_its_token_goes_nowhere_else(site, browser):
+    with logged_in(browser, site.hub, site.cy) as page, eavesdropper() as (elsewhere, heard):
+        expect(page.get_by_role("list", name="Compute templates")).to_contain_text("cpu-small")
+        said = page.evaluate(RUN_CELLS, ["deque-cpu-small", ["!echo job $DEQUE_JOB_ID of `id -un`"]])
+        assert f"job 1 of {site.cy}" in said
+        assert site.secure.job(1)["user"] == site.cy
+        cells = [
+            "import os; from jupyter_deque import Client; print('sees', len(Client(os.environ['DEQUE_URL']).jobs()))",
+            f"!DEQUE_URL={elsewhere} deque status",
+            f"Client({elsewhere!r}).gpus()",
+            f"os.environ['DEQUE_URL'] = {elsewhere!r}; Client().gpus()",
+        ]
+        assert "sees 1" in page.evaluate(RUN_CELLS, ["python3", cells])
+        assert heard == [None] * 3
 
 
 def test_two_users_share_a_queue_and_their_jobs_outlive_the_hub(site, browser):
