@@ -114,6 +114,19 @@ def _from_git(connection: Connection, merged: Json, url: str, shell: Shell) -> J
     return origin | {"packed": packed, "commit": commit, "fingerprints": {}}
 
 
+def _take_password(url: str) -> tuple[str, list[str], dict[str, str]]:
+    """The URL without it, and the options and variables with which git gets it. Git puts URLs on command lines."""
+    from urllib.parse import unquote
+
+    if not (login := re.match(r"(https?://)([^/:]*):([^/]*)@([^/]*)", url)):
+        return url, [], {}
+    scheme, user, password, host = login.groups()
+    helper = r"""!f() { printf 'username=%s\npassword=%s\n' "$DEQUE_GIT_USER" "$DEQUE_GIT_PASSWORD"; }; f"""
+    setting = f"credential.{scheme}{host}.helper="  # an empty one first, so that no helper of the user's stores it
+    variables = {"DEQUE_GIT_USER": unquote(user), "DEQUE_GIT_PASSWORD": unquote(password)}
+    return without_login(url), ["-c", setting, "-c", setting + helper], variables
+
+
 def _fetch(url: str, ref: str | None, checkout: str, shell: Shell) -> str:
     # A submission from a git hook must not work on the hook's own repository.
     variables = {
@@ -122,11 +135,17 @@ def _fetch(url: str, ref: str | None, checkout: str, shell: Shell) -> str:
         if name not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
     }
     variables |= {} if os.isatty(0) else {"GIT_TERMINAL_PROMPT": "0"}
+    url, options, login = _take_password(url)
+    variables |= login
 
     def git(*args: str) -> str:
         try:
             done = subprocess.run(
-                ["git", "-C", checkout, *args], env=variables, capture_output=True, text=True, errors="replace"
+                ["git", "-C", checkout, *options, *args],
+                env=variables,
+                capture_output=True,
+                text=True,
+                errors="replace",
             )
         except FileNotFoundError:
             raise Invalid("--git needs the git program, which is not on PATH. Install it.") from None

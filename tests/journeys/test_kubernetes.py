@@ -123,6 +123,29 @@ def test_one_command_adds_a_cluster_and_a_notebook_runs_there(cloud, cluster):
     cloud.nothing_is_left()
 
 
+def test_the_retry_of_a_deleted_pools_job_waits_until_its_pod_is_gone(cloud):
+    cloud.deque.configure(retry_backoff="0.01s")
+    deque = cloud.deque.serve("--name", "ours", "--gpu-ids", "none", "--cpus", "1")
+    deque(*cloud.add())
+    deque("node", "drain", "ours")
+    job_id = deque.submit(*SMALL, "--retries", 1, "--", "[ $DEQUE_ATTEMPT = 2 ] || { echo up; sleep 999; }")
+    deque.until_logged(job_id, "up")
+    deque("node", "resume", "ours")
+    pod = cloud.pod(job_id)["metadata"]["name"]
+
+    def set_finalizers(*names):
+        cloud.kubectl("patch", "pod", pod, "--type=merge", "--patch", json.dumps({"metadata": {"finalizers": names}}))
+
+    set_finalizers("example.org/keep")
+    try:
+        deque("pool", "delete", "cloud", "--force", "--confirm", "cloud")
+        deque.succeed(*SMALL, "--", "true")
+        assert "may still run on pool cloud" in deque.job(job_id)["reason"]
+    finally:
+        set_finalizers()
+    assert node_of(deque, deque.until(job_id, "succeeded")["id"]) == "ours"
+
+
 def test_every_field_of_a_template_arrives(cloud, cluster):
     data, claimed = cloud.deque.work.parent / "data", cloud.claim("home-root")
     (data / "root").mkdir(parents=True)

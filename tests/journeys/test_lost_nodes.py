@@ -1,6 +1,9 @@
 """What runs where the controller no longer looks: on a removed node, or from before a restore."""
 
 import shutil
+import sqlite3
+import time
+from contextlib import closing
 
 import pytest
 
@@ -92,6 +95,23 @@ def test_the_retry_of_a_job_whose_machine_is_off_can_be_released(idle, lab):
     assert f"deque release {job_id}" in idle.job(job_id)["reason"]
     idle("release", job_id)
     idle.until(job_id, "succeeded")
+
+
+def test_or_is_released_once_its_time_limit_has_passed(idle, lab):
+    one = lab.agent("one", *ONE_GPU)
+    job_id, _ = submit_with_a_retry(idle)
+    one.kill()
+    one.until("offline")
+    idle("node", "remove", "one", "--force")
+    assert idle.job(job_id)["held"]
+    idle("stop")
+    with closing(sqlite3.connect(idle.home / "deque.sqlite")) as database, database:
+        where = "WHERE kind = 'LostAttempt'"
+        (gone_by,) = database.execute(f"SELECT json_extract(body, '$.gone_by') FROM catalog {where}").fetchone()
+        assert gone_by > time.time() + 7 * 86400  # its limit, and an hour's grace
+        database.execute(f"UPDATE catalog SET body = json_set(body, '$.gone_by', 0) {where}")
+    idle.serve(*lab.flags)
+    wait_for(lambda: not idle.job(job_id)["held"], "its release")
 
 
 @pytest.mark.parametrize("old_home", ["moved", "deleted"])

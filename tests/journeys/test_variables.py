@@ -1,8 +1,11 @@
 """`-e NAME`, and that no value shows in `ps`."""
 
+import base64
 import socket
 import subprocess
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import psutil
 import pytest
@@ -64,3 +67,23 @@ def test_a_token_is_off_the_command_line_before_it_is_used(idle, words):
             assert "s3cret" not in " ".join(psutil.Process(process.pid).cmdline())
             process.terminate()
             process.wait()
+
+
+def test_a_repositorys_password_reaches_its_server_and_no_command_line_of_gits(common):
+    heard = []
+
+    class Repository(BaseHTTPRequestHandler):
+        def do_GET(self):
+            gits = [process.cmdline() for process in common.processes() if process.info["name"].startswith("git")]
+            heard.append((self.headers["Authorization"], bool(gits), "s3cret" in str(gits)))
+            self.send_response(404 if self.headers["Authorization"] else 401)
+            self.send_header("WWW-Authenticate", 'Basic realm="git"')
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Repository) as server:
+        threading.Thread(target=server.serve_forever).start()
+        try:
+            common.refused("submit", "--git", f"http://me:s3cret%40x@127.0.0.1:{server.server_port}/repo@main", "a.py")
+        finally:
+            server.shutdown()
+    assert heard[-1] == (f"Basic {base64.b64encode(b'me:s3cret@x').decode()}", True, False)
