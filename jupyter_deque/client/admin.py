@@ -8,12 +8,13 @@ from pathlib import Path
 
 from jupyter_deque.client.connection import Broken, Connection, query
 from jupyter_deque.model.errors import Invalid
+from jupyter_deque.wire.paths import absolute
 
 
 def backup(connection: Connection, file: str, *, outputs: bool = True) -> int:
     """Its size. The file appears only once it is whole, and only its owner can read it."""
+    draft = Path(f"{absolute(file)}.{os.getpid()}.part")
     response = connection.open("GET", f"backup{query(outputs=int(outputs))}", timeout_s=3600, start=False)
-    draft = Path(f"{file}.{os.getpid()}.part")
     try:
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as copy:
             copy.writelines(response.chunks())

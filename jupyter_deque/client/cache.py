@@ -7,6 +7,7 @@ import os
 from contextlib import suppress
 
 from jupyter_deque.client.connection import Connection
+from jupyter_deque.wire.paths import absolute
 
 
 def file_for(connection: Connection, kind: str, folder: str) -> str:
@@ -14,4 +15,5 @@ def file_for(connection: Connection, kind: str, folder: str) -> str:
     with suppress(OSError):
         os.makedirs(connection.home, 0o700, exist_ok=True)
         os.makedirs(f"{connection.home}/cache", 0o700, exist_ok=True)
-    return f"{connection.home}/cache/{kind}-{hashlib.sha256(os.fsencode(os.path.realpath(folder))).hexdigest()[:32]}"
+    digest = hashlib.sha256(os.fsencode(os.path.realpath(absolute(folder)))).hexdigest()
+    return f"{connection.home}/cache/{kind}-{digest[:32]}"

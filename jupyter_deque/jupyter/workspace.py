@@ -21,6 +21,7 @@ from jupyter_deque.jupyter.handler import DequeHandler
 from jupyter_deque.model.errors import Conflict, DequeError, Invalid, NotFound, TooLarge
 from jupyter_deque.model.text import listing
 from jupyter_deque.wire.gather import notebook_text
+from jupyter_deque.wire.paths import not_utf8
 from jupyter_deque.wire.shipped import shipped_folder
 
 OUTPUTS_FOLDER = "deque-outputs"
@@ -110,5 +111,7 @@ async def _read(path: str) -> Any:
 def _writing_in(folder: Path) -> Iterator[None]:
     try:
         yield
+    except UnicodeEncodeError as error:
+        raise not_utf8(error.object) from None
     except OSError as error:
         raise Conflict(f"Cannot write in {folder}: {error.strerror}. Mend that and try again.") from None

@@ -32,6 +32,7 @@ def python(deque, code, env=None, **settings):
         ("submit", "a.py"),
         ("run", "--", "true"),
         ("rerun", 1),
+        ("fetch", 1, "got"),
         (*SIMULATE, "t.csv"),
         ("template", "set", "a", "a.yaml"),
         ("environment", "set", "a", "r.txt"),
@@ -41,6 +42,7 @@ def python(deque, code, env=None, **settings):
     ids=lambda words: words[0],
 )
 def test_a_deleted_folder_is_named(common, tmp_path, words):
+    common.succeed("--", "true")
     assert "has been deleted" in common.refused(*words, **deleted(tmp_path / "gone"))
 
 
@@ -58,7 +60,8 @@ def test_accents_work_in_an_ascii_locale(idle):
     assert (idle.work / "reçu/é").read_text() == "à è été\n"
     idle.write("été/é.ipynb", notebook(("x = 'a'", "parameters"), "print(x)"))
     assert idle("run", "-p", "x=é", "été/é.ipynb") == "é\n"
-    for call in ("submit('\\xe9.sh')", "new_notebook('cpu-small', '\\xe9')", "submit('true')"):
+    calls = ["submit('\\xe9.sh')", "new_notebook('cpu-small', '\\xe9')", "job(1).fetch('\\xe9')", "backup('\\xe9')"]
+    for call in (*calls, "submit('true')"):
         assert "LC_ALL=C.UTF-8" in python(idle, f"Client().{call}", cwd=folder)
 
 
