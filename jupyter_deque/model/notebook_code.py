@@ -6,12 +6,12 @@ import ast
 import re
 from collections.abc import Iterator
 
-from jupyter_deque.model.base import Json
+from jupyter_deque.model.base import MAX_TEXT_CHARS, Json
 from jupyter_deque.model.notebook import INJECTED_TAG, PARAMETERS_TAG, tagged_cell
 from jupyter_deque.model.text import suggest
 from jupyter_deque.model.values import parse_python
 
-_MAGIC = re.compile(r"(?m)^([ \t]*)(?:[\w, ]+= *)?[%!].*")
+_MAGIC = re.compile(r"(?m)^([ \t]*+)(?:[\w, ]++= *)?[%!].*")
 
 
 def parameters_of(notebook: Json) -> dict[str, str]:
@@ -24,7 +24,14 @@ def parameters_of(notebook: Json) -> dict[str, str]:
     except ValueError:
         return {}
     pairs = (pair for statement in statements for pair in _assignments(statement))
-    return {name: ast.get_source_segment(source, value) or "" for name, value in pairs}
+    lines = source.encode(errors="replace").splitlines(keepends=True)
+    return {name: _as_written(value, lines) for name, value in pairs}
+
+
+def _as_written(node: ast.expr, lines: list[bytes]) -> str:
+    """`ast.get_source_segment` would split the whole source again for each node."""
+    *before, last = lines[node.lineno - 1 : node.end_lineno]
+    return b"".join([*before, last[: node.end_col_offset]])[node.col_offset :].decode()
 
 
 def _assignments(statement: ast.stmt) -> Iterator[tuple[str, ast.expr]]:
@@ -42,12 +49,13 @@ def why_unused(notebook: Json, name: str) -> str | None:
     """Why a value for this parameter would change nothing, as the end of a sentence about the notebook."""
     defaults = tagged_cell(notebook, PARAMETERS_TAG)
     word = re.compile(rf"\b{re.escape(name)}\b")
-    first = 0 if defaults is None else defaults + 1
+    first, read_chars = 0 if defaults is None else defaults + 1, 0
     for number, cell in enumerate(notebook["cells"][first:], first + 1):
         source = "".join(cell["source"])
         if cell["cell_type"] != "code" or INJECTED_TAG in cell["metadata"].get("tags", []) or not word.search(source):
             continue
-        if any(word.search(magic[0]) for magic in _MAGIC.finditer(source)):
+        read_chars += len(source)
+        if read_chars > MAX_TEXT_CHARS or any(word.search(magic[0]) for magic in _MAGIC.finditer(source)):
             return None
         try:
             statements = parse_python(_MAGIC.sub(r"\1pass", source)).body

@@ -13,6 +13,7 @@ import re
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from jupyter_deque.model.base import MAX_TEXT_CHARS, Json
@@ -61,7 +62,9 @@ def value_of(stored: Any) -> object:
 
 
 def parse_python(source: str) -> ast.Module:
-    """Raises ValueError for whatever is not Python."""
+    """Raises ValueError for whatever is not Python, or is too long to look at."""
+    if len(source) > MAX_TEXT_CHARS:
+        raise ValueError("this is too long")
     try:
         with warnings.catch_warnings(action="ignore"):  # such as for "\d", which is the author's affair
             return ast.parse(source)
@@ -69,6 +72,7 @@ def parse_python(source: str) -> ast.Module:
         raise ValueError("this is not Python") from None
 
 
+@lru_cache(maxsize=128)  # a sweep asks for each of its values
 def _type_of(default: str) -> type | None:
     with suppress(ValueError):
         node = _expression(f"({default})")

@@ -55,4 +55,7 @@ def swept_values(draft: Draft, spec: Spec, points: list[Json]) -> list[Json]:
         return [for_command(point) for point in points]
     is_read = draft.origin.file and not (draft.is_preview and spec.source.is_packed)
     defaults = parameters_of(json.loads(draft.origin.file.text)) if draft.origin.file and is_read else {}
-    return [for_notebook(point, defaults) for point in points]
+    # The points share each axis's values, which may be long, so each is read once.
+    distinct = {(name, id(value)): value for point in points for name, value in point.items()}
+    read = {key: for_notebook({key[0]: value}, defaults)[key[0]] for key, value in distinct.items()}
+    return [{name: read[name, id(value)] for name, value in point.items()} for point in points]
