@@ -154,6 +154,8 @@ def test_python_takes_exact_names_and_revisions(admin, ada):
     assert client.set_template(name, users=[], revision=read)["name"] == "scripted"
     with pytest.raises(Conflict):
         client.set_template(name, {"command": "true"}, revision=read)
+    assert admin.api("GET", f"templates/{name}/export")["text"] == "command: echo first\n"
+    assert admin.api("GET", f"templates/{name}") == client.template(name)
     with pytest.raises(Conflict):
         client.set_queue("default", priority=1, revision="older")
 

@@ -1,4 +1,4 @@
-"""Routes for templates and environments. A name in a path may be OWNER/NAME, with its / written %2F."""
+"""Routes for templates and environments. A name in a path may be OWNER/NAME."""
 
 from __future__ import annotations
 

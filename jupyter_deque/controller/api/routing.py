@@ -23,6 +23,8 @@ from jupyter_deque.model.job import JobRecord
 from jupyter_deque.wire.messages import Clone
 
 F = TypeVar("F", bound=Callable[..., Any])
+# Clients write the / of OWNER/NAME as %2F, but people don't, and some proxies decode it.
+_OWNER_AND_NAME = r"[^/]+(?:/(?!(?:clone|reset|export|notebook)$)[^/]+)?"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -113,9 +115,9 @@ class Route:
 
     @cached_property
     def pattern(self) -> re.Pattern[str]:
-        return re.compile(
-            re.sub(r"\{(\w+)\}", lambda m: f"(?P<{m[1]}>{'.+' if m[1] == 'path' else '[^/]+'})", self.path)
-        )
+        takes_owner = self.path.startswith(("templates/", "environments/"))
+        parts = {"path": ".+"} | ({"name": _OWNER_AND_NAME} if takes_owner else {})
+        return re.compile(re.sub(r"\{(\w+)\}", lambda m: f"(?P<{m[1]}>{parts.get(m[1], '[^/]+')})", self.path))
 
     @cached_property
     def _hints(self) -> dict[str, Any]:

@@ -177,7 +177,8 @@ class RunBody extends Form<Job> {
     if (from === 'command' && !request.command) {
       throw mistake('command', trans.__('Give a command to run.'));
     }
-    if (from !== 'command' && !kindOf(request.file ?? '') && request.file !== this._start.again?.spec.file) {
+    const isOldFile = request.file && request.file === this._start.again?.spec.file;
+    if (from !== 'command' && !kindOf(request.file ?? '') && !isOldFile) {
       throw mistake('file', trans.__('Give the path of a .py, .sh, .ipynb or .yaml file.'));
     }
     return request;
