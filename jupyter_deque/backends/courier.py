@@ -34,7 +34,9 @@ from jupyter_deque.wire.tasks import Order, Report
 
 RETRY_S = 0.5
 GIVE_UP_AFTER_S = 600
-"""For a failure that isn't the connection's, such as a full disk."""
+"""For room on a disk."""
+HICCUP_S = 15
+"""For any other failure that isn't the connection's."""
 
 
 class Unreadable(Conflict):
@@ -303,7 +305,7 @@ class Courier:
                     is_left = self.node_waits_s is None and not is_gone
                     self._heard = self._heard.but(files_trouble=why(error), files_left=is_left)
                     break
-                note = f"Its files could not be brought back from {self._node}: {why(error)}. Trying again."
+                note = f"Its files could not be saved from {self._node} yet: {why(error)}. Trying again."
                 self._publish(collecting=True, note=note)
                 await asyncio.sleep(10 * RETRY_S)
         self._publish()
@@ -311,4 +313,6 @@ class Courier:
     def _patience_s(self, error: Exception) -> float:
         if self.node_waits_s is not None:
             return self.node_waits_s
-        return 0 if isinstance(error, Unreadable) else self.patience_s
+        if isinstance(error, DiskFull) or is_for_want_of_room(error):
+            return self.patience_s
+        return 0 if isinstance(error, Unreadable) else min(self.patience_s, HICCUP_S)

@@ -8,18 +8,19 @@ from typing import TYPE_CHECKING
 
 from jupyter_deque.cli import output
 from jupyter_deque.cli.output import Json, note
+from jupyter_deque.cli.storage import delete_older
 from jupyter_deque.client import following
 from jupyter_deque.client.connection import Connection, segment
-from jupyter_deque.model.errors import DequeError
+from jupyter_deque.model.errors import DequeError, Invalid
 from jupyter_deque.model.text import states_in_words
 
 if TYPE_CHECKING:
     from jupyter_deque.cli.parser import Parser, Run
 
 
-def _for_each_job(parser: Parser, action: str, say: Callable[[Json], str]) -> Run:
+def _for_each_job(parser: Parser, action: str, say: Callable[[Json], str], *, ids_are_optional: bool = False) -> Run:
     """A command that tries all its jobs, and fails if any was refused."""
-    parser.add_job_ids(many=True)
+    parser.add_job_ids(many=True, optional=ids_are_optional)
     parser.add_json()
 
     def act(connection: Connection, word: str, body: Json | None) -> Json:
@@ -58,8 +59,25 @@ def cancel_command(parser: Parser) -> Run:
 
 
 def delete_command(parser: Parser) -> Run:
-    parser.examples("deque delete 7 8")
-    return _for_each_job(parser, "delete", lambda job: "is deleted")
+    parser.add_argument("--older-than", metavar="DURATION", help="in place of ids: your jobs that ended longer ago")
+    parser.add_argument("--dry-run", action="store_true", help="with --older-than: say what would go")
+    whose = parser.add_mutually_exclusive_group()
+    whose.add_argument("--user", help="with --older-than, for admins: this user's")
+    whose.add_argument("--all-users", action="store_true", help="with --older-than, for admins: everyone's")
+    parser.examples("deque delete 7 8", "deque delete --older-than 90d --dry-run")
+    by_id = _for_each_job(parser, "delete", lambda job: "is deleted", ids_are_optional=True)
+
+    def run(args: argparse.Namespace) -> int | None:
+        if bool(args.ids) == (args.older_than is not None):
+            raise Invalid("Say which jobs, by id or by age but not both: deque delete 7 8, or --older-than 90d.")
+        if not args.ids:
+            delete_older(args)
+            return 0
+        if args.dry_run or args.user or args.all_users:
+            raise Invalid("--dry-run, --user and --all-users go with --older-than. Nothing was deleted.")
+        return by_id(args)
+
+    return run
 
 
 def hold_command(parser: Parser) -> Run:

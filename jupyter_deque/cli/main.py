@@ -32,6 +32,7 @@ COMMANDS = {
     "extend": ("control", "add to a job's time limit"),
     "fetch": ("jobs", "copy a job's output into a folder"),
     "delete": ("control", "delete ended jobs, with their logs and output"),
+    "storage": ("storage", "show what takes the controller's disk, largest first"),
     "shell": ("interactive", "get a terminal in an allocation of its own"),
     "exec": ("interactive", "run a command inside a running job"),
     "port-forward": ("interactive", "reach a port of a running job"),

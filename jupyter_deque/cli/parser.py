@@ -52,8 +52,9 @@ class Parser(argparse.ArgumentParser):
     def add_json(self) -> None:
         self.add_argument("--json", action="store_true", help="print JSON")
 
-    def add_job_ids(self, *, many: bool = False) -> None:
-        action = self.add_argument("ids" if many else "id", metavar="ID", nargs="+" if many else None)
+    def add_job_ids(self, *, many: bool = False, optional: bool = False) -> None:
+        several = "*" if optional else "+"
+        action = self.add_argument("ids" if many else "id", metavar="ID", nargs=several if many else None)
         self.complete(action, "jobs")
 
     def add_people(self) -> None:

@@ -14,6 +14,7 @@ from jupyter_deque.client.connection import Connection, query, segment
 from jupyter_deque.client.following import Json
 from jupyter_deque.client.handles import Job, StrPath, Sweep, plain, python_shell, warned
 from jupyter_deque.client.options import put, spec_of
+from jupyter_deque.client.storage import delete_older_than
 from jupyter_deque.model.errors import DequeError
 
 __all__ = ["Client", "DequeError", "Job", "Sweep"]
@@ -211,6 +212,17 @@ class Client:
 
     def delete_queue(self, name: str, move_to: str | None = None) -> None:
         self._connection.request("DELETE", f"queues/{segment(name)}{query(move_to=move_to)}")
+
+    def storage(self, user: str | None = None, limit: int = 50) -> list[Json]:
+        """What takes the controller's disk, largest first: your own, or for an admin all."""
+        path = f"storage{query(user=user, limit=limit)}"
+        return list(warned(self._connection.open("GET", path, timeout_s=None).json())["items"])
+
+    def delete_older_than(
+        self, age: str | timedelta, *, dry_run: bool = False, user: str | None = None, all_users: bool = False
+    ) -> list[int]:
+        """Delete your jobs that ended longer ago than `age`, with their logs and outputs, and return their ids."""
+        return list(delete_older_than(self._connection, plain(age), user, all_users, dry_run)["jobs"])
 
     def usage(self, since: str | timedelta | None = None, by: str = "user,queue,template") -> list[Json]:
         """GPU-hours, held and really used, with waits."""

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from tornado.httpserver import HTTPServer
 
-from jupyter_deque.controller import actions
+from jupyter_deque.controller import expiry
 from jupyter_deque.controller.api.doors import Doors
 from jupyter_deque.controller.core import Core
 from jupyter_deque.controller.json_logs import JsonLogs
@@ -115,16 +115,19 @@ async def _serve(home: Home, settings: Controller, flags: Json | None) -> None:
 async def _keep_house(core: Core, server: HTTPServer) -> None:
     while True:
         try:
-            old = core.store.ended_before(time.time() - core.settings.retention, limit=1000)
-            kept = actions.reasons_to_keep(core, old)
-            await actions.delete(core, [job for job in old if job.id not in kept])
+            core.disk.set_room_aside()
+            await core.disk.look()
+            if core.settings.retention:
+                await expiry.delete_older(core, None, core.settings.retention, dry_run=False)
+            await expiry.expire_parks(core)
+            await core.disk.measure_ended(most_s=1)
             core.store.write(core.store.prune)
             await core.snapshots.prune()
             core.visits.prune()
             core.nodes.lost.expire(time.time())
             core.charts.prune()
             core.clusters.remember_nodes()
-            await core.local.machine.tidy(core.settings.retention)
+            await core.local.machine.tidy(core.settings.leftovers_s)
             if not core.home.socket_path.exists():  # cleaners of /tmp remove what is old
                 server.add_socket(core.home.listen(core.settings.socket))
         except (DequeError, OSError) as error:

@@ -33,6 +33,7 @@ from jupyter_deque.controller.pools import Pools
 from jupyter_deque.controller.queues import Queues
 from jupyter_deque.controller.settings import Controller
 from jupyter_deque.controller.snapshots import Snapshots
+from jupyter_deque.controller.storage import DiskWatch
 from jupyter_deque.controller.store import Store
 from jupyter_deque.controller.templates import Templates
 from jupyter_deque.controller.tokens import Tokens
@@ -87,6 +88,7 @@ class Core:
         self.accounting = Accounting(self.store, self.ledger)
         self.outbox = Outbox(self.store, self.ledger, settings)
         self.user_paths = UserPaths()
+        self.disk: DiskWatch = DiskWatch(self)
         self.visits: Visits = Visits(self)
         self.charts: Charts = Charts(self)
         self.outputs: Outputs = Outputs(self)

@@ -75,7 +75,12 @@ class Ledger:
 
     def amend(self, job: JobRecord) -> None:
         """Stores what has become known of an ended job. Its state is the same, so nobody is told of its end again."""
-        self._store.write(lambda: self._store.put_job(job))
+
+        def write() -> None:
+            self._store.put_job(job)
+            self._store.put_size(job.id, job.user, None)
+
+        self._store.write(write)
         self._events.publish(Event(kind="progress", time=time.time(), job=job.id))
 
     def delete(self, jobs: Sequence[JobRecord]) -> None:

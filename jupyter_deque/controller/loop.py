@@ -91,13 +91,14 @@ class Loop:
     def snapshot(self) -> Snapshot:
         core, queues = self._core, self._core.queues.all()
         is_fair = any(queue.policy == "fair" for queue in queues.values())
+        waiting, away = self._ledger.waiting, core.disk.turned_away
         known = Known(core.nodes.all, self._ledger.running.values(), self._occupied())
         return Snapshot(
             known=known,
             nodes=known.nodes,
             queues=queues,
             running=known.running,
-            waiting=self._ledger.waiting,
+            waiting={shape: line for shape, line in waiting.items() if shape.user not in away} if away else waiting,
             reserve_after_s=core.settings.reserve_after,
             shares=core.accounting.shares(time.time()) if is_fair else {},
             built=self.builds.built,
@@ -249,7 +250,7 @@ class Loop:
     def _decide(self) -> float:
         core, now = self._core, time.time()
         times = self._keep_time(now) + self.culling.cull(now) + core.visits.advance(now)
-        times += self.late_files.advance(now)
+        times += self.late_files.advance(now) + core.disk.advance(now)
         self.builds.advance(self._heard)
         wake_at = self._plan(now)
         return min([*times, *core.elastic.advance(now), wake_at or float("inf")])

@@ -97,6 +97,12 @@ MIGRATIONS = (
     """
     UPDATE catalog SET name = json_extract(body, '$.owner') || '/' || name
     WHERE kind IN ('Template', 'NamedEnvironment') AND json_extract(body, '$.owner') IS NOT NULL;
+
+    -- What each job's folder takes of the disk. Null until it has been measured.
+    CREATE TABLE job_sizes (job INTEGER PRIMARY KEY, user TEXT NOT NULL, bytes INTEGER);
+    CREATE INDEX job_sizes_by_size ON job_sizes (bytes);
+    CREATE INDEX job_sizes_by_user ON job_sizes (user, bytes);
+    INSERT INTO job_sizes SELECT id, user, NULL FROM jobs WHERE ended_at IS NOT NULL;
     """,
 )
 

@@ -110,9 +110,21 @@ class Controller(Host):
     )
     retention = Amount(
         parse_duration,
-        "180d",
-        help="""An ended job is deleted after this long, with its log and output folder.
+        None,
+        help="""Delete each ended job after this long, with its log and output folder. Unset: never.
         A folder that was named with --output stays.""",
+    )
+    leftovers_expire_after = Amount(
+        parse_duration,
+        "180d",
+        help="For a build that no job has used, and the variables that Deque parked as it stopped a kernel.",
+    )
+    disk_reserve = Amount(
+        parse_size,
+        None,
+        help="""With less than this free on the home's disk, the user who stores most is turned away, and then the next.
+        Warnings begin at twice as much. Unset: a tenth of the disk, and at most 10GiB.""",
+        zero=True,
     )
 
     @validate("listen")
@@ -134,6 +146,10 @@ class Controller(Host):
             if not root.startswith(("/", "claim:")):
                 raise TraitError(f'mount_roots: "{root}" must start with /.')
         return list(proposal["value"])
+
+    @property
+    def leftovers_s(self) -> float:
+        return float(min(self.leftovers_expire_after, self.retention or self.leftovers_expire_after))
 
     @property
     def time_limit_s(self) -> float:

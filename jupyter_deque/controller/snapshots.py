@@ -91,7 +91,6 @@ class Snapshots:
 
     def receive(self, size: int) -> Incoming:
         _check_size(size)
-        self._store.require_room()
         return Incoming(self._folder)
 
     async def _take(self, user: str, upload: Incoming, work: Callable[[ContentStore, IO[bytes]], T]) -> T:

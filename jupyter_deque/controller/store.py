@@ -7,7 +7,7 @@ import os
 import shutil
 import sqlite3
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -21,6 +21,8 @@ from jupyter_deque.model.usage import UsedAttempt
 from jupyter_deque.wire.messages import Event
 
 T = TypeVar("T")
+End = tuple[float, int]
+"""When a job ended, and its id."""
 BALLAST_BYTES = 4 * 2**20
 LEAST_FREE_BYTES = 2 * BALLAST_BYTES
 KEPT_EVENTS = 100_000
@@ -148,6 +150,7 @@ class Store:
 
     def delete_job(self, job: JobRecord) -> None:
         self._db.execute("DELETE FROM jobs WHERE id = ?", [job.id])
+        self._db.execute("DELETE FROM job_sizes WHERE job = ?", [job.id])
         self._db.execute(
             "DELETE FROM origins WHERE key = :key AND NOT EXISTS (SELECT 1 FROM jobs WHERE origin_key = :key)",
             {"key": job.origin_key},
@@ -200,8 +203,44 @@ class Store:
         latest = f"SELECT id FROM jobs INDEXED BY {index} WHERE {' AND '.join(tests)} ORDER BY ended_at DESC LIMIT ?"
         return [row[0] for row in self._db.execute(latest, [*values, *[search] * 2 * bool(search), limit])]
 
-    def ended_before(self, moment: float, limit: int) -> list[JobRecord]:
-        return self._jobs("WHERE ended_at < ? LIMIT ?", [moment, limit])
+    def ended_between(self, after: End, before: float, user: str | None, limit: int) -> dict[End, JobRecord]:
+        """In the order of their ends. `after` is the last key of the page before."""
+        index, whose = ("jobs_by_end", "") if user is None else ("jobs_by_users_end", "AND user = ?4")
+        tests = f"ended_at >= ?1 AND (ended_at, id) > (?1, ?2) AND ended_at < ?3 {whose}"
+        page = f"SELECT id FROM jobs INDEXED BY {index} WHERE {tests} ORDER BY ended_at, id LIMIT ?5"
+        select = f"SELECT ended_at, id, body FROM jobs WHERE id IN ({page}) ORDER BY ended_at, id"
+        rows = self._db.execute(select, [*after, before, user, limit])
+        return {(ended_at, job_id): JobRecord.model_validate_json(body) for ended_at, job_id, body in rows}
+
+    def put_size(self, job_id: int, user: str, size: int | None) -> None:
+        self._db.execute("INSERT OR REPLACE INTO job_sizes VALUES (?, ?, ?)", [job_id, user, size])
+
+    def set_sizes(self, sizes: Mapping[int, int]) -> None:
+        self._db.executemany("UPDATE job_sizes SET bytes = ?2 WHERE job = ?1", sizes.items())
+
+    def unmeasured_jobs(self, limit: int) -> dict[int, str]:
+        """The newest, each with its user."""
+        return dict(
+            self._db.execute("SELECT job, user FROM job_sizes WHERE bytes IS NULL ORDER BY job DESC LIMIT ?", [limit])
+        )
+
+    def sizes_by_user(self, but: Collection[int]) -> dict[str, int]:
+        others = "job NOT IN (SELECT value FROM json_each(?))"
+        select = f"SELECT user, sum(bytes) FROM job_sizes WHERE bytes > 0 AND {others} GROUP BY user"
+        return dict(self._db.execute(select, [json.dumps(list(but))]))
+
+    def largest_jobs(self, user: str | None, limit: int) -> dict[int, int]:
+        select = f"SELECT job, bytes FROM job_sizes WHERE bytes > 0 {'' if user is None else 'AND user = ?2'}"
+        return dict(
+            self._db.execute(f"{select} ORDER BY bytes DESC LIMIT ?1", [limit] if user is None else [limit, user])
+        )
+
+    def note(self, key: str) -> str | None:
+        row = self._db.execute("SELECT value FROM meta WHERE key = ?", [key]).fetchone()
+        return str(row[0]) if row else None
+
+    def put_note(self, key: str, value: str) -> None:
+        self._db.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", [key, value])
 
     def sweep_states(self, limit: int, before: int = 2**62) -> dict[int, dict[str, int]]:
         """For the latest sweeps, how many jobs are in each state, or held."""
@@ -310,7 +349,7 @@ class Store:
 
     def skip_job_ids(self, number: int) -> None:
         last = self._last("jobs")
-        self._db.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", [f"skipped_after_{last}", last + number])
+        self.put_note(f"skipped_after_{last}", str(last + number))
         self._db.execute("DELETE FROM sqlite_sequence WHERE name = 'jobs'")
         self._db.execute("INSERT INTO sqlite_sequence VALUES ('jobs', ?)", [last + number])
 

@@ -42,6 +42,7 @@ async def submit(
     give_up_at = time.monotonic() + NODES_PATIENCE_S
     asked: set[tuple[str, int]] = set()
     looks = Looks(core, caller.name)
+    await core.disk.look()
     while True:
         try:
             return _submit(core, caller, submission, key, again, asked, looks)
@@ -94,7 +95,7 @@ def _digest(text: str) -> str:
 def _check_room(core: Core, caller: Caller, again: JobRecord | None) -> None:
     if again and again.user != caller.name:  # it would run their code and variables with the caller's rights
         raise Forbidden(f"Job {again.id} is {again.user}'s, and only they can run it again.")
-    core.store.require_room()
+    core.disk.require_room(caller.name)
 
 
 async def preview(core: Core, caller: Caller, submission: Submission) -> list[JobRecord]:
@@ -180,6 +181,7 @@ def _draft(draft: Draft, submission: Submission, again: JobRecord | None) -> tup
     changes = completed(draft, again, changes) if again else changes
     request = merge(again.request, changes) if again else changes
     layers = merge_over(draft, again, changes) if again and "templates" not in changes else merge_layers(draft, request)
+    draft.warn(*filter(None, [core.disk.warning_for(draft.caller.name)]))
     jobs = records(draft, admit(draft, layers), request)
     if again and isinstance(submission, Rerun) and submission.resume:
         if not again.ended:

@@ -27,7 +27,7 @@ from jupyter_deque.content.tree import (
     send_tree,
     with_parents,
 )
-from jupyter_deque.machine.folders import remove_tree
+from jupyter_deque.machine.folders import is_for_want_of_room, remove_tree
 
 T = TypeVar("T")
 WORK = "work"
@@ -196,7 +196,8 @@ class JobFiles(NamedTuple):
             written = self.written()
         if os.path.isdir(self.output):
             sync_folder(self.output)
-            sync([os.path.dirname(os.path.normpath(self.output))])
+            with suppress(PermissionError):  # if the job could not have made it there, it is no news to the disk
+                sync([os.path.dirname(os.path.normpath(self.output))])
         if written is not None and not problems:
             self.note_written(written)
             self.clear_code()
@@ -213,6 +214,8 @@ class JobFiles(NamedTuple):
             try:
                 check_out(self.output, dict.fromkeys(outdated) | links | work.tree, linked, digests)
             except OSError as error:
+                if is_for_want_of_room(error):
+                    raise  # which is worth waiting for
                 files = (name for name, entry in work.tree.items() if entry.kind == "file")
                 present = look_up(self.output, work.tree)
                 problems |= {name: why(error) for name in files if name not in present} or {work.folder: why(error)}

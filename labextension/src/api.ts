@@ -23,6 +23,8 @@ import type {
   Sweep,
   SweepSummary,
   Template,
+  Deletion,
+  Storage,
   Usage,
   UsageTimeline,
   Viewer
@@ -145,6 +147,17 @@ export class Api {
   }
 
   /** By user. An empty `since` is from the beginning. */
+  storage(): Promise<Storage> {
+    return this._read('storage');
+  }
+
+  deleteOlder(age: string, dryRun: boolean): Promise<Deletion> {
+    return this._json('api/v1/deletions', {
+      method: 'POST',
+      body: JSON.stringify({ older_than: age, dry_run: dryRun })
+    });
+  }
+
   usage(since: string): Promise<Usage[]> {
     return this._read(`usage?by=user&since=${since}`);
   }

@@ -360,7 +360,11 @@ def test_with_a_volume_a_pods_end_costs_no_output(cloud):
     assert len(deque.serve("--no-local").until(job_id, "succeeded")["attempts"]) == 2
     deque("fetch", job_id, "out")
     assert (deque.work / "out/work/beside").read_text() == "end\n"
-    assert ((deque.work / "out/f").read_text(), deque.log(job_id)[-9:], os.listdir(output)) == (
+    assert (
+        (deque.work / "out/f").read_text(),
+        deque.log(job_id).partition("[deque] It ran in a copy")[0][-9:],
+        os.listdir(output),
+    ) == (
         "1\n2\n",
         "up 2\nend\n",
         [],

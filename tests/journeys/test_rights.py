@@ -42,6 +42,8 @@ RIGHTS = {
     "GET jobs/{id}/parts": OWNER,
     "POST jobs/{id}/parts/{name}/tree": OWNER,
     "POST jobs/{id}/parts/{name}/files": OWNER,
+    "GET storage": USERS,
+    "POST deletions": (USERS, {"older_than": "1d"}),
     "POST snapshots": USERS,
     "POST snapshots/{name}": USERS,
     "GET templates": USERS,

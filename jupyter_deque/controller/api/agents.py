@@ -36,7 +36,7 @@ def join(call: Call) -> Tunnel:
                 limits = {"log_cap_bytes": settings.log_cap, "start_deadline_s": settings.start_deadline}
                 limits["figures_every_s"] = len(core.nodes.all) / FIGURES_PER_SECOND
                 removed = core.nodes.was_removed(hello, token)
-                line.send(Welcome(store_id=core.store.id, retention_s=settings.retention, removed=removed, **limits))
+                line.send(Welcome(store_id=core.store.id, retention_s=settings.leftovers_s, removed=removed, **limits))
                 first = await line.receive(Update)
                 if removed:
                     return core.nodes.has_left(hello, token)

@@ -9,14 +9,16 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import JsonSchemaMode
 
 from jupyter_deque import __version__
-from jupyter_deque.controller.api import admin, agents, catalog, cluster, files, jobs, nodes, sharing, tunnels
+from jupyter_deque.controller.api import admin, agents, catalog, cluster, files, jobs, nodes, sharing, storage, tunnels
 from jupyter_deque.controller.api.routing import Call, Route, Routes, Stream, Tunnel
 from jupyter_deque.model.base import Json
 from jupyter_deque.wire.home import API_PREFIX
 from jupyter_deque.wire.messages import Event, Problem
 
 ROUTES = Routes(
-    route for part in (jobs, files, catalog, sharing, tunnels, cluster, nodes, admin, agents) for route in part.routes
+    route
+    for part in (jobs, files, storage, catalog, sharing, tunnels, cluster, nodes, admin, agents)
+    for route in part.routes
 )
 Schemas = dict[tuple[Any, JsonSchemaMode], Json]
 

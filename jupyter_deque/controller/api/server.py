@@ -75,6 +75,8 @@ class Handler(RequestHandler):
             if self._route.is_rated:
                 self._rates.count(self._caller.name)
             if self._route.takes_snapshot:
+                await self._core.disk.look()
+                self._core.disk.require_room(self._caller.name)
                 self._upload = self._core.snapshots.receive(size)
             else:
                 _check_size(size)

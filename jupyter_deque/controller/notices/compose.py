@@ -17,7 +17,7 @@ LONGEST_LEAD_S = 600
 class Notice(Model):
     """The body of a webhook."""
 
-    occasion: Occasion | Literal["health", "intruder"]
+    occasion: Occasion | Literal["health", "intruder", "storage"]
     text: str
     job: int | None = None
     sweep: int | None = None

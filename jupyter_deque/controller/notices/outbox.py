@@ -67,12 +67,21 @@ class Outbox:
 
     def tell(self, occasion: Literal["health", "intruder"], text: str, more: str, job: JobRecord | None = None) -> None:
         """Tells the admins, and the job's owner. Call it within a transaction."""
+        notice = Notice(occasion=occasion, text=printable(text), more=more, job=job.id if job else None)
+        self._put(notice, [*self._admins(), *(recipients(self._settings, job.user, job.spec) if job else ())])
+
+    def tell_of_storage(self, text: str, user: str) -> None:
+        """Tells that user, or without one the admins. Call it within a transaction."""
+        first, _, rest = printable(text).partition(": ")
+        notice = Notice(occasion="storage", text=f"{first}.\n{rest}", more="storage", user=user or None)
+        self._put(notice, recipients(self._settings, user, Spec()) if user else self._admins())
+
+    def _admins(self) -> list[str]:
         settings = self._settings
         admins = [to for user in ("", *settings.admin_users) for to in recipients(settings, user, Spec())]
         if settings.admin_emails and settings.smtp_host:
-            admins = [*settings.admin_emails, *filter(is_webhook, admins)]
-        notice = Notice(occasion=occasion, text=printable(text), more=more, job=job.id if job else None)
-        self._put(notice, [*admins, *(recipients(settings, job.user, job.spec) if job else ())])
+            return [*settings.admin_emails, *filter(is_webhook, admins)]
+        return admins
 
     def _put(self, notice: Notice, everyone: list[str]) -> None:
         for recipient in dict.fromkeys(everyone):

@@ -104,6 +104,7 @@ class ClusterView(View):
         core = self._core
         states = core.ledger.active.count()
         warnings = [*core.local.warnings(), *core.templates.problems, *core.pools.problems.values()]
+        warnings += core.disk.warnings(self._caller)
         warnings += [
             f"Notices cannot be sent to {server}: {error}."
             for server, error in core.outbox.trouble.items()

@@ -95,7 +95,11 @@ class JobView(View):
             variables_folder=record.variables_folder,
         )
         mine = self._caller.may_manage(record.user)
-        if record.state == "pending":
+        if record.is_in_line and record.user in self._core.disk.turned_away:
+            job = job.but(
+                reason=f"Waits for room on the controller's disk. {record.user} takes too much: deque storage"
+            )
+        elif record.state == "pending":
             job = job.but(**_prospects(record, loop.outlook(), max_place, self._held_up(record, mine)))
             job = job.but(reason=self._core.nodes.lost.why_held(record) or job.reason)
         elif record.attempt and (report := loop.reports.get(record.id)):

@@ -4,6 +4,7 @@ import type { IPageProps } from '../parts/props';
 import { Views } from '../parts/Views';
 import { trans } from '../translation';
 import { Overview } from './Overview';
+import { StorageTable } from './StorageTable';
 import { Timeline } from './Timeline';
 import { UsageTable } from './UsageTable';
 
@@ -14,7 +15,8 @@ export function ClusterPage(props: IPageProps): JSX.Element {
       views={[
         [trans.__('GPUs'), <Overview {...props} />],
         [trans.__('Timeline'), <Timeline {...props} />],
-        [trans.__('Usage'), <UsageTable {...props} />]
+        [trans.__('Usage'), <UsageTable {...props} />],
+        [trans.__('Storage'), <StorageTable {...props} />]
       ]}
     />
   );

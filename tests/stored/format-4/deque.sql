@@ -71,6 +71,10 @@ CREATE TABLE used_attempts (
         busy REAL
     );
 INSERT INTO "used_attempts" VALUES(1,'root','default',NULL,0,1000,1.79870034878791260719e+09,9.081363677978515625e-04,1.7987003487888207436e+09,1.79870034880154633523e+09,'succeeded',NULL);
+CREATE TABLE job_sizes (job INTEGER PRIMARY KEY, user TEXT NOT NULL, bytes INTEGER);
+INSERT INTO "job_sizes" VALUES(1,'root',NULL);
+CREATE INDEX job_sizes_by_size ON job_sizes (bytes);
+CREATE INDEX job_sizes_by_user ON job_sizes (user, bytes);
 CREATE INDEX origins_by_snapshot ON origins (snapshot);
 CREATE INDEX origins_by_attachment ON origins (attachment);
 CREATE INDEX jobs_by_origin ON jobs (origin_key);

@@ -1,0 +1,65 @@
+"""`deque storage`, and `deque delete --older-than`."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from jupyter_deque.cli import output
+from jupyter_deque.cli.output import Json, note, seconds_between
+from jupyter_deque.client.connection import Connection, query
+from jupyter_deque.client.storage import delete_older_than
+from jupyter_deque.model.text import count, listing
+from jupyter_deque.model.units import rough_duration, rough_size
+
+if TYPE_CHECKING:
+    from jupyter_deque.cli.parser import Parser, Run
+
+_WHAT = {"code": "snapshots and cells", "environments": "built environments", "database": "the database"}
+_ITEM_COLUMNS: dict[str, Callable[[Json], object]] = {
+    "SIZE": lambda item: rough_size(item["size_bytes"]),
+    "JOB": lambda item: item["job"],
+    "USER": lambda item: item["user"],
+    "STATE": lambda item: item["state"],
+    "ENDED": lambda item: item["ended_at"] and f"{rough_duration(seconds_between(item['ended_at'], None))} ago",
+    "WHAT": lambda item: item["name"] or _WHAT[item["kind"]],
+}
+_USER_COLUMNS: dict[str, Callable[[Json], object]] = {
+    "SIZE": lambda row: rough_size(row["size_bytes"]),
+    "USER": lambda row: row["user"],
+    "NEW JOBS": lambda row: "refused" if row["turned_away"] else "taken",
+}
+
+
+def storage_command(parser: Parser) -> Run:
+    parser.add_argument("--user", help="only this user's (default: your own, or for an admin all)")
+    parser.add_argument("--by-user", action="store_true", help="each user's total")
+    parser.add_argument("--limit", type=int, metavar="N", help="the largest N (default: 50)")
+    parser.add_json()
+    parser.examples("deque storage", "deque storage --by-user")
+
+    def run(args: argparse.Namespace) -> None:
+        storage = Connection().open("GET", f"storage{query(user=args.user, limit=args.limit)}", timeout_s=None).json()
+        rows, columns = (storage["users"], _USER_COLUMNS) if args.by_user else (storage["items"], _ITEM_COLUMNS)
+        output.print_table(rows, columns, as_json=args.json, empty="Nothing is stored.")
+        free, disk, reserve = (rough_size(storage[f"{name}_bytes"]) for name in ("free", "disk", "reserve"))
+        if not args.json:
+            note(f"{free} of {disk} is free. The reserve is {reserve}.")
+        for warning in storage["warnings"]:
+            note(f"warning: {warning}")
+
+    return run
+
+
+def delete_older(args: argparse.Namespace) -> None:
+    deletion = delete_older_than(Connection(), args.older_than, args.user, args.all_users, args.dry_run)
+    for reason in deletion["kept"][:10]:
+        note(f"Kept: {reason}")
+    if args.json:
+        output.print_json(deletion)
+    elif deletion["jobs"]:
+        jobs = f"{count(len(deletion['jobs']), 'job')} ({listing(map(str, deletion['jobs']), 20)})"
+        print(f"{'Would delete' if args.dry_run else 'Deleted'} {jobs}, with {rough_size(deletion['size_bytes'])}.")
+    else:
+        print(f"No job to delete ended more than {args.older_than} ago.")
