@@ -8,6 +8,7 @@ import time
 
 import psutil
 
+from jupyter_deque.content.scan import INCOMING
 from jupyter_deque.model.errors import DequeError
 from tests.chaos import script
 
@@ -47,6 +48,8 @@ class Faults:
         self._ground = ground
         self._busy = {(kind, name): threading.Lock() for kind in ("kill", "link", "disk") for name in ground.nodes}
         self.waiting, self.brought = [], []
+        self.saving = []
+        """The ids of the jobs that write large files."""
 
     def bring(self, fault):
         """Returns once it is over. It waits for something to hit."""
@@ -103,16 +106,46 @@ class Faults:
                     return {"node": node.name}
         return None
 
-    def _link(self, dice, lasts_s):
-        with self._claim("link", dice.choice(script.AGENTS)) as node:
+    def _transfer(self, dice, lasts_s):
+        """One of the others, at the moment when a file has partly arrived somewhere."""
+        until = now() + 1
+        while not (found := next(self._half_sent(), None)):
+            if now() > until:
+                return None
+            time.sleep(0.002)
+        receiver, job_id = found
+        agent = receiver if receiver != script.HEAD else self._agent_of(job_id)
+        how, since = dice.choice(["controller", "agent", "link", "disk"]) if agent else "controller", now()
+        if how in ("controller", "agent"):
+            hit = self._kill(script.HEAD if how == "controller" else agent, lasts_s / 4)
+        else:
+            hit = self._link(dice, 8, agent) if how == "link" else self._disk(dice, lasts_s, receiver)
+        if hit:
+            self.brought.append({"kind": how, "since": since, "until": now(), **hit})
+        return hit and {"job": job_id, "how": how, "to": receiver}
+
+    def _half_sent(self):
+        for job_id in self.saving[-10:]:
+            for node in self._ground.nodes.values():
+                with contextlib.suppress(OSError):
+                    parts = node.disk.path.glob(f"jobs/*/{job_id}/output/{INCOMING}-*/*.part")
+                    if any(0 < part.stat().st_size < 2**24 for part in parts):
+                        yield node.name, job_id
+
+    def _agent_of(self, job_id):
+        nodes = self._ground.nodes
+        return next((name for name in script.AGENTS if any(nodes[name].disk.path.glob(f"jobs/*/{job_id}"))), None)
+
+    def _link(self, dice, lasts_s, name=None):
+        with self._claim("link", name or dice.choice(script.AGENTS)) as node:
             if node:
                 node.host.cut()
                 time.sleep(lasts_s)
                 node.host.heal()
             return node and {"node": node.name}
 
-    def _disk(self, dice, lasts_s):
-        with self._claim("disk", dice.choice(list(self._ground.nodes))) as node:
+    def _disk(self, dice, lasts_s, name=None):
+        with self._claim("disk", name or dice.choice(list(self._ground.nodes))) as node:
             if node:
                 node.disk.fill()
                 is_greedy, until = dice.random() < 0.5, now() + lasts_s

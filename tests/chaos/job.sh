@@ -14,6 +14,10 @@ hold() {
     ! command -v flock >/dev/null || flock -n "$1" || note clash "$2"
 }
 
+describe() {
+    echo "$(stat -c %a "$1")-$(sha256sum <"$1" | cut -c 1-16)"
+}
+
 beat() {
     i=0
     while [ $i -lt "$1" ]; do
@@ -44,6 +48,15 @@ case $manner in
     flooding)
         yes "$(printf '%0999d' 0)" | head -c "${FLOOD_BYTES}"
         echo
+        ;;
+    saving) # large enough for a fault to meet it on its way, though it takes little of a disk
+        for file in "$DEQUE_OUTPUT"/saved-* saved-*; do
+            [ ! -f "$file" ] || note found "${file##*/}" "$(describe "$file")"
+        done
+        for file in "$DEQUE_OUTPUT/saved-output-$DEQUE_ATTEMPT" "saved-beside-$DEQUE_ATTEMPT"; do
+            head -c 50000 /dev/urandom >"$file" && truncate -s 16M "$file" && head -c 50000 /dev/urandom >>"$file" &&
+                chmod 640 "$file" && note wrote "${file##*/}" "$(describe "$file")"
+        done
         ;;
     forking)
         python3 "$here/storm.py"

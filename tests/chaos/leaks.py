@@ -7,6 +7,8 @@ from collections import Counter
 
 import psutil
 
+from jupyter_deque.content.scan import INCOMING
+from jupyter_deque.wire.tasks import HELD
 from tests.support import alive
 
 
@@ -42,6 +44,8 @@ def leaks(ground, at_rest):
         found += [f"{name} has {number} more of: {kind}" for kind, number in (counts - at_rest[name]).items()]
     for node in ground.nodes.values():
         found += [f"folder {path}" for path in node.disk.path.glob("tasks/*/")]
+        found += [f"half a transfer in {path}" for path in node.disk.path.glob(f"jobs/*/*/output/{INCOMING}-*")]
+        found += [f"held folder {path}" for path in node.disk.path.glob(f"jobs/*/*{HELD}*")]
         found += [f"note {path}" for path in node.disk.path.glob("containers/*")]
     found += [f"socket folder {path}" for path in ground.runtime.glob("*/")]
     containers = ground.engine.run("ps", "--all", "--quiet").split() if ground.engine else []

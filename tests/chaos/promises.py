@@ -28,6 +28,9 @@ class Task:
     beats: int = 0
     code: int | None = None
     clashes: list = field(default_factory=list)
+    wrote: dict = field(default_factory=dict)
+    found: dict = field(default_factory=dict)
+    """Of what earlier attempts wrote. Both give each file's mode and digest."""
 
     def __str__(self):
         return f"{self.name} (attempt {self.attempt}, rank {self.rank})"
@@ -40,6 +43,8 @@ class Task:
             self.gpus = words[3].split(",") if words[3:] else []
         elif what == "beat":
             self.beats = int(words[0])
+        elif what in ("wrote", "found"):
+            getattr(self, what)[words[0]] = words[1]
         elif what == "end":
             self.code = int(words[0])
         else:
@@ -79,7 +84,7 @@ class Checker:
 
     def violations(self):
         """Pairs of a promise and a sentence."""
-        names = ("exclusive", "once", "outcome", "log", "output", "limit", "ends", "user", "leak", "crash")
+        names = ("exclusive", "once", "outcome", "log", "output", "kept", "limit", "ends", "user", "leak", "crash")
         return [(name, sentence) for name in names for sentence in getattr(self, f"_{name}")()]
 
     def _pairs(self):
@@ -195,6 +200,19 @@ class Checker:
             may_be_unseen = self._is_orphan(task) and (not attempt["started_at"] or attempt["tasks"][1:])
             if f"{task.attempt}-{task.rank}" not in stored["outputs"] and not may_be_unseen:
                 yield f"{task} wrote a file, and its output has {stored['outputs']}"
+
+    def _kept(self):
+        """What an attempt wrote is there for each later one, and for its owner, byte for byte and with its mode."""
+        for stored, attempt, task in self._ended_tasks():
+            if self._is_orphan(task) and not attempt["started_at"]:
+                continue
+            later = [other for other in self._of_job[task.name] if other.attempt > task.attempt and other.wrote]
+            for name, content in task.wrote.items():
+                if stored["saved"].get(name) != content:
+                    yield f"{task} saved {name} as {content}, and its output has {stored['saved'].get(name)}"
+                for other in later:
+                    if other.found.get(name) != content:
+                        yield f"{task} saved {name} as {content}, and {other} found {other.found.get(name)}"
 
     def _limit(self):
         for task in self._tasks:

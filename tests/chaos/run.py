@@ -2,12 +2,16 @@
 
 import contextlib
 import dataclasses
+import hashlib
 import sys
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, takewhile
+from pathlib import Path
 
 from jupyter_deque.client import submission
+from jupyter_deque.client.fetching import fetch
 from jupyter_deque.model.errors import DequeError, DiskFull, Unreachable
 from jupyter_deque.wire.shell import Shell
 from tests.chaos import leaks, script
@@ -49,13 +53,15 @@ class Run:
         }
         if job.kind == "container":
             spec["environment"] = {"image": self._ground.engine.image}
+        if job.kind == "saving":
+            spec["source"] = {"snapshot": True}
         if job.kind in ("flood", "storm"):
             spec["placement"] = {"labels": {"is": script.AGENTS[0]}}
         return spec
 
     def _submit(self, job):
         """As a client should: with the same key, until there is an answer."""
-        connection, shell = self._ground.connections[job.user], self._shells[job.kind == "snapshot"]
+        connection, shell = self._ground.connections[job.user], self._shells[job.kind in ("snapshot", "saving")]
         give_up_at = now() + PATIENCE_S
         while True:
             try:
@@ -68,6 +74,8 @@ class Run:
         user = self._ground.users[job.user]
         facts = {"id": answer["id"], "user": user.pw_name, "uid": user.pw_uid}
         self._acknowledged.append(dataclasses.asdict(job) | facts)
+        if job.kind == "saving":
+            self._faults.saving.append(answer["id"])
         return answer["id"]
 
     def _until(self, is_enough):
@@ -90,6 +98,10 @@ class Run:
                 while faults and faults[0].due <= number:
                     self._faults.waiting.append(fault := faults.pop(0))
                     coming.append(threads.submit(self._faults.bring, fault))
+                if (
+                    unmet := [fault for fault in self._faults.waiting if fault.kind == "transfer"]
+                ) and number % 10 == 0:
+                    self._submit(script.saver(unmet[0].seed + number))
                 if number % WAVE == 0 or number > len(jobs):
                     self._until(lambda active: active.get("pending", 0) <= EBB)
                 if number % 500 == 0:
@@ -158,7 +170,17 @@ class Run:
             "log": log(f"offset=-{LOG_END_BYTES}"),
             "rank_logs": [log(f"rank={rank}") for rank in range(ranks) if ranks > 1],
             "outputs": [file["path"] for file in deque.api("GET", f"{path}/outputs")],
+            "saved": self._saved(job["id"]) if job["id"] in self._faults.saving else {},
         }
+
+    def _saved(self, job_id):
+        """As its owner would get them, and as the job itself described them."""
+        with tempfile.TemporaryDirectory() as folder:
+            paths = map(Path, fetch(self._ground.deque.connection, job_id, folder).paths)
+            return {
+                path.name: f"{path.stat().st_mode & 0o777:o}-{hashlib.sha256(path.read_bytes()).hexdigest()[:16]}"
+                for path in paths
+            }
 
 
 def _total(holdings):

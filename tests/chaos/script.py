@@ -12,7 +12,7 @@ ENDLESS = 600
 """In beats of a tenth of a second. No run waits for that many."""
 RESTARTS_UNTIL = 0.85
 """Of the jobs. The rest pass through the same controller and agents, so that a leak has time to show."""
-FAULTS = {"controller": 6, "agent": 12, "keeper": 22, "forker": 4, "link": 15, "disk": 15, "cancel": 26}
+FAULTS = {"controller": 6, "agent": 12, "keeper": 22, "forker": 4, "link": 15, "disk": 15, "cancel": 26, "transfer": 10}
 KINDS = {
     "quick": 660,
     "slow": 100,
@@ -24,6 +24,7 @@ KINDS = {
     "stubborn": 25,
     "gang": 20,
     "snapshot": 15,
+    "saving": 10,
     "container": 5,
 }
 
@@ -68,6 +69,7 @@ def _job(dice, number, kind):
         "littering": {"manner": "littering", "beats": 1},
         "stubborn": {"manner": "stubborn", "beats": few},
         "gang": {"nodes": dice.randint(2, 3), "gpus": 1, "beats": few, "failures": dice.randint(0, 1), "retries": 1},
+        "saving": {"manner": "saving", "failures": dice.randint(0, 1), "retries": 2},
         "container": {"beats": few},
     }
     vars(job).update(changes.get(kind, {}))
@@ -92,12 +94,17 @@ def faults(seed, number, job_count):
     for kind in _drawn(dice, FAULTS, number):
         if not due or dice.random() < 0.5:
             due = dice.randint(1, job_count)
-        if kind in ("controller", "agent") and due > job_count * RESTARTS_UNTIL:
+        if kind in ("controller", "agent", "transfer") and due > job_count * RESTARTS_UNTIL:
             due = dice.randint(1, max(int(job_count * RESTARTS_UNTIL), 1))
         is_noticed = kind == "link" and dice.random() < 0.3  # each end gives the other up after 6 s
         lasts_s = dice.uniform(7, 9) if is_noticed else dice.uniform(0.1, 2)
         found.append(Fault(kind, due, dice.uniform(0, 0.5), lasts_s, dice.getrandbits(32)))
     return sorted(found, key=lambda fault: fault.due)
+
+
+def saver(seed):
+    """A job whose files give a fault a transfer to meet."""
+    return _job(random.Random(seed), f"s{seed}", "saving")
 
 
 def hogs():

@@ -48,6 +48,7 @@ def test_every_kind_of_job_meets_every_kind_of_fault_and_the_promises_hold(evide
     tasks = tasks_in(evidence["journal"])
     assert {task.node for task in tasks} == {script.HEAD, *script.AGENTS}
     assert len({task.uid for task in tasks}) == script.USERS
+    assert any(task.found for task in tasks)
     assert Checker(evidence).violations() == []
 
 
@@ -84,6 +85,16 @@ FORGERIES = {
     "its log has []": lambda e, job, task: job.update(log=""),
     "its log has [0, 0]": lambda e, job, task: job.update(log=job["log"] * 2),
     "its output has []": lambda e, job, task: job.update(outputs=[]),
+    "and its output has None": lambda e, job, task: _again(e, task, what="wrote saved-output-1 640-0"),
+    "and its output has 600-0": lambda e, job, task: (
+        _again(e, task, what="wrote saved-output-1 640-0"),
+        job.update(saved={"saved-output-1": "600-0"}),
+    ),
+    "found None": lambda e, job, task: (
+        _again(e, task, what="wrote saved-output-1 640-0"),
+        _again(e, task, attempt=2),
+        _again(e, task, attempt=2, what="wrote saved-output-2 640-1"),
+    ),
     "with a limit of": lambda e, job, task: _again(e, task, later_s=700, what="beat 0"),
     "is still running": lambda e, job, task: job.update(state="running", ended_at=None),
     "ran as 0": lambda e, job, task: _again(e, task, what=f"begin {job['id']} 0 {task.node}"),
