@@ -28,7 +28,9 @@ def kernel_of(template: str) -> str:
     owner, is_exact, name = template.lower().rpartition("/")
     if not is_exact:
         return f"{KERNEL_PREFIX}{name}"
-    spelled = "".join(char if char.isascii() and char.isalnum() else f"_{ord(char):x}_" for char in owner)
+    spelled = "".join(
+        char if char == "-" or (char.isascii() and char.isalnum()) else f"_{ord(char):x}_" for char in owner
+    )
     return f"{KERNEL_PREFIX}-{spelled}.{name}"  # no NAME starts with "-"
 
 
