@@ -123,8 +123,11 @@ def test_a_rerun_shows_what_it_waits_for_and_can_do_without(lab, window):
     first = lab.submit(command="true", hold=True)
     second = lab.submit(command="true", after=[first])
     assert lab.api("GET", f"jobs/{rerun(window, lab, second, 'Edit and rerun')}").json["waits_for"] == [first]
+    lab.api("POST", f"jobs/{first}/cancel")
+    again = lab.api("POST", f"jobs/{first}/rerun", {"hold": True}).json["id"]
     edit(window, second)
-    expect(window.dialog.get_by_label("After", exact=True)).to_have_value(str(first))
+    expect(window.dialog.get_by_label("After", exact=True)).to_have_value(str(again))
+    expect(window.dialog.get_by_role("status")).to_contain_text(f"Waits for job {again}")
     window.fill({"After": ""})
     assert run(window, lab)["spec"]["after"] == []
 

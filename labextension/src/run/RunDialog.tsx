@@ -161,12 +161,12 @@ class RunBody extends Form<Job> {
     if (!again && !this._draft.from && kindOf(request.file ?? '')) {
       return request;
     }
-    const { templates, placement, queue, time_limit, distributed, sweep } = request;
+    const { templates, placement, queue, time_limit, distributed, sweep, after, after_any } = request;
     const compute =
       again && keepsCompute(requestFor(draftOf(again)), request)
         ? { resources: again.spec.resources }
         : { templates };
-    return { placement, queue, time_limit, distributed, sweep, ...compute };
+    return { placement, queue, time_limit, distributed, sweep, after, after_any, ...compute };
   }
 
   private _checked(request: IRunRequest): IRunRequest {

@@ -13,6 +13,7 @@ import { CommandIDs, IDequeModel } from '../tokens';
 import { trans } from '../translation';
 import type { Job } from '../types';
 import { kindOf } from './draft';
+import { withPresentPredecessors } from './predecessors';
 import { askAndSubmit } from './RunDialog';
 
 interface INotebookMetadata {
@@ -91,7 +92,7 @@ export function addRunCommands(
     label: trans.__('Edit and rerun job'),
     execute: ({ id }) =>
       submitted(async () => {
-        const again = await model.api.job(Number(id));
+        const again = await withPresentPredecessors(model.api, await model.api.job(Number(id)));
         await save(!again.spec.source.git && again.spec.file); // so that the form has its parameters as they are now
         return askAndSubmit(model, { again, save });
       })
