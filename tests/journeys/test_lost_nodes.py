@@ -7,8 +7,9 @@ from contextlib import closing
 
 import pytest
 
+from jupyter_deque import Client
 from jupyter_deque.client.connection import Connection
-from jupyter_deque.model.errors import Unauthenticated
+from jupyter_deque.model.errors import Conflict, Unauthenticated
 from tests.support import Deque, alive, wait_for
 from tests.support.team import team
 
@@ -50,7 +51,9 @@ def test_an_offline_node_keeps_its_job_unless_told_and_the_retry_waits_for_its_a
     one.kill()
     one.until("offline")
     assert "runs 1 job" in idle.refused("node", "remove", "one")
-    assert idle.job(job_id)["state"] == "running"
+    with pytest.raises(Conflict, match="runs 1 job"):
+        Client(idle.api("GET", "status")["url"]).remove_node("one")
+    assert (idle.job(job_id)["state"], one.node()["jobs"]) == ("running", [job_id])  # for which the panel has its box
 
     idle("node", "remove", "one", "--force")
     lab.restart_controller()
