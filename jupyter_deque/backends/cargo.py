@@ -66,6 +66,8 @@ class Cargo:
     """On the node."""
     owner: Callable[[], Account]
     """Whose the files are here. It may wait on a directory service."""
+    reserve: Callable[[], int]
+    """That of the disk here."""
     log: Path
     store: ContentStore
     store_there: str
@@ -90,4 +92,4 @@ class Cargo:
     def kept(self) -> Folder:
         """The job's output here."""
         assert self.home
-        return Folder(open_own_desk, str(self.owner().uid), self.home.files)
+        return Folder(open_own_desk, str(self.owner().uid), self.home.files, self.reserve() // 2)

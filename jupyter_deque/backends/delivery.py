@@ -139,6 +139,10 @@ class Delivery:
         files: dict[str, Entry | None] = {}
         if one.home and (written := one.home.written()):
             found = self._read(one, lambda: self._calls.listing(one.files, {s for s in written.values() if s}))
+            if gone := sorted(name for name, stored in written.items() if stored and stored not in found.tree):
+                self._say(
+                    f"Job {one.job} wrote these, but its output no longer has them: {listing(map(shown, gone), 5)}."
+                )
             files = rebased(beside_the_code(found.tree, written), one.root, start.root)
         elif one.ran:
             files = dict(self._written_in_place(start, one, code or {}))

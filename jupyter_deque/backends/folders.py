@@ -31,6 +31,8 @@ class Folder:
     open_desk: OpenDesk
     account: str
     files: JobFiles
+    reserve_bytes: int = 0
+    """What a large transfer must leave free on its disk."""
 
 
 def confirm(stream: IO[bytes]) -> dict[str, object]:
@@ -103,7 +105,8 @@ class Calls:
         self, folder: Folder, tree: Tree, send: Send, *, label: str, base: Tree | None = None, is_seed: bool = False
     ) -> tuple[Problems, dict[str, str]]:
         """Returns once it is synced there, with the names that did not come, and those that are kept twice."""
-        with self.call(folder, "put_folder", files=folder.files, label=label, is_seed=is_seed) as stream:
+        how = {"label": label, "is_seed": is_seed, "reserve_bytes": folder.reserve_bytes}
+        with self.call(folder, "put_folder", files=folder.files, **how) as stream:
             confirm(stream)
             send_tree(stream, tree)
             send_tree(stream, base or {})

@@ -22,7 +22,10 @@ def backup_command(parser: Parser) -> Run:
     def run(args: argparse.Namespace) -> None:
         from jupyter_deque.client.admin import backup
 
-        note(f"Saved {size(backup(Connection(), args.file, outputs=not args.no_outputs))} in {args.file}.")
+        size_bytes, warnings = backup(Connection(), args.file, outputs=not args.no_outputs)
+        note(f"Saved {size(size_bytes)} in {args.file}.")
+        for warning in warnings:
+            note(f"warning: {warning}")
 
     return run
 

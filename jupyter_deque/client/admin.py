@@ -11,8 +11,8 @@ from jupyter_deque.model.errors import Invalid
 from jupyter_deque.wire.paths import absolute
 
 
-def backup(connection: Connection, file: str, *, outputs: bool = True) -> int:
-    """Its size. The file appears only once it is whole, and only its owner can read it."""
+def backup(connection: Connection, file: str, *, outputs: bool = True) -> tuple[int, list[str]]:
+    """Its size, and warnings. The file appears only once it is whole, and only its owner can read it."""
     draft = Path(f"{absolute(file)}.{os.getpid()}.part")
     response = connection.open("GET", f"backup{query(outputs=int(outputs))}", timeout_s=3600, start=False)
     try:
@@ -23,7 +23,9 @@ def backup(connection: Connection, file: str, *, outputs: bool = True) -> int:
         with tarfile.open(draft, "r:") as tar:
             if tar.getnames()[-1:] != ["end-of-backup"]:
                 raise tarfile.TarError
-        return draft.replace(file).stat().st_size
+            missing = tar.getmembers()[-1].pax_headers.get("comment")
+        warnings = [f"These could not be read, so the backup lacks them: {missing}."] if missing else []
+        return draft.replace(file).stat().st_size, warnings
     except tarfile.TarError:
         raise Broken("The backup was cut short, so it was not kept. See the controller's log.") from None
     except OSError as error:

@@ -200,7 +200,7 @@ class Client:
     def backup(self, file: StrPath, *, outputs: bool = True) -> None:
         from jupyter_deque.client.admin import backup
 
-        backup(self._connection, os.fspath(file), outputs=outputs)
+        warned({"warnings": backup(self._connection, os.fspath(file), outputs=outputs)[1]})
 
     def queues(self) -> list[Json]:
         return list(self._connection.request("GET", "queues"))

@@ -16,14 +16,14 @@ from jupyter_deque.content.store import ContentStore
 from jupyter_deque.content.transfer import Want
 from jupyter_deque.content.tree import Problems, Tree, beneath
 
-SPARE_BYTES = 2**24
+SPARE_BYTES = 2**23
 """Left free, so that the database and the logs can still be written."""
 
 
-def require_room(folder: str, wants: list[Want]) -> None:
-    """Before the transfer, which would fill the disk for everyone and still fail."""
-    disk = shutil.disk_usage(folder)
-    if wants and disk.total and disk.free < sum(want.size - want.offset for want in wants) + SPARE_BYTES:
+def require_room(folder: str, wants: list[Want], reserve_bytes: int = 0) -> None:
+    """Before a transfer that would fill the disk for everyone. The smaller it is, the more of the reserve it may use."""
+    disk, size = shutil.disk_usage(folder), sum(want.size - want.offset for want in wants)
+    if wants and disk.total and disk.free < size + max(SPARE_BYTES, min(size, reserve_bytes)):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
@@ -32,11 +32,13 @@ class Intake:
         """`base` is what `theirs` started from."""
         self._folder, self._theirs, self._base, self._digests = folder, theirs, base, digests
 
-    def run(self, label: str, ask: Callable[[list[Want]], IO[bytes]]) -> tuple[dict[str, str], Problems]:
+    def run(
+        self, label: str, ask: Callable[[list[Want]], IO[bytes]], reserve_bytes: int = 0
+    ) -> tuple[dict[str, str], Problems]:
         """`ask` gives a stream of the files. Returns the names that are kept twice, and those that did not come."""
         with incoming(self._folder, label) as store:
             wants = self._plan(store)[1]
-            require_room(self._folder, wants)
+            require_room(self._folder, wants, reserve_bytes)
             lost = store.receive(ask(wants))
             problems = {name: lost[entry.digest] for name, entry in self._theirs.items() if entry.digest in lost}
             if problems:  # what they replace stays, then

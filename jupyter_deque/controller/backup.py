@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import io
 import os
-import stat
 import tarfile
 import tempfile
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
+from jupyter_deque.content.disk import open_plain, why
+from jupyter_deque.content.listing import in_words
+from jupyter_deque.content.scan import scan
+from jupyter_deque.content.tree import Problems
 from jupyter_deque.controller.certificate import OWN_CERTIFICATE
 from jupyter_deque.controller.store import Store
 from jupyter_deque.machine.accounts import account_of_uid, acting_as, find_account, least_account
@@ -40,6 +42,8 @@ class _Padded(io.RawIOBase):
 
 
 def write_backup(store: Store, home: Path, stream: IO[bytes], *, outputs: bool) -> None:
+    """The last member's comment names what could not be read."""
+    missing = Problems()
     with tempfile.TemporaryDirectory(dir=home) as folder, tarfile.open(fileobj=stream, mode="w|") as tar:
         store.copy_to(Path(folder, DATABASE))
         tar.add(Path(folder, DATABASE), DATABASE)
@@ -48,31 +52,36 @@ def write_backup(store: Store, home: Path, stream: IO[bytes], *, outputs: bool) 
             *home.glob("jobs/*/*/log*"),
             *home.glob("jobs/*/*/written-*"),
         ]:
-            _add(tar, home, path)
+            _add(tar, home, path, missing)
         for own in [*home.glob("content/*"), *(home.glob("jobs/*/*/output") if outputs else ())]:
             with suppress(FileNotFoundError), acting_as(account_of_uid(own.lstat().st_uid)):
-                for path in _within(own):
-                    _add(tar, home, path)
-        tar.addfile(tarfile.TarInfo(END))
+                _add_folder(tar, home, own, missing)
+        end = tarfile.TarInfo(END)
+        end.pax_headers = {"comment": in_words(missing)} if missing else {}
+        tar.addfile(end)
 
 
-def _within(folder: Path) -> Iterator[Path]:
-    yield folder
-    for parent, folders, files in os.walk(folder):
-        yield from (Path(parent, name) for name in folders + files)
+def _add_folder(tar: tarfile.TarFile, home: Path, folder: Path, missing: Problems) -> None:
+    unread = Problems()
+    for name in ["", *sorted(scan(str(folder), unread))]:
+        _add(tar, home, folder / name, missing)
+    missing |= {str((folder / name).relative_to(home)): reason for name, reason in unread.items()}
 
 
-def _add(tar: tarfile.TarFile, home: Path, path: Path) -> None:
+def _add(tar: tarfile.TarFile, home: Path, path: Path, missing: Problems) -> None:
+    name = str(path.relative_to(home))
     try:
         tar.inodes.clear()  # type: ignore[attr-defined]  # or a hard link would be stored as one
-        member = tar.gettarinfo(path, str(path.relative_to(home)))
-        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK) if member and member.isreg() else None
-    except OSError:
+        member = tar.gettarinfo(path, name)
+        file = open_plain(str(path)) if member and member.isreg() else None
+    except FileNotFoundError:
         return
-    if descriptor is not None:
-        with open(descriptor, "rb") as file:
-            if stat.S_ISREG(os.fstat(descriptor).st_mode):
-                tar.addfile(member, _Padded(file))
+    except OSError as error:
+        missing[name] = why(error)
+        return
+    if file:
+        with file:
+            tar.addfile(member, _Padded(file))
     elif member and (member.isdir() or member.issym()):
         tar.addfile(member)
 
@@ -128,6 +137,7 @@ def _extract(tar: tarfile.TarFile, member: tarfile.TarInfo, root: Path) -> str:
         with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, member.mode & 0o755 | 0o600), "wb") as copy:
             while chunk := content.read(2**20):
                 copy.write(chunk)
+        os.chmod(path, member.mode & 0o777 | 0o400)
         os.utime(path, (member.mtime, member.mtime))
     is_a_users = (
         path.parts[len(root.parts)] in ("snapshots", "content") or "output" in path.parts[len(root.parts) + 3 :]

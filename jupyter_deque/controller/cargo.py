@@ -39,6 +39,7 @@ def cargo_for(core: Core, user: str, stay: Stay, layout: Layout, log: Path, sett
     return Cargo(
         account=stay.account,
         owner=partial(files_owner, user, core.settings),
+        reserve=core.disk.reserve,
         log=log,
         store=core.snapshots.of(user),
         store_there=f"{layout.content}/{user}",

@@ -77,6 +77,9 @@ class DiskWatch:
         set_aside = self._set_aside.stat().st_size if self._set_aside.exists() else 0
         return disk.total, disk.free + set_aside, default_reserve(disk.total) if reserve is None else int(reserve)
 
+    def reserve(self) -> int:
+        return self._disk()[2]
+
     def _is_short(self) -> bool:
         _, free, reserve = self._disk()
         return free < WARN_AT * reserve
@@ -127,7 +130,7 @@ class DiskWatch:
     # Judging
 
     def _needs(self) -> dict[str, int]:
-        return room_needed(self._sizes, self._disk()[2])
+        return room_needed(self._sizes, self.reserve())
 
     def _judge(self) -> None:
         free, needs = self._disk()[1], self._needs()
@@ -172,7 +175,7 @@ class DiskWatch:
         """A running job can take the last byte. This is given up for the next user who is not turned away."""
         if self._core.settings.shared and not self._set_aside.exists() and not self._is_short():
             with suppress(OSError, AttributeError), self._set_aside.open("wb") as file:
-                os.posix_fallocate(file.fileno(), 0, min(self._disk()[2] // 2, MOST_SET_ASIDE_BYTES))
+                os.posix_fallocate(file.fileno(), 0, min(self.reserve() // 2, MOST_SET_ASIDE_BYTES))
 
     # Saying so
 

@@ -128,13 +128,13 @@ class Desk:
             plan.send(file)
         self._say()
 
-    def do_put_folder(self, files: list[Any], label: str, is_seed: bool) -> None:
+    def do_put_folder(self, files: list[Any], label: str, is_seed: bool, reserve_bytes: int) -> None:
         """Takes a tree and the one that it started from, and then the files that the folder lacks."""
         self._say()
         own, theirs, base = JobFiles(*files), read_tree(self._stream), read_tree(self._stream)
         with acting_as(self._account):
             intake = Intake(own.output, theirs, own.seed() if is_seed else base, own.digests())
-            kept_twice, problems = intake.run(label, self._ask_for)
+            kept_twice, problems = intake.run(label, self._ask_for, reserve_bytes)
             if is_seed:
                 own.note_tree("seed", theirs)
         self._say()

@@ -169,6 +169,11 @@ def test_a_file_that_cannot_be_read_is_named_and_stays_on_its_node_for_a_later_f
 
         one.kill()
         (file,) = one.start().home.glob("jobs/*/*/output/model.pt")
+        (kept,) = admin.home.glob("jobs/*/*/output/good")
+        shutil.chown(kept, "root")
+        kept.chmod(0o600)
+        assert "lacks them: jobs/" in admin.call("backup", "b.tar").stderr
+        shutil.chown(kept, ada.name)
         file.chmod(0o644)
         ada("fetch", job_id, "out")
         assert (ada.work / "out/model.pt").read_text() == "b\n"

@@ -1,7 +1,9 @@
 """What each format left on disk still opens, whole. `tests/stored` has a home of each, as that version wrote it."""
 
+import getpass
 import shutil
 import sqlite3
+import tarfile
 from contextlib import closing
 from pathlib import Path
 
@@ -58,3 +60,27 @@ def test_a_teams_templates_and_environments_keep_owner_and_audience(idle):
     idle.serve("--gpu-ids", "0,1")
     assert stored("templates").keys() == templates.keys() - {"open", "bob/vision"} | {"ada/open"}
     assert stored("environments").keys() == {"tools"}
+
+
+def test_a_snapshot_of_format_3_runs_and_so_does_one_from_its_backup(deque, tmp_path):
+    """That format has each as a tar archive, named by its user and its digest."""
+    with tarfile.open(archive := tmp_path / "code.tar", "w") as tar:
+        tar.add(deque.write("a.txt", "as submitted"), "a.txt")
+    with archive.open("rb") as file:
+        packed = {"key": deque.api("POST", "snapshots", file=file)["key"], "root": str(deque.work)}
+    origin = {"folder": str(deque.work), "python": "python3", "packed": packed}
+    origin["variables"] = {name: deque.env[name] for name in ("PATH", "TEST_MARK")}
+    deque.api("POST", "jobs", {"command": "cat a.txt", "hold": True, "source": {"snapshot": True}, "origin": origin})
+    deque("stop")
+    old_name = f"snapshots/{getpass.getuser()}-{packed['key']}.tar"
+    with tarfile.open(backup := tmp_path / "backup.tar", "w") as tar:
+        tar.add(deque.home / "deque.sqlite", "deque.sqlite")
+        tar.add(archive, old_name)
+        tar.addfile(tarfile.TarInfo("end-of-backup"))
+    shutil.rmtree(deque.home)
+    deque("restore", backup)
+    assert (deque.home / old_name).exists()
+    deque.write("a.txt", "changed")
+    deque("release", 1)
+    deque.until(1, "succeeded")
+    assert (deque.log(1), (deque.home / "snapshots").exists()) == ("as submitted", False)

@@ -136,6 +136,23 @@ def test_the_cluster_shows_each_gpu_and_follows_a_node_that_goes_silent(site, wi
     deque("node", "resume", "gpu2")
 
 
+def test_storage_shows_the_largest_first_and_deletes_a_job(site, window):
+    deque = site.deque
+    small, large = (deque.submit("--name", MARKUP, "--", f"head -c {n}M /dev/zero >$DEQUE_OUTPUT/f") for n in (20, 30))
+    deque("wait", small, large)
+    choose(cluster := window.open_page("Cluster"), "Storage")
+    rows = cluster.get_by_role("table", name="What takes the disk").get_by_role("row")
+    expect(rows).to_contain_text([f"Job {large}, {MARKUP}", f"Job {small}, "])
+    window.audit(cluster)
+    window.page.screenshot(path="/tmp/storage.png")
+    press(cluster, f"Delete job {large}")
+    window.fill({f"Type {large} to confirm": str(large)})
+    window.press("Delete")
+    expect(rows.nth(1)).to_contain_text(f"Job {small}, ")
+    press(cluster, "Delete…")
+    expect(window.page.get_by_role("dialog")).to_contain_text("No job of yours to delete ended that long ago.")
+
+
 def test_a_gang_shows_its_ranks_and_an_unused_gpu_is_pointed_out(site, window):
     deque = site.deque
     gang = deque.submit("--nodes", 2, "--gpus", 2, "--pool", "lab", "--", "echo from $DEQUE_RANK; sleep 999")

@@ -24,6 +24,12 @@ def _jobs(reader):
     plain(reader)
 
 
+def _files(reader):
+    plain(reader)
+    reader.has_job_7("--snapshot", "--", "touch model.pt")
+    reader.deque.until(7, "succeeded")
+
+
 def _notices(reader):
     reader.deque.configure(**reader.enter_context(mail_server()).settings)
     plain(reader)
@@ -83,6 +89,7 @@ SCENES = {
     "docs/distributed.md": _distributed,
     "docs/elastic.md": _listening,
     "docs/environments.md": _environments,
+    "docs/files.md": _files,
     "docs/interactive.md": _interactive,
     "docs/jobs.md": _jobs,
     "docs/machines.md": _lab,
