@@ -15,7 +15,7 @@ from jupyter_deque.content.listing import Listing, Written, in_words, shown
 from jupyter_deque.content.store import encode_tree
 from jupyter_deque.content.transfer import Want, send_files
 from jupyter_deque.content.tree import Entry, Problems, Tree, is_within
-from jupyter_deque.machine.accounts import acting_as
+from jupyter_deque.machine.accounts import as_owner_of
 from jupyter_deque.machine.job_files import JobFiles
 from jupyter_deque.machine.lay_out import Plan
 from jupyter_deque.model.errors import Conflict, DequeError, NotFound
@@ -28,7 +28,6 @@ class Delivery:
 
     def __init__(self, calls: Calls, cargo: Cargo, there: Folder, label: str, say: Callable[[str], None]) -> None:
         self._calls, self._cargo, self._there, self._label, self._say = calls, cargo, there, label, say
-        self._owner = cargo.owner()
 
     def run(self, predecessors: list[Predecessor]) -> None:
         for key in self._cargo.keys:
@@ -53,11 +52,11 @@ class Delivery:
         store = self._cargo.store
 
         def entries() -> list[Entry]:
-            with acting_as(self._owner):
+            with as_owner_of(store.folder):
                 return store.held_by(key)
 
         def send(wants: list[Want], stream: IO[bytes]) -> None:
-            with acting_as(self._owner):
+            with as_owner_of(store.folder):
                 send_files(stream, wants)
 
         kind = store.kind(key) or "file"
@@ -65,8 +64,11 @@ class Delivery:
 
     def _code(self, key: str | None) -> Tree | None:
         """None where the names in it are not known."""
-        with acting_as(self._owner):
-            return self._cargo.store.tree(key) if key and self._cargo.store.kind(key) == "tree" else None
+        store = self._cargo.store
+        if not key or store.kind(key) != "tree":
+            return None
+        with as_owner_of(store.folder):
+            return store.tree(key)
 
     # The earlier output
 

@@ -21,7 +21,7 @@ SPARE_BYTES = 2**23
 
 
 def require_room(folder: str, wants: list[Want], reserve_bytes: int = 0) -> None:
-    """Before a transfer that would fill the disk for everyone. The smaller it is, the more of the reserve it may use."""
+    """Refuses a transfer that would fill the disk. The smaller it is, the more of the reserve it may use."""
     disk, size = shutil.disk_usage(folder), sum(want.size - want.offset for want in wants)
     if wants and disk.total and disk.free < size + max(SPARE_BYTES, min(size, reserve_bytes)):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))

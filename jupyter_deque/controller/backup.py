@@ -16,7 +16,7 @@ from jupyter_deque.content.scan import scan
 from jupyter_deque.content.tree import Problems
 from jupyter_deque.controller.certificate import OWN_CERTIFICATE
 from jupyter_deque.controller.store import Store
-from jupyter_deque.machine.accounts import account_of_uid, acting_as, find_account, least_account
+from jupyter_deque.machine.accounts import as_owner_of, find_account, least_account
 from jupyter_deque.machine.configuration import FLAGS_FILE
 from jupyter_deque.machine.folders import give, make_passable, remove_tree
 from jupyter_deque.machine.home import Home
@@ -54,7 +54,7 @@ def write_backup(store: Store, home: Path, stream: IO[bytes], *, outputs: bool) 
         ]:
             _add(tar, home, path, missing)
         for own in [*home.glob("content/*"), *(home.glob("jobs/*/*/output") if outputs else ())]:
-            with suppress(FileNotFoundError), acting_as(account_of_uid(own.lstat().st_uid)):
+            with suppress(FileNotFoundError), as_owner_of(own):
                 _add_folder(tar, home, own, missing)
         end = tarfile.TarInfo(END)
         end.pax_headers = {"comment": in_words(missing)} if missing else {}

@@ -16,8 +16,8 @@ from jupyter_deque.content.store import ContentStore
 from jupyter_deque.controller.identity import files_owner
 from jupyter_deque.controller.settings import Controller
 from jupyter_deque.controller.store import Store
-from jupyter_deque.machine.accounts import account_of_uid, acting_as
-from jupyter_deque.machine.folders import is_for_want_of_room, make_passable, make_store, remove_tree
+from jupyter_deque.machine.accounts import Account, account_of_uid, acting_as, as_owner_of
+from jupyter_deque.machine.folders import give, is_for_want_of_room, make_passable, make_store, remove_tree
 from jupyter_deque.model.errors import DequeError, DiskFull, Invalid, TooLarge
 from jupyter_deque.payload.unpack import MAX_SNAPSHOT_FILES
 from jupyter_deque.wire.background import in_thread
@@ -75,16 +75,24 @@ class Snapshots:
         """Database format 3 has each upload as snapshots/USER-DIGEST.tar."""
         for file in folder.glob("*-*.tar"):
             user, _, key = file.stem.rpartition("-")
-            account, content = account_of_uid(file.stat().st_uid), self.of(user)
+            account, content = self._owner(user), self.of(user)
             make_store(Path(content.folder), account)
             with acting_as(account):
                 content.add_root(key, "file")
+            give(file, account)
             file.replace(content.path(key))
         remove_tree(folder)
 
     def of(self, user: str) -> ContentStore:
         """Each user has their own, so that knowing another's digest gives nothing."""
         return ContentStore(f"{self._folder}/{user}")
+
+    def _owner(self, user: str) -> Account:
+        """Ours, where the user's account could not reach its own store."""
+        account = files_owner(user, self._settings)
+        with acting_as(account):
+            can_reach = os.path.isdir(self._folder)
+        return account if can_reach else account_of_uid(os.geteuid())
 
     def has(self, user: str, key: str) -> bool:
         return self.of(user).kind(key) is not None
@@ -95,7 +103,7 @@ class Snapshots:
 
     async def _take(self, user: str, upload: Incoming, work: Callable[[ContentStore, IO[bytes]], T]) -> T:
         def run() -> T:
-            account, content = files_owner(user, self._settings), self.of(user)
+            account, content = self._owner(user), self.of(user)
             make_store(Path(content.folder), account)
             with body, acting_as(account):
                 return work(content, body)
@@ -135,7 +143,7 @@ class Snapshots:
     async def _prune(self, content: ContentStore, is_due: bool) -> None:
         async def as_owner(work: Callable[[], T]) -> T:
             def run() -> T:
-                with acting_as(account_of_uid(os.stat(content.folder).st_uid)):
+                with as_owner_of(content.folder):
                     return work()
 
             return await in_thread(run)

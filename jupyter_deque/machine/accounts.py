@@ -10,7 +10,7 @@ import socket
 import struct
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 
 FIRST_USER_UID, NOBODY_UID = 500 if sys.platform == "darwin" else 1000, 65534
@@ -91,6 +91,11 @@ def acting_as(account: Account) -> Iterator[None]:
         yield
     finally:
         switch(os.geteuid(), os.getegid(), own_groups)
+
+
+def as_owner_of(folder: str | os.PathLike[str]) -> AbstractContextManager[None]:
+    """For one of the folders that we make for a user, within one of our own."""
+    return acting_as(account_of_uid(os.lstat(folder).st_uid))
 
 
 def peer_uid(connection: socket.socket) -> int:

@@ -113,7 +113,8 @@ def test_rerun_resume_fetch_and_delete(common):
     fresh = int(common("rerun", first))
     for job_id, text in ((first, "one\n"), (resumed, "one\ntwo\n"), (fresh, "one\n")):
         common.until(job_id)
-        assert common.json("fetch", job_id, f"got{job_id}") == [f"got{job_id}/a b/é%.txt"]
+        assert common.json("fetch", job_id, f"got{job_id}") == [f"got{job_id}/a b/é%.txt", f"got{job_id}/link"]
+        assert os.readlink(common.work / f"got{job_id}/link") == "/etc/hostname"
         assert (common.work / f"got{job_id}/a b/é%.txt").read_text() == text
     output = common.job(fresh)["output"]
     common("delete", fresh)

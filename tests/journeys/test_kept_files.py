@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -169,16 +170,15 @@ def test_a_file_that_cannot_be_read_is_named_and_stays_on_its_node_for_a_later_f
 
         one.kill()
         (file,) = one.start().home.glob("jobs/*/*/output/model.pt")
-        (kept,) = admin.home.glob("jobs/*/*/output/good")
-        shutil.chown(kept, "root")
-        kept.chmod(0o600)
-        assert "lacks them: jobs/" in admin.call("backup", "b.tar").stderr
-        shutil.chown(kept, ada.name)
         file.chmod(0o644)
         ada("fetch", job_id, "out")
         assert (ada.work / "out/model.pt").read_text() == "b\n"
         wait_for(lambda: admin.job(job_id)["state"] == "succeeded", lambda: admin.job(job_id))
         nothing_is_held(one)
+
+        shutil.chown(kept := Path(job["output"], "good"), "root")
+        kept.chmod(0o600)
+        assert "output/good (Permission denied)" in admin.call("backup", "b.tar").stderr
 
 
 def test_an_output_that_the_controller_has_no_room_for_waits_on_its_node_and_can_be_fetched(idle):

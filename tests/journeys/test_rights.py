@@ -45,7 +45,7 @@ RIGHTS = {
     "GET storage": USERS,
     "POST deletions": (USERS, {"older_than": "1d"}),
     "POST snapshots": USERS,
-    "POST snapshots/{name}": USERS,
+    "POST snapshots/{name}": (USERS, []),
     "GET templates": USERS,
     "GET templates/{name}": OWNER,
     "PUT templates/{name}": (OWNER, {"users": ["ada"]}),
@@ -106,7 +106,7 @@ RIGHTS = {
 
 
 def answer_to(connection, method, path, body):
-    data = json.dumps(body).encode()
+    data = json.dumps(body).encode() + b"\n"
     with connection.connect() as line:
         line.sendall(connection.head(method, path, {**UPGRADE, "Content-Length": str(len(data))}) + data)
         with line.makefile("rb") as stream:
@@ -135,6 +135,8 @@ def test_every_route_admits_exactly_those_whom_it_should():
                         "id"
                     ]
                 }
+            if kind == "snapshots":
+                return {"name": "0" * 64}
             if kind == "templates":
                 ada.request("PUT", "templates/it", {"spec": {}})
                 return {"name": "ada%2Fit"}
@@ -216,7 +218,14 @@ ln -s {secret}/key $DEQUE_SOCKETS/door; echo x >$DEQUE_OUTPUT/folder/planted; ec
 [ $DEQUE_ATTEMPT = 2 ] && sleep 999"""
     ada.until_logged(job_id := ada.submit("--retries", 1, "--", line), "ready 2")
     for _ in ("while it runs", "and afterwards"):
-        assert ada.json("fetch", job_id, "out") == []
+        for who in (ada, root):  # the links come as links, and nothing of what they lead to
+            assert [os.readlink(who.work / path) for path in who.json("fetch", job_id, "out")] == [
+                f"{secret}/key",
+                str(secret),
+            ]
+        wanted = {"files": [["0" * 64, 0, 12, f"output/{name}"] for name in ("file", "folder/key", f"../{secret}/key")]}
+        answer = root.connection.open("POST", f"jobs/{job_id}/parts/kept/files", wanted)
+        assert b"".join(answer.chunks()).count(b"It is no file of the job's") == 3
         for name in ("file", "folder/key"):
             assert answer_to(root.connection, "GET", f"jobs/{job_id}/outputs/{name}", {})[0] == 404
         ada("cancel", job_id)

@@ -138,13 +138,14 @@ def test_the_cluster_shows_each_gpu_and_follows_a_node_that_goes_silent(site, wi
 
 def test_storage_shows_the_largest_first_and_deletes_a_job(site, window):
     deque = site.deque
-    small, large = (deque.submit("--name", MARKUP, "--", f"head -c {n}M /dev/zero >$DEQUE_OUTPUT/f") for n in (20, 30))
+    small, large = (
+        deque.submit("--name", MARKUP, "--", f"head -c {n}M /dev/urandom >$DEQUE_OUTPUT/f") for n in (20, 30)
+    )
     deque("wait", small, large)
     choose(cluster := window.open_page("Cluster"), "Storage")
     rows = cluster.get_by_role("table", name="What takes the disk").get_by_role("row")
     expect(rows).to_contain_text([f"Job {large}, {MARKUP}", f"Job {small}, "])
     window.audit(cluster)
-    window.page.screenshot(path="/tmp/storage.png")
     press(cluster, f"Delete job {large}")
     window.fill({f"Type {large} to confirm": str(large)})
     window.press("Delete")

@@ -158,14 +158,14 @@ async def _answer_to(desk: socket.socket, rows: Iterable[Sequence[object]]) -> A
                 yield chunk
 
 
-@routes.add("POST", "snapshots", takes_snapshot=True)
+@routes.add("POST", "snapshots", upload_type="application/x-tar")
 async def upload_snapshot(call: Call) -> Upload:
     """Upload one file: a cell with its variables, or a tar archive of a job's code."""
     assert call.upload
     return Upload(key=await call.core.snapshots.add_file(call.caller.name, call.upload))
 
 
-@routes.add("POST", "snapshots/{name}", takes_snapshot=True)
+@routes.add("POST", "snapshots/{name}", upload_type="application/octet-stream")
 async def add_to_snapshot(call: Call) -> Missing:
     """Upload files of the tree with this digest, and learn which it lacks. Deque's own clients do, for `source`."""
     assert call.upload

@@ -88,8 +88,8 @@ def _operation(route: Route, schemas: Schemas) -> Json:
         "parameters": parameters,
         "responses": responses,
     }
-    if route.takes_snapshot:
-        return operation | {"requestBody": {"content": {"application/octet-stream": {"schema": {"type": "string"}}}}}
+    if route.upload_type:
+        return operation | {"requestBody": {"content": {route.upload_type: {"schema": {"type": "string"}}}}}
     if route.body:
         return operation | {
             "requestBody": {"content": {"application/json": {"schema": schemas[route.body, "validation"]}}}

@@ -100,8 +100,8 @@ class Route:
     function: Callable[..., Any]
     status: int
     media_type: str
-    takes_snapshot: bool
-    """Its body is written to a file as it arrives."""
+    upload_type: str | None
+    """With this media type, its body is written to a file as it arrives."""
 
     @property
     def for_agents(self) -> bool:
@@ -147,10 +147,10 @@ class Routes(list[Route]):
         path: str,
         status: int = 200,
         media_type: str = "application/json",
-        takes_snapshot: bool = False,
+        upload_type: str | None = None,
     ) -> Callable[[F], F]:
         def register(function: F) -> F:
-            self.append(Route(method, path, function, status, media_type, takes_snapshot))
+            self.append(Route(method, path, function, status, media_type, upload_type))
             return function
 
         return register

@@ -74,7 +74,7 @@ class Handler(RequestHandler):
                 raise Forbidden(f"{role}. Tokens are made with: deque token create")
             if self._route.is_rated:
                 self._rates.count(self._caller.name)
-            if self._route.takes_snapshot:
+            if self._route.upload_type:
                 await self._core.disk.look()
                 self._core.disk.require_room(self._caller.name)
                 self._upload = self._core.snapshots.receive(size)

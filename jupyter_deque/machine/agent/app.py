@@ -15,7 +15,7 @@ from pathlib import Path
 
 from jupyter_deque import __version__
 from jupyter_deque.content.store import ContentStore
-from jupyter_deque.machine.accounts import account_of_uid, acting_as
+from jupyter_deque.machine.accounts import as_owner_of
 from jupyter_deque.machine.agent.held import HeldFolders
 from jupyter_deque.machine.agent.relay import serve_relay
 from jupyter_deque.machine.agent.session import Session
@@ -200,7 +200,7 @@ def _remove_leftovers(machine: Machine) -> None:
     before, jobs = time.time() - UNUSED_FILES_S, {key.split("-")[1] for key in machine.tasks()}
     remove_tree(machine.home / "snapshots")  # where protocol 1 had its code
     for path in machine.home.glob("content/*"):
-        with suppress(ValueError), acting_as(account_of_uid(path.stat().st_uid)):
+        with suppress(ValueError), as_owner_of(path):
             store = ContentStore(str(path))
             if unused := [key for key in store.roots() if store.is_idle(key, UNUSED_FILES_S)]:
                 store.collect(unused, UNUSED_FILES_S)
