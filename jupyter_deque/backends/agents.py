@@ -26,7 +26,7 @@ from jupyter_deque.wire.agents import Answer, Command, Examination, Question, Up
 from jupyter_deque.wire.background import spawn
 from jupyter_deque.wire.line import Line
 from jupyter_deque.wire.streams import hang_up
-from jupyter_deque.wire.tasks import Order, Report
+from jupyter_deque.wire.tasks import Order, Report, parse_task_key
 
 AGENTS = "agents"
 LOOPBACK = "127.0.0.1"
@@ -295,6 +295,10 @@ class AgentsBackend:
             for key, report in agent.held.items()
             if (name, key) not in self._assigned
         }
+
+    def jobs_held_on(self, node: str) -> list[int]:
+        tasks = (parse_task_key(key) for name, key in self.held() if name == node)
+        return sorted({int(task[0].name) for task in tasks if task})
 
     def drop(self, task: TaskId) -> None:
         """Lets its agent delete a held task's files."""

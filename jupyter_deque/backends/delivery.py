@@ -32,7 +32,6 @@ class Delivery:
     def run(self, predecessors: list[Predecessor]) -> None:
         for key in self._cargo.keys:
             self._put_root(key)
-        predecessors = [one for one in predecessors if not one.home or one.home.has_written()]
         if not (start := self._cargo.start) or not (start.earlier_output or predecessors):
             return
         files = self._there.files

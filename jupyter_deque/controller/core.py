@@ -30,6 +30,7 @@ from jupyter_deque.controller.notices.outbox import Outbox
 from jupyter_deque.controller.outputs import Outputs
 from jupyter_deque.controller.owned import OwnedCatalog, is_known_admin
 from jupyter_deque.controller.pools import Pools
+from jupyter_deque.controller.predecessors import Predecessors
 from jupyter_deque.controller.queues import Queues
 from jupyter_deque.controller.settings import Controller
 from jupyter_deque.controller.snapshots import Snapshots
@@ -92,6 +93,7 @@ class Core:
         self.visits: Visits = Visits(self)
         self.charts: Charts = Charts(self)
         self.outputs: Outputs = Outputs(self)
+        self.predecessors: Predecessors = Predecessors(self)
         self.tunnels: Tunnels = Tunnels(self)
         self.health: Health = Health(self)
         self.elastic: Elastic = Elastic(self)

@@ -113,6 +113,7 @@ class Elastic:
         core, times, members = self._core, [], self.members(pool.name)
         spare = sum(not record.leaving for record in members) - pool.min_nodes
         busy = {booking.node for job in core.ledger.running.values() for booking in (job.booking, *job.others)}
+        busy |= {name for name, _ in core.agents.held()}  # its disk has the only copy of a job's files
         for record in members:
             name, node = record.name, core.nodes.by_name.get(record.name)
             if name in self._commands:

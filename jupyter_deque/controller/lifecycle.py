@@ -213,13 +213,15 @@ def count_late(job: JobRecord, number: int, rank: int, report: Report, backoff_s
         template=attempt.template,
         attempts=[*job.attempts[: number - 1], attempt.but(outcome=None)],
         started_at=attempt.started_at,
+        ended_at=None,
+        exit_code=None,
         stop=cancel,
     )
     counted = observe(running, reports, backoff_s)
     attempts = [*counted.attempts, *later]
     if counted.attempts[-1].outcome == "lost":  # which is no news
         return job
-    if not counted.ended:
+    if not counted.ended and (job.state == "pending" or later):
         return job.but(attempts=attempts, metrics=counted.metrics)
     return counted.but(attempts=attempts, retry_at=None, held=False, held_by=None)
 

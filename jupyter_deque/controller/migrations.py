@@ -98,6 +98,9 @@ MIGRATIONS = (
     UPDATE catalog SET name = json_extract(body, '$.owner') || '/' || name
     WHERE kind IN ('Template', 'NamedEnvironment') AND json_extract(body, '$.owner') IS NOT NULL;
 
+    -- Where a resumed job's output is follows from that job.
+    UPDATE jobs SET body = json_remove(body, '$.resumes.output', '$.resumes.kept') WHERE body LIKE '%"resumes":{%';
+
     -- What each job's folder takes of the disk. Null until it has been measured.
     CREATE TABLE job_sizes (job INTEGER PRIMARY KEY, user TEXT NOT NULL, bytes INTEGER);
     CREATE INDEX job_sizes_by_size ON job_sizes (bytes);

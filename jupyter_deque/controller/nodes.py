@@ -208,6 +208,11 @@ class Nodes:
                 f"{name} runs {count(len(jobs), 'job')} ({listing(map(str, jobs), 5)}). "
                 f"{mend}, or add --force to lose them."
             )
+        if (held := core.agents.jobs_held_on(name)) and not force:
+            raise Conflict(
+                f"{name} has files of {count(len(held), 'job')} ({listing(map(str, held), 5)}) that have not come "
+                "back. Have them fetched and deleted first, or add --force to lose them."
+            )
         record = self.record(name)
         self.lost.hold_retries(jobs, f"node {name}", record.agent_id)
         machine = (

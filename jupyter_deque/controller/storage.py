@@ -28,7 +28,8 @@ if TYPE_CHECKING:
 
 JOBS_AT_A_TIME = 200
 FRESH_FOR_S = 1.0
-"""Or ten times as long as measuring took."""
+BRISK_S = 0.1
+"""Measuring that takes longer is followed by a rest of ten times that."""
 PATIENCE_S = 3.0
 LOOK_EVERY_S = 2.0
 MOST_SET_ASIDE_BYTES = 2**26
@@ -58,7 +59,7 @@ class DiskWatch:
         self._unended: dict[int, int] = {}
         self._code: dict[str, int] = {}
         self._measuring: asyncio.Task[None] | None = None
-        self._fresh_until = 0.0
+        self._fresh_until = self._rests_until = 0.0
         self._told: set[str] = set()
         self.turned_away: frozenset[str] = frozenset()
         core.ledger.recorders.append(self._record)
@@ -118,12 +119,13 @@ class DiskWatch:
                 self._sizes[users[job_id]] += size
         finally:
             took_s = time.monotonic() - began_at
-            self._fresh_until = min(self._fresh_until, time.monotonic() + max(FRESH_FOR_S, 10 * took_s))
+            self._fresh_until = min(self._fresh_until, time.monotonic() + FRESH_FOR_S)
+            self._rests_until = time.monotonic() + 10 * took_s if took_s > BRISK_S else 0
             self._measuring = None
         self._judge()
 
     def _start_measuring(self) -> asyncio.Task[None] | None:
-        if not self._measuring and time.monotonic() >= self._fresh_until:
+        if not self._measuring and time.monotonic() >= max(self._fresh_until, self._rests_until):
             self._measuring = spawn(self._measure())
         return self._measuring
 
@@ -209,7 +211,7 @@ class DiskWatch:
         await self.measure_jobs(list(core.store.largest_jobs(user, limit)))
         if self._measuring:
             await asyncio.wait([self._measuring])
-        self._fresh_until = 0
+        self._fresh_until = self._rests_until = 0
         await asyncio.wait([task for task in [self._start_measuring()] if task])
         sizes = core.store.largest_jobs(user, limit) | self._unended
         largest = sorted(sizes, key=lambda job_id: -sizes[job_id])

@@ -184,11 +184,7 @@ def _draft(draft: Draft, submission: Submission, again: JobRecord | None) -> tup
     draft.warn(*filter(None, [core.disk.warning_for(draft.caller.name)]))
     jobs = records(draft, admit(draft, layers), request)
     if again and isinstance(submission, Rerun) and submission.resume:
-        if not again.ended:
-            raise Conflict(f"Job {again.id} still writes its output. End it first with: deque cancel {again.id}")
-        folder = core.outputs.folder(again)
-        kept = folder == core.folder(again.id).output
-        resumes = Resumption(job=again.id, output=str(folder), kept=kept, variables_folder=again.variables_folder)
+        resumes = Resumption(job=_to_resume(core, again).id, variables_folder=again.variables_folder)
         jobs = [job.but(resumes=resumes) for job in jobs]
         if again.spec.kind == "kernel" and again.variables_folder:  # one kernel has one, through all its jobs
             jobs = [job.but(variables_folder=again.variables_folder) for job in jobs]
@@ -201,3 +197,17 @@ def _draft(draft: Draft, submission: Submission, again: JobRecord | None) -> tup
             f"add {len(jobs)}. Submit it when some have ended, or ask an admin to raise max_jobs_per_user."
         )
     return draft, jobs
+
+
+def _to_resume(core: Core, job: JobRecord) -> JobRecord:
+    """One that never ran stands for the job that it was to resume."""
+    if not job.ended:
+        raise Conflict(f"Job {job.id} still writes its output. End it first with: deque cancel {job.id}")
+    if not job.has_run:
+        return core.ledger.get(job.resumes.job) if job.resumes else job
+    if job.last_run.outcome != "lost" and (nodes := [task.node for task in job.last_run.tasks if task.files_left]):
+        raise Conflict(
+            f"Not all of job {job.id}'s files have come back from {nodes[0]}, so it can't be resumed yet. "
+            f"See why with: deque show {job.id}"
+        )
+    return job

@@ -165,8 +165,11 @@ class Desk:
         end_files(self._stream)
 
     def do_settle(self, files: list[Any]) -> None:
+        own = JobFiles(*files)
+        if own.has_code():  # one that began before an upgrade has none
+            make_private(Path(own.scratch), self._account)
         with acting_as(self._account):
-            settled = JobFiles(*files).settle()
+            settled = own.settle()
         self._say()
         send_listing(self._stream, settled)
 

@@ -94,7 +94,6 @@ class JobFiles(NamedTuple):
         return os.path.exists(f"{self.scratch}/code") or bool(os.listdir(self.source))
 
     def clear_code(self) -> None:
-        os.makedirs(self.scratch, exist_ok=True)
         with replacing(self._unfinished, synced=True):
             pass
         for entry in os.scandir(self.source):
@@ -132,7 +131,9 @@ class JobFiles(NamedTuple):
             if all(entry.holds_the_same(tree[name]) for name, entry in with_digests(others, digests, {}).items()):
                 break
         problems |= {os.path.normpath(f"{folder}/{name}"): reason for name, reason in unread.items()}
-        return _Work(folder, tree, {name: f"{folder}/{name}" for name in changed} | dict.fromkeys(deleted, ""))
+        written = {name: f"{folder}/{name}" for name in changed} | dict.fromkeys(deleted, "")
+        # Without the note, the job's own files can't be told from stale ones. All are kept, and none passed on.
+        return _Work(folder, tree, written if os.path.exists(f"{self.scratch}/code") else {})
 
     # Handing over
 

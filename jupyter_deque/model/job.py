@@ -211,9 +211,6 @@ class Resumption(Model):
     """The earlier job whose output this one starts with."""
 
     job: int
-    output: str
-    kept: bool = True
-    """False for a folder that was named with --output, which the node reads for itself."""
     variables_folder: str = ""
     """That job's."""
 

@@ -103,6 +103,12 @@ def test_predecessors_that_disagree_fail_the_job_and_are_not_deleted_before_it(d
     )
 
 
+def test_resuming_a_job_that_never_ran_goes_on_from_the_one_that_it_was_to_resume(deque):
+    deque.until(first := deque.submit("--", "echo ran >> $DEQUE_OUTPUT/f; cat $DEQUE_OUTPUT/f"))
+    deque("cancel", second := int(deque("rerun", first, "--resume", "--hold")))
+    assert deque.log(deque.until(int(deque("rerun", second, "--resume")), "succeeded")["id"]) == "ran\nran\n"
+
+
 def test_json_that_git_tracks_is_source(deque):
     for name in ("config.json", "result.json"):
         deque.write(name, "old\n")
@@ -167,6 +173,9 @@ def test_a_file_that_cannot_be_read_is_named_and_stays_on_its_node_for_a_later_f
         assert len(job["attempts"]) == 1
         assert "could not be saved: model.pt (Permission denied). They are still on one." in job["reason"]
         assert "Copied 1 file. Could not be copied: model.pt (Permission denied)." in ada.call("fetch", 1, "out").stderr
+
+        assert "has files of 1 job (1) that have not come back" in admin.refused("node", "remove", "one")
+        assert "can't be resumed yet" in ada.refused("rerun", job_id, "--resume")
 
         one.kill()
         (file,) = one.start().home.glob("jobs/*/*/output/model.pt")

@@ -84,3 +84,23 @@ def test_a_snapshot_of_format_3_runs_and_so_does_one_from_its_backup(deque, tmp_
     deque("release", 1)
     deque.until(1, "succeeded")
     assert (deque.log(1), (deque.home / "snapshots").exists()) == ("as submitted", False)
+
+
+def test_a_job_of_format_3_that_waits_to_resume_another_gets_its_output(idle):
+    shutil.copytree(STORED / "format-3", idle.home)
+    with closing(sqlite3.connect(idle.home / "deque.sqlite")) as database, database:
+        database.executescript((idle.home / "deque.sql").read_text())
+        resumes = """json('{"job":1,"output":"/elsewhere","kept":true}')"""
+        database.execute(f"UPDATE jobs SET body = json_set(body, '$.resumes', {resumes}) WHERE id = 3")
+    idle.serve("--name", "gpu1", "--gpu-ids", "0,1").until(3, "succeeded")
+    assert [file["path"] for file in idle.api("GET", "jobs/3/outputs")] == ["result"]
+
+
+def test_a_snapshot_job_that_began_before_an_upgrade_keeps_what_it_wrote(deque):
+    """Its folder has no note of the code that it was given."""
+    deque.write("code.txt", "")
+    deque.until_logged(job_id := deque.submit("--snapshot", "--", f"echo up; {deque.gate('a')}; touch made"), "up")
+    shutil.rmtree(Path(deque.job(job_id)["output"]).with_name("scratch"))
+    deque.open("a")
+    deque.until(job_id, "succeeded")
+    assert "work/made" in [file["path"] for file in deque.api("GET", f"jobs/{job_id}/outputs")]

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 import uuid
 from types import SimpleNamespace
 from urllib.parse import urlsplit
@@ -288,6 +289,8 @@ def test_a_node_joins_by_the_line_is_changed_and_is_removed(site, window):
     window.audit(manage)
     press(row, "Resume gpu3")
     site.deque.until(site.deque.submit("--pool", "spot", "--", "sleep 999"), "running")
+    agent.send_signal(signal.SIGSTOP)  # a node that is offline may still run its jobs
+    expect(row).to_contain_text("Offline")
     press(row, "Remove gpu3")
     window.fill({"Type gpu3 to confirm": "gpu3"})
     window.press("Remove")
@@ -295,6 +298,7 @@ def test_a_node_joins_by_the_line_is_changed_and_is_removed(site, window):
     window.dialog.get_by_label("Lose its 1 running job").check()
     save(window, "Remove")
     expect(row).to_have_count(0)
+    agent.send_signal(signal.SIGCONT)
     wait_for(lambda: agent.poll() is not None, "the agent to exit")
 
 

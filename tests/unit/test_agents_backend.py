@@ -6,9 +6,12 @@ import time
 from types import SimpleNamespace
 
 from jupyter_deque.backends.agents import AgentsBackend
+from jupyter_deque.backends.base import Assignment
+from jupyter_deque.backends.cargo import Cargo
 from jupyter_deque.model.node import Node, Paths
 from jupyter_deque.wire.agents import Command, Update
 from jupyter_deque.wire.line import Line
+from jupyter_deque.wire.tasks import Order, Place
 
 
 def test_a_call_that_is_cancelled_just_as_the_agent_calls_back_ends_and_hangs_up():
@@ -29,3 +32,23 @@ def test_a_call_that_is_cancelled_just_as_the_agent_calls_back_ends_and_hangs_up
 
     with socket.socket(socket.AF_UNIX) as desk:
         assert asyncio.run(cancel_as_it_calls_back(desk)) == (True, -1)
+
+
+def test_a_task_that_could_not_be_launched_is_lost_and_holds_up_no_other(tmp_path):
+    async def sync_both():
+        listener = SimpleNamespace(nodes_changed=lambda: None, tasks_changed=lambda: None)
+        backend = AgentsBackend("store", listener, lost_after_s=60)
+        ours, agents = [await Line.over(end) for end in socket.socketpair()]
+        node, paths = Node(name="one", cpus=1, memory_bytes=1), Paths(home="/", runtime="/", programs={})
+        attending = asyncio.create_task(backend.attend(ours, Update(time=time.time(), node=node, paths=paths)))
+        await agents.receive(Command)
+        cargo = Cargo(account="", owner=None, reserve=int, log=tmp_path / "log", store=None, store_there="")
+        bad, good = (Order(place=Place("jobs", name), node="one", time_limit_s=1) for name in "12")
+        both = [Assignment(order=bad, backend="agents"), Assignment(order=good, backend="agents", cargo=cargo)]
+        backend.sync({one.id: one for one in both})
+        sent = (await agents.receive(Command)).keys
+        agents.close()
+        await attending
+        return sent, {key: report.result.message for (_, key), report in backend.reports().items()}
+
+    assert asyncio.run(sync_both()) == (["jobs-2-1-0"], {"jobs-1-1-0": "it could not be launched"})
