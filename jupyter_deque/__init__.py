@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Client", "DequeError", "Job", "Sweep", "__version__", "report"]
 
 # Every `deque` command imports this file, and importing `typing` would be a fifth of its time.

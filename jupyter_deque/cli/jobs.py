@@ -226,8 +226,6 @@ def fetch_command(parser: Parser) -> Run:
         from jupyter_deque.client.fetching import fetch
 
         fetched = fetch(Connection(), args.id, args.folder, args.paths, overwrite=args.overwrite, best=args.best)
-        for warning in fetched.warnings:
-            note(f"warning: {warning}")
         fetched.check("--overwrite")
         if args.json:
             output.print_json(fetched.paths)

@@ -38,11 +38,12 @@ class Fetched(NamedTuple):
     kept: list[str]
     """Those that were changed here, and have stayed as they are."""
     problems: Problems
-    warnings: list[str]
+    missing: list[str]
+    """A sentence for each node that has more, and can't be asked."""
 
     def check(self, overwrite: str) -> None:
         """Raises Conflict unless all has come. `overwrite` is the option's name."""
-        sentences = []
+        sentences = self.missing[:5]
         if self.kept:
             sentences.append(
                 f"Left as they are, since they were changed here: {listing(map(shown, self.kept))}. "
@@ -80,8 +81,8 @@ def fetch(
         total.paths.extend(one.paths)
         total.kept.extend(one.kept)
         total.problems.update({f"{job_id}/{name}": reason for name, reason in one.problems.items()})
-        total.warnings.extend(one.warnings)
-    if paths and not (total.paths or total.kept or total.problems):
+        total.missing.extend(one.missing)
+    if paths and not any(total):
         raise NotFound(f"No job of {job_or_sweep} has {listing(map(shown, sorted(paths)))} in its output.")
     return total
 
@@ -141,10 +142,14 @@ class _Fetch:
         tree, problems = self._list(about["parts"], self._paths)
         if self._connection.request("GET", self._route)["parts"] != about["parts"]:
             raise Conflict("Its output has moved.")
-        if must_have_all and (missing := sorted(set(self._paths) - tree.keys() - problems.keys())):
+        if (
+            must_have_all
+            and not about["missing"]
+            and (missing := sorted(set(self._paths) - tree.keys() - problems.keys()))
+        ):
             raise self._no_such(missing[0])
         if not tree and not must_have_all:
-            return Fetched([], [], problems, about["warnings"])
+            return Fetched([], [], problems, about["missing"])
         with incoming(self._folder, f"job-{self._job_id}") as store:
             changes, kept = self._plan(tree, since, record := self._read_record())
             ours = self._ours(changes)
@@ -164,7 +169,7 @@ class _Fetch:
         }
         problems |= dict.fromkeys(folders, "A folder here has its name")
         kept_paths = [os.path.join(self._folder, name) for name in sorted(kept - folders)]
-        return Fetched(paths, kept_paths, problems, about["warnings"])
+        return Fetched(paths, kept_paths, problems, about["missing"])
 
     def _list(self, parts: list[str], paths: Collection[str]) -> tuple[Tree, Problems]:
         tree, problems, body = Tree(), Problems(), {"paths": [segment(path) for path in paths]}

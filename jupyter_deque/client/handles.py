@@ -184,8 +184,6 @@ class Sweep(list[Job]):
 
 def _fetch(connection: Connection, id: int | str, folder: StrPath, paths: Sequence[StrPath], **how: bool) -> list[str]:
     fetched = fetching.fetch(connection, id, os.fspath(folder), [os.fspath(path) for path in paths], **how)
-    for warning in fetched.warnings:
-        warnings.warn(warning, stacklevel=3)
     fetched.check("overwrite=True")
     return fetched.paths
 

@@ -72,7 +72,7 @@ class Outputs:
                 return None
             has_ended = task.released or bool(report and report.log_bytes and report.note and stay.is_pod)
             files = JobFiles(named or layout.output, layout.source, layout.scratch)
-        elif task.files_left and not stay.is_pod and (is_online or attempt.outcome != "lost"):
+        elif task.files_left and not stay.is_pod and is_online:
             has_ended, files = True, held_files(core, job, attempt.number, task)
             files = files._replace(output=named or files.output)
         elif named and stay.backend != LOCAL and is_online:
@@ -81,6 +81,18 @@ class Outputs:
             return None
         task_id = node, task_key(place, attempt.number, task.rank)
         return Part(Folder(partial(backend.open_desk, task_id), stay.account, files), has_ended)
+
+    def out_of_reach(self, job: JobRecord) -> list[str]:
+        """A sentence for each node that has files of its last attempt, and can't be asked for them."""
+        sentences, parts = [], self.parts(job)
+        for task in job.last_run.tasks if job.has_run else ():
+            if task.files_left and f"rank-{task.rank}" not in parts and not job.stay_on(task.node).is_pod:
+                state = "does not answer" if task.node in self._core.nodes.by_name else "has been removed"
+                sentences.append(
+                    f"What job {job.id} last wrote is on {task.node}, which {state}. "
+                    "It comes back once that node's agent has joined again."
+                )
+        return sentences
 
     def part(self, job: JobRecord, name: str) -> Part:
         if part := self.parts(job).get(name):

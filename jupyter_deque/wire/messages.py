@@ -204,7 +204,8 @@ class OutputParts(Model):
     """The folders that make up the output. Where two have a file, the first has the newer."""
     submitted_at: Time
     now: Time
-    warnings: list[str]
+    missing: list[str]
+    """A sentence for each part that can't be had now."""
 
 
 class OutputFile(Model):

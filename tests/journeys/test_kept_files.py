@@ -155,6 +155,19 @@ def test_a_late_attempt_is_kept_beside_the_one_that_followed_it(lab):
     nothing_is_held(lab.one)
 
 
+def test_fetch_says_what_it_lacks_and_a_removed_node_hands_it_over_when_it_joins_again(lab):
+    deque, job_id = lab.deque, away_while_it_finishes(lab)
+    assert "Copied 0 files. What job 1 last wrote is on one, which does not answer" in deque.refused(
+        "fetch", job_id, "a"
+    )
+    deque("node", "remove", "one")
+    assert "which has been removed" in deque.refused("fetch", job_id, "a")
+    assert lab.one.launch().process.wait(60) == 4
+    lab.one.start()
+    wait_for(lambda: deque.job(job_id)["state"] == "succeeded", lambda: deque.job(job_id))
+    assert fetched(deque, job_id) == {"result": "1\n", "work/beside": "1\n"}
+
+
 def test_deleting_a_job_frees_what_its_node_still_holds(lab):
     lab.deque("delete", away_while_it_finishes(lab))
     nothing_is_held(lab.one.start())

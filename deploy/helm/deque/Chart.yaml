@@ -2,5 +2,5 @@ apiVersion: v2
 name: deque
 description: Deque's controller, which queues GPU jobs and runs them as pods.
 type: application
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0

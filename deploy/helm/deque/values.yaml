@@ -1,4 +1,4 @@
-# Required: an image built from deploy/Dockerfile, such as registry.example.org/lab/deque:0.1.0.
+# Required: an image built from deploy/Dockerfile, such as registry.example.org/lab/deque:0.2.0.
 image: ""
 imagePullSecrets: []
 

@@ -22,7 +22,7 @@ from jupyter_deque.controller.events import next_event
 from jupyter_deque.machine.job_folder import read_part, size_of
 from jupyter_deque.model.base import Label, Model, Text
 from jupyter_deque.model.errors import Invalid
-from jupyter_deque.model.text import count, listing
+from jupyter_deque.model.text import count
 from jupyter_deque.wire.messages import Missing, OutputFile, OutputParts, Upload
 
 CHUNK_BYTES = 256 * 1024
@@ -119,13 +119,9 @@ async def read_output(call: Call, query: Offset) -> Stream:
 def list_output_parts(call: Call) -> OutputParts:
     """List the folders that make up a job's output. With the next two routes, Deque's own clients fetch it."""
     job = call.own_job()
-    attempt, parts = job.last_run if job.has_run else None, call.core.outputs.parts(job)
-    away = (
-        [task.node for task in attempt.tasks if task.files_left and f"rank-{task.rank}" not in parts] if attempt else []
-    )
-    warnings = [f"What job {job.id} last wrote is on {listing(away)}, which does not answer."] if away else []
     call.core.loop.late_files.try_again()
-    return OutputParts(parts=list(parts), submitted_at=job.submitted_at, now=time.time(), warnings=warnings)
+    parts, missing = call.core.outputs.parts(job), call.core.outputs.out_of_reach(job)
+    return OutputParts(parts=list(parts), submitted_at=job.submitted_at, now=time.time(), missing=missing)
 
 
 @routes.add("POST", "jobs/{id}/parts/{name}/tree", media_type="application/octet-stream")
