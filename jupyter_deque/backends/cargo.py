@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from jupyter_deque.backends.desks import open_own_desk
 from jupyter_deque.backends.folders import Folder
@@ -30,10 +31,19 @@ class Predecessor:
     """Has the list of what it wrote, if it ran in a copy."""
     code: str | None = None
     """The key of that copy's snapshot."""
-    ran: tuple[float, float] | None = None
-    """From when until when, if it ran in place."""
+    ran: tuple[float, float]
+    """From when until when."""
     is_optional: bool = False
     """It had ended before the snapshot was taken, which has most of its files."""
+
+
+class InPlace(NamedTuple):
+    """An attempt that ran in the submitter's folder."""
+
+    since: float
+    until: float
+    output: str
+    """As it saw that, and as the links that it made there name it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +53,8 @@ class Start:
     earlier_output: Folder | None
     """That of its last attempt, or of the job that it resumes."""
     earlier_work: JobFolder | None
-    """Has the list of what that wrote beside its code, where this task carries on with it."""
+    """Has the list of what that last wrote in a copy of its code."""
+    earlier_in_place: InPlace | None
     has_new_code: bool
     """Its snapshot is not the one that the earlier work was done in."""
     predecessors: Callable[[], Awaitable[list[Predecessor]]] | None
@@ -51,8 +62,8 @@ class Start:
     root: str
     in_place: bool
     sees_root: bool
-    is_frozen: bool
-    """Its snapshot was asked for, so nothing that changes in the folder may replace a file of it."""
+    is_checkout: bool
+    """Its code is a repository's, whose files have no times of their own."""
     is_a_home: bool
     """The hidden files of its root are keys and caches, which stay where they are."""
     code: str | None

@@ -14,11 +14,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from jupyter_deque.backends.cargo import Cargo
-from jupyter_deque.backends.delivery import Delivery, older_ones
+from jupyter_deque.backends.delivery import Delivery, second_names
 from jupyter_deque.backends.desks import OpenDesk, request
 from jupyter_deque.backends.folders import Calls, Folder, confirm, with_calls
 from jupyter_deque.content.disk import replacing, sync, why
-from jupyter_deque.content.listing import Listing, in_words
+from jupyter_deque.content.listing import Listing, in_words, shown
 from jupyter_deque.content.tree import beneath
 from jupyter_deque.machine.accounts import acting_as
 from jupyter_deque.machine.folders import is_for_want_of_room, make_passable, remove_tree, rewrite
@@ -27,7 +27,8 @@ from jupyter_deque.machine.job_folder import append_to, read_part, size_of
 from jupyter_deque.machine.keeper.log import TAIL_BYTES, is_crowding
 from jupyter_deque.machine.task import ended, waits_for_room
 from jupyter_deque.model.errors import Conflict, DequeError, DiskFull, NotFound
-from jupyter_deque.model.text import count
+from jupyter_deque.model.text import count, listing
+from jupyter_deque.model.units import rough_size
 from jupyter_deque.wire.background import spawn
 from jupyter_deque.wire.streams import CHUNK_BYTES
 from jupyter_deque.wire.tasks import Order, Report
@@ -130,7 +131,7 @@ class Courier:
             folder = os.path.join(self._cargo.into, new[0].partition("/")[0])
             self.say(f"It ran in a copy of its folder. Its output's {folder}/ has the {count(len(new), 'new file')}.")
         if kept_twice:
-            self.say(f"Its output had other files of the same names. {older_ones(kept_twice)}")
+            self.say(f"Its output had other files of the same names. {second_names(kept_twice)}")
         if found.problems:
             raise Unreadable(in_words(found.problems))
 
@@ -151,8 +152,9 @@ class Courier:
                     kept, tree, calls.sender(there), label=self._order.key, base={} if found.problems else base
                 )
             except DiskFull as error:
-                largest = sorted(tree, key=lambda name: -tree[name].size)[:3]
-                raise DiskFull(in_words(dict.fromkeys(largest, f"{error}, on the controller"))) from None
+                files = sorted((name for name in tree if tree[name].size), key=lambda name: -tree[name].size)
+                size = rough_size(sum(entry.size for entry in tree.values()))
+                raise DiskFull(f"{listing(map(shown, files), 3)} ({error}: the controller must take {size})") from None
         if into:
             rank = f"-rank-{self._order.rank}" if self._order.rank else ""
             self._copy_log_to(f"{kept.files.output}/{into}{rank}.log")

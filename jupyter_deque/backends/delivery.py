@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import IO
 
 from jupyter_deque.backends.cargo import Cargo, Predecessor, Start
-from jupyter_deque.backends.folders import Calls, Folder, confirm
+from jupyter_deque.backends.folders import Calls, Folder, Send, confirm
 from jupyter_deque.backends.inheritance import Bequest, beside_the_code, combine, rebased
 from jupyter_deque.content.listing import Listing, Written, in_words, shown
 from jupyter_deque.content.store import encode_tree
@@ -21,6 +21,9 @@ from jupyter_deque.machine.lay_out import Plan
 from jupyter_deque.model.errors import Conflict, DequeError, NotFound
 from jupyter_deque.model.source_files import is_source
 from jupyter_deque.model.text import listing
+
+CLOCK_SLACK_S = 1
+"""Between the controller's clock and a disk's."""
 
 
 class Delivery:
@@ -41,10 +44,17 @@ class Delivery:
         if start.earlier_output:
             self._seed(start.earlier_output)
         inherited, deleted = self._inherit(start, predecessors, code)
+        old = start.earlier_in_place
         if not start.in_place:
+            plan = Plan(inherited, tuple(deleted), self._earlier_work(start, code), old.output if old else None)
             with self._calls.call(self._there, "put_plan", files=files) as stream:
                 confirm(stream)
-                Plan(inherited, tuple(deleted), self._earlier_work(start, code)).send(stream)
+                plan.send(stream)
+                confirm(stream)
+        elif old and old.output not in ("", files.output):
+            window = {"since": old.since - CLOCK_SLACK_S, "until": old.until + CLOCK_SLACK_S}
+            where = {"root": start.root, "old": old.output, "new": files.output}
+            with self._calls.call(self._there, "redirect_links", **where, **window) as stream:
                 confirm(stream)
 
     def _put_root(self, key: str) -> None:
@@ -120,7 +130,7 @@ class Delivery:
                 self._calls.sender(predecessors[int(number)].files)(some, stream)
 
         if start.in_place and tree:
-            self._bring_home(start, tree, send)
+            self._bring_home(start, tree, send, max(one.ran[1] for one in predecessors if one.home))
         if start.in_place or not (tree or deleted):
             return None, []
         entries = [Entry("file", size=len(encoded), digest=key), *(entry for entry in tree.values() if entry.digest)]
@@ -128,13 +138,13 @@ class Delivery:
         _require({name: lost[entry.digest] for name, entry in tree.items() if entry.digest in lost} or lost)
         return key, deleted
 
-    def _bring_home(self, start: Start, tree: Tree, send: Callable[[list[Want], IO[bytes]], None]) -> None:
+    def _bring_home(self, start: Start, tree: Tree, send: Send, written_at: float) -> None:
         """For a task that runs in the submitter's folder. What is there already is kept under a second name."""
         folder = Folder(self._there.open_desk, self._there.account, JobFiles(start.root))
-        problems, kept_twice = self._calls.put_folder(folder, tree, send, label=self._label)
+        problems, kept_twice = self._calls.put_folder(folder, tree, send, label=self._label, written_at=written_at)
         _require(problems)
         if kept_twice:
-            self._say(f"An earlier job wrote files that its folder has too. {older_ones(kept_twice)}")
+            self._say(f"An earlier job wrote files that its folder has too. {second_names(kept_twice)}")
 
     def _bequest(self, start: Start, number: int, one: Predecessor, code: Tree | None) -> Bequest:
         files: dict[str, Entry | None] = {}
@@ -145,32 +155,47 @@ class Delivery:
                     f"Job {one.job} wrote these, but its output no longer has them: {listing(map(shown, gone), 5)}."
                 )
             files = rebased(beside_the_code(found.tree, written), one.root, start.root)
-        elif one.ran:
+        elif not one.home:
             files = dict(self._written_in_place(start, one, code or {}))
+        if code and not start.in_place and not start.is_checkout:
+            files = self._without_corrected(start, one, files, code)
         numbered = {name: entry and entry._replace(place=f"{number} {entry.place}") for name, entry in files.items()}
         return Bequest(one.job, one.bit, one.follows, numbered)
 
+    def _without_corrected(
+        self, start: Start, one: Predecessor, files: dict[str, Entry | None], code: Tree
+    ) -> dict[str, Entry | None]:
+        """A file that the user has saved since that job's end is no stale copy."""
+        corrected = {
+            name
+            for name in files.keys() & code.keys()
+            if code[name].modified_ns > one.ran[1] * 1e9
+            and not code[name].holds_the_same(files[name])
+            and not _is_source(name, start, code)
+        }
+        if corrected:
+            names = listing(map(shown, sorted(corrected)), 5)
+            self._say(f"It keeps its own, which were saved after job {one.job} had written them: {names}.")
+        return {name: entry for name, entry in files.items() if not is_within(name, corrected)}
+
     def _written_in_place(self, start: Start, one: Predecessor, code: Tree) -> Tree:
-        assert one.ran
-        window = {"since": one.ran[0], "until": one.ran[1], "hidden": not start.is_a_home}
+        since, until = one.ran
+        window = {"since": since - CLOCK_SLACK_S, "until": until + CLOCK_SLACK_S, "hidden": not start.is_a_home}
         tree: Tree = {}
         with suppress(*[DequeError] if one.is_optional else []):
             tree = self._read(one, lambda: self._calls.ask_for_listing(one.files, "list_changed", **window)).tree
         left_out = {name for name, entry in code.items() if entry.target.rstrip("/") == os.path.join(start.root, name)}
-        linked = left_out if start.sees_root else set()
-        tree = {
-            name: entry
-            for name, entry in tree.items()
-            if not is_within(name, linked) and (entry.kind == "folder" or not entry.holds_the_same(code.get(name)))
-        }
-        frozen = {name for name in tree.keys() & code.keys() - left_out if tree[name].kind != "folder"}
-        if frozen and start.is_frozen:
-            names = listing(map(shown, sorted(frozen)), 5)
-            self._say(
-                f"These changed in its folder while job {one.job} ran there, and its snapshot has the old: {names}."
-            )
-            return {name: entry for name, entry in tree.items() if name not in frozen}
-        return tree
+        linked = left_out if start.sees_root and not start.in_place else set()
+
+        def is_news(name: str, entry: Entry) -> bool:
+            """What the snapshot has too counts only as a claim against other jobs, and only if it is surely its own."""
+            if entry.kind == "folder":
+                return True
+            if start.in_place or entry.holds_the_same(code.get(name)):
+                return entry.modified_ns >= since * 1e9 and not _is_source(name, start, code)
+            return True
+
+        return {name: entry for name, entry in tree.items() if not is_within(name, linked) and is_news(name, entry)}
 
     def _read(self, one: Predecessor, read: Callable[[], Listing]) -> Listing:
         try:
@@ -180,8 +205,8 @@ class Delivery:
         return found
 
 
-def older_ones(kept_twice: dict[str, str]) -> str:
-    return f"The older of each is kept as: {listing(map(shown, sorted(kept_twice.values())), 5)}."
+def second_names(kept_twice: dict[str, str]) -> str:
+    return f"The other of each is kept as: {listing(map(shown, sorted(kept_twice.values())), 5)}."
 
 
 def _is_source(name: str, start: Start, code: Tree | None) -> bool:

@@ -102,10 +102,18 @@ class Calls:
         return send
 
     def put_folder(
-        self, folder: Folder, tree: Tree, send: Send, *, label: str, base: Tree | None = None, is_seed: bool = False
+        self,
+        folder: Folder,
+        tree: Tree,
+        send: Send,
+        *,
+        label: str,
+        base: Tree | None = None,
+        is_seed: bool = False,
+        written_at: float | None = None,
     ) -> tuple[Problems, dict[str, str]]:
         """Returns once it is synced there, with the names that did not come, and those that are kept twice."""
-        how = {"label": label, "is_seed": is_seed, "reserve_bytes": folder.reserve_bytes}
+        how = {"label": label, "is_seed": is_seed, "reserve_bytes": folder.reserve_bytes, "written_at": written_at}
         with self.call(folder, "put_folder", files=folder.files, **how) as stream:
             confirm(stream)
             send_tree(stream, tree)

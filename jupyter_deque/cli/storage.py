@@ -28,7 +28,7 @@ _ITEM_COLUMNS: dict[str, Callable[[Json], object]] = {
 _USER_COLUMNS: dict[str, Callable[[Json], object]] = {
     "SIZE": lambda row: rough_size(row["size_bytes"]),
     "USER": lambda row: row["user"],
-    "NEW JOBS": lambda row: "refused" if row["turned_away"] else "taken",
+    "NEW JOBS": lambda row: "refused" if row["turned_away"] else "accepted",
 }
 
 

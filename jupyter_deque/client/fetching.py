@@ -21,7 +21,7 @@ from jupyter_deque.content.scan import look_up, with_digests, with_inner_links
 from jupyter_deque.content.store import ContentStore
 from jupyter_deque.content.streams import portable
 from jupyter_deque.content.transfer import CHANGED, Want
-from jupyter_deque.content.tree import Entry, Problems, Tree, is_within
+from jupyter_deque.content.tree import Entry, Problems, Tree, has, is_within
 from jupyter_deque.model.errors import Conflict, DequeError, Invalid, NotFound, Unreachable
 from jupyter_deque.model.text import count, listing, suggest
 
@@ -145,7 +145,7 @@ class _Fetch:
         if (
             must_have_all
             and not about["missing"]
-            and (missing := sorted(set(self._paths) - tree.keys() - problems.keys()))
+            and (missing := sorted(path for path in self._paths if not has(tree, path) and path not in problems))
         ):
             raise self._no_such(missing[0])
         if not tree and not must_have_all:

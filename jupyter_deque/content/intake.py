@@ -28,8 +28,11 @@ def require_room(folder: str, wants: list[Want], reserve_bytes: int = 0) -> None
 
 
 class Intake:
-    def __init__(self, folder: str, theirs: Tree, base: Tree, digests: Digests) -> None:
-        """`base` is what `theirs` started from."""
+    def __init__(
+        self, folder: str, theirs: Tree, base: Tree, digests: Digests, written_at: float | None = None
+    ) -> None:
+        """`base` and `written_at` are as for `merge`."""
+        self._written_at = written_at
         self._folder, self._theirs, self._base, self._digests = folder, theirs, base, digests
 
     def run(
@@ -60,6 +63,6 @@ class Intake:
             if entry.kind == "folder" and name in self._theirs and self._theirs[name].kind != "folder":
                 ours |= beneath(name, scan(entry.place, {}))
         ours = with_inner_links(ours | with_digests(ours, self._digests, {}), {self._folder: ""})
-        merged = merge(ours, self._theirs, self._base)
+        merged = merge(ours, self._theirs, self._base, self._written_at)
         needed = (entry for name, entry in merged.changes.items() if entry and not entry.holds_the_same(ours.get(name)))
         return merged, store.wants(needed)

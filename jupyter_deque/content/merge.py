@@ -14,7 +14,7 @@ class Merge(NamedTuple):
     moves: dict[str, str]
     """What is there, and first makes way under another name."""
     kept_twice: dict[str, str]
-    """Each name that both wrote, with the name of the older one's version."""
+    """Each name that both wrote, with the name of the version that had to yield."""
 
 
 def second_name(name: str, entry: Entry) -> str:
@@ -25,8 +25,11 @@ def second_name(name: str, entry: Entry) -> str:
     return os.path.join(folder, f"{os.fsdecode(os.fsencode(short)[:200])}.{mark[:8]}{suffix[:10]}")
 
 
-def merge(ours: Tree, theirs: Tree, base: Tree) -> Merge:
-    """`base` is what they started from. What they changed or removed since then, and we did not, goes their way."""
+def merge(ours: Tree, theirs: Tree, base: Tree, written_at: float | None = None) -> Merge:
+    """`base` is what they started from. What they changed or removed since then, and we did not, goes their way.
+
+    `written_at` stands for the times of their files, which `tar` or `cp -p` may have set back.
+    """
     removed = {name for name in base.keys() - theirs.keys() if base[name].holds_the_same(ours.get(name))}
     occupied = {parent for name in ours.keys() - removed for parent in parents(name)}
     merged = Merge(dict.fromkeys(removed), {}, {})
@@ -40,13 +43,14 @@ def merge(ours: Tree, theirs: Tree, base: Tree) -> Merge:
         elif mine.holds_the_same(before) and name not in occupied:
             merged.changes[name] = entry
         elif entry.kind == "folder" or not entry.holds_the_same(before):
-            _keep_both(merged, name, mine, entry)
+            theirs_ns = entry.modified_ns if written_at is None else written_at * 1e9
+            _keep_both(merged, name, mine, entry, is_mine_newer=theirs_ns < mine.modified_ns)
     return merged
 
 
-def _keep_both(merged: Merge, name: str, mine: Entry, entry: Entry) -> None:
+def _keep_both(merged: Merge, name: str, mine: Entry, entry: Entry, *, is_mine_newer: bool) -> None:
     """A folder keeps the name, and otherwise the newer."""
-    if mine.kind == "folder" or (entry.kind != "folder" and entry.modified_ns < mine.modified_ns):
+    if mine.kind == "folder" or (entry.kind != "folder" and is_mine_newer):
         merged.kept_twice[name] = second_name(name, entry)
         merged.changes[merged.kept_twice[name]] = entry
     else:

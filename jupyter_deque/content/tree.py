@@ -66,8 +66,25 @@ def select(tree: Tree, paths: Collection[str]) -> Tree:
     while paths:
         found = {name: entry for name, entry in tree.items() if name not in chosen and is_within(name, paths)}
         chosen |= found
+        beyond = {through for path in paths if (through := _through_link(tree, path)) and through[0] not in chosen}
+        chosen |= {link: tree[link] for link, _ in beyond}
         paths = {leads_to(name, entry) for name, entry in found.items() if entry.kind == "link"}
+        paths |= {path for _, path in beyond}
     return with_parents(chosen, tree)
+
+
+def _through_link(tree: Tree, path: str) -> tuple[str, str] | None:
+    """For a path such as last/model.pt: the link on its way, and the path that it comes to."""
+    link = next((parent for parent in parents(path) if parent in tree and tree[parent].kind == "link"), None)
+    return (link, leads_to(link, tree[link]) + path[len(link) :]) if link else None
+
+
+def has(tree: Tree, path: str) -> bool:
+    for _ in range(40):  # as many links as Linux follows
+        if path in tree or not (through := _through_link(tree, path)):
+            break
+        path = through[1]
+    return path in tree
 
 
 def leads_to(name: str, link: Entry) -> str:

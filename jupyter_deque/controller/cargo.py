@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import os
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from jupyter_deque.backends.cargo import Cargo, Start
+from jupyter_deque.backends.cargo import Cargo, InPlace, Start
 from jupyter_deque.controller.identity import files_owner
 from jupyter_deque.controller.predecessors import output_of
 from jupyter_deque.launch.setting import Setting, output_on, root_of, runs_in_copy
@@ -64,14 +65,23 @@ def _start(core: Core, job: JobRecord, task: Task, setting: Setting) -> Start | 
     main_file = [os.path.relpath(job.spec.file, root)] if job.spec.file else []
     return Start(
         earlier_output=output_of(core, earlier, task, stay) if earlier else None,
-        earlier_work=core.folder(earlier.id) if earlier and was_in_copy else None,
+        earlier_work=core.folder(earlier.id) if earlier else None,
+        earlier_in_place=_in_place(core, earlier) if earlier and not was_in_copy else None,
         has_new_code=bool(packed and (not earlier_origin.packed or earlier_origin.packed.key != packed.key)),
         predecessors=partial(core.predecessors.of, job, earlier, in_copy) if has_folder else None,
         root=root,
         in_place=not in_copy,
         sees_root=stay.sees and not stay.is_pod,
-        is_frozen=bool(packed and not packed.fallback),
+        is_checkout=bool(packed and packed.git),
         is_a_home=root == origin.variables.get("HOME"),
         code=packed.key if packed else None,
         also_source=frozenset([*main_file, *(packed.tracked if packed else ())]),
     )
+
+
+def _in_place(core: Core, job: JobRecord) -> InPlace:
+    attempt, output = job.last_run, output_on(job.last_stay, job) or ""
+    if job.spec.kind == "batch":  # a kernel must come back at once, and its folder may be a whole home
+        with suppress(ConnectionError):  # its node has been removed
+            output = output or core.loop.layout(job.last_stay, job.last_node, Place("jobs", str(job.id)), 0).output
+    return InPlace(attempt.placed_at, attempt.ended_at or 0, output)

@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from jupyter_deque.controller.core import Core
 
 NODE_PATIENCE_S = 30
-CLOCK_SLACK_S = 1
 JOBS_AT_A_TIME = 20
 
 
@@ -109,9 +108,9 @@ async def _predecessors(core: Core, job: JobRecord, earlier: JobRecord | None, i
             brought_home |= before
         if index % JOBS_AT_A_TIME == JOBS_AT_A_TIME - 1:
             await asyncio.sleep(0)
-    if not in_copy:
-        return [one for one in copies if not one.bit & brought_home]
-    pulled = [_in_place(core, job, root, in_place, brought_home)] if in_place else []
+    copies = copies if in_copy else [one for one in copies if not one.bit & brought_home]
+    # A job that runs in place has those files already, but they may disagree with the ones that are brought.
+    pulled = [_in_place(core, job, root, in_place, brought_home)] if in_place and (in_copy or copies) else []
     return sorted([*copies, *pulled], key=lambda one: one.bit.bit_length())
 
 
@@ -124,6 +123,7 @@ def _in_copy(core: Core, job: JobRecord, origin: Origin, bit: int, follows: int)
         files=output_of(core, job),
         home=core.folder(job.id),
         code=origin.packed.key if origin.packed else None,
+        ran=(job.last_run.placed_at, job.last_run.ended_at or 0),
     )
 
 
@@ -141,6 +141,6 @@ def _in_place(core: Core, job: JobRecord, root: str, jobs: list[tuple[JobRecord,
         follows=follows,
         root=root,
         files=Folder(partial(_open_desk, core, last.last_stay, last.last_node), last.last_stay.account, JobFiles(root)),
-        ran=(since - CLOCK_SLACK_S, until + CLOCK_SLACK_S),
+        ran=(since, until),
         is_optional=until < job.submitted_at,
     )

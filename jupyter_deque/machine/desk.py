@@ -24,7 +24,7 @@ from jupyter_deque.machine import outputs
 from jupyter_deque.machine.accounts import account_named, account_of_uid, acting_as
 from jupyter_deque.machine.folders import give, is_for_want_of_room, make_passable, make_private, make_store
 from jupyter_deque.machine.job_files import JobFiles
-from jupyter_deque.machine.lay_out import PLAN, Plan
+from jupyter_deque.machine.lay_out import PLAN, Plan, redirect_links
 from jupyter_deque.machine.sockets import connect_to_job
 from jupyter_deque.model.errors import Conflict, DequeError, DiskFull, NotFound
 
@@ -128,12 +128,14 @@ class Desk:
             plan.send(file)
         self._say()
 
-    def do_put_folder(self, files: list[Any], label: str, is_seed: bool, reserve_bytes: int) -> None:
+    def do_put_folder(
+        self, files: list[Any], label: str, is_seed: bool, reserve_bytes: int, written_at: float | None
+    ) -> None:
         """Takes a tree and the one that it started from, and then the files that the folder lacks."""
         self._say()
         own, theirs, base = JobFiles(*files), read_tree(self._stream), read_tree(self._stream)
         with acting_as(self._account):
-            intake = Intake(own.output, theirs, own.seed() if is_seed else base, own.digests())
+            intake = Intake(own.output, theirs, own.seed() if is_seed else base, own.digests(), written_at)
             kept_twice, problems = intake.run(label, self._ask_for, reserve_bytes)
             if is_seed:
                 own.note_tree("seed", theirs)
@@ -156,6 +158,11 @@ class Desk:
             changed = JobFiles(*files).changed_between(since, until, hidden=hidden)
         self._say()
         send_listing(self._stream, changed)
+
+    def do_redirect_links(self, root: str, old: str, new: str, since: float, until: float) -> None:
+        with acting_as(self._account):
+            redirect_links(root, old, new, lambda status: since <= status.st_ctime <= until)
+        self._say()
 
     def do_read_files(self, files: list[Any]) -> None:
         self._say()

@@ -6,7 +6,10 @@ It runs as the job's user. Standard library only, so that a pod can run it.
 from __future__ import annotations
 
 import os
+import stat
 import sys
+import time
+from collections.abc import Callable
 from typing import IO, NamedTuple
 
 from jupyter_deque.content.checkout import Changes, Take, check_out, copied, linked
@@ -21,6 +24,7 @@ from jupyter_deque.machine.job_files import JobFiles
 from jupyter_deque.payload.unpack import unpack
 
 PLAN = "plan"
+SEARCH_S = 3
 
 
 class Plan(NamedTuple):
@@ -32,15 +36,18 @@ class Plan(NamedTuple):
     """By them."""
     written: Written | None = None
     """By its last attempt, or by the job that it resumes. Those files are in its output."""
+    output_in_place: str | None = None
+    """That one's output, if it ran in the user's folder. What it inherits then has its own newer files."""
 
     def send(self, stream: IO[bytes]) -> None:
-        send_line(stream, {"inherited": self.inherited})
+        send_line(stream, {"inherited": self.inherited, "output_in_place": self.output_in_place})
         send_names(stream, dict.fromkeys(self.deleted, ""))
         send_names(stream, self.written or {})
 
     @classmethod
     def read(cls, stream: IO[bytes]) -> Plan:
-        return cls(read_line(stream)["inherited"], tuple(read_names(stream)), read_names(stream))
+        head = read_line(stream)
+        return cls(head["inherited"], tuple(read_names(stream)), read_names(stream), head["output_in_place"])
 
 
 def lay_out(files: JobFiles, store: ContentStore, key: str, unseen_root: str) -> None:
@@ -58,13 +65,34 @@ def lay_out(files: JobFiles, store: ContentStore, key: str, unseen_root: str) ->
         unpack(store.path(key), files.source)
     if unseen_root:
         _cut_links_to_original(files.source, unseen_root)
-    if plan.inherited:
-        _lay_over(files.source, dict.fromkeys(plan.deleted) | store.tree(plan.inherited), copied, digests)
-    files.note_tree("code", with_digests(scan(files.source, {}), digests, {}))
-    _lay_over(files.source, _earlier_work(files, plan.written or {}), linked, digests)
+    inherited = dict.fromkeys(plan.deleted) | store.tree(plan.inherited) if plan.inherited else {}
+    # What goes over the noted tree counts as the job's own.
+    if plan.output_in_place is None:
+        _lay_over(files.source, inherited, copied, digests)
+        files.note_tree("code", with_digests(scan(files.source, {}), digests, {}))
+        _lay_over(files.source, _earlier_work(files, plan.written or {}), linked, digests)
+    else:
+        files.note_tree("code", with_digests(scan(files.source, {}), digests, {}))
+        _lay_over(files.source, inherited, copied, digests)
+        redirect_links(files.source, plan.output_in_place, files.output, lambda _: True)
     files.note_written(plan.written or {})
     digests.save()
     files.finish_code()
+
+
+def redirect_links(folder: str, old: str, new: str, is_the_jobs: Callable[[os.stat_result], bool]) -> None:
+    """Makes a job's links to its earlier output lead to its new one, so that the old is never written again."""
+    give_up_at = time.monotonic() + SEARCH_S
+
+    def is_wanted(name: str, status: os.stat_result) -> bool:
+        if stat.S_ISDIR(status.st_mode):  # the rest of a vast folder is data
+            return not name.endswith(".git") and ("/" not in name or time.monotonic() < give_up_at)
+        return stat.S_ISLNK(status.st_mode) and is_the_jobs(status)
+
+    found = scan(folder, {}, is_wanted) if old else {}
+    links = {name: entry for name, entry in found.items() if f"{entry.target}/".startswith(f"{old}/")}
+    changes = {name: entry._replace(target=new + entry.target[len(old) :]) for name, entry in links.items()}
+    check_out(folder, changes, copied, Digests())
 
 
 def _cut_links_to_original(source: str, root: str) -> None:

@@ -71,6 +71,8 @@ def test_it_takes_paths_and_brings_what_their_links_lead_to(common, tmp_path):
     assert common.json("fetch", job_id, tmp_path, "best", "./plots/") == [
         str(tmp_path / name) for name in ("best", "ck/2", "plots/a/p")
     ]
+    linked = run(common, "mkdir e1; touch e1/a e1/b; ln -s e1 last")
+    assert common.json("fetch", linked, tmp_path, "last/a") == [str(tmp_path / name) for name in ("e1/a", "last")]
     assert 'has no "p". Did you mean "plots/a/p"?' in common.refused("fetch", job_id, tmp_path / "none", "other", "p")
     assert "is not in the output" in common.refused("fetch", job_id, tmp_path / "none", "../log")
     assert not (tmp_path / "none").exists()

@@ -67,7 +67,7 @@ def test_a_retry_has_the_last_attempts_files_on_any_node(idle):
         idle.until(job_id, "succeeded")
         files = fetched(idle, job_id)
         assert files["route"].split() == route
-        assert route in [text.split() for name, text in files.items() if name.endswith("/route.txt")]
+        assert files["work/route.txt"].split() == route
 
 
 def test_a_job_reads_what_its_predecessors_wrote_wherever_each_ran(idle):
@@ -77,7 +77,7 @@ def test_a_job_reads_what_its_predecessors_wrote_wherever_each_ran(idle):
         idle.write(".gitignore", "cache/\n")
         steps = [
             ("head", "echo head > data.txt; mkdir cache; echo cached > cache/a"),
-            ("far", "cat data.txt cache/a; echo far > data.txt"),
+            ("far", "cat data.txt cache/a; echo far > data.txt; touch -d 2001-01-01 data.txt"),
             ("far", "cat data.txt cache/a"),
             ("head", "cat data.txt"),
         ]
@@ -89,6 +89,31 @@ def test_a_job_reads_what_its_predecessors_wrote_wherever_each_ran(idle):
         said = [[line for line in idle.log(job_id).splitlines() if "[deque]" not in line] for job_id in ids[1:]]
         assert said == [["head", "cached"], ["far", "cached"], ["far"]]
         assert sorted(path.read_text() for path in idle.work.glob("data*.txt")) == ["far\n", "head\n"]
+
+        rivals = [idle.submit("--label", f"is={node}", "--", f"echo {node} > m.pt") for node in ("far", "head")]
+        idle("wait", *rivals)
+        for node in ("far", "head"):
+            both = idle.submit("--label", f"is={node}", "--after", ",".join(map(str, rivals)), "--", "true")
+            assert "each wrote their own m.pt" in idle.until(both, "failed")["reason"]
+
+
+def test_a_snapshot_gets_what_a_job_in_place_wrote_but_keeps_a_later_correction(deque):
+    deque.write("labels.csv", "stale\n")
+    in_place = deque.submit("--hold", "--", "echo in place > labels.csv")
+    in_copy = deque.submit("--snapshot", "--after", in_place, "--", "cat labels.csv; echo in copy > labels.csv")
+    deque("release", in_place)
+    deque.until(in_copy, "succeeded")
+    deque.write("labels.csv", "corrected\n")
+    log = deque.succeed("--snapshot", "--after", in_copy, "--", "cat labels.csv")
+    assert (deque.log(in_copy), log.splitlines()[-1], "It keeps its own" in log) == ("in place\n", "corrected", True)
+
+
+@pytest.mark.parametrize("how", [[], ["--snapshot"]], ids=["in place", "in a copy"])
+def test_a_link_that_a_job_made_in_its_folder_leads_a_resumed_job_to_its_own_output(deque, how):
+    line = "[ -e last ] || { mkdir $DEQUE_OUTPUT/e1; ln -s $DEQUE_OUTPUT/e1 last; }; echo $DEQUE_JOB_ID >> last/ids"
+    deque.until(old := deque.submit("--", line), "succeeded")
+    deque.until(new := int(deque("rerun", old, "--resume", *how)), "succeeded")
+    assert (fetched(deque, old)["e1/ids"], fetched(deque, new)["e1/ids"]) == ("1\n", "1\n2\n")
 
 
 def test_predecessors_that_disagree_fail_the_job_and_are_not_deleted_before_it(deque):
