@@ -48,9 +48,11 @@ _RENAMED: dict[FieldPath, FieldPath] = {
     ("entrypoint",): ("command",),
     ("max_restarts",): ("retries",),
 }
-_TRIAL_CLASS = re.compile(r"(?:^|--trial[ =]|determined\.exec\.harness )([\w.]+):(\w+)$")
+_TRIAL_CLASS = re.compile(r"(?:^(?=\S+$)|--trial[ =]|determined\.exec\.harness )['\"]?([\w.]*):([\w.]+)['\"]?(?!\S)")
+# A program with its options, each with at most one value, up to the -m that may end a group of them, as in -um.
+_INTERPRETER = r"(?<!\S)[^-\s]\S*(?: -\S+(?: (?:'[^']*'|\"[^\"]*\"|[^-\s'\"&|;][^\s&|;]*+(?= )))?)*? -[a-zA-Z]*m ?"
 # With the launcher's own options, which end at `--` or else are only switches.
-_LAUNCHER = re.compile(r"\S*python[\d.]* -m ?determined\.launch\.(\w+)(?:(?: -.*?)? --(?= )|(?: --\S+)*) ?")
+_LAUNCHER = re.compile(_INTERPRETER + r"['\"]?determined\.launch\.(\w+)['\"]?(?:(?: -.*?)? --(?= )|(?: --\S+)*) ?")
 _FRAMEWORKS = {"torch_distributed": "pytorch", "deepspeed": "pytorch", "tensorflow": "tensorflow", "horovod": "mpi"}
 
 
@@ -150,7 +152,7 @@ def _check_entrypoint(entrypoint: object) -> None:
     if trial := _TRIAL_CLASS.search(line):
         raise ValueError(
             f"{trial[1]}:{trial[2]} is a trial class, which only Determined can run. Give its file a training "
-            f"loop of its own, and write `entrypoint: python3 {trial[1].replace('.', '/')}.py`."
+            f"loop of its own, and write `entrypoint: python3 {trial[1].replace('.', '/') or '__init__'}.py`."
         )
     if launcher := _LAUNCHER.search(line):
         framework = _FRAMEWORKS.get(launcher[1])

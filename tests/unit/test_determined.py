@@ -40,6 +40,13 @@ def test_a_template_for_both_experiments_and_commands_takes_a_trials_slots():
     ("entrypoint", "write"),
     [
         ("model_def:MnistTrial", "entrypoint: python3 model_def.py"),
+        ("pkg.model:Outer.Trial", "entrypoint: python3 pkg/model.py"),
+        ('":Trial"', "entrypoint: python3 __init__.py"),
+        ("python -m determined.exec.harness net:Outer.Trial --debug", "entrypoint: python3 net.py"),
+        ("python -u -m determined.launch.torch_distributed python3 x.py", "`command: python3 x.py`.*: pytorch"),
+        ("python3.11 -X dev -W ignore -um determined.launch.horovod python3 x.py", "`command: python3 x.py`"),
+        ("[/bin/python, -W, 'ignore:a b', -m, determined.launch.deepspeed, python, x.py]", "`command: python x.py`"),
+        ("$PYTHON -u -m 'determined.launch.tensorflow' python3 x.py", "`command: python3 x.py`"),
         ("nets.small:Trial", "entrypoint: python3 nets/small.py"),
         ("python3 -m determined.launch.torch_distributed --trial net:Trial", "entrypoint: python3 net.py"),
         ("python -m determined.launch.torch_distributed python t.py -v", "`command: python t.py -v`.*: pytorch"),
@@ -54,6 +61,8 @@ def test_an_entry_point_that_needs_determined_is_refused_with_what_to_write(entr
         read(f"name: a\nentrypoint: {entrypoint}")
 
 
-@pytest.mark.parametrize("entrypoint", ["python3 train.py --data s3:bucket", "uvicorn app:main", "./run.sh"])
+@pytest.mark.parametrize(
+    "entrypoint", ["python3 train.py --data s3:bucket", "uvicorn app:main", "python -u -m app.launch.x", "./run.sh"]
+)
 def test_any_other_entry_point_is_the_command(entrypoint):
     assert read(f"entrypoint: {entrypoint}")[0]["command"] == entrypoint
