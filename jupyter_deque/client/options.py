@@ -38,6 +38,16 @@ def _parameters(texts: list[str]) -> Json:
     return {name: typed(text) for name, text in pairs(texts).items()}
 
 
+def _axes(texts: list[str]) -> dict[str, str]:
+    axes: dict[str, str] = {}
+    for text in texts:
+        ((name, axis),) = pairs([text]).items()
+        if name in axes:
+            raise Invalid(f"{name[:80]} is swept twice. Give all its values at once, with commas between.")
+        axes[name] = axis
+    return axes
+
+
 def _json_parameters(texts: list[str]) -> Json:
     try:
         return {name: value for text in texts for name, value in json.loads(text).items()}
@@ -154,7 +164,7 @@ GROUPS: dict[str, list[Option]] = {
             "sweep",
             "NAME=V1,V2",
             "a job for each; also 1..8, uniform(A,B), loguniform(A,B), randint(A,B)",
-            pairs,
+            _axes,
         ),
         Option("--samples", "samples", "N", "N jobs at random points, in place of the whole grid"),
         Option("--seed", "seed", "N", "for those points (default: 0)"),

@@ -24,6 +24,7 @@ from jupyter_deque.model.errors import Conflict, DequeError, FilesNeeded, Forbid
 from jupyter_deque.model.job import JobRecord, Resumption
 from jupyter_deque.model.origin import Origin, Rerun, Submission
 from jupyter_deque.model.spec import merge
+from jupyter_deque.model.sweep import check_not_fixed
 from jupyter_deque.model.text import count
 from jupyter_deque.wire.gather import add_to, gather, text_at
 from jupyter_deque.wire.shell import Shell
@@ -177,7 +178,8 @@ def _draft(draft: Draft, submission: Submission, again: JobRecord | None) -> tup
     core = draft.core
     if again and isinstance(submission, Rerun) and submission.without:
         again = stripped(again, submission.without)
-    changes = expand_job_file(draft, submission.spec())
+    check_not_fixed(given := submission.spec())
+    changes = expand_job_file(draft, given)
     changes = completed(draft, again, changes) if again else changes
     request = merge(again.request, changes) if again else changes
     layers = merge_over(draft, again, changes) if again and "templates" not in changes else merge_layers(draft, request)

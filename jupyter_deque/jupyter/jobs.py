@@ -111,6 +111,7 @@ class SaveJobHandler(SubmittingHandler):
 
     def _save(self, name: str, spec: dict[str, Any]) -> Any:
         from jupyter_deque.model.spec import Spec  # pydantic would slow Jupyter's start
+        from jupyter_deque.model.sweep import check_not_fixed
 
         connection = Connection()
         file = text_at(spec, "file") or ""
@@ -119,6 +120,7 @@ class SaveJobHandler(SubmittingHandler):
         if not file.lower().endswith(".ipynb"):
             spec.pop("kernel", None)
         own = Spec.parse({"work_dir": self.folder_of(spec)} | spec).model_dump(mode="json", exclude_unset=True)
+        check_not_fixed(own)
         if own.get("parameters") and not text_at(own, "source", "git"):
             own["parameters"] = _read_for(file, own["parameters"])
         change: dict[str, Any] = {"spec": own}

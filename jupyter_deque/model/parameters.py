@@ -7,7 +7,9 @@ if TYPE_CHECKING:
     from typing import Any
 
 TYPED = "$typed"
-"""The only key of a value that is still text: as someone typed it, or as Python writes one that JSON can't hold."""
+"""The only key of a value that is still text, as someone typed it."""
+LITERAL = "$literal"
+"""The same for an exact value that JSON can't hold, as Python writes it. No default changes how it is read."""
 
 
 def typed(text: str) -> dict[str, str]:
@@ -15,11 +17,11 @@ def typed(text: str) -> dict[str, str]:
 
 
 def is_typed(value: object) -> bool:
-    return isinstance(value, dict) and value.keys() == {TYPED}
+    return isinstance(value, dict) and value.keys() in ({TYPED}, {LITERAL})
 
 
 def as_typed(value: Any) -> Any:
-    return str(value[TYPED]) if is_typed(value) else value
+    return str(value.get(TYPED, value.get(LITERAL))) if is_typed(value) else value
 
 
 def as_json(value: object) -> object:
@@ -27,7 +29,7 @@ def as_json(value: object) -> object:
     if _fits_json(value):
         return value
     try:
-        return typed(literal_of(value))
+        return {LITERAL: literal_of(value)}
     except TypeError:  # it holds something else, such as a path, which the client converts or refuses
         return value
 

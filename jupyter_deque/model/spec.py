@@ -165,6 +165,9 @@ def merge(*parts: Json) -> Json:
         if part.get("command") or part.get("file"):  # these replace what ran before, with its arguments
             replaced = ("command", "file", "args") if merged.get("command") or merged.get("file") else ()
             merged = {key: value for key, value in merged.items() if key not in replaced}
+        if fixed := merged.get("sweep", {}).keys() & part.get("parameters", {}).keys():  # one value replaces an axis
+            axes = {name: axis for name, axis in merged["sweep"].items() if name not in fixed}
+            merged = merged | {"sweep": axes} | ({} if axes else {"samples": None})
         mounts = {m["container_path"]: m for m in [*merged.get("bind_mounts", []), *part.get("bind_mounts", [])]}
         parameters = merged.get("parameters", {}) | part.get("parameters", {})  # each is one whole value
         whole = {"bind_mounts": list(mounts.values()), "parameters": parameters}

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import Any
 
-from jupyter_deque.model.errors import Invalid, TooLarge
+from jupyter_deque.model.errors import Invalid, TooLarge, refuse
 from jupyter_deque.model.limits import MAX_VALUES
 from jupyter_deque.model.parameters import as_typed, typed
 from jupyter_deque.model.values import value_of
@@ -54,6 +54,12 @@ def points(axes: Mapping[str, Any], samples: int | None, seed: int, spec_chars: 
         point = {name: _draw(name, drawn[name], rng) if name in drawn else listed[name][picks[name]] for name in axes}
         chosen[len(chosen) if drawn else tuple(picks.values())] = point
     return list(chosen.values())
+
+
+def check_not_fixed(request: Mapping[str, Any]) -> None:
+    """Of one request, before any template or job file is merged in, since their values may be swept over."""
+    if both := sorted(request.get("sweep", {}).keys() & request.get("parameters", {}).keys()):
+        raise refuse("sweep", f"{both[0]} is both swept and given one value as a parameter. Remove one of the two.")
 
 
 def _longest(values: Sequence[Any]) -> int:

@@ -1,7 +1,7 @@
 """The one rule by which typed text becomes a value, whether it came from a form, a command line or a sweep.
 
 A command gets the text as it is. A notebook gets a Python or JSON literal as that value, and all else as text; where
-its `parameters` cell has a default, the default's type settles what could be read in two ways. Nothing is run as code.
+its `parameters` cell has a default, the text must be of the default's type, None, or in quotes. Nothing is run as code.
 """
 
 from __future__ import annotations
@@ -19,12 +19,15 @@ from typing import Any
 from jupyter_deque.model.base import MAX_TEXT_CHARS, Json
 from jupyter_deque.model.errors import refuse
 from jupyter_deque.model.limits import MAX_DEPTH, check_plain, too_deep
-from jupyter_deque.model.parameters import as_json, as_typed, is_typed
+from jupyter_deque.model.parameters import TYPED, as_json, as_typed, is_typed
 
 _NAMES = {"True": True, "true": True, "False": False, "false": False, "None": None, "null": None}
 _SWITCHES = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 _NOT_FINITE = re.compile(r"[-+]?(inf|infinity|nan)", re.IGNORECASE)
-_COLLECTIONS: dict[type, str] = {
+_EXPECTED: dict[type, str] = {
+    bool: "True or False",
+    int: "a number",
+    float: "a number",
     list: "a list, such as [1, 'a']",
     tuple: "a tuple, such as (1, 'a')",
     set: "a set, such as {1, 'a'}",
@@ -50,7 +53,7 @@ def for_notebook(parameters: Json, defaults: Mapping[str, str]) -> Json:
     for name, value in parameters.items():
         kind = _type_of(defaults.get(name, "None"))
         if is_typed(value):
-            value = _read(name, as_typed(value), kind, defaults.get(name, ""))
+            value = _read(name, as_typed(value), kind if TYPED in value else None, defaults.get(name, ""))
         values[name] = as_json(tuple(value) if kind is tuple and isinstance(value, list) else value)
     check_plain(values, "A parameter")
     return values
@@ -87,30 +90,43 @@ def _read(name: str, text: str, kind: type | None, default: str) -> object:
     word = text.strip()
     if kind is str and word != "None" and not word.startswith(("'", '"')):
         return text
+    if kind is None or kind not in _EXPECTED:
+        with suppress(ValueError):
+            return _literal(word)
+        return text
+    try:
+        return _read_as(kind, word)
+    except (ValueError, TypeError):  # the latter for a list in a set
+        raise refuse(
+            "parameters",
+            f"{name}={text[:80]} is not {_EXPECTED[kind]}, as its default {default[:80]} is. Mend it. "
+            f"""To give text, put it in quotes: "{name}='…'". To give any other type, use --parameters.""",
+        ) from None
+
+
+def _read_as(kind: type, word: str) -> object:
+    """A value of that kind, None, or text that was in quotes."""
     if kind is bool and word.lower() in _SWITCHES:
         return _SWITCHES[word.lower()]
     if kind in (int, float) and _NOT_FINITE.fullmatch(word):
         return float(word)
     try:
-        value = _literal(f"[{word}]" if kind in (list, tuple) and re.match(r"[^([].*,", word) else word)
+        value = _literal(word)
     except ValueError:
-        if expected := _expected(kind, word):
-            raise refuse(
-                "parameters",
-                f"{name}={text[:80]} is not {expected}, as its default {default[:80]} is. "
-                f"""Mend it, or to give text, put it in quotes: "{name}='…'".""",
-            ) from None
-        return text
+        if "," not in word:
+            raise
+        value = _literal(f"({word})")
+    if value is None or isinstance(value, str):
+        return value
     if kind is int and isinstance(value, float) and value.is_integer() and "e" in word.lower():
         return int(value)
-    return value
-
-
-def _expected(kind: type | None, word: str) -> str | None:
-    """What text would be mistaken for. A word in place of a number, such as "auto", is meant as one."""
-    if kind in (int, float):
-        return "a number" if re.match(r"[-+.]?\d|$", word) else None
-    return "True or False" if kind is bool else _COLLECTIONS.get(kind or object)
+    if type(value) is kind or (kind in (int, float) and type(value) in (int, float)):
+        return value
+    if kind in (list, tuple, set) and isinstance(value, list | tuple):
+        return kind(value)
+    if kind in (list, set) and isinstance(value, int | float):  # a tuple is its commas, and its length has a meaning
+        return kind([value])
+    raise ValueError("this is of another type")
 
 
 def _number(word: str) -> float:

@@ -95,6 +95,25 @@ def test_a_notebook_gets_typed_and_swept_values_by_the_types_of_its_defaults(com
     result = common.call("run", *words, common.write("typed.ipynb", notebook(*cells)))
     assert result.stdout == "([64, 32], (5, 6), False, '007')\n([128], (5, 6), False, '007')\n"
     assert "True or False" in common.refused("submit", "--sweep", "flag=true,flase", "typed.ipynb")
+    for axis in ("layers=1,2", "layers=1..2"):
+        assert common.json("submit", "--dry-run", "--sweep", axis, "typed.ipynb")["spec"]["parameters"]["layers"] == [1]
+
+
+def test_no_value_given_beside_a_sweep_is_dropped(common):
+    def values(*words):
+        jobs = common.json("submit", "--hold", *words)
+        jobs = jobs if isinstance(jobs, list) else [jobs]
+        common("cancel", *(job["id"] for job in jobs))
+        return [job["spec"]["parameters"]["lr"] for job in jobs]
+
+    echo = "--", "echo {lr}"
+    assert "lr is swept twice" in common.refused("submit", "--sweep", "lr=1,2", "--sweep", "lr=3,4", *echo)
+    for fixed in (("-p", "lr=3"), ("--parameters", '{"lr": 3}')):
+        assert "lr is both swept and given" in common.refused("submit", "--sweep", "lr=1,2", *fixed, *echo)
+    common.write("fixed.yaml", "command: echo {lr}\nparameters: {lr: 3}")
+    common.write("swept.yaml", "command: echo {lr}\nsweep: {lr: 'uniform(0,1)'}\nsamples: 2")
+    assert values("--sweep", "lr=1,2", "fixed.yaml") == [1, 2]
+    assert values("-p", "lr=3", "swept.yaml") == [3]
 
 
 def test_a_sweep_over_a_name_that_nothing_uses_is_refused(common):

@@ -52,7 +52,16 @@ def typed(text):
         ("1", "007", 7),
         ("1", "1e3", 1000),
         ("1", "0.5", 0.5),
-        ("1", "auto", "auto"),
+        ("1", "'auto'", "auto"),
+        ("1", "None", None),
+        ("[1]", "64", [64]),
+        ("[1]", "(5, 6)", [5, 6]),
+        ("[1]", "[1],[2]", [[1], [2]]),
+        ("[1]", "'a,b'", "a,b"),
+        ("['a']", "'a','b'", ["a", "b"]),
+        ("[1]", "None", None),
+        ("(1, 2)", "5,", (5,)),
+        ("{1}", "2,3", {2, 3}),
         ("0.1", "1e-3", 0.001),
         ("0.1", "-inf", -inf),
         ("float('inf')", "float('inf')", inf),
@@ -87,6 +96,16 @@ def test_a_default_is_found_however_it_is_assigned(cell):
         ("True", "flase", "True or False"),
         ("0.1", "0,5", "a number"),
         ("10", "10k", "a number"),
+        ("0.1", "O.01", "a number.*quotes.*--parameters"),
+        ("3", "ten", "a number"),
+        ("3", "true", "a number"),
+        ("3", "[3]", "a number"),
+        ("True", "2", "True or False"),
+        ("(1, 2)", "5", "a tuple"),
+        ("[1]", "{'a': 1}", "a list"),
+        ("[1]", "", "a list"),
+        ("{1}", "[[1]]", "a set"),
+        ("{'a': 1}", "[1]", "a dict"),
         ("[1]", "[64, 32", "a list"),
         ("['a']", "[adam, sgd]", "a list"),
         ("{}", "{'a': open('f')}", "a dict"),
@@ -99,8 +118,9 @@ def test_text_that_cannot_be_what_the_default_is_is_refused(default, text, says)
 
 
 @pytest.mark.parametrize("value", ["007", "false", 7, [5, 6], (5, 6), {0: 1.0}, {"a": (1,)}, inf, "(5, 6)"])
-def test_a_value_from_python_arrives_as_it_is(value):
-    assert repr(received(spec_of({"parameters": {"x": value}})["parameters"], "x = None")) == repr(value)
+@pytest.mark.parametrize("default", ["None", "1", "'a'", "[1]", "{}"])
+def test_a_value_from_python_arrives_as_it_is(value, default):
+    assert repr(received(spec_of({"parameters": {"x": value}})["parameters"], f"x = {default}")) == repr(value)
 
 
 @pytest.mark.parametrize(

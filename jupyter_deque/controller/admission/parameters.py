@@ -11,6 +11,7 @@ from jupyter_deque.model import notebook
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.errors import refuse
 from jupyter_deque.model.notebook_code import parameters_of, why_unused
+from jupyter_deque.model.parameters import typed
 from jupyter_deque.model.sbatch import has_directives
 from jupyter_deque.model.spec import Spec
 from jupyter_deque.model.sweep import ARRAY_INDEX
@@ -57,5 +58,10 @@ def swept_values(draft: Draft, spec: Spec, points: list[Json]) -> list[Json]:
     defaults = parameters_of(json.loads(draft.origin.file.text)) if draft.origin.file and is_read else {}
     # The points share each axis's values, which may be long, so each is read once.
     distinct = {(name, id(value)): value for point in points for name, value in point.items()}
-    read = {key: for_notebook({key[0]: value}, defaults)[key[0]] for key, value in distinct.items()}
+
+    def read_one(name: str, value: object) -> object:
+        is_generated = isinstance(spec.sweep[name], str) and isinstance(value, int | float)  # by a range or a draw
+        return for_notebook({name: typed(str(value)) if is_generated else value}, defaults)[name]
+
+    read = {key: read_one(key[0], value) for key, value in distinct.items()}
     return [{name: read[name, id(value)] for name, value in point.items()} for point in points]

@@ -36,7 +36,12 @@ export function changesBetween(before: IRunRequest, after: IRunRequest): Part {
   if (!keepsCompute(before, after)) {
     without.push(...SIZES);
     // Left out, these are looked at anew, and follow a predecessor that has been rerun.
-    include(changes, { ...after, after: undefined, after_any: undefined });
+    include(changes, {
+      ...after,
+      parameters: unlessSweptOver(before, after),
+      after: undefined,
+      after_any: undefined
+    });
   }
   // Named again, the source is copied or fetched again.
   include(changes, { source: after.source });
@@ -45,6 +50,14 @@ export function changesBetween(before: IRunRequest, after: IRunRequest): Part {
   }
   // A new file replaces the old one's arguments too.
   return changes.file && after.args ? { ...changes, args: after.args } : changes;
+}
+
+/** The parameters, less those that were left alone and that a sweep now replaces. */
+function unlessSweptOver(before: IRunRequest, { parameters, sweep }: IRunRequest): string[] | undefined {
+  const swept = sweep?.map(line => line.split('=')[0]);
+  return parameters?.filter(
+    line => !before.parameters?.includes(line) || !swept?.includes(line.split('=')[0])
+  );
 }
 
 function include(changes: Part, fields: Part): void {
