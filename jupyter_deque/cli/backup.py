@@ -37,11 +37,16 @@ def restore_command(parser: Parser) -> Run:
     def run(args: argparse.Namespace) -> None:
         from jupyter_deque.controller import app
 
-        active, stopped = app.restore_home(args.file)
+        stopped, waiting, local, elsewhere = app.restore_home(args.file)
         if stopped:
             note(f"Stopped {count(stopped, 'job')} that still ran on this host from the former home.")
         note(f"Restored into {default_home()}. Start the controller there.")
-        if active:
-            note(f"{count(active, 'job')} had not ended and may have run since, so none starts before `deque release`.")
+        if waiting:
+            were = "were" if waiting > 1 else "was"
+            note(f"{count(waiting, 'job')} {were} waiting at the backup, and may have run: held until `deque release`.")
+        if local:
+            note(f"{count(local, 'job')} ran on the controller's host at the backup: lost, and any retry is held.")
+        if elsewhere:
+            note(f"{count(elsewhere, 'job')} ran on other nodes at the backup: picked up if still there.")
 
     return run

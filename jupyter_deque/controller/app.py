@@ -12,6 +12,7 @@ import sys
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tornado.httpserver import HTTPServer
 
@@ -29,6 +30,9 @@ from jupyter_deque.model.errors import DequeError
 from jupyter_deque.model.text import count
 from jupyter_deque.wire.background import spawn
 from jupyter_deque.wire.home import EXIT_HOME_TAKEN, default_home
+
+if TYPE_CHECKING:
+    from jupyter_deque.controller.backup import Restored
 
 HOUSEKEEPING_EVERY_S = 30
 
@@ -69,7 +73,7 @@ def check_settings(values: Json) -> None:
     settings_from(Controller, values)
 
 
-def restore_home(file: str) -> tuple[int, int]:
+def restore_home(file: str) -> Restored:
     from jupyter_deque.controller.backup import restore
 
     os.umask(0o077)

@@ -8,7 +8,7 @@ import tarfile
 import tempfile
 from contextlib import suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from jupyter_deque.content.disk import open_plain, why
 from jupyter_deque.content.listing import in_words
@@ -20,9 +20,11 @@ from jupyter_deque.machine.accounts import as_owner_of, find_account, least_acco
 from jupyter_deque.machine.configuration import FLAGS_FILE
 from jupyter_deque.machine.folders import give, make_passable, remove_tree
 from jupyter_deque.machine.home import Home
-from jupyter_deque.machine.strays import stop_strays
+from jupyter_deque.machine.strays import note_lost, stop_strays
 from jupyter_deque.model.errors import Conflict, Invalid
-from jupyter_deque.model.job import ACTIVE_STATES
+from jupyter_deque.model.job import ACTIVE_STATES, JobRecord
+from jupyter_deque.model.visit import LOCAL
+from jupyter_deque.wire.tasks import Place, parse_task_key, task_key
 
 DATABASE = "deque.sqlite"
 END = "end-of-backup"
@@ -86,11 +88,26 @@ def _add(tar: tarfile.TarFile, home: Path, path: Path, missing: Problems) -> Non
         tar.addfile(member)
 
 
-def restore(file: str, path: Path) -> tuple[int, int]:
-    """Fills a home that has no database.
+class Restored(NamedTuple):
+    """Numbers of jobs. The last three are as of the backup."""
 
-    Returns how many jobs were active, which are held, and how many still ran on this host, which are stopped.
-    """
+    stopped: int
+    """They still ran on this host."""
+    waiting: int
+    local: int
+    elsewhere: int
+
+
+def _local_tasks(job: JobRecord) -> list[str]:
+    """The keys of those that run on the controller's host."""
+    if not (attempt := job.attempt):
+        return []
+    ranks = [task.rank for task in attempt.tasks if job.stay_on(task.node).backend == LOCAL]
+    return [task_key(Place("jobs", str(job.id)), attempt.number, rank) for rank in ranks]
+
+
+def restore(file: str, path: Path) -> Restored:
+    """Fills a home that has no database."""
     Home(path, shared=False)
     if (path / DATABASE).exists():
         raise Conflict(f"{path} has a database already. Move that folder aside, or set DEQUE_HOME to an empty one.")
@@ -105,12 +122,16 @@ def restore(file: str, path: Path) -> tuple[int, int]:
 
         def hold() -> None:
             for job in active:  # any of them may have run since
-                store.put_job(job.but(held=True))
+                is_over = bool(_local_tasks(job)) and not job.spec.retries and not job.stop
+                store.put_job(job.but(held=not is_over))
             store.skip_job_ids(SKIPPED_IDS)
 
         store.write(hold)
         store.close()
         stopped = stop_strays(store.id, path)
+        for key in (key for job in active for key in _local_tasks(job)):
+            why = "`deque restore` stopped it" if key in stopped else "the restored backup was made while it ran"
+            note_lost(path, store.id, key, why, was_stopped=key in stopped)
         for part in sorted(draft.iterdir(), key=lambda part: part.name == DATABASE):
             if part.name != END:
                 remove_tree(path / part.name)
@@ -121,7 +142,9 @@ def restore(file: str, path: Path) -> tuple[int, int]:
         ) from None
     finally:
         remove_tree(draft)
-    return len(active), stopped
+    stopped_jobs = {task[0] for task in map(parse_task_key, stopped) if task}  # a build is no job
+    waiting, local = sum(not job.attempt for job in active), sum(bool(_local_tasks(job)) for job in active)
+    return Restored(len(stopped_jobs), waiting, local, len(active) - waiting - local)
 
 
 def _extract(tar: tarfile.TarFile, member: tarfile.TarInfo, root: Path) -> str:

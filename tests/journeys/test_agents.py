@@ -285,7 +285,8 @@ def test_a_backup_is_restored_while_its_jobs_still_run(idle):
         idle.home.rename(idle.home.with_name("lost"))
         (cut := idle.work / "cut.tar").write_bytes(file.read_bytes()[:-12000])
         assert "Nothing was changed" in idle.call("restore", cut).stderr
-        assert "2 jobs had not ended" in idle.call("restore", file).stderr
+        said = idle.call("restore", file).stderr
+        assert ("1 job was waiting" in said, "1 job ran on other nodes" in said) == (True, True)
         idle.serve(*lab.flags).open("a")
         idle.until(running, "succeeded")
         assert (idle.log(1), idle.log(running), idle.job(waiting)["held"]) == ("old\n", "a\nb\n", True)

@@ -50,7 +50,8 @@ def test_an_offline_node_keeps_its_job_unless_told_and_the_retry_waits_for_its_a
     lab.agent("two", *ONE_GPU)
     one.kill()
     one.until("offline")
-    assert "runs 1 job" in idle.refused("node", "remove", "one")
+    said = idle.refused("node", "remove", "one")
+    assert ("but that job goes on" in said, "--force to lose the job." in said) == (True, True)
     with pytest.raises(Conflict, match="runs 1 job"):
         Client(idle.api("GET", "status")["url"]).remove_node("one")
     assert (idle.job(job_id)["state"], one.node()["jobs"]) == ("running", [job_id])  # for which the panel has its box
@@ -124,13 +125,21 @@ def test_no_local_job_runs_on_unseen_after_a_restore(deque, old_home):
         return int(deque.log(job_id).split()[0])
 
     before = start()
+    deque.until(brief := deque.submit("--", deque.gate("brief")), "running")
+    waiting = deque.submit("--hold", "--", "true")
     deque("backup", file := deque.work.parent / "backup.tar")
+    deque.open("brief")
+    deque.until(brief, "succeeded")
     after = start()
     deque("stop")
     deque.home.rename(deque.home.with_name("old")) if old_home == "moved" else shutil.rmtree(deque.home)
     said = deque.call("restore", file).stderr
     assert (alive(before), alive(after), "Stopped 2 jobs" in said) == (False, False, True)
     assert deque.serve("--gpu-ids", "0,1").succeed("--gpus", 2, "--", "echo both") == "both\n"
+    assert ("1 job was waiting" in said, "2 jobs ran on the controller's host" in said) == (True, True)
+    assert deque.until(1, "failed")["reason"] == "Lost: `deque restore` stopped it."
+    assert "backup was made while it ran" in deque.until(brief, "failed")["reason"]
+    assert [deque.job(job_id)["held"] for job_id in (1, waiting)] == [False, True]
 
 
 def test_a_restore_spares_the_jobs_of_a_controller_that_runs(deque, tmp_path):
