@@ -75,7 +75,8 @@ def delete_queue(core: Core, caller: Caller, name: str, move_to: str | None) -> 
     core.queues.check_deletable(name)
     if ids := sorted(job_id for alike in core.ledger.active.alike_in(name).values() for job_id in alike):
         if move_to in (None, name):
-            raise Conflict(f'Queue "{name}" has {count(len(ids), "job")}. Let them end, or add --move-to QUEUE.')
+            them = "them" if len(ids) > 1 else "it"
+            raise Conflict(f'Queue "{name}" has {count(len(ids), "job")}. Let {them} end, or add --move-to QUEUE.')
         heir = core.queues.for_job(caller, str(move_to))
         for start in range(0, len(ids), RECENT_RECORDS):  # so that they are never all in memory
             core.ledger.commit([_moved(core.ledger.active[id], heir) for id in ids[start : start + RECENT_RECORDS]])

@@ -198,15 +198,15 @@ class Nodes:
             mend = "Restart the controller with --no-local" if self.backend_of(name) == LOCAL else "Its cluster decides"
             raise Conflict(f"{name} has no agent, so it cannot be removed here. {mend}; or: deque node drain {name}")
         if (jobs := self.jobs_on(name)) and not force:
-            is_away = node.state == "offline"
+            them, go_on = ("them", "those jobs go on") if jobs[1:] else ("it", "that job goes on")
             mend = (
-                "It is offline, but they go on. Wait for it"
-                if is_away
-                else f"Let them end after `deque node drain {name}`"
+                f"The node is offline, but {go_on}. Wait for the node"
+                if node.state == "offline"
+                else f"Let {them} end after `deque node drain {name}`"
             )
             raise Conflict(
                 f"{name} runs {count(len(jobs), 'job')} ({listing(map(str, jobs), 5)}). "
-                f"{mend}, or add --force to lose them."
+                f"{mend}, or add --force to lose {'the jobs' if jobs[1:] else 'the job'}."
             )
         if (held := core.agents.jobs_held_on(name)) and not force:
             raise Conflict(

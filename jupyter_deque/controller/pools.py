@@ -108,7 +108,10 @@ class Pools:
     async def delete(self, name: str, *, confirm: str | None, force: bool) -> None:
         core, pool = self._core, self.get(name)
         if pool.kubernetes and (jobs := core.clusters.jobs_in(name)) and not force:
-            raise Conflict(f"Pool {name} runs {count(len(jobs), 'job')}. Let them end, or add --force to lose them.")
+            them = "them" if len(jobs) > 1 else "it"
+            raise Conflict(
+                f"Pool {name} runs {count(len(jobs), 'job')}. Let {them} end, or add --force to lose {them}."
+            )
         if pool.kubernetes and confirm != name:
             raise Conflict(
                 f"This forgets the pool's credentials. Confirm it by its name: --confirm {name}", confirm=name

@@ -294,7 +294,7 @@ def test_a_node_joins_by_the_line_is_changed_and_is_removed(site, window):
     press(row, "Remove gpu3")
     window.fill({"Type gpu3 to confirm": "gpu3"})
     window.press("Remove")
-    expect_mistake(window, "Lose its 1 running job", "gpu3 runs 1 job")
+    expect_mistake(window, "Lose its 1 running job", "or tick “Lose its 1 running job” to lose the job.")
     window.dialog.get_by_label("Lose its 1 running job").check()
     save(window, "Remove")
     expect(row).to_have_count(0)

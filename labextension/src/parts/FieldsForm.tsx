@@ -6,7 +6,7 @@ import { FieldInput } from './FieldInput';
 import { IField, setAt, textOf, valueOf, Values } from './fields';
 import { Form } from './FormDialog';
 
-const FLAG = /--([a-z][a-z-]*)(?: [A-Z]{3,}\b)?/g;
+const FLAG = /(\badd )?--([a-z][a-z-]*)(?: [A-Z]{3,}\b)?/g;
 
 interface IOptions<T> {
   fields: IField[];
@@ -100,6 +100,14 @@ function GoToMistake({ form, error }: { form: HTMLElement; error: ApiError }): n
   return null;
 }
 
+/** What adding a flag is in a form. */
+function howToGive({ kind, choices, label }: IField): string {
+  if (kind === 'check') {
+    return trans.__('tick “%1”', label);
+  }
+  return choices ? trans.__('choose under “%1”', label) : trans.__('fill in “%1”', label);
+}
+
 /** A refusal names fields by path, or else in its text by the CLI's flags, which are given their labels here. */
 export function placeProblems(
   error: ApiError | null,
@@ -111,10 +119,10 @@ export function placeProblems(
   for (const [path, given] of error && !problems.length ? [['', error.message] as const] : problems) {
     let field = fields.find(field => `${path}.`.startsWith(`${field.path}.`));
     const inner = field ? path.slice(field.path.length + 1) : path;
-    const message = given.replace(FLAG, (whole, flag: string) => {
+    const message = given.replace(FLAG, (whole, add: string | undefined, flag: string) => {
       const named = fields.find(field => (field.flag ?? field.path.replaceAll('_', '-')) === flag);
       field ??= named;
-      return named ? trans.__('“%1”', named.label) : whole;
+      return named ? (add ? howToGive(named) : trans.__('“%1”', named.label)) : whole;
     });
     const subject = inner.replace(/^\d+\.?/, ''); // an item's number
     const sentence = subject
