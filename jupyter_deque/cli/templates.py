@@ -17,7 +17,7 @@ from jupyter_deque.cli.named import add_name, audience, deleting, saved
 from jupyter_deque.cli.output import Json, print_fields, print_json
 from jupyter_deque.client import catalog
 from jupyter_deque.client.connection import Connection, segment
-from jupyter_deque.model.errors import Conflict, DequeError, Forbidden, Invalid
+from jupyter_deque.model.errors import Conflict, DequeError, Forbidden, Invalid, needs_exact_name
 from jupyter_deque.model.text import printable
 from jupyter_deque.wire.gather import read_text
 
@@ -104,10 +104,13 @@ def _edit(parser: Parser) -> Run:
         before = connection.request("GET", f"templates/{segment(args.name)}/export")
         if not before["revision"]:
             raise Forbidden(f'Template "{args.name}" is not yours. Copy it with: deque template clone {args.name} NEW')
+        shown, exact_name = connection.request("GET", f"templates/{segment(args.name)}"), args.name
+        if (owner := shown["owner"]) and "/" not in args.name:
+            exact_name = f"{owner}/{args.name}"
+            if not shown["by_admin"] and owner != connection.request("GET", "status")["user"]:
+                raise needs_exact_name("template", args.name, owner)  # now, and not once the text has been written
         with tempfile.NamedTemporaryFile("w", encoding="utf-8", prefix="deque-", suffix=".yaml", delete=False) as file:
             file.write(before["text"])
-        owner = connection.request("GET", f"templates/{segment(args.name)}")["owner"]
-        exact_name = f"{owner}/{args.name}" if owner and "/" not in args.name else args.name
         editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
         try:
             if subprocess.call(f"{editor} {shlex.quote(file.name)}", shell=True):

@@ -34,6 +34,5 @@ class Environments:
         return environment, warnings + ([] if environment.is_private else unknown_people(environment, self._settings))
 
     def delete(self, caller: Caller, name: str) -> None:
-        environment = self.visible_to(caller).get(name)
-        caller.require_owner(environment.owner, f'Environment "{name}"')
+        environment = self.visible_to(caller).to_delete(name)
         self._catalog.put(environment.exact_name, None)

@@ -21,7 +21,7 @@ from jupyter_deque.controller.tokens import Tokens
 from jupyter_deque.machine.accounts import find_account
 from jupyter_deque.model.access import Owned
 from jupyter_deque.model.base import Json
-from jupyter_deque.model.errors import Conflict, NotFound
+from jupyter_deque.model.errors import Conflict, NotFound, needs_exact_name
 from jupyter_deque.model.text import listing
 from jupyter_deque.wire.messages import NEW, Clone
 
@@ -96,6 +96,18 @@ class Visible(Generic[T]):
             return entry.exact_name
         return entry.name if self.matches(entry.name) == [entry] else entry.exact_name
 
+    def name_of_used(self, recorded: str, user: str) -> str | None:
+        """What the caller calls the one that a job of this user's had. None if it is not theirs to see.
+
+        It was recorded as OWNER/NAME, unless it is built in, or the job is from when no two had one name."""
+        whose, _, bare = recorded.rpartition("/")
+        for _, entry in sorted(self._called(bare), key=lambda pair: (bool(pair[1].owner), pair[1].owner != user)):
+            if entry.owner == whose or (not whose and (entry.owner in (None, user) or not entry.is_private)):
+                return self.name_of(entry)
+        if whose == self._caller.name and not self.matches(bare):
+            return bare
+        return recorded if self._caller.may_manage(user) else None
+
     def by_name(self) -> dict[str, T]:
         """A built-in one has no other name, so it is left out where another hides it."""
         entries = (entry for alike in self._namesakes.values() for _, entry in alike)
@@ -110,9 +122,18 @@ class Visible(Generic[T]):
         may_be_new = is_whole and revision in (None, NEW) and (not is_exact or whose == self._caller.name)
         old = self.find(name, Rank.BUILT_IN if self._caller.admin else Rank.OWN) if may_be_new else self.get(name)
         if old:
-            self._caller.require_owner(old.owner, f'{self._noun.capitalize()} "{name}"')
+            self._require_right(name, old)
         check_revision(self._noun, name, old, revision)
         return old
+
+    def to_delete(self, name: str) -> T:
+        self._require_right(name, entry := self.get(name))
+        return entry
+
+    def _require_right(self, name: str, entry: T) -> None:
+        self._caller.require_owner(entry.owner, f'{self._noun.capitalize()} "{name}"')
+        if "/" not in name and _rank(self._caller, entry) == Rank.SHARED:
+            raise needs_exact_name(self._noun, name, str(entry.owner))
 
     def ownership(self, name: str, old: T | None, people: Json) -> Json:
         """The fields that say whose it is and who may use it, after a change that gives these `users` and `groups`."""

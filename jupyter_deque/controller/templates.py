@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from functools import cached_property
+from collections.abc import Callable
+from functools import cache, cached_property
 from pathlib import Path
 
 from jupyter_deque.controller.catalog import look_up, revision_of
@@ -46,6 +47,11 @@ class Templates:
     def visible_to(self, caller: Caller) -> Visible[Template]:
         everything = self._built_in() | {template.exact_name: template for template in self._catalog.in_order()}
         return Visible("template", caller, (template for template in everything.values() if not template.deleted))
+
+    def names_for(self, caller: Caller) -> Callable[[str | None, str], str | None]:
+        """`Visible.name_of_used` for one answer, which may ask it of a million attempts, or of none."""
+        visible = cache(lambda: self.visible_to(caller))
+        return cache(lambda recorded, user: recorded and visible().name_of_used(recorded, user))
 
     def usable_by(self, caller: Caller) -> dict[str, Template]:
         return self.visible_to(caller).by_name()
@@ -137,8 +143,7 @@ class Templates:
         return clone, warnings + visible.hidden_by(clone)
 
     def delete(self, caller: Caller, name: str) -> None:
-        template = self.get(caller, name)
-        caller.require_owner(template.owner, f'Template "{name}"')
+        template = self.visible_to(caller).to_delete(name)
         would_return = template.exact_name in self._built_in()
         self._catalog.put(template.exact_name, Template(name=name, spec={}, deleted=True) if would_return else None)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
 from statistics import fmean
@@ -16,6 +16,7 @@ from jupyter_deque.wire.messages import UsageTimeline
 
 if TYPE_CHECKING:
     from jupyter_deque.controller.core import Core
+    from jupyter_deque.controller.identity import Caller
 
 PERIODS_S = (60, 600, 3600, 6 * 3600, 86400, 7 * 86400)
 MAX_PERIODS = 60
@@ -48,9 +49,15 @@ class _Total:
             self.used, self.measured = (self.used or 0) + hours * attempt.busy, self.measured + hours
 
 
-async def totals(core: Core, since: float, by: Sequence[str]) -> list[Usage]:
+async def totals(core: Core, caller: Caller, since: float, by: Sequence[str]) -> list[Usage]:
     """Running attempts count up to now, and one that began before `since` counts from then."""
-    groups, getters = defaultdict[tuple[str | None, ...], _Total](_Total), [attrgetter(name) for name in by]
+    groups = defaultdict[tuple[str | None, ...], _Total](_Total)
+    getters: list[Callable[[UsedAttempt], str | None]] = []
+    name_template = core.templates.names_for(caller)
+    for name in by:
+        getters.append(
+            (lambda used: name_template(used.template, used.user)) if name == "template" else attrgetter(name)
+        )
     async for used in _attempts(core, since):
         groups[tuple([get(used) for get in getters])].add(used, since)
     rows = [

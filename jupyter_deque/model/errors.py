@@ -100,6 +100,12 @@ def refuse(field: str, message: str) -> Invalid:
     return Invalid(message, fields={field: message})
 
 
+def needs_exact_name(noun: str, name: str, owner: str) -> Forbidden:
+    return Forbidden(
+        f"""{noun.capitalize()} "{name}" is {owner}'s. To change or delete it, name it in full: {owner}/{name}"""
+    )
+
+
 def error_from_json(body: dict[str, object]) -> DequeError:
     details = dict(body)
     message, code = str(details.pop("message", body)), details.pop("code", None)

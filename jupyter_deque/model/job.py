@@ -84,7 +84,7 @@ class JobFacts(Model):
     user: str
     queue: str
     template: str | None = None
-    """The template of the latest attempt; before the first, the first choice."""
+    """The template of the latest attempt; before the first, the first choice. Null if the caller may not use it."""
     state: State = "pending"
     reason: str = ""
     """A sentence for a person: why the job waits, or why it ended."""
@@ -159,7 +159,7 @@ class Choice(Model):
     template: str | None
     """As its submitter calls it."""
     template_owner: str | None = None
-    """Unset for an admin's or a built-in one, whose name is the same for all."""
+    """Unset for a built-in one."""
     spec: Spec
     output_pattern: str | None = None
     """`spec.output` before the job's id was filled in."""

@@ -195,8 +195,9 @@ export class Api {
     return this._post(`api/v1/jobs/${id}/extend`, { duration });
   }
 
-  sweeps(): Promise<SweepSummary[]> {
-    return this._read('sweeps');
+  /** These, or else the latest. */
+  sweeps(ids?: number[]): Promise<SweepSummary[]> {
+    return this._read(ids ? `sweeps?ids=${ids.join()}` : 'sweeps');
   }
 
   sweep(id: number, ranking: IRanking = {}): Promise<Sweep> {

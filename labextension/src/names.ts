@@ -7,10 +7,16 @@ interface INamed {
   by_admin?: boolean | null;
 }
 
+const isColleagues = ({ owner, by_admin }: INamed, status: Status | null): boolean =>
+  Boolean(owner) && owner !== status?.user && !by_admin;
+
+/** A colleague's is changed or deleted only as OWNER/NAME. */
+export const nameToChange = (entry: INamed, status: Status | null): string =>
+  isColleagues(entry, status) ? `${entry.owner}/${bareName(entry.name)}` : entry.name;
+
 /** Whether saving under `name` would land on this one. Beside a colleague's, one can have one's own. */
 export function takes(entry: INamed, name: string, status: Status | null): boolean {
-  const isColleagues = entry.owner && entry.owner !== status?.user && !entry.by_admin;
-  return entry.name === name && entry.revision !== '' && !isColleagues;
+  return entry.name === name && entry.revision !== '' && !isColleagues(entry, status);
 }
 
 /** The NAME of OWNER/NAME. */

@@ -103,7 +103,7 @@ def test_a_private_environments_build_is_closed_to_others(admin, ada, bob):
 
 def test_an_admins_edit_neither_takes_over_nor_vouches(admin, ada):
     ada("template", "set", "sly", ada.write("t.yaml", "bind_mounts: [/etc:/x]\nresources: {gpus: 1}"), "--users", "")
-    admin("template", "edit", "sly", env={"VISUAL": "sed -i 's/gpus: 1/gpus: 2/'"})
+    admin("template", "edit", f"{ada.name}/sly", env={"VISUAL": "sed -i 's/gpus: 1/gpus: 2/'"})
     shown = ada.json("template", "show", "sly")
     assert (shown["owner"], shown["spec"]["resources"]["gpus"]) == (ada.name, 2)
     assert "may not be mounted" in ada.refused("submit", "-t", "sly", "--image", "i", "--", "ls")
@@ -112,6 +112,46 @@ def test_an_admins_edit_neither_takes_over_nor_vouches(admin, ada):
     admin("environment", "set", f"{ada.name}/tools", admin.write("r.txt", "attrs"))
     shown = ada.json("environment", "show", "tools")
     assert (shown["owner"], shown["users"], shown["text"]) == (ada.name, [ada.name], "attrs\n")
+
+
+@pytest.mark.parametrize(("kind", "text"), [("template", "command: ls"), ("environment", "six")])
+def test_an_admins_bare_name_neither_changes_nor_deletes_a_users(admin, ada, kind, text):
+    ada(kind, "set", "only", ada.write("only.txt", text), "--users", "")
+    edit = [("edit", "only")] if kind == "template" else []
+    for words in [("delete", "only"), ("set", "only", "--users", "x"), *edit]:
+        assert f"name it in full: {ada.name}/only" in admin.refused(kind, *words, env={"VISUAL": "false"})
+    assert ada.json(kind, "show", "only")["users"] == []
+    admin(kind, "delete", f"{ada.name}/only")
+    assert "only" not in listed(ada, kind)
+
+
+def test_a_jobs_template_is_named_as_each_would_name_it_or_not_at_all(admin, ada, bob):
+    def seen(user, job_id):
+        (row,) = (job for job in user.json("list") if job["id"] == job_id)
+        shown = user.json("show", job_id)
+        (name,) = {row["template"], shown["template"], shown["attempts"][0]["template"]}
+        return name
+
+    def counted(user):
+        return {row["template"] for row in user.json("usage") if row["user"] != user.name}
+
+    for user in (ada, bob):
+        define(user, "secret", user.name)
+    define(admin, "hush", "root", "--users", "root")
+    ada.until(hers := ada.submit("-t", "secret", "--", ada.gate("seen")), "running")
+    admin.until(admins := admin.submit("-t", "hush"), "succeeded")
+    ada.until(plain := ada.submit("-t", "cpu-small", "--", "true"), "succeeded")
+    assert [seen(user, hers) for user in (ada, bob, admin)] == ["secret", None, f"{ada.name}/secret"]
+    assert [seen(bob, admins), seen(bob, plain)] == [None, "cpu-small"]
+    assert not [name for name in counted(bob) if name and name.endswith(("secret", "hush"))]
+
+    ada("template", "set", "secret", "--users", bob.name)
+    assert (seen(bob, hers), f"{ada.name}/secret" in counted(bob)) == (f"{ada.name}/secret", True)
+    bob("template", "delete", "secret")
+    assert (seen(bob, hers), "secret" in counted(bob)) == ("secret", True)
+    ada("template", "delete", "secret")
+    assert [seen(user, hers) for user in (ada, bob, admin)] == ["secret", None, f"{ada.name}/secret"]
+    ada.open("seen")
 
 
 def test_an_edit_over_a_newer_change_is_refused(admin, ada):

@@ -53,7 +53,7 @@ def test_a_teams_templates_and_environments_keep_owner_and_audience(idle):
     assert "gpu-2" not in idle("template", "list")
     assert "hunter2" in idle("template", "export", "ada/private")
 
-    idle("template", "set", "open", "--users", "ada,bob")
+    idle("template", "set", "ada/open", "--users", "ada,bob")
     idle("template", "delete", "bob/vision")
     idle("environment", "delete", "ml")
     idle("stop")

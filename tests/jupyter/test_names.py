@@ -84,3 +84,32 @@ def test_an_admins_hold_is_named_and_has_no_release_button(site, window):
     site.admin("hold", job_id)
     expect(window.tab(job_id)).to_contain_text("Only an admin can release it.")
     expect(release).to_have_count(0)
+
+
+def test_an_admins_panel_changes_and_deletes_a_users_by_its_exact_name(site, browser, tmp_path):
+    site.bob.request("PUT", "templates/lent", {"spec": {}, "users": []})
+    site.bob.request("PUT", "environments/kit", {"text": "six", "users": []})
+    token = site.admin("token", "create", "--user", "eve", "--admin").strip()
+    lab = Lab(tmp_path / "lab")
+    lab.variables |= {"DEQUE_URL": site.lab.variables["DEQUE_URL"], "DEQUE_TOKEN": token}
+    try:
+        lab.start()
+        with Window(browser, lab, "admin") as window:
+            manage = window.open_page("Manage")
+
+            def act(button, fields, verb):
+                press(manage, button)
+                window.fill(fields)
+                window.press(verb)
+                expect(window.dialog).to_have_count(0)
+
+            act("Edit lent", {"Description": "first"}, "Save")
+            act("YAML lent", {"YAML": "name: second"}, "Save")
+            assert site.bob.request("GET", "templates/lent")["spec"] == {"name": "second"}
+            act("Delete lent", {"Type bob/lent to confirm": "bob/lent"}, "Delete")
+            manage.get_by_role("tab", name="Environments").click()
+            act("Edit kit", {"Definition": "attrs"}, "Save")
+            act("Delete kit", {"Type bob/kit to confirm": "bob/kit"}, "Delete")
+            assert site.bob.request("GET", "environments") == []
+    finally:
+        lab.stop()

@@ -97,3 +97,13 @@ def test_a_sweep_is_cancelled_as_one(lab, window):
     tab.get_by_role("button", name="Cancel sweep").click()
     window.press("Cancel sweep")
     expect(tab.get_by_role("status")).to_have_text("3 cancelled")
+
+
+def test_an_old_sweep_has_its_counts_after_a_page_load(lab, window):
+    sweep = lab.api("POST", "jobs", {"command": "echo {n}", "sweep": ["n=1,2"], "hold": True}).json[0]["id"]
+    lab.api("POST", f"sweeps/{sweep}/cancel")
+    for _ in range(20):  # so that none of its jobs is among those that ended last
+        lab.api("POST", f"jobs/{lab.submit(command='true', hold=True)}/cancel")
+    window.reload()
+    window.show_panel()
+    expect(window.panel.get_by_role("button", name=re.compile(rf"^Sweep s{sweep}, .*2 cancelled"))).to_be_visible()

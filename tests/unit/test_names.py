@@ -73,6 +73,12 @@ def test_which_one_a_definition_replaces(caller, name, there, changed):
     assert Visible("template", caller, there).to_change(name, None, is_whole=True) == changed
 
 
+@pytest.mark.parametrize("revision", [None, "read before"])
+def test_an_admin_changes_a_users_only_by_its_exact_name(revision):
+    with pytest.raises(Forbidden, match="name it in full: bob/x"):
+        Visible("template", EVE, [BOBS]).to_change("x", revision, is_whole=bool(revision))
+
+
 def test_a_user_changes_nothing_of_anothers():
     for name, there in (("bob/x", BOBS), ("x", BOBS), ("x", BUILT_IN)):
         with pytest.raises(Forbidden):

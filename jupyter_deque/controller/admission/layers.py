@@ -83,7 +83,7 @@ def merge_layers(draft: Draft, request: Json) -> list[Merged]:
         directives = _directives(draft, merge(part, request))
         spec = _with_pool_defaults(draft, _with_links_followed(draft, merge(part, directives, request)))
         vouched = [mount for template in stack if template.vouched for mount in template.spec.get("bind_mounts", [])]
-        owner = stack[0].owner if stack and not stack[0].by_admin else None
+        owner = stack[0].owner if stack else None
         merged.append(Merged(name, spec, vouched, {}, owner))
     return merged
 

@@ -6,7 +6,7 @@ import re
 import time
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, Field
 
 from jupyter_deque.controller import actions, sweeps, usage
 from jupyter_deque.controller.api.routing import Call, Encoded, Routes
@@ -28,6 +28,13 @@ routes = Routes()
 class Rehousing(Model):
     move_to: Name | None = None
     """The queue that takes over its jobs."""
+
+
+class SweepFilter(Model):
+    ids: Annotated[
+        list[Annotated[int, Field(ge=1, lt=2**62)]], Field(max_length=LATEST_SWEEPS), BeforeValidator(comma_list)
+    ] = []
+    """Only these, however old. One that has been deleted is left out."""
 
 
 class Ranking(Model):
@@ -97,11 +104,13 @@ def _sweep(call: Call) -> tuple[int, list[JobRecord]]:
 
 
 @routes.add("GET", "sweeps")
-def list_sweeps(call: Call) -> list[SweepSummary]:
-    """List the latest 100 sweeps, newest first."""
-    return [
-        _summary(call, sweep_id, states) for sweep_id, states in call.core.store.sweep_states(LATEST_SWEEPS).items()
-    ]
+def list_sweeps(call: Call, query: SweepFilter) -> list[SweepSummary]:
+    """List the latest 100 sweeps, or those asked for, newest first."""
+    store = call.core.store
+    if not query.ids:
+        return [_summary(call, sweep_id, states) for sweep_id, states in store.sweep_states(LATEST_SWEEPS).items()]
+    wanted = sorted(set(query.ids), reverse=True)
+    return [_summary(call, sweep_id) for sweep_id in wanted if store.jobs(sweep=sweep_id, limit=1)]
 
 
 def _summary(call: Call, sweep_id: int, states: dict[str, int] | None = None) -> SweepSummary:
@@ -166,7 +175,7 @@ async def delete_sweep(call: Call) -> None:
 @routes.add("GET", "usage")
 async def show_usage(call: Call, query: Grouping) -> list[Usage]:
     """GPU-hours, held and really used, with waits."""
-    return await usage.totals(call.core, query.start(), list(dict.fromkeys(query.by)))
+    return await usage.totals(call.core, call.caller, query.start(), list(dict.fromkeys(query.by)))
 
 
 @routes.add("GET", "usage/timeline")

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 class Shown:
     """Earlier answers, each with what it was made from. Making thousands anew would hold up other callers."""
 
-    jobs: dict[tuple[int, bool, bool], tuple[tuple[object, ...], bytes]] = field(default_factory=dict)
-    """By id, whether an admin asked, and whether its owner did."""
+    jobs: dict[tuple[object, ...], tuple[tuple[object, ...], bytes]] = field(default_factory=dict)
+    """By id, whether an admin asked, whether its owner did, and what they call its templates."""
     gpus: dict[tuple[str, str], tuple[Json, GpuUse]] = field(default_factory=dict)
     """By node and GPU."""
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import dataclasses
 import operator
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 
 from pydantic_core import to_json
 
@@ -84,6 +85,16 @@ def _prospects(job: JobRecord, outlook: Outlook, max_place: int, building: str |
 
 
 class JobView(View):
+    @cached_property
+    def _name_template(self) -> Callable[[str | None, str], str | None]:
+        return self._core.templates.names_for(self._caller)
+
+    def _template_names(self, record: JobRecord) -> dict[str | None, str | None]:
+        """The caller's names for its templates, by its owner's. Empty where there is nothing to rename."""
+        if not record.template or record.user == self._caller.name:
+            return {}
+        return {choice.template: self._name_template(choice.template_for_all, record.user) for choice in record.choices}
+
     def job(self, record: JobRecord, *, max_place: int = MAX_PLACE) -> Job:
         """Only a job up to `max_place` gets an estimate."""
         loop = self._core.loop
@@ -94,6 +105,9 @@ class JobView(View):
             output=str(self._core.outputs.folder(record)),
             variables_folder=record.variables_folder,
         )
+        if names := self._template_names(record):
+            attempts = [attempt.but(template=names.get(attempt.template)) for attempt in job.attempts]
+            job = job.but(template=names[job.template], attempts=attempts)
         mine = self._caller.may_manage(record.user)
         if record.is_in_line and record.user in self._core.disk.turned_away:
             job = job.but(
@@ -121,7 +135,7 @@ class JobView(View):
         if not attempt or record.spec.is_interactive or core.charts.is_idling(record):
             return to_json(self.job(record))
         sources = record, core.loop.reports.get(record.id), *(core.nodes.by_name.get(t.node) for t in attempt.tasks)
-        key = record.id, self._caller.admin, record.user == self._caller.name
+        key = record.id, self._caller.admin, record.user == self._caller.name, *self._template_names(record).values()
         if not (known := core.shown.jobs.get(key)) or any(map(operator.is_not, known[0], sources)):
             if len(core.shown.jobs) >= MAX_SHOWN:
                 core.shown.jobs.clear()

@@ -5,7 +5,7 @@ import { showWarnings } from '../parts/dialogs';
 import type { IField, Values } from '../parts/fields';
 import { FieldsForm, mistake } from '../parts/FieldsForm';
 import type { IViewProps } from '../parts/props';
-import { takes } from '../names';
+import { nameToChange, takes } from '../names';
 import type { IDequeModel } from '../tokens';
 import { trans } from '../translation';
 import type { ICatalog } from '../types';
@@ -57,7 +57,12 @@ export async function edit<K extends Exclude<keyof ICatalog, 'tokens'>>(
     values: old,
     patience,
     send: async ({ name: typed, ...changes }) =>
-      api.set(kind, name || (await checked(typed)), request(changes, old), shown?.revision)
+      api.set(
+        kind,
+        shown ? nameToChange(shown, snapshot.status) : await checked(typed),
+        request(changes, old),
+        shown?.revision
+      )
   });
   await showWarnings(await form.ask(title, trans.__('Save')));
 }

@@ -1,3 +1,4 @@
+import { nameToChange } from '../names';
 import { confirmByName } from '../parts/dialogs';
 import type { IViewProps } from '../parts/props';
 import { CommandIDs } from '../tokens';
@@ -23,12 +24,14 @@ export function addEnvironmentCommands(props: IViewProps): void {
       request: (changes, { users }) => (name ? changes : { text: '', users, ...changes })
     })
   );
-  addAction(props, CommandIDs.deleteEnvironment, trans.__('Delete environment'), name =>
-    confirmByName({
+  addAction(props, CommandIDs.deleteEnvironment, trans.__('Delete environment'), async listed => {
+    const { api, snapshot } = props.model;
+    const name = nameToChange(await api.show('environments', listed), snapshot.status);
+    await confirmByName({
       name,
       title: trans.__('Delete the environment %1?', name),
       effect: trans.__('Jobs that were submitted with it still get it.'),
-      destroy: () => props.model.api.delete('environments', name)
-    })
-  );
+      destroy: () => api.delete('environments', name)
+    });
+  });
 }

@@ -19,7 +19,7 @@ const MINE_KEY = 'jupyter-deque:mine';
 const wordOf = (job: Job): string => (job.sweep ? `s${job.sweep}` : String(job.id));
 
 export function JobList({ model, commands, shown }: IViewProps & { shown: boolean }): JSX.Element | null {
-  const { connection, jobs, status, sweeps } = useSnapshot(model);
+  const { connection, jobs, status } = useSnapshot(model);
   const [filter, setFilter] = useState<IJobFilter>(() => ({
     search: '',
     state: '',
@@ -28,7 +28,7 @@ export function JobList({ model, commands, shown }: IViewProps & { shown: boolea
   // The `before` of each page after the first, up to the one that is shown.
   const [pages, setPages] = useState<number[]>([]);
   const [selected, setSelected] = useState<Job[] | null>(null);
-  const { rows, next, loading, problem } = useJobPage(model, filter, pages.at(-1), shown);
+  const { rows, sweeps, next, loading, problem } = useJobPage(model, filter, pages.at(-1), shown);
   const top = useRef<HTMLDivElement>(null);
   const live = shown && connection === 'connected';
   if (!status) {

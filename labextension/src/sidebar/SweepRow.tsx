@@ -12,7 +12,7 @@ import type { IRowProps } from './JobRow';
 
 interface ISweepRowProps extends IRowProps {
   id: number;
-  /** Unset until its counts are known, and for an old sweep. */
+  /** Unset until its counts are known. */
   sweep?: SweepSummary;
   /** The job whose place in the list the row takes. */
   first: Job;

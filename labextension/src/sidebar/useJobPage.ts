@@ -4,7 +4,7 @@ import { useSnapshot } from '../parts/hooks';
 import { useAnswer } from '../parts/useAnswer';
 import { NEXT_JOBS, withJobs } from '../reading';
 import type { IDequeModel } from '../tokens';
-import { isActive, Job } from '../types';
+import { isActive, Job, SweepSummary } from '../types';
 
 const PAGE_JOBS = 50;
 
@@ -18,6 +18,8 @@ export interface IJobFilter {
 export interface IJobPage {
   /** One job stands for each sweep. */
   rows: Job[];
+  /** Those of the rows, among others. Where one comes twice, the first is newer. */
+  sweeps: SweepSummary[];
   /** The `before` of the next page, if there may be one. */
   next?: number;
   loading: boolean;
@@ -35,16 +37,22 @@ export function useJobPage(
   before: number | undefined,
   shown: boolean
 ): IJobPage {
-  const { connection, jobs, status } = useSnapshot(model);
+  const { connection, jobs, status, sweeps } = useSnapshot(model);
   const [search, state, user] = [filter.search.trim(), filter.state, filter.mine ? status?.user : undefined];
   const question = [search, state, user, before].join('\n');
-  const ask = useCallback(
-    async () => ({
-      question,
-      jobs: await model.api.jobs({ all: true, fold: true, limit: PAGE_JOBS, search, state, user, before })
-    }),
-    [model, question, search, state, user, before]
-  );
+  const ask = useCallback(async () => {
+    const jobs = await model.api.jobs({
+      all: true,
+      fold: true,
+      limit: PAGE_JOBS,
+      search,
+      state,
+      user,
+      before
+    });
+    const ids = jobs.flatMap(job => job.sweep ?? []);
+    return { question, jobs, sweeps: ids.length ? await model.api.sweeps(ids) : [] };
+  }, [model, question, search, state, user, before]);
   const { answer, problem } = useAnswer(shown && connection === 'connected' ? ask : null, status);
   const page = answer?.question === question ? answer.jobs : [];
   const next = page[PAGE_JOBS - 1]?.id;
@@ -69,6 +77,7 @@ export function useJobPage(
   const folded = new Set<number>();
   return {
     rows: ordered.filter(({ sweep }) => !sweep || (!folded.has(sweep) && folded.add(sweep))),
+    sweeps: [...sweeps, ...(answer?.sweeps ?? [])],
     next,
     loading: answer?.question !== question,
     problem

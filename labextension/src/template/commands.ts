@@ -2,7 +2,7 @@ import type { JupyterFrontEnd } from '@jupyterlab/application';
 import { showErrorMessage } from '@jupyterlab/apputils';
 
 import { messageOf } from '../api';
-import { bareName } from '../names';
+import { bareName, nameToChange } from '../names';
 import { confirmByName, showWarnings } from '../parts/dialogs';
 import { CommandIDs, IDequeModel } from '../tokens';
 import { trans } from '../translation';
@@ -28,7 +28,13 @@ export function addTemplateCommands({ commands }: JupyterFrontEnd, model: IDeque
       label,
       isVisible: ({ name }) =>
         !changesIt || model.snapshot.templates.some(template => template.name === name && template.editable),
-      execute: ({ name }) => act(name as string).catch(error => showErrorMessage(label, messageOf(error)))
+      execute: ({ name }) => {
+        const { templates, status } = model.snapshot;
+        const changed = changesIt && templates.find(template => template.name === name);
+        return act(changed ? nameToChange(changed, status) : (name as string)).catch(error =>
+          showErrorMessage(label, messageOf(error))
+        );
+      }
     });
   };
 
