@@ -55,7 +55,7 @@ def test_a_teams_templates_and_environments_keep_owner_and_audience(idle):
 
     idle("template", "set", "ada/open", "--users", "ada,bob")
     idle("template", "delete", "bob/vision")
-    idle("environment", "delete", "ml")
+    idle("environment", "delete", "bob/ml")
     idle("stop")
     idle.serve("--gpu-ids", "0,1")
     assert stored("templates").keys() == templates.keys() - {"open", "bob/vision"} | {"ada/open"}
