@@ -93,7 +93,7 @@ def test_no_variables_value_is_on_the_engines_command_line(engine, admin, user):
 
 
 def test_an_admins_environment_is_built_in_a_users_image_with_that_users_rights(engine, admin, user):
-    admin("environment", "set", "ours", admin.write("ours.txt", "--no-index"))
+    admin("environment", "set", "ours", admin.write("ours.txt", "--no-index\npip"))
     prefix = user.succeed("--image", engine.image, "--environment", "ours", "--", "echo $VIRTUAL_ENV").split()[-1]
     assert os.stat(f"{prefix}/pyvenv.cfg").st_uid == user.uid
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from jupyter_deque.content.scan import INCOMING
 from jupyter_deque.machine.keeper.folder import TaskFolder
 from jupyter_deque.machine.keeper.keeper import keep
 from tests.chaos import storm
@@ -144,14 +145,14 @@ def test_gpus_are_released_before_the_output_has_moved_and_a_break_loses_none_of
     deque = lab.deque
     first = deque.submit("--gpus", 3, "--", "head -c 400M /dev/zero >$DEQUE_OUTPUT/big")
     second = deque.submit("--gpus", 3, "--", "true")
-    wait_for(lambda: list(deque.home.glob("jobs/*/1/incoming-*")), "the output to be on its way")
+    wait_for(lambda: list(deque.home.rglob(f"{INCOMING}-*")), "the output to be on its way")
     job = deque.job(first)
     assert (job["state"], job["attempts"][0]["tasks"][0]["released"]) == ("running", True)
     assert deque.job(second)["attempts"]
     lab.restart_controller()
     deque.until(first, "succeeded")
     assert [file["size_bytes"] for file in deque.api("GET", f"jobs/{first}/outputs")] == [400 * 2**20]
-    assert not list(deque.home.glob("jobs/*/1/incoming-*"))
+    assert not list(deque.home.rglob(f"{INCOMING}-*"))
 
 
 def test_a_node_whose_clock_is_wrong_is_pointed_out(lab):

@@ -224,7 +224,8 @@ ln -s {secret}/key $DEQUE_SOCKETS/door; echo x >$DEQUE_OUTPUT/folder/planted; ec
                 str(secret),
             ]
         wanted = {"files": [["0" * 64, 0, 12, f"output/{name}"] for name in ("file", "folder/key", f"../{secret}/key")]}
-        answer = root.connection.open("POST", f"jobs/{job_id}/parts/kept/files", wanted)
+        (part,) = root.api("GET", f"jobs/{job_id}/parts")["parts"]
+        answer = root.connection.open("POST", f"jobs/{job_id}/parts/{part}/files", wanted)
         assert b"".join(answer.chunks()).count(b"It is no file of the job's") == 3
         for name in ("file", "folder/key"):
             assert answer_to(root.connection, "GET", f"jobs/{job_id}/outputs/{name}", {})[0] == 404

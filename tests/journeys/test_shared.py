@@ -55,7 +55,8 @@ def test_a_job_has_its_submitters_rights_and_others_see_only_what_it_holds(admin
 def test_a_link_in_place_of_an_output_gives_nothing(admin, one):
     admin.write("secret/a", "secret").parent.chmod(0o700)
     one.until(job_id := one.submit("--output", "out", "--", f"rmdir out; ln -s {admin.work}/secret out"), "succeeded")
-    assert one.json("fetch", job_id, "got") == []
+    assert "Permission denied" in one.refused("fetch", job_id, "got")
+    assert list(one.work.glob("got/*")) == []
 
 
 def test_templates_are_private_to_users_and_groups(admin, one, other):

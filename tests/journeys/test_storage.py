@@ -103,9 +103,12 @@ def test_one_user_who_fills_the_disk_is_warned_and_turned_away_while_others_go_o
         with member(admin) as large, member(admin) as small:
             admin.until(small.submit("--", writes(1)), "succeeded")
             admin.until(first := large.submit("--", writes(330)), "succeeded")
-            wait_for(lambda: len(box) == 2, box.subjects)
-            subject = "[Deque] The controller's disk is nearly full."
-            assert sorted(box.subjects()) == [(f"{large.name}@example.org", subject), ("ops@example.org", subject)]
+
+            def warned():  # its node's health check may write too
+                return sorted(to for to, subject in box.subjects() if "controller's disk is nearly full" in subject)
+
+            wait_for(lambda: len(warned()) == 2, box.subjects)
+            assert warned() == [f"{large.name}@example.org", "ops@example.org"]
             assert f"The largest users are: {large.name}" in admin("status") + admin.call("status").stderr
 
             filling = large.call("submit", "--gpus", 1, "--", f"{large.gate('a')}; cat /dev/zero > $DEQUE_OUTPUT/f")
