@@ -12,7 +12,7 @@ PANEL := jupyter_deque/labextension/static/style.js
 PANEL_LINK := .venv/share/jupyter/labextensions/jupyter-deque
 PANEL_SOURCES := labextension/tsconfig.json \
 	$(shell find labextension/src labextension/style labextension/schema -name generated -prune -o -type f -print)
-API_SOURCES := $(wildcard $(addprefix jupyter_deque/,model/*.py wire/*.py controller/api/*.py))
+API_SOURCES := $(wildcard $(addprefix jupyter_deque/,model/*.py protocol/*.py controller/api/*.py))
 
 .PHONY: chaos reference frameworks bench-scale bench-cluster bench-panel help lab test quick lint format bench types build screenshot
 .DELETE_ON_ERROR:

@@ -18,7 +18,7 @@ from benchmarks.deque import installation
 from benchmarks.mix import percentile, run_mix
 from jupyter_deque.client.handles import python_shell
 from jupyter_deque.model.sweep import MAX_SWEEP_JOBS
-from jupyter_deque.wire.gather import gather
+from jupyter_deque.submit.gather import gather
 from tests.support import Deque
 from tests.support.cluster import Cluster, running
 from tests.support.proxy import Proxy

@@ -13,7 +13,7 @@ import psutil
 from benchmarks.adapter import Adapter, wait_for
 from jupyter_deque.client.api import Client
 from jupyter_deque.model.errors import Conflict
-from jupyter_deque.wire.home import read_note
+from jupyter_deque.transport.home import read_note
 
 CLI = Path(sysconfig.get_path("scripts")) / "deque"
 

@@ -16,7 +16,7 @@ from benchmarks.adapter import wait_for
 from benchmarks.deque import installation
 from benchmarks.mix import percentile
 from jupyter_deque.client.connection import Connection
-from jupyter_deque.wire.home import read_note
+from jupyter_deque.transport.home import read_note
 from tests.jupyter.browser import PATIENCE_MS, Window, chromium
 from tests.jupyter.lab import Lab
 

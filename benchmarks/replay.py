@@ -8,9 +8,9 @@ import time
 from pathlib import Path
 from statistics import fmean
 
+from jupyter_deque.formats.trace import Row, read_trace
 from jupyter_deque.model.queue import Queue
 from jupyter_deque.model.text import decode
-from jupyter_deque.model.trace import Row, read_trace
 from jupyter_deque.scheduler.simulate import simulate
 
 COPIES = 8  # one replay is chaotic, so figures are means over copies whose arrivals move by up to a minute

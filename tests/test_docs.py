@@ -14,11 +14,11 @@ import yaml
 from jupyter_deque.cli.main import whole_parser
 from jupyter_deque.cli.submitting import spec_of
 from jupyter_deque.controller.settings import Controller
-from jupyter_deque.machine.configuration import load_settings
+from jupyter_deque.formats.spec_file import read_spec_file
 from jupyter_deque.model.errors import Invalid
 from jupyter_deque.model.spec import Spec
-from jupyter_deque.model.spec_file import read_spec_file
 from jupyter_deque.model.template import TemplateFile
+from jupyter_deque.node.configuration import load_settings
 from scripts import reference
 from scripts.reference import pins
 from tests.manual.not_run import NOT_RUN, marks

@@ -15,16 +15,16 @@ from contextlib import suppress
 from jupyter_deque import __version__
 from jupyter_deque.content.listing import Listing, send_listing
 from jupyter_deque.controller.app import allow_many_files
-from jupyter_deque.machine.agent.uplink import Uplink
-from jupyter_deque.machine.gpus import READ_EVERY_S
-from jupyter_deque.machine.meter import METER_EVERY_S
 from jupyter_deque.model.errors import DequeError
 from jupyter_deque.model.node import Gpu, Node, Paths
-from jupyter_deque.model.visit import Visit
-from jupyter_deque.wire.agents import PROTOCOL, Answer, Command, Hello, Update, Welcome
-from jupyter_deque.wire.background import spawn
-from jupyter_deque.wire.line import Line
-from jupyter_deque.wire.tasks import Report, Result, Use
+from jupyter_deque.model.probe import ProbeResult
+from jupyter_deque.node.agent.uplink import Uplink
+from jupyter_deque.node.gpus import READ_EVERY_S
+from jupyter_deque.node.meter import METER_EVERY_S
+from jupyter_deque.protocol.agents import PROTOCOL, Answer, Command, Hello, Update, Welcome
+from jupyter_deque.protocol.tasks import Report, Result, Use
+from jupyter_deque.transport.background import spawn
+from jupyter_deque.transport.messages import MessageStream
 
 GPUS = 8
 LOG_LINE_EVERY_S = 10
@@ -35,7 +35,7 @@ class SimulatedNode:
     def __init__(self, name: str, uplink: Uplink) -> None:
         self.name, self.uplink = name, uplink
         self.reports: dict[str, Report] = {}
-        self.line: Line | None = None
+        self.line: MessageStream | None = None
 
     def node(self) -> Node:
         card = {"model": "A100", "memory_bytes": 2**36}
@@ -55,9 +55,9 @@ class SimulatedNode:
         while True:
             await asyncio.sleep(random.uniform(1, 2))
             with suppress(OSError, DequeError):
-                await self.attend(await Line.over(await self.uplink.open("agents/line")))
+                await self.attend(await MessageStream.over(await self.uplink.open("agents/line")))
 
-    async def attend(self, line: Line) -> None:
+    async def attend(self, line: MessageStream) -> None:
         measuring = None
         try:
             line.send(Hello(protocol=PROTOCOL, version=__version__, name=self.name, agent_id=self.name))
@@ -84,10 +84,10 @@ class SimulatedNode:
             if new:
                 self.send(reports=new)
         if question := command.question:
-            visit = question.visit and Visit(account=question.visit.user, sees=True, sees_file=True)
-            self.send(answer=Answer(number=question.number, visit=visit))
+            probed = question.probe and ProbeResult(account=question.probe.user, sees=True, sees_file=True)
+            self.send(answer=Answer(number=question.number, probed=probed))
         if command.dial:
-            spawn(self.serve_desk(command.dial))
+            spawn(self.serve_files(command.dial))
 
     async def measure(self, every_s: float) -> None:
         metered_at = 0.0
@@ -100,7 +100,7 @@ class SimulatedNode:
             self.send(node=self.node(), reports=reports, load=(50.0, 50.0))
             await asyncio.sleep(every_s)
 
-    async def serve_desk(self, name: str) -> None:
+    async def serve_files(self, name: str) -> None:
         with suppress(OSError, DequeError, ValueError):
             reader, writer = await asyncio.open_connection(sock=await self.uplink.open(f"agents/desks/{name}"))
             try:

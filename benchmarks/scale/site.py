@@ -13,7 +13,7 @@ from benchmarks.scale.nodes import GPUS
 from benchmarks.scale.past import copy_first_job
 from jupyter_deque.client.connection import Connection
 from jupyter_deque.client.handles import python_shell
-from jupyter_deque.wire.gather import gather
+from jupyter_deque.submit.gather import gather
 from tests.support import Deque
 from tests.support.ports import free_port
 

@@ -15,23 +15,22 @@ from functools import partial
 from pathlib import Path
 
 from jupyter_deque.backends.base import Assignment, Listener, TaskId
-from jupyter_deque.backends.courier import Courier
-from jupyter_deque.machine.job_folder import JobFolder
-from jupyter_deque.machine.task import ended
+from jupyter_deque.backends.stager import Stager
 from jupyter_deque.model.health import Finding
 from jupyter_deque.model.node import Node, Paths
+from jupyter_deque.model.probe import Capabilities, Probe, ProbeResult
 from jupyter_deque.model.units import rough_duration
-from jupyter_deque.model.visit import Ask, Visit
-from jupyter_deque.wire.agents import Answer, Command, Examination, Question, Update
-from jupyter_deque.wire.background import spawn
-from jupyter_deque.wire.line import Line
-from jupyter_deque.wire.streams import hang_up
-from jupyter_deque.wire.tasks import Order, Report, parse_task_key
+from jupyter_deque.node.job_folder import JobFolder
+from jupyter_deque.node.task import ended
+from jupyter_deque.protocol.agents import Answer, Command, Examination, Question, Update
+from jupyter_deque.protocol.tasks import Order, Report, parse_task_key
+from jupyter_deque.transport.background import spawn
+from jupyter_deque.transport.messages import MessageStream
+from jupyter_deque.transport.streams import hang_up
 
-AGENTS = "agents"
 LOOPBACK = "127.0.0.1"
 DIAL_PATIENCE_S = 15
-COURIERS_DIALING = 50  # at a time, since after a restart every task's courier wants its log
+STAGERS_DIALING = 50  # at a time, since after a restart every task's courier wants its log
 ANSWER_PATIENCE_S = 30
 MAX_SKEW_S = 5
 log = logging.getLogger(__name__)
@@ -40,7 +39,7 @@ log = logging.getLogger(__name__)
 @dataclass
 class _Task:
     assignment: Assignment
-    courier: Courier
+    stager: Stager
     ready: bool = False
     """What it needs is on the node, so its order may go."""
     delivering: asyncio.Task[None] | None = None
@@ -49,7 +48,7 @@ class _Task:
 class _Agent:
     def __init__(self, node: Node, paths: Paths) -> None:
         self.node, self.paths = node.but(state="offline"), paths
-        self.line: Line | None = None
+        self.line: MessageStream | None = None
         self.silent_since = time.time()
         self.why_silent = "it has not called since the controller started"
         self.has_called = False
@@ -63,10 +62,12 @@ class _Agent:
         self.tasks: dict[str, _Task] = {}
         self.sent: dict[str, Order] | None = None
         self.answers: dict[int, asyncio.Future[Answer]] = {}
-        self.desks: weakref.WeakSet[socket.socket] = weakref.WeakSet()
+        self.channels: weakref.WeakSet[socket.socket] = weakref.WeakSet()
 
 
 class AgentsBackend:
+    can = Capabilities()
+
     def __init__(self, store_id: str, listener: Listener, *, lost_after_s: float) -> None:
         self._store_id, self._listener, self._lost_after_s = store_id, listener, lost_after_s
         self._agents: dict[str, _Agent] = {}
@@ -74,7 +75,7 @@ class AgentsBackend:
         self._assigned: Mapping[TaskId, Assignment] = {}
         self._calls: dict[str, asyncio.Future[socket.socket]] = {}
         self._numbers = itertools.count()
-        self._dials = asyncio.Semaphore(COURIERS_DIALING)
+        self._dials = asyncio.Semaphore(STAGERS_DIALING)
         self._watching: asyncio.Task[None] | None = None
 
     async def start(self) -> None:
@@ -84,7 +85,7 @@ class AgentsBackend:
         for agent in self._agents.values():
             self._drop(agent, "the controller stopped")
             for task in agent.tasks.values():
-                task.courier.close()
+                task.stager.close()
 
     # Who is there
 
@@ -110,7 +111,7 @@ class AgentsBackend:
                 _give_up(task, f"an admin removed its node, {name}")
             self._listener.nodes_changed()
 
-    async def attend(self, line: Line, first: Update) -> None:
+    async def attend(self, line: MessageStream, first: Update) -> None:
         """Until the line breaks."""
         assert first.node
         assert first.paths
@@ -146,8 +147,8 @@ class AgentsBackend:
         agent.line.close()
         agent.line, agent.load, agent.silent_since, agent.why_silent = None, None, time.time(), why
         agent.node, agent.held = agent.node.at_rest().but(state="offline"), {}
-        for desk in agent.desks:
-            hang_up(desk)
+        for channel in agent.channels:
+            hang_up(channel)
         for waiting in agent.answers.values():
             if not waiting.done():
                 waiting.set_exception(ConnectionError(why))
@@ -165,7 +166,7 @@ class AgentsBackend:
         agent.load = update.load or agent.load
         for key, report in update.reports.items():
             if task := agent.tasks.get(key):
-                task.courier.hear(_on_our_clock(report, agent.skew_s).but(place=task.assignment.order.place))
+                task.stager.hear(_on_our_clock(report, agent.skew_s).but(place=task.assignment.order.place))
         if update.answer and (waiting := agent.answers.get(update.answer.number)) and not waiting.done():
             agent.skew_s = update.time - time.time()
             waiting.set_result(update.answer)
@@ -193,7 +194,7 @@ class AgentsBackend:
 
     # Questions and desks
 
-    def _line_to(self, node: str) -> tuple[_Agent, Line]:
+    def _line_to(self, node: str) -> tuple[_Agent, MessageStream]:
         if not (agent := self._agents.get(node)) or not agent.line:
             raise ConnectionError(agent.why_silent if agent else "it has been removed")
         return agent, agent.line
@@ -210,8 +211,8 @@ class AgentsBackend:
         finally:
             del agent.answers[number]
 
-    async def visit(self, node: str, ask: Ask) -> Visit:
-        return (await self._ask(node, visit=ask)).visit or Visit(problem=f"{node} gave no answer.")
+    async def probe(self, node: str, probe: Probe) -> ProbeResult:
+        return (await self._ask(node, probe=probe)).probed or ProbeResult(problem=f"{node} gave no answer.")
 
     async def examine(self, node: str, what: Examination) -> list[Finding]:
         findings, skew_s = (await self._ask(node, examine=what)).findings, self._line_to(node)[0].skew_s
@@ -223,36 +224,36 @@ class AgentsBackend:
     async def open_terminal(self, task: TaskId, name: str) -> bool:
         return (await self._ask(task[0], terminal=(task[1], name))).done
 
-    async def open_desk(self, task: TaskId) -> socket.socket:
+    async def open_file_server(self, task: TaskId) -> socket.socket:
         (agent, line), name = self._line_to(task[0]), os.urandom(16).hex()
         self._calls[name] = asyncio.get_running_loop().create_future()
         line.send(Command(dial=name))
-        desk = None
+        channel = None
         try:
             async with asyncio.timeout(DIAL_PATIENCE_S):
-                desk = await self._calls[name]
+                channel = await self._calls[name]
         except TimeoutError:
             raise ConnectionError("it did not call back") from None
         finally:
             call = self._calls.pop(name)
-            if not desk and call.done() and not call.cancelled():  # it called back just as the wait ended
+            if not channel and call.done() and not call.cancelled():  # it called back just as the wait ended
                 call.result().close()
         if agent.line is not line:
-            desk.close()
+            channel.close()
             raise ConnectionError(agent.why_silent)
-        agent.desks.add(desk)
-        return desk
+        agent.channels.add(channel)
+        return channel
 
     async def _open_in_turn(self, task: TaskId) -> socket.socket:
         self._line_to(task[0])
         async with self._dials:
-            return await self.open_desk(task)
+            return await self.open_file_server(task)
 
     def expects(self, name: str) -> bool:
         return name in self._calls and not self._calls[name].done()
 
-    def called_back(self, name: str, desk: socket.socket) -> None:
-        self._calls[name].set_result(desk) if self.expects(name) else desk.close()
+    def called_back(self, name: str, channel: socket.socket) -> None:
+        self._calls[name].set_result(channel) if self.expects(name) else channel.close()
 
     # Tasks
 
@@ -261,9 +262,9 @@ class AgentsBackend:
         for name, key in before.keys() - assignments.keys():
             self._reports.pop((name, key), None)
             if (agent := self._agents.get(name)) and (task := agent.tasks.pop(key, None)):
-                task.courier.forget()
+                task.stager.forget()
                 agent.given.discard(key)
-                if not task.courier.report.files_left:
+                if not task.stager.report.files_left:
                     agent.to_drop.append(key)
                 if task.delivering:
                     task.delivering.cancel()
@@ -271,7 +272,7 @@ class AgentsBackend:
         for (name, key), assignment in assignments.items():
             if before.get((name, key)) is assignment:
                 continue
-            if (agent := self._agents.get(name)) and (key in agent.tasks or assignment.cargo):
+            if (agent := self._agents.get(name)) and (key in agent.tasks or assignment.staging):
                 task = agent.tasks.get(key) or agent.tasks.setdefault(key, self._take(agent, assignment))
                 task.assignment = assignment
                 self._prepare(agent, key, task)
@@ -313,22 +314,22 @@ class AgentsBackend:
 
     def _take(self, agent: _Agent, assignment: Assignment) -> _Task:
         order, task = assignment.order, assignment.id
-        assert assignment.cargo
+        assert assignment.staging
         log = JobFolder(Path(agent.paths.home), self._store_id, order.place).task_log(order.attempt, order.rank)
-        courier: Courier = Courier(
+        stager: Stager = Stager(
             order,
-            assignment.cargo,
+            assignment.staging,
             str(log),
             partial(self._open_in_turn, task),
-            lambda: self._set(task, courier.report),
+            lambda: self._set(task, stager.report),
         )
-        return _Task(assignment, courier)
+        return _Task(assignment, stager)
 
     def _prepare(self, agent: _Agent, key: str, task: _Task) -> None:
-        order, cargo = task.assignment.order, task.assignment.cargo
-        if task.courier.report.result and key not in agent.given:
+        order, staging = task.assignment.order, task.assignment.staging
+        if task.stager.report.result and key not in agent.given:
             return  # it was called off here, and the node never heard of it
-        if key in agent.given or order.stop or not order.launch or not cargo or not cargo.needs_delivery:
+        if key in agent.given or order.stop or not order.launch or not staging or not staging.needs_delivery:
             task.ready = True
             if task.delivering:
                 task.delivering.cancel()
@@ -337,7 +338,7 @@ class AgentsBackend:
 
     async def _deliver(self, agent: _Agent, task: _Task) -> None:
         try:
-            if await task.courier.keep_delivering(lambda: agent.line is not None and not task.ready):
+            if await task.stager.keep_delivering(lambda: agent.line is not None and not task.ready):
                 task.ready = True
                 self._send_orders(agent)
         finally:
@@ -362,8 +363,8 @@ class AgentsBackend:
 
 
 def _give_up(task: _Task, why: str) -> None:
-    if task.courier.report.collecting or not task.courier.report.result:
-        task.courier.abandon(why)
+    if task.stager.report.collecting or not task.stager.report.result:
+        task.stager.abandon(why)
 
 
 def _on_our_clock(report: Report, skew_s: float) -> Report:

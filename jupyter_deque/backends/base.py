@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
 
-from jupyter_deque.backends.cargo import Cargo
+from jupyter_deque.backends.staging import Staging
 from jupyter_deque.model.health import Finding
 from jupyter_deque.model.node import Node, Paths
-from jupyter_deque.model.visit import Ask, Visit
-from jupyter_deque.wire.agents import Examination
-from jupyter_deque.wire.tasks import Order, PodWish, Report
+from jupyter_deque.model.probe import Capabilities, Probe, ProbeResult
+from jupyter_deque.protocol.agents import Examination
+from jupyter_deque.protocol.tasks import Order, PodRequest, Report
 
 TaskId = tuple[str, str]
 """A node, and an order's key."""
@@ -23,8 +23,8 @@ TaskId = tuple[str, str]
 class Assignment:
     order: Order
     backend: str
-    cargo: Cargo | None = None
-    pod: PodWish | None = None
+    staging: Staging | None = None
+    pod: PodRequest | None = None
     ends_by: float = float("inf")
     """When its keeper will have ended it, whatever else happens."""
 
@@ -46,6 +46,8 @@ class Backend(Protocol):
     raises ConnectionError.
     """
 
+    can: Capabilities
+
     async def start(self) -> None:
         """Find the nodes, and the tasks that an earlier controller left."""
 
@@ -59,14 +61,14 @@ class Backend(Protocol):
 
     def has_built(self, node: str, build: str) -> bool: ...
 
-    def visit(self, node: str, ask: Ask) -> Visit | Awaitable[Visit]: ...
+    def probe(self, node: str, probe: Probe) -> ProbeResult | Awaitable[ProbeResult]: ...
 
     async def examine(self, node: str, what: Examination) -> list[Finding]: ...
 
     def load(self, node: str) -> tuple[float, float] | None:
         """CPU and memory use, in percent."""
 
-    async def open_desk(self, task: TaskId) -> socket.socket:
+    async def open_file_server(self, task: TaskId) -> socket.socket:
         """A connection on which a `machine.desk.Desk` near the task waits for one request."""
 
     async def open_terminal(self, task: TaskId, name: str) -> bool:

@@ -8,19 +8,19 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import IO
 
-from jupyter_deque.backends.cargo import Cargo, Predecessor, Start
 from jupyter_deque.backends.folders import Calls, Folder, Send, confirm
 from jupyter_deque.backends.inheritance import Bequest, beside_the_code, combine, rebased
+from jupyter_deque.backends.staging import Predecessor, Staging, Start
 from jupyter_deque.content.listing import Listing, Written, in_words, shown
 from jupyter_deque.content.store import encode_tree
 from jupyter_deque.content.transfer import Want, send_files
 from jupyter_deque.content.tree import Entry, Problems, Tree, is_within
-from jupyter_deque.machine.accounts import as_owner_of
-from jupyter_deque.machine.job_files import JobFiles
-from jupyter_deque.machine.lay_out import Plan
 from jupyter_deque.model.errors import Conflict, DequeError, NotFound
 from jupyter_deque.model.source_files import is_source
 from jupyter_deque.model.text import listing
+from jupyter_deque.node.accounts import as_owner_of
+from jupyter_deque.node.job_files import JobFiles
+from jupyter_deque.node.lay_out import Plan
 
 CLOCK_SLACK_S = 1
 """Between the controller's clock and a disk's."""
@@ -29,17 +29,17 @@ CLOCK_SLACK_S = 1
 class Delivery:
     """Each step can be repeated. `say` adds a line to the job's log."""
 
-    def __init__(self, calls: Calls, cargo: Cargo, there: Folder, label: str, say: Callable[[str], None]) -> None:
-        self._calls, self._cargo, self._there, self._label, self._say = calls, cargo, there, label, say
+    def __init__(self, calls: Calls, staging: Staging, there: Folder, label: str, say: Callable[[str], None]) -> None:
+        self._calls, self._staging, self._there, self._label, self._say = calls, staging, there, label, say
 
     def run(self, predecessors: list[Predecessor]) -> None:
-        for key in self._cargo.keys:
+        for key in self._staging.keys:
             self._put_root(key)
-        if not (start := self._cargo.start) or not (start.earlier_output or predecessors):
+        if not (start := self._staging.start) or not (start.earlier_output or predecessors):
             return
         files = self._there.files
         code = self._code(start.code or next((one.code for one in predecessors if one.code), None))
-        is_named = files.output == self._cargo.named_output
+        is_named = files.output == self._staging.named_output
         self._calls.prepare(self._there, files.scratch, *([] if is_named else [files.output]))
         if start.earlier_output:
             self._seed(start.earlier_output)
@@ -58,7 +58,7 @@ class Delivery:
                 confirm(stream)
 
     def _put_root(self, key: str) -> None:
-        store = self._cargo.store
+        store = self._staging.store
 
         def entries() -> list[Entry]:
             with as_owner_of(store.folder):
@@ -69,11 +69,11 @@ class Delivery:
                 send_files(stream, wants)
 
         kind = store.kind(key) or "file"
-        _require(self._calls.put_content(self._there, self._cargo.store_there, key, kind, entries, send))
+        _require(self._calls.put_content(self._there, self._staging.store_there, key, kind, entries, send))
 
     def _code(self, key: str | None) -> Tree | None:
         """None where the names in it are not known."""
-        store = self._cargo.store
+        store = self._staging.store
         if not key or store.kind(key) != "tree":
             return None
         with as_owner_of(store.folder):
@@ -82,13 +82,13 @@ class Delivery:
     # The earlier output
 
     def _seed(self, earlier: Folder) -> None:
-        kept = self._cargo.kept()
-        lasting = self._there if self._cargo.stays_there else kept
-        if not self._cargo.stays_there:
+        kept = self._staging.kept()
+        lasting = self._there if self._staging.stays_there else kept
+        if not self._staging.stays_there:
             self._calls.prepare(kept, kept.files.output, kept.files.scratch)
         if earlier.files.output != lasting.files.output:
             self._copy(earlier, lasting)
-        if not self._cargo.stays_there:
+        if not self._staging.stays_there:
             self._copy(kept, self._there, is_seed=True)
 
     def _copy(self, source: Folder, sink: Folder, *, is_seed: bool = False) -> None:
@@ -134,13 +134,13 @@ class Delivery:
         if start.in_place or not (tree or deleted):
             return None, []
         entries = [Entry("file", size=len(encoded), digest=key), *(entry for entry in tree.values() if entry.digest)]
-        lost = self._calls.put_content(self._there, self._cargo.store_there, key, "tree", lambda: entries, send)
+        lost = self._calls.put_content(self._there, self._staging.store_there, key, "tree", lambda: entries, send)
         _require({name: lost[entry.digest] for name, entry in tree.items() if entry.digest in lost} or lost)
         return key, deleted
 
     def _bring_home(self, start: Start, tree: Tree, send: Send, written_at: float) -> None:
         """For a task that runs in the submitter's folder. What is there already is kept under a second name."""
-        folder = Folder(self._there.open_desk, self._there.account, JobFiles(start.root))
+        folder = Folder(self._there.open_file_server, self._there.account, JobFiles(start.root))
         problems, kept_twice = self._calls.put_folder(folder, tree, send, label=self._label, written_at=written_at)
         _require(problems)
         if kept_twice:

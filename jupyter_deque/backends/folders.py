@@ -9,15 +9,15 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import IO, Literal, TypeVar
 
-from jupyter_deque.backends.desks import MAX_ANSWER_BYTES, OpenDesk, checked
+from jupyter_deque.backends.file_client import MAX_ANSWER_BYTES, OpenFileServer, checked
 from jupyter_deque.content.listing import Listing, read_listing, read_names
 from jupyter_deque.content.streams import portable, read_line, send_line, send_rows
 from jupyter_deque.content.transfer import Want, end_files, read_wants, relay_files, send_wants
 from jupyter_deque.content.tree import Entry, Problems, Tree, send_tree
-from jupyter_deque.machine.desk import stream_of
-from jupyter_deque.machine.job_files import JobFiles
-from jupyter_deque.wire.background import in_thread
-from jupyter_deque.wire.streams import hang_up
+from jupyter_deque.node.file_server import stream_of
+from jupyter_deque.node.job_files import JobFiles
+from jupyter_deque.transport.background import in_thread
+from jupyter_deque.transport.streams import hang_up
 
 T = TypeVar("T")
 Send = Callable[[list[Want], IO[bytes]], None]
@@ -28,7 +28,7 @@ Send = Callable[[list[Want], IO[bytes]], None]
 class Folder:
     """A job's files on some host."""
 
-    open_desk: OpenDesk
+    open_file_server: OpenFileServer
     account: str
     files: JobFiles
     reserve_bytes: int = 0
@@ -49,31 +49,31 @@ class Calls:
 
     def close(self) -> None:
         self._is_closed = True
-        for desk in list(self._open):
-            hang_up(desk)
+        for channel in list(self._open):
+            hang_up(channel)
 
     @contextmanager
     def call(self, folder: Folder, do: str, **fields: object) -> Iterator[IO[bytes]]:
         """The stream once the request has gone, before any answer is read."""
 
         async def dial() -> socket.socket:
-            return await folder.open_desk()
+            return await folder.open_file_server()
 
         if self._is_closed:
             raise ConnectionError("it was called off")
-        desk = asyncio.run_coroutine_threadsafe(dial(), self._loop).result()
-        self._open.add(desk)
-        stream = stream_of(desk)
+        channel = asyncio.run_coroutine_threadsafe(dial(), self._loop).result()
+        self._open.add(channel)
+        stream = stream_of(channel)
         try:
             if self._is_closed:
                 raise ConnectionError("it was called off")
-            desk.setblocking(True)
+            channel.setblocking(True)
             send_line(stream, {"do": do, "user": folder.account, **fields})
             yield stream
         finally:
-            self._open.discard(desk)
-            hang_up(desk)
-            with desk, suppress(OSError):
+            self._open.discard(channel)
+            hang_up(channel)
+            with channel, suppress(OSError):
                 stream.close()
 
     def prepare(self, folder: Folder, *paths: str) -> None:

@@ -10,21 +10,23 @@ from functools import partial
 from pathlib import Path
 
 from jupyter_deque.backends.base import Assignment, Listener, TaskId
-from jupyter_deque.backends.courier import Courier
-from jupyter_deque.backends.desks import open_own_desk
-from jupyter_deque.machine import checks, inventory
-from jupyter_deque.machine.job_folder import size_of
-from jupyter_deque.machine.machine import Machine
-from jupyter_deque.machine.settings import MachineSettings
+from jupyter_deque.backends.file_client import open_own_file_server
+from jupyter_deque.backends.stager import Stager
 from jupyter_deque.model.health import Finding
 from jupyter_deque.model.node import Node, Paths
-from jupyter_deque.model.visit import Ask, Visit
-from jupyter_deque.wire.agents import Examination
-from jupyter_deque.wire.background import in_thread, spawn
-from jupyter_deque.wire.tasks import Report
+from jupyter_deque.model.probe import Capabilities, Probe, ProbeResult
+from jupyter_deque.node import checks, inventory
+from jupyter_deque.node.job_folder import size_of
+from jupyter_deque.node.machine import Machine
+from jupyter_deque.node.settings import MachineSettings
+from jupyter_deque.protocol.agents import Examination
+from jupyter_deque.protocol.tasks import Report
+from jupyter_deque.transport.background import in_thread, spawn
 
 
 class LocalBackend:
+    can = Capabilities(shares_home=True)
+
     def __init__(
         self, home: Path, store_id: str, settings: MachineSettings, listener: Listener, *, offered: bool
     ) -> None:
@@ -33,7 +35,7 @@ class LocalBackend:
         self.machine = Machine(home, store_id, settings, self._changed)
         self._node = self.machine.node()
         self._assigned: dict[str, Assignment] = {}
-        self._couriers: dict[str, Courier] = {}  # only for tasks with something to deliver, or to sync
+        self._stagers: dict[str, Stager] = {}  # only for tasks with something to deliver, or to sync
         self._delivering: dict[str, asyncio.Task[None]] = {}
         self._withheld: set[str] = set()
 
@@ -43,7 +45,7 @@ class LocalBackend:
             self._listener.nodes_changed()
         for key, report in self.machine.reports.items():
             if report.result and (assignment := self._assigned.get(key)) and _has_files(assignment):
-                self._courier(assignment).hear(report)
+                self._stager(assignment).hear(report)
         self._listener.tasks_changed()
 
     async def start(self) -> None:
@@ -52,7 +54,7 @@ class LocalBackend:
 
     def close(self) -> None:
         self.machine.close()
-        for key in list(self._couriers):
+        for key in list(self._stagers):
             self._let_go(key)
 
     def nodes(self) -> list[Node]:
@@ -64,8 +66,8 @@ class LocalBackend:
     def has_built(self, node: str, build: str) -> bool:
         return build in self.machine.built
 
-    async def visit(self, node: str, ask: Ask) -> Visit:
-        return await in_thread(partial(self.machine.visit, ask))
+    async def probe(self, node: str, probe: Probe) -> ProbeResult:
+        return await in_thread(partial(self.machine.probe, probe))
 
     async def examine(self, node: str, what: Examination) -> list[Finding]:
         return await in_thread(partial(checks.examine, self.machine, what))
@@ -73,18 +75,18 @@ class LocalBackend:
     def load(self, node: str) -> tuple[float, float]:
         return checks.load()
 
-    async def open_desk(self, task: TaskId) -> socket.socket:
-        return await open_own_desk()
+    async def open_file_server(self, task: TaskId) -> socket.socket:
+        return await open_own_file_server()
 
     async def open_terminal(self, task: TaskId, name: str) -> bool:
         return self.machine.open_terminal(task[1], name)
 
     def sync(self, assignments: Mapping[TaskId, Assignment]) -> None:
         before, self._assigned = self._assigned, {key: one for (_, key), one in assignments.items()}
-        for key in (self._couriers.keys() | self._withheld) - self._assigned.keys():
+        for key in (self._stagers.keys() | self._withheld) - self._assigned.keys():
             self._let_go(key)
         for key, one in self._assigned.items():
-            if key not in before and one.cargo and one.cargo.needs_delivery and key not in self.machine.tasks():
+            if key not in before and one.staging and one.staging.needs_delivery and key not in self.machine.tasks():
                 self._withheld.add(key)
                 self._delivering[key] = spawn(self._deliver(one))
             if one.order.stop and key in self._delivering:
@@ -98,15 +100,15 @@ class LocalBackend:
     def _order(self) -> None:
         self.machine.sync({key: one.order for key, one in self._assigned.items() if key not in self._withheld})
 
-    def _courier(self, assignment: Assignment) -> Courier:
-        assert assignment.cargo
-        if (key := assignment.order.key) not in self._couriers:
+    def _stager(self, assignment: Assignment) -> Stager:
+        assert assignment.staging
+        if (key := assignment.order.key) not in self._stagers:
             on_change = self._listener.tasks_changed
-            self._couriers[key] = Courier(assignment.order, assignment.cargo, None, open_own_desk, on_change)
-        return self._couriers[key]
+            self._stagers[key] = Stager(assignment.order, assignment.staging, None, open_own_file_server, on_change)
+        return self._stagers[key]
 
     async def _deliver(self, assignment: Assignment) -> None:
-        has_arrived = await self._courier(assignment).keep_delivering(lambda: True)
+        has_arrived = await self._stager(assignment).keep_delivering(lambda: True)
         del self._delivering[assignment.order.key]
         if has_arrived:
             self._let_go(assignment.order.key)
@@ -116,11 +118,11 @@ class LocalBackend:
         self._withheld.discard(key)
         if delivering := self._delivering.pop(key, None):
             delivering.cancel()
-        if courier := self._couriers.pop(key, None):
-            courier.close()
+        if stager := self._stagers.pop(key, None):
+            stager.close()
 
     def reports(self) -> Mapping[TaskId, Report]:
-        reports = self.machine.reports | {key: courier.report for key, courier in self._couriers.items()}
+        reports = self.machine.reports | {key: stager.report for key, stager in self._stagers.items()}
         return {self._assigned[key].id: report for key, report in reports.items()}
 
     def warnings(self) -> list[str]:
@@ -134,12 +136,12 @@ class LocalBackend:
 
 def _has_files(assignment: Assignment) -> bool:
     """Whether an ended task may have written anything. If not, its end waits for no disk."""
-    cargo = assignment.cargo
-    if not cargo or not cargo.home:
+    staging = assignment.staging
+    if not staging or not staging.home:
         return False
-    if cargo.named_output or size_of(cargo.log) or cargo.home.source.exists():
+    if staging.named_output or size_of(staging.log) or staging.home.source.exists():
         return True
-    return not _is_empty(cargo.home.output)
+    return not _is_empty(staging.home.output)
 
 
 def _is_empty(folder: Path) -> bool:

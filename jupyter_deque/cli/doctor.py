@@ -15,8 +15,8 @@ from jupyter_deque.client.connection import Connection
 from jupyter_deque.model.errors import DequeError
 from jupyter_deque.model.text import count, listing, printable
 from jupyter_deque.model.units import rough_size
-from jupyter_deque.wire.gather import find_kernels
-from jupyter_deque.wire.shell import Shell
+from jupyter_deque.submit.gather import find_kernels
+from jupyter_deque.submit.shell import Shell
 
 if TYPE_CHECKING:
     from jupyter_deque.cli.parser import Parser, Run

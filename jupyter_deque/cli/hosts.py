@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from jupyter_deque.cli.output import Json
 from jupyter_deque.client.options import pairs
-from jupyter_deque.wire.paths import absolute
+from jupyter_deque.formats.paths import absolute
 
 if TYPE_CHECKING:
     from jupyter_deque.cli.parser import Parser

@@ -153,7 +153,7 @@ def kernels_command(parser: Parser) -> Run:
     parser.add_json()
 
     def run(args: argparse.Namespace) -> None:
-        from jupyter_deque.wire.kernel_specs import sync_kernel_specs
+        from jupyter_deque.formats.kernel_specs import sync_kernel_specs
 
         names = sync_kernel_specs(template["name"] for template in Connection().request("GET", "templates"))
         print_json(names) if args.json else print(*names, sep="\n")

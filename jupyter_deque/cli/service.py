@@ -12,9 +12,9 @@ from jupyter_deque.cli.hosts import add_controller_flags, add_host_flags, settin
 from jupyter_deque.cli.output import moment, note, print_fields, print_json
 from jupyter_deque.cli.tokens import hide_token
 from jupyter_deque.client.connection import Broken, Connection
+from jupyter_deque.formats.paths import absolute
 from jupyter_deque.model.errors import DequeError, Unreachable
-from jupyter_deque.wire.home import read_note
-from jupyter_deque.wire.paths import absolute
+from jupyter_deque.transport.home import read_note
 
 if TYPE_CHECKING:
     from jupyter_deque.cli.parser import Parser, Run
@@ -66,8 +66,8 @@ def agent_command(parser: Parser) -> Run:
     parser.examples("DEQUE_TOKEN=… deque agent --url https://head:8470 --pool a100")
 
     def run(args: argparse.Namespace) -> int:
-        from jupyter_deque.machine.agent.app import run_agent
-        from jupyter_deque.machine.settings import Agent
+        from jupyter_deque.node.agent.app import run_agent
+        from jupyter_deque.node.settings import Agent
 
         if args.help_config:
             print(Agent.class_config_section())

@@ -21,7 +21,7 @@ from jupyter_deque.model.errors import Forbidden, Invalid, Unreachable
 
 if TYPE_CHECKING:
     from jupyter_deque.cli.parser import Parser, Run
-    from jupyter_deque.machine.service import Service
+    from jupyter_deque.node.service import Service
 
 START_PATIENCE_S = 45
 
@@ -53,7 +53,7 @@ def _controller(parser: Parser) -> Run:
 
     def run(args: argparse.Namespace) -> None:
         from jupyter_deque.controller import app
-        from jupyter_deque.machine.service import Service
+        from jupyter_deque.node.service import Service
 
         if os.geteuid() != 0:
             raise Forbidden("A team's controller runs each job as its submitter, so it needs root. Run this with sudo.")
@@ -106,8 +106,8 @@ def _agent(parser: Parser) -> Run:
 
     def run(args: argparse.Namespace) -> None:
         hide_token(args.token)
-        from jupyter_deque.machine.agent.app import JOINED, check_agent
-        from jupyter_deque.machine.service import Service
+        from jupyter_deque.node.agent.app import JOINED, check_agent
+        from jupyter_deque.node.service import Service
 
         service = Service(is_agent=True)
         settings = {name: text for name in ("url", "token") if (text := os.environ.get(f"DEQUE_{name.upper()}"))}

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 from jupyter_deque.cli.jobs import duration_of
 from jupyter_deque.cli.output import Json, print_json, print_table
 from jupyter_deque.client.connection import Connection, query
+from jupyter_deque.formats.files import read_file
+from jupyter_deque.formats.paths import absolute
+from jupyter_deque.formats.trace import Row, read_trace
 from jupyter_deque.model.errors import Invalid
 from jupyter_deque.model.text import count, decode
-from jupyter_deque.model.trace import Row, read_trace
 from jupyter_deque.model.units import rough_duration
-from jupyter_deque.wire.gather import read_file
-from jupyter_deque.wire.paths import absolute
 
 if TYPE_CHECKING:
     from jupyter_deque.cli.parser import Parser, Run

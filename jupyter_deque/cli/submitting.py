@@ -12,7 +12,7 @@ from jupyter_deque.client.connection import Connection
 from jupyter_deque.client.options import GROUPS, OPTIONS, pairs, put
 from jupyter_deque.model.errors import Invalid
 from jupyter_deque.model.text import printable
-from jupyter_deque.wire.shell import Shell
+from jupyter_deque.submit.shell import Shell
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -17,9 +17,9 @@ from jupyter_deque.cli.named import add_name, audience, deleting, saved
 from jupyter_deque.cli.output import Json, print_fields, print_json
 from jupyter_deque.client import catalog
 from jupyter_deque.client.connection import Connection, segment
+from jupyter_deque.formats.files import read_text
 from jupyter_deque.model.errors import Conflict, DequeError, Forbidden, Invalid, needs_exact_name
 from jupyter_deque.model.text import printable
-from jupyter_deque.wire.gather import read_text
 
 if TYPE_CHECKING:
     from jupyter_deque.cli.parser import Parser, Run

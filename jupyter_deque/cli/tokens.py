@@ -13,7 +13,7 @@ from jupyter_deque.cli.cluster import listing
 from jupyter_deque.cli.output import Json, moment, note, print_json
 from jupyter_deque.client.connection import Connection, segment
 from jupyter_deque.client.login import login, logout
-from jupyter_deque.wire.home import TOKEN_PREFIX
+from jupyter_deque.transport.home import TOKEN_PREFIX
 
 if TYPE_CHECKING:
     from jupyter_deque.cli.parser import Parser, Run

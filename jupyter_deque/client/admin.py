@@ -7,8 +7,8 @@ import tarfile
 from pathlib import Path
 
 from jupyter_deque.client.connection import Broken, Connection, query
+from jupyter_deque.formats.paths import absolute
 from jupyter_deque.model.errors import Invalid
-from jupyter_deque.wire.paths import absolute
 
 
 def backup(connection: Connection, file: str, *, outputs: bool = True) -> tuple[int, list[str]]:

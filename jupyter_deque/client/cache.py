@@ -7,7 +7,7 @@ import os
 from contextlib import suppress
 
 from jupyter_deque.client.connection import Connection
-from jupyter_deque.wire.paths import absolute
+from jupyter_deque.formats.paths import absolute
 
 
 def file_for(connection: Connection, kind: str, folder: str) -> str:

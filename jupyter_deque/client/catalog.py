@@ -7,10 +7,10 @@ import os
 
 from jupyter_deque.client.connection import Connection, query, segment
 from jupyter_deque.client.following import Json
+from jupyter_deque.formats.files import notebook_text, read_text
+from jupyter_deque.formats.paths import absolute
 from jupyter_deque.model.errors import FilesNeeded, Invalid
 from jupyter_deque.model.text import printable
-from jupyter_deque.wire.gather import notebook_text, read_text
-from jupyter_deque.wire.paths import absolute
 
 
 def set_template(

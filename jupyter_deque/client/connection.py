@@ -20,7 +20,7 @@ from jupyter_deque.model.errors import (
     Untrusted,
     error_from_json,
 )
-from jupyter_deque.wire.home import API_PREFIX, LOGIN, default_home, hub_token_for, read_note, shared_url
+from jupyter_deque.transport.home import API_PREFIX, LOGIN, default_home, hub_token_for, read_note, shared_url
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -130,7 +130,7 @@ class Connection:
             try:
                 if self.url.startswith("unix://"):
                     return _dial_unix(self.url[7:])
-                from jupyter_deque.wire.dialing import Dialer
+                from jupyter_deque.transport.dialing import Dialer
 
                 return Dialer(self.url, self._token).dial(two_way=two_way)
             except (OSError, ValueError) as error:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from jupyter_deque.model.recipe import is_conda_file, read_conda_file
-from jupyter_deque.model.yaml_file import write_yaml
-from jupyter_deque.wire.gather import read_text
-from jupyter_deque.wire.paths import absolute
-from jupyter_deque.wire.requirements import read_pip_list, read_requirements
-from jupyter_deque.wire.shell import Shell
+from jupyter_deque.formats.environments import is_conda_file, read_conda_file
+from jupyter_deque.formats.files import read_text
+from jupyter_deque.formats.paths import absolute
+from jupyter_deque.formats.yaml_file import write_yaml
+from jupyter_deque.submit.requirements import read_pip_list, read_requirements
+from jupyter_deque.submit.shell import Shell
 
 
 def read_environment_file(file: str) -> tuple[str, list[str]]:

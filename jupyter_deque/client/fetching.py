@@ -15,7 +15,7 @@ from jupyter_deque.client.following import RESTART_AFTER_S, Json, Outage, get_sw
 from jupyter_deque.content.checkout import check_out, incoming, moved_out_of
 from jupyter_deque.content.digests import Digests
 from jupyter_deque.content.disk import open_plain, replacing, why
-from jupyter_deque.content.intake import require_room
+from jupyter_deque.content.intake import require_space
 from jupyter_deque.content.listing import in_words, read_listing, read_names, send_names, shown
 from jupyter_deque.content.scan import look_up, with_digests, with_inner_links
 from jupyter_deque.content.store import ContentStore
@@ -154,7 +154,7 @@ class _Fetch:
             changes, kept = self._plan(tree, since, record := self._read_record())
             ours = self._ours(changes)
             wants = store.wants(entry for name, entry in changes.items() if not entry.holds_the_same(ours.get(name)))
-            require_room(self._folder, wants)
+            require_space(self._folder, wants)
             lost = self._receive(store, wants)
             problems |= {name: lost[entry.digest] for name, entry in changes.items() if entry.digest in lost}
             changes, kept = self._plan({n: e for n, e in tree.items() if n not in problems}, since, record)

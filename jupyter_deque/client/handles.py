@@ -18,7 +18,7 @@ from jupyter_deque.client.following import Json
 from jupyter_deque.client.options import spec_of
 from jupyter_deque.model.errors import Invalid
 from jupyter_deque.model.units import format_duration, parse_duration
-from jupyter_deque.wire.shell import Shell
+from jupyter_deque.submit.shell import Shell
 
 if TYPE_CHECKING:
     from jupyter_deque.model.job import State

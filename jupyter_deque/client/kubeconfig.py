@@ -9,17 +9,17 @@ import os
 import yaml
 
 from jupyter_deque.client.following import Json
+from jupyter_deque.formats.files import read_file, read_text
+from jupyter_deque.formats.paths import absolute
 from jupyter_deque.model.errors import Invalid
 from jupyter_deque.model.text import listing, suggest
-from jupyter_deque.wire.gather import read_file, read_text
-from jupyter_deque.wire.paths import absolute
 
 _FILES = ("certificate-authority", "client-certificate", "client-key")
 
 
 def read_kubeconfig(file: str, context: str | None) -> str:
     """Other clusters' credentials in the same file stay here. No message quotes it, since it holds secrets."""
-    from jupyter_deque.model.yaml_file import check_yaml  # pydantic would slow Jupyter's start
+    from jupyter_deque.formats.yaml_file import check_yaml  # pydantic would slow Jupyter's start
 
     path = absolute(os.path.expanduser(file))
     try:

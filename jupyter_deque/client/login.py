@@ -9,7 +9,7 @@ from pathlib import Path
 from jupyter_deque.client.connection import Connection
 from jupyter_deque.client.following import Json
 from jupyter_deque.model.errors import Invalid
-from jupyter_deque.wire.home import LOGIN, default_home
+from jupyter_deque.transport.home import LOGIN, default_home
 
 
 def login(url: str, token: str) -> Json:

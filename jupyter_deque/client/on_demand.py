@@ -12,9 +12,9 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from jupyter_deque.model.credentials import without_credentials
 from jupyter_deque.model.errors import Unreachable
-from jupyter_deque.wire.home import EXIT_HOME_TAKEN
-from jupyter_deque.wire.shell import without_credentials
+from jupyter_deque.transport.home import EXIT_HOME_TAKEN
 
 START_TIMEOUT_S = 60
 MAX_LOG_BYTES = 2**20

@@ -13,11 +13,12 @@ from jupyter_deque.client.following import Json
 from jupyter_deque.client.uploading import upload
 from jupyter_deque.model.errors import Invalid, TooLarge, refuse
 from jupyter_deque.model.git_url import split_ref, without_login
+from jupyter_deque.model.raw_spec import text_at
 from jupyter_deque.model.source_files import MAX_TRACKED
 from jupyter_deque.model.text import listing
-from jupyter_deque.wire.gather import about, gather, text_at
-from jupyter_deque.wire.packing import Contents
-from jupyter_deque.wire.shell import Shell
+from jupyter_deque.submit.gather import about, gather
+from jupyter_deque.submit.packing import Contents
+from jupyter_deque.submit.shell import Shell
 
 
 def gather_with_source(connection: Connection, merged: Json, request: Json, shell: Shell) -> Json:

@@ -6,8 +6,9 @@ import os
 
 from jupyter_deque.client.connection import segment
 from jupyter_deque.model.errors import FilesNeeded
-from jupyter_deque.wire.gather import add_to, gather, is_job_file, text_at
-from jupyter_deque.wire.shell import Shell
+from jupyter_deque.model.raw_spec import add_to, is_job_file, text_at
+from jupyter_deque.submit.gather import gather
+from jupyter_deque.submit.shell import Shell
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -43,7 +44,7 @@ def submit(
 
 def rerun(connection: Connection, job_id: int | str, spec: Json, shell: Shell, key: str | None = None) -> Any:
     """A new job like the old one, changed by `spec`. Files that ran in place run as they are now."""
-    from jupyter_deque.wire.conda import find_conda_environments
+    from jupyter_deque.submit.conda import find_conda_environments
 
     path = f"jobs/{segment(job_id)}"
     old = connection.request("GET", path)["spec"]

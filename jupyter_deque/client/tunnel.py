@@ -9,7 +9,7 @@ import time
 from jupyter_deque.client.connection import Broken, Connection, segment
 from jupyter_deque.client.following import GIVE_UP_AFTER_S, RESTART_AFTER_S
 from jupyter_deque.model.errors import Unreachable, error_from_json
-from jupyter_deque.wire.home import UPGRADE
+from jupyter_deque.transport.home import UPGRADE
 
 
 def open_tunnel(connection: Connection, job_id: int | str, target: int | str, *, start: bool = True) -> socket.socket:

@@ -17,7 +17,7 @@ from jupyter_deque.content.transfer import Want, end_files, send_files
 from jupyter_deque.content.tree import Tree
 from jupyter_deque.model.errors import Invalid
 from jupyter_deque.model.text import listing
-from jupyter_deque.wire.packing import Contents, pack
+from jupyter_deque.submit.packing import Contents, pack
 
 BATCH_BYTES = 2**26
 """What a broken upload has to send again, at most, unless one file is larger."""

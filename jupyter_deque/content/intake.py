@@ -20,7 +20,7 @@ SPARE_BYTES = 2**23
 """Left free, so that the database and the logs can still be written."""
 
 
-def require_room(folder: str, wants: list[Want], reserve_bytes: int = 0) -> None:
+def require_space(folder: str, wants: list[Want], reserve_bytes: int = 0) -> None:
     """Refuses a transfer that would fill the disk. The smaller it is, the more of the reserve it may use."""
     disk, size = shutil.disk_usage(folder), sum(want.size - want.offset for want in wants)
     if wants and disk.total and disk.free < size + max(SPARE_BYTES, min(size, reserve_bytes)):
@@ -41,7 +41,7 @@ class Intake:
         """`ask` gives a stream of the files. Returns the names that are kept twice, and those that did not come."""
         with incoming(self._folder, label) as store:
             wants = self._plan(store)[1]
-            require_room(self._folder, wants, reserve_bytes)
+            require_space(self._folder, wants, reserve_bytes)
             lost = store.receive(ask(wants))
             problems = {name: lost[entry.digest] for name, entry in self._theirs.items() if entry.digest in lost}
             if problems:  # what they replace stays, then

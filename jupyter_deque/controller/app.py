@@ -16,23 +16,23 @@ from typing import TYPE_CHECKING
 
 from tornado.httpserver import HTTPServer
 
-from jupyter_deque.controller import expiry
-from jupyter_deque.controller.api.doors import Doors
+from jupyter_deque.controller.api.listeners import Listeners
 from jupyter_deque.controller.core import Core
-from jupyter_deque.controller.json_logs import JsonLogs
+from jupyter_deque.controller.jobs import expiry
 from jupyter_deque.controller.settings import Controller
-from jupyter_deque.machine.configuration import load_settings, remember_flags, remembered_flags, settings_from
-from jupyter_deque.machine.home import Home, HomeTaken
-from jupyter_deque.machine.keeper.forker import OPEN_FILES
-from jupyter_deque.machine.logs import start_logging
+from jupyter_deque.controller.telemetry.json_logs import JsonLogs
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.errors import DequeError
 from jupyter_deque.model.text import count
-from jupyter_deque.wire.background import spawn
-from jupyter_deque.wire.home import EXIT_HOME_TAKEN, default_home
+from jupyter_deque.node.configuration import load_settings, remember_flags, remembered_flags, settings_from
+from jupyter_deque.node.home import Home, HomeTaken
+from jupyter_deque.node.keeper.forker import OPEN_FILES
+from jupyter_deque.node.logs import start_logging
+from jupyter_deque.transport.background import spawn
+from jupyter_deque.transport.home import EXIT_HOME_TAKEN, default_home
 
 if TYPE_CHECKING:
-    from jupyter_deque.controller.backup import Restored
+    from jupyter_deque.controller.store.backup import Restored
 
 HOUSEKEEPING_EVERY_S = 30
 
@@ -74,7 +74,7 @@ def check_settings(values: Json) -> None:
 
 
 def restore_home(file: str) -> Restored:
-    from jupyter_deque.controller.backup import restore
+    from jupyter_deque.controller.store.backup import restore
 
     os.umask(0o077)
     return restore(file, Path(default_home()))
@@ -90,7 +90,7 @@ async def _serve(home: Home, settings: Controller, flags: Json | None) -> None:
         asyncio.get_running_loop().add_signal_handler(number, core.stopping.set)
     listener = home.listen(settings.socket)  # callers queue up on it while we read the hardware
     try:
-        (doors := Doors(core)).bind()
+        (doors := Listeners(core)).bind()
         if flags is not None:
             remember_flags(home.path, flags)
         chores = [spawn(JsonLogs(core).run())] if settings.json_logs else []
@@ -119,7 +119,7 @@ async def _serve(home: Home, settings: Controller, flags: Json | None) -> None:
 async def _keep_house(core: Core, server: HTTPServer) -> None:
     while True:
         try:
-            core.disk.set_room_aside()
+            core.disk.set_space_aside()
             await core.disk.look()
             if core.settings.retention:
                 await expiry.delete_older(core, None, core.settings.retention, dry_run=False)

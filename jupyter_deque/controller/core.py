@@ -9,41 +9,41 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
-from jupyter_deque.backends.agents import AGENTS, AgentsBackend
+from jupyter_deque.backends.agents import AgentsBackend
 from jupyter_deque.backends.base import Backend
 from jupyter_deque.backends.local import LocalBackend
-from jupyter_deque.controller.accounting import Accounting
-from jupyter_deque.controller.catalog import Catalog
-from jupyter_deque.controller.charts import Charts
-from jupyter_deque.controller.clusters import Clusters
-from jupyter_deque.controller.elastic import Elastic
-from jupyter_deque.controller.environments import Environments
-from jupyter_deque.controller.events import Events
-from jupyter_deque.controller.feed import Feed
-from jupyter_deque.controller.health import Health
-from jupyter_deque.controller.identity import Caller, owner
-from jupyter_deque.controller.ledger import Ledger
-from jupyter_deque.controller.loop import Loop
-from jupyter_deque.controller.metrics import Metrics
-from jupyter_deque.controller.nodes import Nodes
-from jupyter_deque.controller.notices.outbox import Outbox
-from jupyter_deque.controller.outputs import Outputs
-from jupyter_deque.controller.owned import OwnedCatalog, is_known_admin
-from jupyter_deque.controller.pools import Pools
-from jupyter_deque.controller.predecessors import Predecessors
-from jupyter_deque.controller.queues import Queues
+from jupyter_deque.backends.names import AGENTS, LOCAL
+from jupyter_deque.controller.api.views.base import Shown
+from jupyter_deque.controller.api.views.metrics import Metrics
+from jupyter_deque.controller.auth.identity import Caller, owner
+from jupyter_deque.controller.auth.tokens import Tokens
+from jupyter_deque.controller.catalog.environments import Environments
+from jupyter_deque.controller.catalog.owned import OwnedCatalog, is_known_admin
+from jupyter_deque.controller.catalog.queues import Queues
+from jupyter_deque.controller.catalog.snapshots import Snapshots
+from jupyter_deque.controller.catalog.templates import Templates
+from jupyter_deque.controller.fleet.clusters import Clusters
+from jupyter_deque.controller.fleet.health import Health
+from jupyter_deque.controller.fleet.nodes import Nodes
+from jupyter_deque.controller.fleet.pools import Pools
+from jupyter_deque.controller.fleet.probes import Probes
+from jupyter_deque.controller.fleet.provisioner import Elastic
+from jupyter_deque.controller.jobs.disk import DiskWatch
+from jupyter_deque.controller.jobs.outputs import Outputs
+from jupyter_deque.controller.jobs.predecessors import Predecessors
+from jupyter_deque.controller.jobs.tunnels import Tunnels
+from jupyter_deque.controller.jobs.user_paths import UserPaths
+from jupyter_deque.controller.reconcile.loop import Loop
 from jupyter_deque.controller.settings import Controller
-from jupyter_deque.controller.snapshots import Snapshots
-from jupyter_deque.controller.storage import DiskWatch
-from jupyter_deque.controller.store import Store
-from jupyter_deque.controller.templates import Templates
-from jupyter_deque.controller.tokens import Tokens
-from jupyter_deque.controller.tunnels import Tunnels
-from jupyter_deque.controller.user_paths import UserPaths
-from jupyter_deque.controller.views.base import Shown
-from jupyter_deque.controller.visits import Visits
-from jupyter_deque.machine.home import Home
-from jupyter_deque.machine.job_folder import JobFolder
+from jupyter_deque.controller.store.database import Store
+from jupyter_deque.controller.store.events import Events
+from jupyter_deque.controller.store.jobs import Ledger
+from jupyter_deque.controller.store.named import Catalog
+from jupyter_deque.controller.telemetry.accounting import Accounting
+from jupyter_deque.controller.telemetry.charts import Charts
+from jupyter_deque.controller.telemetry.event_stream import EventStream
+from jupyter_deque.controller.telemetry.notifications.outbox import Outbox
+from jupyter_deque.formats.kernel_specs import sync_kernel_specs
 from jupyter_deque.model.job import JobRecord
 from jupyter_deque.model.node import NodeRecord
 from jupyter_deque.model.pool import ClusterRecord, Pool
@@ -51,10 +51,10 @@ from jupyter_deque.model.queue import Queue
 from jupyter_deque.model.recipe import NamedEnvironment
 from jupyter_deque.model.template import Template
 from jupyter_deque.model.token import Token
-from jupyter_deque.model.visit import LOCAL
-from jupyter_deque.wire.kernel_specs import sync_kernel_specs
-from jupyter_deque.wire.messages import Event
-from jupyter_deque.wire.tasks import Place
+from jupyter_deque.node.home import Home
+from jupyter_deque.node.job_folder import JobFolder
+from jupyter_deque.protocol.api import Event
+from jupyter_deque.protocol.tasks import Place
 
 
 class Core:
@@ -70,7 +70,7 @@ class Core:
         self.shown = Shown()
         self.store = Store(home.path / "deque.sqlite")
         self.events = Events()
-        self.feed = Feed(self.events, self.store)
+        self.feed = EventStream(self.events, self.store)
         self.ledger = Ledger(self.store, self.events)
         self.loop: Loop = Loop(self)
         machine = settings.machine(settings.log_cap, settings.start_deadline)
@@ -90,7 +90,7 @@ class Core:
         self.outbox = Outbox(self.store, self.ledger, settings)
         self.user_paths = UserPaths()
         self.disk: DiskWatch = DiskWatch(self)
-        self.visits: Visits = Visits(self)
+        self.visits: Probes = Probes(self)
         self.charts: Charts = Charts(self)
         self.outputs: Outputs = Outputs(self)
         self.predecessors: Predecessors = Predecessors(self)

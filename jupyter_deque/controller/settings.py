@@ -7,8 +7,8 @@ from typing import Any
 
 from traitlets import Bool, CaselessStrEnum, Dict, Int, List, TraitError, Unicode, validate
 
-from jupyter_deque.machine.settings import Amount, Host
 from jupyter_deque.model.units import parse_duration, parse_size
+from jupyter_deque.node.settings import Amount, Host
 
 
 class Controller(Host):

@@ -22,7 +22,7 @@ from jupyter_deque.jupyter.proxy import OutputHandler, ProxyHandler
 from jupyter_deque.jupyter.ssh import SshHandler
 from jupyter_deque.jupyter.viewers import VIEWER, StartViewerHandler, ViewerHandler
 from jupyter_deque.jupyter.workspace import CopyOutputHandler, CopySampleHandler, ParametersHandler
-from jupyter_deque.wire.home import bind_hub_token
+from jupyter_deque.transport.home import bind_hub_token
 
 if TYPE_CHECKING:
     from jupyter_server.serverapp import ServerApp

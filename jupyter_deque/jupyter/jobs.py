@@ -15,12 +15,13 @@ from tornado.web import authenticated
 from jupyter_deque.client.connection import Connection, segment
 from jupyter_deque.client.options import spec_of
 from jupyter_deque.client.submission import rerun, submit
+from jupyter_deque.formats.files import notebook_text
+from jupyter_deque.formats.paths import absolute
 from jupyter_deque.jupyter.proxy import ProxyHandler
 from jupyter_deque.jupyter.shells import kernel_shell
 from jupyter_deque.model.errors import Invalid
-from jupyter_deque.wire.gather import is_job_file, notebook_text, text_at
-from jupyter_deque.wire.paths import absolute
-from jupyter_deque.wire.shell import Shell
+from jupyter_deque.model.raw_spec import is_job_file, text_at
+from jupyter_deque.submit.shell import Shell
 
 
 class SubmittingHandler(ProxyHandler):
@@ -147,7 +148,8 @@ def _parameters(lines: object) -> object:
 
 def _read_for(file: str, parameters: dict[str, Any]) -> dict[str, Any]:
     """As the controller will read them, so that a saved job shows its values plainly."""
-    from jupyter_deque.model import notebook, notebook_code, values
+    from jupyter_deque.formats import notebook, notebook_code
+    from jupyter_deque.model import values
 
     if not file.lower().endswith(".ipynb"):
         return values.for_command(parameters)

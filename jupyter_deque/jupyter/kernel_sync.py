@@ -11,10 +11,10 @@ from contextlib import closing, suppress
 from typing import Any
 
 from jupyter_deque.client.connection import Connection
+from jupyter_deque.formats.kernel_specs import sync_kernel_specs
 from jupyter_deque.jupyter import upstream
 from jupyter_deque.jupyter.proxy import ProxyHandler
 from jupyter_deque.model.errors import DequeError, Invalid
-from jupyter_deque.wire.kernel_specs import sync_kernel_specs
 
 PAUSE_S = 5
 # No `catalog` event tells of new hardware, of a user's new groups, or of a log-in to another controller.

@@ -12,7 +12,7 @@ from tornado.web import authenticated
 from jupyter_deque.client.kubeconfig import read_kubeconfig
 from jupyter_deque.jupyter.proxy import ProxyHandler
 from jupyter_deque.model.errors import Invalid, refuse
-from jupyter_deque.wire.gather import text_at
+from jupyter_deque.model.raw_spec import text_at
 
 
 class PoolHandler(ProxyHandler):

@@ -12,7 +12,7 @@ from jupyter_client.kernelspec import KernelSpec, KernelSpecManager
 
 from jupyter_deque.model.errors import Invalid
 from jupyter_deque.model.text import listing
-from jupyter_deque.wire.shell import Shell
+from jupyter_deque.submit.shell import Shell
 
 # Jupyter starts a kernel that names one of these with the server's own Python.
 _SERVERS_PYTHON = ("python", "python{}".format(*sys.version_info), "python{}.{}".format(*sys.version_info))

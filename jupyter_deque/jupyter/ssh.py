@@ -8,7 +8,7 @@ from tornado.web import authenticated
 from jupyter_deque.client.connection import Connection
 from jupyter_deque.client.ssh import NewNode, add_node
 from jupyter_deque.jupyter.handler import DequeHandler
-from jupyter_deque.wire.background import in_thread
+from jupyter_deque.transport.background import in_thread
 
 
 class SshHandler(DequeHandler):

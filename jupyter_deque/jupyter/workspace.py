@@ -15,14 +15,14 @@ from urllib.parse import quote
 from jupyter_server.auth.decorator import authorized
 from tornado.web import authenticated
 
+from jupyter_deque.formats.files import notebook_text
+from jupyter_deque.formats.paths import not_utf8
+from jupyter_deque.formats.shipped import shipped_folder
 from jupyter_deque.jupyter import upstream
 from jupyter_deque.jupyter.copies import LEDGER_NAME, Copies
 from jupyter_deque.jupyter.handler import DequeHandler
 from jupyter_deque.model.errors import Conflict, DequeError, Invalid, NotFound, TooLarge
 from jupyter_deque.model.text import listing
-from jupyter_deque.wire.gather import notebook_text
-from jupyter_deque.wire.paths import not_utf8
-from jupyter_deque.wire.shipped import shipped_folder
 
 OUTPUTS_FOLDER = "deque-outputs"
 SAMPLES_FOLDER = "deque-samples"
@@ -91,7 +91,7 @@ class ParametersHandler(DequeHandler):
     @authenticated
     @authorized
     async def post(self) -> None:
-        from jupyter_deque.model.notebook_code import parameters_of  # pydantic would slow Jupyter's start
+        from jupyter_deque.formats.notebook_code import parameters_of  # pydantic would slow Jupyter's start
 
         path = self.root / str(self.json_object().get("file"))
         try:

@@ -8,10 +8,10 @@ from collections.abc import Mapping
 from urllib.parse import quote
 
 from jupyter_deque.launch.container import asked_binds, built, implied, own_binds, same_path
-from jupyter_deque.launch.setting import Setting
+from jupyter_deque.launch.context import LaunchContext
+from jupyter_deque.model.credentials import without_credentials
 from jupyter_deque.model.recipe import Recipe
-from jupyter_deque.wire.shell import without_credentials
-from jupyter_deque.wire.tasks import PAYLOAD_IN_CONTAINER, Bind, Container, Launch
+from jupyter_deque.protocol.tasks import PAYLOAD_IN_CONTAINER, Bind, Container, Launch
 
 _PIP_IN_CONTAINER, _CERTIFICATES_IN_CONTAINER = "/deque/pip", "/deque/certificates.pem"
 # How to reach the packages, which a container would otherwise not know.
@@ -19,19 +19,19 @@ _NETWORK = ("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_TRUSTED_HOST", "HTTP_PR
 _INSTALLERS = ("PIP_", "CONDA_", "MAMBA_", "SSL_CERT_", "REQUESTS_CA_", "CURL_CA_", "PATH", "LANG")
 
 
-def recipe_text(setting: Setting, recipe: Recipe) -> str:
+def recipe_text(context: LaunchContext, recipe: Recipe) -> str:
     """Where it names files of a folder that the node doesn't have, it names them in the snapshot."""
-    packed, source = setting.origin.packed, setting.layout.source
-    if not packed or recipe.shared or (setting.stay.sees and not packed.git):
+    packed, source = context.origin.packed, context.layout.source
+    if not packed or recipe.shared or (context.binding.sees and not packed.git):
         return recipe.text
     return recipe.text.replace(quote(packed.root), quote(source)).replace(packed.root, source)
 
 
-def build_launch(setting: Setting, controller_variables: Mapping[str, str]) -> Launch:
+def build_launch(context: LaunchContext, controller_variables: Mapping[str, str]) -> Launch:
     """For the first of the job's recipes that isn't among its `builds`. The layout is the build's own."""
-    job, layout = setting.job, setting.layout
+    job, layout = context.job, context.layout
     recipe, image = job.choice.recipes[len(job.builds)], job.spec.environment.image
-    user = recipe.owner if recipe.owner not in ("", job.user) else setting.stay.account
+    user = recipe.owner if recipe.owner not in ("", job.user) else context.binding.account
     launch = Launch(
         user=user, argv=[], work_dir=layout.output, variables={}, output=layout.output, grace_s=2, own_log=True
     )
@@ -39,21 +39,21 @@ def build_launch(setting: Setting, controller_variables: Mapping[str, str]) -> L
         return launch.but(container=Container(image=recipe.text, pull_only=True))
 
     if recipe.owner == job.user:
-        given = setting.pool.variables | job.spec.environment.variables
-        variables = without_credentials(setting.origin.variables) | given
+        given = context.pool.variables | job.spec.environment.variables
+        variables = without_credentials(context.origin.variables) | given
     else:  # what another user will own, and all will share, takes nothing from this submitter
-        given = setting.pool.variables
+        given = context.pool.variables
         kept = (*_INSTALLERS, *_NETWORK)
         variables = {name: text for name, text in controller_variables.items() if name.upper().startswith(kept)} | given
         variables["HOME"] = layout.output
     # With these, pip would count packages as installed that the next job lacks.
     variables = {name: text for name, text in variables.items() if name not in ("PYTHONPATH", "PYTHONHOME")}
 
-    packed, text = setting.origin.packed, recipe_text(setting, recipe)
-    steps = [setting.lay_out_step()] if packed and text != recipe.text else []
+    packed, text = context.origin.packed, recipe_text(context, recipe)
+    steps = [context.lay_out_step()] if packed and text != recipe.text else []
     in_container = image is not None and recipe.kind == "requirements"
-    beneath = setting.environment_python or (
-        "python3" if in_container else recipe.base_python and setting.program(recipe.base_python)
+    beneath = context.environment_python or (
+        "python3" if in_container else recipe.base_python and context.program(recipe.base_python)
     )
     work = {
         "kind": recipe.kind,
@@ -74,11 +74,11 @@ def build_launch(setting: Setting, controller_variables: Mapping[str, str]) -> L
     if not in_container:
         return launch
     variables = {name: text for name, text in variables.items() if name.upper() in _NETWORK} | given
-    return _in_container(launch, setting, variables)
+    return _in_container(launch, context, variables)
 
 
-def _in_container(launch: Launch, setting: Setting, variables: dict[str, str]) -> Launch:
-    layout = setting.layout
+def _in_container(launch: Launch, context: LaunchContext, variables: dict[str, str]) -> Launch:
+    layout = context.layout
     binds = [
         *own_binds(layout),
         same_path(layout.output),
@@ -87,15 +87,15 @@ def _in_container(launch: Launch, setting: Setting, variables: dict[str, str]) -
     if layout.certificates:  # a site's proxy or mirror is trusted by the host, not by a stock image
         binds.append(Bind(source=layout.certificates, target=_CERTIFICATES_IN_CONTAINER, read_only=True))
         variables = {"PIP_CERT": _CERTIFICATES_IN_CONTAINER} | variables
-    for _, prefix in setting.prefixes:
-        is_the_users = prefix == setting.job.choice.conda_prefix
-        binds.append(implied(setting, prefix).but(read_only=True) if is_the_users else built(prefix, read_only=True))
+    for _, prefix in context.prefixes:
+        is_the_users = prefix == context.job.choice.conda_prefix
+        binds.append(implied(context, prefix).but(read_only=True) if is_the_users else built(prefix, read_only=True))
     if launch.steps:
         binds.append(same_path(layout.source))
     else:
-        paths = {path for requirements in setting.origin.requirements.values() for path in requirements.paths}
-        binds += [implied(setting, os.path.normpath(path)).but(optional=True) for path in sorted(paths)]
-    binds += asked_binds(setting)
+        paths = {path for requirements in context.origin.requirements.values() for path in requirements.paths}
+        binds += [implied(context, os.path.normpath(path)).but(optional=True) for path in sorted(paths)]
+    binds += asked_binds(context)
     work = json.loads(launch.inputs["recipe.json"]) | {"variables": variables}
-    container = Container(image=str(setting.job.spec.environment.image), binds=binds)
+    container = Container(image=str(context.job.spec.environment.image), binds=binds)
     return launch.but(container=container, variables={}, inputs={"recipe.json": json.dumps(work)})

@@ -9,13 +9,11 @@ import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from jupyter_deque.model import notebook
+from jupyter_deque.formats import notebook
 from jupyter_deque.model.origin import File, Kernel, Origin
-from jupyter_deque.model.parameters import as_typed
+from jupyter_deque.model.placeholders import PLACEHOLDER, fill, placeholders_in
 from jupyter_deque.model.spec import Spec
 from jupyter_deque.model.text import KERNEL_PREFIX
-
-_PLACEHOLDER = re.compile(r"(?<!\$)\{(\w+)\}")  # ${NAME} is the shell's
 
 
 @dataclass(frozen=True)
@@ -50,14 +48,6 @@ def placeholders(spec: Spec) -> set[str]:
     return placeholders_in(*words, *spec.args)
 
 
-def placeholders_in(*texts: str) -> set[str]:
-    return {name for text in texts for name in _PLACEHOLDER.findall(text)}
-
-
-def fill(text: str, parameters: Mapping[str, object]) -> str:
-    return _PLACEHOLDER.sub(lambda match: str(as_typed(parameters.get(match[1], match[0]))), text)
-
-
 def fill_shell_line(line: str, parameters: Mapping[str, object]) -> str:
     """Each value stays a value, whether its placeholder stands bare or inside quotes."""
     open_quote = ""
@@ -74,7 +64,7 @@ def fill_shell_line(line: str, parameters: Mapping[str, object]) -> str:
             open_quote = ""
         return token
 
-    return re.sub(rf"""{_PLACEHOLDER.pattern}|\\[\\"']|["']""", replace, line)
+    return re.sub(rf"""{PLACEHOLDER.pattern}|\\[\\"']|["']""", replace, line)
 
 
 def command_of(spec: Spec, origin: Origin, tools: Tools, rank: int = 0) -> Command:

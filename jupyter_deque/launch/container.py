@@ -7,29 +7,29 @@ import posixpath
 from collections.abc import Iterator
 
 from jupyter_deque.launch.command import Tools
-from jupyter_deque.launch.setting import Setting
+from jupyter_deque.launch.context import LaunchContext
 from jupyter_deque.model.environment import USER
 from jupyter_deque.model.job import MountRule, Task
-from jupyter_deque.wire.tasks import PAYLOAD_IN_CONTAINER, Bind, Container, Layout
+from jupyter_deque.protocol.tasks import PAYLOAD_IN_CONTAINER, Bind, Container, Layout
 
 DEFAULT_SHM_BYTES = 8 * 2**30
 _CLOUDPICKLE = "/deque/cloudpickle"
 SHELL = ["/bin/sh", f"{PAYLOAD_IN_CONTAINER}/shell.sh"]
 
 
-def tools_in_container(setting: Setting) -> Tools:
-    python = setting.environment_python or "python3"
+def tools_in_container(context: LaunchContext) -> Tools:
+    python = context.environment_python or "python3"
     # A script outside the job's folder is not mounted, so its copy runs.
-    visible = setting.file and os.path.commonpath([setting.file, setting.work_dir]) == setting.work_dir
+    visible = context.file and os.path.commonpath([context.file, context.work_dir]) == context.work_dir
     return Tools(
         shell=SHELL,
         python=python,
         runner=[python],
         own_kernels=False,
         payload=PAYLOAD_IN_CONTAINER,
-        input=setting.layout.input,
-        file=setting.file if visible and (setting.origin.packed or setting.job.choice.mounts_work_dir) else None,
-        attachment=setting.attachment,
+        input=context.layout.input,
+        file=context.file if visible and (context.origin.packed or context.job.choice.mounts_work_dir) else None,
+        attachment=context.attachment,
     )
 
 
@@ -47,19 +47,19 @@ def own_binds(layout: Layout) -> list[Bind]:
     return [payload, same_path(layout.input, read_only=True), *map(same_path, (layout.home, layout.reports))]
 
 
-def implied(setting: Setting, path: str) -> Bind:
+def implied(context: LaunchContext, path: str) -> Bind:
     """A folder of the user's that the job needs, at the path that it has on the host."""
-    return same_path(path).but(rule=MountRule(roots=setting.job.mount_roots), implied=True)
+    return same_path(path).but(rule=MountRule(roots=context.job.mount_roots), implied=True)
 
 
-def asked_binds(setting: Setting) -> Iterator[Bind]:
+def asked_binds(context: LaunchContext) -> Iterator[Bind]:
     """The pool's mounts, then the job's."""
-    job = setting.job
-    pools = [(mount, admins_rule(str(mount.host_path))) for mount in setting.pool.bind_mounts]
+    job = context.job
+    pools = [(mount, admins_rule(str(mount.host_path))) for mount in context.pool.bind_mounts]
     own = [(mount, job.choice.mount_rules[mount.container_path]) for mount in job.spec.bind_mounts]
     for mount, rule in (pair for pair in pools + own if not pair[0].claim):
         source, target = (str(path).replace(USER, job.user) for path in (mount.host_path, mount.container_path))
-        yield Bind(source=source, target=posixpath.join(setting.work_dir, target), read_only=mount.read_only, rule=rule)
+        yield Bind(source=source, target=posixpath.join(context.work_dir, target), read_only=mount.read_only, rule=rule)
 
 
 def admins_rule(host_path: str) -> MountRule:
@@ -68,43 +68,45 @@ def admins_rule(host_path: str) -> MountRule:
     return MountRule(roots=[os.path.dirname(fixed)] if per_user else None, vouched=True, per_user=bool(per_user))
 
 
-def _lasting_home(setting: Setting) -> str | None:
-    return f"{setting.layout.homes}/{setting.job.user}" if setting.job.spec.is_interactive else None
+def _lasting_home(context: LaunchContext) -> str | None:
+    return f"{context.layout.homes}/{context.job.user}" if context.job.spec.is_interactive else None
 
 
-def _binds(setting: Setting) -> Iterator[Bind]:
-    job, layout, packed = setting.job, setting.layout, setting.origin.packed
+def _binds(context: LaunchContext) -> Iterator[Bind]:
+    job, layout, packed = context.job, context.layout, context.origin.packed
     yield from own_binds(layout)
     yield same_path(layout.sockets)
     yield Bind(source=layout.cloudpickle, target=_CLOUDPICKLE, read_only=True)
-    if setting.attachment:  # its folder, since its owner could swap the file itself for a link
-        yield same_path(setting.store, read_only=True)
-    yield from [same_path(home)] if (home := _lasting_home(setting)) else []
-    yield implied(setting, setting.output) if setting.output != layout.output else same_path(layout.output)
+    if context.attachment:  # its folder, since its owner could swap the file itself for a link
+        yield same_path(context.store, read_only=True)
+    yield from [same_path(home)] if (home := _lasting_home(context)) else []
+    yield implied(context, context.output) if context.output != layout.output else same_path(layout.output)
     if packed:
         yield same_path(layout.source)
-        yield from [implied(setting, packed.root).but(optional=True)] if packed.has_links and setting.stay.sees else []
-    elif not setting.stay.sees:
+        yield from (
+            [implied(context, packed.root).but(optional=True)] if packed.has_links and context.binding.sees else []
+        )
+    elif not context.binding.sees:
         yield same_path(layout.source)
     elif job.choice.mounts_work_dir:
-        yield implied(setting, setting.work_dir)
-    for index, (_, prefix) in enumerate(reversed(setting.prefixes)):
+        yield implied(context, context.work_dir)
+    for index, (_, prefix) in enumerate(reversed(context.prefixes)):
         if prefix == job.choice.conda_prefix:
-            yield implied(setting, prefix).but(read_only=True)
+            yield implied(context, prefix).but(read_only=True)
         else:  # only a set-up script, which has a build of its own, may add to one
             yield built(prefix, read_only=index > 0 or not job.spec.environment.setup)
-    yield from asked_binds(setting)
+    yield from asked_binds(context)
 
 
-def container_of(setting: Setting, task: Task, allocation: dict[str, str]) -> Container:
-    spec = setting.job.spec
+def container_of(context: LaunchContext, task: Task, allocation: dict[str, str]) -> Container:
+    spec = context.job.spec
     # A container numbers its own GPUs from 0.
     visible = {"CUDA_VISIBLE_DEVICES": ",".join(map(str, range(len(task.gpus)))), "PYTHONUNBUFFERED": "1"}
     return Container(
         image=str(spec.environment.image),
-        binds=list(_binds(setting)),
+        binds=list(_binds(context)),
         variables=allocation | visible | {"DEQUE_CLOUDPICKLE": _CLOUDPICKLE},
-        home=_lasting_home(setting),
+        home=_lasting_home(context),
         gpu_ids=task.gpu_ids,
         cpus=spec.resources_of(task.rank).cpus,
         memory_bytes=spec.resources_of(task.rank).memory,

@@ -10,12 +10,12 @@ from collections.abc import Iterator
 from jupyter_deque.launch.build import recipe_text
 from jupyter_deque.launch.command import Tools
 from jupyter_deque.launch.container import admins_rule
-from jupyter_deque.launch.setting import Setting
+from jupyter_deque.launch.context import LaunchContext
 from jupyter_deque.model.environment import USER, Mount
 from jupyter_deque.model.job import JobRecord, MountRule, Task
 from jupyter_deque.model.node import Paths
 from jupyter_deque.model.pool import Pool
-from jupyter_deque.wire.tasks import Launch, PodMount, PodWish
+from jupyter_deque.protocol.tasks import Launch, PodMount, PodRequest
 
 PROGRAM = "/deque/program"
 PIP_ARCHIVE = "/deque/pip.tar"
@@ -30,8 +30,8 @@ POD_PATHS = Paths(
 _LINK = 'mkdir -p "$(dirname "$2")" && { rmdir "$2" 2>/dev/null || true; } && ln -sfnT "$1" "$2"'
 
 
-def tools_in_pod(setting: Setting) -> Tools:
-    python, layout = setting.environment_python or "python3", setting.layout
+def tools_in_pod(context: LaunchContext) -> Tools:
+    python, layout = context.environment_python or "python3", context.layout
     return Tools(
         shell=["/bin/sh", f"{layout.payload}/shell.sh"],
         python=python,
@@ -39,24 +39,24 @@ def tools_in_pod(setting: Setting) -> Tools:
         own_kernels=False,
         payload=layout.payload,
         input=layout.input,
-        file=setting.file,
-        attachment=setting.attachment,
+        file=context.file,
+        attachment=context.attachment,
     )
 
 
-def in_pod(launch: Launch, setting: Setting, task: Task, variables: dict[str, str]) -> Launch:
+def in_pod(launch: Launch, context: LaunchContext, task: Task, variables: dict[str, str]) -> Launch:
     """A pod inherits nothing, and builds its environment for itself."""
-    job, layout = setting.job, setting.layout
+    job, layout = context.job, context.layout
     inputs, python, last = dict(launch.inputs), "python3", len(launch.steps) - launch.meets
     steps = launch.steps[:last]
-    for index, (mount, _) in enumerate(_mounts(job, setting.pool)):
+    for index, (mount, _) in enumerate(_mounts(job, context.pool)):
         if not mount.container_path.startswith("/"):
-            link = posixpath.join(setting.work_dir, mount.container_path.replace(USER, job.user))
+            link = posixpath.join(context.work_dir, mount.container_path.replace(USER, job.user))
             steps.append(["/bin/sh", "-c", _LINK, "link", f"/deque/mounts/{index}", link])
     recipes = [(r, key) for r, key in zip(job.choice.recipes, job.builds, strict=True) if r.kind != "image"]
     steps += [["python3", "-I", f"{layout.payload}/unpack.py", PIP_ARCHIVE, layout.pip]] if recipes else []
     for recipe, key in recipes:
-        work = {"kind": recipe.kind, "text": recipe_text(setting, recipe), "prefix": layout.prefix(key)}
+        work = {"kind": recipe.kind, "text": recipe_text(context, recipe), "prefix": layout.prefix(key)}
         inputs[f"{key}.json"] = json.dumps(work | {"adds": True, "pip": layout.pip})
         steps.append([python, "-u", f"{layout.payload}/build.py", f"{layout.input}/{key}.json"])
         python = f"{layout.prefix(key)}/bin/python"
@@ -101,9 +101,9 @@ def _pod_mounts(job: JobRecord, pool: Pool) -> Iterator[PodMount]:
         yield made.but(host_path=root or "/", sub_path=path[len(root) + 1 :] or None)
 
 
-def wish_of(job: JobRecord, pool: Pool, task: Task) -> PodWish:
+def pod_request_of(job: JobRecord, pool: Pool, task: Task) -> PodRequest:
     spec = job.spec
-    return PodWish(
+    return PodRequest(
         user=job.user,
         image=spec.environment.image,
         resources=spec.resources_of(task.rank),

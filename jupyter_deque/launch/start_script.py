@@ -6,29 +6,32 @@ import os
 import re
 from shlex import quote
 
-from jupyter_deque.launch.setting import Setting
+from jupyter_deque.formats.environments import conda_variables
+from jupyter_deque.launch.context import LaunchContext
 from jupyter_deque.model.job import JobRecord
-from jupyter_deque.model.recipe import conda_variables
 
 _REPORT_FAILURE = r"""echo "{\"failure\": \"The setup script ended with code $?, so the command did not run.\"}" """
 
 
-def start_script(setting: Setting, variables: dict[str, str], *, with_setup: bool = True) -> str:
+def start_script(context: LaunchContext, variables: dict[str, str], *, with_setup: bool = True) -> str:
     """Empty where the command can run bare."""
-    choice = setting.job.choice
-    lines = [f"export {name}={quote(value)}" for name, value in (variables | _parking(setting.job)).items()]
-    for index, (kind, prefix) in enumerate(setting.prefixes):
+    choice = context.job.choice
+    lines = [f"export {name}={quote(value)}" for name, value in (variables | _parking(context.job)).items()]
+    for index, (kind, prefix) in enumerate(context.prefixes):
         lines.append(f'export PATH={quote(prefix)}/bin:"$PATH"')
         if kind == "conda":
             lines += _activate_conda(prefix)
         else:
             lines.append(f"export VIRTUAL_ENV={quote(prefix)}")
         if kind == "requirements" and (
-            index or choice.spec.environment.image or setting.stay.is_pod or choice.recipes[0].base_python
+            index
+            or choice.spec.environment.image
+            or context.binding.can.task_is_container
+            or choice.recipes[0].base_python
         ):
             # Programs of the Python beneath, such as torchrun, must see the additions too.
             lines.append(f'export PYTHONPATH={quote(prefix)}/packages"${{PYTHONPATH:+:$PYTHONPATH}}"')
-    own = choice.spec.environment.variables | setting.pool.variables
+    own = choice.spec.environment.variables | context.pool.variables
     for recipe in choice.recipes:
         given = conda_variables(recipe.text) if recipe.kind == "conda" else {}
         lines += [f"export {name}={quote(value)}" for name, value in given.items() if name not in own]

@@ -10,8 +10,8 @@ import re
 import shlex
 
 from jupyter_deque.launch.command import Command, Tools
+from jupyter_deque.launch.context import LaunchContext
 from jupyter_deque.launch.named_python import question_for
-from jupyter_deque.launch.setting import Setting
 from jupyter_deque.model.job import Task
 from jupyter_deque.model.parameters import as_typed
 
@@ -23,28 +23,28 @@ _LAUNCHERS = {
 }
 
 
-def _peers_file(setting: Setting) -> str:
-    return f"{setting.layout.input}/peers-{len(setting.job.attempts)}.json"
+def _peers_file(context: LaunchContext) -> str:
+    return f"{context.layout.input}/peers-{len(context.job.attempts)}.json"
 
 
-def meeting_step(setting: Setting) -> list[list[str]]:
+def meeting_step(context: LaunchContext) -> list[list[str]]:
     """As a step, so that neither the job's code nor its time limit starts before all ranks can."""
-    layout = setting.layout
-    step = [layout.python, "-I", f"{layout.payload}/meet.py", str(PORTS), layout.reports, _peers_file(setting)]
-    return [step] if setting.job.spec.distributed.is_on else []
+    layout = context.layout
+    step = [layout.python, "-I", f"{layout.payload}/meet.py", str(PORTS), layout.reports, _peers_file(context)]
+    return [step] if context.job.spec.distributed.is_on else []
 
 
-def tracking_variables(setting: Setting) -> dict[str, str]:
-    if setting.job.spec.tracking == "tensorboard":  # the last is the one that Transformers reads
+def tracking_variables(context: LaunchContext) -> dict[str, str]:
+    if context.job.spec.tracking == "tensorboard":  # the last is the one that Transformers reads
         names = ("DEQUE_TENSORBOARD_DIR", "TENSORBOARD_LOGDIR", "TENSORBOARD_LOGGING_DIR")
-        return dict.fromkeys(names, f"{setting.output}/tensorboard")
-    is_on_server = setting.job.spec.tracking == "mlflow" and setting.mlflow_url
-    return {"MLFLOW_TRACKING_URI": setting.mlflow_url} if is_on_server else {}
+        return dict.fromkeys(names, f"{context.output}/tensorboard")
+    is_on_server = context.job.spec.tracking == "mlflow" and context.mlflow_url
+    return {"MLFLOW_TRACKING_URI": context.mlflow_url} if is_on_server else {}
 
 
-def _launches_itself(setting: Setting) -> bool:
+def _launches_itself(context: LaunchContext) -> bool:
     """A notebook or an interactive job is one process on each node, which may start more."""
-    spec, file = setting.job.spec, setting.origin.file
+    spec, file = context.job.spec, context.origin.file
     if spec.kind != "batch" or spec.is_notebook or spec.distributed.no_wrap:
         return True
     if file and spec.file and not spec.file.lower().endswith(".py"):
@@ -55,9 +55,9 @@ def _launches_itself(setting: Setting) -> bool:
     return bool(pattern and re.search(rf"(?<![\w.-])({pattern})(?![\w.-])", re.sub(r"(?m)^\s*#.*", "", text)))
 
 
-def _script_of(command: Command, setting: Setting) -> str:
+def _script_of(command: Command, context: LaunchContext) -> str:
     """What the job runs, as lines of a shell."""
-    spec, file = setting.job.spec, setting.origin.file
+    spec, file = context.job.spec, context.origin.file
     if isinstance(spec.command, str):
         return command.argv[-1]
     if spec.command or not file:
@@ -68,16 +68,16 @@ def _script_of(command: Command, setting: Setting) -> str:
     return first_line[2:] if re.match(r"#!.*python", first_line) else file.text
 
 
-def wrapped(command: Command, setting: Setting, tools: Tools, task: Task) -> Command:
-    job, spec = setting.job, setting.job.spec
+def wrapped(command: Command, context: LaunchContext, tools: Tools, task: Task) -> Command:
+    job, spec = context.job, context.job.spec
     argv, inputs = command.argv, dict(command.inputs)
-    kernel = setting.origin.kernels.get(spec.kernel or "") if tools.own_kernels and spec.is_notebook else None
+    kernel = context.origin.kernels.get(spec.kernel or "") if tools.own_kernels and spec.is_notebook else None
     python = kernel.argv[0] if kernel and kernel.language == "python" and "python" in kernel.argv[0] else tools.python
     has_command = spec.kind == "batch" and not spec.is_notebook
 
     def start(module: str, file: str, package: str | None) -> list[str]:
         """In the Python that the command names, if the module needs a package."""
-        if not (question := package and has_command and question_for(_script_of(command, setting))):
+        if not (question := package and has_command and question_for(_script_of(command, context))):
             return tools.start([python], module, f"{tools.input}/{file}")
         told = {
             "argv": [*tools.shell, "-c", question, tools.file or tools.shell[0]],
@@ -91,12 +91,12 @@ def wrapped(command: Command, setting: Setting, tools: Tools, task: Task) -> Com
         gang = {
             **spec.distributed.model_dump(include={"framework", "conf"}),
             "argv": argv,
-            "launches_itself": _launches_itself(setting),
+            "launches_itself": _launches_itself(context),
             "is_interactive": spec.kind in ("kernel", "cell", "notebook") or spec.is_notebook,
             "name": job.name,
             "rank": task.rank,
             "secret": job.secret,
-            "peers_file": _peers_file(setting),
+            "peers_file": _peers_file(context),
             "worker": {name: getattr(spec.resources, name) for name in ("gpus", "cpus", "memory")},
             "master": dict(spec.distributed.master),
             "spark_master": spec.distributed.spark_setting("spark.master"),

@@ -1,1 +1,1 @@
-"""Specs, jobs, queues, nodes, units and outside formats. No I/O."""
+"""Specs, jobs, job sets, queues, nodes and units. No I/O."""

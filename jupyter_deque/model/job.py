@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any, Literal, Self, get_args
 
 from jupyter_deque.model.base import Count, Json, Label, Model, Time
+from jupyter_deque.model.probe import Binding, Probe
 from jupyter_deque.model.recipe import Recipe
 from jupyter_deque.model.spec import Spec
 from jupyter_deque.model.units import rough_size
-from jupyter_deque.model.visit import Ask, Stay
 
 ActiveState = Literal["pending", "starting", "running", "stopping"]
 EndState = Literal["succeeded", "failed", "cancelled", "timed_out", "culled"]
@@ -173,7 +173,7 @@ class Choice(Model):
     """False where `work_dir` is a folder of the container's own."""
     mount_rules: dict[str, MountRule] = {}
     """By `container_path`."""
-    ask: Ask | None = None
+    probe: Probe | None = None
     """What a node must answer before the job goes there."""
     travels: bool = False
     """Whether it can run on a node that doesn't see its folder."""
@@ -225,7 +225,7 @@ class JobRecord(JobFacts):
     """Where its submitter may mount from. None: anywhere."""
     builds: list[str] = []
     """The folders that the latest attempt's recipes were built in, on its first node."""
-    stays: dict[str, Stay] = {}
+    bindings: dict[str, Binding] = {}
     """For each node of its attempts."""
     peers: dict[int, Peer] = {}
     """By rank. The tasks of a gang begin once all are here."""
@@ -286,8 +286,8 @@ class JobRecord(JobFacts):
         return self.last_run.tasks[0].node
 
     @property
-    def last_stay(self) -> Stay:
-        return self.stay_on(self.last_node)
+    def last_binding(self) -> Binding:
+        return self.binding_on(self.last_node)
 
     @property
     def needs(self) -> list[int]:
@@ -299,9 +299,8 @@ class JobRecord(JobFacts):
         started_at = self.attempt.started_at if self.attempt else None
         return None if started_at is None else started_at + self.choice.time_limit_s
 
-    def stay_on(self, node: str) -> Stay:
-        """A job of format 1 has none: it ran in place, on the controller's host."""
-        return self.stays.get(node) or Stay(account=self.user, sees=True, sees_file=True, builds=self.builds)
+    def binding_on(self, node: str) -> Binding:
+        return self.bindings[node]
 
     def to(self, state: State, **changes: Any) -> Self:
         """The job in a new state. Every change of state comes through here."""

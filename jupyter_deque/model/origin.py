@@ -9,9 +9,9 @@ from typing import Annotated
 from pydantic import Field
 
 from jupyter_deque.model.base import Json, Label, Model
+from jupyter_deque.model.probe import FolderId
 from jupyter_deque.model.source_files import MAX_TRACKED
 from jupyter_deque.model.spec import Spec
-from jupyter_deque.model.visit import Mark
 
 
 class Kernel(Model):
@@ -75,7 +75,7 @@ class Origin(Model):
     """The key of an upload that holds a cell and its variables."""
     resolved: dict[str, str] | None = None
     """Where each path with `..` in it leads, which links decide. None if no client has looked."""
-    marks: dict[str, Mark] = {}
+    folder_ids: dict[str, FolderId] = {}
     """By the path of each folder."""
     unpackable: Annotated[str, Field(max_length=5000)] | None = None
     """Why there is no snapshot for nodes that don't see the folder."""

@@ -5,14 +5,13 @@ from __future__ import annotations
 import re
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from jupyter_deque.model.base import Count, Cpus, Duration, Label, Model, Name, Text, Time, lower_case
 from jupyter_deque.model.environment import Image, Mounts, ObjectName, PullSecrets, Uid, Variables
 from jupyter_deque.model.node import Gpu, Node
 from jupyter_deque.model.resources import PositiveSize, ResourceName
 from jupyter_deque.model.text import suggest
-from jupyter_deque.model.yaml_file import check_yaml
 
 
 class NodeShape(Model):
@@ -141,12 +140,6 @@ class PoolChange(PoolSettings):
 
     kubeconfig: Annotated[str, Field(max_length=2**20)] | None = None
     """Its text, with certificates written in. It is never shown again."""
-
-    @field_validator("kubeconfig")
-    @classmethod
-    def _within_limits(cls, text: str | None) -> str | None:
-        check_yaml(text or "", "The kubeconfig")
-        return text
 
 
 class ClusterRecord(Model):

@@ -54,7 +54,7 @@ def default_reserve(disk_bytes: int) -> int:
     return min(disk_bytes // 10, LARGEST_DEFAULT_RESERVE_BYTES)
 
 
-def room_needed(sizes: Mapping[str, int], reserve_bytes: int) -> dict[str, int]:
+def space_needed(sizes: Mapping[str, int], reserve_bytes: int) -> dict[str, int]:
     """How much must be free for each user's jobs to be taken.
 
     The largest needs the whole reserve, and the others their share of it. Nobody needs more than they take.

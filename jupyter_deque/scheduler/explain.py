@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from jupyter_deque.model.node import Gpu, Node
 from jupyter_deque.model.text import count, listing, suggest
 from jupyter_deque.model.units import rough_size
-from jupyter_deque.scheduler.room import Room, gangs_in, mismatch
+from jupyter_deque.scheduler.capacity import Capacity, gangs_in, mismatch
 from jupyter_deque.scheduler.snapshot import Need
 
 
@@ -25,7 +25,7 @@ def _card(gpu: Gpu) -> str:
 
 def why_never(need: Need, nodes: Sequence[Node]) -> str | None:
     """Why no node could run this even if it were empty, and what would fit. None if one could."""
-    rooms = [Room(node, ideal=True) for node in nodes]
+    rooms = [Capacity(node, ideal=True) for node in nodes]
     if gangs_in(rooms, need):
         return None
     if need.nodes > 1 and any(room.fits(need.of_rank(0)) for room in rooms):

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 
+from jupyter_deque.scheduler.simulator import World
 from jupyter_deque.scheduler.snapshot import Shape, Snapshot, Waiting
 from jupyter_deque.scheduler.turns import Turns
-from jupyter_deque.scheduler.world import World
 
 MAX_PLACE = 200
 """Jobs further back get no estimate, which keeps the cost of asking flat."""

@@ -6,13 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from jupyter_deque.model.node import Node
-from jupyter_deque.scheduler.room import Room
+from jupyter_deque.scheduler.capacity import Capacity
 from jupyter_deque.scheduler.snapshot import Booking, Running, Snapshot
 
 
 class Occupancy:
     def __init__(self, node: Node, held: Iterable[tuple[Running, Booking]]) -> None:
-        self.node, self.room = node, Room(node)
+        self.node, self.room = node, Capacity(node)
         self.jobs = tuple(job if booking is job.booking else job._replace(booking=booking) for job, booking in held)
         """Each as this node sees it."""
         for job in self.jobs:
@@ -35,5 +35,5 @@ def occupancies_of(snapshot: Snapshot) -> Mapping[str, Occupancy]:
     return {node.name: Occupancy(node, held[node.name]) for node in snapshot.nodes if node.state == "online"}
 
 
-def rooms_of(snapshot: Snapshot) -> dict[str, Room]:
+def capacities_of(snapshot: Snapshot) -> dict[str, Capacity]:
     return {name: occupancy.room for name, occupancy in occupancies_of(snapshot).items()}

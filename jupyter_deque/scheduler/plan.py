@@ -9,10 +9,10 @@ from functools import cached_property
 from itertools import islice
 from typing import Any, Literal, NamedTuple
 
+from jupyter_deque.scheduler.capacity import Capacity
+from jupyter_deque.scheduler.node_states import NodeState, NodeStates, Search, Seat, with_room
 from jupyter_deque.scheduler.occupancy import occupancies_of
 from jupyter_deque.scheduler.preemption import Cost, choose_victims, freed
-from jupyter_deque.scheduler.room import Room
-from jupyter_deque.scheduler.sites import Search, Seat, Site, Sites, with_room
 from jupyter_deque.scheduler.snapshot import Booking, Need, Running, Shape, Snapshot, Waiting
 from jupyter_deque.scheduler.turns import Turns
 
@@ -72,7 +72,7 @@ class _Pass:
     def __init__(self, snapshot: Snapshot, now: float) -> None:
         self._snapshot, self._now, self._queues = snapshot, now, snapshot.queues
         self._plan = Plan()
-        self._sites = Sites(occupancies_of(snapshot))
+        self._sites = NodeStates(occupancies_of(snapshot))
         self._reserved_pools: set[str] = set()
         self._started: set[int] = set()
         self._gpus_held: Counter[tuple[str, str]] = Counter()
@@ -85,7 +85,7 @@ class _Pass:
             if site.occupancy.has_stopping or not preemptible.isdisjoint(site.occupancy.queues):
                 self._see_who_may_leave(site)
 
-    def _see_who_may_leave(self, site: Site) -> None:
+    def _see_who_may_leave(self, site: NodeState) -> None:
         site.staying = ()
         for job in site.occupancy.jobs:
             if job.stopping and self._now < job.ends_by + STUCK_AFTER_S:
@@ -134,10 +134,10 @@ class _Pass:
             elif choice == 0:
                 self._plan.limited[shape] = "quota"
 
-    def _is_open_to(self, need: Need, site: Site) -> bool:
-        built, welcome = self._snapshot.built, self._snapshot.welcome
+    def _is_open_to(self, need: Need, site: NodeState) -> bool:
+        built, is_eligible = self._snapshot.built, self._snapshot.is_eligible
         has_built = not need.build or built is None or (site.name, need.build) in built
-        return has_built and (not welcome or welcome(need, site.node))
+        return has_built and (not is_eligible or is_eligible(need, site.node))
 
     def _ends_by(self, need: Need) -> float:
         return self._now + need.time_limit_s + need.grace_s
@@ -159,7 +159,7 @@ class _Pass:
     def _start(self, waiting: Waiting, shape: Shape, choices: Sequence[tuple[int, Need]]) -> Need | None:
         may_borrow = shape.may_borrow and not shape.interactive and self._queues[shape.queue].preemptible
 
-        def judge(site: Site, need: Need) -> Seat | None:
+        def judge(site: NodeState, need: Need) -> Seat | None:
             if not site.now.fits(need):
                 return None
             within = site.within(self._ends_by(need))
@@ -182,7 +182,7 @@ class _Pass:
                 return need
         return None
 
-    def _may_stop(self, site: Site, shape: Shape, *, recalling: bool) -> list[Running]:
+    def _may_stop(self, site: NodeState, shape: Shape, *, recalling: bool) -> list[Running]:
         """Only the job whose reservation it is may recall a loan."""
         priority = self._queues[shape.queue].priority
         return [
@@ -204,11 +204,11 @@ class _Pass:
         priority = self._queues[shape.queue].priority
         has_waited = self._now >= waiting.since + self._snapshot.reserve_after_s
 
-        def sift(sites: Collection[Site], need: Need) -> list[Site]:
+        def sift(sites: Collection[NodeState], need: Need) -> list[NodeState]:
             in_flux = [site for site in sites if site.soon is not site.now or site.yields_to <= priority]
             return in_flux if need.nodes == 1 else list({*in_flux, *with_room(sites, need)})
 
-        def judge(site: Site, need: Need) -> Seat | None:
+        def judge(site: NodeState, need: Need) -> Seat | None:
             would_reserve = has_waited and site.node.pool not in self._reserved_pools
             candidates = self._may_stop(site, shape, recalling=would_reserve)
             if not candidates and site.soon is site.now and need.nodes == 1:
@@ -255,14 +255,14 @@ class _Pass:
             self._wake(due_at)
             return
 
-        def sift(sites: Collection[Site], need: Need) -> list[Site]:
+        def sift(sites: Collection[NodeState], need: Need) -> list[NodeState]:
             return [site for site in sites if site.node.pool not in self._reserved_pools]
 
-        def judge(site: Site, need: Need) -> Seat | None:
+        def judge(site: NodeState, need: Need) -> Seat | None:
             ready = self._when_ready(site, shape, need)
             return Seat((ready[0], site.name), site, ready[1]) if ready else None
 
-        def guess(site: Site, need: Need) -> tuple[float, str]:
+        def guess(site: NodeState, need: Need) -> tuple[float, str]:
             return max(self._now, 0 if site.yields_to <= priority else site.lacks_gpus_until(need.gpus)), site.name
 
         priority = self._queues[shape.queue].priority
@@ -278,7 +278,7 @@ class _Pass:
             site.left, site.ready_at = room, _worst(seats)[0]
             self._plan.reservations.append(Reservation(waiting.job, site.name, site.ready_at, booking.gpu_ids))
 
-    def _when_ready(self, site: Site, shape: Shape, need: Need) -> tuple[float, Room] | None:
+    def _when_ready(self, site: NodeState, shape: Shape, need: Need) -> tuple[float, Capacity] | None:
         """When the job would fit if each job there ran to its limit, and what would be free then."""
         may_yield = site.yields_to <= self._queues[shape.queue].priority
         stoppable = self._may_stop(site, shape, recalling=True) if may_yield else []
@@ -292,7 +292,7 @@ class _Pass:
         return (ready_at, room) if room.fits(need) else None
 
 
-def _packing(site: Site, need: Need) -> tuple[float, ...]:
+def _packing(site: NodeState, need: Need) -> tuple[float, ...]:
     """Lowest is best. GPU jobs fill the nodes that are in use, and CPU jobs keep off those with GPUs."""
     if not need.gpus:
         return site.node.planned, bool(site.node.gpus), site.now.millicpus

@@ -6,14 +6,14 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from itertools import combinations
 
-from jupyter_deque.scheduler.room import Room
+from jupyter_deque.scheduler.capacity import Capacity
 from jupyter_deque.scheduler.snapshot import Need, Running
 
 MAX_TRIES = 500  # enough to try every set among eight jobs
 Cost = tuple[int, int, float]
 
 
-def freed(room: Room, jobs: Iterable[Running]) -> Room:
+def freed(room: Capacity, jobs: Iterable[Running]) -> Capacity:
     room = room.copy()
     for job in jobs:
         room.give_back(job.booking)
@@ -22,8 +22,8 @@ def freed(room: Room, jobs: Iterable[Running]) -> Room:
 
 def choose_victims(
     need: Need,
-    room: Room,
-    within: Room | None,
+    room: Capacity,
+    within: Capacity | None,
     candidates: Sequence[Running],
     cost: Callable[[Sequence[Running]], Cost],
 ) -> Sequence[Running] | None:

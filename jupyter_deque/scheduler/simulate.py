@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from statistics import fmean
 
+from jupyter_deque.formats.trace import Row
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.errors import Invalid
 from jupyter_deque.model.node import Gpu, Node
 from jupyter_deque.model.queue import Queue
-from jupyter_deque.model.trace import Row
+from jupyter_deque.scheduler.simulator import World
 from jupyter_deque.scheduler.snapshot import Need, Shape, Snapshot, Waiting
-from jupyter_deque.scheduler.world import World
 
 
 def simulate(

@@ -45,7 +45,7 @@ class Need(NamedTuple):
     """What the first of those nodes gives, where that is more."""
     pod_millicpus: int | None = None
     """On Kubernetes, in place of `millicpus`."""
-    ask: str | None = None
+    probe: str | None = None
     """The key of what a node must answer first."""
     travels: bool = True
     """Whether it can go to a node that doesn't see its folder."""
@@ -62,7 +62,7 @@ class Need(NamedTuple):
 
     def size(self) -> Need:
         """What one task asks of a room, whoever's it is."""
-        return self._replace(build=None, lead=None, ask=None, travels=True)
+        return self._replace(build=None, lead=None, probe=None, travels=True)
 
     def on(self, *, pods: bool) -> Need:
         return self._replace(millicpus=self.pod_millicpus, pod_millicpus=None) if pods and self.pod_millicpus else self
@@ -70,7 +70,7 @@ class Need(NamedTuple):
     @classmethod
     def of_choice(cls, choice: Choice) -> Need:
         return cls.of(choice.spec, choice.build)._replace(
-            ask=choice.ask.key if choice.ask else None, travels=choice.travels
+            probe=choice.probe.key if choice.probe else None, travels=choice.travels
         )
 
     @classmethod
@@ -175,7 +175,7 @@ class Snapshot:
     """Each user's recent use, in GPU-seconds."""
     built: Collection[tuple[str, str]] | None = None
     """Each node with each build that it has. None: every node has all."""
-    welcome: Callable[[Need, Node], bool] | None = None
+    is_eligible: Callable[[Need, Node], bool] | None = None
     """Whether the node has an account and the files for such a job. None: every node has."""
     known: Known | None = None
     most_starts: int | None = None

@@ -7,11 +7,11 @@ from functools import cached_property
 
 from jupyter_deque.model.text import count, listing
 from jupyter_deque.model.units import rough_size
+from jupyter_deque.scheduler.capacity import Capacity, gangs_in, suits
 from jupyter_deque.scheduler.explain import gpus_in_words
 from jupyter_deque.scheduler.forecast import Forecast
-from jupyter_deque.scheduler.occupancy import rooms_of
+from jupyter_deque.scheduler.occupancy import capacities_of
 from jupyter_deque.scheduler.plan import Plan, plan
-from jupyter_deque.scheduler.room import Room, gangs_in, suits
 from jupyter_deque.scheduler.snapshot import Need, Shape, Snapshot, Waiting
 
 
@@ -20,9 +20,9 @@ class Outlook:
 
     def __init__(self, snapshot: Snapshot, now: float, known_plan: Plan | None = None) -> None:
         self._snapshot, self.now, self._known_plan = snapshot, now, known_plan
-        self._rooms = rooms_of(snapshot)
+        self._rooms = capacities_of(snapshot)
         self._shortages: dict[tuple[Need, int | None], str] = {}
-        self._roomiest: dict[Need, list[Room]] = {}
+        self._roomiest: dict[Need, list[Capacity]] = {}
         self._free: dict[Need, int] = {}
         self.forecast = Forecast(snapshot, now)
 
@@ -73,10 +73,10 @@ class Outlook:
             self._shortages[key] = self._shortage(need, waiting)
         return self._shortages[key]
 
-    def _nearest_first(self, need: Need) -> list[Room]:
+    def _nearest_first(self, need: Need) -> list[Capacity]:
         """By how near they come to fitting it."""
 
-        def nearness(room: Room) -> tuple[bool, int, int]:
+        def nearness(room: Capacity) -> tuple[bool, int, int]:
             gpus = min(room.count_gpus(need), need.gpus)
             return gpus == need.gpus and room.fits(need), gpus, room.millicpus
 
@@ -85,15 +85,17 @@ class Outlook:
         return self._roomiest[size]
 
     def _shortage(self, need: Need, waiting: Waiting) -> str:
-        welcome = self._snapshot.welcome or (lambda *_: True)
-        open_rooms = (room for room in self._nearest_first(need.of_rank(0)) if welcome(need, room.node))
-        if not (room := next((room for room in open_rooms if Room(room.node, ideal=True).fits(need)), None)):
-            big_enough = [node for node in self._snapshot.nodes if Room(node, ideal=True).fits(need)]
+        is_eligible = self._snapshot.is_eligible or (lambda *_: True)
+        open_rooms = (room for room in self._nearest_first(need.of_rank(0)) if is_eligible(need, room.node))
+        if not (room := next((room for room in open_rooms if Capacity(room.node, ideal=True).fits(need)), None)):
+            big_enough = [node for node in self._snapshot.nodes if Capacity(node, ideal=True).fits(need)]
             away = [f"{node.name} is {node.state}" for node in big_enough if node.state != "online"]
             if big_enough and not away:
                 return "No node that is big enough has its account and its folder"
             return f"Waits for a node: {listing(away, 3)}" if away else "Needs more than any node offers now"
-        fitting = [r for r in self._rooms.values() if r.fits(need) and welcome(need, r.node)] if need.nodes > 1 else []
+        fitting = (
+            [r for r in self._rooms.values() if r.fits(need) and is_eligible(need, r.node)] if need.nodes > 1 else []
+        )
         if need.nodes > 1 and not gangs_in(fitting, need):
             most = max(Counter(room.node.pool for room in fitting).values(), default=0)
             each = gpus_in_words(need) if need.gpus else count(need.millicpus / 1000, "CPU")

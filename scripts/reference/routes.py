@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from jupyter_deque.controller.api.openapi import describe
 from jupyter_deque.jupyter.extension import ROUTES as JUPYTER_ROUTES
-from jupyter_deque.wire.home import API_PREFIX
+from jupyter_deque.transport.home import API_PREFIX
 from scripts.reference.markdown import blocks, code, codes, prose, table
 from scripts.reference.schemas import Schema, choices, in_words, plain_name
 

@@ -7,7 +7,7 @@ from traitlets import TraitType, Undefined
 
 from jupyter_deque.controller.settings import Controller
 from jupyter_deque.jupyter.extension import DequePanel
-from jupyter_deque.machine.settings import Agent, Host
+from jupyter_deque.node.settings import Agent, Host
 from scripts.reference.markdown import blocks, code, prose, table
 
 

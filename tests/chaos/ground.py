@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from jupyter_deque.client.connection import Connection
-from jupyter_deque.machine.sockets import runtime_folder
+from jupyter_deque.node.sockets import runtime_folder
 from tests.chaos import script
 from tests.rig.accounts import account
 from tests.rig.disks import Disk

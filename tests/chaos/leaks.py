@@ -8,7 +8,7 @@ from collections import Counter
 import psutil
 
 from jupyter_deque.content.scan import INCOMING
-from jupyter_deque.wire.tasks import HELD
+from jupyter_deque.protocol.tasks import HELD
 from tests.support import alive
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from jupyter_deque.client import submission
 from jupyter_deque.client.fetching import fetch
 from jupyter_deque.model.errors import DequeError, DiskFull, Unreachable
-from jupyter_deque.wire.shell import Shell
+from jupyter_deque.submit.shell import Shell
 from tests.chaos import leaks, script
 from tests.chaos.faults import Faults, now
 from tests.support import wait_for

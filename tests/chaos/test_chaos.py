@@ -20,7 +20,7 @@ FORGETFUL = """
 import sys
 
 if "serve" in sys.orig_argv:
-    from jupyter_deque.scheduler.room import Room
+    from jupyter_deque.scheduler.capacity import Room
 
     take = Room.take
     Room.take = lambda room, booking: take(room, booking._replace(gpu_ids=()))

@@ -15,7 +15,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from jupyter_deque import __version__
-from jupyter_deque.wire.agents import PROTOCOL
+from jupyter_deque.protocol.agents import PROTOCOL
 from tests.rig.accounts import account, as_user
 from tests.support import wait_for
 from tests.support.mail import mail_server

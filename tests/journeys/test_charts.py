@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from jupyter_deque.controller.charts import _thinned
-from jupyter_deque.model.notebook_code import parameters_of
+from jupyter_deque.controller.telemetry.charts import _thinned
+from jupyter_deque.formats.notebook_code import parameters_of
 from tests.support import wait_for
 from tests.support.nvml import Hardware, card
 

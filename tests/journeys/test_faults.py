@@ -9,8 +9,8 @@ import psutil
 import pytest
 
 from jupyter_deque.content.scan import INCOMING
-from jupyter_deque.machine.keeper.folder import TaskFolder
-from jupyter_deque.machine.keeper.keeper import keep
+from jupyter_deque.node.keeper.folder import TaskFolder
+from jupyter_deque.node.keeper.keeper import keep
 from tests.chaos import storm
 from tests.rig.accounts import account
 from tests.rig.disks import Disk, entering, own_mounts

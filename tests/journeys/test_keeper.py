@@ -11,8 +11,8 @@ import psutil
 import pytest
 
 from jupyter_deque import Client
-from jupyter_deque.machine.keeper.folder import WAKE_FIFO, TaskFolder, listen
-from jupyter_deque.machine.keepers import Keepers
+from jupyter_deque.node.keeper.folder import WAKE_FIFO, TaskFolder, listen
+from jupyter_deque.node.keepers import Keepers
 from tests.support import alive, wait_for
 from tests.support.bystander import bystander
 
@@ -139,8 +139,8 @@ def test_the_remains_of_a_job_are_not_a_shell_that_copied_its_variables(deque):
 # Runs a keeper, and prints what it syncs and whether the command had run by then.
 WATCHED_KEEPER = """
 import os, select, sys
-from jupyter_deque.machine.keeper.folder import TaskFolder
-from jupyter_deque.machine.keeper.keeper import keep
+from jupyter_deque.node.keeper.folder import TaskFolder
+from jupyter_deque.node.keeper.keeper import keep
 def fsync(descriptor):
     if sys.argv[2] == "broken":
         raise OSError(5, "Input/output error")

@@ -11,7 +11,7 @@ import pytest
 
 from jupyter_deque.client.connection import Connection
 from jupyter_deque.controller.api.openapi import ROUTES
-from jupyter_deque.wire.home import UPGRADE
+from jupyter_deque.transport.home import UPGRADE
 from tests.support.lab import member, public_deque
 from tests.support.team import team
 

@@ -7,8 +7,8 @@ import subprocess
 
 import pytest
 
-from jupyter_deque.machine.accounts import account_named
-from jupyter_deque.machine.sockets import connect_to_job
+from jupyter_deque.node.accounts import account_named
+from jupyter_deque.node.sockets import connect_to_job
 from tests.support.lab import member, public_deque
 from tests.support.packages import wheel
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from jupyter_deque.model.storage import room_needed
+from jupyter_deque.model.storage import space_needed
 from tests.rig.disks import Disk, entering, own_mounts
 from tests.support import wait_for
 from tests.support.kernels import kernel
@@ -83,7 +83,7 @@ def test_only_the_parks_that_deque_made_expire(deque):
     ],
 )
 def test_how_much_must_be_free_for_each_user(sizes, needs):
-    assert room_needed(sizes, reserve_bytes=100) == needs
+    assert space_needed(sizes, reserve_bytes=100) == needs
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from jupyter_deque.controller.migrations import MIGRATIONS
+from jupyter_deque.controller.store.migrations import MIGRATIONS
 
 STORED = Path(__file__).parents[1] / "stored"
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from jupyter_deque.wire.gather import MAX_FILE_BYTES
+from jupyter_deque.formats.files import MAX_FILE_BYTES
 from tests.support import wait_for
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("routes")]

@@ -5,7 +5,7 @@ import signal
 import subprocess
 from contextlib import contextmanager
 
-from jupyter_deque.machine.keeper.processes import TASK_MARKER
+from jupyter_deque.node.keeper.processes import TASK_MARKER
 
 
 class Bystander:

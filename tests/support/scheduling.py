@@ -2,7 +2,7 @@
 
 from jupyter_deque.model.node import Gpu, Node
 from jupyter_deque.model.queue import Queue
-from jupyter_deque.scheduler.room import Room
+from jupyter_deque.scheduler.capacity import Capacity
 from jupyter_deque.scheduler.snapshot import Need, Running, Shape, Snapshot, Waiting
 
 HOUR = 3600
@@ -35,7 +35,7 @@ def job(id, gpus=1, queue="default", *, hours=24, age=0, user="u", on="a", loan=
 
 
 def snapshot(*nodes, running=(), waiting=(), **fields):
-    rooms, held, lines = {node.name: Room(node) for node in nodes}, [], {}
+    rooms, held, lines = {node.name: Capacity(node) for node in nodes}, [], {}
     for id, shape, since, on, loan, stopping in running:
         rooms[on].take(booking := rooms[on].choose(shape.needs[0]))
         held.append(Running(id, shape, booking, since, loan, stopping, NOON + 30 if stopping else None))

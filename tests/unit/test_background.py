@@ -5,7 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from jupyter_deque.controller import clusters, user_paths
+from jupyter_deque.controller.fleet import clusters
+from jupyter_deque.controller.jobs import user_paths
 from jupyter_deque.model.errors import Conflict
 
 

@@ -2,9 +2,9 @@
 
 import pytest
 
+from jupyter_deque.formats.spec_file import read_spec_file
 from jupyter_deque.model.errors import Invalid
 from jupyter_deque.model.spec import Spec
-from jupyter_deque.model.spec_file import read_spec_file
 
 
 def read(text):

@@ -4,14 +4,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from jupyter_deque.formats.environments import read_definition
+from jupyter_deque.formats.sbatch import Directives
+from jupyter_deque.formats.spec_file import read_spec_file
+from jupyter_deque.formats.trace import read_trace
+from jupyter_deque.formats.yaml_file import write_yaml
 from jupyter_deque.model.errors import DequeError, Invalid, TooLarge
 from jupyter_deque.model.git_url import split_ref
-from jupyter_deque.model.recipe import read_definition
-from jupyter_deque.model.sbatch import Directives
 from jupyter_deque.model.spec import Spec, merge
-from jupyter_deque.model.spec_file import read_spec_file
-from jupyter_deque.model.trace import read_trace
-from jupyter_deque.model.yaml_file import write_yaml
 
 EVERYTHING = """\
 resources:

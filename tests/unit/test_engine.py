@@ -4,7 +4,7 @@ import csv
 
 import pytest
 
-from jupyter_deque.machine.engine import create_arguments, read_info
+from jupyter_deque.node.engine import create_arguments, read_info
 
 
 def arguments(gpu_ids, *, podman=False, engine=None):

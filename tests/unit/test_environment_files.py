@@ -4,8 +4,8 @@ import pytest
 import yaml
 
 from jupyter_deque.client.catalog import set_environment
+from jupyter_deque.formats.environments import read_definition
 from jupyter_deque.model.errors import Invalid
-from jupyter_deque.model.recipe import read_definition
 
 
 class Controller:

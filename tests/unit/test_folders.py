@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from jupyter_deque.machine.folders import make_passable
+from jupyter_deque.node.folders import make_passable
 
 
 @pytest.mark.parametrize("asked_for", ["job", "job/input"])

@@ -18,21 +18,22 @@ from jupyter_deque.content.digests import Digests
 from jupyter_deque.content.intake import Intake
 from jupyter_deque.content.tree import read_tree
 from jupyter_deque.controller.api.bodies import parse_body
-from jupyter_deque.model import determined, notebook, sbatch, units
+from jupyter_deque.formats import determined, notebook, sbatch
+from jupyter_deque.formats.environments import conda_variables, read_definition
+from jupyter_deque.formats.notebook_code import parameters_of
+from jupyter_deque.formats.spec_file import read_spec_file
+from jupyter_deque.formats.trace import read_trace
+from jupyter_deque.formats.yaml_file import read_yaml, write_yaml
+from jupyter_deque.model import units
 from jupyter_deque.model.base import nested_model
 from jupyter_deque.model.errors import DequeError, TooLarge
 from jupyter_deque.model.limits import check_json_values
-from jupyter_deque.model.notebook_code import parameters_of
 from jupyter_deque.model.pool import PoolChange
 from jupyter_deque.model.quantity import parse_quantity
 from jupyter_deque.model.queue import QueueSettings
-from jupyter_deque.model.recipe import conda_variables, read_definition
 from jupyter_deque.model.spec import Spec
-from jupyter_deque.model.spec_file import read_spec_file
 from jupyter_deque.model.sweep import points
 from jupyter_deque.model.text import decode
-from jupyter_deque.model.trace import read_trace
-from jupyter_deque.model.yaml_file import read_yaml, write_yaml
 from jupyter_deque.payload.unpack import unpack
 from tests.support.notebooks import notebook as notebook_text
 from tests.unit.test_dialects import EVERYTHING

@@ -3,7 +3,7 @@ import os
 import psutil
 import pytest
 
-from jupyter_deque.machine import inventory
+from jupyter_deque.node import inventory
 
 
 def lay_out(root, files):

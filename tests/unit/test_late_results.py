@@ -2,10 +2,10 @@
 
 import pytest
 
-from jupyter_deque.controller import lifecycle
+from jupyter_deque.controller.jobs import lifecycle
 from jupyter_deque.model.job import Attempt, Choice, JobRecord, Task
 from jupyter_deque.model.spec import Spec
-from jupyter_deque.wire.tasks import Place, Report, Result
+from jupyter_deque.protocol.tasks import Place, Report, Result
 
 
 def running(ranks=1, **fields):

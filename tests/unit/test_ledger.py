@@ -7,16 +7,16 @@ from contextlib import closing
 
 import pytest
 
-from jupyter_deque.controller import active
-from jupyter_deque.controller.events import MAX_BACKLOG, Events
-from jupyter_deque.controller.feed import Feed
-from jupyter_deque.controller.ledger import Ledger
-from jupyter_deque.controller.store import Store
+from jupyter_deque.controller.store import active_jobs as active
+from jupyter_deque.controller.store.database import Store
+from jupyter_deque.controller.store.events import MAX_BACKLOG, Events
+from jupyter_deque.controller.store.jobs import Ledger
+from jupyter_deque.controller.telemetry.event_stream import EventStream
 from jupyter_deque.model.errors import DiskFull
 from jupyter_deque.model.job import Choice, JobRecord
 from jupyter_deque.model.spec import Spec
 from jupyter_deque.model.usage import UsedAttempt
-from jupyter_deque.wire.messages import Event
+from jupyter_deque.protocol.api import Event
 
 
 @pytest.fixture
@@ -97,7 +97,7 @@ def test_writes_together_wait_for_the_disk_once_and_a_failure_to_is_remembered(s
 def test_a_follower_gets_each_event_in_order_and_a_reset_for_those_it_was_too_slow_for(store):
     async def follow():
         events = Events()
-        chunks = Feed(events, store).follow(None)
+        chunks = EventStream(events, store).follow(None)
         await anext(chunks)
         for number in (3, MAX_BACKLOG + 1):
             for job in range(number):

@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from jupyter_deque.controller.identity import Caller
-from jupyter_deque.controller.owned import Visible
+from jupyter_deque.controller.auth.identity import Caller
+from jupyter_deque.controller.catalog.owned import Visible
+from jupyter_deque.formats.notebook import template_of
 from jupyter_deque.model.access import Owned
 from jupyter_deque.model.errors import Conflict, Forbidden, NotFound
-from jupyter_deque.model.notebook import template_of
 from jupyter_deque.model.text import kernel_of
 
 ADA, EVE = Caller(name="ada", groups=frozenset({"vision"})), Caller(name="eve", admin=True)

@@ -7,8 +7,8 @@ import pytest
 
 from jupyter_deque.scheduler.growth import nodes_wanted
 from jupyter_deque.scheduler.plan import plan
+from jupyter_deque.scheduler.simulator import World
 from jupyter_deque.scheduler.snapshot import Need, Shape, Waiting
-from jupyter_deque.scheduler.world import World
 from tests.support.scheduling import HOUR, NOON, job, node, snapshot
 
 THREE = node("a"), node("b"), node("c")

@@ -5,11 +5,11 @@ from collections import Counter
 
 import pytest
 
+from jupyter_deque.formats.trace import Row
 from jupyter_deque.model.queue import Queue
-from jupyter_deque.model.trace import Row
 from jupyter_deque.scheduler import plan as planning
+from jupyter_deque.scheduler.capacity import Capacity
 from jupyter_deque.scheduler.occupancy import Occupancy
-from jupyter_deque.scheduler.room import Room
 from jupyter_deque.scheduler.simulate import simulate
 from jupyter_deque.scheduler.snapshot import Cap, Need, Running, Shape, Snapshot, Waiting, Where
 from tests.support.scheduling import HOUR, QUEUES, node
@@ -46,7 +46,7 @@ class Cluster:
                 gpu_model=choose([None, None, "l4"]), units=choose([(), (), (), (("rig", 1),)]),
                 where=Where(pool=choose([None, None, "other"])), time_limit_s=choose([1, 4, 24]) * HOUR, grace_s=30,
             )  # fmt: skip
-            if any(Room(node).fits(need) for node in NODES):
+            if any(Capacity(node).fits(need) for node in NODES):
                 return need
 
     def arrive(self, job):
@@ -114,7 +114,7 @@ class Cluster:
             self.seen.update(checked=1)
 
     def would_fit(self, job, name, gone):
-        room, shape = Room(next(node for node in self.nodes if node.name == name)), self.waiting[job][1]
+        room, shape = Capacity(next(node for node in self.nodes if node.name == name)), self.waiting[job][1]
         for other in self.running.values():
             if other.booking.node == name and not other.stopping and other.job not in gone:
                 room.take(other.booking)

@@ -9,19 +9,19 @@ import sys
 import zipfile
 from functools import partial
 
-from jupyter_deque.backends.cargo import Cargo
-from jupyter_deque.backends.courier import Courier
 from jupyter_deque.backends.kubernetes.program import pack_program
 from jupyter_deque.backends.kubernetes.upgrade import copy_here
-from jupyter_deque.machine.accounts import account_of_uid
-from jupyter_deque.machine.job_files import JobFiles
-from jupyter_deque.machine.job_folder import JobFolder
-from jupyter_deque.wire.tasks import Order, Place
+from jupyter_deque.backends.stager import Stager
+from jupyter_deque.backends.staging import Staging
+from jupyter_deque.node.accounts import account_of_uid
+from jupyter_deque.node.job_files import JobFiles
+from jupyter_deque.node.job_folder import JobFolder
+from jupyter_deque.protocol.tasks import Order, Place
 
 
 def test_it_imports_with_the_standard_library_alone(tmp_path):
     zipfile.ZipFile(pack_program(tmp_path).code).extractall(tmp_path / "program")
-    modules = ", ".join(f"jupyter_deque.machine.{name}" for name in ("pod.host", "keeper.keeper", "lay_out"))
+    modules = ", ".join(f"jupyter_deque.node.{name}" for name in ("pod.host", "keeper.keeper", "lay_out"))
     code = f"import sys; sys.path.append(sys.argv[1]); import {modules}"
     result = subprocess.run([sys.executable, "-I", "-S", "-c", code, tmp_path / "program"], capture_output=True)
     assert result.stderr == b""
@@ -39,13 +39,13 @@ def test_the_output_of_a_pod_of_protocol_1_comes_back(tmp_path):
         "home": home,
         "store": None,
     }
-    cargo = Cargo(**here, account="", store_there="", files=JobFiles("/deque/output"))
+    staging = Staging(**here, account="", store_there="", files=JobFiles("/deque/output"))
 
     async def collect():
         order = Order(place=place, node="one", time_limit_s=1)
-        courier = Courier(order, cargo, "log", partial(asyncio.sleep, 0, ours), lambda: None)
-        courier.stand_in = partial(copy_here, cargo)
-        await courier.fetch_output()
+        stager = Stager(order, staging, "log", partial(asyncio.sleep, 0, ours), lambda: None)
+        stager.stand_in = partial(copy_here, staging)
+        await stager.fetch_output()
 
     with pods:
         pods.sendall(answer.encode())

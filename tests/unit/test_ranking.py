@@ -1,9 +1,9 @@
 import pytest
 
-from jupyter_deque.controller.sweeps import ranked
+from jupyter_deque.controller.job_sets.ranking import ranked
 from jupyter_deque.model.job import Job
 from jupyter_deque.model.spec import Spec
-from jupyter_deque.wire.messages import SweepSummary
+from jupyter_deque.protocol.api import SweepSummary
 
 SUMMARY = SweepSummary(id=1, name="a", user="u", states={}, ended=True)
 

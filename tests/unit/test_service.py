@@ -2,8 +2,8 @@
 
 import pytest
 
-from jupyter_deque.machine.service import with_settings
 from jupyter_deque.model.errors import Invalid
+from jupyter_deque.node.service import with_settings
 
 
 def test_only_the_given_settings_change_however_they_were_written():

@@ -9,7 +9,7 @@ from jupyter_deque.content.checkout import check_out, copied
 from jupyter_deque.content.digests import Digests
 from jupyter_deque.model.errors import TooLarge
 from jupyter_deque.payload.unpack import unpack
-from jupyter_deque.wire import packing
+from jupyter_deque.submit import packing
 
 
 def lay_out(root, files):

@@ -2,8 +2,8 @@ import sqlite3
 
 import pytest
 
-from jupyter_deque.controller import migrations
-from jupyter_deque.controller.store import Store
+from jupyter_deque.controller.store import migrations
+from jupyter_deque.controller.store.database import Store
 from jupyter_deque.model.errors import Conflict
 
 

@@ -1,9 +1,9 @@
 import pytest
 
+from jupyter_deque.formats.sbatch import Directives
+from jupyter_deque.formats.trace import read_trace
 from jupyter_deque.model.errors import DequeError, Invalid
-from jupyter_deque.model.sbatch import Directives
 from jupyter_deque.model.sweep import points
-from jupyter_deque.model.trace import read_trace
 
 
 def test_a_grid_has_every_combination_in_order():

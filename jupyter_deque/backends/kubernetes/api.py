@@ -19,7 +19,7 @@ from urllib.parse import urlencode
 from jupyter_deque.backends.kubernetes.credentials import CALLS_AT_ONCE, Credentials, load_credentials
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.pool import Kubernetes
-from jupyter_deque.wire.background import in_thread
+from jupyter_deque.transport.background import in_thread
 
 CONNECT_TIMEOUT_S, ANSWER_TIMEOUT_S = 5, 30
 CREDENTIALS_GOOD_FOR_S = 60

@@ -8,11 +8,11 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 
 from jupyter_deque.backends.base import Assignment, Listener, TaskId
-from jupyter_deque.backends.desks import request
+from jupyter_deque.backends.file_client import request
 from jupyter_deque.backends.kubernetes.api import Api
 from jupyter_deque.backends.kubernetes.capacity import is_planned
 from jupyter_deque.backends.kubernetes.cluster import Cluster
-from jupyter_deque.backends.kubernetes.manifests import Site
+from jupyter_deque.backends.kubernetes.manifests import ClusterContext
 from jupyter_deque.backends.kubernetes.nodes import Nodes
 from jupyter_deque.backends.kubernetes.objects import Pod, read_pod
 from jupyter_deque.backends.kubernetes.pod_task import PodTask
@@ -21,27 +21,29 @@ from jupyter_deque.backends.kubernetes.program import Program
 from jupyter_deque.backends.kubernetes.rights import examine_cluster
 from jupyter_deque.backends.kubernetes.watch import Watch
 from jupyter_deque.launch.pod import POD_PATHS
-from jupyter_deque.machine.task import ended
 from jupyter_deque.model.health import Finding
 from jupyter_deque.model.node import Node, Paths
 from jupyter_deque.model.pool import Pool
-from jupyter_deque.model.visit import Ask, Visit
-from jupyter_deque.wire.agents import Examination
-from jupyter_deque.wire.background import spawn
-from jupyter_deque.wire.tasks import Report
+from jupyter_deque.model.probe import Capabilities, Probe, ProbeResult
+from jupyter_deque.node.task import ended
+from jupyter_deque.protocol.agents import Examination
+from jupyter_deque.protocol.tasks import Report
+from jupyter_deque.transport.background import spawn
 
 CHECK_EVERY_S = 1.0
-_TRAVELLING, _IN_ITS_OWN = Visit(), Visit(sees=True)
-_NO_CONDA = Visit(problem="A pod has none of your conda environments. Use --image, or: deque environment set")
+_TRAVELLING, _IN_ITS_OWN = ProbeResult(), ProbeResult(sees=True)
+_NO_CONDA = ProbeResult(problem="A pod has none of your conda environments. Use --image, or: deque environment set")
 
 
 class KubernetesBackend:
     """It touches only pods with its own label."""
 
+    can = Capabilities(sees_submitters_folder=False, task_is_container=True, keeps_files=False)
+
     def __init__(
         self,
         pool: Pool,
-        site: Site,
+        site: ClusterContext,
         api: Api,
         program: Awaitable[Program],
         listener: Listener,
@@ -135,11 +137,11 @@ class KubernetesBackend:
     def has_built(self, node: str, build: str) -> bool:
         return True  # a pod builds for itself
 
-    def visit(self, node: str, ask: Ask) -> Visit:
+    def probe(self, node: str, probe: Probe) -> ProbeResult:
         """A folder that the submitter lacks is the image's, or a mount's."""
-        if ask.required:
+        if probe.required:
             return _NO_CONDA
-        return _IN_ITS_OWN if ask.has_folder and ask.folder not in ask.marks else _TRAVELLING
+        return _IN_ITS_OWN if probe.has_folder and probe.folder not in probe.folder_ids else _TRAVELLING
 
     async def examine(self, node: str, what: Examination) -> list[Finding]:
         if self._trouble or any(known.name == node and known.state == "offline" for known in self.nodes()):
@@ -159,14 +161,14 @@ class KubernetesBackend:
 
     # Tasks
 
-    async def open_desk(self, task: TaskId) -> socket.socket:
+    async def open_file_server(self, task: TaskId) -> socket.socket:
         if task not in self._tasks:
             raise ConnectionError("its pod is gone")
-        return await self._tasks[task].open_desk()
+        return await self._tasks[task].open_file_server()
 
     async def open_terminal(self, task: TaskId, name: str) -> bool:
-        with await self.open_desk(task) as desk:
-            return bool((await request(desk, "terminal", name=name))["done"])
+        with await self.open_file_server(task) as channel:
+            return bool((await request(channel, "terminal", name=name))["done"])
 
     def sync(self, assignments: Mapping[TaskId, Assignment]) -> None:
         before, self._assigned = self._assigned, assignments
@@ -179,7 +181,7 @@ class KubernetesBackend:
                 continue
             if task_id in self._tasks:
                 self._tasks[task_id].reassign(assignment)
-            elif assignment.cargo and assignment.pod:
+            elif assignment.staging and assignment.pod:
                 self._take(assignment)
             else:
                 result = ended("lost", "it could not be launched")

@@ -7,7 +7,7 @@ from collections.abc import Awaitable
 from dataclasses import dataclass, field
 
 from jupyter_deque.backends.kubernetes.api import Api
-from jupyter_deque.backends.kubernetes.manifests import Site
+from jupyter_deque.backends.kubernetes.manifests import ClusterContext
 from jupyter_deque.backends.kubernetes.nodes import Nodes
 from jupyter_deque.backends.kubernetes.pods import Pods
 from jupyter_deque.backends.kubernetes.program import Program
@@ -15,7 +15,7 @@ from jupyter_deque.backends.kubernetes.program import Program
 
 @dataclass(frozen=True, kw_only=True)
 class Cluster:
-    site: Site
+    site: ClusterContext
     api: Api
     pods: Pods
     nodes: Nodes

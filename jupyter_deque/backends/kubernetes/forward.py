@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from jupyter_deque.backends.kubernetes.api import ANSWER_TIMEOUT_S, Api
-from jupyter_deque.wire.background import in_thread, spawn
+from jupyter_deque.transport.background import in_thread, spawn
 
 if TYPE_CHECKING:
     from tornado.websocket import WebSocketClientConnection

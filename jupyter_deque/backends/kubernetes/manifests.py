@@ -13,22 +13,22 @@ from importlib.resources import files
 from jupyter_deque.backends.kubernetes.objects import HPU_RESOURCE, OWNER_LABEL
 from jupyter_deque.launch.container import DEFAULT_SHM_BYTES
 from jupyter_deque.launch.pod import POD_PATHS, PROGRAM
-from jupyter_deque.machine.keeper.folder import FORMAT_VERSION
-from jupyter_deque.machine.pod.host import KEPT
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.pool import Kubernetes
 from jupyter_deque.model.resources import HPU, Resources
 from jupyter_deque.model.units import parse_size
-from jupyter_deque.wire.agents import PROTOCOL
-from jupyter_deque.wire.tasks import Order, PodMount, PodWish
+from jupyter_deque.node.keeper.folder import FORMAT_VERSION
+from jupyter_deque.node.pod.host import KEPT
+from jupyter_deque.protocol.agents import PROTOCOL
+from jupyter_deque.protocol.tasks import Order, PodMount, PodRequest
 
-DESK_PORT = 47474
+FILE_SERVER_PORT = 47474
 COLLECTION_S = 60
 """After an eviction, how long beyond the job's grace its pod may stay for its output to be taken."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Site:
+class ClusterContext:
     """What all of a pool's pods share."""
 
     settings: Kubernetes
@@ -45,7 +45,7 @@ class Site:
 
 @cache
 def _boot() -> str:
-    return files("jupyter_deque.machine.pod").joinpath("boot.py").read_text().replace("$", "$$")
+    return files("jupyter_deque.node.pod").joinpath("boot.py").read_text().replace("$", "$$")
 
 
 def _bytes(number: int | None) -> str | None:
@@ -62,13 +62,13 @@ def _limits(wanted: Resources, gpu_resource: str) -> dict[str, str]:
     return {name: str(amount) for name, amount in amounts.items() if amount}
 
 
-def paths_on_volume(site: Site, order: Order) -> tuple[str, str]:
+def paths_on_volume(site: ClusterContext, order: Order) -> tuple[str, str]:
     """Those of a task's output, and of its log and its copy of the code."""
     ours = f"deque/{site.store_id}"
     return f"{ours}/jobs/{order.place.name}-{order.rank}", f"{ours}/attempts/{site.pod_name(order)}"
 
 
-def _volumes(site: Site, order: Order, wish: PodWish, secret: str | None) -> tuple[list[Json], list[Json]]:
+def _volumes(site: ClusterContext, order: Order, wish: PodRequest, secret: str | None) -> tuple[list[Json], list[Json]]:
     claim, folders = site.settings.claim, POD_PATHS.programs
     output, kept = paths_on_volume(site, order)
     mounts = [
@@ -104,7 +104,9 @@ def _volumes(site: Site, order: Order, wish: PodWish, secret: str | None) -> tup
     return volumes, [mount for _, mount in placed]
 
 
-def pod_of(site: Site, order: Order, wish: PodWish, *, node: str | None, name: str, has_task: bool = True) -> Json:
+def pod_of(
+    site: ClusterContext, order: Order, wish: PodRequest, *, node: str | None, name: str, has_task: bool = True
+) -> Json:
     """With a `node`, the cluster's scheduler has no choice, but still checks that it fits, and binds its volumes."""
     settings, security = site.settings, wish.security
     volumes, mounts = _volumes(site, order, wish, name if has_task else None)
@@ -120,7 +122,7 @@ def pod_of(site: Site, order: Order, wish: PodWish, *, node: str | None, name: s
     container = {
         "name": "task",
         "image": wish.image or settings.image,
-        "command": ["python3", "-I", "-c", _boot(), str(DESK_PORT), patience, f"{PROGRAM}.zip"],
+        "command": ["python3", "-I", "-c", _boot(), str(FILE_SERVER_PORT), patience, f"{PROGRAM}.zip"],
         "env": variables,
         "resources": {"limits": limits, "requests": limits | {"cpu": f"{wish.requested_millicpus}m"}},
         "volumeMounts": mounts,
@@ -168,7 +170,7 @@ def pod_of(site: Site, order: Order, wish: PodWish, *, node: str | None, name: s
     return {"apiVersion": "v1", "kind": "Pod", "metadata": about, "spec": spec}
 
 
-def secret_of(site: Site, order: Order, uid: str) -> Json:
+def secret_of(site: ClusterContext, order: Order, uid: str) -> Json:
     """The task with its variables. The pod owns it, so the cluster removes it with the pod."""
     assert order.launch
     name = site.pod_name(order)

@@ -11,12 +11,12 @@ from typing import Protocol
 from jupyter_deque.backends.kubernetes.api import Api
 from jupyter_deque.backends.kubernetes.capacity import is_planned, planned_nodes, stated_nodes, with_use
 from jupyter_deque.backends.kubernetes.gpu_use import gpu_use
-from jupyter_deque.backends.kubernetes.manifests import Site
+from jupyter_deque.backends.kubernetes.manifests import ClusterContext
 from jupyter_deque.backends.kubernetes.objects import Pod, read_node
 from jupyter_deque.backends.kubernetes.watch import Watch
 from jupyter_deque.model.node import Node
 from jupyter_deque.model.pool import Pool
-from jupyter_deque.wire.background import spawn
+from jupyter_deque.transport.background import spawn
 
 GPU_USE_EVERY_S = 15
 
@@ -39,7 +39,7 @@ class Nodes:
     def __init__(
         self,
         pool: Pool,
-        site: Site,
+        site: ClusterContext,
         api: Api,
         tasks: Collection[Booked],
         *,

@@ -14,26 +14,26 @@ from collections.abc import Callable
 from functools import partial
 
 from jupyter_deque.backends.base import Assignment
-from jupyter_deque.backends.courier import Courier
 from jupyter_deque.backends.kubernetes import manifests, verdicts
 from jupyter_deque.backends.kubernetes.api import Refused
-from jupyter_deque.backends.kubernetes.attendance import News, PodOrder, attend
 from jupyter_deque.backends.kubernetes.capacity import is_planned
 from jupyter_deque.backends.kubernetes.cluster import Cluster
 from jupyter_deque.backends.kubernetes.forward import forward
 from jupyter_deque.backends.kubernetes.objects import Pod, read_pod
+from jupyter_deque.backends.kubernetes.pod_session import News, PodOrder, attend
 from jupyter_deque.backends.kubernetes.rescue import Rescue, recover_log
 from jupyter_deque.backends.kubernetes.upgrade import copy_here
+from jupyter_deque.backends.stager import Stager
 from jupyter_deque.launch.pod import PIP_ARCHIVE
-from jupyter_deque.machine.job_folder import append_to
-from jupyter_deque.machine.pod.host import LOG
-from jupyter_deque.machine.reports import with_lines
-from jupyter_deque.machine.task import ended
 from jupyter_deque.model.errors import DequeError
 from jupyter_deque.model.units import format_duration
-from jupyter_deque.wire.background import spawn
-from jupyter_deque.wire.line import Line
-from jupyter_deque.wire.tasks import Report, Result
+from jupyter_deque.node.job_folder import append_to
+from jupyter_deque.node.pod.host import LOG
+from jupyter_deque.node.reports import with_lines
+from jupyter_deque.node.task import ended
+from jupyter_deque.protocol.tasks import Report, Result
+from jupyter_deque.transport.background import spawn
+from jupyter_deque.transport.messages import MessageStream
 
 OUTBID_AFTER_S = 30
 """A pod whose node has no room for it after all gives its job back to the queue."""
@@ -42,22 +42,24 @@ MAX_OUTBID = 20
 
 class PodTask:
     def __init__(self, cluster: Cluster, assignment: Assignment, on_report: Callable[[PodTask], None]) -> None:
-        assert assignment.cargo
+        assert assignment.staging
         assert assignment.pod
         self._cluster, self._on_report = cluster, on_report
-        self.assignment, self._cargo, self._wish = assignment, assignment.cargo, assignment.pod
+        self.assignment, self._staging, self._wish = assignment, assignment.staging, assignment.pod
         self.name = cluster.site.pod_name(order := assignment.order)
         self.report = self._heard = Report(place=order.place)
-        self._mark = self._cargo.log.with_name(f"begun-{order.attempt}-{order.rank}")
+        self._mark = self._staging.log.with_name(f"begun-{order.attempt}-{order.rank}")
         self._back_mark = self._mark.with_name(f"back-{order.attempt}-{order.rank}")
         self._has_begun = order.launch is None or self._mark.exists()
         linger_s = cluster.site.settings.linger
-        self._courier = Courier(order, self._cargo, LOG, self.open_desk, self._courier_changed, node_waits_s=linger_s)
+        self._stager = Stager(
+            order, self._staging, LOG, self.open_file_server, self._stager_changed, node_waits_s=linger_s
+        )
         self._pod: Pod | None = None
         self._watched: Pod | None = None  # newer than that when it was deleted before `_run` woke
         self._rescue: Rescue | None = None
         self._since = time.time()
-        self._line: Line | None = None
+        self._line: MessageStream | None = None
         self._attended_at, self._is_delivering = 0.0, False
         self._changed = asyncio.Event()
         self._running = spawn(self._run())
@@ -83,7 +85,7 @@ class PodTask:
 
     def reassign(self, assignment: Assignment) -> None:
         if assignment.order.stop and self._heard.result:  # its owner would rather have the GPUs free than wait for room
-            self._courier.node_waits_s = 0
+            self._stager.node_waits_s = 0
         self.assignment = assignment
         self._tell()
         self.check(time.time())
@@ -93,14 +95,14 @@ class PodTask:
         if self._attending:
             self._attending.cancel()
         if for_good:
-            self._courier.forget()
+            self._stager.forget()
         else:
-            self._courier.close()
+            self._stager.close()
 
-    async def open_desk(self) -> socket.socket:
+    async def open_file_server(self) -> socket.socket:
         if self._rescue:
-            return await self._rescue.open_desk()
-        return await forward(self._cluster.api, self.name, manifests.DESK_PORT)
+            return await self._rescue.open_file_server()
+        return await forward(self._cluster.api, self.name, manifests.FILE_SERVER_PORT)
 
     def _publish(self, **changes: object) -> None:
         if not self.report.result and (report := self.report.but(**changes)) != self.report:
@@ -196,7 +198,7 @@ class PodTask:
     async def _conclude(self) -> None:
         if self._attending:
             self._attending.cancel()
-        self._courier.close()
+        self._stager.close()
         news = verdicts.last_words(self._pod)
         result = self._heard.result or news.result
         self._publish(started_at=self.report.started_at or news.started_at)
@@ -213,9 +215,9 @@ class PodTask:
         if self._cluster.site.settings.claim:
             self._say("Its output is on its way back from the pool's volume.")
             self._rescue = Rescue(self._cluster, self.pod_names[1], self._back_mark, self._changed)
-            if await self._rescue.run(self.assignment, self._courier, self._say):
+            if await self._rescue.run(self.assignment, self._stager, self._say):
                 return self._rescue.left_behind
-        await recover_log(self._cluster.api, self.name, self._cargo.log, self._courier)
+        await recover_log(self._cluster.api, self.name, self._staging.log, self._stager)
         if not self._back_mark.exists():
             self._publish(files_trouble=self._trouble("its pod ended before they were taken"))
         return News()
@@ -245,16 +247,16 @@ class PodTask:
 
     async def _attend(self) -> None:
         program, launch = await self._cluster.program(), self.assignment.order.launch
-        line, is_started, is_outdated = await attend(program, self._courier, self.open_desk)
+        line, is_started, is_outdated = await attend(program, self._stager, self.open_file_server)
         try:
             if is_outdated and not is_started:
                 return self._finish(ended("gpu_taken", "Deque was upgraded while its pod started."))
-            self._courier.stand_in = partial(copy_here, self._cargo) if is_outdated else None
+            self._stager.stand_in = partial(copy_here, self._staging) if is_outdated else None
             if not is_started and launch:
                 self._is_delivering = True
                 if any(PIP_ARCHIVE in step for step in launch.steps):
-                    await self._courier.put(program.pip, PIP_ARCHIVE)
-                await self._courier.deliver()
+                    await self._stager.put(program.pip, PIP_ARCHIVE)
+                await self._stager.deliver()
                 append_to(self._mark, b"")
                 self._has_begun = True
                 line.send(PodOrder(inputs=launch.inputs, time_limit_s=self.assignment.order.time_limit_s))
@@ -281,11 +283,11 @@ class PodTask:
             self._publish(output_is_back=True, started_at=news.started_at, files_trouble=self._back_mark.read_text())
             self._tell()
         else:
-            self._courier.hear(self._heard)
+            self._stager.hear(self._heard)
 
-    def _courier_changed(self) -> None:
+    def _stager_changed(self) -> None:
         """The result waits for the pod's end, since the cluster frees its GPUs only then."""
-        report, own = self._courier.report, self.report
+        report, own = self._stager.report, self.report
         is_back = report.result is not None and not report.collecting
         note = report.note or ("Its output is on its way back." if report.collecting else "")
         mine = {"node": own.node, "gpu_ids": own.gpu_ids, "result": None, "collecting": False}

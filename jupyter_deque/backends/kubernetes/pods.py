@@ -6,13 +6,13 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 
-from jupyter_deque.backends.courier import RETRY_S
 from jupyter_deque.backends.kubernetes import verdicts
 from jupyter_deque.backends.kubernetes.api import Api, Refused
-from jupyter_deque.backends.kubernetes.manifests import Site
+from jupyter_deque.backends.kubernetes.manifests import ClusterContext
 from jupyter_deque.backends.kubernetes.objects import OWNER_LABEL, Pod, read_pod
+from jupyter_deque.backends.stager import RETRY_S
 from jupyter_deque.model.base import Json
-from jupyter_deque.wire.background import spawn
+from jupyter_deque.transport.background import spawn
 
 NAMESPACE = "/api/v1/namespaces/{namespace}"
 PODS = f"{NAMESPACE}/pods"
@@ -90,7 +90,7 @@ class Pods:
             await self._try_to_delete(pod)
 
 
-async def until_none_is_left(api: Api, site: Site) -> None:
+async def until_none_is_left(api: Api, site: ClusterContext) -> None:
     """For a pool that has no watch any longer."""
     while True:
         with suppress(ConnectionError):

@@ -14,15 +14,12 @@ _STANDARD_LIBRARY_ONLY = (
     "content/*.py",
     "payload/*.*",
     "payload/frameworks/*.*",
-    "machine/keeper/*.py",
-    "machine/pod/*.py",
-    *(
-        f"machine/{name}.py"
-        for name in ("__init__", "accounts", "desk", "folders", "keepers", "meter", "outputs", "sockets")
-    ),
-    *(f"machine/{name}.py" for name in ("job_files", "lay_out")),
+    "node/keeper/*.py",
+    "node/pod/*.py",
+    *(f"node/{name}.py" for name in ("__init__", "accounts", "file_server", "folders", "job_files", "keepers")),
+    *(f"node/{name}.py" for name in ("lay_out", "meter", "outputs", "sockets")),
+    *(f"formats/{name}.py" for name in ("__init__", "files")),
     *(f"model/{name}.py" for name in ("__init__", "errors", "text")),
-    *(f"wire/{name}.py" for name in ("__init__", "gather", "marks", "paths")),
 )
 
 

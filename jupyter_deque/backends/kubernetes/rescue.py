@@ -8,22 +8,22 @@ from contextlib import suppress
 from pathlib import Path
 
 from jupyter_deque.backends.base import Assignment
-from jupyter_deque.backends.courier import Courier
 from jupyter_deque.backends.kubernetes import manifests, verdicts
 from jupyter_deque.backends.kubernetes.api import Api, Refused, chunks_of
-from jupyter_deque.backends.kubernetes.attendance import News, PodOrder, attend
 from jupyter_deque.backends.kubernetes.cluster import Cluster
 from jupyter_deque.backends.kubernetes.forward import forward
+from jupyter_deque.backends.kubernetes.pod_session import News, PodOrder, attend
 from jupyter_deque.backends.kubernetes.pods import PODS, Say
-from jupyter_deque.machine.job_folder import append_to, read_part, size_of
+from jupyter_deque.backends.stager import Stager
 from jupyter_deque.model.errors import DequeError
 from jupyter_deque.model.resources import Resources
-from jupyter_deque.wire.background import in_thread
+from jupyter_deque.node.job_folder import append_to, read_part, size_of
+from jupyter_deque.transport.background import in_thread
 
 MAX_RECOVERED_BYTES = 2**26
 
 
-async def recover_log(api: Api, pod: str, log: Path, courier: Courier) -> None:
+async def recover_log(api: Api, pod: str, log: Path, stager: Stager) -> None:
     """The rest of it, from the cluster's copy, whose start may have been rotated away."""
 
     def read() -> bytes:
@@ -31,14 +31,14 @@ async def recover_log(api: Api, pod: str, log: Path, courier: Courier) -> None:
         return b"".join(chunks_of(response))
 
     with suppress(OSError, Refused):
-        theirs, have = await in_thread(read), courier.offset()
+        theirs, have = await in_thread(read), stager.offset()
         tail = read_part(log, size_of(log) - min(have, 256), 256)
         if theirs[:have].endswith(tail) and len(theirs) >= have:
             append_to(log, theirs[have:])
         elif tail in theirs:
             append_to(log, theirs.rpartition(tail)[2])
         elif theirs:
-            courier.say("Part of the log was lost with its pod. It ended with:")
+            stager.say("Part of the log was lost with its pod. It ended with:")
             append_to(log, theirs[-(2**16) :])
 
 
@@ -50,10 +50,10 @@ class Rescue:
         self.left_behind = News()
         """How the task ended, if its own pod lived to write that down."""
 
-    async def open_desk(self) -> socket.socket:
-        return await forward(self._cluster.api, self._name, manifests.DESK_PORT)
+    async def open_file_server(self) -> socket.socket:
+        return await forward(self._cluster.api, self._name, manifests.FILE_SERVER_PORT)
 
-    async def run(self, assignment: Assignment, courier: Courier, say: Say) -> bool:
+    async def run(self, assignment: Assignment, stager: Stager, say: Say) -> bool:
         """Whether all came back. The courier must be calling at `open_desk`."""
         assert assignment.pod
         site, pods = self._cluster.site, self._cluster.pods
@@ -66,7 +66,7 @@ class Rescue:
                 while not ((pod := pods.known.get(self._name)) and pod.is_done):
                     if pod and pod.running:
                         with suppress(ConnectionError):
-                            await self._hand_over(courier, deadline)
+                            await self._hand_over(stager, deadline)
                     self._pod_changed.clear()
                     with suppress(TimeoutError):
                         async with asyncio.timeout(2):
@@ -74,8 +74,8 @@ class Rescue:
                 return verdicts.last_words(pod).collected
         return self._back_mark.exists()
 
-    async def _hand_over(self, courier: Courier, deadline: asyncio.Timeout) -> None:
-        line, *_ = await attend(await self._cluster.program(), courier, self.open_desk)
+    async def _hand_over(self, stager: Stager, deadline: asyncio.Timeout) -> None:
+        line, *_ = await attend(await self._cluster.program(), stager, self.open_file_server)
         try:
             news = await line.receive(News)
             if news.result:
@@ -83,8 +83,8 @@ class Rescue:
             line.send(PodOrder())  # so that it knows that it is attended
             deadline.reschedule(None)  # its files take as long as they take
             if not self._back_mark.exists():
-                await courier.fetch_log(news.log_bytes)
-                await courier.fetch_output()
+                await stager.fetch_log(news.log_bytes)
+                await stager.fetch_output()
                 append_to(self._back_mark, b"")
             line.send(PodOrder(leave=True))
             while True:  # until the pod hangs up

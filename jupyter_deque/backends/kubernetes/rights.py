@@ -7,7 +7,7 @@ import asyncio
 from jupyter_deque.backends.kubernetes.api import Api, Refused
 from jupyter_deque.model.health import REACHABLE, Finding
 from jupyter_deque.model.pool import Kubernetes
-from jupyter_deque.wire.background import in_thread
+from jupyter_deque.transport.background import in_thread
 
 IN_NAMESPACE = {
     "pods": ("create", "delete", "get", "list", "watch"),

@@ -5,27 +5,27 @@ from __future__ import annotations
 import os
 from typing import IO, Any
 
-from jupyter_deque.backends.cargo import Cargo
 from jupyter_deque.backends.folders import Calls, Folder, confirm
+from jupyter_deque.backends.staging import Staging
 from jupyter_deque.content.streams import read_chunks, read_line
-from jupyter_deque.machine.accounts import acting_as
-from jupyter_deque.machine.folders import remove_tree
-from jupyter_deque.machine.job_files import JobFiles
+from jupyter_deque.node.accounts import acting_as
+from jupyter_deque.node.folders import remove_tree
+from jupyter_deque.node.job_files import JobFiles
 
 
-def copy_here(cargo: Cargo, calls: Calls, pod: Folder) -> Folder:
+def copy_here(staging: Staging, calls: Calls, pod: Folder) -> Folder:
     """A folder on this host that stands for the pod's."""
-    kept = cargo.kept()
-    copy = f"{kept.files.scratch}/{os.path.basename(cargo.log)}-output"
+    kept = staging.kept()
+    copy = f"{kept.files.scratch}/{os.path.basename(staging.log)}-output"
     calls.prepare(kept, kept.files.scratch)
     with calls.call(pod, "get_folder", path=pod.files.output, copy_of_code="/deque/source") as stream:
         confirm(stream)
-        with acting_as(cargo.owner()):
+        with acting_as(staging.owner()):
             remove_tree(copy)
             os.mkdir(copy)
             while head := read_line(stream):
                 _write(copy, head, stream)
-    return Folder(kept.open_desk, kept.account, JobFiles(copy, moved_from={copy: pod.files.output}))
+    return Folder(kept.open_file_server, kept.account, JobFiles(copy, moved_from={copy: pod.files.output}))
 
 
 def _write(folder: str, head: dict[str, Any], stream: IO[bytes]) -> None:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import json
 import re
 
-from jupyter_deque.backends.kubernetes.attendance import News
 from jupyter_deque.backends.kubernetes.objects import Pod
-from jupyter_deque.machine.task import ended
+from jupyter_deque.backends.kubernetes.pod_session import News
 from jupyter_deque.model.quantity import parse_quantity
-from jupyter_deque.wire.tasks import Result
+from jupyter_deque.node.task import ended
+from jupyter_deque.protocol.tasks import Result
 
 HOPELESS = ("InvalidImageName", "ErrImageNeverPull")
 _NORMAL = ("", "ContainerCreating", "PodInitializing")

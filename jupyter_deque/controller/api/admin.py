@@ -13,9 +13,9 @@ from jupyter_deque.controller.api.routing import Call, Routes, Stream
 from jupyter_deque.model.base import Model, Name
 from jupyter_deque.model.errors import Conflict
 from jupyter_deque.model.token import NewToken, TokenFacts, TokenRequest
-from jupyter_deque.wire.background import in_thread, spawn
-from jupyter_deque.wire.messages import Invitation
-from jupyter_deque.wire.streams import CHUNK_BYTES
+from jupyter_deque.protocol.api import Invitation
+from jupyter_deque.transport.background import in_thread, spawn
+from jupyter_deque.transport.streams import CHUNK_BYTES
 
 routes = Routes()
 
@@ -65,7 +65,7 @@ def invite_agent(call: Call, body: Invitee) -> Invitation:
 @routes.add("GET", "installer", media_type="application/zip")
 async def get_installer(call: Call) -> Stream:
     """The controller's own version as a wheel, zipped with pip."""
-    from jupyter_deque.controller.installer import installer
+    from jupyter_deque.controller.fleet.installer import installer
 
     call.caller.require_admin("add a node")
     data = await in_thread(installer)
@@ -75,7 +75,7 @@ async def get_installer(call: Call) -> Stream:
 @routes.add("GET", "backup", media_type="application/x-tar")
 def get_backup(call: Call, query: Extent) -> Stream:
     """A backup, made while jobs run. It holds everyone's variables and outputs."""
-    from jupyter_deque.controller.backup import write_backup
+    from jupyter_deque.controller.store.backup import write_backup
 
     call.caller.require_admin("make a backup")
     ours, theirs = socket.socketpair()

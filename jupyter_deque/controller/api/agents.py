@@ -8,10 +8,10 @@ import socket
 from contextlib import suppress
 
 from jupyter_deque.controller.api.routing import Call, Routes, Tunnel
-from jupyter_deque.controller.identity import remote_caller
+from jupyter_deque.controller.auth.identity import remote_caller
 from jupyter_deque.model.errors import DequeError, Forbidden, NotFound
-from jupyter_deque.wire.agents import Hello, Update, Welcome
-from jupyter_deque.wire.line import Line
+from jupyter_deque.protocol.agents import Hello, Update, Welcome
+from jupyter_deque.transport.messages import MessageStream
 
 FIGURES_PER_SECOND = 20  # from all nodes together
 
@@ -26,7 +26,7 @@ def join(call: Call) -> Tunnel:
     assert token
 
     async def carry(connection: socket.socket) -> None:
-        line, settings = await Line.over(connection), core.settings
+        line, settings = await MessageStream.over(connection), core.settings
         try:
             with suppress(ConnectionError, DequeError):
                 hello = await line.receive(Hello)
@@ -52,7 +52,7 @@ def join(call: Call) -> Tunnel:
     return Tunnel(carry)
 
 
-@routes.add("GET", "agents/desks/{name}", status=101)
+@routes.add("GET", "agents/callbacks/{name}", status=101)
 def call_back(call: Call) -> Tunnel:
     """Answer the controller's call for a log, a file or a socket."""
     agents, name = call.core.agents, call.path["name"]

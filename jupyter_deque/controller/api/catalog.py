@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from jupyter_deque.controller.api.routing import Call, Routes
+from jupyter_deque.formats.notebook import starter_for
 from jupyter_deque.model.base import Json
-from jupyter_deque.model.notebook import starter_for
-from jupyter_deque.wire.messages import (
+from jupyter_deque.protocol.api import (
     Basis,
     Clone,
     EnvironmentChange,

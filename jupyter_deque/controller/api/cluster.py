@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field
 
 from jupyter_deque.controller.api.routing import Call, Routes, Stream
 from jupyter_deque.model.base import Model, comma_list
-from jupyter_deque.wire.messages import EventKind, GpuUse, Status
+from jupyter_deque.protocol.api import EventKind, GpuUse, Status
 
 routes = Routes()
 

@@ -14,16 +14,16 @@ from urllib.parse import unquote
 
 from pydantic import Field
 
-from jupyter_deque.backends.desks import rest_of
+from jupyter_deque.backends.file_client import rest_of
 from jupyter_deque.content.streams import send_rows
 from jupyter_deque.content.tree import DIGEST
 from jupyter_deque.controller.api.routing import Call, Routes, Stream
-from jupyter_deque.controller.events import next_event
-from jupyter_deque.machine.job_folder import read_part, size_of
+from jupyter_deque.controller.store.events import next_event
 from jupyter_deque.model.base import Label, Model, Text
 from jupyter_deque.model.errors import Invalid
 from jupyter_deque.model.text import count
-from jupyter_deque.wire.messages import Missing, OutputFile, OutputParts, Upload
+from jupyter_deque.node.job_folder import read_part, size_of
+from jupyter_deque.protocol.api import Missing, OutputFile, OutputParts, Upload
 
 CHUNK_BYTES = 256 * 1024
 FOLLOW_EVERY_S = 0.1
@@ -128,28 +128,28 @@ def list_output_parts(call: Call) -> OutputParts:
 async def read_tree(call: Call, body: Paths) -> Stream:
     """List a part's files, links and folders, with their digests and modes."""
     part = call.core.outputs.part(call.own_job(), call.path["name"])
-    desk, _ = await call.core.outputs.ask(part, "list_folder", files=part.folder.files, has_ended=part.has_ended)
-    return Stream(_answer_to(desk, ([_unquoted(path)] for path in body.paths)))
+    channel, _ = await call.core.outputs.ask(part, "list_folder", files=part.folder.files, has_ended=part.has_ended)
+    return Stream(_answer_to(channel, ([_unquoted(path)] for path in body.paths)))
 
 
 @routes.add("POST", "jobs/{id}/parts/{name}/files", media_type="application/octet-stream")
 async def read_files(call: Call, body: Files) -> Stream:
     """Read many of a part's files, in one stream."""
     part = call.core.outputs.part(call.own_job(), call.path["name"])
-    desk, _ = await call.core.outputs.ask(part, "read_files", files=part.folder.files)
-    return Stream(_answer_to(desk, ([*numbers, _unquoted(place)] for *numbers, place in body.files)))
+    channel, _ = await call.core.outputs.ask(part, "read_files", files=part.folder.files)
+    return Stream(_answer_to(channel, ([*numbers, _unquoted(place)] for *numbers, place in body.files)))
 
 
 def _unquoted(name: str) -> str:
     return unquote(name, errors="surrogateescape")
 
 
-async def _answer_to(desk: socket.socket, rows: Iterable[Sequence[object]]) -> AsyncGenerator[bytes, None]:
+async def _answer_to(channel: socket.socket, rows: Iterable[Sequence[object]]) -> AsyncGenerator[bytes, None]:
     """Such an answer has an end of its own, so the client sees if it was cut short."""
     send_rows(question := io.BytesIO(), rows)
-    with desk, suppress(OSError):
-        await asyncio.get_running_loop().sock_sendall(desk, question.getvalue())
-        async with aclosing(rest_of(desk)) as chunks:
+    with channel, suppress(OSError):
+        await asyncio.get_running_loop().sock_sendall(channel, question.getvalue())
+        async with aclosing(rest_of(channel)) as chunks:
             async for chunk in chunks:
                 yield chunk
 

@@ -9,14 +9,14 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BeforeValidator, Field
 
-from jupyter_deque.controller import actions, submissions
 from jupyter_deque.controller.api.routing import Call, Encoded, Routes
-from jupyter_deque.controller.events import next_event
+from jupyter_deque.controller.jobs import actions, submissions
+from jupyter_deque.controller.store.events import next_event
 from jupyter_deque.model.base import Duration, Label, Model, comma_list
 from jupyter_deque.model.job import ACTIVE_STATES, Job, JobRecord, State
 from jupyter_deque.model.origin import Rerun, Submission
+from jupyter_deque.protocol.api import Extension, JobCharts, Move, Preview
 from jupyter_deque.scheduler.forecast import MAX_PLACE
-from jupyter_deque.wire.messages import Extension, JobCharts, Move, Preview
 
 T = TypeVar("T")
 SLICE = 50

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import asyncio
 
-from jupyter_deque.backends.agents import AGENTS
+from jupyter_deque.backends.names import AGENTS, LOCAL
+from jupyter_deque.content.folder_id import folder_id_of
 from jupyter_deque.controller.api.routing import Call, Routes
-from jupyter_deque.controller.catalog import check_revision
+from jupyter_deque.controller.store.named import check_revision
 from jupyter_deque.model.base import Model
 from jupyter_deque.model.node import NodeSettings
 from jupyter_deque.model.pool import PoolChange
-from jupyter_deque.model.visit import LOCAL
-from jupyter_deque.wire.agents import Examination
-from jupyter_deque.wire.background import in_thread
-from jupyter_deque.wire.marks import mark_of
-from jupyter_deque.wire.messages import Basis, Examined, NodeFindings, NodeUse, PoolUse
+from jupyter_deque.protocol.agents import Examination
+from jupyter_deque.protocol.api import Basis, Examined, NodeFindings, NodeUse, PoolUse
+from jupyter_deque.transport.background import in_thread
 
 routes = Routes()
 
@@ -106,8 +105,8 @@ async def examine_nodes(call: Call) -> list[NodeFindings]:
     folders = {
         path.partition("{user}")[0].rstrip("/") for path in (*core.settings.mount_roots, *mounts) if path[:1] == "/"
     } - {""}
-    marks = await in_thread(lambda: {folder: mark_of(folder) for folder in sorted(folders)})
-    what = Examination(thorough=True, users=users, folders=marks)
+    folder_ids = await in_thread(lambda: {folder: folder_id_of(folder) for folder in sorted(folders)})
+    what = Examination(thorough=True, users=users, folders=folder_ids)
     names = [node.name for node in core.nodes.all if core.nodes.backend_of(node.name) in (LOCAL, AGENTS)]
     results = await asyncio.gather(*(core.health.examine(name, what) for name in names))
     return [NodeFindings(node=name, findings=findings) for name, findings in zip(names, results, strict=True)]

@@ -12,8 +12,8 @@ from jupyter_deque import __version__
 from jupyter_deque.controller.api import admin, agents, catalog, cluster, files, jobs, nodes, sharing, storage, tunnels
 from jupyter_deque.controller.api.routing import Call, Route, Routes, Stream, Tunnel
 from jupyter_deque.model.base import Json
-from jupyter_deque.wire.home import API_PREFIX
-from jupyter_deque.wire.messages import Event, Problem
+from jupyter_deque.protocol.api import Event, Problem
+from jupyter_deque.transport.home import API_PREFIX
 
 ROUTES = Routes(
     route

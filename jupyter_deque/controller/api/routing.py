@@ -11,16 +11,16 @@ from functools import cached_property
 from socket import socket
 from typing import Any, TypeVar
 
+from jupyter_deque.controller.api.views.catalog import CatalogView
+from jupyter_deque.controller.api.views.cluster import ClusterView
+from jupyter_deque.controller.api.views.jobs import JobView
+from jupyter_deque.controller.auth.identity import Caller
+from jupyter_deque.controller.catalog.snapshots import Incoming
 from jupyter_deque.controller.core import Core
-from jupyter_deque.controller.identity import Caller
-from jupyter_deque.controller.snapshots import Incoming
-from jupyter_deque.controller.views.catalog import CatalogView
-from jupyter_deque.controller.views.cluster import ClusterView
-from jupyter_deque.controller.views.jobs import JobView
 from jupyter_deque.model.base import Model
 from jupyter_deque.model.errors import NotFound
 from jupyter_deque.model.job import JobRecord
-from jupyter_deque.wire.messages import Clone
+from jupyter_deque.protocol.api import Clone
 
 F = TypeVar("F", bound=Callable[..., Any])
 # Clients write the / of OWNER/NAME as %2F, but people don't, and some proxies decode it.

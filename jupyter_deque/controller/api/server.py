@@ -23,11 +23,11 @@ from jupyter_deque.controller.api.bodies import MAX_BODY_BYTES, parse_body
 from jupyter_deque.controller.api.openapi import ROUTES
 from jupyter_deque.controller.api.rates import Rates
 from jupyter_deque.controller.api.routing import Call, Encoded, Route, Stream, Tunnel
+from jupyter_deque.controller.auth.identity import Caller
+from jupyter_deque.controller.catalog.snapshots import Incoming
 from jupyter_deque.controller.core import Core
-from jupyter_deque.controller.identity import Caller
-from jupyter_deque.controller.snapshots import Incoming
 from jupyter_deque.model.errors import DequeError, Forbidden, Invalid, NotFound, TooFast, TooLarge, WrongMethod
-from jupyter_deque.wire.home import API_PREFIX
+from jupyter_deque.transport.home import API_PREFIX
 
 MAX_KEY_CHARS = 200
 MAX_UNWANTED_BYTES, UNWANTED_PATIENCE_S = 2**20, 10
@@ -76,7 +76,7 @@ class Handler(RequestHandler):
                 self._rates.count(self._caller.name)
             if self._route.upload_type:
                 await self._core.disk.look()
-                self._core.disk.require_room(self._caller.name)
+                self._core.disk.require_space(self._caller.name)
                 self._upload = self._core.snapshots.receive(size)
             else:
                 _check_size(size)

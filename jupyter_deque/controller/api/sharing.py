@@ -8,17 +8,19 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from jupyter_deque.controller import actions, sweeps, usage
 from jupyter_deque.controller.api.routing import Call, Encoded, Routes
-from jupyter_deque.controller.identity import unknown_people
-from jupyter_deque.controller.queues import why_not_in
+from jupyter_deque.controller.auth.identity import unknown_people
+from jupyter_deque.controller.catalog.queues import why_not_in
+from jupyter_deque.controller.job_sets import ranking as sweeps
+from jupyter_deque.controller.jobs import actions
+from jupyter_deque.controller.telemetry import usage
 from jupyter_deque.model.base import Duration, Model, Name, comma_list
 from jupyter_deque.model.errors import NotFound
 from jupyter_deque.model.job import JobRecord
 from jupyter_deque.model.queue import QueueSettings
 from jupyter_deque.model.text import listing
 from jupyter_deque.model.usage import PastJob, Usage
-from jupyter_deque.wire.messages import Basis, Move, QueueUse, Sweep, SweepSummary, UsageTimeline
+from jupyter_deque.protocol.api import Basis, Move, QueueUse, Sweep, SweepSummary, UsageTimeline
 
 LATEST_SWEEPS = 100
 

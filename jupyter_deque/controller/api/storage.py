@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import Field
 
 from jupyter_deque.controller.api.routing import Call, Routes
-from jupyter_deque.controller.expiry import delete_older
+from jupyter_deque.controller.jobs.expiry import delete_older
 from jupyter_deque.model.base import Duration, Label, Model
 from jupyter_deque.model.storage import Deletion, Storage
 

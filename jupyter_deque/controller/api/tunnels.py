@@ -8,7 +8,7 @@ from functools import partial
 from jupyter_deque.controller.api.routing import Call, Routes, Tunnel
 from jupyter_deque.model.errors import Conflict, Forbidden
 from jupyter_deque.model.job import JobRecord
-from jupyter_deque.wire.messages import Terminal
+from jupyter_deque.protocol.api import Terminal
 
 routes = Routes()
 

@@ -15,7 +15,7 @@ from jupyter_deque.client import following, submission
 from jupyter_deque.client.connection import Connection
 from jupyter_deque.client.tunnel import open_tunnel_patiently
 from jupyter_deque.model.errors import Conflict, DequeError
-from jupyter_deque.wire.shell import Shell
+from jupyter_deque.submit.shell import Shell
 
 
 class Allocation:

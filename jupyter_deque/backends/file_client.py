@@ -1,0 +1,55 @@
+"""The controller's side of a node's desk."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import socket
+from collections.abc import AsyncGenerator, Awaitable, Callable
+
+from jupyter_deque.content.streams import CHUNK_BYTES
+from jupyter_deque.model.base import Json
+from jupyter_deque.model.errors import error_from_json
+from jupyter_deque.node.file_server import FileServer
+from jupyter_deque.transport.background import in_thread, spawn
+
+MAX_ANSWER_BYTES = 2**26
+OpenFileServer = Callable[[], Awaitable[socket.socket]]
+
+
+async def open_own_file_server() -> socket.socket:
+    """One on this host."""
+    ours, theirs = socket.socketpair()
+    spawn(in_thread(FileServer(theirs).serve))
+    return ours
+
+
+def checked(answer: Json) -> Json:
+    if "error" in answer:
+        raise error_from_json(answer["error"])
+    return answer
+
+
+async def request(channel: socket.socket, do: str, **fields: object) -> Json:
+    """The desk's answer. What follows that is left unread. On a refusal, the desk is closed."""
+    loop, line = asyncio.get_running_loop(), b""
+    try:
+        channel.setblocking(False)
+        await loop.sock_sendall(channel, json.dumps({"do": do, **fields}).encode() + b"\n")
+        while not line.endswith(b"\n"):
+            # Only a listing is long, and nothing follows one.
+            if not (data := await loop.sock_recv(channel, 2**16 if do == "list_outputs" else 1)):
+                raise ConnectionError("the connection broke")
+            if len(line := line + data) > MAX_ANSWER_BYTES:
+                raise ConnectionError("its answer is too long")
+        return checked(json.loads(line))
+    except BaseException:
+        channel.close()
+        raise
+
+
+async def rest_of(channel: socket.socket) -> AsyncGenerator[bytes, None]:
+    """What it sends until it hangs up. Then it is closed."""
+    with channel:
+        while data := await asyncio.get_running_loop().sock_recv(channel, CHUNK_BYTES):
+            yield data

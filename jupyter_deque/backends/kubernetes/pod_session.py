@@ -1,0 +1,50 @@
+"""The line to a pod's first process: orders go in, and news comes out."""
+
+from __future__ import annotations
+
+import socket
+from collections.abc import Awaitable, Callable
+
+from pydantic import ConfigDict
+
+from jupyter_deque.backends.file_client import request
+from jupyter_deque.backends.kubernetes.program import Program
+from jupyter_deque.backends.stager import Stager
+from jupyter_deque.launch.pod import PROGRAM
+from jupyter_deque.model.base import Model
+from jupyter_deque.model.job import Peer
+from jupyter_deque.node.pod.host import SILENCE_S
+from jupyter_deque.protocol.agents import PROTOCOL
+from jupyter_deque.protocol.tasks import Result, Use
+from jupyter_deque.transport.messages import MessageStream
+
+
+class PodOrder(Model):
+    time_limit_s: float | None = None
+    stop: bool = False
+    inputs: dict[str, str] | None = None
+    peers: list[Peer] | None = None
+    leave: bool = False
+    keep_files: bool | None = None
+    """On the pool's volume, since not all have come back."""
+
+
+class News(Model):
+    """As it goes, and as its termination message."""
+
+    model_config = ConfigDict(extra="ignore")
+    started_at: float | None = None
+    result: Result | None = None
+    log_bytes: int = 0
+    use: Use | None = None
+    reports: str = ""
+    collected: bool = False
+
+
+async def attend(
+    program: Program, stager: Stager, open_file_server: Callable[[], Awaitable[socket.socket]]
+) -> tuple[MessageStream, bool, bool]:
+    """The line, whether the pod's task has started, and whether the pod was made before an upgrade."""
+    await stager.put(program.code, f"{PROGRAM}.zip")
+    answer = await request(channel := await open_file_server(), "attend")
+    return await MessageStream.over(channel, SILENCE_S), answer["started"], answer.get("protocol") != PROTOCOL

@@ -1,0 +1,79 @@
+"""The controller's figures, for Prometheus."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from jupyter_deque.model.job import END_STATES
+from jupyter_deque.protocol.api import Event, gpu_state
+
+if TYPE_CHECKING:
+    from prometheus_client.core import Metric
+
+    from jupyter_deque.controller.core import Core
+
+
+class Metrics:
+    def __init__(self, core: Core) -> None:
+        self._core, self._ended = core, Counter(dict.fromkeys(END_STATES, 0))
+        core.events.listen(self._count)
+
+    def _count(self, event: Event) -> None:
+        if event.state in END_STATES and event.state:
+            self._ended[event.state] += 1
+
+    def text(self) -> bytes:
+        from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+
+        registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        registry.register(self)
+        return generate_latest(registry)
+
+    def collect(self) -> Iterator[Metric]:
+        from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+
+        def gauge(name: str, help: str, labels: str, values: Mapping[Any, float | None]) -> Metric:
+            family = GaugeMetricFamily(f"deque_{name}", help, labels=labels.split())
+            for key, value in values.items():
+                if value is not None:
+                    family.add_metric(key, value)
+            return family
+
+        core, nodes, holders = (
+            self._core,
+            [node for node in self._core.nodes.all if not node.planned],
+            self._core.ledger.gpu_holders(),
+        )
+        jobs = Counter({(queue, state): 0 for queue in core.queues.all() for state in ("pending", "running")})
+        for (_, queue, state), number in (+core.ledger.active.tally).items():
+            jobs[queue, state] += number
+        yield gauge("jobs", "Active jobs.", "queue state", jobs)
+        yield gauge("scheduling_pass_seconds", "How long the scheduler's last pass took.", "", {(): core.loop.pass_s})
+        ended = CounterMetricFamily("deque_jobs_ended", "Jobs that ended since the start.", labels=["state"])
+        for state, number in self._ended.items():
+            ended.add_metric([state], number)
+        yield ended
+        waits: dict[tuple[str, ...], float | None] = {}
+        for shape, line in core.ledger.waiting.items():
+            waits[shape.queue,] = max(waits.get((shape.queue,)) or 0, time.time() - line[0].since)
+        yield gauge("longest_wait_seconds", "How long the oldest job in line has waited.", "queue", waits)
+        yield gauge("nodes", "Nodes.", "pool state", Counter((node.pool, node.state) for node in nodes))
+        checks = {node.name: core.health.last("node", node.name) for node in nodes}
+        healthy = {(name,): check.status == "healthy" for name, check in checks.items() if check}
+        yield gauge("node_healthy", "1 if its last check found no fault.", "node", healthy)
+        loads = {node.name: core.backend(core.nodes.backend_of(node.name)).load(node.name) for node in nodes}
+        for index, name in enumerate(("cpu", "memory")):
+            shares = {(node,): load[index] / 100 for node, load in loads.items() if load}
+            yield gauge(f"node_{name}_use_ratio", "The share in use, from 0 to 1.", "node", shares)
+        gpus = [(node, gpu) for node in nodes for gpu in node.gpus]
+        states = Counter((n.pool, gpu_state(n, gpu, (n.name, gpu.id) in holders)) for n, gpu in gpus)
+        yield gauge("gpus", "GPUs.", "pool state", states)
+        yield gauge("gpus_held", "GPUs that a user's jobs hold.", "user", Counter((j.user,) for j in holders.values()))
+        busy = {(n.name, g.index): g.utilization_percent and g.utilization_percent / 100 for n, g in gpus}
+        yield gauge("gpu_use_ratio", "How busy a GPU is, from 0 to 1.", "node gpu", busy)
+        used = {(n.name, g.index): g.memory_used_bytes for n, g in gpus}
+        yield gauge("gpu_memory_used_bytes", "A GPU's memory in use.", "node gpu", used)

@@ -1,0 +1,1 @@
+"""Who is calling: identity, tokens and JupyterHub."""

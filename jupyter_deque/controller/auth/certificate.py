@@ -1,0 +1,71 @@
+"""TLS for the controller's port, with an admin's certificate or one of its own."""
+
+from __future__ import annotations
+
+import datetime
+import ipaddress
+import ssl
+from pathlib import Path
+
+from jupyter_deque.controller.settings import Controller
+from jupyter_deque.model.errors import Invalid
+from jupyter_deque.transport.dialing import fingerprint_of
+
+OWN_CERTIFICATE = "certificate.pem"
+_HEADER, _FOOTER = "-----BEGIN CERTIFICATE-----", "-----END CERTIFICATE-----"
+
+
+def speaks_tls(settings: Controller, addresses: list[str], *, by_default: bool) -> bool:
+    """Of a port that is bound to these addresses."""
+    if settings.tls_certificate or settings.tls is not None:
+        return bool(settings.tls_certificate or settings.tls)
+    is_on_loopback = all(ipaddress.ip_address(address).is_loopback for address in addresses)
+    return by_default and not is_on_loopback and not settings.public_url.startswith("http://")
+
+
+def server_context(home: Path, settings: Controller) -> ssl.SSLContext:
+    if settings.tls_certificate:
+        return _load(Path(settings.tls_certificate), settings.tls_key or None, "`tls_certificate` and `tls_key`")
+    return _load(_own_certificate(home, settings), None, "that file")
+
+
+def own_fingerprint(home: Path, settings: Controller) -> str:
+    """What clients need, since no authority vouches for that certificate."""
+    text = _own_certificate(home, settings).read_text()
+    return fingerprint_of(
+        ssl.PEM_cert_to_DER_cert(_HEADER + text.partition(_HEADER)[2].partition(_FOOTER)[0] + _FOOTER)
+    )
+
+
+def _load(file: Path, key: str | None, what_to_check: str) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    try:
+        context.load_cert_chain(file, key, password="")
+    except OSError as error:
+        why = "it is not a PEM certificate with its key" if isinstance(error, ssl.SSLError) else error.strerror
+        raise Invalid(f"Cannot use {file} for TLS: {why}. Check {what_to_check}.") from None
+    return context
+
+
+def _own_certificate(home: Path, settings: Controller) -> Path:
+    """Made at its first use and never replaced, since tokens vouch for it."""
+    if not (file := home / OWN_CERTIFICATE).exists():
+        if first := settings.first_certificate:
+            _load(Path(first), None, "`first_certificate`")
+        file.with_suffix(".tmp").write_bytes(Path(first).read_bytes() if first else _self_signed())
+        file.with_suffix(".tmp").replace(file)
+    return file
+
+
+def _self_signed() -> bytes:
+    from cryptography import x509
+    from cryptography.hazmat.primitives import hashes, serialization
+    from cryptography.hazmat.primitives.asymmetric import ec
+
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
+    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "Deque")])
+    since, until = now - datetime.timedelta(days=1), now + datetime.timedelta(days=30 * 365)
+    builder = x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number(), since, until)
+    pem = serialization.Encoding.PEM
+    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    return builder.sign(key, hashes.SHA256()).public_bytes(pem) + private

@@ -1,0 +1,1 @@
+"""What people define and upload: templates, environments, queues and snapshots."""

@@ -1,0 +1,39 @@
+"""The named environments."""
+
+from __future__ import annotations
+
+from jupyter_deque.controller.auth.identity import Caller, unknown_people
+from jupyter_deque.controller.catalog.owned import OwnedCatalog, Rank, Visible
+from jupyter_deque.controller.settings import Controller
+from jupyter_deque.formats.environments import read_definition
+from jupyter_deque.model.errors import Invalid
+from jupyter_deque.model.recipe import NamedEnvironment
+from jupyter_deque.protocol.api import EnvironmentChange
+
+
+class Environments:
+    def __init__(self, catalog: OwnedCatalog[NamedEnvironment], settings: Controller) -> None:
+        self._catalog, self._settings = catalog, settings
+
+    def visible_to(self, caller: Caller) -> Visible[NamedEnvironment]:
+        return Visible("environment", caller, self._catalog.in_order())
+
+    def set(
+        self, caller: Caller, name: str, change: EnvironmentChange, revision: str | None
+    ) -> tuple[NamedEnvironment, list[str]]:
+        visible = self.visible_to(caller)
+        if change.text is None and "/" not in name and not visible.matches(name, Rank.OVERSEEN):
+            raise Invalid(f'There is no environment "{name[:80]}" to change yet. Give its file.')
+        old = visible.to_change(name, revision, is_whole=change.text is not None)
+        values = visible.ownership(name, old, change.model_dump(include={"users", "groups"}, exclude_none=True))
+        warnings: list[str] = []
+        if change.text is not None:
+            values["kind"], values["text"], warnings = read_definition(change.text, change.file_name)
+        environment = old.but(**values) if old else NamedEnvironment(**values)
+        self._catalog.put(environment.exact_name, environment)
+        warnings += [] if old else visible.hidden_by(environment)
+        return environment, warnings + ([] if environment.is_private else unknown_people(environment, self._settings))
+
+    def delete(self, caller: Caller, name: str) -> None:
+        environment = self.visible_to(caller).to_delete(name)
+        self._catalog.put(environment.exact_name, None)

@@ -1,0 +1,1 @@
+"""Where jobs can run: nodes, pools, the provisioner and health checks."""

@@ -1,0 +1,1 @@
+"""Stored rows that own jobs. Sweeps are one kind."""

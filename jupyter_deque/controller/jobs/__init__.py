@@ -1,0 +1,1 @@
+"""One job: admission, its lifecycle, what people do to it, and its files."""

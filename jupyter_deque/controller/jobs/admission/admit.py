@@ -1,0 +1,88 @@
+"""Checks each of a job's merged specs, the quickest refusals first."""
+
+from __future__ import annotations
+
+from jupyter_deque.backends.names import LOCAL
+from jupyter_deque.controller.catalog.queues import why_not_in
+from jupyter_deque.controller.jobs.admission.code import settle_code
+from jupyter_deque.controller.jobs.admission.control import settle_control
+from jupyter_deque.controller.jobs.admission.draft import Draft
+from jupyter_deque.controller.jobs.admission.gang import settle_gang
+from jupyter_deque.controller.jobs.admission.layers import Merged
+from jupyter_deque.controller.jobs.admission.mounts import settle_mounts
+from jupyter_deque.controller.jobs.admission.reach import settle_reach
+from jupyter_deque.controller.jobs.admission.records import points_of
+from jupyter_deque.controller.jobs.admission.software import settle_software
+from jupyter_deque.model.distributed import Distributed
+from jupyter_deque.model.errors import Forbidden, Invalid, refuse
+from jupyter_deque.model.job import Choice
+from jupyter_deque.model.queue import Queue
+from jupyter_deque.model.resources import Resources
+from jupyter_deque.model.spec import Spec
+from jupyter_deque.scheduler.snapshot import Need
+
+
+def _with_limits(draft: Draft, spec: Spec, queue: Queue) -> Spec:
+    settings = draft.core.settings
+    default_s = settings.interactive_time_limit if spec.is_interactive else settings.time_limit_s
+    spec = spec.but(
+        queue=queue.name, time_limit=spec.time_limit or min(default_s, queue.longest_for(spec) or default_s)
+    )
+    if spec.kind != "batch" and spec.sweep:
+        raise refuse("sweep", f"A {spec.kind} cannot be swept. Remove --sweep, or submit a script or a notebook.")
+    if not spec.is_interactive:
+        return spec
+    idle_s = spec.idle_timeout or queue.idle_timeout or settings.idle_timeout
+    return spec.but(idle_timeout=min(idle_s, queue.idle_timeout or idle_s), retries=0, requeues=0)
+
+
+def admit(draft: Draft, layers: list[Merged]) -> list[Choice]:
+    specs = [Spec.parse(merged.spec) for merged in layers]
+    queue = draft.core.queues.for_job(draft.caller, specs[0].queue)
+    draft.sets_time_limit = any(spec.time_limit for spec in specs)
+    if any(spec.queue != queue.name for spec in specs):
+        draft.warn(f'A job waits in one queue, so all its templates use "{queue.name}".')
+    specs = [settle_gang(draft, _with_limits(draft, spec, queue)) for spec in specs]
+    for spec in specs:
+        if problem := why_not_in(queue, spec.but(resources=Resources(), distributed=Distributed())):
+            raise refuse("time_limit", problem)
+    problems = [draft.core.nodes.why_never(Need.of(spec)) or why_not_in(queue, spec) for spec in specs]
+    if all(problems):
+        need = Need.of(specs[0])
+        lacks_nodes = need.nodes > 1 and not draft.core.nodes.why_never(need._replace(nodes=1))
+        raise refuse("distributed.nodes" if lacks_nodes else "resources", str(problems[0]))
+    if len({(spec.file, spec.source) for spec in specs}) > 1:
+        raise refuse("templates", "These templates run different files. Name one of them, or give the file yourself.")
+    choices, refusals = [], []
+    for merged, spec, problem in zip(layers, specs, problems, strict=True):
+        if problem:
+            draft.warn(f'Template "{merged.template}" cannot run now. {problem}')
+        if spec.samples and not spec.sweep:
+            raise refuse("samples", "There is nothing to sample. Add --sweep NAME=uniform(0,1), or remove --samples.")
+        spec = settle_control(draft, spec.but(parameters=spec.parameters | points_of(spec)[0]))
+        if draft.is_preview and (spec.source.is_packed or not (spec.command or spec.file) or spec.kind == "cell"):
+            choices.append(
+                Choice(template=merged.template, spec=spec.but(name=spec.name or spec.default_name()), travels=True)
+            )
+            continue  # when it would start doesn't depend on its code
+        candidates = draft.core.nodes.able(Need.of(spec))
+        draft.may_be_pod = any(
+            pool.kubernetes for pool in map(draft.core.pools.settings_of, {node.pool for node in candidates})
+        )
+        is_here = {draft.core.nodes.backend_of(node.name) for node in candidates} == {LOCAL}
+        draft.account = draft.caller.account if is_here and draft.caller.is_local else None
+        spec = settle_code(draft, spec)
+        choice = Choice(
+            template=merged.template, template_owner=merged.template_owner, spec=spec, output_pattern=spec.output
+        )
+        choice = settle_software(draft, choice, merged.earlier)
+        try:
+            choice = choice.but(travels=True) if draft.is_preview else settle_reach(draft, choice, candidates)
+        except (Forbidden, Invalid) as error:
+            refusals.append(error)
+            if len(refusals) + sum(map(bool, problems)) == len(specs):
+                raise refusals[0] from None
+            draft.warn(f'Template "{merged.template}" is left out. {error}')
+            continue
+        choices.append(settle_mounts(draft, choice, merged))
+    return choices

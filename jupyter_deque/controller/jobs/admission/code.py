@@ -1,0 +1,124 @@
+"""What a job runs, and where: its file or command, its folders and its source."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Callable
+
+from jupyter_deque.controller.jobs.admission.draft import Draft, files_needed
+from jupyter_deque.controller.jobs.admission.parameters import command_parameters, notebook_parameters
+from jupyter_deque.formats import notebook
+from jupyter_deque.model.environment import USER
+from jupyter_deque.model.errors import refuse
+from jupyter_deque.model.limits import check_plain
+from jupyter_deque.model.origin import File
+from jupyter_deque.model.raw_spec import is_job_file
+from jupyter_deque.model.spec import Spec
+from jupyter_deque.model.text import KERNEL_PREFIX, listing, suggest
+from jupyter_deque.node.accounts import Account, acting_as
+
+
+def _as(account: Account, test: Callable[[str], bool], path: str) -> bool:
+    with acting_as(account):
+        return test(path)
+
+
+def is_folder(draft: Draft, account: Account, path: str) -> bool:
+    return draft.looks.at(path, _as, account, os.path.isdir, path)
+
+
+def settle_code(draft: Draft, spec: Spec) -> Spec:
+    spec = _settle_paths(draft, spec)
+    spec = _check_notebook(draft, spec) if spec.is_notebook else _check_command(draft, spec)
+    return spec.but(name=spec.name or spec.default_name())
+
+
+def _settle_paths(draft: Draft, spec: Spec) -> Spec:
+    origin, source = draft.origin, spec.source
+    if spec.kind != "batch" and (spec.command or spec.file):
+        raise refuse("command", f"A {spec.kind} brings its own program. Remove the command or the file.")
+    if spec.kind == "cell" and not draft.core.snapshots.has(draft.caller.name, origin.attachment or ""):
+        raise refuse("kind", "A cell comes with its code and variables. Submit it with %%deque.")
+    if spec.kind == "batch" and not spec.command and not spec.file:
+        raise refuse("command", "There is nothing to run. Give a file, or a command after `--`.")
+    file, work_dir, output = (
+        path and origin.resolve(path.replace(USER, draft.caller.name))
+        for path in (spec.file, spec.work_dir, spec.output)
+    )
+    spec = spec.but(file=file, work_dir=work_dir, output=output)
+    if file and is_job_file(file):
+        raise refuse("file", f"{file} is a job file, which only a submission may name. Name a script or notebook here.")
+    if source.ref and not source.git:
+        raise refuse("source.ref", "A ref needs a repository. Give source.git too.")
+    wanted_git = source.git and f"{source.git}@{source.ref or ''}"
+    packed = origin.packed if origin.packed and origin.packed.fallback != source.is_packed else None
+    if packed and packed.fallback and not draft.core.snapshots.has(draft.caller.name, packed.key):
+        packed = None
+    if source.is_packed and not (
+        packed and packed.git == wanted_git and draft.core.snapshots.has(draft.caller.name, packed.key)
+    ):
+        raise files_needed(spec.given(), "its snapshot")
+    if file and (not origin.file or origin.file.path != file):
+        raise files_needed(spec.given(), f"the text of {file}")
+    draft.origin = origin.but(packed=packed, file=origin.file if file else None)
+    draft.warn(*packed.notes if packed else ())
+
+    work_dir = work_dir or (os.path.dirname(file) if file and spec.is_notebook else origin.folder)
+    check_plain([work_dir, file, output], "The path of the job's folder")
+    lacks_folder = draft.account and work_dir not in origin.folder_ids and not is_folder(draft, draft.account, work_dir)
+    if lacks_folder and not packed and not spec.environment.image:
+        raise refuse("work_dir", f"There is no folder {work_dir}. Create it, or give another --work-dir.")
+    if spec.is_notebook and output == os.path.dirname(str(file)):
+        raise refuse("output", "The executed notebook would replace the original there. Use another --output.")
+    if draft.account and output and draft.looks.at(output, _as, draft.account, os.path.isfile, output):
+        raise refuse("output", f"{output} is a file. Give --output a folder.")
+    return spec.but(work_dir=work_dir)
+
+
+def _check_command(draft: Draft, spec: Spec) -> Spec:
+    file = draft.origin.file
+    if file and not file.path.lower().endswith((".py", ".sh")) and not re.match("#(!|SBATCH)", file.text):
+        raise refuse(
+            "file",
+            f"Deque runs .py, .sh and .ipynb files, and scripts that start with #!. {file.path} is none of "
+            f"them. Name its program, like this: deque submit -- PROGRAM {os.path.basename(file.path)}",
+        )
+    if spec.kernel:
+        draft.warn(f'Only a notebook has a kernel, so "{spec.kernel}" is not used.')
+    if "--gpus" in spec.args and not spec.resources.gpus:
+        draft.warn("The job has no GPU: --gpus after the file is the file's own. Put Deque's options before it.")
+    return spec.but(parameters=command_parameters(draft, spec))
+
+
+def _check_notebook(draft: Draft, spec: Spec) -> Spec:
+    origin = draft.origin
+    assert origin.file
+    name = os.path.basename(origin.file.path)
+    if spec.args:
+        raise refuse("args", f"A notebook takes no arguments, but got: {listing(spec.args)}. Use -p NAME=VALUE.")
+    content = notebook.read_notebook(origin.file.text, name)
+    draft.origin = origin.but(file=File(path=origin.file.path, text=json.dumps(content)))
+    language = str(content["metadata"].get("kernelspec", {}).get("language") or "python")
+    if not (spec.kernel or content["metadata"].get("kernelspec", {}).get("name") or language.lower() == "python"):
+        choices = listing(sorted(origin.kernels), 30)
+        raise refuse("kernel", f"{name} is in {language}, but names no kernel. Choose one with --kernel: {choices}.")
+    kernel: str | None = (spec.kernel or notebook.kernel_name(content)).lower()
+    # Jupyter takes "python" for its own kernel, and a template's kernel names no program.
+    if kernel not in origin.kernels and (kernel == "python" or str(kernel).startswith(KERNEL_PREFIX)):
+        kernel = "python3"
+    if spec.environment.image or spec.environment.name:
+        # Those bring their own Python. The submitter's names for it mean nothing there.
+        kernel = None if language.lower() == "python" and spec.kernel in (None, "python", *origin.kernels) else kernel
+    elif kernel in origin.kernels:
+        language = origin.kernels[str(kernel)].language
+    else:
+        raise refuse(
+            "kernel",
+            f'There is no kernel "{kernel}" for {name}.{suggest(str(kernel), origin.kernels)} '
+            f"Choose one with --kernel: {listing(sorted(origin.kernels), 30)}.",
+        )
+    if spec.parameters and language.lower() != "python":
+        raise refuse("parameters", f'Parameters work with Python kernels only, and "{kernel}" is not one.')
+    return spec.but(kernel=kernel, parameters=notebook_parameters(draft, spec, content, name))

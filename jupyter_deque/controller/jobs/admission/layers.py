@@ -1,0 +1,173 @@
+"""Merges a job's layers. Later wins: defaults, template, what its files say, the request."""
+
+from __future__ import annotations
+
+import copy
+import os
+from typing import NamedTuple
+
+from jupyter_deque.controller.catalog.templates import check_admin_fields
+from jupyter_deque.controller.jobs.admission.draft import Draft, files_needed
+from jupyter_deque.formats import notebook
+from jupyter_deque.formats.sbatch import Directives, has_directives
+from jupyter_deque.formats.spec_file import read_spec_file
+from jupyter_deque.model.base import Json
+from jupyter_deque.model.errors import Conflict, NotFound, refuse
+from jupyter_deque.model.job import Choice, JobRecord, MountRule
+from jupyter_deque.model.raw_spec import is_job_file, paths_with_dots
+from jupyter_deque.model.resources import Resources
+from jupyter_deque.model.spec import Spec, merge
+from jupyter_deque.model.template import Template
+from jupyter_deque.model.text import listing
+
+_OF_A_BATCH_JOB = ("command", "file", "args", "parameters", "kernel", "sweep", "samples", "max_running")
+_RESOURCES = {f"resources.{field}": field for field in Resources.model_fields}
+
+
+class Merged(NamedTuple):
+    template: str | None
+    spec: Json
+    vouched_mounts: list[Json]
+    """Those that an admin's template brought."""
+    mount_rules: dict[str, MountRule]
+    """Those that were judged when an earlier job was submitted."""
+    template_owner: str | None = None
+    earlier: Choice | None = None
+    """That of an earlier job, whose environment this one is to have."""
+
+
+def expand_job_file(draft: Draft, request: Json) -> Json:
+    """The request over the job file that it names, if it names one."""
+    file = draft.origin.job_file
+    if not file or not is_job_file(request.get("file") or ""):
+        return request
+    spec, warnings = read_spec_file(Spec, file.text, os.path.relpath(file.path, draft.origin.folder))
+    draft.warn(*warnings)
+    own = {key: value for key, value in request.items() if key != "file"}
+    given = spec.given() if spec.source.git else _anchored(spec.given(), os.path.dirname(file.path))
+    return merge(given, own)
+
+
+def _anchored(spec: Json, folder: str) -> Json:
+    """The paths in a file start from that file's folder."""
+
+    def anchor(part: Json, *keys: str) -> Json:
+        paths = {key: part[key] for key in keys if isinstance(part.get(key), str) and part[key][:1] != "~"}
+        return part | {key: os.path.join(folder, path) for key, path in paths.items()}
+
+    nested = {
+        "environment": anchor(spec.get("environment", {}), "requirements"),
+        "bind_mounts": [anchor(mount, "host_path") for mount in spec.get("bind_mounts", [])],
+    }
+    return anchor(spec, "file", "work_dir", "output") | {key: value for key, value in nested.items() if value}
+
+
+def merge_layers(draft: Draft, request: Json) -> list[Merged]:
+    core, file = draft.core, draft.origin.file
+    check_admin_fields(draft.caller, Spec.parse(request))
+    if not request.get("templates") and file and (made_for := notebook.template_of(file.text)):
+        request = request | {"templates": [made_for]}
+    stacks: dict[str | None, list[Template]] = {}
+    visible = core.templates.visible_to(draft.caller)
+    try:
+        for name in request.get("templates", []):
+            for stack in core.templates.stacks(draft.caller, core.templates.get(draft.caller, name)):
+                stacks.setdefault(visible.name_of(stack[0]), stack)
+    except (NotFound, Conflict) as error:
+        raise refuse("templates", f"{error} Choose one with --template.") from None
+    merged = []
+    for name, stack in (stacks or {None: []}).items():
+        # A template's description is of the template, not of its jobs.
+        part = merge(*(template.spec | {"description": None} for template in stack))
+        part = part if request.get("kind", "batch") == "batch" else _without_its_job(draft, part, request)
+        directives = _directives(draft, merge(part, request))
+        spec = _with_pool_defaults(draft, _with_links_followed(draft, merge(part, directives, request)))
+        vouched = [mount for template in stack if template.vouched for mount in template.spec.get("bind_mounts", [])]
+        owner = stack[0].owner if stack else None
+        merged.append(Merged(name, spec, vouched, {}, owner))
+    return merged
+
+
+def _with_links_followed(draft: Draft, spec: Json) -> Json:
+    """Only the submitter's side can tell where `link/..` leads."""
+    if (resolved := draft.origin.resolved) is None:
+        return spec
+    spec = copy.deepcopy(spec) if (paths := paths_with_dots(spec)) else spec
+    for field, path in paths.items():
+        if path not in resolved:
+            raise files_needed(spec, f"where {path} leads")
+        part = spec[field[0]] if field[1:] else spec
+        part[field[-1]] = resolved[path]
+    return spec
+
+
+def _without_its_job(draft: Draft, template: Json, request: Json) -> Json:
+    """A kernel, a shell or a cell takes a template's compute, but not what it runs, nor a limit meant for batch."""
+    template = {key: value for key, value in template.items() if key not in _OF_A_BATCH_JOB}
+    spec = Spec.parse(merge(template, request))
+    queue = draft.core.queues.all().get(spec.queue)
+    if (most_s := queue and queue.longest_for(spec)) and (Spec.parse(template).time_limit or 0) > most_s:
+        del template["time_limit"]
+    return template
+
+
+def stripped(job: JobRecord, names: list[str]) -> JobRecord:
+    """Less the parameters, variables and mounts of these names, and resources such as `resources.gpus`."""
+    spec = job.spec
+    known = [*spec.parameters, *spec.environment.variables, *(mount.container_path for mount in spec.bind_mounts)]
+    for name in (name for name in names if name not in known and name not in _RESOURCES):
+        has = f"It has: {listing(known)}." if known else "It has none."
+        raise refuse("without", f'Job {job.id} has no parameter, variable or mount "{name}". {has}')
+
+    def strip(part: Json) -> Json:
+        part = copy.deepcopy(part)
+        for name in names:
+            part.get("parameters", {}).pop(name, None)
+            part.get("resources", {}).pop(_RESOURCES.get(name), None)
+            part.get("environment", {}).get("variables", {}).pop(name, None)
+        mounts = [mount for mount in part.get("bind_mounts", []) if mount["container_path"] not in names]
+        return part | ({"bind_mounts": mounts} if "bind_mounts" in part else {})
+
+    choices = [choice.but(spec=Spec.parse(strip(choice.spec.model_dump(mode="json")))) for choice in job.choices]
+    return job.but(request=strip(job.request), choices=choices)
+
+
+def merge_over(draft: Draft, old: JobRecord, request: Json) -> list[Merged]:
+    """For a rerun, the old job's specs hold, whatever became of their templates."""
+    check_admin_fields(draft.caller, Spec.parse(request))
+    replaced = {mount["container_path"] for mount in request.get("bind_mounts", [])}
+    fresh: Json = {"hold": False} | ({} if old.sets_time_limit else {"time_limit": None})
+    return [
+        Merged(
+            choice.template,
+            merge(choice.spec.model_dump(mode="json") | fresh | {"output": choice.output_pattern}, request),
+            [],
+            {path: rule for path, rule in choice.mount_rules.items() if path not in replaced},
+            choice.template_owner,
+            None if "name" in request.get("environment", {}) else choice,
+        )
+        for choice in old.choices
+    ]
+
+
+def _directives(draft: Draft, spec: Json) -> Json:
+    file, core = draft.origin.file, draft.core
+    if not spec.get("file") or not file or file.path.lower().endswith(".ipynb") or not has_directives(file.text):
+        return {}
+    directives = Directives(file.text, os.path.basename(file.path), queues=core.queues.all(), pools=core.pools.all())
+    draft.warn(*directives.warnings)
+    return directives.spec
+
+
+def _with_pool_defaults(draft: Draft, spec: Json) -> Json:
+    resources = dict(spec.get("resources", {}))
+    if resources.get("gpu_model") or resources.get("gpu_memory"):
+        resources.setdefault("gpus", 1)
+    named, with_nodes = spec.get("placement", {}).get("pool"), {node.pool for node in draft.core.nodes.possible}
+    if (gpus := resources.get("gpus")) and (named or len(with_nodes) == 1):
+        pool = draft.core.pools.settings_of(named or with_nodes.pop())
+        if pool.cpus_per_gpu:
+            resources.setdefault("cpus", pool.cpus_per_gpu * gpus)
+        if pool.memory_per_gpu:
+            resources.setdefault("memory", f"{pool.memory_per_gpu * gpus}B")
+    return spec | {"resources": resources}

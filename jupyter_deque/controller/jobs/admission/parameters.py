@@ -1,0 +1,68 @@
+"""Reads a job's parameters, and checks that what it runs takes them."""
+
+from __future__ import annotations
+
+import json
+import re
+
+from jupyter_deque.controller.jobs.admission.draft import Draft
+from jupyter_deque.formats import notebook
+from jupyter_deque.formats.notebook_code import parameters_of, why_unused
+from jupyter_deque.formats.sbatch import has_directives
+from jupyter_deque.launch.command import placeholders
+from jupyter_deque.model.base import Json
+from jupyter_deque.model.errors import refuse
+from jupyter_deque.model.parameters import typed
+from jupyter_deque.model.placeholders import placeholders_in
+from jupyter_deque.model.spec import Spec
+from jupyter_deque.model.sweep import ARRAY_INDEX
+from jupyter_deque.model.text import suggest
+from jupyter_deque.model.values import for_command, for_notebook
+
+
+def _labelling(spec: Spec) -> set[str]:
+    """Those that only tell jobs apart, as the number of a repetition does."""
+    return placeholders_in(spec.name or "", spec.output or "")
+
+
+def command_parameters(draft: Draft, spec: Spec) -> Json:
+    used, file = placeholders(spec), draft.origin.file
+    if file and has_directives(file.text):
+        used.add(ARRAY_INDEX)
+    for name in sorted(spec.parameters.keys() - used - _labelling(spec)):
+        mend = f"Write {{{name}}} where the command or its arguments should have it.{suggest(name, used)}"
+        if name in spec.sweep:
+            raise refuse("sweep", f"Nothing uses {name}, so the sweep's jobs would be alike. {mend}")
+        draft.warn(f"The parameter {name} is not used. {mend}")
+    return for_command(spec.parameters)
+
+
+def notebook_parameters(draft: Draft, spec: Spec, content: Json, file_name: str) -> Json:
+    for name in (name for name in spec.sweep if name not in _labelling(spec)):
+        if problem := why_unused(content, name):
+            raise refuse("sweep", f"The sweep's jobs would be alike, since {file_name} {problem}")
+    defaults = notebook.tagged_cell(content, notebook.PARAMETERS_TAG)
+    if spec.parameters and defaults is None:
+        draft.warn(f'{file_name} has no cell tagged "parameters", so they go first, and later cells may replace them.')
+    elif defaults is not None:
+        known = set(re.findall(r"\w+", content["cells"][defaults]["source"]))
+        for name in sorted(spec.parameters.keys() - known - _labelling(spec)):
+            draft.warn(f"The parameters cell of {file_name} has no {name}.{suggest(name, known)}")
+    return for_notebook(spec.parameters, parameters_of(content))
+
+
+def swept_values(draft: Draft, spec: Spec, points: list[Json]) -> list[Json]:
+    """Each point as its job gets it."""
+    if not spec.sweep or not spec.is_notebook:
+        return [for_command(point) for point in points]
+    is_read = draft.origin.file and not (draft.is_preview and spec.source.is_packed)
+    defaults = parameters_of(json.loads(draft.origin.file.text)) if draft.origin.file and is_read else {}
+    # The points share each axis's values, which may be long, so each is read once.
+    distinct = {(name, id(value)): value for point in points for name, value in point.items()}
+
+    def read_one(name: str, value: object) -> object:
+        is_generated = isinstance(spec.sweep[name], str) and isinstance(value, int | float)  # by a range or a draw
+        return for_notebook({name: typed(str(value)) if is_generated else value}, defaults)[name]
+
+    read = {key: read_one(key[0], value) for key, value in distinct.items()}
+    return [{name: read[name, id(value)] for name, value in point.items()} for point in points]

@@ -1,0 +1,79 @@
+"""Which nodes a job can go to, and whether its folder must travel with it."""
+
+from __future__ import annotations
+
+import asyncio
+import hashlib
+import json
+import os
+
+from jupyter_deque.controller.jobs.admission.draft import Draft, files_needed
+from jupyter_deque.model.errors import Forbidden, refuse
+from jupyter_deque.model.job import Choice
+from jupyter_deque.model.node import Node
+from jupyter_deque.model.probe import Probe
+
+MAX_SEEN_BY = 64
+
+
+class Unanswered(Exception):
+    """Admission starts over once these nodes have answered, or have had their time."""
+
+    def __init__(self, coming: list[asyncio.Task[None]]) -> None:
+        self.coming = coming
+
+
+def _ask_of(draft: Draft, choice: Choice) -> Probe:
+    origin, spec, caller = draft.origin, choice.spec, draft.caller
+    folder, file_folder = str(spec.work_dir), os.path.dirname(spec.file) if spec.file else None
+    kernel = origin.kernels.get(spec.kernel or "")
+    probe = Probe(
+        key="",
+        user=caller.name,
+        trust=caller.trust,
+        stand_in=draft.core.settings.shared_account or None,
+        folder=folder,
+        file_folder=file_folder if file_folder != folder else None,
+        folder_ids={path: mark for path, mark in origin.folder_ids.items() if path in (folder, file_folder)},
+        programs=sorted({origin.python, *(kernel.argv[:1] if kernel else ())}),
+        required=[choice.conda_prefix] if choice.conda_prefix else [],
+        claim=next((mount.claim for mount in spec.bind_mounts if mount.claim), None),
+        has_folder=origin.has_folder,
+        image=spec.environment.image is not None,
+    )
+    lasting = probe.model_dump(exclude={"folder_ids": {"__all__": {"changed_ns"}}})
+    return probe.but(key=hashlib.sha256(json.dumps(lasting, sort_keys=True).encode()).hexdigest()[:20])
+
+
+def settle_reach(draft: Draft, choice: Choice, candidates: list[Node]) -> Choice:
+    """Raises a refusal if none of the candidates will have it."""
+    origin, visits, probe = draft.origin, draft.core.visits, _ask_of(draft, choice)
+    real = [node for node in candidates if not node.planned]
+    if (question := (probe.key, hash(tuple(node.name for node in real)))) not in draft.asked:
+        draft.asked.add(question)
+        if coming := visits.ask(probe, real):
+            raise Unanswered(coming)
+    answers = {
+        node.name: visits.of_new_nodes(probe.key, node.pool) if node.planned else visits.answer(probe.key, node.name)
+        for node in candidates
+    }
+    problems = [visit.problem for visit in answers.values() if visit and visit.problem]
+    if problems and len(problems) == len(answers):
+        raise refuse("environment.image", problems[0]) if "image" in problems[0] else Forbidden(problems[0])
+    seeing = [name for name, visit in answers.items() if visit and visit.sees]
+    strangers = [name for name, visit in answers.items() if not visit or not (visit.sees or visit.problem)]
+    travels = origin.packed is not None or not origin.has_folder
+    if strangers and not travels:
+        if origin.unpackable is None:
+            source = {"source": {"snapshot": True, "fallback": True}}
+            raise files_needed(choice.spec.given() | source, "a snapshot for nodes that don't see its folder")
+        is_the_nodes = probe.folder not in probe.folder_ids
+        if not seeing and not (is_the_nodes and None in answers.values()):
+            raise refuse("work_dir", origin.unpackable)
+        if not is_the_nodes:
+            draft.warn(f"It runs only on nodes that see its folder. {origin.unpackable}")
+    if strangers and origin.packed and choice.spec.is_interactive:
+        draft.warn(f"On {strangers[0]} it works in a copy of your folder. Get what it saves there with: deque fetch")
+    if strangers and travels and choice.spec.output:
+        draft.warn(f"{strangers[0]} does not share your files, so there --output is not used. See: deque fetch")
+    return choice.but(probe=probe.but(seen_by=seeing[:MAX_SEEN_BY]), travels=travels)

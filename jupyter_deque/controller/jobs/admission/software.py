@@ -1,0 +1,104 @@
+"""What must be built for a job: its image, its environment, and its additions to them."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+
+from jupyter_deque.controller.catalog.owned import Rank
+from jupyter_deque.controller.jobs.admission.draft import Draft, files_needed
+from jupyter_deque.formats.environments import clean_requirements
+from jupyter_deque.model.errors import Conflict, refuse
+from jupyter_deque.model.job import Choice
+from jupyter_deque.model.origin import Requirements
+from jupyter_deque.model.raw_spec import is_job_file
+from jupyter_deque.model.recipe import NamedEnvironment, Recipe
+from jupyter_deque.model.spec import Spec
+from jupyter_deque.model.text import listing, suggest
+
+_TOOLS = {"kernel": "ipykernel", "cell": "ipython", "notebook": "jupyterlab"}
+
+
+def settle_software(draft: Draft, choice: Choice, earlier: Choice | None) -> Choice:
+    spec, recipes = choice.spec, []
+    environment = spec.environment
+    if environment.image:
+        recipes.append(Recipe(kind="image", text=environment.image))
+    found = _find_environment(draft, spec, earlier) if environment.name else None
+    named, conda_prefix = (None, found) if isinstance(found, str) else (found, None)
+    if named:
+        # A build in an image runs that image's code, so it must have the rights of whoever chose the image.
+        in_image = environment.image and named.kind == "requirements"
+        shared = not in_image and not (named.is_private and named.owner == draft.caller.name)
+        owner = named.owner if shared else draft.caller.name
+        recipes.append(Recipe(kind=named.kind, text=named.text, owner=owner, shared=shared))
+
+    requirements, spec = _requirements(draft, spec)
+    text = clean_requirements(requirements.text, "The requirements")
+    is_python_notebook = spec.is_notebook and not spec.kernel
+    tool = "ipykernel" if is_python_notebook else _TOOLS.get(spec.kind)
+    if tool and (text or named) and tool not in text + (named.text if named else ""):
+        text += f"{tool}\n"
+    # A set-up script may install things, which must not end up in an environment that others share.
+    if text or (named and environment.setup):
+        packed = draft.origin.packed
+        paths = packed.key if packed and packed.git and requirements.paths else requirements.paths
+        distinct = hashlib.sha256(json.dumps([paths, environment.setup, conda_prefix]).encode()).hexdigest()
+        base_python = None if environment.image or environment.name else _submitters_python(draft, spec)
+        recipes.append(
+            Recipe(kind="requirements", text=text, owner=draft.caller.name, base_python=base_python, distinct=distinct)
+        )
+    return choice.but(
+        spec=spec, recipes=recipes, conda_prefix=conda_prefix, named_environment=named and named.exact_name
+    )
+
+
+def _find_environment(draft: Draft, spec: Spec, earlier: Choice | None) -> NamedEnvironment | str:
+    """A named one, or the prefix of a conda environment. The submitter's own conda comes before all but their own."""
+    name, visible = str(spec.environment.name), draft.core.environments.visible_to(draft.caller)
+    conda = draft.origin.conda_environments
+    if earlier and earlier.conda_prefix:
+        return earlier.conda_prefix
+    if earlier:  # the name may have come to mean another's since
+        name, conda = earlier.named_environment or name, {}
+    if own := [one for one in visible.matches(name, Rank.OWN) if one.owner == draft.caller.name]:
+        return own[0]
+    if conda is None:
+        raise files_needed(spec.given(), "the list of your conda environments")
+    if name in conda:
+        if others := sorted(other.exact_name for other in visible.matches(name) if other.exact_name != name):
+            draft.warn(f'"{name}" is your conda environment, {conda[name]}. For another, name it: {listing(others)}.')
+        return conda[name]
+    try:
+        if named := visible.find(name):
+            return named
+    except Conflict as error:
+        raise refuse("environment.name", error.message) from None
+    known = sorted({*visible.by_name(), *conda})
+    raise refuse(
+        "environment.name",
+        f'There is no environment "{name}".{suggest(name, known)} There are: {listing(known)}. '
+        "Define one with `deque environment set NAME FILE`, or give a pip file to --requirements.",
+    )
+
+
+def _requirements(draft: Draft, spec: Spec) -> tuple[Requirements, Spec]:
+    given = spec.environment.requirements
+    if not isinstance(given, str):
+        return Requirements(text="\n".join(given or [])), spec
+    spec = spec.but(environment=spec.environment.but(requirements=(path := draft.origin.resolve(given))))
+    if is_job_file(path):
+        raise refuse("environment.requirements", f"That is for pip's files. Use: deque environment set NAME {given}")
+    if path not in draft.origin.requirements:
+        raise files_needed(spec.given(), f"the text of {path}")
+    return draft.origin.requirements[path], spec
+
+
+def _submitters_python(draft: Draft, spec: Spec) -> str:
+    if not spec.is_notebook:
+        return draft.origin.python
+    argv = draft.origin.kernels[str(spec.kernel)].argv
+    if "python" not in argv[0].rpartition("/")[2]:
+        message = f'Requirements add to a Python, and the kernel "{spec.kernel}" starts none. Use --environment.'
+        raise refuse("environment.requirements", message)
+    return argv[0]

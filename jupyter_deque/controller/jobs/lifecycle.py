@@ -1,0 +1,256 @@
+"""What becomes of a job when it is placed, observed or stopped. Pure functions."""
+
+from __future__ import annotations
+
+import signal
+from collections.abc import Mapping, Sequence
+
+from jupyter_deque.model.job import Attempt, JobRecord, Outcome, Stop, Task, out_of_memory
+from jupyter_deque.model.node import Node
+from jupyter_deque.model.units import format_duration
+from jupyter_deque.protocol.tasks import Report, Result
+from jupyter_deque.scheduler.plan import Preempt, Start
+from jupyter_deque.scheduler.snapshot import Booking
+
+LONGEST_BACKOFF_S = 600
+
+
+def _task(rank: int, booking: Booking, node: Node) -> Task:
+    gpus = [gpu for gpu in node.gpus if gpu.id in booking.gpu_ids]
+    units = {name: [unit for of, unit in booking.units if of == name] for name, _ in booking.need.units}
+    return Task(node=node.name, rank=rank, gpus=[g.index for g in gpus], gpu_ids=[g.id for g in gpus], units=units)
+
+
+def place(job: JobRecord, start: Start, nodes: Mapping[str, Node], now: float) -> JobRecord:
+    tasks = [_task(rank, booking, nodes[booking.node]) for rank, booking in enumerate([start.booking, *start.others])]
+    template = job.choices[start.choice].template
+    attempt = Attempt(
+        number=len(job.attempts) + 1, template=template, tasks=tasks, placed_at=now, on_loan=start.on_loan
+    )
+    return job.to("starting", template=template, attempts=[*job.attempts, attempt], reason="", progress=None, peers={})
+
+
+def cancel(job: JobRecord, reason: str, now: float) -> JobRecord:
+    if not job.attempt:
+        return job.to("cancelled", reason=reason, ended_at=now, retry_at=None, held=False)
+    return stop(job, Stop(outcome="cancelled", reason=reason, since=job.stop.since if job.stop else now))
+
+
+def preempt(job: JobRecord, order: Preempt, now: float) -> JobRecord:
+    why = "Gave back the GPUs that it had on loan, for job {}." if order.recalls_loan else "Preempted for job {}."
+    job = job.but(lost_loan=job.lost_loan or order.recalls_loan)
+    return stop(job, Stop(outcome="preempted", reason=why.format(order.for_job), since=now))
+
+
+def after(job: JobRecord, other: JobRecord, now: float) -> JobRecord:
+    """A job that waited for another, now that the other has ended."""
+    if other.state != "succeeded" and other.id in job.spec.after:
+        ending = "was cancelled" if other.state == "cancelled" else other.state.replace("_", " ")
+        return cancel(job, f"Job {other.id}, which it needed, {ending}.", now)
+    return job.but(waits_for=[job_id for job_id in job.waits_for if job_id != other.id], released_at=now)
+
+
+def stop(job: JobRecord, wish: Stop) -> JobRecord:
+    job = job.but(stop=wish, reason=wish.reason)
+    return job if job.state == "stopping" else job.to("stopping")
+
+
+def observe(job: JobRecord, reports: Sequence[Report], backoff_s: float) -> JobRecord:
+    """With a report for each rank. The same job if they have no news that is worth storing."""
+    job = _with_whereabouts(job, reports)
+    assert job.attempt
+    starts = [r.started_at for r in reports if r.started_at and not (r.result and r.result.cause == "not_started")]
+    if starts and not job.attempt.started_at:
+        job = job.with_attempt(started_at=min(starts)).but(started_at=min(starts))
+        job = job.to("running") if job.state == "starting" else job
+    if (url := reports[0].tracking_url) and url != job.tracking_url:
+        job = job.but(tracking_url=url)
+    if not any(report.result for report in reports):
+        return job
+    rank = _deciding_rank(job, reports)
+    if all(report.result and not report.collecting for report in reports):
+        return _end_attempt(job, reports, rank or 0, backoff_s)
+    if rank is not None and not job.stop and not all(report.result for report in reports):
+        job = stop(job, _stop_the_rest(job, reports[rank], rank))
+    tasks = job.attempts[-1].tasks
+    released = [
+        task.but(released=task.released or bool(report.result)) for task, report in zip(tasks, reports, strict=True)
+    ]
+    return job if released == tasks else job.with_attempt(tasks=released)
+
+
+def _with_whereabouts(job: JobRecord, reports: Sequence[Report]) -> JobRecord:
+    for task, report in zip(job.attempts[-1].tasks, reports, strict=True):
+        if report.node and report.node != task.node:
+            tasks = list(job.attempts[-1].tasks)
+            tasks[task.rank] = task.but(
+                node=report.node, booked_on=task.booked_on or task.node, gpus=report.gpu_ids, gpu_ids=report.gpu_ids
+            )
+            job = job.with_attempt(tasks=tasks).but(bindings=job.bindings | {report.node: job.binding_on(task.node)})
+        if report.peer and task.rank not in job.peers:
+            job = job.but(peers=job.peers | {task.rank: report.peer})
+    return job
+
+
+def _deciding_rank(job: JobRecord, reports: Sequence[Report]) -> int | None:
+    """The task whose end is the attempt's, if there is one yet."""
+    results = {rank: report.result for rank, report in enumerate(reports) if report.result}
+    stopped = [rank for rank, result in results.items() if result.cause == "stopped"]
+    if stopped and job.stop and job.stop.outcome not in ("failed", "succeeded"):  # by a person, or the scheduler
+        return stopped[0]
+    if job.spec.distributed.is_led and 0 in results and (results[0].cause, results[0].exit_code) == ("exited", 0):
+        return 0
+    # A launcher that was stopped before it could pass a failure on has still noted it.
+    failed = {
+        rank: reports[rank].failed_at or result.ended_at
+        for rank, result in results.items()
+        if (result.cause, result.exit_code) != ("exited", 0)
+        and (result.cause != "stopped" or not job.stop or _failed_before(reports[rank], job.stop))
+    }
+    return min(failed, key=failed.__getitem__, default=None)
+
+
+def _failed_before(report: Report, wish: Stop) -> bool:
+    return report.failed_at is not None and report.failed_at < wish.since
+
+
+def _stop_the_rest(job: JobRecord, report: Report, rank: int) -> Stop:
+    assert report.result
+    if (report.result.cause, report.result.exit_code) == ("exited", 0):
+        return Stop(
+            outcome="succeeded", reason="It has finished, and its workers are leaving.", since=report.result.ended_at
+        )
+    return Stop(
+        outcome="failed", reason=f"Rank {rank} has ended, so the rest are stopped.", since=report.result.ended_at
+    )
+
+
+def _end_attempt(job: JobRecord, reports: Sequence[Report], rank: int, backoff_s: float) -> JobRecord:
+    report, results = reports[rank], [report.result for report in reports if report.result]
+    result = results[rank].but(ended_at=max(result.ended_at for result in results))
+    if result.cause == "stopped" and job.stop and job.stop.outcome == "failed":
+        result = result.but(cause="exited", exit_code=1)
+    if result.cause == "exited" and result.exit_code and report.failed_with:
+        result = result.but(exit_code=report.failed_with)
+    outcome, reason = _outcome(job, report, result)
+    is_the_leads_own = rank == 0 and job.spec.distributed.is_led and result.cause == "exited" and not report.failed_at
+    if reports[1:] and outcome in ("failed", "lost") and not is_the_leads_own:
+        reason = f"Rank {rank}, on {job.attempts[-1].tasks[rank].node}, failed first. {reason}"
+    outcome, reason, is_final = _with_trouble(job, reports, outcome, reason)
+    tasks = [_ended(task, report) for task, report in zip(job.attempts[-1].tasks, reports, strict=True)]
+    job = job.with_attempt(tasks=tasks)
+    wish, report = job.stop, reports[0]
+    job = job.with_attempt(outcome=outcome, reason=reason, exit_code=result.exit_code, ended_at=result.ended_at)
+    job = job.but(stop=None, progress=report.progress, metrics=job.metrics | report.metrics)
+    end = {"exit_code": result.exit_code, "ended_at": result.ended_at}
+    if wish and wish.outcome == "cancelled" and outcome != "succeeded":
+        return job.to("cancelled", reason=wish.reason, **end)
+    outcomes = [attempt.outcome for attempt in job.attempts]
+    failures = outcomes.count("failed") + outcomes.count("lost")
+    if outcome == "preempted" or (outcome == "timed_out" and outcomes.count(outcome) <= job.spec.requeues):
+        return job.to("pending", reason="", started_at=None)
+    if outcome in ("failed", "lost") and failures <= job.spec.retries and not is_final:
+        pause_s = min(backoff_s * 2 ** min(failures - 1, 30), max(backoff_s, LONGEST_BACKOFF_S))
+        return job.to("pending", reason="", started_at=None, retry_at=result.ended_at + pause_s)
+    return job.to("failed" if outcome == "lost" else outcome, reason=reason, **end)
+
+
+def _ended(task: Task, report: Report) -> Task:
+    exit_code = report.result.exit_code if report.result and report.result.cause == "exited" else None
+    return task.but(exit_code=exit_code, files_left=report.files_left)
+
+
+def _with_trouble(
+    job: JobRecord, reports: Sequence[Report], outcome: Outcome, reason: str
+) -> tuple[Outcome, str, bool]:
+    """A job has not succeeded until its files are safe. The last is whether running it again would be no mend."""
+    rank = next((rank for rank, report in enumerate(reports) if report.files_trouble), None)
+    if rank is None:
+        return outcome, reason, False
+    report, node = reports[rank], job.attempts[-1].tasks[rank].node
+    where = f" They are still on {node}. Get them with: deque fetch {job.id} DIR" if report.files_left else ""
+    trouble = f"some of its files could not be saved: {report.files_trouble}.{where}"
+    if outcome != "succeeded":
+        return outcome, f"{reason} Also, {trouble}", False
+    return "failed" if report.files_left else "lost", f"It ran to its end, but {trouble}", report.files_left
+
+
+def _with_late_task(job: JobRecord, number: int, rank: int, report: Report, **changes: object) -> JobRecord:
+    attempts, tasks = list(job.attempts), list(job.attempts[number - 1].tasks)
+    tasks[rank] = _ended(tasks[rank], report)
+    attempts[number - 1] = attempts[number - 1].but(tasks=tasks, **changes)
+    return job.but(attempts=attempts)
+
+
+def note_late(job: JobRecord, number: int, rank: int, report: Report, folder: str) -> JobRecord:
+    """An attempt's node has handed it over, but another has begun meanwhile. Its files went to that folder."""
+    assert report.result
+    reason = job.attempts[number - 1].reason
+    if folder and report.started_at and not report.files_trouble and f"{folder}/" not in reason:
+        how = _outcome(job.but(stop=None), report, report.result)[1] or "It had succeeded."
+        reason = f"{reason} Heard from later: {how} Its files are in {folder}/ of the output."
+    return _with_late_task(job, number, rank, report, reason=reason)
+
+
+def count_late(job: JobRecord, number: int, rank: int, report: Report, backoff_s: float) -> JobRecord:
+    """The same, where no later attempt has started: the job is as if this one had ended in good time."""
+    job = _with_late_task(job, number, rank, report)
+    attempt, later = job.attempts[number - 1], job.attempts[number:]
+    others = [task for task in attempt.tasks if task.rank != rank]
+    if not report.started_at or any(task.files_left for task in others):
+        return job
+    ended_at = attempt.ended_at or 0
+    reports = [report] * len(attempt.tasks)
+    for task in others:
+        result = Result(
+            cause="lost" if task.exit_code is None else "exited", exit_code=task.exit_code, ended_at=ended_at
+        )
+        reports[task.rank] = Report(place=report.place, started_at=report.started_at, result=result)
+    cancel = Stop(outcome="cancelled", reason=job.reason, since=ended_at) if job.state == "cancelled" else None
+    # It was given up on a guess, so this is the one change of state that is taken back.
+    running = job.but(
+        state="running",
+        template=attempt.template,
+        attempts=[*job.attempts[: number - 1], attempt.but(outcome=None)],
+        started_at=attempt.started_at,
+        ended_at=None,
+        exit_code=None,
+        stop=cancel,
+    )
+    counted = observe(running, reports, backoff_s)
+    attempts = [*counted.attempts, *later]
+    if counted.attempts[-1].outcome == "lost":  # which is no news
+        return job
+    if not counted.ended and (job.state == "pending" or later):
+        return job.but(attempts=attempts, metrics=counted.metrics)
+    return counted.but(attempts=attempts, retry_at=None, held=False, held_by=None)
+
+
+def _outcome(job: JobRecord, report: Report, result: Result) -> tuple[Outcome, str]:
+    match result.cause:
+        case "stopped" if job.stop:
+            return job.stop.outcome, job.stop.reason
+        case "exited" if result.exit_code == 0:
+            return "succeeded", ""
+        case "exited" if result.warned:
+            return "timed_out", "Stopped on the warning before its time limit. Give it longer with --time."
+        case "exited":
+            return "failed", report.failure or _exit_in_words(result.exit_code or 0)
+        case "timed_out":
+            limit = format_duration(job.choice.time_limit_s)
+            mend = "" if job.spec.is_interactive else " Give it longer with --time."
+            return "timed_out", f"Reached its time limit of {limit}.{mend}"
+        case "out_of_memory":
+            return "failed", out_of_memory(job.spec.resources.memory)
+        case "not_started":
+            return "failed", result.message
+        case "gpu_taken":
+            return "preempted", result.message or "Another controller on the node took its GPU first."
+        case _:
+            return "lost", f"Lost: {result.message or 'its keeper process was told to end'}."
+
+
+def _exit_in_words(code: int) -> str:
+    if code - 128 in list(signal.Signals):
+        return f"Killed by {signal.Signals(code - 128).name} (exit code {code})."
+    return f"Exited with code {code}."

@@ -1,0 +1,158 @@
+"""Reading a job's output wherever it is: on the controller, or still on its nodes."""
+
+from __future__ import annotations
+
+import socket
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from tornado.iostream import StreamClosedError
+
+from jupyter_deque.backends.file_client import open_own_file_server, request, rest_of
+from jupyter_deque.backends.folders import Folder
+from jupyter_deque.backends.names import LOCAL
+from jupyter_deque.controller.auth.identity import files_owner
+from jupyter_deque.controller.reconcile.late_files import held_files
+from jupyter_deque.launch.context import output_on
+from jupyter_deque.model.base import Json
+from jupyter_deque.model.errors import Conflict, NotFound
+from jupyter_deque.model.job import JobRecord, Task
+from jupyter_deque.node.job_files import JobFiles
+from jupyter_deque.protocol.api import OutputFile
+from jupyter_deque.protocol.tasks import Place, task_key
+
+if TYPE_CHECKING:
+    from jupyter_deque.controller.core import Core
+
+
+class Part(NamedTuple):
+    """One of the folders that make up an output."""
+
+    folder: Folder
+    has_ended: bool
+    """Nothing writes there any longer."""
+
+
+class Outputs:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+
+    def folder(self, job: JobRecord) -> Path:
+        binding = job.binding_on(job.attempts[-1].tasks[0].node) if job.attempts else None
+        return Path((output_on(binding, job) if binding else job.spec.output) or self._core.folder(job.id).output)
+
+    def parts(self, job: JobRecord) -> dict[str, Part]:
+        """By name. Where two have a file, the first has the newer."""
+        core, home, has_ended = self._core, self._core.folder(job.id), not job.attempt
+        tasks = job.last_run.tasks if job.has_run else []
+        parts = {f"rank-{task.rank}": part for task in tasks if (part := self._on_node(job, task))}
+        is_all_afar = tasks and len(parts) == len(tasks)
+        owner, named = str(files_owner(job.user, core.settings).uid), self.folder(job)
+        if named != home.output and not (is_all_afar and output_on(job.last_binding, job)):
+            parts["named"] = Part(
+                Folder(open_own_file_server, owner, home.files._replace(output=str(named))), has_ended
+            )
+        if not (is_all_afar and job.attempt and job.attempt.started_at):  # else they have all that is here, and more
+            parts["kept"] = Part(Folder(open_own_file_server, owner, home.files), has_ended)
+        return parts
+
+    def _on_node(self, job: JobRecord, task: Task) -> Part | None:
+        core, attempt, binding = self._core, job.last_run, job.binding_on(task.node)
+        named, node, place = output_on(binding, job), task.booked_on or task.node, Place("jobs", str(job.id))
+        is_online = node in core.nodes.by_name and core.nodes.by_name[node].state != "offline"
+        try:
+            backend = core.backend(binding.backend)
+            layout = core.loop.layout(binding, node, place, attempt.number)
+        except ConnectionError:
+            return None  # it has been removed
+        if not attempt.outcome:
+            report = core.loop.reports.get(job.id)
+            if binding.backend == LOCAL or (
+                binding.can.task_is_container and (task.released or (report and report.output_is_back))
+            ):
+                return None
+            has_ended = task.released or bool(
+                report and report.log_bytes and report.note and binding.can.task_is_container
+            )
+            files = JobFiles(named or layout.output, layout.source, layout.scratch)
+        elif task.files_left and not binding.can.task_is_container and is_online:
+            has_ended, files = True, held_files(core, job, attempt.number, task)
+            files = files._replace(output=named or files.output)
+        elif named and binding.backend != LOCAL and is_online:
+            has_ended, files = True, JobFiles(named)
+        else:
+            return None
+        task_id = node, task_key(place, attempt.number, task.rank)
+        return Part(Folder(partial(backend.open_file_server, task_id), binding.account, files), has_ended)
+
+    def out_of_reach(self, job: JobRecord) -> list[str]:
+        """A sentence for each node that has files of its last attempt, and can't be asked for them."""
+        sentences, parts = [], self.parts(job)
+        for task in job.last_run.tasks if job.has_run else ():
+            if (
+                task.files_left
+                and f"rank-{task.rank}" not in parts
+                and not job.binding_on(task.node).can.task_is_container
+            ):
+                state = "does not answer" if task.node in self._core.nodes.by_name else "has been removed"
+                sentences.append(
+                    f"What job {job.id} last wrote is on {task.node}, which {state}. "
+                    "It comes back once that node's agent has joined again."
+                )
+        return sentences
+
+    def part(self, job: JobRecord, name: str) -> Part:
+        if part := self.parts(job).get(name):
+            return part
+        raise NotFound(f"The output of job {job.id} has no such part any longer. List its parts again.")
+
+    async def ask(self, part: Part, do: str, **fields: object) -> tuple[socket.socket, Json]:
+        try:
+            channel = await part.folder.open_file_server()
+            return channel, await request(channel, do, user=part.folder.account, **fields)
+        except ConnectionError as error:
+            raise Conflict(f"Its output is on a node that does not answer: {error}. Try again later.") from None
+
+    async def files(self, job: JobRecord) -> list[OutputFile]:
+        parts, found = self.parts(job), list[Json]()
+        try:
+            for part in parts.values():
+                channel, answer = await self.ask(part, "list_outputs", path=part.folder.files.output)
+                channel.close()
+                found += answer["files"]
+        except Conflict:
+            if self.parts(self._core.ledger.get(job.id)).keys() == parts.keys():
+                raise
+        if self.parts(job := self._core.ledger.get(job.id)).keys() != parts.keys():  # it has moved meanwhile
+            return await self.files(job)
+        newest = {file.path: file for file in sorted(map(OutputFile.parse, found), key=lambda file: file.modified_at)}
+        return [newest[path] for path in sorted(newest)]
+
+    async def read(self, job: JobRecord, name: str, offset: int) -> tuple[int, AsyncGenerator[bytes, None]]:
+        """A file's bytes from there on, and how many."""
+        parts, refusals = self.parts(job), list[Conflict | NotFound]()
+        for part in parts.values():
+            try:
+                channel, answer = await self.ask(
+                    part, "read_output", path=part.folder.files.output, name=name, offset=offset
+                )
+                return int(answer["size"]), _exactly(channel, int(answer["size"]))
+            except (Conflict, NotFound) as error:
+                refusals.append(error)
+        if self.parts(job := self._core.ledger.get(job.id)).keys() != parts.keys():
+            return await self.read(job, name, offset)
+        raise refusals[0]
+
+
+async def _exactly(channel: socket.socket, size: int) -> AsyncGenerator[bytes, None]:
+    with suppress(OSError):
+        async with aclosing(rest_of(channel)) as chunks:
+            async for data in chunks:
+                yield data[:size]
+                if (size := size - len(data)) <= 0:
+                    return
+    if size:
+        raise StreamClosedError  # the client sees that it was cut short

@@ -1,0 +1,1 @@
+"""The database, and a repository for each table."""

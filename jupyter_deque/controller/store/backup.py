@@ -1,0 +1,170 @@
+"""A backup is one tar stream: the database at one moment, the settings, snapshots, and jobs' logs and outputs."""
+
+from __future__ import annotations
+
+import io
+import os
+import tarfile
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from jupyter_deque.backends.names import LOCAL
+from jupyter_deque.content.disk import open_plain, why
+from jupyter_deque.content.listing import in_words
+from jupyter_deque.content.scan import scan
+from jupyter_deque.content.tree import Problems
+from jupyter_deque.controller.auth.certificate import OWN_CERTIFICATE
+from jupyter_deque.controller.store.database import Store
+from jupyter_deque.model.errors import Conflict, Invalid
+from jupyter_deque.model.job import ACTIVE_STATES, JobRecord
+from jupyter_deque.node.accounts import as_owner_of, find_account, least_account
+from jupyter_deque.node.configuration import FLAGS_FILE
+from jupyter_deque.node.folders import give, make_passable, remove_tree
+from jupyter_deque.node.home import Home
+from jupyter_deque.node.strays import note_lost, stop_strays
+from jupyter_deque.protocol.tasks import Place, parse_task_key, task_key
+
+DATABASE = "deque.sqlite"
+END = "end-of-backup"
+SKIPPED_IDS = 100_000
+"""Jobs that were submitted after the backup may still be on nodes, so their ids are not used again."""
+_SETTINGS = ("deque_config.py", "deque_config.json", FLAGS_FILE, OWN_CERTIFICATE)
+
+
+class _Padded(io.RawIOBase):
+    """A running job may shorten a file after its size has gone into the stream."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+
+    def read(self, size: int = -1) -> bytes:
+        return self._file.read(size).ljust(size, b"\0")
+
+
+def write_backup(store: Store, home: Path, stream: IO[bytes], *, outputs: bool) -> None:
+    """The last member's comment names what could not be read."""
+    missing = Problems()
+    with tempfile.TemporaryDirectory(dir=home) as folder, tarfile.open(fileobj=stream, mode="w|") as tar:
+        store.copy_to(Path(folder, DATABASE))
+        tar.add(Path(folder, DATABASE), DATABASE)
+        for path in [
+            *(home / name for name in _SETTINGS),
+            *home.glob("jobs/*/*/log*"),
+            *home.glob("jobs/*/*/written-*"),
+        ]:
+            _add(tar, home, path, missing)
+        for own in [*home.glob("content/*"), *(home.glob("jobs/*/*/output") if outputs else ())]:
+            with suppress(FileNotFoundError), as_owner_of(own):
+                _add_folder(tar, home, own, missing)
+        end = tarfile.TarInfo(END)
+        end.pax_headers = {"comment": in_words(missing)} if missing else {}
+        tar.addfile(end)
+
+
+def _add_folder(tar: tarfile.TarFile, home: Path, folder: Path, missing: Problems) -> None:
+    unread = Problems()
+    for name in ["", *sorted(scan(str(folder), unread))]:
+        _add(tar, home, folder / name, missing)
+    missing |= {str((folder / name).relative_to(home)): reason for name, reason in unread.items()}
+
+
+def _add(tar: tarfile.TarFile, home: Path, path: Path, missing: Problems) -> None:
+    name = str(path.relative_to(home))
+    try:
+        tar.inodes.clear()  # type: ignore[attr-defined]  # or a hard link would be stored as one
+        member = tar.gettarinfo(path, name)
+        file = open_plain(str(path)) if member and member.isreg() else None
+    except FileNotFoundError:
+        return
+    except OSError as error:
+        missing[name] = why(error)
+        return
+    if file:
+        with file:
+            tar.addfile(member, _Padded(file))
+    elif member and (member.isdir() or member.issym()):
+        tar.addfile(member)
+
+
+class Restored(NamedTuple):
+    """Numbers of jobs. The last three are as of the backup."""
+
+    stopped: int
+    """They still ran on this host."""
+    waiting: int
+    local: int
+    elsewhere: int
+
+
+def _local_tasks(job: JobRecord) -> list[str]:
+    """The keys of those that run on the controller's host."""
+    if not (attempt := job.attempt):
+        return []
+    ranks = [task.rank for task in attempt.tasks if job.binding_on(task.node).backend == LOCAL]
+    return [task_key(Place("jobs", str(job.id)), attempt.number, rank) for rank in ranks]
+
+
+def restore(file: str, path: Path) -> Restored:
+    """Fills a home that has no database."""
+    Home(path, shared=False)
+    if (path / DATABASE).exists():
+        raise Conflict(f"{path} has a database already. Move that folder aside, or set DEQUE_HOME to an empty one.")
+    make_passable(draft := path / "restoring")
+    try:
+        with tarfile.open(file, "r|*") as tar:
+            names = [_extract(tar, member, draft.resolve()) for member in tar]
+        if names[:1] + names[-1:] != [DATABASE, END]:
+            raise ValueError("it is cut short, or is no backup of Deque's")
+        store = Store(draft / DATABASE)
+        active = store.jobs(states=ACTIVE_STATES)
+
+        def hold() -> None:
+            for job in active:  # any of them may have run since
+                is_over = bool(_local_tasks(job)) and not job.spec.retries and not job.stop
+                store.put_job(job.but(held=not is_over))
+            store.skip_job_ids(SKIPPED_IDS)
+
+        store.write(hold)
+        store.close()
+        stopped = stop_strays(store.id, path)
+        for key in (key for job in active for key in _local_tasks(job)):
+            why = "`deque restore` stopped it" if key in stopped else "the restored backup was made while it ran"
+            note_lost(path, store.id, key, why, was_stopped=key in stopped)
+        for part in sorted(draft.iterdir(), key=lambda part: part.name == DATABASE):
+            if part.name != END:
+                remove_tree(path / part.name)
+                part.replace(path / part.name)
+    except (OSError, ValueError, EOFError, tarfile.TarError) as error:
+        raise Invalid(
+            f"Cannot restore {file}: {getattr(error, 'strerror', None) or error}. Nothing was changed."
+        ) from None
+    finally:
+        remove_tree(draft)
+    stopped_jobs = {task[0] for task in map(parse_task_key, stopped) if task}  # a build is no job
+    waiting, local = sum(not job.attempt for job in active), sum(bool(_local_tasks(job)) for job in active)
+    return Restored(len(stopped_jobs), waiting, local, len(active) - waiting - local)
+
+
+def _extract(tar: tarfile.TarFile, member: tarfile.TarInfo, root: Path) -> str:
+    path = Path(os.path.normpath(root / member.name))
+    if root not in path.parents or path.parent.resolve() != path.parent or os.path.lexists(path):
+        raise ValueError(f"{member.name!r} leads outside the home")
+    make_passable(path.parent)
+    if member.isdir():
+        path.mkdir(member.mode & 0o755 | 0o700)
+    elif member.issym():
+        path.symlink_to(member.linkname)
+    elif content := tar.extractfile(member):
+        with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, member.mode & 0o755 | 0o600), "wb") as copy:
+            while chunk := content.read(2**20):
+                copy.write(chunk)
+        os.chmod(path, member.mode & 0o777 | 0o400)
+        os.utime(path, (member.mtime, member.mtime))
+    is_a_users = (
+        path.parts[len(root.parts)] in ("snapshots", "content") or "output" in path.parts[len(root.parts) + 3 :]
+    )
+    if is_a_users and os.geteuid() == 0:  # by name, since uids differ between hosts
+        give(path, find_account(member.uname) or least_account())
+    return member.name

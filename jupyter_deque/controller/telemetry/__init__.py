@@ -1,0 +1,1 @@
+"""What has happened: events, usage, charts and notifications."""

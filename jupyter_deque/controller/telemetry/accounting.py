@@ -1,0 +1,84 @@
+"""Counts what each attempt held and really used, for `deque usage` and for fair share."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping, Sequence
+
+from jupyter_deque.controller.store.database import Store
+from jupyter_deque.controller.store.jobs import Change, Ledger
+from jupyter_deque.model.job import Attempt, JobRecord
+from jupyter_deque.model.node import Node
+from jupyter_deque.model.usage import UsedAttempt
+from jupyter_deque.scheduler.shares import HALF_LIFE_S, Shares
+
+
+class Accounting:
+    def __init__(self, store: Store, ledger: Ledger) -> None:
+        self._store, self._ledger = store, ledger
+        self._shares: Shares | None = None  # read only once a queue is fair
+        self._readings: dict[int, tuple[float, float]] = {}  # GPU-seconds busy, and measured
+        self._figures: dict[str, tuple[Node, float]] = {}  # and up to when they are counted
+        ledger.recorders.append(self._record)
+
+    def shares(self, now: float) -> Mapping[str, float]:
+        if not self._shares:
+            self._shares = Shares()
+            for use in self._store.use_by_hour(since=now - 10 * HALF_LIFE_S):
+                self._shares.add_use(*use)
+        return self._shares.at(now, self._ledger.running.values())
+
+    def note(self, name: str, node: Node | None) -> None:
+        """A node's figures have changed, or it has gone. The old ones held until now."""
+        self._count(name)
+        if node:
+            self._figures[name] = node, time.time()
+        else:
+            del self._figures[name]
+
+    def _count(self, name: str) -> None:
+        if name not in self._figures:
+            return
+        (node, since), now = self._figures[name], time.time()
+        self._figures[name], percent = (node, now), {gpu.id: gpu.utilization_percent for gpu in node.gpus}
+        for job_id, booking in self._ledger.active.on_node.get(name, ()):
+            if known := [figure / 100 for figure in map(percent.get, booking.gpu_ids) if figure is not None]:
+                busy_s, measured_s = self._readings.get(job_id, (0, 0))
+                span_s = max(now - max(since, self._ledger.running[job_id].started_at), 0)
+                self._readings[job_id] = busy_s + sum(known) * span_s, measured_s + len(known) * span_s
+
+    def _record(self, changes: Sequence[Change]) -> None:
+        for before, job in changes:
+            if before and before.attempt and not job.attempt:
+                self._store.put_used_attempt(used := self._used(job, job.attempts[-1]))
+                if self._shares:
+                    run_s = max(used.ended_at - used.started_at, 0)
+                    self._shares.add_use(used.user, used.ended_at, used.gpus * run_s, used.millicpus * run_s)
+        for _, job in changes:  # only now, since counting for one job counts for its neighbours too
+            if not job.attempt:
+                self._readings.pop(job.id, None)
+
+    def _used(self, job: JobRecord, attempt: Attempt) -> UsedAttempt:
+        for task in attempt.tasks:
+            self._count(task.node)
+        busy_s, measured_s = self._readings.get(job.id, (0, 0))
+        waited_from = max(job.released_at or 0, job.submitted_at, *(a.ended_at or 0 for a in job.attempts[:-1]))
+        return UsedAttempt(
+            job=job.id,
+            user=job.user,
+            queue=job.queue,
+            template=job.choice.template_for_all,
+            gpus=sum(len(task.gpus) for task in attempt.tasks),
+            millicpus=round(sum(job.spec.resources_of(task.rank).cpus for task in attempt.tasks) * 1000),
+            submitted_at=job.submitted_at,
+            wait_s=max(attempt.placed_at - waited_from, 0),
+            started_at=attempt.placed_at,
+            ended_at=attempt.ended_at or time.time(),
+            outcome=attempt.outcome,
+            busy=busy_s / measured_s if measured_s else None,
+        )
+
+    def running(self) -> list[UsedAttempt]:
+        """The attempts that hold something now, as if they ended now."""
+        jobs = (self._ledger.active[job_id] for job_id in self._ledger.running)
+        return [self._used(job, job.attempts[-1]) for job in jobs]

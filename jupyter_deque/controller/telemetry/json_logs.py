@@ -1,0 +1,69 @@
+"""Copies what jobs print into one file of JSON lines, for a log shipper. After a crash a few lines may come twice."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import logging
+import time
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING
+
+from jupyter_deque.model.base import format_time
+from jupyter_deque.model.job import JobRecord
+from jupyter_deque.node.job_folder import read_part
+from jupyter_deque.node.logs import rotating
+from jupyter_deque.protocol.api import Event
+from jupyter_deque.transport.background import in_thread
+
+if TYPE_CHECKING:
+    from jupyter_deque.controller.core import Core
+
+EVERY_S = 1.0
+TURN_BYTES = 2**20
+log = logging.getLogger(__name__)
+
+
+class JsonLogs:
+    def __init__(self, core: Core) -> None:
+        self._core, self._file = core, rotating(core.settings.json_logs, "jobs.jsonl")
+        self._jobs = {*core.ledger.running, *core.store.last_ended(None, 100)}
+        core.events.listen(self._on_event)
+
+    def _on_event(self, event: Event) -> None:
+        if event.kind == "job" and event.job and event.state != event.previous_state:
+            self._jobs.add(event.job)
+            log.info("Job %s is %s.", event.job, event.state)
+
+    async def run(self) -> None:
+        while True:
+            jobs = list(filter(None, map(self._core.ledger.find, self._jobs)))
+            self._jobs = {job.id for job in jobs if job.attempt}
+            behind = await in_thread(partial(self._copy_all, jobs)) if jobs else []
+            self._jobs.update(behind)
+            await asyncio.sleep(0 if behind else EVERY_S)
+
+    def _copy_all(self, jobs: list[JobRecord]) -> list[int]:
+        return [job.id for job in jobs if self._copy(job)]
+
+    def _copy(self, job: JobRecord) -> bool:
+        """Whether there is more."""
+        folder = self._core.folder(job.id)
+        note, offset = folder.path / "json-offset", 0
+        with suppress(OSError, ValueError):
+            offset = int(note.read_text())
+        data = read_part(folder.log, offset, TURN_BYTES)
+        is_full = len(data) == TURN_BYTES
+        if job.attempt or is_full:  # the last line may not be whole yet
+            data = data[: data.rfind(b"\n") + 1] or (data if is_full else b"")
+        facts = {"@timestamp": format_time(time.time()), "job.id": job.id, "job.name": job.name, "user.name": job.user}
+        lines = []
+        for line in data.removesuffix(b"\n").split(b"\n") if data else ():
+            lines.append(json.dumps(facts | {"log.offset": offset, "message": line.decode(errors="replace")}))
+            offset += len(line) + 1
+        if lines:
+            self._file.emit(logging.makeLogRecord({"msg": "\n".join(lines)}))
+            with suppress(OSError):
+                note.write_text(str(offset - (not data.endswith(b"\n"))))
+        return is_full

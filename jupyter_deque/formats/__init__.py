@@ -1,0 +1,1 @@
+"""The files that people write: YAML, batch scripts, notebooks and traces."""

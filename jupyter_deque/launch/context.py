@@ -1,0 +1,138 @@
+"""A job on one node: where its code, environment and output are there."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from dataclasses import dataclass
+
+from jupyter_deque.model.job import JobRecord
+from jupyter_deque.model.origin import Origin
+from jupyter_deque.model.pool import Pool
+from jupyter_deque.model.probe import Binding
+from jupyter_deque.protocol.tasks import Layout
+
+_OF_A_HOST = ("TMPDIR", "XDG_", "SSH_", "DISPLAY", "DBUS_", "HOSTNAME", "OLDPWD", "DEQUE_")
+_OF_A_PYTHON = ("VIRTUAL_ENV", "CONDA_", "PYTHONHOME")
+_SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
+_LAY_OUT = "import sys; sys.path.append(sys.argv.pop(1)); from jupyter_deque.node.lay_out import main; main()"
+
+
+@dataclass(frozen=True, kw_only=True)
+class LaunchContext:
+    job: JobRecord
+    origin: Origin
+    pool: Pool
+    layout: Layout
+    binding: Binding
+    mlflow_url: str = ""
+
+    @classmethod
+    def on(cls, binding: Binding, job: JobRecord, origin: Origin, pool: Pool, layout: Layout) -> LaunchContext:
+        """With the job's origin as that node can honour it."""
+        context = cls(job=job.but(builds=binding.builds), origin=origin, pool=pool, layout=layout, binding=binding)
+        if origin.packed and origin.packed.fallback and binding.sees:
+            origin = origin.but(packed=None)
+        kernels = {
+            name: kernel.but(argv=[context.program(kernel.argv[0]), *kernel.argv[1:]])
+            for name, kernel in origin.kernels.items()
+            if "python" in os.path.basename(kernel.argv[0])
+        }
+        origin = origin.but(
+            python=context.program(origin.python), kernels=origin.kernels | kernels, variables=context._variables()
+        )
+        return dataclasses.replace(context, origin=origin)
+
+    def program(self, python: str) -> str:
+        """That Python if the node has it, and otherwise Deque's own."""
+        probe = self.job.choice.probe
+        return (
+            self.layout.python if probe and python in probe.programs and python not in self.binding.programs else python
+        )
+
+    def _variables(self) -> dict[str, str]:
+        variables, binding = self.origin.variables, self.binding
+        path = variables.get("PATH", os.defpath)
+        if self.program(self.origin.python) != self.origin.python:
+            path = f"{os.path.dirname(self.layout.python)}:{path}"
+            variables = {name: text for name, text in variables.items() if not name.startswith(_OF_A_PYTHON)}
+            variables["PATH"] = path
+        if binding.sees and binding.account == self.job.user and self.origin.has_folder:
+            return variables
+        own = {
+            "HOME": binding.home,
+            "USER": binding.account,
+            "LOGNAME": binding.account,
+            "PATH": f"{path}:{_SYSTEM_PATH}",
+        }
+        return {name: text for name, text in variables.items() if not name.startswith(_OF_A_HOST)} | own
+
+    @property
+    def shares_home(self) -> bool:
+        return self.binding.can.shares_home
+
+    def path(self, submitted: str) -> str | None:
+        """Where a path of the submitter's is for the job. None if its snapshot doesn't hold it."""
+        if not self.origin.packed:
+            return submitted
+        inside = self.origin.packed.relative(submitted)
+        return inside and os.path.normpath(f"{self.layout.source}/{inside}")
+
+    @property
+    def work_dir(self) -> str:
+        assert self.job.spec.work_dir, "admission settles where a job runs"
+        is_there = self.origin.packed or self.binding.sees
+        return (is_there and self.path(self.job.spec.work_dir)) or self.layout.source
+
+    @property
+    def file(self) -> str | None:
+        is_there = self.origin.packed or self.binding.sees_file
+        return self.path(self.job.spec.file) if self.job.spec.file and is_there else None
+
+    @property
+    def output(self) -> str:
+        return output_on(self.binding, self.job) or self.layout.output
+
+    @property
+    def prefixes(self) -> list[tuple[str, str]]:
+        """The kind and folder of each environment that the job runs in, the lowest first."""
+        choice = self.job.choice
+        built = zip(choice.recipes, self.job.builds, strict=False)
+        found = [("conda", choice.conda_prefix)] if choice.conda_prefix else []
+        return found + [(recipe.kind, self.layout.prefix(key)) for recipe, key in built if recipe.kind != "image"]
+
+    @property
+    def environment_python(self) -> str | None:
+        return f"{self.prefixes[-1][1]}/bin/python" if self.prefixes else None
+
+    @property
+    def store(self) -> str:
+        return f"{self.layout.content}/{self.job.user}"
+
+    @property
+    def attachment(self) -> str | None:
+        return self.origin.attachment and f"{self.store}/{self.origin.attachment}"
+
+    def lay_out_step(self) -> list[str]:
+        """Makes the job's copy of its code."""
+        layout, packed = self.layout, self.origin.packed
+        package_parent = os.path.dirname(os.path.dirname(layout.payload))
+        unseen_root = packed.root if packed and not self.binding.shares_files else ""
+        snapshot = [self.store, packed.key if packed else "", unseen_root]
+        folders = [self.output, layout.source, layout.scratch]
+        return [layout.python, "-I", "-S", "-c", _LAY_OUT, package_parent, *snapshot, *folders]
+
+
+def runs_in_copy(origin: Origin, binding: Binding) -> bool:
+    """Whether a job works in a folder of its own there, and not in its submitter's."""
+    return not binding.sees or bool(origin.packed and not origin.packed.fallback)
+
+
+def root_of(origin: Origin, job: JobRecord) -> str:
+    """The submitter's folder that such a copy stands for."""
+    return origin.packed.root if origin.packed else str(job.spec.work_dir)
+
+
+def output_on(binding: Binding, job: JobRecord) -> str | None:
+    """The folder of `--output`, on a node that shares the submitter's files. Elsewhere Deque keeps the output."""
+    return job.spec.output if binding.shares_files else None

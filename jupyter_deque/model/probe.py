@@ -1,0 +1,78 @@
+"""What a job must know of a node before it can go there: its account, and whether its folder is there."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from jupyter_deque.model.base import Label, Model
+
+Trust = Literal["owner", "local", "remote"]
+"""The controller's own account, another that its kernel vouches for, or a name from a token, the Hub or an agent."""
+
+
+class FolderId(Model):
+    """Tells one folder from another of the same path. `content.folder_id` makes and compares them."""
+
+    boot: Label
+    device: int
+    inode: int
+    changed_ns: int
+    export: str | None = None
+    """What is mounted, on a network file system."""
+
+
+class Probe(Model):
+    key: str
+    """The same for jobs that get the same answers."""
+    user: str
+    trust: Trust
+    stand_in: str | None = None
+    """The account for a user who has none."""
+    folder: str
+    file_folder: str | None = None
+    folder_ids: dict[str, FolderId] = {}
+    programs: list[str] = []
+    """Those that the job would rather use than the node's own."""
+    required: list[str] = []
+    image: bool = False
+    claim: str | None = None
+    """One of the volume claims that it mounts."""
+    has_folder: bool = True
+    seen_by: list[str] = []
+    """Nodes that proved at submission that they see the folder. Some proofs last only until it changes."""
+
+
+class ProbeResult(Model):
+    problem: str | None = None
+    """Why the job can't run there at all."""
+    account: str = ""
+    home: str = "/"
+    sees: bool = False
+    sees_file: bool = False
+    programs: list[str] = []
+
+
+class Capabilities(Model):
+    """What a backend can do. Code outside `backends/` asks these, and never which backend it has."""
+
+    shares_home: bool = False
+    """Its tasks work in the controller's own job folders, so nothing is copied there or back."""
+    sees_submitters_folder: bool = True
+    """Its tasks can, where their node does."""
+    task_is_container: bool = False
+    """Each task is a container from its start, in which it builds its own environment."""
+    keeps_files: bool = True
+    """A task's files stay on its node after its end, until they have been collected."""
+
+
+class Binding(ProbeResult):
+    """A job on a node that it was placed on: that node's answer, its backend, and the builds that the job uses."""
+
+    backend: str
+    can: Capabilities
+    builds: list[str] = []
+
+    @property
+    def shares_files(self) -> bool:
+        """Whether a path of the submitter's leads to their own file there."""
+        return self.sees and self.can.sees_submitters_folder

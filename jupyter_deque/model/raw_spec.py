@@ -1,0 +1,30 @@
+"""Reads a spec or an origin that is still plain JSON. This is on the path of every `deque submit`."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from jupyter_deque.model.base import Json
+
+
+def add_to(origin: Json, more: Json) -> Json:
+    """An origin with what a second look found."""
+    maps = ("requirements", "folder_ids", "resolved")
+    return origin | more | {key: origin.get(key, {}) | more.get(key, {}) for key in maps}
+
+
+def paths_with_dots(spec: Json) -> dict[tuple[str, ...], str]:
+    """Those of a spec's paths that have `..` in them, by their field."""
+    fields = (("file",), ("work_dir",), ("output",), ("environment", "requirements"))
+    return {field: path for field in fields if (path := text_at(spec, *field)) and ".." in path.split("/")}
+
+
+def is_job_file(path: str) -> bool:
+    return path.lower().endswith((".yaml", ".yml"))
+
+
+def text_at(spec: object, *keys: str) -> str | None:
+    """A field of a spec that has not been validated yet, if it is text."""
+    for key in keys:
+        spec = spec.get(key) if isinstance(spec, dict) else None
+    return spec if isinstance(spec, str) else None

@@ -1,0 +1,103 @@
+"""This host's health. These calls can hang, so a thread makes them."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import psutil
+
+from jupyter_deque.content.folder_id import folder_id_of, is_same
+from jupyter_deque.model.errors import Invalid
+from jupyter_deque.model.health import Finding
+from jupyter_deque.model.text import count, listing
+from jupyter_deque.model.units import rough_size
+from jupyter_deque.node.accounts import acting_as, find_account, least_account
+from jupyter_deque.node.engine import Engine, EngineError
+
+if TYPE_CHECKING:
+    from jupyter_deque.node.machine import Machine
+    from jupyter_deque.protocol.agents import Examination
+
+LOW_DISK_BYTES = 2**30
+ENGINE_PATIENCE_S = 15
+
+
+def load() -> tuple[float, float]:
+    """CPU use since the last call, and memory use, in percent."""
+    return psutil.cpu_percent(), psutil.virtual_memory().percent
+
+
+def examine(machine: Machine, what: Examination) -> list[Finding]:
+    findings = [_gpus(machine), _disk(machine.home), _engine(machine)]
+    return findings + ([*_accounts(machine.home, what.users), *_folders(what)] if what.thorough else [])
+
+
+def _gpus(machine: Machine) -> Finding:
+    gpus = machine.gpus.gpus()
+    if lost := [gpu.id for gpu in gpus if gpu.trouble == "lost"]:
+        return Finding(check="GPUs", level="error", message=f"No answer from {listing(lost)}. Check with nvidia-smi.")
+    if error := machine.gpus.error:
+        level = "error" if any(not gpu.pretend for gpu in gpus) else "warning"
+        message = f"NVIDIA's driver library reports trouble: {error}. Check it with nvidia-smi."
+        return Finding(check="GPUs", level=level, message=message)
+    noun = "pretend GPU" if gpus and all(gpu.pretend for gpu in gpus) else "GPU"
+    return Finding(check="GPUs", level="ok", message=f"It has {count(len(gpus), noun)}.")
+
+
+def _disk(home: Path) -> Finding:
+    free = shutil.disk_usage(home).free
+    mend = " Free some." if free < LOW_DISK_BYTES else ""
+    return Finding(
+        check="disk", level="error" if mend else "ok", message=f"{rough_size(free)} is free in {home}.{mend}"
+    )
+
+
+def _engine(machine: Machine) -> Finding:
+    try:
+        program = machine.containers.engine()
+        Engine(program, ENGINE_PATIENCE_S).describe()
+    except Invalid:
+        return Finding(check="container engine", level="ok", message="There is none, so it takes no job with an image.")
+    except (EngineError, ValueError, KeyError) as error:
+        message = f"{program} does not answer ({error}). Start it, or jobs with an image fail here."
+        # A client alone, on a host where nobody runs containers, is no fault.
+        level = "error" if machine.containers.has_answered or machine.settings.container_engine else "warning"
+        return Finding(check="container engine", level=level, message=message)
+    machine.containers.has_answered = True
+    return Finding(check="container engine", level="ok", message=f"{program} answers.")
+
+
+def _accounts(home: Path, users: list[str]) -> Iterator[Finding]:
+    if os.geteuid() != 0:
+        message = f"Deque is not root here, so it runs jobs only as {least_account().name}."
+        yield Finding(check="accounts", level="warning" if users[1:] else "ok", message=message)
+        return
+    accounts = {user: find_account(user) for user in users}
+    if missing := [user for user, account in accounts.items() if not account]:
+        message = f"There is no account for: {listing(missing)}. Add them, or their jobs go to other nodes."
+        yield Finding(check="accounts", level="warning", message=message)
+    elif users:
+        yield Finding(check="accounts", level="ok", message=f"Each of {count(len(users), 'user')} has one.")
+    if users != ["root"]:
+        with acting_as(least_account()):
+            closed = [path for path in (f"{home}/.", __file__, sys.executable) if not os.path.exists(path)]
+        for path in closed[:1]:
+            message = f"Other accounts cannot reach {Path(path)}, so their jobs fail. Put it under /opt or /var/lib."
+            yield Finding(check="accounts", level="error", message=message)
+
+
+def _folders(what: Examination) -> Iterator[Finding]:
+    for folder, theirs in what.folders.items():
+        if not (ours := folder_id_of(folder)):
+            message = f"There is no {folder} here. Mount it, or jobs that need it fail on this node."
+            yield Finding(check="shared folders", level="warning", message=message)
+        elif theirs and not is_same(ours, theirs):
+            message = f"{folder} is not the controller's {folder}, so jobs from there come as snapshots."
+            yield Finding(check="shared folders", level="warning", message=message)
+        else:
+            yield Finding(check="shared folders", level="ok", message=f"It sees {folder}.")

@@ -1,0 +1,209 @@
+"""Runs one container under a keeper, from its note, and removes it. To the keeper it is the job's process."""
+
+from __future__ import annotations
+
+import errno
+import json
+import os
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, cast
+
+from jupyter_deque.model.errors import DequeError, Invalid
+from jupyter_deque.node import engine as engines
+from jupyter_deque.node.accounts import Account, account_of_uid, acting_as
+from jupyter_deque.node.engine import Engine, EngineError, Json, container_name, create_arguments, last_words
+from jupyter_deque.node.keeper import processes
+from jupyter_deque.node.keeper.spawn import changes_in_words
+from jupyter_deque.node.mounts import check_bind
+from jupyter_deque.node.pinned_mounts import PinnedMounts
+
+if TYPE_CHECKING:
+    from jupyter_deque.protocol.tasks import Bind
+
+EXIT_NOT_RUN = 125
+CHECK_EVERY_S = 0.25
+
+
+def _as_bind(fields: Json) -> Bind:
+    """With the model's fields, but without its library."""
+    return cast("Bind", SimpleNamespace(**fields | {"rule": fields["rule"] and SimpleNamespace(**fields["rule"])}))
+
+
+def _needs_pinning(bind: Json) -> bool:
+    """Whether a rule confines it. Unless we are root, jobs have our own account, and so the engine's rights anyway."""
+    return os.geteuid() == 0 and (bind.get("rule") or {}).get("roots") is not None
+
+
+class Runner:
+    def __init__(self, path: str) -> None:
+        with open(path) as file:
+            self._note: Json = json.load(file)
+        self._path = path
+        self._engine = Engine(self._note["engine"])
+        self._name = container_name(self._note["task"])
+        self._kill_at: float | None = None
+        self._pins: PinnedMounts | None = None
+        self._out_of_memory = self._to_warn = False
+
+    def run(self) -> int:
+        ids = self._note["account"]
+        account = Account(name=ids["name"], uid=ids["uid"], gid=ids["gid"], home=ids["home"])
+        try:  # before SIGTERM has a handler, which would never run while a path hangs
+            changes, binds = self._prepare_output(account), self._checked_binds(account)
+        except DequeError as error:
+            os.unlink(self._path)
+            return self._fail(error.message)
+        signal.signal(signal.SIGTERM, self._stop)
+        signal.signal(signal.SIGUSR1, lambda *_: setattr(self, "_to_warn", True))
+        try:
+            engine = self._engine.describe()
+        except (EngineError, ValueError, KeyError) as error:
+            os.unlink(self._path)
+            return self._fail(f"The container engine does not answer ({error}). Start it, then run the job again.")
+        if self._note["pull_only"]:
+            os.unlink(self._path)
+            return self._pull()
+        try:
+            binds = [self._pinned(bind, account, engine) if _needs_pinning(bind) else bind for bind in binds]
+            self._engine(*create_arguments(self._note | {"binds": binds}, engine))
+            print(changes, end="", flush=True)
+            return 128 + signal.SIGTERM if self._kill_at else self._attend(engine)
+        except EngineError as error:
+            return self._fail(f"The container could not be run: {error}.")
+        finally:
+            self.remove()
+
+    def _prepare_output(self, account: Account) -> str:
+        """Returns what the log must say of code that has changed."""
+        note = self._note
+        try:
+            with acting_as(account):
+                os.makedirs(note["output"], exist_ok=True)
+                return changes_in_words(note["fingerprints"], note["copied"])
+        except OSError as error:
+            raise Invalid(f"Could not create the output folder {note['output']}: {error.strerror}.") from None
+
+    def _checked_binds(self, account: Account) -> list[Json]:
+        binds = {}
+        for bind in self._note["binds"]:
+            try:
+                binds[bind["target"]] = bind | {"source": check_bind(account, _as_bind(bind), create=True)}
+            except DequeError:
+                if not bind["optional"]:
+                    raise
+        return list(binds.values())
+
+    def _open_pins(self, engine: Json) -> PinnedMounts:
+        if not self._pins:
+            self._pins = PinnedMounts(self._note["task"], self._engine.open_mount_namespace(podman=engine["podman"]))
+        return self._pins
+
+    def _pinned(self, bind: Json, account: Account, engine: Json) -> Json:
+        reacher = account_of_uid(os.geteuid()) if bind["rule"]["vouched"] else account
+        try:
+            return bind | {"source": self._open_pins(engine).pin(bind["source"], reacher)}
+        except OSError as error:
+            mend = ". Deque needs the right to mount, CAP_SYS_ADMIN, here" if error.errno == errno.EPERM else ""
+            raise EngineError(f"{bind['source']} cannot be mounted: {error.strerror}{mend}") from None
+
+    def _stop(self, *_: object) -> None:
+        if self._note["pull_only"]:
+            os.killpg(0, signal.SIGKILL)
+        self._kill_at = self._kill_at or processes.now() + self._note["grace_s"]
+
+    def _pull(self) -> int:
+        image = self._note["image"]
+        inspect = ("image", "inspect", "--format", "{{.Id}}", image)
+        with suppress(EngineError):
+            self._report(image_id=self._engine(*inspect))
+            return 0
+        print(f"[deque] Pulling {image}.", flush=True)
+        said = ""
+        command = [self._engine.program, "pull", image]
+        with subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace"
+        ) as pull:
+            for line in pull.stdout or ():
+                print(line, end="", flush=True)
+                said = (said + line)[-2000:]
+        try:
+            self._report(image_id=self._engine(*inspect))
+        except EngineError:
+            return self._fail(f"Could not get the image {image}: {last_words(said)}. Check its name and tag.")
+        return 0
+
+    def _attend(self, engine: Json) -> int:
+        if engines.wants_locked_memory(self._note) and not engines.can_lift_limits(engine):
+            print("[deque] IPC_LOCK has no effect: this engine cannot lift the limit on locked memory.", flush=True)
+        client = subprocess.Popen([self._engine.program, "start", "--attach", self._name])
+        while True:
+            self._watch(client, engine)
+            try:
+                state = json.loads(self._engine("inspect", "--format", "{{json .State}}", self._name))
+            except EngineError as error:
+                return self._fail(f"The container engine stopped while the job ran ({error}).")
+            if not state["Running"]:
+                break
+            # The engine restarted and kept the container, but our line to it broke.
+            client = subprocess.Popen([self._engine.program, "attach", "--no-stdin", "--sig-proxy=false", self._name])
+        code = int(state["ExitCode"])
+        # Podman doesn't always know of a kill for memory, so a SIGKILL that we didn't send is taken for one.
+        unexplained = engine["podman"] and code == 137 and not self._kill_at and self._note["memory_bytes"]
+        if self._out_of_memory or (code and state.get("OOMKilled")) or unexplained:
+            self._fail(self._note["out_of_memory"])
+        elif state.get("Error") or state.get("Status") in ("created", "configured"):
+            return self._fail(f"The container could not start. {state.get('Error') or 'Its log says why.'}")
+        return code
+
+    def _watch(self, client: subprocess.Popen[bytes], engine: Json) -> None:
+        told = False
+        while True:
+            with suppress(subprocess.TimeoutExpired):
+                client.wait(CHECK_EVERY_S)
+                return
+            if self._note["memory_bytes"] and "memory" not in engine["limits"]:
+                pids = processes.remains(self._note["task"], "", since=processes.identity(os.getpid()))
+                used = sum(map(processes.own_bytes, pids))
+                self._out_of_memory = self._out_of_memory or used > self._note["memory_bytes"]
+            with suppress(EngineError):  # it may not run yet, or no longer
+                if self._out_of_memory or (self._kill_at and processes.now() >= self._kill_at):
+                    self._engine("kill", self._name)
+                elif self._kill_at and not told:
+                    self._engine("kill", "--signal", "TERM", self._name)
+                    told = True
+                elif self._to_warn:
+                    self._engine("kill", "--signal", "USR1", self._name)
+                    self._to_warn = False
+
+    def remove(self) -> None:
+        with suppress(EngineError):
+            self._engine("kill", self._name)  # Podman's `rm --force` would give it ten more seconds
+        with suppress(EngineError):
+            self._engine("rm", "--force", "--volumes", self._name)
+        with suppress(EngineError, OSError, ValueError, KeyError):
+            if any(map(_needs_pinning, self._note["binds"])):
+                (self._pins or self._open_pins(self._engine.describe())).release()
+            if not self._engine("ps", "--all", "--quiet", "--filter", f"label=deque.task={self._note['task']}"):
+                os.unlink(self._path)
+
+    def _report(self, **entry: str) -> None:
+        with suppress(OSError), open(os.open(self._note["reports"], os.O_WRONLY | os.O_APPEND), "w") as file:
+            file.write(f"\n{json.dumps(entry)}\n")
+
+    def _fail(self, sentence: str) -> int:
+        print(f"[deque] {sentence}", flush=True)
+        self._report(failure=sentence)
+        return EXIT_NOT_RUN
+
+
+def run() -> None:
+    sys.exit(Runner(sys.argv[1]).run())
+
+
+def remove() -> None:
+    with suppress(FileNotFoundError):
+        Runner(sys.argv[1]).remove()

@@ -1,0 +1,139 @@
+"""A job's folder on a host: its log, inputs, reports and default output. A build has one too.
+
+The folder itself belongs to Deque, so a job can write in its files but never swap one for a link.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from jupyter_deque.content.disk import open_plain, replacing
+from jupyter_deque.content.listing import Written, read_names, send_names
+from jupyter_deque.model.job import Peer
+from jupyter_deque.model.node import Paths
+from jupyter_deque.node.accounts import Account
+from jupyter_deque.node.folders import give, make_passable, remove_tree
+from jupyter_deque.node.job_files import JobFiles
+from jupyter_deque.protocol.tasks import Launch, Layout, Place
+
+
+class JobFolder:
+    def __init__(self, deque_home: Path, store_id: str, place: Place) -> None:
+        # Jobs are kept by store, since a new database counts them from 1 again.
+        self.path = deque_home.joinpath(place.kind, *([store_id] if place.kind == "jobs" else []), place.name)
+        self.log = self.path / "log"
+        self.input = self.path / "input"
+        self.output = self.path / "output"
+        self.source = self.path / "source"
+        self.scratch = self.path / "scratch"
+        self.home = self.path / "home"
+        self.ready = self.path / "ready"
+        """Marks a build that is whole."""
+
+    def reports(self, attempt: int) -> Path:
+        return self.path / f"reports-{attempt}.jsonl"
+
+    def task_log(self, attempt: int, rank: int) -> Path:
+        return self.path / f"log-{attempt}-{rank}"
+
+    def late_log(self, attempt: int, rank: int) -> Path:
+        """That of a task which was heard from only after the next attempt had begun."""
+        return self.path / f"log-late-{attempt}-{rank}"
+
+    def late_logs(self, rank: int | None) -> list[Path]:
+        return sorted(log for log in self.path.glob(f"log-late-*-{'*' if rank is None else rank}") if not log.suffix)
+
+    @property
+    def files(self) -> JobFiles:
+        """Its output alone."""
+        return JobFiles(str(self.output), scratch=str(self.scratch))
+
+    def note_written(self, attempt: int, rank: int, written: Written) -> None:
+        make_passable(self.path)
+        with replacing(str(self.path / f"written-{attempt}-{rank}"), synced=True) as file:
+            send_names(file, written)
+
+    def has_written(self) -> bool:
+        """Whether it may have written beside its code."""
+        return any(size_of(path) > len(b"[]\n") for path in self.path.glob("written-*"))
+
+    def written(self) -> Written:
+        """What the ranks of its latest attempt in a copy of the code wrote there."""
+        notes = [path for path in self.path.glob("written-*") if not path.suffix]
+        tasks = sorted((*map(int, path.name.split("-")[1:]), path) for path in notes)
+        written: Written = {}
+        for attempt, _, path in reversed(tasks):
+            if attempt == tasks[-1][0]:
+                with open_plain(str(path)) as file:
+                    written |= read_names(file)
+        return written
+
+    def prepare(self, account: Account, attempt: int, launch: Launch) -> None:
+        """Safe to repeat. The output of earlier attempts stays."""
+        make_passable(self.input)
+        owned = [
+            self.output,
+            self.scratch,
+            *([self.source] if launch.steps or launch.work_dir == str(self.source) else []),
+            *([self.home] if launch.container else []),
+        ]
+        for folder in owned:
+            folder.mkdir(0o700, exist_ok=True)
+        if launch.shared:
+            self.output.chmod(0o755)
+        self.reports(attempt).touch(0o600)
+        owned.append(self.reports(attempt))
+        for name, text in launch.inputs.items():
+            (self.input / name).unlink(missing_ok=True)
+            (self.input / name).touch(0o600)
+            (self.input / name).write_text(text, encoding="utf-8", errors="surrogateescape")
+            owned.append(self.input / name)
+        for path in owned:
+            give(path, account)
+
+    def introduce(self, attempt: int, peers: list[Peer]) -> None:
+        with suppress(OSError):
+            if not (file := self.input / f"peers-{attempt}.json").exists():
+                file.with_suffix(".tmp").write_text(json.dumps([peer.model_dump() for peer in peers]))
+                file.with_suffix(".tmp").chmod(0o644)
+                file.with_suffix(".tmp").replace(file)
+
+    def append_to_log(self, data: bytes) -> None:
+        with suppress(OSError):
+            append_to(self.log, data)
+
+    def remove(self) -> None:
+        remove_tree(self.path)
+
+
+def size_of(log: Path) -> int:
+    try:
+        return log.stat().st_size
+    except FileNotFoundError:
+        return 0
+
+
+def read_part(log: Path, offset: int, limit: int) -> bytes:
+    try:
+        with log.open("rb") as file:
+            return os.pread(file.fileno(), limit, offset)
+    except FileNotFoundError:
+        return b""
+
+
+def append_to(log: Path, data: bytes) -> None:
+    if not log.exists():
+        make_passable(log.parent)
+    with open(os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "wb") as file:
+        file.write(data)
+
+
+def layout_of(paths: Paths, store_id: str, place: Place, attempt: int) -> Layout:
+    folder, home = JobFolder(Path(paths.home), store_id, place), Path(paths.home)
+    own = {name: getattr(folder, name) for name in ("input", "source", "scratch", "home", "output")}
+    own |= {name: home / name for name in ("content", "builds", "homes")}
+    own |= {"reports": folder.reports(attempt), "sockets": f"{paths.runtime}-{place.name}-{attempt}"}
+    return Layout.model_validate({name: str(path) for name, path in own.items()} | paths.programs)

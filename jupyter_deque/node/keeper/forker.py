@@ -1,0 +1,69 @@
+"""Forks a keeper for each task folder named on stdin. A fork takes a twentieth of the time of a new Python.
+
+Even so, forking a keeper and its child is half of a task's start. So when a task ends, they are forked for the next
+one while the controller still decides which that is.
+"""
+
+from __future__ import annotations
+
+import io
+import os
+import resource
+import select
+import signal
+import sys
+import time
+
+from jupyter_deque.node.keeper import processes
+from jupyter_deque.node.keeper.folder import TaskFolder
+from jupyter_deque.node.keeper.keeper import keep
+from jupyter_deque.node.keeper.spawn import Spawner
+
+OPEN_FILES = "DEQUE_OPEN_FILES"
+"""The limit on open files before the controller raised its own. Programs that use `select` fail with more."""
+GET_READY = b"\n"
+"""In place of a folder's line: one may be about to come."""
+READY_FOR_S = 0.5  # a job's process seems older than it is by up to this
+
+
+def serve() -> None:
+    """Ends with the controller, which holds the other end of stdin. The keepers go on."""
+    if limit := os.environ.get(OPEN_FILES):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (int(limit), resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # nobody waits for them
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    requests = io.FileIO(0)  # a buffer would hide lines from `select`
+    while line := requests.readline():
+        told, tell = os.pipe()
+        if os.fork() == 0:
+            os.close(tell)
+            _become_keeper(told)
+        # The reading end stays open meanwhile, so this can't fail. If the keeper has died, the controller asks again.
+        os.write(tell, _next_folder(requests) if line == GET_READY else line)
+        os.close(tell)
+        os.close(told)
+
+
+def _next_folder(requests: io.FileIO) -> bytes:
+    """Empty if none comes in time."""
+    give_up_at = time.monotonic() + READY_FOR_S
+    while select.select([requests], [], [], max(give_up_at - time.monotonic(), 0))[0]:
+        if (line := requests.readline()) != GET_READY:
+            return line
+    return b""
+
+
+def _become_keeper(told: int) -> None:
+    try:
+        os.setsid()
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        processes.become_keeper(adopt_orphans=True)  # before Linux 4.11, this holds only for later children
+        spawner = Spawner()
+        spawner.fork_ahead()
+        if line := os.read(told, 65536):
+            keep(TaskFolder(os.fsdecode(line.removesuffix(b"\n"))), spawner)
+    except BaseException as error:
+        sys.excepthook(type(error), error, error.__traceback__)
+    finally:
+        os._exit(0)

@@ -1,0 +1,234 @@
+"""Runs one task to its end: the limit, the grace, and no descendant left behind."""
+
+from __future__ import annotations
+
+import json
+import os
+import select
+import signal
+import time
+
+from jupyter_deque.node.keeper import gpu_locks, processes
+from jupyter_deque.node.keeper.folder import TaskFolder, listen, try_lock
+from jupyter_deque.node.keeper.log import Log
+from jupyter_deque.node.keeper.spawn import Spawner
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from jupyter_deque.model.base import Json
+
+STRAGGLER_GRACE_S = 2.0  # for what a job leaves behind when it ends by itself
+MEMORY_CHECK_S = 0.1
+KILL_AGAIN_S = 0.05
+ENGINE_PATIENCE_S = 30.0
+COLLECTED_WITHIN_S = 0.05
+LONGEST_SLEEP_S = 5.0  # select's clock stops during a suspend, and ours doesn't
+
+
+def keep(folder: TaskFolder, spawner: Spawner | None = None) -> None:
+    """Safe to call twice for one folder, at once or later: the task starts at most once."""
+    try:
+        if not _lock_soon(folder.open_lock()) or folder.has("started") or not (task := folder.read("task")):
+            return
+        control = listen(folder.control)
+        folder.reserve("running")
+        folder.reserve("result")
+        folder.write("started", {"boot_id": processes.boot_id(), "keeper": processes.identity(os.getpid())})
+    except OSError:
+        return  # the task is gone already; or the disk is full, and another keeper is sent until the start deadline
+    try:
+        locks = [gpu_locks.open_lock(path) for path in task["gpu_locks"]]
+        keeper = Keeper(folder, task, control, spawner or Spawner()) if all(map(_lock_soon, locks)) else None
+    except OSError as error:
+        result: Json = {"cause": "not_started", "message": f"Could not start the job: {error}."}
+    else:
+        result = keeper.run() if keeper else {"cause": "gpu_taken"}
+        for lock in locks:
+            os.close(lock)
+    folder.write("result", result | {"ended_at": time.time()})
+    if folder.announce():  # the controller stores it durably, and should have the disk to itself for that
+        time.sleep(COLLECTED_WITHIN_S)
+    try:
+        folder.sync("result")
+    except OSError:
+        return  # as a rule it has been stored by now, and the folder removed
+
+
+def _lock_soon(descriptor: int) -> bool:
+    """Whoever only looks at a lock holds it for an instant."""
+    give_up_at = processes.now() + 1
+    while not try_lock(descriptor):
+        if processes.now() > give_up_at:
+            return False
+        time.sleep(0.002)
+    return True
+
+
+class Keeper:
+    def __init__(self, folder: TaskFolder, task: Json, control: int, spawner: Spawner) -> None:
+        self.folder, self.task, self.control = folder, task, control
+        self.spawner, self.output = spawner, spawner.output
+        self.log = Log(task["log"], task["log_cap_bytes"])
+        self.time_limit_s: float = task["time_limit_s"]
+        self.warned_of: float | None = None  # the limit for which the warning has gone; an extension earns another
+        self.told: str | None = None  # "stopped" or "lost"; it holds across the task's programs
+
+        self.signals, signalled = os.pipe()
+        os.set_blocking(signalled, False)
+        signal.set_wakeup_fd(signalled, warn_on_full_buffer=False)
+        for number in (signal.SIGCHLD, signal.SIGTERM):
+            signal.signal(number, lambda *_: None)
+        # An engine leaves helpers that other containers share, and ends a container's processes itself.
+        processes.become_keeper(adopt_orphans=not task["in_container"])
+
+    def run(self) -> Json:
+        try:
+            for step in self.task["steps"]:
+                result = self._run(step, is_step=True)
+                if result["cause"] == "timed_out":
+                    return {"cause": "not_started", "message": "It was still starting at the start deadline."}
+                if result["cause"] != "exited":
+                    return result
+                if result["exit_code"]:
+                    return {"cause": "not_started", "message": self.log.last_line()}
+            return self._run(self.task["argv"], is_step=False)
+        finally:
+            self.log.close()
+
+    def _run(self, argv: list[str], *, is_step: bool) -> Json:
+        """Returns when the program and all that it started are gone."""
+        if self.told:
+            return {"cause": self.told}
+        self.is_step = is_step
+        self.through_engine = self.task["in_container"] and not is_step
+        self.cause: str | None = None
+        self.exit_code: int | None = None
+        self.kill_at = float("inf")
+        self.check_memory_at = (
+            0.0 if self.task["memory_bytes"] and not (is_step or self.through_engine) else float("inf")
+        )
+        self.started_at, started_at = processes.now(), time.time()
+        try:
+            self.first, complaints = self.spawner.spawn(
+                self.task, argv, is_step=is_step, before=lambda: self.folder.sync("started")
+            )
+        except OSError as error:
+            return {"cause": "not_started", "message": f"Could not start the job: {error.strerror}."}
+        self.descendants = processes.Descendants(self.first)
+        if not is_step:
+            self._record_start(started_at)
+        while self._reap():
+            self._enforce()
+            self._listen()
+        if self.through_engine:
+            remains = processes.remains(self.folder.name, "", since=processes.identity(os.getpid()))
+            processes.send_signal(remains, signal.SIGKILL)
+        if not processes.LINUX:  # orphans aren't adopted there, so the group is all that can be reached
+            self.descendants.signal(signal.SIGKILL)
+        while data := _read(self.output):
+            self.log.write(data)
+        if message := _read(complaints).decode(errors="replace"):
+            self.cause = "not_started"
+            self.log.say(message)
+        os.close(complaints)
+        return {
+            "cause": self.cause or "exited",
+            "exit_code": self.exit_code,
+            "message": message,
+            "warned": self.warned_of == self.time_limit_s,
+        }
+
+    def _record_start(self, started_at: float) -> None:
+        try:
+            self.folder.write("running", {"started_at": started_at, "first": processes.identity(self.first)})
+        except OSError:
+            return  # a full disk; the task is running now, and must be kept whatever happens
+        self.folder.announce()
+
+    def _deadline(self) -> float:
+        return self.started_at + (float(self.task["start_deadline_s"]) if self.is_step else self.time_limit_s)
+
+    def _warn_at(self) -> float:
+        due = self.task["warning"] and not (self.is_step or self.cause or self.warned_of == self.time_limit_s)
+        return self._deadline() - self.task["warning"][1] if due else float("inf")
+
+    def _warn(self) -> None:
+        """Only those that handle the signal get it. It would kill the others, such as a shell around the job."""
+        self.warned_of = self.time_limit_s
+        number = signal.Signals[f"SIG{self.task['warning'][0]}"]
+        if self.through_engine:  # the container's runner passes this on
+            processes.send_signal(
+                filter(lambda pid: processes.handles(pid, signal.SIGUSR1), [self.first]), signal.SIGUSR1
+            )
+        else:
+            processes.send_signal([pid for pid in self.descendants.pids() if processes.handles(pid, number)], number)
+
+    def _reap(self) -> bool:
+        """Whether any process is left. Orphans come to us, so no child means no descendant."""
+        while True:
+            try:
+                pid, status = os.waitpid(-1, os.WNOHANG)
+            except ChildProcessError:
+                return False
+            if pid == 0:
+                return True
+            if pid == self.first and self.exit_code is None:
+                code = os.waitstatus_to_exitcode(status)
+                self.exit_code = code if code >= 0 else 128 - code
+
+    def _enforce(self) -> None:
+        now = processes.now()
+        if self.exit_code is not None:
+            self._stop("exited", min(self.task["grace_s"], STRAGGLER_GRACE_S))
+        if self.told:
+            self._stop(self.told, self.task["grace_s"])
+        if now >= self._warn_at():
+            self._warn()
+        if now >= self._deadline():
+            self._stop("timed_out", self.task["grace_s"])
+        if now >= self.check_memory_at:
+            self.check_memory_at = now + MEMORY_CHECK_S
+            if self.descendants.use_more_than(self.task["memory_bytes"]):
+                self.cause, self.kill_at = self.cause or "out_of_memory", now  # no grace: it is still growing
+        if now >= self.kill_at:
+            self.descendants.signal(signal.SIGKILL)
+            self.kill_at = now + KILL_AGAIN_S
+
+    def _stop(self, cause: str, grace_s: float) -> None:
+        """The first cause counts."""
+        if self.cause is None and self.through_engine:  # the container's runner holds the grace
+            self.cause, self.kill_at = cause, processes.now() + grace_s + ENGINE_PATIENCE_S
+            processes.send_signal([self.first] if self.exit_code is None else [], signal.SIGTERM)
+        elif self.cause is None:
+            self.cause, self.kill_at = cause, processes.now() + grace_s
+            self.descendants.signal(signal.SIGTERM)
+            self.descendants.signal(signal.SIGCONT)  # a paused process can't act on SIGTERM
+
+    def _open_terminal(self, name: str) -> None:
+        """As our child, it ends with the task."""
+        if not self.cause:
+            argv = [*self.task["terminal"], name]
+            os.close(self.spawner.spawn(self.task | {"fingerprints": {}}, argv, is_step=False)[1])
+
+    def _listen(self) -> None:
+        due = min(self.check_memory_at, self._warn_at(), self.kill_at if self.cause else self._deadline())
+        timeout = min(max(due - processes.now(), 0), LONGEST_SLEEP_S)
+        ready = select.select([self.output, self.control, self.signals], [], [], timeout)[0]
+        if self.output in ready:
+            self.log.write(_read(self.output))
+        if self.signals in ready and signal.SIGTERM in _read(self.signals):
+            self.told = self.told or "lost"  # the host is going down
+        if self.control in ready:
+            for order in map(json.loads, _read(self.control).splitlines()):
+                if "terminal" in order:
+                    self._open_terminal(order["terminal"])
+                    continue
+                self.time_limit_s = order["time_limit_s"]
+                self.told = self.told or ("stopped" if order["stop"] else None)
+
+
+def _read(descriptor: int) -> bytes:
+    try:
+        return os.read(descriptor, 65536)
+    except BlockingIOError:
+        return b""

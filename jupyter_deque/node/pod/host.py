@@ -1,0 +1,185 @@
+"""Runs a pod's one task under a keeper, and stays until the controller has taken its log and output."""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from jupyter_deque.node.file_server import FileServer
+from jupyter_deque.node.folders import remove_tree
+from jupyter_deque.node.keeper.folder import TaskFolder, send
+from jupyter_deque.node.keeper.processes import TASK_MARKER
+from jupyter_deque.node.keepers import small_python
+from jupyter_deque.node.meter import METER_EVERY_S, Meter
+
+TASK_FILE = "/deque/secret/task.json"
+KEPT = "/deque/kept"
+"""On the pool's volume if it has one, for a later pod to hand over."""
+LOG, END = f"{KEPT}/log", f"{KEPT}/end.json"
+SILENCE_S = 60
+EVERY_S = 0.1
+MAX_REPORT_BYTES = 2**20
+
+
+def _size(path: str) -> int:
+    return os.path.getsize(path) if os.path.exists(path) else 0
+
+
+def _read(path: str, offset: int, limit: int) -> bytes:
+    with suppress(OSError), open(path, "rb") as file:
+        return os.pread(file.fileno(), limit, offset)
+    return b""
+
+
+class Host:
+    def __init__(self, listener: socket.socket) -> None:
+        self._listener = listener
+        # A pod that only hands over what an earlier one left on the volume has no task.
+        self.task: dict[str, Any] = json.loads(Path(TASK_FILE).read_text()) if os.path.exists(TASK_FILE) else {}
+        self.folder = TaskFolder("/deque/tasks/task")
+        self.keeper: subprocess.Popen[bytes] | None = None
+        self.result: dict[str, Any] | None = None
+        self._wish = {"stop": False, "time_limit_s": self.task.get("time_limit_s")}
+        self._told: dict[str, Any] = {}
+        self._meter, self._metered_at = Meter(), 0.0
+        self.use: list[float] | None = None
+        self._terminated = self._collected = self.is_attended = False
+        self._starting = threading.Lock()
+        self._left_behind: dict[str, Any] = {}
+        if not self.task:
+            with suppress(OSError, ValueError):
+                self._left_behind = json.loads(Path(END).read_text())
+
+    def run(self) -> None:
+        signal.signal(signal.SIGTERM, lambda *_: setattr(self, "_terminated", True))
+        threading.Thread(target=self._accept, daemon=True).start()
+        copied, leave_at, patience_s = 0, float("inf"), signal.alarm(0)
+        signal.alarm(patience_s)
+        while not self._collected and time.monotonic() < leave_at and (self.keeper or not self._terminated):
+            time.sleep(EVERY_S if self.keeper else EVERY_S / 5)
+            if self.keeper and not self.result:
+                signal.alarm(0)
+                self._attend(self.keeper)
+                leave_at = time.monotonic() + self.task["linger_s"] if self.result else leave_at
+            elif self.is_attended and self.result:  # its files take as long as they take
+                leave_at = time.monotonic() + self.task["linger_s"]
+            elif self.is_attended:
+                signal.alarm(patience_s)
+            copied = self._echo(copied) if self.task else 0
+        with open("/dev/termination-log", "w") as file:
+            json.dump(self.state() | {"collected": self._collected}, file)
+
+    def _attend(self, keeper: subprocess.Popen[bytes]) -> None:
+        wish = self._wish | ({"stop": True} if self._terminated else {})
+        if wish != self._told and send(self.folder.control, json.dumps(wish)):
+            self._told = wish
+        if time.monotonic() > self._metered_at + 3 * METER_EVERY_S:  # each reading crosses the API server
+            self._metered_at, figures = time.monotonic(), self._meter.read().get("task")
+            self.use = [time.time(), *figures] if figures else None
+        if keeper.poll() is not None:
+            lost = {"cause": "lost", "message": "its keeper process died", "ended_at": time.time()}
+            if os.getpid() == 1:  # and so this reaches the pod's processes alone
+                with suppress(OSError):
+                    os.kill(-1, signal.SIGKILL)
+            self.result = self.folder.read("result") or lost
+            with suppress(OSError):
+                Path(END).write_text(json.dumps(self.state()))
+
+    def _echo(self, copied: int) -> int:
+        """The cluster keeps this copy of the log when the pod dies."""
+        while data := _read(LOG, copied, 2**20):
+            sys.stdout.buffer.write(data)
+            sys.stdout.buffer.flush()
+            copied += len(data)
+            if not self.result:
+                break
+        return copied
+
+    def state(self) -> dict[str, Any]:
+        if not self.task:
+            return self._left_behind | {"log_bytes": _size(LOG)}
+        result = self.result and self.result | {"message": self.result.get("message", "")[:500]}
+        started_at = (self.folder.read("running") or {}).get("started_at")
+        size = _size(LOG) if result else min(_size(LOG), 1)
+        return {"started_at": started_at, "result": result, "log_bytes": size, "use": self.use}
+
+    def _accept(self) -> None:
+        while True:
+            with suppress(OSError):
+                threading.Thread(target=_PodFileServer(self._listener.accept()[0], self).serve, daemon=True).start()
+
+    def obey(self, order: dict[str, Any]) -> None:
+        if "time_limit_s" in order:
+            self._wish = {"stop": order.get("stop", False), "time_limit_s": order["time_limit_s"]}
+        if "inputs" in order:
+            with self._starting:
+                self.keeper = self.keeper or self._start(order["inputs"])
+        if "peers" in order and not os.path.exists(file := f"/deque/input/peers-{self.task['attempt']}.json"):
+            Path(f"{file}.tmp").write_text(json.dumps(order["peers"]))
+            os.replace(f"{file}.tmp", file)
+        if order.get("leave"):
+            # Or they would stay on the volume for ever. The notes go first: they say what the job has deleted.
+            for entry in [] if order.get("keep_files") else [*os.scandir(KEPT), *os.scandir("/deque/output")]:
+                with suppress(OSError):
+                    remove_tree(entry.path) if entry.is_dir(follow_symlinks=False) else os.unlink(entry.path)
+            self._collected = True
+
+    def _start(self, inputs: dict[str, str]) -> subprocess.Popen[bytes]:
+        task, layout = self.task, self.task["layout"]
+        for folder in (self.folder.path, *(layout[name] for name in ("input", "source", "scratch", "sockets", "pip"))):
+            os.makedirs(folder, exist_ok=True)
+        Path(layout["reports"]).touch()
+        for name, text in inputs.items():
+            Path(layout["input"], name).write_text(text, encoding="utf-8", errors="surrogateescape")
+        variables = dict(os.environ) | task["variables"] | {"DEQUE_NODE": os.environ["DEQUE_NODE"], TASK_MARKER: "task"}
+        self.folder.write(
+            "task", task | {"variables": variables, "log": LOG, "time_limit_s": self._wish["time_limit_s"]}
+        )
+        return subprocess.Popen(small_python("jupyter_deque.node.pod.host", "keep_task"), stdin=subprocess.DEVNULL)
+
+
+def keep_task() -> None:
+    from jupyter_deque.node.keeper.keeper import keep
+
+    keep(TaskFolder("/deque/tasks/task"))
+
+
+class _PodFileServer(FileServer):
+    def __init__(self, connection: socket.socket, host: Host) -> None:
+        super().__init__(connection)
+        self._host = host
+
+    def do_terminal(self, name: str) -> None:
+        self._say(done=send(self._host.folder.control, json.dumps({"terminal": name})))
+
+    def do_attend(self) -> None:
+        """Orders come in and news goes out, until the controller hangs up."""
+        self._say(started=self._host.keeper is not None, protocol=self._host.task.get("protocol"))
+        (listening := threading.Thread(target=self._listen, daemon=True)).start()
+        told, offset, said_at = None, 0, time.monotonic()
+        reports = self._host.task.get("layout", {}).get("reports", "")
+        while listening.is_alive():
+            state, offset = self._host.state(), max(offset, _size(reports) - MAX_REPORT_BYTES)
+            lines = _read(reports, offset, MAX_REPORT_BYTES)
+            lines = lines[: lines.rfind(b"\n") + 1]
+            if state != told or lines or time.monotonic() > said_at + SILENCE_S / 4:
+                self._say(**state, reports=lines.decode(errors="replace"))
+                told, offset, said_at = state, offset + len(lines), time.monotonic()
+            listening.join(EVERY_S)
+
+    def _listen(self) -> None:
+        with suppress(OSError, ValueError), self._connection.makefile("rb") as orders:
+            for line in orders:
+                self._host.is_attended = True
+                if line.strip():
+                    self._host.obey(json.loads(line))
+        self._host.is_attended = False

@@ -1,0 +1,68 @@
+"""This host's answer to a job that may come: whom it would run as, and what it would find."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from jupyter_deque.content.folder_id import folder_id_of, is_same
+from jupyter_deque.model.errors import Forbidden
+from jupyter_deque.model.probe import Probe, ProbeResult
+from jupyter_deque.node.accounts import Account, account_of_uid, acting_as, find_account
+
+
+def account_for(probe: Probe, node: str) -> Account:
+    """A name from afar never becomes root or a system account."""
+    own, account = account_of_uid(os.geteuid()), find_account(probe.user)
+    if account and (probe.trust != "remote" or not account.is_system) and (account.is_own or own.uid == 0):
+        return account
+    if probe.trust == "owner" and own.uid != 0:  # both accounts are the same person's, whatever they are called
+        return own
+    if (stand_in := find_account(probe.stand_in)) and stand_in.uid != 0 and (stand_in.is_own or own.uid == 0):
+        return stand_in
+    if own.uid != 0:
+        raise Forbidden(f"Deque cannot run jobs as {probe.user} on {node}. An admin must start it there as root.")
+    kind = "only a system account" if account else "no account"
+    raise Forbidden(f"{probe.user} has {kind} on {node}. An admin can add one, or set `shared_account`.")
+
+
+def answer_probe(probe: Probe, node: str, home: Path, missing_engine: str | None) -> ProbeResult:
+    try:
+        account = account_for(probe, node)
+    except Forbidden as error:
+        return ProbeResult(problem=error.message)
+    if probe.claim:
+        return ProbeResult(problem=f'The claim "{probe.claim}" needs a Kubernetes pool. Give a host_path.')
+    if probe.image and missing_engine:
+        return ProbeResult(
+            problem=f"An image needs {missing_engine}, which is not on Deque's PATH on {node}. "
+            "Install one there and restart Deque, or run without an image."
+        )
+    with acting_as(account):
+        is_open = os.path.exists(f"{home}/.")
+        missing = [path for path in probe.required if not os.path.exists(path)]
+        programs = [path for path in probe.programs if "/" not in path or os.path.isfile(path)]
+        folder_ids = {folder: folder_id_of(folder) for folder in (probe.folder, probe.file_folder) if folder}
+    if not is_open:
+        return ProbeResult(
+            problem=f"{account.name} cannot reach {home} on {node}. An admin must set DEQUE_HOME elsewhere."
+        )
+    if missing:
+        return ProbeResult(problem=f"{node} has no {missing[0]}. Define the environment with: deque environment set")
+
+    def sees(folder: str) -> bool:
+        """A folder that the submitter lacks is one of the node's, or of the container's."""
+        here, there = folder_ids[folder], probe.folder_ids.get(folder)
+        return (
+            bool(here and is_same(here, there.model_dump()))
+            if there
+            else bool(here) or (probe.image and probe.has_folder)
+        )
+
+    return ProbeResult(
+        account=account.name,
+        home=account.home,
+        sees=sees(probe.folder),
+        sees_file=sees(probe.file_folder or probe.folder),
+        programs=programs,
+    )

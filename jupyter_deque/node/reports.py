@@ -1,0 +1,84 @@
+"""Reads the JSON lines that a task appends to `$DEQUE_REPORTS`. The task may write anything there."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import re
+import time
+from pathlib import Path
+
+from jupyter_deque.model.job import Peer, Progress
+from jupyter_deque.protocol.tasks import Report
+
+MAX_READ_BYTES = 2**20
+MAX_METRICS = 100
+
+
+class ReportReader:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._offset = 0
+
+    def update(self, report: Report) -> Report:
+        """`report` with what is new. Later lines replace earlier ones, so a long backlog is skipped."""
+        try:
+            size = self._path.stat().st_size
+            if size == self._offset:
+                return report
+            start = max(min(self._offset, size), size - MAX_READ_BYTES)
+            with self._path.open("rb") as file:
+                data = os.pread(file.fileno(), MAX_READ_BYTES, start)
+        except OSError:
+            return report
+        self._offset = start + data.rfind(b"\n") + 1
+        return with_lines(report, data)
+
+
+def with_lines(report: Report, data: bytes) -> Report:
+    for line in data.split(b"\n")[:-1]:
+        try:
+            entry = json.loads(line)
+            if "progress" in entry:
+                report = report.but(progress=Progress.model_validate(entry["progress"]))
+            if "metrics" in entry:
+                report = report.but(metrics=_merged(report.metrics, entry["metrics"]))
+            if "busy" in entry:
+                report = report.but(busy=bool(entry["busy"]))
+            if "active_at" in entry:
+                report = report.but(active_at=min(time.time() + 1, max(0.0, float(entry["active_at"]))))
+            if re.fullmatch(r"http://127\.0\.0\.1:\d+/[!-~]{0,500}", entry.get("url", "")):
+                report = report.but(url=entry["url"])
+            if "peer" in entry and re.fullmatch(
+                r"[\w.:-]{0,100}", (peer := Peer.model_validate(entry["peer"])).address
+            ):
+                report = report.but(peer=peer.but(ports=peer.ports[:32]))
+            if "failed_at" in entry:
+                if report.failed_at:  # the first is the cause
+                    continue
+                failed_at = min(time.time() + 1, max(1.0, float(entry["failed_at"])))
+                report = report.but(failed_at=failed_at, failed_with=int(entry.get("code", 1)) % 256 or 1)
+            if "dashboard" in entry:
+                report = report.but(
+                    dashboard=ascii(entry["dashboard"])[1:41].rstrip("'") if entry["dashboard"] else None
+                )
+            if re.fullmatch(r"https?://[!-~]{1,500}", entry.get("tracking_url", "")):
+                report = report.but(tracking_url=entry["tracking_url"])
+            if "image_id" in entry:
+                report = report.but(image_id=ascii(entry["image_id"])[:100])
+            if "failure" in entry:
+                report = report.but(failure=str(entry["failure"])[:500].encode(errors="replace").decode())
+        except (ValueError, TypeError, AttributeError, OverflowError, RecursionError):
+            continue
+    return report
+
+
+def _merged(old: dict[str, float | None], new: dict[str, float]) -> dict[str, float | None]:
+    numbers = {
+        name: float(value)
+        for name, value in new.items()
+        if isinstance(value, int | float) and len(name) <= 100 and name.isprintable()
+    }
+    merged = old | {name: value if math.isfinite(value) else None for name, value in numbers.items()}
+    return merged if len(merged) <= MAX_METRICS else dict(list(merged.items())[:MAX_METRICS])

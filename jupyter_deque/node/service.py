@@ -1,0 +1,182 @@
+"""Installs a controller or an agent as a service: its configuration, its systemd unit, and the host's pointer to it."""
+
+from __future__ import annotations
+
+import ast
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from jupyter_deque.model.base import Json
+from jupyter_deque.model.errors import Conflict, Invalid
+from jupyter_deque.node.agent.app import EXIT_REFUSED
+from jupyter_deque.transport.home import default_home, etc_folder, read_note
+
+STOP_PATIENCE_S = 60
+_UNIT = """\
+[Unit]
+Description={description}
+Wants=network-online.target
+After=network-online.target remote-fs.target
+
+[Service]
+Environment={environment}
+ExecStart={command}
+Restart=on-failure
+RestartSec=5
+RestartPreventExitStatus={refused}
+# Jobs outlive the service.
+KillMode=process
+LimitNOFILE=1024:65536
+
+[Install]
+WantedBy={target}
+"""
+
+
+def _quoted(word: str) -> str:
+    """As systemd reads it."""
+    return json.dumps(word, ensure_ascii=False).replace("%", "%%") if re.search(r"[^\w/.=:-]", word) else word
+
+
+def with_settings(config: str, section: str, defaults: Json, settings: Json) -> str:
+    """A configuration keeps its lines, but for those that assign `settings`. `defaults` count where it is silent."""
+    try:
+        statements = ast.parse(config).body
+    except SyntaxError as error:
+        raise Invalid(f"Line {error.lineno} of the configuration is wrong: {error.msg}. Mend it first.") from None
+    lines, missing = config.rstrip().split("\n"), defaults | settings
+    for statement in reversed(statements):
+        target = ast.unparse(statement.targets[0]) if isinstance(statement, ast.Assign) else ""
+        owner, _, name = target.rpartition(".")
+        if owner == f"c.{section}":
+            missing.pop(name, None)
+            if name in settings:
+                lines[statement.lineno - 1 : statement.end_lineno] = [f"{target} = {settings[name]!r}"]
+    return "\n".join([*lines, *(f"c.{section}.{name} = {value!r}" for name, value in missing.items()), ""])
+
+
+def has_systemd() -> bool:
+    return os.path.isdir("/run/systemd/system") and shutil.which("systemctl") is not None
+
+
+@dataclass(frozen=True)
+class Service:
+    """Root's is the host's. With DEQUE_ETC, or for another account, all its files lie apart from the host's."""
+
+    is_agent: bool
+
+    @property
+    def name(self) -> str:
+        return "deque-agent" if self.is_agent else "deque"
+
+    @property
+    def _is_the_hosts(self) -> bool:
+        return os.geteuid() == 0 and "DEQUE_ETC" not in os.environ
+
+    @property
+    def home(self) -> Path:
+        if os.environ.get("DEQUE_HOME"):
+            return Path(default_home())
+        return Path("/var/lib", self.name) if os.geteuid() == 0 else Path(default_home()).with_name(self.name)
+
+    @property
+    def _etc(self) -> Path:
+        return Path(etc_folder()) if os.geteuid() == 0 else self.home
+
+    @property
+    def config(self) -> Path:
+        return self._etc / ("agent.py" if self.is_agent else "controller.py")
+
+    @property
+    def unit(self) -> Path:
+        own = Path.home() / ".config/systemd/user" if os.geteuid() else self._etc
+        return (Path("/etc/systemd/system") if self._is_the_hosts else own) / f"{self.name}.service"
+
+    @property
+    def socket(self) -> Path:
+        return Path("/run", f"{self.name}.sock") if self._is_the_hosts else self._etc / f"{self.name}.sock"
+
+    @property
+    def is_systemds(self) -> bool:
+        return has_systemd() and "DEQUE_ETC" not in os.environ
+
+    def _command(self) -> list[str]:
+        verb = "agent" if self.is_agent else "serve"
+        return [sys.executable, "-P", "-m", "jupyter_deque", verb, "--config", str(self.config)]
+
+    def write(self, defaults: Json, settings: Json) -> None:
+        section = "Agent" if self.is_agent else "Controller"
+        verb = self._command()[4]
+        before = self.config.read_text() if self.config.exists() else f"# Every setting: deque {verb} --help-config\n"
+        config = with_settings(before, section, defaults, settings)
+        unit = _UNIT.format(
+            description="Deque's agent" if self.is_agent else "Deque's controller",
+            environment=_quoted(f"DEQUE_HOME={self.home}"),
+            command=" ".join(_quoted(word).replace("$", "$$") for word in self._command()),
+            refused=EXIT_REFUSED,
+            target="default.target" if os.geteuid() else "multi-user.target",
+        )
+        _write(self.config, config, 0o600)
+        _write(self.unit, unit, 0o644)
+        pointer = self._etc / "url"
+        if os.geteuid() == 0 and not (self.is_agent and pointer.exists()):
+            _write(pointer, f"unix://{self.socket}\n", 0o644)
+
+    def restart(self) -> str:
+        """Where its log is."""
+        if self.is_systemds:
+            user = ["--user"] if os.geteuid() else []
+            for words in (["daemon-reload"], ["enable", self.name], ["restart", self.name]):
+                if (done := subprocess.run(["systemctl", *user, *words], capture_output=True, text=True)).returncode:
+                    raise Conflict(f"systemctl {' '.join(words)} failed: {done.stderr.strip()}")
+            return " ".join(["journalctl", *user, "-u", self.name])
+        self._end_detached()
+        self.home.mkdir(0o700, parents=True, exist_ok=True)
+        variables = {name: text for name, text in os.environ.items() if name not in ("DEQUE_TOKEN", "DEQUE_URL")}
+        with open(
+            os.open(log := self.home / f"{self.name}.log", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb"
+        ) as file:
+            subprocess.Popen(
+                self._command(),
+                stdin=subprocess.DEVNULL,
+                stdout=file,
+                stderr=file,
+                cwd="/",
+                env=variables | {"DEQUE_HOME": str(self.home)},
+                start_new_session=True,
+            )
+        return str(log)
+
+    def _end_detached(self) -> None:
+        """Only the process that an earlier set-up started, known by its pid and its command."""
+        with suppress(psutil.Error, KeyError):
+            process = psutil.Process(int(read_note(str(self.home))["pid"]))
+            if process.cmdline()[1:] == self._command()[1:]:
+                process.send_signal(signal.SIGTERM)
+                give_up_at = time.monotonic() + STOP_PATIENCE_S
+                while read_note(str(self.home)) and process.status() != psutil.STATUS_ZOMBIE:
+                    if time.monotonic() > give_up_at:
+                        raise Conflict(f"Process {process.pid} does not stop. End it, then run this again.")
+                    time.sleep(0.05)
+
+
+def _write(path: Path, text: str, mode: int) -> None:
+    if not path.parent.exists():
+        path.parent.mkdir(parents=True)
+        path.parent.chmod(0o755)
+    draft = path.with_name(f".{path.name}.tmp")
+    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
+        file.write(text)
+    draft.chmod(mode)
+    draft.replace(path)

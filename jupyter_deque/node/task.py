@@ -1,0 +1,80 @@
+"""One task on this host, as its folder shows it."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import time
+from contextlib import suppress
+
+from jupyter_deque.node.keeper import processes
+from jupyter_deque.node.keeper.folder import TaskFolder, send, try_lock
+from jupyter_deque.protocol.tasks import Result
+
+
+def ended(cause: str, message: str = "") -> Result:
+    return Result.model_validate({"cause": cause, "message": message, "ended_at": time.time()})
+
+
+def waits_for_space(node: str) -> str:
+    return f"The disk of {node} is full. It starts once there is room."
+
+
+class KeptTask:
+    def __init__(self, folder: TaskFolder) -> None:
+        self.folder = folder
+        task = folder.read("task") or {}
+        self.gpu_ids: list[str] = task.get("gpu_ids", [])
+        self.user: str = task.get("user", "")
+        self.uses: list[str] = task.get("builds", [])
+        self.build: str | None = task.get("build")
+        self.started_at: float | None = None
+        self.result: Result | None = None
+        self._told: tuple[bool, float] | None = None
+
+    def read(self) -> None:
+        # The lock comes first: a keeper writes its result before it lets go.
+        kept = self.folder.is_kept()
+        running = self.folder.read("running") or {}
+        self.started_at = running.get("started_at")
+        if result := self.folder.read("result"):
+            self.result = Result.model_validate(result)
+        elif not kept and self.folder.has("started") and not self.folder.is_kept():
+            self.end_remains(running.get("first", ""))
+
+    def end_remains(self, first: str = "") -> None:
+        """Without a keeper nothing holds the limit, so the task ends. It is lost once nothing is left."""
+        started = self.folder.read("started") or {}
+        were_any = processes.kill_all(lambda: processes.remains(self.folder.name, first, started.get("keeper", "")))
+        if not were_any and not self.folder.read("result"):
+            rebooted = started.get("boot_id") not in (None, processes.boot_id())
+            self.result = ended("lost", "its node restarted" if rebooted else "its keeper process died")
+
+    def tell(self, stop: bool, time_limit_s: float) -> None:
+        """Does nothing until the keeper listens, so call it again."""
+        message = json.dumps({"stop": stop, "time_limit_s": time_limit_s})
+        if self._told != (stop, time_limit_s) and send(self.folder.control, message):
+            self._told = (stop, time_limit_s)
+
+    def call_off(self, result: Result) -> None:
+        """Ends a task that has not started, so that a keeper still on its way finds nothing to do."""
+        try:
+            lock = self.folder.open_lock()
+        except OSError:
+            self.result = result
+            return
+        if try_lock(lock) and not self.folder.has("started"):
+            self._forget_command()
+            self.result = result
+        os.close(lock)
+
+    def remove(self) -> None:
+        self._forget_command()  # first, or a late keeper could find it without `started`
+        shutil.rmtree(self.folder.path, ignore_errors=True)
+
+    def _forget_command(self) -> None:
+        if sockets := (self.folder.read("task") or {}).get("sockets"):  # nothing else names that folder
+            shutil.rmtree(sockets, ignore_errors=True)
+        with suppress(FileNotFoundError):
+            os.unlink(os.path.join(self.folder.path, "task.json"))

@@ -1,0 +1,106 @@
+"""Turns an order into the folders and files that its keeper needs."""
+
+from __future__ import annotations
+
+import hashlib
+import importlib.util
+import os
+import shutil
+import ssl
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from jupyter_deque.model.job import out_of_memory
+from jupyter_deque.model.node import Paths
+from jupyter_deque.node.accounts import Account, account_named, find_account, least_account
+from jupyter_deque.node.containers import Containers
+from jupyter_deque.node.engine import container_name
+from jupyter_deque.node.folders import make_private, remove_tree
+from jupyter_deque.node.gpus import GpuWatcher
+from jupyter_deque.node.job_folder import JobFolder, layout_of
+from jupyter_deque.node.keeper.folder import FORMAT_VERSION, TaskFolder
+from jupyter_deque.node.keeper.processes import TASK_MARKER
+from jupyter_deque.node.settings import MachineSettings
+from jupyter_deque.node.sockets import runtime_folder
+from jupyter_deque.protocol.tasks import Launch, Layout, Order, Place
+
+
+def _folder_of(package: str) -> str:
+    spec = importlib.util.find_spec(package)
+    return os.path.dirname(spec.origin) if spec and spec.origin else ""
+
+
+def _account_of(launch: Launch) -> Account:
+    """A build that all share is made by whoever defined it, or by nobody where they can't be."""
+    if not launch.shared:
+        return account_named(launch.user)
+    account = find_account(launch.user)
+    can_be = account and (account.is_own or (os.geteuid() == 0 and not account.is_system))
+    return account if account and can_be else least_account()
+
+
+class TaskWriter:
+    def __init__(
+        self, home: Path, store_id: str, settings: MachineSettings, gpus: GpuWatcher, containers: Containers
+    ) -> None:
+        self._home, self._store_id, self._settings = home, store_id, settings
+        self._gpus, self._containers = gpus, containers
+        programs = {
+            "python": sys.executable,
+            "shell": shutil.which("bash") or "/bin/sh",
+            "payload": str(Path(__file__).resolve().parents[1] / "payload"),
+            "pip": _folder_of("pip"),
+            "cloudpickle": _folder_of("cloudpickle"),
+            "certificates": ssl.get_default_verify_paths().cafile,
+        }
+        # Agents on one host share the runtime folder, and may run ranks of one job.
+        own = f"-{hashlib.sha256(os.fsencode(home)).hexdigest()[:6]}" if settings.is_agent else ""
+        self.paths = Paths(home=str(home), runtime=f"{runtime_folder()}/{store_id}{own}", programs=programs)
+
+    def folder(self, place: Place) -> JobFolder:
+        return JobFolder(self._home, self._store_id, place)
+
+    def layout(self, place: Place, attempt: int) -> Layout:
+        return layout_of(self.paths, self._store_id, place, attempt)
+
+    def write(self, task: TaskFolder, order: Order, launch: Launch) -> None:
+        account, folder = _account_of(launch), self.folder(order.place)
+        if order.place.kind == "builds":
+            remove_tree(folder.path)  # the log of the last try, or what a crash left
+        folder.prepare(account, order.attempt, launch)
+        for build in launch.builds:
+            with suppress(FileNotFoundError):
+                os.utime(self.folder(Place("builds", build)).ready)
+        argv, terminal, sockets = launch.argv, launch.terminal, self.layout(order.place, order.attempt).sockets
+        if terminal:
+            make_private(Path(sockets), account)
+        if launch.container and launch.container.home:
+            make_private(Path(launch.container.home), account)
+        if launch.container:
+            extra = {
+                "gpu_ids": self._gpus.detected(launch.container.gpu_ids),
+                "host_cpus": os.cpu_count(),
+                "reports": str(folder.reports(order.attempt)),
+                "out_of_memory": out_of_memory(launch.memory_bytes),
+            }
+            argv = self._containers.prepare(task.name, launch, account, folder, extra)
+            terminal = [self._containers.engine(), "exec", container_name(task.name), *terminal]
+        os.makedirs(task.path, 0o700, exist_ok=True)
+        ids = None if account.is_own else {"uid": account.uid, "gid": account.gid, "groups": account.group_ids()}
+        content = launch.model_dump(exclude={"inputs", "container"}) | {
+            "version": FORMAT_VERSION,
+            "argv": argv,
+            "terminal": terminal,
+            "sockets": sockets,
+            "in_container": launch.container is not None,
+            "build": order.place.name if order.place.kind == "builds" else None,
+            "account": ids,
+            "variables": launch.variables | {TASK_MARKER: task.name},
+            "gpu_locks": self._gpus.locks(launch.gpu_ids),
+            "time_limit_s": order.time_limit_s,
+            "start_deadline_s": self._settings.start_deadline_s,
+            "log": str(folder.task_log(order.attempt, order.rank) if launch.own_log else folder.log),
+            "log_cap_bytes": self._settings.log_cap_bytes,
+        }
+        task.write("task", content)

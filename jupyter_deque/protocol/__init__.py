@@ -1,0 +1,1 @@
+"""The messages of the API, of agents and of tasks."""

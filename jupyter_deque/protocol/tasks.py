@@ -1,0 +1,224 @@
+"""What the controller tells a backend about tasks, and what it hears back."""
+
+from __future__ import annotations
+
+import re
+from typing import Literal, NamedTuple
+
+from jupyter_deque.model.base import Model
+from jupyter_deque.model.environment import SecurityContext
+from jupyter_deque.model.job import MountRule, Peer, Progress
+from jupyter_deque.model.resources import Placement, Resources
+
+PAYLOAD_IN_CONTAINER = "/deque/payload"
+HELD = ".held-"
+
+
+class Place(NamedTuple):
+    """Whose folder a task works in: a job's, or a build's."""
+
+    kind: Literal["jobs", "builds"]
+    name: str
+
+
+def task_key(place: Place, attempt: int, rank: int) -> str:
+    return f"{place.kind}-{place.name}-{attempt}-{rank}"
+
+
+def parse_task_key(key: str) -> tuple[Place, int, int] | None:
+    """The place, attempt and rank of a job's task."""
+    match = re.fullmatch(r"jobs-([0-9]{1,18})-([0-9]{1,9})-([0-9]{1,9})", key)
+    return (Place("jobs", match[1]), int(match[2]), int(match[3])) if match else None
+
+
+def held_place(place: Place, attempt: int, rank: int) -> Place:
+    """Where an agent keeps an ended task's folder until the controller has all that is in it."""
+    return Place("jobs", f"{place.name}{HELD}{attempt}-{rank}")
+
+
+class Layout(Model):
+    """Where a task finds things on its node. A container has them at the same paths, but for the payload."""
+
+    python: str
+    shell: str
+    payload: str
+    pip: str
+    """The folder of Deque's own pip, for environments that have none."""
+    cloudpickle: str
+    """The same for cloudpickle."""
+    certificates: str | None
+    content: str
+    """Has a content store for each user."""
+    builds: str
+    homes: str
+    sockets: str
+    input: str
+    source: str
+    scratch: str
+    home: str
+    output: str
+    reports: str
+
+    def prefix(self, build: str) -> str:
+        return f"{self.builds}/{build}/output/env"
+
+
+class Bind(Model):
+    source: str
+    target: str
+    read_only: bool = False
+    rule: MountRule | None = None
+    """None for Deque's own folders."""
+    implied: bool = False
+    """The user did not ask for it, so what is in a folder of theirs, or writable by them, is allowed too."""
+    optional: bool = False
+
+
+class Container(Model):
+    image: str
+    binds: list[Bind] = []
+    variables: dict[str, str] = {}
+    """Others can see these. The job's own are set by its start script."""
+    gpu_ids: list[str] = []
+    """Those with a device behind them."""
+    cpus: float | None = None
+    memory_bytes: int | None = None
+    shm_bytes: int | None = None
+    devices: list[str] = []
+    capabilities: list[str] = []
+    home: str | None = None
+    """A folder that lasts from job to job, in place of the job's own."""
+    pull_only: bool = False
+
+
+class PodMount(Model):
+    host_path: str | None = None
+    claim: str | None = None
+    sub_path: str | None = None
+    target: str
+    read_only: bool = False
+
+
+class PodRequest(Model):
+    """What a task's pod must be like."""
+
+    user: str
+    image: str | None
+    resources: Resources
+    placement: Placement
+    requested_millicpus: int
+    security: SecurityContext
+    pull_secrets: list[str]
+    mounts: list[PodMount]
+    gpu_ids: list[str]
+    grace_s: float
+    is_interactive: bool
+
+
+class Launch(Model):
+    """Everything needed to start a task."""
+
+    user: str
+    """The account that it runs as."""
+    steps: list[list[str]] = []
+    """Programs that must succeed first. The time limit starts after them."""
+    argv: list[str]
+    terminal: list[str] = []
+    """With a socket's name added, this runs a terminal beside `argv`."""
+    work_dir: str
+    variables: dict[str, str]
+    umask: int = 0o022
+    output: str
+    inputs: dict[str, str] = {}
+    """The text of files for the input folder, by name."""
+    fingerprints: dict[str, str] = {}
+    copied: str | None = None
+    """A file among the fingerprints whose copy runs."""
+    gpu_ids: list[str] = []
+    memory_bytes: int | None = None
+    grace_s: float
+    warning: tuple[str, float] | None = None
+    """A signal's name, and how long before the limit to send it."""
+    container: Container | None = None
+    """With this, `argv` runs in it, in `work_dir`. The steps still run on the host."""
+    shared: bool = False
+    """Let other accounts read the output."""
+    builds: list[str] = []
+    """Those that it uses, which are then not due for removal."""
+    meets: bool = False
+    """Its last step waits for the peers of its order."""
+    own_log: bool = False
+    """It writes a log of its own, which the controller adds to the job's."""
+
+
+class Order(Model):
+    """A task that should exist. Sending it again changes nothing."""
+
+    place: Place
+    attempt: int = 1
+    rank: int = 0
+    node: str
+    time_limit_s: float
+    stop: bool = False
+    peers: list[Peer] | None = None
+    """Once all of a gang's tasks are ready."""
+    launch: Launch | None = None
+    """None once the task is known to have started, so that it can never start again."""
+
+    @property
+    def key(self) -> str:
+        return task_key(self.place, self.attempt, self.rank)
+
+
+class Result(Model):
+    """A task's end. It exists only once all the task's processes are gone."""
+
+    cause: Literal["exited", "stopped", "timed_out", "out_of_memory", "not_started", "gpu_taken", "lost"]
+    exit_code: int | None = None
+    message: str = ""
+    warned: bool = False
+    """It was sent its warning signal."""
+    ended_at: float
+
+
+class Use(NamedTuple):
+    time: float
+    cpus: float
+    memory_bytes: int
+
+
+class Report(Model):
+    place: Place
+    log_bytes: int = 0
+    """The size of its own log: of a build as it grows, and of any task at its end."""
+    note: str = ""
+    """A sentence on what holds it up."""
+    node: str | None = None
+    """Where it is, if a cluster's scheduler chose that."""
+    gpu_ids: list[str] = []
+    """Those that stand for its GPUs there."""
+    use: Use | None = None
+    peer: Peer | None = None
+    """Without an address, where the task doesn't know its own."""
+    failed_at: float | None = None
+    """When the job's own code failed, which its launcher passes on a little later."""
+    failed_with: int | None = None
+    dashboard: str | None = None
+    tracking_url: str | None = None
+    output_is_back: bool = False
+    files_trouble: str = ""
+    """Which of its files are not where they should stay, and why."""
+    files_left: bool = False
+    """Its node has them still. Otherwise those are lost."""
+    collecting: bool = False
+    """It has a result, but its log and output are still on their way to the controller."""
+    image_id: str = ""
+    started_at: float | None = None
+    progress: Progress | None = None
+    metrics: dict[str, float | None] = {}
+    busy: bool = False
+    active_at: float | None = None
+    url: str | None = None
+    failure: str = ""
+    """What the task itself said went wrong."""
+    result: Result | None = None

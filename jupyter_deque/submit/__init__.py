@@ -1,0 +1,1 @@
+"""Gathers a submitter's files and environment, with their own rights."""

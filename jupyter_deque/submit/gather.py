@@ -1,0 +1,149 @@
+"""Reads, with the submitter's own rights, what the controller must know of a job's files.
+
+This is on the path of every `deque submit`, so it builds `model.origin.Origin` as plain JSON.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from jupyter_deque.content.folder_id import folder_id_of
+from jupyter_deque.formats.files import fingerprint, notebook_text, read_file, read_text
+from jupyter_deque.formats.paths import check_portable
+from jupyter_deque.model.errors import Invalid, refuse
+from jupyter_deque.model.raw_spec import is_job_file, paths_with_dots, text_at
+from jupyter_deque.model.text import decode
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import TypeVar
+
+    from jupyter_deque.model.base import Json
+    from jupyter_deque.submit.shell import Shell
+
+    T = TypeVar("T")
+
+MAX_FINGERPRINTS = 100
+
+
+def gather(spec: Json, shell: Shell, on_disk: Callable[[str], str] = str) -> Json:
+    """The origin of a job with this spec, typed in this shell. `on_disk` leads into a fetched repository."""
+    origin: Json = {"folder": shell.folder, "python": shell.python, "variables": shell.variables, "umask": _umask()}
+    folder = shell.resolve(text_at(spec, "work_dir") or ".")
+    for known in (shell.folder, folder):
+        check_portable(known)
+    origin["folder_ids"] = _folder_ids(shell.folder, folder)
+    origin["resolved"] = {path: shell.resolve(path) for path in paths_with_dots(spec).values()}
+    watched = []
+    if name := text_at(spec, "file"):
+        check_portable(path := shell.resolve(name))
+        if is_job_file(path):
+            return origin | {"job_file": {"path": path, "text": read_text(on_disk(path))}}
+        origin |= about("file", lambda: _main_file(path, on_disk(path), shell))
+        folder = os.path.dirname(path)
+        origin["folder_ids"] |= _folder_ids(folder)
+        watched = [] if "kernels" in origin else [path]  # a notebook is copied
+    if name := text_at(spec, "environment", "requirements"):
+        from jupyter_deque.submit.requirements import read_requirements
+
+        file = shell.resolve(name)
+        lines = about("environment.requirements", lambda: read_requirements(file, shell, on_disk))
+        origin["requirements"] = {file: lines}
+    if name := text_at(spec, "environment", "name"):
+        from jupyter_deque.submit.conda import find_conda_environments
+
+        origin["conda_environments"] = find_conda_environments(shell, name)
+    origin["commit"], git_files = _git_commit(on_disk(folder))
+    origin["fingerprints"] = {path: fingerprint(path) for path in [*watched, *git_files, *_code_in(folder)]}
+    return origin
+
+
+def about(field: str, read: Callable[[], T]) -> T:
+    """A form shows its refusal beside that field."""
+    try:
+        return read()
+    except Invalid as error:
+        raise refuse(field, error.message) from None
+
+
+def _folder_ids(*folders: str) -> Json:
+    return {folder: found for folder in set(folders) if (found := folder_id_of(folder))}
+
+
+def _main_file(path: str, real_path: str, shell: Shell) -> Json:
+    if path.lower().endswith(".ipynb"):
+        return {"file": {"path": path, "text": notebook_text(real_path)}, "kernels": find_kernels(shell)}
+    data = read_file(real_path)
+    text = data.decode("latin-1") if _declares_encoding(path, data) else decode(data, path)
+    clean = data == text.encode() or (path.lower().endswith(".py") and b"\0" not in data)
+    return {"file": {"path": path, "text": text, "runs_in_place": clean}}
+
+
+def _umask() -> int:
+    # Setting it is the only portable way to read it, and would race with other threads.
+    try:
+        with open("/proc/self/status") as status:
+            return next((int(line.split()[1], 8) for line in status if line.startswith("Umask:")), 0o022)
+    except OSError:
+        return 0o022
+
+
+def _declares_encoding(path: str, data: bytes) -> bool:
+    """Python reads such a file itself, whatever its encoding."""
+    head = data[:200].splitlines()[:2]
+    return path.lower().endswith(".py") and any(line.startswith(b"#") and b"coding" in line for line in head)
+
+
+def find_kernels(shell: Shell) -> Json:
+    """The kernels that Jupyter would find in this shell. Those of the shell's own Python win."""
+    from jupyter_client.kernelspec import KernelSpecManager
+
+    manager = KernelSpecManager()
+    own = os.path.join(os.path.dirname(os.path.dirname(shell.python)), "share", "jupyter", "kernels")
+    manager.kernel_dirs = [own, *manager.kernel_dirs]
+    kernels = {}
+    for name, found in manager.get_all_specs().items():
+        spec, folder = found["spec"], found["resource_dir"]
+        argv = [word.replace("{resource_dir}", folder) for word in spec["argv"]]
+        if argv and argv[0] in ("python", "python3", "python{}.{}".format(*sys.version_info)):
+            argv[0] = shell.python if os.path.dirname(folder) == own else sys.executable
+        if argv and "deque" not in spec.get("metadata", {}):  # a template's kernel would queue a second job
+            kernels[name] = {"argv": argv, "env": spec.get("env", {}), "language": spec.get("language", "")}
+            kernels[name]["display_name"] = spec.get("display_name", "")
+    return kernels
+
+
+def _code_in(folder: str) -> list[str]:
+    """The scripts beside a job. A folder full of data is not read to its end."""
+    try:
+        with os.scandir(folder) as entries:
+            found = [e.path for e, _ in zip(entries, range(2000), strict=False) if e.name.endswith((".py", ".sh"))]
+    except OSError:
+        return []
+    return sorted(found)[:MAX_FINGERPRINTS]
+
+
+def _git_commit(folder: str) -> tuple[str | None, list[str]]:
+    """The checked-out commit, and the files that change with it. Running git would cost more than all else."""
+
+    def read(*parts: str) -> str:
+        try:
+            with open(os.path.join(*parts)) as file:
+                return file.read().strip()
+        except (OSError, ValueError):
+            return ""
+
+    while not os.path.exists(git := os.path.join(folder, ".git")):
+        if folder == (folder := os.path.dirname(folder)):
+            return None, []
+    if os.path.isfile(git):  # a work tree or a submodule
+        git = os.path.join(folder, read(git).removeprefix("gitdir: "))
+    head, files = read(git, "HEAD"), [os.path.join(git, "HEAD")]
+    if head.startswith("ref: "):
+        ref, common = head[5:], os.path.join(git, read(git, "commondir"))
+        files.append(os.path.join(common, ref))
+        packed = (line.split()[0] for line in read(common, "packed-refs").splitlines() if line.endswith(f" {ref}"))
+        head = read(common, ref) or next(packed, "")
+    return (head, files) if len(head) in (40, 64) else (None, [])

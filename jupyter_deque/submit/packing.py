@@ -1,0 +1,136 @@
+"""Packs a folder as a snapshot. What is ignored or large is never walked, and is linked back instead."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+
+from pathspec import GitIgnoreSpec
+
+from jupyter_deque.content.digests import Digests
+from jupyter_deque.content.disk import why
+from jupyter_deque.content.listing import shown
+from jupyter_deque.content.scan import INCOMING, SOFTWARE_MARKS, with_digests
+from jupyter_deque.content.tree import Entry, Problems, Tree
+from jupyter_deque.formats.files import read_text
+from jupyter_deque.model.errors import Invalid, TooLarge
+from jupyter_deque.model.text import listing
+from jupyter_deque.payload.unpack import MAX_SNAPSHOT_FILES
+
+MAX_SNAPSHOT_BYTES = 2**30
+LARGE_FILE_BYTES = 50 * 2**20
+LARGE_FOLDER_ENTRIES = 10_000
+IGNORE_FILES = (".gitignore", ".dequeignore")
+_LITTER = {".git", "__pycache__", ".ipynb_checkpoints"}
+
+Rules = list[tuple[Path, GitIgnoreSpec]]
+
+
+@dataclass
+class Contents:
+    """Paths are relative to the root."""
+
+    tree: Tree = field(default_factory=dict)
+    links: dict[str, str] = field(default_factory=dict)
+    left_out: list[str] = field(default_factory=list)
+    size_by_folder: Counter[str] = field(default_factory=Counter)
+
+
+def pack(root: Path, digests: Digests, *, whole: bool = False, hidden: bool = True) -> Contents:
+    """With `whole`, nothing is left out. Without `hidden`, the root's own dot files are, unmentioned."""
+    contents, problems = Contents(), Problems()
+    try:
+        _walk(root, contents, whole, hidden)
+    except OSError as error:
+        problems[str(error.filename or root)] = why(error)
+    found = with_digests(contents.tree, digests, problems)
+    for name, reason in problems.items():
+        raise Invalid(f"Cannot pack {shown(str(root / name))}: {reason}. List it in .dequeignore.")
+    contents.tree = found | {name: Entry("link", 0o777, target=target) for name, target in contents.links.items()}
+    return contents
+
+
+def _entry(path: Path) -> Entry:
+    """The job may write in its copy, and a folder's time would only make two equal snapshots differ."""
+    status = path.stat()
+    if path.is_dir():
+        return Entry("folder", status.st_mode & 0o755 | 0o700)
+    return Entry("file", status.st_mode & 0o755 | 0o600, status.st_mtime_ns, status.st_size, place=str(path))
+
+
+def _rules_in(folder: Path, names: tuple[str, ...] = IGNORE_FILES) -> Rules:
+    files = [folder / name for name in names if (folder / name).is_file()]
+    try:
+        return [(folder, GitIgnoreSpec.from_lines(read_text(str(file)).split("\n"))) for file in files]
+    except ValueError as error:
+        raise Invalid(f"An ignore file in {folder} has a line that is no pattern ({error}). Mend it.") from None
+
+
+def _rules_above(root: Path) -> Rules:
+    """Those of the repository that holds `root`, unless they ignore `root` itself."""
+    top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), None)
+    if top is None:
+        return []
+    rules = _rules_in(top, (".git/info/exclude",))
+    rules += [rule for folder in reversed(root.parents) if folder.is_relative_to(top) for rule in _rules_in(folder)]
+    return [] if root != top and _is_ignored(root, True, rules) else rules
+
+
+def _is_ignored(path: Path, is_folder: bool, rules: Rules) -> bool:
+    """As in git, the nearest file that has a say decides."""
+    verdicts = (spec.check_file(f"{path.relative_to(base)}{'/' * is_folder}").include for base, spec in reversed(rules))
+    return next((verdict for verdict in verdicts if verdict is not None), False)
+
+
+def _walk(root: Path, contents: Contents, whole: bool, hidden: bool) -> None:
+    def leave_out(path: Path, why: str) -> None:
+        # By the slash, a node that doesn't see the original knows to make a folder in its place.
+        contents.links[str(path.relative_to(root))] = os.path.join(path, "") if os.path.isdir(path) else str(path)
+        contents.left_out.append(f"{path.relative_to(root)} ({why})")
+
+    pending, total_bytes = [(root, [] if whole else _rules_above(root))], 0
+    while pending:
+        folder, rules = pending.pop()
+        may_skip = not whole and folder != root
+        with os.scandir(folder) as found:
+            entries = list(islice(found, (LARGE_FOLDER_ENTRIES if may_skip else MAX_SNAPSHOT_FILES) + 1))
+        if may_skip and (len(entries) > LARGE_FOLDER_ENTRIES or any(e.name in SOFTWARE_MARKS for e in entries)):
+            leave_out(folder, "large")
+            entries = []
+        else:
+            if folder != root:
+                contents.tree[str(folder.relative_to(root))] = _entry(folder)
+            rules = rules if whole else rules + _rules_in(folder)
+        for entry in sorted(entries, key=lambda entry: entry.name):
+            path = Path(entry.path)
+            name = str(path.relative_to(root))
+            is_litter = (entry.name in _LITTER or entry.name.startswith(INCOMING)) and not whole
+            if is_litter or (not hidden and name.startswith(".")):
+                continue
+            if _is_ignored(path, entry.is_dir(follow_symlinks=False), rules):
+                leave_out(path, "ignored")
+            elif entry.is_symlink():
+                stays_inside = Path(os.path.normpath(folder / os.readlink(path))).is_relative_to(root)
+                contents.links[name] = os.readlink(path) if stays_inside or whole else str(path.resolve())
+            elif entry.is_dir():
+                pending.append((path, rules))
+            elif entry.is_file() and entry.stat().st_size > LARGE_FILE_BYTES and not whole:
+                leave_out(path, "large")
+            elif entry.is_file():
+                contents.tree[name] = _entry(path)
+                contents.size_by_folder[name.partition("/")[0]] += entry.stat().st_size + 1024
+                total_bytes += entry.stat().st_size
+        if total_bytes > MAX_SNAPSHOT_BYTES or len(contents.tree) + len(contents.links) > MAX_SNAPSHOT_FILES:
+            largest = listing(name for name, _ in contents.size_by_folder.most_common(3))
+            most = (
+                f"{MAX_SNAPSHOT_BYTES // 2**30} GiB"
+                if total_bytes > MAX_SNAPSHOT_BYTES
+                else f"{MAX_SNAPSHOT_FILES} files"
+            )
+            raise TooLarge(
+                f"A snapshot holds up to {most}, and {root} has more. "
+                f"The largest parts are: {largest}. List data in .dequeignore to have it linked."
+            )

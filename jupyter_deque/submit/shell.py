@@ -1,0 +1,35 @@
+"""The place where a job is typed: a folder, a Python and variables."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from jupyter_deque.formats.paths import absolute
+from jupyter_deque.model.credentials import without_credentials
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+
+class Shell:
+    """By default, this process's own.
+
+    Given a `python`, that one runs .py files and is first on PATH. Otherwise PATH decides, as when typing.
+    """
+
+    def __init__(
+        self, folder: str | None = None, python: str | None = None, variables: Mapping[str, str] | None = None
+    ) -> None:
+        self.folder = absolute(folder or os.curdir)
+        self.variables = without_credentials(os.environ if variables is None else variables)
+        path = self.variables.get("PATH", os.defpath).split(os.pathsep)
+        if python and os.path.dirname(python) not in ("", path[0]):
+            self.variables["PATH"] = os.pathsep.join([os.path.dirname(python), *path])
+        candidates = (os.path.join(folder, name) for folder in path for name in ("python", "python3"))
+        found = (self.resolve(file) for file in candidates if os.access(file, os.X_OK) and os.path.isfile(file))
+        self.python = python or next(found, sys.executable)
+
+    def resolve(self, path: str) -> str:
+        return absolute(os.path.expanduser(path), self.folder)
