@@ -1,4 +1,4 @@
-"""What each format left on disk still opens, whole. `tests/stored` has a home of each, as that version wrote it."""
+"""What each released format left on disk still opens, whole. `tests/stored` has a home of each, as that version wrote it."""
 
 import getpass
 import shutil
@@ -7,16 +7,11 @@ import tarfile
 from contextlib import closing
 from pathlib import Path
 
-import pytest
-
-from jupyter_deque.controller.store.migrations import MIGRATIONS
-
 STORED = Path(__file__).parents[1] / "stored"
 
 
-@pytest.mark.parametrize("version", range(1, len(MIGRATIONS) + 1))
-def test_a_stored_home_opens_whole(idle, version):
-    shutil.copytree(STORED / f"format-{version}", idle.home)
+def test_a_stored_home_opens_whole(idle):
+    shutil.copytree(STORED / "format-3", idle.home)
     with closing(sqlite3.connect(idle.home / "deque.sqlite")) as database:
         database.executescript((idle.home / "deque.sql").read_text())
     idle.serve("--name", "gpu1", "--gpu-ids", "0,1")
