@@ -14,7 +14,7 @@ PANEL_SOURCES := labextension/tsconfig.json \
 	$(shell find labextension/src labextension/style labextension/schema -name generated -prune -o -type f -print)
 API_SOURCES := $(wildcard $(addprefix jupyter_deque/,model/*.py protocol/*.py controller/api/*.py))
 
-.PHONY: chaos reference frameworks bench-scale bench-cluster bench-panel help lab test quick lint format bench types build screenshot
+.PHONY: chaos reference frameworks bench-scale bench-stalls bench-cluster bench-panel help lab test quick lint format bench types build screenshot
 .DELETE_ON_ERROR:
 
 help: ## List these targets
@@ -58,6 +58,9 @@ reference: $(INSTALLED) ## Generate docs/reference from the code
 
 bench-scale: $(INSTALLED) ## Measure the controller with 1,000 nodes and 1,100,000 jobs
 	.venv/bin/python -m benchmarks.scale
+
+bench-stalls: $(INSTALLED) ## Measure how long one user's heavy work keeps another waiting
+	.venv/bin/python -m benchmarks.stalls
 
 bench-cluster: $(INSTALLED) ## Measure the controller beside 500 nodes and 5,000 pods
 	.venv/bin/python -m benchmarks.cluster

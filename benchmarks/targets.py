@@ -34,7 +34,7 @@ def _of(queue: str, figure: str, *, times: float = 1, plus: float = 0) -> Callab
 
 TARGETS = [
     Target("handover_gap", "at most 3 times task-spooler's", _of("tsp", "handover_gap", times=3)),
-    Target("drain", "at most 10 times task-spooler's", _of("tsp", "drain", times=10)),
+    Target("drain", "at most 3 times task-spooler's", _of("tsp", "drain", times=3)),
     Target("start_latency", "at most half of pueue's", _of("pueue", "start_latency", times=0.5)),
     Target("submit_latency", "at most 2.5 times `python -c pass`", _of("deque", "bare_python", times=2.5)),
     Target("client_submit", "no slower than `sbatch`", _of("slurm", "submit_latency")),

@@ -1,11 +1,16 @@
 """The benchmarks work. No test here asserts a speed."""
 
+import os
+import signal
+import time
+
 import psutil
 import pytest
 
 from benchmarks import __main__ as command
-from benchmarks import report
+from benchmarks import report, stalls
 from benchmarks.adapter import wait_for
+from benchmarks.bystander import longest_wait_s
 from benchmarks.cluster import time_empty
 from benchmarks.deque import Deque
 from benchmarks.figures import Figure
@@ -66,3 +71,20 @@ def test_the_cluster_benchmarks_mix_times_each_kind_of_request():
     times = time_empty(seconds=0.5)
     assert list(times) == list(SHARES)
     assert all(0 < percentile(some, 50) <= percentile(some, 99) < 60 for some in times.values())
+
+
+def test_a_stall_is_seen_from_outside(deque):
+    def freeze():
+        os.kill(pid := deque.pid(), signal.SIGSTOP)
+        time.sleep(0.5)  # the stall itself
+        os.kill(pid, signal.SIGCONT)
+
+    assert longest_wait_s(deque.connection, freeze) > 0.1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("limit_s", "verdict", "code"), [(60, "met", 0), (1e-9, "MISSED", 1)])
+def test_a_stall_past_its_limit_fails_the_run(monkeypatch, capsys, limit_s, verdict, code):
+    monkeypatch.setattr(stalls, "STALL_S", limit_s)
+    assert stalls.main(["--size", "20", "--only", "single_jobs"]) == code
+    assert capsys.readouterr().out.count(f"| {verdict} |") == 2

@@ -14,8 +14,8 @@ import psutil
 
 from benchmarks.deque import installation
 from benchmarks.mix import percentile, run_mix
+from benchmarks.scale.deployment import Deployment, Size, submission
 from benchmarks.scale.followers import following
-from benchmarks.scale.site import Site, Size, submission
 from jupyter_deque.controller.app import allow_many_files
 from tests.support import Deque
 
@@ -28,6 +28,7 @@ FOLLOWERS = 200
 ENDS_PER_SECOND = 1
 EVERYDAY = {"GET jobs/ID": 60, "GET status": 15, "GET jobs?limit=50": 15, "POST jobs": 10}
 HEAVY = ("jobs", "line", "sweeps", "nodes", "gpus", "usage", "jobs?all=1&search=nothing")
+USAGE, SEARCH = "`GET usage`, ms", "`GET jobs?all=1&search=nothing`, ms"
 SUBMISSION, PAGE, PASS = "A submission, ms", "A page of 50 jobs, ms", "A scheduling pass, ms"
 P99, RESTART, MEMORY = "The API's p99 beside the followers, ms", "A restart, until it answers, s", "Most memory, MB"
 Figures = dict[str, float]
@@ -44,24 +45,28 @@ def timed(call: Callable[[], object], samples: int) -> float:
     return median(times) * 1000
 
 
-def time_calls(site: Site) -> Figures:
-    user, usual = site.users[0], submission(1)
+def time_calls(deployment: Deployment) -> Figures:
+    user, usual = deployment.users[0], submission(1)
     strange = iter([submission(1, work_dir=folder) for folder in ("/usr", "/etc", "/var")])
 
     def call(method: str, path: str, body: object = None) -> bytes:
         return b"".join(user.open(method, path, body, timeout_s=300).chunks())
 
+    def last_pass_s() -> float:
+        time.sleep(0.3)
+        return deployment.metric("deque_scheduling_pass_seconds")
+
     return {
         PAGE: timed(lambda: call("GET", "jobs?limit=50"), 100),
         SUBMISSION: timed(lambda: call("POST", "jobs", usual), 100),
-        PASS: median(site.metric("deque_scheduling_pass_seconds") for _ in range(20) if not time.sleep(0.3)) * 1000,
+        PASS: median(last_pass_s() for _ in range(20)) * 1000,
         "The first submission from a folder, ms": timed(lambda: call("POST", "jobs", next(strange)), 3),
         **{f"`GET {path}`, ms": timed(lambda path=path: call("GET", path), 3) for path in HEAVY},
     }
 
 
-def time_beside_followers(site: Site, seconds: float) -> Figures:
-    deque = site.deque
+def time_beside_followers(deployment: Deployment, seconds: float) -> Figures:
+    deque = deployment.deque
     running = [job["id"] for job in deque.api("GET", f"jobs?state=running&limit={FOLLOWERS // 2}")]
     logs = [f"jobs/{running[n % len(running)]}/logs?follow=1" for n in range(FOLLOWERS // 2)]
     next(deque.home.glob("jobs/*/1")).joinpath("log").write_bytes(bytes(2**26))  # more than any socket holds
@@ -69,7 +74,7 @@ def time_beside_followers(site: Site, seconds: float) -> Figures:
     with following(deque.connection, ["events"] * len(logs) + logs, stalled=["events?after=0", "jobs/1/logs"]) as got:
         time.sleep(2)
         before, _ = got.copy(), process.cpu_percent()
-        times = run_mix(site.users[0], submission(1), running[0], seconds, EVERYDAY)
+        times = run_mix(deployment.users[0], submission(1), running[0], seconds, EVERYDAY)
         busy = process.cpu_percent()
         assert all(got[index] > before[index] for index in range(len(logs))), "a follower heard no event"
     everything = [one for some in times.values() for one in some]
@@ -89,29 +94,31 @@ def measure(size: Size, seconds: float) -> Figures:
     with (
         tempfile.TemporaryDirectory(prefix="deque-") as folder,
         closing(Deque(folder)) as deque,
-        closing(Site(deque, size)) as site,
+        closing(Deployment(deque, size)) as deployment,
     ):
-        site.fill()
+        deployment.fill()
         print(f"{time.strftime('%X')} filled {deque.home}, load {os.getloadavg()[0]:.1f}", file=sys.stderr)
-        figures: Figures = {"Nodes": size.nodes, "Waiting jobs": site.jobs("pending"), "Ended jobs": size.ended}
-        figures["Running jobs"] = site.jobs("running")
-        with site.ending(ENDS_PER_SECOND if size.ended else 0):  # the empty one must keep its page
-            figures |= time_calls(site)
-            figures |= time_beside_followers(site, seconds)
+        figures: Figures = {"Nodes": size.nodes, "Waiting jobs": deployment.jobs("pending"), "Ended jobs": size.ended}
+        figures["Running jobs"] = deployment.jobs("running")
+        with deployment.ending(ENDS_PER_SECOND if size.ended else 0):  # the empty one must keep its page
+            figures |= time_calls(deployment)
+            figures |= time_beside_followers(deployment, seconds)
         memory = most_memory(deque)
-        figures[RESTART], figures["A restart, until all nodes are back, s"] = site.restart()
+        figures[RESTART], figures["A restart, until all nodes are back, s"] = deployment.restart()
         figures[MEMORY] = max(memory, most_memory(deque))
         return figures | {"The database, MB": (deque.home / "deque.sqlite").stat().st_size / 1e6}
 
 
 def targets(empty: Figures, full: Figures) -> dict[str, bool]:
     return {
-        "a submission takes at most twice as long as when empty": full[SUBMISSION] <= 2 * empty[SUBMISSION],
+        "a submission takes at most 1.5 times as long as when empty": full[SUBMISSION] <= 1.5 * empty[SUBMISSION],
         "a page takes at most twice as long as when empty": full[PAGE] <= 2 * empty[PAGE],
         "a scheduling pass takes under 50 ms": full[PASS] < 50,
+        "a usage report takes at most 0.3 s": full[USAGE] <= 300,
+        "a search takes at most 0.3 s": full[SEARCH] <= 300,
         "a restart takes under 10 s": full[RESTART] < 10,
         "the controller stays under 600 MB": full[MEMORY] < 600,
-        f"beside {FOLLOWERS} followers and two stalled ones, the API's p99 is under 100 ms": full[P99] < 100,
+        f"beside {FOLLOWERS} followers and two stalled ones, the API's p99 is at most 50 ms": full[P99] <= 50,
     }
 
 

@@ -1,4 +1,4 @@
-"""What each released format left on disk still opens, whole. `tests/stored` has a home of each, as that version wrote it."""
+"""What each released format left on disk still opens, whole. `tests/stored` has a home of each, as it was written."""
 
 import getpass
 import shutil

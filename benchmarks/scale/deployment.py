@@ -35,7 +35,7 @@ def submission(gpus: int, **more: object) -> dict:
     }
 
 
-class Site:
+class Deployment:
     def __init__(self, deque: Deque, size: Size) -> None:
         self.deque, self.size, self.port = deque, size, free_port()
         deque.home.parent.chmod(0o711)  # outputs are written as their owners
