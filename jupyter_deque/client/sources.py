@@ -17,6 +17,7 @@ from jupyter_deque.model.raw_spec import text_at
 from jupyter_deque.model.source_files import MAX_TRACKED
 from jupyter_deque.model.text import listing
 from jupyter_deque.submit.gather import about, gather
+from jupyter_deque.submit.git import ask_git, git_variables
 from jupyter_deque.submit.packing import Contents
 from jupyter_deque.submit.shell import Shell
 
@@ -37,10 +38,12 @@ def gather_with_source(connection: Connection, merged: Json, request: Json, shel
     if source.get("fallback"):
         return _for_other_nodes(connection, origin, root, file, shell)
     left_out = "Left out of the snapshot, and linked, so the job reads and writes the originals"
-    return _with_snapshot(origin, root, file, *upload(connection, root), left_out)
+    return _with_snapshot(origin, root, file, *upload(connection, root), left_out, shell)
 
 
-def _with_snapshot(origin: Json, root: Path, file: Path, key: str, contents: Contents, left_out: str) -> Json:
+def _with_snapshot(
+    origin: Json, root: Path, file: Path, key: str, contents: Contents, left_out: str, shell: Shell
+) -> Json:
     if "file" in origin and file.is_relative_to(root) and str(file.relative_to(root)) not in contents.tree:
         origin["file"]["runs_in_place"] = False  # an ignored script must not change while it waits either
     note = f"{left_out}: {listing(contents.left_out)}.".encode(errors="replace").decode()
@@ -48,9 +51,10 @@ def _with_snapshot(origin: Json, root: Path, file: Path, key: str, contents: Con
         "key": key,
         "root": str(root),
         "has_links": bool(contents.left_out),
-        "tracked": _tracked_json(root, contents),
+        "tracked": _tracked_json(root, contents, shell),
+        "notes": [note] if contents.left_out else [],
     }
-    return origin | {"packed": packed | {"notes": [note] * bool(contents.left_out)}}
+    return origin | {"packed": packed}
 
 
 def _for_other_nodes(connection: Connection, origin: Json, root: Path, file: Path, shell: Shell) -> Json:
@@ -73,20 +77,16 @@ def _for_other_nodes(connection: Connection, origin: Json, root: Path, file: Pat
     )
     contents.left_out += [f"{name} (a link)" for name in outward]
     left_out = "A node that doesn't see this folder runs a snapshot, which leaves out"
-    origin = _with_snapshot(origin, root, file, key, contents, left_out)
+    origin = _with_snapshot(origin, root, file, key, contents, left_out, shell)
     return origin | {"packed": origin["packed"] | {"fallback": True}}
 
 
-def _tracked_json(root: Path, contents: Contents) -> list[str]:
+def _tracked_json(root: Path, contents: Contents, shell: Shell) -> list[str]:
     names = {name for name in contents.tree if name.lower().endswith(".json") and name.isprintable()}
     if not names:
         return []
-    command = ["git", "-C", str(root), "ls-files", "-z", "--", ":(icase)*.json"]
-    try:
-        listed = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, timeout=10).stdout
-    except (OSError, subprocess.TimeoutExpired):
-        return []
-    return sorted(names.intersection(map(os.fsdecode, listed.split(b"\0"))))[:MAX_TRACKED]
+    listed = ask_git(str(root), shell, "ls-files", "-z", "--", ":(icase)*.json")
+    return sorted(names.intersection(listed.split("\0")))[:MAX_TRACKED]
 
 
 def _from_git(connection: Connection, merged: Json, url: str, shell: Shell) -> Json:
@@ -110,7 +110,7 @@ def _from_git(connection: Connection, merged: Json, url: str, shell: Shell) -> J
                 )
         origin = gather(merged, shell, on_disk)
         key, contents = upload(connection, Path(checkout), whole=True)
-        tracked = _tracked_json(Path(checkout), contents)
+        tracked = _tracked_json(Path(checkout), contents, shell)
     packed = {"key": key, "tracked": tracked, "root": shell.folder, "git": f"{merged['source']['git']}@{ref or ''}"}
     return origin | {"packed": packed, "commit": commit, "fingerprints": {}}
 
@@ -129,13 +129,7 @@ def _take_password(url: str) -> tuple[str, list[str], dict[str, str]]:
 
 
 def _fetch(url: str, ref: str | None, checkout: str, shell: Shell) -> str:
-    # A submission from a git hook must not work on the hook's own repository.
-    variables = {
-        name: text
-        for name, text in shell.variables.items()
-        if name not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
-    }
-    variables |= {} if os.isatty(0) else {"GIT_TERMINAL_PROMPT": "0"}
+    variables = git_variables(shell) | ({} if os.isatty(0) else {"GIT_TERMINAL_PROMPT": "0"})
     url, options, login = _take_password(url)
     variables |= login
 

@@ -14,7 +14,7 @@ from jupyter_deque.client.connection import Connection
 from jupyter_deque.formats.kernel_specs import sync_kernel_specs
 from jupyter_deque.jupyter import upstream
 from jupyter_deque.jupyter.proxy import ProxyHandler
-from jupyter_deque.model.errors import DequeError, Invalid
+from jupyter_deque.model.errors import DequeError
 
 PAUSE_S = 5
 # No `catalog` event tells of new hardware, of a user's new groups, or of a log-in to another controller.
@@ -41,12 +41,7 @@ def changing_templates(connection: Connection) -> Iterator[list[dict[str, Any]]]
         return list(connection.open("GET", "templates", start=False).json())
 
     until = time.monotonic() + START_OVER_AFTER_S
-    try:
-        events = connection.open("GET", "events?kind=catalog", start=False)
-    except Invalid:  # an older controller has no such filter
-        yield read()
-        return
-    with closing(events):
+    with closing(connection.open("GET", "events?kind=catalog", start=False)) as events:
         for number, chunk in enumerate(events.chunks()):  # the first says that nothing is missed from now on
             if not number or b"data:" in chunk:
                 yield read()

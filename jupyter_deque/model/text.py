@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import codecs
+import json
 
 from jupyter_deque.model.errors import Invalid
 
@@ -12,15 +12,6 @@ if TYPE_CHECKING:
 
 KERNEL_PREFIX = "deque-"
 """A template's kernel has this before the template's name."""
-
-# UTF-32's little-endian mark starts with UTF-16's, so it is tried first.
-_MARKS = (
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 def kernel_of(template: str) -> str:
@@ -34,15 +25,12 @@ def kernel_of(template: str) -> str:
     return f"{KERNEL_PREFIX}-{spelled}.{name}"  # no NAME starts with "-"
 
 
-def decode(data: bytes, name: str) -> str:
-    """The text of a file in any Unicode encoding, without its mark and with plain line ends."""
-    encoding = next((encoding for mark, encoding in _MARKS if data.startswith(mark)), "utf-8")
-    if encoding == "utf-8" and data[:2].count(0) == 1:  # UTF-16 without a mark
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+def decode(data: bytes, name: str, encoding: str | None = None) -> str:
+    """The text of a file, by default in any Unicode encoding, without its mark and with plain line ends."""
     try:
-        text = data.decode(encoding)
+        text = data.decode(encoding or json.detect_encoding(data))
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise Invalid(f"{name}, line {line}: this is not Unicode text. Save the file as UTF-8.") from None
     if "\0" in text:
         raise Invalid(f"{name} is not a text file: it holds a NUL character. Save it as UTF-8.")

@@ -5,6 +5,7 @@ This is on the path of every `deque submit`, so it builds `model.origin.Origin` 
 
 from __future__ import annotations
 
+import io
 import os
 import sys
 
@@ -14,6 +15,7 @@ from jupyter_deque.formats.paths import check_portable
 from jupyter_deque.model.errors import Invalid, refuse
 from jupyter_deque.model.raw_spec import is_job_file, paths_with_dots, text_at
 from jupyter_deque.model.text import decode
+from jupyter_deque.submit.git import checked_out
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -55,7 +57,7 @@ def gather(spec: Json, shell: Shell, on_disk: Callable[[str], str] = str) -> Jso
         from jupyter_deque.submit.conda import find_conda_environments
 
         origin["conda_environments"] = find_conda_environments(shell, name)
-    origin["commit"], git_files = _git_commit(on_disk(folder))
+    origin["commit"], git_files = checked_out(on_disk(folder), shell)
     origin["fingerprints"] = {path: fingerprint(path) for path in [*watched, *git_files, *_code_in(folder)]}
     return origin
 
@@ -76,9 +78,10 @@ def _main_file(path: str, real_path: str, shell: Shell) -> Json:
     if path.lower().endswith(".ipynb"):
         return {"file": {"path": path, "text": notebook_text(real_path)}, "kernels": find_kernels(shell)}
     data = read_file(real_path)
-    text = data.decode("latin-1") if _declares_encoding(path, data) else decode(data, path)
-    clean = data == text.encode() or (path.lower().endswith(".py") and b"\0" not in data)
-    return {"file": {"path": path, "text": text, "runs_in_place": clean}}
+    if path.lower().endswith(".py") and b"\0" not in data:
+        return {"file": {"path": path, "text": _python_source(data, path), "runs_in_place": True}}
+    text = decode(data, path)
+    return {"file": {"path": path, "text": text, "runs_in_place": data == text.encode()}}
 
 
 def _umask() -> int:
@@ -90,10 +93,14 @@ def _umask() -> int:
         return 0o022
 
 
-def _declares_encoding(path: str, data: bytes) -> bool:
-    """Python reads such a file itself, whatever its encoding."""
-    head = data[:200].splitlines()[:2]
-    return path.lower().endswith(".py") and any(line.startswith(b"#") and b"coding" in line for line in head)
+def _python_source(data: bytes, path: str) -> str:
+    """As Python will read it, which heeds a `coding` comment."""
+    import tokenize
+
+    try:
+        return decode(data, path, tokenize.detect_encoding(io.BytesIO(data).readline)[0])
+    except (SyntaxError, LookupError, UnicodeError) as error:
+        raise Invalid(f"Python cannot read {path}: {error}. Save the file as UTF-8.") from None
 
 
 def find_kernels(shell: Shell) -> Json:
@@ -123,27 +130,3 @@ def _code_in(folder: str) -> list[str]:
     except OSError:
         return []
     return sorted(found)[:MAX_FINGERPRINTS]
-
-
-def _git_commit(folder: str) -> tuple[str | None, list[str]]:
-    """The checked-out commit, and the files that change with it. Running git would cost more than all else."""
-
-    def read(*parts: str) -> str:
-        try:
-            with open(os.path.join(*parts)) as file:
-                return file.read().strip()
-        except (OSError, ValueError):
-            return ""
-
-    while not os.path.exists(git := os.path.join(folder, ".git")):
-        if folder == (folder := os.path.dirname(folder)):
-            return None, []
-    if os.path.isfile(git):  # a work tree or a submodule
-        git = os.path.join(folder, read(git).removeprefix("gitdir: "))
-    head, files = read(git, "HEAD"), [os.path.join(git, "HEAD")]
-    if head.startswith("ref: "):
-        ref, common = head[5:], os.path.join(git, read(git, "commondir"))
-        files.append(os.path.join(common, ref))
-        packed = (line.split()[0] for line in read(common, "packed-refs").splitlines() if line.endswith(f" {ref}"))
-        head = read(common, ref) or next(packed, "")
-    return (head, files) if len(head) in (40, 64) else (None, [])

@@ -41,8 +41,8 @@ def etc_folder() -> str:
 def shared_url() -> str | None:
     """The controller that an admin has configured for everyone on this host."""
     try:
-        with open(os.path.join(etc_folder(), "url"), "rb") as file:
-            return file.read().decode(errors="replace").lstrip("\ufeff").strip() or None
+        with open(os.path.join(etc_folder(), "url"), encoding="utf-8-sig", errors="replace") as file:
+            return file.read().strip() or None
     except OSError:
         return None
 
