@@ -163,6 +163,8 @@ class Machine:
     def _take(self, order: Order) -> None:
         folder = TaskFolder(str(self._tasks_folder / f"{self._prefix}{order.key}"))
         found = self._unordered.pop(folder.name, None)
+        if found and order.launch:
+            found.withdraw()  # to be written again, since it names programs that an upgrade may have moved
         task = found or KeptTask(folder)
         reader = ReportReader(self.writer.folder(order.place).reports(order.attempt))
         self._ordered[order.key] = _Ordered(order, task, reader)
@@ -178,7 +180,7 @@ class Machine:
             task.gpu_ids, task.user, task.uses = order.launch.gpu_ids, order.launch.user, order.launch.builds
             task.build = order.place.name if order.place.kind == "builds" else None
             try:
-                if not folder.read("task"):
+                if not folder.task():
                     self.writer.write(folder, order, order.launch)
                 self._keepers.start(folder)
                 return

@@ -24,11 +24,11 @@ def waits_for_space(node: str) -> str:
 class KeptTask:
     def __init__(self, folder: TaskFolder) -> None:
         self.folder = folder
-        task = folder.read("task") or {}
-        self.gpu_ids: list[str] = task.get("gpu_ids", [])
-        self.user: str = task.get("user", "")
-        self.uses: list[str] = task.get("builds", [])
-        self.build: str | None = task.get("build")
+        task = folder.task()
+        self.gpu_ids = task["gpu_ids"] if task else []
+        self.user = task["user"] if task else ""
+        self.uses = task["builds"] if task else []
+        self.build = task["build"] if task else None
         self.started_at: float | None = None
         self.result: Result | None = None
         self._told: tuple[bool, float] | None = None
@@ -58,23 +58,28 @@ class KeptTask:
             self._told = (stop, time_limit_s)
 
     def call_off(self, result: Result) -> None:
-        """Ends a task that has not started, so that a keeper still on its way finds nothing to do."""
+        """Ends a task that has not started."""
+        if self.withdraw():
+            self.result = result
+
+    def withdraw(self) -> bool:
+        """Takes back task.json, so that a keeper still on its way finds nothing to do. False if it is too late."""
         try:
             lock = self.folder.open_lock()
         except OSError:
-            self.result = result
-            return
-        if try_lock(lock) and not self.folder.has("started"):
+            return True
+        is_in_time = try_lock(lock) and not self.folder.has("started")
+        if is_in_time:
             self._forget_command()
-            self.result = result
         os.close(lock)
+        return is_in_time
 
     def remove(self) -> None:
         self._forget_command()  # first, or a late keeper could find it without `started`
         shutil.rmtree(self.folder.path, ignore_errors=True)
 
     def _forget_command(self) -> None:
-        if sockets := (self.folder.read("task") or {}).get("sockets"):  # nothing else names that folder
-            shutil.rmtree(sockets, ignore_errors=True)
+        if task := self.folder.task():  # nothing else names that folder
+            shutil.rmtree(task["sockets"], ignore_errors=True)
         with suppress(FileNotFoundError):
             os.unlink(os.path.join(self.folder.path, "task.json"))

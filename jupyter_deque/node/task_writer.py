@@ -19,10 +19,11 @@ from jupyter_deque.node.engine import container_name
 from jupyter_deque.node.folders import make_private, remove_tree
 from jupyter_deque.node.gpus import GpuWatcher
 from jupyter_deque.node.job_folder import JobFolder, layout_of
-from jupyter_deque.node.keeper.folder import FORMAT_VERSION, TaskFolder
+from jupyter_deque.node.keeper.folder import TaskFolder
 from jupyter_deque.node.keeper.processes import TASK_MARKER
 from jupyter_deque.node.settings import MachineSettings
 from jupyter_deque.node.sockets import runtime_folder
+from jupyter_deque.protocol.task_file import AccountIds, task_file_of
 from jupyter_deque.protocol.tasks import Launch, Layout, Order, Place
 
 
@@ -72,35 +73,31 @@ class TaskWriter:
         for build in launch.builds:
             with suppress(FileNotFoundError):
                 os.utime(self.folder(Place("builds", build)).ready)
-        argv, terminal, sockets = launch.argv, launch.terminal, self.layout(order.place, order.attempt).sockets
-        if terminal:
+        sockets = self.layout(order.place, order.attempt).sockets
+        if launch.terminal:
             make_private(Path(sockets), account)
-        if launch.container and launch.container.home:
-            make_private(Path(launch.container.home), account)
+        content = task_file_of(
+            order,
+            sockets=sockets,
+            log=str(folder.task_log(order.attempt, order.rank) if launch.own_log else folder.log),
+            log_cap_bytes=self._settings.log_cap_bytes,
+            start_deadline_s=self._settings.start_deadline_s,
+            account=None
+            if account.is_own
+            else AccountIds(uid=account.uid, gid=account.gid, groups=account.group_ids()),
+            gpu_locks=self._gpus.locks(launch.gpu_ids),
+        )
+        content["variables"] = launch.variables | {TASK_MARKER: task.name}
         if launch.container:
+            if launch.container.home:
+                make_private(Path(launch.container.home), account)
             extra = {
                 "gpu_ids": self._gpus.detected(launch.container.gpu_ids),
                 "host_cpus": os.cpu_count(),
                 "reports": str(folder.reports(order.attempt)),
                 "out_of_memory": out_of_memory(launch.memory_bytes),
             }
-            argv = self._containers.prepare(task.name, launch, account, folder, extra)
-            terminal = [self._containers.engine(), "exec", container_name(task.name), *terminal]
+            content["argv"] = self._containers.prepare(task.name, launch, account, folder, extra)
+            content["terminal"] = [self._containers.engine(), "exec", container_name(task.name), *launch.terminal]
         os.makedirs(task.path, 0o700, exist_ok=True)
-        ids = None if account.is_own else {"uid": account.uid, "gid": account.gid, "groups": account.group_ids()}
-        content = launch.model_dump(exclude={"inputs", "container"}) | {
-            "version": FORMAT_VERSION,
-            "argv": argv,
-            "terminal": terminal,
-            "sockets": sockets,
-            "in_container": launch.container is not None,
-            "build": order.place.name if order.place.kind == "builds" else None,
-            "account": ids,
-            "variables": launch.variables | {TASK_MARKER: task.name},
-            "gpu_locks": self._gpus.locks(launch.gpu_ids),
-            "time_limit_s": order.time_limit_s,
-            "start_deadline_s": self._settings.start_deadline_s,
-            "log": str(folder.task_log(order.attempt, order.rank) if launch.own_log else folder.log),
-            "log_cap_bytes": self._settings.log_cap_bytes,
-        }
         task.write("task", content)

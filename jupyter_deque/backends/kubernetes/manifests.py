@@ -10,16 +10,16 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 
-from jupyter_deque.backends.kubernetes.objects import HPU_RESOURCE, OWNER_LABEL
+from jupyter_deque.backends.kubernetes.objects import HPU_RESOURCE, OWNER_LABEL, PROTOCOL_LABEL
 from jupyter_deque.launch.container import DEFAULT_SHM_BYTES
 from jupyter_deque.launch.pod import POD_PATHS, PROGRAM
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.pool import Kubernetes
 from jupyter_deque.model.resources import HPU, Resources
 from jupyter_deque.model.units import parse_size
-from jupyter_deque.node.keeper.folder import FORMAT_VERSION
-from jupyter_deque.node.pod.host import KEPT
+from jupyter_deque.node.pod.host import KEPT, LOG
 from jupyter_deque.protocol.agents import PROTOCOL
+from jupyter_deque.protocol.task_file import PodTaskFile, task_file_of
 from jupyter_deque.protocol.tasks import Order, PodMount, PodRequest
 
 FILE_SERVER_PORT = 47474
@@ -160,6 +160,7 @@ def pod_of(
     }
     labels = {
         OWNER_LABEL: site.owner,
+        PROTOCOL_LABEL: str(PROTOCOL),
         "app.kubernetes.io/managed-by": "deque",
         "deque.jupyter.org/job": order.place.name,
         "deque.jupyter.org/user": re.sub(r"[^A-Za-z0-9.-]", "-", wish.user)[:63].strip("-."),
@@ -174,21 +175,16 @@ def secret_of(site: ClusterContext, order: Order, uid: str) -> Json:
     """The task with its variables. The pod owns it, so the cluster removes it with the pod."""
     assert order.launch
     name = site.pod_name(order)
-    task: Json = order.launch.model_dump(exclude={"inputs", "container"}) | {
-        "version": FORMAT_VERSION,
-        "protocol": PROTOCOL,
-        "attempt": order.attempt,
-        "layout": POD_PATHS.programs,
-        "in_container": False,
-        "account": None,
-        "gpu_locks": [],
-        "time_limit_s": order.time_limit_s,
-        "start_deadline_s": site.build_time_limit_s
-        if order.launch.builds or order.launch.meets
-        else site.start_deadline_s,
-        "log_cap_bytes": site.log_cap_bytes,
-        "linger_s": site.settings.linger,
-    }
+    layout = {name: path for name, path in POD_PATHS.programs.items() if path}
+    has_long_steps = order.launch.builds or order.launch.meets
+    for_keeper = task_file_of(
+        order,
+        sockets=layout["sockets"],
+        log=LOG,
+        log_cap_bytes=site.log_cap_bytes,
+        start_deadline_s=site.build_time_limit_s if has_long_steps else site.start_deadline_s,
+    )
+    task: PodTaskFile = {**for_keeper, "attempt": order.attempt, "layout": layout, "linger_s": site.settings.linger}
     owners = [{"apiVersion": "v1", "kind": "Pod", "name": name, "uid": uid}]
     about = {"name": name, "labels": {OWNER_LABEL: site.owner}, "ownerReferences": owners}
     data = {"task.json": base64.b64encode(json.dumps(task).encode()).decode()}

@@ -10,8 +10,10 @@ from jupyter_deque.model.base import Json
 from jupyter_deque.model.node import Gpu, Node
 from jupyter_deque.model.quantity import parse_quantity
 from jupyter_deque.model.resources import HPU
+from jupyter_deque.protocol.agents import PROTOCOL
 
 OWNER_LABEL = "deque.jupyter.org/owner"
+PROTOCOL_LABEL = "deque.jupyter.org/protocol"
 HPU_RESOURCE = "habana.ai/gaudi"
 MAX_UNITS = 256  # some plug-ins offer thousands, and no node runs that many pods
 _MODEL_LABELS = ("nvidia.com/gpu.product", "cloud.google.com/gke-accelerator", "amd.com/gpu.product-name")
@@ -37,6 +39,8 @@ class Pod(NamedTuple):
     """Why the cluster ended it."""
     has_sidecar: bool = False
     """A container that the cluster added beside the task's, as a service mesh does."""
+    is_outdated: bool = False
+    """It was made before an upgrade, and its command cannot run the program that pods are sent now."""
 
     @property
     def is_done(self) -> bool:
@@ -77,6 +81,7 @@ def read_pod(item: Json) -> Pod:
     target = conditions.get("DisruptionTarget", {})
     cause = target if target.get("status") == "True" else status if ended and status.get("reason") else {}
     return pod._replace(
+        is_outdated=about["labels"].get(PROTOCOL_LABEL) != str(PROTOCOL),
         has_sidecar=len(spec["containers"]) > 1,
         deleting="deletionTimestamp" in about,
         running="running" in state and not ended,

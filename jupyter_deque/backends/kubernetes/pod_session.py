@@ -14,7 +14,6 @@ from jupyter_deque.launch.pod import PROGRAM
 from jupyter_deque.model.base import Model
 from jupyter_deque.model.job import Peer
 from jupyter_deque.node.pod.host import SILENCE_S
-from jupyter_deque.protocol.agents import PROTOCOL
 from jupyter_deque.protocol.tasks import Result, Use
 from jupyter_deque.transport.messages import MessageStream
 
@@ -43,8 +42,8 @@ class News(Model):
 
 async def attend(
     program: Program, stager: Stager, open_file_server: Callable[[], Awaitable[socket.socket]]
-) -> tuple[MessageStream, bool, bool]:
-    """The line, whether the pod's task has started, and whether the pod was made before an upgrade."""
+) -> tuple[MessageStream, bool]:
+    """The line, and whether the pod's task has started."""
     await stager.put(program.code, f"{PROGRAM}.zip")
     answer = await request(channel := await open_file_server(), "attend")
-    return await MessageStream.over(channel, SILENCE_S), answer["started"], answer.get("protocol") != PROTOCOL
+    return await MessageStream.over(channel, SILENCE_S), answer["started"]

@@ -38,6 +38,7 @@ from jupyter_deque.transport.messages import MessageStream
 OUTBID_AFTER_S = 30
 """A pod whose node has no room for it after all gives its job back to the queue."""
 MAX_OUTBID = 20
+UPGRADED = "Deque was upgraded while its pod started."
 
 
 class PodTask:
@@ -162,6 +163,9 @@ class PodTask:
             mend = " Give the job --memory." if re.search("must specify .*memory", str(error)) else ""
             self._finish(ended("not_started", f"The cluster refused its pod: {str(error).rstrip('.')}.{mend}"))
             return
+        if pod and pod.is_outdated and not self._has_begun:
+            self._finish(ended("gpu_taken", UPGRADED))
+            return
         while pod and not pod.is_done:
             self._see(pod)
             await self._changed.wait()
@@ -178,7 +182,7 @@ class PodTask:
             )
             made = await pods.create("pods", manifest, self._say)
             pod = read_pod(made) if made else await pods.fetch(self.name, self._say)
-        if pod and not (pod.running or pod.is_done):
+        if pod and not (pod.running or pod.is_done or pod.is_outdated):
             await pods.create("secrets", manifests.secret_of(site, order, pod.uid), self._say)
         return pod
 
@@ -247,10 +251,11 @@ class PodTask:
 
     async def _attend(self) -> None:
         program, launch = await self._cluster.program(), self.assignment.order.launch
-        line, is_started, is_outdated = await attend(program, self._stager, self.open_file_server)
+        is_outdated = self._pod and self._pod.is_outdated
+        line, is_started = await attend(program, self._stager, self.open_file_server)
         try:
             if is_outdated and not is_started:
-                return self._finish(ended("gpu_taken", "Deque was upgraded while its pod started."))
+                return self._finish(ended("gpu_taken", UPGRADED))
             self._stager.stand_in = partial(copy_here, self._staging) if is_outdated else None
             if not is_started and launch:
                 self._is_delivering = True

@@ -62,20 +62,26 @@ class Rescue:
         manifest = manifests.pod_of(site, assignment.order, wish, node=None, name=self._name, has_task=False)
         with suppress(Refused, OSError, DequeError, ValueError):
             async with asyncio.timeout(site.start_deadline_s) as deadline:
+                while (old := pods.known.get(self._name)) and old.is_outdated:
+                    pods.clear_away(old)
+                    await self._next_change()
                 await pods.create("pods", manifest, say)
                 while not ((pod := pods.known.get(self._name)) and pod.is_done):
                     if pod and pod.running:
                         with suppress(ConnectionError):
                             await self._hand_over(stager, deadline)
-                    self._pod_changed.clear()
-                    with suppress(TimeoutError):
-                        async with asyncio.timeout(2):
-                            await self._pod_changed.wait()
+                    await self._next_change()
                 return verdicts.last_words(pod).collected
         return self._back_mark.exists()
 
+    async def _next_change(self) -> None:
+        self._pod_changed.clear()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(2):
+                await self._pod_changed.wait()
+
     async def _hand_over(self, stager: Stager, deadline: asyncio.Timeout) -> None:
-        line, *_ = await attend(await self._cluster.program(), stager, self.open_file_server)
+        line, _ = await attend(await self._cluster.program(), stager, self.open_file_server)
         try:
             news = await line.receive(News)
             if news.result:

@@ -1,6 +1,6 @@
 """A task's folder: the truth about it for whoever restarts.
 
-task.json     what to run; written before the keeper starts
+task.json     what to run, as `protocol.task_file` has it; written before the keeper starts
 lock          held for as long as the keeper lives
 started.json  on disk before any command runs, so that a task never starts twice
 running.json  when the process started, and which it is
@@ -16,9 +16,11 @@ import os
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from jupyter_deque.model.base import Json
+    from collections.abc import Mapping
 
-FORMAT_VERSION = 1
+    from jupyter_deque.model.base import Json
+    from jupyter_deque.protocol.task_file import TaskFile
+
 WAKE_FIFO = "wake"
 
 
@@ -66,12 +68,15 @@ class TaskFolder:
         except (FileNotFoundError, ValueError):  # a crash of the host can leave a file empty
             return None
 
+    def task(self) -> TaskFile | None:
+        return self.read("task")  # type: ignore[return-value]  # `cast` would import `typing` into every keeper
+
     def reserve(self, name: str) -> None:
         """Take disk space now for a later `write`, which then works on a full disk."""
         with open(os.path.join(self.path, f"{name}.tmp"), "wb") as file:
             file.write(b" " * 4096)
 
-    def write(self, name: str, content: Json) -> None:
+    def write(self, name: str, content: Mapping[str, object]) -> None:
         draft = os.path.join(self.path, f"{name}.tmp")
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
             file.write(json.dumps(content).encode())

@@ -16,6 +16,7 @@ from jupyter_deque.node.keeper.spawn import Spawner
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from jupyter_deque.model.base import Json
+    from jupyter_deque.protocol.task_file import TaskFile
 
 STRAGGLER_GRACE_S = 2.0  # for what a job leaves behind when it ends by itself
 MEMORY_CHECK_S = 0.1
@@ -28,7 +29,7 @@ LONGEST_SLEEP_S = 5.0  # select's clock stops during a suspend, and ours doesn't
 def keep(folder: TaskFolder, spawner: Spawner | None = None) -> None:
     """Safe to call twice for one folder, at once or later: the task starts at most once."""
     try:
-        if not _lock_soon(folder.open_lock()) or folder.has("started") or not (task := folder.read("task")):
+        if not _lock_soon(folder.open_lock()) or folder.has("started") or not (task := folder.task()):
             return
         control = listen(folder.control)
         folder.reserve("running")
@@ -65,11 +66,11 @@ def _lock_soon(descriptor: int) -> bool:
 
 
 class Keeper:
-    def __init__(self, folder: TaskFolder, task: Json, control: int, spawner: Spawner) -> None:
+    def __init__(self, folder: TaskFolder, task: TaskFile, control: int, spawner: Spawner) -> None:
         self.folder, self.task, self.control = folder, task, control
         self.spawner, self.output = spawner, spawner.output
         self.log = Log(task["log"], task["log_cap_bytes"])
-        self.time_limit_s: float = task["time_limit_s"]
+        self.time_limit_s = task["time_limit_s"]
         self.warned_of: float | None = None  # the limit for which the warning has gone; an extension earns another
         self.told: str | None = None  # "stopped" or "lost"; it holds across the task's programs
 
@@ -146,22 +147,22 @@ class Keeper:
         self.folder.announce()
 
     def _deadline(self) -> float:
-        return self.started_at + (float(self.task["start_deadline_s"]) if self.is_step else self.time_limit_s)
+        return self.started_at + (self.task["start_deadline_s"] if self.is_step else self.time_limit_s)
 
     def _warn_at(self) -> float:
-        due = self.task["warning"] and not (self.is_step or self.cause or self.warned_of == self.time_limit_s)
-        return self._deadline() - self.task["warning"][1] if due else float("inf")
+        warning = self.task["warning"]
+        if not warning or self.is_step or self.cause or self.warned_of == self.time_limit_s:
+            return float("inf")
+        return self._deadline() - warning[1]
 
-    def _warn(self) -> None:
+    def _warn(self, name: str) -> None:
         """Only those that handle the signal get it. It would kill the others, such as a shell around the job."""
         self.warned_of = self.time_limit_s
-        number = signal.Signals[f"SIG{self.task['warning'][0]}"]
         if self.through_engine:  # the container's runner passes this on
-            processes.send_signal(
-                filter(lambda pid: processes.handles(pid, signal.SIGUSR1), [self.first]), signal.SIGUSR1
-            )
+            pids, number = [self.first], signal.SIGUSR1
         else:
-            processes.send_signal([pid for pid in self.descendants.pids() if processes.handles(pid, number)], number)
+            pids, number = self.descendants.pids(), signal.Signals[f"SIG{name}"]
+        processes.send_signal([pid for pid in pids if processes.handles(pid, number)], number)
 
     def _reap(self) -> bool:
         """Whether any process is left. Orphans come to us, so no child means no descendant."""
@@ -182,13 +183,13 @@ class Keeper:
             self._stop("exited", min(self.task["grace_s"], STRAGGLER_GRACE_S))
         if self.told:
             self._stop(self.told, self.task["grace_s"])
-        if now >= self._warn_at():
-            self._warn()
+        if self.task["warning"] and now >= self._warn_at():
+            self._warn(self.task["warning"][0])
         if now >= self._deadline():
             self._stop("timed_out", self.task["grace_s"])
         if now >= self.check_memory_at:
             self.check_memory_at = now + MEMORY_CHECK_S
-            if self.descendants.use_more_than(self.task["memory_bytes"]):
+            if self.descendants.use_more_than(self.task["memory_bytes"] or 0):
                 self.cause, self.kill_at = self.cause or "out_of_memory", now  # no grace: it is still growing
         if now >= self.kill_at:
             self.descendants.signal(signal.SIGKILL)
@@ -208,7 +209,7 @@ class Keeper:
         """As our child, it ends with the task."""
         if not self.cause:
             argv = [*self.task["terminal"], name]
-            os.close(self.spawner.spawn(self.task | {"fingerprints": {}}, argv, is_step=False)[1])
+            os.close(self.spawner.spawn({**self.task, "fingerprints": {}}, argv, is_step=False)[1])
 
     def _listen(self) -> None:
         due = min(self.check_memory_at, self._warn_at(), self.kill_at if self.cause else self._deadline())

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import NoReturn
 
-    from jupyter_deque.model.base import Json
+    from jupyter_deque.protocol.task_file import TaskFile
 
 
 class Spawner:
@@ -33,7 +33,7 @@ class Spawner:
         _warm_up()
 
     def spawn(
-        self, task: Json, argv: list[str], *, is_step: bool, before: Callable[[], None] = lambda: None
+        self, task: TaskFile, argv: list[str], *, is_step: bool, before: Callable[[], None] = lambda: None
     ) -> tuple[int, int]:
         """The child's pid, and a pipe on which it says why, if it couldn't run the command.
 
@@ -77,6 +77,7 @@ def _become_program(told: int, complain: int, output: int) -> NoReturn:
         _detach(output)
         _warm_up()
         with open(told, "rb") as keeper:
+            task: TaskFile
             task, argv, is_step = json.loads(keeper.readline())
             if task["in_container"] and not is_step:
                 # The engine gives the container the user's rights. None of the user's variables may reach it.

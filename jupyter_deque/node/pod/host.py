@@ -12,7 +12,7 @@ import threading
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jupyter_deque.node.file_server import FileServer
 from jupyter_deque.node.folders import remove_tree
@@ -20,6 +20,9 @@ from jupyter_deque.node.keeper.folder import TaskFolder, send
 from jupyter_deque.node.keeper.processes import TASK_MARKER
 from jupyter_deque.node.keepers import small_python
 from jupyter_deque.node.meter import METER_EVERY_S, Meter
+
+if TYPE_CHECKING:
+    from jupyter_deque.protocol.task_file import PodTaskFile
 
 TASK_FILE = "/deque/secret/task.json"
 KEPT = "/deque/kept"
@@ -44,11 +47,11 @@ class Host:
     def __init__(self, listener: socket.socket) -> None:
         self._listener = listener
         # A pod that only hands over what an earlier one left on the volume has no task.
-        self.task: dict[str, Any] = json.loads(Path(TASK_FILE).read_text()) if os.path.exists(TASK_FILE) else {}
+        self.task: PodTaskFile | None = json.loads(Path(TASK_FILE).read_text()) if os.path.exists(TASK_FILE) else None
         self.folder = TaskFolder("/deque/tasks/task")
         self.keeper: subprocess.Popen[bytes] | None = None
         self.result: dict[str, Any] | None = None
-        self._wish = {"stop": False, "time_limit_s": self.task.get("time_limit_s")}
+        self._order: dict[str, Any] = {"stop": False, "time_limit_s": self.task["time_limit_s"] if self.task else None}
         self._told: dict[str, Any] = {}
         self._meter, self._metered_at = Meter(), 0.0
         self.use: list[float] | None = None
@@ -64,14 +67,16 @@ class Host:
         threading.Thread(target=self._accept, daemon=True).start()
         copied, leave_at, patience_s = 0, float("inf"), signal.alarm(0)
         signal.alarm(patience_s)
+        linger_s = self.task["linger_s"] if self.task else 0
         while not self._collected and time.monotonic() < leave_at and (self.keeper or not self._terminated):
             time.sleep(EVERY_S if self.keeper else EVERY_S / 5)
             if self.keeper and not self.result:
                 signal.alarm(0)
                 self._attend(self.keeper)
-                leave_at = time.monotonic() + self.task["linger_s"] if self.result else leave_at
+                if self.result:
+                    leave_at = time.monotonic() + linger_s
             elif self.is_attended and self.result:  # its files take as long as they take
-                leave_at = time.monotonic() + self.task["linger_s"]
+                leave_at = time.monotonic() + linger_s
             elif self.is_attended:
                 signal.alarm(patience_s)
             copied = self._echo(copied) if self.task else 0
@@ -79,9 +84,9 @@ class Host:
             json.dump(self.state() | {"collected": self._collected}, file)
 
     def _attend(self, keeper: subprocess.Popen[bytes]) -> None:
-        wish = self._wish | ({"stop": True} if self._terminated else {})
-        if wish != self._told and send(self.folder.control, json.dumps(wish)):
-            self._told = wish
+        order = self._order | ({"stop": True} if self._terminated else {})
+        if order != self._told and send(self.folder.control, json.dumps(order)):
+            self._told = order
         if time.monotonic() > self._metered_at + 3 * METER_EVERY_S:  # each reading crosses the API server
             self._metered_at, figures = time.monotonic(), self._meter.read().get("task")
             self.use = [time.time(), *figures] if figures else None
@@ -119,13 +124,15 @@ class Host:
 
     def obey(self, order: dict[str, Any]) -> None:
         if "time_limit_s" in order:
-            self._wish = {"stop": order.get("stop", False), "time_limit_s": order["time_limit_s"]}
-        if "inputs" in order:
+            self._order = {"stop": order.get("stop", False), "time_limit_s": order["time_limit_s"]}
+        if self.task and "inputs" in order:
             with self._starting:
-                self.keeper = self.keeper or self._start(order["inputs"])
-        if "peers" in order and not os.path.exists(file := f"/deque/input/peers-{self.task['attempt']}.json"):
-            Path(f"{file}.tmp").write_text(json.dumps(order["peers"]))
-            os.replace(f"{file}.tmp", file)
+                self.keeper = self.keeper or self._start(self.task, order["inputs"])
+        if self.task and "peers" in order:
+            file = f"/deque/input/peers-{self.task['attempt']}.json"
+            if not os.path.exists(file):
+                Path(f"{file}.tmp").write_text(json.dumps(order["peers"]))
+                os.replace(f"{file}.tmp", file)
         if order.get("leave"):
             # Or they would stay on the volume for ever. The notes go first: they say what the job has deleted.
             for entry in [] if order.get("keep_files") else [*os.scandir(KEPT), *os.scandir("/deque/output")]:
@@ -133,17 +140,17 @@ class Host:
                     remove_tree(entry.path) if entry.is_dir(follow_symlinks=False) else os.unlink(entry.path)
             self._collected = True
 
-    def _start(self, inputs: dict[str, str]) -> subprocess.Popen[bytes]:
-        task, layout = self.task, self.task["layout"]
+    def _start(self, task: PodTaskFile, inputs: dict[str, str]) -> subprocess.Popen[bytes]:
+        layout = task["layout"]
         for folder in (self.folder.path, *(layout[name] for name in ("input", "source", "scratch", "sockets", "pip"))):
             os.makedirs(folder, exist_ok=True)
         Path(layout["reports"]).touch()
         for name, text in inputs.items():
             Path(layout["input"], name).write_text(text, encoding="utf-8", errors="surrogateescape")
-        variables = dict(os.environ) | task["variables"] | {"DEQUE_NODE": os.environ["DEQUE_NODE"], TASK_MARKER: "task"}
-        self.folder.write(
-            "task", task | {"variables": variables, "log": LOG, "time_limit_s": self._wish["time_limit_s"]}
-        )
+        own = {"DEQUE_NODE": os.environ["DEQUE_NODE"], TASK_MARKER: "task"}
+        task["variables"] = dict(os.environ) | task["variables"] | own
+        task["time_limit_s"] = self._order["time_limit_s"]
+        self.folder.write("task", task)
         return subprocess.Popen(small_python("jupyter_deque.node.pod.host", "keep_task"), stdin=subprocess.DEVNULL)
 
 
@@ -163,10 +170,10 @@ class _PodFileServer(FileServer):
 
     def do_attend(self) -> None:
         """Orders come in and news goes out, until the controller hangs up."""
-        self._say(started=self._host.keeper is not None, protocol=self._host.task.get("protocol"))
+        self._say(started=self._host.keeper is not None)
         (listening := threading.Thread(target=self._listen, daemon=True)).start()
         told, offset, said_at = None, 0, time.monotonic()
-        reports = self._host.task.get("layout", {}).get("reports", "")
+        reports = self._host.task["layout"]["reports"] if self._host.task else ""
         while listening.is_alive():
             state, offset = self._host.state(), max(offset, _size(reports) - MAX_REPORT_BYTES)
             lines = _read(reports, offset, MAX_REPORT_BYTES)
