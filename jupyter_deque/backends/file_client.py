@@ -12,6 +12,7 @@ from jupyter_deque.model.base import Json
 from jupyter_deque.model.errors import error_from_json
 from jupyter_deque.node.file_server import FileServer
 from jupyter_deque.transport.background import in_thread, spawn
+from jupyter_deque.transport.streams import read_line
 
 MAX_ANSWER_BYTES = 2**26
 OpenFileServer = Callable[[], Awaitable[socket.socket]]
@@ -31,18 +32,11 @@ def checked(answer: Json) -> Json:
 
 
 async def request(channel: socket.socket, do: str, **fields: object) -> Json:
-    """The desk's answer. What follows that is left unread. On a refusal, the desk is closed."""
-    loop, line = asyncio.get_running_loop(), b""
+    """The file server's answer. What follows that is left unread. On a refusal, the channel is closed."""
     try:
         channel.setblocking(False)
-        await loop.sock_sendall(channel, json.dumps({"do": do, **fields}).encode() + b"\n")
-        while not line.endswith(b"\n"):
-            # Only a listing is long, and nothing follows one.
-            if not (data := await loop.sock_recv(channel, 2**16 if do == "list_outputs" else 1)):
-                raise ConnectionError("the connection broke")
-            if len(line := line + data) > MAX_ANSWER_BYTES:
-                raise ConnectionError("its answer is too long")
-        return checked(json.loads(line))
+        await asyncio.get_running_loop().sock_sendall(channel, json.dumps({"do": do, **fields}).encode() + b"\n")
+        return checked(json.loads(await read_line(channel, MAX_ANSWER_BYTES)))
     except BaseException:
         channel.close()
         raise

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import socket
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -10,16 +9,15 @@ from urllib.parse import urlsplit
 from jupyter_server.auth.decorator import authorized
 from jupyter_server.base.handlers import JupyterHandler
 from tornado.httputil import HTTPHeaders
-from tornado.iostream import IOStream
 from tornado.web import HTTPError, authenticated
 
-from jupyter_deque.jupyter.piping import REWRITTEN_HEADERS, exchange, hand_over, http_head
 from jupyter_deque.jupyter.proxy import JUPYTER_ARGUMENTS
 from jupyter_deque.model.errors import DequeError
+from jupyter_deque.transport.proxy import proxy
 
 INNER_HOST = "localhost"
-_WITHHELD = {name.lower() for name in (*REWRITTEN_HEADERS, "Host", "Origin", "X-XSRFToken", "X-CSRFToken", "Forwarded")}
-_NOT_PASSED_BACK = ("Set-Cookie", "X-Frame-Options", "Keep-Alive", "Access-Control-Allow-Origin")
+_WITHHELD = ("host", "origin", "x-xsrftoken", "x-csrftoken", "forwarded")
+_NOT_PASSED_BACK = ("Set-Cookie", "X-Frame-Options", "Access-Control-Allow-Origin")
 
 
 class Inner(NamedTuple):
@@ -59,14 +57,17 @@ class ForeignHandler(JupyterHandler):
         # Cut from the path as it was sent, since the groups have lost their escapes.
         steps, depth = self.request.path.split("/"), self.base_url.count("/") + 2 + len(names)
         prefix, path = "/".join(steps[:depth]), reached.root + "/".join(steps[depth:])
-        with contextlib.closing(IOStream(reached.connection)) as inner:
-            try:
-                head, status, fields = await exchange(inner, self._request_head(prefix, path) + self.request.body)
-            except ConnectionError:
-                raise HTTPError(502, "This page does not answer. Reload it in a moment.") from None
-            self.set_status(status, "Passed on")
-            start, fields = head.decode("latin-1").partition("\r\n")[0], _fit_for_browser(fields, prefix, reached.root)
-            await hand_over(self, http_head(start, fields.get_all()), inner, both_ways=False)
+        try:
+            await proxy(
+                self,
+                reached.connection,
+                path + self._query,
+                added={"Host": INNER_HOST, "X-Forwarded-Context": prefix},  # Spark's links start with the latter
+                is_withheld=lambda name: name.lower() in _WITHHELD or name.lower().startswith("x-forwarded-"),
+                adjust=lambda fields: _fit_for_browser(fields, prefix, reached.root),
+            )
+        except OSError:
+            raise HTTPError(502, "This page does not answer. Reload it in a moment.") from None
 
     head = post = put = patch = delete = get
 
@@ -75,29 +76,12 @@ class ForeignHandler(JupyterHandler):
         pairs = [pair for pair in self.request.query.split("&") if pair.partition("=")[0] not in JUPYTER_ARGUMENTS]
         return f"?{'&'.join(pairs)}" if any(pairs) else ""
 
-    def _request_head(self, prefix: str, path: str) -> bytes:
-        request = self.request
-        fields = [
-            (name, value)
-            for name, value in request.headers.get_all()
-            if name.lower() not in _WITHHELD and not name.lower().startswith("x-forwarded-")
-        ]
-        own = {
-            "Host": INNER_HOST,
-            "Connection": "close",
-            "Content-Length": str(len(request.body)),
-            "X-Forwarded-Context": prefix,  # Spark's links start with it
-        }
-        return http_head(f"{request.method} {path}{self._query} HTTP/1.1", [*fields, *own.items()])
 
-
-def _fit_for_browser(fields: HTTPHeaders, prefix: str, root: str) -> HTTPHeaders:
+def _fit_for_browser(fields: HTTPHeaders, prefix: str, root: str) -> None:
     for name in _NOT_PASSED_BACK:
         fields.pop(name, None)
-    fields["Connection"] = "close"
     fields.add("Content-Security-Policy", "frame-ancestors 'self'")
     target = urlsplit(fields.get("Location", ""))
     if target.path.startswith("/") and target.hostname in (None, INNER_HOST):
         within = target.path.removeprefix(f"{prefix}/").removeprefix(root)
         fields["Location"] = target._replace(scheme="", netloc="", path=f"{prefix}/{within}").geturl()
-    return fields

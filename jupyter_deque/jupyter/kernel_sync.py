@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import json
 import threading
 import time
 from collections.abc import Iterator
@@ -12,9 +11,9 @@ from typing import Any
 
 from jupyter_deque.client.connection import Connection
 from jupyter_deque.formats.kernel_specs import sync_kernel_specs
-from jupyter_deque.jupyter import upstream
 from jupyter_deque.jupyter.proxy import ProxyHandler
 from jupyter_deque.model.errors import DequeError
+from jupyter_deque.transport.http import Response
 
 PAUSE_S = 5
 # No `catalog` event tells of new hardware, of a user's new groups, or of a log-in to another controller.
@@ -52,10 +51,10 @@ def changing_templates(connection: Connection) -> Iterator[list[dict[str, Any]]]
 class TemplatesHandler(ProxyHandler):
     """By the time that the panel hears of a template, its kernel is there."""
 
-    async def relay(self, answer: upstream.Answer) -> None:
+    async def relay(self, answer: Response) -> None:
         if self.request.method != "GET" or answer.status != 200:
             return await super().relay(answer)
-        templates = json.loads(await answer.read())
+        templates = await answer.json()
         await asyncio.to_thread(_sync, templates)
         self.set_header("Cache-Control", "no-store")
         return await self.answer(templates)

@@ -54,7 +54,7 @@ class LogSearchHandler(ProxyHandler):
             raise Invalid("Give the text to look for, like ?text=error.")
         search, query = Search(text), urlencode([("rank", rank) for rank in self.get_query_arguments("rank")])
         async with upstream.ask("GET", f"jobs/{self.path_args[0]}/logs?{query}") as answer:
-            await answer.raise_refusal()
+            await upstream.raise_refusal(answer)
             async for chunk in answer.chunks():
                 search.feed(chunk)
                 if len(search.matches) == MAX_MATCHES:

@@ -12,6 +12,7 @@ from tornado.web import authenticated
 from jupyter_deque.jupyter import upstream
 from jupyter_deque.jupyter.handler import API_PREFIX, DequeHandler
 from jupyter_deque.model.errors import Unreachable
+from jupyter_deque.transport.http import Response
 
 BACKGROUND_HEADER = "Deque-Background"
 """On a request that no one asked for: it starts no controller, and is answered 204 when none runs."""
@@ -44,7 +45,7 @@ class ProxyHandler(DequeHandler):
         if self._passing and self.request.method == "GET":
             self._passing.cancel()
 
-    def content_type(self, answer: upstream.Answer) -> str:
+    def content_type(self, answer: Response) -> str:
         """Nothing that a browser would run, since this is Jupyter's origin."""
         given = answer.headers.get("Content-Type", "")
         return given if given.partition(";")[0] in INERT_TYPES else BYTES_TYPE
@@ -66,7 +67,7 @@ class ProxyHandler(DequeHandler):
                 raise
             self.set_status(204)  # Jupyter would log each 503 as an error
 
-    async def relay(self, answer: upstream.Answer) -> None:
+    async def relay(self, answer: Response) -> None:
         self.set_status(answer.status)
         self.set_header("Content-Type", self.content_type(answer))
         self.set_header("Cache-Control", "no-store")
@@ -79,7 +80,7 @@ class ProxyHandler(DequeHandler):
             async for chunk in answer.chunks():
                 self.write(chunk)
                 await self.flush()
-        except Unreachable:
+        except ConnectionError:
             # Too late for a status. Hanging up keeps half a file from passing for a whole one.
             self.detach().close()
 
@@ -87,7 +88,7 @@ class ProxyHandler(DequeHandler):
 class OutputHandler(ProxyHandler):
     """A job's files are whatever it wrote, so they are only ever downloaded."""
 
-    def content_type(self, answer: upstream.Answer) -> str:
+    def content_type(self, answer: Response) -> str:
         if answer.status != 200:
             return super().content_type(answer)
         self.set_header("Content-Disposition", "attachment")

@@ -4,80 +4,46 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import json
 import time
 from collections.abc import AsyncIterator
-from dataclasses import dataclass
 
-from tornado.httputil import HTTPHeaders, HTTPInputError, parse_response_start_line
+from jupyter_deque.client.connection import ANSWER_TIMEOUT_S, Connection
+from jupyter_deque.model.errors import TooFast, Unreachable
+from jupyter_deque.transport.http import Response, exchange
 
-from jupyter_deque.client.connection import Connection
-from jupyter_deque.model.errors import TooFast, Unreachable, error_from_json
-
-CHUNK_BYTES = 256 * 1024
-HEAD_TIMEOUT_S = 60
 BROKE_OFF = "The controller stopped answering. Try again; if this goes on, run: deque doctor"
 
 
-@dataclass(frozen=True)
-class Answer:
-    status: int
-    headers: HTTPHeaders
-    _reader: asyncio.StreamReader
-
-    async def chunks(self) -> AsyncIterator[bytes]:
-        received = 0
-        try:
-            while chunk := await self._reader.read(CHUNK_BYTES):
-                received += len(chunk)
-                yield chunk
-        except OSError:
-            raise Unreachable(BROKE_OFF) from None
-        if received < int(self.headers.get("Content-Length", 0)):
-            raise Unreachable(BROKE_OFF)
-
-    async def read(self) -> bytes:
-        return b"".join([chunk async for chunk in self.chunks()])
-
-    async def raise_refusal(self) -> None:
-        if self.status >= 400:
-            try:
-                refusal = dict(json.loads(await self.read()))
-            except (ValueError, TypeError):  # such as the page of a proxy in between
-                raise Unreachable(f"The answer was not a controller's (HTTP {self.status}). Check DEQUE_URL.") from None
-            raise error_from_json(refusal)
-
-
-def parse_head(head: bytes) -> tuple[int, HTTPHeaders]:
-    """Raises HTTPInputError."""
-    start, _, fields = head.decode("latin-1").partition("\r\n")
-    return parse_response_start_line(start).code, HTTPHeaders.parse(fields)
+async def raise_refusal(answer: Response) -> None:
+    if answer.status >= 400:
+        not_ours = Unreachable(f"The answer was not a controller's (HTTP {answer.status}). Check DEQUE_URL.")
+        raise await answer.refusal() or not_ours
 
 
 @contextlib.asynccontextmanager
 async def ask(
     method: str, path: str, headers: dict[str, str] | None = None, body: bytes = b"", *, start: bool = True
-) -> AsyncIterator[Answer]:
-    """`path` follows `/api/v1/`. Leaving the block closes the connection.
+) -> AsyncIterator[Response]:
+    """`path` follows `/api/v1/`. Leaving the block closes the connection. Raises Unreachable if that breaks.
 
     Told that it asks too often, it waits its turn, so that a user's own script can't take the panel down.
     """
-    connection, since = await asyncio.to_thread(Connection), time.monotonic()
-    request = connection.head(method, path, {**(headers or {}), "Content-Length": str(len(body))}) + body
+    controller, since = await asyncio.to_thread(Connection), time.monotonic()
+    request = controller.head(method, path, {**(headers or {}), "Content-Length": str(len(body))}) + body
     while True:
-        reader, writer = await asyncio.open_connection(sock=await asyncio.to_thread(connection.connect, start))
-        with contextlib.closing(writer):
+        with await asyncio.to_thread(controller.connect, start) as connection:
             try:
-                writer.write(request)
-                async with asyncio.timeout(HEAD_TIMEOUT_S):
-                    head = await reader.readuntil(b"\r\n\r\n")
-                answer = Answer(*parse_head(head), reader)
-            except (OSError, EOFError, HTTPInputError, asyncio.LimitOverrunError):
+                async with asyncio.timeout(ANSWER_TIMEOUT_S):
+                    answer = await exchange(connection, request)
+            except OSError:
                 raise Unreachable(BROKE_OFF) from None
-            if answer.status != TooFast.status:
-                yield answer
-                return
             try:
-                await answer.raise_refusal()
-            except TooFast as refusal:
-                await asyncio.sleep(refusal.pause_s(time.monotonic() - since, HEAD_TIMEOUT_S))
+                if answer.status != TooFast.status:
+                    yield answer
+                    return
+                try:
+                    await raise_refusal(answer)
+                except TooFast as refusal:
+                    await asyncio.sleep(refusal.pause_s(time.monotonic() - since, ANSWER_TIMEOUT_S))
+            except ConnectionError:
+                raise Unreachable(BROKE_OFF) from None

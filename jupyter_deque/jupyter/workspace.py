@@ -63,7 +63,7 @@ class CopyOutputHandler(CopyHandler):
         with _writing_in(copies.folder):
             if not copies.find(copy_name, version):
                 async with upstream.ask("GET", f"jobs/{job_id}/outputs/{quote(path)}") as answer:
-                    await answer.raise_refusal()
+                    await upstream.raise_refusal(answer)
                     with copies.write(copy_name, version) as copy:
                         async for chunk in answer.chunks():
                             await asyncio.to_thread(copy.write, chunk)
@@ -103,8 +103,8 @@ class ParametersHandler(DequeHandler):
 
 async def _read(path: str) -> Any:
     async with upstream.ask("GET", path) as answer:
-        await answer.raise_refusal()
-        return json.loads(await answer.read())
+        await upstream.raise_refusal(answer)
+        return await answer.json()
 
 
 @contextlib.contextmanager

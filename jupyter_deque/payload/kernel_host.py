@@ -11,11 +11,14 @@ import time
 from typing import Any
 
 from .link import Link, listen
-from .messaging import CHANNELS, Frames
+from .messaging import CHANNELS, Frames, Json
 from .reporting import tell_deque
 
 WORK = ("execute_request", "comm_msg", "comm_open")  # a tab that only asks about the kernel is no activity
 SESSION = "deque-host"
+OUTPUT = ("stream", "display_data", "update_display_data", "clear_output", "comm_msg")
+MAX_HELD_BYTES = 128 * 2**20
+"""Of what waits for Jupyter. A kernel cannot be made to wait, so past this its output is left out."""
 
 
 class Host:
@@ -25,6 +28,7 @@ class Host:
         self._link, self._listener = Link(), listen("kernel")
         self._sockets: dict[str, Any] = {}
         self._stopping = False
+        self._cut_short: Json | None = None  # the last request whose output was
         self._start_kernel()
 
     def _start_kernel(self) -> None:
@@ -79,7 +83,7 @@ class Host:
         while self._kernel.poll() is None:
             poller = zmq.Poller()
             poller.register(self._listener.fileno(), zmq.POLLIN)
-            for socket in () if self._link.is_full else self._sockets.values():
+            for socket in self._sockets.values():
                 poller.register(socket, zmq.POLLIN)
             if tunnel := self._link.socket:
                 poller.register(tunnel.fileno(), zmq.POLLIN | (zmq.POLLOUT if self._link.has_output else 0))
@@ -96,7 +100,7 @@ class Host:
                     tell_deque(failure=f"The kernel died, with exit code {self._kernel.returncode}.")
                 self._link.finish(1)
                 return 128 + signal.SIGTERM if self._stopping else 1
-        self._link.finish(1)
+        self._link.finish(10)
         return 0
 
     def _hear_tunnel(self) -> bool:
@@ -118,16 +122,23 @@ class Host:
 
     def _hear_kernel(self, channel: str) -> bool:
         """False when the job should end."""
-        while self._sockets[channel].poll(0) and not self._link.is_full:
+        for _ in range(100):  # and then the tunnel has its turn
+            if not self._sockets[channel].poll(0):
+                break
             message = Frames(self._sockets[channel].recv_multipart())
             parent = message.parent
             if parent.get("session") == SESSION or message.kind == "iopub_welcome":
                 self._note_readiness(channel, message)
                 continue
+            if message.kind in OUTPUT and self._link.kept_bytes > MAX_HELD_BYTES:
+                self._leave_out(message)
+                continue
             self._link.send(channel, *message.parts)
             if message.kind == "status" and parent.get("msg_type") in WORK:
-                is_busy = message.content["execution_state"] == "busy"
-                (self._busy_with.add if is_busy else self._busy_with.discard)(parent["msg_id"])
+                if is_busy := message.content["execution_state"] == "busy":
+                    self._busy_with.add(parent["msg_id"])
+                else:
+                    self._busy_with.discard(parent["msg_id"])
                 tell_deque(busy=bool(self._busy_with), active_at=time.time())
                 if not is_busy and os.path.exists(f"{self._folder}/parked"):  # by `%deque park`
                     if self._sockets["shell"].poll(200):
@@ -136,6 +147,13 @@ class Host:
                     os.killpg(self._kernel.pid, signal.SIGKILL)
                     return False
         return True
+
+    def _leave_out(self, output: Frames) -> None:
+        if output.parent != self._cut_short:
+            self._cut_short = output.parent
+            text = f"\n[deque] Some output is left out, since {MAX_HELD_BYTES // 2**20} MiB were waiting for Jupyter.\n"
+            notice = output.instead("stream", {"name": "stderr", "text": text})
+            self._link.send("iopub", *notice.parts)
 
     def _note_readiness(self, channel: str, message: Frames) -> None:
         if self._kept_back is None:

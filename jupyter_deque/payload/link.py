@@ -22,7 +22,7 @@ class Link:
         self.socket: socket.socket | None = None
         self._name, self._peer = os.urandom(8), b""
         self._kept: deque[tuple[int, bytes]] = deque()  # sent, but not yet acknowledged
-        self._kept_bytes = self._sent = self._received = self._unacknowledged_bytes = 0
+        self.kept_bytes = self._sent = self._received = self._unacknowledged_bytes = 0
         self._input, self._output = bytearray(), bytearray()
 
     @property
@@ -32,7 +32,7 @@ class Link:
     @property
     def is_full(self) -> bool:
         """The other end is behind, so stop reading what would be sent to it."""
-        return self._kept_bytes > FULL_BYTES
+        return self.kept_bytes > FULL_BYTES
 
     def attach(self, connection: socket.socket) -> None:
         self.detach()
@@ -51,7 +51,7 @@ class Link:
         body = b"".join(_SIZE.pack(len(part)) + part for part in (kind.encode(), *parts))
         self._sent += 1
         self._kept.append((self._sent, body))
-        self._kept_bytes += len(body)
+        self.kept_bytes += len(body)
         self._write(self._sent, body)
 
     def send_json(self, kind: str, value: object) -> None:
@@ -104,7 +104,7 @@ class Link:
             body = bytes(self._input[_HEAD.size : _HEAD.size + size])
             del self._input[: _HEAD.size + size]
             while self._kept and self._kept[0][0] <= acknowledged:
-                self._kept_bytes -= len(self._kept.popleft()[1])
+                self.kept_bytes -= len(self._kept.popleft()[1])
             self._unacknowledged_bytes += size
             if number == 0 and body not in (b"", self._peer):  # a new peer counts from 1 again
                 self._peer, self._received = body, 0

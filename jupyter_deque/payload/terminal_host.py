@@ -39,12 +39,14 @@ class Terminal:
         while True:
             code = self._process.poll() if self._process else None
             tunnel = [self._link.socket] if self._link.socket else []
-            readers: list[Any] = [
-                self._listener,
-                *tunnel * (len(self._typed) < 2**20),
-                *([] if self._link.is_full else self._outputs),
-            ]
-            writers: list[Any] = [*tunnel * self._link.has_output, *[self._input] * bool(self._typed)]
+            readers: list[Any] = [self._listener]
+            if len(self._typed) < 2**20:
+                readers += tunnel
+            if not self._link.is_full:
+                readers += self._outputs
+            writers: list[Any] = [self._input] if self._typed else []
+            if self._link.has_output:
+                writers += tunnel
             readable, writable, _ = select.select(
                 readers, writers, [], 0.1 if code is None or self._link.is_full else 0
             )

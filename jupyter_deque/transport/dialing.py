@@ -106,8 +106,7 @@ class Dialer:
 
     async def secured(self, wire: socket.socket) -> tuple[socket.socket, asyncio.Task[None]]:
         """A plain socket whose bytes travel over `wire` for as long as the task runs."""
-        from jupyter_deque.transport.background import spawn  # asyncio's import would double the time of a command
-        from jupyter_deque.transport.streams import Tls
+        from jupyter_deque.transport.streams import Tls  # asyncio's import would double the time of a command
 
         try:
             with _certificate_in_words():
@@ -116,5 +115,4 @@ class Dialer:
         except BaseException:
             wire.close()
             raise
-        ours, theirs = socket.socketpair()
-        return theirs, spawn(tls.carry(ours))
+        return tls.as_plain_socket()

@@ -12,6 +12,8 @@ from jupyter_deque.transport.background import spawn
 
 SILENCE_S = 6.0
 MAX_MESSAGE_BYTES = 2**28
+MAX_BACKLOG_BYTES = 2**25
+"""What may wait for a slow reader, beside the largest message. One of any size gets through, so it can catch up."""
 M = TypeVar("M", bound=Model)
 
 
@@ -19,6 +21,8 @@ class MessageStream:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, silence_s: float) -> None:
         self._reader, self._writer, self._silence_s = reader, writer, silence_s
         self._buffer = bytearray()
+        self._largest_unsent_bytes = 0
+        self._why_closed = "it closed the connection"
         self._beating = spawn(self._beat())
 
     @classmethod
@@ -28,12 +32,22 @@ class MessageStream:
 
     async def _beat(self) -> None:
         while not self._writer.is_closing():
-            self._writer.write(b"\n")
+            self._write(b"\n")
             await asyncio.sleep(self._silence_s / 4)
 
     def send(self, message: Model) -> None:
+        """Never waits. It hangs up on a reader that is too far behind, which is told all again when it is back."""
         if not self._writer.is_closing():  # only `json` carries variables that aren't UTF-8
-            self._writer.write(json.dumps(message.model_dump(exclude_defaults=True)).encode() + b"\n")
+            self._write(json.dumps(message.model_dump(exclude_defaults=True)).encode() + b"\n")
+
+    def _write(self, data: bytes) -> None:
+        unsent = self._writer.transport.get_write_buffer_size()
+        self._largest_unsent_bytes = max(min(self._largest_unsent_bytes, unsent), len(data))
+        if unsent + len(data) > self._largest_unsent_bytes + MAX_BACKLOG_BYTES:
+            self._why_closed = "it read its messages too slowly"
+            self._writer.transport.abort()
+        else:
+            self._writer.write(data)
 
     async def receive(self, kind: type[M]) -> M:
         """Raises ConnectionError once the other end has gone or fallen silent."""
@@ -57,7 +71,7 @@ class MessageStream:
                 async with asyncio.timeout(self._silence_s / 3):
                     if data := await self._reader.read(2**20):
                         return data
-                raise ConnectionError("it closed the connection")
+                raise ConnectionError(self._why_closed)
             except TimeoutError:
                 continue
             except OSError as error:

@@ -1,11 +1,14 @@
-"""Joining two sockets, with or without TLS between them."""
+"""Joining two sockets, with or without TLS between them. Each direction reads again only once its chunk has gone on."""
 
 from __future__ import annotations
 
 import asyncio
 import socket
 import ssl
+from collections.abc import Coroutine
 from contextlib import suppress
+
+from jupyter_deque.transport.background import spawn
 
 CHUNK_BYTES = 2**18
 HANDSHAKE_TIMEOUT_S = 15
@@ -26,6 +29,33 @@ async def relay(one: socket.socket, other: socket.socket) -> None:
         one.setblocking(False)
         other.setblocking(False)
         await asyncio.gather(copy(one, other), copy(other, one))
+
+
+async def until_either_ends(*directions: Coroutine[None, None, None]) -> None:
+    """For a protocol that can't close one direction alone. By its return, none of them uses its socket."""
+    tasks = [spawn(direction) for direction in directions]
+    try:
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+
+
+async def read_line(connection: socket.socket, most_bytes: int) -> bytes:
+    """With its line break. What follows stays in the socket, for whoever takes that over. Raises OSError."""
+    line = bytearray()
+    while not line.endswith(b"\n"):
+        if not (first := await asyncio.get_running_loop().sock_recv(connection, 1)):
+            raise ConnectionResetError("it closed the connection")
+        line += first
+        if first != b"\n":
+            with suppress(BlockingIOError):
+                ahead = connection.recv(2**16, socket.MSG_PEEK)
+                line += connection.recv(ahead.find(b"\n") + 1 or len(ahead))
+        if len(line) > most_bytes:
+            raise ConnectionError("its answer is too long")
+    return bytes(line)
 
 
 def end_sending(connection: socket.socket) -> None:
@@ -80,6 +110,11 @@ class Tls:
         except ssl.SSLError as error:
             return b"".join(parts), isinstance(error, ssl.SSLWantReadError)
         return b"".join(parts), False
+
+    def as_plain_socket(self) -> tuple[socket.socket, asyncio.Task[None]]:
+        """Its bytes travel over the wire for as long as the task runs."""
+        ours, theirs = socket.socketpair()
+        return theirs, spawn(self.carry(ours))
 
     async def carry(self, plain: socket.socket) -> None:
         async def inward() -> None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from jupyter_deque.backends.kubernetes.api import ANSWER_TIMEOUT_S, Api
 from jupyter_deque.transport.background import in_thread, spawn
+from jupyter_deque.transport.streams import until_either_ends
 
 if TYPE_CHECKING:
     from tornado.websocket import WebSocketClientConnection
@@ -41,9 +42,10 @@ async def _carry(line: WebSocketClientConnection, plain: socket.socket) -> None:
     """Each message starts with its channel. The first on each channel only repeats the port."""
     from tornado.websocket import WebSocketClosedError
 
-    loop = asyncio.get_running_loop()
+    loop, is_read_to_end = asyncio.get_running_loop(), False
 
     async def inward() -> None:
+        nonlocal is_read_to_end
         greeted = set[bytes]()
         with suppress(OSError):
             while isinstance(message := await line.read_message(), bytes):
@@ -53,6 +55,7 @@ async def _carry(line: WebSocketClientConnection, plain: socket.socket) -> None:
                     await loop.sock_sendall(plain, data)
                 elif data:  # such as: nothing listens there
                     return
+            is_read_to_end = message is None
 
     async def outward() -> None:
         with suppress(OSError, WebSocketClosedError):
@@ -60,16 +63,12 @@ async def _carry(line: WebSocketClientConnection, plain: socket.socket) -> None:
                 await line.write_message(_DATA + data, binary=True)
 
     plain.setblocking(False)
-    copies = [spawn(inward()), spawn(outward())]
     try:
-        await asyncio.wait(copies, return_when=asyncio.FIRST_COMPLETED)  # the protocol can't close one way alone
+        await until_either_ends(inward(), outward())
     finally:
-        for copy in copies:
-            copy.cancel()
-        await asyncio.wait(copies)
         plain.close()
         line.close()
         with suppress(TimeoutError):  # tornado lets go only of a stream that is read to its end
             async with asyncio.timeout(10):
-                while await line.read_message() is not None:
+                while not is_read_to_end and await line.read_message() is not None:
                     pass

@@ -2,26 +2,21 @@
 
 from __future__ import annotations
 
-import json
 import math
 from collections import defaultdict
-from urllib.parse import urlencode
 
 from jupyter_deque.model.base import Json
+from jupyter_deque.transport.http import fetch_json
 
 METRIC = "DCGM_FI_DEV_GPU_UTIL"
 
 
 async def gpu_use(url: str) -> dict[str, list[int]]:
     """Percentages, by pod. Raises ConnectionError."""
-    from tornado.httpclient import AsyncHTTPClient, HTTPClientError
-
     try:
-        answer = await AsyncHTTPClient().fetch(
-            f"{url.rstrip('/')}/api/v1/query?{urlencode({'query': METRIC})}", request_timeout=10
-        )
-        return by_pod(json.loads(answer.body)["data"]["result"])
-    except (HTTPClientError, OSError, ValueError, KeyError, TypeError, OverflowError) as error:
+        answer = await fetch_json(f"{url.rstrip('/')}/api/v1/query?query={METRIC}")
+        return by_pod(answer["data"]["result"])
+    except (OSError, ValueError, KeyError, TypeError, OverflowError) as error:
         raise ConnectionError(getattr(error, "strerror", None) or str(error)) from None
 
 

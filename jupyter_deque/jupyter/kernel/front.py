@@ -11,6 +11,8 @@ import zmq
 
 from jupyter_deque.payload.messaging import CHANNELS, PROTOCOL_VERSION, Frames, Json
 
+MAX_UNREAD_MESSAGES = 100_000
+"""For each client. Later ones are dropped, as a plain kernel does after 1,000."""
 _LANGUAGE = {
     "name": "python",
     "version": platform.python_version(),
@@ -49,7 +51,7 @@ class Front:
         for name in (*CHANNELS, "hb"):
             self.sockets[name] = zmq.Context.instance().socket(zmq.PUB if name == "iopub" else zmq.ROUTER)
             socket = self.sockets[name]
-            socket.linger, socket.sndhwm = 1000, 0
+            socket.linger, socket.sndhwm = 1000, MAX_UNREAD_MESSAGES
             if name != "iopub":
                 socket.router_handover = 1  # a client that reconnects has its old identity
             if secret := info.get("curve_secretkey"):  # the server's `transport_encryption`

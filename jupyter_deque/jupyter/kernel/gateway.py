@@ -15,6 +15,7 @@ from jupyter_deque.payload.link import Link
 from jupyter_deque.payload.messaging import CHANNELS, Frames, Json
 
 _REQUESTS = ("control", "shell", "stdin", "hb")
+_URGENT = ("control", "hb")
 
 
 class Gateway:
@@ -40,7 +41,8 @@ class Gateway:
         alarm = self._allocation.alarm.fileno()
         while not self._done:
             poller = zmq.Poller()
-            for source in (signals, alarm, *(self._front.sockets[name] for name in _REQUESTS)):
+            heard = _URGENT if self._link.is_full else _REQUESTS
+            for source in (signals, alarm, *(self._front.sockets[name] for name in heard)):
                 poller.register(source, zmq.POLLIN)
             if tunnel := self._link.socket:
                 poller.register(tunnel.fileno(), zmq.POLLIN | (zmq.POLLOUT if self._link.has_output else 0))
