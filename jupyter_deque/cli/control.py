@@ -38,7 +38,9 @@ def _for_each_job(parser: Parser, action: str, say: Callable[[Json], str], *, id
         return dict(done)
 
     def run(args: argparse.Namespace) -> int:
-        connection, done, refused = Connection(), list[Json](), False
+        connection = Connection()
+        done: list[Json] = []
+        refused = False
         for word in args.ids:
             try:
                 done.append(act(connection, word, {"queue": args.queue} if action == "move" else None))

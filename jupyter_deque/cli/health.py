@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 def print_health(entry: Json, health: Json) -> None:
     added = entry["added_by"] and ", ".join(filter(None, [f"by {entry['added_by']}", moment(entry["added_at"])]))
     print_fields([("Added", added), ("Status", entry["status"]), ("Checked", moment(entry["checked_at"]))])
-    for finding in health["checks"][0]["findings"] if health["checks"] else ():
+    findings = health["checks"][0]["findings"] if health["checks"] else []
+    for finding in findings:
         print_fields([("", f"{finding['level']:<8} {finding['check']}: {finding['message']}")])
     for name, key in (("CPU use", "cpu_percent"), ("Memory use", "memory_percent"), ("GPU use", "gpu_percent")):
         if figures := [sample[key] for sample in health["samples"] if sample[key] is not None]:
@@ -35,11 +36,12 @@ def show_with_health(parser: Parser, route: str, describe: Callable[[Json], None
 
     def run(args: argparse.Namespace) -> None:
         connection, path = Connection(), f"{route}/{segment(args.name)}"
-        entry = connection.request(*(("POST", f"{path}/check") if args.check else ("GET", path)))
+        entry = connection.request("POST", f"{path}/check") if args.check else connection.request("GET", path)
         health = connection.request("GET", f"{path}/health")
         if args.json:
-            return print_json(entry | health)
-        describe(entry)
-        return print_health(entry, health)
+            print_json(entry | health)
+        else:
+            describe(entry)
+            print_health(entry, health)
 
     return run

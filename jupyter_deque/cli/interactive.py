@@ -156,6 +156,9 @@ def kernels_command(parser: Parser) -> Run:
         from jupyter_deque.formats.kernel_specs import sync_kernel_specs
 
         names = sync_kernel_specs(template["name"] for template in Connection().request("GET", "templates"))
-        print_json(names) if args.json else print(*names, sep="\n")
+        if args.json:
+            print_json(names)
+        else:
+            print(*names, sep="\n")
 
     return run

@@ -99,7 +99,10 @@ def _draining(verb: str) -> Callable[[Parser], Run]:
         def run(args: argparse.Namespace) -> None:
             node = Connection().request("POST", f"nodes/{segment(args.name)}/{verb}")
             left = f"It still runs {count(len(node['jobs']), 'job')}." if node["jobs"] and verb == "drain" else ""
-            print_json(node) if args.json else note(f"Node {node['name']} is {node['state']}. {left}".strip())
+            if args.json:
+                print_json(node)
+            else:
+                note(f"Node {node['name']} is {node['state']}. {left}".strip())
 
         return run
 
@@ -157,9 +160,10 @@ def _add(parser: Parser) -> Run:
                         new.host_key = str(key)
                         continue
                 raise
-        print_json(node) if args.json else note(
-            f"Node {node['name']} has joined, with {count(len(node['gpus']), 'GPU')}."
-        )
+        if args.json:
+            print_json(node)
+        else:
+            note(f"Node {node['name']} has joined, with {count(len(node['gpus']), 'GPU')}.")
 
     return run
 

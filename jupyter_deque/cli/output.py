@@ -82,4 +82,4 @@ def size(size_bytes: int | None) -> str:
 
 def mount_in_words(mount: Json) -> str:
     source = mount["host_path"] or f"claim:{mount['claim']}/{mount['sub_path'] or ''}".rstrip("/")
-    return f"{source}:{mount['container_path']}{':ro' * mount['read_only']}"
+    return f"{source}:{mount['container_path']}{':ro' if mount['read_only'] else ''}"

@@ -130,7 +130,10 @@ def _agent(parser: Parser) -> Run:
                 return
             except Unreachable as error:
                 if is_last or "has removed node" not in error.message:  # which it has only now learnt
-                    service.config.write_text(before) if before else service.config.unlink()
+                    if before:
+                        service.config.write_text(before)
+                    else:
+                        service.config.unlink()
                     raise Unreachable(f"{error.message} Its settings are as they were.") from None
 
     return run

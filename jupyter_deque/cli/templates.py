@@ -27,12 +27,12 @@ if TYPE_CHECKING:
 
 def _describe(template: Json) -> str:
     spec = template["spec"]
-    marks = []
+    tags = []
     if spec.get("command") or spec.get("file"):
-        marks.append(f"saved job on {', '.join(spec['templates'])}" if spec.get("templates") else "saved job")
+        tags.append(f"saved job on {', '.join(spec['templates'])}" if spec.get("templates") else "saved job")
     if template["has_notebook"]:
-        marks.append("starter notebook")
-    return " ".join([spec.get("description") or "", *(f"[{mark}]" for mark in marks)]).strip()
+        tags.append("starter notebook")
+    return " ".join([spec.get("description") or "", *(f"[{tag}]" for tag in tags)]).strip()
 
 
 def _gpus(template: Json) -> object:

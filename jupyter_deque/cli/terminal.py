@@ -56,10 +56,15 @@ def _relay(link: Link, connect: Callable[[], socket.socket], signals: socket.soc
         if not link.socket:
             print("\r\n[deque] The line to the job broke. Reconnecting.", end="\r\n", file=sys.stderr)
             link.attach(connect())
-        readers: list[Any] = [link.socket, signals, *[0] * (has_input and not link.is_full)]
-        readable = select.select(readers, readers[:1] * link.has_output, [])[0]
+        tunnel = link.socket
+        readers: list[Any] = [tunnel, signals]
+        if has_input and not link.is_full:
+            readers.append(0)
+        writers: list[Any] = [tunnel] if link.has_output else []
+        readable = select.select(readers, writers, [])[0]
         link.flush()
-        for number in signals.recv(100) if signals in readable else b"":
+        caught = signals.recv(100) if signals in readable else b""
+        for number in caught:
             if number == signal.SIGINT:
                 link.send("interrupt", b"")
             elif number != signal.SIGWINCH:
@@ -69,7 +74,9 @@ def _relay(link: Link, connect: Callable[[], socket.socket], signals: socket.soc
         if 0 in readable:
             link.send("input", typed := os.read(0, 2**16))
             has_input = bool(typed)
-        for kind, parts in link.receive() if readers[0] in readable else ():
+        if tunnel not in readable:
+            continue
+        for kind, parts in link.receive():
             if kind == "exit":
                 return int(json.loads(parts[0]))
             stream = (sys.stderr if kind == "stderr" else sys.stdout).buffer

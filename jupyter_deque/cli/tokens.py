@@ -30,7 +30,10 @@ def _create(parser: Parser) -> Run:
         made = Connection().request(
             "POST", "tokens", {name: getattr(args, name) for name in ("user", "admin", "agent", "note")}
         )
-        print_json(made) if args.json else print(made["token"])
+        if args.json:
+            print_json(made)
+        else:
+            print(made["token"])
 
     return run
 
@@ -87,7 +90,8 @@ def login_command(parser: Parser) -> Run:
         Connection(args.url)  # a bad URL is refused before anything is asked
         token = args.token or os.environ.get("DEQUE_TOKEN")
         status = login(args.url, token or (getpass.getpass("Token: ") if sys.stdin.isatty() else sys.stdin.readline()))
-        note(f"You are {status['user']}{', an admin,' * status['admin']} at {args.url}.")
+        who = f"{status['user']}, an admin," if status["admin"] else status["user"]
+        note(f"You are {who} at {args.url}.")
         if os.environ.get("DEQUE_URL", args.url).rstrip("/") != args.url.rstrip("/"):
             note("warning: DEQUE_URL names another controller, and wins. Unset it.")
 

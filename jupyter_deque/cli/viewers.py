@@ -23,7 +23,10 @@ def _viewing(parser: Parser, tool: str) -> Run:
         from jupyter_deque.client.viewers import start_viewer
 
         viewer = start_viewer(Connection(), tool, args.ids, idle_s=duration_of(args.idle_timeout, "--idle-timeout"))
-        print_json({"url": viewer.url}) if args.json else print(viewer.url)
+        if args.json:
+            print_json({"url": viewer.url})
+        else:
+            print(viewer.url)
         if viewer.process:
             note(f"It runs on this computer, and stops when it has not been used for {args.idle_timeout}.")
 

@@ -15,12 +15,12 @@ _MOVE = "Move its data to a file that the job reads."
 def check_json_values(text: str, name: str, most: int = MAX_VALUES) -> None:
     """Before it is parsed, since a value of three bytes can take thirty times that in memory."""
 
-    def marks(part: str) -> int:  # each value but the first follows one of these
+    def separators(part: str) -> int:  # each value but the first follows one of these
         return sum(map(part.count, ",:[{"))
 
-    if marks(text) > most:  # some may be inside strings
+    if separators(text) > most:  # some may be inside strings
         pieces = text.replace("\\\\", "").replace('\\"', "").split('"', 2 * most)
-        if len(pieces) > 2 * most or marks("".join(pieces[::2])) > most:
+        if len(pieces) > 2 * most or separators("".join(pieces[::2])) > most:
             raise TooLarge(f"{name} has more than {most} values. {_MOVE}")
 
 
@@ -32,7 +32,8 @@ def check_plain(
     data: object, name: str, most_chars: float = MAX_CHARS, most_values: int = MAX_VALUES, most_depth: int = MAX_DEPTH
 ) -> None:
     """Refuse what is too deep, too many or too long, and what JSON in UTF-8 can't carry."""
-    pending, seen, chars = [(data, 0)], 0, 0
+    pending = [(data, 0)]
+    seen = chars = 0
     while pending:
         value, depth = pending.pop()
         seen += 1

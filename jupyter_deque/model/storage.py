@@ -10,7 +10,7 @@ from jupyter_deque.model.job import State
 
 LARGEST_DEFAULT_RESERVE_BYTES = 10 * 2**30
 WARN_AT = 2
-"""Times the room at which new jobs are turned away."""
+"""Times the free space at which new jobs are turned away."""
 
 
 class Stored(Model):

@@ -21,7 +21,7 @@ export class Endings {
     try {
       localStorage.setItem(key, JSON.stringify(this._seen));
     } catch {
-      // With no room to store it, only the next visit's notifications are lost.
+      // With no space to store it, only the next page load's notifications are lost.
     }
     const active = new Set(before?.active);
     return before ? jobs.filter(job => !isActive(job) && (active.has(job.id) || job.id > before.newest)) : [];

@@ -95,7 +95,7 @@ export class DequeModel implements IDequeModel {
     this._mayStart = false;
     try {
       const status = await this.api.status(start);
-      // A wish to start it that came meanwhile is met, and must not undo a later `deque stop`.
+      // A request to start it that came meanwhile is met, and must not undo a later `deque stop`.
       this._mayStart = false;
       this._heard.clear();
       this._invalidate();

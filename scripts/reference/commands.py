@@ -53,12 +53,18 @@ def _command(path: str, parser: argparse.ArgumentParser, shown: dict[str, str]) 
     flags = {flag for action in arguments for flag in action.option_strings}
     takes_job = flags >= JOB_FLAGS
     rows = _rows([action for action in arguments if not (takes_job and JOB_FLAGS & {*action.option_strings})])
-    words = [path, *["ACTION"] * bool(_subcommands(parser)), *["[OPTIONS]"] * bool(flags - {"--json"})]
-    words += [*["[--json]"] * ("--json" in flags), *(_value(a) for a in arguments if not a.option_strings)]
+    words = [path, "ACTION"] if _subcommands(parser) else [path]
+    if flags - {"--json"}:
+        words.append("[OPTIONS]")
+    if "--json" in flags:
+        words.append("[--json]")
+    words += [_value(action) for action in arguments if not action.option_strings]
     usages = [line.strip() for line in parser.usage.splitlines()] if parser.usage else [" ".join(words)]
     notes = [sentence(paragraph) for paragraph in (parser.description or "").split("\n\n")]
-    notes += ["It takes the [job options](#job-options)."] * takes_job
-    notes += ["It has `--json`."] * bool(parser.usage and "--json" in flags)
+    if takes_job:
+        notes.append("It takes the [job options](#job-options).")
+    if parser.usage and "--json" in flags:
+        notes.append("It has `--json`.")
     if (first := shown.setdefault(own := table(HEAD, rows), path)) != path and len(rows) > 3:
         own = f"Its options are those of [{code(first)}](#{first.replace(' ', '-')})."
     heading = f"{'#' * (path.count(' ') + 1)} {path}"

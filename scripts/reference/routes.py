@@ -30,7 +30,7 @@ def _content(part: Schema) -> list[str]:
 
 
 def _parameters(operation: Schema) -> list[str]:
-    return [f"{'?' * (p['in'] == 'query')}{p['name']}" for p in operation["parameters"] if p["in"] != "path"]
+    return [f"?{p['name']}" if p["in"] == "query" else p["name"] for p in operation["parameters"] if p["in"] != "path"]
 
 
 def _success(operation: Schema) -> tuple[str, Schema]:

@@ -100,8 +100,11 @@ class CellJob(Job):
     def _show_wait(self) -> None:
         handle: Any = None
         while (job := self.info())["state"] == "pending":
-            show = handle.update if handle else (handle := DisplayHandle()).display
-            show(job_line(job), raw=True)
+            if handle:
+                handle.update(job_line(job), raw=True)
+            else:
+                handle = DisplayHandle()
+                handle.display(job_line(job), raw=True)
             time.sleep(0.3)
         if handle:
             handle.update({"text/plain": ""}, raw=True)

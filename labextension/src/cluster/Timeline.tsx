@@ -63,7 +63,7 @@ export function Timeline({ model, commands, live }: IPageProps): JSX.Element {
   const share = (time: number): number => Math.min(1, Math.max(0, (time - from) / (to - from)));
   const at = (time: number): string => `${100 * share(time)}%`;
   const unplanned = active.length - spans.length;
-  // Each label needs room beside "Now", and within the edge.
+  // Each label needs space beside "Now", and within the edge.
   const ticks = ticksOf(from, to).filter(tick => share(tick) - share(now) > 0.12 && share(tick) < 0.93);
   return (
     <>

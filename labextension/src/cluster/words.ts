@@ -24,7 +24,7 @@ export const statusWord = (status: Node['status'] | Node['state']): string =>
     drained: trans.__('Drained')
   })[status];
 
-/** The one thing to say of a node where there is room for one. */
+/** The one thing to say of a node where there is space for one. */
 export const conditionOf = ({ state, status }: Node): Node['status'] | Node['state'] =>
   state === 'online' && status === 'degraded' ? status : state;
 
