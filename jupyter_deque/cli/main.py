@@ -8,12 +8,9 @@ import os
 import sys
 
 from jupyter_deque import __version__
+from jupyter_deque.cli.parser import Parser
 from jupyter_deque.model.errors import DequeError
 from jupyter_deque.model.text import printable, suggest
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from jupyter_deque.cli.parser import Parser
 
 # Each command is a function in the module named here. It adds its arguments to a parser and returns
 # the function that runs it.
@@ -79,8 +76,6 @@ def add_command(parser: Parser, name: str) -> None:
 
 
 def whole_parser() -> Parser:
-    from jupyter_deque.cli.parser import Parser
-
     parser = Parser(prog="deque", description="Queue notebooks and scripts for GPUs.", epilog=EXAMPLES)
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
@@ -91,13 +86,6 @@ def whole_parser() -> Parser:
 
 
 def run_command(words: list[str]) -> int:
-    if words[:1] == ["submit"]:
-        from jupyter_deque.cli.submitting import submit_if_plain
-
-        if submit_if_plain(words[1:]):
-            return 0
-    from jupyter_deque.cli.parser import Parser
-
     name = ALIASES.get(words[0], words[0]) if words else "--help"
     if name in COMMANDS:
         parser = Parser(prog=f"deque {name}", description=COMMANDS[name][1])

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import argparse
 import json
 import os
 import sys
 
-from jupyter_deque.cli.plain_options import ends_with_our_options, read_plain
 from jupyter_deque.client import submission
 from jupyter_deque.client.connection import Connection
 from jupyter_deque.client.options import GROUPS, OPTIONS, pairs, put
@@ -16,7 +16,6 @@ from jupyter_deque.submit.shell import Shell
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    import argparse
     from typing import Any
 
     from jupyter_deque.cli.parser import Parser, Run
@@ -27,16 +26,16 @@ def add_options(parser: Parser) -> None:
     for title, options in GROUPS.items():
         group = parser.add_argument_group(title)
         for option in options:
-            kind: Json = {"metavar": option.value, "action": "append" if option.read else "store"}
-            kind = kind if option.value else {"action": "store_const", "const": True}
+            if option.value:
+                kind: Json = {"metavar": option.value, "action": "append" if option.read else "store"}
+            else:
+                kind = {"action": "store_const", "const": True}
             action = group.add_argument(*option.flags, dest=option.keywords[0], help=option.help, **kind)
             if option.keywords[0] in ("template", "queue", "pool", "environment"):
                 parser.complete(action, f"{option.keywords[0]}s")
 
 
 def _add_target(parser: Parser) -> None:
-    import argparse
-
     parser.usage = f"{parser.prog} [OPTIONS] FILE [ARGS...]\n       {parser.prog} [OPTIONS] -- COMMAND..."
     parser.add_argument(
         "words",
@@ -48,43 +47,30 @@ def _add_target(parser: Parser) -> None:
 
 
 def spec_of(arguments: argparse.Namespace) -> Json:
-    return _spec_of(vars(arguments))
-
-
-def _spec_of(values: Json) -> Json:
     spec: Json = {}
     for option in OPTIONS:
-        if (value := values[option.keywords[0]]) is not None:
+        if (value := getattr(arguments, option.keywords[0])) is not None:
             put(spec, option.field, option.read(value) if option.read else value)
     return spec
 
 
 def _submit(parser: Parser, arguments: argparse.Namespace, connection: Connection) -> Any:
-    if ends_with_our_options(words := arguments.words):
+    words = arguments.words
+    # A notebook or a job file takes no options of its own, so those that follow it are ours.
+    if len(words) > 1 and words[0].lower().endswith((".ipynb", ".yaml", ".yml")) and words[1].startswith("-"):
         parser.parse_args(words[1:], arguments)
         words = [words[0], *arguments.words]
-    return _send(parser.prog, vars(arguments) | {"words": words}, connection)
-
-
-def submit_if_plain(words: list[str]) -> bool:
-    """Whether these words needed no parser, and so were submitted."""
-    if values := read_plain(words):
-        _print_submitted(_send("deque submit", values, Connection()), as_json=False)
-    return bool(values)
-
-
-def _send(command: str, values: Json, connection: Connection) -> Any:
-    spec, words = _spec_of(values), values["words"]
+    spec = spec_of(arguments)
     if words[:1] == ["--"]:
         is_line = len(words) == 2 and not os.path.exists(words[1]) and any(char in words[1] for char in " ;|&$>")
         spec["command"] = words[1] if is_line else words[1:]
     elif words:
-        if "." not in words[0] and not values["git"] and not os.path.isfile(words[0]):
+        if "." not in words[0] and not arguments.git and not os.path.isfile(words[0]):
             raise Invalid(
-                f"There is no file {words[0]}. To run a command, put -- before it: {command} -- {' '.join(words)}"
+                f"There is no file {words[0]}. To run a command, put -- before it: {parser.prog} -- {' '.join(words)}"
             )
         spec |= {"file": words[0]} | ({"args": words[1:]} if words[1:] else {})
-    return _warn(submission.submit(connection, spec, Shell(), preview=values.get("dry_run", False)))
+    return _warn(submission.submit(connection, spec, Shell(), preview=getattr(arguments, "dry_run", False)))
 
 
 def submit_kind(connection: Connection, arguments: argparse.Namespace, kind: str) -> Json:

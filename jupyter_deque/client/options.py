@@ -1,10 +1,11 @@
-"""The options of a job. The CLI's flags and the Python API's keywords both come from this table."""
+"""Reads a job's options, from the CLI's flags or the Python API's keywords."""
 
 from __future__ import annotations
 
 import json
 import os
 
+from jupyter_deque.client.option_table import ROWS
 from jupyter_deque.model.errors import Invalid
 from jupyter_deque.model.parameters import as_json, typed
 from jupyter_deque.model.text import suggest
@@ -63,114 +64,31 @@ def _names(texts: list[str]) -> list[str]:
     return [name.strip() for text in texts for name in text.split(",") if name.strip()]
 
 
+READERS: dict[str, Callable[[list[str]], object]] = {
+    "axes": _axes,
+    "items": list,
+    "json_parameters": _json_parameters,
+    "lines": "\n".join,
+    "names": _names,
+    "pairs": pairs,
+    "parameters": _parameters,
+    "variables": variables,
+}
+
+
 class Option:
     """Without a `value`, a switch. With `read`, it may be repeated, and `read` gets all its texts."""
 
-    def __init__(
-        self, flags: str, field: str, value: str, help: str, read: Callable[[list[str]], object] | None = None
-    ) -> None:
-        self.flags, self.field, self.value, self.help, self.read = flags.split(), field, value, help, read
+    def __init__(self, field: str, flags: str, value: str, help: str, read: str) -> None:
+        self.field = field
+        self.flags = flags.split()
+        self.value = value
+        self.help = help
+        self.read = READERS[read] if read else None
         self.keywords = [flag[2:].replace("-", "_") for flag in self.flags if flag.startswith("--")]
 
 
-GROUPS: dict[str, list[Option]] = {
-    "the job": [
-        Option("--name", "name", "NAME", "what to call it (default: its file's name)"),
-        Option("--queue", "queue", "QUEUE", "where it waits"),
-        Option(
-            "-t --template --templates",
-            "templates",
-            "A[,B]",
-            "compute templates, tried in this order",
-            _names,
-        ),
-        Option(
-            "-p --parameter",
-            "parameters",
-            "NAME=VALUE",
-            "a notebook's parameter, or {NAME} in a command",
-            _parameters,
-        ),
-        Option(
-            "--parameters",
-            "parameters",
-            "JSON",
-            "parameters of any JSON type, as one object",
-            _json_parameters,
-        ),
-        Option("--kernel", "kernel", "NAME", "a notebook's kernel, in place of its own"),
-        Option("--work-dir", "work_dir", "DIR", "where it runs (default: here, or a notebook's folder)"),
-        Option("--output", "output", "DIR", "the folder to use as $DEQUE_OUTPUT; {id} is the job's id"),
-    ],
-    "resources": [
-        Option("--gpus", "resources.gpus", "N", "GPUs of its own (default: 0)"),
-        Option("--gpu-model", "resources.gpu_model", "MODEL", "only such GPUs, like a100"),
-        Option("--gpu-memory", "resources.gpu_memory", "SIZE", "only GPUs with at least this much, like 40GB"),
-        Option("--cpus", "resources.cpus", "N", "CPU cores, like 4 or 0.5 (default: 1)"),
-        Option("--memory", "resources.memory", "SIZE", "reserved, and its limit, like 16GiB"),
-        Option("--shm", "resources.shm", "SIZE", "a container's /dev/shm (default: 8GiB)"),
-        Option("--hpus", "resources.hpus", "N", "Gaudi accelerators"),
-        Option("--resource", "resources.custom", "NAME=N", "units of a custom resource, such as a licence", pairs),
-    ],
-    "placement": [
-        Option("--pool", "placement.pool", "POOL", "only on this pool's nodes"),
-        Option("--provider", "placement.provider", "NAME", "only on this provider's nodes"),
-        Option("--region", "placement.region", "NAME", "only in this region"),
-        Option("--label", "placement.labels", "KEY=VALUE", "only on nodes with this label", pairs),
-        Option("--instance-type", "placement.instance_type", "TYPE", "only on cloud nodes of this type"),
-        Option("--tolerate", "placement.tolerations", "KEY[=VALUE]", "also on nodes with this taint", _names),
-    ],
-    "distribution and tracking": [
-        Option("--framework", "distributed.framework", "NAME", "pytorch, tensorflow, mpi, ray, modin or spark"),
-        Option("--nodes", "distributed.nodes", "N", "run on this many nodes, each with the resources above"),
-        Option("--no-wrap", "distributed.no_wrap", "", "a script that it calls runs torchrun or mpirun itself"),
-        Option("--master-cpus", "distributed.master.cpus", "N", "for mpirun, Ray's head or Spark's driver"),
-        Option("--master-memory", "distributed.master.memory", "SIZE", "for the same"),
-        Option("--conf", "distributed.conf", "KEY=VALUE", "a line of spark-defaults.conf", "\n".join),
-        Option("--tracking", "tracking", "TOOL", "tensorboard or mlflow"),
-    ],
-    "environment": [
-        Option("--image", "environment.image", "IMAGE", "run in a container of this image"),
-        Option("--environment", "environment.name", "NAME", "one of `deque environment list`, or a conda environment"),
-        Option("--requirements", "environment.requirements", "FILE", "pip requirements to add"),
-        Option("--setup", "environment.setup", "LINES", "shell lines to run before the command"),
-        Option("--mount --mounts", "bind_mounts", "HOST:CONTAINER[:ro]", "a lasting folder for its container", list),
-        Option("--snapshot", "source.snapshot", "", "run a copy of this folder, as it is now"),
-        Option("--git", "source.git", "URL[@REF]", "run this repository, at the commit that REF is now"),
-        Option(
-            "-e --env --variables",
-            "environment.variables",
-            "NAME[=VALUE]",
-            "a variable to set; a name alone takes its value from here",
-            variables,
-        ),
-    ],
-    "time and order": [
-        Option("--time", "time_limit", "DURATION", "its time limit, like 90s, 2h or 1h30m"),
-        Option("--idle-timeout", "idle_timeout", "DURATION", "when idle interactive work is culled (default: 30m)"),
-        Option("--grace", "grace_period", "DURATION", "between SIGTERM and SIGKILL (default: 30s)"),
-        Option("--warning --signal", "warning", "[SIGNAL@]DURATION", "a signal before the limit, like USR1@5m"),
-        Option("--requeues", "requeues", "N", "go back in the queue at the limit, up to N times"),
-        Option("--retries", "retries", "N", "try again after a failure, up to N times"),
-        Option("--after", "after", "ID[,ID]", "start once these have succeeded", _names),
-        Option("--after-any", "after_any", "ID[,ID]", "start once these have ended, however", _names),
-        Option("--hold", "hold", "", "wait until `deque release`"),
-        Option("--notify", "notify", "EVENTS", "any of start, failure, end, preemption, limit; or all", _names),
-        Option("--notify-to", "notify_to", "WHERE", "an e-mail address, or a webhook's URL", list),
-    ],
-    "sweeps": [
-        Option(
-            "--sweep",
-            "sweep",
-            "NAME=V1,V2",
-            "a job for each; also 1..8, uniform(A,B), loguniform(A,B), randint(A,B)",
-            _axes,
-        ),
-        Option("--samples", "samples", "N", "N jobs at random points, in place of the whole grid"),
-        Option("--seed", "seed", "N", "for those points (default: 0)"),
-        Option("--max-running", "max_running", "N", "how many of its jobs run at once"),
-    ],
-}
+GROUPS = {title: [Option(*row) for row in rows] for title, rows in ROWS.items()}
 OPTIONS = [option for group in GROUPS.values() for option in group]
 
 

@@ -31,7 +31,8 @@ class SubmittingHandler(ProxyHandler):
 
     def spec(self) -> dict[str, Any]:
         """The body, with real paths, and with the text of a form read as the CLI would read it."""
-        spec, problems = self.json_object(), dict[str, str]()
+        spec = self.json_object()
+        problems: dict[str, str] = {}
         readers: dict[str, Callable[[Any], object]] = {
             **dict.fromkeys(("file", "work_dir", "output", "environment.requirements"), self._real_path),
             "args": _words,
@@ -97,7 +98,8 @@ class RerunHandler(SubmittingHandler):
         connection = Connection()
         if "source" not in changes:
             source = connection.request("GET", f"jobs/{segment(job_id)}")["spec"]["source"]
-            changes |= {"source": source} if source["snapshot"] or source["git"] else {}
+            if source["snapshot"] or source["git"]:
+                changes["source"] = source
         if text_at(changes, "source", "git") and "file" in changes:
             changes["file"] = self.json_object()["file"]  # from the repository's top, not from Jupyter's root
         shell = Shell(str(self.root), sys.executable)  # the new job keeps the old one's Python and variables
@@ -111,7 +113,7 @@ class SaveJobHandler(SubmittingHandler):
         await self.answer(await asyncio.to_thread(self._save, name, self.spec()), 201)
 
     def _save(self, name: str, spec: dict[str, Any]) -> Any:
-        from jupyter_deque.model.spec import Spec  # pydantic would slow Jupyter's start
+        from jupyter_deque.model.spec import Spec, masked  # pydantic would slow Jupyter's start
         from jupyter_deque.model.sweep import check_not_fixed
 
         connection = Connection()
@@ -126,7 +128,7 @@ class SaveJobHandler(SubmittingHandler):
             own["parameters"] = _read_for(file, own["parameters"])
         change: dict[str, Any] = {"spec": own}
         notes = []
-        if own.get("environment", {}).get("variables"):
+        if masked(own) != own:
             change |= {"users": [connection.request("GET", "status")["user"]]}
             notes.append("It holds your variables, so it is for you alone.")
         saved = connection.request("PUT", f"templates/{segment(name)}?revision=new", change)

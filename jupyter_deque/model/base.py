@@ -21,6 +21,7 @@ from pydantic import (
 from pydantic_core import ErrorDetails
 
 from jupyter_deque.model import units
+from jupyter_deque.model.declaration import Secret
 from jupyter_deque.model.errors import Invalid
 from jupyter_deque.model.text import listing, suggest
 
@@ -57,9 +58,8 @@ class Model(BaseModel):
             fields: dict[str, str] = {}
             lines = []
             for problem in error.errors()[:MAX_PROBLEMS]:
-                name = ".".join(str(step) for step in problem["loc"] if not re.search(r"\[|^(int|str)$", str(step)))[
-                    :200
-                ]
+                steps = [str(step) for step in problem["loc"] if not re.search(r"\[|^(int|str)$", str(step))]
+                name = ".".join(steps)[:200]
                 if name not in fields:
                     fields[name] = _in_words(cls, problem)
                     lines.append(locate(problem["loc"]) + (f"{name}: " if name else "") + fields[name])
@@ -75,6 +75,17 @@ def nested_model(model: type[BaseModel], field: str) -> type[BaseModel] | None:
             return kind
         pending.extend(typing.get_args(kind))
     return None
+
+
+def secret_fields(model: type[BaseModel]) -> list[tuple[str, ...]]:
+    """The path of each field that is declared `Secret`."""
+    paths: list[tuple[str, ...]] = []
+    for name, field in model.model_fields.items():
+        if Secret in field.metadata:
+            paths.append((name,))
+        elif (inner := nested_model(model, name)) and inner is not model:
+            paths += [(name, *path) for path in secret_fields(inner)]
+    return paths
 
 
 def _field_names(model: type[BaseModel]) -> list[str]:
@@ -110,7 +121,8 @@ def _in_words(model: type[BaseModel], problem: ErrorDetails) -> str:
         .split(", unable to")[0]
         .replace("valid integer", "whole number")
     )
-    value = None if "variables" in problem["loc"] else problem["input"]
+    is_secret = any(path[-1] in problem["loc"] for path in secret_fields(model))
+    value = None if is_secret else problem["input"]
     shown = f", not {value!r}" if isinstance(value, str | int | float) and len(str(value)) < 60 else ""
     return f"{message[0].lower()}{message[1:]}{shown}."
 

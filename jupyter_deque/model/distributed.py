@@ -8,11 +8,20 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from jupyter_deque.model.base import Count, Cpus, Model, Text
+from jupyter_deque.model.declaration import Control, Option
 from jupyter_deque.model.resources import PositiveSize
 from jupyter_deque.model.units import parse_cpus
 
 MAX_NODES = 256
 SPARK_SHARE_OF_CORES = 0.9
+_TITLES = {
+    "pytorch": "PyTorch",
+    "tensorflow": "TensorFlow",
+    "mpi": "Open MPI",
+    "ray": "Ray",
+    "modin": "Modin",
+    "spark": "Spark",
+}
 _OTHER_NAMES = {"torch": "pytorch", "tf": "tensorflow", "openmpi": "mpi", "pyspark": "spark", "none": None, "": None}
 
 
@@ -29,19 +38,36 @@ class Master(Model):
     """What mpirun, Ray's head or Spark's driver gets, on the first node, beside that node's worker."""
 
     gpus: Count = 0
-    cpus: Cpus | None = None
-    memory: PositiveSize | None = None
+    cpus: Annotated[Cpus | None, Option("--master-cpus N")] = None
+    """CPU cores for mpirun, Ray's head or Spark's driver."""
+    memory: Annotated[PositiveSize | None, Option("--master-memory SIZE")] = None
+    """Memory for the same."""
 
 
 class Distributed(Model):
-    framework: Framework = None
+    framework: Annotated[
+        Framework,
+        Option("--framework NAME", "pytorch, tensorflow, mpi, ray, modin or spark"),
+        Control(
+            "Framework",
+            choices=_TITLES | {"": "None: run it on each node"},
+            initial="pytorch",
+            place=210,
+            previewed=True,
+        ),
+    ] = None
     """Unset: the command simply runs on each node."""
-    nodes: Annotated[int, Field(ge=1, le=MAX_NODES)] = 1
+    nodes: Annotated[
+        int,
+        Field(ge=1, le=MAX_NODES),
+        Option("--nodes N", "run on this many nodes, each with the resources above"),
+        Control("Nodes", "Each gets the compute above.", initial="2", place=220, previewed=True),
+    ] = 1
     """Each gets `resources`. All are in one pool."""
     master: Master = Master()
-    no_wrap: bool = False
+    no_wrap: Annotated[bool, Option("--no-wrap")] = False
     """The command runs torchrun or mpirun itself, in a way that Deque can't see."""
-    conf: Text = ""
+    conf: Annotated[Text, Option("--conf KEY=VALUE", "a line of spark-defaults.conf", read="lines")] = ""
     """The text of spark-defaults.conf. With `spark.master` in it, the job is only a driver."""
 
     @model_validator(mode="before")

@@ -9,6 +9,7 @@ from typing import Annotated
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from jupyter_deque.model.base import Label, Model, Text, comma_list
+from jupyter_deque.model.declaration import Control, Option, Secret
 from jupyter_deque.model.errors import Invalid
 from jupyter_deque.model.git_url import split_ref, without_login
 
@@ -44,7 +45,9 @@ def _image(name: str) -> str:
     return name
 
 
-Variables = Annotated[dict[Annotated[Label, AfterValidator(_variable_name)], Text], BeforeValidator(variable_map)]
+Variables = Annotated[
+    dict[Annotated[Label, AfterValidator(_variable_name)], Text], BeforeValidator(variable_map), Secret
+]
 
 
 def _object_name(name: str) -> str:
@@ -60,17 +63,37 @@ Uid = Annotated[int, Field(ge=1, lt=2**31)]
 
 
 class Environment(Model):
-    image: Image | None = None
+    image: Annotated[
+        Image | None,
+        Option("--image IMAGE"),
+        Control("Image", "Runs it in a container, such as python:3.12.", place=130),
+    ] = None
     """Run in a container of this image."""
     pull_secrets: PullSecrets = []
     """On Kubernetes, the Secrets with which to pull it. Only an admin may set these."""
-    name: Text | None = None
+    name: Annotated[
+        Text | None,
+        Option("--environment NAME", "one of `deque environment list`, or a conda environment"),
+        Control("Environment", "One of Deque's, or a conda environment.", place=120),
+    ] = None
     """An environment that was defined in Deque, or else the name or path of a conda environment."""
-    requirements: Text | list[Text] | None = None
+    requirements: Annotated[
+        Text | list[Text] | None,
+        Option("--requirements FILE", "pip requirements to add"),
+        Control("Requirements file", "Its path, as “Copy Path” gives it.", place=140),
+    ] = None
     """A pip requirements file, or its lines. They are added to the environment or image."""
-    setup: Text | None = None
+    setup: Annotated[Text | None, Option("--setup LINES")] = None
     """Shell lines that run in the job's own shell, before its command."""
-    variables: Variables = {}
+    variables: Annotated[
+        Variables,
+        Option(
+            "-e --env --variables NAME[=VALUE]",
+            "a variable to set; a name alone takes its value from here",
+            "variables",
+        ),
+        Control("Variables", "One NAME=VALUE a line.", place=180),
+    ] = {}
     """Set for the job. Their values are masked wherever a job is shown."""
 
     @field_validator("setup", mode="before")
@@ -123,11 +146,17 @@ Mounts = Annotated[list[Mount], Field(max_length=64)]
 class Source(Model):
     """Where the job's code comes from. Unset: its folder, in place."""
 
-    snapshot: bool = False
+    snapshot: Annotated[
+        bool, Option("--snapshot"), Control("Snapshot: run a copy of the folder as it is now", place=190, half=False)
+    ] = False
     """Run a copy of the folder, made at submission."""
-    git: Text | None = None
+    git: Annotated[
+        Text | None,
+        Option("--git URL[@REF]", "run this repository, at the commit that REF is now"),
+        Control("Repository", placeholder="https://…", place=20, folded=False),
+    ] = None
     """A repository's URL, perhaps with `@REF`. It is fetched at submission."""
-    ref: Label | None = None
+    ref: Annotated[Label | None, Control("Branch, tag or commit", placeholder="HEAD", place=30, folded=False)] = None
     """A branch, a tag or a commit of that repository."""
 
     @model_validator(mode="before")

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from jupyter_deque.model.base import Json
 
 
@@ -23,8 +25,13 @@ def is_job_file(path: str) -> bool:
     return path.lower().endswith((".yaml", ".yml"))
 
 
-def text_at(spec: object, *keys: str) -> str | None:
-    """A field of a spec that has not been validated yet, if it is text."""
+def value_at(spec: object, *keys: str) -> Any:
+    """A field of a spec that has not been validated yet, or None."""
     for key in keys:
         spec = spec.get(key) if isinstance(spec, dict) else None
-    return spec if isinstance(spec, str) else None
+    return spec
+
+
+def text_at(spec: object, *keys: str) -> str | None:
+    value = value_at(spec, *keys)
+    return value if isinstance(value, str) else None

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from jupyter_deque.model.base import Count, Cpus, Label, Model, Name, Size, Text, comma_list, positive
+from jupyter_deque.model.declaration import Control, Option
 from jupyter_deque.model.units import parse_size
 
 HPU = "hpu"
@@ -43,21 +44,21 @@ class Device(Model):
 
 
 class Resources(Model):
-    gpus: Count = 0
+    gpus: Annotated[Count, Option("--gpus N", "GPUs of its own (default: 0)")] = 0
     """Whole GPUs, or MIG slices, that the job has to itself."""
-    cpus: Cpus = 1
+    cpus: Annotated[Cpus, Option("--cpus N", "CPU cores, like 4 or 0.5 (default: 1)")] = 1
     """CPU cores, such as 4 or 0.5."""
-    memory: PositiveSize | None = None
+    memory: Annotated[PositiveSize | None, Option("--memory SIZE", "reserved, and its limit, like 16GiB")] = None
     """Reserved for the job, which is stopped if it uses more. Unset: neither reserved nor limited."""
-    gpu_memory: Size | None = None
-    """The least memory that each GPU must have."""
-    gpu_model: Label | None = None
+    gpu_memory: Annotated[Size | None, Option("--gpu-memory SIZE")] = None
+    """The least memory that each GPU must have, such as 40GB."""
+    gpu_model: Annotated[Label | None, Option("--gpu-model MODEL")] = None
     """Words of the GPU's model name, such as a100."""
-    shm: PositiveSize | None = None
+    shm: Annotated[PositiveSize | None, Option("--shm SIZE", "a container's /dev/shm (default: 8GiB)")] = None
     """The size of a container's /dev/shm. Unset: 8GiB, of which only what is used takes memory."""
-    hpus: Count = 0
+    hpus: Annotated[Count, Option("--hpus N", "Gaudi accelerators")] = 0
     """Gaudi accelerators."""
-    custom: dict[ResourceName, Count] = {}
+    custom: Annotated[dict[ResourceName, Count], Option("--resource NAME=N")] = {}
     """Countable things that a node declares, such as licences."""
     hugepages: dict[Annotated[Label, AfterValidator(_page_size)], Size] = {}
     """An amount by page size. A lone amount means 2Mi pages."""
@@ -106,14 +107,22 @@ class Toleration(Model):
 
 
 class Placement(Model):
-    pool: Name | None = None
-    provider: Label | None = None
-    region: Label | None = None
-    labels: dict[Label, Label] = {}
-    """A node must have all of these."""
-    instance_type: Label | None = None
+    pool: Annotated[Name | None, Option("--pool POOL")] = None
+    """Only on this pool's nodes."""
+    provider: Annotated[Label | None, Option("--provider NAME"), Control("Provider", place=90, previewed=True)] = None
+    """Only on this provider's nodes."""
+    region: Annotated[Label | None, Option("--region NAME"), Control("Region", place=95, previewed=True)] = None
+    """Only in this region."""
+    labels: Annotated[dict[Label, Label], Option("--label KEY=VALUE")] = {}
+    """Only on nodes that have all of these labels."""
+    instance_type: Annotated[Label | None, Option("--instance-type TYPE", "only on cloud nodes of this type")] = None
     """Short for the label node.kubernetes.io/instance-type."""
-    tolerations: Annotated[list[Toleration], Field(max_length=64), BeforeValidator(comma_list)] = []
+    tolerations: Annotated[
+        list[Toleration],
+        Field(max_length=64),
+        BeforeValidator(comma_list),
+        Option("--tolerate KEY[=VALUE]", "also on nodes with this taint"),
+    ] = []
     """A node with a taint takes only the jobs that tolerate it."""
 
     def all_labels(self) -> dict[str, str]:

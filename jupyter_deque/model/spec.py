@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import keyword
 import os
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, field_validator, model_validator
 
@@ -20,10 +20,14 @@ from jupyter_deque.model.base import (
     comma_list,
     merge_maps,
     positive,
+    secret_fields,
 )
 from jupyter_deque.model.control import JobIds, LimitWarning, Occasions, Recipients
+from jupyter_deque.model.declaration import Control, Heading, Option
 from jupyter_deque.model.distributed import Distributed, Master, Tracking
-from jupyter_deque.model.environment import MASK, Environment, Mounts, SecurityContext, Source
+from jupyter_deque.model.environment import MASK, Environment, Mounts, SecurityContext, Source, unmasked
+from jupyter_deque.model.errors import Invalid
+from jupyter_deque.model.raw_spec import value_at
 from jupyter_deque.model.resources import Placement, Resources
 
 DEFAULT_QUEUE = "default"
@@ -41,65 +45,146 @@ PositiveDuration = Annotated[Duration, AfterValidator(positive)]
 
 
 class Spec(Model):
-    name: Label | None = None
+    name: Annotated[
+        Label | None,
+        Heading("the job"),
+        Option("--name NAME", "what to call it (default: its file's name)"),
+        Control("Name", place=10, folded=False),
+    ] = None
     """Unset: the name of the file or the program."""
     description: Text | None = None
-    queue: Name = DEFAULT_QUEUE
-    templates: Names = []
+    queue: Annotated[Name, Option("--queue QUEUE"), Control("Queue", place=100, folded=False, previewed=True)] = (
+        DEFAULT_QUEUE
+    )
+    """Where it waits."""
+    templates: Annotated[
+        Names,
+        Option("-t --template --templates A[,B]", "compute templates, tried in this order"),
+        Control("Compute", place=80, folded=False),
+    ] = []
     """Compute templates, tried in this order. Each is a NAME, or OWNER/NAME."""
     kind: Literal["batch", "cell", "kernel", "shell", "notebook"] = "batch"
     """All but `batch` bring their own program. The last three are interactive: culled when idle, never preempted."""
     kernel_id: Label | None = None
     """Jupyter's id for the kernel that this job is."""
-    command: Text | list[Text] | None = None
+    command: Annotated[
+        Text | list[Text] | None, Control("Command", placeholder="python train.py", place=40, folded=False, half=False)
+    ] = None
     """A line for the shell, or a program and its arguments."""
-    file: Text | None = None
+    file: Annotated[Text | None, Control("Main file", place=50, folded=False, half=False)] = None
     """A .py, .sh or .ipynb file to run, in place of a command; or a job's own .yaml."""
-    args: list[Text] = []
+    args: Annotated[
+        list[Text],
+        Control(
+            "Arguments",
+            placeholder="As you would type them in a shell",
+            kind="text",
+            place=60,
+            folded=False,
+            half=False,
+        ),
+    ] = []
     """Arguments for the file or the command."""
-    parameters: dict[ParameterName, JsonValue] = {}
+    parameters: Annotated[
+        dict[ParameterName, JsonValue],
+        Option("-p --parameter NAME=VALUE", "a notebook's parameter, or {NAME} in a command", read="parameters"),
+        Option("--parameters JSON", "parameters of any JSON type, as one object", read="json_parameters"),
+        Control("Parameters", "One NAME=VALUE a line.", place=70, folded=False, half=False),
+    ] = {}
     """Values for a notebook's `parameters` cell, or for `{NAME}` in a command."""
-    kernel: Label | None = None
+    kernel: Annotated[
+        Label | None,
+        Option("--kernel NAME", "a notebook's kernel, in place of its own"),
+        Control("Python of the kernel", place=160, half=False, copied=False),
+    ] = None
     """A notebook's kernel. Unset: the one that the notebook names."""
-    work_dir: Text | None = None
+    work_dir: Annotated[Text | None, Option("--work-dir DIR")] = None
     """Where the job runs. Unset: where it was submitted, or a notebook's own folder."""
-    output: Text | None = None
+    output: Annotated[Text | None, Option("--output DIR")] = None
     """The folder to use as `$DEQUE_OUTPUT`; `{id}` in it is the job's id. Unset: one that Deque keeps."""
-    source: Source = Source()
-    resources: Resources = Resources()
-    placement: Placement = Placement()
-    distributed: Distributed = Distributed()
-    tracking: Tracking = None
+    source: Annotated[Source, Heading("environment")] = Source()
+    resources: Annotated[Resources, Heading("resources")] = Resources()
+    placement: Annotated[Placement, Heading("placement")] = Placement()
+    distributed: Annotated[
+        Distributed,
+        Heading("distribution and tracking"),
+        Control("Distributed: run on several nodes", place=200, half=False),
+    ] = Distributed()
+    tracking: Annotated[
+        Tracking,
+        Option("--tracking TOOL", "tensorboard or mlflow"),
+        Control("Tracking", choices={"": "None", "tensorboard": "TensorBoard", "mlflow": "MLflow"}, place=150),
+    ] = None
     """Tells the job where TensorBoard's events go, or gives it an MLflow run."""
-    environment: Environment = Environment()
-    bind_mounts: Mounts = []
+    environment: Annotated[Environment, Heading("environment")] = Environment()
+    bind_mounts: Annotated[
+        Mounts,
+        Option("--mount --mounts HOST:CONTAINER[:ro]", "a lasting folder for its container", read="items"),
+        Control("Mounts", "One HOST:CONTAINER[:ro] a line.", kind="lines", place=170),
+    ] = []
     security_context: SecurityContext = SecurityContext()
-    time_limit: PositiveDuration | None = None
+    time_limit: Annotated[
+        PositiveDuration | None,
+        Heading("time and order"),
+        Option("--time DURATION", "its time limit, like 90s, 2h or 1h30m"),
+        Control("Time limit", placeholder="Such as 30m, 2h or 1d", place=110, folded=False, previewed=True),
+    ] = None
     """Counts for each attempt, from its start. Unset: the controller's default."""
-    idle_timeout: PositiveDuration | None = None
-    """For interactive work; a batch job is never idle. Unset: the queue's, or 30m."""
-    grace_period: Duration = Field(default_factory=lambda: 30.0)
+    idle_timeout: Annotated[PositiveDuration | None, Option("--idle-timeout DURATION")] = None
+    """When idle interactive work is culled; a batch job is never idle. Unset: the queue's, or 30m."""
+    grace_period: Annotated[Duration, Option("--grace DURATION")] = Field(default_factory=lambda: 30.0)
     """The time between SIGTERM and SIGKILL. Unset: 30s."""
-    warning: LimitWarning | None = None
-    requeues: Annotated[Count, Field(le=1000)] = 0
+    warning: Annotated[
+        LimitWarning | None, Option("--warning --signal [SIGNAL@]DURATION", "a signal before the limit, like USR1@5m")
+    ] = None
+    requeues: Annotated[Count, Field(le=1000), Option("--requeues N")] = 0
     """How many times it goes back in the queue on reaching its time limit. For jobs that checkpoint."""
-    retries: Annotated[Count, Field(le=1000)] = 0
+    retries: Annotated[
+        Count, Field(le=1000), Option("--retries N"), Control("Retries", "More attempts after a failure.", place=230)
+    ] = 0
     """How many more attempts it gets after one that failed or was lost."""
-    hold: bool = False
+    hold: Annotated[bool, Option("--hold", "wait until `deque release`")] = False
     """It waits until it is released."""
-    after: JobIds = []
+    after: Annotated[
+        JobIds,
+        Option("--after ID[,ID]", "start once these have succeeded"),
+        Control("After", "What must succeed first, such as 7, s12.", place=240, remembered=False, previewed=True),
+    ] = []
     """It starts once these jobs have succeeded, and is cancelled if one doesn't. `s7` stands for a sweep's."""
-    after_any: JobIds = []
+    after_any: Annotated[
+        JobIds,
+        Option("--after-any ID[,ID]", "start once these have ended, however"),
+        Control("After any", "What must end first, however it does.", place=250, previewed=True),
+    ] = []
     """It starts once these have ended, however they did."""
-    notify: Occasions = []
-    notify_to: Recipients = []
+    notify: Annotated[
+        Occasions,
+        Option("--notify EVENTS"),
+        Control("Notify on", "start, failure, end, preemption, limit or all.", place=260),
+    ] = []
+    """Any of start, failure, end, preemption, limit; or all."""
+    notify_to: Annotated[
+        Recipients,
+        Option("--notify-to WHERE", "an e-mail address, or a webhook's URL", read="items"),
+        Control("Notify to", "E-mail addresses or webhook URLs.", place=270, remembered=False),
+    ] = []
     """E-mail addresses and webhooks. Unset: where the controller sends this user's notices."""
-    sweep: dict[ParameterName, JsonValue] = {}
+    sweep: Annotated[
+        dict[ParameterName, JsonValue],
+        Heading("sweeps"),
+        Option("--sweep NAME=V1,V2", "a job for each; also 1..8, uniform(A,B), loguniform(A,B), randint(A,B)", "axes"),
+        Control("Sweep", "One NAME=V1,V2 a line: a job for each.", place=280, copied=False, previewed=True),
+    ] = {}
     """One job for each combination. An axis is a list, `A,B`, `1..8`, or a distribution such as `uniform(0,1)`."""
-    samples: Annotated[Count, Field(ge=1)] | None = None
-    """Make this many jobs, at random points of the sweep."""
-    seed: Annotated[int, Field(ge=0, lt=2**53)] = 0
-    max_running: Annotated[Count, Field(ge=1)] | None = None
+    samples: Annotated[Annotated[Count, Field(ge=1)] | None, Option("--samples N")] = None
+    """Make this many jobs at random points of the sweep, in place of the whole grid."""
+    seed: Annotated[int, Field(ge=0, lt=2**53), Option("--seed N")] = 0
+    """For those random points."""
+    max_running: Annotated[
+        Annotated[Count, Field(ge=1)] | None,
+        Option("--max-running N"),
+        Control("Max running", "Of the sweep's jobs at once.", place=290, copied=False),
+    ] = None
     """How many of a sweep's jobs may run at once."""
 
     @field_validator("command", mode="before")
@@ -148,6 +233,13 @@ class Spec(Model):
         script = self.file or next((word for word in words if word.endswith((".py", ".sh"))), None)
         return (os.path.splitext(os.path.basename(script))[0] if script else os.path.basename(words[0]))[:200]
 
+    def masked(self) -> Self:
+        """Without the values of its secret fields."""
+        spec = self
+        for path in SECRET_FIELDS:
+            spec = _masked_at(spec, path)
+        return spec
+
     def admin_fields(self) -> list[str]:
         """The fields that are set here, and that only an admin may set."""
         values = {
@@ -175,7 +267,43 @@ def merge(*parts: Json) -> Json:
     return merged
 
 
+SECRET_FIELDS = secret_fields(Spec)
+
+
 def masked(spec: Json) -> Json:
-    """`spec` without the values of its variables."""
-    variables = spec.get("environment", {}).get("variables")
-    return merge_maps(spec, {"environment": {"variables": dict.fromkeys(variables, MASK)}}) if variables else spec
+    """`spec` without the values of its secret fields."""
+    for path in SECRET_FIELDS:
+        if value := value_at(spec, *path):
+            spec = _with_value(spec, path, _mask(value))
+    return spec
+
+
+def with_secrets(spec: Json, before: Json) -> Json:
+    """`spec`, where each value that came back masked from a listing is what it was `before`."""
+    for path in SECRET_FIELDS:
+        given, old = value_at(spec, *path), value_at(before, *path)
+        if isinstance(given, dict):
+            spec = _with_value(spec, path, unmasked(given, old or {}))
+        elif given == MASK:
+            if not old:
+                raise Invalid(f"{'.'.join(path)} is masked as {MASK}. Give its value, or remove it.")
+            spec = _with_value(spec, path, old)
+    return spec
+
+
+def _mask(value: object) -> object:
+    return dict.fromkeys(value, MASK) if isinstance(value, dict) else MASK
+
+
+def _with_value(part: Json, path: tuple[str, ...], value: object) -> Json:
+    name, rest = path[0], path[1:]
+    return part | {name: _with_value(part[name], rest, value) if rest else value}
+
+
+def _masked_at(part: Any, path: tuple[str, ...]) -> Any:
+    name, rest = path[0], path[1:]
+    value = getattr(part, name)
+    if not value:
+        return part
+    shown = _masked_at(value, rest) if rest else _mask(value)
+    return part if shown is value else part.but(**{name: shown})

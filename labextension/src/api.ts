@@ -11,7 +11,7 @@ import type {
   ILogMatches,
   Invitation,
   IRanking,
-  IRunRequest,
+  RunRequest,
   Job,
   JobCharts,
   NewToken,
@@ -171,11 +171,11 @@ export class Api {
   }
 
   /** Sending the same `key` again gives the same job, so a lost answer can be retried. Of a sweep, the first job. */
-  async submit(request: IRunRequest, key: string): Promise<Job> {
+  async submit(request: RunRequest, key: string): Promise<Job> {
     return firstOf(await this._post('api/v1/jobs', request, { 'Idempotency-Key': key }));
   }
 
-  preview(request: IRunRequest): Promise<Preview> {
+  preview(request: RunRequest): Promise<Preview> {
     return this._post('api/v1/previews', request);
   }
 
@@ -223,7 +223,7 @@ export class Api {
   }
 
   /** Stores the request as a saved job. */
-  saveJob(name: string, request: IRunRequest): Promise<Template> {
+  saveJob(name: string, request: RunRequest): Promise<Template> {
     return this._post(`saved-jobs/${encodeURIComponent(name)}`, request);
   }
 

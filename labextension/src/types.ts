@@ -41,33 +41,8 @@ export interface ICatalog {
   tokens: Token;
 }
 
-/** A file or a saved job to run. The server extension splits `args` and reads lines as the CLI does. */
-export interface IRunRequest {
-  kind?: Job['spec']['kind'];
-  file?: string;
-  name?: string;
-  templates?: string[];
-  queue?: string;
-  time_limit?: string;
-  kernel?: string;
-  args?: string;
-  parameters?: string[];
-  environment?: { name?: string; image?: string; requirements?: string; variables?: string[] };
-  bind_mounts?: string[];
-  without?: string[];
-  source?: { snapshot?: boolean; git?: string; ref?: string };
-  command?: string;
-  placement?: { provider?: string; region?: string };
-  distributed?: { framework?: string; nodes?: number | string };
-  tracking?: string;
-  retries?: number | string;
-  after?: string;
-  after_any?: string;
-  notify?: string;
-  notify_to?: string;
-  sweep?: string[];
-  max_running?: number | string;
-}
+/** Part of a spec. The server extension splits `args`, and reads lines as the CLI does. */
+export type RunRequest = { [Field in keyof Job['spec'] | 'without']?: unknown };
 
 /** What is empty is left out. */
 export interface IJobQuery {

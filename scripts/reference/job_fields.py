@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from jupyter_deque.client.options import OPTIONS
 from jupyter_deque.model.template import TemplateFile
-from scripts.reference.markdown import blocks, code, codes, prose, sentence, table
+from scripts.reference.markdown import blocks, code, codes, prose, table
 from scripts.reference.schemas import Schema, alternatives, choices, in_words, plain_name
 
 
@@ -20,7 +20,7 @@ def _fields(model: Schema, models: dict[str, Schema], prefix: str = "") -> Itera
             continue
         description = f"{inner.get('description', '')} {field.get('description', '')}"
         yield prefix + name, {"type": "array" if is_list else "object", "description": description}
-        yield from _fields(inner, models, f"{prefix}{name}{'[]' * is_list}.")
+        yield from _fields(inner, models, f"{prefix}{name}[]." if is_list else f"{prefix}{name}.")
 
 
 def _all_fields() -> Iterator[tuple[str, Schema]]:
@@ -32,8 +32,7 @@ def _row(path: str, field: Schema) -> list[str]:
     options = [option for option in OPTIONS if option.field == path]
     flags = [next(flag for flag in option.flags if flag.startswith("--")) for option in options]
     default = "" if field.get("default") in (None, "", [], {}) else code(json.dumps(field["default"]).strip('"'))
-    meaning = prose(field.get("description")) or (sentence(options[0].help) if options else "")
-    return [code(path), in_words(field), default, codes(flags), meaning]
+    return [code(path), in_words(field), default, codes(flags), prose(field.get("description"))]
 
 
 def page() -> str:

@@ -2,7 +2,7 @@
 
 from itertools import groupby
 
-from scripts.reference import PARTS, ROOT
+from scripts.reference import ROOT, parts
 
 FILE = ROOT / "tests/stored/public-names.txt"
 HEADER = """\
@@ -15,7 +15,7 @@ Pin = tuple[str, str]
 
 
 def current() -> set[Pin]:
-    return {(owner, name) for part in PARTS.values() for owner, names in part.names() for name in ["", *names]}
+    return {(owner, name) for part in parts().values() for owner, names in part.names() for name in ["", *names]}
 
 
 def stored() -> set[Pin]:

@@ -38,7 +38,7 @@ export function Log({ api, job, rank, live, onCut }: ILogProps): JSX.Element {
       if (!stream.signal.aborted) {
         setProblem(problem);
         draw();
-        timer = again ? setTimeout(retry, RETRY_MS) : undefined;
+        timer = again ? window.setTimeout(retry, RETRY_MS) : undefined;
       }
     };
     setProblem('');

@@ -1,6 +1,7 @@
 import React from 'react';
 
 import { Table } from '../parts/Table';
+import { FIELDS } from '../run/fields';
 import { trans } from '../translation';
 import type { Job } from '../types';
 
@@ -12,7 +13,7 @@ function rowsOf(path: string, value: unknown): [string, string][] {
   if (value && typeof value === 'object') {
     return Object.entries(value).flatMap(([key, inner]) => rowsOf(path ? `${path}.${key}` : key, inner));
   }
-  const isUsers = /^(parameters|sweep|environment\.variables)\./.test(path);
+  const isUsers = FIELDS.some(field => field.kind === 'pairs' && path.startsWith(`${field.path}.`));
   return value || isUsers ? [[path, typeof value === 'string' ? value : JSON.stringify(value)]] : [];
 }
 

@@ -27,7 +27,7 @@ export type Values = Record<string, unknown>;
 
 /** What the field shows of a value. A ticked box is any text but the empty one. */
 export function textOf({ path, kind, writeLine = String }: IField, values: object): string {
-  const value = path.split('.').reduce<unknown>((part, key) => (part as Values | null)?.[key], values);
+  const value = valueAt(values, path);
   if (Array.isArray(value)) {
     return (value as never[]).map(item => writeLine(item)).join(kind === 'list' ? ', ' : '\n');
   }
@@ -38,10 +38,7 @@ export function textOf({ path, kind, writeLine = String }: IField, values: objec
 }
 
 export function valueOf({ kind, empty = null }: IField, text: string): unknown {
-  const items = text
-    .split(kind === 'list' ? ',' : '\n')
-    .map(item => item.trim())
-    .filter(Boolean);
+  const items = itemsOf(text, kind === 'list' ? ',' : '\n');
   switch (kind) {
     case 'check':
       return Boolean(text);
@@ -59,6 +56,15 @@ export function valueOf({ kind, empty = null }: IField, text: string): unknown {
       return text.trim() || empty;
   }
 }
+
+export const itemsOf = (text: string, separator: string): string[] =>
+  text
+    .split(separator)
+    .map(item => item.trim())
+    .filter(Boolean);
+
+export const valueAt = (values: object, path: string): unknown =>
+  path.split('.').reduce<unknown>((part, key) => (part as Values | null)?.[key], values);
 
 export function setAt(values: Values, path: string, value: unknown): void {
   const keys = path.split('.');

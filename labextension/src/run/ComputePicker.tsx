@@ -1,6 +1,7 @@
 import React, { useCallback, useId } from 'react';
 
 import { duration } from '../format';
+import { itemsOf } from '../parts/fields';
 import { useSnapshot } from '../parts/hooks';
 import { useAnswer } from '../parts/useAnswer';
 import { useList } from '../parts/useList';
@@ -38,7 +39,7 @@ export function ComputePicker({
     (!provider || place.provider === provider) && (!region || place.region === region);
   const there = nodes.filter(isThere);
   const anywhere = !(provider || region) || pools.some(pool => pool.max_nodes && isThere(pool));
-  const picked = draft.templates.split(',').filter(Boolean);
+  const picked = itemsOf(draft.templates, ',');
   const offered = templates
     .filter(
       template =>
@@ -47,7 +48,7 @@ export function ComputePicker({
           !(template.has_notebook && !template.owner) &&
           (anywhere || there.some(node => fits(template, node))))
     )
-    .sort((a, b) => +!gpusOf(a) - +!gpusOf(b) || gpusOf(a) - gpusOf(b));
+    .sort((a, b) => Number(!gpusOf(a)) - Number(!gpusOf(b)) || gpusOf(a) - gpusOf(b));
 
   // A template's own count of what is free knows nothing of a place, and nothing of the wait.
   const question = JSON.stringify([

@@ -5,14 +5,14 @@ import { useSnapshot } from '../parts/hooks';
 import { useAnswer } from '../parts/useAnswer';
 import type { IDequeModel } from '../tokens';
 import { trans } from '../translation';
-import type { IRunRequest, Preview } from '../types';
+import type { RunRequest, Preview } from '../types';
 
 /** Says when the job would start. */
-export function PreviewLine({ model, request }: { model: IDequeModel; request: IRunRequest }): JSX.Element {
+export function PreviewLine({ model, request }: { model: IDequeModel; request: RunRequest }): JSX.Element {
   const { connection, queues } = useSnapshot(model);
   // As text, so that an equal request is not asked about again.
   const question = JSON.stringify(request);
-  const ask = useCallback(() => model.api.preview(JSON.parse(question) as IRunRequest), [model, question]);
+  const ask = useCallback(() => model.api.preview(JSON.parse(question) as RunRequest), [model, question]);
   // The queues are read again at each event but progress, which is when the answer may change.
   const { answer, problem } = useAnswer(connection === 'connected' ? ask : null, queues);
   // A refusal's lines start with the API's names of fields, which the form doesn't show.

@@ -9,14 +9,17 @@ import { Form } from '../parts/FormDialog';
 import { suggestTemplate } from '../templates';
 import type { IDequeModel } from '../tokens';
 import { trans } from '../translation';
-import type { IRunRequest, Job, Template } from '../types';
+import type { RunRequest, Job, Template } from '../types';
 import { changesBetween, keepsCompute } from './changes';
 import { commandLine } from './commandLine';
-import { Draft, draftOf, EMPTY_DRAFT, kindOf, requestFor } from './draft';
+import { Draft, draftOf, EMPTY_DRAFT, Entries, entriesOf, kindOf, kindOfDraft, requestFor } from './draft';
+import { FIELDS } from './fields';
 import { recall, remember } from './memory';
 import { PreviewLine } from './PreviewLine';
 import { Reuse } from './Reuse';
 import { RunForm } from './RunForm';
+
+const PREVIEWED = FIELDS.filter(field => field.previewed);
 
 export interface IStart {
   /** A Jupyter path. */
@@ -75,12 +78,12 @@ class RunBody extends Form<Job> {
     const { api } = this._model;
     const { again, save } = this._start;
     const draft = this._draft;
-    const request = this._request();
+    const request = requestFor(this._entries());
     this._edited = [];
     if (draft.from !== 'git') {
       await save?.(draft.from ? '' : draft.file.trim(), draft['environment.requirements'].trim());
     }
-    this._checked(requestFor(draft));
+    this._check();
     if (again) {
       return api.rerun(again.id, request, this._key);
     }
@@ -97,7 +100,7 @@ class RunBody extends Form<Job> {
 
   private _draw(redraw: () => void): JSX.Element {
     const { again, files = [] } = this._start;
-    const [model, draft, request] = [this._model, this._draft, this._request()];
+    const model = this._model;
     const change = (changes: Partial<Draft>): void => {
       this._edits = { ...this._edits, ...changes };
       this._key = UUID.uuid4();
@@ -107,14 +110,18 @@ class RunBody extends Form<Job> {
     };
     return (
       <RunForm
-        {...{ model, draft, files }}
+        {...{ model, files }}
+        draft={this._draft}
         isRerun={Boolean(again)}
         kernels={this._kernels}
         error={this.error}
         edited={this._edited}
         onChange={change}
       >
-        <Reuse line={commandLine(request, again?.id)} save={again ? undefined : name => this._saveAs(name)} />
+        <Reuse
+          line={commandLine(this._entries(), again?.id)}
+          save={again ? undefined : name => this._saveAs(name)}
+        />
         <PreviewLine model={model} request={this._question()} />
       </RunForm>
     );
@@ -147,47 +154,46 @@ class RunBody extends Form<Job> {
     };
   }
 
-  private _request(): IRunRequest {
+  private _entries(): Entries {
     const { again } = this._start;
-    return again
-      ? changesBetween(requestFor(draftOf(again)), requestFor(this._draft))
-      : requestFor(this._draft);
+    const entries = entriesOf(this._draft);
+    return again ? changesBetween(entriesOf(draftOf(again)), entries) : entries;
   }
 
   /** What to preview. It is asked at each change, so it fetches no repository. */
-  private _question(): IRunRequest {
+  private _question(): RunRequest {
     const { again } = this._start;
-    const request = requestFor(this._draft);
-    if (!again && !this._draft.from && kindOf(request.file ?? '')) {
-      return request;
+    const draft = this._draft;
+    const entries = entriesOf(draft);
+    if (!again && !draft.from && kindOfDraft(draft)) {
+      return requestFor(entries);
     }
-    const { templates, placement, queue, time_limit, distributed, sweep, after, after_any } = request;
     const compute =
-      again && keepsCompute(requestFor(draftOf(again)), request)
+      again && keepsCompute(entriesOf(draftOf(again)), entries)
         ? { resources: again.spec.resources }
-        : { templates };
-    return { placement, queue, time_limit, distributed, sweep, after, after_any, ...compute };
+        : { templates: entries.templates };
+    return { ...requestFor(entriesOf(draft, PREVIEWED)), ...compute };
   }
 
-  private _checked(request: IRunRequest): IRunRequest {
-    const { from } = this._draft;
-    if (from === 'git' && !request.source?.git) {
+  private _check(): void {
+    const draft = this._draft;
+    if (draft.from === 'git' && !draft['source.git'].trim()) {
       throw mistake('source.git', trans.__('Give the repository’s URL.'));
     }
-    if (from === 'command' && !request.command) {
+    if (draft.from === 'command' && !draft.command.trim()) {
       throw mistake('command', trans.__('Give a command to run.'));
     }
-    const isOldFile = request.file && request.file === this._start.again?.spec.file;
-    if (from !== 'command' && !kindOf(request.file ?? '') && !isOldFile) {
+    const isOldFile = draft.file.trim() === this._start.again?.spec.file;
+    if (draft.from !== 'command' && !kindOfDraft(draft) && !isOldFile) {
       throw mistake('file', trans.__('Give the path of a .py, .sh, .ipynb or .yaml file.'));
     }
-    return request;
   }
 
   private async _saveAs(name: string): Promise<Template> {
     if (!/^[A-Za-z0-9][\w.-]{0,62}$/.test(name)) {
       throw new Error(trans.__('Give a name of up to 63 letters, digits, ".", "_" and "-".'));
     }
-    return this._model.api.saveJob(name, this._checked(this._request()));
+    this._check();
+    return this._model.api.saveJob(name, requestFor(this._entries()));
   }
 }

@@ -1,26 +1,21 @@
 import React, { useCallback, useEffect, useLayoutEffect, useRef } from 'react';
 
-import { ApiError } from '../api';
+import type { ApiError } from '../api';
 import { FieldInput } from '../parts/FieldInput';
-import { placeProblems } from '../parts/FieldsForm';
 import { useSnapshot } from '../parts/hooks';
+import { placeProblems, unlessEdited } from '../parts/problems';
 import { useAnswer } from '../parts/useAnswer';
 import { useList } from '../parts/useList';
 import type { IDequeModel } from '../tokens';
 import { trans } from '../translation';
 import { ComputePicker } from './ComputePicker';
+import { Control, controlsOf, IOffered } from './controls';
 import { Draft, EMPTY_DRAFT, kindOfDraft } from './draft';
-import { argumentsField, foldedFields, parametersField, RunField, sourceFields, timeFields } from './fields';
 import { Parameters } from './Parameters';
 
-interface IRunFormProps {
+interface IRunFormProps extends Pick<IOffered, 'isRerun' | 'files' | 'kernels'> {
   model: IDequeModel;
   draft: Draft;
-  isRerun: boolean;
-  /** To suggest as the main file. */
-  files: string[];
-  /** The kernels whose Python can run a script: display names by name. */
-  kernels: Record<string, string>;
   error: ApiError | null;
   /** The fields that were edited since `error`. */
   edited: string[];
@@ -44,24 +39,17 @@ export function RunForm({
   const { answer: environments = [] } = useList(model, 'environments', connection === 'connected');
   const kind = kindOfDraft(draft);
   const defaults = useDefaults(model, kind === 'notebook' && !draft.from ? draft.file.trim() : '');
-  const source = sourceFields(draft, files);
-  const inputs = [
-    ...(kind === 'script' ? [argumentsField()] : []),
-    ...(kind === 'notebook' || kind === 'job-file' || draft.parameters ? [parametersField()] : [])
-  ];
-  const compute: RunField = { path: 'templates', flag: 'template', label: trans.__('Compute') };
-  const time = timeFields(queues);
-  const folded = foldedFields(
-    draft,
-    environments.map(({ name }) => name),
+  const controls = controlsOf(draft, {
+    isRerun,
+    files,
     kernels,
-    isRerun
-  );
+    queues,
+    environments: environments.map(({ name }) => name)
+  });
+  const folded = controls.filter(control => control.folded);
   // The most exact path comes first, so that a problem goes beside it.
-  const fields = [...source, ...inputs, compute, ...time, ...folded].sort(
-    (a, b) => b.path.length - a.path.length
-  );
-  const { beside, rest } = placeProblems(without(error, edited), fields);
+  const exactFirst = [...controls].sort((a, b) => b.path.length - a.path.length);
+  const { beside, rest } = placeProblems(unlessEdited(error, edited), exactFirst);
 
   // What is kept from the last run must not go unseen, also where it comes with a file that is chosen later.
   const filled = folded
@@ -81,30 +69,27 @@ export function RunForm({
     alerts[0]?.scrollIntoView({ block: 'nearest' });
   }, [error]);
 
-  const draw = (field: RunField): JSX.Element => {
-    const props = {
-      text: draft[field.path],
-      problem: beside.get(field),
-      onChange: (text: string) => onChange({ [field.path]: text })
-    };
-    return field.path === 'parameters' && defaults ? (
-      <Parameters key={field.path} defaults={defaults} {...props} />
-    ) : (
-      <FieldInput key={field.path} field={field} controlled {...props} />
-    );
-  };
   const otherwise = isRerun
     ? trans.__('None picked: as the job had.')
     : kind === 'job-file'
       ? trans.__('None picked: as the file says.')
       : trans.__('None picked: 1 CPU and no GPU.');
+  const draw = (control: Control): JSX.Element => {
+    const { path } = control;
+    const problem = beside.get(control);
+    if (path === 'templates') {
+      return <ComputePicker key={path} {...{ model, draft, otherwise, problem, onChange }} />;
+    }
+    const props = { text: draft[path], problem, onChange: (text: string) => onChange({ [path]: text }) };
+    return path === 'parameters' && defaults ? (
+      <Parameters key={path} defaults={defaults} {...props} />
+    ) : (
+      <FieldInput key={path} field={control} controlled {...props} />
+    );
+  };
   return (
     <div className="jp-deque-Form" data-wide ref={form}>
-      <div className="jp-deque-Fields">
-        {[...source, ...inputs].map(draw)}
-        <ComputePicker {...{ model, draft, otherwise, onChange }} problem={beside.get(compute)} />
-        {time.map(draw)}
-      </div>
+      <div className="jp-deque-Fields">{controls.filter(control => !control.folded).map(draw)}</div>
       <details ref={more}>
         <summary data-filled={filled}>{trans.__('More')}</summary>
         <div className="jp-deque-Fields">{folded.map(draw)}</div>
@@ -113,16 +98,6 @@ export function RunForm({
       {children}
     </div>
   );
-}
-
-/** What was said of a field no longer holds once it is edited. */
-function without(error: ApiError | null, edited: string[]): ApiError | null {
-  const problems = Object.entries(error?.fields ?? {});
-  const left = problems.filter(([path]) => !edited.some(field => `${path}.`.startsWith(`${field}.`)));
-  if (!error || left.length === problems.length) {
-    return error;
-  }
-  return left.length ? new ApiError(error.message, error.code, Object.fromEntries(left)) : null;
 }
 
 /** A notebook's parameters, if it can be read and has any. */

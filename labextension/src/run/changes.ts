@@ -1,98 +1,70 @@
 import { placeOfMount } from '../mounts';
-import type { IRunRequest } from '../types';
-
-type Part = Record<string, unknown>;
-
-/** What undoes a field, where null doesn't. */
-const EMPTY: Part = {
-  after: [],
-  after_any: [],
-  notify_to: [],
-  args: [],
-  notify: [],
-  retries: 0,
-  nodes: 1,
-  snapshot: false,
-  queue: 'default'
-};
-const GROUPS = ['source', 'placement', 'environment', 'distributed'];
+import type { Entries } from './draft';
+import { FIELDS, Path } from './fields';
 
 /** What a compute template decides, and a job's own options would otherwise outrank. */
 const SIZES = ['gpus', 'cpus', 'memory', 'gpu_model', 'gpu_memory'].map(name => `resources.${name}`);
 
+/** The controller merges these with the old job's, line by line. */
+const MERGED = FIELDS.filter(({ kind, path }) => kind === 'pairs' || path === 'bind_mounts');
+
+const isSame = (a: unknown, b: unknown): boolean => JSON.stringify(a) === JSON.stringify(b);
+const linesOf = (entries: Entries, path: Path): string[] => (entries[path] ?? []) as string[];
+const nameOf = (line: string): string => line.split('=', 1)[0]!;
+
 /** With no template ticked, a rerun has what the job had. */
-export const keepsCompute = (before: IRunRequest, after: IRunRequest): boolean =>
-  !after.templates || after.templates.join() === before.templates?.join();
+export const keepsCompute = (before: Entries, after: Entries): boolean =>
+  !after.templates || isSame(after.templates, before.templates);
 
 /**
  * Only what was edited, so that a rerun keeps what the form doesn't show, such as the values of variables.
  * With other compute it is all that the form shows, since the old templates may have given any of that.
  */
-export function changesBetween(before: IRunRequest, after: IRunRequest): Part {
+export function changesBetween(before: Entries, after: Entries): Entries {
+  const changes: Entries = {};
+  for (const field of FIELDS.filter(({ path }) => path !== 'templates')) {
+    const { path } = field;
+    if (MERGED.includes(field)) {
+      // A line that was left alone is not sent: a variable's hides its value, and a mount's may be an admin's.
+      const fresh = linesOf(after, path).filter(line => !linesOf(before, path).includes(line));
+      if (fresh.length) {
+        changes[path] = fresh;
+      }
+    } else if (!isSame(before[path], after[path])) {
+      changes[path] = after[path] ?? field.default;
+    }
+  }
+  const isOtherCompute = !keepsCompute(before, after);
+  for (const { path } of FIELDS.filter(({ path }) => path in after)) {
+    // Named again, the source is copied or fetched again. A new file replaces the old one's arguments too.
+    const isDue = path.startsWith('source.') || (path === 'args' && changes.file);
+    // Left out, predecessors are looked at anew, and one that has been rerun is followed.
+    if (isDue || (isOtherCompute && path !== 'after' && path !== 'after_any')) {
+      changes[path] = after[path];
+    }
+  }
+  const parameters = unlessSweptOver(before, changes);
+  if (parameters.length) {
+    changes.parameters = parameters;
+  } else {
+    delete changes.parameters;
+  }
   const kept = namesIn(after);
-  const without = namesIn(before).filter(name => !kept.includes(name));
-  const changes = differences(freshIn(before, before), freshIn(after, before));
-  delete changes.templates;
-  if (!keepsCompute(before, after)) {
-    without.push(...SIZES);
-    // Left out, these are looked at anew, and follow a predecessor that has been rerun.
-    include(changes, {
-      ...after,
-      parameters: unlessSweptOver(before, after),
-      after: undefined,
-      after_any: undefined
-    });
-  }
-  // Named again, the source is copied or fetched again.
-  include(changes, { source: after.source });
-  if (without.length) {
-    changes.without = without;
-  }
-  // A new file replaces the old one's arguments too.
-  return changes.file && after.args ? { ...changes, args: after.args } : changes;
+  const without = [...namesIn(before).filter(name => !kept.includes(name)), ...(isOtherCompute ? SIZES : [])];
+  return without.length ? { ...changes, without } : changes;
 }
 
 /** The parameters, less those that were left alone and that a sweep now replaces. */
-function unlessSweptOver(before: IRunRequest, { parameters, sweep }: IRunRequest): string[] | undefined {
-  const swept = sweep?.map(line => line.split('=')[0]);
-  return parameters?.filter(
-    line => !before.parameters?.includes(line) || !swept?.includes(line.split('=')[0])
+function unlessSweptOver(before: Entries, after: Entries): string[] {
+  const swept = linesOf(after, 'sweep').map(nameOf);
+  return linesOf(after, 'parameters').filter(
+    line => !linesOf(before, 'parameters').includes(line) || !swept.includes(nameOf(line))
   );
 }
 
-function include(changes: Part, fields: Part): void {
-  for (const [key, value] of Object.entries(JSON.parse(JSON.stringify(fields)) as Part)) {
-    changes[key] = GROUPS.includes(key) ? { ...(changes[key] as Part), ...(value as Part) } : value;
-  }
-}
-
 /** Those of its parameters and variables, and its mounts' paths in the container. */
-function namesIn({ parameters = [], environment, bind_mounts = [] }: IRunRequest): string[] {
-  const lines = [...parameters, ...(environment?.variables ?? [])];
-  return [...lines.flatMap(line => line.split('=', 1)), ...bind_mounts.map(placeOfMount)];
-}
-
-/** Less the lines that were left alone: a variable's hides its value, and a mount's may be an admin's. */
-function freshIn(request: IRunRequest, before: IRunRequest): Part {
-  const fresh = (lines: string[] = [], old: string[] = []): string[] =>
-    lines.filter(line => !old.includes(line));
-  const variables = fresh(request.environment?.variables, before.environment?.variables);
-  return {
-    ...request,
-    parameters: fresh(request.parameters, before.parameters),
-    bind_mounts: fresh(request.bind_mounts, before.bind_mounts),
-    environment: { ...request.environment, variables }
-  };
-}
-
-function differences(before: Part, after: Part): Part {
-  const changes: Part = {};
-  for (const key of Object.keys({ ...before, ...after })) {
-    if (JSON.stringify(before[key]) !== JSON.stringify(after[key])) {
-      changes[key] = GROUPS.includes(key)
-        ? differences({ ...(before[key] as Part) }, { ...(after[key] as Part) })
-        : (after[key] ?? EMPTY[key] ?? null);
-    }
-  }
-  return changes;
+function namesIn(entries: Entries): string[] {
+  return MERGED.filter(({ copied }) => copied).flatMap(({ path }) =>
+    linesOf(entries, path).map(path === 'bind_mounts' ? placeOfMount : nameOf)
+  );
 }

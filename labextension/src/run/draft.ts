@@ -1,47 +1,25 @@
 import { writeMount } from '../mounts';
-import type { IRunRequest, Job } from '../types';
+import { itemsOf, setAt, valueAt } from '../parts/fields';
+import type { RunRequest, Job } from '../types';
+import { FIELDS, IJobField, Path } from './fields';
 import { written } from './values';
 import { quoted } from './words';
 
 export type FileKind = 'notebook' | 'script' | 'job-file';
 
-/** What is typed, by the path of the spec's field. A ticked box is any text but the empty one. */
+/**
+ * What is typed, by the path of the spec's field. A ticked box is any text but the empty one.
+ * `from` is empty for a file in the workspace, or else `git` or `command`.
+ */
+export type Draft = Record<Path | 'from', string>;
+
+/** What is to be sent, by the same paths. In a rerun, a field's default undoes it. */
+export type Entries = Partial<Record<Path | 'without', unknown>>;
+
 export const EMPTY_DRAFT = {
-  /** Empty for a file in the workspace, or else `git` or `command`. */
   from: '',
-  'source.git': '',
-  'source.ref': '',
-  'source.snapshot': '',
-  file: '',
-  command: '',
-  name: '',
-  /** With commas between. */
-  templates: '',
-  'placement.provider': '',
-  'placement.region': '',
-  queue: '',
-  time_limit: '',
-  kernel: '',
-  args: '',
-  parameters: '',
-  'environment.name': '',
-  'environment.image': '',
-  'environment.requirements': '',
-  'environment.variables': '',
-  bind_mounts: '',
-  distributed: '',
-  'distributed.framework': 'pytorch',
-  'distributed.nodes': '2',
-  tracking: '',
-  retries: '',
-  after: '',
-  after_any: '',
-  notify: '',
-  notify_to: '',
-  sweep: '',
-  max_running: ''
-};
-export type Draft = typeof EMPTY_DRAFT;
+  ...Object.fromEntries(FIELDS.map(field => [field.path, field.initial]))
+} as Draft;
 
 /** Undefined for a file that can't be run. */
 export function kindOf(path: string): FileKind | undefined {
@@ -57,97 +35,94 @@ export function kindOf(path: string): FileKind | undefined {
 export const kindOfDraft = (draft: Draft): FileKind | undefined =>
   draft.from === 'command' ? undefined : kindOf(draft.file.trim());
 
-const text = (typed: string): string | undefined => typed.trim() || undefined;
-const lines = (typed: string): string[] | undefined => text(typed)?.split(/\s*\n\s*/);
-const assignments = (typed: string): string[] | undefined =>
-  lines(typed)?.map(line => line.replace(/\s*=\s*/, '='));
-/** What is no number goes as it was typed, for the controller to say what is wrong with it. */
-const count = (typed: string): number | string | undefined =>
-  /^\s*\d+\s*$/.test(typed) ? Number(typed) : text(typed);
-const ifAny = <T extends object>(part: T): T | undefined =>
-  Object.values(part).some(Boolean) ? part : undefined;
+const SWITCHES = FIELDS.filter(field => field.kind === 'switch');
+const isUnder = (inner: IJobField, outer: IJobField): boolean => inner.path.startsWith(`${outer.path}.`);
+
+/** Whether the field means anything for what is to run. */
+export function applies(field: IJobField, draft: Draft): boolean {
+  switch (field.path) {
+    case 'command':
+      return draft.from === 'command';
+    case 'file':
+      return draft.from !== 'command';
+    case 'source.git':
+    case 'source.ref':
+      return draft.from === 'git';
+    case 'source.snapshot':
+      return draft.from !== 'git';
+    case 'args':
+    case 'kernel':
+      return kindOfDraft(draft) === 'script';
+    default:
+      return SWITCHES.every(outer => draft[outer.path] || !isUnder(field, outer));
+  }
+}
+
+/** Numbers go as they were typed, as from the CLI, and the controller says what is wrong with one. */
+function read({ kind }: IJobField, text: string): unknown {
+  switch (kind) {
+    case 'check':
+      return true;
+    case 'list':
+      return itemsOf(text, ',');
+    case 'lines':
+      return itemsOf(text, '\n');
+    case 'pairs':
+      return itemsOf(text, '\n').map(line => line.replace(/\s*=\s*/, '='));
+    default:
+      return text.trim();
+  }
+}
 
 /** An empty or hidden field is left out, so that the template or the job file decides it. */
-export function requestFor(draft: Draft): IRunRequest {
-  const kind = kindOfDraft(draft);
-  return {
-    ...(draft.from === 'command' ? { command: text(draft.command) } : { file: text(draft.file) }),
-    source: ifAny(
-      draft.from === 'git'
-        ? { git: text(draft['source.git']), ref: text(draft['source.ref']) }
-        : { snapshot: Boolean(draft['source.snapshot']) }
-    ),
-    name: text(draft.name),
-    templates: text(draft.templates)?.split(','),
-    placement: ifAny({
-      provider: text(draft['placement.provider']),
-      region: text(draft['placement.region'])
-    }),
-    queue: text(draft.queue),
-    time_limit: text(draft.time_limit),
-    kernel: kind === 'script' ? text(draft.kernel) : undefined,
-    args: kind === 'script' ? text(draft.args) : undefined,
-    parameters: assignments(draft.parameters),
-    environment: ifAny({
-      name: text(draft['environment.name']),
-      image: text(draft['environment.image']),
-      requirements: text(draft['environment.requirements']),
-      variables: assignments(draft['environment.variables'])
-    }),
-    bind_mounts: lines(draft.bind_mounts),
-    distributed: draft.distributed
-      ? { framework: text(draft['distributed.framework']), nodes: count(draft['distributed.nodes']) }
-      : undefined,
-    tracking: text(draft.tracking),
-    retries: count(draft.retries),
-    after: text(draft.after),
-    after_any: text(draft.after_any),
-    notify: text(draft.notify),
-    notify_to: text(draft.notify_to),
-    sweep: assignments(draft.sweep),
-    max_running: count(draft.max_running)
-  };
+export function entriesOf(draft: Draft, fields = FIELDS): Entries {
+  const given = fields.filter(
+    field => field.kind !== 'switch' && applies(field, draft) && draft[field.path].trim()
+  );
+  return Object.fromEntries(given.map(field => [field.path, read(field, draft[field.path])]));
+}
+
+export function requestFor(entries: Entries): RunRequest {
+  const request = {};
+  for (const [path, value] of Object.entries(entries)) {
+    setAt(request, path, value);
+  }
+  return request;
+}
+
+function write({ path, kind }: IJobField, spec: Job['spec']): string {
+  const value = valueAt(spec, path);
+  if (path === 'bind_mounts') {
+    return spec.bind_mounts.map(writeMount).join('\n');
+  }
+  if (Array.isArray(value)) {
+    if (path === 'command' || path === 'args') {
+      return (value as string[]).map(quoted).join(' ');
+    }
+    // A text's control has no way to show a list, such as requirements that were given as lines.
+    return kind === 'text' ? '' : value.join(kind === 'list' ? ', ' : '\n');
+  }
+  if (kind === 'pairs') {
+    const isLiteral = path === 'parameters' && kindOf(spec.file ?? '') === 'notebook';
+    return Object.entries(value as object)
+      .map(([name, item]) => `${name}=${written(item, isLiteral)}`)
+      .join('\n');
+  }
+  return value ? `${value as string | number | true}` : '';
 }
 
 /** The form of a job that is to run again. */
-export function draftOf({ name, queue, spec }: Job): Draft {
-  const { command, environment, distributed, source } = spec;
-  const pairs = (map: object, isLiteral = false): string =>
-    Object.entries(map)
-      .map(([key, value]) => `${key}=${written(value, isLiteral)}`)
-      .join('\n');
-  const isDistributed = Boolean(distributed.framework) || distributed.nodes > 1;
-  return {
-    ...EMPTY_DRAFT,
-    from: command ? 'command' : source.git ? 'git' : '',
-    'source.git': source.git ?? '',
-    'source.ref': source.ref ?? '',
-    'source.snapshot': source.snapshot ? 'true' : '',
-    file: spec.file ?? '',
-    command: Array.isArray(command) ? command.map(quoted).join(' ') : (command ?? ''),
-    name,
-    templates: spec.templates.join(),
-    'placement.provider': spec.placement.provider ?? '',
-    'placement.region': spec.placement.region ?? '',
-    queue,
-    time_limit: spec.time_limit ?? '',
-    args: spec.args.map(quoted).join(' '),
-    parameters: pairs(spec.parameters, kindOf(spec.file ?? '') === 'notebook'),
-    'environment.name': environment.name ?? '',
-    'environment.image': environment.image ?? '',
-    'environment.requirements': typeof environment.requirements === 'string' ? environment.requirements : '',
-    'environment.variables': pairs(environment.variables),
-    bind_mounts: spec.bind_mounts.map(writeMount).join('\n'),
-    ...(isDistributed && {
-      distributed: 'true',
-      'distributed.framework': distributed.framework ?? '',
-      'distributed.nodes': String(distributed.nodes)
-    }),
-    tracking: spec.tracking ?? '',
-    retries: spec.retries ? String(spec.retries) : '',
-    after: spec.after.join(', '),
-    after_any: spec.after_any.join(', '),
-    notify: spec.notify.join(', '),
-    notify_to: spec.notify_to.join(', ')
-  };
+export function draftOf(job: Job): Draft {
+  const spec = { ...job.spec, name: job.name, queue: job.queue };
+  const isOn = (outer: IJobField): boolean =>
+    FIELDS.some(field => isUnder(field, outer) && valueAt(spec, field.path) !== field.default);
+  const draft = { ...EMPTY_DRAFT, from: spec.command ? 'command' : spec.source.git ? 'git' : '' };
+  for (const field of FIELDS.filter(({ copied }) => copied)) {
+    if (field.kind === 'switch') {
+      draft[field.path] = isOn(field) ? 'true' : '';
+    } else if (SWITCHES.every(outer => isOn(outer) || !isUnder(field, outer))) {
+      draft[field.path] = write(field, spec);
+    }
+  }
+  return draft;
 }

@@ -1,26 +1,23 @@
 import { PageConfig } from '@jupyterlab/coreutils';
 
 import { Draft, EMPTY_DRAFT } from './draft';
+import { FIELDS } from './fields';
 
 const whileOpen = new Map<string, Draft>();
 
 const keyOf = (file: string): string => `jupyter-deque:draft:${PageConfig.getBaseUrl()}:${file}`;
 
-/** Variables, webhooks and a login in a URL may be secrets, so they last only while the page is open. */
+/** What may be a secret, such as a variable, a webhook or a login in a URL, lasts only while the page is open. */
 export function remember(draft: Draft): void {
   whileOpen.set(draft.file, draft);
-  const git = draft['source.git'].replace(/^(https?:\/\/)[^/]*@/, '$1');
-  const lasting: Draft = {
-    ...draft,
-    'environment.variables': '',
-    notify_to: '',
-    after: '',
-    'source.git': git
-  };
+  const lasting = { ...draft, 'source.git': draft['source.git'].replace(/^(https?:\/\/)[^/]*@/, '$1') };
+  for (const { path, initial } of FIELDS.filter(field => !field.remembered)) {
+    lasting[path] = initial;
+  }
   try {
     localStorage.setItem(keyOf(draft.file), JSON.stringify(lasting));
   } catch {
-    // With no room to store it, the next visit starts from an empty form.
+    // With no space to store it, the next page load starts from an empty form.
   }
 }
 

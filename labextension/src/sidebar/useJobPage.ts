@@ -2,11 +2,9 @@ import { useCallback } from 'react';
 
 import { useSnapshot } from '../parts/hooks';
 import { useAnswer } from '../parts/useAnswer';
-import { NEXT_JOBS, withJobs } from '../reading';
 import type { IDequeModel } from '../tokens';
-import { isActive, Job, SweepSummary } from '../types';
-
-const PAGE_JOBS = 50;
+import type { Job, SweepSummary } from '../types';
+import { PAGE_JOBS, rowsOf } from './rows';
 
 export interface IJobFilter {
   search: string;
@@ -26,11 +24,7 @@ export interface IJobPage {
   problem?: string;
 }
 
-/** Jobs with no place, such as held ones, come last. */
-const byPlace = (a: Job, b: Job): number =>
-  (a.place ?? Number.MAX_VALUE) - (b.place ?? Number.MAX_VALUE) || a.id - b.id;
-
-/** A page of the jobs that match. The first begins with all that run and those that are next, however old. */
+/** A page of the jobs that match. */
 export function useJobPage(
   model: IDequeModel,
   filter: IJobFilter,
@@ -38,7 +32,9 @@ export function useJobPage(
   shown: boolean
 ): IJobPage {
   const { connection, jobs, status, sweeps } = useSnapshot(model);
-  const [search, state, user] = [filter.search.trim(), filter.state, filter.mine ? status?.user : undefined];
+  const { state } = filter;
+  const search = filter.search.trim();
+  const user = filter.mine ? status?.user : undefined;
   const question = [search, state, user, before].join('\n');
   const ask = useCallback(async () => {
     const jobs = await model.api.jobs({
@@ -55,30 +51,10 @@ export function useJobPage(
   }, [model, question, search, state, user, before]);
   const { answer, problem } = useAnswer(shown && connection === 'connected' ? ask : null, status);
   const page = answer?.question === question ? answer.jobs : [];
-  const next = page[PAGE_JOBS - 1]?.id;
-  // Of a long queue the model has only some, which would look like all.
-  const hasAllWaiting = jobs.filter(job => job.state === 'pending').length >= (status?.jobs.pending ?? 0);
-  const leads = (job: Job): boolean =>
-    job.id > (next ?? 0) ||
-    (job.state === 'pending' ? hasAllWaiting || (job.place ?? Infinity) <= NEXT_JOBS : isActive(job));
-  // The model hears of a change before the page is read again.
-  const live = jobs.filter(job => (!before && leads(job)) || page.some(({ id }) => id === job.id));
-  const matching = withJobs(page, live).filter(
-    job =>
-      (!user || job.user === user) &&
-      (!state || state.split(',').includes(job.state)) &&
-      (job.name.toLowerCase().includes(search.toLowerCase()) || String(job.id) === search)
-  );
-  const ordered = [
-    ...matching.filter(job => isActive(job) && job.state !== 'pending'),
-    ...matching.filter(job => job.state === 'pending').sort(byPlace),
-    ...matching.filter(job => !isActive(job))
-  ];
-  const folded = new Set<number>();
   return {
-    rows: ordered.filter(({ sweep }) => !sweep || (!folded.has(sweep) && folded.add(sweep))),
+    rows: rowsOf(page, { jobs, status }, { search, state, user, before }),
     sweeps: [...sweeps, ...(answer?.sweeps ?? [])],
-    next,
+    next: page[PAGE_JOBS - 1]?.id,
     loading: answer?.question !== question,
     problem
   };

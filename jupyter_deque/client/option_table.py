@@ -1,0 +1,72 @@
+"""`make reference` writes this from the fields of `model.spec.Spec`. Change those, not this."""
+
+# ruff: noqa: E501
+# fmt: off
+ROWS = {
+    'the job': [
+        ('name', '--name', 'NAME', "what to call it (default: its file's name)", ''),
+        ('queue', '--queue', 'QUEUE', 'where it waits', ''),
+        ('templates', '-t --template --templates', 'A[,B]', 'compute templates, tried in this order', 'names'),
+        ('parameters', '-p --parameter', 'NAME=VALUE', "a notebook's parameter, or {NAME} in a command", 'parameters'),
+        ('parameters', '--parameters', 'JSON', 'parameters of any JSON type, as one object', 'json_parameters'),
+        ('kernel', '--kernel', 'NAME', "a notebook's kernel, in place of its own", ''),
+        ('work_dir', '--work-dir', 'DIR', "where the job runs. Unset: where it was submitted, or a notebook's own folder", ''),
+        ('output', '--output', 'DIR', "the folder to use as `$DEQUE_OUTPUT`; `{id}` in it is the job's id. Unset: one that Deque keeps", ''),
+    ],
+    'resources': [
+        ('resources.gpus', '--gpus', 'N', 'GPUs of its own (default: 0)', ''),
+        ('resources.cpus', '--cpus', 'N', 'CPU cores, like 4 or 0.5 (default: 1)', ''),
+        ('resources.memory', '--memory', 'SIZE', 'reserved, and its limit, like 16GiB', ''),
+        ('resources.gpu_memory', '--gpu-memory', 'SIZE', 'the least memory that each GPU must have, such as 40GB', ''),
+        ('resources.gpu_model', '--gpu-model', 'MODEL', "words of the GPU's model name, such as a100", ''),
+        ('resources.shm', '--shm', 'SIZE', "a container's /dev/shm (default: 8GiB)", ''),
+        ('resources.hpus', '--hpus', 'N', 'Gaudi accelerators', ''),
+        ('resources.custom', '--resource', 'NAME=N', 'countable things that a node declares, such as licences', 'pairs'),
+    ],
+    'placement': [
+        ('placement.pool', '--pool', 'POOL', "only on this pool's nodes", ''),
+        ('placement.provider', '--provider', 'NAME', "only on this provider's nodes", ''),
+        ('placement.region', '--region', 'NAME', 'only in this region', ''),
+        ('placement.labels', '--label', 'KEY=VALUE', 'only on nodes that have all of these labels', 'pairs'),
+        ('placement.instance_type', '--instance-type', 'TYPE', 'only on cloud nodes of this type', ''),
+        ('placement.tolerations', '--tolerate', 'KEY[=VALUE]', 'also on nodes with this taint', 'names'),
+    ],
+    'distribution and tracking': [
+        ('distributed.framework', '--framework', 'NAME', 'pytorch, tensorflow, mpi, ray, modin or spark', ''),
+        ('distributed.nodes', '--nodes', 'N', 'run on this many nodes, each with the resources above', ''),
+        ('distributed.master.cpus', '--master-cpus', 'N', "CPU cores for mpirun, Ray's head or Spark's driver", ''),
+        ('distributed.master.memory', '--master-memory', 'SIZE', 'memory for the same', ''),
+        ('distributed.no_wrap', '--no-wrap', '', "the command runs torchrun or mpirun itself, in a way that Deque can't see", ''),
+        ('distributed.conf', '--conf', 'KEY=VALUE', 'a line of spark-defaults.conf', 'lines'),
+        ('tracking', '--tracking', 'TOOL', 'tensorboard or mlflow', ''),
+    ],
+    'environment': [
+        ('source.snapshot', '--snapshot', '', 'run a copy of the folder, made at submission', ''),
+        ('source.git', '--git', 'URL[@REF]', 'run this repository, at the commit that REF is now', ''),
+        ('environment.image', '--image', 'IMAGE', 'run in a container of this image', ''),
+        ('environment.name', '--environment', 'NAME', 'one of `deque environment list`, or a conda environment', ''),
+        ('environment.requirements', '--requirements', 'FILE', 'pip requirements to add', ''),
+        ('environment.setup', '--setup', 'LINES', "shell lines that run in the job's own shell, before its command", ''),
+        ('environment.variables', '-e --env --variables', 'NAME[=VALUE]', 'a variable to set; a name alone takes its value from here', 'variables'),
+        ('bind_mounts', '--mount --mounts', 'HOST:CONTAINER[:ro]', 'a lasting folder for its container', 'items'),
+    ],
+    'time and order': [
+        ('time_limit', '--time', 'DURATION', 'its time limit, like 90s, 2h or 1h30m', ''),
+        ('idle_timeout', '--idle-timeout', 'DURATION', "when idle interactive work is culled; a batch job is never idle. Unset: the queue's, or 30m", ''),
+        ('grace_period', '--grace', 'DURATION', 'the time between SIGTERM and SIGKILL. Unset: 30s', ''),
+        ('warning', '--warning --signal', '[SIGNAL@]DURATION', 'a signal before the limit, like USR1@5m', ''),
+        ('requeues', '--requeues', 'N', 'how many times it goes back in the queue on reaching its time limit. For jobs that checkpoint', ''),
+        ('retries', '--retries', 'N', 'how many more attempts it gets after one that failed or was lost', ''),
+        ('hold', '--hold', '', 'wait until `deque release`', ''),
+        ('after', '--after', 'ID[,ID]', 'start once these have succeeded', 'names'),
+        ('after_any', '--after-any', 'ID[,ID]', 'start once these have ended, however', 'names'),
+        ('notify', '--notify', 'EVENTS', 'any of start, failure, end, preemption, limit; or all', 'names'),
+        ('notify_to', '--notify-to', 'WHERE', "an e-mail address, or a webhook's URL", 'items'),
+    ],
+    'sweeps': [
+        ('sweep', '--sweep', 'NAME=V1,V2', 'a job for each; also 1..8, uniform(A,B), loguniform(A,B), randint(A,B)', 'axes'),
+        ('samples', '--samples', 'N', 'make this many jobs at random points of the sweep, in place of the whole grid', ''),
+        ('seed', '--seed', 'N', 'for those random points', ''),
+        ('max_running', '--max-running', 'N', "how many of a sweep's jobs may run at once", ''),
+    ],
+}

@@ -1,0 +1,39 @@
+import { NEXT_JOBS, withJobs } from '../reading';
+import type { ISnapshot } from '../tokens';
+import { IJobQuery, isActive, Job } from '../types';
+
+export const PAGE_JOBS = 50;
+
+/** Jobs with no place, such as held ones, come last. */
+const byPlace = (a: Job, b: Job): number =>
+  (a.place ?? Number.MAX_VALUE) - (b.place ?? Number.MAX_VALUE) || a.id - b.id;
+
+/** The rows of a page. The first begins with all that run and those that are next, however old. */
+export function rowsOf(
+  page: Job[],
+  { jobs, status }: Pick<ISnapshot, 'jobs' | 'status'>,
+  query: IJobQuery
+): Job[] {
+  const { search = '', state, user, before } = query;
+  const oldest = page[PAGE_JOBS - 1]?.id ?? 0;
+  // Of a long queue the model has only some, which would look like all.
+  const hasAllWaiting = jobs.filter(job => job.state === 'pending').length >= (status?.jobs.pending ?? 0);
+  const leads = (job: Job): boolean =>
+    job.id > oldest ||
+    (job.state === 'pending' ? hasAllWaiting || (job.place ?? Infinity) <= NEXT_JOBS : isActive(job));
+  // The model hears of a change before the page is read again.
+  const live = jobs.filter(job => (!before && leads(job)) || page.some(({ id }) => id === job.id));
+  const matching = withJobs(page, live).filter(
+    job =>
+      (!user || job.user === user) &&
+      (!state || state.split(',').includes(job.state)) &&
+      (job.name.toLowerCase().includes(search.toLowerCase()) || String(job.id) === search)
+  );
+  const ordered = [
+    ...matching.filter(job => isActive(job) && job.state !== 'pending'),
+    ...matching.filter(job => job.state === 'pending').sort(byPlace),
+    ...matching.filter(job => !isActive(job))
+  ];
+  // The first of its jobs stands for a sweep.
+  return ordered.filter(job => !job.sweep || job === ordered.find(other => other.sweep === job.sweep));
+}
