@@ -10,5 +10,8 @@ export default ts.config(
   {
     languageOptions: { parserOptions: { projectService: true } },
     rules: { curly: 'error', eqeqeq: 'error', 'react-hooks/exhaustive-deps': 'error' }
-  }
+  },
+  // Node's runner awaits its own tests.
+  { files: ['tests/*.ts'], rules: { '@typescript-eslint/no-floating-promises': 'off' } },
+  { files: ['**/*.mjs'], ...ts.configs.disableTypeChecked }
 );

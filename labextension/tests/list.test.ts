@@ -1,0 +1,96 @@
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+
+import { Endings } from '../src/endings';
+import { PAGE_JOBS, rowsOf } from '../src/sidebar/rows';
+import { stateOf, tally } from '../src/sweep/states';
+import type { IJobQuery, Job, State, Status, SweepSummary } from '../src/types';
+import { emptyStorage, jobWith } from './builders';
+import { table } from './table';
+
+const job = (id: number, state: State, facts: Partial<Job> = {}): Job => jobWith({}, { id, state, ...facts });
+
+interface IList {
+  /** As it was read. */
+  page?: Job[];
+  /** What the model has heard of. */
+  jobs?: Job[];
+  waiting?: number;
+  query?: IJobQuery;
+}
+
+function rows({ page = [], jobs = [], waiting = 0, query = {} }: IList): number[] {
+  const status = { jobs: { pending: waiting } } as unknown as Status;
+  return rowsOf(page, { jobs, status }, query).map(({ id }) => id);
+}
+
+const FULL = Array.from({ length: PAGE_JOBS }, (_, index) => job(200 - index, 'succeeded'));
+const FULL_IDS = FULL.map(({ id }) => id);
+const NAMED = [job(12, 'failed', { name: 'Train-1' }), job(1, 'running', { name: 'other', user: 'bob' })];
+
+table('the rows of the list', rows, {
+  'running, then waiting by place, then held, then ended': [
+    {
+      page: [
+        job(5, 'failed'),
+        job(4, 'pending'),
+        job(3, 'pending', { place: 1 }),
+        job(2, 'pending', { place: 2 }),
+        job(1, 'running')
+      ]
+    },
+    [1, 3, 2, 4, 5]
+  ],
+  'a sweep is one row, where its liveliest job is': [
+    {
+      jobs: [
+        job(4, 'failed'),
+        job(3, 'pending', { sweep: 1 }),
+        job(2, 'running', { sweep: 1 }),
+        job(1, 'failed', { sweep: 1 })
+      ]
+    },
+    [2, 4]
+  ],
+  'what the model heard outranks the page': [
+    { page: [job(2, 'running'), job(1, 'running')], jobs: [job(2, 'failed')] },
+    [1, 2]
+  ],
+  'an old job that runs leads the first page': [
+    { page: FULL, jobs: [job(2, 'failed'), job(1, 'running')] },
+    [1, ...FULL_IDS]
+  ],
+  'but no later one': [{ page: FULL, jobs: [job(1, 'running')], query: { before: 201 } }, FULL_IDS],
+  'of a long queue, only those that are next lead': [
+    { page: FULL, jobs: [job(2, 'pending', { place: 40 }), job(1, 'pending', { place: 1 })], waiting: 500 },
+    [1, ...FULL_IDS]
+  ],
+  'of a short one, all do': [{ page: FULL, jobs: [job(2, 'pending')], waiting: 1 }, [2, ...FULL_IDS]],
+  'a search ignores case': [{ jobs: NAMED, query: { search: 'tRAIN' } }, [12]],
+  'or is a whole id': [{ jobs: NAMED, query: { search: '12' } }, [12]],
+  'and no part of one': [{ jobs: NAMED, query: { search: '2' } }, []],
+  'by state': [{ jobs: NAMED, query: { state: 'starting,running' } }, [1]],
+  'by user': [{ jobs: NAMED, query: { user: 'ada' } }, [12]]
+});
+
+function summary(states: SweepSummary['states']): string[] {
+  const sweep = { states } as SweepSummary;
+  return [stateOf(sweep), tally(sweep)];
+}
+
+table('a sweep’s row', summary, {
+  running: [{ pending: 2, running: 1 }, ['running', '1 running, 2 waiting']],
+  'a failure outranks success': [{ succeeded: 9, failed: 1 }, ['failed', '1 failed, 9 succeeded']],
+  held: [{ succeeded: 1, held: 2 }, ['pending', '1 succeeded, 2 held']]
+});
+
+test('each ending is announced once, also one that came while the page was closed', () => {
+  emptyStorage();
+  const status = { user: 'ada', host: 'head', home: '/home' } as Status;
+  const ended = (page: Endings, ...jobs: Job[]): number[] => page.among(jobs, status).map(({ id }) => id);
+  assert.deepEqual(ended(new Endings(), job(2, 'running'), job(1, 'failed')), []);
+  const later = new Endings();
+  const jobs = [job(3, 'failed'), job(2, 'succeeded'), job(1, 'failed')];
+  assert.deepEqual(ended(later, ...jobs), [3, 2]);
+  assert.deepEqual(ended(later, ...jobs), []);
+});

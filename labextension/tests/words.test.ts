@@ -1,0 +1,86 @@
+import { duration, metricValue, milliseconds, size } from '../src/format';
+import { limitsOf } from '../src/interactive/limits';
+import { nameToChange } from '../src/names';
+import { fits, sizeOf } from '../src/run/hardware';
+import { suggestTemplate } from '../src/templates';
+import type { Node, Status, Template } from '../src/types';
+import { jobWith } from './builders';
+import { table } from './table';
+
+table('a duration', duration, {
+  negative: [-5000, '0s'],
+  'two units at most': [3_725_000, '1h 2m'],
+  'no unit of zero': [86_460_000, '1d']
+});
+
+table('a duration of the API', milliseconds, {
+  none: [null, 0],
+  'two units': ['1h30m', 5_400_000],
+  fraction: ['0.5s', 500]
+});
+
+table('a size', size, { nothing: [0, '0 B'], fraction: [1536, '1.5 KiB'], huge: [2 ** 50, '1024 TiB'] });
+
+table('a metric', (value: number | null | undefined) => metricValue(value), {
+  rounded: [1 / 3, '0.333333'],
+  whole: [123456789, '123456789'],
+  'not a number': [null, 'not finite'],
+  missing: [undefined, '']
+});
+
+function warnedAhead(time_limit: string): number[] {
+  const job = jobWith({ time_limit }, { state: 'running', deadline: '2030-01-01T00:00:00Z' });
+  return limitsOf(job).map(({ at, warnAt }) => (at - warnAt) / 1000);
+}
+
+table('seconds of warning before a limit', warnedAhead, {
+  long: ['2h', [300]],
+  'half of a short one': ['24s', [12]]
+});
+
+table(
+  'the name by which Ada changes a template',
+  (entry: { name: string; owner: string; by_admin?: boolean }) =>
+    nameToChange({ revision: '1', ...entry }, { user: 'ada' } as Status),
+  {
+    'her own': [{ name: 'a', owner: 'ada' }, 'a'],
+    'an admin’s': [{ name: 'a', owner: 'eve', by_admin: true }, 'a'],
+    'a colleague’s': [{ name: 'a', owner: 'bob' }, 'bob/a'],
+    'one that is listed in full': [{ name: 'bob/a', owner: 'bob' }, 'bob/a']
+  }
+);
+
+const CARD = { model: 'NVIDIA A100', memory_bytes: 24 * 2 ** 30 };
+const NODE = { name: 'gpu1', provider: 'campus', cpus: 4, memory_bytes: 2 ** 33, gpus: [CARD, CARD] } as Node;
+
+table('whether a template fits a node', (spec: Template['spec']) => fits({ spec } as Template, NODE), {
+  'all of it': [{ resources: { gpus: 2, cpus: 4, gpu_model: 'a100' } }, true],
+  'too many GPUs': [{ resources: { gpus: 3 } }, false],
+  'too many CPUs': [{ resources: { cpus: 5 } }, false],
+  'another model': [{ resources: { gpus: 1, gpu_model: 'h100' } }, false],
+  'another provider': [{ placement: { provider: 'aws' } }, false]
+});
+
+table(
+  'a template’s size',
+  (resources: object) => sizeOf({ spec: { resources } } as unknown as Template, [NODE]),
+  {
+    'read from the node': [{ gpus: 1 }, '1 GPU of 24 GiB · 1 CPU · shares 8 GiB RAM · on gpu1'],
+    'as it says': [
+      { gpus: 2, cpus: 2, memory: '4GiB', gpu_memory: '16GB' },
+      '2 GPUs of 16GB or more · 2 CPUs · 4GiB RAM · on gpu1'
+    ]
+  }
+);
+
+function suggested(specs: Record<string, Template['spec']>): string | undefined {
+  return suggestTemplate(Object.entries(specs).map(([name, spec]) => ({ name, spec }) as Template))?.name;
+}
+
+table('the suggested template', suggested, {
+  'the smallest with a GPU': [
+    { cpu: {}, two: { resources: { gpus: 2 } }, one: { resources: { gpus: 1 } } },
+    'one'
+  ],
+  'no saved job': [{ saved: { command: 'true', resources: { gpus: 1 } }, cpu: {} }, 'cpu']
+});
