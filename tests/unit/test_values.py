@@ -6,10 +6,10 @@ from math import inf
 import pytest
 
 from jupyter_deque.client.options import spec_of
+from jupyter_deque.formats import notebook as notebooks
 from jupyter_deque.formats.notebook_code import parameters_of, why_unused
 from jupyter_deque.formats.spec_file import read_spec_file
 from jupyter_deque.formats.yaml_file import write_yaml
-from jupyter_deque.model import notebook as notebooks
 from jupyter_deque.model.errors import DequeError, Invalid
 from jupyter_deque.model.spec import Spec
 from jupyter_deque.model.sweep import points
