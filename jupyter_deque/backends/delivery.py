@@ -30,7 +30,11 @@ class Delivery:
     """Each step can be repeated. `say` adds a line to the job's log."""
 
     def __init__(self, calls: Calls, staging: Staging, there: Folder, label: str, say: Callable[[str], None]) -> None:
-        self._calls, self._staging, self._there, self._label, self._say = calls, staging, there, label, say
+        self._calls = calls
+        self._staging = staging
+        self._there = there
+        self._label = label
+        self._say = say
 
     def run(self, predecessors: list[Predecessor]) -> None:
         for key in self._staging.keys:

@@ -1,4 +1,4 @@
-"""The controller's side of a node's desk."""
+"""The controller's side of a node's file server."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Lists and copies folders through desks, wherever each is. All of it blocks, so `with_calls` gives it a thread."""
+"""Lists and copies folders through their nodes' file servers. All of it blocks, so `with_calls` gives it a thread."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class Folder:
 
 
 def confirm(stream: IO[bytes]) -> dict[str, object]:
-    """Waits for the desk's next word, and raises its refusal."""
+    """Waits for the file server's next word, and raises its refusal."""
     stream.flush()
     return checked(read_line(stream, MAX_ANSWER_BYTES))
 

@@ -35,7 +35,7 @@ from jupyter_deque.transport.streams import CHUNK_BYTES
 
 RETRY_S = 0.5
 GIVE_UP_AFTER_S = 600
-"""For room on a disk."""
+"""For space on a disk."""
 HICCUP_S = 15
 """For any other failure that isn't the connection's."""
 
@@ -59,20 +59,25 @@ class Stager:
 
         A node keeps what could not be moved, unless it goes when it has waited for `node_waits_s`.
         """
-        self._staging, self._log, self._open_file_server, self._on_change = staging, log, open_file_server, on_change
+        self._staging = staging
+        self._log = log
+        self._open_file_server = open_file_server
+        self._on_change = on_change
         self._base_file = staging.log.with_name(f"{staging.log.name}.{order.key}.base")
-        self._order, self._node, self.node_waits_s = order, order.node, node_waits_s
+        self._order = order
+        self._node = order.node
+        self.node_waits_s = node_waits_s
         self._there = Folder(open_file_server, staging.account, staging.files or JobFiles(""))
         self.report = Report(place=order.place)
         self._heard = self.report
         self._following: asyncio.Task[None] | None = None
         self._collecting: asyncio.Task[None] | None = None
         self._grew = asyncio.Event()
-        self._no_room: Exception | None = None
+        self._disk_full: Exception | None = None
         self._is_at_tail = False
         self._said: set[str] = set()
         self.stand_in: Callable[[Calls, Folder], Folder] | None = None
-        """Gives a copy of the node's files, where its desk can't list them."""
+        """Gives a copy of the node's files, where its file server can't list them."""
         self.patience_s: float = GIVE_UP_AFTER_S
 
     # There
@@ -144,7 +149,9 @@ class Stager:
 
     def _bring_back(self, calls: Calls) -> tuple[Listing, dict[str, str]]:
         there = self.stand_in(calls, self._there) if self.stand_in else self._there
-        found, kept, into = calls.listing(there), self._staging.kept(), self._staging.into
+        found = calls.listing(there)
+        kept = self._staging.kept()
+        into = self._staging.into
         tree, base = (beneath(into, found.tree), {}) if into else (found.tree, found.seed)
         calls.prepare(kept, kept.files.output, kept.files.scratch)
         lost, kept_twice = dict[str, str](), dict[str, str]()
@@ -223,7 +230,8 @@ class Stager:
         with suppress(OSError):
             offset = self.offset() if self._base_file.exists() else None
             is_fresh = read_part(log := self._staging.log, max(size_of(log) - 1, 0), 1) in (b"", b"\n")
-            append_to(log, b"\n" * (not is_fresh) + f"[deque] {sentence}\n".encode(errors="replace"))
+            line = f"[deque] {sentence}\n".encode(errors="replace")
+            append_to(log, line if is_fresh else b"\n" + line)
             if offset is not None:
                 self._go_on_from(offset)
 
@@ -251,7 +259,7 @@ class Stager:
                 if not self._must_pause():
                     await self._copy_log()
             except (OSError, DequeError) as error:
-                self._no_room = error if is_for_want_of_space(error) else None
+                self._disk_full = error if is_for_want_of_space(error) else None
             self._grew.set()
             await asyncio.sleep(RETRY_S)
 
@@ -280,7 +288,7 @@ class Stager:
 
     async def fetch_log(self, size: int) -> None:
         """Raises an OSError if this disk is full."""
-        self._no_room = None
+        self._disk_full = None
         while self._log and size and self.offset() < size:
             if self._must_pause():
                 self._skip_to_tail(size)
@@ -290,8 +298,8 @@ class Stager:
             with suppress(TimeoutError):
                 async with asyncio.timeout(5):
                     await self._grew.wait()
-            if self._no_room:
-                raise self._no_room
+            if self._disk_full:
+                raise self._disk_full
         self._stop_following()
 
     async def _collect(self) -> None:

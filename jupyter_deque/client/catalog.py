@@ -54,7 +54,8 @@ def new_notebook(connection: Connection, template: str, path: str | None) -> str
     content = connection.request("GET", f"templates/{segment(template)}/notebook")
     name = template.rpartition("/")[2]
     path = path or name
-    path = os.path.join(path, name) if os.path.isdir(path) and path != name else path
+    if os.path.isdir(path) and path != name:
+        path = os.path.join(path, name)
     path += "" if path.lower().endswith(".ipynb") else ".ipynb"
     try:
         with open(absolute(path), "x", encoding="utf-8") as file:

@@ -105,8 +105,12 @@ class _Fetch:
     def __init__(
         self, connection: Connection, job_id: int | str, folder: str, paths: Collection[str], overwrite: bool
     ) -> None:
-        self._connection, self._job_id, self._route = connection, job_id, f"jobs/{segment(job_id)}/parts"
-        self._folder, self._paths, self._overwrite = folder, paths, overwrite
+        self._connection = connection
+        self._job_id = job_id
+        self._route = f"jobs/{segment(job_id)}/parts"
+        self._folder = folder
+        self._paths = paths
+        self._overwrite = overwrite
         self._digests = Digests(cache.file_for(connection, "digests", folder))
         self._record = cache.file_for(connection, "fetched", folder)
 
@@ -172,7 +176,9 @@ class _Fetch:
         return Fetched(paths, kept_paths, problems, about["missing"])
 
     def _list(self, parts: list[str], paths: Collection[str]) -> tuple[Tree, Problems]:
-        tree, problems, body = Tree(), Problems(), {"paths": [segment(path) for path in paths]}
+        tree = Tree()
+        problems = Problems()
+        body = {"paths": [segment(path) for path in paths]}
         for part in parts:
             with suppress(NotFound):  # nothing has been put there
                 # The answer comes once the files have been read through for their digests.
@@ -206,7 +212,9 @@ class _Fetch:
 
     def _plan(self, tree: Tree, since: float, record: dict[str, str]) -> tuple[Tree, set[str]]:
         """What to write, and what stays as it is though the job's differs."""
-        ours, changes, kept = self._ours(tree), Tree(), set[str]()
+        ours = self._ours(tree)
+        changes = Tree()
+        kept = set[str]()
         as_copies = with_inner_links(ours, {self._folder: ""})
         for name, entry in sorted(tree.items()):
             mine = ours.get(name)

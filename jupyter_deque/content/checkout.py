@@ -27,7 +27,7 @@ def copied(entry: Entry, path: str) -> None:
 
 
 def linked(entry: Entry, path: str) -> None:
-    """A second name where the disk allows that, since it takes no room."""
+    """A second name where the disk allows that, since it takes no space."""
     try:
         os.link(entry.place, path)
     except OSError:
@@ -85,9 +85,12 @@ def check_out(folder: str, changes: Changes, take: Take, digests: Digests, *, sy
 
 
 def _remove(entry: Entry) -> bool:
-    if entry.kind == "folder" and os.listdir(entry.place):
+    if entry.kind != "folder":
+        os.unlink(entry.place)
+    elif os.listdir(entry.place):
         return False
-    (os.rmdir if entry.kind == "folder" else os.unlink)(entry.place)
+    else:
+        os.rmdir(entry.place)
     return True
 
 

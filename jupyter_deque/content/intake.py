@@ -33,7 +33,10 @@ class Intake:
     ) -> None:
         """`base` and `written_at` are as for `merge`."""
         self._written_at = written_at
-        self._folder, self._theirs, self._base, self._digests = folder, theirs, base, digests
+        self._folder = folder
+        self._theirs = theirs
+        self._base = base
+        self._digests = digests
 
     def run(
         self, label: str, ask: Callable[[list[Want]], IO[bytes]], reserve_bytes: int = 0

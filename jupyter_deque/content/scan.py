@@ -13,7 +13,7 @@ from jupyter_deque.content.tree import MAX_ENTRIES, Entry, Problems, Tree, link_
 
 INCOMING = ".deque-incoming"
 """How the name starts of a folder in which a transfer's files wait until all have come."""
-SOFTWARE_MARKS = ("pyvenv.cfg", "conda-meta", ".package-lock.json", "deque.sqlite")
+SOFTWARE_MARKERS = ("pyvenv.cfg", "conda-meta", ".package-lock.json", "deque.sqlite")
 """A folder with one of these holds installed software, or a controller's state."""
 
 

@@ -101,7 +101,9 @@ class Directives:
     """`queues` and `pools` are those that exist, either of which a partition may name."""
 
     def __init__(self, script: str, name: str, *, queues: Collection[str], pools: Collection[str]) -> None:
-        self._name, self._queues, self._pools = name, queues, pools
+        self._name = name
+        self._queues = queues
+        self._pools = pools
         self.warnings: list[str] = []
         self.spec: Json = {}
         self.variables: dict[str, str] = {}
@@ -138,9 +140,14 @@ class Directives:
 
     def _find(self, script: str) -> Iterator[Directive]:
         header_end = command.start() if (command := _COMMAND.search(script)) else len(script)
-        number, position, chars, options = 1, 0, 0, 0
+        number = 1
+        position = 0
+        chars = 0
+        options = 0
         for match in _DIRECTIVE.finditer(script):
-            number, position, line = number + script.count("\n", position, match.start()), match.start(), match[0]
+            number = number + script.count("\n", position, match.start())
+            position = match.start()
+            line = match[0]
             self._check_size(chars := chars + len(line), options)
             try:
                 words = shlex.split(

@@ -1,1 +1,1 @@
-"""The Jupyter server extension: the panel's door to the controller."""
+"""The Jupyter server extension: the panel's way to the controller."""

@@ -15,16 +15,16 @@ LEDGER_NAME = ".deque-copies.json"
 
 
 class Copies:
-    """The copies in one folder. A hidden ledger there holds each one's version and how it was left."""
+    """The copies in one folder. A hidden index there holds each one's version and how it was left."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
     def find(self, name: str, version: str) -> Path | None:
         """The copy of this version, edited or not."""
-        ledger = self._ledger()
+        index = self._index()
         existing = itertools.takewhile(Path.exists, self._places(name))
-        return next((path for path in existing if ledger.get(path.name, [None])[0] == version), None)
+        return next((path for path in existing if index.get(path.name, [None])[0] == version), None)
 
     @contextlib.contextmanager
     def write(self, name: str, version: str) -> Iterator[BinaryIO]:
@@ -34,14 +34,14 @@ class Copies:
         try:
             with partial.open("xb") as file:
                 yield file
-            ledger = self._ledger()
+            index = self._index()
             place = next(
                 path
                 for path in self._places(name)
-                if not path.exists() or ledger.get(path.name, [])[1:] == [_stamp(path)]
+                if not path.exists() or index.get(path.name, [])[1:] == [_stamp(path)]
             )
             os.replace(partial, place)
-            (self.folder / LEDGER_NAME).write_text(json.dumps(ledger | {place.name: [version, _stamp(place)]}))
+            (self.folder / LEDGER_NAME).write_text(json.dumps(index | {place.name: [version, _stamp(place)]}))
         finally:
             partial.unlink(missing_ok=True)
 
@@ -51,7 +51,7 @@ class Copies:
         for number in itertools.count(2):
             yield path.with_stem(f"{path.stem}-{number}")
 
-    def _ledger(self) -> dict[str, list[str]]:
+    def _index(self) -> dict[str, list[str]]:
         try:
             return dict(json.loads((self.folder / LEDGER_NAME).read_bytes()))
         except (OSError, ValueError, TypeError):

@@ -21,7 +21,9 @@ class Search:
         self.matches: list[dict[str, object]] = []
         self._wanted = text.encode().lower()
         self._screen = Screen()
-        self._line, self._matched_line, self._rest = 1, 0, b""
+        self._line = 1
+        self._matched_line = 0
+        self._rest = b""
 
     def feed(self, chunk: bytes) -> None:
         """An empty chunk ends the log."""
@@ -31,7 +33,9 @@ class Search:
             data, self._rest = data[:cut], data[cut:]
         else:  # a match may straddle the break in an endless line
             self._rest = data[max(cut, len(data) - len(self._wanted)) :]
-        folded, counted, at = data.lower(), 0, 0
+        folded = data.lower()
+        counted = 0
+        at = 0
         while len(self.matches) < MAX_MATCHES and (at := folded.find(self._wanted, at)) >= 0:
             self._line += data.count(b"\n", counted, at)
             counted = at

@@ -84,7 +84,7 @@ def _in_container(launch: Launch, context: LaunchContext, variables: dict[str, s
         same_path(layout.output),
         Bind(source=layout.pip, target=_PIP_IN_CONTAINER, read_only=True),
     ]
-    if layout.certificates:  # a site's proxy or mirror is trusted by the host, not by a stock image
+    if layout.certificates:  # a local proxy or mirror is trusted by the host, not by a stock image
         binds.append(Bind(source=layout.certificates, target=_CERTIFICATES_IN_CONTAINER, read_only=True))
         variables = {"PIP_CERT": _CERTIFICATES_IN_CONTAINER} | variables
     for _, prefix in context.prefixes:

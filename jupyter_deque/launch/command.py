@@ -129,7 +129,7 @@ def _notebook(spec: Spec, origin: Origin, file: File, tools: Tools, rank: int) -
             "language": kernel.language,
         }
     work = {
-        "name": f"rank-{rank}-" * bool(rank) + os.path.basename(file.path),
+        "name": (f"rank-{rank}-" if rank else "") + os.path.basename(file.path),
         "notebook": content,
         "kernel": kernel.model_dump() if kernel else {"name": name},
         "magics": bool(own.get("magics")),

@@ -73,7 +73,9 @@ def _lasting_home(context: LaunchContext) -> str | None:
 
 
 def _binds(context: LaunchContext) -> Iterator[Bind]:
-    job, layout, packed = context.job, context.layout, context.origin.packed
+    job = context.job
+    layout = context.layout
+    packed = context.origin.packed
     yield from own_binds(layout)
     yield same_path(layout.sockets)
     yield Bind(source=layout.cloudpickle, target=_CLOUDPICKLE, read_only=True)

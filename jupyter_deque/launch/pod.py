@@ -47,14 +47,17 @@ def tools_in_pod(context: LaunchContext) -> Tools:
 def in_pod(launch: Launch, context: LaunchContext, task: Task, variables: dict[str, str]) -> Launch:
     """A pod inherits nothing, and builds its environment for itself."""
     job, layout = context.job, context.layout
-    inputs, python, last = dict(launch.inputs), "python3", len(launch.steps) - launch.meets
+    inputs = dict(launch.inputs)
+    python = "python3"
+    last = len(launch.steps) - launch.meets
     steps = launch.steps[:last]
     for index, (mount, _) in enumerate(_mounts(job, context.pool)):
         if not mount.container_path.startswith("/"):
             link = posixpath.join(context.work_dir, mount.container_path.replace(USER, job.user))
             steps.append(["/bin/sh", "-c", _LINK, "link", f"/deque/mounts/{index}", link])
     recipes = [(r, key) for r, key in zip(job.choice.recipes, job.builds, strict=True) if r.kind != "image"]
-    steps += [["python3", "-I", f"{layout.payload}/unpack.py", PIP_ARCHIVE, layout.pip]] if recipes else []
+    if recipes:
+        steps.append(["python3", "-I", f"{layout.payload}/unpack.py", PIP_ARCHIVE, layout.pip])
     for recipe, key in recipes:
         work = {"kind": recipe.kind, "text": recipe_text(context, recipe), "prefix": layout.prefix(key)}
         inputs[f"{key}.json"] = json.dumps(work | {"adds": True, "pip": layout.pip})

@@ -20,7 +20,10 @@ from jupyter_deque.protocol.tasks import Launch
 
 
 def launch_of(context: LaunchContext, attempt: Attempt, task: Task) -> Launch:
-    job, spec, origin, layout = context.job, context.job.spec, context.origin, context.layout
+    job = context.job
+    spec = context.job.spec
+    origin = context.origin
+    layout = context.layout
     is_contained = context.binding.can.task_is_container
     tools = _tools(context)
     command = wrapped(command_of(spec, origin, tools, task.rank), context, tools, task)

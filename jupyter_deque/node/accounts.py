@@ -76,7 +76,9 @@ def acting_as(account: Account) -> Iterator[None]:
     if account.is_own:
         yield
         return
-    libc, own_groups, groups = ctypes.CDLL(None), os.getgroups(), account.group_ids()
+    libc = ctypes.CDLL(None)
+    own_groups = os.getgroups()
+    groups = account.group_ids()
 
     def switch(uid: int, gid: int, groups: list[int]) -> bool:
         # The bare system call, since libc's setgroups changes every thread.

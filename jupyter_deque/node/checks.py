@@ -86,8 +86,9 @@ def _accounts(home: Path, users: list[str]) -> Iterator[Finding]:
     if users != ["root"]:
         with acting_as(least_account()):
             closed = [path for path in (f"{home}/.", __file__, sys.executable) if not os.path.exists(path)]
-        for path in closed[:1]:
-            message = f"Other accounts cannot reach {Path(path)}, so their jobs fail. Put it under /opt or /var/lib."
+        if closed:
+            path = Path(closed[0])
+            message = f"Other accounts cannot reach {path}, so their jobs fail. Put it under /opt or /var/lib."
             yield Finding(check="accounts", level="error", message=message)
 
 

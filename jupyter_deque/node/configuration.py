@@ -49,9 +49,9 @@ def _read(kind: type[Host], file: Path) -> Json:
     except Exception as error:  # it is Python, so it can raise anything
         raise Invalid(f"Cannot read {file}: {error}. Mend it, then start again.") from None
     known, own = kind.class_trait_names(config=True), kind.__name__
-    for section in config.keys() - {"Controller", "Agent"}:
-        raise Invalid(f"{file}: there is no section {section}. Settings are written c.{own}.NAME = VALUE.")
-    for name in config[own].keys() - set(known):
+    if sections := config.keys() - {"Controller", "Agent"}:
+        raise Invalid(f"{file}: there is no section {min(sections)}. Settings are written c.{own}.NAME = VALUE.")
+    if name := min(config[own].keys() - set(known), default=""):
         command = "agent" if own == "Agent" else "serve"
         raise Invalid(f"{file}: there is no setting {name}.{suggest(name, known)} See: deque {command} --help-config")
     return dict(config[own])

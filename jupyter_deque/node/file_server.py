@@ -133,7 +133,9 @@ class FileServer:
     ) -> None:
         """Takes a tree and the one that it started from, and then the files that the folder lacks."""
         self._say()
-        own, theirs, base = JobFiles(*files), read_tree(self._stream), read_tree(self._stream)
+        own = JobFiles(*files)
+        theirs = read_tree(self._stream)
+        base = read_tree(self._stream)
         with acting_as(self._account):
             intake = Intake(own.output, theirs, own.seed() if is_seed else base, own.digests(), written_at)
             kept_twice, problems = intake.run(label, self._ask_for, reserve_bytes)

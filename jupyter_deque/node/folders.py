@@ -10,7 +10,7 @@ from pathlib import Path
 
 from jupyter_deque.node.accounts import Account
 
-ROOM_TO_START_BYTES = 2**22
+SPACE_TO_START_BYTES = 2**22
 HALF_MADE = stat.S_ISVTX | 0o700
 """Our umask makes opening a folder a second step. The sticky bit tells one left before that from a private one."""
 
@@ -19,17 +19,17 @@ def is_for_want_of_space(error: BaseException) -> bool:
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
-def is_short_of_room(folder: Path) -> bool:
+def is_short_of_space(folder: Path) -> bool:
     """Whether its disk is too full to start a task on."""
     try:
         disk = shutil.disk_usage(folder)
     except OSError:
         return False
-    return disk.total > 0 and disk.free < ROOM_TO_START_BYTES  # some file systems give no figures
+    return disk.total > 0 and disk.free < SPACE_TO_START_BYTES  # some file systems give no figures
 
 
 def rewrite(file: Path, text: str) -> None:
-    """A small file, at one stroke. On a full disk it is written over the old one, which needs no new room."""
+    """A small file, at one stroke. On a full disk it is written over the old one, which needs no new space."""
     draft = file.with_name(f"{file.name}.tmp")
     try:
         draft.write_text(text)
@@ -74,6 +74,13 @@ def make_store(folder: Path, account: Account) -> None:
                 if path.is_dir() or path.lstat().st_nlink == 1:
                     give(path, account)
     make_private(folder, account)
+
+
+def remove_entry(entry: os.DirEntry[str]) -> None:
+    if entry.is_dir(follow_symlinks=False):
+        remove_tree(entry.path)
+    else:
+        os.unlink(entry.path)
 
 
 def remove_tree(folder: Path | str) -> None:

@@ -27,7 +27,9 @@ class Home:
     """Holds the lock for as long as this process lives."""
 
     def __init__(self, path: Path, *, shared: bool, runs_others: bool = False, is_agent: bool = False) -> None:
-        self.path, self._shared, self._is_agent = path, shared, is_agent
+        self.path = path
+        self._shared = shared
+        self._is_agent = is_agent
         self.socket_path = Path()
         try:
             path.mkdir(0o700, parents=True, exist_ok=True)

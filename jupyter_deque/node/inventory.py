@@ -59,5 +59,5 @@ def network_file_system(path: Path) -> str | None:
 
 
 def in_container() -> bool:
-    marks = ("/.dockerenv", "/run/.containerenv")
-    return "KUBERNETES_SERVICE_HOST" in os.environ or any(map(os.path.exists, marks))
+    markers = ("/.dockerenv", "/run/.containerenv")
+    return "KUBERNETES_SERVICE_HOST" in os.environ or any(map(os.path.exists, markers))

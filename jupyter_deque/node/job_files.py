@@ -16,7 +16,7 @@ from jupyter_deque.content.checkout import check_out, incoming, linked
 from jupyter_deque.content.digests import Digests
 from jupyter_deque.content.disk import open_plain, replacing, sync, sync_folder, why
 from jupyter_deque.content.listing import Listing, Written, read_names, send_names
-from jupyter_deque.content.scan import SOFTWARE_MARKS, look_up, scan, with_digests, with_inner_links
+from jupyter_deque.content.scan import SOFTWARE_MARKERS, look_up, scan, with_digests, with_inner_links
 from jupyter_deque.content.tree import (
     Problems,
     Tree,
@@ -27,7 +27,7 @@ from jupyter_deque.content.tree import (
     send_tree,
     with_parents,
 )
-from jupyter_deque.node.folders import is_for_want_of_space, remove_tree
+from jupyter_deque.node.folders import is_for_want_of_space, remove_entry
 
 T = TypeVar("T")
 WORK = "work"
@@ -97,7 +97,7 @@ class JobFiles(NamedTuple):
         with replacing(self._unfinished, synced=True):
             pass
         for entry in os.scandir(self.source):
-            remove_tree(entry.path) if entry.is_dir(follow_symlinks=False) else os.unlink(entry.path)
+            remove_entry(entry)
 
     def finish_code(self) -> None:
         """Synced, or after a power cut a torn file would pass for one that the job wrote."""
@@ -161,7 +161,7 @@ class JobFiles(NamedTuple):
             if not _is_work(name, status) or os.path.basename(name) == ".git" or (name[0] == "." and not hidden):
                 return False
             if stat.S_ISDIR(status.st_mode):
-                return not any(os.path.lexists(f"{self.output}/{name}/{mark}") for mark in SOFTWARE_MARKS)
+                return not any(os.path.lexists(f"{self.output}/{name}/{marker}") for marker in SOFTWARE_MARKERS)
             return since <= status.st_ctime <= until
 
         problems = Problems()

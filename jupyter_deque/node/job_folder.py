@@ -23,7 +23,7 @@ from jupyter_deque.protocol.tasks import Launch, Layout, Place
 class JobFolder:
     def __init__(self, deque_home: Path, store_id: str, place: Place) -> None:
         # Jobs are kept by store, since a new database counts them from 1 again.
-        self.path = deque_home.joinpath(place.kind, *([store_id] if place.kind == "jobs" else []), place.name)
+        self.path = deque_home.joinpath(place.kind, store_id if place.kind == "jobs" else "", place.name)
         self.log = self.path / "log"
         self.input = self.path / "input"
         self.output = self.path / "output"

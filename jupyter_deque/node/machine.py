@@ -15,7 +15,7 @@ from jupyter_deque.model.errors import DequeError
 from jupyter_deque.model.node import Node
 from jupyter_deque.model.probe import Probe, ProbeResult
 from jupyter_deque.node.containers import Containers
-from jupyter_deque.node.folders import is_short_of_room, remove_tree
+from jupyter_deque.node.folders import is_short_of_space, remove_tree
 from jupyter_deque.node.gpus import GpuWatcher
 from jupyter_deque.node.job_folder import size_of
 from jupyter_deque.node.keeper.folder import WAKE_FIFO, TaskFolder, listen, send
@@ -40,12 +40,14 @@ class _Ordered:
     reader: ReportReader
     ordered_at: float = field(default_factory=time.monotonic)
     closing: asyncio.Task[None] | None = None
-    lacks_room: bool = False
+    lacks_space: bool = False
 
 
 class Machine:
     def __init__(self, home: Path, store_id: str, settings: MachineSettings, on_change: Callable[[], None]) -> None:
-        self.home, self.store_id, self.settings = home, store_id, settings
+        self.home = home
+        self.store_id = store_id
+        self.settings = settings
         self.built = {ready.parent.name for ready in home.glob("builds/*/ready")}
         self.reports: dict[str, Report] = {}
         self._tasks_folder = home / "tasks"
@@ -173,11 +175,15 @@ class Machine:
 
     def _begin(self, entry: _Ordered) -> None:
         """On a full disk it waits. If it failed at once, so would each next job, until the queue was empty."""
-        order, task, folder = entry.order, entry.task, entry.task.folder
+        order = entry.order
+        task = entry.task
+        folder = entry.task.folder
         is_due = not order.stop and not task.result and not folder.has("started")
-        entry.lacks_room = is_due and order.launch is not None and is_short_of_room(self.home)
-        if is_due and order.launch and not entry.lacks_room:
-            task.gpu_ids, task.user, task.uses = order.launch.gpu_ids, order.launch.user, order.launch.builds
+        entry.lacks_space = is_due and order.launch is not None and is_short_of_space(self.home)
+        if is_due and order.launch and not entry.lacks_space:
+            task.gpu_ids = order.launch.gpu_ids
+            task.user = order.launch.user
+            task.uses = order.launch.builds
             task.build = order.place.name if order.place.kind == "builds" else None
             try:
                 if not folder.task():
@@ -205,7 +211,7 @@ class Machine:
         for key, entry in self._ordered.items():
             self._refresh(key)
             folder = entry.task.folder
-            if entry.lacks_room:
+            if entry.lacks_space:
                 self._begin(entry)
             elif not entry.task.result and not folder.has("started") and not folder.is_kept():
                 self._keepers.start(folder)  # the forker died with the request
@@ -248,7 +254,7 @@ class Machine:
             elif time.monotonic() - entry.ordered_at > self.settings.start_deadline_s:
                 never_came = "Its keeper never came. See keepers.log in Deque's home."
                 stayed_full = f"The disk of {order.node} stayed full. Free some space there."
-                task.call_off(ended("not_started", stayed_full if entry.lacks_room else never_came))
+                task.call_off(ended("not_started", stayed_full if entry.lacks_space else never_came))
         if task.result and (self.gpus.detected(task.gpu_ids) or self.containers.has(task.folder.name)):
             entry.closing = asyncio.create_task(self._close(key, task))
         else:
@@ -276,7 +282,7 @@ class Machine:
     def _publish(self, key: str) -> None:
         entry, before = self._ordered[key], self.reports[key]
         report = entry.reader.update(before).but(started_at=entry.task.started_at, result=entry.task.result)
-        report = report.but(note=waits_for_space(entry.order.node) if entry.lacks_room and not report.result else "")
+        report = report.but(note=waits_for_space(entry.order.node) if entry.lacks_space and not report.result else "")
         if entry.task.build:
             self._settle_build(entry.task)
         if entry.task.build or entry.task.result:

@@ -9,7 +9,9 @@ from contextlib import suppress
 from jupyter_deque.node.keeper.processes import LINUX, TASK_MARKER
 
 METER_EVERY_S = 5.0
-_CPU_TIMES, _START_TIME, _RESIDENT_PAGES = slice(11, 15), 19, 21
+_CPU_TIMES = slice(11, 15)
+_START_TIME = 19
+_RESIDENT_PAGES = 21
 
 
 class Meter:
@@ -22,7 +24,9 @@ class Meter:
 
     def read(self) -> dict[str, tuple[float, int]]:
         """For each task that the last call saw too: the cores that it has used since, and its resident bytes."""
-        now, tasks, totals = time.monotonic(), dict[tuple[str, bytes], str](), dict[str, tuple[int, int]]()
+        now = time.monotonic()
+        tasks = dict[tuple[str, bytes], str]()
+        totals = dict[str, tuple[int, int]]()
         for pid in filter(str.isdigit, os.listdir("/proc") if LINUX else ()):
             with suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb") as file:
                 stat = file.read().rpartition(b")")[2].split()

@@ -18,7 +18,11 @@ from jupyter_deque.node.accounts import Account, acting_as
 
 ROOT = "/run/deque-mounts"
 """Not in Deque's home, which an admin may delete with all that is mounted in it."""
-_MS_BIND, _MS_REC, _MS_PRIVATE, _MNT_DETACH, _CLONE_NEWNS = 0x1000, 0x4000, 0x40000, 2, 0x20000
+_MS_BIND = 0x1000
+_MS_REC = 0x4000
+_MS_PRIVATE = 0x40000
+_MNT_DETACH = 2
+_CLONE_NEWNS = 0x20000
 
 
 def _call(function: str, *args: object) -> None:
@@ -78,7 +82,10 @@ class PinnedMounts:
                 source = _open_through_no_link(path)
             try:
                 pinned = f"{self._folder}/{len(os.listdir(self._folder))}"
-                os.mkdir(pinned) if stat.S_ISDIR(os.fstat(source).st_mode) else os.mknod(pinned)
+                if stat.S_ISDIR(os.fstat(source).st_mode):
+                    os.mkdir(pinned)
+                else:
+                    os.mknod(pinned)
                 _mount(str(source), pinned, _MS_BIND | _MS_REC)
                 _mount("none", pinned, _MS_PRIVATE | _MS_REC)
             finally:

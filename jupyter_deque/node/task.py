@@ -18,7 +18,7 @@ def ended(cause: str, message: str = "") -> Result:
 
 
 def waits_for_space(node: str) -> str:
-    return f"The disk of {node} is full. It starts once there is room."
+    return f"The disk of {node} is full. It starts once there is space."
 
 
 class KeptTask:

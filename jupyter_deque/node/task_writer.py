@@ -45,7 +45,9 @@ class TaskWriter:
     def __init__(
         self, home: Path, store_id: str, settings: MachineSettings, gpus: GpuWatcher, containers: Containers
     ) -> None:
-        self._home, self._store_id, self._settings = home, store_id, settings
+        self._home = home
+        self._store_id = store_id
+        self._settings = settings
         self._gpus, self._containers = gpus, containers
         programs = {
             "python": sys.executable,

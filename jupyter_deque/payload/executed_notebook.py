@@ -49,7 +49,9 @@ class ExecutedNotebook:
     def take(self, message: Json) -> None:
         """What a thread prints late goes to the cell that it answers, and what answers no cell to the latest."""
         self._changed = True
-        kind, content, request = message["msg_type"], message["content"], message["parent_header"].get("msg_id")
+        kind = message["msg_type"]
+        content = message["content"]
+        request = message["parent_header"].get("msg_id")
         cell, own_area = self._cells.get(request) or self._cells[self._latest]
         if display_id := (content.get("transient") or {}).get("display_id"):
             for _, area in self._cells.values():

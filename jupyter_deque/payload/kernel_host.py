@@ -51,7 +51,10 @@ class Host:
         for name in CHANNELS:
             self._sockets[name] = zmq.Context.instance().socket(zmq.SUB if name == "iopub" else zmq.DEALER)
             socket = self._sockets[name]
-            socket.reconnect_ivl, socket.rcvhwm, socket.sndhwm, socket.linger = 10, 0, 0, 0
+            socket.reconnect_ivl = 10
+            socket.rcvhwm = 0
+            socket.sndhwm = 0
+            socket.linger = 0
             if name == "iopub":
                 socket.subscribe(b"")
             else:

@@ -45,7 +45,9 @@ class Link:
     def detach(self) -> None:
         if self.socket:
             self.socket.close()
-        self.socket, self._input, self._output = None, bytearray(), bytearray()
+        self.socket = None
+        self._input = bytearray()
+        self._output = bytearray()
 
     def send(self, kind: str, *parts: bytes) -> None:
         body = b"".join(_SIZE.pack(len(part)) + part for part in (kind.encode(), *parts))

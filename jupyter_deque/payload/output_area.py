@@ -92,16 +92,16 @@ class OutputArea:
 
     def _cut(self) -> None:
         """Keeps the newest half, so that it is seldom needed. Plots, results and errors all stay."""
-        room, kept = MAX_STREAM_CHARS // 2, []
+        left, kept = MAX_STREAM_CHARS // 2, []
         for output in reversed(self.outputs):
             if _is_stream(output):
-                if room < 0:
+                if left < 0:
                     continue
-                if _weight(output) > room:
-                    end = output["text"][-room:] if room else ""
-                    output["text"], room = CUT + (end.partition("\n")[2] or end), -1
+                if _weight(output) > left:
+                    end = output["text"][-left:] if left else ""
+                    output["text"], left = CUT + (end.partition("\n")[2] or end), -1
                 else:
-                    room -= _weight(output)
+                    left -= _weight(output)
             kept.append(output)
         self.outputs[:] = reversed(kept)
         self._weight = sum(map(_weight, self.outputs))

@@ -23,7 +23,8 @@ try:
     from jupyter_client.manager import KernelManager
 except ImportError as error:
     mend = "The image has no ipykernel, which a notebook needs. Add it with --requirements, or use another image."
-    mend = mend if error.name == "jupyter_client" else f"The image's ipykernel cannot be loaded: {error}"
+    if error.name != "jupyter_client":
+        mend = f"The image's ipykernel cannot be loaded: {error}"
     tell_deque(failure=mend)
     sys.exit(mend)
 

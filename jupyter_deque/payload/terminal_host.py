@@ -58,11 +58,13 @@ class Terminal:
             self._link.flush()
             self._pass_output([fd for fd in self._outputs if fd in readable])
             self._pass_input(self._input in writable)
-            for kind, parts in self._link.receive() if tunnel and tunnel[0] in readable else ():
-                self._obey(kind, parts[0])
+            if tunnel and tunnel[0] in readable:
+                for kind, parts in self._link.receive():
+                    self._obey(kind, parts[0])
             if self._listener in readable:
                 self._link.attach(self._listener.accept()[0])
-            attached_at = time.monotonic() if self._link.socket else attached_at
+            if self._link.socket:
+                attached_at = time.monotonic()
             if time.monotonic() > attached_at + GIVE_UP_AFTER_S:
                 self._signal(signal.SIGHUP)
                 return 128 + signal.SIGHUP
@@ -124,19 +126,19 @@ class Terminal:
         with suppress(OSError):
             fcntl.ioctl(self._input, termios.TIOCSWINSZ, struct.pack("HHHH", *size, 0, 0))
 
-    def _start(self, wish: dict[str, Any]) -> None:
+    def _start(self, request: dict[str, Any]) -> None:
         shell = next(filter(None, map(shutil.which, (os.environ.get("SHELL", "bash"), "bash", "sh"))))
         # Through sh, which says so in the usual way if there is no such program.
-        argv = ["/bin/sh", "-c", 'exec "$@"', "sh", *(wish["argv"] or [shell])]
-        if wish["size"]:
+        argv = ["/bin/sh", "-c", 'exec "$@"', "sh", *(request["argv"] or [shell])]
+        if request["size"]:
             self._input, terminal = os.openpty()
-            self._resize(wish["size"])
+            self._resize(request["size"])
             self._process = subprocess.Popen(
                 argv,
                 stdin=terminal,
                 stdout=terminal,
                 stderr=terminal,
-                env=dict(os.environ, TERM=wish["term"]),
+                env=dict(os.environ, TERM=request["term"]),
                 start_new_session=True,
                 preexec_fn=_take_terminal,
             )

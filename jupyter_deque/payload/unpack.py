@@ -26,7 +26,10 @@ def unpack(archive: str, folder: str) -> None:
     """Raises ValueError for an unsound archive, or OSError."""
     root = os.path.realpath(folder)
     for entry in os.scandir(root):  # what an earlier try left
-        shutil.rmtree(entry.path) if entry.is_dir(follow_symlinks=False) else os.unlink(entry.path)
+        if entry.is_dir(follow_symlinks=False):
+            shutil.rmtree(entry.path)
+        else:
+            os.unlink(entry.path)
     try:
         with _Archive(io.FileIO(archive)) as file, tarfile.open(fileobj=file, mode="r:") as tar:
             for member in _links_last(tar, root, os.path.getsize(archive)):
@@ -35,7 +38,7 @@ def unpack(archive: str, folder: str) -> None:
         raise ValueError(f"it is not a sound, uncompressed tar archive ({error})") from None
 
 
-def _links_last(tar: tarfile.TarFile, root: str, room_bytes: int) -> Iterator[tarfile.TarInfo]:
+def _links_last(tar: tarfile.TarFile, root: str, bytes_left: int) -> Iterator[tarfile.TarInfo]:
     """So that nothing is written through one."""
     links, files = [], 0
     while member := tar.next():
@@ -43,10 +46,11 @@ def _links_last(tar: tarfile.TarFile, root: str, room_bytes: int) -> Iterator[ta
         member.pax_headers = {}
         has_parent = os.path.isdir(os.path.dirname(os.path.join(root, member.name)))
         files += 1 if has_parent else 1 + member.name.count("/")
-        room_bytes -= abs(member.size) if member.isreg() else 0
+        if member.isreg():
+            bytes_left -= abs(member.size)
         if files > MAX_SNAPSHOT_FILES:
             raise ValueError(f"it has more than {MAX_SNAPSHOT_FILES} files")
-        if room_bytes < 0 or len(tar.pax_headers) > MAX_GLOBAL_FIELDS:
+        if bytes_left < 0 or len(tar.pax_headers) > MAX_GLOBAL_FIELDS:
             raise ValueError("it claims to hold more than its own size")
         if member.issym():
             links.append(member)

@@ -53,7 +53,9 @@ class _Scale:
     """Weighs a pickle without keeping it."""
 
     def __init__(self, most_bytes: int, deadline: float, digest: bool) -> None:
-        self.size, self._most_bytes, self._deadline = 0, most_bytes, deadline
+        self.size = 0
+        self._most_bytes = most_bytes
+        self._deadline = deadline
         self.digest = hashlib.sha256() if digest else None
 
     def write(self, data: Any) -> None:
@@ -98,7 +100,10 @@ class Packing:
     def __init__(
         self, namespace: Namespace, *, to_cpu: bool, most_bytes: int = MAX_BYTES, seconds: float = float("inf")
     ) -> None:
-        self._namespace, self._to_cpu, self._most_bytes, self._seconds = namespace, to_cpu, most_bytes, seconds
+        self._namespace = namespace
+        self._to_cpu = to_cpu
+        self._most_bytes = most_bytes
+        self._seconds = seconds
         self.trials: dict[str, Trial] = {}
         self.skipped: dict[str, str] = {}
         self._objects: dict[str, dict[int, Any]] = {}  # kept alive, so that an id means one object
@@ -171,7 +176,9 @@ def read_head(file: IO[bytes]) -> dict[str, Any]:
 def load(file: IO[bytes], head: dict[str, Any], namespace: Namespace) -> tuple[list[str], dict[str, str]]:
     """The names that came, and why each of the others didn't."""
     cloudpickle()
-    loaded, skipped, end = [], dict(head["skipped"]), file.tell()
+    loaded = []
+    skipped = dict(head["skipped"])
+    end = file.tell()
     theirs = ".".join(map(str, head["python"]))
 
     class Unpickler(pickle.Unpickler):

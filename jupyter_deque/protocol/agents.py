@@ -41,7 +41,7 @@ class Examination(Model):
     thorough: bool = False
     users: list[str] = []
     folders: dict[str, Json | None] = {}
-    """With the controller's mark of each."""
+    """With the controller's folder id of each."""
 
 
 class Question(Model):
@@ -70,7 +70,7 @@ class Command(Model):
     """Ended tasks of which the controller has all, or wants nothing. Only then do their files go."""
     question: Question | None = None
     dial: str | None = None
-    """Call back under this name, and serve the desk there."""
+    """Call back under this name, and run a file server on that channel."""
     removed: bool = False
 
 

@@ -51,21 +51,21 @@ class Capacity:
                 self.units -= {(name, unit) for unit in node.units.get(name, [])[::-1][:number]}
 
     def copy(self) -> Capacity:
-        room = Capacity.__new__(Capacity)
-        room.node, room._usable = self.node, self._usable
-        room.millicpus, room.memory_bytes = self.millicpus, self.memory_bytes
-        room.gpus, room.units = set(self.gpus), set(self.units)
-        return room
+        capacity = Capacity.__new__(Capacity)
+        capacity.node, capacity._usable = self.node, self._usable
+        capacity.millicpus, capacity.memory_bytes = self.millicpus, self.memory_bytes
+        capacity.gpus, capacity.units = set(self.gpus), set(self.units)
+        return capacity
 
     def __and__(self, other: Capacity | None) -> Capacity:
         """What is free in both."""
-        room = self.copy()
+        capacity = self.copy()
         if other:
-            room.millicpus = min(self.millicpus, other.millicpus)
-            room.memory_bytes = min(self.memory_bytes, other.memory_bytes)
-            room.gpus &= other.gpus
-            room.units &= other.units
-        return room
+            capacity.millicpus = min(self.millicpus, other.millicpus)
+            capacity.memory_bytes = min(self.memory_bytes, other.memory_bytes)
+            capacity.gpus &= other.gpus
+            capacity.units &= other.units
+        return capacity
 
     def suitable_gpus(self, need: Need) -> list[Gpu]:
         return [gpu for gpu_id, gpu in self._usable.items() if gpu_id in self.gpus and suits(gpu, need)]
@@ -117,12 +117,13 @@ class Capacity:
         self.units.update(booking.units)
 
 
-def gangs_in(rooms: Iterable[Capacity], need: Need) -> int:
+def gangs_in(capacities: Iterable[Capacity], need: Need) -> int:
     """How many such jobs fit, or for gangs about how many."""
     if need.nodes == 1:
-        return sum(room.copies(need.of_rank(0)) for room in rooms)
+        return sum(capacity.copies(need.of_rank(0)) for capacity in capacities)
     pools: dict[str, list[Capacity]] = {}
-    for room in (room for room in rooms if room.fits(need)):
-        pools.setdefault(room.node.pool, []).append(room)
+    for capacity in capacities:
+        if capacity.fits(need):
+            pools.setdefault(capacity.node.pool, []).append(capacity)
     able = [pool for pool in pools.values() if len(pool) >= need.nodes and any(r.fits(need.of_rank(0)) for r in pool)]
-    return sum(len(pool) // need.nodes * min(room.copies(need) for room in pool) for pool in able)
+    return sum(len(pool) // need.nodes * min(capacity.copies(need) for capacity in pool) for pool in able)

@@ -25,25 +25,25 @@ def _card(gpu: Gpu) -> str:
 
 def why_never(need: Need, nodes: Sequence[Node]) -> str | None:
     """Why no node could run this even if it were empty, and what would fit. None if one could."""
-    rooms = [Capacity(node, ideal=True) for node in nodes]
-    if gangs_in(rooms, need):
+    capacities = [Capacity(node, ideal=True) for node in nodes]
+    if gangs_in(capacities, need):
         return None
-    if need.nodes > 1 and any(room.fits(need.of_rank(0)) for room in rooms):
-        most = max(Counter(room.node.pool for room in rooms if room.fits(need)).values())
+    if need.nodes > 1 and any(capacity.fits(need.of_rank(0)) for capacity in capacities):
+        most = max(Counter(capacity.node.pool for capacity in capacities if capacity.fits(need)).values())
         return (
             f"This job asks for {need.nodes} such nodes, but the most that one pool has is {most}. Use --nodes {most}."
         )
-    if need.lead and any(room.fits(need) for room in rooms):
-        spare = max(room.millicpus for room in rooms if room.fits(need)) - need.millicpus
+    if need.lead and any(capacity.fits(need) for capacity in capacities):
+        spare = max(capacity.millicpus for capacity in capacities if capacity.fits(need)) - need.millicpus
         left = count(spare / 1000, "CPU")
-        return f"No node has room for the job's master beside a worker, which leaves {left}. Make one smaller."
-    if not rooms:
+        return f"No node can fit the job's master beside a worker, which leaves {left}. Make one smaller."
+    if not capacities:
         return "There is no node to run this job on. Add one with: deque node add USER@HOST"
-    if not (rooms := [room for room in rooms if not mismatch(room.node, need)]):
+    if not (capacities := [capacity for capacity in capacities if not mismatch(capacity.node, need)]):
         reasons = "; ".join(f"{node.name}: {mismatch(node, need)}" for node in nodes[:5])
         return f"No node matches this job's placement ({reasons}). Change it, or see the nodes with: deque node list"
-    cards = sorted({_card(gpu) for room in rooms for gpu in room.node.gpus})
-    most = max(len(room.suitable_gpus(need)) for room in rooms)
+    cards = sorted({_card(gpu) for capacity in capacities for gpu in capacity.node.gpus})
+    most = max(len(capacity.suitable_gpus(need)) for capacity in capacities)
     if most < need.gpus:
         asked = f"This job asks for {gpus_in_words(need)}, but"
         if not cards:
@@ -51,19 +51,19 @@ def why_never(need: Need, nodes: Sequence[Node]) -> str | None:
         if not most:
             return f"{asked} there are only: {listing(cards)}. Change --gpu-model or --gpu-memory."
         return f"{asked} the most that one node has is {most}. Use --gpus {most}."
-    rooms = [room for room in rooms if len(room.suitable_gpus(need)) >= need.gpus]
+    capacities = [capacity for capacity in capacities if len(capacity.suitable_gpus(need)) >= need.gpus]
     for name, number in need.units:
-        if (most := max(len(room.free_units(name)) for room in rooms)) < number:
-            known = {known for room in rooms for known in room.node.units} - {name}
+        if (most := max(len(capacity.free_units(name)) for capacity in capacities)) < number:
+            known = {known for capacity in capacities for known in capacity.node.units} - {name}
             mend = "Ask for fewer." if most else "An admin declares it with: deque serve --resource NAME=N"
             asked = f"This job asks for {number} of {name}, but"
             return f"{asked} the most that one node has is {most}.{suggest(name, known)} {mend}"
-        rooms = [room for room in rooms if len(room.free_units(name)) >= number]
+        capacities = [capacity for capacity in capacities if len(capacity.free_units(name)) >= number]
     node = f"one node with {gpus_in_words(need)}" if need.gpus else "one node"
-    if (cpus := max(room.millicpus for room in rooms) / 1000) < need.millicpus / 1000:
+    if (cpus := max(capacity.millicpus for capacity in capacities) / 1000) < need.millicpus / 1000:
         asked = count(need.millicpus / 1000, "CPU")
         return f"This job asks for {asked}, but the most that {node} has is {cpus:g}. Use --cpus {cpus:g}."
-    memory = max(room.memory_bytes for room in rooms if room.millicpus >= need.millicpus)
+    memory = max(capacity.memory_bytes for capacity in capacities if capacity.millicpus >= need.millicpus)
     return (
         f"This job asks for {rough_size(need.memory_bytes)} of memory, but the most that {node} has is "
         f"{rough_size(memory)}. Use --memory {memory // 2**20}MiB or less."

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 
-from jupyter_deque.scheduler.simulator import World
+from jupyter_deque.scheduler.simulator import Simulator
 from jupyter_deque.scheduler.snapshot import Shape, Snapshot, Waiting
 from jupyter_deque.scheduler.turns import Turns
 
@@ -26,7 +26,7 @@ class Forecast:
         self._places: dict[int, int] = {}
         self._ahead: dict[int, int] = {}
         self._is_fair = snapshot.is_fair and any(snapshot.queues[s.queue].policy == "fair" for s in snapshot.waiting)
-        self._world: World | None = None
+        self._simulator: Simulator | None = None
         self._starts: dict[int, float] = {}
         self._done, self._work = False, 0
 
@@ -40,10 +40,9 @@ class Forecast:
         return in_turn(Turns(self._snapshot))
 
     def _place_one_more(self) -> bool:
-        for job in islice(self._order, 1):
+        if (job := next(self._order, None)) is not None:
             self._places[job] = len(self._places) + 1
-            return True
-        return False
+        return job is not None
 
     def first(self, number: int) -> list[int]:
         """The jobs whose turn comes next."""
@@ -78,17 +77,17 @@ class Forecast:
     def start(self, waiting: Waiting, shape: Shape, max_place: int = MAX_PLACE) -> float | None:
         if waiting.job not in self._starts and self.place(waiting, shape) > max_place:
             return None
-        if self._world is None:
+        if self._simulator is None:
             lines = {shape: line[: MAX_PLACE + 1] for shape, line in self._snapshot.waiting.items()}
             snapshot = dataclasses.replace(self._snapshot, waiting=lines, built=None)
-            self._world = World(snapshot, self._now, lambda job: job.ends_by - job.started_at)
-        world = self._world
+            self._simulator = Simulator(snapshot, self._now, lambda job: job.ends_by - job.started_at)
+        simulator = self._simulator
         while waiting.job not in self._starts and not self._done:
-            for start in world.decide():
-                self._starts.setdefault(start.job, world.now)
-            time = world.next_time()
-            self._work += len(self._snapshot.nodes) + len(world.running)
+            for start in simulator.decide():
+                self._starts.setdefault(start.job, simulator.now)
+            time = simulator.next_time()
+            self._work += len(self._snapshot.nodes) + len(simulator.running)
             self._done = time is None or self._work > MAX_WORK or len(self._starts) > 5 * MAX_PLACE
             if time is not None:
-                world.advance(time)
+                simulator.advance(time)
         return self._starts.get(waiting.job)

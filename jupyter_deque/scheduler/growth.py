@@ -28,5 +28,6 @@ def nodes_wanted(snapshot: Snapshot, shapes: Sequence[Node], most: int, now: flo
     used: dict[str, int] = {}
     for start in grown.starts:
         more = used | {booking.node: new[booking.node] for booking in (start.booking, *start.others)}
-        used = more if len(more) <= most else used  # half a gang's nodes would be paid for in vain
+        if len(more) <= most:  # half a gang's nodes would be paid for in vain
+            used = more
     return list(used.values())

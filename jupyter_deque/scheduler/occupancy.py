@@ -12,15 +12,15 @@ from jupyter_deque.scheduler.snapshot import Booking, Running, Snapshot
 
 class Occupancy:
     def __init__(self, node: Node, held: Iterable[tuple[Running, Booking]]) -> None:
-        self.node, self.room = node, Capacity(node)
+        self.node, self.free = node, Capacity(node)
         self.jobs = tuple(job if booking is job.booking else job._replace(booking=booking) for job, booking in held)
         """Each as this node sees it."""
         for job in self.jobs:
-            self.room.take(job.booking)
+            self.free.take(job.booking)
         self.queues = {job.shape.queue for job in self.jobs}
         self.has_stopping = any(job.stopping for job in self.jobs)
         freed_at = sorted(job.ends_by for job in self.jobs for _ in job.booking.gpu_ids)
-        self.gpus_free_at = [0.0] * (len(self.room.gpus) + 1) + freed_at
+        self.gpus_free_at = [0.0] * (len(self.free.gpus) + 1) + freed_at
         """By their number, when so many GPUs are free if each job runs to its limit."""
 
 
@@ -36,4 +36,4 @@ def occupancies_of(snapshot: Snapshot) -> Mapping[str, Occupancy]:
 
 
 def capacities_of(snapshot: Snapshot) -> dict[str, Capacity]:
-    return {name: occupancy.room for name, occupancy in occupancies_of(snapshot).items()}
+    return {name: occupancy.free for name, occupancy in occupancies_of(snapshot).items()}

@@ -10,7 +10,7 @@ from itertools import islice
 from typing import Any, Literal, NamedTuple
 
 from jupyter_deque.scheduler.capacity import Capacity
-from jupyter_deque.scheduler.node_states import NodeState, NodeStates, Search, Seat, with_room
+from jupyter_deque.scheduler.node_states import NodeState, NodeStates, Search, Seat, might_fit
 from jupyter_deque.scheduler.occupancy import occupancies_of
 from jupyter_deque.scheduler.preemption import Cost, choose_victims, freed
 from jupyter_deque.scheduler.snapshot import Booking, Need, Running, Shape, Snapshot, Waiting
@@ -70,31 +70,34 @@ def plan(snapshot: Snapshot, now: float) -> Plan:
 
 class _Pass:
     def __init__(self, snapshot: Snapshot, now: float) -> None:
-        self._snapshot, self._now, self._queues = snapshot, now, snapshot.queues
+        self._snapshot = snapshot
+        self._now = now
+        self._queues = snapshot.queues
         self._plan = Plan()
-        self._sites = NodeStates(occupancies_of(snapshot))
+        self._states = NodeStates(occupancies_of(snapshot))
         self._reserved_pools: set[str] = set()
         self._started: set[int] = set()
         self._gpus_held: Counter[tuple[str, str]] = Counter()
         self._sweeps: Counter[int] = Counter()
         has_quotas = any(queue.max_gpus_per_user is not None for queue in self._queues.values())
-        for job in snapshot.running if has_quotas or any(shape.cap for shape in snapshot.waiting) else ():
-            self._count(job.shape, sum(booking.need.gpus for booking in job.held))
+        if has_quotas or any(shape.cap for shape in snapshot.waiting):
+            for job in snapshot.running:
+                self._count(job.shape, sum(booking.need.gpus for booking in job.held))
         preemptible = {name for name, queue in self._queues.items() if queue.preemptible}
-        for site in self._sites.by_name.values():
-            if site.occupancy.has_stopping or not preemptible.isdisjoint(site.occupancy.queues):
-                self._see_who_may_leave(site)
+        for state in self._states.by_name.values():
+            if state.occupancy.has_stopping or not preemptible.isdisjoint(state.occupancy.queues):
+                self._see_who_may_leave(state)
 
-    def _see_who_may_leave(self, site: NodeState) -> None:
-        site.staying = ()
-        for job in site.occupancy.jobs:
+    def _see_who_may_leave(self, state: NodeState) -> None:
+        state.staying = ()
+        for job in state.occupancy.jobs:
             if job.stopping and self._now < job.ends_by + STUCK_AFTER_S:
-                site.soon = freed(site.soon, [job])
+                state.soon = freed(state.soon, [job])
                 self._wake(job.ends_by + STUCK_AFTER_S)
                 continue
-            site.staying += (job,)
+            state.staying += (job,)
             if (queue := self._queues[job.shape.queue]).preemptible:
-                site.yields_to = min(site.yields_to, queue.priority + (not job.on_loan))
+                state.yields_to = min(state.yields_to, queue.priority + (not job.on_loan))
 
     def run(self) -> Plan:
         turns = Turns(self._snapshot)
@@ -134,60 +137,67 @@ class _Pass:
             elif choice == 0:
                 self._plan.limited[shape] = "quota"
 
-    def _is_open_to(self, need: Need, site: NodeState) -> bool:
+    def _is_open_to(self, need: Need, state: NodeState) -> bool:
         built, is_eligible = self._snapshot.built, self._snapshot.is_eligible
-        has_built = not need.build or built is None or (site.name, need.build) in built
-        return has_built and (not is_eligible or is_eligible(need, site.node))
+        has_built = not need.build or built is None or (state.name, need.build) in built
+        return has_built and (not is_eligible or is_eligible(need, state.node))
 
     def _ends_by(self, need: Need) -> float:
         return self._now + need.time_limit_s + need.grace_s
 
     def _seats(self, need: Need, search: Search) -> list[Seat]:
         """The best one for each rank, all in one pool, or none at all."""
-        leads = (seat for seat in self._sites.seats(search, need.of_rank(0)) if self._is_open_to(need, seat.site))
+        leads = (seat for seat in self._states.seats(search, need.of_rank(0)) if self._is_open_to(need, seat.state))
         if need.nodes == 1:
             return list(islice(leads, 1))
         gangs: dict[str, list[Seat]] = {}
         for seat in leads:
-            gangs.setdefault(seat.site.node.pool, [seat])
-        for seat in self._sites.seats(search, need) if gangs else ():
-            gang = gangs.get(seat.site.node.pool)
-            if gang and len(gang) < need.nodes and seat.site is not gang[0].site and self._is_open_to(need, seat.site):
+            gangs.setdefault(seat.state.node.pool, [seat])
+        if not gangs:
+            return []
+        for seat in self._states.seats(search, need):
+            gang = gangs.get(seat.state.node.pool)
+            if (
+                gang
+                and len(gang) < need.nodes
+                and seat.state is not gang[0].state
+                and self._is_open_to(need, seat.state)
+            ):
                 gang.append(seat)
         return min((gang for gang in gangs.values() if len(gang) == need.nodes), key=_worst, default=[])
 
     def _start(self, waiting: Waiting, shape: Shape, choices: Sequence[tuple[int, Need]]) -> Need | None:
         may_borrow = shape.may_borrow and not shape.interactive and self._queues[shape.queue].preemptible
 
-        def judge(site: NodeState, need: Need) -> Seat | None:
-            if not site.now.fits(need):
+        def judge(state: NodeState, need: Need) -> Seat | None:
+            if not state.now.fits(need):
                 return None
-            within = site.within(self._ends_by(need))
-            on_loan = within is not None and not (site.now & within).fits(need)
-            seat = Seat((on_loan, _packing(site, need), site.name), site, None if on_loan else within)
+            within = state.within(self._ends_by(need))
+            on_loan = within is not None and not (state.now & within).fits(need)
+            seat = Seat((on_loan, _packing(state, need), state.name), state, None if on_loan else within)
             return seat if may_borrow or not on_loan else None
 
         for choice, need in choices:
-            if seats := self._seats(need, Search(("start", may_borrow), with_room, judge)):
+            if seats := self._seats(need, Search(("start", may_borrow), might_fit, judge)):
                 on_loan, bookings = _worst(seats)[0], []
-                for rank, (_, site, within, *_) in enumerate(seats):
-                    bookings.append(booking := (site.now & within).choose(need.of_rank(rank), sparing=site.left))
-                    site.take(booking)
+                for rank, (_, state, within, *_) in enumerate(seats):
+                    bookings.append(booking := (state.now & within).choose(need.of_rank(rank), sparing=state.left))
+                    state.take(booking)
                     if within:
                         within.take(booking)
-                    site.staying += (Running(waiting.job, shape, booking, self._now, on_loan),)
-                self._sites.changed(seat.site for seat in seats)
+                    state.staying += (Running(waiting.job, shape, booking, self._now, on_loan),)
+                self._states.changed(seat.state for seat in seats)
                 self._plan.starts.append(Start(waiting.job, shape, choice, bookings[0], on_loan, tuple(bookings[1:])))
                 self._started.add(waiting.job)
                 return need
         return None
 
-    def _may_stop(self, site: NodeState, shape: Shape, *, recalling: bool) -> list[Running]:
+    def _may_stop(self, state: NodeState, shape: Shape, *, recalling: bool) -> list[Running]:
         """Only the job whose reservation it is may recall a loan."""
         priority = self._queues[shape.queue].priority
         return [
             job
-            for job in site.staying
+            for job in state.staying
             if (queue := self._queues[job.shape.queue]).preemptible
             and (queue.priority < priority or (recalling and job.on_loan and queue.priority == priority))
             and not job.stopping
@@ -204,20 +214,20 @@ class _Pass:
         priority = self._queues[shape.queue].priority
         has_waited = self._now >= waiting.since + self._snapshot.reserve_after_s
 
-        def sift(sites: Collection[NodeState], need: Need) -> list[NodeState]:
-            in_flux = [site for site in sites if site.soon is not site.now or site.yields_to <= priority]
-            return in_flux if need.nodes == 1 else list({*in_flux, *with_room(sites, need)})
+        def sift(states: Collection[NodeState], need: Need) -> list[NodeState]:
+            in_flux = [state for state in states if state.soon is not state.now or state.yields_to <= priority]
+            return in_flux if need.nodes == 1 else list({*in_flux, *might_fit(states, need)})
 
-        def judge(site: NodeState, need: Need) -> Seat | None:
-            would_reserve = has_waited and site.node.pool not in self._reserved_pools
-            candidates = self._may_stop(site, shape, recalling=would_reserve)
-            if not candidates and site.soon is site.now and need.nodes == 1:
+        def judge(state: NodeState, need: Need) -> Seat | None:
+            would_reserve = has_waited and state.node.pool not in self._reserved_pools
+            candidates = self._may_stop(state, shape, recalling=would_reserve)
+            if not candidates and state.soon is state.now and need.nodes == 1:
                 return None
             # It starts only after their grace, and so ends that much later.
-            delay_s = max((job.booking.need.grace_s for job in site.staying), default=0)
-            within = site.within(self._ends_by(need) + delay_s)
-            victims = choose_victims(need, site.soon, within, candidates, self._cost)
-            return None if victims is None else Seat((self._cost(victims), site.name), site, within, victims)
+            delay_s = max((job.booking.need.grace_s for job in state.staying), default=0)
+            within = state.within(self._ends_by(need) + delay_s)
+            victims = choose_victims(need, state.soon, within, candidates, self._cost)
+            return None if victims is None else Seat((self._cost(victims), state.name), state, within, victims)
 
         search = Search(("claim", priority, has_waited), sift, judge)
         options = [(choice, need, seats) for choice, need in choices if (seats := self._seats(need, search))]
@@ -227,21 +237,21 @@ class _Pass:
         victims = {job.job: job for seat in seats for job in seat.victims}
         # A gang that is stopped on one node leaves them all.
         nodes = {booking.node for job in victims for booking in self._running[job].held}
-        vacated = list(filter(None, map(self._sites.by_name.get, nodes)))
-        for site in vacated:
-            site.soon = freed(site.soon, [job for job in site.staying if job.job in victims])
-            site.staying = tuple(job for job in site.staying if job.job not in victims)
-        for rank, (_, site, within, *_) in enumerate(seats):
-            site.soon = site.soon.copy()
-            booking = (site.soon & within).choose(need.of_rank(rank), sparing=site.now)
-            for room in filter(None, (site.soon, within)):
-                room.take(booking)
-            site.now &= site.soon
-            site.staying += (
+        vacated = list(filter(None, map(self._states.by_name.get, nodes)))
+        for state in vacated:
+            state.soon = freed(state.soon, [job for job in state.staying if job.job in victims])
+            state.staying = tuple(job for job in state.staying if job.job not in victims)
+        for rank, (_, state, within, *_) in enumerate(seats):
+            state.soon = state.soon.copy()
+            booking = (state.soon & within).choose(need.of_rank(rank), sparing=state.now)
+            for capacity in filter(None, (state.soon, within)):
+                capacity.take(booking)
+            state.now &= state.soon
+            state.staying += (
                 Running(waiting.job, shape, booking, self._now, stopping=True, stops_by=self._ends_by(need)),
             )
-        self._sites.changed([*vacated, *(seat.site for seat in seats)])
-        self._plan.claims[waiting.job] = seats[0].site.name
+        self._states.changed([*vacated, *(seat.state for seat in seats)])
+        self._plan.claims[waiting.job] = seats[0].state.name
         self._plan.preempts += [Preempt(job.job, waiting.job, job.on_loan) for job in victims.values()]
         return need
 
@@ -255,45 +265,45 @@ class _Pass:
             self._wake(due_at)
             return
 
-        def sift(sites: Collection[NodeState], need: Need) -> list[NodeState]:
-            return [site for site in sites if site.node.pool not in self._reserved_pools]
+        def sift(states: Collection[NodeState], need: Need) -> list[NodeState]:
+            return [state for state in states if state.node.pool not in self._reserved_pools]
 
-        def judge(site: NodeState, need: Need) -> Seat | None:
-            ready = self._when_ready(site, shape, need)
-            return Seat((ready[0], site.name), site, ready[1]) if ready else None
+        def judge(state: NodeState, need: Need) -> Seat | None:
+            ready = self._when_ready(state, shape, need)
+            return Seat((ready[0], state.name), state, ready[1]) if ready else None
 
-        def guess(site: NodeState, need: Need) -> tuple[float, str]:
-            return max(self._now, 0 if site.yields_to <= priority else site.lacks_gpus_until(need.gpus)), site.name
+        def guess(state: NodeState, need: Need) -> tuple[float, str]:
+            return max(self._now, 0 if state.yields_to <= priority else state.lacks_gpus_until(need.gpus)), state.name
 
         priority = self._queues[shape.queue].priority
         search = Search(("reserve", priority), sift, judge, guess)
         if not (options := [(need, seats) for _, need in choices if (seats := self._seats(need, search))]):
             return
         need, seats = min(options, key=lambda option: _worst(option[1])[0])
-        self._reserved_pools.add(pool := seats[0].site.node.pool)
-        self._sites.changed(site for site in self._sites.by_name.values() if site.node.pool == pool)
-        for rank, (_, site, room, *_) in enumerate(seats):
-            assert room
-            room.take(booking := room.choose(need.of_rank(rank), sparing=site.now))
-            site.left, site.ready_at = room, _worst(seats)[0]
-            self._plan.reservations.append(Reservation(waiting.job, site.name, site.ready_at, booking.gpu_ids))
+        self._reserved_pools.add(pool := seats[0].state.node.pool)
+        self._states.changed(state for state in self._states.by_name.values() if state.node.pool == pool)
+        for rank, (_, state, capacity, *_) in enumerate(seats):
+            assert capacity
+            capacity.take(booking := capacity.choose(need.of_rank(rank), sparing=state.now))
+            state.left, state.ready_at = capacity, _worst(seats)[0]
+            self._plan.reservations.append(Reservation(waiting.job, state.name, state.ready_at, booking.gpu_ids))
 
-    def _when_ready(self, site: NodeState, shape: Shape, need: Need) -> tuple[float, Capacity] | None:
+    def _when_ready(self, state: NodeState, shape: Shape, need: Need) -> tuple[float, Capacity] | None:
         """When the job would fit if each job there ran to its limit, and what would be free then."""
-        may_yield = site.yields_to <= self._queues[shape.queue].priority
-        stoppable = self._may_stop(site, shape, recalling=True) if may_yield else []
-        room, ready_at = freed(site.soon, stoppable), self._now
-        for ends_by, _, job in sorted([(j.ends_by, j.job, j) for j in site.staying if j not in stoppable]):
+        may_yield = state.yields_to <= self._queues[shape.queue].priority
+        stoppable = self._may_stop(state, shape, recalling=True) if may_yield else []
+        capacity, ready_at = freed(state.soon, stoppable), self._now
+        for ends_by, _, job in sorted([(j.ends_by, j.job, j) for j in state.staying if j not in stoppable]):
             if ends_by > ready_at:
-                if len(room.gpus) >= need.gpus and room.fits(need):
-                    return ready_at, room
+                if len(capacity.gpus) >= need.gpus and capacity.fits(need):
+                    return ready_at, capacity
                 ready_at = ends_by
-            room.give_back(job.booking)
-        return (ready_at, room) if room.fits(need) else None
+            capacity.give_back(job.booking)
+        return (ready_at, capacity) if capacity.fits(need) else None
 
 
-def _packing(site: NodeState, need: Need) -> tuple[float, ...]:
+def _packing(state: NodeState, need: Need) -> tuple[float, ...]:
     """Lowest is best. GPU jobs fill the nodes that are in use, and CPU jobs keep off those with GPUs."""
     if not need.gpus:
-        return site.node.planned, bool(site.node.gpus), site.now.millicpus
-    return site.node.planned, len(site.now.gpus) == len(site.node.gpus), len(site.now.gpus)
+        return state.node.planned, bool(state.node.gpus), state.now.millicpus
+    return state.node.planned, len(state.now.gpus) == len(state.node.gpus), len(state.now.gpus)

@@ -10,7 +10,7 @@ from jupyter_deque.model.base import Json
 from jupyter_deque.model.errors import Invalid
 from jupyter_deque.model.node import Gpu, Node
 from jupyter_deque.model.queue import Queue
-from jupyter_deque.scheduler.simulator import World
+from jupyter_deque.scheduler.simulator import Simulator
 from jupyter_deque.scheduler.snapshot import Need, Shape, Snapshot, Waiting
 
 
@@ -34,26 +34,26 @@ def simulate(
     order = sorted(range(len(rows)), key=lambda index: rows[index].submit_s)
     arrivals = [rows[index] for index in order]
     empty = Snapshot(nodes=nodes, queues={queue.name: queue}, running=(), waiting={}, reserve_after_s=reserve_after_s)
-    world = World(empty, arrivals[0].submit_s, lambda job: min(arrivals[job.job].run_s, time_limit_s))
+    simulator = Simulator(empty, arrivals[0].submit_s, lambda job: min(arrivals[job.job].run_s, time_limit_s))
     arrived = 0
     while True:
-        while arrived < len(arrivals) and (row := arrivals[arrived]).submit_s <= world.now:
+        while arrived < len(arrivals) and (row := arrivals[arrived]).submit_s <= simulator.now:
             need = Need(gpus=row.gpus, millicpus=1, time_limit_s=time_limit_s, grace_s=0)
-            world.submit(Waiting(arrived, row.submit_s), Shape((need,), queue.name, row.user))
+            simulator.submit(Waiting(arrived, row.submit_s), Shape((need,), queue.name, row.user))
             arrived += 1
-        world.decide()
+        simulator.decide()
         times = [
             time
-            for time in (world.next_time(), *(r.submit_s for r in arrivals[arrived : arrived + 1]))
+            for time in (simulator.next_time(), *(r.submit_s for r in arrivals[arrived : arrived + 1]))
             if time is not None
         ]
         if not times:
             break
-        world.advance(min(times))
+        simulator.advance(min(times))
     job_of = {index: job for job, index in enumerate(order)}
     jobs = [
         {"gpus": row.gpus, "submit_s": row.submit_s, "run_s": row.run_s}
-        | {"end_s": world.ended_at[job_of[index]], "lost_s": world.lost_s.get(job_of[index], 0)}
+        | {"end_s": simulator.ended_at[job_of[index]], "lost_s": simulator.lost_s.get(job_of[index], 0)}
         for index, row in enumerate(rows)
     ]
     return {"summary": _summary(jobs, sum(gpus_by_node), time_limit_s), "jobs": jobs}

@@ -11,11 +11,13 @@ from jupyter_deque.scheduler.shares import Shares
 from jupyter_deque.scheduler.snapshot import Running, Shape, Snapshot, Waiting
 
 
-class World:
+class Simulator:
     """`run_s` says how long a job runs once it starts, which the scheduler is never told."""
 
     def __init__(self, snapshot: Snapshot, now: float, run_s: Callable[[Running], float]) -> None:
-        self.now, self._run_s, self._first = now, run_s, snapshot
+        self.now = now
+        self._run_s = run_s
+        self._first = snapshot
         self.running = {job.job: job for job in snapshot.running}
         self.waiting = {shape: list(line) for shape, line in snapshot.waiting.items()}
         self.lost_s: dict[int, float] = {}

@@ -4,16 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 from jupyter_deque.model.job import Choice
 from jupyter_deque.model.node import Node
 from jupyter_deque.model.queue import Queue
 from jupyter_deque.model.resources import Toleration
 from jupyter_deque.model.spec import DEFAULT_QUEUE, Spec
-
-if TYPE_CHECKING:
-    from jupyter_deque.scheduler.occupancy import Occupancy
 
 
 class Where(NamedTuple):
@@ -61,7 +58,7 @@ class Need(NamedTuple):
         return self._replace(**more, lead=None)
 
     def size(self) -> Need:
-        """What one task asks of a room, whoever's it is."""
+        """What one task asks of a node, whoever's it is."""
         return self._replace(build=None, lead=None, probe=None, travels=True)
 
     def on(self, *, pods: bool) -> Need:
@@ -160,7 +157,8 @@ class Known(NamedTuple):
 
     nodes: Sequence[Node]
     running: Collection[Running]
-    occupancies: Mapping[str, Occupancy]
+    occupancies: Mapping[str, Any]
+    """As `occupancies_of` gives them. Nothing else looks inside."""
 
 
 @dataclass(frozen=True, kw_only=True)

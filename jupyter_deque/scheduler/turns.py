@@ -19,8 +19,9 @@ class Turns:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
         self._shares = defaultdict(float, snapshot.shares)
-        for running in snapshot.running if snapshot.is_fair else ():
-            self._shares[running.shape.user] += weight(running.booking.need) * HEAD_START_S
+        if snapshot.is_fair:
+            for running in snapshot.running:
+                self._shares[running.shape.user] += weight(running.booking.need) * HEAD_START_S
         self._heaps: dict[str, list[tuple[float, Waiting, int, Shape]]] = defaultdict(list)
         self._offered: tuple[Shape, int] | None = None
         for shape in snapshot.waiting:

@@ -19,10 +19,12 @@ class Outlook:
     """Answers for any number of jobs from one snapshot, which must not change meanwhile."""
 
     def __init__(self, snapshot: Snapshot, now: float, known_plan: Plan | None = None) -> None:
-        self._snapshot, self.now, self._known_plan = snapshot, now, known_plan
-        self._rooms = capacities_of(snapshot)
+        self._snapshot = snapshot
+        self.now = now
+        self._known_plan = known_plan
+        self._capacities = capacities_of(snapshot)
         self._shortages: dict[tuple[Need, int | None], str] = {}
-        self._roomiest: dict[Need, list[Capacity]] = {}
+        self._nearest: dict[Need, list[Capacity]] = {}
         self._free: dict[Need, int] = {}
         self.forecast = Forecast(snapshot, now)
 
@@ -37,7 +39,7 @@ class Outlook:
     def free(self, need: Need) -> int:
         """How many such jobs fit in what is free now."""
         if need not in self._free:
-            self._free[need] = gangs_in(self._rooms.values(), need)
+            self._free[need] = gangs_in(self._capacities.values(), need)
         return self._free[need]
 
     def why_waiting(self, waiting: Waiting, shape: Shape) -> str:
@@ -76,52 +78,51 @@ class Outlook:
     def _nearest_first(self, need: Need) -> list[Capacity]:
         """By how near they come to fitting it."""
 
-        def nearness(room: Capacity) -> tuple[bool, int, int]:
-            gpus = min(room.count_gpus(need), need.gpus)
-            return gpus == need.gpus and room.fits(need), gpus, room.millicpus
+        def nearness(capacity: Capacity) -> tuple[bool, int, int]:
+            gpus = min(capacity.count_gpus(need), need.gpus)
+            return gpus == need.gpus and capacity.fits(need), gpus, capacity.millicpus
 
-        if (size := need.size()._replace(time_limit_s=0, grace_s=0)) not in self._roomiest:
-            self._roomiest[size] = sorted(self._rooms.values(), key=nearness, reverse=True)
-        return self._roomiest[size]
+        if (size := need.size()._replace(time_limit_s=0, grace_s=0)) not in self._nearest:
+            self._nearest[size] = sorted(self._capacities.values(), key=nearness, reverse=True)
+        return self._nearest[size]
 
     def _shortage(self, need: Need, waiting: Waiting) -> str:
         is_eligible = self._snapshot.is_eligible or (lambda *_: True)
-        open_rooms = (room for room in self._nearest_first(need.of_rank(0)) if is_eligible(need, room.node))
-        if not (room := next((room for room in open_rooms if Capacity(room.node, ideal=True).fits(need)), None)):
+        eligible = (one for one in self._nearest_first(need.of_rank(0)) if is_eligible(need, one.node))
+        if not (capacity := next((one for one in eligible if Capacity(one.node, ideal=True).fits(need)), None)):
             big_enough = [node for node in self._snapshot.nodes if Capacity(node, ideal=True).fits(need)]
             away = [f"{node.name} is {node.state}" for node in big_enough if node.state != "online"]
             if big_enough and not away:
                 return "No node that is big enough has its account and its folder"
             return f"Waits for a node: {listing(away, 3)}" if away else "Needs more than any node offers now"
-        fitting = (
-            [r for r in self._rooms.values() if r.fits(need) and is_eligible(need, r.node)] if need.nodes > 1 else []
-        )
-        if need.nodes > 1 and not gangs_in(fitting, need):
-            most = max(Counter(room.node.pool for room in fitting).values(), default=0)
-            each = gpus_in_words(need) if need.gpus else count(need.millicpus / 1000, "CPU")
-            have = f"{most} {'has' if most == 1 else 'have'}"
-            lead = ", but none for its master too" if most >= need.nodes else ""
-            return f"Needs {need.nodes} nodes of one pool with {each} each; {have} room{lead}"
+        if need.nodes > 1:
+            fitting = [one for one in self._capacities.values() if one.fits(need) and is_eligible(need, one.node)]
+            if not gangs_in(fitting, need):
+                most = max(Counter(one.node.pool for one in fitting).values(), default=0)
+                each = gpus_in_words(need) if need.gpus else count(need.millicpus / 1000, "CPU")
+                have = f"{most} {'has' if most == 1 else 'have'}"
+                lead = ", but none for its master too" if most >= need.nodes else ""
+                return f"Needs {need.nodes} nodes of one pool with {each} each; {have} room{lead}"
         need = need.of_rank(0)
-        if room.node.planned and not room.fits(need):
-            return f"Pool {room.node.pool} is waiting for as many new nodes as it may have"
-        name, free_gpus = room.node.name, room.count_gpus(need)
+        if capacity.node.planned and not capacity.fits(need):
+            return f"Pool {capacity.node.pool} is waiting for as many new nodes as it may have"
+        name, free_gpus = capacity.node.name, capacity.count_gpus(need)
         if free_gpus < need.gpus:
-            troubles = [str(gpu.trouble) for gpu in room.node.gpus if suits(gpu, need)]
+            troubles = [str(gpu.trouble) for gpu in capacity.node.gpus if suits(gpu, need)]
             words = {"outside": "used from outside", "lost": "not answering"}
             notes = "".join(f", {n} {text}" for kind, text in words.items() if (n := troubles.count(kind)))
             together = " on one node" if need.gpus > 1 else ""
             return f"Needs {gpus_in_words(need)}{together}; {name} has {free_gpus} free{notes}"
         for resource, number in need.units:
-            if (free_units := len(room.free_units(resource))) < number:
+            if (free_units := len(capacity.free_units(resource))) < number:
                 return f"Needs {number} of {resource}; {name} has {free_units} free"
-        if room.millicpus < need.millicpus:
-            return f"Needs {count(need.millicpus / 1000, 'CPU')}; {name} has {max(room.millicpus, 0) / 1000:g} free"
-        if room.memory_bytes < need.memory_bytes:
-            free = rough_size(max(room.memory_bytes, 0))
+        if capacity.millicpus < need.millicpus:
+            return f"Needs {count(need.millicpus / 1000, 'CPU')}; {name} has {max(capacity.millicpus, 0) / 1000:g} free"
+        if capacity.memory_bytes < need.memory_bytes:
+            free = rough_size(max(capacity.memory_bytes, 0))
             return f"Needs {rough_size(need.memory_bytes)} of memory; {name} has {free} free"
-        for job in (job for job, node in self.plan.claims.items() if node == name):
-            return f"What is free on {name} is held for job {job}"
-        for kept in (r for r in self.plan.reservations if r.node == name and r.job != waiting.job):
-            return f"What is free on {name} is reserved for job {kept.job}, and only a shorter job could use it first"
+        if claiming := [job for job, node in self.plan.claims.items() if node == name]:
+            return f"What is free on {name} is held for job {claiming[0]}"
+        if kept := [r.job for r in self.plan.reservations if r.node == name and r.job != waiting.job]:
+            return f"What is free on {name} is reserved for job {kept[0]}, and only a shorter job could use it first"
         return "About to start"

@@ -15,7 +15,8 @@ def find_conda_environments(shell: Shell, wanted: str) -> dict[str, str]:
     variables = shell.variables
     home = Path(variables.get("HOME", "/"))
     roots = [Path(variables[name]) for name in ("MAMBA_ROOT_PREFIX", "CONDA_ROOT") if variables.get(name)]
-    roots += [Path(variables["CONDA_EXE"]).parent.parent] if variables.get("CONDA_EXE") else []
+    if program := variables.get("CONDA_EXE"):
+        roots.append(Path(program).parent.parent)
     roots += [*(home / name for name in _USUAL_ROOTS), Path("/opt/conda")]
     listed = os.pathsep.join(variables.get(name, "") for name in ("CONDA_ENVS_PATH", "CONDA_ENVS_DIRS"))
     folders = [*map(Path, filter(None, listed.split(os.pathsep))), *(root / "envs" for root in roots)]

@@ -13,7 +13,7 @@ from pathspec import GitIgnoreSpec
 from jupyter_deque.content.digests import Digests
 from jupyter_deque.content.disk import why
 from jupyter_deque.content.listing import shown
-from jupyter_deque.content.scan import INCOMING, SOFTWARE_MARKS, with_digests
+from jupyter_deque.content.scan import INCOMING, SOFTWARE_MARKERS, with_digests
 from jupyter_deque.content.tree import Entry, Problems, Tree
 from jupyter_deque.formats.files import read_text
 from jupyter_deque.model.errors import Invalid, TooLarge
@@ -47,7 +47,8 @@ def pack(root: Path, digests: Digests, *, whole: bool = False, hidden: bool = Tr
     except OSError as error:
         problems[str(error.filename or root)] = why(error)
     found = with_digests(contents.tree, digests, problems)
-    for name, reason in problems.items():
+    if problems:
+        name, reason = next(iter(problems.items()))
         raise Invalid(f"Cannot pack {shown(str(root / name))}: {reason}. List it in .dequeignore.")
     contents.tree = found | {name: Entry("link", 0o777, target=target) for name, target in contents.links.items()}
     return contents
@@ -81,7 +82,8 @@ def _rules_above(root: Path) -> Rules:
 
 def _is_ignored(path: Path, is_folder: bool, rules: Rules) -> bool:
     """As in git, the nearest file that has a say decides."""
-    verdicts = (spec.check_file(f"{path.relative_to(base)}{'/' * is_folder}").include for base, spec in reversed(rules))
+    slash = "/" if is_folder else ""
+    verdicts = (spec.check_file(f"{path.relative_to(base)}{slash}").include for base, spec in reversed(rules))
     return next((verdict for verdict in verdicts if verdict is not None), False)
 
 
@@ -97,13 +99,14 @@ def _walk(root: Path, contents: Contents, whole: bool, hidden: bool) -> None:
         may_skip = not whole and folder != root
         with os.scandir(folder) as found:
             entries = list(islice(found, (LARGE_FOLDER_ENTRIES if may_skip else MAX_SNAPSHOT_FILES) + 1))
-        if may_skip and (len(entries) > LARGE_FOLDER_ENTRIES or any(e.name in SOFTWARE_MARKS for e in entries)):
+        if may_skip and (len(entries) > LARGE_FOLDER_ENTRIES or any(e.name in SOFTWARE_MARKERS for e in entries)):
             leave_out(folder, "large")
             entries = []
         else:
             if folder != root:
                 contents.tree[str(folder.relative_to(root))] = _entry(folder)
-            rules = rules if whole else rules + _rules_in(folder)
+            if not whole:
+                rules = rules + _rules_in(folder)
         for entry in sorted(entries, key=lambda entry: entry.name):
             path = Path(entry.path)
             name = str(path.relative_to(root))

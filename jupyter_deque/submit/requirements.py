@@ -35,7 +35,9 @@ def read_pip_list(lines: list[str], folder: str) -> list[str]:
 
 class _Reader:
     def __init__(self, shell: Shell, on_disk: Callable[[str], str], *, writes_in_constraints: bool) -> None:
-        self._shell, self._on_disk, self._writes_in_constraints = shell, on_disk, writes_in_constraints
+        self._shell = shell
+        self._on_disk = on_disk
+        self._writes_in_constraints = writes_in_constraints
         self._files = 0
         self.paths: dict[str, str] = {}
 

@@ -19,7 +19,9 @@ M = TypeVar("M", bound=Model)
 
 class MessageStream:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, silence_s: float) -> None:
-        self._reader, self._writer, self._silence_s = reader, writer, silence_s
+        self._reader = reader
+        self._writer = writer
+        self._silence_s = silence_s
         self._buffer = bytearray()
         self._largest_unsent_bytes = 0
         self._why_closed = "it closed the connection"

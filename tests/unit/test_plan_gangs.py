@@ -7,7 +7,7 @@ import pytest
 
 from jupyter_deque.scheduler.growth import nodes_wanted
 from jupyter_deque.scheduler.plan import plan
-from jupyter_deque.scheduler.simulator import World
+from jupyter_deque.scheduler.simulator import Simulator
 from jupyter_deque.scheduler.snapshot import Need, Shape, Waiting
 from tests.support.scheduling import HOUR, NOON, job, node, snapshot
 
@@ -18,7 +18,7 @@ def nodes_of(start):
     return [booking.node for booking in (start.booking, *start.others)]
 
 
-def test_a_gang_stays_in_one_pool_and_its_master_goes_where_there_is_room_for_it():
+def test_a_gang_stays_in_one_pool_and_its_master_goes_where_it_fits():
     nodes = node("a", pool="x"), node("b", cpus=2), node("c", cpus=8)
     (start,) = plan(snapshot(*nodes, waiting=[job(1, 4, nodes=2, lead=Need(gpus=4, millicpus=5000))]), NOON).starts
     assert (nodes_of(start), start.booking.need.millicpus, start.others[0].need.millicpus) == (["c", "b"], 5000, 1000)
@@ -54,16 +54,20 @@ def test_a_pool_grows_by_whole_gangs_and_by_the_smallest_shape_that_will_do():
 @pytest.mark.parametrize("seed", range(10))
 def test_random_gangs_never_share_a_gpu_and_all_end(seed):
     chance = random.Random(seed)
-    world = World(snapshot(*THREE, node("d", pool="x"), node("e", pool="x")), NOON, lambda _: chance.random() * HOUR)
+    simulator = Simulator(
+        snapshot(*THREE, node("d", pool="x"), node("e", pool="x")), NOON, lambda _: chance.random() * HOUR
+    )
     for job_id in range(1, 61):
         need = Need(gpus=chance.choice([1, 2, 4]), nodes=chance.choice([1, 1, 2, 3]), time_limit_s=HOUR, grace_s=30)
-        world.submit(Waiting(job_id, world.now), Shape((need,), chance.choice(["default", "spare", "lends", "urgent"])))
-        until = world.now + chance.random() * 600 if job_id < 60 else float("inf")
-        while world.now < until and (world.running or world.waiting):
-            for start in world.decide():
+        simulator.submit(
+            Waiting(job_id, simulator.now), Shape((need,), chance.choice(["default", "spare", "lends", "urgent"]))
+        )
+        until = simulator.now + chance.random() * 600 if job_id < 60 else float("inf")
+        while simulator.now < until and (simulator.running or simulator.waiting):
+            for start in simulator.decide():
                 assert len(set(nodes_of(start))) == start.booking.need.nodes
                 assert set(nodes_of(start)) <= set("abc") or set(nodes_of(start)) <= set("de")
-            held = Counter((b.node, gpu) for job in world.running.values() for b in job.held for gpu in b.gpu_ids)
+            held = Counter((b.node, gpu) for job in simulator.running.values() for b in job.held for gpu in b.gpu_ids)
             assert max(held.values()) == 1
-            world.advance(min(world.next_time(), until))
-    assert (len(world.ended_at), bool(world.lost_s)) == (60, True)
+            simulator.advance(min(simulator.next_time(), until))
+    assert (len(simulator.ended_at), bool(simulator.lost_s)) == (60, True)

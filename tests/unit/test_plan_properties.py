@@ -114,11 +114,11 @@ class Cluster:
             self.seen.update(checked=1)
 
     def would_fit(self, job, name, gone):
-        room, shape = Capacity(next(node for node in self.nodes if node.name == name)), self.waiting[job][1]
+        capacity, shape = Capacity(next(node for node in self.nodes if node.name == name)), self.waiting[job][1]
         for other in self.running.values():
             if other.booking.node == name and not other.stopping and other.job not in gone:
-                room.take(other.booking)
-        return room.fits(shape.needs[0])
+                capacity.take(other.booking)
+        return capacity.fits(shape.needs[0])
 
     def check_books(self):
         jobs = self.running.values()
@@ -170,7 +170,7 @@ def test_the_promises_hold_through_random_histories(seeds):
     [
         (
             "choose_victims",
-            lambda need, room, within, jobs, cost: jobs if planning.freed(room, jobs).fits(need) else None,
+            lambda need, capacity, within, jobs, cost: jobs if planning.freed(capacity, jobs).fits(need) else None,
             "needlessly",
         ),
         ("occupancies_of", lambda s: {n.name: Occupancy(n, ()) for n in s.nodes if n.state == "online"}, "twice|<="),

@@ -35,7 +35,9 @@ class Refused(Exception):
 
 class Api:
     def __init__(self, kubeconfig: str | None, settings: Kubernetes, scratch: Path) -> None:
-        self._kubeconfig, self._settings, self._scratch = kubeconfig, settings, scratch
+        self._kubeconfig = kubeconfig
+        self._settings = settings
+        self._scratch = scratch
         self._credentials: Credentials | None = None
         self._loading = threading.Lock()
         self._turns = asyncio.Semaphore(CALLS_AT_ONCE)

@@ -47,10 +47,10 @@ def _is_of(node: Node, shape: NodeShape) -> bool:
 
 def planned_nodes(pool: Pool, real: Collection[Node], in_use: Collection[str]) -> Iterator[Node]:
     """Those that the autoscaler may still add. Nodes of a stated shape count towards the maximum."""
-    room = pool.max_nodes - sum(any(_is_of(node, shape) for shape in pool.shapes) for node in real)
+    allowed = pool.max_nodes - sum(any(_is_of(node, shape) for shape in pool.shapes) for node in real)
     for index, shape in enumerate(pool.shapes):
         prefix = f"{pool.name}+{index}-"
         own = sorted(name for name in in_use if name.startswith(prefix))
         spare = (name for number in range(pool.max_nodes) if (name := f"{prefix}{number}") not in own)
-        for name in own + list(spare)[: max(room - len(in_use), 0)]:
+        for name in own + list(spare)[: max(allowed - len(in_use), 0)]:
             yield shape.node(name, pool)

@@ -62,35 +62,40 @@ def _limits(wanted: Resources, gpu_resource: str) -> dict[str, str]:
     return {name: str(amount) for name, amount in amounts.items() if amount}
 
 
-def paths_on_volume(site: ClusterContext, order: Order) -> tuple[str, str]:
+def paths_on_volume(context: ClusterContext, order: Order) -> tuple[str, str]:
     """Those of a task's output, and of its log and its copy of the code."""
-    ours = f"deque/{site.store_id}"
-    return f"{ours}/jobs/{order.place.name}-{order.rank}", f"{ours}/attempts/{site.pod_name(order)}"
+    ours = f"deque/{context.store_id}"
+    return f"{ours}/jobs/{order.place.name}-{order.rank}", f"{ours}/attempts/{context.pod_name(order)}"
 
 
-def _volumes(site: ClusterContext, order: Order, wish: PodRequest, secret: str | None) -> tuple[list[Json], list[Json]]:
-    claim, folders = site.settings.claim, POD_PATHS.programs
-    output, kept = paths_on_volume(site, order)
+def _volumes(
+    context: ClusterContext, order: Order, request: PodRequest, secret: str | None
+) -> tuple[list[Json], list[Json]]:
+    claim, folders = context.settings.claim, POD_PATHS.programs
+    output, kept = paths_on_volume(context, order)
     mounts = [
         PodMount(target=str(folders["output"]), claim=claim, sub_path=output),
         PodMount(
             target=str(folders["home"]),
-            claim=claim if wish.is_interactive else None,
-            sub_path=f"deque/homes/{wish.user}",
+            claim=claim if request.is_interactive else None,
+            sub_path=f"deque/homes/{request.user}",
         ),
         PodMount(target=KEPT, claim=claim, sub_path=kept),
-        *wish.mounts,
+        *request.mounts,
     ]
-    shm = {"emptyDir": {"medium": "Memory", "sizeLimit": _bytes(wish.resources.shm or DEFAULT_SHM_BYTES)}}
+    shm = {"emptyDir": {"medium": "Memory", "sizeLimit": _bytes(request.resources.shm or DEFAULT_SHM_BYTES)}}
     placed: list[tuple[Json, Json]] = [({"emptyDir": {}}, {"mountPath": "/deque"}), (shm, {"mountPath": "/dev/shm"})]
     if secret:
         placed.append(({"secret": {"secretName": secret}}, {"mountPath": "/deque/secret", "readOnly": True}))
     for mount in mounts:
-        source: Json = {"hostPath": {"path": mount.host_path}} if mount.host_path else {"emptyDir": {}}
-        source = {"persistentVolumeClaim": {"claimName": mount.claim}} if mount.claim else source
+        source: Json = {"emptyDir": {}}
+        if mount.claim:
+            source = {"persistentVolumeClaim": {"claimName": mount.claim}}
+        elif mount.host_path:
+            source = {"hostPath": {"path": mount.host_path}}
         within = {"subPath": mount.sub_path} if mount.sub_path and "emptyDir" not in source else {}
         placed.append((source, {"mountPath": mount.target, "readOnly": mount.read_only} | within))
-    for name in _limits(wish.resources, ""):
+    for name in _limits(request.resources, ""):
         if name.startswith("hugepages-"):
             placed.append(
                 ({"emptyDir": {"medium": name.replace("hugepages", "HugePages")}}, {"mountPath": f"/dev/{name}"})
@@ -99,32 +104,33 @@ def _volumes(site: ClusterContext, order: Order, wish: PodRequest, secret: str |
     for index, (source, place) in enumerate(placed):
         # The kubelet hangs on a pod that names one claim as two volumes.
         same = next((v for v in volumes if "persistentVolumeClaim" in source and source.items() <= v.items()), None)
-        volumes += [] if same else [{"name": f"v{index}"} | source]
+        if not same:
+            volumes.append({"name": f"v{index}"} | source)
         place["name"] = same["name"] if same else f"v{index}"
     return volumes, [mount for _, mount in placed]
 
 
 def pod_of(
-    site: ClusterContext, order: Order, wish: PodRequest, *, node: str | None, name: str, has_task: bool = True
+    context: ClusterContext, order: Order, request: PodRequest, *, node: str | None, name: str, has_task: bool = True
 ) -> Json:
     """With a `node`, the cluster's scheduler has no choice, but still checks that it fits, and binds its volumes."""
-    settings, security = site.settings, wish.security
-    volumes, mounts = _volumes(site, order, wish, name if has_task else None)
+    settings, security = context.settings, request.security
+    volumes, mounts = _volumes(context, order, request, name if has_task else None)
     variables: list[Json] = [
         {"name": "DEQUE_HOST", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}},
-        {"name": "DEQUE_NODE", "value": f"{site.node_prefix}$(DEQUE_HOST)"},
+        {"name": "DEQUE_NODE", "value": f"{context.node_prefix}$(DEQUE_HOST)"},
         {"name": "DEQUE_ADDRESS", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}},
     ]
-    if not wish.resources.gpus:  # CUDA images ask for all GPUs through this
+    if not request.resources.gpus:  # CUDA images ask for all GPUs through this
         variables.append({"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"})
-    limits = _limits(wish.resources, settings.gpu_resource)
-    patience = str(math.ceil(site.start_deadline_s))
+    limits = _limits(request.resources, settings.gpu_resource)
+    patience = str(math.ceil(context.start_deadline_s))
     container = {
         "name": "task",
-        "image": wish.image or settings.image,
+        "image": request.image or settings.image,
         "command": ["python3", "-I", "-c", _boot(), str(FILE_SERVER_PORT), patience, f"{PROGRAM}.zip"],
         "env": variables,
-        "resources": {"limits": limits, "requests": limits | {"cpu": f"{wish.requested_millicpus}m"}},
+        "resources": {"limits": limits, "requests": limits | {"cpu": f"{request.requested_millicpus}m"}},
         "volumeMounts": mounts,
         "securityContext": {
             "allowPrivilegeEscalation": False,
@@ -132,7 +138,9 @@ def pod_of(
         },
         "terminationMessagePolicy": "FallbackToLogsOnError",
     }
-    tolerations = [{k: v for k, v in dict(toleration).items() if v} for toleration in wish.placement.tolerations]
+    tolerations = [{k: v for k, v in dict(toleration).items() if v} for toleration in request.placement.tolerations]
+    if request.resources.gpus:
+        tolerations.append({"key": settings.gpu_resource, "operator": "Exists"})
     pinned = {"nodeSelectorTerms": [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}]}
     spec = {
         "containers": [container],
@@ -140,7 +148,7 @@ def pod_of(
         "restartPolicy": "Never",
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,
-        "terminationGracePeriodSeconds": math.ceil(wish.grace_s) + COLLECTION_S,
+        "terminationGracePeriodSeconds": math.ceil(request.grace_s) + COLLECTION_S,
         "securityContext": {
             "runAsNonRoot": True,
             "runAsUser": security.run_as_user or settings.run_as_user,
@@ -150,20 +158,20 @@ def pod_of(
             "seccompProfile": {"type": "RuntimeDefault"},
         },
         "imagePullSecrets": [
-            {"name": secret} for secret in dict.fromkeys([*settings.pull_secrets, *wish.pull_secrets])
+            {"name": secret} for secret in dict.fromkeys([*settings.pull_secrets, *request.pull_secrets])
         ],
-        "nodeSelector": wish.placement.all_labels(),
-        "tolerations": tolerations + [{"key": settings.gpu_resource, "operator": "Exists"}] * bool(wish.resources.gpus),
+        "nodeSelector": request.placement.all_labels(),
+        "tolerations": tolerations,
         "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": pinned}} if node else None,
         "schedulerName": settings.scheduler_name,
         "runtimeClassName": settings.runtime_class,
     }
     labels = {
-        OWNER_LABEL: site.owner,
+        OWNER_LABEL: context.owner,
         PROTOCOL_LABEL: str(PROTOCOL),
         "app.kubernetes.io/managed-by": "deque",
         "deque.jupyter.org/job": order.place.name,
-        "deque.jupyter.org/user": re.sub(r"[^A-Za-z0-9.-]", "-", wish.user)[:63].strip("-."),
+        "deque.jupyter.org/user": re.sub(r"[^A-Za-z0-9.-]", "-", request.user)[:63].strip("-."),
     }
     # These protect the job while it runs, and go with its pod.
     annotations = {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false", "karpenter.sh/do-not-disrupt": "true"}
@@ -171,21 +179,21 @@ def pod_of(
     return {"apiVersion": "v1", "kind": "Pod", "metadata": about, "spec": spec}
 
 
-def secret_of(site: ClusterContext, order: Order, uid: str) -> Json:
+def secret_of(context: ClusterContext, order: Order, uid: str) -> Json:
     """The task with its variables. The pod owns it, so the cluster removes it with the pod."""
     assert order.launch
-    name = site.pod_name(order)
+    name = context.pod_name(order)
     layout = {name: path for name, path in POD_PATHS.programs.items() if path}
     has_long_steps = order.launch.builds or order.launch.meets
     for_keeper = task_file_of(
         order,
         sockets=layout["sockets"],
         log=LOG,
-        log_cap_bytes=site.log_cap_bytes,
-        start_deadline_s=site.build_time_limit_s if has_long_steps else site.start_deadline_s,
+        log_cap_bytes=context.log_cap_bytes,
+        start_deadline_s=context.build_time_limit_s if has_long_steps else context.start_deadline_s,
     )
-    task: PodTaskFile = {**for_keeper, "attempt": order.attempt, "layout": layout, "linger_s": site.settings.linger}
+    task: PodTaskFile = {**for_keeper, "attempt": order.attempt, "layout": layout, "linger_s": context.settings.linger}
     owners = [{"apiVersion": "v1", "kind": "Pod", "name": name, "uid": uid}]
-    about = {"name": name, "labels": {OWNER_LABEL: site.owner}, "ownerReferences": owners}
+    about = {"name": name, "labels": {OWNER_LABEL: context.owner}, "ownerReferences": owners}
     data = {"task.json": base64.b64encode(json.dumps(task).encode()).decode()}
     return {"apiVersion": "v1", "kind": "Secret", "metadata": about, "immutable": True, "data": data}

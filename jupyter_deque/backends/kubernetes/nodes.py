@@ -39,7 +39,7 @@ class Nodes:
     def __init__(
         self,
         pool: Pool,
-        site: ClusterContext,
+        context: ClusterContext,
         api: Api,
         tasks: Collection[Booked],
         *,
@@ -48,7 +48,11 @@ class Nodes:
         on_status: Callable[[], None],
     ) -> None:
         """`tasks` is a live view. `seen` stands in until the cluster has answered."""
-        self.pool, self._site, self._tasks, self._seen, self._on_change = pool, site, tasks, seen, on_change
+        self.pool = pool
+        self._context = context
+        self._tasks = tasks
+        self._seen = seen
+        self._on_change = on_change
         self._is_listed = self._is_online = False
         self._outside: dict[str, dict[tuple[str, str], Pod]] = defaultdict(dict)  # by node, and "" for unplaced ones
         self._described: dict[str, Node] = {}
@@ -56,7 +60,7 @@ class Nodes:
         self._all: list[Node] | None = None
         self._use: dict[str, list[int]] = {}
         self.use_trouble: str | None = None
-        settings = site.settings
+        settings = context.settings
         read = partial(read_node, settings.gpu_resource)
         self.watch = None if settings.capacity else Watch(api, "/api/v1/nodes", read, self._node_changed, on_status)
         self._metering = spawn(self._keep_metering(settings.prometheus_url)) if settings.prometheus_url else None
@@ -96,7 +100,7 @@ class Nodes:
     def forget(self, task: Booked) -> None:
         node = task.booking[0]
         if self._use.pop(task.name, None) or self.pool.shapes:
-            self.look_again(node.removeprefix(self._site.node_prefix))
+            self.look_again(node.removeprefix(self._context.node_prefix))
 
     async def _keep_metering(self, url: str) -> None:
         while True:
@@ -118,7 +122,7 @@ class Nodes:
     def _describe(self) -> list[Node]:
         if self.watch and not self._is_listed:
             return [node.but(state="offline") for node in self._seen]
-        ours, resource = self._gpus_in_use(), self._site.settings.gpu_resource
+        ours, resource = self._gpus_in_use(), self._context.settings.gpu_resource
         away = {} if self._is_online else {"state": "offline"}
         if not self.watch:
             everything = sum(map(_requests, self._outside.values()), Counter[str]())
@@ -127,7 +131,7 @@ class Nodes:
         for name in self._stale:
             self._described.pop(name, None)
             if given := self.watch.items.get(("", name)):
-                node = given.but(takes_pods=True, name=self._site.node_prefix + name, pool=self.pool.name, **away)
+                node = given.but(takes_pods=True, name=self._context.node_prefix + name, pool=self.pool.name, **away)
                 self._described[name] = with_use(node, _requests(self._outside[name]), resource, ours[node.name])
         self._stale = set()
         real = list(self._described.values())
@@ -147,13 +151,13 @@ class Nodes:
 
     def pinned(self, name: str) -> str | None:
         """The cluster's name for the node, if a pod that is booked there must go there."""
-        is_pinned = self.watch and not is_planned(name) and self._site.settings.scheduler == "deque"
-        return name.removeprefix(self._site.node_prefix) if is_pinned else None
+        is_pinned = self.watch and not is_planned(name) and self._context.settings.scheduler == "deque"
+        return name.removeprefix(self._context.node_prefix) if is_pinned else None
 
     def whereabouts(self, task: Booked, pod: Pod) -> dict[str, object]:
         """Changes to its report. Where its pod went to another node than was booked, the booking follows."""
         booked, gpu_ids = task.booking
-        if not pod.node or not self.watch or (name := self._site.node_prefix + pod.node) == booked:
+        if not pod.node or not self.watch or (name := self._context.node_prefix + pod.node) == booked:
             return {}
         has_arrived = {
             gpu_id: other.is_on(pod.node)

@@ -69,7 +69,9 @@ def _requests(spec: Json) -> dict[str, int]:
 
 
 def read_pod(item: Json) -> Pod:
-    about, spec, status = item["metadata"], item["spec"], item.get("status", {})
+    about = item["metadata"]
+    spec = item["spec"]
+    status = item.get("status", {})
     owner, ended = about.get("labels", {}).get(OWNER_LABEL), status.get("phase") in ("Succeeded", "Failed")
     pod = Pod(about["namespace"], about["name"], about["uid"], owner, spec.get("nodeName"), _requests(spec), ended)
     if not owner:
@@ -96,7 +98,9 @@ def unit_name(resource: str) -> str:
 
 
 def read_node(gpu_resource: str, item: Json) -> Node:
-    labels, spec, status = item["metadata"].get("labels", {}), item.get("spec", {}), item.get("status", {})
+    labels = item["metadata"].get("labels", {})
+    spec = item.get("spec", {})
+    status = item.get("status", {})
     has = _amounts(status.get("allocatable"))
     taints = {t["key"]: t.get("value", "") for t in spec.get("taints") or () if t["effect"] != "PreferNoSchedule"}
     is_ready = any(c["type"] == "Ready" and c["status"] == "True" for c in status.get("conditions") or ())

@@ -1,6 +1,6 @@
 """One task's pod, from its creation until it has ended and its log and output are back.
 
-A pod does nothing until it is told to begin, and a mark on disk comes before that. So without the mark, the task can be
+A pod does nothing until it is told to begin, and a marker file comes before that. Without the marker, the task can be
 called off at once, whatever the cluster is doing. With it, the pod is never made again.
 """
 
@@ -36,7 +36,7 @@ from jupyter_deque.transport.background import spawn
 from jupyter_deque.transport.messages import MessageStream
 
 OUTBID_AFTER_S = 30
-"""A pod whose node has no room for it after all gives its job back to the queue."""
+"""A pod whose node cannot fit it after all gives its job back to the queue."""
 MAX_OUTBID = 20
 UPGRADED = "Deque was upgraded while its pod started."
 
@@ -46,12 +46,14 @@ class PodTask:
         assert assignment.staging
         assert assignment.pod
         self._cluster, self._on_report = cluster, on_report
-        self.assignment, self._staging, self._wish = assignment, assignment.staging, assignment.pod
+        self.assignment = assignment
+        self._staging = assignment.staging
+        self._request = assignment.pod
         self.name = cluster.site.pod_name(order := assignment.order)
         self.report = self._heard = Report(place=order.place)
-        self._mark = self._staging.log.with_name(f"begun-{order.attempt}-{order.rank}")
-        self._back_mark = self._mark.with_name(f"back-{order.attempt}-{order.rank}")
-        self._has_begun = order.launch is None or self._mark.exists()
+        self._begun_marker = self._staging.log.with_name(f"begun-{order.attempt}-{order.rank}")
+        self._back_marker = self._begun_marker.with_name(f"back-{order.attempt}-{order.rank}")
+        self._has_begun = order.launch is None or self._begun_marker.exists()
         linger_s = cluster.site.settings.linger
         self._stager = Stager(
             order, self._staging, LOG, self.open_file_server, self._stager_changed, node_waits_s=linger_s
@@ -69,7 +71,7 @@ class PodTask:
     @property
     def booking(self) -> tuple[str, list[str]]:
         report = self.report
-        return (report.node, report.gpu_ids) if report.node else (self.assignment.order.node, self._wish.gpu_ids)
+        return (report.node, report.gpu_ids) if report.node else (self.assignment.order.node, self._request.gpu_ids)
 
     @property
     def pod_names(self) -> tuple[str, str]:
@@ -85,8 +87,8 @@ class PodTask:
         self._changed.set()
 
     def reassign(self, assignment: Assignment) -> None:
-        if assignment.order.stop and self._heard.result:  # its owner would rather have the GPUs free than wait for room
-            self._stager.node_waits_s = 0
+        if assignment.order.stop and self._heard.result:
+            self._stager.node_waits_s = 0  # its owner would rather have the GPUs free than wait for space
         self.assignment = assignment
         self._tell()
         self.check(time.time())
@@ -134,7 +136,10 @@ class PodTask:
         return None
 
     def _called_off(self, now: float) -> Result | None:
-        order, nodes, pod, waited_s = self.assignment.order, self._cluster.nodes, self._pod, now - self._since
+        order = self.assignment.order
+        nodes = self._cluster.nodes
+        pod = self._pod
+        waited_s = now - self._since
         if order.stop:
             return ended("stopped")
         if self._is_delivering:
@@ -175,19 +180,23 @@ class PodTask:
         await self._conclude()
 
     async def _create(self) -> Pod | None:
-        site, pods, order = self._cluster.site, self._cluster.pods, self.assignment.order
+        context = self._cluster.site
+        pods = self._cluster.pods
+        order = self.assignment.order
         if not (pod := pods.known.get(self.name)):
             manifest = manifests.pod_of(
-                site, order, self._wish, node=self._cluster.nodes.pinned(order.node), name=self.name
+                context, order, self._request, node=self._cluster.nodes.pinned(order.node), name=self.name
             )
             made = await pods.create("pods", manifest, self._say)
             pod = read_pod(made) if made else await pods.fetch(self.name, self._say)
         if pod and not (pod.running or pod.is_done or pod.is_outdated):
-            await pods.create("secrets", manifests.secret_of(site, order, pod.uid), self._say)
+            await pods.create("secrets", manifests.secret_of(context, order, pod.uid), self._say)
         return pod
 
     def _see(self, pod: Pod) -> None:
-        before, self._pod, settings = self._pod, pod, self._cluster.site.settings
+        before = self._pod
+        self._pod = pod
+        settings = self._cluster.site.settings
         if pod.node and not (before and before.node):
             self._since = time.time()
         self._publish(**self._cluster.nodes.whereabouts(self, pod))
@@ -195,7 +204,7 @@ class PodTask:
             self._say("")
             self._attending = spawn(self._keep_attending())
         elif not pod.running and not self._has_begun:
-            image, waits_for_node = self._wish.image or settings.image, is_planned(self.assignment.order.node)
+            image, waits_for_node = self._request.image or settings.image, is_planned(self.assignment.order.node)
             self._say(verdicts.why_not_running(pod, image, settings.scheduler_name, waits_for_node=waits_for_node))
         self.check(time.time())
 
@@ -206,8 +215,8 @@ class PodTask:
         news = verdicts.last_words(self._pod)
         result = self._heard.result or news.result
         self._publish(started_at=self.report.started_at or news.started_at)
-        if self._back_mark.exists():
-            self._publish(files_trouble=self._back_mark.read_text())
+        if self._back_marker.exists():
+            self._publish(files_trouble=self._back_marker.read_text())
         if self._has_begun and not (news.collected or self.report.output_is_back):
             left_behind = await self._salvage()
             result = result or left_behind.result
@@ -218,11 +227,11 @@ class PodTask:
     async def _salvage(self) -> News:
         if self._cluster.site.settings.claim:
             self._say("Its output is on its way back from the pool's volume.")
-            self._rescue = Rescue(self._cluster, self.pod_names[1], self._back_mark, self._changed)
+            self._rescue = Rescue(self._cluster, self.pod_names[1], self._back_marker, self._changed)
             if await self._rescue.run(self.assignment, self._stager, self._say):
                 return self._rescue.left_behind
         await recover_log(self._cluster.api, self.name, self._staging.log, self._stager)
-        if not self._back_mark.exists():
+        if not self._back_marker.exists():
             self._publish(files_trouble=self._trouble("its pod ended before they were taken"))
         return News()
 
@@ -262,7 +271,7 @@ class PodTask:
                 if any(PIP_ARCHIVE in step for step in launch.steps):
                     await self._stager.put(program.pip, PIP_ARCHIVE)
                 await self._stager.deliver()
-                append_to(self._mark, b"")
+                append_to(self._begun_marker, b"")
                 self._has_begun = True
                 line.send(PodOrder(inputs=launch.inputs, time_limit_s=self.assignment.order.time_limit_s))
             self._line, self._attended_at = line, time.time()
@@ -278,14 +287,14 @@ class PodTask:
     def _tell(self) -> None:
         order, leave = self.assignment.order, self.report.output_is_back
         if self._line:
-            wish = PodOrder(time_limit_s=order.time_limit_s, stop=order.stop, peers=order.peers, leave=leave)
-            self._line.send(wish.but(keep_files=bool(self.report.files_trouble)))
+            told = PodOrder(time_limit_s=order.time_limit_s, stop=order.stop, peers=order.peers, leave=leave)
+            self._line.send(told.but(keep_files=bool(self.report.files_trouble)))
 
     def _hear(self, news: News) -> None:
         heard = with_lines(self._heard, news.reports.encode(errors="replace"))
         self._heard = heard.but(started_at=news.started_at, result=news.result, log_bytes=news.log_bytes, use=news.use)
-        if news.result and self._back_mark.exists():  # by the controller before us, and the pod's copy may be gone
-            self._publish(output_is_back=True, started_at=news.started_at, files_trouble=self._back_mark.read_text())
+        if news.result and self._back_marker.exists():  # by the controller before us, and the pod's copy may be gone
+            self._publish(output_is_back=True, started_at=news.started_at, files_trouble=self._back_marker.read_text())
             self._tell()
         else:
             self._stager.hear(self._heard)
@@ -298,6 +307,6 @@ class PodTask:
         mine = {"node": own.node, "gpu_ids": own.gpu_ids, "result": None, "collecting": False}
         mine["files_trouble"] = report.files_trouble and self._trouble(report.files_trouble)
         self._publish(**dict(report) | mine | {"note": note, "output_is_back": is_back})
-        if is_back and not self._back_mark.exists():
-            append_to(self._back_mark, self.report.files_trouble.encode())
+        if is_back and not self._back_marker.exists():
+            append_to(self._back_marker, self.report.files_trouble.encode())
             self._tell()

@@ -90,10 +90,10 @@ class Pods:
             await self._try_to_delete(pod)
 
 
-async def until_none_is_left(api: Api, site: ClusterContext) -> None:
+async def until_none_is_left(api: Api, context: ClusterContext) -> None:
     """For a pool that has no watch any longer."""
     while True:
         with suppress(ConnectionError):
-            if not (await api.call("GET", PODS, labelSelector=f"{OWNER_LABEL}={site.owner}", limit=1))["items"]:
+            if not (await api.call("GET", PODS, labelSelector=f"{OWNER_LABEL}={context.owner}", limit=1))["items"]:
                 return
         await asyncio.sleep(RETRY_S)

@@ -43,10 +43,13 @@ async def recover_log(api: Api, pod: str, log: Path, stager: Stager) -> None:
 
 
 class Rescue:
-    """From the pool's volume, through a pod that runs nothing. `back_mark` is made once all is here."""
+    """From the pool's volume, through a pod that runs nothing. `back_marker` is made once all is here."""
 
-    def __init__(self, cluster: Cluster, name: str, back_mark: Path, pod_changed: asyncio.Event) -> None:
-        self._cluster, self._name, self._back_mark, self._pod_changed = cluster, name, back_mark, pod_changed
+    def __init__(self, cluster: Cluster, name: str, back_marker: Path, pod_changed: asyncio.Event) -> None:
+        self._cluster = cluster
+        self._name = name
+        self._back_marker = back_marker
+        self._pod_changed = pod_changed
         self.left_behind = News()
         """How the task ended, if its own pod lived to write that down."""
 
@@ -54,14 +57,16 @@ class Rescue:
         return await forward(self._cluster.api, self._name, manifests.FILE_SERVER_PORT)
 
     async def run(self, assignment: Assignment, stager: Stager, say: Say) -> bool:
-        """Whether all came back. The courier must be calling at `open_desk`."""
+        """Whether all came back. The stager must be calling at `open_file_server`."""
         assert assignment.pod
-        site, pods = self._cluster.site, self._cluster.pods
+        context, pods = self._cluster.site, self._cluster.pods
         small = Resources().but(cpus=0.1, memory=2**27)
-        wish = assignment.pod.but(resources=small, requested_millicpus=100, mounts=[], is_interactive=False, grace_s=0)
-        manifest = manifests.pod_of(site, assignment.order, wish, node=None, name=self._name, has_task=False)
+        request = assignment.pod.but(
+            resources=small, requested_millicpus=100, mounts=[], is_interactive=False, grace_s=0
+        )
+        manifest = manifests.pod_of(context, assignment.order, request, node=None, name=self._name, has_task=False)
         with suppress(Refused, OSError, DequeError, ValueError):
-            async with asyncio.timeout(site.start_deadline_s) as deadline:
+            async with asyncio.timeout(context.start_deadline_s) as deadline:
                 while (old := pods.known.get(self._name)) and old.is_outdated:
                     pods.clear_away(old)
                     await self._next_change()
@@ -72,7 +77,7 @@ class Rescue:
                             await self._hand_over(stager, deadline)
                     await self._next_change()
                 return verdicts.last_words(pod).collected
-        return self._back_mark.exists()
+        return self._back_marker.exists()
 
     async def _next_change(self) -> None:
         self._pod_changed.clear()
@@ -88,10 +93,10 @@ class Rescue:
                 self.left_behind = news
             line.send(PodOrder())  # so that it knows that it is attended
             deadline.reschedule(None)  # its files take as long as they take
-            if not self._back_mark.exists():
+            if not self._back_marker.exists():
                 await stager.fetch_log(news.log_bytes)
                 await stager.fetch_output()
-                append_to(self._back_mark, b"")
+                append_to(self._back_marker, b"")
             line.send(PodOrder(leave=True))
             while True:  # until the pod hangs up
                 await line.receive(News)

@@ -14,7 +14,7 @@ from jupyter_deque.protocol.tasks import Result
 HOPELESS = ("InvalidImageName", "ErrImageNeverPull")
 _NORMAL = ("", "ContainerCreating", "PodInitializing")
 _PASSING_REFUSALS = ("exceeded quota", "status unknown for quota", "error looking up service account")
-_NO_ROOM = ("Insufficient", "Too many pods", "unschedulable")
+_NO_CAPACITY = ("Insufficient", "Too many pods", "unschedulable")
 
 
 def why_not_running(pod: Pod, image: str, scheduler: str | None, *, waits_for_node: bool) -> str:
@@ -34,7 +34,7 @@ def why_not_running(pod: Pod, image: str, scheduler: str | None, *, waits_for_no
 
 def is_outbid(pod: Pod) -> bool:
     """Whether the cluster's scheduler finds the node that it is pinned to full or closed."""
-    return any(words in pod.waiting[1] for words in _NO_ROOM)
+    return any(words in pod.waiting[1] for words in _NO_CAPACITY)
 
 
 def may_pass(refusal: str) -> bool:

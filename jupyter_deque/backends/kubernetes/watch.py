@@ -33,7 +33,9 @@ class Watch(Generic[T]):
         self.items: dict[tuple[str, str], T] = {}
         self.is_listed = False
         self.trouble: str | None = "it has not answered yet"
-        self._api, self._path, self._read = api, path, read
+        self._api = api
+        self._path = path
+        self._read = read
         self._on_change, self._on_status = on_change, on_status
         self._loop, self._closed = asyncio.get_running_loop(), threading.Event()
         threading.Thread(target=self._run, daemon=True).start()

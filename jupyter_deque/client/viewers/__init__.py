@@ -39,7 +39,7 @@ def start_viewer(
         raise Invalid("There is no job to show. Give its id.")
     if len(jobs) > MAX_JOBS:
         raise TooLarge(f"That is {len(jobs)} jobs, and at most {MAX_JOBS} can be shown together. Name the best ones.")
-    for job in (job for job in jobs if not job["output"]):
+    if job := next((job for job in jobs if not job["output"]), None):
         raise Forbidden(f"Job {job['id']} is {job['user']}'s. Ask them, or an admin.")
     if tool == "mlflow" and (urls := [job["tracking_url"] for job in jobs if job["tracking_url"]]):
         return Viewer(urls[0] if len(jobs) == 1 else urls[0].rpartition("/runs/")[0], None)

@@ -67,8 +67,9 @@ def _mlflow(folder: Path, jobs: dict[str, str]) -> tuple[list[Mirror], WSGIAppli
     def edit(path: Path, content: bytes) -> bytes:
         if path.name != "meta.yaml":
             return content
-        for name in ("metrics", "params", "artifacts") if b"run_id:" in content else ():  # it hides a run without them
-            (path.parent / name).mkdir(exist_ok=True)
+        if b"run_id:" in content:
+            for name in ("metrics", "params", "artifacts"):  # it hides a run without them
+                (path.parent / name).mkdir(exist_ok=True)
         return moved_to(content.decode(errors="replace"), str(folder / RUNS)).encode()
 
     mirrors = [Mirror(Connection(), job_id, place, edit) for job_id in jobs]
@@ -90,11 +91,13 @@ def _update(mirrors: list[Mirror]) -> None:
             mirror.update()
 
 
-class _Door:
+class _Guard:
     """Others on this host can reach the port, so all lies under a secret path."""
 
     def __init__(self, app: WSGIApplication) -> None:
-        self._app, self.secret, self.used_at = app, secrets.token_hex(24), time.monotonic()
+        self._app = app
+        self.secret = secrets.token_hex(24)
+        self.used_at = time.monotonic()
 
     def __call__(self, request: WSGIEnvironment, respond: StartResponse) -> Iterable[bytes]:
         first, slash, rest = request["PATH_INFO"].removeprefix("/").partition("/")
@@ -113,9 +116,9 @@ def main(told: Json, folder: Path) -> None:
     mirrors, app = {"tensorboard": _tensorboard, "mlflow": _mlflow}[told["tool"]](folder, told["jobs"])
     logging.disable(logging.WARNING)
     serving: Any = importlib.import_module("werkzeug.serving")
-    server = serving.make_server("127.0.0.1", 0, door := _Door(app), threaded=True)
+    server = serving.make_server("127.0.0.1", 0, guard := _Guard(app), threaded=True)
     threading.Thread(target=server.serve_forever, daemon=True).start()
-    print(f"http://127.0.0.1:{server.server_port}/{door.secret}/", file=answer, flush=True)
+    print(f"http://127.0.0.1:{server.server_port}/{guard.secret}/", file=answer, flush=True)
     orphaned = threading.Event()
 
     def await_orphaning() -> None:
@@ -124,7 +127,7 @@ def main(told: Json, folder: Path) -> None:
 
     if not told["detached"]:
         threading.Thread(target=await_orphaning, daemon=True).start()
-    while not orphaned.wait(min(COPY_EVERY_S, told["idle_s"])) and time.monotonic() < door.used_at + told["idle_s"]:
+    while not orphaned.wait(min(COPY_EVERY_S, told["idle_s"])) and time.monotonic() < guard.used_at + told["idle_s"]:
         _update(mirrors)
 
 

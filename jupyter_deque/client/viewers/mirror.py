@@ -19,7 +19,10 @@ class Mirror:
         edit: Callable[[Path, bytes], bytes] | None,
     ) -> None:
         """`place` says where a file's copy goes, if anywhere. Without `edit`, files are taken to only grow."""
-        self._connection, self._job, self._place, self._edit = connection, f"jobs/{job_id}", place, edit
+        self._connection = connection
+        self._job = f"jobs/{job_id}"
+        self._place = place
+        self._edit = edit
         self._copied: dict[str, Json] = {}
         self._is_final = False
 
@@ -27,7 +30,8 @@ class Mirror:
         if self._is_final:
             return
         job = self._connection.open("GET", self._job, start=False).json()
-        for file in self._connection.open("GET", f"{self._job}/outputs", start=False).json() if job["attempts"] else ():
+        files = self._connection.open("GET", f"{self._job}/outputs", start=False).json() if job["attempts"] else []
+        for file in files:
             is_safe = not {"", ".", ".."} & set(file["path"].split("/"))
             if is_safe and file != self._copied.get(file["path"]) and (path := self._place(file)):
                 try:

@@ -88,7 +88,8 @@ class Allocation:
         except DequeError as error:
             return str(error)
         self.has_failed = job["state"] == "failed"
-        self.resumes = job["id"] if job["started_at"] else self.resumes
+        if job["started_at"]:
+            self.resumes = job["id"]
         return f"Job {job_id} has ended. {job['reason']}".strip()
 
     def hand_over(self) -> None:

@@ -20,7 +20,9 @@ _URGENT = ("control", "hb")
 
 class Gateway:
     def __init__(self, allocation: Allocation, connection_file: str) -> None:
-        self._allocation, self._front, self._link = allocation, Front(connection_file), Link()
+        self._allocation = allocation
+        self._front = Front(connection_file)
+        self._link = Link()
         self._parent = os.getppid()
         self._has_kernel = False  # stays true while a broken tunnel is mended
         self._waiting: list[Frames] = []
@@ -147,8 +149,13 @@ class Gateway:
 
     def _lose_job(self, why: str) -> None:
         """No new job is asked for until a cell needs one."""
-        had_kernel, sent, begun = self._has_kernel, self._sent, self._begun
-        self._link, self._has_kernel, self._sent, self._begun = Link(), False, {}, set()
+        had_kernel = self._has_kernel
+        sent = self._sent
+        begun = self._begun
+        self._link = Link()
+        self._has_kernel = False
+        self._sent = {}
+        self._begun = set()
         self._allocation.is_wanted = False
         if not had_kernel:
             self._fail_waiting("DequeError", f"{why} Run the cell again to ask for another.")
@@ -167,8 +174,8 @@ class Gateway:
     def _fail_waiting(self, name: str, sentence: str) -> None:
         self._clear_wait()
         waiting, self._waiting = self._waiting, []
-        for cell in waiting[:1]:
-            self._front.fail(cell, name, sentence)
+        if waiting:
+            self._front.fail(waiting[0], name, sentence)
         for cell in waiting[1:]:
             self._front.reply("shell", cell, {"status": "aborted"})
             self._front.set_state(cell, "idle")

@@ -73,7 +73,8 @@ def check_agent(values: Json, *, call: bool) -> None:
         (await uplink.open("agents/line")).close()
 
     try:
-        asyncio.run(try_it()) if call else None
+        if call:
+            asyncio.run(try_it())
     except Untrusted as error:
         raise Forbidden(f"Cannot trust {uplink.url}: {error}. Check the token.") from None
     except OSError as error:
@@ -85,7 +86,9 @@ def check_agent(values: Json, *, call: bool) -> None:
 
 class _App:
     def __init__(self, home: Home, settings: Agent, uplink: Uplink) -> None:
-        self._home, self._settings, self._uplink = home, settings, uplink
+        self._home = home
+        self._settings = settings
+        self._uplink = uplink
         self._id_file = home.path / "agent-id"
         if not self._id_file.exists():
             rewrite(self._id_file, os.urandom(16).hex())

@@ -25,7 +25,10 @@ LOAD_EVERY_S = 15
 
 class Session:
     def __init__(self, line: MessageStream, uplink: Uplink, held: HeldFolders, figures_every_s: float = 0) -> None:
-        self._line, self._uplink, self._held, self._machine = line, uplink, held, held.machine
+        self._line = line
+        self._uplink = uplink
+        self._held = held
+        self._machine = held.machine
         self._told_held: dict[str, Report | None] = {}
         self._orders: dict[str, Order] = {}
         self._channels: set[socket.socket] = set()
@@ -93,7 +96,9 @@ class Session:
             self._reminder = loop.call_at(due_at, self.changed)
             return
         self._send(reports=reports, **{} if now == self._told_of else {"node": node, "built": built})
-        self._told, self._told_of, self._told_at = self._told | reports, now, loop.time()
+        self._told = self._told | reports
+        self._told_of = now
+        self._told_at = loop.time()
 
     def _is_only_use(self, reports: dict[str, Report], node: Node, built: list[str]) -> bool:
         """Whether all that is new is how busy things are."""

@@ -67,7 +67,9 @@ def _lock_soon(descriptor: int) -> bool:
 
 class Keeper:
     def __init__(self, folder: TaskFolder, task: TaskFile, control: int, spawner: Spawner) -> None:
-        self.folder, self.task, self.control = folder, task, control
+        self.folder = folder
+        self.task = task
+        self.control = control
         self.spawner, self.output = spawner, spawner.output
         self.log = Log(task["log"], task["log_cap_bytes"])
         self.time_limit_s = task["time_limit_s"]

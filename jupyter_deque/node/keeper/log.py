@@ -25,18 +25,18 @@ class Log:
 
     def __init__(self, path: str, cap_bytes: int) -> None:
         self._file = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
-        self._room = cap_bytes - os.fstat(self._file).st_size
+        self._bytes_left = cap_bytes - os.fstat(self._file).st_size
         self._tail = b""  # the newest of what is not written yet
         self._dropped = 0  # what came before that
         self._since_look = 0
 
     def write(self, data: bytes) -> None:
         self._tail += data
-        if self._room > 0 and not self._must_pause() and self._owns_up():
-            written = self._append(self._tail[: self._room])
-            self._room, self._since_look = self._room - written, self._since_look + written
+        if self._bytes_left > 0 and not self._must_pause() and self._owns_up():
+            written = self._append(self._tail[: self._bytes_left])
+            self._bytes_left, self._since_look = self._bytes_left - written, self._since_look + written
             self._tail = self._tail[written:]
-            if self._room == 0:
+            if self._bytes_left == 0:
                 self.say("This log has reached its cap. Its last lines follow when the job ends.")
         self._dropped += max(len(self._tail) - TAIL_BYTES, 0)
         self._tail = self._tail[-TAIL_BYTES:]
@@ -64,7 +64,7 @@ class Log:
         return end[-1000:].decode(errors="replace").strip().rpartition("\n")[2]
 
     def close(self) -> None:
-        if self._dropped or (self._tail and self._room <= 0):
+        if self._dropped or (self._tail and self._bytes_left <= 0):
             self.say(f"{self._dropped} bytes were left out. The output ended with:")
         if self._tail:
             self._append(self._tail)

@@ -16,7 +16,12 @@ LINUX = sys.platform == "linux"
 TASK_MARKER = "DEQUE_TASK"
 MOST_ROUNDS = 20
 _PR_SET_NAME, _PR_SET_CHILD_SUBREAPER = 15, 36
-_STATE, _PARENT, _GROUP, _SESSION, _START_TIME, _RESIDENT_PAGES = 0, 1, 2, 3, 19, 21
+_STATE = 0
+_PARENT = 1
+_GROUP = 2
+_SESSION = 3
+_START_TIME = 19
+_RESIDENT_PAGES = 21
 
 if LINUX:
     import ctypes
@@ -102,7 +107,7 @@ def send_signal(pids: Iterable[int], number: int) -> None:
 def kill_all(find: Callable[[], set[int]]) -> bool:
     """Whether there were any. `find` gives pids, and process groups as negative ones.
 
-    They are paused first, until no new one shows. Killed one by one, they would only make room for each other's forks.
+    They are paused first, until no new one shows. Killed one by one, they would only make way for each other's forks.
     """
     paused: set[int] = set()
     for _ in range(MOST_ROUNDS):

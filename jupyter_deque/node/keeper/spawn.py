@@ -96,7 +96,9 @@ def _become_program(told: int, complain: int, output: int) -> NoReturn:
                     doing = f"enter the folder {task['work_dir']}"
                     os.chdir(task["work_dir"])
                     os.write(1, changes_in_words(task["fingerprints"], task["copied"]).encode())
-                doing, code, variables = f"run {argv[0]}", 127, task["variables"]
+                doing = f"run {argv[0]}"
+                code = 127
+                variables = task["variables"]
             program = _find(argv[0], variables)
             if keeper.readline():
                 os.execvpe(program, argv, variables)

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jupyter_deque.node.file_server import FileServer
-from jupyter_deque.node.folders import remove_tree
+from jupyter_deque.node.folders import remove_entry
 from jupyter_deque.node.keeper.folder import TaskFolder, send
 from jupyter_deque.node.keeper.processes import TASK_MARKER
 from jupyter_deque.node.keepers import small_python
@@ -65,7 +65,9 @@ class Host:
     def run(self) -> None:
         signal.signal(signal.SIGTERM, lambda *_: setattr(self, "_terminated", True))
         threading.Thread(target=self._accept, daemon=True).start()
-        copied, leave_at, patience_s = 0, float("inf"), signal.alarm(0)
+        copied = 0
+        leave_at = float("inf")
+        patience_s = signal.alarm(0)
         signal.alarm(patience_s)
         linger_s = self.task["linger_s"] if self.task else 0
         while not self._collected and time.monotonic() < leave_at and (self.keeper or not self._terminated):
@@ -133,11 +135,12 @@ class Host:
             if not os.path.exists(file):
                 Path(f"{file}.tmp").write_text(json.dumps(order["peers"]))
                 os.replace(f"{file}.tmp", file)
-        if order.get("leave"):
+        if order.get("leave") and not order.get("keep_files"):
             # Or they would stay on the volume for ever. The notes go first: they say what the job has deleted.
-            for entry in [] if order.get("keep_files") else [*os.scandir(KEPT), *os.scandir("/deque/output")]:
+            for entry in [*os.scandir(KEPT), *os.scandir("/deque/output")]:
                 with suppress(OSError):
-                    remove_tree(entry.path) if entry.is_dir(follow_symlinks=False) else os.unlink(entry.path)
+                    remove_entry(entry)
+        if order.get("leave"):
             self._collected = True
 
     def _start(self, task: PodTaskFile, inputs: dict[str, str]) -> subprocess.Popen[bytes]:
@@ -172,7 +175,9 @@ class _PodFileServer(FileServer):
         """Orders come in and news goes out, until the controller hangs up."""
         self._say(started=self._host.keeper is not None)
         (listening := threading.Thread(target=self._listen, daemon=True)).start()
-        told, offset, said_at = None, 0, time.monotonic()
+        told = None
+        offset = 0
+        said_at = time.monotonic()
         reports = self._host.task["layout"]["reports"] if self._host.task else ""
         while listening.is_alive():
             state, offset = self._host.state(), max(offset, _size(reports) - MAX_REPORT_BYTES)
@@ -180,7 +185,9 @@ class _PodFileServer(FileServer):
             lines = lines[: lines.rfind(b"\n") + 1]
             if state != told or lines or time.monotonic() > said_at + SILENCE_S / 4:
                 self._say(**state, reports=lines.decode(errors="replace"))
-                told, offset, said_at = state, offset + len(lines), time.monotonic()
+                told = state
+                offset = offset + len(lines)
+                said_at = time.monotonic()
             listening.join(EVERY_S)
 
     def _listen(self) -> None:

@@ -11,7 +11,9 @@ from . import NESTED, Gang, noting_failure
 
 
 def prepare(gang: Gang) -> list[str]:
-    each, address, port = max(gang.gpus, 1), gang.addresses[0], gang.port(0, 0)
+    each = max(gang.gpus, 1)
+    address = gang.addresses[0]
+    port = gang.port(0, 0)
     gang.suggest(PET_NNODES=gang.nodes, PET_NODE_RANK=gang.rank, PET_NPROC_PER_NODE=each, PET_LOCAL_ADDR=gang.address)
     gang.suggest(PET_MASTER_ADDR=address, PET_MASTER_PORT=port, OMP_NUM_THREADS=max(gang.cores // each, 1))
     gang.suggest(GLOO_SOCKET_IFNAME=gang.interface(), NCCL_SOCKET_IFNAME=gang.interface())

@@ -23,8 +23,8 @@ while sum(node["Alive"] for node in ray.nodes()) < int(sys.argv[1]):
 
 def object_store_bytes(memory: int) -> int:
     """Ray refuses to start with a large store that /dev/shm can't hold, as a container's often can't."""
-    room = shutil.disk_usage("/dev/shm").free * 9 // 10 if os.path.isdir("/dev/shm") else memory
-    return max(min(memory * 3 // 10, room), SMALLEST_STORE_BYTES)
+    space = shutil.disk_usage("/dev/shm").free * 9 // 10 if os.path.isdir("/dev/shm") else memory
+    return max(min(memory * 3 // 10, space), SMALLEST_STORE_BYTES)
 
 
 def prepare(gang: Gang) -> list[str] | None:
@@ -53,7 +53,9 @@ def prepare(gang: Gang) -> list[str] | None:
     if os.lstat(folder).st_uid != os.geteuid():
         give_up(f"{folder} is another user's. Run the job again.")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    argv = [sys.executable, "-m", "ray.scripts.scripts", "start", "--block", *["--head"] * (gang.rank == 0)]
+    argv = [sys.executable, "-m", "ray.scripts.scripts", "start", "--block"]
+    if gang.rank == 0:
+        argv.append("--head")
     path = os.pathsep.join(filter(None, [os.getcwd(), os.environ.get("PYTHONPATH")]))  # for the job's own modules
     gang.serve(
         "Ray", [*argv, *(f"--{name}={value}" for name, value in flags.items())], PYTHONPATH=path, **gang.of_worker
