@@ -27,7 +27,7 @@ lab: build .lab/home/deque_config.py deque-samples/tour.ipynb ## Open JupyterLab
 		--LabApp.workspaces_dir="$(CURDIR)/.lab/workspaces" $$([ "$$(id -u)" = 0 ] && echo --allow-root) $(LAB_ARGS)
 
 test: build ## Run every test
-	.venv/bin/pytest -n $(WORKERS) --dist loadgroup
+	.venv/bin/pytest -n $(WORKERS) --dist loadgroup --durations 40
 
 quick: $(INSTALLED) ## Run the tests that are not marked slow
 	.venv/bin/pytest -n $(WORKERS) -m "not slow"

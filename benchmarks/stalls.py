@@ -25,9 +25,11 @@ from benchmarks.bystander import longest_wait_s
 from benchmarks.report import amount
 from jupyter_deque import Client, DequeError
 from jupyter_deque.client.connection import Connection
+from jupyter_deque.model.text import count
 from tests.rig.accounts import account
 from tests.rig.hung import hung, with_own_mounts
 from tests.support import Deque, need
+from tests.support.notebooks import notebook
 from tests.support.ports import free_port
 
 STALL_S, SWEEP_S = 0.1, 0.3
@@ -185,6 +187,13 @@ def reports(trial: Trial) -> None:
     trial.measure_call("asks for usage", "GET usage")
 
 
+def notebooks(trial: Trial) -> None:
+    trial.start()
+    for cells in (1, trial.size):
+        file = trial.deque.write("a.ipynb", notebook(*["print(1)"] * cells))
+        trial.measure(f"submits a notebook of {count(cells, 'cell')}", partial(trial.deque.submit, "--hold", file))
+
+
 def hung_mount(trial: Trial) -> None:
     (folder := trial.deque.work.parent / "nfs").mkdir()
     pid = with_own_mounts(trial.deque).pid()
@@ -233,7 +242,18 @@ def slow_groups(trial: Trial) -> None:
 
 TRIALS = {
     trial.__name__: trial
-    for trial in (by_client, by_post, one_sweep, after_any, after, single_jobs, reports, hung_mount, slow_groups)
+    for trial in (
+        by_client,
+        by_post,
+        one_sweep,
+        after_any,
+        after,
+        single_jobs,
+        reports,
+        notebooks,
+        hung_mount,
+        slow_groups,
+    )
 }
 
 

@@ -1,15 +1,20 @@
 import os
 import signal
+import sys
 
 import pytest
 from hypothesis import settings
 
-from tests.support import Deque
+from tests.support import Deque, cluster
 
 # Some CI images set this, and then each of the thousands of processes that tests start compiles all that it imports.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+# With this one, a missing flush would go unseen, and jobs would inherit what Deque must set for them.
+os.environ.pop("PYTHONUNBUFFERED", None)
 # A shell's `&` makes us ignore Ctrl-C, and the commands that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+Deque.may_fork = True
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -21,6 +26,19 @@ def pytest_runtest_makereport():
     if report.skipped and os.environ.get("CI"):
         report.outcome, report.longrepr = "failed", f"skipped in CI: {report.longrepr}"
     return report
+
+
+def pytest_collection_modifyitems(items):
+    """Those that ask for more time start first, so that none of them runs alone at the end."""
+    items.sort(key=lambda item: not item.get_closest_marker("timeout"))
+
+
+@pytest.fixture(autouse=True)
+def _no_idle_cluster(request):
+    """A worker runs a group in one go, so the first test outside the cluster's group can end it."""
+    group = request.node.get_closest_marker("xdist_group")
+    if request.config.getoption("loadgroup", False) and not (group and group.args == ("cluster",)):
+        cluster.end_shared()
 
 
 @pytest.fixture

@@ -6,7 +6,6 @@ import sys
 from datetime import timedelta
 
 import pytest
-from openapi_spec_validator import validate
 
 from jupyter_deque import Client, DequeError
 from jupyter_deque.client.connection import Response
@@ -32,7 +31,10 @@ def client(common, monkeypatch):
     return Client()
 
 
+@pytest.mark.slow
 def test_the_description_is_valid_openapi(common):
+    from openapi_spec_validator import validate  # slow to import
+
     description = common.api("GET", "openapi.json")
     validate(description)
     assert "201" in description["paths"]["/api/v1/jobs"]["post"]["responses"]

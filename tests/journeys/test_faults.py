@@ -114,7 +114,7 @@ def test_silence_is_not_death_and_a_cancel_takes_effect_after_the_cut(lab):
 def test_a_job_on_a_silent_node_is_retried_only_after_its_limit(lab):
     deque = lab.deque
     line = f"echo $$ >{deque.seen}/$DEQUE_NODE; [ $DEQUE_ATTEMPT = 2 ] || exec sleep 999; "
-    line += f"! kill -0 $(cat {deque.seen}/one)"
+    line += f"test -s {deque.seen}/one && ! kill -0 $(cat {deque.seen}/one)"
     job_id = deque.submit("--time", "8s", "--grace", "1s", "--retries", 1, "--", line)
     deque.until(job_id, "running")
     lab.agent("two")

@@ -20,6 +20,8 @@ from tests.support.team import team
 cluster = clusters.cluster
 pytestmark = pytest.mark.slow
 on_agents, on_cluster = pytest.mark.xdist_group("frameworks"), pytest.mark.xdist_group("cluster")
+# These JVMs live for seconds, in which their optimising compiler would take more CPU than it saves.
+BRIEF_JAVA = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 EXAMPLES = {
     "pytorch": ("torch", "2 processes add up to 3"),
     "tensorflow": ("tensorflow", "2 replicas add up to 3"),
@@ -38,7 +40,7 @@ def need_package(name):
 
 @pytest.fixture(scope="module")
 def deque(tmp_path_factory):
-    deque = Deque(tmp_path_factory.mktemp("frameworks"))
+    deque = Deque(tmp_path_factory.mktemp("frameworks"), JAVA_TOOL_OPTIONS=BRIEF_JAVA)
     with team(deque) as lab:
         for name in ("one", "two"):
             lab.agent(name)
@@ -176,7 +178,8 @@ def test_the_built_in_example_runs_on_kubernetes(idle, cluster, framework):
         mounts = [f"--mount={m['host_path']}:{m['container_path']}:ro" for m in clusters.machine_mounts()]
         where = ("--kubeconfig", cluster.kubeconfig, "--namespace", namespace, "--image", cluster.image)
         idle.serve("--no-local")("pool", "add", "cloud", *where, *mounts)
-        job_id = idle.submit("-t", f"example-{framework}", "-e", f"PATH={sys.prefix}/bin:/usr/bin:/bin", "--cpus", 1.5)
+        variables = ("-e", f"PATH={sys.prefix}/bin:/usr/bin:/bin", "-e", f"JAVA_TOOL_OPTIONS={BRIEF_JAVA}")
+        job_id = idle.submit("-t", f"example-{framework}", *variables, "--cpus", 1.5)
         idle.until(job_id, "running", timeout=120)
         for pod in cluster.get("pods", namespace=namespace)["items"]:
             assert pod["spec"]["containers"][0]["resources"]["requests"]["cpu"] == (

@@ -89,8 +89,22 @@ def test_a_job_that_outgrows_its_memory_is_stopped_with_that_reason(common):
 
 
 def test_memory_that_workers_share_counts_once(common):
-    common.write("shares.py", "import os, time\ndata = b'x' * 60_000_000\nos.fork(); os.fork()\ntime.sleep(999)")
-    common.until(common.submit("--memory", "150MB", "--time", "2s", "shares.py"), "timed_out")
+    script = """
+import os, sys
+data = b"x" * 60_000_000
+os.fork(); os.fork()
+os.write(1, b"%d " % os.getpid())
+os.system(sys.argv[1])
+"""
+    job_id = common.submit("--memory", "150MB", common.write("shares.py", script), common.gate("weighed"))
+    wait_for(lambda: len(common.log(job_id).split()) == 4, lambda: common.job(job_id))
+    workers = [psutil.Process(int(pid)) for pid in common.log(job_id).split()]
+    assert sum(worker.memory_info().rss for worker in workers) > 150e6
+    keeper = next(parent for parent in workers[0].parents() if parent.name() == "deque-keeper")
+    enough = keeper.num_ctx_switches().voluntary + 10  # beside a silent job, it wakes only to weigh it
+    wait_for(lambda: keeper.num_ctx_switches().voluntary > enough, "the keeper to weigh the job")
+    common.open("weighed")
+    common.until(job_id, "succeeded")
 
 
 def test_no_two_jobs_overlap_on_a_gpu(deque, monkeypatch):

@@ -33,8 +33,8 @@ def once(deque, method, path, body=b"", **headers):
         return response
 
 
-def flood(deque, method="GET", path="status", body=b""):
-    return wait_for(lambda: (answer := once(deque, method, path, body)).status == 429 and answer, "a refusal")
+def flood(deque):
+    wait_for(lambda: any(once(deque, "GET", "status").status == 429 for _ in range(30)), "a refusal")
 
 
 def test_a_refusal_says_how_long_to_wait_and_does_nothing(deque):

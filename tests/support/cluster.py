@@ -171,16 +171,21 @@ def running():
         yield Cluster(parent / "state")
 
 
-_shared = []
+_stack = contextlib.ExitStack()
+
+
+@functools.cache
+def _shared():
+    """Each module that imports the fixture gets a copy of it, and the copies must share one cluster."""
+    return _stack.enter_context(running())
+
+
+def end_shared():
+    _shared.cache_clear()
+    _stack.close()
 
 
 @pytest.fixture(scope="session")
 def cluster():
-    # Each module that imports this fixture gets a copy of it, and the copies must share one cluster.
-    if _shared:
-        yield _shared[0]
-        return
-    with running() as instance:
-        _shared.append(instance)
-        yield instance
-        _shared.clear()
+    yield _shared()
+    end_shared()

@@ -12,6 +12,7 @@ import psutil
 
 from jupyter_deque.client.connection import Connection
 from jupyter_deque.model.errors import Unreachable
+from tests.support.forking import Fork, can_fork
 from tests.support.waiting import alive, wait_for
 
 BIN = Path(sys.executable).parent
@@ -20,6 +21,8 @@ MARK = "TEST_MARK"
 
 class Deque:
     """`env` is what the CLI gets. Each process that inherits it is ended by `close`."""
+
+    may_fork = False  # tests turn it on. A benchmark times and weighs a controller that is started as users start it
 
     def __init__(self, folder, **variables):
         self.home = Path(folder) / "home"
@@ -84,10 +87,14 @@ class Deque:
         (self.home / "deque_config.json").write_text(json.dumps({"Controller": settings}))
 
     def serve(self, *flags):
-        with (self.work.parent / "serve.log").open("a") as log:
-            process = self.start("serve", *flags, stdout=log, stderr=log)
+        log = self.work.parent / "serve.log"
+        if self.may_fork and self.command == [BIN / "deque"] and not self.account and can_fork(self.env):
+            self._children.append(process := Fork(["serve", *flags], self.env, self.work, log))
+        else:
+            with log.open("a") as file:
+                process = self.start("serve", *flags, stdout=file, stderr=file)
         wait_for(lambda: self.pid() == process.pid or process.poll() is not None, "the controller to answer")
-        assert process.poll() is None, (self.work.parent / "serve.log").read_text()
+        assert process.poll() is None, log.read_text()
         return self
 
     def pid(self):
@@ -142,7 +149,7 @@ class Deque:
 
     def gate(self, name):
         """A shell line that waits until `open(name)`."""
-        return f"until [ -e {self.work}/{name}.open ]; do sleep 0.02; done"
+        return f"until [ -e {self.work}/{name}.open ]; do sleep 0.1; done"
 
     def open(self, name):
         (self.work / f"{name}.open").touch()
@@ -165,9 +172,9 @@ class Deque:
         if self.pid():
             self.api("POST", "stop")
             wait_for(lambda: not (self.home / "controller.json").exists(), "the controller to stop")
-        wait_for(all_gone, "every process of this test to end")
         for child in self._children:
             with child:  # closes its pipes and reaps it
                 child.kill()
+        wait_for(all_gone, "every process of this test to end")
         for log in (*self.work.parent.glob("*.log"), self.home / "controller.log", self.home / "keepers.log"):
             assert not log.exists() or "Traceback" not in log.read_text(), log.read_text()

@@ -5,11 +5,11 @@ import psutil
 
 def wait_for(condition, what, timeout=60):
     """The first true value of `condition()`. `what` may be a function, to describe the state at the end."""
-    give_up_at = time.monotonic() + timeout
+    began_at = time.monotonic()
     while not (value := condition()):
-        if time.monotonic() > give_up_at:
+        if (waited_s := time.monotonic() - began_at) > timeout:
             raise AssertionError(f"waited {timeout} s for {what() if callable(what) else what}")
-        time.sleep(0.02)
+        time.sleep(min(0.02 + waited_s / 10, 0.2))  # asking takes CPU from what is waited for
     return value
 
 
