@@ -105,9 +105,11 @@ def test_a_job_that_fits_passes_one_that_waits_and_that_one_says_why(deque):
     assert deque.job(big)["ended_at"] <= deque.job(also_big)["started_at"]
 
 
-def test_rerun_resume_fetch_and_delete(common):
-    line = 'cd "$DEQUE_OUTPUT"; mkdir -p "a b"; echo $WORD >> "a b/é%.txt"; ln -sf /etc/hostname link; exit 1'
-    first = common.submit("-e", "WORD=one", "--", line)
+APPENDS = 'cd "$DEQUE_OUTPUT"; mkdir -p "a b"; echo $WORD >> "a b/é%.txt"; ln -sf /etc/hostname link; exit 1'
+
+
+def test_a_rerun_starts_with_an_empty_output_unless_it_resumes(common):
+    first = common.submit("-e", "WORD=one", "--", APPENDS)
     assert common.call("wait", first).returncode == 1
     resumed = int(common("rerun", first, "--resume", "-e", "WORD=two"))
     fresh = int(common("rerun", first))
@@ -116,12 +118,15 @@ def test_rerun_resume_fetch_and_delete(common):
         assert common.json("fetch", job_id, f"got{job_id}") == [f"got{job_id}/a b/é%.txt", f"got{job_id}/link"]
         assert os.readlink(common.work / f"got{job_id}/link") == "/etc/hostname"
         assert (common.work / f"got{job_id}/a b/é%.txt").read_text() == text
-    output = common.job(fresh)["output"]
-    common("delete", fresh)
+
+
+def test_a_deleted_job_takes_its_output_along_and_its_id_is_not_used_again(common):
+    output = common.until(job_id := common.submit("--", APPENDS))["output"]
+    assert os.listdir(output)
+    common("delete", job_id)
     assert not os.path.exists(output)
-    assert f"There is no job {fresh}" in common.refused("show", fresh)
-    common.until(newest := common.submit("--", "true"))
-    assert newest == fresh + 1
+    assert f"There is no job {job_id}" in common.refused("show", job_id)
+    assert common.until(common.submit("--", "true"))["id"] == job_id + 1
 
 
 def test_a_rerun_drops_the_parameters_and_variables_that_it_is_told_to(common):

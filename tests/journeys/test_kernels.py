@@ -71,28 +71,52 @@ def test_an_idle_kernel_gives_up_its_gpu_and_comes_back_with_its_variables(deque
         ]
 
 
-def test_interrupt_input_completion_widgets_restart_and_shutdown(deque):
+@pytest.fixture(scope="module")
+def run(common):
+    """One kernel, for the tests of what a client can do with it."""
+    with kernel(common, "deque-gpu-1", transport_encryption="required") as instance:
+        yield instance
+
+
+shares_a_kernel = pytest.mark.xdist_group("kernel")
+
+
+@shares_a_kernel
+def test_an_interrupted_cell_keeps_what_it_had_assigned(run):
+    request = run.send("apple = 1; print('on', flush=True); import time; time.sleep(999)")
+    ran = run.read(request, until=lambda ran: ran.stream("stdout"))
+    run.manager.interrupt_kernel()
+    assert run.read(request, ran).reply["ename"] == "KeyboardInterrupt"
+    assert "apple" in run.reply_to(run.client.complete("app"))["matches"]
+
+
+@shares_a_kernel
+def test_a_cell_can_ask_for_input(run):
+    request = run.send("print(input('who? '))", allow_stdin=True)
+    assert run.client.get_stdin_msg(timeout=60)["content"]["prompt"] == "who? "
+    run.client.input("me")
+    assert run.read(request).stream("stdout") == "me\n"
+
+
+@shares_a_kernel
+def test_widgets_work_without_subshells(run):
+    slider = run.run("import ipywidgets; slider = ipywidgets.IntSlider()").of("comm_open")[-1]["comm_id"]
+    moved = {"comm_id": slider, "data": {"method": "update", "state": {"value": 7}}}
+    run.client.shell_channel.send(run.client.session.msg("comm_msg", moved))
+    assert run("print(slider.value)") == "7\n"
+    # A subshell would not outlive the job, and JupyterLab would go on using it for widgets.
+    info = run.reply_to(run.client.kernel_info())
+    assert (info["implementation"], "kernel subshells" in info["supported_features"]) == ("ipython", False)
+
+
+@shares_a_kernel
+def test_a_large_output_comes_whole(run):
+    assert len(run("print('x' * 20_000_000)")) == 20_000_001
+
+
+def test_a_restart_keeps_the_job_and_a_shutdown_ends_it(deque):
     with kernel(deque, "deque-gpu-1", transport_encryption="required") as run:
-        request = run.send("apple = 1; print('on', flush=True); import time; time.sleep(999)")
-        ran = run.read(request, until=lambda ran: ran.stream("stdout"))
-        run.manager.interrupt_kernel()
-        assert run.read(request, ran).reply["ename"] == "KeyboardInterrupt"
-        assert "apple" in run.reply_to(run.client.complete("app"))["matches"]
-
-        request = run.send("print(input('who? '))", allow_stdin=True)
-        assert run.client.get_stdin_msg(timeout=60)["content"]["prompt"] == "who? "
-        run.client.input("me")
-        assert run.read(request).stream("stdout") == "me\n"
-
-        slider = run.run("import ipywidgets; slider = ipywidgets.IntSlider()").of("comm_open")[-1]["comm_id"]
-        moved = {"comm_id": slider, "data": {"method": "update", "state": {"value": 7}}}
-        run.client.shell_channel.send(run.client.session.msg("comm_msg", moved))
-        assert run("print(slider.value)") == "7\n"
-        # A subshell would not outlive the job, and JupyterLab would go on using it for widgets.
-        info = run.reply_to(run.client.kernel_info())
-        assert (info["implementation"], "kernel subshells" in info["supported_features"]) == ("ipython", False)
-        assert len(run("print('x' * 20_000_000)")) == 20_000_001
-
+        run("apple = 1")
         run.manager.restart_kernel()
         run.client.wait_for_ready(60)
         assert run("import os; print('apple' in dir(), os.environ['DEQUE_JOB_ID'])") == "False 1\n"

@@ -86,8 +86,12 @@ def node_of(deque, job_id):
     return deque.job(job_id)["attempts"][-1]["tasks"][0]["node"]
 
 
-def test_one_command_adds_a_cluster_and_a_notebook_runs_there(cloud, cluster):
-    deque = cloud.deque.serve("--gpu-ids", "0", "--name", "ours")
+def token_of(cluster):
+    return cluster.kubeconfig.read_text().split('token: "')[1].partition('"')[0]
+
+
+def test_a_cluster_that_cannot_be_used_is_refused_with_what_it_lacks(cloud, cluster):
+    deque = cloud.deque.serve()
     weak = cluster.account(cloud.namespace, RULES[:2])
     said = deque.refused(*cloud.add(kubeconfig=weak))
     assert "get pods/portforward, create secrets" in said
@@ -97,18 +101,25 @@ def test_one_command_adds_a_cluster_and_a_notebook_runs_there(cloud, cluster):
     config["users"][0]["user"] = {"exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": "absent-plugin"}}
     said = deque.refused(*cloud.add(kubeconfig=deque.write("plugin.yaml", json.dumps(config))))
     assert "absent-plugin is not on the controller's PATH" in said
+
+
+def test_one_command_adds_a_cluster_and_a_notebook_runs_there(cloud, cluster):
+    deque = cloud.deque.serve("--gpu-ids", "0", "--name", "ours")
     bare = deque.write("bare.yaml", cluster.kubeconfig.read_text().replace("https://", ""))
     deque(*cloud.add("--image", cluster.notebook_image, "--provider", "rig", kubeconfig=bare))
     assert "a pool cloud already" in deque.refused(*cloud.add())
     assert "gpu-4" in [template["name"] for template in deque.json("template", "list")]
-    token = cluster.kubeconfig.read_text().split('token: "')[1].partition('"')[0]
-    assert token not in json.dumps([deque.json("pool", "show", "cloud"), deque.json("pool", "list")])
+    assert token_of(cluster) not in json.dumps([deque.json("pool", "show", "cloud"), deque.json("pool", "list")])
 
     deque.write("train.ipynb", notebook("import os; print('on', os.environ['DEQUE_NODE'], os.getuid())"))
     run = deque.call("run", "-t", "gpu-1", *SMALL, "--pool", "cloud", "train.ipynb")
     assert (run.returncode, "on node1 1000" in run.stdout) == (0, True), run
     assert [file["path"] for file in deque.api("GET", "jobs/1/outputs")] == ["train.ipynb"]
 
+
+def test_a_job_falls_back_to_a_cluster_which_is_then_deleted_only_by_force(cloud, cluster):
+    deque = cloud.deque.serve("--gpu-ids", "0", "--name", "ours")
+    deque(*cloud.add())
     for name, pool in (("here", "default"), ("there", "cloud")):
         deque.api(
             "PUT", f"templates/{name}", {"spec": {"resources": {"gpus": 1, "cpus": 0.1}, "placement": {"pool": pool}}}
@@ -119,7 +130,7 @@ def test_one_command_adds_a_cluster_and_a_notebook_runs_there(cloud, cluster):
     assert "--confirm cloud" in deque.refused("pool", "delete", "cloud", "--force", stdin=subprocess.DEVNULL)
     deque("pool", "delete", "cloud", "--force", "--confirm", "cloud")
     deque.until(jobs[1], "failed")
-    assert not any(token.encode() in path.read_bytes() for path in deque.home.glob("deque.sqlite*"))
+    assert not any(token_of(cluster).encode() in path.read_bytes() for path in deque.home.glob("deque.sqlite*"))
     cloud.nothing_is_left()
 
 
@@ -294,7 +305,11 @@ def test_each_way_for_a_pod_to_fail_has_a_plain_reason(cloud, cluster):
     assert [file["path"] for file in deque.api("GET", f"jobs/{evicted}/outputs")] == ["f"]
     cloud.nothing_is_left()
 
+
+def test_a_job_fails_if_it_is_larger_than_the_quota_and_waits_if_others_fill_it(cloud):
+    deque = cloud.start()
     cloud.kubectl("create", "quota", "small", "--hard=requests.nvidia.com/gpu=1")
+    cloud.kubectl("wait", "quota/small", "--for=jsonpath={.status.used}")
     assert "exceeded quota: small" in deque.until(deque.submit("--gpus", 2, *SMALL, "--", "true"), "failed")["reason"]
     deque.until(first := deque.submit("--gpus", 1, *SMALL, "--", "sleep 999"), "running")
     second = deque.submit("--gpus", 1, *SMALL, "--", "true")

@@ -93,7 +93,7 @@ def test_a_dry_run_says_when_and_what_is_free_and_fallback_is_recorded(deque):
     )
 
 
-def test_a_queues_limits_hold_and_it_is_not_deleted_by_accident(deque):
+def test_a_queues_limits_hold(deque):
     deque("queue", "set", "q", "--max-time", "2h", "--max-gpus-per-user", 1, "--title", "Short", "--policy", "FAIR")
     assert "allows 2h. Use --time 2h" in deque.refused("submit", "--queue", "q", "--time", "3h", "--", "true")
     assert "allows each user 1" in deque.refused("submit", "--queue", "q", "--gpus", 2, "--", "true")
@@ -101,10 +101,15 @@ def test_a_queues_limits_hold_and_it_is_not_deleted_by_accident(deque):
     second = deque.job(deque.submit("--queue", "q", "--gpus", 1, "--", "true"))
     assert (second["spec"]["time_limit"], "Queue q allows each user 1 GPU" in second["reason"]) == ("2h", True)
     assert "Extend it by 30m or less" in deque.refused("extend", first, "1h")
+
+
+def test_a_queue_is_not_deleted_by_accident(deque):
+    deque("queue", "set", "q", "--max-gpus-per-user", 1)
+    _, waiting = (deque.submit("--queue", "q", "--gpus", 1, "--", line) for line in ("sleep 999", "true"))
     assert 'Queue "q" has 2 jobs' in deque.refused("queue", "delete", "q")
     assert "built in" in deque.refused("queue", "delete", "default")
     deque("queue", "delete", "q", "--move-to", "spare")
-    assert deque.until(second["id"], "succeeded")["queue"] == "spare"
+    assert deque.until(waiting, "succeeded")["queue"] == "spare"
     assert [queue["name"] for queue in deque.json("queue", "list")] == ["default", "spare"]
 
 
@@ -158,7 +163,7 @@ def test_after_needs_success_and_otherwise_cancels_the_chain(deque):
     assert [deque.job(id)["state"] for id in (further, deque.submit("--after", bad, "--", "true"))] == ["cancelled"] * 2
 
 
-def test_usage_counts_held_against_really_used_and_feeds_a_simulation(idle, tmp_path):
+def test_usage_counts_held_against_really_used(idle, tmp_path):
     (hardware := Hardware(tmp_path)).set(card("GPU-a", use=25))
     hardware.attach(idle)
     first, second = (idle.submit("-t", "gpu-1", "--queue", q, "--", idle.gate("go")) for q in ("default", "spare"))
@@ -172,6 +177,15 @@ def test_usage_counts_held_against_really_used_and_feeds_a_simulation(idle, tmp_
     assert waited["longest_wait_s"] > row["longest_wait_s"]
     assert [row["jobs"] for row in csv.DictReader(idle("usage", "--by", "user", "--csv").splitlines())] == ["2"]
     assert "(25%)" in idle("usage")
+
+
+def test_the_history_feeds_a_simulation(idle):
+    idle.serve("--gpu-ids", "0")
+    first, second = (idle.submit("--gpus", 1, "--", idle.gate("go")) for _ in range(2))
+    wait_for(lambda: idle.api("GET", "usage")[0]["gpu_hours"] > 0.0003, "a second of use")
+    idle.open("go")
+    idle("wait", first, second)
+    idle("delete", first)
     delays = [idle.json("simulate", "--history", *more)["summary"]["mean_delay_s"] for more in ([], ["--nodes", 2])]
     assert delays[0] > delays[1] == pytest.approx(0)
 

@@ -7,59 +7,64 @@ from tests.support import wait_for
 from tests.support.notebooks import notebook
 
 
-def test_a_sweep_is_capped_awaited_listed_and_ranked_as_one(deque):
-    script = """
-import sys
-from jupyter_deque import report
-print(*sys.argv[1:])
-report(step=1, loss=9)
-report(loss=abs(float(sys.argv[1]) - 0.01), acc=float(sys.argv[1]))
-"""
-    deque.write("train.py", script)
-    line = f"{deque.gate('go')}; python train.py {{lr}} {{opt}}"
-    ids = deque(
-        "submit",
-        "--sweep",
-        "lr=1e-1,0.01,nan",
-        "--sweep",
-        "opt=a b",
-        "--max-running",
-        2,
-        "--name",
-        "t-{lr}",
-        "--output",
-        "out",
-        "--",
-        line,
-    ).split()
-    assert ids == ["1", "2", "3"]
+def test_a_sweep_is_capped_and_is_one_row_of_the_list(deque):
+    words = ("--sweep", "lr=1,2,3", "--max-running", 2, "--name", "t-{lr}", "--", deque.gate("go"))
+    assert deque("submit", *words).split() == ["1", "2", "3"]
     assert deque.job(3)["reason"] == "Its sweep runs at most 2 jobs at once."
     (row,) = deque("list").splitlines()[1:]
     assert row.split()[:2] == ["s1", "t-{lr}"]
     deque.open("go")
     deque("wait", "s1")
-    assert (deque.log(1), deque.job(1)["name"], deque.job(3)["output"]) == (
-        "1e-1 a b\n",
-        "t-1e-1",
-        f"{deque.work}/out/3",
-    )
+    assert deque.job(3)["state"] == "succeeded"
+
+
+def test_each_job_of_a_sweep_has_its_values_as_typed_and_so_has_its_rerun(deque):
+    axes = ("--sweep", "lr=1e-1,0.01,nan", "--sweep", "opt=a b")
+    deque("submit", *axes, "--name", "t-{lr}", "--output", "out", "--", "printf '%s|' {lr} {opt}")
+    deque("wait", "s1")
+    assert (deque.log(1), deque.job(1)["name"]) == ("1e-1|a b|", "t-1e-1")
+    assert deque.job(3)["output"] == f"{deque.work}/out/3"
+    again = deque.until(int(deque("rerun", 1)), "succeeded")
+    assert (again["sweep"], deque.log(again["id"])) == (None, "1e-1|a b|")
+
+
+def test_a_sweep_is_ranked_by_what_its_jobs_last_reported(deque):
+    script = """
+import sys
+from jupyter_deque import report
+report(step=1, loss=9)
+report(loss=abs(float(sys.argv[1]) - 0.01), acc=float(sys.argv[1]))
+"""
+    axes = ("--sweep", "lr=1e-1,0.01,nan", "--sweep", "opt=a b")
+    deque("submit", *axes, deque.write("train.py", script), "{lr}", "{opt}")
+    deque("wait", "s1")
     assert [job["id"] for job in deque.json("sweep", "show", "s1")["jobs"]] == [2, 1, 3]
     assert [job["id"] for job in deque.json("sweep", "show", "s1", "--by", "acc")["jobs"]] == [1, 2, 3]
     assert deque("sweep", "show", "1").splitlines()[0].split() == ["ID", "STATE", "lr", "opt", "step", "loss", "acc"]
-    again = deque.until(int(deque("rerun", 1)), "succeeded")
-    assert (again["sweep"], deque.log(again["id"])) == (None, "1e-1 a b\n")
 
 
-def test_a_sweep_is_stored_all_or_none_and_cancelled_as_one(deque):
+FIVE = {"command": "sleep 999 {a}", "sweep": {"a": [1, 2, 3, 4, 5]}, "resources": {"gpus": 1}}
+
+
+def test_a_sweep_is_stored_all_or_none_and_once(deque):
     assert "the most is 10000" in deque.refused("submit", "--sweep", "a=1..20000", "--", "echo {a}")
-    spec = {"command": "sleep 999 {a}", "sweep": {"a": [1, 2, 3, 4, 5]}, "resources": {"gpus": 1}}
-    jobs, same = (deque.api("POST", "jobs", spec, headers={"Idempotency-Key": "k"}) for _ in range(2))
+    jobs, same = (deque.api("POST", "jobs", FIVE, headers={"Idempotency-Key": "k"}) for _ in range(2))
     assert [job["id"] for job in jobs] == [job["id"] for job in same] == [1, 2, 3, 4, 5]
+
+
+def test_a_sweeps_waiting_jobs_are_held_moved_and_released_as_one(deque):
+    deque.api("POST", "jobs", FIVE)
+    deque.until(2, "running")
     assert deque.json("hold", "s1")[0]["states"]["held"] == 3
     assert "3 held" in deque("list")
     deque("move", "s1", "--queue", "spare")
     deque("release", "s1")
     assert (deque.job(5)["held"], deque.job(5)["queue"], deque.job(1)["queue"]) == (False, "spare", "default")
+
+
+def test_a_sweep_is_cancelled_and_deleted_as_one(deque):
+    jobs = deque.api("POST", "jobs", FIVE)
+    deque.until(2, "running")
     deque("cancel", "s1")
     assert deque.call("wait", "s1").returncode == 1
     assert [len(deque.job(job["id"])["attempts"]) for job in jobs] == [1, 1, 0, 0, 0]

@@ -14,29 +14,42 @@ def names(deque):
     return [template["name"] for template in deque.json("template", "list")]
 
 
-def test_set_edit_clone_export_and_delete(deque):
+@pytest.fixture
+def mine(deque):
     deque.write("t.yaml", "resources:\r\n  gpus: 1\r\nenvironment:\r\n  variables: {KEY: hunter2}\r\n".encode("utf-16"))
     deque("tpl", "set", "mine", "t.yaml", "--users", "a,b", "--groups", "g")
+
+
+def what_it_gives(deque, name):
+    return deque.succeed("-t", name, "--", "echo $KEY $CUDA_VISIBLE_DEVICES")
+
+
+def test_a_template_is_stored_and_shown_with_its_variables_masked(deque, mine):
     shown = deque.json("template", "show", "mine")
     assert shown["spec"] == {"resources": {"gpus": 1}, "environment": {"variables": {"KEY": "***"}}}
     assert (shown["users"], shown["groups"]) == (["a", "b"], ["g"])
     deque.api("PUT", "templates/mine", {"spec": shown["spec"]})  # a masked value keeps what it stands for
+    deque("stop")
+    assert what_it_gives(deque.serve("--gpu-ids", "0"), "mine") == "hunter2 0\n"
 
+
+def test_a_clone_is_edited_apart_from_its_source(deque, mine):
     deque("template", "clone", "mine", "copy")
     deque("template", "edit", "copy", env={"VISUAL": "sed -i s/hunter2/other/"})
-    assert "Your text is kept" in deque.refused(
-        "template", "edit", "copy", env={"VISUAL": "sed -i s/gpus/gpu/", "TMPDIR": str(deque.work)}
-    )
-    deque.write("out.yaml", deque("template", "export", "copy"))
-    deque("template", "set", "third", "out.yaml")
-    deque("template", "delete", "copy")
+    slip = {"VISUAL": "sed -i s/gpus/gpu/", "TMPDIR": str(deque.work)}
+    assert "Your text is kept" in deque.refused("template", "edit", "copy", env=slip)
+    assert [what_it_gives(deque, name) for name in ("mine", "copy")] == ["hunter2 0\n", "other 0\n"]
+    assert deque.json("template", "show", "copy")["users"] == ["a", "b"]
+
+
+def test_an_export_brings_back_a_deleted_template(deque, mine):
+    deque.write("out.yaml", deque("template", "export", "mine"))
+    deque("template", "delete", "mine")
+    deque("template", "set", "again", "out.yaml")
     deque("stop")
-    assert [deque.succeed("-t", name, "--", "echo $KEY $CUDA_VISIBLE_DEVICES") for name in ("mine", "third")] == [
-        "hunter2 0\n",
-        "other 0\n",
-    ]
-    assert deque.json("template", "show", "third")["users"] == ["a", "b"]
-    assert "copy" not in names(deque)
+    assert "mine" not in names(deque.serve("--gpu-ids", "0"))
+    assert what_it_gives(deque, "again") == "hunter2 0\n"
+    assert deque.json("template", "show", "again")["users"] == ["a", "b"]
 
 
 def test_generated_templates_follow_the_hardware_until_touched(deque):
