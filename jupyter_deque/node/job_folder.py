@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 import os
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from jupyter_deque.content.disk import open_plain, replacing
@@ -20,18 +21,24 @@ from jupyter_deque.node.job_files import JobFiles
 from jupyter_deque.protocol.tasks import Launch, Layout, Place
 
 
+def _part(name: str) -> cached_property[Path]:
+    """Joined on first use, since a job's start makes many a `JobFolder` to use one part of it."""
+    return cached_property(lambda folder: folder.path / name)
+
+
 class JobFolder:
+    log = _part("log")
+    input = _part("input")
+    output = _part("output")
+    source = _part("source")
+    scratch = _part("scratch")
+    home = _part("home")
+    ready = _part("ready")
+    """Marks a build that is whole."""
+
     def __init__(self, deque_home: Path, store_id: str, place: Place) -> None:
         # Jobs are kept by store, since a new database counts them from 1 again.
         self.path = deque_home.joinpath(place.kind, store_id if place.kind == "jobs" else "", place.name)
-        self.log = self.path / "log"
-        self.input = self.path / "input"
-        self.output = self.path / "output"
-        self.source = self.path / "source"
-        self.scratch = self.path / "scratch"
-        self.home = self.path / "home"
-        self.ready = self.path / "ready"
-        """Marks a build that is whole."""
 
     def reports(self, attempt: int) -> Path:
         return self.path / f"reports-{attempt}.jsonl"
@@ -74,12 +81,11 @@ class JobFolder:
     def prepare(self, account: Account, attempt: int, launch: Launch) -> None:
         """Safe to repeat. The output of earlier attempts stays."""
         make_passable(self.input)
-        owned = [
-            self.output,
-            self.scratch,
-            *([self.source] if launch.steps or launch.work_dir == str(self.source) else []),
-            *([self.home] if launch.container else []),
-        ]
+        owned = [self.output, self.scratch]
+        if launch.steps or launch.work_dir == str(self.source):
+            owned.append(self.source)
+        if launch.container:
+            owned.append(self.home)
         for folder in owned:
             folder.mkdir(0o700, exist_ok=True)
         if launch.shared:
@@ -131,9 +137,13 @@ def append_to(log: Path, data: bytes) -> None:
         file.write(data)
 
 
+def sockets_of(paths: Paths, place: Place, attempt: int) -> str:
+    return f"{paths.runtime}-{place.name}-{attempt}"
+
+
 def layout_of(paths: Paths, store_id: str, place: Place, attempt: int) -> Layout:
-    folder, home = JobFolder(Path(paths.home), store_id, place), Path(paths.home)
-    own = {name: getattr(folder, name) for name in ("input", "source", "scratch", "home", "output")}
-    own |= {name: home / name for name in ("content", "builds", "homes")}
-    own |= {"reports": folder.reports(attempt), "sockets": f"{paths.runtime}-{place.name}-{attempt}"}
-    return Layout.model_validate({name: str(path) for name, path in own.items()} | paths.programs)
+    folder = JobFolder(home := Path(paths.home), store_id, place)
+    own = {name: f"{folder.path}/{name}" for name in ("input", "source", "scratch", "home", "output")}
+    own |= {name: f"{home}/{name}" for name in ("content", "builds", "homes")}
+    own |= {"reports": str(folder.reports(attempt)), "sockets": sockets_of(paths, place, attempt)}
+    return Layout.model_validate(own | paths.programs)

@@ -17,7 +17,7 @@ from jupyter_deque.model.probe import Probe, ProbeResult
 from jupyter_deque.node.containers import Containers
 from jupyter_deque.node.folders import is_short_of_space, remove_tree
 from jupyter_deque.node.gpus import GpuWatcher
-from jupyter_deque.node.job_folder import size_of
+from jupyter_deque.node.job_folder import size_of, sockets_of
 from jupyter_deque.node.keeper.folder import WAKE_FIFO, TaskFolder, listen, send
 from jupyter_deque.node.keepers import Keepers
 from jupyter_deque.node.meter import METER_EVERY_S, Meter
@@ -133,7 +133,7 @@ class Machine:
             order, task = self._ordered[key].order, self._ordered.pop(key).task
             del self.reports[key]
             if task.result and not task.started_at:  # task.json, which names this folder, may be missing
-                remove_tree(Path(self.writer.layout(order.place, order.attempt).sockets))
+                remove_tree(sockets_of(self.writer.paths, order.place, order.attempt))
             if task.result:
                 self.before_removal(key, task)
                 task.remove()

@@ -18,13 +18,13 @@ from jupyter_deque.node.containers import Containers
 from jupyter_deque.node.engine import container_name
 from jupyter_deque.node.folders import make_private, remove_tree
 from jupyter_deque.node.gpus import GpuWatcher
-from jupyter_deque.node.job_folder import JobFolder, layout_of
+from jupyter_deque.node.job_folder import JobFolder, sockets_of
 from jupyter_deque.node.keeper.folder import TaskFolder
 from jupyter_deque.node.keeper.processes import TASK_MARKER
 from jupyter_deque.node.settings import MachineSettings
 from jupyter_deque.node.sockets import runtime_folder
 from jupyter_deque.protocol.task_file import AccountIds, task_file_of
-from jupyter_deque.protocol.tasks import Launch, Layout, Order, Place
+from jupyter_deque.protocol.tasks import Launch, Order, Place
 
 
 def _folder_of(package: str) -> str:
@@ -64,9 +64,6 @@ class TaskWriter:
     def folder(self, place: Place) -> JobFolder:
         return JobFolder(self._home, self._store_id, place)
 
-    def layout(self, place: Place, attempt: int) -> Layout:
-        return layout_of(self.paths, self._store_id, place, attempt)
-
     def write(self, task: TaskFolder, order: Order, launch: Launch) -> None:
         account, folder = _account_of(launch), self.folder(order.place)
         if order.place.kind == "builds":
@@ -75,7 +72,7 @@ class TaskWriter:
         for build in launch.builds:
             with suppress(FileNotFoundError):
                 os.utime(self.folder(Place("builds", build)).ready)
-        sockets = self.layout(order.place, order.attempt).sockets
+        sockets = sockets_of(self.paths, order.place, order.attempt)
         if launch.terminal:
             make_private(Path(sockets), account)
         content = task_file_of(

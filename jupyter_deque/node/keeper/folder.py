@@ -63,7 +63,7 @@ class TaskFolder:
 
     def read(self, name: str) -> Json | None:
         try:
-            with open(os.path.join(self.path, f"{name}.json"), "rb") as file:
+            with open(os.path.join(self.path, f"{name}.json"), "rb", buffering=0) as file:
                 return dict(json.load(file))
         except (FileNotFoundError, ValueError):  # a crash of the host can leave a file empty
             return None

@@ -6,7 +6,6 @@ one while the controller still decides which that is.
 
 from __future__ import annotations
 
-import io
 import os
 import resource
 import select
@@ -32,25 +31,37 @@ def serve() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (int(limit), resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # nobody waits for them
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    requests = io.FileIO(0)  # a buffer would hide lines from `select`
-    while line := requests.readline():
+    requests = _Requests()
+    while line := requests.next():
         told, tell = os.pipe()
         if os.fork() == 0:
             os.close(tell)
             _become_keeper(told)
         # The reading end stays open meanwhile, so this can't fail. If the keeper has died, the controller asks again.
-        os.write(tell, _next_folder(requests) if line == GET_READY else line)
+        os.write(tell, requests.next_folder() if line == GET_READY else line)
         os.close(tell)
         os.close(told)
 
 
-def _next_folder(requests: io.FileIO) -> bytes:
-    """Empty if none comes in time."""
-    give_up_at = time.monotonic() + READY_FOR_S
-    while select.select([requests], [], [], max(give_up_at - time.monotonic(), 0))[0]:
-        if (line := requests.readline()) != GET_READY:
-            return line
-    return b""
+class _Requests:
+    """The lines of stdin. A file's own buffer would hide them from `select`."""
+
+    def __init__(self) -> None:
+        self._unread = b""
+
+    def next(self) -> bytes:
+        while b"\n" not in self._unread and (data := os.read(0, 65536)):
+            self._unread += data
+        line, end, self._unread = self._unread.partition(b"\n")
+        return line + end if end else b""
+
+    def next_folder(self) -> bytes:
+        """Empty if none comes in time."""
+        give_up_at = time.monotonic() + READY_FOR_S
+        while self._unread or select.select([0], [], [], max(give_up_at - time.monotonic(), 0))[0]:
+            if (line := self.next()) != GET_READY:
+                return line
+        return b""
 
 
 def _become_keeper(told: int) -> None:

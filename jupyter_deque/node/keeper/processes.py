@@ -49,11 +49,18 @@ def leave_pids_for_others() -> None:
 
 
 def _read(path: str) -> bytes:
+    """With half the system calls of `open`, since a scan reads thousands."""
+    data = b""
     try:
-        with open(path, "rb", buffering=0) as file:
-            return file.readall()
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            while more := os.read(descriptor, 8192):
+                data += more
+        finally:
+            os.close(descriptor)
     except OSError:
         return b""
+    return data
 
 
 def _stat(pid: int) -> list[bytes]:
