@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from jupyter_deque.backends.base import Assignment, Listener, TaskId
+from jupyter_deque.backends.base import Assignment, Backend, Listener, TaskId
 from jupyter_deque.backends.stager import Stager
 from jupyter_deque.model.health import Finding
 from jupyter_deque.model.node import Node, Paths
@@ -30,7 +30,7 @@ from jupyter_deque.transport.streams import hang_up
 
 LOOPBACK = "127.0.0.1"
 DIAL_PATIENCE_S = 15
-STAGERS_DIALING = 50  # at a time, since after a restart every task's courier wants its log
+STAGERS_DIALING = 50  # at a time, since after a restart every task's stager wants its log
 ANSWER_PATIENCE_S = 30
 MAX_SKEW_S = 5
 log = logging.getLogger(__name__)
@@ -65,7 +65,9 @@ class _Agent:
         self.channels: weakref.WeakSet[socket.socket] = weakref.WeakSet()
 
 
-class AgentsBackend:
+class AgentsBackend(Backend):
+    name = "agents"
+    kind = "agent"
     can = Capabilities()
 
     def __init__(self, store_id: str, listener: Listener, *, lost_after_s: float) -> None:
@@ -77,9 +79,6 @@ class AgentsBackend:
         self._numbers = itertools.count()
         self._dials = asyncio.Semaphore(STAGERS_DIALING)
         self._watching: asyncio.Task[None] | None = None
-
-    async def start(self) -> None:
-        pass
 
     def close(self) -> None:
         for agent in self._agents.values():
@@ -192,7 +191,7 @@ class AgentsBackend:
     def load(self, node: str) -> tuple[float, float] | None:
         return self._agents[node].load
 
-    # Questions and desks
+    # Questions and file servers
 
     def _line_to(self, node: str) -> tuple[_Agent, MessageStream]:
         if not (agent := self._agents.get(node)) or not agent.line:
@@ -253,12 +252,18 @@ class AgentsBackend:
         return name in self._calls and not self._calls[name].done()
 
     def called_back(self, name: str, channel: socket.socket) -> None:
-        self._calls[name].set_result(channel) if self.expects(name) else channel.close()
+        if self.expects(name):
+            self._calls[name].set_result(channel)
+        else:
+            channel.close()
 
     # Tasks
 
     def sync(self, assignments: Mapping[TaskId, Assignment]) -> None:
-        before, self._assigned, touched = self._assigned, assignments, set()
+        if assignments is self._assigned:
+            return
+        before, self._assigned = self._assigned, assignments
+        touched = set()
         for name, key in before.keys() - assignments.keys():
             self._reports.pop((name, key), None)
             if (agent := self._agents.get(name)) and (task := agent.tasks.pop(key, None)):
@@ -310,7 +315,7 @@ class AgentsBackend:
     def _set(self, task: TaskId, report: Report) -> None:
         if task in self._assigned:
             self._reports[task] = report
-            self._listener.tasks_changed()
+            self._listener.tasks_changed(task)
 
     def _take(self, agent: _Agent, assignment: Assignment) -> _Task:
         order, task = assignment.order, assignment.id

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
-from jupyter_deque.backends.base import Assignment, Listener, TaskId
+from jupyter_deque.backends.base import Assignment, Backend, Listener, TaskId
 from jupyter_deque.backends.file_client import open_own_file_server
 from jupyter_deque.backends.stager import Stager
 from jupyter_deque.model.health import Finding
@@ -24,7 +24,9 @@ from jupyter_deque.protocol.tasks import Report
 from jupyter_deque.transport.background import in_thread, spawn
 
 
-class LocalBackend:
+class LocalBackend(Backend):
+    name = "local"
+    kind = "controller"
     can = Capabilities(shares_home=True)
 
     def __init__(
@@ -46,9 +48,10 @@ class LocalBackend:
         for key, report in self.machine.reports.items():
             if report.result and (assignment := self._assigned.get(key)) and _has_files(assignment):
                 self._stager(assignment).hear(report)
-        self._listener.tasks_changed()
+        self._listener.tasks_changed(*(assignment.id for assignment in self._assigned.values()))
 
     async def start(self) -> None:
+        """Finds the hardware, and the tasks that an earlier controller left."""
         await self.machine.start()
         self._changed()
 
@@ -92,9 +95,8 @@ class LocalBackend:
             if one.order.stop and key in self._delivering:
                 self._let_go(key)
         self._order()
-        if (
-            before.keys() != self._assigned.keys() and self.machine.node() != self._node
-        ):  # tasks were adopted, or let go
+        has_other_tasks = before.keys() != self._assigned.keys()
+        if has_other_tasks and self.machine.node() != self._node:
             self._changed()
 
     def _order(self) -> None:
@@ -103,7 +105,7 @@ class LocalBackend:
     def _stager(self, assignment: Assignment) -> Stager:
         assert assignment.staging
         if (key := assignment.order.key) not in self._stagers:
-            on_change = self._listener.tasks_changed
+            on_change = partial(self._listener.tasks_changed, assignment.id)
             self._stagers[key] = Stager(assignment.order, assignment.staging, None, open_own_file_server, on_change)
         return self._stagers[key]
 
@@ -113,6 +115,7 @@ class LocalBackend:
         if has_arrived:
             self._let_go(assignment.order.key)
             self._order()
+            self._listener.tasks_changed(assignment.id)
 
     def _let_go(self, key: str) -> None:
         self._withheld.discard(key)
@@ -124,6 +127,12 @@ class LocalBackend:
     def reports(self) -> Mapping[TaskId, Report]:
         reports = self.machine.reports | {key: stager.report for key, stager in self._stagers.items()}
         return {self._assigned[key].id: report for key, report in reports.items()}
+
+    def why_not_removable(self, node: str) -> str:
+        return "Restart the controller with --no-local"
+
+    async def tidy(self, older_than_s: float) -> None:
+        await self.machine.tidy(older_than_s)
 
     def warnings(self) -> list[str]:
         warnings = []

@@ -43,12 +43,13 @@ def serve_command(parser: Parser) -> Run:
     parser.examples("deque serve", "deque serve --gpu-ids 0,1 --cpus 16 --memory 64GiB")
 
     def run(args: argparse.Namespace) -> int:
+        from jupyter_deque.cli.controller import serve
         from jupyter_deque.controller import app
 
         if args.help_config:
             print(app.describe_settings())
             return 0
-        return app.serve(settings_of(flags, args))
+        return serve(settings_of(flags, args))
 
     return run
 

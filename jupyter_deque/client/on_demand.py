@@ -42,7 +42,7 @@ def _start(home: Path, dial: Callable[[], _socket.socket | None]) -> _socket.soc
         with log.open("ab") as output:
             log_start = output.tell()
             process = subprocess.Popen(
-                [sys.executable, "-X", "utf8", "-P", "-m", "jupyter_deque.controller"],
+                [sys.executable, "-X", "utf8", "-P", "-m", "jupyter_deque.cli.controller"],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,

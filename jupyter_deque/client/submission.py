@@ -28,10 +28,12 @@ def submit(
     *,
     preview: bool = False,
     attachment: str | None = None,
+    in_full: bool = False,
 ) -> Any:
     """The stored job, or a list for a sweep. The key makes it safe to ask again if the controller dies meanwhile.
 
-    With `preview`, nothing is stored, and the answer says when it would start.
+    With `preview`, nothing is stored, and the answer says when it would start. Unless `in_full`, a sweep's jobs
+    after the first have only their ids and names.
     """
     # With a repository, or a template that may name one, the file need not be here.
     name = text_at(spec, "file") or ""
@@ -39,7 +41,7 @@ def submit(
         spec.get("templates") and not os.path.exists(shell.resolve(name))
     )
     origin = gather({} if may_be_fetched and not is_job_file(name) else spec, shell) | {"attachment": attachment}
-    return _post(connection, "previews" if preview else "jobs", spec, origin, shell, key)
+    return _post(connection, "previews" if preview else f"jobs?brief={int(not in_full)}", spec, origin, shell, key)
 
 
 def rerun(connection: Connection, job_id: int | str, spec: Json, shell: Shell, key: str | None = None) -> Any:
@@ -72,12 +74,20 @@ def _absolute(part: Json, shell: Shell, *keys: str) -> Json:
     return part | {key: shell.resolve(path) for key in keys if (path := text_at(part, key))}
 
 
+def _as_jobs(answer: Any) -> Any:
+    if "names" not in answer:
+        return answer
+    first = answer["first"]
+    alike = {"sweep": first["sweep"], "state": "pending", "ended_at": None}
+    return [first, *({"id": id, "name": name, **alike} for id, name in enumerate(answer["names"][1:], first["id"] + 1))]
+
+
 def _post(connection: Connection, path: str, spec: Json, origin: Json, shell: Shell, key: str | None) -> Any:
     """Only the controller merges templates and job files, so it may come back for the files that they name."""
     key = key or os.urandom(16).hex()
     for rounds_left in reversed(range(MAX_ROUNDS)):
         try:
-            return connection.request("POST", path, spec | {"origin": origin}, key=key)
+            return _as_jobs(connection.request("POST", path, spec | {"origin": origin}, key=key))
         except FilesNeeded as need:
             from jupyter_deque.client.sources import gather_with_source
 

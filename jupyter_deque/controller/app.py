@@ -9,18 +9,23 @@ import os
 import resource
 import signal
 import sys
-import time
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tornado.httpserver import HTTPServer
 
-from jupyter_deque.controller.api.listeners import Listeners
-from jupyter_deque.controller.core import Core
-from jupyter_deque.controller.jobs import expiry
+from jupyter_deque.backends.agents import AgentsBackend
+from jupyter_deque.backends.local import LocalBackend
+from jupyter_deque.backends.registry import Backends
+from jupyter_deque.controller import housekeeping
+from jupyter_deque.controller.api.listeners import bind_port
+from jupyter_deque.controller.jobs.submissions import Gather
+from jupyter_deque.controller.parts import build
 from jupyter_deque.controller.settings import Controller
-from jupyter_deque.controller.telemetry.json_logs import JsonLogs
+from jupyter_deque.controller.store.database import FILE_NAME, Database
+from jupyter_deque.controller.store.migrations import TLS_BY_DEFAULT
+from jupyter_deque.controller.wakeup import Wakeup
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.errors import DequeError
 from jupyter_deque.model.text import count
@@ -34,12 +39,11 @@ from jupyter_deque.transport.home import EXIT_HOME_TAKEN, default_home
 if TYPE_CHECKING:
     from jupyter_deque.controller.store.backup import Restored
 
-HOUSEKEEPING_EVERY_S = 30
 
 log = logging.getLogger(__name__)
 
 
-def serve(flags: Json | None) -> int:
+def serve(flags: Json | None, gather: Gather) -> int:
     """Without `flags` it is started on demand, and goes by those of the last `deque serve` in its home."""
     path = Path(default_home())
     os.umask(0o077)  # whatever others may reach is opened to them by name
@@ -48,13 +52,8 @@ def serve(flags: Json | None) -> int:
         start_logging(settings.json_logs, settings.node_name)
         allow_many_files()
         gc.set_threshold(700, 1, 10_000)  # a collection holds up all callers, so keep it small, and the full one rare
-        asyncio.run(
-            _serve(
-                Home(path, shared=settings.shared, runs_others=bool(settings.listen or settings.hub_api_url)),
-                settings,
-                flags,
-            )
-        )
+        home = Home(path, shared=settings.shared, runs_others=bool(settings.listen or settings.hub_api_url))
+        asyncio.run(_serve(home, settings, flags, gather))
     except (DequeError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return EXIT_HOME_TAKEN if isinstance(error, HomeTaken) else 1
@@ -84,56 +83,47 @@ def describe_settings() -> str:
     return Controller.class_config_section()
 
 
-async def _serve(home: Home, settings: Controller, flags: Json | None) -> None:
-    core = Core(home, settings)
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, core.stopping.set)
-    listener = home.listen(settings.socket)  # callers queue up on it while we read the hardware
-    try:
-        (doors := Listeners(core)).bind()
+async def _serve(home: Home, settings: Controller, flags: Json | None, gather: Gather) -> None:
+    with ExitStack() as stack:
+        database = stack.enter_context(closing(Database(home.path / FILE_NAME)))
+        listener = home.listen(settings.socket)  # callers queue up on it while we read the hardware
+        stack.callback(home.leave)
+        port = bind_port(home.path, settings, tls_by_default=bool(database.note(TLS_BY_DEFAULT)))
         if flags is not None:
             remember_flags(home.path, flags)
-        chores = [spawn(JsonLogs(core).run())] if settings.json_logs else []
-        core.clusters.start()
-        await core.loop.start()
-        core.pools.configure()
-        core.outbox.start()
-        core.health.start()
-        core.sync_kernels()
-        doors.open(listener)
-        for node in core.local.nodes():
+
+        wakeup, machine = Wakeup(), settings.machine(settings.log_cap, settings.start_deadline)
+        own_host = LocalBackend(home.path, database.id, machine, wakeup, offered=settings.local)
+        backends = Backends(database.id, own_host, AgentsBackend(database.id, wakeup, lost_after_s=settings.lost_after))
+        stack.callback(backends.close)
+        parts = build(home, settings, database, port, backends, wakeup, gather)
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, parts.stopping.set)
+        await own_host.start()
+        parts.loop.start()
+        gc.freeze()  # all that exists now stays, so collections needn't look at it
+
+        tasks = [spawn(work()) for work in (parts.loop.run, *parts.beside)]
+        tasks.append(spawn(_keep_socket(home, settings, parts.listeners.local)))
+        parts.listeners.open(listener)
+        for node in own_host.nodes():
             log.info("Node %s offers %s and %s.", node.name, count(len(node.gpus), "GPU"), count(node.cpus, "CPU"))
-        also = f" and {core.public_url}" if core.public_url else ""
+        also = f" and {port.public_url}" if port.public_url else ""
         log.info("Listening on unix://%s%s, with its home in %s.", home.socket_path, also, home.path)
-        chores.append(spawn(_keep_house(core, doors.local)))
-        await core.stopping.wait()
-        for chore in chores:
-            chore.cancel()
-        await doors.close()
+        await parts.stopping.wait()
+        await parts.listeners.close()
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
         log.info("Stopped. Running jobs go on.")
-    finally:
-        home.leave()
-        core.close()
 
 
-async def _keep_house(core: Core, server: HTTPServer) -> None:
+async def _keep_socket(home: Home, settings: Controller, server: HTTPServer) -> None:
+    """Cleaners of /tmp remove what is old."""
     while True:
+        await asyncio.sleep(housekeeping.EVERY_S)
         try:
-            core.disk.set_space_aside()
-            await core.disk.look()
-            if core.settings.retention:
-                await expiry.delete_older(core, None, core.settings.retention, dry_run=False)
-            await expiry.expire_parks(core)
-            await core.disk.measure_ended(most_s=1)
-            core.store.write(core.store.prune)
-            await core.snapshots.prune()
-            core.visits.prune()
-            core.nodes.lost.expire(time.time())
-            core.charts.prune()
-            core.clusters.remember_nodes()
-            await core.local.machine.tidy(core.settings.leftovers_s)
-            if not core.home.socket_path.exists():  # cleaners of /tmp remove what is old
-                server.add_socket(core.home.listen(core.settings.socket))
+            if not home.socket_path.exists():
+                server.add_socket(home.listen(settings.socket))
         except (DequeError, OSError) as error:
             log.error("%s", error)
-        await asyncio.sleep(HOUSEKEEPING_EVERY_S)

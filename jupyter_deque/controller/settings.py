@@ -10,6 +10,8 @@ from traitlets import Bool, CaselessStrEnum, Dict, Int, List, TraitError, Unicod
 from jupyter_deque.model.units import parse_duration, parse_size
 from jupyter_deque.node.settings import Amount, Host
 
+OWN_CERTIFICATE = "certificate.pem"
+
 
 class Controller(Host):
     shared = Bool(

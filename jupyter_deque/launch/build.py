@@ -30,7 +30,7 @@ def recipe_text(context: LaunchContext, recipe: Recipe) -> str:
 def build_launch(context: LaunchContext, controller_variables: Mapping[str, str]) -> Launch:
     """For the first of the job's recipes that isn't among its `builds`. The layout is the build's own."""
     job, layout = context.job, context.layout
-    recipe, image = job.choice.recipes[len(job.builds)], job.spec.environment.image
+    recipe, image = job.choice.recipes[len(context.binding.builds)], job.spec.environment.image
     user = recipe.owner if recipe.owner not in ("", job.user) else context.binding.account
     launch = Launch(
         user=user, argv=[], work_dir=layout.output, variables={}, output=layout.output, grace_s=2, own_log=True

@@ -30,7 +30,7 @@ class LaunchContext:
     @classmethod
     def on(cls, binding: Binding, job: JobRecord, origin: Origin, pool: Pool, layout: Layout) -> LaunchContext:
         """With the job's origin as that node can honour it."""
-        context = cls(job=job.but(builds=binding.builds), origin=origin, pool=pool, layout=layout, binding=binding)
+        context = cls(job=job, origin=origin, pool=pool, layout=layout, binding=binding)
         if origin.packed and origin.packed.fallback and binding.sees:
             origin = origin.but(packed=None)
         kernels = {
@@ -97,7 +97,7 @@ class LaunchContext:
     def prefixes(self) -> list[tuple[str, str]]:
         """The kind and folder of each environment that the job runs in, the lowest first."""
         choice = self.job.choice
-        built = zip(choice.recipes, self.job.builds, strict=False)
+        built = zip(choice.recipes, self.binding.builds, strict=False)
         found = [("conda", choice.conda_prefix)] if choice.conda_prefix else []
         return found + [(recipe.kind, self.layout.prefix(key)) for recipe, key in built if recipe.kind != "image"]
 

@@ -55,7 +55,7 @@ def in_pod(launch: Launch, context: LaunchContext, task: Task, variables: dict[s
         if not mount.container_path.startswith("/"):
             link = posixpath.join(context.work_dir, mount.container_path.replace(USER, job.user))
             steps.append(["/bin/sh", "-c", _LINK, "link", f"/deque/mounts/{index}", link])
-    recipes = [(r, key) for r, key in zip(job.choice.recipes, job.builds, strict=True) if r.kind != "image"]
+    recipes = [(r, key) for r, key in zip(job.choice.recipes, context.binding.builds, strict=True) if r.kind != "image"]
     if recipes:
         steps.append(["python3", "-I", f"{layout.payload}/unpack.py", PIP_ARCHIVE, layout.pip])
     for recipe, key in recipes:

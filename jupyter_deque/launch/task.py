@@ -55,7 +55,7 @@ def launch_of(context: LaunchContext, attempt: Attempt, task: Task) -> Launch:
         grace_s=spec.grace_period,
         warning=(spec.warning.signal, spec.warning.before) if spec.warning else None,
         container=container,
-        builds=job.builds,
+        builds=context.binding.builds,
         own_log=not context.shares_home or len(attempt.tasks) > 1,
     )
     return in_pod(launch, context, task, own | allocation) if is_contained else launch

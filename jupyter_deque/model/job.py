@@ -14,6 +14,9 @@ ActiveState = Literal["pending", "starting", "running", "stopping"]
 EndState = Literal["succeeded", "failed", "cancelled", "timed_out", "culled"]
 State = Literal[ActiveState, EndState]
 Outcome = Literal[EndState, "preempted", "lost"]
+Ref = int | str
+"""A job's id, or a job set's as people write it: s7."""
+
 ACTIVE_STATES: tuple[str, ...] = get_args(ActiveState)
 END_STATES: tuple[str, ...] = get_args(EndState)
 
@@ -23,6 +26,19 @@ TRANSITIONS: dict[str, tuple[str, ...]] = {
     "running": ("stopping", "pending", *END_STATES),
     "stopping": ("pending", *END_STATES),
 }
+
+
+def set_ref(set_id: int) -> str:
+    return f"s{set_id}"
+
+
+def set_id_of(ref: str) -> int:
+    return int(ref[1:])
+
+
+def ending(state: str) -> str:
+    """How a job ended, as the rest of a sentence about it."""
+    return "was cancelled" if state == "cancelled" else state.replace("_", " ")
 
 
 def out_of_memory(limit_bytes: int | None) -> str:
@@ -100,7 +116,7 @@ class JobFacts(Model):
     """The latest of each that the job has reported. Null: it was not a finite number."""
     held: bool = False
     waits_for: list[int] = []
-    """Those of `after` and `after_any` that have yet to end."""
+    """Those of `after` and `after_any` that have yet to end. Of a sweep, the first 100."""
     rerun_as: int | None = None
     """The latest job that ran it again after its end."""
     retry_at: Time | None = None
@@ -200,7 +216,7 @@ class Choice(Model):
 
 
 class Stop(Model):
-    """What someone wants, kept beside what was observed until the attempt has ended."""
+    """A request to stop, kept beside what was observed until the attempt has ended."""
 
     outcome: Outcome
     reason: str
@@ -223,8 +239,8 @@ class JobRecord(JobFacts):
     origin_key: str
     mount_roots: list[str] | None = None
     """Where its submitter may mount from. None: anywhere."""
-    builds: list[str] = []
-    """The folders that the latest attempt's recipes were built in, on its first node."""
+    waits_for_sets: list[int] = []
+    """The job sets of `after` and `after_any` that have yet to end. Their jobs are not in `waits_for`."""
     bindings: dict[str, Binding] = {}
     """For each node of its attempts."""
     peers: dict[int, Peer] = {}
@@ -241,7 +257,6 @@ class JobRecord(JobFacts):
     """When it was released, or the last job that it waited for ended."""
     sets_time_limit: bool = True
     """False while it has the default, which a queue with a shorter limit may cut."""
-    sweep_name: str | None = None
     unattended: bool = False
     """A kernel or shell whose client is away. It keeps its turn, but takes nothing meanwhile."""
     failed_builds: int = 0
@@ -270,7 +285,8 @@ class JobRecord(JobFacts):
     @property
     def is_in_line(self) -> bool:
         """Whether it waits for nothing but room."""
-        return self.state == "pending" and not (self.held or self.unattended or self.waits_for or self.retry_at)
+        is_kept_back = self.held or self.unattended or self.waits_for or self.waits_for_sets or self.retry_at
+        return self.state == "pending" and not is_kept_back
 
     @property
     def has_run(self) -> bool:
@@ -287,20 +303,17 @@ class JobRecord(JobFacts):
 
     @property
     def last_binding(self) -> Binding:
-        return self.binding_on(self.last_node)
+        return self.bindings[self.last_node]
 
     @property
-    def needs(self) -> list[int]:
-        """The jobs that it comes after."""
-        return [int(job_id) for job_id in (*self.spec.after, *self.spec.after_any)]
+    def needs(self) -> list[Ref]:
+        """The jobs and job sets that it comes after."""
+        return [*self.spec.after, *self.spec.after_any]
 
     @property
     def deadline(self) -> float | None:
         started_at = self.attempt.started_at if self.attempt else None
         return None if started_at is None else started_at + self.choice.time_limit_s
-
-    def binding_on(self, node: str) -> Binding:
-        return self.bindings[node]
 
     def to(self, state: State, **changes: Any) -> Self:
         """The job in a new state. Every change of state comes through here."""

@@ -1,4 +1,4 @@
-"""What a job must know of a node before it can go there: its account, and whether its folder is there."""
+"""What a node is asked before a job can go there: its account, and whether its folder is there."""
 
 from __future__ import annotations
 

@@ -168,8 +168,11 @@ class PoolUse(Pool, Checked, Revised):
     warnings: list[str] = []
 
 
+NodeKind = Literal["controller", "agent", "kubernetes"]
+
+
 class NodeUse(Node, Checked, Revised):
-    kind: Literal["controller", "agent", "kubernetes"]
+    kind: NodeKind
     drained: bool
     added_by: str | None
     added_at: Time | None
@@ -237,6 +240,13 @@ class Sweep(SweepSummary):
     goal: Literal["min", "max"]
     jobs: list[Job]
     """Best first."""
+
+
+class SubmittedSweep(Model):
+    """A sweep's jobs in brief. Their ids follow that of the first."""
+
+    first: Job
+    names: list[str]
 
 
 class Offer(Model):

@@ -7,7 +7,7 @@ import socket
 import time
 from collections.abc import Awaitable, Callable, Mapping
 
-from jupyter_deque.backends.base import Assignment, Listener, TaskId
+from jupyter_deque.backends.base import Assignment, Backend, Listener, TaskId
 from jupyter_deque.backends.file_client import request
 from jupyter_deque.backends.kubernetes.api import Api
 from jupyter_deque.backends.kubernetes.capacity import is_planned
@@ -35,15 +35,16 @@ _TRAVELLING, _IN_ITS_OWN = ProbeResult(), ProbeResult(sees=True)
 _NO_CONDA = ProbeResult(problem="A pod has none of your conda environments. Use --image, or: deque environment set")
 
 
-class KubernetesBackend:
+class KubernetesBackend(Backend):
     """It touches only pods with its own label."""
 
+    kind = "kubernetes"
     can = Capabilities(sees_submitters_folder=False, task_is_container=True, keeps_files=False)
 
     def __init__(
         self,
         pool: Pool,
-        site: ClusterContext,
+        context: ClusterContext,
         api: Api,
         program: Awaitable[Program],
         listener: Listener,
@@ -52,7 +53,8 @@ class KubernetesBackend:
         lost_after_s: float,
         on_status: Callable[[], None],
     ) -> None:
-        self.site, self._listener, self._on_status = site, listener, on_status
+        self.name, self.pool = f"kubernetes:{pool.name}", pool.name
+        self.context, self._listener, self._on_status = context, listener, on_status
         self._tasks: dict[TaskId, PodTask] = {}
         self._by_pod: dict[str, PodTask] = {}
         self._assigned: Mapping[TaskId, Assignment] | None = None
@@ -62,7 +64,7 @@ class KubernetesBackend:
         self._pods = Pods(api)
         self._nodes = Nodes(
             pool,
-            site,
+            context,
             api,
             self._tasks.values(),
             seen=seen,
@@ -70,14 +72,11 @@ class KubernetesBackend:
             on_status=self._status_changed,
         )
         self._cluster = Cluster(
-            site=site, api=api, pods=self._pods, nodes=self._nodes, packing=program, lost_after_s=lost_after_s
+            site=context, api=api, pods=self._pods, nodes=self._nodes, packing=program, lost_after_s=lost_after_s
         )
         self.is_listed = self._cluster.is_listed
-        path = PODS if site.settings.capacity else "/api/v1/pods"
+        path = PODS if context.settings.capacity else "/api/v1/pods"
         self._watch = Watch(api, path, read_pod, self._pod_changed, self._status_changed)
-
-    async def start(self) -> None:
-        pass  # a cluster that is slow to answer holds nothing up
 
     def close(self) -> None:
         self._watch.close()
@@ -114,7 +113,7 @@ class KubernetesBackend:
         assert latest
         if before:
             self._nodes.count(before, is_outside=False)
-        is_ours = latest.owner == self.site.owner
+        is_ours = latest.owner == self.context.owner
         if is_ours and pod:
             self._pods.known[pod.name] = pod
         elif is_ours:
@@ -149,15 +148,15 @@ class KubernetesBackend:
         return []
 
     async def examine_pool(self) -> list[Finding]:
-        findings = await examine_cluster(self._cluster.api, self.site.settings)
-        if self.site.settings.prometheus_url and findings[0].level == "ok":
+        findings = await examine_cluster(self._cluster.api, self.context.settings)
+        if self.context.settings.prometheus_url and findings[0].level == "ok":
             trouble = self._nodes.use_trouble
             message = f"It does not answer: {trouble}." if trouble else "It answers."
             findings.append(Finding(check="Prometheus", level="error" if trouble else "ok", message=message))
         return findings
 
-    def load(self, node: str) -> None:
-        return None
+    def why_not_removable(self, node: str) -> str:
+        return "Its cluster decides"
 
     # Tasks
 
@@ -186,7 +185,7 @@ class KubernetesBackend:
             else:
                 result = ended("lost", "it could not be launched")
                 self._reports[task_id] = Report(place=assignment.order.place, result=result)
-                self._listener.tasks_changed()
+                self._listener.tasks_changed(task_id)
         if before is None:  # until now, any pod might have been a task's
             for name in self._pods.known.keys() - self._by_pod.keys():
                 self._pods.clear_away(self._pods.known[name])
@@ -223,7 +222,7 @@ class KubernetesBackend:
     def _reported(self, task: PodTask) -> None:
         if self._tasks.get(task.assignment.id) is task:
             self._reports[task.assignment.id] = task.report
-            self._listener.tasks_changed()
+            self._listener.tasks_changed(task.assignment.id)
 
     def reports(self) -> Mapping[TaskId, Report]:
         return self._reports

@@ -6,18 +6,21 @@ import asyncio
 import socket
 from collections.abc import AsyncGenerator
 from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
 
 from tornado.iostream import StreamClosedError
 
-from jupyter_deque.controller.api.routing import Call, Routes, Stream
+from jupyter_deque.controller.api.routing import Call, Stream, route
+from jupyter_deque.controller.api.views.metrics import Metrics
+from jupyter_deque.controller.auth.tokens import Tokens
+from jupyter_deque.controller.store.database import Database
 from jupyter_deque.model.base import Model, Name
 from jupyter_deque.model.errors import Conflict
 from jupyter_deque.model.token import NewToken, TokenFacts, TokenRequest
 from jupyter_deque.protocol.api import Invitation
 from jupyter_deque.transport.background import in_thread, spawn
 from jupyter_deque.transport.streams import CHUNK_BYTES
-
-routes = Routes()
 
 
 class Invitee(Model):
@@ -34,70 +37,72 @@ async def _whole(data: bytes) -> AsyncGenerator[bytes, None]:
     yield data
 
 
-@routes.add("GET", "tokens")
-def list_tokens(call: Call) -> list[TokenFacts]:
-    """List the caller's tokens, or for an admin all. Their secrets are not stored."""
-    return call.core.tokens.visible_to(call.caller)
+@dataclass
+class AdminRoutes:
+    home: Path
+    database: Database
+    tokens: Tokens
+    metrics: Metrics
+    public_url: str | None
 
+    @route("GET", "tokens")
+    def list_tokens(self, call: Call) -> list[TokenFacts]:
+        """List the caller's tokens, or for an admin all. Their secrets are not stored."""
+        return self.tokens.visible_to(call.caller)
 
-@routes.add("POST", "tokens", status=201)
-def create_token(call: Call, body: TokenRequest) -> NewToken:
-    """Create a token for a user, or for agents."""
-    return call.core.tokens.create(call.caller, body)
+    @route("POST", "tokens", status=201)
+    async def create_token(self, call: Call, body: TokenRequest) -> NewToken:
+        """Create a token for a user, or for agents."""
+        return await self.tokens.create(call.caller, body)
 
+    @route("DELETE", "tokens/{name}", status=204)
+    def revoke_token(self, call: Call) -> None:
+        """Revoke a token by its id, and cut what is open with it."""
+        self.tokens.revoke(call.caller, call.path["name"])
 
-@routes.add("DELETE", "tokens/{name}", status=204)
-def revoke_token(call: Call) -> None:
-    """Revoke a token by its id, and cut what is open with it."""
-    call.core.tokens.revoke(call.caller, call.path["name"])
+    @route("POST", "invitations", status=201)
+    async def invite_agent(self, call: Call, body: Invitee) -> Invitation:
+        """Create what a new agent needs to join: the address, and a token."""
+        call.caller.require_admin("add a node")
+        if not self.public_url:
+            raise Conflict("The controller has no port for agents. Start it with: deque serve --listen 0.0.0.0:8470")
+        made = await self.tokens.create(call.caller, TokenRequest(agent=True), body.node)
+        return Invitation(url=self.public_url, token=made.token, token_id=made.id)
 
+    @route("GET", "installer", media_type="application/zip")
+    async def get_installer(self, call: Call) -> Stream:
+        """The controller's own version as a wheel, zipped with pip."""
+        from jupyter_deque.controller.fleet.installer import installer
 
-@routes.add("POST", "invitations", status=201)
-def invite_agent(call: Call, body: Invitee) -> Invitation:
-    """Create what a new agent needs to join: the address, and a token."""
-    call.caller.require_admin("add a node")
-    if not call.core.public_url:
-        raise Conflict("The controller has no port for agents. Start it with: deque serve --listen 0.0.0.0:8470")
-    made = call.core.tokens.create(call.caller, TokenRequest(agent=True), body.node)
-    return Invitation(url=call.core.public_url, token=made.token, token_id=made.id)
+        call.caller.require_admin("add a node")
+        data = await in_thread(installer)
+        return Stream(_whole(data), {"Content-Length": str(len(data))})
 
+    @route("GET", "backup", media_type="application/x-tar")
+    def get_backup(self, call: Call, query: Extent) -> Stream:
+        """A backup, made while jobs run. It holds everyone's variables and outputs."""
+        from jupyter_deque.controller.store.backup import write_backup
 
-@routes.add("GET", "installer", media_type="application/zip")
-async def get_installer(call: Call) -> Stream:
-    """The controller's own version as a wheel, zipped with pip."""
-    from jupyter_deque.controller.fleet.installer import installer
+        call.caller.require_admin("make a backup")
+        ours, theirs = socket.socketpair()
 
-    call.caller.require_admin("add a node")
-    data = await in_thread(installer)
-    return Stream(_whole(data), {"Content-Length": str(len(data))})
+        def write() -> None:
+            with suppress(ConnectionError), theirs, theirs.makefile("wb") as stream:
+                write_backup(self.database, self.home, stream, outputs=query.outputs)
 
+        async def chunks() -> AsyncGenerator[bytes, None]:
+            writing = spawn(in_thread(write))
+            with ours:
+                ours.setblocking(False)
+                while data := await asyncio.get_running_loop().sock_recv(ours, CHUNK_BYTES):
+                    yield data
+            await asyncio.wait([writing])
+            if writing.exception():
+                raise StreamClosedError
 
-@routes.add("GET", "backup", media_type="application/x-tar")
-def get_backup(call: Call, query: Extent) -> Stream:
-    """A backup, made while jobs run. It holds everyone's variables and outputs."""
-    from jupyter_deque.controller.store.backup import write_backup
+        return Stream(chunks())
 
-    call.caller.require_admin("make a backup")
-    ours, theirs = socket.socketpair()
-
-    def write() -> None:
-        with suppress(ConnectionError), theirs, theirs.makefile("wb") as stream:
-            write_backup(call.core.store, call.core.home.path, stream, outputs=query.outputs)
-
-    async def chunks() -> AsyncGenerator[bytes, None]:
-        writing = spawn(in_thread(write))
-        with ours:
-            ours.setblocking(False)
-            while data := await asyncio.get_running_loop().sock_recv(ours, CHUNK_BYTES):
-                yield data
-        await asyncio.wait([writing])
-        if writing.exception():
-            raise StreamClosedError
-
-    return Stream(chunks())
-
-
-@routes.add("GET", "metrics", media_type="text/plain; version=0.0.4; charset=utf-8")
-def get_metrics(call: Call) -> Stream:
-    """Figures for Prometheus. They are at /metrics too."""
-    return Stream(_whole(call.core.metrics.text()))
+    @route("GET", "metrics", media_type="text/plain; version=0.0.4; charset=utf-8")
+    async def get_metrics(self, call: Call) -> Stream:
+        """Figures for Prometheus. They are at /metrics too."""
+        return Stream(_whole(await self.metrics.text()))

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import asyncio
+from dataclasses import dataclass
 from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
-from jupyter_deque.controller.api.routing import Call, Routes, Stream
+from jupyter_deque.controller.api.routing import Call, Encoded, Stream, encoded, route
+from jupyter_deque.controller.api.views.cluster import ClusterViews
+from jupyter_deque.controller.api.views.status import StatusView
+from jupyter_deque.controller.telemetry.event_stream import EventStream
 from jupyter_deque.model.base import Model, comma_list
 from jupyter_deque.protocol.api import EventKind, GpuUse, Status
-
-routes = Routes()
 
 
 class EventRange(Model):
@@ -21,27 +23,31 @@ class EventRange(Model):
     """Only these, and `reset`."""
 
 
-@routes.add("GET", "status")
-def show_status(call: Call) -> Status:
-    """Show the controller."""
-    return call.cluster_view.status()
+@dataclass
+class ClusterRoutes:
+    status: StatusView
+    views: ClusterViews
+    events: EventStream
+    stopping: asyncio.Event
 
+    @route("GET", "status")
+    def show_status(self, call: Call) -> Status:
+        """Show the controller."""
+        return self.status.of(call.caller)
 
-@routes.add("POST", "stop", status=202)
-def stop_controller(call: Call) -> Status:
-    """Stop the controller. Running jobs go on."""
-    call.caller.require_admin("stop the controller")
-    asyncio.get_running_loop().call_soon(call.core.stopping.set)
-    return call.cluster_view.status()
+    @route("POST", "stop", status=202)
+    def stop_controller(self, call: Call) -> Status:
+        """Stop the controller. Running jobs go on."""
+        call.caller.require_admin("stop the controller")
+        asyncio.get_running_loop().call_soon(self.stopping.set)
+        return self.status.of(call.caller)
 
+    @route("GET", "gpus")
+    async def list_gpus(self, call: Call) -> Encoded[list[GpuUse]]:
+        """List every GPU: who has it, how busy it is, and until when."""
+        return encoded(await self.views.gpus())
 
-@routes.add("GET", "gpus")
-def list_gpus(call: Call) -> list[GpuUse]:
-    """List every GPU: who has it, how busy it is, and until when."""
-    return call.cluster_view.gpus()
-
-
-@routes.add("GET", "events", media_type="text/event-stream")
-def follow_events(call: Call, query: EventRange) -> Stream:
-    """Follow what happens, as server-sent events. Each `data` is an Event."""
-    return Stream(call.core.feed.follow(query.after, query.kind), {"X-Accel-Buffering": "no"})
+    @route("GET", "events", media_type="text/event-stream")
+    def follow_events(self, call: Call, query: EventRange) -> Stream:
+        """Follow what happens, as server-sent events. Each `data` is an Event."""
+        return Stream(self.events.follow(query.after, query.kind), {"X-Accel-Buffering": "no"})

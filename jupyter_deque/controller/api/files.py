@@ -8,6 +8,7 @@ import socket
 import time
 from collections.abc import AsyncGenerator, Iterable, Sequence
 from contextlib import aclosing, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import unquote
@@ -17,10 +18,17 @@ from pydantic import Field
 from jupyter_deque.backends.file_client import rest_of
 from jupyter_deque.content.streams import send_rows
 from jupyter_deque.content.tree import DIGEST
-from jupyter_deque.controller.api.routing import Call, Routes, Stream
-from jupyter_deque.controller.store.events import next_event
+from jupyter_deque.controller.api.routing import Call, Stream, route
+from jupyter_deque.controller.auth.directory import Directory
+from jupyter_deque.controller.catalog.snapshots import Snapshots
+from jupyter_deque.controller.jobs.outputs import Outputs
+from jupyter_deque.controller.reconcile.late_files import LateFiles
+from jupyter_deque.controller.store.events import Events, next_event
+from jupyter_deque.controller.store.job_folders import JobFolders
+from jupyter_deque.controller.store.jobs import JobRepository
 from jupyter_deque.model.base import Label, Model, Text
 from jupyter_deque.model.errors import Invalid
+from jupyter_deque.model.job import JobRecord
 from jupyter_deque.model.text import count
 from jupyter_deque.node.job_folder import read_part, size_of
 from jupyter_deque.protocol.api import Missing, OutputFile, OutputParts, Upload
@@ -30,8 +38,6 @@ FOLLOW_EVERY_S = 0.1
 PAUSE_PER_FOLLOWED_JOB_S = 0.004  # where this makes more, so that looking takes a bounded share of the time
 
 Bytes = Annotated[int, Field(ge=0, lt=2**62)]
-
-routes = Routes()
 
 
 class LogRange(Model):
@@ -59,16 +65,103 @@ class Files(Model):
     """For each its digest, the offset to go on from, its size, and its place in the tree, percent-encoded."""
 
 
-def _logs(call: Call, rank: int | None) -> list[Path]:
-    """The files that make up the log, in order."""
-    folder = call.core.folder(job_id := int(call.path["id"]))
-    job = None if rank is None else call.core.ledger.find(job_id)
-    if job and rank and rank >= (nodes := job.spec.distributed.nodes):
-        raise Invalid(f"Job {job.id} has {count(nodes, 'node')}, so its last rank is {nodes - 1}.")
-    is_gang = job and job.spec.distributed.nodes > 1
-    logs = [folder.task_log(attempt.number, rank or 0) for attempt in job.attempts] if job and is_gang else [folder.log]
-    # Only once the others have stopped growing, or offsets into the whole would shift.
-    return logs if job_id in call.core.ledger.active else logs + folder.late_logs(rank)
+@dataclass
+class FileRoutes:
+    jobs: JobRepository
+    events: Events
+    folders: JobFolders
+    outputs: Outputs
+    late_files: LateFiles
+    snapshots: Snapshots
+    directory: Directory
+
+    def _logs(self, call: Call, rank: int | None) -> list[Path]:
+        """The files that make up the log, in order."""
+        folder = self.folders.of(job_id := int(call.path["id"]))
+        job = None if rank is None else self.jobs.find(job_id)
+        if job and rank and rank >= (nodes := job.spec.distributed.nodes):
+            raise Invalid(f"Job {job.id} has {count(nodes, 'node')}, so its last rank is {nodes - 1}.")
+        is_gang = job and job.spec.distributed.nodes > 1
+        logs = (
+            [folder.task_log(attempt.number, rank or 0) for attempt in job.attempts]
+            if job and is_gang
+            else [folder.log]
+        )
+        # Only once the others have stopped growing, or offsets into the whole would shift.
+        return logs if job_id in self.jobs.active else logs + folder.late_logs(rank)
+
+    @route("GET", "jobs/{id}/logs", media_type="text/plain; charset=utf-8")
+    def read_log(self, call: Call, query: LogRange) -> Stream:
+        """Read a job's log. Deque-Log-Offset says where the answer starts, and Deque-Log-Size how long the log is."""
+        job_id = call.own_job(self.jobs).id
+        size = sum(map(size_of, self._logs(call, query.rank)))
+        start = max(size + query.offset, 0) if query.offset < 0 else query.offset
+        end = min(2**63 if query.follow else size, 2**63 if query.limit is None else start + query.limit)
+
+        async def chunks() -> AsyncGenerator[bytes, None]:
+            offset = start
+            with self.events.subscribe(job_id) as events:
+                while offset < end:
+                    if data := _read(self._logs(call, query.rank), offset, min(CHUNK_BYTES, end - offset)):
+                        offset += len(data)
+                        yield data
+                    elif query.follow and job_id in self.jobs.active:
+                        await next_event(events, max(FOLLOW_EVERY_S, self.events.followed * PAUSE_PER_FOLLOWED_JOB_S))
+                    else:
+                        return
+
+        return Stream(chunks(), {"Deque-Log-Offset": str(start), "Deque-Log-Size": str(size)})
+
+    async def _own_job(self, call: Call) -> JobRecord:
+        await self.directory.learn_files_owner(call.own_job(self.jobs).user)
+        return call.own_job(self.jobs)
+
+    @route("GET", "jobs/{id}/outputs")
+    async def list_outputs(self, call: Call) -> list[OutputFile]:
+        """List the files in a job's output folder."""
+        return await self.outputs.files(await self._own_job(call))
+
+    @route("GET", "jobs/{id}/outputs/{path}", media_type="application/octet-stream")
+    async def read_output(self, call: Call, query: Offset) -> Stream:
+        """Read a file in a job's output folder."""
+        size, chunks = await self.outputs.read(await self._own_job(call), call.path["path"], query.offset)
+        return Stream(chunks, {"Content-Length": str(size)})
+
+    @route("GET", "jobs/{id}/parts")
+    async def list_output_parts(self, call: Call) -> OutputParts:
+        """List the folders that make up a job's output. With the next two routes, Deque's own clients fetch it."""
+        job = await self._own_job(call)
+        self.late_files.try_again()
+        parts, missing = self.outputs.parts(job), self.outputs.out_of_reach(job)
+        return OutputParts(parts=list(parts), submitted_at=job.submitted_at, now=time.time(), missing=missing)
+
+    @route("POST", "jobs/{id}/parts/{name}/tree", media_type="application/octet-stream")
+    async def read_tree(self, call: Call, body: Paths) -> Stream:
+        """List a part's files, links and folders, with their digests and modes."""
+        part = self.outputs.part(await self._own_job(call), call.path["name"])
+        channel, _ = await self.outputs.request(part, "list_folder", files=part.folder.files, has_ended=part.has_ended)
+        return Stream(_answer_to(channel, ([_unquoted(path)] for path in body.paths)))
+
+    @route("POST", "jobs/{id}/parts/{name}/files", media_type="application/octet-stream")
+    async def read_files(self, call: Call, body: Files) -> Stream:
+        """Read many of a part's files, in one stream."""
+        part = self.outputs.part(await self._own_job(call), call.path["name"])
+        channel, _ = await self.outputs.request(part, "read_files", files=part.folder.files)
+        return Stream(_answer_to(channel, ([*numbers, _unquoted(place)] for *numbers, place in body.files)))
+
+    @route("POST", "snapshots", upload_type="application/x-tar")
+    async def upload_snapshot(self, call: Call) -> Upload:
+        """Upload one file: a cell with its variables, or a tar archive of a job's code."""
+        assert call.upload
+        return Upload(key=await self.snapshots.add_file(call.caller.name, call.upload))
+
+    @route("POST", "snapshots/{name}", upload_type="application/octet-stream")
+    async def add_to_snapshot(self, call: Call) -> Missing:
+        """Upload files of the tree with this digest, and learn which it lacks. Deque's own clients do, for `source`."""
+        assert call.upload
+        if not DIGEST.fullmatch(key := call.path["name"]):
+            raise Invalid("A snapshot's name is the SHA-256 of its tree, in 64 hexadecimal digits.")
+        return Missing(missing=await self.snapshots.add_to_tree(call.caller.name, key, call.upload))
 
 
 def _read(logs: list[Path], offset: int, limit: int) -> bytes:
@@ -77,67 +170,6 @@ def _read(logs: list[Path], offset: int, limit: int) -> bytes:
             return read_part(log, offset, limit)
         offset -= size
     return read_part(logs[-1], offset, limit) if logs else b""
-
-
-@routes.add("GET", "jobs/{id}/logs", media_type="text/plain; charset=utf-8")
-def read_log(call: Call, query: LogRange) -> Stream:
-    """Read a job's log. Deque-Log-Offset says where the answer starts, and Deque-Log-Size how long the log is."""
-    job_id = call.own_job().id
-    size = sum(map(size_of, _logs(call, query.rank)))
-    start = max(size + query.offset, 0) if query.offset < 0 else query.offset
-    end = min(2**63 if query.follow else size, 2**63 if query.limit is None else start + query.limit)
-
-    async def chunks() -> AsyncGenerator[bytes, None]:
-        offset = start
-        with call.core.events.subscribe(job_id) as events:
-            while offset < end:
-                if data := _read(_logs(call, query.rank), offset, min(CHUNK_BYTES, end - offset)):
-                    offset += len(data)
-                    yield data
-                elif query.follow and job_id in call.core.ledger.active:
-                    await next_event(events, max(FOLLOW_EVERY_S, call.core.events.followed * PAUSE_PER_FOLLOWED_JOB_S))
-                else:
-                    return
-
-    return Stream(chunks(), {"Deque-Log-Offset": str(start), "Deque-Log-Size": str(size)})
-
-
-@routes.add("GET", "jobs/{id}/outputs")
-async def list_outputs(call: Call) -> list[OutputFile]:
-    """List the files in a job's output folder."""
-    return await call.core.outputs.files(call.own_job())
-
-
-@routes.add("GET", "jobs/{id}/outputs/{path}", media_type="application/octet-stream")
-async def read_output(call: Call, query: Offset) -> Stream:
-    """Read a file in a job's output folder."""
-    size, chunks = await call.core.outputs.read(call.own_job(), call.path["path"], query.offset)
-    return Stream(chunks, {"Content-Length": str(size)})
-
-
-@routes.add("GET", "jobs/{id}/parts")
-def list_output_parts(call: Call) -> OutputParts:
-    """List the folders that make up a job's output. With the next two routes, Deque's own clients fetch it."""
-    job = call.own_job()
-    call.core.loop.late_files.try_again()
-    parts, missing = call.core.outputs.parts(job), call.core.outputs.out_of_reach(job)
-    return OutputParts(parts=list(parts), submitted_at=job.submitted_at, now=time.time(), missing=missing)
-
-
-@routes.add("POST", "jobs/{id}/parts/{name}/tree", media_type="application/octet-stream")
-async def read_tree(call: Call, body: Paths) -> Stream:
-    """List a part's files, links and folders, with their digests and modes."""
-    part = call.core.outputs.part(call.own_job(), call.path["name"])
-    channel, _ = await call.core.outputs.ask(part, "list_folder", files=part.folder.files, has_ended=part.has_ended)
-    return Stream(_answer_to(channel, ([_unquoted(path)] for path in body.paths)))
-
-
-@routes.add("POST", "jobs/{id}/parts/{name}/files", media_type="application/octet-stream")
-async def read_files(call: Call, body: Files) -> Stream:
-    """Read many of a part's files, in one stream."""
-    part = call.core.outputs.part(call.own_job(), call.path["name"])
-    channel, _ = await call.core.outputs.ask(part, "read_files", files=part.folder.files)
-    return Stream(_answer_to(channel, ([*numbers, _unquoted(place)] for *numbers, place in body.files)))
 
 
 def _unquoted(name: str) -> str:
@@ -152,19 +184,3 @@ async def _answer_to(channel: socket.socket, rows: Iterable[Sequence[object]]) -
         async with aclosing(rest_of(channel)) as chunks:
             async for chunk in chunks:
                 yield chunk
-
-
-@routes.add("POST", "snapshots", upload_type="application/x-tar")
-async def upload_snapshot(call: Call) -> Upload:
-    """Upload one file: a cell with its variables, or a tar archive of a job's code."""
-    assert call.upload
-    return Upload(key=await call.core.snapshots.add_file(call.caller.name, call.upload))
-
-
-@routes.add("POST", "snapshots/{name}", upload_type="application/octet-stream")
-async def add_to_snapshot(call: Call) -> Missing:
-    """Upload files of the tree with this digest, and learn which it lacks. Deque's own clients do, for `source`."""
-    assert call.upload
-    if not DIGEST.fullmatch(key := call.path["name"]):
-        raise Invalid("A snapshot's name is the SHA-256 of its tree, in 64 hexadecimal digits.")
-    return Missing(missing=await call.core.snapshots.add_to_tree(call.caller.name, key, call.upload))

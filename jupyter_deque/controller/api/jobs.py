@@ -1,30 +1,37 @@
 """Routes for jobs."""
 
-from __future__ import annotations
-
 import asyncio
 import time
-from collections.abc import Callable, Sequence
-from typing import Annotated, Any, TypeVar
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated
 
 from pydantic import BeforeValidator, Field
+from pydantic_core import to_json
 
-from jupyter_deque.controller.api.routing import Call, Encoded, Routes
-from jupyter_deque.controller.jobs import actions, submissions
-from jupyter_deque.controller.store.events import next_event
+from jupyter_deque.controller.api.routing import Call, Encoded, encoded, route
+from jupyter_deque.controller.api.views.jobs import JobViews
+from jupyter_deque.controller.jobs.actions import Actions, require_waiting
+from jupyter_deque.controller.jobs.deletion import Deleter
+from jupyter_deque.controller.jobs.submissions import Submissions
+from jupyter_deque.controller.pacing import paced
+from jupyter_deque.controller.reconcile.planner import Planner
+from jupyter_deque.controller.store.events import Events, next_event
+from jupyter_deque.controller.store.job_search import JobSearch, Wanted, folded
+from jupyter_deque.controller.store.jobs import JobRepository
+from jupyter_deque.controller.telemetry.charts import Charts
+from jupyter_deque.controller.wakeup import Wakeup
 from jupyter_deque.model.base import Duration, Label, Model, comma_list
-from jupyter_deque.model.job import ACTIVE_STATES, Job, JobRecord, State
+from jupyter_deque.model.job import ACTIVE_STATES, END_STATES, Job, State
 from jupyter_deque.model.origin import Rerun, Submission
-from jupyter_deque.protocol.api import Extension, JobCharts, Move, Preview
+from jupyter_deque.protocol.api import Extension, JobCharts, Move, Preview, SubmittedSweep
 from jupyter_deque.scheduler.forecast import MAX_PLACE
 
-T = TypeVar("T")
-SLICE = 50
-"""Other callers get a turn after so many jobs of a long list."""
 LATEST_ENDED = 20
 ESTIMATED_AT_SUBMISSION = 10  # a place; further back, an estimate would slow a script that submits many
 
-routes = Routes()
+
+Submitted = Job | Encoded[list[Job]] | SubmittedSweep
 
 
 class JobFilter(Model):
@@ -50,131 +57,123 @@ class Patience(Model):
     """Answer when the job has ended, or after this long."""
 
 
-def _folded(jobs: list[JobRecord], fold: bool) -> list[JobRecord]:
-    """Of each sweep the first in the list stays."""
-    return [*{job.sweep or job.id: job for job in reversed(jobs)}.values()][::-1] if fold else jobs
+class Brevity(Model):
+    brief: bool = False
+    """For a sweep, answer with its first job and all their names, in place of the array."""
 
 
-@routes.add("GET", "jobs")
-async def list_jobs(call: Call, query: JobFilter) -> list[Job]:
-    """List jobs, newest first."""
-    store, ledger, everything = call.core.store, call.core.ledger, query.all or query.state
-    states = query.state if everything else ACTIVE_STATES
-    jobs, before = list[JobRecord](), query.before
-    if query.fold and before and (last := call.core.ledger.find(before)):
-        before = last.sweep or before
-    wanted: dict[str, Any] = {"user": query.user, "search": query.search}
-    upto = before or 2**63 - 1
-    while len(jobs) < query.limit:
-        size = min(query.limit - len(jobs), SLICE)
-        jobs += (page := _folded(ledger.page(states=states, before=upto, limit=size, **wanted), query.fold))
-        if not page or (len(page) < size and not query.fold):
-            break
-        upto = (query.fold and page[-1].sweep) or page[-1].id  # a sweep's ids follow each other
-        await asyncio.sleep(0)
-    if not everything:
-        oldest = upto if len(jobs) >= query.limit else 0  # one further back would not be on this page
-        ended = store.last_ended(limit=LATEST_ENDED, **wanted)
-        jobs += [ledger.get(job_id) for job_id in ended if oldest <= job_id < (before or 2**63)]
-    latest = {job.id: job for job in jobs}  # one that has ended meanwhile came twice
-    jobs = sorted(_folded(list(latest.values()), query.fold), key=lambda job: -job.id)[: query.limit]
-    return Encoded(await _in_slices(call.job_view.job_as_json, jobs))
+@dataclass
+class JobRoutes:
+    jobs: JobRepository
+    search: JobSearch
+    events: Events
+    submissions: Submissions
+    actions: Actions
+    deleter: Deleter
+    charts: Charts
+    planner: Planner
+    views: JobViews
+    wakeup: Wakeup
 
+    @route("GET", "jobs")
+    async def list_jobs(self, call: Call, query: JobFilter) -> Encoded[list[Job]]:
+        """List jobs, newest first."""
+        wanted, before = Wanted(query.user, query.search), query.before or 2**63 - 1
+        if query.fold and (last := self.jobs.find(before)):
+            before = last.sweep or before
+        states = query.state or (*ACTIVE_STATES, *(END_STATES if query.all else ()))
+        found = await self.search.newest(wanted, states, before, query.limit, query.fold)
+        if not query.all and not query.state:
+            found += [job for job in await self.search.last_ended(wanted, LATEST_ENDED) if job.id < before]
+            found = folded(sorted(set(found), reverse=True), query.fold)[: query.limit]
+        records, view = (self.jobs.find(job.id) for job in found), self.views.for_caller(call.caller)
+        return encoded([view.job_as_json(record) async for record in paced(records) if record])
 
-async def _in_slices(show: Callable[[JobRecord], T], jobs: Sequence[JobRecord]) -> list[T]:
-    shown: list[T] = []
-    for job in jobs:
-        if shown and not len(shown) % SLICE:
-            await asyncio.sleep(0)
-        shown.append(show(job))
-    return shown
+    @route("GET", "line")
+    async def list_line(self, call: Call, query: LineFilter) -> Encoded[list[Job]]:
+        """List the waiting jobs whose turn comes next, by their place."""
+        records = map(self.jobs.find, self.planner.outlook().forecast.first(query.limit))
+        view = self.views.for_caller(call.caller)
+        return encoded([view.job_as_json(record) async for record in paced(records) if record])
 
+    @route("POST", "jobs", status=201)
+    async def submit_job(self, call: Call, query: Brevity, body: Submission) -> Submitted:
+        """Submit a job, or a sweep's array of them. All are on disk before the answer comes, or none is."""
+        return await self._submitted(
+            call, query, await self.submissions.submit(call.caller, body, call.idempotency_key)
+        )
 
-@routes.add("GET", "line")
-def list_line(call: Call, query: LineFilter) -> list[Job]:
-    """List the waiting jobs whose turn comes next, by their place."""
-    view, core = call.job_view, call.core
-    return [view.job(core.ledger.active[job_id]) for job_id in core.loop.outlook().forecast.first(query.limit)]
+    @route("POST", "jobs/{id}/rerun", status=201)
+    async def rerun_job(self, call: Call, query: Brevity, body: Rerun) -> Submitted:
+        """Submit a new job like this one, with the given fields changed."""
+        ids = await self.submissions.submit(call.caller, body, call.idempotency_key, call.own_job(self.jobs))
+        return await self._submitted(call, query, ids)
 
+    async def _submitted(self, call: Call, query: Brevity, ids: list[int]) -> Submitted:
+        await self.wakeup.next_tick()
+        show = partial(self.views.for_caller(call.caller).job, max_place=ESTIMATED_AT_SUBMISSION)
+        first = show(self.jobs.get(ids[0]))
+        if not first.sweep:
+            return first
+        if query.brief:
+            return SubmittedSweep(first=first, names=self.jobs.names_in(self.jobs.get_set(first.sweep)))
+        return encoded([to_json(show(self.jobs.get(job_id))) async for job_id in paced(ids)])
 
-@routes.add("POST", "jobs", status=201)
-async def submit_job(call: Call, body: Submission) -> Job | list[Job]:
-    """Submit a job, or a sweep's array of them. All are on disk before the answer comes, or none is."""
-    return _submitted(call, await submissions.submit(call.core, call.caller, body, call.idempotency_key))
+    @route("POST", "previews")
+    async def preview_job(self, call: Call, body: Submission) -> Preview:
+        """Say when such a job would start, and what is free. It needs no command, and stores nothing."""
+        admitted = await self.submissions.preview(call.caller, body)
+        return self.views.waits.preview(admitted.first_job(), admitted.size)
 
+    @route("GET", "jobs/{id}")
+    async def show_job(self, call: Call, query: Patience) -> Job:
+        """Show a job, now or when it has ended."""
+        give_up_at = time.monotonic() + query.wait
+        with self.events.subscribe(call.job(self.jobs).id) as events:
+            while not (job := call.job(self.jobs)).ended and (left_s := give_up_at - time.monotonic()) > 0:
+                await next_event(events, left_s)
+        return self.views.for_caller(call.caller).job(job)
 
-def _submitted(call: Call, records: list[JobRecord]) -> Job | list[Job]:
-    view = call.job_view
-    jobs = [view.job(record, max_place=ESTIMATED_AT_SUBMISSION) for record in records]
-    return jobs if records[0].sweep else jobs[0]
+    @route("GET", "jobs/{id}/charts")
+    async def show_charts(self, call: Call) -> JobCharts:
+        """What a job used, and the metrics that it reported, over time."""
+        return await asyncio.to_thread(self.charts.of, call.own_job(self.jobs).id)
 
+    @route("DELETE", "jobs/{id}", status=204)
+    async def delete_job(self, call: Call) -> None:
+        """Delete an ended job with its log and output. A folder that was named as `output` stays."""
+        await self.deleter.delete([call.own_job(self.jobs)])
 
-@routes.add("POST", "previews")
-async def preview_job(call: Call, body: Submission) -> Preview:
-    """Say when such a job would start, and what is free. It needs no command, and stores nothing."""
-    return call.job_view.preview(await submissions.preview(call.core, call.caller, body))
+    async def _changed(self, call: Call) -> Job:
+        await self.wakeup.next_tick()
+        return self.views.for_caller(call.caller).job(call.job(self.jobs))
 
+    @route("POST", "jobs/{id}/cancel")
+    async def cancel_job(self, call: Call) -> Job:
+        """Cancel a job. A running one gets SIGTERM, its grace, then SIGKILL; an ended one stays as it is."""
+        self.actions.cancel(call.caller, call.own_job(self.jobs).id)
+        return await self._changed(call)
 
-@routes.add("GET", "jobs/{id}")
-async def show_job(call: Call, query: Patience) -> Job:
-    """Show a job, now or when it has ended."""
-    give_up_at = time.monotonic() + query.wait
-    with call.core.events.subscribe(call.job().id) as events:
-        while not call.job().ended and (left_s := give_up_at - time.monotonic()) > 0:
-            await next_event(events, left_s)
-    return call.job_view.job(call.job())
+    @route("POST", "jobs/{id}/extend")
+    async def extend_job(self, call: Call, body: Extension) -> Job:
+        """Add to a job's time limit, within its queue's and never into a reservation."""
+        self.actions.extend(call.own_job(self.jobs), body.duration, self.planner.snapshot())
+        return await self._changed(call)
 
+    @route("POST", "jobs/{id}/hold")
+    async def hold_job(self, call: Call) -> Job:
+        """Keep a waiting job from starting."""
+        await self.actions.hold(call.caller, [require_waiting(call.own_job(self.jobs), "held").id])
+        return await self._changed(call)
 
-@routes.add("GET", "jobs/{id}/charts")
-async def show_charts(call: Call) -> JobCharts:
-    """What a job used, and the metrics that it reported, over time."""
-    return await asyncio.to_thread(call.core.charts.of, call.own_job().id)
+    @route("POST", "jobs/{id}/release")
+    async def release_job(self, call: Call) -> Job:
+        """Let a held job return to its place. What an admin has held, only an admin can release."""
+        await self.actions.release(call.caller, [call.own_job(self.jobs).id])
+        return await self._changed(call)
 
-
-@routes.add("DELETE", "jobs/{id}", status=204)
-async def delete_job(call: Call) -> None:
-    """Delete an ended job with its log and output. A folder that was named as `output` stays."""
-    await actions.delete(call.core, [call.own_job()])
-
-
-@routes.add("POST", "jobs/{id}/cancel")
-def cancel_job(call: Call) -> Job:
-    """Cancel a job. A running one gets SIGTERM, its grace, then SIGKILL; an ended one stays as it is."""
-    actions.cancel(call.core, call.caller, [call.own_job()])
-    return call.job_view.job(call.job())
-
-
-@routes.add("POST", "jobs/{id}/extend")
-def extend_job(call: Call, body: Extension) -> Job:
-    """Add to a job's time limit, within its queue's and never into a reservation."""
-    actions.extend(call.core, call.own_job(), body.duration)
-    return call.job_view.job(call.job())
-
-
-@routes.add("POST", "jobs/{id}/rerun", status=201)
-async def rerun_job(call: Call, body: Rerun) -> Job | list[Job]:
-    """Submit a new job like this one, with the given fields changed."""
-    return _submitted(
-        call, await submissions.submit(call.core, call.caller, body, call.idempotency_key, call.own_job())
-    )
-
-
-@routes.add("POST", "jobs/{id}/hold")
-def hold_job(call: Call) -> Job:
-    """Keep a waiting job from starting."""
-    actions.hold(call.core, call.caller, [call.own_job()])
-    return call.job_view.job(call.job())
-
-
-@routes.add("POST", "jobs/{id}/release")
-def release_job(call: Call) -> Job:
-    """Let a held job return to its place. What an admin has held, only an admin can release."""
-    actions.release(call.core, call.caller, [call.own_job()])
-    return call.job_view.job(call.job())
-
-
-@routes.add("POST", "jobs/{id}/move")
-def move_job(call: Call, body: Move) -> Job:
-    """Move a waiting job to another queue."""
-    actions.move(call.core, call.caller, [call.own_job()], body.queue)
-    return call.job_view.job(call.job())
+    @route("POST", "jobs/{id}/move")
+    async def move_job(self, call: Call, body: Move) -> Job:
+        """Move a waiting job to another queue."""
+        await self.actions.move(call.caller, [require_waiting(call.own_job(self.jobs), "moved").id], body.queue)
+        return await self._changed(call)

@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import socket
 import ssl
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache, partial
+from pathlib import Path
 
 from tornado.httputil import HTTPServerRequest
 from tornado.iostream import IOStream
 from tornado.netutil import add_accept_handler, bind_sockets
 
-from jupyter_deque.controller.api.rates import Rates
-from jupyter_deque.controller.api.server import make_server
+from jupyter_deque.controller.api.server import Api
 from jupyter_deque.controller.auth.certificate import own_fingerprint, server_context, speaks_tls
+from jupyter_deque.controller.auth.directory import Directory
 from jupyter_deque.controller.auth.hub import Hub
-from jupyter_deque.controller.auth.identity import Caller, local_caller
-from jupyter_deque.controller.core import Core
-from jupyter_deque.controller.store.migrations import TLS_BY_DEFAULT
+from jupyter_deque.controller.auth.identity import Caller
+from jupyter_deque.controller.auth.tokens import Tokens
+from jupyter_deque.controller.settings import Controller
 from jupyter_deque.model.errors import Invalid, Unauthenticated
 from jupyter_deque.node.accounts import peer_uid
 from jupyter_deque.transport.background import spawn
@@ -26,47 +29,48 @@ from jupyter_deque.transport.home import TOKEN_PREFIX
 from jupyter_deque.transport.streams import Tls
 
 
+@dataclass(frozen=True)
+class Port:
+    """It is bound before anything else is built, since tokens and agents depend on what it turns out to be."""
+
+    sockets: list[socket.socket]
+    tls: ssl.SSLContext | None
+    public_url: str | None
+    """What agents and remote clients dial."""
+    fingerprint: Callable[[], str]
+    """Gives that of the controller's own certificate, if tokens are to vouch for one."""
+
+
+def bind_port(home: Path, settings: Controller, *, tls_by_default: bool) -> Port:
+    own_certificate = str if settings.tls_certificate else cache(partial(own_fingerprint, home, settings))
+    if not settings.listen:  # a token from now should be good for the port to come
+        return Port([], None, None, own_certificate if tls_by_default and settings.tls is not False else str)
+    host, _, port = settings.listen.rpartition(":")
+    try:
+        sockets = bind_sockets(int(port), host.strip("[]"), backlog=socket.SOMAXCONN)
+    except OSError as error:
+        raise Invalid(f"Cannot listen on {settings.listen}: {error.strerror}. Choose another --listen.") from None
+    has_tls = speaks_tls(settings, [one.getsockname()[0] for one in sockets], by_default=tls_by_default)
+    host = socket.gethostname() if host in ("0.0.0.0", "[::]") else host
+    url = settings.public_url.rstrip("/") or f"{'https' if has_tls else 'http'}://{host}:{sockets[0].getsockname()[1]}"
+    return Port(sockets, server_context(home, settings) if has_tls else None, url, own_certificate if has_tls else str)
+
+
 class Listeners:
-    def __init__(self, core: Core) -> None:
-        self._core, self._hub = core, Hub(core.settings)
-        rates = Rates(core.settings.max_requests_per_second)
-        self.local = make_server(core, self._on_socket, rates)
-        self._remote = make_server(core, self._on_port, rates)
-        self._relayed = make_server(core, self._through_agent, rates)
-        self._ports: list[socket.socket] = []
-        self._tls: ssl.SSLContext | None = None
-        core.admit_relayed = self._admit_relayed
-
-    def bind(self) -> None:
-        core, settings = self._core, self._core.settings
-        by_default = bool(core.store.entries(TLS_BY_DEFAULT))
-        if not settings.listen:
-            if by_default and settings.tls is not False:  # so that a token from now is good for the port to come
-                self._vouch_for_own_certificate()
-            return
-        host, _, port = settings.listen.rpartition(":")
-        try:
-            self._ports = bind_sockets(int(port), host.strip("[]"), backlog=socket.SOMAXCONN)
-        except OSError as error:
-            raise Invalid(f"Cannot listen on {settings.listen}: {error.strerror}. Choose another --listen.") from None
-        if speaks_tls(settings, [port.getsockname()[0] for port in self._ports], by_default=by_default):
-            self._tls = server_context(core.home.path, settings)
-            self._vouch_for_own_certificate()
-        host = socket.gethostname() if host in ("0.0.0.0", "[::]") else host
-        own = f"{'https' if self._tls else 'http'}://{host}:{self._ports[0].getsockname()[1]}"
-        core.public_url = settings.public_url.rstrip("/") or own
-
-    def _vouch_for_own_certificate(self) -> None:
-        if not (core := self._core).settings.tls_certificate:
-            core.tokens.fingerprint = cache(partial(own_fingerprint, core.home.path, core.settings))
+    def __init__(self, api: Api, port: Port, settings: Controller, tokens: Tokens, directory: Directory) -> None:
+        self._port, self._tokens, self._directory = port, tokens, directory
+        self._hub = Hub(settings, directory) if settings.hub_api_url else None
+        self.local = api.server(self._on_socket, self._admit_relayed)
+        self._remote = api.server(self._on_port, self._admit_relayed)
+        self._relayed = api.server(self._through_agent, self._admit_relayed)
 
     def open(self, listener: socket.socket) -> None:
         self.local.add_socket(listener)
-        self._closers = [add_accept_handler(port, self._accept) for port in self._ports]
+        self._closers = [add_accept_handler(one, self._accept) for one in self._port.sockets]
 
     async def close(self) -> None:
         self.local.stop()
-        for close in [*self._closers, *(port.close for port in self._ports)]:
+        for close in [*self._closers, *(one.close for one in self._port.sockets)]:
             close()
         for server in (self.local, self._remote, self._relayed):
             await server.close_all_connections()
@@ -74,8 +78,8 @@ class Listeners:
     def _accept(self, connection: socket.socket, address: tuple[str, int]) -> None:
         with suppress(OSError):
             keep_alive(connection)
-        if self._tls:
-            spawn(self._accept_tls(Tls(connection, self._tls), connection, address))
+        if self._port.tls:
+            spawn(self._accept_tls(Tls(connection, self._port.tls), connection, address))
         else:
             self._remote.handle_stream(IOStream(connection), address)
 
@@ -94,14 +98,14 @@ class Listeners:
         if scheme.lower() not in ("bearer", "token") or not (token := token.strip()):
             return None
         if token.startswith(TOKEN_PREFIX):
-            return self._core.tokens.identify(token)
-        return await self._hub.identify(token) if self._core.settings.hub_api_url else None
+            return await self._tokens.identify(token)
+        return await self._hub.identify(token) if self._hub else None
 
     async def _on_socket(self, request: HTTPServerRequest) -> Caller:
         if (stream := request.connection.stream).closed():  # type: ignore[union-attr]
             raise Unauthenticated("The caller hung up before it was known.")
         uid = peer_uid(stream.socket)
-        return await self._by_token(request) or local_caller(uid, self._core.settings)
+        return await self._by_token(request) or await self._directory.local_caller(uid)
 
     async def _on_port(self, request: HTTPServerRequest) -> Caller:
         if caller := await self._by_token(request):
@@ -114,5 +118,5 @@ class Listeners:
     async def _through_agent(self, request: HTTPServerRequest) -> Caller:
         vouched_for: Caller = request.connection.context.address[1]  # type: ignore[union-attr]
         assert vouched_for.token
-        self._core.tokens.require_valid(vouched_for.token.id)
+        self._tokens.require_valid(vouched_for.token.id)
         return await self._by_token(request) or vouched_for

@@ -9,29 +9,46 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import JsonSchemaMode
 
 from jupyter_deque import __version__
-from jupyter_deque.controller.api import admin, agents, catalog, cluster, files, jobs, nodes, sharing, storage, tunnels
-from jupyter_deque.controller.api.routing import Call, Route, Routes, Stream, Tunnel
+from jupyter_deque.controller.api.admin import AdminRoutes
+from jupyter_deque.controller.api.agents import AgentRoutes
+from jupyter_deque.controller.api.cluster import ClusterRoutes
+from jupyter_deque.controller.api.environments import EnvironmentRoutes
+from jupyter_deque.controller.api.files import FileRoutes
+from jupyter_deque.controller.api.jobs import JobRoutes
+from jupyter_deque.controller.api.nodes import NodeRoutes
+from jupyter_deque.controller.api.pools import PoolRoutes
+from jupyter_deque.controller.api.queues import QueueRoutes
+from jupyter_deque.controller.api.routing import Call, Relayed, Route, Stream, Tunnel, route, routes_of
+from jupyter_deque.controller.api.storage import StorageRoutes
+from jupyter_deque.controller.api.sweeps import SweepRoutes
+from jupyter_deque.controller.api.templates import TemplateRoutes
+from jupyter_deque.controller.api.tunnels import TunnelRoutes
+from jupyter_deque.controller.api.usage import UsageRoutes
 from jupyter_deque.model.base import Json
 from jupyter_deque.protocol.api import Event, Problem
+from jupyter_deque.transport.background import in_thread
 from jupyter_deque.transport.home import API_PREFIX
 
-ROUTES = Routes(
-    route
-    for part in (jobs, files, storage, catalog, sharing, tunnels, cluster, nodes, admin, agents)
-    for route in part.routes
-)
 Schemas = dict[tuple[Any, JsonSchemaMode], Json]
 
 
-@ROUTES.add("GET", "openapi.json")
-def describe_api(call: Call) -> Json:
-    """Describe this API."""
-    return describe()
+class DescriptionRoutes:
+    @route("GET", "openapi.json")
+    async def describe_api(self, call: Call) -> Json:
+        """Describe this API."""
+        return await in_thread(describe)
+
+
+RESOURCES = (
+    *(JobRoutes, FileRoutes, StorageRoutes, TemplateRoutes, EnvironmentRoutes, QueueRoutes, SweepRoutes, UsageRoutes),
+    *(TunnelRoutes, ClusterRoutes, NodeRoutes, PoolRoutes, AdminRoutes, AgentRoutes, DescriptionRoutes),
+)
+ROUTES = [route for resource in RESOURCES for route in routes_of(resource)]
 
 
 @cache
 def describe() -> Json:
-    answers = {Problem, Event, *(route.answer for route in ROUTES)} - {Stream, Tunnel, type(None)}
+    answers = {Problem, Event, *(route.answer for route in ROUTES)} - {Stream, Tunnel, Relayed, type(None)}
     wanted: list[tuple[Any, JsonSchemaMode]] = [(kind, "serialization") for kind in sorted(answers, key=str)]
     wanted += [(route.body, "validation") for route in ROUTES if route.body]
     schemas, definitions = TypeAdapter.json_schemas(
@@ -41,8 +58,8 @@ def describe() -> Json:
     # A refusal has `fields` only where it is about some, and some kinds carry more, such as `retry_after_s`.
     definitions["$defs"]["Problem"] |= {"required": ["message", "code"], "additionalProperties": True}
     paths: dict[str, Json] = {}
-    for route in ROUTES:
-        paths.setdefault(API_PREFIX + route.path, {})[route.method.lower()] = _operation(route, schemas)
+    for one in ROUTES:
+        paths.setdefault(API_PREFIX + one.path, {})[one.method.lower()] = _operation(one, schemas)
     return {
         "openapi": "3.1.0",
         "info": {"title": "Deque", "version": __version__},
@@ -71,7 +88,7 @@ def _operation(route: Route, schemas: Schemas) -> Json:
     if route.status == 201 and route.path.startswith("jobs"):
         parameters.append({"name": "Idempotency-Key", "in": "header", "schema": {"type": "string", "maxLength": 200}})
     success: Json = {"description": "Done."}
-    if route.answer not in (type(None), Tunnel):
+    if route.answer not in (type(None), Tunnel, Relayed):
         schema = {"type": "string"} if route.answer is Stream else schemas[route.answer, "serialization"]
         success["content"] = {route.media_type: {"schema": schema}}
     refusal = {

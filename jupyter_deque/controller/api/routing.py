@@ -3,25 +3,24 @@
 from __future__ import annotations
 
 import inspect
+import operator
 import re
 import typing
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
 from socket import socket
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
-from jupyter_deque.controller.api.views.catalog import CatalogView
-from jupyter_deque.controller.api.views.cluster import ClusterView
-from jupyter_deque.controller.api.views.jobs import JobView
 from jupyter_deque.controller.auth.identity import Caller
 from jupyter_deque.controller.catalog.snapshots import Incoming
-from jupyter_deque.controller.core import Core
+from jupyter_deque.controller.store.jobs import JobRepository
 from jupyter_deque.model.base import Model
 from jupyter_deque.model.errors import NotFound
 from jupyter_deque.model.job import JobRecord
 from jupyter_deque.protocol.api import Clone
 
+T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 # Clients write the / of OWNER/NAME as %2F, but people don't, and some proxies decode it.
 _OWNER_AND_NAME = r"[^/]+(?:/(?!(?:clone|reset|export|notebook)$)[^/]+)?"
@@ -29,25 +28,12 @@ _OWNER_AND_NAME = r"[^/]+(?:/(?!(?:clone|reset|export|notebook)$)[^/]+)?"
 
 @dataclass(frozen=True, kw_only=True)
 class Call:
-    core: Core
     caller: Caller
     path: dict[str, str]
     idempotency_key: str | None
     upload: Incoming | None = None
 
-    @property
-    def job_view(self) -> JobView:
-        return JobView(self.core, self.caller)
-
-    @property
-    def catalog_view(self) -> CatalogView:
-        return CatalogView(self.core, self.caller)
-
-    @property
-    def cluster_view(self) -> ClusterView:
-        return ClusterView(self.core, self.caller)
-
-    def job(self) -> JobRecord:
+    def job(self, jobs: JobRepository) -> JobRecord:
         """The job that the path names, as it is now."""
         if not re.fullmatch(r"[0-9]{1,18}", text := self.path["id"]):
             if re.fullmatch(r"s[0-9]{1,18}", text):
@@ -55,11 +41,11 @@ class Call:
                     f"{text} is a sweep, and this is for one job. See its jobs with: deque sweep show {text}"
                 )
             raise NotFound(f'"{text[:40]}" is not a job id, which is a number. See them with: deque list --all')
-        return self.core.ledger.get(int(text))
+        return jobs.get(int(text))
 
-    def own_job(self) -> JobRecord:
+    def own_job(self, jobs: JobRepository) -> JobRecord:
         """The same, if it is the caller's or the caller is an admin."""
-        job = self.job()
+        job = self.job(jobs)
         self.caller.require_owner(job.user, f"Job {job.id}")
         return job
 
@@ -68,11 +54,12 @@ class Call:
         return Clone.parse({"name": self.path["name"]}).name
 
 
-class Encoded(list[Any]):
-    """A list whose items are JSON already."""
+class Encoded(bytes, Generic[T]):
+    """An answer that is JSON already. A long one is encoded item by item, so that it holds nobody up."""
 
-    def to_json(self) -> bytes:
-        return b"[%s]" % b",".join(self)
+
+def encoded(items: Iterable[bytes], before: bytes = b"", after: bytes = b"") -> Encoded[Any]:
+    return Encoded(b"%s[%s]%s" % (before, b",".join(items), after))
 
 
 @dataclass(frozen=True)
@@ -92,8 +79,15 @@ class Tunnel:
 
 
 @dataclass(frozen=True)
+class Relayed:
+    """An answer after which the connection carries this caller's own requests."""
+
+    caller: Caller
+
+
+@dataclass(frozen=True)
 class Route:
-    """`function` takes a Call and, if it names them, a `query` and a `body`. Its annotations are the schema."""
+    """`function` is a method that takes a Call, and perhaps a `query` and a `body`. Its annotations are the schema."""
 
     method: str
     path: str
@@ -133,24 +127,24 @@ class Route:
 
     @property
     def answer(self) -> Any:
-        return self._hints["return"]
+        declared = self._hints["return"]
+        kinds = typing.get_args(declared) if typing.get_origin(declared) is typing.Union else [declared]
+        return reduce(operator.or_, (typing.get_args(k)[0] if typing.get_origin(k) is Encoded else k for k in kinds))
 
     @property
     def summary(self) -> str:
         return inspect.getdoc(self.function) or ""
 
 
-class Routes(list[Route]):
-    def add(
-        self,
-        method: str,
-        path: str,
-        status: int = 200,
-        media_type: str = "application/json",
-        upload_type: str | None = None,
-    ) -> Callable[[F], F]:
-        def register(function: F) -> F:
-            self.append(Route(method, path, function, status, media_type, upload_type))
-            return function
+def route(
+    method: str, path: str, status: int = 200, media_type: str = "application/json", upload_type: str | None = None
+) -> Callable[[F], F]:
+    def note(function: F) -> F:
+        vars(function)["route"] = Route(method, path, function, status, media_type, upload_type)
+        return function
 
-        return register
+    return note
+
+
+def routes_of(resource: type) -> list[Route]:
+    return [member.route for member in vars(resource).values() if hasattr(member, "route")]

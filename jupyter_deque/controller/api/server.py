@@ -8,8 +8,9 @@ import json
 import logging
 import math
 import socket
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import aclosing, suppress
+from functools import partial
 from typing import Any
 from urllib.parse import parse_qsl, unquote
 
@@ -20,13 +21,16 @@ from tornado.iostream import StreamClosedError
 from tornado.web import Application, RequestHandler, stream_request_body
 
 from jupyter_deque.controller.api.bodies import MAX_BODY_BYTES, parse_body
-from jupyter_deque.controller.api.openapi import ROUTES
-from jupyter_deque.controller.api.rates import Rates
-from jupyter_deque.controller.api.routing import Call, Encoded, Route, Stream, Tunnel
+from jupyter_deque.controller.api.limits import SMALL_BODY_BYTES, InFlight, Rates
+from jupyter_deque.controller.api.routing import Call, Relayed, Route, Stream, Tunnel, routes_of
 from jupyter_deque.controller.auth.identity import Caller
-from jupyter_deque.controller.catalog.snapshots import Incoming
-from jupyter_deque.controller.core import Core
+from jupyter_deque.controller.auth.tokens import Tokens
+from jupyter_deque.controller.catalog.snapshots import Incoming, Snapshots
+from jupyter_deque.controller.jobs.disk import DiskWatch
+from jupyter_deque.controller.settings import Controller
+from jupyter_deque.model.base import Model
 from jupyter_deque.model.errors import DequeError, Forbidden, Invalid, NotFound, TooFast, TooLarge, WrongMethod
+from jupyter_deque.transport.background import in_thread
 from jupyter_deque.transport.home import API_PREFIX
 
 MAX_KEY_CHARS = 200
@@ -36,19 +40,37 @@ log = logging.getLogger(__name__)
 
 
 Identify = Callable[[HTTPServerRequest], Awaitable[Caller]]
+Relay = Callable[[socket.socket, Caller], None]
 
 
-def make_server(core: Core, identify: Identify, rates: Rates) -> HTTPServer:
-    shared = {"core": core, "identify": identify, "rates": rates}
-    application = Application([(".*", Handler, shared)], log_function=lambda _: None)
-    # `Handler` has the limit on size, and says so when it refuses.
-    return HTTPServer(application, max_body_size=2**62, idle_connection_timeout=60)
+class Api:
+    """What all requests share, whichever way they came in."""
+
+    def __init__(
+        self, settings: Controller, resources: Sequence[object], tokens: Tokens, disk: DiskWatch, snapshots: Snapshots
+    ) -> None:
+        self.tokens, self.disk, self.snapshots = tokens, disk, snapshots
+        self.hub_prefix = f"/services/{settings.hub_service}"
+        self.rates, self.in_flight = Rates(settings.max_requests_per_second), InFlight()
+        self.routes: dict[str, list[tuple[Route, object]]] = {}
+        """By the first word of their paths, each with what its function is a method of."""
+        for resource in resources:
+            for route in routes_of(type(resource)):
+                self.routes.setdefault(route.path.partition("/")[0], []).append((route, resource))
+
+    def server(self, identify: Identify, relay: Relay) -> HTTPServer:
+        shared = {"api": self, "identify": identify, "relay": relay}
+        application = Application([(".*", Handler, shared)], log_function=lambda _: None)
+        # `Handler` has the limit on size, and says so when it refuses.
+        return HTTPServer(application, max_body_size=2**62, idle_connection_timeout=60)
 
 
 @stream_request_body
 class Handler(RequestHandler):
-    def initialize(self, core: Core, identify: Identify, rates: Rates) -> None:
-        self._core, self._identify, self._rates = core, identify, rates
+    def initialize(self, api: Api, identify: Identify, relay: Relay) -> None:
+        self._api, self._identify, self._relay = api, identify, relay
+        self._leave: Callable[[], None] | None = None
+        self._is_over = False
         self._body = bytearray()
         self._upload: Incoming | None = None
         self._refusal: DequeError | None = None
@@ -66,20 +88,24 @@ class Handler(RequestHandler):
         size = int(length[:20]) if length.isdecimal() else 0
         try:
             self._caller = await self._identify(self.request)
-            self._route, self._path = self._find_route()
+            self._route, self._resource, self._path = self._find_route()
             if self._caller.is_agent != self._route.for_agents:
                 role = (
                     "An agent's token is good only for joining" if self._caller.is_agent else "This route is for agents"
                 )
                 raise Forbidden(f"{role}. Tokens are made with: deque token create")
             if self._route.is_rated:
-                self._rates.count(self._caller.name)
+                self._api.rates.count(self._caller.name)
             if self._route.upload_type:
-                await self._core.disk.look()
-                self._core.disk.require_space(self._caller.name)
-                self._upload = self._core.snapshots.receive(size)
+                await self._api.disk.look()
+                self._api.disk.require_space(self._caller.name)
             else:
                 _check_size(size)
+            if self._route.is_rated and not self._is_over:
+                in_memory = MAX_BODY_BYTES if "Transfer-Encoding" in self.request.headers else size
+                self._leave = self._api.in_flight.enter(self._caller.name, 0 if self._route.upload_type else in_memory)
+            if self._route.upload_type:
+                self._upload = self._api.snapshots.receive(size)
         except DequeError as error:
             if not 0 < size <= MAX_UNWANTED_BYTES:
                 self._refuse(error)
@@ -95,6 +121,9 @@ class Handler(RequestHandler):
             self._body += chunk
 
     def on_finish(self) -> None:
+        leave, self._leave, self._is_over = self._leave, None, True
+        if leave:
+            leave()
         if self._upload:
             self._upload.discard()
 
@@ -110,7 +139,7 @@ class Handler(RequestHandler):
         try:
             if self._refusal:
                 raise self._refusal
-            with self._core.tokens.using(self._caller):
+            with self._api.tokens.using(self._caller):
                 await self._send(await self._call())
         except DequeError as error:
             self._refuse(error)
@@ -118,6 +147,8 @@ class Handler(RequestHandler):
             self._auto_finish = False
             if stream := getattr(self.request.connection, "stream", None):
                 stream.close()
+        finally:
+            self.on_finish()
 
     get = post = put = patch = delete = head = options = _handle
 
@@ -125,14 +156,17 @@ class Handler(RequestHandler):
         message = "This is a bug in Deque. The controller's log has the details."
         self.finish({"message": message if status_code == 500 else self._reason, "code": "error"})
 
-    def _find_route(self) -> tuple[Route, dict[str, str]]:
-        path = self.request.path.removeprefix(f"/services/{self._core.settings.hub_service}").removesuffix("/")
+    def _find_route(self) -> tuple[Route, object, dict[str, str]]:
+        path = self.request.path.removeprefix(self._api.hub_prefix).removesuffix("/")
         path = "metrics" if path == "/metrics" else path.removeprefix(API_PREFIX)
-        matches = [(route, match) for route in ROUTES if (match := route.pattern.fullmatch(path))]
-        for route, match in matches:
+        candidates = self._api.routes.get(path.partition("/")[0], [])
+        matches = [
+            (route, resource, match) for route, resource in candidates if (match := route.pattern.fullmatch(path))
+        ]
+        for route, resource, match in matches:
             if route.method == self.request.method:
-                return route, {name: unquote(text) for name, text in match.groupdict().items()}
-        if methods := ", ".join(route.method for route, _ in matches):
+                return route, resource, {name: unquote(text) for name, text in match.groupdict().items()}
+        if methods := ", ".join(route.method for route, _, _ in matches):
             self.set_header("Allow", methods)
             raise WrongMethod(f"{self.request.path} takes {methods}, not {self.request.method}.")
         raise NotFound(f"There is no route {self.request.path[:200]}. See {API_PREFIX}openapi.json.")
@@ -150,19 +184,20 @@ class Handler(RequestHandler):
         if route.query:
             arguments["query"] = route.query.parse(dict(parse_qsl(self.request.query)))
         if route.body:
-            arguments["body"] = route.body.parse(parse_body(bytes(self._body)))
-        call = Call(core=self._core, caller=self._caller, path=self._path, idempotency_key=key, upload=self._upload)
-        answer = route.function(call, **arguments)
+            read = partial(_read_body, route.body, bytes(self._body))
+            arguments["body"] = await in_thread(read) if len(self._body) > SMALL_BODY_BYTES else read()
+        call = Call(caller=self._caller, path=self._path, idempotency_key=key, upload=self._upload)
+        answer = route.function(self._resource, call, **arguments)
         return await answer if inspect.isawaitable(answer) else answer
 
     async def _send(self, answer: object) -> None:
-        if isinstance(answer, Tunnel):
+        if isinstance(answer, Tunnel | Relayed):
             await self._become(answer)
             return
         self.set_status(self._route.status)
         self.set_header("Content-Type", self._route.media_type)
         if not isinstance(answer, Stream):
-            body = answer.to_json() if isinstance(answer, Encoded) else to_json(answer)
+            body = answer if isinstance(answer, bytes) else to_json(answer)
             await self.finish(None if answer is None else body)
             return
         for name, value in answer.headers.items():
@@ -174,13 +209,16 @@ class Handler(RequestHandler):
                 await self.flush()  # waits for a slow reader, so nothing piles up
                 await asyncio.sleep(0)  # and a fast one doesn't keep the loop to itself
 
-    async def _become(self, tunnel: Tunnel) -> None:
+    async def _become(self, answer: Tunnel | Relayed) -> None:
         stream = self.detach()
         client, self._answering = _hung_up() if stream.closed() else stream.socket.dup(), None
         stream.close()
         with suppress(OSError):
             client.send(b"HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: deque-tunnel\r\n\r\n")
-        await tunnel.carry(client)
+        if isinstance(answer, Relayed):
+            self._relay(client, answer.caller)
+        else:
+            await answer.carry(client)
 
     def _refuse(self, error: DequeError) -> None:
         self.set_status(error.status)
@@ -190,6 +228,10 @@ class Handler(RequestHandler):
             self.set_header("Retry-After", math.ceil(error.retry_after_s))
         self.set_header("Content-Type", "application/json")
         self.finish(json.dumps(error.to_json()))
+
+
+def _read_body(model: type[Model], data: bytes) -> Model:
+    return model.parse(parse_body(data))
 
 
 def _hung_up() -> socket.socket:

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Annotated
 
 from pydantic import Field
 
-from jupyter_deque.controller.api.routing import Call, Routes
-from jupyter_deque.controller.jobs.expiry import delete_older
+from jupyter_deque.controller.api.routing import Call, route
+from jupyter_deque.controller.jobs.deletion import Deleter
+from jupyter_deque.controller.jobs.disk import DiskWatch
 from jupyter_deque.model.base import Duration, Label, Model
 from jupyter_deque.model.storage import Deletion, Storage
-
-routes = Routes()
 
 
 class StorageFilter(Model):
@@ -29,19 +29,23 @@ class Age(Model):
     dry_run: bool = False
 
 
-@routes.add("GET", "storage")
-async def show_storage(call: Call, query: StorageFilter) -> Storage:
-    """Show what takes the controller's disk, largest first."""
-    user = query.user or (None if call.caller.admin else call.caller.name)
-    if user != call.caller.name:
-        call.caller.require_admin("see what takes up another user's storage")
-    return await call.core.disk.report(call.caller, user, query.limit)
+@dataclass
+class StorageRoutes:
+    disk: DiskWatch
+    deleter: Deleter
 
+    @route("GET", "storage")
+    async def show_storage(self, call: Call, query: StorageFilter) -> Storage:
+        """Show what takes the controller's disk, largest first."""
+        user = query.user or (None if call.caller.admin else call.caller.name)
+        if user != call.caller.name:
+            call.caller.require_admin("see what takes up another user's storage")
+        return await self.disk.report(call.caller, user, query.limit)
 
-@routes.add("POST", "deletions")
-async def delete_old_jobs(call: Call, body: Age) -> Deletion:
-    """Delete the jobs that ended longer ago than this, with their logs and outputs."""
-    user = None if body.all_users else body.user or call.caller.name
-    if user != call.caller.name:
-        call.caller.require_admin("delete other users' jobs")
-    return await delete_older(call.core, user, body.older_than, dry_run=body.dry_run)
+    @route("POST", "deletions")
+    async def delete_old_jobs(self, call: Call, body: Age) -> Deletion:
+        """Delete the jobs that ended longer ago than this, with their logs and outputs."""
+        user = None if body.all_users else body.user or call.caller.name
+        if user != call.caller.name:
+            call.caller.require_admin("delete other users' jobs")
+        return await self.deleter.delete_older(user, body.older_than, dry_run=body.dry_run)

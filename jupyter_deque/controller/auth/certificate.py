@@ -7,11 +7,10 @@ import ipaddress
 import ssl
 from pathlib import Path
 
-from jupyter_deque.controller.settings import Controller
+from jupyter_deque.controller.settings import OWN_CERTIFICATE, Controller
 from jupyter_deque.model.errors import Invalid
 from jupyter_deque.transport.dialing import fingerprint_of
 
-OWN_CERTIFICATE = "certificate.pem"
 _HEADER, _FOOTER = "-----BEGIN CERTIFICATE-----", "-----END CERTIFICATE-----"
 
 

@@ -7,7 +7,8 @@ import hashlib
 import json
 import time
 
-from jupyter_deque.controller.auth.identity import Caller, is_listed_admin, remote_caller
+from jupyter_deque.controller.auth.directory import Directory
+from jupyter_deque.controller.auth.identity import Caller, is_listed_admin
 from jupyter_deque.controller.settings import Controller
 from jupyter_deque.model.errors import Forbidden, Unauthenticated, Unreachable
 
@@ -17,8 +18,8 @@ STALE_S = 300
 
 
 class Hub:
-    def __init__(self, settings: Controller) -> None:
-        self._settings = settings
+    def __init__(self, settings: Controller, directory: Directory) -> None:
+        self._settings, self._directory = settings, directory
         self._known: dict[bytes, tuple[float, Caller]] = {}
 
     async def identify(self, token: str) -> Caller:
@@ -56,6 +57,6 @@ class Hub:
         scope = f"access:services!service={settings.hub_service}"
         if user.get("kind") != "user" or not {scope, "access:services"} & set(user.get("scopes", ())):
             raise Forbidden(f"This token is not a user's with access to Deque. The Hub's roles must grant {scope}.")
-        caller, groups = remote_caller(user["name"]), frozenset(user.get("groups", ()))
+        caller, groups = await self._directory.remote_caller(user["name"]), frozenset(user.get("groups", ()))
         admin = bool(user.get("admin")) or is_listed_admin(caller.name, groups, settings)
         return dataclasses.replace(caller, groups=groups, admin=admin)

@@ -1,4 +1,4 @@
-"""Who is calling, and what they may do."""
+"""Who is calling, and what they may do. What looks up an account may block, so `Directory` calls it."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import grp
 import os
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cache
 
 from jupyter_deque.controller.settings import Controller
 from jupyter_deque.model.access import Access
@@ -51,6 +52,7 @@ class Caller:
             raise Forbidden(f"Only an admin may {deed}. Ask one.")
 
 
+@cache
 def owner() -> Caller:
     account = account_of_uid(os.geteuid())
     return Caller(name=account.name, account=account, admin=True, is_local=True)
@@ -61,9 +63,7 @@ def is_listed_admin(name: str, groups: Collection[str], settings: Controller) ->
 
 
 def local_caller(uid: int, settings: Controller) -> Caller:
-    """A personal controller serves its owner. Root counts as the owner, whose files it can use anyway."""
-    if uid in (0, os.geteuid()):
-        return owner()
+    """Someone other than the controller's owner."""
     if not settings.shared:
         raise Forbidden(f"This controller is {owner().name}'s own. Unset DEQUE_URL and DEQUE_HOME to use yours.")
     account = account_of_uid(uid)
@@ -92,11 +92,13 @@ def files_owner(user: str, settings: Controller) -> Account:
 
 def unknown_people(access: Access, settings: Controller) -> list[str]:
     """A warning for names that this host doesn't know, which are mostly typing slips."""
+    if settings.hub_api_url:
+        return []
     unknown = []
     for names, look_up in ((access.users, account_named), (access.groups, grp.getgrnam)):
-        for name in [] if settings.hub_api_url else names[:100]:
+        for name in names[:100]:
             try:
                 look_up(name)
             except KeyError:
                 unknown.append(name)
-    return [f"This host has no user or group named: {listing(unknown)}."] * bool(unknown)
+    return [f"This host has no user or group named: {listing(unknown)}."] if unknown else []

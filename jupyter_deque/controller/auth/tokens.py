@@ -11,8 +11,9 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from jupyter_deque.controller.auth.identity import Caller, remote_caller
-from jupyter_deque.controller.store.named import Catalog
+from jupyter_deque.controller.auth.directory import Directory
+from jupyter_deque.controller.auth.identity import Caller
+from jupyter_deque.controller.store.named import NamedRepository
 from jupyter_deque.model.errors import NotFound, TooLarge, Unauthenticated
 from jupyter_deque.model.token import NewToken, Token, TokenFacts, TokenRequest
 from jupyter_deque.transport.home import TOKEN_PREFIX
@@ -26,24 +27,23 @@ def _digest(secret: str) -> str:
 
 
 class Tokens:
-    def __init__(self, catalog: Catalog[Token]) -> None:
-        self._catalog = catalog
+    def __init__(self, catalog: NamedRepository[Token], directory: Directory, fingerprint: Callable[[], str]) -> None:
+        """`fingerprint` gives that of the controller's own certificate, which each token then vouches for."""
+        self._catalog, self._directory, self.fingerprint = catalog, directory, fingerprint
         self._open: dict[asyncio.Task[object], str] = {}
-        self.fingerprint: Callable[[], str] = lambda: ""
-        """Gives that of the controller's own certificate, which each token then vouches for."""
 
     def visible_to(self, caller: Caller) -> list[TokenFacts]:
         tokens = (token.facts for token in self._catalog.entries.values() if not token.retired)
         return sorted((t for t in tokens if caller.may_manage(t.user)), key=lambda token: token.created_at)
 
-    def create(self, caller: Caller, request: TokenRequest, node: str | None = None) -> NewToken:
+    async def create(self, caller: Caller, request: TokenRequest, node: str | None = None) -> NewToken:
         # A token that could make tokens would outlive its own revocation.
         if request.user != caller.name or request.admin or not caller.is_local:
             caller.require_admin("create a token, but for one of your own while logged in on the controller's host")
+        if request.user:
+            await self._directory.remote_caller(request.user)
         if not caller.admin and len(self.visible_to(caller)) >= MAX_OWN_TOKENS:
             raise TooLarge(f"You have {MAX_OWN_TOKENS} tokens already. Revoke one: deque token list")
-        if request.user:
-            remote_caller(request.user)
         name, secret, fingerprint = secrets.token_hex(4), secrets.token_hex(24), self.fingerprint()
         facts = TokenFacts(**dict(request), id=name, created_by=caller.name, created_at=time.time(), node=node)
         self._catalog.put(name, Token(name=name, facts=facts, digest=_digest(secret)))
@@ -75,12 +75,14 @@ class Tokens:
         for token in self._of_node(node):
             self._catalog.put(token.name, None)
 
-    def identify(self, text: str) -> Caller:
+    async def identify(self, text: str) -> Caller:
         name, _, secret = text.removeprefix(TOKEN_PREFIX).partition(".")[0].partition("_")
         token = self._catalog.entries.get(name)
         if not token or not hmac.compare_digest(token.digest, _digest(secret)):
             raise Unauthenticated("This token is unknown, or was revoked. An admin makes one with: deque token create")
-        caller = remote_caller(token.facts.user) if token.facts.user else Caller(name="")
+        caller = await self._directory.remote_caller(token.facts.user) if token.facts.user else Caller(name="")
+        if name not in self._catalog.entries:
+            return await self.identify(text)  # it was revoked meanwhile, and is refused
         return dataclasses.replace(caller, admin=token.facts.admin, token=token.facts)
 
     def require_valid(self, name: str) -> None:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from jupyter_deque.controller.auth.identity import Caller, unknown_people
+from jupyter_deque.controller.auth.identity import Caller
 from jupyter_deque.controller.catalog.owned import OwnedCatalog, Rank, Visible
-from jupyter_deque.controller.settings import Controller
 from jupyter_deque.formats.environments import read_definition
 from jupyter_deque.model.errors import Invalid
 from jupyter_deque.model.recipe import NamedEnvironment
@@ -12,8 +11,8 @@ from jupyter_deque.protocol.api import EnvironmentChange
 
 
 class Environments:
-    def __init__(self, catalog: OwnedCatalog[NamedEnvironment], settings: Controller) -> None:
-        self._catalog, self._settings = catalog, settings
+    def __init__(self, catalog: OwnedCatalog[NamedEnvironment]) -> None:
+        self._catalog = catalog
 
     def visible_to(self, caller: Caller) -> Visible[NamedEnvironment]:
         return Visible("environment", caller, self._catalog.in_order())
@@ -32,7 +31,7 @@ class Environments:
         environment = old.but(**values) if old else NamedEnvironment(**values)
         self._catalog.put(environment.exact_name, environment)
         warnings += [] if old else visible.hidden_by(environment)
-        return environment, warnings + ([] if environment.is_private else unknown_people(environment, self._settings))
+        return environment, warnings
 
     def delete(self, caller: Caller, name: str) -> None:
         environment = self.visible_to(caller).to_delete(name)

@@ -15,9 +15,9 @@ from typing import Generic, TypeVar
 from jupyter_deque.controller.auth.identity import Caller, is_listed_admin, owner
 from jupyter_deque.controller.auth.tokens import Tokens
 from jupyter_deque.controller.settings import Controller
-from jupyter_deque.controller.store.database import Store
+from jupyter_deque.controller.store.database import Database
 from jupyter_deque.controller.store.events import Events
-from jupyter_deque.controller.store.named import Catalog, check_revision, look_up
+from jupyter_deque.controller.store.named import NamedRepository, check_revision, look_up
 from jupyter_deque.model.access import Owned
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.errors import Conflict, NotFound, needs_exact_name
@@ -152,11 +152,11 @@ class Visible(Generic[T]):
         return [f'This is a new {self._noun}, and "{new.name}" now means it for you, not {listing(sorted(others))}.']
 
 
-class OwnedCatalog(Catalog[T]):
+class OwnedCatalog(NamedRepository[T]):
     """Keyed by OWNER/NAME. `is_admin` judges the owners of those that were stored without that fact."""
 
-    def __init__(self, model: type[T], store: Store, events: Events, is_admin: Callable[[str], bool]) -> None:
-        super().__init__(model, store, events, key=lambda entry: entry.exact_name)
+    def __init__(self, model: type[T], database: Database, events: Events, is_admin: Callable[[str], bool]) -> None:
+        super().__init__(model, database, events, key=lambda entry: entry.exact_name)
         is_admin = cache(is_admin)
         for key, entry in self.entries.items():
             if entry.owner and entry.by_admin is None:

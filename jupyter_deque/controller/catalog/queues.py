@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from jupyter_deque.controller.auth.identity import Caller
-from jupyter_deque.controller.store.named import Catalog, check_revision, look_up
+from jupyter_deque.controller.store.named import NamedRepository, check_revision, look_up
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.errors import Conflict, Forbidden, Invalid, NotFound
 from jupyter_deque.model.queue import Queue, built_in_queues
@@ -13,7 +13,7 @@ from jupyter_deque.model.units import format_duration
 
 
 class Queues:
-    def __init__(self, catalog: Catalog[Queue], *, shared: bool) -> None:
+    def __init__(self, catalog: NamedRepository[Queue], *, shared: bool) -> None:
         self._catalog, self._built_in = catalog, built_in_queues(shared=shared)
 
     def all(self) -> dict[str, Queue]:

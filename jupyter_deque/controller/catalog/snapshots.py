@@ -15,7 +15,7 @@ from jupyter_deque.content.disk import why
 from jupyter_deque.content.store import ContentStore
 from jupyter_deque.controller.auth.identity import files_owner
 from jupyter_deque.controller.settings import Controller
-from jupyter_deque.controller.store.database import Store
+from jupyter_deque.controller.store.origins import Origins
 from jupyter_deque.model.errors import DequeError, DiskFull, Invalid, TooLarge
 from jupyter_deque.node.accounts import Account, account_of_uid, acting_as, as_owner_of
 from jupyter_deque.node.folders import give, is_for_want_of_space, make_passable, make_store, remove_tree
@@ -43,7 +43,7 @@ class Incoming:
         except TooLarge as error:
             self._failure = error
         except OSError as error:
-            self._failure = _no_room(error)
+            self._failure = _no_space(error)
 
     def open(self) -> IO[bytes]:
         if self._failure:
@@ -60,13 +60,13 @@ def _check_size(size: int) -> None:
         raise TooLarge("A snapshot holds at most 1 GiB. List data in .dequeignore.")
 
 
-def _no_room(error: OSError) -> DiskFull:
+def _no_space(error: OSError) -> DiskFull:
     return DiskFull(f"Cannot store the snapshot: {why(error)}. Free some space.")
 
 
 class Snapshots:
-    def __init__(self, home: Path, store: Store, settings: Controller) -> None:
-        self._folder, self._store, self._settings = home / "content", store, settings
+    def __init__(self, home: Path, origins: Origins, settings: Controller) -> None:
+        self._folder, self._origins, self._settings = home / "content", origins, settings
         self._swept_at = 0.0
         make_passable(self._folder)
         self._migrate(home / "snapshots")
@@ -115,7 +115,7 @@ class Snapshots:
             raise Invalid(f"This is no part of a snapshot: {why(error)}.") from None
         except OSError as error:
             raise (
-                _no_room(error) if is_for_want_of_space(error) else Invalid(f"Cannot store it: {why(error)}.")
+                _no_space(error) if is_for_want_of_space(error) else Invalid(f"Cannot store it: {why(error)}.")
             ) from None
 
     async def add_file(self, user: str, upload: Incoming) -> str:
@@ -149,7 +149,7 @@ class Snapshots:
             return await in_thread(run)
 
         idle = await as_owner(lambda: [key for key in content.roots() if content.is_idle(key, UNCLAIMED_FOR_S)][:1000])
-        used = set(filter(self._store.uses_snapshot, idle))
+        used = set(filter(self._origins.uses_snapshot, idle))
         if used:  # so that the database is asked about each once an hour
             await as_owner(lambda: list(map(content.touch, used)))
         if (unused := set(idle) - used) or is_due:

@@ -6,12 +6,11 @@ import json
 from collections.abc import Callable
 from functools import cache, cached_property
 from pathlib import Path
+from typing import Protocol
 
-from jupyter_deque.controller.auth.identity import Caller, unknown_people
+from jupyter_deque.controller.auth.identity import Caller
 from jupyter_deque.controller.catalog.owned import OwnedCatalog, Rank, Visible
 from jupyter_deque.controller.catalog.template_folders import read_folders
-from jupyter_deque.controller.fleet.nodes import Nodes
-from jupyter_deque.controller.settings import Controller
 from jupyter_deque.controller.store.named import look_up, revision_of
 from jupyter_deque.formats.notebook import read_notebook
 from jupyter_deque.formats.shipped import shipped_folder
@@ -20,17 +19,25 @@ from jupyter_deque.formats.yaml_file import write_yaml
 from jupyter_deque.model.base import Json, merge_maps
 from jupyter_deque.model.environment import MASK, unmasked
 from jupyter_deque.model.errors import Conflict, FilesNeeded, Forbidden, Invalid, NotFound, refuse
+from jupyter_deque.model.node import Node
 from jupyter_deque.model.spec import Spec, masked, merge
 from jupyter_deque.model.template import Template, TemplateFile, generate_templates
 from jupyter_deque.protocol.api import NEW, TemplateChange, YamlText
 from jupyter_deque.scheduler.snapshot import Need
 
 
+class Hardware(Protocol):
+    generation: int
+    possible: list[Node]
+
+    def why_never(self, need: Need) -> str | None: ...
+
+
 class Templates:
-    def __init__(self, catalog: OwnedCatalog[Template], nodes: Nodes, settings: Controller) -> None:
-        self._catalog, self._nodes, self._settings = catalog, nodes, settings
+    def __init__(self, catalog: OwnedCatalog[Template], nodes: Hardware, folders: list[str]) -> None:
+        self._catalog, self._nodes = catalog, nodes
         self._made: tuple[int, dict[str, Template]] = -1, {}
-        self._from_folders, self.problems = read_folders(map(Path, settings.template_folders))
+        self._from_folders, self.problems = read_folders(map(Path, folders))
 
     @cached_property
     def _shipped(self) -> list[Template]:
@@ -113,7 +120,7 @@ class Templates:
         warnings += self._why_it_cannot_run(caller, template)
         warnings += [] if old else visible.hidden_by(template)
         self._catalog.put(template.exact_name, template)
-        return template, warnings + ([] if template.is_private else unknown_people(template, self._settings))
+        return template, warnings
 
     def _why_it_cannot_run(self, caller: Caller, template: Template) -> list[str]:
         try:
@@ -150,8 +157,8 @@ class Templates:
     def reset(self, caller: Caller, name: str) -> Template:
         caller.require_admin("reset a template")
         template = look_up("built-in template", name, self._built_in())
-        for other in self.visible_to(caller).matches(name, Rank.ADMINS):
-            raise Conflict(f"{other.exact_name} hides it. First: deque template delete {other.exact_name}")
+        if others := self.visible_to(caller).matches(name, Rank.ADMINS):
+            raise Conflict(f"{others[0].exact_name} hides it. First: deque template delete {others[0].exact_name}")
         self._catalog.put(name, None)
         return template
 

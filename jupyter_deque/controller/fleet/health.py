@@ -9,9 +9,17 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from statistics import fmean
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
-from jupyter_deque.backends.names import AGENTS, LOCAL
+from jupyter_deque.backends.registry import Backends
+from jupyter_deque.controller.fleet.nodes import Nodes
+from jupyter_deque.controller.pacing import paced
+from jupyter_deque.controller.settings import Controller
+from jupyter_deque.controller.store.checks import CheckLog
+from jupyter_deque.controller.store.database import Database
+from jupyter_deque.controller.store.events import Events
+from jupyter_deque.controller.store.jobs import JobRepository
+from jupyter_deque.controller.telemetry.notifications.outbox import Outbox
 from jupyter_deque.model.errors import DiskFull
 from jupyter_deque.model.health import REACHABLE, Check, Finding, Sample, health_of
 from jupyter_deque.model.node import Node
@@ -20,9 +28,6 @@ from jupyter_deque.protocol.agents import Examination
 from jupyter_deque.protocol.api import Event
 from jupyter_deque.transport.background import spawn
 from jupyter_deque.transport.messages import SILENCE_S
-
-if TYPE_CHECKING:
-    from jupyter_deque.controller.core import Core
 
 Kind = Literal["node", "pool"]
 Figures = tuple[float | None, ...]
@@ -33,32 +38,43 @@ AT_ONCE = 20
 
 
 class Health:
-    def __init__(self, core: Core) -> None:
-        self._core = core
+    def __init__(
+        self,
+        settings: Controller,
+        database: Database,
+        events: Events,
+        jobs: JobRepository,
+        outbox: Outbox,
+        nodes: Nodes,
+        backends: Backends,
+    ) -> None:
+        self._settings, self._database, self._events = settings, database, events
+        self._jobs, self._outbox, self._nodes, self._backends = jobs, outbox, nodes, backends
+        self._log, self._started_at = CheckLog(database), time.time()
+        self._provisioning_trouble: dict[str, str] = {}
         self._last: dict[str, Check | None] = {}
         self._samples: dict[str, deque[Figures]] = {}
         self._was_offline: dict[str, bool] = {}
         self._intruders: set[tuple[str, int]] = set()
         self._generation = -1
         self._turns = asyncio.Semaphore(AT_ONCE)
-        self._tasks: list[asyncio.Task[None]] = []
+        self._is_running = False
 
-    def start(self) -> None:
-        self._tasks = [spawn(self._keep_checking()), spawn(self._keep_sampling())]
-        self._core.events.listen(self._on_event)
-
-    def close(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        self._tasks = []
+    async def run(self) -> None:
+        self._is_running = True
+        self._events.listen(self._on_event)
+        try:
+            await asyncio.gather(self._keep_checking(), self._keep_sampling())
+        finally:
+            self._is_running = False
 
     def last(self, kind: Kind, name: str) -> Check | None:
         if (subject := f"{kind}/{name}") not in self._last:
-            self._last[subject] = next(iter(self._core.store.checks(subject, 1)), None)
+            self._last[subject] = next(iter(self._log.newest(subject, 1)), None)
         return self._last[subject]
 
     def log(self, kind: Kind, name: str) -> list[Check]:
-        return self._core.store.checks(f"{kind}/{name}")
+        return self._log.newest(f"{kind}/{name}")
 
     def samples(self, kind: Kind, name: str) -> list[Sample]:
         kept = self._samples.get(f"{kind}/{name}", ())
@@ -68,22 +84,22 @@ class Health:
         for known in (self._last, self._samples):
             known.pop(f"{kind}/{name}", None)
         self._was_offline.pop(name, None)
-        self._core.store.write(partial(self._core.store.delete_checks, f"{kind}/{name}"))
+        self._database.write(partial(self._log.delete, f"{kind}/{name}"))
 
     # When
 
     async def _keep_checking(self) -> None:
         await asyncio.sleep(1)  # after the first requests have been answered
-        await self._check(self._core.nodes.all)
+        await self._check(self._nodes.all)
         await asyncio.sleep(2 * SILENCE_S)  # agents have had their time to call
-        await self._check([node for node in self._core.nodes.all if node.state == "offline"])
+        await self._check([node for node in self._nodes.all if node.state == "offline"])
         while True:
-            await asyncio.sleep(self._core.settings.check_every)
-            await self._check(self._core.nodes.all)
+            await asyncio.sleep(self._settings.check_every)
+            await self._check(self._nodes.all)
 
     def _on_event(self, event: Event) -> None:
-        nodes = self._core.nodes
-        if event.kind != "nodes" or not self._tasks:
+        nodes = self._nodes
+        if event.kind != "nodes" or not self._is_running:
             return
         self._watch_for_intruders()
         if self._generation != nodes.generation:
@@ -93,41 +109,52 @@ class Health:
             spawn(self._check(changed))
 
     async def _check(self, nodes: list[Node]) -> None:
-        core = self._core
-        await asyncio.gather(*(self.check_node(node.name) for node in nodes if self._is_machine(node.name)))
+        await asyncio.gather(*(self.check_node(node.name) for node in nodes if self._nodes.is_machine(node.name)))
         for pool in (
-            core.pools.all() if nodes == core.nodes.all else {n.pool for n in nodes if self._is_machine(n.name)}
+            self._nodes.pools()
+            if nodes == self._nodes.all
+            else {n.pool for n in nodes if self._nodes.is_machine(n.name)}
         ):
             self.check_pool_soon(pool)  # a cluster that hangs holds up no other
-
-    def _is_machine(self, name: str) -> bool:
-        return self._core.nodes.backend_of(name) in (LOCAL, AGENTS)
 
     # What
 
     async def examine(self, name: str, what: Examination) -> list[Finding]:
-        core = self._core
         try:
             async with self._turns:
-                findings = await core.backend(core.nodes.backend_of(name)).examine(name, what)
+                findings = await self._nodes.reach(name).examine(name, what)
         except ConnectionError as error:
             return [Finding(check=REACHABLE, level="error", message=f"No connection: {error}.")]
         return [Finding(check=REACHABLE, level="ok", message="It answers."), *findings]
 
     async def check_node(self, name: str) -> None:
-        core = self._core
         findings = await self.examine(name, Examination())
-        is_early = time.time() < core.started_at + 2 * SILENCE_S and not core.agents.has_called(name)
-        if name in core.nodes.by_name and not (is_early and health_of(findings) == "unreachable"):
-            self._record("node", name, findings, tell=not core.nodes.record(name).leaving)
+        is_early = time.time() < self._started_at + 2 * SILENCE_S and not self._backends.agents.has_called(name)
+        if name in self._nodes.by_name and not (is_early and health_of(findings) == "unreachable"):
+            self._record("node", name, findings, tell=not self._nodes.record(name).leaving)
 
     def check_pool_soon(self, name: str) -> None:
         spawn(self.check_pool(name))
 
+    def note_provisioning(self, pool: str, trouble: str) -> None:
+        """What is wrong with the pool's commands now, if anything."""
+        self._provisioning_trouble[pool] = trouble
+        self.check_pool_soon(pool)
+
+    async def _examine_pool(self, name: str) -> list[Finding]:
+        """What is the pool's own, apart from its machines' health."""
+        if cluster := self._backends.of_pool(name):
+            return await cluster.examine_pool()
+        if not (pool := self._nodes.pool(name)).add_command:
+            return []
+        if trouble := self._provisioning_trouble.get(name):
+            return [Finding(check="commands", level="error", message=trouble)]
+        message = f"It has added {len(self._nodes.provisioned_by(name))} of at most {pool.max_nodes} nodes."
+        return [Finding(check="commands", level="ok", message=message)]
+
     async def check_pool(self, name: str) -> None:
-        core = self._core
-        own = await core.pools.examine(name)
-        nodes = [node.name for node in core.nodes.all if node.pool == name and self._is_machine(node.name)]
+        own = await self._examine_pool(name)
+        nodes = [node.name for node in self._nodes.all if node.pool == name and self._nodes.is_machine(node.name)]
         ill = [node for node in nodes if (check := self.last("node", node)) and check.status != "healthy"]
         message = f"Not healthy: {listing(ill)}." if ill else f"It has {count(len(nodes), 'node')}."
         findings = [Finding(check="nodes", level="error" if ill else "ok", message=message)] if nodes or not own else []
@@ -135,34 +162,33 @@ class Health:
             findings.append(Finding(check=REACHABLE, level="error", message="None of its nodes answers."))
         before = self.last("pool", name)
         had_own = [f for f in before.findings if f.check in {finding.check for finding in own}] if before else []
-        if name in core.pools.all():  # each node has told of itself already
+        if name in self._nodes.pools():  # each node has told of itself already
             self._record("pool", name, own + findings, tell=health_of(own) != health_of(had_own))
 
     def _record(self, kind: Kind, name: str, findings: list[Finding], *, tell: bool) -> None:
-        core, before = self._core, self.last(kind, name)
+        before = self.last(kind, name)
         check = Check(time=time.time(), status=health_of(findings), findings=findings)
         has_changed = check.status != (before.status if before else "healthy")
 
         def write() -> None:
-            core.store.put_check(f"{kind}/{name}", check)
+            self._log.add(f"{kind}/{name}", check)
             if has_changed and tell:
                 causes = "".join(f"\n{f.check}: {f.message}" for f in findings if f.level == "error")
-                core.outbox.tell("health", f"{kind.title()} {name} is {check.status}.{causes}", f"{kind} show {name}")
+                self._outbox.tell("health", f"{kind.title()} {name} is {check.status}.{causes}", f"{kind} show {name}")
 
-        if self._tasks:
+        if self._is_running:
             with suppress(DiskFull):
-                core.store.jot(write)
+                self._database.jot(write)
             self._last[f"{kind}/{name}"] = check
             if has_changed or not before:
-                core.events.publish(Event(kind="health", time=check.time))
+                self._events.publish(Event(kind="health", time=check.time))
 
     def _watch_for_intruders(self) -> None:
-        core = self._core
-        nodes = core.nodes.with_outsiders.values()
+        nodes = self._nodes.with_outsiders.values()
         found = [(node, gpu, process) for node in nodes for gpu in node.gpus for process in gpu.outside_processes]
-        away = {seen for seen in self._intruders if (at := core.nodes.by_name.get(seen[0])) and at.state == "offline"}
+        away = {seen for seen in self._intruders if (at := self._nodes.by_name.get(seen[0])) and at.state == "offline"}
         self._intruders &= away | {(node.name, process.pid) for node, _, process in found}
-        holders = core.ledger.gpu_holders() if found else {}
+        holders = self._jobs.gpu_holders() if found else {}
         for node, gpu, process in found:
             job = holders.get((node.name, gpu.id))
             if job and not gpu.trouble and (node.name, process.pid) not in self._intruders:
@@ -173,14 +199,15 @@ class Health:
                     "Deque leaves it alone."
                 )
                 with suppress(DiskFull):
-                    core.store.write(partial(core.outbox.tell, "intruder", text, "gpus", job))
+                    self._database.write(partial(self._outbox.tell, "intruder", text, "gpus", job))
 
     async def _keep_sampling(self) -> None:
         await asyncio.sleep(1)
         while True:
-            core, now, pools = self._core, time.time(), dict[str, list[Figures]]()
-            for node in (node for node in core.nodes.all if not node.planned):
-                cpu, memory = core.backend(core.nodes.backend_of(node.name)).load(node.name) or (None, None)
+            now, pools = time.time(), dict[str, list[Figures]]()
+            async for node in paced([node for node in self._nodes.all if not node.planned]):
+                backend = self._nodes.backend_of(node.name)
+                cpu, memory = (backend and backend.load(node.name)) or (None, None)
                 gpu = _mean([gpu.utilization_percent for gpu in node.gpus])
                 pools.setdefault(node.pool, []).append(sample := (now, cpu, memory, gpu))
                 if (cpu, gpu) != (None, None):
@@ -188,7 +215,7 @@ class Health:
             for name, samples in pools.items():
                 _, *means = map(_mean, zip(*samples, strict=True))
                 self._samples.setdefault(f"pool/{name}", deque(maxlen=KEPT_SAMPLES)).append((now, *means))
-            await asyncio.sleep(min(SAMPLE_EVERY_S, core.settings.check_every))
+            await asyncio.sleep(min(SAMPLE_EVERY_S, self._settings.check_every))
 
 
 def _mean(figures: Sequence[float | None]) -> float | None:

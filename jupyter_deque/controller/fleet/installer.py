@@ -44,7 +44,7 @@ def _wheel() -> bytes:
         "WHEEL": "Wheel-Version: 1.0\nGenerator: deque\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
         "entry_points.txt": "[console_scripts]\ndeque = jupyter_deque.cli.main:script\n",
     }
-    files = dict(_files(Path(__file__).resolve().parents[1], "jupyter_deque"))
+    files = dict(_files(Path(__file__).resolve().parents[2], "jupyter_deque"))
     files |= dict(_files(shipped_folder(), "jupyter_deque/templates"))
     files |= {f"{about}/{name}": text.encode() for name, text in texts.items()}
     record = "".join(

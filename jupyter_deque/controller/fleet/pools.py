@@ -1,4 +1,4 @@
-"""The pools: those that an admin has defined, and those that a node names."""
+"""Defining, changing and deleting pools."""
 
 from __future__ import annotations
 
@@ -6,61 +6,66 @@ import asyncio
 import logging
 import time
 from collections import defaultdict
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field
+from functools import partial
 
-from jupyter_deque.controller.store.named import Catalog, check_revision, look_up
+from jupyter_deque.backends.kubernetes.clusters import Clusters
+from jupyter_deque.backends.registry import Backends
+from jupyter_deque.controller.fleet.health import Health
+from jupyter_deque.controller.fleet.lost_attempts import LostAttempts
+from jupyter_deque.controller.fleet.nodes import Nodes
+from jupyter_deque.controller.fleet.provisioner import Provisioner
+from jupyter_deque.controller.store.active_jobs import ActiveJobs
+from jupyter_deque.controller.store.database import Database
+from jupyter_deque.controller.store.named import NamedRepository, check_revision, look_up
+from jupyter_deque.controller.wakeup import Wakeup
 from jupyter_deque.formats.yaml_file import check_yaml
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.environment import unmasked
 from jupyter_deque.model.errors import Conflict, DequeError, Invalid, refuse
-from jupyter_deque.model.health import Finding
-from jupyter_deque.model.pool import Pool, PoolChange
+from jupyter_deque.model.pool import Pool
 from jupyter_deque.model.text import count
-from jupyter_deque.protocol.api import Clone
-from jupyter_deque.transport.background import spawn
-
-if TYPE_CHECKING:
-    from jupyter_deque.controller.core import Core
 
 log = logging.getLogger(__name__)
 
 
+@dataclass
 class Pools:
-    def __init__(self, core: Core, catalog: Catalog[Pool]) -> None:
-        self._core, self._catalog = core, catalog
-        self._changing = defaultdict[str, asyncio.Lock](asyncio.Lock)
-        self.problems: dict[str, str] = {}
-
-    def all(self) -> dict[str, Pool]:
-        names = {node.pool for node in self._core.nodes.all} | self._catalog.entries.keys()
-        return {name: self.settings_of(name) for name in sorted(names)}
-
-    async def examine(self, name: str) -> list[Finding]:
-        """What is the pool's own, apart from its machines' health."""
-        if backend := self._core.clusters.backends.get(name):
-            return await backend.examine_pool()
-        return self._core.elastic.findings(self.settings_of(name))
+    repository: NamedRepository[Pool]
+    database: Database
+    nodes: Nodes
+    active: ActiveJobs
+    backends: Backends
+    clusters: Clusters
+    provisioner: Provisioner
+    health: Health
+    lost: LostAttempts
+    wakeup: Wakeup
+    public_url: str | None
+    problems: dict[str, str] = field(default_factory=dict)
+    """Of those that the configuration names."""
+    _changing: dict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
 
     def get(self, name: str) -> Pool:
-        return look_up("pool", name, self.all())
+        return look_up("pool", name, self.nodes.pools())
 
-    def settings_of(self, name: str) -> Pool:
-        return self._catalog.entries.get(name) or Pool.model_construct(name=name)
-
-    def entry(self, name: str) -> Pool | None:
-        return self._catalog.entries.get(name)
-
-    def defined(self) -> list[Pool]:
-        return list(self._catalog.entries.values())
+    def _jobs_in_cluster(self, name: str) -> list[int]:
+        if not (cluster := self.backends.of_pool(name)):
+            return []
+        jobs = (self.active.records[job_id] for job_id in self.active.running)
+        return [
+            job.id for job in jobs if any(job.bindings[t.node].backend == cluster.name for t in job.attempts[-1].tasks)
+        ]
 
     async def set(self, name: str, changes: Json, by: str, revision: str | None = None) -> Pool:
         async with self._changing[name]:
-            check_revision("pool", name, self.all().get(name), revision)
+            check_revision("pool", name, self.nodes.pools().get(name), revision)
             return await self._set(name, changes, by)
 
     async def _set(self, name: str, changes: Json, by: str) -> Pool:
-        core, old = self._core, self.settings_of(name)
-        changes, kubeconfig = {k: v for k, v in changes.items() if k != "kubeconfig"}, changes.get("kubeconfig")
+        old = self.nodes.pool(name)
+        changes = dict(changes)
+        kubeconfig = changes.pop("kubeconfig", None)
         check_yaml(kubeconfig or "", "The kubeconfig")
         before = (old if old.added_at else old.but(added_by=by, added_at=time.time())).model_dump(mode="json")
         if "variables" in changes:
@@ -75,25 +80,25 @@ class Pools:
                 )
         pool = pool.but(bind_mounts=list({mount.container_path: mount for mount in pool.bind_mounts}.values()))
         _check_growth(pool)
-        if pool.add_command and not core.public_url:
+        if pool.add_command and not self.public_url:
             raise Conflict("New nodes could not join. Start the controller with --listen HOST:PORT.")
         if not pool.kubernetes:
-            self._catalog.put(name, pool)
-            core.elastic.changed(pool)
+            self.repository.put(name, pool)
+            self.provisioner.changed(pool)
             return pool
-        if not old.kubernetes and any(node.pool == name for node in core.nodes.all):
+        if not old.kubernetes and any(node.pool == name for node in self.nodes.all):
             raise Conflict(f"Pool {name} has machines. Give the cluster a pool of its own.")
-        pool, record = await core.clusters.check(old, pool, kubeconfig)
-        anew = core.clusters.store(record)
-        self._catalog.put(name, pool)
-        await core.clusters.use(pool, anew=anew)
-        await core.health.check_pool(name)
+        pool, record = await self.clusters.check(old, pool, kubeconfig, lambda: len(self._jobs_in_cluster(name)))
+        anew = self.clusters.store(record)
+        self.repository.put(name, pool)
+        await self.clusters.use(pool, anew=anew)
+        await self.wakeup.next_tick()
+        await self.health.check_pool(name)
         return pool
 
-    def configure(self) -> None:
+    async def configure(self, pools: dict[str, Json]) -> None:
         """Sets the pools that the configuration names. Their clusters may come up later than the controller."""
-        for name, given in self._core.settings.pools.items():
-            spawn(self._configure(Clone.parse({"name": name}).name, PoolChange.parse(given).given()))
+        await asyncio.gather(*(self._configure(name, given) for name, given in pools.items()))
 
     async def _configure(self, name: str, changes: Json) -> None:
         while True:
@@ -108,8 +113,8 @@ class Pools:
                 await asyncio.sleep(10)
 
     async def delete(self, name: str, *, confirm: str | None, force: bool) -> None:
-        core, pool = self._core, self.get(name)
-        if pool.kubernetes and (jobs := core.clusters.jobs_in(name)) and not force:
+        pool = self.get(name)
+        if (jobs := self._jobs_in_cluster(name)) and not force:
             them = "them" if len(jobs) > 1 else "it"
             raise Conflict(
                 f"Pool {name} runs {count(len(jobs), 'job')}. Let {them} end, or add --force to lose {them}."
@@ -118,14 +123,16 @@ class Pools:
             raise Conflict(
                 f"This forgets the pool's credentials. Confirm it by its name: --confirm {name}", confirm=name
             )
-        if not pool.kubernetes and (nodes := [node.name for node in core.nodes.all if node.pool == name]):
+        if not pool.kubernetes and (nodes := [node.name for node in self.nodes.all if node.pool == name]):
             raise Conflict(f"Pool {name} still has the node {nodes[0]}. Move that to another pool first.")
-        if members := core.elastic.members(name):
+        if members := self.nodes.provisioned_by(name):
             raise Conflict(f"Pool {name} has yet to remove {members[0].name}. Set --min-nodes 0, and wait for that.")
-        self._catalog.put(name, None)
-        core.health.forget("pool", name)
+        self.repository.put(name, None)
+        self.health.forget("pool", name)
         if pool.kubernetes:
-            await core.clusters.remove(name)
+            self.lost.hold_retries(jobs, place := f"pool {name}")
+            await self.clusters.remove(name, partial(self.lost.nothing_runs_on, place) if jobs else None)
+            self.database.forget_history()
 
 
 def _check_growth(pool: Pool) -> None:
@@ -144,5 +151,5 @@ def _check_growth(pool: Pool) -> None:
         return
     parts = {"--add-command": pool.add_command, "--remove-command": pool.remove_command, "--shape": pool.shapes}
     if (pool.max_nodes or pool.add_command) and (missing := [flag for flag, value in parts.items() if not value]):
-        field = {"--shape": "shapes"}.get(missing[0], missing[0][2:].replace("-", "_"))
-        raise refuse(field, f"A pool that grows also needs {' and '.join(missing)}. See: deque pool add --help")
+        name = {"--shape": "shapes"}.get(missing[0], missing[0][2:].replace("-", "_"))
+        raise refuse(name, f"A pool that grows also needs {' and '.join(missing)}. See: deque pool add --help")

@@ -12,19 +12,21 @@ from contextlib import suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from jupyter_deque.controller.auth.identity import Caller
-from jupyter_deque.controller.store.database import LEAST_FREE_BYTES
-from jupyter_deque.controller.store.jobs import Change
+from jupyter_deque.controller.settings import Controller
+from jupyter_deque.controller.store.database import LEAST_FREE_BYTES, Database
+from jupyter_deque.controller.store.job_folders import JobFolders
+from jupyter_deque.controller.store.jobs import Change, JobRepository
+from jupyter_deque.controller.store.sizes import JobSizes
+from jupyter_deque.controller.telemetry.notifications.outbox import Outbox
+from jupyter_deque.controller.wakeup import Wakeup
 from jupyter_deque.model.errors import DiskFull
+from jupyter_deque.model.job import JobRecord
 from jupyter_deque.model.storage import WARN_AT, Storage, Stored, UsersStorage, default_reserve, space_needed
 from jupyter_deque.model.text import listing
 from jupyter_deque.model.units import rough_size
 from jupyter_deque.transport.background import in_thread, spawn
-
-if TYPE_CHECKING:
-    from jupyter_deque.controller.core import Core
 
 JOBS_AT_A_TIME = 200
 FRESH_FOR_S = 1.0
@@ -52,8 +54,18 @@ def size_of_tree(folder: Path) -> int:
 
 
 class DiskWatch:
-    def __init__(self, core: Core) -> None:
-        self._core, self._home = core, core.home.path
+    def __init__(
+        self,
+        settings: Controller,
+        database: Database,
+        jobs: JobRepository,
+        folders: JobFolders,
+        outbox: Outbox,
+        wakeup: Wakeup,
+    ) -> None:
+        self._settings, self._database, self._jobs = settings, database, jobs
+        self._folders, self._outbox, self._wakeup = folders, outbox, wakeup
+        self._home, self._stored = folders.home, JobSizes(database)
         self._set_aside = self._home / "reserve"
         self._sizes: Counter[str] = Counter()
         self._unended: dict[int, int] = {}
@@ -62,19 +74,23 @@ class DiskWatch:
         self._fresh_until = self._rests_until = 0.0
         self._told: set[str] = set()
         self.turned_away: frozenset[str] = frozenset()
-        core.ledger.recorders.append(self._record)
+        jobs.recorders.append(self._record)
 
     def _record(self, changes: Sequence[Change]) -> None:
-        for before, job in changes:
-            if job.ended or (before and before.attempt and not job.attempt):
-                self._core.store.put_size(job.id, job.user, None)
-                self._fresh_until = 0
+        for before, job, unmade in changes:
+            if not unmade and (job.ended or (before and before.attempt and not job.attempt)):
+                self.forget_size(job)
+
+    def forget_size(self, job: JobRecord) -> None:
+        """Call it within a transaction."""
+        self._stored.forget(job.id, job.user)
+        self._fresh_until = 0
 
     # Measuring
 
     def _disk(self) -> tuple[int, int, int]:
         """Its size, what is free with what we have set aside, and the reserve."""
-        disk, reserve = shutil.disk_usage(self._home), self._core.settings.disk_reserve
+        disk, reserve = shutil.disk_usage(self._home), self._settings.disk_reserve
         set_aside = self._set_aside.stat().st_size if self._set_aside.exists() else 0
         return disk.total, disk.free + set_aside, default_reserve(disk.total) if reserve is None else int(reserve)
 
@@ -87,34 +103,34 @@ class DiskWatch:
 
     async def measure_ended(self, most_s: float) -> None:
         """An ended job is measured once, and its size stored."""
-        store, give_up_at = self._core.store, time.monotonic() + most_s
-        while time.monotonic() < give_up_at and (ids := store.unmeasured_jobs(JOBS_AT_A_TIME)):
+        give_up_at = time.monotonic() + most_s
+        while time.monotonic() < give_up_at and (ids := self._stored.unmeasured(JOBS_AT_A_TIME)):
             await self.measure_jobs(list(ids))
-            if store.unmeasured_jobs(JOBS_AT_A_TIME) == ids:
+            if self._stored.unmeasured(JOBS_AT_A_TIME) == ids:
                 return
 
     async def measure_jobs(self, ids: Sequence[int]) -> dict[int, int]:
         sizes = await self._sizes_of(ids)
         with suppress(DiskFull):  # on a full disk, of all times, they must be known
-            self._core.store.jot(partial(self._core.store.set_sizes, sizes))
+            self._database.jot(partial(self._stored.set, sizes))
         return sizes
 
     async def _sizes_of(self, ids: Sequence[int]) -> dict[int, int]:
-        folders = {job_id: self._core.folder(job_id).path for job_id in ids}
+        folders = {job_id: self._folders.of(job_id).path for job_id in ids}
         return await in_thread(lambda: {job_id: size_of_tree(folder) for job_id, folder in folders.items()})
 
     async def _measure(self) -> None:
-        core, began_at = self._core, time.monotonic()
+        began_at = time.monotonic()
         self._fresh_until = float("inf")  # unless a job ends meanwhile
         try:
             await self.measure_ended(PATIENCE_S)
-            users = {job_id: running.shape.user for job_id, running in core.ledger.running.items()}
-            users |= core.store.unmeasured_jobs(JOBS_AT_A_TIME)
+            users = {job_id: running.shape.user for job_id, running in self._jobs.active.running.items()}
+            users |= self._stored.unmeasured(JOBS_AT_A_TIME)
             self._unended = await self._sizes_of(list(users))
             self._code = await in_thread(
                 lambda: {path.name: size_of_tree(path) for path in self._home.glob("content/*")}
             )
-            self._sizes = Counter(core.store.sizes_by_user(but=list(users))) + Counter(self._code)
+            self._sizes = Counter(self._stored.by_user(but=list(users))) + Counter(self._code)
             for job_id, size in self._unended.items():
                 self._sizes[users[job_id]] += size
         finally:
@@ -136,17 +152,17 @@ class DiskWatch:
 
     def _judge(self) -> None:
         free, needs = self._disk()[1], self._needs()
-        if (turned_away := frozenset(user for user, room in needs.items() if free < room)) != self.turned_away:
+        if (turned_away := frozenset(user for user, space in needs.items() if free < space)) != self.turned_away:
             self.turned_away = turned_away
-            self._core.loop.reconsider()
+            self._wakeup.replan()
         if not self._is_short():
             self._told.clear()
             return
-        near = {user for user, room in needs.items() if free < WARN_AT * room}
+        near = {user for user, space in needs.items() if free < WARN_AT * space}
         with suppress(DiskFull):
             for user in {"", *near} - self._told:
                 text = self.warning_for(user) if user else self._warning_for_admins()
-                self._core.store.write(partial(self._core.outbox.tell_of_storage, str(text), user))
+                self._database.write(partial(self._outbox.tell_of_storage, str(text), user))
                 self._told.add(user)
 
     def advance(self, now: float) -> list[float]:
@@ -157,7 +173,7 @@ class DiskWatch:
             return []
         self._start_measuring()
         self._judge()
-        return [now + LOOK_EVERY_S] if self.turned_away or self._core.ledger.running else []
+        return [now + LOOK_EVERY_S] if self.turned_away or self._jobs.active.running else []
 
     async def look(self) -> None:
         """So that `require_room` goes by fresh figures, where they matter."""
@@ -168,14 +184,14 @@ class DiskWatch:
         if self.turned_away or self._is_short():
             self._judge()
         if user in self.turned_away:
-            raise DiskFull(f"{self._state_for(user)} It takes no new job of yours until there is more room. {_MEND}")
+            raise DiskFull(f"{self._state_for(user)} It takes no new job of yours until there is more space. {_MEND}")
         if self._set_aside.exists() and shutil.disk_usage(self._home).free < 2 * LEAST_FREE_BYTES:
             self._set_aside.unlink()
-        self._core.store.require_space()
+        self._database.require_space()
 
     def set_space_aside(self) -> None:
         """A running job can take the last byte. This is given up for the next user who is not turned away."""
-        if self._core.settings.shared and not self._set_aside.exists() and not self._is_short():
+        if self._settings.shared and not self._set_aside.exists() and not self._is_short():
             with suppress(OSError, AttributeError), self._set_aside.open("wb") as file:
                 os.posix_fallocate(file.fileno(), 0, min(self.reserve() // 2, MOST_SET_ASIDE_BYTES))
 
@@ -190,9 +206,11 @@ class DiskWatch:
 
     def warning_for(self, user: str) -> str | None:
         """For a user who is near being turned away, or has been."""
-        if not self._is_short() or self._disk()[1] >= WARN_AT * (room := self._needs().get(user, 0)):
+        if not self._is_short() or self._disk()[1] >= WARN_AT * (space := self._needs().get(user, 0)):
             return None
-        when = "Until there is more room" if user in self.turned_away else f"Once less than {rough_size(room)} is free"
+        when = (
+            "Until there is more space" if user in self.turned_away else f"Once less than {rough_size(space)} is free"
+        )
         return f"{self._state_for(user)} {when}, your new jobs are refused and your waiting ones don't start. {_MEND}"
 
     def _warning_for_admins(self) -> str:
@@ -205,17 +223,16 @@ class DiskWatch:
         return [self._warning_for_admins()] if caller.admin and self._is_short() else []
 
     async def report(self, caller: Caller, user: str | None, limit: int) -> Storage:
-        core = self._core
         await self.measure_ended(10 * PATIENCE_S)
         # Their owners may have added to them, or removed some by hand.
-        await self.measure_jobs(list(core.store.largest_jobs(user, limit)))
+        await self.measure_jobs(list(self._stored.largest(user, limit)))
         if self._measuring:
             await asyncio.wait([self._measuring])
         self._fresh_until = self._rests_until = 0
         await asyncio.wait([task for task in [self._start_measuring()] if task])
-        sizes = core.store.largest_jobs(user, limit) | self._unended
+        sizes = self._stored.largest(user, limit) | self._unended
         largest = sorted(sizes, key=lambda job_id: -sizes[job_id])
-        jobs = (job for job_id in largest if (job := core.ledger.find(job_id)) and user in (None, job.user))
+        jobs = (job for job_id in largest if (job := self._jobs.find(job_id)) and user in (None, job.user))
         items = [
             Stored(kind="job", size_bytes=sizes[job.id], job=job.id, **job.model_dump(include=_SHOWN))
             for job in islice(jobs, limit)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import signal
 from collections.abc import Mapping, Sequence
 
-from jupyter_deque.model.job import Attempt, JobRecord, Outcome, Stop, Task, out_of_memory
+from jupyter_deque.model.job import Attempt, JobRecord, Outcome, Stop, Task, ending, out_of_memory
 from jupyter_deque.model.node import Node
 from jupyter_deque.model.units import format_duration
 from jupyter_deque.protocol.tasks import Report, Result
@@ -42,16 +42,18 @@ def preempt(job: JobRecord, order: Preempt, now: float) -> JobRecord:
     return stop(job, Stop(outcome="preempted", reason=why.format(order.for_job), since=now))
 
 
-def after(job: JobRecord, other: JobRecord, now: float) -> JobRecord:
-    """A job that waited for another, now that the other has ended."""
-    if other.state != "succeeded" and other.id in job.spec.after:
-        ending = "was cancelled" if other.state == "cancelled" else other.state.replace("_", " ")
-        return cancel(job, f"Job {other.id}, which it needed, {ending}.", now)
-    return job.but(waits_for=[job_id for job_id in job.waits_for if job_id != other.id], released_at=now)
+def without_predecessor(job: JobRecord, other_id: int, state: str, now: float) -> JobRecord:
+    """A job that needed another to succeed, now that the other has ended in this state."""
+    return cancel(job, f"Job {other_id}, which it needed, {ending(state)}.", now)
 
 
-def stop(job: JobRecord, wish: Stop) -> JobRecord:
-    job = job.but(stop=wish, reason=wish.reason)
+def backoff(failures: int, first_s: float) -> float:
+    """The pause before the retry that follows so many failures."""
+    return float(min(first_s * 2 ** min(failures - 1, 30), max(first_s, LONGEST_BACKOFF_S)))
+
+
+def stop(job: JobRecord, request: Stop) -> JobRecord:
+    job = job.but(stop=request, reason=request.reason)
     return job if job.state == "stopping" else job.to("stopping")
 
 
@@ -86,7 +88,7 @@ def _with_whereabouts(job: JobRecord, reports: Sequence[Report]) -> JobRecord:
             tasks[task.rank] = task.but(
                 node=report.node, booked_on=task.booked_on or task.node, gpus=report.gpu_ids, gpu_ids=report.gpu_ids
             )
-            job = job.with_attempt(tasks=tasks).but(bindings=job.bindings | {report.node: job.binding_on(task.node)})
+            job = job.with_attempt(tasks=tasks).but(bindings=job.bindings | {report.node: job.bindings[task.node]})
         if report.peer and task.rank not in job.peers:
             job = job.but(peers=job.peers | {task.rank: report.peer})
     return job
@@ -110,8 +112,8 @@ def _deciding_rank(job: JobRecord, reports: Sequence[Report]) -> int | None:
     return min(failed, key=failed.__getitem__, default=None)
 
 
-def _failed_before(report: Report, wish: Stop) -> bool:
-    return report.failed_at is not None and report.failed_at < wish.since
+def _failed_before(report: Report, request: Stop) -> bool:
+    return report.failed_at is not None and report.failed_at < request.since
 
 
 def _stop_the_rest(job: JobRecord, report: Report, rank: int) -> Stop:
@@ -139,19 +141,18 @@ def _end_attempt(job: JobRecord, reports: Sequence[Report], rank: int, backoff_s
     outcome, reason, is_final = _with_trouble(job, reports, outcome, reason)
     tasks = [_ended(task, report) for task, report in zip(job.attempts[-1].tasks, reports, strict=True)]
     job = job.with_attempt(tasks=tasks)
-    wish, report = job.stop, reports[0]
+    request, report = job.stop, reports[0]
     job = job.with_attempt(outcome=outcome, reason=reason, exit_code=result.exit_code, ended_at=result.ended_at)
     job = job.but(stop=None, progress=report.progress, metrics=job.metrics | report.metrics)
     end = {"exit_code": result.exit_code, "ended_at": result.ended_at}
-    if wish and wish.outcome == "cancelled" and outcome != "succeeded":
-        return job.to("cancelled", reason=wish.reason, **end)
+    if request and request.outcome == "cancelled" and outcome != "succeeded":
+        return job.to("cancelled", reason=request.reason, **end)
     outcomes = [attempt.outcome for attempt in job.attempts]
     failures = outcomes.count("failed") + outcomes.count("lost")
     if outcome == "preempted" or (outcome == "timed_out" and outcomes.count(outcome) <= job.spec.requeues):
         return job.to("pending", reason="", started_at=None)
     if outcome in ("failed", "lost") and failures <= job.spec.retries and not is_final:
-        pause_s = min(backoff_s * 2 ** min(failures - 1, 30), max(backoff_s, LONGEST_BACKOFF_S))
-        return job.to("pending", reason="", started_at=None, retry_at=result.ended_at + pause_s)
+        return job.to("pending", reason="", started_at=None, retry_at=result.ended_at + backoff(failures, backoff_s))
     return job.to("failed" if outcome == "lost" else outcome, reason=reason, **end)
 
 

@@ -5,27 +5,28 @@ from __future__ import annotations
 import socket
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from tornado.iostream import StreamClosedError
 
 from jupyter_deque.backends.file_client import open_own_file_server, request, rest_of
 from jupyter_deque.backends.folders import Folder
-from jupyter_deque.backends.names import LOCAL
-from jupyter_deque.controller.auth.identity import files_owner
-from jupyter_deque.controller.reconcile.late_files import held_files
+from jupyter_deque.backends.registry import Backends
+from jupyter_deque.controller.auth.directory import Directory
+from jupyter_deque.controller.fleet.nodes import Nodes
+from jupyter_deque.controller.jobs.reports import JobReports
+from jupyter_deque.controller.store.job_folders import JobFolders, place_of
+from jupyter_deque.controller.store.jobs import JobRepository
 from jupyter_deque.launch.context import output_on
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.errors import Conflict, NotFound
 from jupyter_deque.model.job import JobRecord, Task
 from jupyter_deque.node.job_files import JobFiles
 from jupyter_deque.protocol.api import OutputFile
-from jupyter_deque.protocol.tasks import Place, task_key
-
-if TYPE_CHECKING:
-    from jupyter_deque.controller.core import Core
+from jupyter_deque.protocol.tasks import held_place, task_key
 
 
 class Part(NamedTuple):
@@ -36,21 +37,26 @@ class Part(NamedTuple):
     """Nothing writes there any longer."""
 
 
+@dataclass
 class Outputs:
-    def __init__(self, core: Core) -> None:
-        self._core = core
+    jobs: JobRepository
+    folders: JobFolders
+    nodes: Nodes
+    backends: Backends
+    reports: JobReports
+    directory: Directory
 
     def folder(self, job: JobRecord) -> Path:
-        binding = job.binding_on(job.attempts[-1].tasks[0].node) if job.attempts else None
-        return Path((output_on(binding, job) if binding else job.spec.output) or self._core.folder(job.id).output)
+        binding = job.bindings[job.attempts[-1].tasks[0].node] if job.attempts else None
+        return Path((output_on(binding, job) if binding else job.spec.output) or self.folders.of(job.id).output)
 
     def parts(self, job: JobRecord) -> dict[str, Part]:
         """By name. Where two have a file, the first has the newer."""
-        core, home, has_ended = self._core, self._core.folder(job.id), not job.attempt
+        home, has_ended = self.folders.of(job.id), not job.attempt
         tasks = job.last_run.tasks if job.has_run else []
         parts = {f"rank-{task.rank}": part for task in tasks if (part := self._on_node(job, task))}
         is_all_afar = tasks and len(parts) == len(tasks)
-        owner, named = str(files_owner(job.user, core.settings).uid), self.folder(job)
+        owner, named = str(self.directory.files_owner(job.user).uid), self.folder(job)
         if named != home.output and not (is_all_afar and output_on(job.last_binding, job)):
             parts["named"] = Part(
                 Folder(open_own_file_server, owner, home.files._replace(output=str(named))), has_ended
@@ -60,44 +66,49 @@ class Outputs:
         return parts
 
     def _on_node(self, job: JobRecord, task: Task) -> Part | None:
-        core, attempt, binding = self._core, job.last_run, job.binding_on(task.node)
-        named, node, place = output_on(binding, job), task.booked_on or task.node, Place("jobs", str(job.id))
-        is_online = node in core.nodes.by_name and core.nodes.by_name[node].state != "offline"
+        attempt, binding = job.last_run, job.bindings[task.node]
+        named, node, place = output_on(binding, job), task.booked_on or task.node, place_of(job.id)
+        is_online = node in self.nodes.by_name and self.nodes.by_name[node].state != "offline"
         try:
-            backend = core.backend(binding.backend)
-            layout = core.loop.layout(binding, node, place, attempt.number)
+            backend = self.backends.get(binding.backend)
+            layout = self.backends.layout(binding, node, place, attempt.number)
         except ConnectionError:
             return None  # it has been removed
         if not attempt.outcome:
-            report = core.loop.reports.get(job.id)
-            if binding.backend == LOCAL or (
-                binding.can.task_is_container and (task.released or (report and report.output_is_back))
+            report = self.reports.get(job.id)
+            if binding.can.shares_home or (
+                not binding.can.keeps_files and (task.released or (report and report.output_is_back))
             ):
                 return None
             has_ended = task.released or bool(
-                report and report.log_bytes and report.note and binding.can.task_is_container
+                report and report.log_bytes and report.note and not binding.can.keeps_files
             )
             files = JobFiles(named or layout.output, layout.source, layout.scratch)
-        elif task.files_left and not binding.can.task_is_container and is_online:
-            has_ended, files = True, held_files(core, job, attempt.number, task)
+        elif task.files_left and binding.can.keeps_files and is_online:
+            has_ended, files = True, self.held_files(job, attempt.number, task)
             files = files._replace(output=named or files.output)
-        elif named and binding.backend != LOCAL and is_online:
+        elif named and not binding.can.shares_home and is_online:
             has_ended, files = True, JobFiles(named)
         else:
             return None
         task_id = node, task_key(place, attempt.number, task.rank)
         return Part(Folder(partial(backend.open_file_server, task_id), binding.account, files), has_ended)
 
+    def held_files(self, job: JobRecord, number: int, task: Task) -> JobFiles:
+        """Where a node has an ended task's. The controller's own host leaves them where they were."""
+        binding, place = job.bindings[task.node], place_of(job.id)
+        before = self.backends.layout(binding, task.node, place, number)
+        if binding.can.shares_home:
+            return JobFiles(before.output, before.source, before.scratch)
+        now = self.backends.layout(binding, task.node, held_place(place, number, task.rank), number)
+        return JobFiles(now.output, now.source, now.scratch, {now.output: before.output, now.source: before.source})
+
     def out_of_reach(self, job: JobRecord) -> list[str]:
         """A sentence for each node that has files of its last attempt, and can't be asked for them."""
         sentences, parts = [], self.parts(job)
         for task in job.last_run.tasks if job.has_run else ():
-            if (
-                task.files_left
-                and f"rank-{task.rank}" not in parts
-                and not job.binding_on(task.node).can.task_is_container
-            ):
-                state = "does not answer" if task.node in self._core.nodes.by_name else "has been removed"
+            if task.files_left and f"rank-{task.rank}" not in parts and job.bindings[task.node].can.keeps_files:
+                state = "does not answer" if task.node in self.nodes.by_name else "has been removed"
                 sentences.append(
                     f"What job {job.id} last wrote is on {task.node}, which {state}. "
                     "It comes back once that node's agent has joined again."
@@ -109,7 +120,7 @@ class Outputs:
             return part
         raise NotFound(f"The output of job {job.id} has no such part any longer. List its parts again.")
 
-    async def ask(self, part: Part, do: str, **fields: object) -> tuple[socket.socket, Json]:
+    async def request(self, part: Part, do: str, **fields: object) -> tuple[socket.socket, Json]:
         try:
             channel = await part.folder.open_file_server()
             return channel, await request(channel, do, user=part.folder.account, **fields)
@@ -120,13 +131,13 @@ class Outputs:
         parts, found = self.parts(job), list[Json]()
         try:
             for part in parts.values():
-                channel, answer = await self.ask(part, "list_outputs", path=part.folder.files.output)
+                channel, answer = await self.request(part, "list_outputs", path=part.folder.files.output)
                 channel.close()
                 found += answer["files"]
         except Conflict:
-            if self.parts(self._core.ledger.get(job.id)).keys() == parts.keys():
+            if self.parts(self.jobs.get(job.id)).keys() == parts.keys():
                 raise
-        if self.parts(job := self._core.ledger.get(job.id)).keys() != parts.keys():  # it has moved meanwhile
+        if self.parts(job := self.jobs.get(job.id)).keys() != parts.keys():  # it has moved meanwhile
             return await self.files(job)
         newest = {file.path: file for file in sorted(map(OutputFile.parse, found), key=lambda file: file.modified_at)}
         return [newest[path] for path in sorted(newest)]
@@ -136,13 +147,13 @@ class Outputs:
         parts, refusals = self.parts(job), list[Conflict | NotFound]()
         for part in parts.values():
             try:
-                channel, answer = await self.ask(
+                channel, answer = await self.request(
                     part, "read_output", path=part.folder.files.output, name=name, offset=offset
                 )
                 return int(answer["size"]), _exactly(channel, int(answer["size"]))
             except (Conflict, NotFound) as error:
                 refusals.append(error)
-        if self.parts(job := self._core.ledger.get(job.id)).keys() != parts.keys():
+        if self.parts(job := self.jobs.get(job.id)).keys() != parts.keys():
             return await self.read(job, name, offset)
         raise refusals[0]
 

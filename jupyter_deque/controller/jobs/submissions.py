@@ -1,6 +1,4 @@
-"""The one way in for every job: merge, admit, store, wake the loop."""
-
-from __future__ import annotations
+"""The one way in for every job: merge, admit, store. The loop wakes on the event that storing gives."""
 
 import asyncio
 import hashlib
@@ -8,209 +6,163 @@ import json
 import os
 import time
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TypeVar
 
+from jupyter_deque.controller.auth.directory import Directory
 from jupyter_deque.controller.auth.identity import Caller
+from jupyter_deque.controller.jobs.admission import reruns
 from jupyter_deque.controller.jobs.admission.admit import admit
-from jupyter_deque.controller.jobs.admission.draft import Draft, Looking, Looks
+from jupyter_deque.controller.jobs.admission.draft import Aside, Draft, Known, NotReady
 from jupyter_deque.controller.jobs.admission.layers import expand_job_file, merge_layers, merge_over, stripped
-from jupyter_deque.controller.jobs.admission.reach import Unanswered
-from jupyter_deque.controller.jobs.admission.records import records
-from jupyter_deque.controller.jobs.admission.reruns import asks_for_new_copy, completed
-from jupyter_deque.controller.store.database import Receipt
+from jupyter_deque.controller.jobs.admission.records import Admitted, admitted
+from jupyter_deque.controller.jobs.dependencies import Dependencies
+from jupyter_deque.controller.jobs.disk import DiskWatch
+from jupyter_deque.controller.jobs.user_paths import UserPaths
+from jupyter_deque.controller.store.origins import Receipt, Receipts, encode
 from jupyter_deque.model.base import Json
-from jupyter_deque.model.errors import Conflict, DequeError, FilesNeeded, Forbidden, TooLarge
+from jupyter_deque.model.errors import Conflict, FilesNeeded, Forbidden, TooLarge
 from jupyter_deque.model.job import JobRecord, Resumption
 from jupyter_deque.model.origin import Origin, Rerun, Submission
 from jupyter_deque.model.raw_spec import add_to, text_at
 from jupyter_deque.model.spec import merge
 from jupyter_deque.model.sweep import check_not_fixed
 from jupyter_deque.model.text import count
-from jupyter_deque.submit.gather import gather
-from jupyter_deque.submit.shell import Shell
 
-if TYPE_CHECKING:
-    from jupyter_deque.controller.core import Core
-
+T = TypeVar("T")
 MAX_ACTIVE_JOBS = 200_000
-NODES_PATIENCE_S = 3.0
+Gather = Callable[[str, Json], Json]
+"""Reads the origin of a job with this spec, as if it was typed in this folder."""
 
 
-async def submit(
-    core: Core, caller: Caller, submission: Submission, key: str | None, again: JobRecord | None = None
-) -> list[JobRecord]:
-    """With `again`, the submission changes that job. A repeated `key` gives the first answer."""
-    give_up_at = time.monotonic() + NODES_PATIENCE_S
-    asked: set[tuple[str, int]] = set()
-    looks = Looks(core, caller.name)
-    await core.disk.look()
-    while True:
+@dataclass
+class Submissions:
+    known: Known
+    receipts: Receipts
+    dependencies: Dependencies
+    disk: DiskWatch
+    directory: Directory
+    gather: Gather
+    clock: Callable[[], float]
+    paths: UserPaths = field(default_factory=UserPaths)
+
+    async def submit(
+        self, caller: Caller, submission: Submission, key: str | None, again: JobRecord | None = None
+    ) -> list[int]:
+        """The new jobs' ids. With `again`, the submission changes that job. A repeated `key` gives the first answer."""
+        if again and again.user != caller.name:  # it would run their code and variables with the caller's rights
+            raise Forbidden(f"Job {again.id} is {again.user}'s, and only they can run it again.")
+        await self.directory.learn_files_owner(caller.name)
+        await self.disk.look()
         try:
-            return _submit(core, caller, submission, key, again, asked, looks)
-        except Looking as waiting:
-            await asyncio.wait([waiting.look])
-        except Unanswered as waiting:
-            await asyncio.wait(waiting.coming, timeout=max(give_up_at - time.monotonic(), 0))
-
-
-def _submit(
-    core: Core,
-    caller: Caller,
-    submission: Submission,
-    key: str | None,
-    again: JobRecord | None,
-    asked: set[tuple[str, int]],
-    looks: Looks,
-) -> list[JobRecord]:
-    digest = _digest(json.dumps([submission.spec(), again and again.id], sort_keys=True))
-    if key and (receipt := core.store.receipt(caller.name, key)):
-        if receipt.digest != digest:
-            raise Conflict("This Idempotency-Key was used for another request. Use a new key for a new job.")
-        return [core.ledger.get(job_id) for job_id in receipt.jobs]
-    try:
-        _check_room(core, caller, again)
-        draft, jobs = _prepare(core, caller, submission, again, looks, asked=asked)
-    except DequeError as error:
-        if again and isinstance(error, FilesNeeded):
-            error.details["folder"] = core.store.origin(again.origin_key).folder
-        raise
-    origin_text, packed = json.dumps(draft.origin.model_dump()), draft.origin.packed
-    origin_key = _digest(origin_text)
-    jobs = [job.but(origin_key=origin_key) for job in jobs]
-
-    def store_the_rest() -> None:
-        core.store.put_origin(jobs[0].origin_key, origin_text, packed.key if packed else None, draft.origin.attachment)
-        if again and not jobs[0].sweep and (old := core.ledger.find(again.id)) and old.ended:
-            core.store.put_job(old.but(rerun_as=jobs[0].id))
-        if key:
-            core.store.put_receipt(caller.name, key, Receipt(digest, [job.id for job in jobs]))
-
-    core.loop.take_in(jobs, store_the_rest)
-    return [core.ledger.get(job.id) for job in jobs]
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()
-
-
-def _check_room(core: Core, caller: Caller, again: JobRecord | None) -> None:
-    if again and again.user != caller.name:  # it would run their code and variables with the caller's rights
-        raise Forbidden(f"Job {again.id} is {again.user}'s, and only they can run it again.")
-    core.disk.require_space(caller.name)
-
-
-async def preview(core: Core, caller: Caller, submission: Submission) -> list[JobRecord]:
-    """The jobs that `submit` would store."""
-    looks = Looks(core, caller.name)
-    while True:
-        try:
-            return _prepare(core, caller, submission, None, looks, is_preview=True)[1]
-        except Looking as waiting:
-            await asyncio.wait([waiting.look])
-
-
-def _prepare(
-    core: Core, caller: Caller, submission: Submission, again: JobRecord | None, looks: Looks, **manner: Any
-) -> tuple[Draft, list[JobRecord]]:
-    new_draft: Callable[[Origin], Draft] = partial(Draft, core, caller, looks=looks, **manner)
-    if again:
-        return _draft(new_draft(_origin_again(core, again, submission)), submission, again)
-    if submission.origin:
-        return _draft(new_draft(submission.origin), submission, None)
-    # A bare HTTP request. Only for the controller's own account can we stand in for the client.
-    account, request = caller.account, submission.spec()
-    home = account.home if account else "/nonexistent"
-    folder = os.path.normpath(os.path.join(home, submission.work_dir or "."))
-    submission = submission.but(work_dir=folder) if submission.work_dir else submission
-    bare = {"has_folder": submission.work_dir is not None, "unpackable": f"No node has the folder {folder}."}
-    if not account or not account.is_own:
-        variables = {"HOME": home, "USER": caller.name, "LOGNAME": caller.name, "PATH": os.environ["PATH"]}
-        return _draft(
-            new_draft(Origin(folder=folder, python="python3", variables=variables, conda_environments={}).but(**bare)),
-            submission,
-            None,
-        )
-    origin = looks.at(submission.file or folder, _gather_in, folder, request | {"work_dir": "."}) | bare
-    for _ in range(len(submission.templates) + 2):  # each template, a job file and its script may name more
-        try:
-            return _draft(new_draft(Origin.parse(origin)), submission, None)
+            return await _until_ready(
+                partial(self._submit, caller, submission, key, again, Aside(self.paths, caller.name))
+            )
         except FilesNeeded as need:
-            if not text_at(need.spec, "source", "git"):
-                origin = add_to(origin, looks.at(text_at(need.spec, "file") or folder, _gather_in, folder, need.spec))
-    return _draft(new_draft(Origin.parse(origin)), submission, None)
+            if again:
+                need.details["folder"] = self.known.jobs.origins.get(again.origin_key).folder
+            raise
+
+    async def preview(self, caller: Caller, submission: Submission) -> Admitted:
+        """What `submit` would store."""
+        new_draft = partial(Draft, self.known, caller, aside=Aside(self.paths, caller.name), is_preview=True)
+        return (await _until_ready(partial(self._prepare, new_draft, submission, None)))[1]
+
+    def _submit(
+        self, caller: Caller, submission: Submission, key: str | None, again: JobRecord | None, aside: Aside
+    ) -> list[int]:
+        jobs, request = self.known.jobs, json.dumps([submission.spec(), again and again.id], sort_keys=True)
+        digest = hashlib.sha256(request.encode()).hexdigest()
+        if key and (receipt := self.receipts.get(caller.name, key)):
+            if receipt.digest != digest:
+                raise Conflict("This Idempotency-Key was used for another request. Use a new key for a new job.")
+            return receipt.jobs
+        self.disk.require_space(caller.name)
+        draft, new = self._prepare(partial(Draft, self.known, caller, aside=aside), submission, again)
+        origin = encode(draft.origin)
+        new = new._replace(pattern=new.pattern.but(origin_key=origin.key))
+        ids = list(range(new.pattern.id, new.pattern.id + new.size))
+
+        def store_the_rest() -> None:
+            jobs.origins.put(origin)
+            if key:
+                self.receipts.put(caller.name, key, Receipt(digest, ids))
+
+        if new.points:
+            jobs.add_set(new.job_set(), new.points, store_the_rest)
+        else:
+            old = again and jobs.find(again.id)
+            amended = [old.but(rerun_as=ids[0])] if old and old.ended else []
+            jobs.commit([new.first_job()], also=store_the_rest, amended=amended)
+        return ids
+
+    def _prepare(
+        self, new_draft: Callable[[Origin], Draft], submission: Submission, again: JobRecord | None
+    ) -> tuple[Draft, Admitted]:
+        origin = reruns.origin_again(self.known, again, submission) if again else submission.origin
+        if origin:
+            return self._admit(new_draft(origin), submission, again)
+        # A bare HTTP request. Only for the controller's own account can we stand in for the client.
+        draft = new_draft(Origin(folder="/", python="python3", conda_environments={}))
+        account, user, request = draft.caller.account, draft.caller.name, submission.spec()
+        home = account.home if account else "/nonexistent"
+        folder = os.path.normpath(os.path.join(home, submission.work_dir or "."))
+        submission = submission.but(work_dir=folder) if submission.work_dir else submission
+        bare = {"has_folder": submission.work_dir is not None, "unpackable": f"No node has the folder {folder}."}
+        if not account or not account.is_own:
+            variables = {"HOME": home, "USER": user, "LOGNAME": user, "PATH": os.environ["PATH"]}
+            return self._admit(
+                new_draft(draft.origin.but(folder=folder, variables=variables, **bare)), submission, None
+            )
+        look_at = draft.aside.look_at
+        found = look_at(submission.file or folder, self.gather, folder, request | {"work_dir": "."}) | bare
+        for _ in range(len(submission.templates) + 2):  # each template, a job file and its script may name more
+            try:
+                return self._admit(new_draft(Origin.parse(found)), submission, None)
+            except FilesNeeded as need:
+                if not text_at(need.spec, "source", "git"):
+                    found = add_to(found, look_at(text_at(need.spec, "file") or folder, self.gather, folder, need.spec))
+        return self._admit(new_draft(Origin.parse(found)), submission, None)
+
+    def _admit(self, draft: Draft, submission: Submission, again: JobRecord | None) -> tuple[Draft, Admitted]:
+        check_not_fixed(given := submission.spec())
+        request = expand_job_file(draft, given)
+        if again and isinstance(submission, Rerun):
+            again = stripped(again, submission.without) if submission.without else again
+            changes = reruns.completed(draft, again, request)
+            request = merge(again.request, changes)
+            layers = merge_layers(draft, request) if "templates" in changes else merge_over(draft, again, changes)
+        else:
+            layers = merge_layers(draft, request)
+        if warning := self.disk.warning_for(draft.caller.name):
+            draft.warn(warning)
+        new = admitted(draft, admit(draft, layers), request, now := self.clock())
+        job = self.dependencies.settled(new.pattern, now)
+        if again and isinstance(submission, Rerun) and submission.resume:
+            source = reruns.to_resume(self.known.jobs, again)
+            job = job.but(resumes=Resumption(job=source.id, variables_folder=again.variables_folder))
+            if again.spec.kind == "kernel" and again.variables_folder:  # one kernel has one, through all its jobs
+                job = job.but(variables_folder=again.variables_folder)
+        self._check_limits(draft.caller.name, new.size)
+        return draft, new._replace(pattern=job)
+
+    def _check_limits(self, user: str, more: int) -> None:
+        active, most = self.known.jobs.active, self.known.settings.max_jobs_per_user
+        if len(active.entries) + more > MAX_ACTIVE_JOBS:
+            raise TooLarge(f"At most {MAX_ACTIVE_JOBS} jobs can wait or run. Submit more when some have ended.")
+        if (has := active.count(user=user).total()) + more > most:
+            raise TooLarge(
+                f"A user may have {count(most, 'job')} waiting or running. {user} has {has}, and this would "
+                f"add {more}. Submit it when some have ended, or ask an admin to raise max_jobs_per_user."
+            )
 
 
-def _gather_in(folder: str, spec: Json) -> Json:
-    return gather(spec, Shell(folder))
-
-
-def _origin_again(core: Core, again: JobRecord, submission: Submission) -> Origin:
-    """It runs where the old job did, with the same Python and variables, but its files may be newer."""
-    old, new = core.store.origin(again.origin_key), submission.origin
-    if asks_for_new_copy(submission.spec()):
-        old = old.but(packed=None)
-    if new is None:
-        if old.packed and old.packed.fallback and not core.snapshots.has(again.user, old.packed.key):
-            old = old.but(unpackable="No copy of the folder is kept. `deque rerun` packs a new one.")
-        return old.but(fingerprints={})
-    if old.packed and old.packed.fallback and not new.unpackable:  # it ran as if in place, so it is packed anew
-        old = old.but(packed=None)
-    if old.packed and not new.packed:  # the same snapshot, and so the same commit
-        new = new.but(commit=old.commit)
-    conda_environments = old.conda_environments
-    if new.conda_environments is not None:
-        conda_environments = new.conda_environments | (old.conda_environments or {})
-    return old.but(
-        file=new.file or old.file,
-        kernels=new.kernels | old.kernels,
-        requirements=old.requirements | new.requirements,
-        conda_environments=conda_environments,
-        packed=new.packed or old.packed,
-        folder_ids=old.folder_ids | new.folder_ids,
-        resolved=(old.resolved or {}) | (new.resolved or {}),
-        unpackable=new.unpackable if old.has_folder else old.unpackable,
-        commit=new.commit,
-        fingerprints=new.fingerprints,
-    )
-
-
-def _draft(draft: Draft, submission: Submission, again: JobRecord | None) -> tuple[Draft, list[JobRecord]]:
-    core = draft.core
-    if again and isinstance(submission, Rerun) and submission.without:
-        again = stripped(again, submission.without)
-    check_not_fixed(given := submission.spec())
-    changes = expand_job_file(draft, given)
-    changes = completed(draft, again, changes) if again else changes
-    request = merge(again.request, changes) if again else changes
-    layers = merge_over(draft, again, changes) if again and "templates" not in changes else merge_layers(draft, request)
-    draft.warn(*filter(None, [core.disk.warning_for(draft.caller.name)]))
-    jobs = records(draft, admit(draft, layers), request)
-    if again and isinstance(submission, Rerun) and submission.resume:
-        resumes = Resumption(job=_to_resume(core, again).id, variables_folder=again.variables_folder)
-        jobs = [job.but(resumes=resumes) for job in jobs]
-        if again.spec.kind == "kernel" and again.variables_folder:  # one kernel has one, through all its jobs
-            jobs = [job.but(variables_folder=again.variables_folder) for job in jobs]
-    if len(core.ledger.active) + len(jobs) > MAX_ACTIVE_JOBS:
-        raise TooLarge(f"At most {MAX_ACTIVE_JOBS} jobs can wait or run. Submit more when some have ended.")
-    has, most = core.ledger.active.count(user=draft.caller.name).total(), core.settings.max_jobs_per_user
-    if has + len(jobs) > most:
-        raise TooLarge(
-            f"A user may have {count(most, 'job')} waiting or running. {draft.caller.name} has {has}, and this would "
-            f"add {len(jobs)}. Submit it when some have ended, or ask an admin to raise max_jobs_per_user."
-        )
-    return draft, jobs
-
-
-def _to_resume(core: Core, job: JobRecord) -> JobRecord:
-    """One that never ran stands for the job that it was to resume."""
-    if not job.ended:
-        raise Conflict(f"Job {job.id} still writes its output. End it first with: deque cancel {job.id}")
-    if not job.has_run:
-        return core.ledger.get(job.resumes.job) if job.resumes else job
-    if job.last_run.outcome != "lost" and (nodes := [task.node for task in job.last_run.tasks if task.files_left]):
-        raise Conflict(
-            f"Not all of job {job.id}'s files have come back from {nodes[0]}, so it can't be resumed yet. "
-            f"See why with: deque show {job.id}"
-        )
-    return job
+async def _until_ready(attempt: Callable[[], T]) -> T:
+    began_at = time.monotonic()
+    while True:
+        try:
+            return attempt()
+        except NotReady as waiting:
+            left_s = waiting.patience_s and max(began_at + waiting.patience_s - time.monotonic(), 0)
+            await asyncio.wait(waiting.tasks, timeout=left_s)

@@ -8,47 +8,52 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field
 
+from jupyter_deque.backends.base import TaskId
 from jupyter_deque.backends.file_client import request
-from jupyter_deque.backends.names import LOCAL
-from jupyter_deque.controller.store.events import next_event
+from jupyter_deque.backends.registry import Backends
+from jupyter_deque.controller.store.events import Events, next_event
+from jupyter_deque.controller.store.job_folders import place_of
+from jupyter_deque.controller.store.jobs import JobRepository
+from jupyter_deque.controller.wakeup import Wakeup
 from jupyter_deque.model.errors import Conflict, DequeError, Invalid
 from jupyter_deque.model.job import JobRecord
 from jupyter_deque.node.accounts import account_named
 from jupyter_deque.node.sockets import connect_to_job
-from jupyter_deque.protocol.tasks import Place
+from jupyter_deque.protocol.tasks import task_key
+from jupyter_deque.transport.background import in_thread
 from jupyter_deque.transport.streams import relay
-
-if TYPE_CHECKING:
-    from jupyter_deque.controller.core import Core
 
 LISTEN_PATIENCE_S = 30
 
 
+@dataclass
 class Tunnels:
-    def __init__(self, core: Core) -> None:
-        self._core = core
-        self._open: Counter[int] = Counter()
-        self._closed_at: dict[int, float] = {}
+    jobs: JobRepository
+    events: Events
+    backends: Backends
+    wakeup: Wakeup
+    _open: Counter[int] = field(default_factory=Counter)
+    _closed_at: dict[int, float] = field(default_factory=dict)
 
     def unattended_since(self, job_id: int) -> float | None:
         """None while a tunnel to the job is open, or waits for it to start."""
         return None if self._open[job_id] else self._closed_at.get(job_id, 0)
 
     @contextmanager
-    def attending(self, job_id: int) -> Iterator[None]:
+    def _in_use(self, job_id: int) -> Iterator[None]:
         self._open[job_id] += 1
-        self._core.loop.wake()
+        self.wakeup.wake()
         try:
             yield
         finally:
             self._open -= Counter([job_id])
-            active = self._core.ledger.active.interactive
+            active = self.jobs.active.interactive
             self._closed_at = {
                 job: at for job, at in (self._closed_at | {job_id: time.time()}).items() if job in active
             }
-            self._core.loop.wake()
+            self.wakeup.wake()
 
     async def connect(self, job_id: int, target: str) -> socket.socket:
         """`target` is a socket's name or a port. The socket of a kernel or a shell is waited for, however long."""
@@ -56,10 +61,10 @@ class Tunnels:
             target.isdigit() and int(target) > 65535
         ):
             raise Invalid(f'"{target[:40]}" is not a port from 1 to 65535.')
-        core, give_up_at = self._core, time.monotonic() + LISTEN_PATIENCE_S
+        give_up_at = time.monotonic() + LISTEN_PATIENCE_S
         pause_s = 0.01
-        with self.attending(job_id), core.events.subscribe(job_id) as events:
-            while not (job := core.ledger.get(job_id)).ended:
+        with self._in_use(job_id), self.events.subscribe(job_id) as events:
+            while not (job := self.jobs.get(job_id)).ended:
                 is_its_own = target == job.spec.kind
                 if job.state == "running":
                     try:
@@ -81,25 +86,30 @@ class Tunnels:
 
     async def _reach(self, job: JobRecord, target: str) -> socket.socket:
         """Raises ConnectionError while its node is away, and otherwise a DequeError or an OSError."""
-        core, task = self._core, self._core.loop.task_id(job)
-        binding = job.binding_on(task[0])
-        folder = core.loop.layout(binding, task[0], Place("jobs", str(job.id)), len(job.attempts)).sockets
-        if binding.backend == LOCAL and not target.isdigit():  # the desk's threads would add to each cell's time
+        task = _first_task(job)
+        binding = job.bindings[task[0]]
+        folder = self.backends.layout(binding, task[0], place_of(job.id), len(job.attempts)).sockets
+        if binding.can.shares_home and not target.isdigit():  # the file server's threads would add to each cell's time
             try:
-                return connect_to_job(account_named(binding.account), folder, target)
+                return await in_thread(lambda: connect_to_job(account_named(binding.account), folder, target))
             except (ConnectionError, KeyError):
                 raise Conflict("nothing listens") from None
-        channel = await core.backend(binding.backend).open_file_server(task)
+        channel = await self.backends.get(binding.backend).open_file_server(task)
         await request(channel, "connect", folder=folder, target=target, user=binding.account)
         return channel
 
     async def carry(self, job_id: int, inner: socket.socket, client: socket.socket) -> None:
-        with self.attending(job_id):
+        with self._in_use(job_id):
             await relay(client, inner)
 
     async def open_terminal(self, job: JobRecord, name: str) -> bool:
-        task = self._core.loop.task_id(job)
+        task = _first_task(job)
         try:
-            return await self._core.backend(job.binding_on(task[0]).backend).open_terminal(task, name)
+            return await self.backends.get(job.bindings[task[0]].backend).open_terminal(task, name)
         except ConnectionError as error:
             raise Conflict(f"Job {job.id}'s node, {task[0]}, does not answer: {error}. Try again later.") from None
+
+
+def _first_task(job: JobRecord) -> TaskId:
+    task = job.attempts[-1].tasks[0]
+    return task.booked_on or task.node, task_key(place_of(job.id), len(job.attempts), 0)

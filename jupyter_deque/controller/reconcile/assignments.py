@@ -4,12 +4,19 @@ from __future__ import annotations
 
 import dataclasses
 import logging
-from collections import defaultdict
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
 
 from jupyter_deque.backends.base import Assignment, TaskId
-from jupyter_deque.backends.names import AGENTS, KUBERNETES
-from jupyter_deque.controller.jobs.staging import staging_of
+from jupyter_deque.backends.registry import Backends
+from jupyter_deque.controller.fleet.nodes import Nodes
+from jupyter_deque.controller.jobs.staging import Stagings
+from jupyter_deque.controller.reconcile.gang_logs import GangLogs
+from jupyter_deque.controller.settings import Controller
+from jupyter_deque.controller.store.job_folders import place_of
+from jupyter_deque.controller.store.jobs import Change, JobRepository
+from jupyter_deque.controller.wakeup import Wakeup
 from jupyter_deque.launch.context import LaunchContext
 from jupyter_deque.launch.pod import pod_request_of
 from jupyter_deque.launch.task import launch_of
@@ -17,102 +24,108 @@ from jupyter_deque.model.job import JobRecord, Peer, Task
 from jupyter_deque.model.node import DEFAULT_POOL
 from jupyter_deque.model.pool import Pool
 from jupyter_deque.model.probe import Binding
-from jupyter_deque.protocol.api import Event
 from jupyter_deque.protocol.tasks import Order, Place
-
-if TYPE_CHECKING:
-    from jupyter_deque.controller.core import Core
 
 log = logging.getLogger(__name__)
 
 
+@dataclass
 class Assignments:
     """Those of the running jobs, made anew only for a job that has changed."""
 
-    def __init__(self, core: Core) -> None:
-        self._core = core
-        self.by_job: dict[int, tuple[JobRecord, list[Assignment]]] = {}
-        self.by_backend: dict[str, dict[TaskId, Assignment]] = defaultdict(dict)
-        self._changed = set(core.ledger.running)
-        core.events.listen(self._on_event)
+    settings: Controller
+    jobs: JobRepository
+    nodes: Nodes
+    backends: Backends
+    stagings: Stagings
+    gang_logs: GangLogs
+    wakeup: Wakeup
+    _by_job: dict[int, list[Assignment]] = field(default_factory=dict)
+    _by_backend: dict[str, dict[TaskId, Assignment]] = field(default_factory=dict)
+    """Each change makes a new dict, so that it shows by identity."""
 
-    def _on_event(self, event: Event) -> None:
-        if event.kind == "job" and (event.job in self.by_job or event.job in self._core.ledger.running):
-            self._changed.add(event.job)
+    def __post_init__(self) -> None:
+        self._changed = set(self.jobs.active.running)
+        self.jobs.listeners.append(self._on_changes)
 
-    def update(self) -> list[JobRecord]:
-        """Returns the jobs that have new ones."""
-        core, renewed = self._core, []
-        for name in self.by_backend.keys() - core.backends.keys():
-            self._changed.update(int(one.order.place.name) for one in self.by_backend[name].values())
+    def _on_changes(self, changes: Sequence[Change]) -> None:
+        self._changed.update(job.id for _, job, _ in changes if job.attempt or job.id in self._by_job)
+
+    def of(self, job: JobRecord) -> list[Assignment]:
+        """By rank. None until its backends have been told of its present attempt."""
+        assignments = self._by_job.get(job.id, [])
+        return assignments if job.attempt and assignments and assignments[0].order.attempt == job.attempt.number else []
+
+    def send(self, builds: list[Assignment]) -> None:
+        """Tells each backend which tasks should exist."""
+        for name in self._by_backend.keys() - self.backends.by_name.keys():
+            self._changed.update(int(one.order.place.name) for one in self._by_backend[name].values())
+        if self._changed:
+            self._renew()
+        for name, backend in list(self.backends.by_name.items()):
+            tasks = self._by_backend.setdefault(name, {})
+            backend.sync(tasks | {one.id: one for one in builds if one.backend == name} if builds else tasks)
+
+    def _renew(self) -> None:
+        self._by_backend = {name: dict(tasks) for name, tasks in self._by_backend.items()}
         for job_id in sorted(self._changed):
-            for one in self.by_job.pop(job_id)[1] if job_id in self.by_job else ():
-                del self.by_backend[one.backend][one.id]
-            if job_id in core.ledger.running:
-                renewed.append(job := core.ledger.active[job_id])
-                self.by_job[job_id] = job, [assignment_of(core, job, task) for task in job.attempts[-1].tasks]
-                for one in self.by_job[job_id][1]:
-                    self.by_backend[one.backend][one.id] = one
+            for one in self._by_job.pop(job_id, ()):
+                del self._by_backend[one.backend][one.id]
+            if job_id in self.jobs.active.running:
+                job = self.jobs.get(job_id)
+                self._by_job[job_id] = [self._assignment(job, task) for task in job.attempts[-1].tasks]
+                for one in self._by_job[job_id]:
+                    self._by_backend.setdefault(one.backend, {})[one.id] = one
+                    self.wakeup.changed_tasks.add(one.id)  # what it has reported may mean more now
+                if len(self._by_job[job_id]) > 1:
+                    self.gang_logs.of(job)
         self._changed.clear()
-        return renewed
 
+    def _pool(self, binding: Binding, node: str) -> Pool:
+        own = self.nodes.by_name[node].pool if node in self.nodes.by_name else DEFAULT_POOL
+        return self.nodes.pool(self.backends.answering_for(binding).pool or own)
 
-def _pool_of(core: Core, binding: Binding, node: str) -> Pool:
-    own = core.nodes.by_name[node].pool if node in core.nodes.by_name else DEFAULT_POOL
-    return core.pools.settings_of(binding.backend.removeprefix(KUBERNETES) if binding.can.task_is_container else own)
+    def context(self, job: JobRecord, binding: Binding, node: str, place: Place, attempt: int) -> LaunchContext:
+        origin, layout = self.jobs.origins.get(job.origin_key), self.backends.layout(binding, node, place, attempt)
+        context = LaunchContext.on(binding, job, origin, self._pool(binding, node), layout)
+        return dataclasses.replace(context, mlflow_url=self.settings.mlflow_url)
 
+    def _peers(self, job: JobRecord) -> list[Peer] | None:
+        nodes = [task.node for task in job.attempts[-1].tasks]
+        if len(job.peers) < len(nodes):
+            return None
+        address_of = partial(self.backends.agents.address_of, gang=nodes, own=self.settings.address)
+        return [
+            job.peers[rank].but(address=job.peers[rank].address or address_of(node)) for rank, node in enumerate(nodes)
+        ]
 
-def context_of(core: Core, job: JobRecord, binding: Binding, node: str, place: Place, attempt: int) -> LaunchContext:
-    pool = _pool_of(core, binding, node)
-    origin = core.store.origin(job.origin_key)
-    context = LaunchContext.on(binding, job, origin, pool, core.loop.layout(binding, node, place, attempt))
-    return dataclasses.replace(context, mlflow_url=core.settings.mlflow_url)
-
-
-def _peers(core: Core, job: JobRecord) -> list[Peer] | None:
-    nodes = [task.node for task in job.attempts[-1].tasks]
-    if len(job.peers) < len(nodes):
-        return None
-    peers = [job.peers[rank] for rank in range(len(nodes))]
-    return [
-        peer if peer.address else peer.but(address=core.agents.address_of(node, nodes, core.settings.address))
-        for peer, node in zip(peers, nodes, strict=True)
-    ]
-
-
-def assignment_of(core: Core, job: JobRecord, task: Task) -> Assignment:
-    attempt, binding, place = job.attempt, job.binding_on(task.node), Place("jobs", str(job.id))
-    assert attempt
-    order = Order(
-        place=place,
-        attempt=attempt.number,
-        rank=task.rank,
-        node=task.booked_on or task.node,
-        time_limit_s=job.choice.time_limit_s,
-        stop=job.stop is not None,
-        peers=_peers(core, job),
-    )
-    staging = None
-    try:
-        context = None
-        if attempt.started_at is None and not task.released:
-            context = context_of(core, job, binding, task.node, place, attempt.number)
-        launch, staging = (
-            context and launch_of(context, attempt, task),
-            staging_of(core, job, attempt.number, task, context),
+    def _assignment(self, job: JobRecord, task: Task) -> Assignment:
+        attempt, binding, place = job.attempts[-1], job.bindings[task.node], place_of(job.id)
+        launch = staging = None
+        try:
+            is_to_start = attempt.started_at is None and not task.released
+            context = self.context(job, binding, task.node, place, attempt.number) if is_to_start else None
+            launch = context and launch_of(context, attempt, task)
+            staging = self.stagings.for_task(job, attempt.number, task, context)
+        except ConnectionError:
+            launch = None  # its node has been removed, which its backend reports
+        except Exception:  # a bug of ours costs this attempt, which is lost, and not the whole queue
+            launch = None
+            log.exception("Job %s cannot be launched.", job.id)
+        order = Order(
+            place=place,
+            attempt=attempt.number,
+            rank=task.rank,
+            node=task.booked_on or task.node,
+            time_limit_s=job.choice.time_limit_s,
+            stop=job.stop is not None,
+            peers=self._peers(job),
+            launch=launch,
         )
-        order = order.but(launch=launch)
-    except ConnectionError:
-        pass  # its node has been removed, which its backend reports
-    except Exception:  # a bug of ours costs this attempt, which is lost, and not the whole queue
-        log.exception("Job %s cannot be launched.", job.id)
-    pool = _pool_of(core, binding, task.node)
-    to_start_s = (
-        2 * core.settings.start_deadline
-        + (pool.join_timeout + core.settings.build_time_limit) * binding.can.task_is_container
-    )
-    ends_by = (attempt.started_at or attempt.placed_at + to_start_s) + job.choice.time_limit_s + job.spec.grace_period
-    pod = pod_request_of(job, pool, task) if binding.can.task_is_container else None
-    # The agents' backend reports a task on a node that nobody has as lost.
-    backend = binding.backend if binding.backend in core.backends else AGENTS
-    return Assignment(order=order, backend=backend, staging=staging, pod=pod, ends_by=ends_by)
+        pool, to_start_s, pod = self._pool(binding, task.node), 2 * self.settings.start_deadline, None
+        if binding.can.task_is_container:
+            to_start_s += pool.join_timeout + self.settings.build_time_limit
+            pod = pod_request_of(job, pool, task)
+        ends_by = (attempt.started_at or attempt.placed_at + to_start_s) + order.time_limit_s + job.spec.grace_period
+        backend = self.backends.answering_for(binding).name
+        return Assignment(order=order, backend=backend, staging=staging, pod=pod, ends_by=ends_by)

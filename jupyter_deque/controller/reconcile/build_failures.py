@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import NamedTuple
 
-from jupyter_deque.controller.jobs.lifecycle import LONGEST_BACKOFF_S
+from jupyter_deque.controller.jobs.lifecycle import backoff
 from jupyter_deque.model.job import JobRecord
 from jupyter_deque.model.text import listing
 from jupyter_deque.scheduler.snapshot import Shape
@@ -17,7 +17,7 @@ TRY_AGAIN_AFTER_S = 600
 class Failure(NamedTuple):
     reason: str
     at: float
-    is_local: bool
+    is_on_own_host: bool
 
 
 class BuildFailures:
@@ -49,7 +49,7 @@ class BuildFailures:
     def reason(self, shape: Shape) -> str:
         """In the words of the first failure, whose log the jobs have."""
         first, nodes = next(iter(self._known[shape].values())), self.nodes(shape)
-        return first.reason if first.is_local and len(nodes) == 1 else f"{first.reason} (On {listing(nodes, 5)}.)"
+        return first.reason if first.is_on_own_host and len(nodes) == 1 else f"{first.reason} (On {listing(nodes, 5)}.)"
 
 
 def without_a_build(job: JobRecord, reason: str, backoff_s: float, now: float) -> JobRecord:
@@ -57,6 +57,5 @@ def without_a_build(job: JobRecord, reason: str, backoff_s: float, now: float) -
     failures = job.failed_builds + sum(attempt.outcome in ("failed", "lost") for attempt in job.attempts)
     if failures >= job.spec.retries:
         return job.to("failed", reason=reason, ended_at=now)
-    pause_s = min(backoff_s * 2 ** min(failures, 30), max(backoff_s, LONGEST_BACKOFF_S))
     cause = "Its image or its environment could not be had."
-    return job.but(failed_builds=job.failed_builds + 1, retry_at=now + pause_s, reason=cause)
+    return job.but(failed_builds=job.failed_builds + 1, retry_at=now + backoff(failures + 1, backoff_s), reason=cause)

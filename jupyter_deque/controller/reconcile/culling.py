@@ -2,43 +2,47 @@
 
 from __future__ import annotations
 
-import time
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field
 
+from jupyter_deque.controller.fleet.nodes import Nodes
 from jupyter_deque.controller.jobs import lifecycle
+from jupyter_deque.controller.jobs.reports import JobReports
+from jupyter_deque.controller.jobs.tunnels import Tunnels
+from jupyter_deque.controller.store.jobs import JobRepository
 from jupyter_deque.model.job import JobRecord, Stop
 from jupyter_deque.model.units import format_duration
 
-if TYPE_CHECKING:
-    from jupyter_deque.controller.core import Core
 
-
+@dataclass
 class Culling:
-    def __init__(self, core: Core) -> None:
-        self._core = core
-        self._gpu_used_at: dict[int, float] = {}
-        self._using_gpus: set[int] = set()
+    jobs: JobRepository
+    nodes: Nodes
+    reports: JobReports
+    tunnels: Tunnels
+    client_timeout_s: float
+    started_at: float
+    _gpu_used_at: dict[int, float] = field(default_factory=dict)
+    _using_gpus: set[int] = field(default_factory=set)
 
     def idle_deadline(self, job: JobRecord) -> float | None:
         """None while it is busy, or isn't running."""
-        report = self._core.loop.reports.get(job.id)
+        report = self.reports.get(job.id)
         if (
             job.state != "running"
             or not job.spec.is_interactive
             or not report
             or report.busy
             or job.id in self._using_gpus
-            or self._core.nodes.silent_node_of(job)  # its user may be waiting for the line to heal
+            or self.nodes.silent_node_of(job)  # its user may be waiting for the line to heal
         ):
             return None
         # What its GPUs did while no controller ran is unknown, so the clock starts again with ours.
-        times = (job.started_at, report.active_at, self._gpu_used_at.get(job.id), self._core.started_at)
+        times = (job.started_at, report.active_at, self._gpu_used_at.get(job.id), self.started_at)
         return max(filter(None, times)) + (job.spec.idle_timeout or 0)
 
-    def cull(self, now: float) -> list[float]:
+    def advance(self, now: float) -> list[float]:
         """Stops the jobs that are due, and returns the times at which others will be."""
-        core = self._core
-        jobs = [job for job_id in core.ledger.active.interactive if not (job := core.ledger.active[job_id]).stop]
+        jobs = [job for job_id in self.jobs.active.interactive if not (job := self.jobs.get(job_id)).stop]
         self._read_gpus(jobs, now)
         changed, times = [], list[float]()
         for job in jobs:
@@ -50,28 +54,26 @@ class Culling:
                 changed.append(lifecycle.cancel(job, "The Jupyter server or terminal that used it has gone.", now))
             else:
                 times += filter(None, (idle_at, left_at))
-                if job.state == "pending" and job.unattended != self._is_unattended(job):
+                if job.state == "pending" and job.unattended != self._is_unattended(job, now):
                     changed.append(job.but(unattended=not job.unattended))
-        core.ledger.commit(changed)
+        self.jobs.commit(changed)
         return times
 
-    def _is_unattended(self, job: JobRecord) -> bool:
+    def _unattended_since(self, job: JobRecord) -> float | None:
+        return self.tunnels.unattended_since(job.id) if job.spec.kind in ("kernel", "shell") else None
+
+    def _is_unattended(self, job: JobRecord, now: float) -> bool:
         """A job that was submitted just now has had no time to get its tunnel."""
-        since = self._core.tunnels.unattended_since(job.id) if job.spec.kind in ("kernel", "shell") else None
-        return since is not None and (since > 0 or job.submitted_at < max(self._core.started_at, time.time() - 1))
+        since = self._unattended_since(job)
+        return since is not None and (since > 0 or job.submitted_at < max(self.started_at, now - 1))
 
     def _abandoned_at(self, job: JobRecord) -> float | None:
-        core = self._core
-        since = core.tunnels.unattended_since(job.id) if job.spec.kind in ("kernel", "shell") else None
-        return (
-            None
-            if since is None
-            else max(since, job.submitted_at, core.started_at) + float(core.settings.client_timeout)
-        )
+        since = self._unattended_since(job)
+        return None if since is None else max(since, job.submitted_at, self.started_at) + self.client_timeout_s
 
     def _read_gpus(self, jobs: list[JobRecord], now: float) -> None:
         """A GPU that should tell its use, and doesn't, is not taken for idle."""
-        nodes = self._core.nodes.all if jobs else []
+        nodes = self.nodes.all if jobs else []
         busy = {
             (node.name, gpu.id)
             for node in nodes

@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
+import asyncio
 import json
 import os
 import re
 from contextlib import suppress
+from dataclasses import dataclass, field
 
+from jupyter_deque.controller.pacing import pause
+from jupyter_deque.controller.store.active_jobs import ActiveJobs
+from jupyter_deque.controller.store.job_folders import JobFolders
+from jupyter_deque.model.job import JobRecord
 from jupyter_deque.node.job_folder import JobFolder, append_to, read_part, size_of
+from jupyter_deque.transport.background import spawn
 
+MERGE_EVERY_S = 0.2
 TURN_BYTES = 2**18
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 
@@ -60,3 +68,23 @@ class GangLog:
             append_to(self._folder.log, b"".join(parts))
             self._save()
         return has_caught_up
+
+
+@dataclass
+class GangLogs:
+    """Each is merged from when it is first asked for until its attempt has ended."""
+
+    active: ActiveJobs
+    folders: JobFolders
+    _logs: dict[tuple[int, int], GangLog] = field(default_factory=dict)
+
+    def of(self, job: JobRecord) -> GangLog:
+        if (key := (job.id, len(job.attempts))) not in self._logs:
+            self._logs[key] = GangLog(self.folders.of(job.id), len(job.attempts), len(job.attempts[-1].tasks))
+            spawn(self._keep_merging(*key))
+        return self._logs[key]
+
+    async def _keep_merging(self, job_id: int, number: int) -> None:
+        while (job := self.active.records.get(job_id)) and job.attempt and job.attempt.number == number:
+            await (asyncio.sleep(MERGE_EVERY_S) if self._logs[job_id, number].merge(to_the_end=False) else pause())
+        del self._logs[job_id, number]

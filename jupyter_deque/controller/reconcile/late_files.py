@@ -4,46 +4,44 @@ from __future__ import annotations
 
 import dataclasses
 import os
+from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING
 
 from jupyter_deque.backends.base import TaskId
-from jupyter_deque.backends.names import LOCAL
+from jupyter_deque.backends.registry import Backends
 from jupyter_deque.backends.stager import Stager
 from jupyter_deque.backends.staging import Staging
 from jupyter_deque.controller.jobs import lifecycle
-from jupyter_deque.controller.jobs.staging import staging_of
+from jupyter_deque.controller.jobs.disk import DiskWatch
+from jupyter_deque.controller.jobs.outputs import Outputs
+from jupyter_deque.controller.jobs.staging import Stagings
+from jupyter_deque.controller.store.job_folders import JobFolders
+from jupyter_deque.controller.store.jobs import JobRepository
+from jupyter_deque.controller.wakeup import Wakeup
 from jupyter_deque.model.job import JobRecord, Stop, Task
-from jupyter_deque.node.job_files import JobFiles
-from jupyter_deque.protocol.tasks import Order, Place, Report, held_place, parse_task_key
-
-if TYPE_CHECKING:
-    from jupyter_deque.controller.core import Core
+from jupyter_deque.protocol.tasks import Order, Report, parse_task_key
 
 TRY_AGAIN_AFTER_S = 60
 RETRY_WAITS_S = 20
 """Renewed for as long as the files are on their way, so it ends by itself if their node goes away again."""
 
 
-def held_files(core: Core, job: JobRecord, number: int, task: Task) -> JobFiles:
-    """Where an agent has them. The controller's own host leaves them where they were."""
-    binding, place = job.binding_on(task.node), Place("jobs", str(job.id))
-    before = core.loop.layout(binding, task.node, place, number)
-    if binding.backend == LOCAL:
-        return JobFiles(before.output, before.source, before.scratch)
-    now = core.loop.layout(binding, task.node, held_place(place, number, task.rank), number)
-    return JobFiles(now.output, now.source, now.scratch, {now.output: before.output, now.source: before.source})
-
-
+@dataclass
 class LateFiles:
-    def __init__(self, core: Core) -> None:
-        self._core = core
-        self._stagers: dict[TaskId, tuple[Stager, Staging]] = {}
-        self._resting_until: dict[TaskId, float] = {}
+    jobs: JobRepository
+    folders: JobFolders
+    backends: Backends
+    stagings: Stagings
+    outputs: Outputs
+    disk: DiskWatch
+    wakeup: Wakeup
+    backoff_s: float
+    _stagers: dict[TaskId, tuple[Stager, Staging]] = field(default_factory=dict)
+    _resting_until: dict[TaskId, float] = field(default_factory=dict)
 
     def advance(self, now: float) -> list[float]:
         """Call it before planning, so that no retry starts while a result is on its way. Returns when to call again."""
-        held = self._core.agents.held()
+        held = self.backends.agents.held()
         for task_id in self._stagers.keys() - held.keys():
             self._stagers.pop(task_id)[0].close()
         self._resting_until = {task_id: at for task_id, at in self._resting_until.items() if task_id in held}
@@ -52,17 +50,20 @@ class LateFiles:
                 self._advance(task_id, report, now)
         return [now + RETRY_WAITS_S / 4] if held else []
 
+    def nodes(self) -> set[str]:
+        return {node for node, _ in self.backends.agents.held()}
+
     def try_again(self) -> None:
         if self._resting_until:
             self._resting_until.clear()
-            self._core.loop.wake()
+            self.wakeup.wake()
 
     def _advance(self, task_id: TaskId, report: Report | None, now: float) -> None:
-        core, parsed = self._core, parse_task_key(task_id[1])
-        job = parsed and core.ledger.find(int(parsed[0].name))
-        if parsed and not job and core.store.was_deleted(int(parsed[0].name)):
+        parsed = parse_task_key(task_id[1])
+        job = parsed and self.jobs.find(int(parsed[0].name))
+        if parsed and not job and self.jobs.table.was_deleted(int(parsed[0].name)):
             if report:
-                core.agents.drop(task_id)
+                self.backends.agents.drop(task_id)
             return
         number, rank = parsed[1:] if parsed else (0, 0)
         tasks = job.attempts[number - 1].tasks if job and 0 < number <= len(job.attempts) else []
@@ -71,38 +72,38 @@ class LateFiles:
         elif tasks[rank].files_left:
             self._collect(task_id, job, number, tasks[rank], report, now)
         elif report and job.attempts[number - 1].outcome:
-            core.agents.drop(task_id)
+            self.backends.agents.drop(task_id)
 
     def _collect(
         self, task_id: TaskId, job: JobRecord, number: int, task: Task, report: Report | None, now: float
     ) -> None:
-        ledger, is_last = self._core.ledger, not any(later.started_at for later in job.attempts[number:])
+        is_last = not any(later.started_at for later in job.attempts[number:])
         if is_last and job.state == "pending" and (job.retry_at or 0) < now + RETRY_WAITS_S / 2:
-            ledger.commit([job := job.but(retry_at=now + RETRY_WAITS_S)])
+            self.jobs.commit([job := job.but(retry_at=now + RETRY_WAITS_S)])
         if not report:
             return
         if task_id not in self._stagers:
             if is_last and job.attempt and lifecycle.count_late(job, number, task.rank, report, 0).state == "succeeded":
                 reason = f"Called off, since attempt {number} turned out to have succeeded."
                 if not job.stop:
-                    ledger.commit([lifecycle.stop(job, Stop(outcome="preempted", reason=reason, since=now))])
+                    self.jobs.commit([lifecycle.stop(job, Stop(outcome="preempted", reason=reason, since=now))])
                 return
             self._start(task_id, job, number, task, report, beside=not is_last or job.attempt is not None)
         if not self._stagers[task_id][0].report.collecting:
             self._finish(task_id, job, number, task, now)
 
     def _start(self, task_id: TaskId, job: JobRecord, number: int, task: Task, report: Report, *, beside: bool) -> None:
-        core, is_gang = self._core, bool(job.attempts[number - 1].tasks[1:])
-        staging, files = staging_of(core, job, number, task), held_files(core, job, number, task)
+        is_gang = bool(job.attempts[number - 1].tasks[1:])
+        staging, files = self.stagings.for_task(job, number, task), self.outputs.held_files(job, number, task)
         if beside:
             staging = dataclasses.replace(staging, files=files, stays_there=False, into=f"attempt-{number}")
         else:
             staging = dataclasses.replace(staging, files=files._replace(output=staging.named_output or files.output))
         if beside or is_gang:
-            staging = dataclasses.replace(staging, log=core.folder(job.id).late_log(number, task.rank))
+            staging = dataclasses.replace(staging, log=self.folders.of(job.id).late_log(number, task.rank))
         order = Order(place=report.place, attempt=number, rank=task.rank, node=task.node, time_limit_s=0)
-        log = os.path.join(os.path.dirname(files.source), core.folder(job.id).task_log(number, task.rank).name)
-        stager = Stager(order, staging, log, partial(core.agents.open_file_server, task_id), core.loop.wake)
+        log = os.path.join(os.path.dirname(files.source), self.folders.of(job.id).task_log(number, task.rank).name)
+        stager = Stager(order, staging, log, partial(self.backends.agents.open_file_server, task_id), self.wakeup.wake)
         stager.patience_s = 0
         if (beside or is_gang) and not staging.log.exists():
             stager.say(f"The whole log of attempt {number} on {task.node}, which came back late:")
@@ -110,19 +111,19 @@ class LateFiles:
         self._stagers[task_id] = stager, staging
 
     def _finish(self, task_id: TaskId, job: JobRecord, number: int, task: Task, now: float) -> None:
-        core, (stager, staging) = self._core, self._stagers[task_id]
+        stager, staging = self._stagers[task_id]
         report, job = stager.report, job.but(retry_at=None) if job.attempts[-1].number == number else job
         if report.files_left:
             self._resting_until[task_id] = now + TRY_AGAIN_AFTER_S
         if staging.into or job.attempt:
             job = lifecycle.note_late(job, number, task.rank, report, staging.into)
         elif not report.files_left or job.attempts[number - 1].outcome == "lost":
-            job = lifecycle.count_late(job, number, task.rank, report, core.settings.retry_backoff)
-        before = core.ledger.get(job.id)
+            job = lifecycle.count_late(job, number, task.rank, report, self.backoff_s)
+        before = self.jobs.get(job.id)
         if before.ended and before.state == job.state and before != job:
-            core.ledger.amend(job)
+            self.jobs.commit([], also=partial(self.disk.forget_size, job), amended=[job])
         elif before != job:
-            core.ledger.commit([job])
+            self.jobs.commit([job])
         stager.forget()
         del self._stagers[task_id]
-        core.loop.wake()  # the next tick lets the agent drop it, by when this is on disk
+        self.wakeup.wake()  # the next tick lets the agent drop it, by when this is on disk

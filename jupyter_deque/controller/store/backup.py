@@ -6,19 +6,22 @@ import io
 import os
 import tarfile
 import tempfile
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from jupyter_deque.backends.names import LOCAL
 from jupyter_deque.content.disk import open_plain, why
 from jupyter_deque.content.listing import in_words
 from jupyter_deque.content.scan import scan
 from jupyter_deque.content.tree import Problems
-from jupyter_deque.controller.auth.certificate import OWN_CERTIFICATE
-from jupyter_deque.controller.store.database import Store
+from jupyter_deque.controller.pacing import batches
+from jupyter_deque.controller.settings import OWN_CERTIFICATE
+from jupyter_deque.controller.store.database import FILE_NAME as DATABASE
+from jupyter_deque.controller.store.database import Database
+from jupyter_deque.controller.store.events import Events
+from jupyter_deque.controller.store.jobs import JobRepository
 from jupyter_deque.model.errors import Conflict, Invalid
-from jupyter_deque.model.job import ACTIVE_STATES, JobRecord
+from jupyter_deque.model.job import JobRecord
 from jupyter_deque.node.accounts import as_owner_of, find_account, least_account
 from jupyter_deque.node.configuration import FLAGS_FILE
 from jupyter_deque.node.folders import give, make_passable, remove_tree
@@ -26,7 +29,6 @@ from jupyter_deque.node.home import Home
 from jupyter_deque.node.strays import note_lost, stop_strays
 from jupyter_deque.protocol.tasks import Place, parse_task_key, task_key
 
-DATABASE = "deque.sqlite"
 END = "end-of-backup"
 SKIPPED_IDS = 100_000
 """Jobs that were submitted after the backup may still be on nodes, so their ids are not used again."""
@@ -43,11 +45,11 @@ class _Padded(io.RawIOBase):
         return self._file.read(size).ljust(size, b"\0")
 
 
-def write_backup(store: Store, home: Path, stream: IO[bytes], *, outputs: bool) -> None:
+def write_backup(database: Database, home: Path, stream: IO[bytes], *, outputs: bool) -> None:
     """The last member's comment names what could not be read."""
     missing = Problems()
     with tempfile.TemporaryDirectory(dir=home) as folder, tarfile.open(fileobj=stream, mode="w|") as tar:
-        store.copy_to(Path(folder, DATABASE))
+        database.copy_to(Path(folder, DATABASE))
         tar.add(Path(folder, DATABASE), DATABASE)
         for path in [
             *(home / name for name in _SETTINGS),
@@ -102,8 +104,22 @@ def _local_tasks(job: JobRecord) -> list[str]:
     """The keys of those that run on the controller's host."""
     if not (attempt := job.attempt):
         return []
-    ranks = [task.rank for task in attempt.tasks if job.binding_on(task.node).backend == LOCAL]
+    ranks = [task.rank for task in attempt.tasks if job.bindings[task.node].can.shares_home]
     return [task_key(Place("jobs", str(job.id)), attempt.number, rank) for rank in ranks]
+
+
+def _hold_all(database: Database) -> tuple[int, list[JobRecord]]:
+    """Any active job may have run since. Returns how many there are, and those that were running."""
+    jobs = JobRepository(database, Events(database))
+
+    def held(job: JobRecord) -> JobRecord:
+        is_over = bool(_local_tasks(job)) and not job.spec.retries and not job.stop
+        return job.but(held=not is_over)
+
+    for refs in batches(list(jobs.active.refs(jobs.active.entries)), 1000):
+        jobs.change(refs, held)
+    database.write(lambda: jobs.table.skip_ids(SKIPPED_IDS))
+    return len(jobs.active.entries), [jobs.get(job_id) for job_id in jobs.active.running]
 
 
 def restore(file: str, path: Path) -> Restored:
@@ -117,21 +133,12 @@ def restore(file: str, path: Path) -> Restored:
             names = [_extract(tar, member, draft.resolve()) for member in tar]
         if names[:1] + names[-1:] != [DATABASE, END]:
             raise ValueError("it is cut short, or is no backup of Deque's")
-        store = Store(draft / DATABASE)
-        active = store.jobs(states=ACTIVE_STATES)
-
-        def hold() -> None:
-            for job in active:  # any of them may have run since
-                is_over = bool(_local_tasks(job)) and not job.spec.retries and not job.stop
-                store.put_job(job.but(held=not is_over))
-            store.skip_job_ids(SKIPPED_IDS)
-
-        store.write(hold)
-        store.close()
-        stopped = stop_strays(store.id, path)
-        for key in (key for job in active for key in _local_tasks(job)):
+        with closing(Database(draft / DATABASE)) as database:
+            active, running = _hold_all(database)
+        stopped = stop_strays(database.id, path)
+        for key in (key for job in running for key in _local_tasks(job)):
             why = "`deque restore` stopped it" if key in stopped else "the restored backup was made while it ran"
-            note_lost(path, store.id, key, why, was_stopped=key in stopped)
+            note_lost(path, database.id, key, why, was_stopped=key in stopped)
         for part in sorted(draft.iterdir(), key=lambda part: part.name == DATABASE):
             if part.name != END:
                 remove_tree(path / part.name)
@@ -143,8 +150,8 @@ def restore(file: str, path: Path) -> Restored:
     finally:
         remove_tree(draft)
     stopped_jobs = {task[0] for task in map(parse_task_key, stopped) if task}  # a build is no job
-    waiting, local = sum(not job.attempt for job in active), sum(bool(_local_tasks(job)) for job in active)
-    return Restored(len(stopped_jobs), waiting, local, len(active) - waiting - local)
+    local = sum(bool(_local_tasks(job)) for job in running)
+    return Restored(len(stopped_jobs), active - len(running), local, len(running) - local)
 
 
 def _extract(tar: tarfile.TarFile, member: tarfile.TarInfo, root: Path) -> str:

@@ -1,4 +1,4 @@
-"""Named things that people define: templates, environments, queues and pools."""
+"""What is stored by name: templates, environments, queues, pools, nodes and tokens."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Generic, TypeVar
 
-from jupyter_deque.controller.store.database import Store
+from jupyter_deque.controller.store.database import Database
 from jupyter_deque.controller.store.events import Events
 from jupyter_deque.model.base import Model
 from jupyter_deque.model.errors import Conflict, NotFound, TooLarge
@@ -23,25 +23,32 @@ def _name_of(entry: Model) -> str:
     return str(dict(entry)["name"])
 
 
-class Catalog(Generic[M]):
+class NamedRepository(Generic[M]):
     """One kind of them, by name. Reads come from memory."""
 
-    def __init__(self, model: type[M], store: Store, events: Events, key: Callable[[M], str] = _name_of) -> None:
-        self._kind, self._store, self._events = model.__name__, store, events
-        self.entries: dict[str, M] = {key(e): e for e in map(model.model_validate_json, store.entries(self._kind))}
+    def __init__(self, model: type[M], database: Database, events: Events, key: Callable[[M], str] = _name_of) -> None:
+        self._kind, self._database, self._events = model.__name__, database, events
+        rows = database.execute("SELECT body FROM catalog WHERE kind = ?", [self._kind])
+        entries = (model.model_validate_json(body) for (body,) in rows)
+        self.entries: dict[str, M] = {key(entry): entry for entry in entries}
 
     def put(self, name: str, entry: M | None) -> None:
         """None deletes it."""
+        database = self._database
         if entry is not None:
-            self._store.require_space()
+            database.require_space()
             if name not in self.entries and len(self.entries) >= MAX_ENTRIES:
                 raise TooLarge(f"There are {MAX_ENTRIES} of these already. Delete some.")
 
         def write() -> Event:
-            self._store.put_entry(self._kind, name, None if entry is None else entry.model_dump_json())
-            return self._store.add_event(Event(kind="catalog", time=time.time()))
+            database.execute("PRAGMA secure_delete = ON")  # it may hold credentials
+            database.execute("DELETE FROM catalog WHERE kind = ? AND name = ?", [self._kind, name])
+            database.execute("PRAGMA secure_delete = FAST")
+            if entry is not None:
+                database.execute("INSERT INTO catalog VALUES (?, ?, ?)", [self._kind, name, entry.model_dump_json()])
+            return self._events.add(Event(kind="catalog", time=time.time()))
 
-        event = self._store.write(write)
+        event = database.write(write)
         self.entries.pop(name, None)
         if entry is not None:
             self.entries[name] = entry

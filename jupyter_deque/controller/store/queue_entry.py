@@ -1,28 +1,27 @@
-"""A job as the scheduler and the ledger see it: far less than its record."""
-
-from __future__ import annotations
+"""A job as the scheduler and the index of active jobs see it: far less than its record."""
 
 import hashlib
 from functools import lru_cache
 from typing import NamedTuple
 
-from jupyter_deque.model.job import JobRecord
+from jupyter_deque.model.job import JobRecord, Ref, set_ref
 from jupyter_deque.scheduler.snapshot import Booking, Cap, Need, Running, Shape, Waiting
 
 
-class Standing(NamedTuple):
-    """All that stays in memory of a waiting batch job, but for its turn. Jobs that are alike share one."""
+class QueueEntry(NamedTuple):
+    """All that memory holds of a waiting batch job, but for its turn. Jobs that are alike share one."""
 
     shape: Shape
     state: str
-    sweep: int | None
+    job_set: int | None
     is_in_line: bool
-    waits_for: tuple[int, ...]
+    is_cancelled: bool
     retry_at: float | None
-    heir_of: int | None
+    waits_for: tuple[Ref, ...]
+    needs: tuple[Ref, ...]
+    """Each of its attempts gets what these wrote beside their code."""
+    resumes: int | None
     """The job whose output it has yet to copy."""
-    needs: tuple[int, ...]
-    """The jobs whose files beside the code each of its attempts gets."""
 
     @property
     def needs_record(self) -> bool:
@@ -31,22 +30,29 @@ class Standing(NamedTuple):
 
 
 @lru_cache(4096)
-def _shared(standing: Standing) -> Standing:
-    return standing
+def _shared(entry: QueueEntry) -> QueueEntry:
+    return entry
 
 
-def standing_of(job: JobRecord) -> Standing:
-    heir_of = job.resumes.job if job.resumes and not job.has_run else None
-    waits_for, needs = tuple(job.waits_for), tuple(job.needs)
-    return _shared(
-        Standing(shape_of(job), job.state, job.sweep, job.is_in_line, waits_for, job.retry_at, heir_of, needs)
+def entry_of(job: JobRecord) -> QueueEntry:
+    entry = QueueEntry(
+        shape=shape_of(job),
+        state=job.state,
+        job_set=job.sweep,
+        is_in_line=job.is_in_line,
+        is_cancelled=job.stop is not None and job.stop.outcome == "cancelled",
+        retry_at=job.retry_at,
+        waits_for=(*job.waits_for, *map(set_ref, job.waits_for_sets)),
+        needs=tuple(job.needs),
+        resumes=job.resumes.job if job.resumes and not job.has_run else None,
     )
+    return _shared(entry)
 
 
 @lru_cache(4096)
-def likeness_of(standing: Standing) -> str:
+def key_of(entry: QueueEntry) -> str:
     """Stored with a waiting job, so that a restart reads one record for all that have the same."""
-    return hashlib.sha256(ascii(standing).encode()).hexdigest()[:24]
+    return hashlib.sha256(ascii(entry).encode()).hexdigest()[:24]
 
 
 def shape_of(job: JobRecord) -> Shape:
@@ -61,20 +67,17 @@ def shape_of(job: JobRecord) -> Shape:
 
 
 def turn_of(job: JobRecord) -> Waiting:
-    return Waiting(
-        job=job.id,
-        since=job.released_at or job.submitted_at if job.spec.after or job.spec.after_any else job.submitted_at,
-    )
+    return Waiting(job.id, job.released_at if job.released_at and job.needs else job.submitted_at)
 
 
-def running_of(job: JobRecord) -> Running:
+def running_of(job: JobRecord, shape: Shape) -> Running:
     attempt = job.attempt
     assert attempt
-    need = Need.of_choice(job.choice)
+    need = shape.needs[job.choices.index(job.choice)]
     first, *others = (
         Booking(
             task.node,
-            need.of_rank(task.rank).on(pods=job.binding_on(task.node).can.task_is_container),
+            need.of_rank(task.rank).on(pods=job.bindings[task.node].can.task_is_container),
             tuple(task.gpu_ids),
             tuple((name, unit) for name, ids in task.units.items() for unit in ids),
         )
@@ -85,7 +88,7 @@ def running_of(job: JobRecord) -> Running:
     started_at = attempt.started_at or attempt.placed_at
     return Running(
         job.id,
-        shape_of(job),
+        shape,
         first,
         started_at,
         attempt.on_loan,

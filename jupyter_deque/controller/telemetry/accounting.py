@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from jupyter_deque.controller.store.database import Store
-from jupyter_deque.controller.store.jobs import Change, Ledger
+from jupyter_deque.controller.store.jobs import Change, JobRepository
+from jupyter_deque.controller.store.usage import UsageRepository
 from jupyter_deque.model.job import Attempt, JobRecord
 from jupyter_deque.model.node import Node
 from jupyter_deque.model.usage import UsedAttempt
@@ -14,19 +14,19 @@ from jupyter_deque.scheduler.shares import HALF_LIFE_S, Shares
 
 
 class Accounting:
-    def __init__(self, store: Store, ledger: Ledger) -> None:
-        self._store, self._ledger = store, ledger
+    def __init__(self, usage: UsageRepository, jobs: JobRepository) -> None:
+        self._usage, self._active = usage, jobs.active
         self._shares: Shares | None = None  # read only once a queue is fair
         self._readings: dict[int, tuple[float, float]] = {}  # GPU-seconds busy, and measured
         self._figures: dict[str, tuple[Node, float]] = {}  # and up to when they are counted
-        ledger.recorders.append(self._record)
+        jobs.recorders.append(self._record)
 
     def shares(self, now: float) -> Mapping[str, float]:
         if not self._shares:
             self._shares = Shares()
-            for use in self._store.use_by_hour(since=now - 10 * HALF_LIFE_S):
+            for use in self._usage.use_by_hour(since=now - 10 * HALF_LIFE_S):
                 self._shares.add_use(*use)
-        return self._shares.at(now, self._ledger.running.values())
+        return self._shares.at(now, self._active.running.values())
 
     def note(self, name: str, node: Node | None) -> None:
         """A node's figures have changed, or it has gone. The old ones held until now."""
@@ -39,22 +39,23 @@ class Accounting:
     def _count(self, name: str) -> None:
         if name not in self._figures:
             return
-        (node, since), now = self._figures[name], time.time()
-        self._figures[name], percent = (node, now), {gpu.id: gpu.utilization_percent for gpu in node.gpus}
-        for job_id, booking in self._ledger.active.on_node.get(name, ()):
+        node, since = self._figures[name]
+        self._figures[name] = node, (now := time.time())
+        percent = {gpu.id: gpu.utilization_percent for gpu in node.gpus}
+        for job_id, booking in self._active.on_node.get(name, ()):
             if known := [figure / 100 for figure in map(percent.get, booking.gpu_ids) if figure is not None]:
                 busy_s, measured_s = self._readings.get(job_id, (0, 0))
-                span_s = max(now - max(since, self._ledger.running[job_id].started_at), 0)
+                span_s = max(now - max(since, self._active.running[job_id].started_at), 0)
                 self._readings[job_id] = busy_s + sum(known) * span_s, measured_s + len(known) * span_s
 
     def _record(self, changes: Sequence[Change]) -> None:
-        for before, job in changes:
+        for before, job, _ in changes:
             if before and before.attempt and not job.attempt:
-                self._store.put_used_attempt(used := self._used(job, job.attempts[-1]))
+                self._usage.add(used := self._used(job, job.attempts[-1]))
                 if self._shares:
                     run_s = max(used.ended_at - used.started_at, 0)
                     self._shares.add_use(used.user, used.ended_at, used.gpus * run_s, used.millicpus * run_s)
-        for _, job in changes:  # only now, since counting for one job counts for its neighbours too
+        for _, job, _ in changes:  # only now, since counting for one job counts for its neighbours too
             if not job.attempt:
                 self._readings.pop(job.id, None)
 
@@ -78,7 +79,7 @@ class Accounting:
             busy=busy_s / measured_s if measured_s else None,
         )
 
-    def running(self) -> list[UsedAttempt]:
-        """The attempts that hold something now, as if they ended now."""
-        jobs = (self._ledger.active[job_id] for job_id in self._ledger.running)
-        return [self._used(job, job.attempts[-1]) for job in jobs]
+    def running(self) -> Iterator[UsedAttempt]:
+        """The attempts that hold something now, each as if it ended when it is reached."""
+        jobs = [self._active.records[job_id] for job_id in self._active.running]
+        return (self._used(job, job.attempts[-1]) for job in jobs)

@@ -4,33 +4,31 @@ from __future__ import annotations
 
 import json
 import time
+from collections.abc import Container, Mapping
 from contextlib import suppress
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING
 
+from jupyter_deque.controller.store.job_folders import JobFolders
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.job import JobRecord
-from jupyter_deque.model.node import Gpu
+from jupyter_deque.model.node import Gpu, Node
 from jupyter_deque.node.job_folder import append_to, size_of
 from jupyter_deque.protocol.api import JobCharts
 from jupyter_deque.protocol.tasks import Report
-
-if TYPE_CHECKING:
-    from jupyter_deque.controller.core import Core
 
 MAX_POINTS = 600
 WHOLE_UP_TO_BYTES = 2**18
 
 
 class Charts:
-    def __init__(self, core: Core) -> None:
-        self._core = core
+    def __init__(self, folders: JobFolders, nodes: Mapping[str, Node], idle_after_s: float) -> None:
+        self._folders, self._nodes, self._idle_after_s = folders, nodes, idle_after_s
         self._idle_since: dict[tuple[int, int], float] = {}
 
     def _gpus(self, job: JobRecord) -> list[Gpu]:
         tasks = [task for task in job.attempt.tasks if not task.released] if job.attempt else []
-        nodes = ((task, self._core.nodes.by_name.get(task.node)) for task in tasks if task.gpu_ids)
+        nodes = ((task, self._nodes.get(task.node)) for task in tasks if task.gpu_ids)
         return [gpu for task, node in nodes if node for gpu in node.gpus if gpu.id in task.gpu_ids]
 
     def gpu_percent(self, job: JobRecord) -> float | None:
@@ -43,24 +41,27 @@ class Charts:
     def gpus_idle_since(self, job: JobRecord) -> float | None:
         """Only once that has lasted long enough to point out."""
         since = self._idle_since.get((job.id, len(job.attempts)))
-        has_lasted = since and time.time() >= since + self._core.settings.idle_gpus_after
+        has_lasted = since and time.time() >= since + self._idle_after_s
         return since if has_lasted and self.gpu_percent(job) == 0 else None
 
     def record(self, job: JobRecord, before: Report | None, report: Report) -> None:
-        folder, key = self._core.folder(job.id).path, (job.id, len(job.attempts))
+        folder, key = self._folders.of(job.id).path, (job.id, len(job.attempts))
         if report.metrics and report.metrics != (before and before.metrics):
             _append(folder / "log-metrics.jsonl", {"values": report.metrics})
         if report.use and report.use.time != (before and before.use and before.use.time):
             percent, used = self.gpu_percent(job), [gpu.memory_used_bytes for gpu in self._gpus(job)]
             gpus = {"gpu_percent": percent, "gpu_memory_bytes": sum(filter(None, used)) if any(used) else None}
             _append(folder / "log-use.jsonl", gpus | {"cpus": report.use.cpus, "memory_bytes": report.use.memory_bytes})
-            self._idle_since.setdefault(key, time.time()) if percent == 0 else self._idle_since.pop(key, None)
+            if percent == 0:
+                self._idle_since.setdefault(key, time.time())
+            else:
+                self._idle_since.pop(key, None)
 
-    def prune(self) -> None:
-        self._idle_since = {key: at for key, at in self._idle_since.items() if key[0] in self._core.ledger.running}
+    def keep_only(self, running: Container[int]) -> None:
+        self._idle_since = {key: at for key, at in self._idle_since.items() if key[0] in running}
 
     def of(self, job_id: int) -> JobCharts:
-        folder = self._core.folder(job_id).path
+        folder = self._folders.of(job_id).path
         return JobCharts.parse({name: _thinned(folder / f"log-{name}.jsonl") for name in ("use", "metrics")})
 
 

@@ -10,7 +10,6 @@ from contextlib import suppress
 from itertools import islice
 from typing import get_args
 
-from jupyter_deque.controller.store.database import Store
 from jupyter_deque.controller.store.events import MAX_BACKLOG, Events
 from jupyter_deque.protocol.api import Event, EventKind
 
@@ -20,8 +19,8 @@ PAUSE_PER_FOLLOWER_S = 0.001
 
 
 class EventStream:
-    def __init__(self, events: Events, store: Store) -> None:
-        self._store = store
+    def __init__(self, events: Events) -> None:
+        self._events = events
         self._latest: deque[tuple[str, bytes]] = deque(maxlen=MAX_BACKLOG)
         self._count = self._followers = 0
         self._news = asyncio.Event()
@@ -36,12 +35,12 @@ class EventStream:
 
     async def follow(self, after: int | None, kinds: Collection[str] = ()) -> AsyncGenerator[bytes, None]:
         """The stored events after that sequence number, then all that come. A `reset` stands for a gap."""
-        store, kinds = self._store, {*(kinds or get_args(EventKind)), "reset"}
-        last = store.last_event() if after is None else after
-        while last != store.last_event():
-            page = store.events_after(last, MAX_BACKLOG)
+        events, kinds = self._events, {*(kinds or get_args(EventKind)), "reset"}
+        last = events.last_sequence() if after is None else after
+        while last != events.last_sequence():
+            page = events.after(last, MAX_BACKLOG)
             if not page or page[0].sequence != last + 1:  # pruned, or a number from another store
-                page = [Event(kind="reset", time=time.time(), sequence=store.last_event())]
+                page = [Event(kind="reset", time=time.time(), sequence=events.last_sequence())]
             last = page[-1].sequence or 0
             yield b"".join(_encode(event) for event in page if event.kind in kinds)
         sent, beat_at = self._count, time.monotonic() + HEARTBEAT_S

@@ -8,8 +8,11 @@ import logging
 import time
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING
 
+from jupyter_deque.controller.store.events import Events
+from jupyter_deque.controller.store.job_folders import JobFolders
+from jupyter_deque.controller.store.job_search import JobSearch, Wanted
+from jupyter_deque.controller.store.jobs import JobRepository
 from jupyter_deque.model.base import format_time
 from jupyter_deque.model.job import JobRecord
 from jupyter_deque.node.job_folder import read_part
@@ -17,19 +20,19 @@ from jupyter_deque.node.logs import rotating
 from jupyter_deque.protocol.api import Event
 from jupyter_deque.transport.background import in_thread
 
-if TYPE_CHECKING:
-    from jupyter_deque.controller.core import Core
-
 EVERY_S = 1.0
 TURN_BYTES = 2**20
 log = logging.getLogger(__name__)
 
 
 class JsonLogs:
-    def __init__(self, core: Core) -> None:
-        self._core, self._file = core, rotating(core.settings.json_logs, "jobs.jsonl")
-        self._jobs = {*core.ledger.running, *core.store.last_ended(None, 100)}
-        core.events.listen(self._on_event)
+    def __init__(
+        self, folder: str, jobs: JobRepository, search: JobSearch, folders: JobFolders, events: Events
+    ) -> None:
+        self._repository, self._search, self._folders = jobs, search, folders
+        self._file = rotating(folder, "jobs.jsonl")
+        self._jobs = set(jobs.active.running)
+        events.listen(self._on_event)
 
     def _on_event(self, event: Event) -> None:
         if event.kind == "job" and event.job and event.state != event.previous_state:
@@ -37,8 +40,10 @@ class JsonLogs:
             log.info("Job %s is %s.", event.job, event.state)
 
     async def run(self) -> None:
+        ended = await self._search.last_ended(Wanted(), 100)
+        self._jobs.update(found.id for found in ended)
         while True:
-            jobs = list(filter(None, map(self._core.ledger.find, self._jobs)))
+            jobs = list(filter(None, map(self._repository.find, self._jobs)))
             self._jobs = {job.id for job in jobs if job.attempt}
             behind = await in_thread(partial(self._copy_all, jobs)) if jobs else []
             self._jobs.update(behind)
@@ -49,7 +54,7 @@ class JsonLogs:
 
     def _copy(self, job: JobRecord) -> bool:
         """Whether there is more."""
-        folder = self._core.folder(job.id)
+        folder = self._folders.of(job.id)
         note, offset = folder.path / "json-offset", 0
         with suppress(OSError, ValueError):
             offset = int(note.read_text())

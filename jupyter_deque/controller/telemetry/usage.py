@@ -1,113 +1,146 @@
-"""Reports on who has had what. They read the attempts in slices, so that a long past holds up no other caller."""
-
-from __future__ import annotations
+"""Reports on who has had what. They are worked out in slices, so that a long past holds up no other caller."""
 
 import asyncio
+import math
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from operator import attrgetter
-from statistics import fmean
-from typing import TYPE_CHECKING
+from functools import cache
+from itertools import chain
 
+from jupyter_deque.controller.pacing import paced
+from jupyter_deque.controller.store.active_jobs import ActiveJobs
+from jupyter_deque.controller.store.usage import PERIOD_S, Sum, UsageRepository, seconds_by_period
+from jupyter_deque.controller.telemetry.accounting import Accounting
 from jupyter_deque.model.usage import PastJob, Usage, UsedAttempt
 from jupyter_deque.protocol.api import UsageTimeline
 
-if TYPE_CHECKING:
-    from jupyter_deque.controller.auth.identity import Caller
-    from jupyter_deque.controller.core import Core
-
-PERIODS_S = (60, 600, 3600, 6 * 3600, 86400, 7 * 86400)
+WEEK_S = 7 * 86400
+PERIODS_S = (60, 600, 3600, PERIOD_S, 86400, WEEK_S)
 MAX_PERIODS = 60
-SLICE = 1000
 
-
-async def _attempts(core: Core, since: float) -> AsyncIterator[UsedAttempt]:
-    """Those that have ended since then, and those that run, as they stand now."""
-    running = core.accounting.running()
-    for some in core.store.used_attempts(since, SLICE):
-        for used in some:
-            yield used
-        await asyncio.sleep(0)
-    for used in running:
-        yield used
+NameTemplate = Callable[[str | None, str], str | None]
+"""What the caller calls a template that this user's job had."""
 
 
 @dataclass
 class _Total:
-    held: float = 0
-    used: float | None = None
-    measured: float = 0
-    waits: dict[int, float] = field(default_factory=lambda: defaultdict(float))
+    jobs: int = 0
+    held_s: float = 0
+    used_s: float = 0
+    measured_s: float = 0
+    measured: int = 0
+    wait_s: float = 0
+    longest_wait_s: float = 0
+    waits: dict[int, float] = field(default_factory=dict)
+    """Of the jobs that are added attempt by attempt."""
 
-    def add(self, attempt: UsedAttempt, since: float) -> None:
-        hours = attempt.gpus * max(attempt.ended_at - max(attempt.started_at, since), 0) / 3600
-        self.held += hours
-        self.waits[attempt.job] += attempt.wait_s
+    def add_sum(self, more: Sum) -> None:
+        for name in Sum._fields[3:-1]:
+            setattr(self, name, getattr(self, name) + getattr(more, name))
+        self.longest_wait_s = max(self.longest_wait_s, more.longest_wait_s)
+
+    def add_attempt(self, attempt: UsedAttempt, since: float) -> None:
+        held_s = attempt.gpus * max(attempt.ended_at - max(attempt.started_at, since), 0)
+        self.jobs += attempt.job not in self.waits
+        self.held_s += held_s
+        self.wait_s += attempt.wait_s
+        self.waits[attempt.job] = wait_s = self.waits.get(attempt.job, 0) + attempt.wait_s
+        self.longest_wait_s = max(self.longest_wait_s, wait_s)
         if attempt.busy is not None:
-            self.used, self.measured = (self.used or 0) + hours * attempt.busy, self.measured + hours
+            self.measured += 1
+            self.used_s += held_s * attempt.busy
+            self.measured_s += held_s
 
-
-async def totals(core: Core, caller: Caller, since: float, by: Sequence[str]) -> list[Usage]:
-    """Running attempts count up to now, and one that began before `since` counts from then."""
-    groups = defaultdict[tuple[str | None, ...], _Total](_Total)
-    getters: list[Callable[[UsedAttempt], str | None]] = []
-    name_template = core.templates.names_for(caller)
-    for name in by:
-        getters.append(
-            (lambda used: name_template(used.template, used.user)) if name == "template" else attrgetter(name)
+    def usage(self, **group: str | None) -> Usage:
+        return Usage(
+            **group,
+            jobs=self.jobs,
+            gpu_hours=round(self.held_s / 3600, 6),
+            gpu_hours_used=round(self.used_s / 3600, 6) if self.measured else None,
+            gpu_hours_measured=round(self.measured_s / 3600, 6),
+            mean_wait_s=round(self.wait_s / self.jobs, 3),
+            longest_wait_s=round(self.longest_wait_s, 3),
         )
-    async for used in _attempts(core, since):
-        groups[tuple([get(used) for get in getters])].add(used, since)
-    rows = [
-        Usage(
-            **dict(zip(by, key, strict=True)),
-            jobs=len(total.waits),
-            gpu_hours=round(total.held, 6),
-            gpu_hours_used=total.used and round(total.used, 6),
-            gpu_hours_measured=round(total.measured, 6),
-            mean_wait_s=round(fmean(total.waits.values()), 3),
-            longest_wait_s=round(max(total.waits.values()), 3),
-        )
-        for key, total in groups.items()
-    ]
-    return sorted(rows, key=lambda row: -row.gpu_hours)
 
 
-async def timeline(core: Core, since: float) -> UsageTimeline:
-    now = time.time()
-    if not since:
-        since = now
-        async for used in _attempts(core, 0):
-            since = min(since, used.started_at)
-    period_s = next((s for s in PERIODS_S if (now - since) / s <= MAX_PERIODS), (now - since) / MAX_PERIODS)
-    first = since // period_s * period_s
-    starts = [first + index * period_s for index in range(int((now - first) // period_s) + 1)]
-    hours = defaultdict[str, list[float]](lambda: [0.0] * len(starts))
-    async for used in _attempts(core, since):
-        if used.gpus:
-            row, began_at = hours[used.user], max(used.started_at, since)
-            last = min(int((used.ended_at - first) // period_s), len(starts) - 1)
-            for index in range(int((began_at - first) // period_s), last + 1):
-                overlap_s = min(used.ended_at, starts[index] + period_s) - max(began_at, starts[index])
-                row[index] += used.gpus * max(overlap_s, 0) / 3600
-    return UsageTimeline(starts=starts, period_s=period_s, gpu_hours=dict(hours))
+@dataclass
+class UsageReports:
+    usage: UsageRepository
+    accounting: Accounting
+    active: ActiveJobs
+    _sums_are_still: asyncio.Lock = field(default_factory=asyncio.Lock)
+    """A job that was summed while a report is read would count twice, or not at all."""
 
+    async def sum_up(self, most_s: float) -> None:
+        if self._sums_are_still.locked():
+            return
+        async with self._sums_are_still:
+            give_up_at = time.monotonic() + most_s
+            async for _ in paced(self.usage.sum_up(self.active)):
+                if time.monotonic() > give_up_at:
+                    return
 
-async def history(core: Core, since: float) -> list[bytes]:
-    """Each job that has ended, as JSON, with the run time of all its attempts but those that were preempted."""
-    jobs: dict[int, tuple[float, int, float, str]] = {}
-    active = set(core.ledger.active)
-    async for used in _attempts(core, since):
-        if used.outcome != "preempted" and used.job not in active:
-            run_s = max(used.ended_at - used.started_at, 0) + (jobs[used.job][2] if used.job in jobs else 0)
-            jobs[used.job] = used.submitted_at, used.gpus, run_s, used.user
-    first, rows = min(jobs.values(), default=(0,))[0], list[bytes]()
-    for job_id in sorted(jobs):
-        submit_s, gpus, run_s, user = jobs.pop(job_id)
-        job = PastJob(submit_s=round(submit_s - first, 3), gpus=gpus, run_s=round(run_s, 3), user=user)
-        rows.append(job.model_dump_json().encode())
-        if not len(rows) % SLICE:
-            await asyncio.sleep(0)
-    return rows
+    def _attempts(self, since: float, but_summed_from: int | None) -> Iterator[UsedAttempt]:
+        """Those that have ended since then, and those that run."""
+        ended = self.usage.attempts(since, self.usage.last_row(), but_summed_from=but_summed_from)
+        return chain(self.accounting.running(), ended)
+
+    async def totals(self, since: float, by: Sequence[str], name_template: NameTemplate) -> list[Usage]:
+        """Running attempts count up to now, and one that began before `since` counts from then."""
+        groups = defaultdict[tuple[str | None, ...], _Total](_Total)
+
+        @cache
+        def total_of(user: str, queue: str, template: str | None) -> _Total:
+            names = {"user": user, "queue": queue, "template": name_template(template, user)}
+            return groups[tuple(names[name] for name in by)]
+
+        first_period = math.ceil(since / PERIOD_S)
+        async with self._sums_are_still:
+            async for attempt in paced(self._attempts(since, first_period)):
+                total_of(attempt.user, attempt.queue, attempt.template).add_attempt(attempt, since)
+            async for more in paced(self.usage.sums(first_period)):
+                total_of(more.user, more.queue, more.template).add_sum(more)
+        rows = [total.usage(**dict(zip(by, key, strict=True))) for key, total in groups.items()]
+        return sorted(rows, key=lambda row: -row.gpu_hours)
+
+    async def timeline(self, since: float) -> UsageTimeline:
+        now = time.time()
+        if not since:
+            since = min(now, self.usage.first_start() or now, *(job.started_at for job in self.active.running.values()))
+        weeks = math.ceil((now - since) / WEEK_S / MAX_PERIODS)
+        period_s = next((s for s in PERIODS_S if (now - since) / s <= MAX_PERIODS), weeks * WEEK_S)
+        periods = range(int(since // period_s), int(now // period_s) + 1)
+        hours = defaultdict[str, list[float]](lambda: [0.0] * len(periods))
+
+        def add(user: str, period: int, held_s: float) -> None:
+            if period in periods:
+                hours[user][period - periods[0]] += held_s / 3600
+
+        first_summed = math.ceil(since / PERIOD_S) if period_s >= PERIOD_S else None
+        async with self._sums_are_still:
+            async for attempt in paced(self._attempts(since, first_summed)):
+                for period, held_s in seconds_by_period(attempt, since, period_s):
+                    add(attempt.user, period, held_s)
+            if first_summed is not None:
+                async for user, period, held_s in paced(self.usage.held_by_period(first_summed)):
+                    if held_s:
+                        add(user, period * PERIOD_S // period_s, held_s)
+        return UsageTimeline(starts=[period * period_s for period in periods], period_s=period_s, gpu_hours=dict(hours))
+
+    async def history(self, since: float) -> list[bytes]:
+        """Each job that has ended, as JSON, with the run time of all its attempts but those that were preempted."""
+        jobs: dict[int, tuple[float, int, float, str]] = {}
+        active, first = set(self.active.entries), math.inf
+        async for used in paced(self.usage.attempts(since, self.usage.last_row())):
+            if used.outcome != "preempted" and used.job not in active:
+                run_s = max(used.ended_at - used.started_at, 0) + (jobs[used.job][2] if used.job in jobs else 0)
+                jobs[used.job] = used.submitted_at, used.gpus, run_s, used.user
+                first = min(first, used.submitted_at)
+        rows = []
+        async for job_id in paced(sorted(jobs)):
+            submit_s, gpus, run_s, user = jobs.pop(job_id)
+            job = PastJob(submit_s=round(submit_s - first, 3), gpus=gpus, run_s=round(run_s, 3), user=user)
+            rows.append(job.model_dump_json().encode())
+        return rows

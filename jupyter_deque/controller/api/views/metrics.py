@@ -4,36 +4,50 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
+from jupyter_deque.controller.catalog.queues import Queues
+from jupyter_deque.controller.fleet.health import Health
+from jupyter_deque.controller.fleet.nodes import Nodes
+from jupyter_deque.controller.pacing import paced
+from jupyter_deque.controller.reconcile.planner import Planner
+from jupyter_deque.controller.store.jobs import Change, JobRepository
 from jupyter_deque.model.job import END_STATES
-from jupyter_deque.protocol.api import Event, gpu_state
+from jupyter_deque.protocol.api import gpu_state
+from jupyter_deque.transport.background import in_thread
 
 if TYPE_CHECKING:
     from prometheus_client.core import Metric
 
-    from jupyter_deque.controller.core import Core
 
-
+@dataclass
 class Metrics:
-    def __init__(self, core: Core) -> None:
-        self._core, self._ended = core, Counter(dict.fromkeys(END_STATES, 0))
-        core.events.listen(self._count)
+    jobs: JobRepository
+    queues: Queues
+    nodes: Nodes
+    health: Health
+    planner: Planner
+    _ended: Counter[str] = field(default_factory=lambda: Counter(dict.fromkeys(END_STATES, 0)))
 
-    def _count(self, event: Event) -> None:
-        if event.state in END_STATES and event.state:
-            self._ended[event.state] += 1
+    def __post_init__(self) -> None:
+        self.jobs.listeners.append(self._count)
 
-    def text(self) -> bytes:
-        from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+    def _count(self, changes: Sequence[Change]) -> None:
+        for _, job, unmade in changes:
+            if job.ended:
+                self._ended[job.state] += unmade or 1
 
-        registry = CollectorRegistry()
-        ProcessCollector(registry=registry)
-        registry.register(self)
-        return generate_latest(registry)
+    async def text(self) -> bytes:
+        from prometheus_client import ProcessCollector, generate_latest
 
-    def collect(self) -> Iterator[Metric]:
+        families = [*ProcessCollector(registry=None).collect(), *[family async for family in paced(self._collect())]]
+        return await in_thread(partial(generate_latest, SimpleNamespace(collect=lambda: families)))
+
+    def _collect(self) -> Iterator[Metric]:
         from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
         def gauge(name: str, help: str, labels: str, values: Mapping[Any, float | None]) -> Metric:
@@ -43,32 +57,31 @@ class Metrics:
                     family.add_metric(key, value)
             return family
 
-        core, nodes, holders = (
-            self._core,
-            [node for node in self._core.nodes.all if not node.planned],
-            self._core.ledger.gpu_holders(),
-        )
-        jobs = Counter({(queue, state): 0 for queue in core.queues.all() for state in ("pending", "running")})
-        for (_, queue, state), number in (+core.ledger.active.tally).items():
+        nodes, active = [node for node in self.nodes.all if not node.planned], self.jobs.active
+        jobs = Counter({(queue, state): 0 for queue in self.queues.all() for state in ("pending", "running")})
+        for (_, queue, state), number in (+active.tally).items():
             jobs[queue, state] += number
         yield gauge("jobs", "Active jobs.", "queue state", jobs)
-        yield gauge("scheduling_pass_seconds", "How long the scheduler's last pass took.", "", {(): core.loop.pass_s})
+        yield gauge(
+            "scheduling_pass_seconds", "How long the scheduler's last pass took.", "", {(): self.planner.pass_s}
+        )
         ended = CounterMetricFamily("deque_jobs_ended", "Jobs that ended since the start.", labels=["state"])
         for state, number in self._ended.items():
             ended.add_metric([state], number)
         yield ended
         waits: dict[tuple[str, ...], float | None] = {}
-        for shape, line in core.ledger.waiting.items():
+        for shape, line in active.waiting.items():
             waits[shape.queue,] = max(waits.get((shape.queue,)) or 0, time.time() - line[0].since)
         yield gauge("longest_wait_seconds", "How long the oldest job in line has waited.", "queue", waits)
         yield gauge("nodes", "Nodes.", "pool state", Counter((node.pool, node.state) for node in nodes))
-        checks = {node.name: core.health.last("node", node.name) for node in nodes}
+        checks = {node.name: self.health.last("node", node.name) for node in nodes}
         healthy = {(name,): check.status == "healthy" for name, check in checks.items() if check}
         yield gauge("node_healthy", "1 if its last check found no fault.", "node", healthy)
-        loads = {node.name: core.backend(core.nodes.backend_of(node.name)).load(node.name) for node in nodes}
+        loads = {node.name: backend.load(node.name) for node in nodes if (backend := self.nodes.backend_of(node.name))}
         for index, name in enumerate(("cpu", "memory")):
             shares = {(node,): load[index] / 100 for node, load in loads.items() if load}
             yield gauge(f"node_{name}_use_ratio", "The share in use, from 0 to 1.", "node", shares)
+        holders = self.jobs.gpu_holders()
         gpus = [(node, gpu) for node in nodes for gpu in node.gpus]
         states = Counter((n.pool, gpu_state(n, gpu, (n.name, gpu.id) in holders)) for n, gpu in gpus)
         yield gauge("gpus", "GPUs.", "pool state", states)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from jupyter_deque.backends.names import LOCAL
 from jupyter_deque.controller.catalog.queues import why_not_in
 from jupyter_deque.controller.jobs.admission.code import settle_code
 from jupyter_deque.controller.jobs.admission.control import settle_control
@@ -23,7 +22,7 @@ from jupyter_deque.scheduler.snapshot import Need
 
 
 def _with_limits(draft: Draft, spec: Spec, queue: Queue) -> Spec:
-    settings = draft.core.settings
+    settings = draft.known.settings
     default_s = settings.interactive_time_limit if spec.is_interactive else settings.time_limit_s
     spec = spec.but(
         queue=queue.name, time_limit=spec.time_limit or min(default_s, queue.longest_for(spec) or default_s)
@@ -38,7 +37,7 @@ def _with_limits(draft: Draft, spec: Spec, queue: Queue) -> Spec:
 
 def admit(draft: Draft, layers: list[Merged]) -> list[Choice]:
     specs = [Spec.parse(merged.spec) for merged in layers]
-    queue = draft.core.queues.for_job(draft.caller, specs[0].queue)
+    queue = draft.known.queues.for_job(draft.caller, specs[0].queue)
     draft.sets_time_limit = any(spec.time_limit for spec in specs)
     if any(spec.queue != queue.name for spec in specs):
         draft.warn(f'A job waits in one queue, so all its templates use "{queue.name}".')
@@ -46,10 +45,10 @@ def admit(draft: Draft, layers: list[Merged]) -> list[Choice]:
     for spec in specs:
         if problem := why_not_in(queue, spec.but(resources=Resources(), distributed=Distributed())):
             raise refuse("time_limit", problem)
-    problems = [draft.core.nodes.why_never(Need.of(spec)) or why_not_in(queue, spec) for spec in specs]
+    problems = [draft.known.nodes.why_never(Need.of(spec)) or why_not_in(queue, spec) for spec in specs]
     if all(problems):
         need = Need.of(specs[0])
-        lacks_nodes = need.nodes > 1 and not draft.core.nodes.why_never(need._replace(nodes=1))
+        lacks_nodes = need.nodes > 1 and not draft.known.nodes.why_never(need._replace(nodes=1))
         raise refuse("distributed.nodes" if lacks_nodes else "resources", str(problems[0]))
     if len({(spec.file, spec.source) for spec in specs}) > 1:
         raise refuse("templates", "These templates run different files. Name one of them, or give the file yourself.")
@@ -59,17 +58,16 @@ def admit(draft: Draft, layers: list[Merged]) -> list[Choice]:
             draft.warn(f'Template "{merged.template}" cannot run now. {problem}')
         if spec.samples and not spec.sweep:
             raise refuse("samples", "There is nothing to sample. Add --sweep NAME=uniform(0,1), or remove --samples.")
-        spec = settle_control(draft, spec.but(parameters=spec.parameters | points_of(spec)[0]))
+        spec = settle_control(draft, spec.but(parameters=spec.parameters | points_of(draft, spec)[0]))
         if draft.is_preview and (spec.source.is_packed or not (spec.command or spec.file) or spec.kind == "cell"):
             choices.append(
                 Choice(template=merged.template, spec=spec.but(name=spec.name or spec.default_name()), travels=True)
             )
             continue  # when it would start doesn't depend on its code
-        candidates = draft.core.nodes.able(Need.of(spec))
-        draft.may_be_pod = any(
-            pool.kubernetes for pool in map(draft.core.pools.settings_of, {node.pool for node in candidates})
-        )
-        is_here = {draft.core.nodes.backend_of(node.name) for node in candidates} == {LOCAL}
+        candidates = draft.known.nodes.able(Need.of(spec))
+        backends = {draft.known.nodes.backend_of(node.name) for node in candidates}
+        draft.may_be_in_cluster = any(draft.known.nodes.pool(name).kubernetes for name in {n.pool for n in candidates})
+        is_here = bool(backends) and all(backend and backend.can.shares_home for backend in backends)
         draft.account = draft.caller.account if is_here and draft.caller.is_local else None
         spec = settle_code(draft, spec)
         choice = Choice(

@@ -26,7 +26,7 @@ def _as(account: Account, test: Callable[[str], bool], path: str) -> bool:
 
 
 def is_folder(draft: Draft, account: Account, path: str) -> bool:
-    return draft.looks.at(path, _as, account, os.path.isdir, path)
+    return draft.aside.look_at(path, _as, account, os.path.isdir, path)
 
 
 def settle_code(draft: Draft, spec: Spec) -> Spec:
@@ -39,7 +39,7 @@ def _settle_paths(draft: Draft, spec: Spec) -> Spec:
     origin, source = draft.origin, spec.source
     if spec.kind != "batch" and (spec.command or spec.file):
         raise refuse("command", f"A {spec.kind} brings its own program. Remove the command or the file.")
-    if spec.kind == "cell" and not draft.core.snapshots.has(draft.caller.name, origin.attachment or ""):
+    if spec.kind == "cell" and not draft.known.snapshots.has(draft.caller.name, origin.attachment or ""):
         raise refuse("kind", "A cell comes with its code and variables. Submit it with %%deque.")
     if spec.kind == "batch" and not spec.command and not spec.file:
         raise refuse("command", "There is nothing to run. Give a file, or a command after `--`.")
@@ -54,10 +54,10 @@ def _settle_paths(draft: Draft, spec: Spec) -> Spec:
         raise refuse("source.ref", "A ref needs a repository. Give source.git too.")
     wanted_git = source.git and f"{source.git}@{source.ref or ''}"
     packed = origin.packed if origin.packed and origin.packed.fallback != source.is_packed else None
-    if packed and packed.fallback and not draft.core.snapshots.has(draft.caller.name, packed.key):
+    if packed and packed.fallback and not draft.known.snapshots.has(draft.caller.name, packed.key):
         packed = None
     if source.is_packed and not (
-        packed and packed.git == wanted_git and draft.core.snapshots.has(draft.caller.name, packed.key)
+        packed and packed.git == wanted_git and draft.known.snapshots.has(draft.caller.name, packed.key)
     ):
         raise files_needed(spec.given(), "its snapshot")
     if file and (not origin.file or origin.file.path != file):
@@ -72,7 +72,7 @@ def _settle_paths(draft: Draft, spec: Spec) -> Spec:
         raise refuse("work_dir", f"There is no folder {work_dir}. Create it, or give another --work-dir.")
     if spec.is_notebook and output == os.path.dirname(str(file)):
         raise refuse("output", "The executed notebook would replace the original there. Use another --output.")
-    if draft.account and output and draft.looks.at(output, _as, draft.account, os.path.isfile, output):
+    if draft.account and output and draft.aside.look_at(output, _as, draft.account, os.path.isfile, output):
         raise refuse("output", f"{output} is a file. Give --output a folder.")
     return spec.but(work_dir=work_dir)
 

@@ -8,6 +8,7 @@ from jupyter_deque.controller.jobs.admission.draft import Draft
 from jupyter_deque.controller.telemetry.notifications.channels import is_webhook
 from jupyter_deque.controller.telemetry.notifications.outbox import recipients
 from jupyter_deque.model.errors import Forbidden, NotFound, refuse
+from jupyter_deque.model.job import Ref, set_id_of, set_ref
 from jupyter_deque.model.spec import Spec
 from jupyter_deque.model.text import listing
 from jupyter_deque.model.units import format_duration
@@ -19,20 +20,23 @@ def settle_control(draft: Draft, spec: Spec) -> Spec:
         draft.warn(f"The warning is due {before} before a limit of {limit}, so it comes as the job starts.")
     spec = spec.but(notify=spec.notify or (["end"] if spec.notify_to else []))
     _check_recipients(draft, spec)
-    return spec.but(after=_job_ids(draft, spec.after), after_any=_job_ids(draft, spec.after_any))
+    return spec.but(after=_existing(draft, spec.after), after_any=_existing(draft, spec.after_any))
 
 
-def _job_ids(draft: Draft, given: list[int | str]) -> list[int]:
-    ledger = draft.core.ledger
+def _existing(draft: Draft, given: list[Ref]) -> list[Ref]:
+    jobs = draft.known.jobs
+    ids = {ref for ref in given if isinstance(ref, int)}
     try:
-        groups = [ledger.sweep(int(id[1:])) if isinstance(id, str) else [ledger.get(id)] for id in given]
+        sets = {jobs.get_set(set_id_of(ref)).id for ref in given if isinstance(ref, str)}
+        if missing := ids - jobs.states(ids).keys():
+            jobs.get(min(missing))
     except NotFound as error:
         raise refuse("after", error.message) from None
-    return sorted({job.id for group in groups for job in group})
+    return [*sorted(ids), *map(set_ref, sorted(sets))]
 
 
 def _check_recipients(draft: Draft, spec: Spec) -> None:
-    settings = draft.core.settings
+    settings = draft.known.settings
     for recipient in spec.notify_to:
         if not is_webhook(recipient) and not settings.smtp_host:
             raise refuse("notify_to", "The controller has no mail server. An admin sets `smtp_host`.")

@@ -3,69 +3,94 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Coroutine
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from jupyter_deque.controller.auth.identity import Caller
+from jupyter_deque.controller.catalog.environments import Environments
+from jupyter_deque.controller.catalog.queues import Queues
+from jupyter_deque.controller.catalog.snapshots import Snapshots
+from jupyter_deque.controller.catalog.templates import Templates
+from jupyter_deque.controller.fleet.nodes import Nodes
+from jupyter_deque.controller.fleet.probes import Probes
+from jupyter_deque.controller.jobs.user_paths import UserPaths
+from jupyter_deque.controller.settings import Controller
+from jupyter_deque.controller.store.jobs import JobRepository
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.errors import FilesNeeded
 from jupyter_deque.model.origin import Origin
 from jupyter_deque.model.spec import masked
 from jupyter_deque.node.accounts import Account
-
-if TYPE_CHECKING:
-    from jupyter_deque.controller.core import Core
+from jupyter_deque.transport.background import in_thread
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 
-class Looking(Exception):
-    """Admission starts over once this look at a path has ended."""
+@dataclass(frozen=True)
+class Known:
+    """What admission reads."""
 
-    def __init__(self, look: asyncio.Task[Any]) -> None:
-        self.look = look
+    settings: Controller
+    jobs: JobRepository
+    queues: Queues
+    templates: Templates
+    environments: Environments
+    snapshots: Snapshots
+    nodes: Nodes
+    probes: Probes
+
+
+class NotReady(Exception):
+    """Admission never waits. It starts over once these have ended, or have had their time."""
+
+    def __init__(self, tasks: Collection[asyncio.Task[Any]], patience_s: float | None = None) -> None:
+        self.tasks, self.patience_s = tasks, patience_s
 
 
 @dataclass
-class Looks:
-    """What the passes over one submission have found at its paths."""
+class Aside:
+    """Work that is done off the event loop, and kept from one pass over a submission to the next."""
 
-    core: Core
+    paths: UserPaths
     user: str
-    _made: dict[str, asyncio.Task[Any]] = field(default_factory=dict)
+    probed: set[tuple[str, int]] = field(default_factory=set)
+    _tasks: dict[object, asyncio.Task[Any]] = field(default_factory=dict)
 
-    def at(self, path: str, function: Callable[P, T], *args: P.args, **keywords: P.kwargs) -> T:
-        """What the call, which touches `path`, gives or raises. The first time, it is begun and Looking is raised."""
-        key = repr((function, args, keywords))
-        if key not in self._made:
-            look = self.core.user_paths.look(self.user, path, partial(function, *args, **keywords))
-            self._made[key] = asyncio.create_task(look)
-            raise Looking(self._made[key])
-        found: T = self._made[key].result()
-        return found
+    def look_at(self, path: str, function: Callable[P, T], *args: P.args, **keywords: P.kwargs) -> T:
+        """What the call, which touches `path`, gives or raises."""
+        work = partial(function, *args, **keywords)
+        return self._result(repr((function, args, keywords)), lambda: self.paths.look(self.user, path, work))
+
+    def compute(self, key: object, work: Callable[[], T]) -> T:
+        return self._result(key, lambda: in_thread(work))
+
+    def _result(self, key: object, begin: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        if key not in self._tasks:
+            self._tasks[key] = asyncio.create_task(begin())
+            raise NotReady([self._tasks[key]])
+        result: T = self._tasks[key].result()
+        return result
 
 
 @dataclass
 class Draft:
-    core: Core
+    known: Known
     caller: Caller
     origin: Origin
-    looks: Looks
+    aside: Aside
     is_preview: bool = False
-    asked: set[tuple[str, int]] = field(default_factory=set)
-    """What earlier passes over this submission have asked the nodes."""
     sets_time_limit: bool = True
-    may_be_pod: bool = False
+    may_be_in_cluster: bool = False
     account: Account | None = None
     """The caller's, if the job can only run on the controller's host, whose files then settle things at once."""
     warnings: list[str] = field(default_factory=list)
 
     @property
     def mount_roots(self) -> list[str] | None:
-        return None if self.caller.admin else list(self.core.settings.mount_roots)
+        return None if self.caller.admin else list(self.known.settings.mount_roots)
 
     def warn(self, *sentences: str) -> None:
         self.warnings += [sentence for sentence in dict.fromkeys(sentences) if sentence not in self.warnings]

@@ -63,15 +63,15 @@ def _anchored(spec: Json, folder: str) -> Json:
 
 
 def merge_layers(draft: Draft, request: Json) -> list[Merged]:
-    core, file = draft.core, draft.origin.file
+    known, file = draft.known, draft.origin.file
     check_admin_fields(draft.caller, Spec.parse(request))
     if not request.get("templates") and file and (made_for := notebook.template_of(file.text)):
         request = request | {"templates": [made_for]}
     stacks: dict[str | None, list[Template]] = {}
-    visible = core.templates.visible_to(draft.caller)
+    visible = known.templates.visible_to(draft.caller)
     try:
         for name in request.get("templates", []):
-            for stack in core.templates.stacks(draft.caller, core.templates.get(draft.caller, name)):
+            for stack in known.templates.stacks(draft.caller, known.templates.get(draft.caller, name)):
                 stacks.setdefault(visible.name_of(stack[0]), stack)
     except (NotFound, Conflict) as error:
         raise refuse("templates", f"{error} Choose one with --template.") from None
@@ -105,7 +105,7 @@ def _without_its_job(draft: Draft, template: Json, request: Json) -> Json:
     """A kernel, a shell or a cell takes a template's compute, but not what it runs, nor a limit meant for batch."""
     template = {key: value for key, value in template.items() if key not in _OF_A_BATCH_JOB}
     spec = Spec.parse(merge(template, request))
-    queue = draft.core.queues.all().get(spec.queue)
+    queue = draft.known.queues.all().get(spec.queue)
     if (most_s := queue and queue.longest_for(spec)) and (Spec.parse(template).time_limit or 0) > most_s:
         del template["time_limit"]
     return template
@@ -114,10 +114,10 @@ def _without_its_job(draft: Draft, template: Json, request: Json) -> Json:
 def stripped(job: JobRecord, names: list[str]) -> JobRecord:
     """Less the parameters, variables and mounts of these names, and resources such as `resources.gpus`."""
     spec = job.spec
-    known = [*spec.parameters, *spec.environment.variables, *(mount.container_path for mount in spec.bind_mounts)]
-    for name in (name for name in names if name not in known and name not in _RESOURCES):
-        has = f"It has: {listing(known)}." if known else "It has none."
-        raise refuse("without", f'Job {job.id} has no parameter, variable or mount "{name}". {has}')
+    has_names = [*spec.parameters, *spec.environment.variables, *(mount.container_path for mount in spec.bind_mounts)]
+    if unknown := [name for name in names if name not in has_names and name not in _RESOURCES]:
+        has = f"It has: {listing(has_names)}." if has_names else "It has none."
+        raise refuse("without", f'Job {job.id} has no parameter, variable or mount "{unknown[0]}". {has}')
 
     def strip(part: Json) -> Json:
         part = copy.deepcopy(part)
@@ -151,10 +151,12 @@ def merge_over(draft: Draft, old: JobRecord, request: Json) -> list[Merged]:
 
 
 def _directives(draft: Draft, spec: Json) -> Json:
-    file, core = draft.origin.file, draft.core
+    file, known = draft.origin.file, draft.known
     if not spec.get("file") or not file or file.path.lower().endswith(".ipynb") or not has_directives(file.text):
         return {}
-    directives = Directives(file.text, os.path.basename(file.path), queues=core.queues.all(), pools=core.pools.all())
+    directives = Directives(
+        file.text, os.path.basename(file.path), queues=known.queues.all(), pools=known.nodes.pools()
+    )
     draft.warn(*directives.warnings)
     return directives.spec
 
@@ -163,9 +165,9 @@ def _with_pool_defaults(draft: Draft, spec: Json) -> Json:
     resources = dict(spec.get("resources", {}))
     if resources.get("gpu_model") or resources.get("gpu_memory"):
         resources.setdefault("gpus", 1)
-    named, with_nodes = spec.get("placement", {}).get("pool"), {node.pool for node in draft.core.nodes.possible}
+    named, with_nodes = spec.get("placement", {}).get("pool"), {node.pool for node in draft.known.nodes.possible}
     if (gpus := resources.get("gpus")) and (named or len(with_nodes) == 1):
-        pool = draft.core.pools.settings_of(named or with_nodes.pop())
+        pool = draft.known.nodes.pool(named or with_nodes.pop())
         if pool.cpus_per_gpu:
             resources.setdefault("cpus", pool.cpus_per_gpu * gpus)
         if pool.memory_per_gpu:

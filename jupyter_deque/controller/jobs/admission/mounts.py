@@ -45,9 +45,9 @@ def settle_mounts(draft: Draft, choice: Choice, merged: Merged) -> Choice:
         mounts.append(mount.but(host_path=path, sub_path=None))
         rules[mount.container_path] = rule
     choice = choice.but(spec=spec.but(bind_mounts=mounts), mount_rules=rules)
-    if spec.resources.hugepages and not draft.may_be_pod:
+    if spec.resources.hugepages and not draft.may_be_in_cluster:
         draft.warn("Huge pages are reserved only on Kubernetes. On a machine, the job uses those that the host has.")
-    if not in_container and not draft.may_be_pod:
+    if not in_container and not draft.may_be_in_cluster:
         given = {"bind_mounts": mounts, "resources.shm": spec.resources.shm} | dict.fromkeys(spec.admin_fields(), True)
         if names := [name for name, value in given.items() if value]:
             draft.warn(f"Without an image, {', '.join(names)} has no effect: the job sees the host as it is.")
@@ -64,7 +64,7 @@ def settle_mounts(draft: Draft, choice: Choice, merged: Merged) -> Choice:
 
 
 def _check(draft: Draft, account: Account, bind: Bind, *, must_exist: bool = True) -> None:
-    draft.looks.at(bind.source, check_bind, account, bind, must_exist=must_exist)
+    draft.aside.look_at(bind.source, check_bind, account, bind, must_exist=must_exist)
 
 
 def _rule(draft: Draft, mount: Mount, merged: Merged) -> MountRule:

@@ -2,28 +2,21 @@
 
 from __future__ import annotations
 
-import asyncio
 import hashlib
 import json
 import os
 
-from jupyter_deque.controller.jobs.admission.draft import Draft, files_needed
+from jupyter_deque.controller.jobs.admission.draft import Draft, NotReady, files_needed
 from jupyter_deque.model.errors import Forbidden, refuse
 from jupyter_deque.model.job import Choice
 from jupyter_deque.model.node import Node
 from jupyter_deque.model.probe import Probe
 
 MAX_SEEN_BY = 64
+NODES_PATIENCE_S = 3.0
 
 
-class Unanswered(Exception):
-    """Admission starts over once these nodes have answered, or have had their time."""
-
-    def __init__(self, coming: list[asyncio.Task[None]]) -> None:
-        self.coming = coming
-
-
-def _ask_of(draft: Draft, choice: Choice) -> Probe:
+def _probe_of(draft: Draft, choice: Choice) -> Probe:
     origin, spec, caller = draft.origin, choice.spec, draft.caller
     folder, file_folder = str(spec.work_dir), os.path.dirname(spec.file) if spec.file else None
     kernel = origin.kernels.get(spec.kernel or "")
@@ -31,7 +24,7 @@ def _ask_of(draft: Draft, choice: Choice) -> Probe:
         key="",
         user=caller.name,
         trust=caller.trust,
-        stand_in=draft.core.settings.shared_account or None,
+        stand_in=draft.known.settings.shared_account or None,
         folder=folder,
         file_folder=file_folder if file_folder != folder else None,
         folder_ids={path: mark for path, mark in origin.folder_ids.items() if path in (folder, file_folder)},
@@ -47,23 +40,23 @@ def _ask_of(draft: Draft, choice: Choice) -> Probe:
 
 def settle_reach(draft: Draft, choice: Choice, candidates: list[Node]) -> Choice:
     """Raises a refusal if none of the candidates will have it."""
-    origin, visits, probe = draft.origin, draft.core.visits, _ask_of(draft, choice)
+    origin, probes, probe = draft.origin, draft.known.probes, _probe_of(draft, choice)
     real = [node for node in candidates if not node.planned]
-    if (question := (probe.key, hash(tuple(node.name for node in real)))) not in draft.asked:
-        draft.asked.add(question)
-        if coming := visits.ask(probe, real):
-            raise Unanswered(coming)
+    if (question := (probe.key, hash(tuple(node.name for node in real)))) not in draft.aside.probed:
+        draft.aside.probed.add(question)
+        if coming := probes.send(probe, real):
+            raise NotReady(coming, NODES_PATIENCE_S)
     answers = {
-        node.name: visits.of_new_nodes(probe.key, node.pool) if node.planned else visits.answer(probe.key, node.name)
+        node.name: probes.of_new_nodes(probe.key, node.pool) if node.planned else probes.result(probe.key, node.name)
         for node in candidates
     }
-    problems = [visit.problem for visit in answers.values() if visit and visit.problem]
+    problems = [result.problem for result in answers.values() if result and result.problem]
     if problems and len(problems) == len(answers):
         raise refuse("environment.image", problems[0]) if "image" in problems[0] else Forbidden(problems[0])
-    seeing = [name for name, visit in answers.items() if visit and visit.sees]
-    strangers = [name for name, visit in answers.items() if not visit or not (visit.sees or visit.problem)]
+    seeing = [name for name, result in answers.items() if result and result.sees]
+    blind = [name for name, result in answers.items() if not result or not (result.sees or result.problem)]
     travels = origin.packed is not None or not origin.has_folder
-    if strangers and not travels:
+    if blind and not travels:
         if origin.unpackable is None:
             source = {"source": {"snapshot": True, "fallback": True}}
             raise files_needed(choice.spec.given() | source, "a snapshot for nodes that don't see its folder")
@@ -72,8 +65,8 @@ def settle_reach(draft: Draft, choice: Choice, candidates: list[Node]) -> Choice
             raise refuse("work_dir", origin.unpackable)
         if not is_the_nodes:
             draft.warn(f"It runs only on nodes that see its folder. {origin.unpackable}")
-    if strangers and origin.packed and choice.spec.is_interactive:
-        draft.warn(f"On {strangers[0]} it works in a copy of your folder. Get what it saves there with: deque fetch")
-    if strangers and travels and choice.spec.output:
-        draft.warn(f"{strangers[0]} does not share your files, so there --output is not used. See: deque fetch")
+    if blind and origin.packed and choice.spec.is_interactive:
+        draft.warn(f"On {blind[0]} it works in a copy of your folder. Get what it saves there with: deque fetch")
+    if blind and travels and choice.spec.output:
+        draft.warn(f"{blind[0]} does not share your files, so there --output is not used. See: deque fetch")
     return choice.but(probe=probe.but(seen_by=seeing[:MAX_SEEN_BY]), travels=travels)

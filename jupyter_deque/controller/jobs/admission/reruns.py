@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import os
 
-from jupyter_deque.controller.jobs.admission.draft import Draft
+from jupyter_deque.controller.jobs.admission.draft import Draft, Known
+from jupyter_deque.controller.store.jobs import JobRepository
 from jupyter_deque.model.base import Json, merge_maps
 from jupyter_deque.model.environment import unmasked
-from jupyter_deque.model.errors import refuse
-from jupyter_deque.model.job import JobRecord
+from jupyter_deque.model.errors import Conflict, refuse
+from jupyter_deque.model.job import END_STATES, JobRecord, Ref, set_id_of
+from jupyter_deque.model.origin import Origin, Submission
+
+MAX_WARNINGS = 10
+_FAILED_STATES = set(END_STATES) - {"succeeded"}
 
 
 def asks_for_new_copy(changes: Json) -> bool:
@@ -41,29 +46,91 @@ def _place(draft: Draft, old: JobRecord, changes: Json) -> Json:
     return {}
 
 
-def _predecessors(draft: Draft, old: JobRecord, field: str) -> list[int]:
+def _predecessors(draft: Draft, old: JobRecord, field: str) -> list[Ref]:
     """One that did not succeed gives way to its own rerun."""
-    kept, needs_success = [], field == "after"
-    for job_id in getattr(old.spec, field):
-        if not (job := draft.core.ledger.find(job_id)):
-            if needs_success and job_id in old.waits_for:
-                raise refuse(
-                    field,
-                    f"Job {job_id}, which job {old.id} needed, has been deleted, and had not succeeded by then. "
-                    "Name another with --after ID, or none with --after ''.",
-                )
-            draft.warn("A job that it waited for has been deleted, so it runs without that job and its files.")
-            continue
-        while job.state != "succeeded" and job.rerun_as and (later := draft.core.ledger.find(job.rerun_as)):
-            job = later
-        if job.id != job_id:
-            draft.warn(f"It comes after job {job.id}, the rerun of job {job_id}.")
-        if job.state == "succeeded" and job.rerun_as:
-            draft.warn(f"It comes after job {job.id}, as before. For that job's rerun, give --after {job.rerun_as}.")
-        elif needs_success and job.ended and job.state != "succeeded":
-            draft.warn(
-                f"It is cancelled, since it needs job {job.id}, which did not succeed. First mend that job and run "
-                f"`deque rerun {job.id}`, or do without it: deque rerun {old.id} --after ''"
+    jobs, needs_success = draft.known.jobs, field == "after"
+    kept: list[Ref] = []
+    warnings: list[str] = []
+    for ref in getattr(old.spec, field):
+        if isinstance(ref, int):
+            ids, size, was_awaited = [ref], 1, ref in old.waits_for
+        else:
+            job_set = jobs.find_set(set_id_of(ref))
+            ids, size = (jobs.ids_in(job_set), job_set.size) if job_set else ([], 1)
+            was_awaited = set_id_of(ref) in old.waits_for_sets
+        states = jobs.states(ids)
+        if len(states) < size and needs_success and was_awaited:
+            what = f"Job {ref}" if isinstance(ref, int) else f"A job of sweep {ref}"
+            raise refuse(
+                field,
+                f"{what}, which job {old.id} needed, has been deleted, and had not succeeded by then. "
+                "Name another with --after ID, or none with --after ''.",
             )
-        kept.append(job.id)
+        if len(states) < size:
+            warnings.append("A job that it waited for has been deleted, so it runs without that job and its files.")
+        reruns = jobs.table.reruns([job_id for job_id in states if states[job_id] != "succeeded" or job_id == ref])
+        latest = [_latest(jobs, job_id, warnings) if job_id in reruns else job_id for job_id in sorted(states)]
+        kept += [ref] if states and latest == sorted(states) else latest
+        failed = (job_id for job_id, state in sorted(jobs.states(latest).items()) if state in _FAILED_STATES)
+        if needs_success and (job_id := next(failed, None)):
+            warnings.append(
+                f"It is cancelled, since it needs job {job_id}, which did not succeed. First mend that job and run "
+                f"`deque rerun {job_id}`, or do without it: deque rerun {old.id} --after ''"
+            )
+    draft.warn(*list(dict.fromkeys(warnings))[:MAX_WARNINGS])
     return kept
+
+
+def _latest(jobs: JobRepository, job_id: int, warnings: list[str]) -> int:
+    job = jobs.get(job_id)
+    while job.state != "succeeded" and job.rerun_as and (later := jobs.find(job.rerun_as)):
+        job = later
+    if job.id != job_id:
+        warnings.append(f"It comes after job {job.id}, the rerun of job {job_id}.")
+    if job.state == "succeeded" and job.rerun_as:
+        warnings.append(f"It comes after job {job.id}, as before. For that job's rerun, give --after {job.rerun_as}.")
+    return job.id
+
+
+def origin_again(known: Known, again: JobRecord, submission: Submission) -> Origin:
+    """It runs where the old job did, with the same Python and variables, but its files may be newer."""
+    old, new = known.jobs.origins.get(again.origin_key), submission.origin
+    if asks_for_new_copy(submission.spec()):
+        old = old.but(packed=None)
+    if new is None:
+        if old.packed and old.packed.fallback and not known.snapshots.has(again.user, old.packed.key):
+            old = old.but(unpackable="No copy of the folder is kept. `deque rerun` packs a new one.")
+        return old.but(fingerprints={})
+    if old.packed and old.packed.fallback and not new.unpackable:  # it ran as if in place, so it is packed anew
+        old = old.but(packed=None)
+    if old.packed and not new.packed:  # the same snapshot, and so the same commit
+        new = new.but(commit=old.commit)
+    conda_environments = old.conda_environments
+    if new.conda_environments is not None:
+        conda_environments = new.conda_environments | (old.conda_environments or {})
+    return old.but(
+        file=new.file or old.file,
+        kernels=new.kernels | old.kernels,
+        requirements=old.requirements | new.requirements,
+        conda_environments=conda_environments,
+        packed=new.packed or old.packed,
+        folder_ids=old.folder_ids | new.folder_ids,
+        resolved=(old.resolved or {}) | (new.resolved or {}),
+        unpackable=new.unpackable if old.has_folder else old.unpackable,
+        commit=new.commit,
+        fingerprints=new.fingerprints,
+    )
+
+
+def to_resume(jobs: JobRepository, job: JobRecord) -> JobRecord:
+    """One that never ran stands for the job that it was to resume."""
+    if not job.ended:
+        raise Conflict(f"Job {job.id} still writes its output. End it first with: deque cancel {job.id}")
+    if not job.has_run:
+        return jobs.get(job.resumes.job) if job.resumes else job
+    if job.last_run.outcome != "lost" and (nodes := [task.node for task in job.last_run.tasks if task.files_left]):
+        raise Conflict(
+            f"Not all of job {job.id}'s files have come back from {nodes[0]}, so it can't be resumed yet. "
+            f"See why with: deque show {job.id}"
+        )
+    return job

@@ -55,7 +55,7 @@ def settle_software(draft: Draft, choice: Choice, earlier: Choice | None) -> Cho
 
 def _find_environment(draft: Draft, spec: Spec, earlier: Choice | None) -> NamedEnvironment | str:
     """A named one, or the prefix of a conda environment. The submitter's own conda comes before all but their own."""
-    name, visible = str(spec.environment.name), draft.core.environments.visible_to(draft.caller)
+    name, visible = str(spec.environment.name), draft.known.environments.visible_to(draft.caller)
     conda = draft.origin.conda_environments
     if earlier and earlier.conda_prefix:
         return earlier.conda_prefix

@@ -7,7 +7,7 @@ from typing import Literal
 
 from jupyter_deque.model.base import Model
 from jupyter_deque.model.control import Occasion
-from jupyter_deque.model.job import JobRecord
+from jupyter_deque.model.job import JobRecord, ending
 from jupyter_deque.model.text import printable, states_in_words
 from jupyter_deque.model.units import rough_duration
 
@@ -52,7 +52,7 @@ def notice_of(
     if job.state in ("failed", "timed_out") and "failure" in wanted:
         found = "failure", f"{who} {job.state.replace('_', ' ')}.\n{job.reason}"
     elif job.ended and "end" in wanted and not job.sweep:
-        found = "end", f"{who} {'was ' * (job.state == 'cancelled')}{job.state.replace('_', ' ')}.\n{job.reason}"
+        found = "end", f"{who} {ending(job.state)}.\n{job.reason}"
     elif just_ended and just_ended.outcome == "preempted" and "preemption" in wanted:
         found = "preemption", f"{who} was preempted.\n{just_ended.reason} It is back in the queue, with its output."
     elif before and job.told_of_deadline not in (None, before.told_of_deadline):

@@ -5,14 +5,14 @@ from __future__ import annotations
 import asyncio
 import logging
 import time
-from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Literal
 
 from jupyter_deque.controller.settings import Controller
-from jupyter_deque.controller.store.database import Store
-from jupyter_deque.controller.store.jobs import Change, Ledger
+from jupyter_deque.controller.store.database import Database
+from jupyter_deque.controller.store.jobs import Change, JobRepository
+from jupyter_deque.controller.store.notices import UnsentNotices
 from jupyter_deque.controller.telemetry.notifications.channels import is_webhook, post_webhook, send_mail
 from jupyter_deque.controller.telemetry.notifications.compose import Notice, notice_of
 from jupyter_deque.model.errors import DiskFull
@@ -36,32 +36,32 @@ def recipients(settings: Controller, user: str, spec: Spec) -> list[str]:
 
 
 class Outbox:
-    def __init__(self, store: Store, ledger: Ledger, settings: Controller) -> None:
-        self._store, self._ledger, self._settings = store, ledger, settings
+    def __init__(self, database: Database, jobs: JobRepository, settings: Controller) -> None:
+        self._database, self._jobs, self._settings = database, jobs, settings
+        self._unsent = UnsentNotices(database)
         self._senders: dict[str, asyncio.Task[None]] = {}
         self.trouble: dict[str, str] = {}
         """The last failure of each server that is failing."""
-        ledger.recorders.append(self._record)
+        jobs.recorders.append(self._record)
 
-    def start(self) -> None:
-        for server in self._store.notice_servers():
+    async def run(self) -> None:
+        for server in self._unsent.servers():
             self._send_for(server)
-
-    def close(self) -> None:
-        for sender in self._senders.values():
-            sender.cancel()
+        try:
+            await asyncio.Future()
+        finally:
+            for sender in self._senders.values():
+                sender.cancel()
 
     def _record(self, changes: Sequence[Change]) -> None:
-        ending = Counter(job.sweep for before, job in changes if job.sweep and job.ended and before)
-        last_of = {job.sweep: job.id for _, job in changes if job.sweep and job.ended}
-        for before, job in changes:
-            if not job.spec.notify:
-                continue
-            is_last = (
-                last_of.get(job.sweep or 0) == job.id
-                and ending[job.sweep or 0] == self._ledger.active.in_sweep[job.sweep]
-            )
-            states = self._store.sweep_states(1, before=job.sweep + 1)[job.sweep] if job.sweep and is_last else None
+        changes = [change for change in changes if change.job.spec.notify]
+        last_to_end = {job.sweep: job.id for _, job, _ in changes if job.sweep and job.ended}
+        for before, job, _ in changes:
+            states = None
+            if job.sweep and last_to_end.get(job.sweep) == job.id and "end" in job.spec.notify:
+                stored = self._jobs.set_table.get(job.sweep)  # memory still has it as it was
+                summary = stored and self._jobs.summary(stored)
+                states = summary.states if summary and summary.ended else None
             if notice := notice_of(before, job, time.time(), sweep_states=states):
                 self._put(notice, recipients(self._settings, job.user, job.spec))
 
@@ -86,7 +86,7 @@ class Outbox:
     def _put(self, notice: Notice, everyone: list[str]) -> None:
         for recipient in dict.fromkeys(everyone):
             server = recipient.split("/")[2].rpartition("@")[2] if is_webhook(recipient) else "the mail server"
-            self._store.put_notice(server, recipient, notice.model_dump_json())
+            self._unsent.add(server, recipient, notice.model_dump_json())
             self._send_for(server)
 
     def _send_for(self, server: str) -> None:
@@ -96,7 +96,7 @@ class Outbox:
 
     async def _send_all(self, server: str) -> None:
         try:
-            while row := self._store.next_notice(server):
+            while row := self._unsent.next_for(server):
                 number, recipient, body, tries, due_at = row
                 if due_at > time.time():
                     await asyncio.sleep(min(due_at - time.time(), 1))  # a newer notice may be due sooner
@@ -111,8 +111,10 @@ class Outbox:
                 if error:
                     self.trouble[server] = error
                     log.warning("A notice could not be sent to %s: %s", server, error)
-                again_at = time.time() + 2 ** (tries + 1) if error and tries + 1 < MAX_TRIES else None
-                self._store.write(partial(self._store.postpone_notice, number, again_at))
+                if error and tries + 1 < MAX_TRIES:
+                    self._database.write(partial(self._unsent.postpone, number, time.time() + 2 ** (tries + 1)))
+                else:
+                    self._database.write(partial(self._unsent.delete, number))
         except DiskFull as error:
             log.error("%s", error)
         finally:

@@ -1,7 +1,0 @@
-"""How a client starts a personal controller on demand."""
-
-import sys
-
-from jupyter_deque.controller.app import serve
-
-sys.exit(serve(None))

@@ -1,0 +1,218 @@
+"""Builds the controller's parts, from the store upward, and hands each what it needs. Only `app` holds them all."""
+
+import asyncio
+import time
+from collections.abc import Callable, Coroutine
+from functools import partial
+from typing import Any, NamedTuple
+
+from jupyter_deque.backends.kubernetes.clusters import Clusters, Limits
+from jupyter_deque.backends.registry import Backends
+from jupyter_deque.controller.api.admin import AdminRoutes
+from jupyter_deque.controller.api.agents import AgentRoutes
+from jupyter_deque.controller.api.cluster import ClusterRoutes
+from jupyter_deque.controller.api.environments import EnvironmentRoutes
+from jupyter_deque.controller.api.files import FileRoutes
+from jupyter_deque.controller.api.jobs import JobRoutes
+from jupyter_deque.controller.api.listeners import Listeners, Port
+from jupyter_deque.controller.api.nodes import NodeRoutes
+from jupyter_deque.controller.api.openapi import DescriptionRoutes
+from jupyter_deque.controller.api.pools import PoolRoutes
+from jupyter_deque.controller.api.queues import QueueRoutes
+from jupyter_deque.controller.api.server import Api
+from jupyter_deque.controller.api.storage import StorageRoutes
+from jupyter_deque.controller.api.sweeps import SweepRoutes
+from jupyter_deque.controller.api.templates import TemplateRoutes
+from jupyter_deque.controller.api.tunnels import TunnelRoutes
+from jupyter_deque.controller.api.usage import UsageRoutes
+from jupyter_deque.controller.api.views.catalog import CatalogViews
+from jupyter_deque.controller.api.views.cluster import ClusterViews
+from jupyter_deque.controller.api.views.jobs import JobViews
+from jupyter_deque.controller.api.views.metrics import Metrics
+from jupyter_deque.controller.api.views.status import StatusView
+from jupyter_deque.controller.api.views.waits import Waits
+from jupyter_deque.controller.auth.directory import Directory
+from jupyter_deque.controller.auth.tokens import Tokens
+from jupyter_deque.controller.catalog.environments import Environments
+from jupyter_deque.controller.catalog.owned import OwnedCatalog, is_known_admin
+from jupyter_deque.controller.catalog.queues import Queues
+from jupyter_deque.controller.catalog.snapshots import Snapshots
+from jupyter_deque.controller.catalog.templates import Templates
+from jupyter_deque.controller.fleet.health import Health
+from jupyter_deque.controller.fleet.lost_attempts import LostAttempt, LostAttempts
+from jupyter_deque.controller.fleet.membership import Membership
+from jupyter_deque.controller.fleet.nodes import Nodes
+from jupyter_deque.controller.fleet.pools import Pools
+from jupyter_deque.controller.fleet.probes import Probes
+from jupyter_deque.controller.fleet.provisioner import Provisioner
+from jupyter_deque.controller.housekeeping import Housekeeping, OwnersKernels
+from jupyter_deque.controller.job_sets.sets import JobSets
+from jupyter_deque.controller.jobs.actions import Actions
+from jupyter_deque.controller.jobs.admission.draft import Known
+from jupyter_deque.controller.jobs.deletion import Deleter
+from jupyter_deque.controller.jobs.dependencies import Dependencies
+from jupyter_deque.controller.jobs.disk import DiskWatch
+from jupyter_deque.controller.jobs.outputs import Outputs
+from jupyter_deque.controller.jobs.predecessors import Predecessors
+from jupyter_deque.controller.jobs.reports import JobReports
+from jupyter_deque.controller.jobs.staging import Stagings
+from jupyter_deque.controller.jobs.submissions import Gather, Submissions
+from jupyter_deque.controller.jobs.tunnels import Tunnels
+from jupyter_deque.controller.reconcile.assignments import Assignments
+from jupyter_deque.controller.reconcile.builds import Builds
+from jupyter_deque.controller.reconcile.culling import Culling
+from jupyter_deque.controller.reconcile.gang_logs import GangLogs
+from jupyter_deque.controller.reconcile.late_files import LateFiles
+from jupyter_deque.controller.reconcile.loop import Loop, Step
+from jupyter_deque.controller.reconcile.observer import Observer
+from jupyter_deque.controller.reconcile.planner import Planner
+from jupyter_deque.controller.reconcile.timers import Timers
+from jupyter_deque.controller.settings import Controller
+from jupyter_deque.controller.store.database import Database
+from jupyter_deque.controller.store.events import Events
+from jupyter_deque.controller.store.job_folders import JobFolders
+from jupyter_deque.controller.store.job_search import JobSearch
+from jupyter_deque.controller.store.jobs import JobRepository
+from jupyter_deque.controller.store.named import NamedRepository
+from jupyter_deque.controller.store.origins import Receipts
+from jupyter_deque.controller.store.usage import UsageRepository
+from jupyter_deque.controller.telemetry.accounting import Accounting
+from jupyter_deque.controller.telemetry.charts import Charts
+from jupyter_deque.controller.telemetry.event_stream import EventStream
+from jupyter_deque.controller.telemetry.json_logs import JsonLogs
+from jupyter_deque.controller.telemetry.notifications.outbox import Outbox
+from jupyter_deque.controller.telemetry.usage import UsageReports
+from jupyter_deque.controller.wakeup import Wakeup
+from jupyter_deque.model.node import NodeRecord
+from jupyter_deque.model.pool import ClusterRecord, Pool, PoolChange
+from jupyter_deque.model.queue import Queue
+from jupyter_deque.model.recipe import NamedEnvironment
+from jupyter_deque.model.template import Template
+from jupyter_deque.model.token import Token
+from jupyter_deque.node.home import Home
+from jupyter_deque.protocol.api import Clone
+
+Work = Callable[[], Coroutine[Any, Any, None]]
+
+
+class Parts(NamedTuple):
+    loop: Loop
+    api: Api
+    listeners: Listeners
+    beside: list[Work]
+    """What goes on beside the loop, until it is cancelled."""
+    stopping: asyncio.Event
+
+
+def build(
+    home: Home,
+    settings: Controller,
+    database: Database,
+    port: Port,
+    backends: Backends,
+    wakeup: Wakeup,
+    gather: Gather,
+    clock: Callable[[], float] = time.time,
+) -> Parts:
+    started_at, stopping, backoff_s, url = clock(), asyncio.Event(), settings.retry_backoff, port.public_url
+
+    # store/
+    events = Events(database)
+    jobs = JobRepository(database, events)
+    active, search, folders = jobs.active, JobSearch(database, jobs), JobFolders(home.path, database.id)
+    stored_pools = NamedRepository(Pool, database, events)
+
+    # auth/
+    directory = Directory(settings)
+    for user, _, _ in active.tally:
+        directory.files_owner(user)
+    tokens = Tokens(NamedRepository(Token, database, events), directory, port.fingerprint)
+
+    # telemetry/
+    accounting = Accounting(UsageRepository(database), jobs)
+    usage = UsageReports(UsageRepository(database), accounting, active)
+    outbox = Outbox(database, jobs, settings)
+
+    # catalog/ and fleet/
+    nodes = Nodes(NamedRepository(NodeRecord, database, events), stored_pools, backends, accounting, events, wakeup)
+    is_admin = partial(is_known_admin, settings, tokens)
+    templates = Templates(OwnedCatalog(Template, database, events, is_admin), nodes, settings.template_folders)
+    environments = Environments(OwnedCatalog(NamedEnvironment, database, events, is_admin))
+    queues = Queues(NamedRepository(Queue, database, events), shared=settings.shared)
+    snapshots = Snapshots(home.path, jobs.origins, settings)
+    probes = Probes(nodes, jobs, wakeup, clock)
+    health = Health(settings, database, events, jobs, outbox, nodes, backends)
+    lost = LostAttempts(NamedRepository(LostAttempt, database, events), jobs, settings)
+    membership = Membership(nodes, backends.agents, active, tokens, health, lost)
+    provisioner = Provisioner(nodes, membership, probes, health, tokens, wakeup, url, backoff_s)
+    limits = Limits(settings.start_deadline, settings.build_time_limit, settings.log_cap, settings.lost_after)
+    records = NamedRepository(ClusterRecord, database, events)
+    clusters = Clusters(
+        home.path / "kubernetes", database.id, limits, records, backends, wakeup, health.check_pool_soon
+    )
+    pools = Pools(stored_pools, database, nodes, active, backends, clusters, provisioner, health, lost, wakeup, url)
+    for pool in nodes.defined_pools():
+        if pool.kubernetes:
+            clusters.connect(pool)
+
+    # jobs/ and job_sets/
+    reports, dependencies, job_sets = JobReports(), Dependencies(jobs), JobSets(jobs, clock)
+    disk = DiskWatch(settings, database, jobs, folders, outbox, wakeup)
+    known = Known(settings, jobs, queues, templates, environments, snapshots, nodes, probes)
+    submissions = Submissions(known, Receipts(database), dependencies, disk, directory, gather, clock)
+    actions = Actions(jobs, queues, clock)
+    deleter = Deleter(settings, database, jobs, folders, disk)
+    outputs = Outputs(jobs, folders, nodes, backends, reports, directory)
+    tunnels = Tunnels(jobs, events, backends, wakeup)
+    predecessors = Predecessors(jobs, folders, nodes, backends, directory)
+    stagings = Stagings(settings, jobs, folders, backends, snapshots, predecessors, disk)
+
+    # reconcile/
+    charts, gang_logs = Charts(folders, nodes.by_name, settings.idle_gpus_after), GangLogs(active, folders)
+    assignments = Assignments(settings, jobs, nodes, backends, stagings, gang_logs, wakeup)
+    observer = Observer(jobs, events, backends, assignments, reports, charts, gang_logs, wakeup, backoff_s)
+    culling = Culling(jobs, nodes, reports, tunnels, settings.client_timeout, started_at)
+    late_files = LateFiles(jobs, folders, backends, stagings, outputs, disk, wakeup, backoff_s)
+    builds = Builds(settings, jobs, events, folders, nodes, probes, backends, stagings, assignments, wakeup)
+    planner = Planner(
+        jobs, events, queues, nodes, probes, builds, accounting, disk, wakeup, settings.reserve_after, clock
+    )
+    steps: list[Step] = [observer, Timers(jobs), culling, probes, late_files, disk, dependencies, job_sets]
+    loop = Loop(database, active, nodes, steps, builds, planner, provisioner, late_files, assignments, wakeup, clock)
+
+    # api/
+    waits = Waits(active, nodes, probes, provisioner, lost, disk, builds, planner)
+    job_views = JobViews(active, templates, nodes, outputs, reports, charts, culling, waits, started_at)
+    catalog_views = CatalogViews(templates, environments, active, planner)
+    cluster_views = ClusterViews(jobs, nodes, backends, health, planner)
+    status = StatusView(home, settings, events, active, backends, templates, pools, disk, outbox, url, started_at)
+    resources = [
+        JobRoutes(jobs, search, events, submissions, actions, deleter, charts, planner, job_views, wakeup),
+        SweepRoutes(jobs, job_sets, actions, deleter, job_views, wakeup),
+        FileRoutes(jobs, events, folders, outputs, late_files, snapshots, directory),
+        TunnelRoutes(jobs, tunnels),
+        StorageRoutes(disk, deleter),
+        TemplateRoutes(templates, catalog_views, directory),
+        EnvironmentRoutes(environments, catalog_views, directory),
+        QueueRoutes(queues, actions, catalog_views, directory, wakeup),
+        UsageRoutes(usage, templates),
+        ClusterRoutes(status, cluster_views, EventStream(events), stopping),
+        NodeRoutes(settings, jobs, tokens, nodes, membership, health, cluster_views, wakeup),
+        PoolRoutes(nodes, pools, health, cluster_views, wakeup),
+        AdminRoutes(home.path, database, tokens, Metrics(jobs, queues, nodes, health, planner), url),
+        AgentRoutes(settings, database.id, backends.agents, nodes, membership, provisioner, tokens, directory),
+        DescriptionRoutes(),
+    ]
+    api = Api(settings, resources, tokens, disk, snapshots)
+
+    named_pools = {
+        Clone.parse({"name": n}).name: PoolChange.parse(given).given() for n, given in settings.pools.items()
+    }
+    chores = Housekeeping(
+        settings, database, events, active, usage, charts, snapshots, backends, clusters, probes, lost, disk, deleter
+    )
+    beside: list[Work] = [chores.run, health.run, outbox.run, partial(pools.configure, named_pools)]
+    if settings.json_logs:
+        beside.append(JsonLogs(settings.json_logs, jobs, search, folders, events).run)
+    OwnersKernels(templates, events)  # it lives on as a listener
+    return Parts(loop, api, Listeners(api, port, settings, tokens, directory), beside, stopping)

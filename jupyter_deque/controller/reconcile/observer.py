@@ -1,0 +1,74 @@
+"""Takes in what the backends report of running jobs."""
+
+import time
+from dataclasses import dataclass
+
+from jupyter_deque.backends.base import TaskId
+from jupyter_deque.backends.registry import Backends
+from jupyter_deque.controller.jobs import lifecycle
+from jupyter_deque.controller.jobs.reports import JobReports, as_one
+from jupyter_deque.controller.reconcile.assignments import Assignments
+from jupyter_deque.controller.reconcile.gang_logs import GangLogs
+from jupyter_deque.controller.store.events import Events
+from jupyter_deque.controller.store.jobs import JobRepository
+from jupyter_deque.controller.telemetry.charts import Charts
+from jupyter_deque.controller.wakeup import Wakeup
+from jupyter_deque.model.job import JobRecord
+from jupyter_deque.protocol.api import Event
+from jupyter_deque.protocol.tasks import Report, parse_task_key
+
+MOST_S_PER_TICK = 0.02
+
+
+@dataclass
+class Observer:
+    jobs: JobRepository
+    events: Events
+    backends: Backends
+    assignments: Assignments
+    reports: JobReports
+    charts: Charts
+    gang_logs: GangLogs
+    wakeup: Wakeup
+    backoff_s: float
+
+    def advance(self, now: float) -> list[float]:
+        """Returns when to call again."""
+        changed_tasks, give_up_at = self.wakeup.changed_tasks, time.thread_time() + MOST_S_PER_TICK
+        heard = {name: backend.reports() for name, backend in self.backends.by_name.items()} if changed_tasks else {}
+        by_job: dict[int | None, list[TaskId]] = {}
+        for task_id in changed_tasks:
+            parsed = parse_task_key(task_id[1])  # a build has none
+            by_job.setdefault(parsed and int(parsed[0].name), []).append(task_id)
+        for job_id, tasks in by_job.items():
+            if time.thread_time() > give_up_at:
+                break
+            job = self.jobs.active.records.get(job_id or 0)
+            assignments = self.assignments.of(job) if job else []
+            found = [(heard.get(one.backend, {}).get(one.id), one.order.place) for one in assignments]
+            ranks = [report or Report(place=place) for report, place in found]
+            if not job or not any(report for report, _ in found) or self._observe(job, ranks):
+                changed_tasks.difference_update(tasks)
+        return [now] if changed_tasks else []
+
+    def _observe(self, job: JobRecord, ranks: list[Report]) -> bool:
+        """False if it has ended, but for the merging of its ranks' logs."""
+        before, report = self.reports.get(job.id), as_one(ranks)
+        self.charts.record(job, before, report)
+        has_ended = all(rank.result and not rank.collecting for rank in ranks)
+        if has_ended and len(ranks) > 1 and not self.gang_logs.of(job).merge(to_the_end=True):
+            return False
+        if (observed := lifecycle.observe(job, ranks, self.backoff_s)) is not job:
+            self.jobs.commit([observed])
+        if observed.attempt:
+            self.reports[job.id] = report
+        else:
+            self.reports.pop(job.id, None)
+        if _shown(report) != _shown(before or Report(place=report.place)):
+            self.events.publish(Event(kind="progress", time=time.time(), job=job.id))
+        return True
+
+
+def _shown(report: Report) -> tuple[object, ...]:
+    """What clients see of it. Its use changes all the time, and charts ask for that by themselves."""
+    return report.progress, report.metrics, report.active_at, report.busy, report.note, report.dashboard, report.url

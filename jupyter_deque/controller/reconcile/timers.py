@@ -1,0 +1,22 @@
+"""Ends the back-offs, and notes the nearing time limits, that are due."""
+
+from dataclasses import dataclass
+from itertools import islice
+
+from jupyter_deque.controller.pacing import JOBS_PER_WRITE
+from jupyter_deque.controller.store.jobs import JobRepository
+from jupyter_deque.controller.telemetry.notifications.compose import limit_notice_at
+
+
+@dataclass
+class Timers:
+    jobs: JobRepository
+
+    def advance(self, now: float) -> list[float]:
+        active = self.jobs.active
+        due = (ref for ref, at in active.retry_at.items() if at <= now)
+        self.jobs.change(list(islice(due, JOBS_PER_WRITE)), lambda job: job.but(retry_at=None))
+        notices = {job_id: at for job_id in active.notifying if (at := limit_notice_at(active.records[job_id]))}
+        nearing = (job_id for job_id, at in notices.items() if at <= now)
+        self.jobs.change(islice(nearing, JOBS_PER_WRITE), lambda job: job.but(told_of_deadline=job.deadline))
+        return [*active.retry_at.values(), *notices.values()]

@@ -1,0 +1,72 @@
+"""The rows of job sets, and their points. `JobRepository` is the way to change them."""
+
+import json
+from functools import lru_cache
+
+from jupyter_deque.controller.store.database import Database
+from jupyter_deque.model.job import JobRecord
+from jupyter_deque.model.job_set import JobSet, Points, job_at
+
+_SEPARATOR = "\x1e"
+
+
+class JobSetTable:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._points = lru_cache(32)(self._read_points)
+
+    def put(self, job_set: JobSet) -> None:
+        pattern = job_set.unmade.pattern if job_set.unmade else None
+        unmade = [pattern.state, pattern.ended_at, pattern.origin_key] if pattern else [None, None, None]
+        row = [job_set.id, job_set.user, *unmade, job_set.model_dump_json()]
+        self._database.execute("INSERT OR REPLACE INTO job_sets VALUES (?, ?, ?, ?, ?, ?)", row)
+        if not pattern:
+            self._database.execute("DELETE FROM job_set_points WHERE id = ?", [job_set.id])
+
+    def put_points(self, set_id: int, points: Points) -> None:
+        """They have a table of their own, since SQLite writes a whole row anew for any change."""
+        names = _SEPARATOR.join(name.replace(_SEPARATOR, " ") for name in points.names)
+        self._database.execute("INSERT INTO job_set_points VALUES (?, ?, ?)", [set_id, names, "\n".join(points.values)])
+
+    def delete_if_empty(self, set_id: int) -> None:
+        is_empty = "state IS NULL AND NOT EXISTS (SELECT 1 FROM jobs WHERE sweep = ?1)"
+        self._database.execute(f"DELETE FROM job_sets WHERE id = ?1 AND {is_empty}", [set_id])
+
+    def _one(self, clauses: str, number: int) -> JobSet | None:
+        row = self._database.execute(f"SELECT body FROM job_sets {clauses} LIMIT 1", [number]).fetchone()
+        return JobSet.model_validate_json(row[0]) if row else None
+
+    def get(self, set_id: int) -> JobSet | None:
+        return self._one("WHERE id = ?", set_id)
+
+    def with_unmade(self, job_id: int) -> JobSet | None:
+        """The set that has yet to make this job."""
+        job_set = self._one("WHERE id <= ? ORDER BY id DESC", job_id)
+        return job_set if job_set and job_set.unmade and job_set.unmade.has(job_id) else None
+
+    def _ids(self, clauses: str, *values: object) -> list[int]:
+        return [set_id for (set_id,) in self._database.execute(f"SELECT id FROM job_sets {clauses}", values)]
+
+    def latest(self, limit: int) -> list[int]:
+        return self._ids("ORDER BY id DESC LIMIT ?", limit)
+
+    def waiting(self) -> list[int]:
+        """Those whose unmade jobs have not ended."""
+        return self._ids("WHERE state = 'pending'")
+
+    def ended_before(self, time: float, user: str | None) -> list[int]:
+        """Those whose unmade jobs have."""
+        return self._ids("WHERE state IS NOT NULL AND ended_at < ?1 AND coalesce(?2, user) = user", time, user)
+
+    def names(self, set_id: int) -> list[str]:
+        return self._column("names", set_id).split(_SEPARATOR)
+
+    def _read_points(self, set_id: int) -> list[str]:
+        return self._column("points", set_id).split("\n")
+
+    def _column(self, name: str, set_id: int) -> str:
+        return str(self._database.execute(f"SELECT {name} FROM job_set_points WHERE id = ?", [set_id]).fetchone()[0])
+
+    def unmade_job(self, job_set: JobSet, job_id: int) -> JobRecord:
+        assert job_set.unmade
+        return job_at(job_set.unmade.pattern, job_id, json.loads(self._points(job_set.id)[job_id - job_set.id]))

@@ -1,0 +1,82 @@
+"""Jobs' origins, each stored once, and the receipts by which a repeated submission gets its first answer."""
+
+import hashlib
+import json
+import time
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from jupyter_deque.controller.store.database import Database
+from jupyter_deque.model.origin import Origin
+
+KEPT_RECEIPTS_S = 86400
+
+
+class EncodedOrigin(NamedTuple):
+    key: str
+    snapshot: str | None
+    attachment: str | None
+    body: str
+
+
+def encode(origin: Origin) -> EncodedOrigin:
+    body = json.dumps(origin.model_dump())  # only `json` carries variables that aren't UTF-8
+    snapshot = origin.packed.key if origin.packed else None
+    return EncodedOrigin(hashlib.sha256(body.encode()).hexdigest(), snapshot, origin.attachment, body)
+
+
+@dataclass
+class Origins:
+    database: Database
+
+    def put(self, origin: EncodedOrigin) -> None:
+        self.database.execute("INSERT OR IGNORE INTO origins VALUES (?, ?, ?, ?)", origin)
+
+    def get(self, key: str) -> Origin:
+        (body,) = self.database.execute("SELECT body FROM origins WHERE key = ?", [key]).fetchone()
+        return Origin.model_validate(json.loads(body))
+
+    def delete_if_unused(self, key: str) -> None:
+        unused = "NOT EXISTS (SELECT 1 FROM {} WHERE origin_key = ?1)".format
+        self.database.execute(
+            f"DELETE FROM origins WHERE key = ?1 AND {unused('jobs')} AND {unused('job_sets')}", [key]
+        )
+
+    def uses_snapshot(self, key: str) -> bool:
+        """One that was packed only in case a node needs it is of no use to a job that has ended without it."""
+        select = """
+            SELECT 1 FROM origins WHERE attachment = ?1 OR snapshot = ?1 AND (
+                NOT json_extract(body, '$.packed.fallback')
+                OR EXISTS (SELECT 1 FROM job_sets WHERE origin_key = origins.key AND ended_at IS NULL)
+                OR EXISTS (
+                    SELECT 1 FROM jobs WHERE origin_key = origins.key AND (ended_at IS NULL OR EXISTS (
+                        SELECT 1 FROM json_each(jobs.body, '$.bindings') WHERE NOT json_extract(value, '$.sees')
+                    ))
+                )
+            )
+        """
+        return self.database.execute(select, [key]).fetchone() is not None
+
+
+class Receipt(NamedTuple):
+    """What an Idempotency-Key was first used for."""
+
+    digest: str
+    jobs: list[int]
+
+
+@dataclass
+class Receipts:
+    database: Database
+
+    def put(self, user: str, key: str, receipt: Receipt) -> None:
+        row = [user, key, receipt.digest, json.dumps(receipt.jobs), time.time()]
+        self.database.execute("INSERT INTO receipts VALUES (?, ?, ?, ?, ?)", row)
+
+    def get(self, user: str, key: str) -> Receipt | None:
+        select = "SELECT digest, jobs FROM receipts WHERE user = ? AND key = ?"
+        row = self.database.execute(select, [user, key]).fetchone()
+        return Receipt(row[0], json.loads(row[1])) if row else None
+
+    def prune(self) -> None:
+        self.database.execute("DELETE FROM receipts WHERE time < ?", [time.time() - KEPT_RECEIPTS_S])
