@@ -70,7 +70,8 @@ def _submit(parser: Parser, arguments: argparse.Namespace, connection: Connectio
                 f"There is no file {words[0]}. To run a command, put -- before it: {parser.prog} -- {' '.join(words)}"
             )
         spec |= {"file": words[0]} | ({"args": words[1:]} if words[1:] else {})
-    return _warn(submission.submit(connection, spec, Shell(), preview=getattr(arguments, "dry_run", False)))
+    preview, in_full = getattr(arguments, "dry_run", False), getattr(arguments, "json", False)
+    return _warn(submission.submit(connection, spec, Shell(), preview=preview, in_full=in_full))
 
 
 def submit_kind(connection: Connection, arguments: argparse.Namespace, kind: str) -> Json:

@@ -20,7 +20,6 @@ from jupyter_deque.protocol.tasks import Launch
 
 
 def launch_of(context: LaunchContext, attempt: Attempt, task: Task) -> Launch:
-    job = context.job
     spec = context.job.spec
     origin = context.origin
     layout = context.layout

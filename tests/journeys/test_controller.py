@@ -15,7 +15,7 @@ from tests.support import Deque, alive, need, wait_for
 
 
 def controllers(deque):
-    return [process for process in deque.processes() if "jupyter_deque.controller" in process.cmdline()]
+    return [process for process in deque.processes() if "jupyter_deque.cli.controller" in process.cmdline()]
 
 
 def test_status_and_stop_never_start_a_controller(idle):

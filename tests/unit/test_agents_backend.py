@@ -36,7 +36,7 @@ def test_a_call_that_is_cancelled_just_as_the_agent_calls_back_ends_and_hangs_up
 
 def test_a_task_that_could_not_be_launched_is_lost_and_holds_up_no_other(tmp_path):
     async def sync_both():
-        listener = SimpleNamespace(nodes_changed=lambda: None, tasks_changed=lambda: None)
+        listener = SimpleNamespace(nodes_changed=lambda: None, tasks_changed=lambda *tasks: None)
         backend = AgentsBackend("store", listener, lost_after_s=60)
         ours, agents = [await MessageStream.over(end) for end in socket.socketpair()]
         node, paths = Node(name="one", cpus=1, memory_bytes=1), Paths(home="/", runtime="/", programs={})

@@ -1,11 +1,10 @@
 import asyncio
 import errno
 import threading
-from types import SimpleNamespace
 
 import pytest
 
-from jupyter_deque.controller.fleet import clusters
+from jupyter_deque.backends.kubernetes import clusters
 from jupyter_deque.controller.jobs import user_paths
 from jupyter_deque.model.errors import Conflict
 
@@ -20,7 +19,7 @@ def test_what_pods_are_sent_is_packed_again_after_a_failure_and_then_kept(monkey
 
     async def ask():
         # A pool's backend keeps what it was given when it connected.
-        program = clusters.Clusters(SimpleNamespace(home=SimpleNamespace(path=tmp_path)), None)._program
+        program = clusters.Clusters(tmp_path, *[None] * 6)._program
         with pytest.raises(OSError, match="No space"):
             await asyncio.shield(program)
         return [*await asyncio.gather(asyncio.shield(program), asyncio.shield(program)), await program]

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import hashlib
-import json
 import time
 
 from jupyter_deque.controller.auth.directory import Directory
 from jupyter_deque.controller.auth.identity import Caller, is_listed_admin
 from jupyter_deque.controller.settings import Controller
 from jupyter_deque.model.errors import Forbidden, Unauthenticated, Unreachable
+from jupyter_deque.transport.http import HttpError, fetch_json
 
 FRESH_S = 10
 STALE_S = 300
@@ -40,15 +40,13 @@ class Hub:
         return fresh
 
     async def _ask(self, token: str) -> Caller:
-        from tornado.httpclient import AsyncHTTPClient, HTTPClientError
-
-        settings, headers = self._settings, {"Authorization": f"token {token}"}
+        settings = self._settings
         try:
-            url = f"{settings.hub_api_url.rstrip('/')}/user"
-            answer = await AsyncHTTPClient().fetch(url, headers=headers, request_timeout=10, follow_redirects=False)
-            user = dict(json.loads(answer.body))
-        except (HTTPClientError, OSError, ValueError, TypeError) as error:
-            if getattr(error, "code", None) in (401, 403):
+            user = dict(
+                await fetch_json(f"{settings.hub_api_url.rstrip('/')}/user", {"Authorization": f"token {token}"})
+            )
+        except (OSError, ValueError, TypeError) as error:
+            if isinstance(error, HttpError) and error.status in (401, 403):
                 raise Unauthenticated("JupyterHub does not know this token. It ends when its server stops.") from None
             raise Unreachable(
                 f"JupyterHub does not answer the controller: {error}. Try again, or tell an admin."

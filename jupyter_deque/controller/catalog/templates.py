@@ -17,10 +17,10 @@ from jupyter_deque.formats.shipped import shipped_folder
 from jupyter_deque.formats.spec_file import read_spec_file
 from jupyter_deque.formats.yaml_file import write_yaml
 from jupyter_deque.model.base import Json, merge_maps
-from jupyter_deque.model.environment import MASK, unmasked
+from jupyter_deque.model.environment import MASK
 from jupyter_deque.model.errors import Conflict, FilesNeeded, Forbidden, Invalid, NotFound, refuse
 from jupyter_deque.model.node import Node
-from jupyter_deque.model.spec import Spec, masked, merge
+from jupyter_deque.model.spec import Spec, masked, merge, with_secrets
 from jupyter_deque.model.template import Template, TemplateFile, generate_templates
 from jupyter_deque.protocol.api import NEW, TemplateChange, YamlText
 from jupyter_deque.scheduler.snapshot import Need
@@ -106,7 +106,7 @@ class Templates:
         if is_whole:
             # Only its owner answers for its mounts. An admin who changes another field has not looked at them.
             vouched = caller.admin and (base.owner == caller.name or base.vouched)
-            template = template.but(spec=_unmasked(template.spec, base.spec), vouched=vouched)
+            template = template.but(spec=with_secrets(template.spec, base.spec), vouched=vouched)
             now, before = _variables(template.spec), _variables(base.spec)
             template = template.but(hidden_variables=[n for n in base.hidden_variables if now.get(n) == before[n]])
         spec = Spec.parse(template.spec)
@@ -202,8 +202,3 @@ def _read_change(change: TemplateChange) -> tuple[Json, list[str]]:
 
 def _variables(spec: Json) -> dict[str, str]:
     return dict(spec.get("environment", {}).get("variables", {}))
-
-
-def _unmasked(spec: Json, old: Json) -> Json:
-    given, before = _variables(spec), _variables(old)
-    return merge_maps(spec, {"environment": {"variables": unmasked(given, before)}}) if given else spec

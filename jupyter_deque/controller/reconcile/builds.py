@@ -191,7 +191,9 @@ class Builds:
                     entry.shapes.add(shape)
                 places -= max(able[node].copies(need), 1) if need.nodes == 1 else 1
             needed.update(where for where in self._image_ids if where[0] not in capacities)  # it may soon be back
-        self.built = built
+        if built != self.built:
+            self.built = built
+            self.wakeup.replan()
         self._image_ids = {where: image_id for where, image_id in self._image_ids.items() if where in needed}
         return wanted
 

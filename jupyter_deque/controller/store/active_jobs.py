@@ -1,6 +1,7 @@
 """The jobs that have not ended, indexed in memory as the scheduler and the loop read them."""
 
 import bisect
+import heapq
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 from itertools import repeat
@@ -82,10 +83,8 @@ class ActiveJobs:
                 yield set_ref(set_id)
 
     def ids_in_set(self, set_id: int) -> Iterator[int]:
-        """Those that have rows first."""
-        yield from sorted(self.made.get(set_id, ()))
-        if unmade := _waiting_part(self.sets.get(set_id)):
-            yield from unmade.ids()
+        unmade = _waiting_part(self.sets.get(set_id))
+        return heapq.merge(sorted(self.made.get(set_id, ())), unmade.ids() if unmade else ())
 
     # Jobs that have rows
 

@@ -7,7 +7,7 @@ from itertools import islice
 
 from pydantic_core import to_json
 
-from jupyter_deque.controller.api.views.waits import Waits, without_secrets
+from jupyter_deque.controller.api.views.waits import Waits
 from jupyter_deque.controller.auth.identity import Caller
 from jupyter_deque.controller.catalog.templates import Templates
 from jupyter_deque.controller.fleet.nodes import Nodes
@@ -64,7 +64,7 @@ class JobView:
         """Only a job up to `max_place` gets an estimate."""
         views, may_manage = self._views, self._caller.may_manage(record.user)
         fields = {name: getattr(record, name) for name in JobFacts.model_fields}
-        fields |= {"spec": without_secrets(record.spec), "deadline": record.deadline}
+        fields |= {"spec": record.spec.masked(), "deadline": record.deadline}
         fields |= {"output": str(views.outputs.folder(record)), "variables_folder": record.variables_folder}
         if names := self._template_names(record):
             fields["template"] = names[record.template]

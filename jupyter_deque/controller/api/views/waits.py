@@ -14,9 +14,7 @@ from jupyter_deque.controller.reconcile.planner import Planner
 from jupyter_deque.controller.store.active_jobs import ActiveJobs
 from jupyter_deque.controller.store.queue_entry import shape_of, turn_of
 from jupyter_deque.model.base import Json
-from jupyter_deque.model.environment import MASK
 from jupyter_deque.model.job import JobRecord, set_ref
-from jupyter_deque.model.spec import Spec
 from jupyter_deque.model.text import listing
 from jupyter_deque.model.units import rough_duration
 from jupyter_deque.protocol.api import Offer, Preview
@@ -24,10 +22,6 @@ from jupyter_deque.scheduler.capacity import Capacity
 from jupyter_deque.scheduler.forecast import MAX_PLACE
 from jupyter_deque.scheduler.snapshot import Shape
 from jupyter_deque.scheduler.waits import Outlook
-
-
-def without_secrets(spec: Spec) -> Spec:
-    return spec.but(environment=spec.environment.but(variables=dict.fromkeys(spec.environment.variables, MASK)))
 
 
 def _out_of_line(job: JobRecord) -> Json:
@@ -117,6 +111,6 @@ class Waits:
                 Offer(template=c.template, free=outlook.free(need))
                 for c, need in zip(job.choices, shape.needs, strict=True)
             ],
-            spec=without_secrets(job.spec),
+            spec=job.spec.masked(),
             warnings=job.warnings,
         )

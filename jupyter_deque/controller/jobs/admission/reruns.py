@@ -6,11 +6,11 @@ import os
 
 from jupyter_deque.controller.jobs.admission.draft import Draft, Known
 from jupyter_deque.controller.store.jobs import JobRepository
-from jupyter_deque.model.base import Json, merge_maps
-from jupyter_deque.model.environment import unmasked
+from jupyter_deque.model.base import Json
 from jupyter_deque.model.errors import Conflict, refuse
 from jupyter_deque.model.job import END_STATES, JobRecord, Ref, set_id_of
 from jupyter_deque.model.origin import Origin, Submission
+from jupyter_deque.model.spec import with_secrets
 
 MAX_WARNINGS = 10
 _FAILED_STATES = set(END_STATES) - {"succeeded"}
@@ -24,9 +24,7 @@ def asks_for_new_copy(changes: Json) -> bool:
 
 def completed(draft: Draft, old: JobRecord, changes: Json) -> Json:
     """`changes`, with what follows from them and from what has happened since."""
-    if variables := changes.get("environment", {}).get("variables"):
-        known = unmasked(variables, old.spec.environment.variables)
-        changes = merge_maps(changes, {"environment": {"variables": known}})
+    changes = with_secrets(changes, old.spec.model_dump(mode="json"))
     fields = [field for field in ("after", "after_any") if field not in changes]
     return {field: _predecessors(draft, old, field) for field in fields} | _place(draft, old, changes) | changes
 
