@@ -25,6 +25,13 @@ def spawn(work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
     return task
 
 
+def start(work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    """For work whose failure is for its caller to hear of. If that has gone, nobody need."""
+    task = asyncio.create_task(work)
+    task.add_done_callback(lambda _: task.cancelled() or task.exception())
+    return task
+
+
 async def in_thread(work: Callable[[], T]) -> T:
     """On a thread of its own. In a pool, calls that hang would hold up the others, and the process's exit."""
     loop = asyncio.get_running_loop()

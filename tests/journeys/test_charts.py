@@ -69,4 +69,4 @@ def test_a_long_history_is_thinned_but_keeps_its_ends(tmp_path, points):
 def test_a_notebooks_parameters_are_read_as_written():
     source = ["%matplotlib inline\n", "lr = 1e-3  # slow\n", "name: str = 'a'\n", "a, b = 1, 2\n", "print(lr)"]
     cell = {"cell_type": "code", "metadata": {"tags": ["parameters"]}, "source": source}
-    assert parameters_of({"cells": [cell]}) == {"lr": "1e-3", "name": "'a'"}
+    assert parameters_of({"cells": [cell]}) == {"lr": "1e-3", "name": "'a'", "a": "1", "b": "2"}

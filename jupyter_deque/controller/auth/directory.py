@@ -12,7 +12,7 @@ from jupyter_deque.controller.auth.identity import Caller
 from jupyter_deque.controller.settings import Controller
 from jupyter_deque.model.access import Access
 from jupyter_deque.node.accounts import Account
-from jupyter_deque.transport.background import in_thread, spawn
+from jupyter_deque.transport.background import in_thread, spawn, start
 
 T = TypeVar("T")
 OWNER_GOOD_FOR_S = 10
@@ -27,7 +27,7 @@ class Directory:
     async def _look_up(self, key: Hashable, work: Callable[[], T]) -> T:
         """Callers who ask the same meanwhile share the answer, so a service that hangs costs one thread for each."""
         if key not in self._under_way:
-            self._under_way[key] = asyncio.create_task(in_thread(work))
+            self._under_way[key] = start(in_thread(work))
             self._under_way[key].add_done_callback(lambda _: self._under_way.pop(key))
         found: T = await asyncio.shield(self._under_way[key])
         return found

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from jupyter_deque.model.errors import Conflict
-from jupyter_deque.transport.background import in_thread
+from jupyter_deque.transport.background import in_thread, start
 
 PATIENCE_S = 20.0
 MOST_HUNG_PER_USER = 20
@@ -27,18 +27,13 @@ class UserPaths:
                 f"Deque cannot check {path}, since other paths of yours still hang on the controller's host. "
                 "Ask an admin to check its mounts."
             )
-        looking = asyncio.create_task(in_thread(work))
+        looking = start(in_thread(work))
         await asyncio.wait([looking], timeout=PATIENCE_S)
         if looking.done():
             return looking.result()
 
-        def returned(task: asyncio.Task[T]) -> None:
-            self.hung[user] -= 1
-            if not task.cancelled():
-                task.exception()  # nobody waits for it any longer
-
         self.hung[user] += 1
-        looking.add_done_callback(returned)
+        looking.add_done_callback(lambda _: self.hung.subtract([user]))
         raise Conflict(
             f"{path} gave no answer in {PATIENCE_S:g} s on the controller's host. Check its mount, then try again."
         )

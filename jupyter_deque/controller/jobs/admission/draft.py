@@ -23,7 +23,7 @@ from jupyter_deque.model.errors import FilesNeeded
 from jupyter_deque.model.origin import Origin
 from jupyter_deque.model.spec import masked
 from jupyter_deque.node.accounts import Account
-from jupyter_deque.transport.background import in_thread
+from jupyter_deque.transport.background import in_thread, start
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -69,7 +69,7 @@ class Aside:
 
     def _result(self, key: object, begin: Callable[[], Coroutine[Any, Any, T]]) -> T:
         if key not in self._tasks:
-            self._tasks[key] = asyncio.create_task(begin())
+            self._tasks[key] = start(begin())
             raise NotReady([self._tasks[key]])
         result: T = self._tasks[key].result()
         return result
