@@ -102,7 +102,7 @@ class SimulatedNode:
 
     async def serve_files(self, name: str) -> None:
         with suppress(OSError, DequeError, ValueError):
-            reader, writer = await asyncio.open_connection(sock=await self.uplink.open(f"agents/desks/{name}"))
+            reader, writer = await asyncio.open_connection(sock=await self.uplink.open(f"agents/callbacks/{name}"))
             try:
                 if json.loads(await reader.readline())["do"] == "list_folder":
                     await reader.readline()

@@ -5,7 +5,10 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-PAST_S = 20 * 86400  # within the retention
+from jupyter_deque.controller.store.database import Database
+from jupyter_deque.controller.store.usage import UsageRepository
+
+PAST_S = 20 * 86400
 
 
 def copy_first_job(home: Path, number: int, users: int) -> None:
@@ -26,8 +29,11 @@ def copy_first_job(home: Path, number: int, users: int) -> None:
         )
         database.execute(
             f"""{copies} INSERT INTO used_attempts
-            SELECT new, who, queue, template, gpus, millicpus, at - 700, 100, at - 600, at, outcome, busy
+            SELECT new, who, queue, template, gpus, millicpus, at - 700, 100, at - 600, at, outcome, busy, NULL
             FROM copies CROSS JOIN (SELECT * FROM used_attempts LIMIT 1)""",
             values,
         )
         database.commit()
+    with closing(Database(home / "deque.sqlite")) as database:  # as the controller would have, in those 20 days
+        for _ in UsageRepository(database).sum_up(active=()):
+            pass

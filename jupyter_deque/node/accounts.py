@@ -23,6 +23,8 @@ class Account:
     uid: int
     gid: int
     home: str
+    groups: list[int] | None = None
+    """Their ids, once they have been looked up."""
 
     @property
     def is_own(self) -> bool:
@@ -33,7 +35,7 @@ class Account:
         return self.uid < FIRST_USER_UID or self.uid == NOBODY_UID
 
     def group_ids(self) -> list[int]:
-        return os.getgrouplist(self.name, self.gid)
+        return self.groups or os.getgrouplist(self.name, self.gid)
 
     def group_names(self) -> frozenset[str]:
         names = set()

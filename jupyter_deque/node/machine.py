@@ -9,11 +9,13 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from jupyter_deque.model.errors import DequeError
 from jupyter_deque.model.node import Node
 from jupyter_deque.model.probe import Probe, ProbeResult
+from jupyter_deque.node.accounts import Account, account_of_uid
 from jupyter_deque.node.containers import Containers
 from jupyter_deque.node.folders import is_short_of_space, remove_tree
 from jupyter_deque.node.gpus import GpuWatcher
@@ -25,9 +27,9 @@ from jupyter_deque.node.probes import answer_probe
 from jupyter_deque.node.reports import ReportReader
 from jupyter_deque.node.settings import MachineSettings
 from jupyter_deque.node.task import KeptTask, ended, waits_for_space
-from jupyter_deque.node.task_writer import TaskWriter
-from jupyter_deque.protocol.tasks import Order, Place, Report, Use
-from jupyter_deque.transport.background import in_thread, spawn
+from jupyter_deque.node.task_writer import TaskWriter, account_for
+from jupyter_deque.protocol.tasks import Launch, Order, Place, Report, Use
+from jupyter_deque.transport.background import in_thread, spawn, start
 
 SWEEP_EVERY_S = 0.5  # keepers announce starts and ends; this finds progress, and keepers that died
 HUNG_AFTER_S = 20
@@ -41,6 +43,8 @@ class _Ordered:
     ordered_at: float = field(default_factory=time.monotonic)
     closing: asyncio.Task[None] | None = None
     lacks_space: bool = False
+    account: asyncio.Task[Account] | None = None
+    """Another's is looked up on a thread, since that may take long."""
 
 
 class Machine:
@@ -53,6 +57,7 @@ class Machine:
         self._tasks_folder = home / "tasks"
         self._prefix = f"{store_id}-"
         self._on_change = on_change
+        self._own_account = account_of_uid(os.geteuid())
         self.before_removal: Callable[[str, KeptTask], None] = lambda key, task: None
         """Told of each ended task that has no order, just before it is forgotten."""
         self._ordered: dict[str, _Ordered] = {}
@@ -187,7 +192,9 @@ class Machine:
             task.build = order.place.name if order.place.kind == "builds" else None
             try:
                 if not folder.task():
-                    self.writer.write(folder, order, order.launch)
+                    if not (account := self._account(entry, order.launch)):
+                        return
+                    self.writer.write(folder, order, order.launch, account)
                 self._keepers.start(folder)
                 return
             except DequeError as error:
@@ -195,6 +202,17 @@ class Machine:
             except (OSError, KeyError, ValueError) as error:
                 task.call_off(ended("not_started", f"Could not start the job: {error}."))
         self._refresh(order.key)
+
+    def _account(self, entry: _Ordered, launch: Launch) -> Account | None:
+        """None until it is known, when the task is begun again."""
+        if launch.user == self._own_account.name:
+            return self._own_account
+        if not entry.account:
+            entry.account = start(in_thread(partial(account_for, launch)))
+            entry.account.add_done_callback(
+                lambda _: entry is self._ordered.get(entry.order.key) and self._begin(entry)
+            )
+        return entry.account.result() if entry.account.done() else None
 
     def _hear(self) -> None:
         for name in set(os.read(self._wake, 65536).decode().split()):
@@ -213,7 +231,7 @@ class Machine:
             folder = entry.task.folder
             if entry.lacks_space:
                 self._begin(entry)
-            elif not entry.task.result and not folder.has("started") and not folder.is_kept():
+            elif not entry.task.result and folder.has("task") and not folder.has("started") and not folder.is_kept():
                 self._keepers.start(folder)  # the forker died with the request
         self.end_unordered()
 

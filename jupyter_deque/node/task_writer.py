@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import hashlib
 import importlib.util
 import os
@@ -32,13 +33,15 @@ def _folder_of(package: str) -> str:
     return os.path.dirname(spec.origin) if spec and spec.origin else ""
 
 
-def _account_of(launch: Launch) -> Account:
-    """A build that all share is made by whoever defined it, or by nobody where they can't be."""
-    if not launch.shared:
-        return account_named(launch.user)
-    account = find_account(launch.user)
-    can_be = account and (account.is_own or (os.geteuid() == 0 and not account.is_system))
-    return account if account and can_be else least_account()
+def account_for(launch: Launch) -> Account:
+    """With its groups. It may wait for a directory service."""
+    if launch.shared:  # a build that all share is made by whoever defined it, or by nobody where they can't be
+        found = find_account(launch.user)
+        can_be = found and (found.is_own or (os.geteuid() == 0 and not found.is_system))
+        account = found if found and can_be else least_account()
+    else:
+        account = account_named(launch.user)
+    return dataclasses.replace(account, groups=account.group_ids())
 
 
 class TaskWriter:
@@ -64,8 +67,8 @@ class TaskWriter:
     def folder(self, place: Place) -> JobFolder:
         return JobFolder(self._home, self._store_id, place)
 
-    def write(self, task: TaskFolder, order: Order, launch: Launch) -> None:
-        account, folder = _account_of(launch), self.folder(order.place)
+    def write(self, task: TaskFolder, order: Order, launch: Launch, account: Account) -> None:
+        folder = self.folder(order.place)
         if order.place.kind == "builds":
             remove_tree(folder.path)  # the log of the last try, or what a crash left
         folder.prepare(account, order.attempt, launch)

@@ -45,24 +45,28 @@ class Charts:
         return since if has_lasted and self.gpu_percent(job) == 0 else None
 
     def record(self, job: JobRecord, before: Report | None, report: Report) -> None:
-        folder, key = self._folders.of(job.id).path, (job.id, len(job.attempts))
+        key = job.id, len(job.attempts)
         if report.metrics and report.metrics != (before and before.metrics):
-            _append(folder / "log-metrics.jsonl", {"values": report.metrics})
+            _append(self._file(job.id, "metrics"), {"values": report.metrics})
         if report.use and report.use.time != (before and before.use and before.use.time):
             percent, used = self.gpu_percent(job), [gpu.memory_used_bytes for gpu in self._gpus(job)]
             gpus = {"gpu_percent": percent, "gpu_memory_bytes": sum(filter(None, used)) if any(used) else None}
-            _append(folder / "log-use.jsonl", gpus | {"cpus": report.use.cpus, "memory_bytes": report.use.memory_bytes})
+            _append(
+                self._file(job.id, "use"), gpus | {"cpus": report.use.cpus, "memory_bytes": report.use.memory_bytes}
+            )
             if percent == 0:
                 self._idle_since.setdefault(key, time.time())
             else:
                 self._idle_since.pop(key, None)
 
+    def _file(self, job_id: int, name: str) -> Path:
+        return self._folders.of(job_id).path / f"log-{name}.jsonl"
+
     def keep_only(self, running: Container[int]) -> None:
         self._idle_since = {key: at for key, at in self._idle_since.items() if key[0] in running}
 
     def of(self, job_id: int) -> JobCharts:
-        folder = self._folders.of(job_id).path
-        return JobCharts.parse({name: _thinned(folder / f"log-{name}.jsonl") for name in ("use", "metrics")})
+        return JobCharts.parse({name: _thinned(self._file(job_id, name)) for name in ("use", "metrics")})
 
 
 def _append(file: Path, point: Json) -> None:
