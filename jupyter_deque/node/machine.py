@@ -205,13 +205,16 @@ class Machine:
 
     def _account(self, entry: _Ordered, launch: Launch) -> Account | None:
         """None until it is known, when the task is begun again."""
+
+        def begin_again(_: object) -> None:
+            if entry is self._ordered.get(entry.order.key):
+                self._begin(entry)
+
         if launch.user == self._own_account.name:
             return self._own_account
         if not entry.account:
             entry.account = start(in_thread(partial(account_for, launch)))
-            entry.account.add_done_callback(
-                lambda _: entry is self._ordered.get(entry.order.key) and self._begin(entry)
-            )
+            entry.account.add_done_callback(begin_again)
         return entry.account.result() if entry.account.done() else None
 
     def _hear(self) -> None:
