@@ -37,7 +37,7 @@ def parse(words: list[str] | None) -> argparse.Namespace:
     if min(arguments.nodes, arguments.jobs, arguments.seconds) < 1 or arguments.pods < 0:
         parser.error("give at least one node, one job and one second")
     if arguments.jobs > min(arguments.nodes * (crowd.GPUS_PER_NODE - 1), MAX_SWEEP_JOBS):
-        parser.error(f"a node has room for {crowd.GPUS_PER_NODE - 1} jobs, and the most in all is {MAX_SWEEP_JOBS}")
+        parser.error(f"a node holds {crowd.GPUS_PER_NODE - 1} jobs, and the most in all is {MAX_SWEEP_JOBS}")
     if os.geteuid() != 0:
         parser.error("the cluster needs root")
     return arguments

@@ -119,14 +119,14 @@ class Scene:
             if number % 5 == 0:
                 self.request("POST", f"jobs/{job}/cancel")
 
-    def visit(self) -> Window:
+    def open_window(self) -> Window:
         return Window(self.browser, self.lab, os.urandom(8).hex())
 
     def time_opening(self) -> Figures:
         """The panel starts to read while the page loads, so the click alone could hide a slow read."""
         clicks, loads = [], []
         for _ in range(math.ceil(self.samples / 8)):
-            with self.visit() as window:
+            with self.open_window() as window:
                 page = window.page
                 with page.expect_response(lambda response: saves_open_panel(response.request)):
                     clicks.append(time_click(page.get_by_role("tab", name="Deque", exact=True), ROW))
@@ -172,7 +172,7 @@ def measure(browser: Browser, jobs: int, log_megabytes: float, samples: int) -> 
         scene = Scene(lab, browser, samples)
         scene.fill(jobs)
         figures = scene.time_opening()
-        with scene.visit() as window:
+        with scene.open_window() as window:
             time_click(window.page.get_by_role("tab", name="Deque", exact=True), ROW)
             figures |= time_scrolling("list", window.panel.get_by_role("list", name="Jobs", exact=True), samples * 15)
             return figures | scene.time_changes(window.page) | scene.time_log(window, log_megabytes)

@@ -20,6 +20,7 @@ from benchmarks.mix import SHARES, percentile
 from tests.support import alive
 
 
+@pytest.mark.slow
 def test_a_measure_of_deque_gives_sane_values():
     figures = submit_latency(Deque(), samples=3)
     assert set(figures) == {"submit_latency", "bare_python"}
@@ -38,6 +39,7 @@ def test_a_drain_that_is_cut_off_is_projected_and_marked(monkeypatch):
     assert f"| ~{report.amount('drain', figures['drain'].value)} (4) |" in report.tables({"deque": figures}, {})
 
 
+@pytest.mark.slow
 def test_stopping_deque_ends_its_jobs_and_leaves_nothing():
     with fresh(queue := Deque()) as jobs:
         jobs.hold()
@@ -67,6 +69,7 @@ def test_a_measure_that_fails_fails_the_run_but_the_others_are_taken(monkeypatch
     assert "| 1.0 MB (1) |" in printed
 
 
+@pytest.mark.slow
 def test_the_cluster_benchmarks_mix_times_each_kind_of_request():
     times = time_empty(seconds=0.5)
     assert list(times) == list(SHARES)

@@ -21,7 +21,7 @@ from jupyter_deque.model.template import TemplateFile
 from jupyter_deque.node.configuration import load_settings
 from scripts import reference
 from scripts.reference import pins
-from tests.manual.not_run import NOT_RUN, marks
+from tests.manual.not_run import NOT_RUN, matches
 from tests.manual.pages import PAGES, ROOT, Page, deque_calls
 from tests.manual.reader import Reader
 from tests.manual.scenes import SCENES, plain
@@ -34,7 +34,7 @@ parser, public_names = cache(whole_parser), cache(pins.current)
 
 
 def to_run(page):
-    return [e for e in page.examples if e.file or (e.kind in ("sh", "python") and not marks(e.text))]
+    return [e for e in page.examples if e.file or (e.kind in ("sh", "python") and not matches(e.text))]
 
 
 @pytest.mark.parametrize("name", [name for name, page in PAGES.items() if to_run(page)])
@@ -81,7 +81,7 @@ def test_every_example_passes_its_real_reader(name, tmp_path):
 
 @reading
 def test_every_reason_not_to_run_an_example_still_applies():
-    assert NOT_RUN.keys() - {mark for example in EXAMPLES for mark in marks(example.text)} == set()
+    assert NOT_RUN.keys() - {mark for example in EXAMPLES for mark in matches(example.text)} == set()
 
 
 def unknown_names(page):

@@ -25,7 +25,7 @@ def storm():
                 os.setsid()
         except BlockingIOError:
             time.sleep(0.1)
-            children *= 2  # one that has an heir makes room
+            children *= 2  # one that has an heir frees its place
 
 
 if __name__ == "__main__":

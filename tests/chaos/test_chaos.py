@@ -20,10 +20,10 @@ FORGETFUL = """
 import sys
 
 if "serve" in sys.orig_argv:
-    from jupyter_deque.scheduler.capacity import Room
+    from jupyter_deque.scheduler.capacity import Capacity
 
-    take = Room.take
-    Room.take = lambda room, booking: take(room, booking._replace(gpu_ids=()))
+    take = Capacity.take
+    Capacity.take = lambda capacity, booking: take(capacity, booking._replace(gpu_ids=()))
 """
 
 

@@ -72,9 +72,9 @@ PLACES = {
         pytest.param(place, marks=pytest.mark.xdist_group(group), id=place.__name__) for place, group in PLACES.items()
     ],
 )
-def site(request, tmp_path_factory):
+def place(request, tmp_path_factory):
     """A controller with two GPUs, whose template `it` has one of them."""
-    deque = Deque(tmp_path_factory.mktemp("site"))
+    deque = Deque(tmp_path_factory.mktemp("place"))
     with contextlib.ExitStack() as stack:
         stack.request = request
         try:
@@ -86,11 +86,11 @@ def site(request, tmp_path_factory):
 
 
 @pytest.fixture
-def deque(site):
-    yield site
-    for job in site.api("GET", "jobs?state=pending,starting,running,stopping"):
-        site.api("POST", f"jobs/{job['id']}/cancel")
-        site.until(job["id"])
+def deque(place):
+    yield place
+    for job in place.api("GET", "jobs?state=pending,starting,running,stopping"):
+        place.api("POST", f"jobs/{job['id']}/cancel")
+        place.until(job["id"])
 
 
 def fetched(deque, job_id):

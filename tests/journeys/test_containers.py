@@ -55,7 +55,7 @@ grace_period: 0.5s
     wheel(user.work / "wheels", "tiny")
     user.write("requirements.txt", "--no-index\n-f wheels\ntiny")
     script = "trap '' TERM; python -c 'import tiny; print(tiny.VERSION)' | tee /data/a $DEQUE_OUTPUT/b c; sleep 999"
-    user.write("train.sh", f"head -c 256M /dev/zero >/dev/shm/roomy || exit; {script}")  # the default has the room
+    user.write("train.sh", f"head -c 256M /dev/zero >/dev/shm/large || exit; {script}")  # the default is large enough
     job_id = user.submit("-t", "it", "--requirements", "requirements.txt", "--time", "8s", "train.sh")
     job = user.until(job_id, "timed_out", timeout=120)
     assert job["attempts"][0]["tasks"][0]["gpus"] == ["0"]
@@ -93,7 +93,7 @@ def test_no_variables_value_is_on_the_engines_command_line(engine, admin, user):
 
 
 def test_an_admins_environment_is_built_in_a_users_image_with_that_users_rights(engine, admin, user):
-    admin("environment", "set", "ours", admin.write("ours.txt", "--no-index\npip"))
+    admin("environment", "set", "ours", admin.write("ours.txt", "--no-index\nnever-wanted; python_version < '3'"))
     prefix = user.succeed("--image", engine.image, "--environment", "ours", "--", "echo $VIRTUAL_ENV").split()[-1]
     assert os.stat(f"{prefix}/pyvenv.cfg").st_uid == user.uid
 
@@ -109,7 +109,7 @@ def test_a_container_is_the_user_with_limits_and_no_more(engine, admin, user):
     probe = """
 import getpass, json, os, pwd, shutil
 open(os.path.expanduser("~/writable"), "w")
-open("/dev/shm/roomy", "wb").write(bytes(256 * 2**20))
+open("/dev/shm/large", "wb").write(bytes(256 * 2**20))
 status = dict(line.split(":", 1) for line in open("/proc/self/status"))
 print(json.dumps([getpass.getuser(), bool(pwd.getpwuid(os.getuid())), status["NoNewPrivs"].strip(),
     shutil.disk_usage("/dev/shm").total, os.access("/pool", os.W_OK), os.path.isdir("/pool"), dict(os.environ)]))

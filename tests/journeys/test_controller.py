@@ -24,12 +24,14 @@ def test_status_and_stop_never_start_a_controller(idle):
     assert idle.processes() == []
 
 
+@pytest.mark.slow
 def test_ten_racing_clients_start_one_controller(idle):
     clients = [idle.start("submit", "--", "true") for _ in range(10)]
     assert sorted(int(client.communicate()[0]) for client in clients) == list(range(1, 11))
     assert [process.pid for process in controllers(idle)] == [idle.json("status")["pid"]]
 
 
+@pytest.mark.slow
 def test_a_second_controller_is_refused(deque):
     assert f"already runs in {deque.home} (pid {deque.pid()})" in deque.refused("serve")
 
@@ -48,6 +50,7 @@ def test_a_configured_controller_that_is_silent_is_an_error(idle, tmp_path):
     assert not idle.home.exists()
 
 
+@pytest.mark.slow
 def test_a_long_home_works_and_is_private(tmp_path):
     deque = Deque(tmp_path / ("long name " * 20))
     try:
@@ -60,10 +63,10 @@ def test_a_long_home_works_and_is_private(tmp_path):
 def test_jobs_outlive_the_controller_with_their_log_code_and_limit(deque):
     ends = deque.submit("--gpus", 1, "--", f"echo $$; {deque.gate('ends')}; echo after; exit 7")
     overruns = deque.submit("--gpus", 1, "--time", "3s", "--", "echo $$; sleep 999")
-    stays = deque.submit("--", f"echo once; {deque.gate('stays')}")
+    lasts = deque.submit("--", f"echo once; {deque.gate('lasts')}")
     waits = deque.submit("--gpus", 2, "--", "echo $CUDA_VISIBLE_DEVICES")
     pids = [int(wait_for(lambda job_id=job_id: deque.log(job_id), "a pid")) for job_id in (ends, overruns)]
-    follower = deque.start("logs", stays, "-f")
+    follower = deque.start("logs", lasts, "-f")
     assert follower.stdout.readline() == "once\n"
     deque("stop")
     deque.open("ends")
@@ -73,8 +76,8 @@ def test_jobs_outlive_the_controller_with_their_log_code_and_limit(deque):
     assert (deque.job(ends)["exit_code"], deque.log(ends)) == (7, f"{pids[0]}\nafter\n")
     assert deque.job(overruns)["state"] == "timed_out"
     assert deque.log(waits) == "0,1\n"
-    deque("cancel", stays)
-    deque.until(stays, "cancelled")
+    deque("cancel", lasts)
+    deque.until(lasts, "cancelled")
     assert (follower.stdout.read(), follower.wait()) == ("", 0)
 
 
@@ -111,6 +114,7 @@ def test_kill_9_at_any_moment_loses_no_job_and_repeats_none(idle, monkeypatch):
     wait_for(lambda: os.listdir(idle.home / "tasks") == ["wake"], "the task folders to go")
 
 
+@pytest.mark.slow
 def test_another_stores_task_keeps_its_gpu_and_is_left_alone(deque):
     old = deque.submit("--gpus", 2, "--", f"echo $$; {deque.gate('old')}")
     pid = int(wait_for(lambda: deque.log(old), "its pid"))
@@ -135,6 +139,7 @@ def test_a_locked_database_gives_a_clear_error_and_no_half_job(deque):
     assert deque.submit("--", "true") == 1
 
 
+@pytest.mark.slow
 def test_on_a_full_disk_submissions_are_refused_and_running_jobs_still_end(idle):
     if os.geteuid():
         pytest.skip("needs root, to mount a small file system")
@@ -151,11 +156,12 @@ def test_on_a_full_disk_submissions_are_refused_and_running_jobs_still_end(idle)
             idle("cancel", job_id)
             idle.until(job_id, "cancelled")
             idle("delete", job_id)
-            assert idle.succeed("--", "echo", "room") == "room\n"
+            assert idle.succeed("--", "echo", "space") == "space\n"
         finally:
             controller.terminate()
 
 
+@pytest.mark.slow
 def test_ended_jobs_are_deleted_after_their_retention(deque):
     output = deque.until(deque.submit("--", "true"))["output"]
     running = deque.submit("--", "sleep 999")
@@ -174,6 +180,7 @@ def test_settings_come_from_files_and_flags_win(idle):
     assert idle.job(idle.submit("--", "true"))["spec"]["time_limit"] == "1h30m"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "says"),
     [({"cpu": 1}, 'Did you mean "cpus"?'), ({"memory": 8}, "Write 8MiB or 8GiB"), ({"gpu_ids": ["0", "0"]}, "twice")],

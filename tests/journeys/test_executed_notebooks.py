@@ -69,11 +69,12 @@ def run(deque, text, *options, **settings):
 @pytest.mark.parametrize("cells", [OUTPUTS, WIDGETS], ids=["outputs", "widgets"])
 def test_it_equals_what_nbclient_makes(common, cells):
     text = notebook(*cells)
-    theirs = NotebookClient(nbformat.reads(text, 4)).execute(env=common.env)
+    # With widgets, nbclient now and then sleeps through a reply until its time-out, and without one for ever.
+    theirs = NotebookClient(nbformat.reads(text, 4), timeout=30).execute(env=common.env)
     assert comparable(run(common, text)) == comparable(theirs)
 
 
-def test_redraws_take_no_room_and_no_mix_of_streams_escapes_the_cap(common):
+def test_redraws_take_no_space_and_no_mix_of_streams_escapes_the_cap(common):
     redraws = "print('real')\nfor n in range(12_000): print(f'\\r{n:80}', end='', flush=n % 50 == 0)"
     mixed = "import sys\nfor n in range(300): print(n, 'x' * 9999, file=(sys.stdout, sys.stderr)[n % 2], flush=True)"
     bar, flood = run(common, notebook(redraws, mixed)).cells

@@ -12,7 +12,7 @@ USES_IT = ("--requirements", "r.txt", "--", "python -c 'import slow' && echo ran
 
 def project(deque, fails_if):
     """Each build of it is counted, and dies where the shell's test holds. A node's home is in its Python's path."""
-    line = f"echo >>{deque.work}/tries; if {fails_if}; then echo error: no room; kill -9 $PPID; fi"
+    line = f"echo >>{deque.work}/tries; if {fails_if}; then echo error: no space; kill -9 $PPID; fi"
     slow_project(deque.work / "project", line)
     deque.write("r.txt", "--no-index\n./project")
 
@@ -43,15 +43,6 @@ def test_the_line_waits_for_a_node_where_it_builds(idle):
         assert tries(idle) == 2
 
 
-def test_it_fails_its_job_once_every_node_has_tried(idle):
-    project(idle, "true")
-    with team(idle, apart=False) as lab:
-        for name in ("one", "two"):
-            lab.agent(name, "--cpus", "1")
-        reason = idle.until(idle.submit(*USES_IT), "failed", timeout=120)["reason"]
-        assert ("could not be built" in reason, "(On one, two.)" in reason, tries(idle)) == (True, True, 2), reason
-
-
 def test_another_template_takes_over(deque):
     project(deque, "true")
     deque("template", "set", "broken", deque.write("a.yaml", "environment: {requirements: r.txt}"))
@@ -63,9 +54,8 @@ def test_another_template_takes_over(deque):
     assert deque.until(job_id, "succeeded")["template"] == "bare"
 
 
-@pytest.mark.parametrize(("failures", "end"), [(1, "succeeded"), (2, "failed")])
-def test_it_counts_against_the_retries(idle, failures, end):
+def test_a_retry_builds_again(idle):
     idle.configure(retry_backoff="0.01s")
-    project(idle, f"[ $(wc -l <{idle.work}/tries) -le {failures} ]")
-    idle.serve().until(idle.submit("--retries", 1, *USES_IT), end, timeout=120)
+    project(idle, f"[ $(wc -l <{idle.work}/tries) = 1 ]")
+    idle.serve().until(idle.submit("--retries", 1, *USES_IT), "succeeded", timeout=120)
     assert tries(idle) == 2

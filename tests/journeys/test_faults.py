@@ -197,9 +197,9 @@ def test_on_a_node_whose_disk_is_full_new_jobs_wait_and_running_ones_are_attende
     assert deque.log(writing).split() == [*map(str, range(3001)), "end"]
 
 
-def test_a_controller_restarts_on_a_full_disk_and_a_log_waits_for_room(small):
+def test_a_controller_restarts_on_a_full_disk_and_a_log_waits_for_space(small):
     deque = small.deque
-    lines = 10**6  # more than fit in the room that the store may make by giving up its ballast
+    lines = 10**6  # more than fit in the space that the store may make by giving up its ballast
     deque.until(job_id := deque.submit("--", f"{deque.gate('full')}; seq {lines}"), "running")
     small.head_disk.fill()
     small.restart_controller()
@@ -210,7 +210,7 @@ def test_a_controller_restarts_on_a_full_disk_and_a_log_waits_for_room(small):
     assert deque.log(job_id).split() == list(map(str, range(1, lines + 1)))
 
 
-def test_a_flood_of_log_leaves_room_on_its_node_and_on_the_controller(small):
+def test_a_flood_of_log_leaves_space_on_its_node_and_on_the_controller(small):
     deque = small.deque
     job_id = deque.submit("--", f"head -c 300M /dev/zero; touch flooded; {deque.gate('end')}; echo last words")
     wait_for((deque.work / "flooded").exists, "the flood")

@@ -85,7 +85,7 @@ def job_ids(deque):
 
 
 def aimed(case, name, job_ids, draw):
-    """At what exists, and with fewer fields, or nearly all would be refused at the door."""
+    """At what exists, and with fewer fields, or nearly all would be refused as malformed."""
     for key, known in (("id", st.sampled_from(job_ids)), ("name", st.sampled_from(NAMES))):
         if key in (case.path_parameters or {}) and draw(st.integers(0, 3)) < 3:
             case.path_parameters[key] = draw(known)
@@ -112,7 +112,7 @@ def test_no_request_meets_a_bug(deque, operations, job_ids, name):
 
     @settings(max_examples=REQUESTS, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
     @given(st.one_of(modes), st.data())
-    def ask(case, data):
+    def call(case, data):
         aimed(case, name, job_ids, data.draw).call_and_validate("http://deque", session=session, checks=wanted)
 
-    ask()
+    call()

@@ -33,6 +33,7 @@ def test_a_job_gets_the_card_that_it_asked_for(idle, hardware):
     assert "NVIDIA L4 (22.5GiB)" in idle.refused("submit", "--gpus", 1, "--gpu-memory", "80GB", "--", "true")
 
 
+@pytest.mark.slow
 def test_mig_slices_are_offered_and_unknown_figures_stay_unknown(idle, hardware):
     unknown = {"memory_mib": -1, "use": -1}
     slices = [card(uuid, kind="slice", **unknown) for uuid in ("MIG-1", "MIG-2")]
@@ -43,22 +44,26 @@ def test_mig_slices_are_offered_and_unknown_figures_stay_unknown(idle, hardware)
     assert idle.succeed("--gpus", 1, "--", SHOW) == "MIG-1 PCI_BUS_ID\n"
 
 
+@pytest.mark.slow
 def test_where_cuda_would_number_the_cards_otherwise_a_job_is_given_uuids(idle, hardware):
     hardware.set(card("GPU-b"), card("GPU-a"))
     assert idle.succeed("--gpus", 1, "--", SHOW) == "GPU-b PCI_BUS_ID\n"
 
 
+@pytest.mark.slow
 def test_a_card_that_is_withheld_from_deque_is_no_fault(idle, hardware):
     hardware.set(card("GPU-a", kind="denied"), card("GPU-b"))
     assert idle.succeed("--gpus", 1, "--", SHOW) == "GPU-b PCI_BUS_ID\n"
     assert "nvidia-smi" not in idle("status")
 
 
+@pytest.mark.slow
 def test_gpu_ids_hold_cards_back(idle, hardware):
     hardware.set(card("GPU-a"), card("GPU-b"), card("GPU-c"))
     assert [gpu["id"] for gpu in idle.serve("--gpu-ids", "1,GPU-c").json("gpus")] == ["GPU-b", "GPU-c"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pid", [os.getpid(), 2**22 + 1], ids=["local", "the host's"])
 def test_a_gpu_with_an_outside_process_is_not_handed_out(idle, hardware, pid):
     hardware.set(card("GPU-a", pid=pid), card("GPU-b"))
@@ -71,6 +76,7 @@ def test_a_gpu_with_an_outside_process_is_not_handed_out(idle, hardware, pid):
     idle.until(both, "succeeded")
 
 
+@pytest.mark.slow
 def test_a_process_that_stays_on_the_gpu_after_a_job_keeps_the_next_one_off(idle, hardware):
     hardware.set(card("GPU-a"))
     first, second = idle.submit("--gpus", 1, "--", idle.gate("first")), idle.submit("--gpus", 1, "--", "true")
@@ -90,7 +96,7 @@ def test_a_card_drops_out_then_nvml_fails_then_hangs(idle, hardware):
     cards = [card("GPU-a"), card("GPU-b"), card("GPU-c")]
     hardware.set(*cards)
     idle.serve("--cpus", 8)
-    stays = idle.submit("--gpus", 1, "--", idle.gate("stays"))
+    lasts = idle.submit("--gpus", 1, "--", idle.gate("lasts"))
     hardware.set(cards[0], card("GPU-b", kind="lost"), cards[2])
     until_states(idle, "busy", "lost", "free")
     assert idle.succeed("--gpus", 1, "--", SHOW) == "GPU-c PCI_BUS_ID\n"
@@ -105,10 +111,11 @@ def test_a_card_drops_out_then_nvml_fails_then_hangs(idle, hardware):
         assert "nvidia-smi" in idle("status")
         hardware.set(*cards)
         idle.until(waits, "succeeded")
-    idle.open("stays")
-    idle.until(stays, "succeeded")
+    idle.open("lasts")
+    idle.until(lasts, "succeeded")
 
 
+@pytest.mark.slow
 def test_two_personal_controllers_cannot_share_a_gpu(idle, hardware, tmp_path):
     hardware.set(card("GPU-a"))
     other = hardware.attach(Deque(tmp_path / "other"))

@@ -43,6 +43,7 @@ def others_are_served(deque):
     assert [file["path"] for file in deque.api("GET", f"jobs/{job_id}/outputs", timeout_s=20)] == ["a"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "words",
     [
@@ -88,6 +89,7 @@ def test_a_bare_request_that_names_it(deque, nfs, route):
         others_are_served(deque)
 
 
+@pytest.mark.slow
 def test_more_readers_of_an_output_there_than_a_pool_has_threads(deque, nfs):
     deque.until(job_id := deque.submit("--output", nfs / "out", "--", "true"), "succeeded")
     with hung(nfs, pid := deque.pid()):

@@ -70,6 +70,7 @@ def test_at_its_limit_a_job_gets_sigterm_then_sigkill(common):
     assert "term" in common.log(job_id)
 
 
+@pytest.mark.slow
 def test_extend_moves_the_limit_of_a_running_job(common):
     job_id = common.submit("--time", "4s", "--", common.gate("extended"))
     common.until(job_id, "running")

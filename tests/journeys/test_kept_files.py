@@ -228,7 +228,7 @@ def test_a_file_that_cannot_be_read_is_named_and_stays_on_its_node_for_a_later_f
         assert "output/good (Permission denied)" in admin.call("backup", "b.tar").stderr
 
 
-def test_an_output_that_the_controller_has_no_room_for_waits_on_its_node_and_can_be_fetched(idle):
+def test_an_output_that_the_controller_has_no_space_for_waits_on_its_node_and_can_be_fetched(idle):
     with own_mounts() as pid:
         idle.command = [*entering(pid), "env", "-C", idle.work, *idle.command]
         disk = Disk(pid, idle.home, 2**28)

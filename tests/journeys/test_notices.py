@@ -34,6 +34,7 @@ def webhook():
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_a_dead_mail_server_delays_no_job_and_the_mail_comes_later(idle, silent):
     port = silent.getsockname()[1]
     idle.configure(smtp_host="127.0.0.1", smtp_port=port, email_domain="example.org")

@@ -54,6 +54,7 @@ def test_a_deleted_predecessor_counts_only_if_it_had_succeeded(common):
     assert f"Job {bad}, which job {cancelled} needed, has been deleted" in common.refused("rerun", cancelled)
 
 
+@pytest.mark.slow
 def test_another_file_runs_in_its_own_folder_unless_one_was_chosen(common):
     for name in ("one/a.ipynb", "two/b.ipynb"):
         common.write(name, notebook("1"))

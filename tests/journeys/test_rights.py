@@ -99,7 +99,7 @@ RIGHTS = {
     "GET installer": ADMIN,
     "GET backup": ADMIN,
     "GET agents/line": AGENT,
-    "GET agents/desks/{name}": AGENT,
+    "GET agents/callbacks/{name}": AGENT,
     "GET agents/users/{name}": AGENT,
     "POST stop": ADMIN,
 }
@@ -214,7 +214,7 @@ def test_a_link_in_place_of_anything_gives_a_user_nothing(lab):
 cat in-source; job=$(dirname $DEQUE_OUTPUT)
 for name in log log-1-0 log-2-0 reports-1.jsonl output source; do ln -sfnT {secret}/key $job/$name; done
 ln -s {secret}/key $DEQUE_OUTPUT/file; ln -s {secret} $DEQUE_OUTPUT/folder; ln {secret}/key $DEQUE_OUTPUT/hard
-ln -s {secret}/key $DEQUE_SOCKETS/door; echo x >$DEQUE_OUTPUT/folder/planted; echo ready $DEQUE_ATTEMPT
+ln -s {secret}/key $DEQUE_SOCKETS/link; echo x >$DEQUE_OUTPUT/folder/planted; echo ready $DEQUE_ATTEMPT
 [ $DEQUE_ATTEMPT = 2 ] && sleep 999"""
     ada.until_logged(job_id := ada.submit("--retries", 1, "--", line), "ready 2")
     for _ in ("while it runs", "and afterwards"):

@@ -27,6 +27,7 @@ def test_a_snapshot_runs_the_code_as_submitted_and_links_its_data(deque):
     assert not (deque.work / "made").exists()
 
 
+@pytest.mark.slow
 def test_code_is_stored_once_and_goes_when_nothing_refers_to_it(deque):
     def stored():
         return sorted(path.read_text() for path in store.iterdir() if path.is_file() and path.read_text()[:1] == "#")

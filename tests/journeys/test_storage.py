@@ -117,9 +117,9 @@ def test_one_user_who_fills_the_disk_is_warned_and_turned_away_while_others_go_o
             wait_for(lambda: admin.job(int(filling.stdout))["state"] == "running", "the job that fills it")
             large.open("a")
             admin.until(int(filling.stdout), "failed")
-            assert "It takes no new job of yours until there is more room" in large.call("submit", "--", "true").stderr
+            assert "It takes no new job of yours until there is more space" in large.call("submit", "--", "true").stderr
             admin.until(small.submit("--gpus", 1, "--", writes(1)), "succeeded")
-            assert "Waits for room on the controller's disk" in admin.job(waiting)["reason"]
+            assert "Waits for space on the controller's disk" in admin.job(waiting)["reason"]
             assert {item["user"] for item in small.json("storage")} == {small.name}
             assert "Only an admin" in small.call("delete", "--older-than", "0s", "--all-users").stderr
 

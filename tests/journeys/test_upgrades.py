@@ -7,6 +7,8 @@ import tarfile
 from contextlib import closing
 from pathlib import Path
 
+import pytest
+
 STORED = Path(__file__).parents[1] / "stored"
 
 
@@ -25,6 +27,7 @@ def test_a_stored_home_opens_whole(idle):
     assert idle.until(int(idle("rerun", 3)), "succeeded")["id"] == 4
 
 
+@pytest.mark.slow
 def test_a_teams_templates_and_environments_keep_owner_and_audience(idle):
     """Those of ada and bob, who are users, and of eve, who has an admin's token."""
     idle.home.mkdir()
@@ -57,6 +60,7 @@ def test_a_teams_templates_and_environments_keep_owner_and_audience(idle):
     assert stored("environments").keys() == {"tools"}
 
 
+@pytest.mark.slow
 def test_a_snapshot_of_format_3_runs_and_so_does_one_from_its_backup(deque, tmp_path):
     """That format has each as a tar archive, named by its user and its digest."""
     with tarfile.open(archive := tmp_path / "code.tar", "w") as tar:
@@ -81,6 +85,7 @@ def test_a_snapshot_of_format_3_runs_and_so_does_one_from_its_backup(deque, tmp_
     assert (deque.log(1), (deque.home / "snapshots").exists()) == ("as submitted", False)
 
 
+@pytest.mark.slow
 def test_a_job_of_format_3_that_waits_to_resume_another_gets_its_output(idle):
     shutil.copytree(STORED / "format-3", idle.home)
     with closing(sqlite3.connect(idle.home / "deque.sqlite")) as database, database:

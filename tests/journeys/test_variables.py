@@ -37,6 +37,7 @@ def test_a_name_that_is_not_set_is_refused(common):
         assert "NOT_SET is not set here" in common.refused(*words)
 
 
+@pytest.mark.slow
 def test_python_and_the_magics_take_it_too(common):
     # A job inherits no variable that starts so, which leaves -e as the only way in.
     script = "from jupyter_deque import Client; print(Client().submit('printenv JPY_KEY', env=['JPY_KEY']).id)"

@@ -19,5 +19,5 @@ NOT_RUN = {
 }
 
 
-def marks(text):
+def matches(text):
     return [pattern for pattern in NOT_RUN if re.search(pattern, text)]

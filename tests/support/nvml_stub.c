@@ -76,11 +76,11 @@ int nvmlDeviceGetUtilizationRates(Device *d, Use *use) {
     return OK;
 }
 
-int nvmlDeviceGetComputeRunningProcesses_v3(Device *d, unsigned *room, Process *processes) {
-    unsigned given = *room;
-    *room = d->pid != 0;
-    if (*room > given) return INSUFFICIENT_SIZE;
-    if (*room) processes[0] = (Process){d->pid, 1 << 20, 0, 0};
+int nvmlDeviceGetComputeRunningProcesses_v3(Device *d, unsigned *count, Process *processes) {
+    unsigned given = *count;
+    *count = d->pid != 0;
+    if (*count > given) return INSUFFICIENT_SIZE;
+    if (*count) processes[0] = (Process){d->pid, 1 << 20, 0, 0};
     return OK;
 }
 

@@ -35,9 +35,9 @@ def job(id, gpus=1, queue="default", *, hours=24, age=0, user="u", on="a", loan=
 
 
 def snapshot(*nodes, running=(), waiting=(), **fields):
-    rooms, held, lines = {node.name: Capacity(node) for node in nodes}, [], {}
+    capacities, held, lines = {node.name: Capacity(node) for node in nodes}, [], {}
     for id, shape, since, on, loan, stopping in running:
-        rooms[on].take(booking := rooms[on].choose(shape.needs[0]))
+        capacities[on].take(booking := capacities[on].choose(shape.needs[0]))
         held.append(Running(id, shape, booking, since, loan, stopping, NOON + 30 if stopping else None))
     for id, shape, since, *_ in waiting:
         lines.setdefault(shape, []).append(Waiting(id, since))
