@@ -67,7 +67,7 @@ class Parser(argparse.ArgumentParser):
         """Have Tab offer the names, or ids, that this route lists."""
 
         def completer(**_: object) -> dict[str, str]:
-            from jupyter_deque.cli.completion import offer
+            from jupyter_deque.client.completions import offer
 
             return offer(route)
 

@@ -52,6 +52,7 @@ def serve(flags: Json | None, gather: Gather) -> int:
         start_logging(settings.json_logs, settings.node_name)
         allow_many_files()
         gc.set_threshold(700, 1, 10_000)  # a collection holds up all callers, so keep it small, and the full one rare
+        sys.setswitchinterval(0.001)  # after each system call the loop waits this long for a thread that computes
         home = Home(path, shared=settings.shared, runs_others=bool(settings.listen or settings.hub_api_url))
         asyncio.run(_serve(home, settings, flags, gather))
     except (DequeError, OSError) as error:

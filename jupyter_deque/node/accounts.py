@@ -14,6 +14,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 
 FIRST_USER_UID, NOBODY_UID = 500 if sys.platform == "darwin" else 1000, 65534
+_MAX_GROUPS = 65536  # Linux allows no more
 _SETGROUPS = {"x86_64": 116, "aarch64": 159, "riscv64": 159, "ppc64le": 81}
 
 
@@ -35,7 +36,16 @@ class Account:
         return self.uid < FIRST_USER_UID or self.uid == NOBODY_UID
 
     def group_ids(self) -> list[int]:
-        return self.groups or os.getgrouplist(self.name, self.gid)
+        """`os.getgrouplist` holds the GIL, so a slow directory service would stop every thread."""
+        if self.groups:
+            return self.groups
+        ids, number = (ctypes.c_uint * _MAX_GROUPS)(), ctypes.c_int(_MAX_GROUPS)
+        if (
+            ctypes.CDLL(None).getgrouplist(os.fsencode(self.name), ctypes.c_uint(self.gid), ids, ctypes.byref(number))
+            < 0
+        ):
+            raise OSError(f"The groups of {self.name} could not be looked up")
+        return ids[: number.value]
 
     def group_names(self) -> frozenset[str]:
         names = set()

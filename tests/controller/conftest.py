@@ -13,8 +13,8 @@ from pydantic_core import to_json
 from jupyter_deque.backends.agents import AgentsBackend
 from jupyter_deque.backends.registry import Backends
 from jupyter_deque.controller.api.listeners import Port
-from jupyter_deque.controller.api.routing import Call
-from jupyter_deque.controller.auth.identity import Caller
+from jupyter_deque.controller.api.routing import Call, Encoded
+from jupyter_deque.controller.auth.identity import Call
 from jupyter_deque.controller.parts import build
 from jupyter_deque.controller.settings import Controller
 from jupyter_deque.controller.store.database import Database
@@ -101,7 +101,7 @@ class Bench:
                 answer = self.run(lambda: route.function(resource, call, **given))  # noqa: B023
                 if settle and method != "GET":
                     self.settle()
-                return json.loads(answer if isinstance(answer, bytes) else to_json(answer))
+                return json.loads(b"".join(answer) if isinstance(answer, Encoded) else to_json(answer))
         raise AssertionError(f"there is no route {method} {path}")
 
     def get(self, target, **how):

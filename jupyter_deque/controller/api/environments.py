@@ -34,7 +34,7 @@ class EnvironmentRoutes:
     @route("PUT", "environments/{name}")
     async def set_environment(self, call: Call, query: Basis, body: EnvironmentChange) -> EnvironmentUse:
         """Define or share an environment. A node builds it when a job first needs it."""
-        environment, warnings = self.environments.set(call.caller, call.path["name"], body, query.revision)
+        environment, warnings = await self.environments.set(call.caller, call.path["name"], body, query.revision)
         warnings += [] if environment.is_private else await self.directory.unknown_people(environment)
         return self.views.environment(call.caller, environment, warnings)
 

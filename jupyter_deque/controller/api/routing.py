@@ -54,12 +54,13 @@ class Call:
         return Clone.parse({"name": self.path["name"]}).name
 
 
-class Encoded(bytes, Generic[T]):
-    """An answer that is JSON already. A long one is encoded item by item, so that it holds nobody up."""
+class Encoded(list[bytes], Generic[T]):
+    """An answer's JSON, in parts. A long one is encoded and sent bit by bit, so that it holds nobody up."""
 
 
 def encoded(items: Iterable[bytes], before: bytes = b"", after: bytes = b"") -> Encoded[Any]:
-    return Encoded(b"%s[%s]%s" % (before, b",".join(items), after))
+    separated = [part for item in items for part in (b",", item)]
+    return Encoded([before, b"[", *separated[1:], b"]", after])
 
 
 @dataclass(frozen=True)

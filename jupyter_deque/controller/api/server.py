@@ -8,7 +8,7 @@ import json
 import logging
 import math
 import socket
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing, suppress
 from functools import partial
 from typing import Any
@@ -22,11 +22,12 @@ from tornado.web import Application, RequestHandler, stream_request_body
 
 from jupyter_deque.controller.api.bodies import MAX_BODY_BYTES, parse_body
 from jupyter_deque.controller.api.limits import SMALL_BODY_BYTES, InFlight, Rates
-from jupyter_deque.controller.api.routing import Call, Relayed, Route, Stream, Tunnel, routes_of
+from jupyter_deque.controller.api.routing import Call, Encoded, Relayed, Route, Stream, Tunnel, routes_of
 from jupyter_deque.controller.auth.identity import Caller
 from jupyter_deque.controller.auth.tokens import Tokens
 from jupyter_deque.controller.catalog.snapshots import Incoming, Snapshots
 from jupyter_deque.controller.jobs.disk import DiskWatch
+from jupyter_deque.controller.pacing import batches
 from jupyter_deque.controller.settings import Controller
 from jupyter_deque.model.base import Model
 from jupyter_deque.model.errors import DequeError, Forbidden, Invalid, NotFound, TooFast, TooLarge, WrongMethod
@@ -196,8 +197,10 @@ class Handler(RequestHandler):
             return
         self.set_status(self._route.status)
         self.set_header("Content-Type", self._route.media_type)
+        if isinstance(answer, Encoded):
+            answer = Stream(_in_pieces(answer), {"Content-Length": str(sum(map(len, answer)))})
         if not isinstance(answer, Stream):
-            body = answer if isinstance(answer, bytes) else to_json(answer)
+            body = to_json(answer)
             await self.finish(None if answer is None else body)
             return
         for name, value in answer.headers.items():
@@ -228,6 +231,11 @@ class Handler(RequestHandler):
             self.set_header("Retry-After", math.ceil(error.retry_after_s))
         self.set_header("Content-Type", "application/json")
         self.finish(json.dumps(error.to_json()))
+
+
+async def _in_pieces(answer: Encoded[Any]) -> AsyncGenerator[bytes, None]:
+    for parts in batches(answer, 200):
+        yield b"".join(parts)
 
 
 def _read_body(model: type[Model], data: bytes) -> Model:

@@ -38,7 +38,7 @@ class TemplateRoutes:
     @route("PUT", "templates/{name}")
     async def set_template(self, call: Call, query: Basis, body: TemplateChange) -> TemplateUse:
         """Create or change a template. Jobs that were submitted with it stay as they are."""
-        template, warnings = self.templates.set(call.caller, call.path["name"], body, query.revision)
+        template, warnings = await self.templates.set(call.caller, call.path["name"], body, query.revision)
         warnings += [] if template.is_private else await self.directory.unknown_people(template)
         return self.views.template(call.caller, template, warnings)
 

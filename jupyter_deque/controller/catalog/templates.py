@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Protocol
 
@@ -24,6 +24,7 @@ from jupyter_deque.model.spec import Spec, masked, merge, with_secrets
 from jupyter_deque.model.template import Template, TemplateFile, generate_templates
 from jupyter_deque.protocol.api import NEW, TemplateChange, YamlText
 from jupyter_deque.scheduler.snapshot import Need
+from jupyter_deque.transport.background import in_thread
 
 
 class Hardware(Protocol):
@@ -91,14 +92,14 @@ class Templates:
         stacks = self.stacks(caller, template)
         return [Need.of(Spec.parse(merge(*(part.spec for part in stack)))) for stack in stacks]
 
-    def set(
+    async def set(
         self, caller: Caller, name: str, change: TemplateChange, revision: str | None
     ) -> tuple[Template, list[str]]:
+        values, warnings = await in_thread(partial(_read_change, change))
         visible, is_whole = self.visible_to(caller), change.spec is not None or change.text is not None
         if not is_whole and "/" not in name and not visible.matches(name, Rank.OVERSEEN):
             raise Invalid(f'There is no template "{name[:80]}" to change yet. Give its spec, or a YAML file.')
         old = visible.to_change(name, revision, is_whole=is_whole)
-        values, warnings = _read_change(change)
         people: Json = {key: values.pop(key) for key in ("users", "groups") if key in values}
         ownership = visible.ownership(name, old, people)
         base = old or Template(**ownership, spec={})

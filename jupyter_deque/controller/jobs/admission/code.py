@@ -10,6 +10,7 @@ from collections.abc import Callable
 from jupyter_deque.controller.jobs.admission.draft import Draft, files_needed
 from jupyter_deque.controller.jobs.admission.parameters import command_parameters, notebook_parameters
 from jupyter_deque.formats import notebook
+from jupyter_deque.model.base import Json
 from jupyter_deque.model.environment import USER
 from jupyter_deque.model.errors import refuse
 from jupyter_deque.model.limits import check_plain
@@ -92,14 +93,19 @@ def _check_command(draft: Draft, spec: Spec) -> Spec:
     return spec.but(parameters=command_parameters(draft, spec))
 
 
+def _read_notebook(text: str, name: str) -> tuple[Json, str]:
+    content = notebook.read_notebook(text, name)
+    return content, json.dumps(content)
+
+
 def _check_notebook(draft: Draft, spec: Spec) -> Spec:
     origin = draft.origin
     assert origin.file
     name = os.path.basename(origin.file.path)
     if spec.args:
         raise refuse("args", f"A notebook takes no arguments, but got: {listing(spec.args)}. Use -p NAME=VALUE.")
-    content = notebook.read_notebook(origin.file.text, name)
-    draft.origin = origin.but(file=File(path=origin.file.path, text=json.dumps(content)))
+    content, text = draft.aside.compute(origin.file.text, _read_notebook, origin.file.text, name)
+    draft.origin = origin.but(file=File(path=origin.file.path, text=text))
     language = str(content["metadata"].get("kernelspec", {}).get("language") or "python")
     if not (spec.kernel or content["metadata"].get("kernelspec", {}).get("name") or language.lower() == "python"):
         choices = listing(sorted(origin.kernels), 30)

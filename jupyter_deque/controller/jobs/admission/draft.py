@@ -64,8 +64,9 @@ class Aside:
         work = partial(function, *args, **keywords)
         return self._result(repr((function, args, keywords)), lambda: self.paths.look(self.user, path, work))
 
-    def compute(self, key: object, work: Callable[[], T]) -> T:
-        return self._result(key, lambda: in_thread(work))
+    def compute(self, key: object, function: Callable[P, T], *args: P.args, **keywords: P.kwargs) -> T:
+        """For a call that may take long. The key stands for its arguments."""
+        return self._result((function, key), lambda: in_thread(partial(function, *args, **keywords)))
 
     def _result(self, key: object, begin: Callable[[], Coroutine[Any, Any, T]]) -> T:
         if key not in self._tasks:

@@ -41,7 +41,8 @@ def expand_job_file(draft: Draft, request: Json) -> Json:
     file = draft.origin.job_file
     if not file or not is_job_file(request.get("file") or ""):
         return request
-    spec, warnings = read_spec_file(Spec, file.text, os.path.relpath(file.path, draft.origin.folder))
+    name = os.path.relpath(file.path, draft.origin.folder)
+    spec, warnings = draft.aside.compute(file.text, read_spec_file, Spec, file.text, name)
     draft.warn(*warnings)
     own = {key: value for key, value in request.items() if key != "file"}
     given = spec.given() if spec.source.git else _anchored(spec.given(), os.path.dirname(file.path))
@@ -65,8 +66,9 @@ def _anchored(spec: Json, folder: str) -> Json:
 def merge_layers(draft: Draft, request: Json) -> list[Merged]:
     known, file = draft.known, draft.origin.file
     check_admin_fields(draft.caller, Spec.parse(request))
-    if not request.get("templates") and file and (made_for := notebook.template_of(file.text)):
-        request = request | {"templates": [made_for]}
+    if not request.get("templates") and file and file.path.lower().endswith(".ipynb"):
+        made_for = draft.aside.compute(file.text, notebook.template_of, file.text)
+        request = request | {"templates": [made_for]} if made_for else request
     stacks: dict[str | None, list[Template]] = {}
     visible = known.templates.visible_to(draft.caller)
     try:

@@ -39,7 +39,7 @@ def command_parameters(draft: Draft, spec: Spec) -> Json:
 
 def notebook_parameters(draft: Draft, spec: Spec, content: Json, file_name: str) -> Json:
     for name in (name for name in spec.sweep if name not in _labelling(spec)):
-        if problem := why_unused(content, name):
+        if problem := draft.aside.compute((id(content), name), why_unused, content, name):
             raise refuse("sweep", f"The sweep's jobs would be alike, since {file_name} {problem}")
     defaults = notebook.tagged_cell(content, notebook.PARAMETERS_TAG)
     if spec.parameters and defaults is None:
@@ -48,7 +48,7 @@ def notebook_parameters(draft: Draft, spec: Spec, content: Json, file_name: str)
         known = set(re.findall(r"\w+", content["cells"][defaults]["source"]))
         for name in sorted(spec.parameters.keys() - known - _labelling(spec)):
             draft.warn(f"The parameters cell of {file_name} has no {name}.{suggest(name, known)}")
-    return for_notebook(spec.parameters, parameters_of(content))
+    return for_notebook(spec.parameters, draft.aside.compute(id(content), parameters_of, content))
 
 
 def swept_values(draft: Draft, spec: Spec, points: list[Json]) -> list[Json]:

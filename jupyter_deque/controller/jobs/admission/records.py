@@ -2,7 +2,6 @@
 
 import json
 import os
-from functools import partial
 from typing import NamedTuple
 
 from jupyter_deque.controller.jobs.admission.draft import Draft
@@ -39,7 +38,7 @@ def points_of(draft: Draft, spec: Spec) -> list[Json]:
         return [{}]
     spec_chars = len(spec.model_dump_json(exclude={"sweep"}, exclude_unset=True))
     key = spec.model_dump_json(include=set(SWEEP_FIELDS)), spec_chars
-    return draft.aside.compute(key, partial(points, spec.sweep, spec.samples, spec.seed, spec_chars))
+    return draft.aside.compute(key, points, spec.sweep, spec.samples, spec.seed, spec_chars)
 
 
 def admitted(draft: Draft, choices: list[Choice], request: Json, now: float) -> Admitted:
@@ -69,8 +68,7 @@ def admitted(draft: Draft, choices: list[Choice], request: Json, now: float) -> 
     )
     if not spec.sweep:
         return Admitted(pattern, None)
-    encode = partial(_encoded, draft, spec, points_of(draft, spec))
-    return Admitted(pattern, draft.aside.compute(spec.model_dump_json(), encode))
+    return Admitted(pattern, draft.aside.compute(spec.model_dump_json(), _encoded, draft, spec, points_of(draft, spec)))
 
 
 def _encoded(draft: Draft, spec: Spec, points: list[Json]) -> Points:
