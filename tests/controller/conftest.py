@@ -14,7 +14,7 @@ from jupyter_deque.backends.agents import AgentsBackend
 from jupyter_deque.backends.registry import Backends
 from jupyter_deque.controller.api.listeners import Port
 from jupyter_deque.controller.api.routing import Call, Encoded
-from jupyter_deque.controller.auth.identity import Call
+from jupyter_deque.controller.auth.identity import Caller
 from jupyter_deque.controller.parts import build
 from jupyter_deque.controller.settings import Controller
 from jupyter_deque.controller.store.database import Database
