@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-LEDGER_NAME = ".deque-copies.json"
+INDEX_NAME = ".deque-copies.json"
 
 
 class Copies:
@@ -41,7 +41,7 @@ class Copies:
                 if not path.exists() or index.get(path.name, [])[1:] == [_stamp(path)]
             )
             os.replace(partial, place)
-            (self.folder / LEDGER_NAME).write_text(json.dumps(index | {place.name: [version, _stamp(place)]}))
+            (self.folder / INDEX_NAME).write_text(json.dumps(index | {place.name: [version, _stamp(place)]}))
         finally:
             partial.unlink(missing_ok=True)
 
@@ -53,7 +53,7 @@ class Copies:
 
     def _index(self) -> dict[str, list[str]]:
         try:
-            return dict(json.loads((self.folder / LEDGER_NAME).read_bytes()))
+            return dict(json.loads((self.folder / INDEX_NAME).read_bytes()))
         except (OSError, ValueError, TypeError):
             return {}  # every file then counts as the user's own
 

@@ -19,7 +19,7 @@ from jupyter_deque.formats.files import notebook_text
 from jupyter_deque.formats.paths import not_utf8
 from jupyter_deque.formats.shipped import shipped_folder
 from jupyter_deque.jupyter import upstream
-from jupyter_deque.jupyter.copies import LEDGER_NAME, Copies
+from jupyter_deque.jupyter.copies import INDEX_NAME, Copies
 from jupyter_deque.jupyter.handler import DequeHandler
 from jupyter_deque.model.errors import Conflict, DequeError, Invalid, NotFound, TooLarge
 from jupyter_deque.model.text import listing
@@ -45,7 +45,7 @@ class CopyOutputHandler(CopyHandler):
         if not isinstance(job_id, int) or not isinstance(path, str):
             raise Invalid('Name a job and one of its outputs, like {"job": 7, "path": "train.ipynb"}.')
         relative = PurePosixPath(path)
-        if relative.is_absolute() or ".." in relative.parts or relative.name == LEDGER_NAME:
+        if relative.is_absolute() or ".." in relative.parts or relative.name == INDEX_NAME:
             raise Invalid(f'"{path}" is not an output. Give a path inside the job\'s output folder.')
         job = await _read(f"jobs/{job_id}")
         file = next((file for file in await _read(f"jobs/{job_id}/outputs") if file["path"] == path), None)

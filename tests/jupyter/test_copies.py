@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from jupyter_deque.jupyter.copies import LEDGER_NAME, Copies
+from jupyter_deque.jupyter.copies import INDEX_NAME, Copies
 
 
 def copy(folder: Path, version: str) -> Path | None:
@@ -26,7 +26,7 @@ def test_an_edited_copy_is_kept(tmp_path):
 
 def test_without_a_sound_ledger_every_file_is_the_users(tmp_path):
     copy(tmp_path, "old")
-    (tmp_path / LEDGER_NAME).write_text("{")
+    (tmp_path / INDEX_NAME).write_text("{")
     assert copy(tmp_path, "new") == tmp_path / "run-2.ipynb"
 
 

@@ -128,7 +128,7 @@ def test_a_pending_pod(tmp_path, is_outdated, message, made):
         pods.known[pod.name] = pod
         is_listed.set()
         nodes = SimpleNamespace(whereabouts=lambda *_: {}, pinned=lambda node: "one")
-        cluster = SimpleNamespace(site=CONTEXT, pods=pods, nodes=nodes, is_listed=is_listed)
+        cluster = SimpleNamespace(context=CONTEXT, pods=pods, nodes=nodes, is_listed=is_listed)
         staging = Staging(account="", owner=None, reserve=int, log=tmp_path / "log", store=None, store_there="")
         task = PodTask(
             cluster, Assignment(order=order, backend="k", staging=staging, pod=REQUEST), lambda _: reported.set()

@@ -72,7 +72,7 @@ class KubernetesBackend(Backend):
             on_status=self._status_changed,
         )
         self._cluster = Cluster(
-            site=context, api=api, pods=self._pods, nodes=self._nodes, packing=program, lost_after_s=lost_after_s
+            context=context, api=api, pods=self._pods, nodes=self._nodes, packing=program, lost_after_s=lost_after_s
         )
         self.is_listed = self._cluster.is_listed
         path = PODS if context.settings.capacity else "/api/v1/pods"

@@ -15,7 +15,7 @@ from jupyter_deque.backends.kubernetes.program import Program
 
 @dataclass(frozen=True, kw_only=True)
 class Cluster:
-    site: ClusterContext
+    context: ClusterContext
     api: Api
     pods: Pods
     nodes: Nodes

@@ -49,12 +49,12 @@ class PodTask:
         self.assignment = assignment
         self._staging = assignment.staging
         self._request = assignment.pod
-        self.name = cluster.site.pod_name(order := assignment.order)
+        self.name = cluster.context.pod_name(order := assignment.order)
         self.report = self._heard = Report(place=order.place)
         self._begun_marker = self._staging.log.with_name(f"begun-{order.attempt}-{order.rank}")
         self._back_marker = self._begun_marker.with_name(f"back-{order.attempt}-{order.rank}")
         self._has_begun = order.launch is None or self._begun_marker.exists()
-        linger_s = cluster.site.settings.linger
+        linger_s = cluster.context.settings.linger
         self._stager = Stager(
             order, self._staging, LOG, self.open_file_server, self._stager_changed, node_waits_s=linger_s
         )
@@ -144,7 +144,7 @@ class PodTask:
             return ended("stopped")
         if self._is_delivering:
             return None
-        patience_s = self._cluster.site.start_deadline_s
+        patience_s = self._cluster.context.start_deadline_s
         if pod and not pod.node:
             if nodes.pinned(order.node) is None:
                 patience_s = nodes.pool.join_timeout
@@ -180,7 +180,7 @@ class PodTask:
         await self._conclude()
 
     async def _create(self) -> Pod | None:
-        context = self._cluster.site
+        context = self._cluster.context
         pods = self._cluster.pods
         order = self.assignment.order
         if not (pod := pods.known.get(self.name)):
@@ -196,7 +196,7 @@ class PodTask:
     def _see(self, pod: Pod) -> None:
         before = self._pod
         self._pod = pod
-        settings = self._cluster.site.settings
+        settings = self._cluster.context.settings
         if pod.node and not (before and before.node):
             self._since = time.time()
         self._publish(**self._cluster.nodes.whereabouts(self, pod))
@@ -225,7 +225,7 @@ class PodTask:
         self._finish(verdicts.verdict(self._pod, result, was_stopped=was_stopped, has_begun=self._has_begun))
 
     async def _salvage(self) -> News:
-        if self._cluster.site.settings.claim:
+        if self._cluster.context.settings.claim:
             self._say("Its output is on its way back from the pool's volume.")
             self._rescue = Rescue(self._cluster, self.pod_names[1], self._back_marker, self._changed)
             if await self._rescue.run(self.assignment, self._stager, self._say):
@@ -236,9 +236,9 @@ class PodTask:
         return News()
 
     def _trouble(self, cause: str) -> str:
-        if not (claim := self._cluster.site.settings.claim):
+        if not (claim := self._cluster.context.settings.claim):
             return cause
-        output, kept = manifests.paths_on_volume(self._cluster.site, self.assignment.order)
+        output, kept = manifests.paths_on_volume(self._cluster.context, self.assignment.order)
         return f"{cause}. They are on the volume {claim}, in {output} and {kept}/source"
 
     # The task's life, as its pod tells it

@@ -59,7 +59,7 @@ class Rescue:
     async def run(self, assignment: Assignment, stager: Stager, say: Say) -> bool:
         """Whether all came back. The stager must be calling at `open_file_server`."""
         assert assignment.pod
-        context, pods = self._cluster.site, self._cluster.pods
+        context, pods = self._cluster.context, self._cluster.pods
         small = Resources().but(cpus=0.1, memory=2**27)
         request = assignment.pod.but(
             resources=small, requested_millicpus=100, mounts=[], is_interactive=False, grace_s=0
@@ -103,4 +103,4 @@ class Rescue:
         finally:
             line.close()
             if deadline.when() is None:
-                deadline.reschedule(asyncio.get_running_loop().time() + self._cluster.site.start_deadline_s)
+                deadline.reschedule(asyncio.get_running_loop().time() + self._cluster.context.start_deadline_s)
