@@ -5,8 +5,10 @@ from __future__ import annotations
 import contextlib
 import re
 import shutil
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from playwright.sync_api import Browser, Locator, expect, sync_playwright
 
@@ -14,6 +16,13 @@ from tests.jupyter.lab import Lab
 
 PATIENCE_MS = 90_000  # CI runs several of these at once on two cores
 AXE = Path(__file__).parents[2] / "labextension/node_modules/axe-core/axe.min.js"
+TIDY = """async () => {
+  const { commands, serviceManager, shell } = jupyterapp;
+  [...shell.widgets('main')].forEach(widget => widget.dispose());
+  await Promise.all([serviceManager.sessions.shutdownAll(), serviceManager.terminals.shutdownAll()]);
+  await commands.execute('filebrowser:go-to-path', { path: '/' });
+  localStorage.clear();
+}"""
 OFFLINE = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -34,23 +43,43 @@ def chromium() -> Iterator[Browser]:
 
 
 class Window:
-    """One visit to JupyterLab. Visits to the same `workspace` share their layout."""
+    """JupyterLab in a browser profile of its own. Windows on the same `workspace` share their layout."""
 
     def __init__(self, browser: Browser, lab: Lab, workspace: str, scale: float = 1) -> None:
-        context = browser.new_context(viewport={"width": 1280, "height": 720}, device_scale_factor=scale)
-        context.set_default_timeout(PATIENCE_MS)
-        self._lab, self._workspace = lab, workspace
-        self.page = page = context.new_page()
-        self.panel = page.get_by_role("region", name="Deque", exact=True)
-        self.dialog = page.get_by_role("dialog")
-        page.goto(f"{lab.url}lab/workspaces/{workspace}?token={lab.token}")
-        self.wait_until_loaded()
+        self._context = browser.new_context(viewport={"width": 1280, "height": 720}, device_scale_factor=scale)
+        self._context.set_default_timeout(PATIENCE_MS)
+        self._lab = lab
+        self._open(workspace)
 
     def __enter__(self) -> Window:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.page.context.close()
+        self._context.close()
+
+    def _open(self, workspace: str = "") -> None:
+        self.page = page = self._context.new_page()
+        self.panel = page.get_by_role("region", name="Deque", exact=True)
+        self.dialog = page.get_by_role("dialog")
+        self.load(workspace)
+
+    def load(self, workspace: str = "") -> None:
+        """By default a new one, with nothing of an earlier test's in it."""
+        self._workspace = workspace or uuid.uuid4().hex
+        self.page.goto(f"{self._lab.url}lab/workspaces/{self._workspace}?token={self._lab.token}")
+        self.wait_until_loaded()
+
+    @contextlib.contextmanager
+    def borrowed(self) -> Iterator[None]:
+        """It starts with only a launcher open. A page that was closed, or left with a dialog or a menu, is replaced."""
+        if self.page.is_closed():
+            self._open()
+        self.page.evaluate("jupyterapp.commands.execute('apputils:dismiss-notification')")
+        yield
+        if self.page.is_closed() or self.page.locator(".jp-Dialog, .lm-Menu").count():
+            self.page.close()
+        else:
+            self.page.evaluate(TIDY)
 
     def wait_until_loaded(self) -> None:
         expect(self.page.get_by_role("tab", name="Deque", exact=True)).to_be_visible()
@@ -93,7 +122,18 @@ class Window:
     def tab(self, job: int) -> Locator:
         return self.page.get_by_role("region", name=f"Job {job}", exact=True)
 
+    def refresh_files(self) -> None:
+        """By itself, the file browser looks every 10 s."""
+        self.page.get_by_role("button", name="Refresh the file browser").click()
+
+    def new_job(self, file: str = "") -> None:
+        """The form, from the panel's plus button."""
+        self.show_panel()
+        self.panel.get_by_role("button", name="New job").click()
+        self.fill({"Main file": file} if file else {})
+
     def open_form(self, file: str) -> None:
+        self.refresh_files()
         self.file(file).click(button="right")
         self.page.get_by_role("menuitem", name="Run as job").click()
 
@@ -120,3 +160,27 @@ class Window:
 
     def press_run(self) -> None:
         self.press("Run")
+
+    def accept(self, button: str = "Save") -> None:
+        """Presses it, and the dialog closes."""
+        self.press(button)
+        expect(self.dialog).to_have_count(0)
+
+    def run_job(self) -> Any:
+        """The job that the form made."""
+        self.accept("Run")
+        return self._lab.newest_job()
+
+    def expect_mistake(self, label: str, words: str) -> None:
+        field = self.dialog.get_by_label(label, exact=True)
+        expect(field).to_have_accessible_description(re.compile(words))
+        expect(field).to_have_attribute("aria-invalid", "true")
+        expect(self.dialog.locator("[aria-invalid=true]:focus")).to_have_count(1)
+
+
+def press(within: Locator, button: str) -> None:
+    within.get_by_role("button", name=button, exact=True).click()
+
+
+def choose(page: Locator, view: str) -> None:
+    page.get_by_role("tab", name=view, exact=True).click()

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import secrets
+import shutil
 import subprocess
 import sys
 import urllib.error
 import urllib.request
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 from email.message import Message
 from pathlib import Path
@@ -20,6 +23,8 @@ import nbformat
 from tests.support import wait_for
 from tests.support.ports import free_port
 
+HUB_BASE_URL = "/user/a%40b/"
+"""As under JupyterHub, with an escape in it."""
 # In a file, so that it also holds for a JupyterLab that runs as a job.
 OFFLINE = """
 c.LabApp.news_url = None
@@ -89,6 +94,7 @@ class Lab:
         self._command = [
             *(python, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1", f"--port={port}"),
             *(
+                "--LabApp.expose_app_in_browser=True",
                 "--ServerApp.port_retries=0",
                 f"--ServerApp.base_url={base_url}",
                 f"--ServerApp.root_dir={self.root}",
@@ -115,6 +121,28 @@ class Lab:
                 self.end_jobs()
         finally:
             self.deque("stop")
+
+    @contextlib.contextmanager
+    def borrowed(self) -> Iterator[None]:
+        """Afterwards, the jobs, files and named things that were added meanwhile are gone."""
+        before = self._named()
+        try:
+            yield
+        finally:
+            self.end_jobs()
+            assert self.api("POST", "deletions", {"older_than": "0s"}).status == 200
+            for kind, name in self._named() - before:
+                query = f"?confirm={name}" if kind == "pools" else ""
+                assert self.api("DELETE", f"{kind}/{name}{query}").status == 204
+            for path in self.root.iterdir():
+                if path.is_dir() and not path.is_symlink():
+                    shutil.rmtree(path)
+                else:
+                    path.unlink()
+
+    def _named(self) -> set[tuple[str, str]]:
+        kinds = ("templates", "environments", "queues", "pools")
+        return {(kind, entry["name"]) for kind in kinds for entry in self.api("GET", kind).json}
 
     def start(self) -> None:
         with self.log.open("ab") as log:
@@ -152,13 +180,16 @@ class Lab:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(settings))
 
+    def write(self, path: str, text: str) -> None:
+        (self.root / path).parent.mkdir(parents=True, exist_ok=True)
+        (self.root / path).write_text(text)
+
     def write_notebook(self, path: str, *cells: str, parameters: str = "", kernel: str = "python3") -> None:
         new_cell = nbformat.v4.new_code_cell
         first = [new_cell(parameters, metadata={"tags": ["parameters"]})] if parameters else []
         metadata = {"kernelspec": {"name": kernel, "display_name": kernel, "language": "python"}}
-        (self.root / path).parent.mkdir(parents=True, exist_ok=True)
         notebook = nbformat.v4.new_notebook(cells=[*first, *map(new_cell, cells)], metadata=metadata)
-        nbformat.write(notebook, self.root / path)
+        self.write(path, nbformat.writes(notebook))
 
     def deque(self, *words: str) -> subprocess.CompletedProcess[str]:
         command = [str(Path(self.python).with_name("deque")), *words]
@@ -183,6 +214,9 @@ class Lab:
         reply = self.api("POST", "jobs", spec)
         assert reply.status == 201, reply.body
         return int(reply.json["id"])
+
+    def newest_job(self) -> Any:
+        return self.api("GET", "jobs?all=1&limit=1").json[0]
 
     def log_of(self, job: int) -> str:
         """The whole log, once the job has ended."""

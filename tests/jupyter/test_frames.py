@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 
 from tests.support import wait_for
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("panel-frames")]
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("panel")]
 
 BOARD = """
 import os, sys, time

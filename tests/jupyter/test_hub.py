@@ -44,7 +44,7 @@ RUN_CELLS = """async ([name, cells]) => {
 
 
 @pytest.fixture(scope="module")
-def site(tmp_path_factory):
+def office(tmp_path_factory):
     """Ada's server finds the controller's socket through the host's set-up, and Bob's is told of its port.
 
     Cy's is told of another controller, which speaks TLS.
@@ -103,12 +103,12 @@ def row(page, job, state):
     return page.get_by_role("button", name=re.compile(rf"^Job {job}, .*{state}$"))
 
 
-def test_the_hub_says_who_is_an_admin_and_who_is_admitted(site):
-    hub = site.hub
+def test_the_hub_says_who_is_an_admin_and_who_is_admitted(office):
+    hub = office.hub
     assert through_proxy(hub, token_of(hub, "boss"), "PUT", "queues/urgent", {"priority": 9})[0] == 200
-    assert through_proxy(hub, token_of(hub, site.ada), "PUT", "queues/urgent", {"priority": 1})[0] == 403
+    assert through_proxy(hub, token_of(hub, office.ada), "PUT", "queues/urgent", {"priority": 1})[0] == 403
 
-    without_scope = token_of(hub, site.ada, scopes=["read:users:name!user"])
+    without_scope = token_of(hub, office.ada, scopes=["read:users:name!user"])
     for token in (without_scope, hub.token):
         status, refusal = through_proxy(hub, token, "GET", "jobs")
         assert (status, "access:services!service=deque" in refusal["message"]) == (403, True)
@@ -135,12 +135,12 @@ def eavesdropper():
             server.shutdown()
 
 
-def test_a_server_reaches_its_controller_over_tls_and_its_token_goes_nowhere_else(site, browser):
-    with logged_in(browser, site.hub, site.cy) as page, eavesdropper() as (elsewhere, heard):
+def test_a_server_reaches_its_controller_over_tls_and_its_token_goes_nowhere_else(office, browser):
+    with logged_in(browser, office.hub, office.cy) as page, eavesdropper() as (elsewhere, heard):
         expect(page.get_by_role("list", name="Compute templates")).to_contain_text("cpu-small")
         said = page.evaluate(RUN_CELLS, ["deque-cpu-small", ["!echo job $DEQUE_JOB_ID of `id -un`"]])
-        assert f"job 1 of {site.cy}" in said
-        assert site.secure.job(1)["user"] == site.cy
+        assert f"job 1 of {office.cy}" in said
+        assert office.secure.job(1)["user"] == office.cy
         cells = [
             "import os; from jupyter_deque import Client; print('sees', len(Client(os.environ['DEQUE_URL']).jobs()))",
             f"!DEQUE_URL={elsewhere} deque status",
@@ -151,8 +151,8 @@ def test_a_server_reaches_its_controller_over_tls_and_its_token_goes_nowhere_els
         assert heard == [None] * 3
 
 
-def test_two_users_share_a_queue_and_their_jobs_outlive_the_hub(site, browser):
-    hub, deque, ada, bob = site.hub, site.deque, site.ada, site.bob
+def test_two_users_share_a_queue_and_their_jobs_outlive_the_hub(office, browser):
+    hub, deque, ada, bob = office.hub, office.deque, office.ada, office.bob
     deque.api("PUT", "queues/vision", {"groups": ["vision"]})
     spec = {"command": f"id -un; env | grep -c JUPYTERHUB_; {deque.gate('end')}", "resources": {"gpus": 1}}
     deque.api("PUT", "templates/detect", {"spec": spec | {"queue": "vision"}, "groups": ["vision"]})

@@ -9,7 +9,7 @@ from tests.jupyter.browser import Window
 from tests.jupyter.lab import Lab
 from tests.support import wait_for
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("interactive")]
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("panel")]
 
 
 def launch(page, kernel, category="Notebook"):

@@ -7,33 +7,43 @@ from playwright.sync_api import expect
 
 from tests.support import wait_for
 
-pytestmark = pytest.mark.xdist_group("panel-jobs")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("panel")]
 
 MARKUP = "<img src=x onerror=alert(1)>"
-TRAINING = f"""
-import os, time, jupyter_deque
+TALKING = f"""
+import time
 print("\\033[31mEarly Needle\\033[0m {MARKUP}", *range(100_000), sep="\\n", flush=True)
-open(os.environ["DEQUE_OUTPUT"] + "/model.txt", "w").close()
+time.sleep(600)
+"""
+TRAINING = """
+import time, jupyter_deque
 for step in range(1, 1200):
     jupyter_deque.report(loss=1 / step)
     time.sleep(0.5)
 """
 
 
-@pytest.mark.slow
-def test_a_running_job_has_a_searchable_log_charts_settings_outputs_and_a_terminal(lab, window):
-    (lab.root / "train.py").write_text(TRAINING)
-    job = lab.submit(file="train.py", name=MARKUP, resources={"gpus": 1}, time_limit="1h")
+def open_running(window, job):
     window.show_panel()
     window.row(job, "Running").click()
-    expect(window.panel).to_contain_text(re.compile(r"5\dm( \d+s)? left · 1 GPU"))
-    tab = window.tab(job)
+    return window.tab(job)
+
+
+def test_a_running_jobs_whole_log_is_searched(lab, window):
+    lab.write("talk.py", TALKING)
+    tab = open_running(window, lab.submit(file="talk.py", name=MARKUP))
     expect(tab.get_by_role("log")).to_contain_text("99999")
     window.audit(tab)
     tab.get_by_label("Search the log").fill("early needle")
     expect(tab.get_by_role("log")).to_have_text(f"1Early Needle {MARKUP}")
     window.audit(tab)
+    expect(window.page.locator('img[src="x"]')).to_have_count(0)
 
+
+def test_a_running_job_shows_its_time_left_its_charts_and_its_settings(lab, window):
+    lab.write("train.py", TRAINING)
+    tab = open_running(window, lab.submit(file="train.py", name=MARKUP, resources={"gpus": 1}, time_limit="1h"))
+    expect(window.panel).to_contain_text(re.compile(r"5\dm( \d+s)? left · 1 GPU"))
     tab.get_by_role("tab", name="Log").press("ArrowRight")
     for chart in ("loss: at most", "CPU cores: at most", "Memory: at most"):
         expect(tab.get_by_role("img", name=chart)).to_be_visible()
@@ -43,9 +53,16 @@ def test_a_running_job_has_a_searchable_log_charts_settings_outputs_and_a_termin
     window.audit(tab)
     expect(window.page.locator('img[src="x"]')).to_have_count(0)
 
+
+def test_a_running_jobs_output_is_copied_into_the_workspace(lab, window):
+    tab = open_running(window, lab.submit(command='touch "$DEQUE_OUTPUT/model.txt"; sleep 600'))
     tab.get_by_role("button", name="Copy model.txt into the workspace").click()
     expect(window.file("model.txt")).to_be_visible()
-    tab.get_by_role("button", name="Open terminal").click()
+
+
+def test_a_terminal_opens_inside_a_running_job(lab, window):
+    job = lab.submit(command="sleep 600")
+    open_running(window, job).get_by_role("button", name="Open terminal").click()
     terminal = window.page.locator(".jp-Terminal")
     expect(terminal).to_be_visible()
     note = lab.root / "inside"
@@ -57,8 +74,8 @@ def test_a_running_job_has_a_searchable_log_charts_settings_outputs_and_a_termin
     wait_for(answered, "the terminal to be inside the job")
 
 
-@pytest.mark.slow
-def test_a_long_list_is_paged_searched_and_filtered_and_stays_live(lab, window):
+def test_a_long_list_is_paged_searched_and_filtered_and_stays_live(lab, throwaway_window):
+    window = throwaway_window
     oldest = lab.submit(name="marathon", command="sleep 600", resources={"gpus": 2})
     lab.submit(name="patient", command="true", resources={"gpus": 1})
     held = [lab.submit(name=f"held-{number}", command="true", hold=True) for number in range(110)]
@@ -96,3 +113,14 @@ def test_a_long_list_is_paged_searched_and_filtered_and_stays_live(lab, window):
     panel.get_by_label(f"Select {oldest}").check()
     expect(panel.get_by_role("button", name="TensorBoard")).to_be_visible()
     window.audit(panel)
+
+
+def test_a_job_is_deleted_from_its_tab(lab, window):
+    job = lab.submit(command="true")
+    window.show_panel()
+    window.row(job, "Succeeded").click()
+    window.tab(job).get_by_role("button", name="Delete").click()
+    window.fill({f"Type {job} to confirm": str(job)})
+    window.press("Delete")
+    expect(window.tab(job)).to_have_count(0)
+    assert lab.api("GET", f"jobs/{job}").status == 404

@@ -1,4 +1,4 @@
-"""Whole visits, each with a server of its own."""
+"""Whole journeys, each with a server of its own."""
 
 import json
 import re

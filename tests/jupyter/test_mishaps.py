@@ -7,6 +7,7 @@ from contextlib import closing, suppress
 import psutil
 import pytest
 
+from tests.jupyter.lab import HUB_BASE_URL, Lab
 from tests.support import wait_for
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("mishaps")]
@@ -18,6 +19,13 @@ for line in range(1, 31):
     while line == 15 and not os.path.exists("go"):
         time.sleep(0.02)
 """
+
+
+@pytest.fixture(scope="module")
+def shared_lab(tmp_path_factory):
+    """Not the panel's, since these stop it."""
+    with Lab(tmp_path_factory.mktemp("lab"), base_url=HUB_BASE_URL) as lab:
+        yield lab
 
 
 def test_a_log_has_each_line_once_across_a_restart_of_jupyter(lab):

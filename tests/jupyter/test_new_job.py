@@ -9,19 +9,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("panel-new-job")]
-
-
-def open_form(window):
-    window.show_panel()
-    window.panel.get_by_role("button", name="New job").click()
-
-
-def run(window, lab):
-    """The job that the form made."""
-    window.press_run()
-    expect(window.dialog).to_have_count(0)
-    return lab.api("GET", "jobs?all=1&limit=1").json[0]
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("panel")]
 
 
 def typed(lab, line):
@@ -31,93 +19,151 @@ def typed(lab, line):
     return lab.api("GET", f"jobs/{job}").json["spec"]
 
 
-def test_a_notebook_falls_back_is_remembered_and_becomes_a_command_and_a_template(lab, window):
-    lab.write_notebook("deep/tune.ipynb", "print('got', epochs, layers)", parameters="epochs = 1\nlayers = [8]")
+def command_shown(window):
+    window.dialog.get_by_text("Copy as a command").click()
+    return window.dialog.locator("details code").inner_text()
+
+
+def save_as(window, name):
+    window.dialog.get_by_label("Save as").fill(name)
+    window.dialog.get_by_label("Save as").press("Enter")
+
+
+@pytest.fixture
+def campus(lab):
+    """The node has a provider, and an empty pool has another."""
     (node,) = lab.api("GET", "nodes").json
     lab.api("PUT", f"nodes/{node['name']}", {"provider": "campus", "gpu_memory": "24GiB"})
     lab.api("PUT", "pools/cloud", {"provider": "aws"})
-    lab.submit(command="sleep 600", resources={"gpus": 2}, time_limit="1h")
-    form = window.dialog
-    open_form(window)
-    window.press_run()
-    expect(form.get_by_label("Main file")).to_have_accessible_description(re.compile("Give the path"))
-    form.get_by_role("button", name="Run", exact=True).press("Tab")
-    expect(form.get_by_label("Source")).to_be_focused()
-    window.fill({"Main file": "deep/none.py"})
-    window.press_run()
-    expect(form.get_by_label("Main file")).to_have_accessible_description(re.compile("There is no file"))
-    window.fill({"Main file": "deep/tune.ipynb"})
-    expect(form.get_by_label("layers")).to_have_attribute("placeholder", "[8]")
-    window.fill({"epochs": "7", "layers": "[64, 32]"})
-    expect(window.template("gpu-1")).to_contain_text(re.compile(r"of 24 GiB · 1 CPU .*0 freewait up to (1h|5\dm)"))
-    form.get_by_label("Provider").select_option("aws")
-    expect(window.template("cpu-small")).to_have_count(0)
-    form.get_by_label("Provider").select_option("campus")
-    for name, key in (("gpu-2", "Space"), ("cpu-small", "Enter"), ("gpu-2", "Space")):
-        window.template(name).press(key)
-    expect(window.template("cpu-small")).to_contain_text(re.compile(r"^2CPU.*no wait"))
-    window.audit(form)
-
-    form.get_by_text("Copy as a command").click()
-    line = form.locator("details code").inner_text()
-    form.get_by_label("Save as").fill("nightly")
-    form.get_by_label("Save as").press("Enter")
-    expect(form).to_contain_text("Saved.")
-    window.audit(form)
-    job = run(window, lab)
-    expect(window.tab(job["id"]).get_by_role("log")).to_contain_text("got 7 [64, 32]")
-    assert job["spec"]["templates"] == ["gpu-1", "cpu-small"]
-
-    specs = [typed(lab, line), lab.api("GET", f"jobs/{lab.submit(templates=['nightly'])}").json["spec"]]
-    for field in ("file", "work_dir", "parameters", "placement"):
-        assert [spec[field] for spec in specs] == [job["spec"][field]] * 2
-    expect(window.panel.get_by_role("list", name="Compute templates")).to_contain_text("GPUnightly")
-    saved = lab.api("GET", "templates/nightly").json["spec"]
-    assert specs[0]["templates"] == saved["templates"] == job["spec"]["templates"]
-
-    window.reload()
-    open_form(window)
-    window.fill({"Main file": "deep/tune.ipynb"})
-    expect(form.get_by_label("epochs")).to_have_value("7")
-    expect(form).to_contain_text("Tried in this order: gpu-1, cpu-small")
+    yield
+    lab.api("PUT", f"nodes/{node['name']}", {"provider": None, "gpu_memory": None})
 
 
-def test_a_repository_runs_at_its_ref_and_is_edited_and_rerun(lab, window, tmp_path):
+@pytest.fixture
+def repository(tmp_path):
     (tmp_path / "src").mkdir()
     (tmp_path / "src/show.sh").write_text('echo "$WORD$GONE $1 in $(ls)"\n')
     for words in (["init", "-qb", "next"], ["add", "."], ["commit", "-qm", "a"]):
         subprocess.run(["git", "-c", "user.name=a", "-c", "user.email=a@example.org", *words], cwd=tmp_path, check=True)
-    form = window.dialog
-    window.page.get_by_role("main").get_by_role("button", name="New job").click()
-    form.get_by_label("Source").select_option("git")
-    window.fill({"Repository": str(tmp_path), "Branch, tag or commit": "next", "Main file": "src/show.sh"})
-    form.get_by_text("More", exact=True).click()
-    window.fill(
-        {
-            "Arguments": """one 'b c' "d\\"e" $HOME *""",
-            "Variables": "WORD=kept\nGONE=!",
-            "Time limit": "10m",
-            "Retries": "1",
-        }
-    )
-    form.get_by_label("Tracking").select_option("tensorboard")
-    form.get_by_label("Distributed").check()
-    window.fill({"Nodes": "many"})
+    return str(tmp_path)
+
+
+def test_the_main_file_must_be_given_and_must_exist(window):
+    main_file = window.dialog.get_by_label("Main file")
+    window.new_job()
     window.press_run()
-    expect(form.get_by_label("Nodes", exact=True)).to_have_attribute("aria-invalid", "true")
-    window.audit(form)
-    form.get_by_label("Distributed").uncheck()
-    form.get_by_text("Copy as a command").click()
-    line = form.locator("details code").inner_text()
-    form.get_by_label("Save as").fill("secretive")
-    form.get_by_label("Save as").press("Enter")
-    expect(form).to_contain_text("for you alone")
-    job = run(window, lab)
+    expect(main_file).to_have_accessible_description(re.compile("Give the path"))
+    window.fill({"Main file": "deep/none.py"})
+    window.press_run()
+    expect(main_file).to_have_accessible_description(re.compile("There is no file"))
+    window.accept("Cancel")
+
+
+def test_the_launcher_opens_the_form_and_tab_keeps_the_focus_in_it(window):
+    window.page.get_by_role("main").get_by_role("button", name="New job").click()
+    window.fill({})
+    window.dialog.get_by_role("button", name="Run", exact=True).press("Tab")
+    expect(window.dialog.get_by_label("Source")).to_be_focused()
+    window.accept("Cancel")
+
+
+@pytest.mark.usefixtures("campus")
+def test_compute_is_listed_by_provider_with_its_wait_and_falls_back_in_order(lab, window):
+    lab.write("falls.sh", "echo ran")
+    lab.submit(command="sleep 600", resources={"gpus": 2}, time_limit="1h")
+    window.new_job("falls.sh")
+    expect(window.template("gpu-1")).to_contain_text(re.compile(r"of 24 GiB · 1 CPU .*0 freewait up to (1h|5\dm)"))
+    window.dialog.get_by_label("Provider").select_option("aws")
+    expect(window.template("cpu-small")).to_have_count(0)
+    window.dialog.get_by_label("Provider").select_option("campus")
+    for name, key in (("gpu-2", "Space"), ("cpu-small", "Enter"), ("gpu-2", "Space")):
+        window.template(name).press(key)
+    expect(window.template("cpu-small")).to_contain_text(re.compile(r"^2CPU.*no wait"))
+    window.audit(window.dialog)
+    job = window.run_job()
+    assert (job["spec"]["templates"], lab.log_of(job["id"])) == (["gpu-1", "cpu-small"], "ran\n")
+
+
+def test_a_notebooks_parameters_and_compute_are_remembered(lab, window):
+    lab.write_notebook("deep/tune.ipynb", "print('got', epochs, layers)", parameters="epochs = 1\nlayers = [8]")
+    window.new_job("deep/tune.ipynb")
+    expect(window.dialog.get_by_label("layers")).to_have_attribute("placeholder", "[8]")
+    window.fill({"epochs": "7", "layers": "[64, 32]"})
+    window.template("cpu-small").click()
+    window.audit(window.dialog)
+    expect(window.tab(window.run_job()["id"]).get_by_role("log")).to_contain_text("got 7 [64, 32]")
+
+    window.load()
+    window.new_job("deep/tune.ipynb")
+    expect(window.dialog.get_by_label("epochs")).to_have_value("7")
+    expect(window.dialog).to_contain_text("Tried in this order: gpu-1, cpu-small")
+    window.accept("Cancel")
+
+
+@pytest.mark.usefixtures("campus")
+def test_the_command_and_the_saved_template_make_the_same_job_as_the_form(lab, window):
+    lab.write_notebook("deep/same.ipynb", "pass", parameters="epochs = 1\nlayers = [8]")
+    lab.submit(command="sleep 600", resources={"cpus": 4})  # so that none of them has to run
+    window.new_job("deep/same.ipynb")
+    window.fill({"epochs": "7", "layers": "[64, 32]"})
+    window.dialog.get_by_label("Provider").select_option("campus")
+    window.template("cpu-small").click()
+    line = command_shown(window)
+    save_as(window, "nightly")
+    expect(window.dialog).to_contain_text("Saved.")
+    window.audit(window.dialog)
+    spec = window.run_job()["spec"]
+
+    specs = [typed(lab, line), lab.api("GET", f"jobs/{lab.submit(templates=['nightly'])}").json["spec"]]
+    for field in ("file", "work_dir", "parameters", "placement"):
+        assert [other[field] for other in specs] == [spec[field]] * 2
+    expect(window.panel.get_by_role("list", name="Compute templates")).to_contain_text("GPUnightly")
+    saved = lab.api("GET", "templates/nightly").json["spec"]
+    assert specs[0]["templates"] == saved["templates"] == spec["templates"] == ["gpu-1", "cpu-small"]
+
+
+def test_a_repository_runs_at_its_ref_from_the_form_and_from_its_command(lab, window, repository):
+    window.new_job()
+    window.dialog.get_by_label("Source").select_option("git")
+    window.fill({"Repository": repository, "Branch, tag or commit": "next", "Main file": "src/show.sh"})
+    window.dialog.get_by_text("More", exact=True).click()
+    window.fill({"Arguments": """one 'b c' "d\\"e" $HOME *""", "Variables": "WORD=kept\nGONE=!"})
+    window.fill({"Time limit": "10m", "Retries": "1"})
+    window.dialog.get_by_label("Tracking").select_option("tensorboard")
+    line = command_shown(window)
+    job = window.run_job()
+    assert [job["spec"][field] for field in ("retries", "tracking", "time_limit")] == [1, "tensorboard", "10m"]
     assert typed(lab, line)["args"] == job["spec"]["args"] == ["one", "b c", 'd"e', "$HOME", "*"]
-    assert lab.api("GET", "templates/secretive").json["users"] == [job["user"]]
     expect(window.tab(job["id"]).get_by_role("log")).to_contain_text("kept! one in src")
 
-    window.tab(job["id"]).get_by_role("button", name="Edit and rerun").click()
+
+def test_a_saved_template_with_variables_is_its_owners_alone(lab, window, repository):
+    window.new_job()
+    window.dialog.get_by_label("Source").select_option("git")
+    window.dialog.get_by_text("More", exact=True).click()
+    window.fill({"Repository": repository, "Main file": "src/show.sh", "Variables": "KEY=secret"})
+    command_shown(window)
+    save_as(window, "secretive")
+    expect(window.dialog).to_contain_text("It holds your variables, so it is for you alone")
+    assert lab.api("GET", "templates/secretive").json["users"] == [lab.api("GET", "status").json["user"]]
+    window.accept("Cancel")
+
+
+def test_an_edited_rerun_and_its_command_make_the_same_job(lab, window, repository):
+    job = lab.submit(
+        source={"git": repository, "ref": "next"},
+        file="src/show.sh",
+        args="one",
+        templates=["gpu-1"],
+        environment={"variables": {"WORD": "kept", "GONE": "!"}},
+        time_limit="10m",
+        retries=1,
+        tracking="tensorboard",
+    )
+    form = window.dialog
+    window.show_panel()
+    window.row(job, "Succeeded").click()
+    window.tab(job).get_by_role("button", name="Edit and rerun").click()
     expect(form.get_by_label("Time limit")).to_have_value("10m")
     expect(form.get_by_label("Variables")).to_have_value("WORD=***\nGONE=***")
     window.fill({"Variables": "WORD=***", "Arguments": "two", "Retries": "", "Time limit": ""})
@@ -125,34 +171,31 @@ def test_a_repository_runs_at_its_ref_and_is_edited_and_rerun(lab, window, tmp_p
     window.template("gpu-1").click()
     window.template("cpu-small").click()
     expect(form.get_by_role("status")).to_have_text("It would start now.")
-    form.get_by_text("Copy as a command").click()
-    line = form.locator("details code").inner_text()
-    again = run(window, lab)
+    line = command_shown(window)
+    again = window.run_job()
     assert typed(lab, line) == again["spec"]
     expect(window.tab(again["id"]).get_by_role("log")).to_contain_text("kept two in src")
     assert [again["spec"][field] for field in ("retries", "tracking", "time_limit")] == [0, None, "7d"]
-    assert (again["template"], again["commit"]) == ("cpu-small", job["commit"])
-
-    window.tab(again["id"]).get_by_role("button", name="Delete").click()
-    form.get_by_label("to confirm").fill(str(again["id"]))
-    form.get_by_role("button", name="Delete").click()
-    expect(window.tab(again["id"])).to_have_count(0)
-    assert lab.api("GET", f"jobs/{again['id']}").status == 404
+    assert (again["template"], again["commit"]) == ("cpu-small", lab.api("GET", f"jobs/{job}").json["commit"])
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs torch")
 def test_the_distributed_switch_starts_a_process_for_each_gpu(lab, window):
     (lab.root / "ranks.py").write_text("import os\nos.system('echo rank $RANK of $WORLD_SIZE')")
     form = window.dialog
-    open_form(window)
-    window.fill({"Main file": "ranks.py"})
+    window.new_job("ranks.py")
     for name in ("gpu-1", "gpu-2"):
         window.template(name).click()
     form.get_by_text("More", exact=True).click()
     form.get_by_label("Distributed").check()
+    window.fill({"Nodes": "many"})
+    window.press_run()
+    expect(form.get_by_label("Nodes", exact=True)).to_have_attribute("aria-invalid", "true")
+    window.audit(form)
+    window.fill({"Nodes": "2"})
     window.press_run()
     expect(form.get_by_label("Nodes", exact=True)).to_have_accessible_description(re.compile("2 such nodes"))
     window.fill({"Nodes": "1"})
-    log = window.tab(run(window, lab)["id"]).get_by_role("log")
+    log = window.tab(window.run_job()["id"]).get_by_role("log")
     for rank in (0, 1):
         expect(log).to_contain_text(f"rank {rank} of 2")

@@ -1,45 +1,44 @@
-"""The panel in a real browser. These tests share one server, under a JupyterHub-like base URL."""
+"""The panel in a real browser."""
 
 import re
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.jupyter.browser import Window
 from tests.support import wait_for
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("panel")]
 
 
-def test_the_form_shows_every_mistake_at_once_and_keeps_what_was_typed(lab, browser):
+def test_the_form_shows_every_mistake_at_once_and_keeps_what_was_typed(lab, window):
     (lab.root / "greet.py").write_text("import sys; print('hello', sys.argv[1:])")
     lab.write_notebook("twice.ipynb", "pass")
-    with Window(browser, lab, "form") as window:
-        form = window.dialog
-        window.open_form("twice.ipynb")
-        form.get_by_label("Time limit").fill("5")
-        form.get_by_label("Parameters").fill("epochs")
-        window.press_run()
-        expect(form.get_by_role("alert")).to_contain_text(["NAME=VALUE", "Write 5s, 5m or 5h"])
-        window.press("Cancel")
+    form = window.dialog
+    window.open_form("twice.ipynb")
+    form.get_by_label("Time limit").fill("5")
+    form.get_by_label("Parameters").fill("epochs")
+    window.press_run()
+    expect(form.get_by_role("alert")).to_contain_text(["NAME=VALUE", "Write 5s, 5m or 5h"])
+    window.press("Cancel")
 
-        window.open_form("greet.py")
-        form.get_by_label("Name").fill("my greeting")
-        form.get_by_label("Arguments").fill("--to 'the team'")
-        form.get_by_label("Time limit").fill("5")
-        window.press_run()
-        expect(form.get_by_role("alert")).to_contain_text("Write 5s, 5m or 5h")
-        expect(form.get_by_label("Time limit")).to_have_attribute("aria-invalid", "true")
-        expect(form.get_by_label("Name")).to_have_value("my greeting")
+    window.open_form("greet.py")
+    form.get_by_label("Name").fill("my greeting")
+    form.get_by_label("Arguments").fill("--to 'the team'")
+    form.get_by_label("Time limit").fill("5")
+    window.press_run()
+    expect(form.get_by_role("alert")).to_contain_text("Write 5s, 5m or 5h")
+    expect(form.get_by_label("Time limit")).to_have_attribute("aria-invalid", "true")
+    expect(form.get_by_label("Name")).to_have_value("my greeting")
 
-        form.get_by_label("Time limit").fill("5m")
-        form.get_by_label("Time limit").press("Enter")
-        expect(window.page.get_by_role("log", name="Log")).to_contain_text("hello ['--to', 'the team']")
-        expect(window.page.get_by_role("heading", name="my greeting")).to_be_visible()
-        expect(window.page.get_by_text("greet.py --to 'the team'", exact=True)).to_be_visible()
+    form.get_by_label("Time limit").fill("5m")
+    form.get_by_label("Time limit").press("Enter")
+    expect(window.page.get_by_role("log", name="Log")).to_contain_text("hello ['--to', 'the team']")
+    expect(window.page.get_by_role("heading", name="my greeting")).to_be_visible()
+    expect(window.page.get_by_text("greet.py --to 'the team'", exact=True)).to_be_visible()
 
 
 def test_cancel_and_rerun_of_a_job_whose_name_is_markup(lab, window):
+    window.load()  # a page shows three toasts at most, and earlier tests may have used them up
     name = '<img src=x onerror="document.title=1">'
     job = lab.submit(name=name, command=["sh", "-c", 'echo "$0"; sleep 600', name], time_limit="1h")
     window.show_panel()
@@ -99,7 +98,8 @@ def test_the_panels_traffic_is_not_activity(lab, window):
     wait_for(replay, "a replay, after the page's last requests, that leaves last_activity alone")
 
 
-def test_a_stopped_controller_stays_stopped_until_asked_and_each_outage_has_its_notice(lab, window):
+def test_a_stopped_controller_stays_stopped_until_asked_and_each_outage_has_its_notice(lab, throwaway_window):
+    window = throwaway_window
     window.show_panel()
     expect(window.panel.get_by_role("list", name="Queues")).to_contain_text("default")
     assert lab.deque("stop").returncode == 0
@@ -138,7 +138,9 @@ def test_a_job_that_ended_while_the_page_was_closed_is_announced(lab, window):
     assert toasts.count() == 1
 
 
-def test_the_sections_fit_the_sidebar_and_keep_their_sizes(lab, browser):
+def test_the_sections_fit_the_sidebar_and_keep_their_sizes(lab, throwaway_window):
+    window = throwaway_window
+
     def warn(route):
         answer = route.fetch()
         route.fulfill(response=answer, json=answer.json() | {"warnings": ["A long warning. " * 12]})
@@ -156,29 +158,27 @@ def test_the_sections_fit_the_sidebar_and_keep_their_sizes(lab, browser):
     def saved_shares():
         return saved()["widgetStates"]["jp-deque-sidebar"]["sizes"]
 
-    lab.api("GET", "status")
-    with Window(browser, lab, "sizes") as window:
-        window.page.route("**/deque/api/v1/status*", warn)
+    window.page.route("**/deque/api/v1/status*", warn)
+    window.load()
+    window.show_panel()
+    first = heights()
+    wait_for(lambda: saved().get("current") == "jp-deque-sidebar", "JupyterLab to save its layout")
+    shares = saved_shares()
+    for _ in range(2):
         window.reload()
-        window.show_panel()
-        first = heights()
-        wait_for(lambda: saved().get("current") == "jp-deque-sidebar", "JupyterLab to save its layout")
-        shares = saved_shares()
-        for _ in range(2):
-            window.reload()
-            assert heights() == pytest.approx(first, abs=2)
-        window.panel.get_by_role("button", name="Dismiss").click()
-        roomy = heights()
-        assert roomy[-1] > first[-1]
+        assert heights() == pytest.approx(first, abs=2)
+    window.panel.get_by_role("button", name="Dismiss").click()
+    taller = heights()
+    assert taller[-1] > first[-1]
 
-        handle = window.panel.locator(".lm-SplitPanel-handle").nth(1).bounding_box()
-        window.page.mouse.move(handle["x"] + 50, handle["y"] + 1)
-        window.page.mouse.down()
-        window.page.mouse.move(handle["x"] + 50, handle["y"] + 101, steps=5)
-        window.page.mouse.up()
-        dragged = heights()
-        assert dragged[-1] == pytest.approx(roomy[-1] - 100, abs=5)
-        # Not just the next save, which may have set out before the drag.
-        wait_for(lambda: saved_shares() != shares, "JupyterLab to save the new sizes")
-        window.reload()
-        wait_for(lambda: heights() == pytest.approx(dragged, abs=2), "the new sizes to come back")
+    handle = window.panel.locator(".lm-SplitPanel-handle").nth(1).bounding_box()
+    window.page.mouse.move(handle["x"] + 50, handle["y"] + 1)
+    window.page.mouse.down()
+    window.page.mouse.move(handle["x"] + 50, handle["y"] + 101, steps=5)
+    window.page.mouse.up()
+    dragged = heights()
+    assert dragged[-1] == pytest.approx(taller[-1] - 100, abs=5)
+    # Not just the next save, which may have set out before the drag.
+    wait_for(lambda: saved_shares() != shares, "JupyterLab to save the new sizes")
+    window.reload()
+    wait_for(lambda: heights() == pytest.approx(dragged, abs=2), "the new sizes to come back")

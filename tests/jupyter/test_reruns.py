@@ -5,31 +5,7 @@ import subprocess
 import pytest
 from playwright.sync_api import expect
 
-from tests.jupyter.browser import Window
-
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("panel-reruns")]
-
-
-@pytest.fixture(scope="module")
-def shared_window(browser, shared_lab):
-    with Window(browser, shared_lab, "reruns") as window:
-        yield window
-
-
-@pytest.fixture
-def window(shared_window, lab):
-    yield shared_window
-    if shared_window.dialog.count():
-        shared_window.press("Cancel")
-
-
-def write(lab, path, text):
-    (lab.root / path).parent.mkdir(exist_ok=True)
-    (lab.root / path).write_text(text)
-
-
-def newest(lab):
-    return lab.api("GET", "jobs?all=1&limit=1").json[0]
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("panel")]
 
 
 def press_on_tab(window, job_id, button):
@@ -38,14 +14,8 @@ def press_on_tab(window, job_id, button):
     window.tab(job_id).get_by_role("button", name=button, exact=True).click()
 
 
-def run(window, lab):
-    window.press_run()
-    expect(window.dialog).to_have_count(0)
-    return newest(lab)
-
-
 def rerun(window, lab, job_id, button):
-    expected = newest(lab)["id"] + 1
+    expected = lab.newest_job()["id"] + 1
     press_on_tab(window, job_id, button)
     if button != "Rerun":
         window.press_run()
@@ -58,15 +28,9 @@ def edit(window, job_id):
     window.fill({})
 
 
-def new_job(window, file):
-    window.show_panel()
-    window.panel.get_by_role("button", name="New job").click()
-    window.fill({"Main file": file})
-
-
 @pytest.mark.parametrize("source", ["folder", "snapshot"])
 def test_a_rerun_runs_the_file_as_the_editor_shows_it(lab, window, source):
-    write(lab, file := f"{source}/say.sh", "echo first")
+    lab.write(file := f"{source}/say.sh", "echo first")
     job_id = lab.submit(file=file, source={"snapshot": source == "snapshot"})
     assert lab.log_of(job_id) == "first\n"
     for button in ("Rerun", "Edit and rerun"):
@@ -94,29 +58,23 @@ def test_a_rerun_fetches_its_branch_again(lab, window, tmp_path):
         assert lab.log_of(rerun(window, lab, job_id, button)) == f"{button}\n"
 
 
-def test_with_no_compute_ticked_a_rerun_has_what_the_job_had(lab, window):
-    edit(window, lab.submit(command="true", templates=["gpu-1"]))
-    window.template("gpu-1").click()
-    expect(window.dialog).to_contain_text("as the job had")
-    assert run(window, lab)["spec"]["resources"]["gpus"] == 1
-
-
 def test_other_compute_replaces_the_jobs_resources_and_nothing_else_in_the_form(lab, window):
     saved = {"command": "echo $WORD", "time_limit": "20m", "environment": {"variables": {"WORD": "kept"}}}
     lab.api("PUT", "templates/saved", {"spec": saved})
     edit(window, lab.submit(templates=["saved"], resources={"gpus": 2}))
-    for name in ("saved", "cpu-small"):
-        window.template(name).click()
-    job = run(window, lab)
+    window.template("saved").click()
+    expect(window.dialog).to_contain_text("as the job had")
+    window.template("cpu-small").click()
+    job = window.run_job()
     assert (job["spec"]["resources"]["gpus"], job["spec"]["time_limit"], lab.log_of(job["id"])) == (0, "20m", "kept\n")
 
 
 def test_another_main_file_runs_in_its_own_folder(lab, window):
     for file in ("old/a.sh", "new/b.sh"):
-        write(lab, file, "pwd")
+        lab.write(file, "pwd")
     edit(window, lab.submit(file="old/a.sh"))
     window.fill({"Main file": "new/b.sh"})
-    assert lab.log_of(run(window, lab)["id"]) == f"{lab.root}/new\n"
+    assert lab.log_of(window.run_job()["id"]) == f"{lab.root}/new\n"
 
 
 def test_a_rerun_shows_what_it_waits_for_and_can_do_without(lab, window):
@@ -129,36 +87,38 @@ def test_a_rerun_shows_what_it_waits_for_and_can_do_without(lab, window):
     expect(window.dialog.get_by_label("After", exact=True)).to_have_value(str(again))
     expect(window.dialog.get_by_role("status")).to_contain_text(f"Waits for job {again}")
     window.fill({"After": ""})
-    assert run(window, lab)["spec"]["after"] == []
+    assert window.run_job()["spec"]["after"] == []
 
 
 def test_remembered_values_are_in_view_whenever_they_apply(lab, window):
-    write(lab, "kept/swept.sh", "true")
+    lab.write("kept/swept.sh", "true")
     first, form = lab.submit(command="true"), window.dialog
     hidden = {"Variables": "A=1", "After": str(first), "Sweep": "n=1,2"}
-    new_job(window, "kept/swept.sh")
+    window.new_job("kept/swept.sh")
     form.get_by_text("More", exact=True).click()
     window.fill(hidden | {"Arguments": "{n}"})
-    run(window, lab)
-    new_job(window, "kept/swept.sh")
+    window.run_job()
+    window.new_job("kept/swept.sh")
     for label, text in hidden.items():
         expect(form.get_by_label(label, exact=True)).to_have_value(text)
         assert form.get_by_label(label, exact=True).is_visible()
     form.get_by_text("More", exact=True).click()
     expect(form.locator("summary").first).to_have_attribute("data-filled", "Variables, After, Sweep")
+    window.accept("Cancel")
 
 
 def test_values_reach_a_notebook_as_their_defaults_types_and_are_shown_so_again(lab, window):
     typed = {"shape": "(5, 6)", "flags": "[False, None]", "extra": "{'a': False}", "quick": "flase", "tag": "007"}
     defaults = "shape = (1, 2)\nflags = []\nextra = None\nquick = True\ntag = 'a'"
     lab.write_notebook("typed.ipynb", "print([shape, flags, extra, quick, tag])", parameters=defaults)
-    new_job(window, "typed.ipynb")
+    window.new_job("typed.ipynb")
     window.fill(typed)
     window.press_run()
     expect(window.dialog.get_by_role("group", name="Parameters").get_by_role("alert")).to_contain_text("True or False")
     window.fill({"quick": "false"})
-    job = run(window, lab)
+    job = window.run_job()
     assert lab.log_of(job["id"]) == "[(5, 6), [False, None], {'a': False}, False, '007']\n"
     edit(window, job["id"])
     for name, text in {"shape": "(5, 6)", "quick": "False", "tag": '"007"'}.items():
         expect(window.dialog.get_by_label(name, exact=True)).to_have_value(text)
+    window.accept("Cancel")

@@ -7,9 +7,17 @@ import sys
 import pytest
 
 from jupyter_deque.formats.files import MAX_FILE_BYTES
+from tests.jupyter.lab import HUB_BASE_URL, Lab
 from tests.support import wait_for
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("routes")]
+
+
+@pytest.fixture(scope="module")
+def shared_lab(tmp_path_factory):
+    """Not the panel's, whose open page would count as activity and hold sockets."""
+    with Lab(tmp_path_factory.mktemp("lab"), base_url=HUB_BASE_URL) as lab:
+        yield lab
 
 
 def test_a_plain_spec_runs_in_the_root_folder_without_jupyters_token(lab):

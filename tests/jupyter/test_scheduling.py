@@ -5,9 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.jupyter.browser import Window
-
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("scheduling")]
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("panel")]
 
 WHOLE_NODE = {"command": "sleep 600", "resources": {"gpus": 2}, "time_limit": "1h"}
 SCORING = """
@@ -53,40 +51,40 @@ def test_a_waiting_job_is_held_extended_and_moved_to_where_it_preempts(lab, wind
     expect(window.tab(victim).get_by_role("table", name="Attempts")).to_contain_text("Preempted")
 
 
-def test_a_sweep_is_previewed_ranked_and_announced_once(lab, browser):
+def test_a_sweep_is_previewed_ranked_and_announced_once(lab, window):
     (lab.root / "score.py").write_text(SCORING)
     blocker = lab.submit(**WHOLE_NODE)
     sweep = blocker + 1
-    with Window(browser, lab, "sweep") as window:
-        window.open_form("score.py")
-        form, page = window.dialog, window.page
-        expect(form.get_by_role("status")).to_contain_text("Place 1 · Starts by")
-        lab.api("POST", f"jobs/{blocker}/cancel")
-        expect(form.get_by_role("status")).to_have_text("It would start now.")
+    window.load()  # a page shows three toasts at most, and earlier tests may have used them up
+    window.open_form("score.py")
+    form, page = window.dialog, window.page
+    expect(form.get_by_role("status")).to_contain_text("Place 1 · Starts by")
+    lab.api("POST", f"jobs/{blocker}/cancel")
+    expect(form.get_by_role("status")).to_have_text("It would start now.")
 
-        form.get_by_label("Queue").select_option("spare")
-        form.get_by_label("Arguments").fill("{rate}")
-        form.get_by_text("More", exact=True).click()
-        form.get_by_label("Retries").fill("1")
-        form.get_by_label("Sweep").fill("rate = 1,2,3")
-        form.get_by_label("Max running").fill("2")
-        expect(form.get_by_role("status")).to_contain_text("A sweep of 3 jobs")
-        window.press_run()
+    form.get_by_label("Queue").select_option("spare")
+    form.get_by_label("Arguments").fill("{rate}")
+    form.get_by_text("More", exact=True).click()
+    form.get_by_label("Retries").fill("1")
+    form.get_by_label("Sweep").fill("rate = 1,2,3")
+    form.get_by_label("Max running").fill("2")
+    expect(form.get_by_role("status")).to_contain_text("A sweep of 3 jobs")
+    window.press_run()
 
-        toasts = page.get_by_role("alert").filter(has_text="(score")
-        expect(toasts).to_contain_text([f"Sweep s{sweep} (score): 3 succeeded"])
-        assert toasts.count() == 1
-        expect(window.panel.get_by_role("button", name=re.compile(", score"))).to_have_count(1)
-        spec = lab.api("GET", f"jobs/{sweep}").json["spec"]
-        assert (spec["queue"], spec["retries"], spec["max_running"]) == ("spare", 1, 2)
+    toasts = page.get_by_role("alert").filter(has_text="(score")
+    expect(toasts).to_contain_text([f"Sweep s{sweep} (score): 3 succeeded"])
+    assert toasts.count() == 1
+    expect(window.panel.get_by_role("button", name=re.compile(", score"))).to_have_count(1)
+    spec = lab.api("GET", f"jobs/{sweep}").json["spec"]
+    assert (spec["queue"], spec["retries"], spec["max_running"]) == ("spare", 1, 2)
 
-        tab = page.get_by_role("region", name=f"Sweep s{sweep}")
-        ids = tab.get_by_role("table").get_by_role("button")
-        expect(ids).to_have_text([str(sweep + index) for index in (1, 2, 0)])
-        tab.get_by_label("Metric").select_option("speed")
-        expect(ids).to_have_text([str(sweep + index) for index in (2, 1, 0)])
-        ids.first.click()
-        expect(window.tab(sweep + 2)).to_contain_text("loss0.75")
+    tab = page.get_by_role("region", name=f"Sweep s{sweep}")
+    ids = tab.get_by_role("table").get_by_role("button")
+    expect(ids).to_have_text([str(sweep + index) for index in (1, 2, 0)])
+    tab.get_by_label("Metric").select_option("speed")
+    expect(ids).to_have_text([str(sweep + index) for index in (2, 1, 0)])
+    ids.first.click()
+    expect(window.tab(sweep + 2)).to_contain_text("loss0.75")
 
 
 def test_a_sweep_is_cancelled_as_one(lab, window):
@@ -104,6 +102,6 @@ def test_an_old_sweep_has_its_counts_after_a_page_load(lab, window):
     lab.api("POST", f"sweeps/{sweep}/cancel")
     for _ in range(20):  # so that none of its jobs is among those that ended last
         lab.api("POST", f"jobs/{lab.submit(command='true', hold=True)}/cancel")
-    window.reload()
+    window.load()
     window.show_panel()
     expect(window.panel.get_by_role("button", name=re.compile(rf"^Sweep s{sweep}, .*2 cancelled"))).to_be_visible()

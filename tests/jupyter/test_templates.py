@@ -6,9 +6,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.jupyter.browser import Window
-
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("panel-templates")]
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("panel")]
 
 
 def test_a_saved_job_is_made_run_edited_cloned_exported_and_deleted(lab, window):
@@ -53,66 +51,68 @@ def test_a_saved_job_is_made_run_edited_cloned_exported_and_deleted(lab, window)
     assert lab.api("GET", "templates/nightly").status == 200
 
 
-def test_a_notebook_from_a_template_runs_on_it_and_replaces_no_file(lab, browser):
+def test_a_notebook_from_a_template_runs_on_it_and_replaces_no_file(lab, window):
     lab.write_notebook("project/starter-data.ipynb", "mine = 1")
-    with Window(browser, lab, "starter") as window:
-        page = window.page
-        window.file("project").dblclick()
-        expect(window.file("starter-data.ipynb")).to_be_visible()
-        page.get_by_role("menuitem", name="File", exact=True).click()
-        page.get_by_role("menu").get_by_text("New", exact=True).click()
-        page.get_by_role("menuitem", name="New notebook from template").click()
-        window.dialog.get_by_role("combobox").select_option("starter-data")
-        window.press("Create")
-        expect(page.get_by_role("tab", name="starter-data-2.ipynb")).to_be_visible()
+    page = window.page
+    window.refresh_files()
+    window.file("project").dblclick()
+    expect(window.file("starter-data.ipynb")).to_be_visible()
+    page.get_by_role("menuitem", name="File", exact=True).click()
+    page.get_by_role("menu").get_by_text("New", exact=True).click()
+    page.get_by_role("menuitem", name="New notebook from template").click()
+    window.dialog.get_by_role("combobox").select_option("starter-data")
+    window.press("Create")
+    expect(page.get_by_role("tab", name="starter-data-2.ipynb")).to_be_visible()
 
-        page.get_by_role("button", name="Run as job").click()
-        expect(window.template("starter-data")).to_be_checked()
-        window.press_run()
-        expect(page.get_by_role("log", name="Log")).to_contain_text("Rows used: 100000")
+    page.get_by_role("button", name="Run as job").click()
+    expect(window.template("starter-data")).to_be_checked()
+    window.press_run()
+    expect(page.get_by_role("log", name="Log")).to_contain_text("Rows used: 100000")
 
-        window.panel.get_by_role("button", name="New notebook from cpu-small").click()
-        expect(page.get_by_role("tab", name="cpu-small.ipynb")).to_be_visible()
+    window.panel.get_by_role("button", name="New notebook from cpu-small").click()
+    expect(page.get_by_role("tab", name="cpu-small.ipynb")).to_be_visible()
     assert "mine = 1" in (lab.root / "project/starter-data.ipynb").read_text()
     assert json.loads((lab.root / "project/cpu-small.ipynb").read_text())["metadata"]["deque"] == {
         "template": "cpu-small"
     }
 
 
-def test_the_folded_fields_reach_the_job_and_a_job_file_keeps_its_own(lab, browser):
+def test_the_folded_fields_reach_the_job_and_a_job_file_keeps_its_own(lab, window):
     (lab.root / "more").mkdir()
     (lab.root / "more/show.sh").write_text('#SBATCH --mail-type=END\necho "$GREETING"\n')
     (lab.root / "more/job.yaml").write_text('name: from-file\ncommand: echo "gpus=$CUDA_VISIBLE_DEVICES."\n')
     assert lab.api("PUT", "environments/tools", {"text": "six\n"}).status == 200
-    with Window(browser, lab, "more") as window:
-        form = window.dialog
-        window.file("more").dblclick()
-        window.open_form("show.sh")
-        expect(form.get_by_label("Image")).to_be_hidden()
-        expect(form.locator('datalist option[value="tools"]')).to_be_attached()
-        form.get_by_text("More", exact=True).press("Enter")
-        form.get_by_label("Mounts").fill("nowhere")
-        form.get_by_label("Variables").fill("GREETING = good day")
-        form.get_by_label("Snapshot").check()
-        form.get_by_text("More", exact=True).click()
-        window.press_run()
-        expect(form.get_by_role("alert")).to_contain_text('"nowhere" is not a mount')
+    form = window.dialog
+    window.refresh_files()
+    window.file("more").dblclick()
+    window.open_form("show.sh")
+    expect(form.get_by_label("Image")).to_be_hidden()
+    expect(form.locator('datalist option[value="tools"]')).to_be_attached()
+    form.get_by_text("More", exact=True).press("Enter")
+    form.get_by_label("Mounts").fill("nowhere")
+    form.get_by_label("Variables").fill("GREETING = good day")
+    form.get_by_label("Snapshot").check()
+    form.get_by_text("More", exact=True).click()
+    window.press_run()
+    expect(form.get_by_role("alert")).to_contain_text('"nowhere" is not a mount')
 
-        form.get_by_label("Mounts").fill("")
-        window.press_run()
-        tab = window.page.get_by_role("region", name=re.compile(r"^Job \d+$"))
-        expect(tab.get_by_role("log")).to_contain_text("good day")
-        expect(tab).to_contain_text("SourceSnapshot")
-        expect(tab.get_by_role("status").filter(has_text="No notice will be sent")).to_be_visible()
+    form.get_by_label("Mounts").fill("")
+    window.press_run()
+    tab = window.page.get_by_role("region", name=re.compile(r"^Job \d+$"))
+    expect(tab.get_by_role("log")).to_contain_text("good day")
+    expect(tab).to_contain_text("SourceSnapshot")
+    expect(tab.get_by_role("status").filter(has_text="No notice will be sent")).to_be_visible()
 
-        window.page.get_by_role("tab", name="File Browser").click()
-        window.open_form("job.yaml")
-        window.press_run()
-        expect(window.page.get_by_role("heading", name="from-file")).to_be_visible()
-        expect(window.page.get_by_role("log", name="Log")).to_have_text("gpus=.")
+    window.page.get_by_role("tab", name="File Browser").click()
+    window.open_form("job.yaml")
+    window.press_run()
+    expect(window.page.get_by_role("heading", name="from-file")).to_be_visible()
+    expect(window.page.get_by_role("log", name="Log")).to_have_text("gpus=.")
 
 
-def test_what_belongs_to_others_is_shown_without_its_actions(lab, window):
+def test_what_belongs_to_others_is_shown_without_its_actions(lab, throwaway_window):
+    window = throwaway_window
+
     def change_each(change):
         return lambda route: route.fulfill(json=[item | change(item) for item in route.fetch().json()])
 
@@ -132,7 +132,7 @@ def test_what_belongs_to_others_is_shown_without_its_actions(lab, window):
     assert lab.deque("wait", str(job)).returncode == 0
     window.page.route(re.compile(r"/deque/api/v1/jobs(\?|$)"), change_each(as_anothers))
     window.page.route(re.compile(r"/deque/api/v1/templates(\?|$)"), change_each(lambda _: {"editable": False}))
-    window.reload()
+    window.load()
     window.show_panel()
     window.row(job).click()
     expect(window.tab(job)).to_contain_text("Only ada and admins")

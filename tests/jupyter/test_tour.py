@@ -11,7 +11,6 @@ import nbformat
 import pytest
 from playwright.sync_api import expect
 
-from tests.jupyter.browser import chromium
 from tests.jupyter.lab import Lab
 from tests.support import need
 from tests.support.kernels import kernel
@@ -65,7 +64,9 @@ class Binder(Lab):
         self.venv = folder / "venv"
         super().__init__(folder, python=str(self.venv / "bin/python"))
         self.root = self.cwd = self.home
-        options = [word for word in self._command if word.startswith("--") and "root_dir" not in word]
+        options = [
+            word for word in self._command if word.startswith("--") and "root_dir" not in word and "LabApp" not in word
+        ]
         self._command = ["jupyter", "notebook", "--ServerApp.default_url=/lab", *options]
         # `jupyter notebook` reads no configuration of JupyterLab's.
         (self.home / ".jupyter/jupyter_lab_config.py").rename(self.home / ".jupyter/jupyter_server_config.py")
@@ -99,11 +100,9 @@ class Binder(Lab):
 
 @pytest.mark.slow
 @pytest.mark.timeout(900)
-def test_binder_opens_the_tour_beside_the_panel(tmp_path):
+def test_binder_opens_the_tour_beside_the_panel(tmp_path, browser):
     need("git")
-    need("chromium")
-    with Binder(tmp_path).build() as binder, chromium() as browser:
-        page = browser.new_page()
+    with Binder(tmp_path).build() as binder, browser.new_page() as page:
         page.goto(f"{binder.url}?token={binder.token}")
         expect(page.get_by_role("heading", name="A tour of Deque")).to_be_visible()
         expect(page.get_by_role("region", name="Deque", exact=True)).to_contain_text("GPUs free")
