@@ -1,6 +1,6 @@
 # Every target sets up what it needs. A fresh machine needs only Python 3.11 or later, and make.
 PYTHON ?= python3
-WORKERS ?= 3
+WORKERS ?= 4
 INSTALL ?= .venv/bin/python -m pip install --quiet
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)

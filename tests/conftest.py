@@ -33,11 +33,17 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: not item.get_closest_marker("timeout"))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _no_cluster_left():
+    yield
+    cluster.end_shared()
+
+
 @pytest.fixture(autouse=True)
 def _no_idle_cluster(request):
-    """A worker runs a group in one go, so the first test outside the cluster's group can end it."""
+    """A worker runs a group in one go, so the first test outside a cluster's group can end it."""
     group = request.node.get_closest_marker("xdist_group")
-    if request.config.getoption("loadgroup", False) and not (group and group.args == ("cluster",)):
+    if request.config.getoption("loadgroup", False) and not (group and group.args[0] in cluster.GROUPS):
         cluster.end_shared()
 
 

@@ -58,7 +58,7 @@ def kubernetes(deque, stack):
 
 
 PLACES = {
-    kubernetes: "cluster",
+    kubernetes: "second-cluster",
     process: "process",
     container: "containers",
     agent: "agent",

@@ -19,7 +19,7 @@ from tests.support.team import team
 
 cluster = clusters.cluster
 pytestmark = pytest.mark.slow
-on_agents, on_cluster = pytest.mark.xdist_group("frameworks"), pytest.mark.xdist_group("cluster")
+on_agents, on_cluster = pytest.mark.xdist_group("frameworks"), pytest.mark.xdist_group("second-cluster")
 # These JVMs live for seconds, in which their optimising compiler would take more CPU than it saves.
 BRIEF_JAVA = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 EXAMPLES = {

@@ -12,7 +12,7 @@ from tests.support import wait_for
 from tests.support.proxy import Proxy, Refusal
 
 cluster = clusters.cluster
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("cluster")]
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("second-cluster")]
 SMALL = ("--cpus", "0.1")
 # The server sends a bookmark 2 s before a watch's end.
 IMPATIENT = """

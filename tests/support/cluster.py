@@ -1,6 +1,6 @@
-"""A real Kubernetes cluster. Import `cluster` into a test module, and put its tests in the xdist group "cluster".
+"""A real Kubernetes cluster. Import `cluster` into a test module, and put its tests in an xdist group of GROUPS.
 
-DEQUE_TEST_CLUSTER=DIR uses the cluster that `tests/rig/kube up DIR` started, and leaves it up.
+DEQUE_TEST_CLUSTER=DIR uses the cluster that `tests/rig/kube up DIR` started, and leaves it up. Use no xdist then.
 """
 
 import contextlib
@@ -24,6 +24,7 @@ __all__ = ["Cluster", "cluster", "machine_mounts", "running"]
 KUBE = Path(images.__file__).with_name("kube")
 PROGRAMS = ["catatonit", "containerd", "ctr", "ip", "iptables", "kill", "openssl", "python3", "runc"]
 SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
+GROUPS = ("cluster", "second-cluster")  # each has a cluster of its own. In one row, their tests would end last
 RBAC = "rbac.authorization.k8s.io"
 
 
@@ -185,7 +186,6 @@ def end_shared():
     _stack.close()
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def cluster():
-    yield _shared()
-    end_shared()
+    return _shared()
