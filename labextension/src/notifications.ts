@@ -26,7 +26,10 @@ export function notifyOfEndedJobs({ commands, restored }: JupyterFrontEnd, model
   const emit = (message: string, state: State, actions: Notification.IAction[]): void => {
     // When many end together, the rest go straight to the notification centre.
     shownUntil = shownUntil.filter(time => time > Date.now());
-    const toast = shownUntil.length < 3 && shownUntil.push(Date.now() + SHOWN_MS) > 0;
+    const toast = shownUntil.length < 3;
+    if (toast) {
+      shownUntil.push(Date.now() + SHOWN_MS);
+    }
     const type =
       state === 'succeeded' ? 'success' : state === 'cancelled' || state === 'culled' ? 'info' : 'error';
     Notification.emit(message, type, { actions, autoClose: toast ? SHOWN_MS : 0 });

@@ -35,5 +35,6 @@ export function rowsOf(
     ...matching.filter(job => !isActive(job))
   ];
   // The first of its jobs stands for a sweep.
-  return ordered.filter(job => !job.sweep || job === ordered.find(other => other.sweep === job.sweep));
+  const firstOfSweep = new Map([...ordered].reverse().map(job => [job.sweep, job]));
+  return ordered.filter(job => !job.sweep || job === firstOfSweep.get(job.sweep));
 }
