@@ -12,6 +12,7 @@ from jupyter_deque.controller.auth.identity import owner
 from jupyter_deque.controller.catalog.snapshots import Snapshots
 from jupyter_deque.controller.catalog.templates import Templates
 from jupyter_deque.controller.fleet.lost_attempts import LostAttempts
+from jupyter_deque.controller.fleet.nodes import Nodes
 from jupyter_deque.controller.fleet.probes import Probes
 from jupyter_deque.controller.jobs.deletion import Deleter
 from jupyter_deque.controller.jobs.disk import DiskWatch
@@ -78,15 +79,21 @@ class OwnersKernels:
     """Keeps its owner's templates as kernels in every Jupyter client, with no server extension running."""
 
     templates: Templates
+    nodes: Nodes
     events: Events
     _names: list[str] | None = None
+    _generation: int = 0
 
-    def __post_init__(self) -> None:
+    async def run(self) -> None:
         self.events.listen(self._on_event)
+        self._sync()
 
     def _on_event(self, event: Event) -> None:
-        if event.kind not in ("catalog", "nodes"):
-            return
+        if event.kind == "catalog" or self._generation != self.nodes.generation:
+            self._sync()
+
+    def _sync(self) -> None:
+        self._generation = self.nodes.generation
         if (names := list(self.templates.usable_by(owner()))) != self._names:
             with suppress(OSError):
                 sync_kernel_specs(names)

@@ -211,8 +211,8 @@ def build(
     chores = Housekeeping(
         settings, database, events, active, usage, charts, snapshots, backends, clusters, probes, lost, disk, deleter
     )
-    beside: list[Work] = [chores.run, health.run, outbox.run, partial(pools.configure, named_pools)]
+    kernels = OwnersKernels(templates, nodes, events)
+    beside: list[Work] = [kernels.run, chores.run, health.run, outbox.run, partial(pools.configure, named_pools)]
     if settings.json_logs:
         beside.append(JsonLogs(settings.json_logs, jobs, search, folders, events).run)
-    OwnersKernels(templates, events)  # it lives on as a listener
     return Parts(loop, api, Listeners(api, port, settings, tokens, directory), beside, stopping)

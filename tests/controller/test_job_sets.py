@@ -159,3 +159,12 @@ def test_deleting_a_queue_moves_unmade_jobs_too(bench):
     assert "2, 3, 4" in bench.call("PUT", "queues/old", {"max_gpus_per_user": 0}, admin=True)["warnings"][0]
     bench.call("DELETE", "queues/old?move_to=default", admin=True)
     assert {job["queue"] for job in bench.get("jobs")} == {"default"}
+
+
+def test_making_the_last_waiting_jobs_spoils_no_forecast(make_bench):
+    bench = make_bench(node("one", gpus=22))
+    bench.post("jobs", bench.request(command="echo {n}", sweep={"n": "1..24"}), settle=False)
+    bench.tick()
+    assert (bench.job(23)["place"], bench.rows("jobs")) == (1, 22)
+    bench.tick()
+    assert (bench.job(24)["place"], bench.rows("jobs")) == (2, 24)

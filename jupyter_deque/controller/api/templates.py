@@ -26,9 +26,9 @@ class TemplateRoutes:
     directory: Directory
 
     @route("GET", "templates")
-    def list_templates(self, call: Call) -> list[TemplateUse]:
+    async def list_templates(self, call: Call) -> list[TemplateUse]:
         """List the compute templates that the caller may use."""
-        return self.views.usable_templates(call.caller)
+        return await self.views.usable_templates(call.caller)
 
     @route("GET", "templates/{name}")
     def show_template(self, call: Call) -> TemplateUse:

@@ -55,6 +55,7 @@ class ActiveJobs:
         """Those with an active job."""
         self.made: dict[int, set[int]] = {}
         """Their active jobs that have rows."""
+        self._emptied: set[Shape] = set()
 
     def __contains__(self, job_id: object) -> bool:
         return job_id in self.entries
@@ -124,7 +125,7 @@ class ActiveJobs:
     # Job sets
 
     def put_set(self, job_set: JobSet) -> None:
-        """Call it before its jobs are added, and `drop_if_ended` after that."""
+        """Call it before its jobs are added."""
         ref, old, new = set_ref(job_set.id), _waiting_part(self.sets.get(job_set.id)), _waiting_part(job_set)
         self.sets[job_set.id] = job_set
         if old is new:
@@ -141,10 +142,15 @@ class ActiveJobs:
             for start, stop in () if is_as_before else new.ranges:
                 self._enter(range(start, stop), entry, turn_of(new.pattern).since)
 
-    def drop_if_ended(self, set_id: int) -> None:
-        if not self.made.get(set_id) and not _waiting_part(self.sets[set_id]):
-            del self.sets[set_id]
-            self.made.pop(set_id, None)
+    def drop_empty(self, set_ids: Iterable[int]) -> None:
+        """Call it at the end of a change. Until then a line stays the same list, which a forecast may hold."""
+        for set_id in set_ids:
+            if not self.made.get(set_id) and not _waiting_part(self.sets[set_id]):
+                del self.sets[set_id]
+                self.made.pop(set_id, None)
+        while self._emptied:
+            if not self.waiting[shape := self._emptied.pop()]:
+                del self.waiting[shape]
 
     def _enter(self, ids: range, entry: QueueEntry, since: float) -> None:
         self.entries.update(dict.fromkeys(ids, entry))
@@ -160,7 +166,7 @@ class ActiveJobs:
             line = self.waiting[entry.shape]
             del line[bisect.bisect_left(line, (start,)) : bisect.bisect_left(line, (stop,))]
             if not line:
-                del self.waiting[entry.shape]
+                self._emptied.add(entry.shape)
 
     def _link(self, ref: Ref, entry: QueueEntry, jobs: int) -> None:
         self.tally[entry.shape.user, entry.shape.queue, entry.state] += jobs

@@ -261,8 +261,7 @@ class JobRepository:
                 self.active.add(turn_of(job), entry, job)
                 if not entry.needs_record:
                     self._remember(job)
-        for job_set in sets:
-            self.active.drop_if_ended(job_set.id)
+        self.active.drop_empty(job_set.id for job_set in sets)
         return events
 
 

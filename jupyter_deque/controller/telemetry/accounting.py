@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 
 from jupyter_deque.controller.store.jobs import Change, JobRepository
 from jupyter_deque.controller.store.usage import UsageRepository
@@ -51,6 +52,8 @@ class Accounting:
     def _record(self, changes: Sequence[Change]) -> None:
         for before, job, _ in changes:
             if before and before.attempt and not job.attempt:
+                for task in before.attempt.tasks:
+                    self._count(task.node)
                 self._usage.add(used := self._used(job, job.attempts[-1]))
                 if self._shares:
                     run_s = max(used.ended_at - used.started_at, 0)
@@ -60,8 +63,6 @@ class Accounting:
                 self._readings.pop(job.id, None)
 
     def _used(self, job: JobRecord, attempt: Attempt) -> UsedAttempt:
-        for task in attempt.tasks:
-            self._count(task.node)
         busy_s, measured_s = self._readings.get(job.id, (0, 0))
         waited_from = max(job.released_at or 0, job.submitted_at, *(a.ended_at or 0 for a in job.attempts[:-1]))
         return UsedAttempt(
@@ -81,5 +82,11 @@ class Accounting:
 
     def running(self) -> Iterator[UsedAttempt]:
         """The attempts that hold something now, each as if it ended when it is reached."""
-        jobs = [self._active.records[job_id] for job_id in self._active.running]
-        return (self._used(job, job.attempts[-1]) for job in jobs)
+        return self._as_if_ended([self._active.records[job_id] for job_id in self._active.running])
+
+    def _as_if_ended(self, jobs: list[JobRecord]) -> Iterator[UsedAttempt]:
+        count_once = cache(self._count)
+        for job in jobs:
+            for task in job.attempts[-1].tasks:
+                count_once(task.node)
+            yield self._used(job, job.attempts[-1])

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from jupyter_deque.controller.auth.identity import Caller
 from jupyter_deque.controller.catalog.environments import Environments
 from jupyter_deque.controller.catalog.templates import Templates
+from jupyter_deque.controller.pacing import paced
 from jupyter_deque.controller.reconcile.planner import Planner
 from jupyter_deque.controller.store.active_jobs import ActiveJobs
 from jupyter_deque.controller.store.named import revision_of
@@ -27,8 +28,8 @@ class CatalogViews:
     active: ActiveJobs
     planner: Planner
 
-    def usable_templates(self, caller: Caller) -> list[TemplateUse]:
-        return [self._template(caller, *item) for item in self.templates.usable_by(caller).items()]
+    async def usable_templates(self, caller: Caller) -> list[TemplateUse]:
+        return [self._template(caller, *item) async for item in paced(self.templates.usable_by(caller).items())]
 
     def template(self, caller: Caller, template: Template, warnings: Sequence[str] = ()) -> TemplateUse:
         name = self.templates.visible_to(caller).name_of(template)
