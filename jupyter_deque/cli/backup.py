@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import argparse
-from typing import TYPE_CHECKING
 
 from jupyter_deque.cli.output import note, size
+from jupyter_deque.cli.parser import Parser, Run
 from jupyter_deque.client.connection import Connection
 from jupyter_deque.model.text import count
 from jupyter_deque.transport.home import default_home
-
-if TYPE_CHECKING:
-    from jupyter_deque.cli.parser import Parser, Run
 
 
 def backup_command(parser: Parser) -> Run:

@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
 
 from jupyter_deque.cli.output import Json, moment, print_table, size
+from jupyter_deque.cli.parser import Parser, Run
 from jupyter_deque.client.connection import Connection
-
-if TYPE_CHECKING:
-    from jupyter_deque.cli.parser import Parser, Run
 
 _STATES = {"outside": "used from outside", "lost": "not answering"}
 

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import argparse
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from jupyter_deque.cli.parser import Parser, Run
+from jupyter_deque.cli.parser import Parser, Run
 
 
 def completion_command(parser: Parser) -> Run:

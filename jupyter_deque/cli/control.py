@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from jupyter_deque.cli import output
 from jupyter_deque.cli.output import Json, note
+from jupyter_deque.cli.parser import Parser, Run
 from jupyter_deque.cli.storage import delete_older
 from jupyter_deque.client import following
 from jupyter_deque.client.connection import Connection, segment
 from jupyter_deque.model.errors import DequeError, Invalid
 from jupyter_deque.model.text import states_in_words
-
-if TYPE_CHECKING:
-    from jupyter_deque.cli.parser import Parser, Run
 
 
 def _for_each_job(parser: Parser, action: str, say: Callable[[Json], str], *, ids_are_optional: bool = False) -> Run:

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from jupyter_deque.cli.cluster import listing
 from jupyter_deque.cli.named import add_name, audience, deleting, saved
 from jupyter_deque.cli.output import Json, print_json
+from jupyter_deque.cli.parser import Parser, Run
 from jupyter_deque.client import catalog
 from jupyter_deque.client.connection import Connection, segment
 from jupyter_deque.model.text import printable
-
-if TYPE_CHECKING:
-    from jupyter_deque.cli.parser import Parser, Run
 
 
 def _list(parser: Parser) -> Run:

@@ -5,14 +5,11 @@ from __future__ import annotations
 import argparse
 from collections.abc import Callable
 from itertools import groupby
-from typing import TYPE_CHECKING
 
 from jupyter_deque.cli.named import add_name
 from jupyter_deque.cli.output import Json, moment, print_fields, print_json
+from jupyter_deque.cli.parser import Parser, Run
 from jupyter_deque.client.connection import Connection, segment
-
-if TYPE_CHECKING:
-    from jupyter_deque.cli.parser import Parser, Run
 
 
 def print_health(entry: Json, health: Json) -> None:

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import argparse
-from typing import TYPE_CHECKING
 
 from jupyter_deque.cli.output import Json
+from jupyter_deque.cli.parser import Parser
 from jupyter_deque.client.options import pairs
 from jupyter_deque.formats.paths import absolute
-
-if TYPE_CHECKING:
-    from jupyter_deque.cli.parser import Parser
 
 
 def id_list(text: str) -> list[str]:

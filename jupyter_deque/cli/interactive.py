@@ -9,17 +9,14 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import TYPE_CHECKING
 
 from jupyter_deque.cli import submitting
 from jupyter_deque.cli.output import Json, note, print_json
+from jupyter_deque.cli.parser import Parser, Run
 from jupyter_deque.client import following
 from jupyter_deque.client.connection import Connection, segment
 from jupyter_deque.client.tunnel import open_tunnel, open_tunnel_patiently
 from jupyter_deque.model.errors import Conflict, DequeError, Invalid
-
-if TYPE_CHECKING:
-    from jupyter_deque.cli.parser import Parser, Run
 
 
 @contextmanager

@@ -6,11 +6,11 @@ import argparse
 import shlex
 import time
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
 
 from jupyter_deque.cli import output
 from jupyter_deque.cli.attached import print_log
 from jupyter_deque.cli.output import Json, moment, note, seconds_between
+from jupyter_deque.cli.parser import Parser, Run
 from jupyter_deque.client import following
 from jupyter_deque.client.connection import Connection
 from jupyter_deque.client.screen import as_shown
@@ -18,9 +18,6 @@ from jupyter_deque.model.errors import Invalid
 from jupyter_deque.model.parameters import as_typed, is_typed
 from jupyter_deque.model.text import count, printable, states_in_words
 from jupyter_deque.model.units import parse_duration, rough_duration
-
-if TYPE_CHECKING:
-    from jupyter_deque.cli.parser import Parser, Run
 
 EXIT_TIMED_OUT = 124
 

@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import argparse
-from typing import TYPE_CHECKING
 
 from jupyter_deque.cli.output import Json, note, print_json
+from jupyter_deque.cli.parser import Parser, Run
 from jupyter_deque.client.connection import Connection, segment
-
-if TYPE_CHECKING:
-    from jupyter_deque.cli.parser import Parser, Run
 
 
 def add_name(parser: Parser, route: str) -> None:

@@ -6,19 +6,16 @@ import argparse
 import getpass
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from jupyter_deque.cli.cluster import listing
 from jupyter_deque.cli.health import show_with_health
 from jupyter_deque.cli.hosts import add_host_flags, add_node_flags, settings_of
 from jupyter_deque.cli.named import add_name, saved
 from jupyter_deque.cli.output import Json, note, print_fields, print_json, size
+from jupyter_deque.cli.parser import Parser, Run
 from jupyter_deque.client.connection import Connection, query, segment
 from jupyter_deque.model.errors import DequeError, Invalid
 from jupyter_deque.model.text import count, printable
-
-if TYPE_CHECKING:
-    from jupyter_deque.cli.parser import Parser, Run
 
 
 def _gpus(node: Json) -> str:

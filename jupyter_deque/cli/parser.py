@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Callable
 
 from jupyter_deque.model.text import printable, suggest
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from typing import Any, NoReturn
 
-    Run = Callable[[argparse.Namespace], int | None]
+Run = Callable[[argparse.Namespace], int | None]
 
 # Slurm's options that are spelled unlike ours.
 _OF_SLURM = {

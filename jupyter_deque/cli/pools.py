@@ -6,20 +6,17 @@ import argparse
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING
 
 from jupyter_deque.cli.cluster import listing
 from jupyter_deque.cli.health import show_with_health
 from jupyter_deque.cli.named import add_name, saved
 from jupyter_deque.cli.output import Json, mount_in_words, note, print_fields
+from jupyter_deque.cli.parser import Parser, Run
 from jupyter_deque.client.connection import Connection, query, segment
 from jupyter_deque.client.options import variables
 from jupyter_deque.model.errors import Conflict
 from jupyter_deque.model.text import count
 from jupyter_deque.model.text import listing as listing_of
-
-if TYPE_CHECKING:
-    from jupyter_deque.cli.parser import Parser, Run
 
 
 def _per_gpu(pool: Json) -> str | None:

@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from jupyter_deque.cli.cluster import listing
 from jupyter_deque.cli.named import add_name, audience, saved
 from jupyter_deque.cli.output import Json, note
+from jupyter_deque.cli.parser import Parser, Run
 from jupyter_deque.client.connection import Connection, query, segment
-
-if TYPE_CHECKING:
-    from jupyter_deque.cli.parser import Parser, Run
 
 
 def _list(parser: Parser) -> Run:

@@ -15,12 +15,12 @@ from typing import TYPE_CHECKING
 
 from jupyter_deque.cli.hosts import add_controller_flags, add_host_flags, settings_of
 from jupyter_deque.cli.output import Json, note
+from jupyter_deque.cli.parser import Parser, Run
 from jupyter_deque.cli.tokens import hide_token
 from jupyter_deque.client.connection import Connection
 from jupyter_deque.model.errors import Forbidden, Invalid, Unreachable
 
 if TYPE_CHECKING:
-    from jupyter_deque.cli.parser import Parser, Run
     from jupyter_deque.node.service import Service
 
 START_PATIENCE_S = 45

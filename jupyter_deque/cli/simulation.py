@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from jupyter_deque.cli.jobs import duration_of
 from jupyter_deque.cli.output import Json, print_json, print_table
+from jupyter_deque.cli.parser import Parser, Run
 from jupyter_deque.client.connection import Connection, query
 from jupyter_deque.formats.files import read_file
 from jupyter_deque.formats.paths import absolute
@@ -15,9 +15,6 @@ from jupyter_deque.formats.trace import Row, read_trace
 from jupyter_deque.model.errors import Invalid
 from jupyter_deque.model.text import count, decode
 from jupyter_deque.model.units import rough_duration
-
-if TYPE_CHECKING:
-    from jupyter_deque.cli.parser import Parser, Run
 
 MAX_TRACE_BYTES = 128 * 2**20
 MAX_NODES, MAX_GPUS_PER_NODE = 10_000, 256

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from jupyter_deque.cli import output
 from jupyter_deque.cli.output import Json, note, seconds_between
+from jupyter_deque.cli.parser import Parser, Run
 from jupyter_deque.client.connection import Connection, query
 from jupyter_deque.client.storage import delete_older_than
 from jupyter_deque.model.text import count, listing
 from jupyter_deque.model.units import rough_duration, rough_size
-
-if TYPE_CHECKING:
-    from jupyter_deque.cli.parser import Parser, Run
 
 _WHAT = {"code": "snapshots and cells", "environments": "built environments", "database": "the database"}
 _ITEM_COLUMNS: dict[str, Callable[[Json], object]] = {

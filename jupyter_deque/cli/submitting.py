@@ -7,6 +7,7 @@ import json
 import os
 import sys
 
+from jupyter_deque.cli.parser import Parser, Run
 from jupyter_deque.client import submission
 from jupyter_deque.client.connection import Connection
 from jupyter_deque.client.options import GROUPS, OPTIONS, pairs, put
@@ -18,7 +19,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from jupyter_deque.cli.parser import Parser, Run
     from jupyter_deque.model.base import Json
 
 

@@ -9,20 +9,17 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from jupyter_deque.cli.cluster import listing
 from jupyter_deque.cli.interactive import start_notebook
 from jupyter_deque.cli.named import add_name, audience, deleting, saved
 from jupyter_deque.cli.output import Json, print_fields, print_json
+from jupyter_deque.cli.parser import Parser, Run
 from jupyter_deque.client import catalog
 from jupyter_deque.client.connection import Connection, segment
 from jupyter_deque.formats.files import read_text
 from jupyter_deque.model.errors import Conflict, DequeError, Forbidden, Invalid, needs_exact_name
 from jupyter_deque.model.text import printable
-
-if TYPE_CHECKING:
-    from jupyter_deque.cli.parser import Parser, Run
 
 
 def _describe(template: Json) -> str:

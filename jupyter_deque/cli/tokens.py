@@ -7,16 +7,13 @@ import getpass
 import os
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from jupyter_deque.cli.cluster import listing
 from jupyter_deque.cli.output import Json, moment, note, print_json
+from jupyter_deque.cli.parser import Parser, Run
 from jupyter_deque.client.connection import Connection, segment
 from jupyter_deque.client.login import login, logout
 from jupyter_deque.transport.home import TOKEN_PREFIX
-
-if TYPE_CHECKING:
-    from jupyter_deque.cli.parser import Parser, Run
 
 
 def _create(parser: Parser) -> Run:

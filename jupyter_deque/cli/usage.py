@@ -7,14 +7,11 @@ import csv
 import sys
 from collections.abc import Callable
 from operator import itemgetter
-from typing import TYPE_CHECKING
 
 from jupyter_deque.cli.output import Json, print_table
+from jupyter_deque.cli.parser import Parser, Run
 from jupyter_deque.client.connection import Connection, query
 from jupyter_deque.model.units import rough_duration
-
-if TYPE_CHECKING:
-    from jupyter_deque.cli.parser import Parser, Run
 
 GROUPS = ("user", "queue", "template")
 FIGURES = ("jobs", "gpu_hours", "gpu_hours_used", "gpu_hours_measured", "mean_wait_s", "longest_wait_s")

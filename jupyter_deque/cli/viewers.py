@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import argparse
-from typing import TYPE_CHECKING
 
 from jupyter_deque.cli.jobs import duration_of
 from jupyter_deque.cli.output import note, print_json
+from jupyter_deque.cli.parser import Parser, Run
 from jupyter_deque.client.connection import Connection
-
-if TYPE_CHECKING:
-    from jupyter_deque.cli.parser import Parser, Run
 
 
 def _viewing(parser: Parser, tool: str) -> Run:
