@@ -10,6 +10,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from socket import socket
+from types import UnionType
 from typing import Any, Generic, TypeVar
 
 from jupyter_deque.controller.auth.identity import Caller
@@ -129,7 +130,7 @@ class Route:
     @property
     def answer(self) -> Any:
         declared = self._hints["return"]
-        kinds = typing.get_args(declared) if typing.get_origin(declared) is typing.Union else [declared]
+        kinds = typing.get_args(declared) if isinstance(declared, UnionType) else [declared]
         return reduce(operator.or_, (typing.get_args(k)[0] if typing.get_origin(k) is Encoded else k for k in kinds))
 
     @property
