@@ -230,8 +230,13 @@ def test_tab_completes_commands_options_and_templates(common):
     assert offered("deque submit -t gpu") == ["gpu-1", "gpu-2"]
 
 
-def test_submit_imports_nothing_heavy(common):
+@pytest.mark.parametrize("is_repository", [False, True])
+def test_submit_imports_nothing_heavy_but_what_asks_git(common, tmp_path, is_repository):
+    if is_repository:
+        subprocess.run([need("git"), "init", "-q", tmp_path], check=True)
     code = "import sys; from jupyter_deque.cli.main import main; main(['submit', '--', 'true']); print(*sys.modules)"
-    job_id, *modules = subprocess.check_output([sys.executable, "-c", code], env=common.env, text=True).split()
-    assert not {"pydantic", "tornado", "yaml", "traitlets", "http", "subprocess", "dataclasses"} & set(modules)
+    said = subprocess.check_output([sys.executable, "-c", code], env=common.env, cwd=tmp_path, text=True)
+    job_id, *modules = said.split()
+    heavy = {"pydantic", "tornado", "yaml", "traitlets", "http", "subprocess", "dataclasses"} & set(modules)
+    assert heavy <= ({"subprocess"} if is_repository else set())
     wait_for(lambda: common.job(job_id)["ended_at"], "the job")
