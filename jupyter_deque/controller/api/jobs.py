@@ -1,6 +1,5 @@
 """Routes for jobs."""
 
-import asyncio
 import time
 from dataclasses import dataclass
 from functools import partial
@@ -137,7 +136,7 @@ class JobRoutes:
     @route("GET", "jobs/{id}/charts")
     async def show_charts(self, call: Call) -> JobCharts:
         """What a job used, and the metrics that it reported, over time."""
-        return await asyncio.to_thread(self.charts.of, call.own_job(self.jobs).id)
+        return await self.charts.of(call.own_job(self.jobs).id)
 
     @route("DELETE", "jobs/{id}", status=204)
     async def delete_job(self, call: Call) -> None:

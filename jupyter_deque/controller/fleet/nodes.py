@@ -33,6 +33,10 @@ class _Description(NamedTuple):
     at_rest: Node
 
 
+def _taken_from_outside(node: Node) -> tuple[object, ...]:
+    return node.outside_cpus, node.outside_memory_bytes, node.outside_units, *(gpu.trouble for gpu in node.gpus)
+
+
 class Nodes:
     def __init__(
         self,
@@ -53,6 +57,8 @@ class Nodes:
         """Those on whose GPUs a process runs that is not a job's."""
         self.generation = 0
         """Rises when a node comes, goes or changes in more than its figures."""
+        self.outside_changes = 0
+        """Rises when what others take of a node does, or a GPU stops or starts answering."""
         self.planned: list[Node] = []
         self._ideal: tuple[int, list[Capacity]] = -1, []
         self._able: dict[Need, list[Node]] = {}
@@ -157,6 +163,8 @@ class Nodes:
                 self._note(node.name, described.node)
                 is_news = is_news or not before or described.node != before.node
                 has_changed = has_changed or not before or described.at_rest != before.at_rest
+                if before and _taken_from_outside(before.node) != _taken_from_outside(described.node):
+                    self.outside_changes += 1
         if has_moved:
             self.by_name.clear()  # others hold this very dict
             self.by_name.update((name, self._described[name].node) for name in sorted(self._described))

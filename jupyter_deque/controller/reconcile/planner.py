@@ -28,8 +28,10 @@ from jupyter_deque.scheduler.waits import Outlook
 STARTS_PER_TICK = 25
 """A freed cluster fills over many ticks, between which the API and the agents are heard."""
 OUTLOOK_GOOD_FOR_S = 10.0
-PLAN_STANDS_FOR = 30
-"""Times as long as it took, and at most a second. News that is unlikely to change it waits until then."""
+DRIFT_WAITS_FOR, MOST_DRIFT_S = 30, 1
+"""Times as long as the last pass took. News that is unlikely to change the plan waits so long."""
+PLAN_STANDS_FOR, MOST_AGE_S = 300, 10
+"""The same without any news. Time alone changes who has used least."""
 UNHURRIED_S = 0.25
 
 
@@ -38,10 +40,10 @@ class _Cached:
     """What is left of the last plan once it is stored, and what has been worked out from that."""
 
     plan: Plan | None = None
-    stands_until: float = 0
+    made_at: float = 0
     outlook: Outlook | None = None
     has_drifted: bool = False
-    """Something has happened that is unlikely to change the plan, such as news of a node's figures."""
+    """Something has happened that is unlikely to change the plan, such as a task's start."""
 
 
 @dataclass
@@ -62,6 +64,7 @@ class Planner:
     """How many attempts it has placed."""
     _cached: _Cached = field(default_factory=_Cached)
     _generation: int = 0
+    _outside_changes: int = 0
     _occupancies: dict[str, tuple[object, Node, Occupancy]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -70,8 +73,10 @@ class Planner:
     def _on_event(self, event: Event) -> None:
         if event.kind in ("progress", "health", "job_deleted"):
             return
-        is_figures = event.kind == "nodes" and self._generation == self.nodes.generation
-        if is_figures or (event.previous_state, event.state) == ("starting", "running"):
+        if event.kind == "nodes" and self._generation == self.nodes.generation:
+            self._cached.has_drifted |= self._outside_changes != self.nodes.outside_changes
+            self._outside_changes = self.nodes.outside_changes
+        elif (event.previous_state, event.state) == ("starting", "running"):
             self._cached.has_drifted = True
         elif event.job and not event.previous_state and self._changes_nothing(event.job):
             if self._cached.outlook:
@@ -137,8 +142,12 @@ class Planner:
     def advance(self, now: float) -> list[float]:
         """Stores the scheduler's decisions, and returns when to plan again."""
         cached, began_at = self._current(), time.monotonic()
-        if cached.plan and now < cached.stands_until <= now + 1:
-            return [cached.stands_until]
+        if cached.plan and cached.made_at <= now:
+            times = [cached.plan.wake_at] if cached.plan.wake_at else []
+            if cached.has_drifted:
+                times.append(cached.made_at + min(DRIFT_WAITS_FOR * self.pass_s, MOST_DRIFT_S))
+            if now < min([*times, cached.made_at + min(PLAN_STANDS_FOR * self.pass_s, MOST_AGE_S)]):
+                return times
         decided = plan(self.snapshot(), now) if self.jobs.active.waiting else Plan()
         self.pass_s = time.monotonic() - began_at
         placed = [self._place(start, now) for start in decided.starts]
@@ -147,7 +156,7 @@ class Planner:
         self._current()  # the plan allows for its own changes
         self._cached = _Cached(
             plan=None if decided.is_partial else dataclasses.replace(decided, starts=[], preempts=[]),
-            stands_until=now + min(PLAN_STANDS_FOR * self.pass_s, 1),
+            made_at=now,
             outlook=cached.outlook if decided == cached.plan and not cached.has_drifted else None,
         )
         return [decided.wake_at] if decided.wake_at else []

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import asyncio
 import json
 import time
 from collections.abc import Container, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from statistics import fmean
@@ -24,6 +26,7 @@ WHOLE_UP_TO_BYTES = 2**18
 class Charts:
     def __init__(self, folders: JobFolders, nodes: Mapping[str, Node], idle_after_s: float) -> None:
         self._folders, self._nodes, self._idle_after_s = folders, nodes, idle_after_s
+        self._writer = ThreadPoolExecutor(1)  # a busy disk can keep a small write waiting for a tenth of a second
         self._idle_since: dict[tuple[int, int], float] = {}
 
     def _gpus(self, job: JobRecord) -> list[Gpu]:
@@ -47,7 +50,7 @@ class Charts:
     def record(self, job: JobRecord, before: Report | None, report: Report) -> None:
         key = job.id, len(job.attempts)
         if report.metrics and report.metrics != (before and before.metrics):
-            _append(self._file(job.id, "metrics"), {"values": report.metrics})
+            self._writer.submit(_append, self._file(job.id, "metrics"), {"values": report.metrics})
         if report.use and report.use.time != (before and before.use and before.use.time):
             percent, used = self.gpu_percent(job), [gpu.memory_used_bytes for gpu in self._gpus(job)]
             gpus = {"gpu_percent": percent, "gpu_memory_bytes": sum(filter(None, used)) if any(used) else None}
@@ -65,7 +68,11 @@ class Charts:
     def keep_only(self, running: Container[int]) -> None:
         self._idle_since = {key: at for key, at in self._idle_since.items() if key[0] in running}
 
-    def of(self, job_id: int) -> JobCharts:
+    async def of(self, job_id: int) -> JobCharts:
+        """With all that has been recorded so far."""
+        return await asyncio.wrap_future(self._writer.submit(self._read, job_id))
+
+    def _read(self, job_id: int) -> JobCharts:
         return JobCharts.parse({name: _thinned(self._file(job_id, name)) for name in ("use", "metrics")})
 
 
