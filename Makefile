@@ -29,7 +29,7 @@ lab: build .lab/home/deque_config.py deque-samples/tour.ipynb ## Open JupyterLab
 test: build ## Run every test
 	.venv/bin/pytest -n $(WORKERS) --dist loadgroup --durations 40
 
-quick: $(INSTALLED) ## Run the tests that are not marked slow
+quick: $(TYPES) ## Run the tests that are not marked slow
 	.venv/bin/pytest -n $(WORKERS) -m "not slow"
 
 lint: $(TYPES) ## Lint and type-check

@@ -298,6 +298,7 @@ class AgentsBackend(Backend):
         return {
             (name, key): report
             for name, agent in self._agents.items()
+            if agent.held
             for key, report in agent.held.items()
             if (name, key) not in self._assigned
         }

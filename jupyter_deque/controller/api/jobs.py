@@ -84,7 +84,7 @@ class JobRoutes:
         found = await self.search.newest(wanted, states, before, query.limit, query.fold)
         if not query.all and not query.state:
             found += [job for job in await self.search.last_ended(wanted, LATEST_ENDED) if job.id < before]
-            found = folded(sorted(set(found), reverse=True), query.fold)[: query.limit]
+            found = sorted(set(folded(found, query.fold)), reverse=True)[: query.limit]
         records, view = (self.jobs.find(job.id) for job in found), self.views.for_caller(call.caller)
         return encoded([view.job_as_json(record) async for record in paced(records) if record])
 

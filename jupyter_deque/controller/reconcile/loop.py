@@ -1,5 +1,6 @@
 """Observe, plan, store, assign. It runs when something has happened, never on a poll."""
 
+import gc
 import logging
 import time
 from collections.abc import Callable, Sequence
@@ -55,10 +56,12 @@ class Loop:
         while True:
             await self.wakeup.until_due()
             began_at, started = time.thread_time(), self.planner.started
+            gc.disable()  # nearly all that a pass makes is freed by its end, so collecting meanwhile is in vain
             try:
                 self.tick()
             except Exception:
                 log.exception("This is a bug in Deque.")
+            gc.enable()
             brisk_s = BRISK_TICK_S if started == self.planner.started else BRISK_START_S
             self.wakeup.ticked(rest_s=min(4 * max(time.thread_time() - began_at - brisk_s, 0), RETRY_S))
 
