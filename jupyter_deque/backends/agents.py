@@ -1,7 +1,5 @@
 """The machines whose agents dial in. Silence is not death: a silent node's tasks keep what they hold."""
 
-from __future__ import annotations
-
 import asyncio
 import itertools
 import logging

@@ -1,7 +1,5 @@
 """The contract of every backend."""
 
-from __future__ import annotations
-
 import socket
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Mapping

@@ -1,7 +1,5 @@
 """Takes to a node what a task starts with: its code, its earlier output, and its predecessors' files."""
 
-from __future__ import annotations
-
 import io
 import os
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """The controller's side of a node's file server."""
 
-from __future__ import annotations
-
 import asyncio
 import json
 import socket

@@ -1,7 +1,5 @@
 """Lists and copies folders through their nodes' file servers. All of it blocks, so `with_calls` gives it a thread."""
 
-from __future__ import annotations
-
 import asyncio
 import socket
 from collections.abc import Callable, Collection, Iterator

@@ -1,7 +1,5 @@
 """What a job gets of the files that earlier jobs wrote beside their code. Pure functions."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The controller's own host."""
 
-from __future__ import annotations
-
 import asyncio
 import os
 import socket

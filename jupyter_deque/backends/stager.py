@@ -3,8 +3,6 @@
 Each step can be repeated, so after any break it simply goes on from what has arrived.
 """
 
-from __future__ import annotations
-
 import asyncio
 import os
 import shutil

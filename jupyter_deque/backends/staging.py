@@ -1,7 +1,5 @@
 """What travels for a task: to its node before it starts, and back when it has ended."""
 
-from __future__ import annotations
-
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,7 +1,5 @@
 """`deque run`: a job that behaves like a program in this terminal."""
 
-from __future__ import annotations
-
 import codecs
 import signal
 import sys

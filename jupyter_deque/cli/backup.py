@@ -1,7 +1,5 @@
 """`deque backup` and `restore`."""
 
-from __future__ import annotations
-
 import argparse
 
 from jupyter_deque.cli.output import note, size

@@ -1,7 +1,5 @@
 """Commands that show the hardware."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 
 from jupyter_deque.cli.output import Json, moment, print_table, size

@@ -1,7 +1,5 @@
 """Tab completion, through argcomplete."""
 
-from __future__ import annotations
-
 import argparse
 
 from jupyter_deque.cli.parser import Parser, Run

@@ -1,7 +1,5 @@
 """Commands that change jobs."""
 
-from __future__ import annotations
-
 import argparse
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """`deque doctor`: checks the installation, and says how to mend it."""
 
-from __future__ import annotations
-
 import argparse
 import os
 import shutil

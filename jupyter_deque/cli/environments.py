@@ -1,7 +1,5 @@
 """`deque environment`."""
 
-from __future__ import annotations
-
 import argparse
 from collections.abc import Callable
 

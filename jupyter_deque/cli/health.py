@@ -1,7 +1,5 @@
 """How `node show` and `pool show` print health."""
 
-from __future__ import annotations
-
 import argparse
 from collections.abc import Callable
 from itertools import groupby

@@ -1,7 +1,5 @@
 """The flags that describe a host, for `serve`, `agent`, `setup` and `node`."""
 
-from __future__ import annotations
-
 import argparse
 
 from jupyter_deque.cli.output import Json

@@ -1,7 +1,5 @@
 """`shell`, `exec`, `port-forward`, `notebook start` and `kernels`."""
 
-from __future__ import annotations
-
 import argparse
 import socket
 import threading

@@ -1,7 +1,5 @@
 """Commands that read jobs."""
 
-from __future__ import annotations
-
 import argparse
 import shlex
 import time

@@ -1,8 +1,6 @@
 # PYTHON_ARGCOMPLETE_OK
 """Finds the subcommand and runs it. Only that one's module is imported, and only its parser built."""
 
-from __future__ import annotations
-
 import gc
 import os
 import sys

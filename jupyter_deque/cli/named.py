@@ -1,7 +1,5 @@
 """What the commands for templates, environments, queues and pools share."""
 
-from __future__ import annotations
-
 import argparse
 
 from jupyter_deque.cli.output import Json, note, print_json

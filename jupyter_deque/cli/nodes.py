@@ -1,7 +1,5 @@
 """`deque node`."""
 
-from __future__ import annotations
-
 import argparse
 import getpass
 import sys

@@ -1,7 +1,5 @@
 """Tables, fields and JSON on stdout. Users' text never steers the terminal."""
 
-from __future__ import annotations
-
 import json
 import sys
 import unicodedata

@@ -1,7 +1,5 @@
 """`deque pool`."""
 
-from __future__ import annotations
-
 import argparse
 import sys
 from collections.abc import Callable, Iterator

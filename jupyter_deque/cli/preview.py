@@ -1,7 +1,5 @@
 """What `deque submit --dry-run` prints."""
 
-from __future__ import annotations
-
 from jupyter_deque.cli.output import Json, moment, print_fields
 from jupyter_deque.model.text import count, listing, printable
 

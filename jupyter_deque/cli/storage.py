@@ -1,7 +1,5 @@
 """`deque storage`, and `deque delete --older-than`."""
 
-from __future__ import annotations
-
 import argparse
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """`deque template` and `deque notebook`."""
 
-from __future__ import annotations
-
 import argparse
 import os
 import shlex

@@ -1,7 +1,5 @@
 """Joins this terminal to one in a job."""
 
-from __future__ import annotations
-
 import json
 import os
 import select

@@ -1,7 +1,5 @@
 """`deque token`, `login` and `logout`."""
 
-from __future__ import annotations
-
 import argparse
 import getpass
 import os

@@ -1,7 +1,5 @@
 """`deque usage`."""
 
-from __future__ import annotations
-
 import argparse
 import csv
 import sys

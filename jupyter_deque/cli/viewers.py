@@ -1,7 +1,5 @@
 """`deque tensorboard` and `mlflow`."""
 
-from __future__ import annotations
-
 import argparse
 
 from jupyter_deque.cli.jobs import duration_of

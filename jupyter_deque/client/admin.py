@@ -1,7 +1,5 @@
 """Backups, for the CLI and the Python API alike."""
 
-from __future__ import annotations
-
 import os
 import tarfile
 from pathlib import Path

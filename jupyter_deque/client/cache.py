@@ -1,7 +1,5 @@
 """Notes on the user's folders, kept in Deque's home and not in those."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """Defining templates and environments from files, for the CLI and the Python API alike."""
 
-from __future__ import annotations
-
 import json
 import os
 

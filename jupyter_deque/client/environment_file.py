@@ -1,7 +1,5 @@
 """Reads an environment's file so that it means the same on any node, and in any folder."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Copies a job's output here: only what is missing, in one stream, and never over a file that was changed here."""
 
-from __future__ import annotations
-
 import os
 import time
 from collections.abc import Collection, Iterable

@@ -1,7 +1,5 @@
 """Reading a job as it goes. A restart of the controller loses nothing and repeats nothing."""
 
-from __future__ import annotations
-
 import io
 import time
 from collections.abc import Iterator

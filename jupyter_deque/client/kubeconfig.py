@@ -1,7 +1,5 @@
 """A kubeconfig as the controller needs it: one context, with the files that it names written in."""
 
-from __future__ import annotations
-
 import base64
 import json
 import os

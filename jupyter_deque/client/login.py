@@ -1,7 +1,5 @@
 """A stored token, with which this client calls one controller from then on."""
 
-from __future__ import annotations
-
 import json
 import os
 from pathlib import Path

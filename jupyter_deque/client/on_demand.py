@@ -1,7 +1,5 @@
 """Starts the personal controller. Any number of clients may try at once."""
 
-from __future__ import annotations
-
 import _socket
 import fcntl
 import os

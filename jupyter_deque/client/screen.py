@@ -1,7 +1,5 @@
 """A log as a terminal would leave it, where progress bars redraw their lines. The panel has its own, `logText.ts`."""
 
-from __future__ import annotations
-
 import re
 
 OPEN_LINES = 100

@@ -1,7 +1,5 @@
 """Snapshots and git repositories. Both are packed here, with the user's own rights and credentials."""
 
-from __future__ import annotations
-
 import os
 import re
 import subprocess

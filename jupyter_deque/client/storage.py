@@ -1,7 +1,5 @@
 """Freeing the controller's disk."""
 
-from __future__ import annotations
-
 from jupyter_deque.client.connection import Connection
 from jupyter_deque.client.following import Json
 

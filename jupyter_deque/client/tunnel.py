@@ -1,7 +1,5 @@
 """The client's end of a tunnel."""
 
-from __future__ import annotations
-
 import json
 import socket
 import time

@@ -1,7 +1,5 @@
 """Sends a folder to the controller's content store: only the files that it lacks."""
 
-from __future__ import annotations
-
 import io
 import tempfile
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Writes a tree's entries into a folder: each file at one stroke, and nothing through a link."""
 
-from __future__ import annotations
-
 import errno
 import os
 import shutil

@@ -1,7 +1,5 @@
 """Digests of files, remembered by size, inode and change times as in git's index, so that each is read once."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import time

@@ -1,7 +1,5 @@
 """Opening, locking, replacing and syncing files."""
 
-from __future__ import annotations
-
 import ctypes
 import fcntl
 import os

@@ -1,7 +1,5 @@
 """The receiving end of a folder's transfer. Nothing in the folder changes until all its new files are on its disk."""
 
-from __future__ import annotations
-
 import errno
 import os
 import shutil

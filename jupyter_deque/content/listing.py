@@ -1,7 +1,5 @@
 """What is said of a job's files before any of them is sent."""
 
-from __future__ import annotations
-
 from itertools import islice
 from typing import IO, NamedTuple
 

@@ -1,7 +1,5 @@
 """What a folder must do to take in another version of itself. Of two that differ, neither is lost. Pure functions."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 from typing import NamedTuple

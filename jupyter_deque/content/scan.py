@@ -1,7 +1,5 @@
 """Reads a folder as a tree. Whatever can't be read is named, and never just left out."""
 
-from __future__ import annotations
-
 import os
 import stat
 from collections.abc import Callable, Iterable, Mapping

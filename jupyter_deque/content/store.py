@@ -5,8 +5,6 @@ DIGEST.part   what has come of one, from which a transfer goes on
 roots/DIGEST  a file, or a tree with all its files, that something may refer to. Whatever no root holds is collected
 """
 
-from __future__ import annotations
-
 import hashlib
 import io
 import os

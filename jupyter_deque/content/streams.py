@@ -1,7 +1,5 @@
 """Lines of JSON and runs of bytes on a stream. A stream that was cut never passes for a whole one."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Iterable, Iterator, Sequence

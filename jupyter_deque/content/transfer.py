@@ -3,8 +3,6 @@
 Each file is a line with its digest, offset and length, those bytes, and a line that says what went wrong, if anything.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from typing import IO, NamedTuple

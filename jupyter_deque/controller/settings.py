@@ -1,7 +1,5 @@
 """What an admin can configure, in deque_config.py or on the command line."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

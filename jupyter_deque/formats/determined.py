@@ -1,7 +1,5 @@
 """Determined's template keys, as Deque's. They keep Determined's own meanings and units."""
 
-from __future__ import annotations
-
 import re
 import shlex
 from collections.abc import Callable

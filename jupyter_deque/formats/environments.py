@@ -1,7 +1,5 @@
 """An environment's file: a conda YAML, or pip's requirements."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from typing import Any, Literal

@@ -1,7 +1,5 @@
 """Reads a file that a user has named, within limits. This is on the path of every `deque submit`."""
 
-from __future__ import annotations
-
 import json
 import os
 import stat

@@ -1,7 +1,5 @@
 """Keeps a kernel named deque-TEMPLATE in the user's Jupyter folder for each template, where every client looks."""
 
-from __future__ import annotations
-
 import json
 import os
 import shutil

@@ -1,7 +1,5 @@
 """Reading a notebook for a job, and giving it parameters as papermill does."""
 
-from __future__ import annotations
-
 import json
 import math
 import uuid

@@ -1,7 +1,5 @@
 """What a notebook's code does with its parameters, as far as that can be told without running it."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Checks the lines of a named environment, so that a file that no node could build from is refused at once."""
 
-from __future__ import annotations
-
 import re
 
 from packaging.requirements import InvalidRequirement, Requirement

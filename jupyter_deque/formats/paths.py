@@ -1,7 +1,5 @@
 """The paths that people type, made absolute. This is on the path of every `deque submit`."""
 
-from __future__ import annotations
-
 import os
 import sys
 

@@ -1,7 +1,5 @@
 """A script's `#SBATCH` lines, as part of a spec. They keep Slurm's own meanings and units."""
 
-from __future__ import annotations
-
 import math
 import re
 import shlex

@@ -1,7 +1,5 @@
 """A template's or a job's YAML, in Deque's dialect or Determined's."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, TypeVar
 

@@ -1,7 +1,5 @@
 """A trace of jobs, as a CSV file from a script or a spreadsheet."""
 
-from __future__ import annotations
-
 import csv
 import io
 import math

@@ -1,7 +1,5 @@
 """YAML as people write it, within limits, and with the line of every key."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from contextlib import suppress

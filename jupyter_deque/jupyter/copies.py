@@ -1,7 +1,5 @@
 """Copies of files in the user's workspace. One that the user has edited is never overwritten."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 import json

@@ -1,7 +1,5 @@
 """The page of a job's framework, such as the Spark UI, through the job's tunnel."""
 
-from __future__ import annotations
-
 import asyncio
 
 from jupyter_deque.client.connection import Connection

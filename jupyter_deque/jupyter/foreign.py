@@ -1,7 +1,5 @@
 """Another program's web page, served under this server's address. It learns none of this server's credentials."""
 
-from __future__ import annotations
-
 import socket
 from typing import NamedTuple
 from urllib.parse import urlsplit

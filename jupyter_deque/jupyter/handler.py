@@ -1,7 +1,5 @@
 """What every route of ours shares: who may call it, and how a refusal is answered."""
 
-from __future__ import annotations
-
 import json
 from contextlib import suppress
 from pathlib import Path

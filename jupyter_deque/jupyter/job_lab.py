@@ -1,7 +1,5 @@
 """The JupyterLab that runs in a job, served under this server's address, since the browser may be far from the node."""
 
-from __future__ import annotations
-
 import asyncio
 import socket
 from datetime import UTC, datetime

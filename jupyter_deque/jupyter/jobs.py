@@ -1,7 +1,5 @@
 """Submissions, which go through the client so that the files are read with the user's rights."""
 
-from __future__ import annotations
-
 import asyncio
 import os
 import shlex

@@ -1,7 +1,5 @@
 """Keeps the user's kernels in step with their templates. A shared controller can't write in their folder."""
 
-from __future__ import annotations
-
 import asyncio
 import threading
 import time

@@ -1,7 +1,5 @@
 """Searches a job's whole log as it streams by, since the browser holds only its end."""
 
-from __future__ import annotations
-
 import json
 from urllib.parse import urlencode
 

@@ -1,7 +1,5 @@
 """A kubeconfig from the panel is cut down to one context, as the CLI's is, before the controller sees it."""
 
-from __future__ import annotations
-
 import asyncio
 import json
 import tempfile

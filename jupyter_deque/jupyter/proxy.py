@@ -1,7 +1,5 @@
 """The controller's routes, behind Jupyter's authentication."""
 
-from __future__ import annotations
-
 import asyncio
 from urllib.parse import parse_qsl, urlencode
 

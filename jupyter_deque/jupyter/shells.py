@@ -1,7 +1,5 @@
 """Where a job from Jupyter counts as typed: in its file's folder, with a kernel's Python."""
 
-from __future__ import annotations
-
 import os
 import re
 import shutil

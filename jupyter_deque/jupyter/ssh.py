@@ -1,7 +1,5 @@
 """Adds a node over SSH, with the keys and known hosts of whoever runs this server."""
 
-from __future__ import annotations
-
 from jupyter_server.auth.decorator import authorized
 from tornado.web import authenticated
 

@@ -1,7 +1,5 @@
 """What the form that adds a node over SSH sends."""
 
-from __future__ import annotations
-
 from typing import Annotated
 
 from pydantic import Field

@@ -1,7 +1,5 @@
 """One request to the controller, read as a stream without blocking Jupyter's event loop."""
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 import time

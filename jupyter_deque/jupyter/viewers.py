@@ -1,7 +1,5 @@
 """TensorBoard and MLflow's UI. Each is started by the first request that finds it gone."""
 
-from __future__ import annotations
-
 import asyncio
 import socket
 from collections import defaultdict

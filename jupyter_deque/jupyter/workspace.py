@@ -1,7 +1,5 @@
 """Routes for the files under Jupyter's root folder, where JupyterLab can open them."""
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 import hashlib

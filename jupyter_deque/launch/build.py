@@ -1,7 +1,5 @@
 """A recipe, as a task: pulling an image, or building an environment."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Mapping

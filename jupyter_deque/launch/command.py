@@ -1,7 +1,5 @@
 """From a spec to the program that runs it."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

@@ -1,7 +1,5 @@
 """What a job's container is given."""
 
-from __future__ import annotations
-
 import os
 import posixpath
 from collections.abc import Iterator

@@ -4,8 +4,6 @@ Only the job's own shell can say what `python` means after `cd` or `source venv/
 statements that prepare the shell, and has each Python that the command names say where it is, in place of its work.
 """
 
-from __future__ import annotations
-
 import os
 import re
 import shlex

@@ -1,7 +1,5 @@
 """A task as a pod. The pod is the container, so within it the task is a plain process."""
 
-from __future__ import annotations
-
 import json
 import os
 import posixpath

@@ -1,7 +1,5 @@
 """The shell lines between a task's start and its command: variables, environments, and the job's own set-up."""
 
-from __future__ import annotations
-
 import os
 import re
 from shlex import quote

@@ -1,7 +1,5 @@
 """A job and its placement, as a task that a backend can start."""
 
-from __future__ import annotations
-
 import os
 import re
 

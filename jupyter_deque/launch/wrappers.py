@@ -3,8 +3,6 @@
 The frameworks themselves are in `payload/frameworks`, since only the job's environment knows where their programs are.
 """
 
-from __future__ import annotations
-
 import json
 import re
 import shlex

@@ -1,7 +1,5 @@
 """Who may use a template, an environment or a queue, and whose it is."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from typing import Annotated
 

@@ -1,7 +1,5 @@
 """The base of every model, its field types, and validation errors in plain words."""
 
-from __future__ import annotations
-
 import re
 import typing
 from collections.abc import Callable, Mapping

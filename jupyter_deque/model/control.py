@@ -1,7 +1,5 @@
 """The parts of a spec that say what happens around a job: warnings, dependencies and notices."""
 
-from __future__ import annotations
-
 import re
 import signal
 from typing import Annotated, Literal, get_args

@@ -1,7 +1,5 @@
 """What a job field declares beside its type, in `Annotated`. `scripts/job_fields.py` makes tables of these."""
 
-from __future__ import annotations
-
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Literal
 

@@ -1,7 +1,5 @@
 """The part of a spec that spreads a job over several nodes."""
 
-from __future__ import annotations
-
 import re
 from typing import Annotated, Literal
 

@@ -1,7 +1,5 @@
 """Refusals. Each message names the cause and the mend; the code is stable for programs."""
 
-from __future__ import annotations
-
 
 class DequeError(Exception):
     """Something that Deque refused or could not do. `str(error)` is a sentence for a person."""

@@ -1,7 +1,5 @@
 """`URL@REF`, where the URL may hold an @ of its own."""
 
-from __future__ import annotations
-
 import re
 
 

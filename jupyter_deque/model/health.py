@@ -1,7 +1,5 @@
 """How a node or a pool is doing."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Literal
 

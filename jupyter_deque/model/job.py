@@ -1,7 +1,5 @@
 """A job is a spec and a list of attempts; an attempt is a gang of tasks, one per node."""
 
-from __future__ import annotations
-
 from typing import Any, Literal, Self, get_args
 
 from jupyter_deque.model.base import Count, Json, Label, Model, Time

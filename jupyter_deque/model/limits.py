@@ -1,7 +1,5 @@
 """Bounds on outside data, checked before anything walks it."""
 
-from __future__ import annotations
-
 import math
 
 from jupyter_deque.model.errors import Invalid, TooLarge

@@ -1,7 +1,5 @@
 """What only the submitter's side knows: where a job was typed, and what its files held then."""
 
-from __future__ import annotations
-
 import os
 import re
 from typing import Annotated

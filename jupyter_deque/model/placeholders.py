@@ -1,7 +1,5 @@
 """`{NAME}` in a command, a name or a path."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 

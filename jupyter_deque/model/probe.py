@@ -1,7 +1,5 @@
 """What a node is asked before a job can go there: its account, and whether its folder is there."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 from jupyter_deque.model.base import Label, Model

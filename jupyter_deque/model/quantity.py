@@ -1,7 +1,5 @@
 """Kubernetes' quantities. Case matters, and the server rewrites them, so they are compared as exact numbers."""
 
-from __future__ import annotations
-
 import re
 from fractions import Fraction
 

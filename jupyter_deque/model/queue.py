@@ -1,7 +1,5 @@
 """A queue is where jobs wait, and the rules that they wait under."""
 
-from __future__ import annotations
-
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field

@@ -1,7 +1,5 @@
 """Named environments, and the recipes that a node builds before a job can start there."""
 
-from __future__ import annotations
-
 import hashlib
 from typing import Literal
 

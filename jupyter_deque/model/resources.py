@@ -1,7 +1,5 @@
 """The parts of a spec that say what a job takes, and where it may run."""
 
-from __future__ import annotations
-
 import re
 from typing import Annotated, Literal
 

@@ -1,7 +1,5 @@
 """Which of a project's files are its source. The rest is data, which an earlier job may be about to write."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Collection
 

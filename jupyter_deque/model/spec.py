@@ -1,7 +1,5 @@
 """The one schema of a job. A template, a job file and a request are each a part of it."""
 
-from __future__ import annotations
-
 import keyword
 import os
 from typing import Annotated, Any, Literal, Self

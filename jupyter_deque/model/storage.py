@@ -1,7 +1,5 @@
 """What takes the controller's disk, and who must stop adding to it first."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Literal
 

@@ -1,7 +1,5 @@
 """A sweep's points: a grid, or seeded random samples."""
 
-from __future__ import annotations
-
 import math
 import random
 import re

@@ -1,7 +1,5 @@
 """A template is a named part of a spec."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Literal
 

@@ -1,7 +1,5 @@
 """Tokens, and the names that they may stand for."""
 
-from __future__ import annotations
-
 import re
 from typing import Annotated, Self
 

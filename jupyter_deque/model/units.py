@@ -1,7 +1,5 @@
 """Deque's own units. What a parser returns, its formatter writes back without loss."""
 
-from __future__ import annotations
-
 import re
 from decimal import Decimal
 

@@ -1,7 +1,5 @@
 """Who has had what. These rows outlive their jobs."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from jupyter_deque.model.base import Model

@@ -4,8 +4,6 @@ A command gets the text as it is. A notebook gets a Python or JSON literal as th
 its `parameters` cell has a default, the text must be of the default's type, None, or in quotes. Nothing is run as code.
 """
 
-from __future__ import annotations
-
 import ast
 import json
 import math

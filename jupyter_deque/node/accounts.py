@@ -1,7 +1,5 @@
 """Unix accounts: who is calling, and whom a task runs as."""
 
-from __future__ import annotations
-
 import ctypes
 import grp
 import os

@@ -1,7 +1,5 @@
 """Reads the settings: from files first, then from the flags of `deque serve` or `deque agent`."""
 
-from __future__ import annotations
-
 import json
 from pathlib import Path
 from typing import TypeVar

@@ -1,7 +1,5 @@
 """Readies a task's container, and sees to it that none is left behind."""
 
-from __future__ import annotations
-
 import asyncio
 import dataclasses
 import json

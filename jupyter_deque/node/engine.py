@@ -1,7 +1,5 @@
 """Docker's and Podman's command lines. Standard library only, like the keeper that runs it."""
 
-from __future__ import annotations
-
 import csv
 import io
 import json

@@ -3,8 +3,6 @@
 A request is a line of JSON, and so is the answer; bytes may follow. Standard library only, so that a pod can run it.
 """
 
-from __future__ import annotations
-
 import os
 import select
 import socket

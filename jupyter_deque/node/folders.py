@@ -1,7 +1,5 @@
 """Deque's own folders, which hold other accounts' files."""
 
-from __future__ import annotations
-
 import errno
 import os
 import shutil

@@ -1,7 +1,5 @@
 """Watches this host's GPUs, and says which of them can be handed out."""
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 import logging

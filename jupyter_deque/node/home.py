@@ -1,7 +1,5 @@
 """Taking a home: its lock first, then its socket."""
 
-from __future__ import annotations
-
 import fcntl
 import hashlib
 import json

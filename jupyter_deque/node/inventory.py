@@ -1,7 +1,5 @@
 """The CPUs and memory that this process may really use, and what kind of place it runs in."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from pathlib import Path

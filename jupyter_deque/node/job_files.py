@@ -3,8 +3,6 @@
 Standard library only, so that a pod can run it. Call it with the job's own rights.
 """
 
-from __future__ import annotations
-
 import itertools
 import os
 import stat

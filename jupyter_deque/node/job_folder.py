@@ -3,8 +3,6 @@
 The folder itself belongs to Deque, so a job can write in its files but never swap one for a link.
 """
 
-from __future__ import annotations
-
 import json
 import os
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """The controller's end of the process that forks keepers."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import subprocess

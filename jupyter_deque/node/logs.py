@@ -1,7 +1,5 @@
 """Deque's own log: as text on stderr, and as JSON lines where an admin asks for them."""
 
-from __future__ import annotations
-
 import json
 import logging
 from logging.handlers import RotatingFileHandler

@@ -1,7 +1,5 @@
 """This host as a node: told which tasks should exist, it reports which do."""
 
-from __future__ import annotations
-
 import asyncio
 import json
 import os

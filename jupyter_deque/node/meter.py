@@ -1,7 +1,5 @@
 """How much CPU and memory each task uses. Standard library only, so that a pod can measure itself."""
 
-from __future__ import annotations
-
 import os
 import time
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """One reading of this host's GPUs through NVML. Any of these calls can hang, so a thread makes them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass

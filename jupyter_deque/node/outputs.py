@@ -1,7 +1,5 @@
 """Reading a job's output folder, whose contents the job controls, with its owner's rights and no more."""
 
-from __future__ import annotations
-
 import os
 import stat
 from pathlib import Path

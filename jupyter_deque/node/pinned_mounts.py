@@ -5,8 +5,6 @@ write along that path could swap a part for a link until then. So the folder is 
 folder is mounted at a path that only root can change. The engine gets that path.
 """
 
-from __future__ import annotations
-
 import ctypes
 import errno
 import os

@@ -1,7 +1,5 @@
 """This host's answer to a job that may come: whom it would run as, and what it would find."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Reads the JSON lines that a task appends to `$DEQUE_REPORTS`. The task may write anything there."""
 
-from __future__ import annotations
-
 import json
 import math
 import os

@@ -1,7 +1,5 @@
 """Installs a controller or an agent as a service: its configuration, its systemd unit, and the host's pointer to it."""
 
-from __future__ import annotations
-
 import ast
 import json
 import os

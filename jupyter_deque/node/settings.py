@@ -1,7 +1,5 @@
 """What an admin has said about this host as a node."""
 
-from __future__ import annotations
-
 import re
 import socket
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Each task's private folder for sockets. It is under /tmp, since a socket's path must be short."""
 
-from __future__ import annotations
-
 import os
 import socket
 import stat

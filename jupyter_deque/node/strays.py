@@ -1,7 +1,5 @@
 """Tasks that still run on this host from a home that was moved aside or deleted. No controller counts their GPUs."""
 
-from __future__ import annotations
-
 import os
 import re
 import time

@@ -1,7 +1,5 @@
 """One task on this host, as its folder shows it."""
 
-from __future__ import annotations
-
 import json
 import os
 import shutil

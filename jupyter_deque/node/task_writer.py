@@ -1,7 +1,5 @@
 """Turns an order into the folders and files that its keeper needs."""
 
-from __future__ import annotations
-
 import dataclasses
 import hashlib
 import importlib.util

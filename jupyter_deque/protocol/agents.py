@@ -1,7 +1,5 @@
 """What an agent and the controller say to each other."""
 
-from __future__ import annotations
-
 from pydantic import ConfigDict
 
 from jupyter_deque.model.base import Json, Label, Model, Name

@@ -1,7 +1,5 @@
 """What the API answers with, beyond jobs and templates."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 from jupyter_deque.model.access import People

@@ -3,8 +3,6 @@
 Keepers and pods import this only for its types, so to them it is plain JSON and costs no memory.
 """
 
-from __future__ import annotations
-
 from typing import TypedDict
 
 from jupyter_deque.protocol.tasks import Order

@@ -1,7 +1,5 @@
 """What the controller tells a backend about tasks, and what it hears back."""
 
-from __future__ import annotations
-
 import re
 from typing import Literal, NamedTuple
 

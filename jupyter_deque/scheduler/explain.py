@@ -1,7 +1,5 @@
 """Why a job could never run, in a sentence."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 

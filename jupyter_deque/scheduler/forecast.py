@@ -1,7 +1,5 @@
 """Where each waiting job stands, and by when it should start."""
 
-from __future__ import annotations
-
 import bisect
 import dataclasses
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """Which new nodes would let waiting jobs start."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """The nodes in the course of a pass, and what has been worked out about them."""
 
-from __future__ import annotations
-
 import bisect
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from operator import attrgetter

@@ -1,7 +1,5 @@
 """Each node with what runs on it. The controller keeps these between passes, so nothing here may be changed."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 

@@ -1,7 +1,5 @@
 """One pass of the scheduler. docs/scheduling.md has the rules, with their reasons."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field

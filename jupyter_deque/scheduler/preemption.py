@@ -1,7 +1,5 @@
 """Which jobs to stop: the fewest that suffice, then those of the lowest priority, then those that lose least."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable, Sequence
 from itertools import combinations

@@ -1,7 +1,5 @@
 """Each user's recent use, for fair share."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from jupyter_deque.scheduler.snapshot import Need, Running

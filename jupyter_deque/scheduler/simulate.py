@@ -1,7 +1,5 @@
 """Replays a trace through the real scheduler."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from statistics import fmean
 

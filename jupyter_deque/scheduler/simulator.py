@@ -1,7 +1,5 @@
 """The scheduler's decisions, carried out on paper. Forecasts and simulations both run on this."""
 
-from __future__ import annotations
-
 import bisect
 import dataclasses
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Whose turn it is: by queue priority, then by the queue's policy."""
 
-from __future__ import annotations
-
 import heapq
 from collections import defaultdict
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Why a job that could run is not running, in a sentence."""
 
-from __future__ import annotations
-
 from collections import Counter
 from functools import cached_property
 

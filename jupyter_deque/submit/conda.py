@@ -1,7 +1,5 @@
 """Finds the submitter's conda environments without running conda, which takes seconds."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Packs a folder as a snapshot. What is ignored or large is never walked, and is linked back instead."""
 
-from __future__ import annotations
-
 import os
 from collections import Counter
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Reads a pip requirements file so that it means the same in any folder."""
 
-from __future__ import annotations
-
 import os
 import re
 import shlex

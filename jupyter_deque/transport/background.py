@@ -1,7 +1,5 @@
 """Work that runs beside the event loop's callers."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 import threading

@@ -1,7 +1,5 @@
 """The controller's home folder, and the note in it that tells clients where to call."""
 
-from __future__ import annotations
-
 import json
 import os
 import sys

@@ -3,8 +3,6 @@
 It reads nothing ahead. So a slow reader holds up the server, and after a 101 the bare socket is the tunnel.
 """
 
-from __future__ import annotations
-
 import asyncio
 import base64
 import json

@@ -1,7 +1,5 @@
 """Streams one request of a browser's, plain or a WebSocket, to an inner server, and the answer back."""
 
-from __future__ import annotations
-
 import asyncio
 import socket
 from collections.abc import Callable, Mapping

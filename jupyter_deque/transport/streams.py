@@ -1,7 +1,5 @@
 """Joining two sockets, with or without TLS between them. Each direction reads again only once its chunk has gone on."""
 
-from __future__ import annotations
-
 import asyncio
 import socket
 import ssl

@@ -3,8 +3,6 @@
 Objects stay plain JSON, since building the client's models would cost more than all else for thousands of pods.
 """
 
-from __future__ import annotations
-
 import asyncio
 import json
 import re

@@ -1,7 +1,5 @@
 """One Kubernetes pool: a pod for each task, and a watch that tells each task of its pod."""
 
-from __future__ import annotations
-
 import asyncio
 import socket
 import time

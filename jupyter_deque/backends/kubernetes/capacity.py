@@ -1,7 +1,5 @@
 """A cluster's nodes as Deque's: what they have, less what other people's pods have asked for."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 

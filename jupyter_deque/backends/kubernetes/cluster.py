@@ -1,7 +1,5 @@
 """What all of a pool's tasks share."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Awaitable
 from dataclasses import dataclass, field

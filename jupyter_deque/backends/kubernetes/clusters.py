@@ -1,7 +1,5 @@
 """The Kubernetes pools: checking one before it is stored, and keeping a backend for each."""
 
-from __future__ import annotations
-
 import asyncio
 import hashlib
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Who Deque is to a cluster. The `kubernetes` client reads the kubeconfig, and brings the connections."""
 
-from __future__ import annotations
-
 import shutil
 import socket
 import ssl

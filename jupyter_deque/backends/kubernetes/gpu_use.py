@@ -1,7 +1,5 @@
 """How busy pods' GPUs are, from NVIDIA's DCGM exporter through Prometheus."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 

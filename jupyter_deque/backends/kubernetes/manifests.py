@@ -1,7 +1,5 @@
 """A task's pod and Secret. Pure functions."""
 
-from __future__ import annotations
-
 import base64
 import json
 import math

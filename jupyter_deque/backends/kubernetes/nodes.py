@@ -1,7 +1,5 @@
 """A cluster's nodes as the scheduler sees them, kept up to date from a watch or from the pool's stated capacity."""
 
-from __future__ import annotations
-
 import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping

@@ -1,7 +1,5 @@
 """The little that Deque keeps of a cluster's pods and nodes."""
 
-from __future__ import annotations
-
 from collections import Counter
 from functools import lru_cache
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The line to a pod's first process: orders go in, and news comes out."""
 
-from __future__ import annotations
-
 import socket
 from collections.abc import Awaitable, Callable
 

@@ -1,7 +1,5 @@
 """The pods that bear a pool's label: what the watch last said of them, and the calls that concern them."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress

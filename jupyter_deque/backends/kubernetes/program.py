@@ -1,7 +1,5 @@
 """What pods are sent of Deque itself."""
 
-from __future__ import annotations
-
 import importlib.util
 import tarfile
 import zipfile

@@ -1,7 +1,5 @@
 """The log and output of a pod that ended before they were taken."""
 
-from __future__ import annotations
-
 import asyncio
 import socket
 from contextlib import suppress

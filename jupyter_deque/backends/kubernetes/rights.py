@@ -1,7 +1,5 @@
 """Whether a cluster answers, and lets Deque do what it must."""
 
-from __future__ import annotations
-
 import asyncio
 
 from jupyter_deque.backends.kubernetes.api import Api, Refused

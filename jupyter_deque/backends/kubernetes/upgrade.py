@@ -1,7 +1,5 @@
 """The output of a pod that was started before an upgrade. It runs the program that it was given, of protocol 1."""
 
-from __future__ import annotations
-
 import os
 from typing import IO, Any
 

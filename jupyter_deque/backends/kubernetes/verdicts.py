@@ -1,7 +1,5 @@
 """What a pod's state means for its task, in plain words. Pure functions."""
 
-from __future__ import annotations
-
 import json
 import re
 

@@ -1,7 +1,5 @@
 """One list and watch, on a thread of its own."""
 
-from __future__ import annotations
-
 import asyncio
 import json
 import threading

@@ -3,8 +3,6 @@
 So they work for every backend alike, outlast the jobs, and can show nothing that the user may not fetch.
 """
 
-from __future__ import annotations
-
 import importlib.util
 import json
 import os

@@ -1,7 +1,5 @@
 """One viewer's process. It reads what to show from stdin, and prints its URL once it is ready."""
 
-from __future__ import annotations
-
 import hmac
 import importlib
 import json

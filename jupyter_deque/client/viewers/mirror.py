@@ -1,7 +1,5 @@
 """Keeps a local copy of some of a job's output files."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from pathlib import Path
 

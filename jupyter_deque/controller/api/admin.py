@@ -1,7 +1,5 @@
 """Routes for tokens, new agents, backups and metrics."""
 
-from __future__ import annotations
-
 import asyncio
 import socket
 from collections.abc import AsyncGenerator

@@ -1,7 +1,5 @@
 """Routes for agents, each of which becomes a byte stream."""
 
-from __future__ import annotations
-
 import dataclasses
 import logging
 import socket

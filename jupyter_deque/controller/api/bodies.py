@@ -1,7 +1,5 @@
 """Reading a request's JSON, within limits."""
 
-from __future__ import annotations
-
 import json
 
 from jupyter_deque.model.errors import Invalid

@@ -1,7 +1,5 @@
 """Routes for the controller itself and what it offers."""
 
-from __future__ import annotations
-
 import asyncio
 from dataclasses import dataclass
 from typing import Annotated

@@ -1,7 +1,5 @@
 """Routes for a job's log and outputs. Neither passes through the database or sits whole in memory."""
 
-from __future__ import annotations
-
 import asyncio
 import io
 import socket

@@ -1,7 +1,5 @@
 """How often and how much each user may ask, so that one runaway script leaves the controller time for the others."""
 
-from __future__ import annotations
-
 import time
 from collections import Counter
 from collections.abc import Callable

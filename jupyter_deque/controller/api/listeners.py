@@ -1,7 +1,5 @@
 """The ways in: the local socket, the TCP port, and agents' sockets. Each has its own way to know a caller."""
 
-from __future__ import annotations
-
 import socket
 import ssl
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Routes for nodes."""
 
-from __future__ import annotations
-
 import asyncio
 from dataclasses import dataclass
 

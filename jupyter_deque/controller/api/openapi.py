@@ -1,7 +1,5 @@
 """The table of all routes, and its OpenAPI description."""
 
-from __future__ import annotations
-
 from functools import cache
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Routes for queues."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from jupyter_deque.controller.api.routing import Call, route

@@ -1,7 +1,5 @@
 """Routes as data, from which both the server and the OpenAPI description are made."""
 
-from __future__ import annotations
-
 import inspect
 import operator
 import re

@@ -1,7 +1,5 @@
 """Serves the routes. Errors become HTTP here and nowhere else."""
 
-from __future__ import annotations
-
 import asyncio
 import inspect
 import json

@@ -1,7 +1,5 @@
 """Routes for what takes the disk, and for freeing it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Annotated
 

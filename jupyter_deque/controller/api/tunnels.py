@@ -1,7 +1,5 @@
 """Routes that reach into a running job. They are for its owner alone, not even for admins."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import dataclass
 from functools import partial

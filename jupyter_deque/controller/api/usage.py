@@ -1,7 +1,5 @@
 """Routes for usage."""
 
-from __future__ import annotations
-
 import time
 from dataclasses import dataclass
 from typing import Annotated, Literal

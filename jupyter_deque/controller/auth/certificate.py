@@ -1,7 +1,5 @@
 """TLS for the controller's port, with an admin's certificate or one of its own."""
 
-from __future__ import annotations
-
 import datetime
 import ipaddress
 import ssl

@@ -1,7 +1,5 @@
 """Knows JupyterHub's users by their servers' tokens."""
 
-from __future__ import annotations
-
 import dataclasses
 import hashlib
 import time

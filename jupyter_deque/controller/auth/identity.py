@@ -1,7 +1,5 @@
 """Who is calling, and what they may do. What looks up an account may block, so `Directory` calls it."""
 
-from __future__ import annotations
-
 import grp
 import os
 from collections.abc import Collection

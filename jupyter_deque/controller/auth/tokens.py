@@ -1,7 +1,5 @@
 """Tokens. Only a digest of each is stored, and revoking one cuts what is open with it."""
 
-from __future__ import annotations
-
 import asyncio
 import dataclasses
 import hashlib

@@ -1,7 +1,5 @@
 """The named environments."""
 
-from __future__ import annotations
-
 from functools import partial
 
 from jupyter_deque.controller.auth.identity import Caller

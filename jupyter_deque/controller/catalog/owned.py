@@ -4,8 +4,6 @@ NAME is the caller's own, or else an admin's, or else a built-in one, or else th
 with them. OWNER/NAME picks exactly.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from enum import IntEnum

@@ -1,7 +1,5 @@
 """The queues, and what they allow a job."""
 
-from __future__ import annotations
-
 from jupyter_deque.controller.auth.identity import Caller
 from jupyter_deque.controller.store.named import NamedRepository, check_revision, look_up
 from jupyter_deque.model.base import Json

@@ -1,7 +1,5 @@
 """Jobs' code and cells' variables, in a content store for each user. Whatever touches one has that user's rights."""
 
-from __future__ import annotations
-
 import os
 import tempfile
 import time

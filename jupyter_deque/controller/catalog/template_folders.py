@@ -1,7 +1,5 @@
 """Templates from folders: each NAME.yaml is one, and so is each NAME.ipynb that none of those claims."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """The templates. Of the built-in ones, an admin's change hides one from a folder, which hides one from the hardware."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable
 from functools import cache, cached_property, partial

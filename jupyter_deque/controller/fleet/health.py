@@ -1,7 +1,5 @@
 """Checks each node and pool, keeps the log of that, and tells admins when a status changes."""
 
-from __future__ import annotations
-
 import asyncio
 import time
 from collections import deque

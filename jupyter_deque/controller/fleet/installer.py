@@ -1,7 +1,5 @@
 """The controller's own version as one zip, which installs an agent on a host that has nothing but Python."""
 
-from __future__ import annotations
-
 import base64
 import hashlib
 import importlib.metadata

@@ -1,7 +1,5 @@
 """The jobs of a removed node or pool are lost at once, but may run on. Their retries are held until they can't."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The nodes of every backend, with what admins have said of them and of their pools."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Iterable
 from functools import lru_cache

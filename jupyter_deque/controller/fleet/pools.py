@@ -1,7 +1,5 @@
 """Defining, changing and deleting pools."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 import time

@@ -1,7 +1,5 @@
 """Asks nodes whether they can take a job: whether they have its account, and see its folder."""
 
-from __future__ import annotations
-
 import asyncio
 from collections import defaultdict, deque
 from collections.abc import Awaitable, Callable, Iterable

@@ -1,7 +1,5 @@
 """Grows and shrinks machine pools with an admin's commands. Each step is stored before its command runs."""
 
-from __future__ import annotations
-
 import asyncio
 import dataclasses
 import logging

@@ -1,7 +1,5 @@
 """A sweep's jobs, ranked by a metric."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Sequence

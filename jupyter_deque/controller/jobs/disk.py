@@ -1,7 +1,5 @@
 """Measures what takes the home's disk, warns before it fills, and keeps one user from filling it for all."""
 
-from __future__ import annotations
-
 import asyncio
 import os
 import shutil

@@ -1,7 +1,5 @@
 """What becomes of a job when it is placed, observed or stopped. Pure functions."""
 
-from __future__ import annotations
-
 import signal
 from collections.abc import Mapping, Sequence
 

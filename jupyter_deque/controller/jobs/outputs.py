@@ -1,7 +1,5 @@
 """Reading a job's output wherever it is: on the controller, or still on its nodes."""
 
-from __future__ import annotations
-
 import socket
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress

@@ -1,7 +1,5 @@
 """Finds the earlier jobs and attempts whose files a task starts with, and where those are."""
 
-from __future__ import annotations
-
 import asyncio
 import os
 import socket

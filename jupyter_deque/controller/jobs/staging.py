@@ -1,7 +1,5 @@
 """What travels for a job's task, and whose files it starts with."""
 
-from __future__ import annotations
-
 import dataclasses
 import os
 from contextlib import suppress

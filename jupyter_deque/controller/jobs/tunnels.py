@@ -1,7 +1,5 @@
 """Byte streams from a job's owner to a socket or a port of the job."""
 
-from __future__ import annotations
-
 import re
 import socket
 import time

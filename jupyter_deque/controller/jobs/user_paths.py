@@ -1,7 +1,5 @@
 """Looks at users' paths. Any of them may lie on a mount that hangs, so the event loop never does."""
 
-from __future__ import annotations
-
 import asyncio
 from collections import Counter
 from collections.abc import Callable

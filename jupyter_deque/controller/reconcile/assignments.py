@@ -1,7 +1,5 @@
 """A placed job, as what its backends are told."""
 
-from __future__ import annotations
-
 import dataclasses
 import logging
 from collections.abc import Sequence

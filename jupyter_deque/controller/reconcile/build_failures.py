@@ -1,7 +1,5 @@
 """Where builds have failed for the jobs that wait. The cause may be the node's, so other nodes still get their try."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from typing import NamedTuple
 

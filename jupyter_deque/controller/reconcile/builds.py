@@ -1,7 +1,5 @@
 """Pulls images and builds environments for waiting jobs, which hold nothing meanwhile."""
 
-from __future__ import annotations
-
 import os
 import re
 import time

@@ -1,7 +1,5 @@
 """Ends interactive work that is idle, or whose client has gone."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 from jupyter_deque.controller.fleet.nodes import Nodes

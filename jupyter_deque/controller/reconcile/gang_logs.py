@@ -1,7 +1,5 @@
 """Merges the logs of a gang's ranks into the job's, line by line, with each rank marked."""
 
-from __future__ import annotations
-
 import asyncio
 import json
 import os

@@ -1,7 +1,5 @@
 """Brings back what agents still hold of attempts that have ended here: after a long silence, or a failed transfer."""
 
-from __future__ import annotations
-
 import dataclasses
 import os
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """A backup is one tar stream: the database at one moment, the settings, snapshots, and jobs' logs and outputs."""
 
-from __future__ import annotations
-
 import io
 import os
 import tarfile

@@ -1,7 +1,5 @@
 """Stores events, and hands them to whoever listens. A slow listener holds nobody up."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """What is stored by name: templates, environments, queues, pools, nodes and tokens."""
 
-from __future__ import annotations
-
 import hashlib
 import time
 from collections.abc import Callable, Mapping

@@ -1,7 +1,5 @@
 """Counts what each attempt held and really used, for `deque usage` and for fair share."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache

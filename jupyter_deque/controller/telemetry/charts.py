@@ -1,7 +1,5 @@
 """What each job used and reported over time. It lies in the job's folder, and goes with it."""
 
-from __future__ import annotations
-
 import asyncio
 import json
 import time

@@ -1,7 +1,5 @@
 """The events as server-sent text. Each is encoded once, however many follow, and a slow follower holds nobody up."""
 
-from __future__ import annotations
-
 import asyncio
 import time
 from collections import deque

@@ -1,7 +1,5 @@
 """Copies what jobs print into one file of JSON lines, for a log shipper. After a crash a few lines may come twice."""
 
-from __future__ import annotations
-
 import asyncio
 import json
 import logging

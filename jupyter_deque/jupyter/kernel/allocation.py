@@ -1,7 +1,5 @@
 """The job behind a kernel. Talking to the controller can take long, so threads do it and post their news."""
 
-from __future__ import annotations
-
 import os
 import queue
 import socket

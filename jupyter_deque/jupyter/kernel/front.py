@@ -1,7 +1,5 @@
 """The side of a kernel that Jupyter's clients see: its sockets, and what it says for itself."""
 
-from __future__ import annotations
-
 import json
 import os
 import platform

@@ -1,7 +1,5 @@
 """The process that Jupyter takes for the kernel. It outlives its jobs, so a culled kernel never looks dead."""
 
-from __future__ import annotations
-
 import os
 import signal
 from datetime import datetime

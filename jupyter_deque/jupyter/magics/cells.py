@@ -1,7 +1,5 @@
 """A cell as a job: its variables going in, its output as it comes, and its variables coming back."""
 
-from __future__ import annotations
-
 import codecs
 import posixpath
 import re

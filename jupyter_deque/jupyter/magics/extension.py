@@ -1,7 +1,5 @@
 """What `%load_ext jupyter_deque` adds."""
 
-from __future__ import annotations
-
 import argparse
 import os
 import re

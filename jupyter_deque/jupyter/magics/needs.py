@@ -1,7 +1,5 @@
 """Which of a notebook's variables a cell reads before it assigns them."""
 
-from __future__ import annotations
-
 import ast
 import re
 import symtable

@@ -1,7 +1,5 @@
 """Tables and jobs as HTML, with links into the panel. Users' text stays text."""
 
-from __future__ import annotations
-
 import json
 from html import escape
 

@@ -1,7 +1,5 @@
 """Runs the agent until it is told to stop, or is refused. Its tasks go on without it."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 import os

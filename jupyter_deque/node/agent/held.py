@@ -1,7 +1,5 @@
 """The folders of ended tasks. An agent deletes one only when the controller says that it has all, or wants nothing."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """The agent's local socket. People who are logged in on the node reach the controller through it, with no token."""
 
-from __future__ import annotations
-
 import asyncio
 import json
 import socket

@@ -1,7 +1,5 @@
 """One connection to the controller: orders and questions come in, and reports go out."""
 
-from __future__ import annotations
-
 import asyncio
 import socket
 import time

@@ -1,7 +1,5 @@
 """The agent's calls to the controller. It only ever dials out, so a node needs no open port."""
 
-from __future__ import annotations
-
 import asyncio
 import socket
 from urllib.parse import urlsplit

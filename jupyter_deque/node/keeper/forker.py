@@ -4,8 +4,6 @@ Even so, forking a keeper and its child is half of a task's start. So when a tas
 one while the controller still decides which that is.
 """
 
-from __future__ import annotations
-
 import os
 import resource
 import select

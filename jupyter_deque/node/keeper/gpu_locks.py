@@ -1,7 +1,5 @@
 """A host-wide lock per detected GPU, so that two controllers on one host can't share one."""
 
-from __future__ import annotations
-
 import fcntl
 import os
 

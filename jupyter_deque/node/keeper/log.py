@@ -1,7 +1,5 @@
 """A task's output, on its way to the job's log."""
 
-from __future__ import annotations
-
 import os
 
 TAIL_BYTES = 64 * 1024

@@ -1,7 +1,5 @@
 """Templates, environments and queues as the API shows them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Pools, nodes and GPUs as the API shows them."""
 
-from __future__ import annotations
-
 import operator
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """Checks each of a job's merged specs, the quickest refusals first."""
 
-from __future__ import annotations
-
 from jupyter_deque.controller.catalog.queues import why_not_in
 from jupyter_deque.controller.jobs.admission.code import settle_code
 from jupyter_deque.controller.jobs.admission.control import settle_control

@@ -1,7 +1,5 @@
 """What a job runs, and where: its file or command, its folders and its source."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

@@ -1,7 +1,5 @@
 """Checks what a job says about other jobs, warnings and notices."""
 
-from __future__ import annotations
-
 from urllib.parse import unquote
 
 from jupyter_deque.controller.jobs.admission.draft import Draft

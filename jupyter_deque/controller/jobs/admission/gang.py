@@ -1,7 +1,5 @@
 """Checks what a job says about its nodes and its framework."""
 
-from __future__ import annotations
-
 import re
 
 from jupyter_deque.controller.jobs.admission.draft import Draft

@@ -1,7 +1,5 @@
 """Merges a job's layers. Later wins: defaults, template, what its files say, the request."""
 
-from __future__ import annotations
-
 import copy
 import os
 from typing import NamedTuple

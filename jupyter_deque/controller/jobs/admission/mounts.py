@@ -1,7 +1,5 @@
 """Judges a job's mounts. The node judges them again when the job starts."""
 
-from __future__ import annotations
-
 import os
 from pathlib import PurePath
 

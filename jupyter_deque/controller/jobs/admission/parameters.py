@@ -1,7 +1,5 @@
 """Reads a job's parameters, and checks that what it runs takes them."""
 
-from __future__ import annotations
-
 import json
 import re
 

@@ -1,7 +1,5 @@
 """Which nodes a job can go to, and whether its folder must travel with it."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os

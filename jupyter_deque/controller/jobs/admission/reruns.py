@@ -1,7 +1,5 @@
 """What a rerun takes over from the job that it repeats, where copying the field would be wrong."""
 
-from __future__ import annotations
-
 import os
 
 from jupyter_deque.controller.jobs.admission.draft import Draft, Known

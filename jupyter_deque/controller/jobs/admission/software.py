@@ -1,7 +1,5 @@
 """What must be built for a job: its image, its environment, and its additions to them."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 

@@ -1,7 +1,5 @@
 """Sending one notice. These block, so a thread calls them."""
 
-from __future__ import annotations
-
 import json
 
 from jupyter_deque.controller.settings import Controller

@@ -1,7 +1,5 @@
 """Which changes are worth a notice, and what it says. Pure functions."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Literal
 

@@ -1,7 +1,5 @@
 """Notices are stored with the change that causes them, and sent aside, so a dead server delays no job."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 import time
