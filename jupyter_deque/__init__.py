@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-__version__ = "0.2.0"
 __all__ = ["Client", "DequeError", "Job", "Sweep", "__version__", "report"]
 
 # Every `deque` command imports this file, and importing `typing` would be a fifth of its time.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from jupyter_deque.client.api import Client, DequeError, Job, Sweep
+    from jupyter_deque.model.version import __version__
     from jupyter_deque.payload.reporting import report
 
 
@@ -17,6 +17,10 @@ def __getattr__(name: str) -> object:
         from jupyter_deque.payload.reporting import report
 
         return report
+    if name == "__version__":
+        from jupyter_deque.model.version import __version__
+
+        return __version__
     if name in __all__:
         from jupyter_deque.client import api
 

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
-from jupyter_deque import __version__
 from jupyter_deque.cli.output import print_json
 from jupyter_deque.cli.parser import Parser, Run
 from jupyter_deque.client.connection import Connection
 from jupyter_deque.model.errors import DequeError
 from jupyter_deque.model.text import count, listing, printable
 from jupyter_deque.model.units import rough_size
+from jupyter_deque.model.version import __version__
 from jupyter_deque.submit.gather import find_kernels
 from jupyter_deque.submit.shell import Shell
 

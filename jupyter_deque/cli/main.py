@@ -5,10 +5,10 @@ import gc
 import os
 import sys
 
-from jupyter_deque import __version__
 from jupyter_deque.cli.parser import Parser
 from jupyter_deque.model.errors import DequeError
 from jupyter_deque.model.text import printable, suggest
+from jupyter_deque.model.version import __version__
 
 # Each command is a function in the module named here. It adds its arguments to a parser and returns
 # the function that runs it.

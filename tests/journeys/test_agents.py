@@ -180,7 +180,7 @@ def test_an_agent_is_told_plainly_why_it_cannot_join(idle):
         assert "This token is unknown" in refusal(token=lab.token.replace("deque_", "deque_0"))
         assert "for agents" in refusal(token=idle("token", "create", "--user", "nobody-here").strip())
         assert "not the one that this token was made for" in refusal(token=lab.token[:-4] + "zzzz")
-        idle.write("older/sitecustomize.py", "import jupyter_deque; jupyter_deque.__version__ = '0.0.1'")
+        idle.write("older/sitecustomize.py", "from jupyter_deque.model import version; version.__version__ = '0.0.1'")
         said = refusal("--name", "two", PYTHONPATH=str(idle.work / "older"))
         assert f"its agent is version 0.0.1 (protocol {PROTOCOL}), and the controller {__version__}" in said
 

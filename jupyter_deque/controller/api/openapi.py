@@ -6,7 +6,6 @@ from typing import Any
 from pydantic import TypeAdapter
 from pydantic.json_schema import JsonSchemaMode
 
-from jupyter_deque import __version__
 from jupyter_deque.controller.api.admin import AdminRoutes
 from jupyter_deque.controller.api.agents import AgentRoutes
 from jupyter_deque.controller.api.cluster import ClusterRoutes
@@ -23,6 +22,7 @@ from jupyter_deque.controller.api.templates import TemplateRoutes
 from jupyter_deque.controller.api.tunnels import TunnelRoutes
 from jupyter_deque.controller.api.usage import UsageRoutes
 from jupyter_deque.model.base import Json
+from jupyter_deque.model.version import __version__
 from jupyter_deque.protocol.api import Event, Problem
 from jupyter_deque.transport.background import in_thread
 from jupyter_deque.transport.home import API_PREFIX

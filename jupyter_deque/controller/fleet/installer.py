@@ -10,8 +10,8 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from jupyter_deque import __version__
 from jupyter_deque.formats.shipped import shipped_folder
+from jupyter_deque.model.version import __version__
 
 _NOT_FOR_NODES = ("asyncssh", "cryptography", "kubernetes", "prometheus-client", "tensorboard")
 

@@ -3,7 +3,6 @@
 import time
 from dataclasses import dataclass
 
-from jupyter_deque import __version__
 from jupyter_deque.backends.agents import AgentsBackend
 from jupyter_deque.controller.auth.tokens import Tokens
 from jupyter_deque.controller.fleet.health import Health
@@ -15,6 +14,7 @@ from jupyter_deque.model.errors import Conflict, Invalid, refuse
 from jupyter_deque.model.node import NodeRecord, NodeSettings
 from jupyter_deque.model.text import count, listing
 from jupyter_deque.model.token import TokenFacts
+from jupyter_deque.model.version import __version__
 from jupyter_deque.protocol.agents import PROTOCOL, Hello, Update
 
 

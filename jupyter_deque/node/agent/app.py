@@ -11,10 +11,10 @@ from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 
-from jupyter_deque import __version__
 from jupyter_deque.content.store import ContentStore
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.errors import Conflict, DequeError, Forbidden, Unauthenticated, Unreachable, Untrusted
+from jupyter_deque.model.version import __version__
 from jupyter_deque.node.accounts import as_owner_of
 from jupyter_deque.node.agent.held import HeldFolders
 from jupyter_deque.node.agent.relay import serve_relay

@@ -4,7 +4,6 @@ import os
 import socket
 from dataclasses import dataclass
 
-from jupyter_deque import __version__
 from jupyter_deque.backends.registry import Backends
 from jupyter_deque.controller.auth.identity import Caller
 from jupyter_deque.controller.catalog.templates import Templates
@@ -15,6 +14,7 @@ from jupyter_deque.controller.store.active_jobs import ActiveJobs
 from jupyter_deque.controller.store.events import Events
 from jupyter_deque.controller.telemetry.notifications.outbox import Outbox
 from jupyter_deque.model.job import ACTIVE_STATES
+from jupyter_deque.model.version import __version__
 from jupyter_deque.node.home import Home
 from jupyter_deque.node.inventory import network_file_system
 from jupyter_deque.protocol.api import Status
