@@ -4,6 +4,7 @@ import errno
 import os
 import shutil
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import IO
 
 from jupyter_deque.content.checkout import check_out, incoming, moved_out_of
@@ -25,45 +26,44 @@ def require_space(folder: str, wants: list[Want], reserve_bytes: int = 0) -> Non
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
+@dataclass
 class Intake:
-    def __init__(
-        self, folder: str, theirs: Tree, base: Tree, digests: Digests, written_at: float | None = None
-    ) -> None:
-        """`base` and `written_at` are as for `merge`."""
-        self._written_at = written_at
-        self._folder = folder
-        self._theirs = theirs
-        self._base = base
-        self._digests = digests
+    """`base` and `written_at` are as for `merge`."""
+
+    folder: str
+    theirs: Tree
+    base: Tree
+    digests: Digests
+    written_at: float | None = None
 
     def run(
         self, label: str, ask: Callable[[list[Want]], IO[bytes]], reserve_bytes: int = 0
     ) -> tuple[dict[str, str], Problems]:
         """`ask` gives a stream of the files. Returns the names that are kept twice, and those that did not come."""
-        with incoming(self._folder, label) as store:
+        with incoming(self.folder, label) as store:
             wants = self._plan(store)[1]
-            require_space(self._folder, wants, reserve_bytes)
+            require_space(self.folder, wants, reserve_bytes)
             lost = store.receive(ask(wants))
-            problems = {name: lost[entry.digest] for name, entry in self._theirs.items() if entry.digest in lost}
+            problems = {name: lost[entry.digest] for name, entry in self.theirs.items() if entry.digest in lost}
             if problems:  # what they replace stays, then
-                self._theirs = {name: entry for name, entry in self._theirs.items() if name not in problems}
-                self._base = {name: entry for name, entry in self._base.items() if name in self._theirs}
-            with incoming(self._folder, "merge"):
+                self.theirs = {name: entry for name, entry in self.theirs.items() if name not in problems}
+                self.base = {name: entry for name, entry in self.base.items() if name in self.theirs}
+            with incoming(self.folder, "merge"):
                 merged, wants = self._plan(store)
                 if wants:
                     raise ConnectionError("its folder changed meanwhile")
                 for name, other_name in merged.moves.items():
-                    os.replace(os.path.join(self._folder, name), os.path.join(self._folder, other_name))
-                check_out(self._folder, merged.changes, moved_out_of(store, merged.changes.values()), self._digests)
-        self._digests.save()
+                    os.replace(os.path.join(self.folder, name), os.path.join(self.folder, other_name))
+                check_out(self.folder, merged.changes, moved_out_of(store, merged.changes.values()), self.digests)
+        self.digests.save()
         return merged.kept_twice, problems
 
     def _plan(self, store: ContentStore) -> tuple[Merge, list[Want]]:
-        ours = look_up(self._folder, self._theirs.keys() | self._base.keys())
+        ours = look_up(self.folder, self.theirs.keys() | self.base.keys())
         for name, entry in list(ours.items()):
-            if entry.kind == "folder" and name in self._theirs and self._theirs[name].kind != "folder":
+            if entry.kind == "folder" and name in self.theirs and self.theirs[name].kind != "folder":
                 ours |= beneath(name, scan(entry.place, {}))
-        ours = with_inner_links(ours | with_digests(ours, self._digests, {}), {self._folder: ""})
-        merged = merge(ours, self._theirs, self._base, self._written_at)
+        ours = with_inner_links(ours | with_digests(ours, self.digests, {}), {self.folder: ""})
+        merged = merge(ours, self.theirs, self.base, self.written_at)
         needed = (entry for name, entry in merged.changes.items() if entry and not entry.holds_the_same(ours.get(name)))
         return merged, store.wants(needed)

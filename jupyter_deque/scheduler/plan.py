@@ -128,8 +128,8 @@ class _Pass:
         for choice, need in enumerate(shape.needs):
             if (
                 quota is None
-                or not need.total_gpus
-                or self._gpus_held[shape.queue, shape.user] + need.total_gpus <= quota
+                or not (gpus := need.total_gpus)
+                or self._gpus_held[shape.queue, shape.user] + gpus <= quota
             ):
                 yield choice, need
             elif choice == 0:
@@ -154,13 +154,8 @@ class _Pass:
         if not gangs:
             return []
         for seat in self._states.seats(search, need):
-            gang = gangs.get(seat.state.node.pool)
-            if (
-                gang
-                and len(gang) < need.nodes
-                and seat.state is not gang[0].state
-                and self._is_open_to(need, seat.state)
-            ):
+            gang = gangs.get(seat.state.node.pool, [])
+            if 0 < len(gang) < need.nodes and seat.state is not gang[0].state and self._is_open_to(need, seat.state):
                 gang.append(seat)
         return min((gang for gang in gangs.values() if len(gang) == need.nodes), key=_worst, default=[])
 

@@ -40,11 +40,9 @@ def simulate(
             simulator.submit(Waiting(arrived, row.submit_s), Shape((need,), queue.name, row.user))
             arrived += 1
         simulator.decide()
-        times = [
-            time
-            for time in (simulator.next_time(), *(r.submit_s for r in arrivals[arrived : arrived + 1]))
-            if time is not None
-        ]
+        times = [arrivals[arrived].submit_s] if arrived < len(arrivals) else []
+        if (next_end := simulator.next_time()) is not None:
+            times.append(next_end)
         if not times:
             break
         simulator.advance(min(times))

@@ -57,12 +57,8 @@ class Outlook:
                 quota = self._snapshot.queues[shape.queue].max_gpus_per_user or 0
                 if quota < shape.needs[0].total_gpus:
                     return f"Needs more GPUs than queue {shape.queue} now allows a user ({quota}), so move or cancel it"
-                same = (
-                    job
-                    for job in self._snapshot.running
-                    if (job.shape.queue, job.shape.user) == (shape.queue, shape.user)
-                )
-                held = sum(booking.need.gpus for job in same for booking in job.held)
+                own = (job for job in self._snapshot.running if job.shape.user == shape.user)
+                held = sum(booking.need.gpus for job in own if job.shape.queue == shape.queue for booking in job.held)
                 return f"Queue {shape.queue} allows each user {count(quota, 'GPU')}, and {shape.user} holds {held}"
         return None
 
@@ -100,7 +96,7 @@ class Outlook:
                 each = gpus_in_words(need) if need.gpus else count(need.millicpus / 1000, "CPU")
                 have = f"{most} {'has' if most == 1 else 'have'}"
                 lead = ", but none for its master too" if most >= need.nodes else ""
-                return f"Needs {need.nodes} nodes of one pool with {each} each; {have} room{lead}"
+                return f"Needs {need.nodes} nodes of one pool with {each} each; {have} enough free{lead}"
         need = need.of_rank(0)
         if capacity.node.planned and not capacity.fits(need):
             return f"Pool {capacity.node.pool} is waiting for as many new nodes as it may have"

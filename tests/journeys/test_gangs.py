@@ -35,7 +35,7 @@ def test_a_gang_starts_whole_in_one_pool_and_its_logs_and_outputs_are_merged(lab
     blocker = deque.submit("--gpus", 2, "--pool", "default", "--", "sleep 999")
     line = "echo $DEQUE_RANK of $DEQUE_NODES $DEQUE_HOSTS; echo $DEQUE_NODE >$DEQUE_OUTPUT/$DEQUE_RANK; printf last"
     job_id = deque.submit(*TWO, "--", line)
-    assert deque.job(job_id)["reason"].startswith("Needs 2 nodes of one pool with 1 GPU each; 1 has room")
+    assert deque.job(job_id)["reason"].startswith("Needs 2 nodes of one pool with 1 GPU each; 1 has enough free")
     deque("cancel", blocker)
     deque.until(job_id, "succeeded")
     hosts = f"{lab.net.address},{lab.agents['one'].host.address}"
