@@ -48,17 +48,19 @@ class Charts:
     def record(self, job: JobRecord, before: Report | None, report: Report) -> None:
         key = job.id, len(job.attempts)
         if report.metrics and report.metrics != (before and before.metrics):
-            self._writer.submit(_append, self._file(job.id, "metrics"), {"values": report.metrics})
+            self._note(job.id, "metrics", {"values": report.metrics})
         if report.use and report.use.time != (before and before.use and before.use.time):
             percent, used = self.gpu_percent(job), [gpu.memory_used_bytes for gpu in self._gpus(job)]
             gpus = {"gpu_percent": percent, "gpu_memory_bytes": sum(filter(None, used)) if any(used) else None}
-            _append(
-                self._file(job.id, "use"), gpus | {"cpus": report.use.cpus, "memory_bytes": report.use.memory_bytes}
-            )
+            self._note(job.id, "use", gpus | {"cpus": report.use.cpus, "memory_bytes": report.use.memory_bytes})
             if percent == 0:
                 self._idle_since.setdefault(key, time.time())
             else:
                 self._idle_since.pop(key, None)
+
+    def _note(self, job_id: int, name: str, point: Json) -> None:
+        line = json.dumps({"time": round(time.time(), 3)} | point).encode() + b"\n"
+        self._writer.submit(append_to, self._file(job_id, name), line)  # on a full disk, the point is lost
 
     def _file(self, job_id: int, name: str) -> Path:
         return self._folders.of(job_id).path / f"log-{name}.jsonl"
@@ -72,11 +74,6 @@ class Charts:
 
     def _read(self, job_id: int) -> JobCharts:
         return JobCharts.parse({name: _thinned(self._file(job_id, name)) for name in ("use", "metrics")})
-
-
-def _append(file: Path, point: Json) -> None:
-    with suppress(OSError):
-        append_to(file, json.dumps({"time": round(time.time(), 3)} | point).encode() + b"\n")
 
 
 def _thinned(path: Path) -> list[Json]:
