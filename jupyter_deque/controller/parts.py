@@ -25,7 +25,6 @@ from jupyter_deque.controller.api.sweeps import SweepRoutes
 from jupyter_deque.controller.api.templates import TemplateRoutes
 from jupyter_deque.controller.api.tunnels import TunnelRoutes
 from jupyter_deque.controller.api.usage import UsageRoutes
-from jupyter_deque.controller.api.views.catalog import CatalogViews
 from jupyter_deque.controller.api.views.cluster import ClusterViews
 from jupyter_deque.controller.api.views.jobs import JobViews
 from jupyter_deque.controller.api.views.metrics import Metrics
@@ -45,7 +44,7 @@ from jupyter_deque.controller.fleet.nodes import Nodes
 from jupyter_deque.controller.fleet.pools import Pools
 from jupyter_deque.controller.fleet.probes import Probes
 from jupyter_deque.controller.fleet.provisioner import Provisioner
-from jupyter_deque.controller.housekeeping import Housekeeping, OwnersKernels
+from jupyter_deque.controller.housekeeping import Chore, OwnersKernels, keep_house, tidy_backends
 from jupyter_deque.controller.job_sets.sets import JobSets
 from jupyter_deque.controller.jobs.actions import Actions
 from jupyter_deque.controller.jobs.admission.draft import Known
@@ -54,7 +53,6 @@ from jupyter_deque.controller.jobs.dependencies import Dependencies
 from jupyter_deque.controller.jobs.disk import DiskWatch
 from jupyter_deque.controller.jobs.outputs import Outputs
 from jupyter_deque.controller.jobs.predecessors import Predecessors
-from jupyter_deque.controller.jobs.reports import JobReports
 from jupyter_deque.controller.jobs.staging import Stagings
 from jupyter_deque.controller.jobs.submissions import Gather, Submissions
 from jupyter_deque.controller.jobs.tunnels import Tunnels
@@ -91,6 +89,7 @@ from jupyter_deque.model.template import Template
 from jupyter_deque.model.token import Token
 from jupyter_deque.node.home import Home
 from jupyter_deque.protocol.api import Clone
+from jupyter_deque.protocol.tasks import Report
 
 Work = Callable[[], Coroutine[Any, Any, None]]
 
@@ -120,7 +119,7 @@ def build(
     events = Events(database)
     jobs = JobRepository(database, events)
     active, search, folders = jobs.active, JobSearch(database, jobs), JobFolders(home.path, database.id)
-    stored_pools = NamedRepository(Pool, database, events)
+    stored_pools, receipts = NamedRepository(Pool, database, events), Receipts(database)
 
     # auth/
     directory = Directory(settings)
@@ -143,7 +142,8 @@ def build(
     probes = Probes(nodes, jobs, wakeup, clock)
     health = Health(settings, database, events, jobs, outbox, nodes, backends)
     lost = LostAttempts(NamedRepository(LostAttempt, database, events), jobs, settings)
-    membership = Membership(nodes, backends.agents, active, tokens, health, lost)
+    agents = backends.agents
+    membership = Membership(nodes, agents, active, tokens, health, lost)
     provisioner = Provisioner(nodes, membership, probes, health, tokens, wakeup, url, backoff_s)
     limits = Limits(settings.start_deadline, settings.build_time_limit, settings.log_cap, settings.lost_after)
     records = NamedRepository(ClusterRecord, database, events)
@@ -156,10 +156,11 @@ def build(
             clusters.connect(pool)
 
     # jobs/ and job_sets/
-    reports, dependencies, job_sets = JobReports(), Dependencies(jobs), JobSets(jobs, clock)
+    reports: dict[int, Report] = {}
+    dependencies, job_sets = Dependencies(jobs), JobSets(jobs, clock)
     disk = DiskWatch(settings, database, jobs, folders, outbox, wakeup)
     known = Known(settings, jobs, queues, templates, environments, snapshots, nodes, probes)
-    submissions = Submissions(known, Receipts(database), dependencies, disk, directory, gather, clock)
+    submissions = Submissions(known, receipts, dependencies, disk, directory, gather, clock)
     actions = Actions(jobs, queues, clock)
     deleter = Deleter(settings, database, jobs, folders, disk)
     outputs = Outputs(jobs, folders, nodes, backends, reports, directory)
@@ -178,12 +179,11 @@ def build(
         jobs, events, queues, nodes, probes, builds, accounting, disk, wakeup, settings.reserve_after, clock
     )
     steps: list[Step] = [observer, Timers(jobs), culling, probes, late_files, disk, dependencies, job_sets]
-    loop = Loop(database, active, nodes, steps, builds, planner, provisioner, late_files, assignments, wakeup, clock)
+    loop = Loop(database, active, nodes, steps, builds, planner, provisioner, agents, assignments, wakeup, clock)
 
     # api/
     waits = Waits(active, nodes, probes, provisioner, lost, disk, builds, planner)
     job_views = JobViews(active, templates, nodes, outputs, reports, charts, culling, waits, started_at)
-    catalog_views = CatalogViews(templates, environments, active, planner)
     cluster_views = ClusterViews(jobs, nodes, backends, health, planner)
     status = StatusView(home, settings, events, active, backends, templates, pools, disk, outbox, url, started_at)
     resources = [
@@ -192,15 +192,15 @@ def build(
         FileRoutes(jobs, events, folders, outputs, late_files, snapshots, directory),
         TunnelRoutes(jobs, tunnels),
         StorageRoutes(disk, deleter),
-        TemplateRoutes(templates, catalog_views, directory),
-        EnvironmentRoutes(environments, catalog_views, directory),
-        QueueRoutes(queues, actions, catalog_views, directory, wakeup),
+        TemplateRoutes(templates, planner, directory),
+        EnvironmentRoutes(environments, directory),
+        QueueRoutes(queues, actions, active, directory, wakeup),
         UsageRoutes(usage, templates),
         ClusterRoutes(status, cluster_views, EventStream(events), stopping),
         NodeRoutes(settings, jobs, tokens, nodes, membership, health, cluster_views, wakeup),
         PoolRoutes(nodes, pools, health, cluster_views, wakeup),
         AdminRoutes(home.path, database, tokens, Metrics(jobs, queues, nodes, health, planner), url),
-        AgentRoutes(settings, database.id, backends.agents, nodes, membership, provisioner, tokens, directory),
+        AgentRoutes(settings, database.id, agents, nodes, membership, provisioner, tokens, directory),
         DescriptionRoutes(),
     ]
     api = Api(settings, resources, tokens, disk, snapshots)
@@ -208,11 +208,24 @@ def build(
     named_pools = {
         Clone.parse({"name": n}).name: PoolChange.parse(given).given() for n, given in settings.pools.items()
     }
-    chores = Housekeeping(
-        settings, database, events, active, usage, charts, snapshots, backends, clusters, probes, lost, disk, deleter
-    )
-    kernels = OwnersKernels(templates, nodes, events)
-    beside: list[Work] = [kernels.run, chores.run, health.run, outbox.run, partial(pools.configure, named_pools)]
+    chores: list[Chore] = [
+        disk.set_space_aside,
+        disk.look,
+        deleter.expire_jobs,
+        deleter.expire_parks,
+        partial(disk.measure_ended, most_s=1),
+        partial(database.write, events.prune),
+        partial(database.write, receipts.prune),
+        snapshots.prune,
+        probes.prune,
+        lost.expire,
+        partial(charts.keep_only, active.running),
+        clusters.remember_nodes,
+        partial(tidy_backends, backends, settings.leftovers_s),
+        partial(usage.sum_up, most_s=5),
+    ]
+    beside: list[Work] = [OwnersKernels(templates, nodes, events).run, partial(keep_house, chores)]
+    beside += [health.run, outbox.run, partial(pools.configure, named_pools)]
     if settings.json_logs:
         beside.append(JsonLogs(settings.json_logs, jobs, search, folders, events).run)
     return Parts(loop, api, Listeners(api, port, settings, tokens, directory), beside, stopping)

@@ -9,11 +9,11 @@ import pytest
 
 from jupyter_deque.controller.store import jobs as module
 from jupyter_deque.controller.store.database import Database
-from jupyter_deque.controller.store.events import MAX_BACKLOG, Events
+from jupyter_deque.controller.store.events import Events
 from jupyter_deque.controller.store.job_search import JobSearch, Wanted
 from jupyter_deque.controller.store.job_table import JobTable
 from jupyter_deque.controller.store.jobs import JobRepository
-from jupyter_deque.controller.telemetry.event_stream import EventStream
+from jupyter_deque.controller.telemetry.event_stream import MAX_BACKLOG, EventStream
 from jupyter_deque.model.errors import DiskFull
 from jupyter_deque.model.job import Choice, JobRecord
 from jupyter_deque.model.job_set import JobSet

@@ -31,10 +31,6 @@ class Extent(Model):
     """With jobs' output folders."""
 
 
-async def _whole(data: bytes) -> AsyncGenerator[bytes, None]:
-    yield data
-
-
 @dataclass
 class AdminRoutes:
     home: Path
@@ -73,8 +69,7 @@ class AdminRoutes:
         from jupyter_deque.controller.fleet.installer import installer
 
         call.caller.require_admin("add a node")
-        data = await in_thread(installer)
-        return Stream(_whole(data), {"Content-Length": str(len(data))})
+        return Stream.of([await in_thread(installer)])
 
     @route("GET", "backup", media_type="application/x-tar")
     def get_backup(self, call: Call, query: Extent) -> Stream:
@@ -103,4 +98,4 @@ class AdminRoutes:
     @route("GET", "metrics", media_type="text/plain; version=0.0.4; charset=utf-8")
     async def get_metrics(self, call: Call) -> Stream:
         """Figures for Prometheus. They are at /metrics too."""
-        return Stream(_whole(await self.metrics.text()))
+        return Stream.of([await self.metrics.text()])

@@ -21,7 +21,7 @@ from jupyter_deque.controller.auth.directory import Directory
 from jupyter_deque.controller.catalog.snapshots import Snapshots
 from jupyter_deque.controller.jobs.outputs import Outputs
 from jupyter_deque.controller.reconcile.late_files import LateFiles
-from jupyter_deque.controller.store.events import Events, next_event
+from jupyter_deque.controller.store.events import Events, wait_for_news
 from jupyter_deque.controller.store.job_folders import JobFolders
 from jupyter_deque.controller.store.jobs import JobRepository
 from jupyter_deque.model.base import Label, Model, Text
@@ -50,7 +50,7 @@ class LogRange(Model):
 
 
 class Offset(Model):
-    offset: Annotated[int, Field(ge=0, lt=2**62)] = 0
+    offset: Bytes = 0
 
 
 class Paths(Model):
@@ -79,12 +79,9 @@ class FileRoutes:
         job = None if rank is None else self.jobs.find(job_id)
         if job and rank and rank >= (nodes := job.spec.distributed.nodes):
             raise Invalid(f"Job {job.id} has {count(nodes, 'node')}, so its last rank is {nodes - 1}.")
-        is_gang = job and job.spec.distributed.nodes > 1
-        logs = (
-            [folder.task_log(attempt.number, rank or 0) for attempt in job.attempts]
-            if job and is_gang
-            else [folder.log]
-        )
+        logs = [folder.log]
+        if job and job.spec.distributed.nodes > 1:
+            logs = [folder.task_log(attempt.number, rank or 0) for attempt in job.attempts]
         # Only once the others have stopped growing, or offsets into the whole would shift.
         return logs if job_id in self.jobs.active else logs + folder.late_logs(rank)
 
@@ -98,13 +95,13 @@ class FileRoutes:
 
         async def chunks() -> AsyncGenerator[bytes, None]:
             offset = start
-            with self.events.subscribe(job_id) as events:
+            with self.events.subscribe(job_id) as news:
                 while offset < end:
                     if data := _read(self._logs(call, query.rank), offset, min(CHUNK_BYTES, end - offset)):
                         offset += len(data)
                         yield data
                     elif query.follow and job_id in self.jobs.active:
-                        await next_event(events, max(FOLLOW_EVERY_S, self.events.followed * PAUSE_PER_FOLLOWED_JOB_S))
+                        await wait_for_news(news, max(FOLLOW_EVERY_S, self.events.followed * PAUSE_PER_FOLLOWED_JOB_S))
                     else:
                         return
 

@@ -15,7 +15,7 @@ from jupyter_deque.controller.jobs.deletion import Deleter
 from jupyter_deque.controller.jobs.submissions import Submissions
 from jupyter_deque.controller.pacing import paced
 from jupyter_deque.controller.reconcile.planner import Planner
-from jupyter_deque.controller.store.events import Events, next_event
+from jupyter_deque.controller.store.events import Events, wait_for_news
 from jupyter_deque.controller.store.job_search import JobSearch, Wanted, folded
 from jupyter_deque.controller.store.jobs import JobRepository
 from jupyter_deque.controller.telemetry.charts import Charts
@@ -98,9 +98,8 @@ class JobRoutes:
     @route("POST", "jobs", status=201)
     async def submit_job(self, call: Call, query: Brevity, body: Submission) -> Submitted:
         """Submit a job, or a sweep's array of them. All are on disk before the answer comes, or none is."""
-        return await self._submitted(
-            call, query, await self.submissions.submit(call.caller, body, call.idempotency_key)
-        )
+        ids = await self.submissions.submit(call.caller, body, call.idempotency_key)
+        return await self._submitted(call, query, ids)
 
     @route("POST", "jobs/{id}/rerun", status=201)
     async def rerun_job(self, call: Call, query: Brevity, body: Rerun) -> Submitted:
@@ -128,9 +127,9 @@ class JobRoutes:
     async def show_job(self, call: Call, query: Patience) -> Job:
         """Show a job, now or when it has ended."""
         give_up_at = time.monotonic() + query.wait
-        with self.events.subscribe(call.job(self.jobs).id) as events:
+        with self.events.subscribe(call.job(self.jobs).id) as news:
             while not (job := call.job(self.jobs)).ended and (left_s := give_up_at - time.monotonic()) > 0:
-                await next_event(events, left_s)
+                await wait_for_news(news, left_s)
         return self.views.for_caller(call.caller).job(job)
 
     @route("GET", "jobs/{id}/charts")

@@ -40,9 +40,6 @@ class NodeRoutes:
     views: ClusterViews
     wakeup: Wakeup
 
-    def _node(self, call: Call) -> NodeUse:
-        return self.views.node(call.caller, self.nodes.get(call.path["name"]))
-
     @route("GET", "nodes")
     async def list_nodes(self, call: Call) -> Encoded[list[NodeUse]]:
         """List the nodes and what they offer."""
@@ -53,30 +50,30 @@ class NodeRoutes:
     @route("GET", "nodes/{name}")
     def show_node(self, call: Call) -> NodeUse:
         """Show a node."""
-        return self._node(call)
+        return self.views.node(call.caller, self.nodes.get(call.path["name"]))
 
     @route("PUT", "nodes/{name}")
     def set_node(self, call: Call, query: Basis, body: NodeSettings) -> NodeUse:
         """Override the given fields of a node. Null gives a field back to the node."""
         call.caller.require_admin("change a node")
-        node = self._node(call)
+        node = self.show_node(call)
         check_revision("node", node.name, node.settings, query.revision)
         self.membership.set(call.path["name"], body.given())
-        return self._node(call)
+        return self.show_node(call)
 
     @route("POST", "nodes/{name}/drain")
     def drain_node(self, call: Call) -> NodeUse:
         """Start no more jobs on a node. Those that run there go on."""
         call.caller.require_admin("drain a node")
         self.membership.drain(call.path["name"], drained=True)
-        return self._node(call)
+        return self.show_node(call)
 
     @route("POST", "nodes/{name}/resume")
     def resume_node(self, call: Call) -> NodeUse:
         """Start jobs on a drained node again."""
         call.caller.require_admin("resume a node")
         self.membership.drain(call.path["name"], drained=False)
-        return self._node(call)
+        return self.show_node(call)
 
     @route("DELETE", "nodes/{name}", status=204)
     async def remove_node(self, call: Call, query: Removal) -> None:
@@ -88,14 +85,14 @@ class NodeRoutes:
     @route("GET", "nodes/{name}/health")
     def show_node_health(self, call: Call) -> Examined:
         """A node's log of checks, and its recent use."""
-        return self.views.checks(call.caller, "node", self._node(call).name)
+        return self.views.checks(call.caller, "node", self.show_node(call).name)
 
     @route("POST", "nodes/{name}/check")
     async def check_node(self, call: Call) -> NodeUse:
         """Check a node now."""
         call.caller.require_admin("check a node")
-        await self.health.check_node(self._node(call).name)
-        return self._node(call)
+        await self.health.check_node(self.show_node(call).name)
+        return self.show_node(call)
 
     @route("POST", "doctor")
     async def examine_nodes(self, call: Call) -> list[NodeFindings]:
@@ -104,15 +101,9 @@ class NodeRoutes:
         tokens = [token.user for token in self.tokens.visible_to(caller) if token.user]
         own = [] if self.settings.shared else [caller.name]  # with no user named, a node checks for any account
         users = sorted({*own, *self.jobs.table.recent_users(), *tokens}) if caller.admin else [caller.name]
-        mounts = [
-            mount.host_path or ""
-            for pool in self.nodes.defined_pools()
-            if not pool.kubernetes
-            for mount in pool.bind_mounts
-        ]
-        folders = {
-            path.partition("{user}")[0].rstrip("/") for path in (*self.settings.mount_roots, *mounts) if path[:1] == "/"
-        } - {""}
+        mounts = [mount for pool in self.nodes.defined_pools() if not pool.kubernetes for mount in pool.bind_mounts]
+        paths = [*self.settings.mount_roots, *(mount.host_path or "" for mount in mounts)]
+        folders = {path.partition("{user}")[0].rstrip("/") for path in paths if path.startswith("/")} - {""}
         folder_ids = await in_thread(lambda: {folder: folder_id_of(folder) for folder in sorted(folders)})
         what = Examination(thorough=True, users=users, folders=folder_ids)
         names = [node.name for node in self.nodes.all if self.nodes.is_machine(node.name)]

@@ -1,5 +1,6 @@
 """The table of all routes, and its OpenAPI description."""
 
+import inspect
 from functools import cache
 from typing import Any
 
@@ -71,15 +72,10 @@ def describe() -> Json:
 
 
 def _operation(route: Route, schemas: Schemas) -> Json:
-    parameters: list[Json] = [
-        {
-            "name": name,
-            "in": "path",
-            "required": True,
-            "schema": {"type": "integer" if name == "id" else "string"},
-        }
-        for name in route.pattern.groupindex
-    ]
+    parameters: list[Json] = []
+    for name in route.pattern.groupindex:
+        kind = "integer" if name == "id" else "string"
+        parameters.append({"name": name, "in": "path", "required": True, "schema": {"type": kind}})
     for name, schema in (route.query.model_json_schema()["properties"] if route.query else {}).items():
         schema.pop("default", None)
         parameters.append({"name": name, "in": "query", "schema": schema, "explode": False})
@@ -88,25 +84,24 @@ def _operation(route: Route, schemas: Schemas) -> Json:
     success: Json = {"description": "Done."}
     if route.answer not in (type(None), Tunnel, Relayed):
         schema = {"type": "string"} if route.answer is Stream else schemas[route.answer, "serialization"]
-        success["content"] = {route.media_type: {"schema": schema}}
-    refusal = {
-        "description": "Refused.",
-        "content": {"application/json": {"schema": schemas[Problem, "serialization"]}},
-    }
+        success |= _content(route.media_type, schema)
+    refusal = {"description": "Refused."} | _content("application/json", schemas[Problem, "serialization"])
     responses = {str(route.status): success, "default": refusal}
     if route.is_rated:
         wait = {"description": "In seconds.", "schema": {"type": "integer"}}
         responses["429"] = refusal | {"description": "Too fast. Nothing was done.", "headers": {"Retry-After": wait}}
-    operation = {
+    operation: Json = {
         "operationId": route.function.__name__,
-        "summary": route.summary,
+        "summary": inspect.getdoc(route.function),
         "parameters": parameters,
         "responses": responses,
     }
     if route.upload_type:
-        return operation | {"requestBody": {"content": {route.upload_type: {"schema": {"type": "string"}}}}}
-    if route.body:
-        return operation | {
-            "requestBody": {"content": {"application/json": {"schema": schemas[route.body, "validation"]}}}
-        }
+        operation["requestBody"] = _content(route.upload_type, {"type": "string"})
+    elif route.body:
+        operation["requestBody"] = _content("application/json", schemas[route.body, "validation"])
     return operation
+
+
+def _content(media_type: str, schema: Json) -> Json:
+    return {"content": {media_type: {"schema": schema}}}

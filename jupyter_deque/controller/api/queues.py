@@ -3,13 +3,15 @@
 from dataclasses import dataclass
 
 from jupyter_deque.controller.api.routing import Call, route
-from jupyter_deque.controller.api.views.catalog import CatalogViews
 from jupyter_deque.controller.auth.directory import Directory
+from jupyter_deque.controller.auth.identity import Caller
 from jupyter_deque.controller.catalog.queues import Queues
 from jupyter_deque.controller.jobs.actions import Actions
+from jupyter_deque.controller.store.active_jobs import ActiveJobs
+from jupyter_deque.controller.store.named import revision_of
 from jupyter_deque.controller.wakeup import Wakeup
 from jupyter_deque.model.base import Model, Name
-from jupyter_deque.model.queue import QueueSettings
+from jupyter_deque.model.queue import Queue, QueueSettings
 from jupyter_deque.model.text import listing
 from jupyter_deque.protocol.api import Basis, QueueUse
 
@@ -23,19 +25,25 @@ class NewQueue(Model):
 class QueueRoutes:
     queues: Queues
     actions: Actions
-    views: CatalogViews
+    active: ActiveJobs
     directory: Directory
     wakeup: Wakeup
+
+    def _shown(self, caller: Caller, queue: Queue) -> QueueUse:
+        states = self.active.count(queue=queue.name)
+        counts = {"waiting": states["pending"], "running": states.total() - states["pending"]}
+        revision = revision_of(queue) if caller.admin else ""
+        return QueueUse.parse(queue.model_dump(mode="json") | counts | {"revision": revision})
 
     @route("GET", "queues")
     def list_queues(self, call: Call) -> list[QueueUse]:
         """List the queues that the caller may use, the highest priority first."""
-        return [self.views.queue(call.caller, queue) for queue in self.queues.usable_by(call.caller).values()]
+        return [self._shown(call.caller, queue) for queue in self.queues.usable_by(call.caller).values()]
 
     @route("GET", "queues/{name}")
     def show_queue(self, call: Call) -> QueueUse:
         """Show a queue."""
-        return self.views.queue(call.caller, self.queues.get(call.caller, call.path["name"]))
+        return self._shown(call.caller, self.queues.get(call.caller, call.path["name"]))
 
     @route("PUT", "queues/{name}")
     async def set_queue(self, call: Call, query: Basis, body: QueueSettings) -> QueueUse:
@@ -45,11 +53,9 @@ class QueueRoutes:
         await self.wakeup.next_tick()
         warnings = await self.directory.unknown_people(queue)
         if over := await self.actions.too_large_for(queue):
-            warnings.insert(
-                0,
-                f"These waiting jobs ask for more than it now allows: {listing(map(str, over))}. Move or cancel them.",
-            )
-        return self.views.queue(call.caller, queue).but(warnings=warnings)
+            ids = listing(map(str, over))
+            warnings.insert(0, f"These waiting jobs ask for more than it now allows: {ids}. Move or cancel them.")
+        return self._shown(call.caller, queue).but(warnings=warnings)
 
     @route("DELETE", "queues/{name}", status=204)
     async def delete_queue(self, call: Call, query: NewQueue) -> None:

@@ -1,6 +1,5 @@
 """Routes as data, from which both the server and the OpenAPI description are made."""
 
-import inspect
 import operator
 import re
 import typing
@@ -9,10 +8,11 @@ from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from socket import socket
 from types import UnionType
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 from jupyter_deque.controller.auth.identity import Caller
 from jupyter_deque.controller.catalog.snapshots import Incoming
+from jupyter_deque.controller.pacing import batches
 from jupyter_deque.controller.store.jobs import JobRepository
 from jupyter_deque.model.base import Model
 from jupyter_deque.model.errors import NotFound
@@ -68,6 +68,14 @@ class Stream:
 
     chunks: AsyncGenerator[bytes, None]
     headers: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, parts: list[bytes]) -> Self:
+        async def chunks() -> AsyncGenerator[bytes, None]:
+            for batch in batches(parts, 200):
+                yield b"".join(batch)
+
+        return cls(chunks(), {"Content-Length": str(sum(map(len, parts)))})
 
 
 @dataclass(frozen=True)
@@ -130,10 +138,6 @@ class Route:
         declared = self._hints["return"]
         kinds = typing.get_args(declared) if isinstance(declared, UnionType) else [declared]
         return reduce(operator.or_, (typing.get_args(k)[0] if typing.get_origin(k) is Encoded else k for k in kinds))
-
-    @property
-    def summary(self) -> str:
-        return inspect.getdoc(self.function) or ""
 
 
 def route(

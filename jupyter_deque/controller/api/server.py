@@ -6,7 +6,7 @@ import json
 import logging
 import math
 import socket
-from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import aclosing, suppress
 from functools import partial
 from typing import Any
@@ -25,7 +25,6 @@ from jupyter_deque.controller.auth.identity import Caller
 from jupyter_deque.controller.auth.tokens import Tokens
 from jupyter_deque.controller.catalog.snapshots import Incoming, Snapshots
 from jupyter_deque.controller.jobs.disk import DiskWatch
-from jupyter_deque.controller.pacing import batches
 from jupyter_deque.controller.settings import Controller
 from jupyter_deque.model.base import Model
 from jupyter_deque.model.errors import DequeError, Forbidden, Invalid, NotFound, TooFast, TooLarge, WrongMethod
@@ -130,7 +129,7 @@ class Handler(RequestHandler):
         super().on_connection_close()
         if not self._answering:
             self.on_finish()
-        if self._answering and self.request.method == "GET":  # a change is seen through, heard or not
+        elif self.request.method == "GET":  # a change is seen through, heard or not
             self._answering.cancel()
 
     async def _handle(self) -> None:
@@ -196,10 +195,9 @@ class Handler(RequestHandler):
         self.set_status(self._route.status)
         self.set_header("Content-Type", self._route.media_type)
         if isinstance(answer, Encoded):
-            answer = Stream(_in_pieces(answer), {"Content-Length": str(sum(map(len, answer)))})
+            answer = Stream.of(answer)
         if not isinstance(answer, Stream):
-            body = to_json(answer)
-            await self.finish(None if answer is None else body)
+            await self.finish(None if answer is None else to_json(answer))
             return
         for name, value in answer.headers.items():
             self.set_header(name, value)
@@ -229,11 +227,6 @@ class Handler(RequestHandler):
             self.set_header("Retry-After", math.ceil(error.retry_after_s))
         self.set_header("Content-Type", "application/json")
         self.finish(json.dumps(error.to_json()))
-
-
-async def _in_pieces(answer: Encoded[Any]) -> AsyncGenerator[bytes, None]:
-    for parts in batches(answer, 200):
-        yield b"".join(parts)
 
 
 def _read_body(model: type[Model], data: bytes) -> Model:

@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import BeforeValidator
 
@@ -12,6 +12,8 @@ from jupyter_deque.controller.telemetry.usage import UsageReports
 from jupyter_deque.model.base import Duration, Model, comma_list
 from jupyter_deque.model.usage import PastJob, Usage
 from jupyter_deque.protocol.api import UsageTimeline
+
+Group = Literal["user", "queue", "template"]
 
 
 class Period(Model):
@@ -23,11 +25,7 @@ class Period(Model):
 
 
 class Grouping(Period):
-    by: Annotated[list[Literal["user", "queue", "template"]], BeforeValidator(comma_list)] = [
-        "user",
-        "queue",
-        "template",
-    ]
+    by: Annotated[list[Group], BeforeValidator(comma_list)] = list(get_args(Group))
 
 
 @dataclass

@@ -3,7 +3,7 @@
 from functools import partial
 
 from jupyter_deque.controller.auth.identity import Caller
-from jupyter_deque.controller.catalog.owned import OwnedCatalog, Rank, Visible
+from jupyter_deque.controller.catalog.owned import PEOPLE, OwnedCatalog, Rank, Visible
 from jupyter_deque.formats.environments import read_definition
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.errors import Invalid
@@ -32,7 +32,7 @@ class Environments:
         if change.text is None and "/" not in name and not visible.matches(name, Rank.OVERSEEN):
             raise Invalid(f'There is no environment "{name[:80]}" to change yet. Give its file.')
         old = visible.to_change(name, revision, is_whole=change.text is not None)
-        values |= visible.ownership(name, old, change.model_dump(include={"users", "groups"}, exclude_none=True))
+        values |= visible.ownership(name, old, change.model_dump(include=PEOPLE, exclude_none=True))
         environment = old.but(**values) if old else NamedEnvironment(**values)
         self._catalog.put(environment.exact_name, environment)
         warnings += [] if old else visible.hidden_by(environment)

@@ -24,6 +24,7 @@ from jupyter_deque.node.accounts import find_account
 from jupyter_deque.protocol.api import NEW, Clone
 
 T = TypeVar("T", bound=Owned)
+PEOPLE = {"users", "groups"}
 
 
 class Rank(IntEnum):
@@ -154,7 +155,7 @@ class OwnedCatalog(NamedRepository[T]):
     """Keyed by OWNER/NAME. `is_admin` judges the owners of those that were stored without that fact."""
 
     def __init__(self, model: type[T], database: Database, events: Events, is_admin: Callable[[str], bool]) -> None:
-        super().__init__(model, database, events, key=lambda entry: entry.exact_name)
+        super().__init__(model, database, events, key="exact_name")
         is_admin = cache(is_admin)
         for key, entry in self.entries.items():
             if entry.owner and entry.by_admin is None:

@@ -35,7 +35,7 @@ class Queues:
         except NotFound as error:
             raise Invalid(error.message, fields={"queue": error.message}) from None
 
-    def set(self, name: str, changes: Json, revision: str | None = None) -> Queue:
+    def set(self, name: str, changes: Json, revision: str | None) -> Queue:
         old = self.all().get(name)
         check_revision("queue", name, old, revision)
         queue = Queue.parse((old.model_dump(mode="json") if old else {}) | changes | {"name": name})

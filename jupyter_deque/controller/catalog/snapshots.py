@@ -73,8 +73,7 @@ class Snapshots:
         """Database format 3 has each upload as snapshots/USER-DIGEST.tar."""
         for file in folder.glob("*-*.tar"):
             user, _, key = file.stem.rpartition("-")
-            account, content = self._owner(user), self.of(user)
-            make_store(Path(content.folder), account)
+            account, content = self._made_for(user)
             with acting_as(account):
                 content.add_root(key, "file")
             give(file, account)
@@ -85,12 +84,14 @@ class Snapshots:
         """Each user has their own, so that knowing another's digest gives nothing."""
         return ContentStore(f"{self._folder}/{user}")
 
-    def _owner(self, user: str) -> Account:
-        """Ours, where the user's account could not reach its own store."""
-        account = files_owner(user, self._settings)
+    def _made_for(self, user: str) -> tuple[Account, ContentStore]:
+        """Their store, and its owner. That is us, where the user's account could not reach it."""
+        account, content = files_owner(user, self._settings), self.of(user)
         with acting_as(account):
             can_reach = os.path.isdir(self._folder)
-        return account if can_reach else account_of_uid(os.geteuid())
+        account = account if can_reach else account_of_uid(os.geteuid())
+        make_store(Path(content.folder), account)
+        return account, content
 
     def has(self, user: str, key: str) -> bool:
         return self.of(user).kind(key) is not None
@@ -101,8 +102,7 @@ class Snapshots:
 
     async def _take(self, user: str, upload: Incoming, work: Callable[[ContentStore, IO[bytes]], T]) -> T:
         def run() -> T:
-            account, content = self._owner(user), self.of(user)
-            make_store(Path(content.folder), account)
+            account, content = self._made_for(user)
             with body, acting_as(account):
                 return work(content, body)
 
@@ -112,9 +112,9 @@ class Snapshots:
         except (ValueError, ConnectionError) as error:
             raise Invalid(f"This is no part of a snapshot: {why(error)}.") from None
         except OSError as error:
-            raise (
-                _no_space(error) if is_for_want_of_space(error) else Invalid(f"Cannot store it: {why(error)}.")
-            ) from None
+            if is_for_want_of_space(error):
+                raise _no_space(error) from None
+            raise Invalid(f"Cannot store it: {why(error)}.") from None
 
     async def add_file(self, user: str, upload: Incoming) -> str:
         """Its key, once it is on disk."""

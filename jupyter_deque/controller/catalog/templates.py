@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Protocol
 
 from jupyter_deque.controller.auth.identity import Caller
-from jupyter_deque.controller.catalog.owned import OwnedCatalog, Rank, Visible
+from jupyter_deque.controller.catalog.owned import PEOPLE, OwnedCatalog, Rank, Visible
 from jupyter_deque.controller.catalog.template_folders import read_folders
 from jupyter_deque.controller.store.named import look_up, revision_of
 from jupyter_deque.formats.notebook import read_notebook
@@ -44,9 +44,8 @@ class Templates:
 
     def _built_in(self) -> dict[str, Template]:
         if self._made[0] != self._nodes.generation:
-            nodes = self._nodes.possible
             shipped = [t for t in self._shipped if not self._nodes.why_never(Need.of(Spec.parse(t.spec)))]
-            templates = [*generate_templates(nodes), *shipped, *self._from_folders]
+            templates = [*generate_templates(self._nodes.possible), *shipped, *self._from_folders]
             self._made = self._nodes.generation, {template.name: template for template in templates}
         return self._made[1]
 
@@ -98,7 +97,7 @@ class Templates:
         if not is_whole and "/" not in name and not visible.matches(name, Rank.OVERSEEN):
             raise Invalid(f'There is no template "{name[:80]}" to change yet. Give its spec, or a YAML file.')
         old = visible.to_change(name, revision, is_whole=is_whole)
-        people: Json = {key: values.pop(key) for key in ("users", "groups") if key in values}
+        people: Json = {key: values.pop(key) for key in PEOPLE if key in values}
         ownership = visible.ownership(name, old, people)
         base = old or Template(**ownership, spec={})
         template = base.but(**values, **ownership, made_by="user")
@@ -184,9 +183,7 @@ def _read_change(change: TemplateChange) -> tuple[Json, list[str]]:
     notebook = change.notebook
     if change.text is not None:
         file, warnings = read_spec_file(TemplateFile, change.text, change.file_name)
-        values = {"spec": file.spec()} | {
-            key: getattr(file, key) for key in ("users", "groups") if getattr(file, key) is not None
-        }
+        values = {"spec": file.spec()} | file.model_dump(include=PEOPLE, exclude_none=True)
         if notebook is None and file.notebook and not file.notebook.lstrip().startswith("{"):
             raise FilesNeeded(f"Send the text of {file.notebook} as `notebook`.", notebook=file.notebook)
         notebook = file.notebook if notebook is None else notebook
@@ -194,9 +191,7 @@ def _read_change(change: TemplateChange) -> tuple[Json, list[str]]:
         values = {"spec": change.spec.given()}
     if notebook is not None:
         values["notebook"] = json.dumps(read_notebook(notebook, "The starter"), indent=1) + "\n" if notebook else None
-    return values | {
-        key: getattr(change, key) for key in ("users", "groups") if getattr(change, key) is not None
-    }, warnings
+    return values | change.model_dump(include=PEOPLE, exclude_none=True), warnings
 
 
 def _variables(spec: Json) -> dict[str, str]:

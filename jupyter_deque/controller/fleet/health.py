@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from statistics import fmean
 from typing import Literal
@@ -35,20 +36,18 @@ KEPT_SAMPLES = 240
 AT_ONCE = 20
 
 
+@dataclass
 class Health:
-    def __init__(
-        self,
-        settings: Controller,
-        database: Database,
-        events: Events,
-        jobs: JobRepository,
-        outbox: Outbox,
-        nodes: Nodes,
-        backends: Backends,
-    ) -> None:
-        self._settings, self._database, self._events = settings, database, events
-        self._jobs, self._outbox, self._nodes, self._backends = jobs, outbox, nodes, backends
-        self._log, self._started_at = CheckLog(database), time.time()
+    settings: Controller
+    database: Database
+    events: Events
+    jobs: JobRepository
+    outbox: Outbox
+    nodes: Nodes
+    backends: Backends
+
+    def __post_init__(self) -> None:
+        self._log, self._started_at = CheckLog(self.database), time.time()
         self._provisioning_trouble: dict[str, str] = {}
         self._last: dict[str, Check | None] = {}
         self._samples: dict[str, deque[Figures]] = {}
@@ -60,7 +59,7 @@ class Health:
 
     async def run(self) -> None:
         self._is_running = True
-        self._events.listen(self._on_event)
+        self.events.listen(self._on_event)
         try:
             await asyncio.gather(self._keep_checking(), self._keep_sampling())
         finally:
@@ -82,21 +81,21 @@ class Health:
         for known in (self._last, self._samples):
             known.pop(f"{kind}/{name}", None)
         self._was_offline.pop(name, None)
-        self._database.write(partial(self._log.delete, f"{kind}/{name}"))
+        self.database.write(partial(self._log.delete, f"{kind}/{name}"))
 
     # When
 
     async def _keep_checking(self) -> None:
         await asyncio.sleep(1)  # after the first requests have been answered
-        await self._check(self._nodes.all)
+        await self._check(self.nodes.all)
         await asyncio.sleep(2 * SILENCE_S)  # agents have had their time to call
-        await self._check([node for node in self._nodes.all if node.state == "offline"])
+        await self._check([node for node in self.nodes.all if node.state == "offline"])
         while True:
-            await asyncio.sleep(self._settings.check_every)
-            await self._check(self._nodes.all)
+            await asyncio.sleep(self.settings.check_every)
+            await self._check(self.nodes.all)
 
     def _on_event(self, event: Event) -> None:
-        nodes = self._nodes
+        nodes = self.nodes
         if event.kind != "nodes" or not self._is_running:
             return
         self._watch_for_intruders()
@@ -107,12 +106,9 @@ class Health:
             spawn(self._check(changed))
 
     async def _check(self, nodes: list[Node]) -> None:
-        await asyncio.gather(*(self.check_node(node.name) for node in nodes if self._nodes.is_machine(node.name)))
-        for pool in (
-            self._nodes.pools()
-            if nodes == self._nodes.all
-            else {n.pool for n in nodes if self._nodes.is_machine(n.name)}
-        ):
+        machines = [node for node in nodes if self.nodes.is_machine(node.name)]
+        await asyncio.gather(*(self.check_node(node.name) for node in machines))
+        for pool in self.nodes.pools() if nodes == self.nodes.all else {node.pool for node in machines}:
             self.check_pool_soon(pool)  # a cluster that hangs holds up no other
 
     # What
@@ -120,16 +116,16 @@ class Health:
     async def examine(self, name: str, what: Examination) -> list[Finding]:
         try:
             async with self._turns:
-                findings = await self._nodes.reach(name).examine(name, what)
+                findings = await self.nodes.reach(name).examine(name, what)
         except ConnectionError as error:
             return [Finding(check=REACHABLE, level="error", message=f"No connection: {error}.")]
         return [Finding(check=REACHABLE, level="ok", message="It answers."), *findings]
 
     async def check_node(self, name: str) -> None:
         findings = await self.examine(name, Examination())
-        is_early = time.time() < self._started_at + 2 * SILENCE_S and not self._backends.agents.has_called(name)
-        if name in self._nodes.by_name and not (is_early and health_of(findings) == "unreachable"):
-            self._record("node", name, findings, tell=not self._nodes.record(name).leaving)
+        is_early = time.time() < self._started_at + 2 * SILENCE_S and not self.backends.agents.has_called(name)
+        if name in self.nodes.by_name and not (is_early and health_of(findings) == "unreachable"):
+            self._record("node", name, findings, tell=not self.nodes.record(name).leaving)
 
     def check_pool_soon(self, name: str) -> None:
         spawn(self.check_pool(name))
@@ -141,18 +137,18 @@ class Health:
 
     async def _examine_pool(self, name: str) -> list[Finding]:
         """What is the pool's own, apart from its machines' health."""
-        if cluster := self._backends.of_pool(name):
+        if cluster := self.backends.of_pool(name):
             return await cluster.examine_pool()
-        if not (pool := self._nodes.pool(name)).add_command:
+        if not (pool := self.nodes.pool(name)).add_command:
             return []
         if trouble := self._provisioning_trouble.get(name):
             return [Finding(check="commands", level="error", message=trouble)]
-        message = f"It has added {len(self._nodes.provisioned_by(name))} of at most {pool.max_nodes} nodes."
+        message = f"It has added {len(self.nodes.provisioned_by(name))} of at most {pool.max_nodes} nodes."
         return [Finding(check="commands", level="ok", message=message)]
 
     async def check_pool(self, name: str) -> None:
         own = await self._examine_pool(name)
-        nodes = [node.name for node in self._nodes.all if node.pool == name and self._nodes.is_machine(node.name)]
+        nodes = [node.name for node in self.nodes.all if node.pool == name and self.nodes.is_machine(node.name)]
         ill = [node for node in nodes if (check := self.last("node", node)) and check.status != "healthy"]
         message = f"Not healthy: {listing(ill)}." if ill else f"It has {count(len(nodes), 'node')}."
         findings = [Finding(check="nodes", level="error" if ill else "ok", message=message)] if nodes or not own else []
@@ -160,7 +156,7 @@ class Health:
             findings.append(Finding(check=REACHABLE, level="error", message="None of its nodes answers."))
         before = self.last("pool", name)
         had_own = [f for f in before.findings if f.check in {finding.check for finding in own}] if before else []
-        if name in self._nodes.pools():  # each node has told of itself already
+        if name in self.nodes.pools():  # each node has told of itself already
             self._record("pool", name, own + findings, tell=health_of(own) != health_of(had_own))
 
     def _record(self, kind: Kind, name: str, findings: list[Finding], *, tell: bool) -> None:
@@ -172,21 +168,21 @@ class Health:
             self._log.add(f"{kind}/{name}", check)
             if has_changed and tell:
                 causes = "".join(f"\n{f.check}: {f.message}" for f in findings if f.level == "error")
-                self._outbox.tell("health", f"{kind.title()} {name} is {check.status}.{causes}", f"{kind} show {name}")
+                self.outbox.tell("health", f"{kind.title()} {name} is {check.status}.{causes}", f"{kind} show {name}")
 
         if self._is_running:
             with suppress(DiskFull):
-                self._database.jot(write)
+                self.database.jot(write)
             self._last[f"{kind}/{name}"] = check
             if has_changed or not before:
-                self._events.publish(Event(kind="health", time=check.time))
+                self.events.publish(Event(kind="health", time=check.time))
 
     def _watch_for_intruders(self) -> None:
-        nodes = self._nodes.with_outsiders.values()
+        nodes = self.nodes.with_outsiders.values()
         found = [(node, gpu, process) for node in nodes for gpu in node.gpus for process in gpu.outside_processes]
-        away = {seen for seen in self._intruders if (at := self._nodes.by_name.get(seen[0])) and at.state == "offline"}
+        away = {seen for seen in self._intruders if (at := self.nodes.by_name.get(seen[0])) and at.state == "offline"}
         self._intruders &= away | {(node.name, process.pid) for node, _, process in found}
-        holders = self._jobs.gpu_holders() if found else {}
+        holders = self.jobs.gpu_holders() if found else {}
         for node, gpu, process in found:
             job = holders.get((node.name, gpu.id))
             if job and not gpu.trouble and (node.name, process.pid) not in self._intruders:
@@ -197,14 +193,14 @@ class Health:
                     "Deque leaves it alone."
                 )
                 with suppress(DiskFull):
-                    self._database.write(partial(self._outbox.tell, "intruder", text, "gpus", job))
+                    self.database.write(partial(self.outbox.tell, "intruder", text, "gpus", job))
 
     async def _keep_sampling(self) -> None:
         await asyncio.sleep(1)
         while True:
             now, pools = time.time(), dict[str, list[Figures]]()
-            async for node in paced([node for node in self._nodes.all if not node.planned]):
-                backend = self._nodes.backend_of(node.name)
+            async for node in paced([node for node in self.nodes.all if not node.planned]):
+                backend = self.nodes.backend_of(node.name)
                 cpu, memory = (backend and backend.load(node.name)) or (None, None)
                 gpu = _mean([gpu.utilization_percent for gpu in node.gpus])
                 pools.setdefault(node.pool, []).append(sample := (now, cpu, memory, gpu))
@@ -213,7 +209,7 @@ class Health:
             for name, samples in pools.items():
                 _, *means = map(_mean, zip(*samples, strict=True))
                 self._samples.setdefault(f"pool/{name}", deque(maxlen=KEPT_SAMPLES)).append((now, *means))
-            await asyncio.sleep(min(SAMPLE_EVERY_S, self._settings.check_every))
+            await asyncio.sleep(min(SAMPLE_EVERY_S, self.settings.check_every))
 
 
 def _mean(figures: Sequence[float | None]) -> float | None:

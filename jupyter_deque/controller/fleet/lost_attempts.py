@@ -70,8 +70,8 @@ class LostAttempts:
     def nothing_runs_on(self, place: str) -> None:
         self._release(lambda lost: lost.place == place)
 
-    def expire(self, now: float) -> None:
-        self._release(lambda lost: lost.gone_by <= now)
+    def expire(self) -> None:
+        self._release(lambda lost: lost.gone_by <= time.time())
 
     def _release(self, is_over: Callable[[LostAttempt], bool]) -> None:
         for lost in list(filter(is_over, self.repository.entries.values())):

@@ -1,5 +1,6 @@
 """The nodes of every backend, with what admins have said of them and of their pools."""
 
+import operator
 import time
 from collections.abc import Iterable
 from functools import lru_cache
@@ -183,9 +184,7 @@ class Nodes:
         record = self.records.entries.get(given.name)
         pool = self._pools.entries.get((record and record.settings.pool) or given.pool)
         sources = given, record, pool
-        if (known := self._described.get(given.name)) and all(
-            a is b for a, b in zip(known.sources, sources, strict=True)
-        ):
+        if (known := self._described.get(given.name)) and all(map(operator.is_, known.sources, sources)):
             return known
         node = record.settings.over(given) if record else given
         if pool:

@@ -139,13 +139,12 @@ def _check_growth(pool: Pool) -> None:
             "max_nodes",
             f"The pool's minimum, {pool.min_nodes}, is above its maximum, {pool.max_nodes}. Raise --max-nodes.",
         )
-    if pool.kubernetes and (pool.add_command or pool.remove_command or pool.min_nodes):
-        raise Invalid("A cluster's own autoscaler adds and removes its nodes. Give only --shape and --max-nodes.")
-    if pool.kubernetes and bool(pool.shapes) != bool(pool.max_nodes):
-        raise refuse(
-            "max_nodes" if pool.shapes else "shapes", "A cluster that grows needs both --shape and --max-nodes."
-        )
     if pool.kubernetes:
+        if pool.add_command or pool.remove_command or pool.min_nodes:
+            raise Invalid("A cluster's own autoscaler adds and removes its nodes. Give only --shape and --max-nodes.")
+        if bool(pool.shapes) != bool(pool.max_nodes):
+            lacking = "max_nodes" if pool.shapes else "shapes"
+            raise refuse(lacking, "A cluster that grows needs both --shape and --max-nodes.")
         return
     parts = {"--add-command": pool.add_command, "--remove-command": pool.remove_command, "--shape": pool.shapes}
     if (pool.max_nodes or pool.add_command) and (missing := [flag for flag, value in parts.items() if not value]):

@@ -63,9 +63,8 @@ class Provisioner:
         return f"Waits for pool {pool} to add a node."
 
     def is_growing(self, pool: str) -> bool:
-        return (pool, "add") in self._trouble or any(
-            not (r.detected or r.leaving) for r in self.nodes.provisioned_by(pool)
-        )
+        is_one_coming = any(not (record.detected or record.leaving) for record in self.nodes.provisioned_by(pool))
+        return is_one_coming or (pool, "add") in self._trouble
 
     def advance(self, now: float, snapshot: Callable[[], Snapshot], busy_nodes: Callable[[], set[str]]) -> list[float]:
         """Returns when to look again."""

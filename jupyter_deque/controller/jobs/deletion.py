@@ -98,6 +98,10 @@ class Deleter:
                 self.jobs.delete([], None if dry_run else job_set)
         return Deletion(jobs=sorted(deleted), size_bytes=size, kept=kept)
 
+    async def expire_jobs(self) -> None:
+        if self.settings.retention:
+            await self.delete_older(None, self.settings.retention, dry_run=False)
+
     async def expire_parks(self) -> None:
         """The variables that Deque saved as it stopped a kernel. One parked by hand has succeeded, and stays."""
         before = time.time() - self.settings.leftovers_s

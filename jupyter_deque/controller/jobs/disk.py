@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -51,19 +52,17 @@ def size_of_tree(folder: Path) -> int:
     return total
 
 
+@dataclass
 class DiskWatch:
-    def __init__(
-        self,
-        settings: Controller,
-        database: Database,
-        jobs: JobRepository,
-        folders: JobFolders,
-        outbox: Outbox,
-        wakeup: Wakeup,
-    ) -> None:
-        self._settings, self._database, self._jobs = settings, database, jobs
-        self._folders, self._outbox, self._wakeup = folders, outbox, wakeup
-        self._home, self._stored = folders.home, JobSizes(database)
+    settings: Controller
+    database: Database
+    jobs: JobRepository
+    folders: JobFolders
+    outbox: Outbox
+    wakeup: Wakeup
+
+    def __post_init__(self) -> None:
+        self._home, self._stored = self.folders.home, JobSizes(self.database)
         self._set_aside = self._home / "reserve"
         self._sizes: Counter[str] = Counter()
         self._unended: dict[int, int] = {}
@@ -72,7 +71,7 @@ class DiskWatch:
         self._fresh_until = self._rests_until = 0.0
         self._told: set[str] = set()
         self.turned_away: frozenset[str] = frozenset()
-        jobs.recorders.append(self._record)
+        self.jobs.recorders.append(self._record)
 
     def _record(self, changes: Sequence[Change]) -> None:
         for before, job, unmade in changes:
@@ -88,7 +87,7 @@ class DiskWatch:
 
     def _disk(self) -> tuple[int, int, int]:
         """Its size, what is free with what we have set aside, and the reserve."""
-        disk, reserve = shutil.disk_usage(self._home), self._settings.disk_reserve
+        disk, reserve = shutil.disk_usage(self._home), self.settings.disk_reserve
         set_aside = self._set_aside.stat().st_size if self._set_aside.exists() else 0
         return disk.total, disk.free + set_aside, default_reserve(disk.total) if reserve is None else int(reserve)
 
@@ -110,11 +109,11 @@ class DiskWatch:
     async def measure_jobs(self, ids: Sequence[int]) -> dict[int, int]:
         sizes = await self._sizes_of(ids)
         with suppress(DiskFull):  # on a full disk, of all times, they must be known
-            self._database.jot(partial(self._stored.set, sizes))
+            self.database.jot(partial(self._stored.set, sizes))
         return sizes
 
     async def _sizes_of(self, ids: Sequence[int]) -> dict[int, int]:
-        folders = {job_id: self._folders.of(job_id).path for job_id in ids}
+        folders = {job_id: self.folders.of(job_id).path for job_id in ids}
         return await in_thread(lambda: {job_id: size_of_tree(folder) for job_id, folder in folders.items()})
 
     async def _measure(self) -> None:
@@ -122,7 +121,7 @@ class DiskWatch:
         self._fresh_until = float("inf")  # unless a job ends meanwhile
         try:
             await self.measure_ended(PATIENCE_S)
-            users = {job_id: running.shape.user for job_id, running in self._jobs.active.running.items()}
+            users = {job_id: running.shape.user for job_id, running in self.jobs.active.running.items()}
             users |= self._stored.unmeasured(JOBS_AT_A_TIME)
             self._unended = await self._sizes_of(list(users))
             self._code = await in_thread(
@@ -152,7 +151,7 @@ class DiskWatch:
         free, needs = self._disk()[1], self._needs()
         if (turned_away := frozenset(user for user, space in needs.items() if free < space)) != self.turned_away:
             self.turned_away = turned_away
-            self._wakeup.replan()
+            self.wakeup.replan()
         if not self._is_short():
             self._told.clear()
             return
@@ -160,7 +159,7 @@ class DiskWatch:
         with suppress(DiskFull):
             for user in {"", *near} - self._told:
                 text = self.warning_for(user) if user else self._warning_for_admins()
-                self._database.write(partial(self._outbox.tell_of_storage, str(text), user))
+                self.database.write(partial(self.outbox.tell_of_storage, str(text), user))
                 self._told.add(user)
 
     def advance(self, now: float) -> list[float]:
@@ -171,10 +170,10 @@ class DiskWatch:
             return []
         self._start_measuring()
         self._judge()
-        return [now + LOOK_EVERY_S] if self.turned_away or self._jobs.active.running else []
+        return [now + LOOK_EVERY_S] if self.turned_away or self.jobs.active.running else []
 
     async def look(self) -> None:
-        """So that `require_room` goes by fresh figures, where they matter."""
+        """So that `require_space` goes by fresh figures, where they matter."""
         if self._is_short() and (measuring := self._start_measuring()):
             await asyncio.wait([measuring], timeout=PATIENCE_S)
 
@@ -185,11 +184,11 @@ class DiskWatch:
             raise DiskFull(f"{self._state_for(user)} It takes no new job of yours until there is more space. {_MEND}")
         if self._set_aside.exists() and shutil.disk_usage(self._home).free < 2 * LEAST_FREE_BYTES:
             self._set_aside.unlink()
-        self._database.require_space()
+        self.database.require_space()
 
     def set_space_aside(self) -> None:
         """A running job can take the last byte. This is given up for the next user who is not turned away."""
-        if self._settings.shared and not self._set_aside.exists() and not self._is_short():
+        if self.settings.shared and not self._set_aside.exists() and not self._is_short():
             with suppress(OSError, AttributeError), self._set_aside.open("wb") as file:
                 os.posix_fallocate(file.fileno(), 0, min(self.reserve() // 2, MOST_SET_ASIDE_BYTES))
 
@@ -230,7 +229,7 @@ class DiskWatch:
         await asyncio.wait([task for task in [self._start_measuring()] if task])
         sizes = self._stored.largest(user, limit) | self._unended
         largest = sorted(sizes, key=lambda job_id: -sizes[job_id])
-        jobs = (job for job_id in largest if (job := self._jobs.find(job_id)) and user in (None, job.user))
+        jobs = (job for job_id in largest if (job := self.jobs.find(job_id)) and user in (None, job.user))
         items = [
             Stored(kind="job", size_bytes=sizes[job.id], job=job.id, **job.model_dump(include=_SHOWN))
             for job in islice(jobs, limit)

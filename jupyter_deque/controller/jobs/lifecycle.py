@@ -65,17 +65,16 @@ def observe(job: JobRecord, reports: Sequence[Report], backoff_s: float) -> JobR
         job = job.to("running") if job.state == "starting" else job
     if (url := reports[0].tracking_url) and url != job.tracking_url:
         job = job.but(tracking_url=url)
-    if not any(report.result for report in reports):
+    results = {rank: report.result for rank, report in enumerate(reports) if report.result}
+    if not results:
         return job
-    rank = _deciding_rank(job, reports)
+    rank = _deciding_rank(job, reports, results)
     if all(report.result and not report.collecting for report in reports):
         return _end_attempt(job, reports, rank or 0, backoff_s)
-    if rank is not None and not job.stop and not all(report.result for report in reports):
-        job = stop(job, _stop_the_rest(job, reports[rank], rank))
+    if rank is not None and not job.stop and len(results) < len(reports):
+        job = stop(job, _stop_the_rest(results[rank], rank))
     tasks = job.attempts[-1].tasks
-    released = [
-        task.but(released=task.released or bool(report.result)) for task, report in zip(tasks, reports, strict=True)
-    ]
+    released = [task.but(released=task.released or task.rank in results) for task in tasks]
     return job if released == tasks else job.with_attempt(tasks=released)
 
 
@@ -92,9 +91,8 @@ def _with_whereabouts(job: JobRecord, reports: Sequence[Report]) -> JobRecord:
     return job
 
 
-def _deciding_rank(job: JobRecord, reports: Sequence[Report]) -> int | None:
+def _deciding_rank(job: JobRecord, reports: Sequence[Report], results: Mapping[int, Result]) -> int | None:
     """The task whose end is the attempt's, if there is one yet."""
-    results = {rank: report.result for rank, report in enumerate(reports) if report.result}
     stopped = [rank for rank, result in results.items() if result.cause == "stopped"]
     if stopped and job.stop and job.stop.outcome not in ("failed", "succeeded"):  # by a person, or the scheduler
         return stopped[0]
@@ -114,15 +112,10 @@ def _failed_before(report: Report, request: Stop) -> bool:
     return report.failed_at is not None and report.failed_at < request.since
 
 
-def _stop_the_rest(job: JobRecord, report: Report, rank: int) -> Stop:
-    assert report.result
-    if (report.result.cause, report.result.exit_code) == ("exited", 0):
-        return Stop(
-            outcome="succeeded", reason="It has finished, and its workers are leaving.", since=report.result.ended_at
-        )
-    return Stop(
-        outcome="failed", reason=f"Rank {rank} has ended, so the rest are stopped.", since=report.result.ended_at
-    )
+def _stop_the_rest(result: Result, rank: int) -> Stop:
+    if (result.cause, result.exit_code) == ("exited", 0):
+        return Stop(outcome="succeeded", reason="It has finished, and its workers are leaving.", since=result.ended_at)
+    return Stop(outcome="failed", reason=f"Rank {rank} has ended, so the rest are stopped.", since=result.ended_at)
 
 
 def _end_attempt(job: JobRecord, reports: Sequence[Report], rank: int, backoff_s: float) -> JobRecord:
@@ -138,11 +131,9 @@ def _end_attempt(job: JobRecord, reports: Sequence[Report], rank: int, backoff_s
         reason = f"Rank {rank}, on {job.attempts[-1].tasks[rank].node}, failed first. {reason}"
     outcome, reason, is_final = _with_trouble(job, reports, outcome, reason)
     tasks = [_ended(task, report) for task, report in zip(job.attempts[-1].tasks, reports, strict=True)]
-    job = job.with_attempt(tasks=tasks)
-    request, report = job.stop, reports[0]
-    job = job.with_attempt(outcome=outcome, reason=reason, exit_code=result.exit_code, ended_at=result.ended_at)
-    job = job.but(stop=None, progress=report.progress, metrics=job.metrics | report.metrics)
-    end = {"exit_code": result.exit_code, "ended_at": result.ended_at}
+    request, end = job.stop, {"exit_code": result.exit_code, "ended_at": result.ended_at}
+    job = job.with_attempt(tasks=tasks, outcome=outcome, reason=reason, **end)
+    job = job.but(stop=None, progress=reports[0].progress, metrics=job.metrics | reports[0].metrics)
     if request and request.outcome == "cancelled" and outcome != "succeeded":
         return job.to("cancelled", reason=request.reason, **end)
     outcomes = [attempt.outcome for attempt in job.attempts]

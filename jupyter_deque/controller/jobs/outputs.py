@@ -1,7 +1,7 @@
 """Reading a job's output wherever it is: on the controller, or still on its nodes."""
 
 import socket
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -15,7 +15,6 @@ from jupyter_deque.backends.folders import Folder
 from jupyter_deque.backends.registry import Backends
 from jupyter_deque.controller.auth.directory import Directory
 from jupyter_deque.controller.fleet.nodes import Nodes
-from jupyter_deque.controller.jobs.reports import JobReports
 from jupyter_deque.controller.store.job_folders import JobFolders, place_of
 from jupyter_deque.controller.store.jobs import JobRepository
 from jupyter_deque.launch.context import output_on
@@ -24,7 +23,7 @@ from jupyter_deque.model.errors import Conflict, NotFound
 from jupyter_deque.model.job import JobRecord, Task
 from jupyter_deque.node.job_files import JobFiles
 from jupyter_deque.protocol.api import OutputFile
-from jupyter_deque.protocol.tasks import held_place, task_key
+from jupyter_deque.protocol.tasks import Report, held_place, task_key
 
 
 class Part(NamedTuple):
@@ -41,7 +40,7 @@ class Outputs:
     folders: JobFolders
     nodes: Nodes
     backends: Backends
-    reports: JobReports
+    reports: Mapping[int, Report]
     directory: Directory
 
     def folder(self, job: JobRecord) -> Path:
@@ -74,13 +73,11 @@ class Outputs:
             return None  # it has been removed
         if not attempt.outcome:
             report = self.reports.get(job.id)
-            if binding.can.shares_home or (
-                not binding.can.keeps_files and (task.released or (report and report.output_is_back))
-            ):
+            is_gone = not binding.can.keeps_files and (task.released or (report and report.output_is_back))
+            if binding.can.shares_home or is_gone:
                 return None
-            has_ended = task.released or bool(
-                report and report.log_bytes and report.note and not binding.can.keeps_files
-            )
+            is_leaving = not binding.can.keeps_files and report and report.log_bytes and report.note
+            has_ended = task.released or bool(is_leaving)
             files = JobFiles(named or layout.output, layout.source, layout.scratch)
         elif task.files_left and binding.can.keeps_files and is_online:
             has_ended, files = True, self.held_files(job, attempt.number, task)

@@ -49,12 +49,15 @@ class Predecessors:
     def output_of(self, job: JobRecord, task: Task | None = None, binding: Binding | None = None) -> Folder:
         """Where its last attempt left it. A folder of the user's is read by `task`'s node, if that sees their files."""
         if named := output_on(job.last_binding, job):
-            is_seen = task and binding and binding.shares_files
-            node, binding = (task.node, binding) if task and binding and is_seen else (job.last_node, job.last_binding)
-            return Folder(partial(self._open_file_server, binding, node), binding.account, JobFiles(named))
+            if task and binding and binding.shares_files:
+                return self._folder_on(task.node, binding, named)
+            return self._folder_on(job.last_node, job.last_binding, named)
         return Folder(
             open_own_file_server, str(self.directory.files_owner(job.user).uid), self.folders.of(job.id).files
         )
+
+    def _folder_on(self, node: str, binding: Binding, path: str) -> Folder:
+        return Folder(partial(self._open_file_server, binding, node), binding.account, JobFiles(path))
 
     async def _open_file_server(self, binding: Binding, node: str) -> socket.socket:
         """A task doesn't hold its GPUs for long while it waits for another node."""
@@ -110,10 +113,8 @@ class Predecessors:
             if not other.has_run:
                 continue
             if runs_in_copy(origin, other.last_binding):
-                belongs_here = in_copy or not (
-                    origin.packed and origin.packed.git
-                )  # a repository is not the user's folder
-                if belongs_here and self.folders.of(other.id).has_written():
+                is_checkout = origin.packed and origin.packed.git  # a repository is not the user's folder
+                if (in_copy or not is_checkout) and self.folders.of(other.id).has_written():
                     copies.append(self._in_copy(other, origin, bit, before))
             elif other.last_binding.can.sees_submitters_folder and _overlap(root, str(other.spec.work_dir)):
                 in_place.append((other, bit))
@@ -144,11 +145,7 @@ class Predecessors:
             bit=sum(bit for _, bit in jobs),
             follows=follows,
             root=root,
-            files=Folder(
-                partial(self._open_file_server, last.last_binding, last.last_node),
-                last.last_binding.account,
-                JobFiles(root),
-            ),
+            files=self._folder_on(last.last_node, last.last_binding, root),
             ran=(since, until),
             is_optional=until < job.submitted_at,
         )

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from jupyter_deque.backends.base import TaskId
 from jupyter_deque.backends.file_client import request
 from jupyter_deque.backends.registry import Backends
-from jupyter_deque.controller.store.events import Events, next_event
+from jupyter_deque.controller.store.events import Events, wait_for_news
 from jupyter_deque.controller.store.job_folders import place_of
 from jupyter_deque.controller.store.jobs import JobRepository
 from jupyter_deque.controller.wakeup import Wakeup
@@ -61,7 +61,7 @@ class Tunnels:
             raise Invalid(f'"{target[:40]}" is not a port from 1 to 65535.')
         give_up_at = time.monotonic() + LISTEN_PATIENCE_S
         pause_s = 0.01
-        with self._in_use(job_id), self.events.subscribe(job_id) as events:
+        with self._in_use(job_id), self.events.subscribe(job_id) as news:
             while not (job := self.jobs.get(job_id)).ended:
                 is_its_own = target == job.spec.kind
                 if job.state == "running":
@@ -79,7 +79,7 @@ class Tunnels:
                         )
                 elif not is_its_own:
                     raise Conflict(f"Job {job_id} is {job.state}. Try again when it runs.")
-                await next_event(events, pause_s if job.state == "running" else 60)
+                await wait_for_news(news, pause_s if job.state == "running" else 60)
         raise Conflict(f"Job {job_id} has ended. {job.reason}".strip())
 
     async def _reach(self, job: JobRecord, target: str) -> socket.socket:

@@ -91,12 +91,8 @@ class Builds:
     def busy_nodes(self) -> set[str]:
         return {node for node, _ in self._under_way}
 
-    def ready_for(self, choice: Choice, node: str) -> list[str]:
-        """The keys of the choice's recipes, as far as they are ready there."""
-        return self._progress(choice, node)[0]
-
-    def _progress(self, choice: Choice, node: str) -> tuple[list[str], str | None]:
-        """The keys that are ready, and the next one."""
+    def progress(self, choice: Choice, node: str) -> tuple[list[str], str | None]:
+        """The keys of the choice's recipes, as far as they are ready there, and the next one."""
         ready, after = list[str](), ""
         backend = self.nodes.reach(node)
         for recipe in choice.recipes:
@@ -169,7 +165,7 @@ class Builds:
                 for name, free in capacities.items()
                 if self.probes.is_eligible(need, free.node) and Capacity(free.node, ideal=True).fits(need)
             }
-            progress = {node: self._progress(job.choice, node) for node in able}
+            progress = {node: self.progress(job.choice, node) for node in able}
             built.update((node, str(need.build)) for node, (_, key) in progress.items() if key is None)
             needed.update((node, key) for node, (ready, _) in progress.items() for key in ready)
             ranks = {
@@ -218,7 +214,7 @@ class Builds:
                 return False  # a pool would add it, and then one after another for the same failure
             if self.probes.result(need.probe, node.name) and not self.probes.is_eligible(need, node):
                 return False
-            key = self._progress(choice, node.name)[1]
+            key = self.progress(choice, node.name)[1]
             return key is None or (node.state == "online" and not self._failures.has_failed(shape, node.name, key))
 
         left = [node for node in self.nodes.able(need) if is_left(node)]

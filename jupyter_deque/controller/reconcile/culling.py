@@ -1,21 +1,22 @@
 """Ends interactive work that is idle, or whose client has gone."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from jupyter_deque.controller.fleet.nodes import Nodes
 from jupyter_deque.controller.jobs import lifecycle
-from jupyter_deque.controller.jobs.reports import JobReports
 from jupyter_deque.controller.jobs.tunnels import Tunnels
 from jupyter_deque.controller.store.jobs import JobRepository
 from jupyter_deque.model.job import JobRecord, Stop
 from jupyter_deque.model.units import format_duration
+from jupyter_deque.protocol.tasks import Report
 
 
 @dataclass
 class Culling:
     jobs: JobRepository
     nodes: Nodes
-    reports: JobReports
+    reports: Mapping[int, Report]
     tunnels: Tunnels
     client_timeout_s: float
     started_at: float
@@ -25,14 +26,10 @@ class Culling:
     def idle_deadline(self, job: JobRecord) -> float | None:
         """None while it is busy, or isn't running."""
         report = self.reports.get(job.id)
-        if (
-            job.state != "running"
-            or not job.spec.is_interactive
-            or not report
-            or report.busy
-            or job.id in self._using_gpus
-            or self.nodes.silent_node_of(job)  # its user may be waiting for the line to heal
-        ):
+        if job.state != "running" or not job.spec.is_interactive or not report or report.busy:
+            return None
+        # On a silent node, its user may be waiting for the line to heal.
+        if job.id in self._using_gpus or self.nodes.silent_node_of(job):
             return None
         # What its GPUs did while no controller ran is unknown, so the clock starts again with ours.
         times = (job.started_at, report.active_at, self._gpu_used_at.get(job.id), self.started_at)

@@ -48,9 +48,6 @@ class LateFiles:
                 self._advance(task_id, report, now)
         return [now + RETRY_WAITS_S / 4] if held else []
 
-    def nodes(self) -> set[str]:
-        return {node for node, _ in self.backends.agents.held()}
-
     def try_again(self) -> None:
         if self._resting_until:
             self._resting_until.clear()

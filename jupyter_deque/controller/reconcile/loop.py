@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from jupyter_deque.backends.agents import AgentsBackend
 from jupyter_deque.controller.fleet.nodes import Nodes
 from jupyter_deque.controller.fleet.provisioner import Provisioner
 from jupyter_deque.controller.reconcile.assignments import Assignments
 from jupyter_deque.controller.reconcile.builds import Builds
-from jupyter_deque.controller.reconcile.late_files import LateFiles
 from jupyter_deque.controller.reconcile.planner import Planner
 from jupyter_deque.controller.store.active_jobs import ActiveJobs
 from jupyter_deque.controller.store.database import Database
@@ -41,7 +41,7 @@ class Loop:
     builds: Builds
     planner: Planner
     provisioner: Provisioner
-    late_files: LateFiles
+    agents: AgentsBackend
     assignments: Assignments
     wakeup: Wakeup
     clock: Callable[[], float]
@@ -89,5 +89,5 @@ class Loop:
     def _busy_nodes(self) -> set[str]:
         """With those whose disks have the only copy of a job's files."""
         bookings = (booking for job in self.active.running.values() for booking in (job.booking, *job.others))
-        holding = self.late_files.nodes()
+        holding = {node for node, _ in self.agents.held()}
         return {booking.node for booking in bookings} | holding | self.builds.busy_nodes()

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from jupyter_deque.backends.base import TaskId
 from jupyter_deque.backends.registry import Backends
 from jupyter_deque.controller.jobs import lifecycle
-from jupyter_deque.controller.jobs.reports import JobReports, as_one
 from jupyter_deque.controller.reconcile.assignments import Assignments
 from jupyter_deque.controller.reconcile.gang_logs import GangLogs
 from jupyter_deque.controller.store.events import Events
@@ -15,7 +14,7 @@ from jupyter_deque.controller.telemetry.charts import Charts
 from jupyter_deque.controller.wakeup import Wakeup
 from jupyter_deque.model.job import JobRecord
 from jupyter_deque.protocol.api import Event
-from jupyter_deque.protocol.tasks import Report, parse_task_key
+from jupyter_deque.protocol.tasks import Report, Use, parse_task_key
 
 MOST_S_PER_TICK = 0.02
 
@@ -26,7 +25,8 @@ class Observer:
     events: Events
     backends: Backends
     assignments: Assignments
-    reports: JobReports
+    reports: dict[int, Report]
+    """The latest that each running job has said. Others read it."""
     charts: Charts
     gang_logs: GangLogs
     wakeup: Wakeup
@@ -53,7 +53,7 @@ class Observer:
 
     def _observe(self, job: JobRecord, ranks: list[Report]) -> bool:
         """False if it has ended, but for the merging of its ranks' logs."""
-        before, report = self.reports.get(job.id), as_one(ranks)
+        before, report = self.reports.get(job.id), _as_one(ranks)
         self.charts.record(job, before, report)
         has_ended = all(rank.result and not rank.collecting for rank in ranks)
         if has_ended and len(ranks) > 1 and not self.gang_logs.of(job).merge(to_the_end=True):
@@ -67,6 +67,21 @@ class Observer:
         if _shown(report) != _shown(before or Report(place=report.place)):
             self.events.publish(Event(kind="progress", time=time.time(), job=job.id))
         return True
+
+
+def _as_one(ranks: list[Report]) -> Report:
+    """A gang's progress and metrics are its first rank's."""
+    if len(ranks) == 1:
+        return ranks[0]
+    note = next((f"Rank {rank}: {report.note}" for rank, report in enumerate(ranks) if report.note), "")
+    uses = [report.use for report in ranks if report.use and not report.result]
+    cpus, memory_bytes = round(sum(use.cpus for use in uses), 2), sum(use.memory_bytes for use in uses)
+    return ranks[0].but(
+        use=Use(uses[0].time, cpus, memory_bytes) if uses else None,
+        note=note,
+        collecting=any(report.collecting for report in ranks),
+        output_is_back=all(report.output_is_back for report in ranks),
+    )
 
 
 def _shown(report: Report) -> tuple[object, ...]:

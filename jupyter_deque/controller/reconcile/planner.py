@@ -109,9 +109,7 @@ class Planner:
             nodes=known.nodes,
             queues=queues,
             running=known.running,
-            waiting={shape: line for shape, line in active.waiting.items() if shape.user not in away}
-            if away
-            else active.waiting,
+            waiting={s: line for s, line in active.waiting.items() if s.user not in away} if away else active.waiting,
             reserve_after_s=self.reserve_after_s,
             shares=self.accounting.shares(self.clock()) if is_fair else {},
             built=self.builds.built,
@@ -163,9 +161,9 @@ class Planner:
 
     def _place(self, start: Start, now: float) -> JobRecord:
         job = lifecycle.place(self.jobs.get(start.job), start, self.nodes.by_name, now)
-        bindings = {
-            task.node: self.probes.binding(job.choice, task.node, self.builds.ready_for(job.choice, task.node))
-            for task in job.attempts[-1].tasks
-        }
+        bindings = dict(job.bindings)
+        for task in job.attempts[-1].tasks:
+            ready, _ = self.builds.progress(job.choice, task.node)
+            bindings[task.node] = self.probes.binding(job.choice, task.node, ready)
         secret = secrets.token_hex(32) if job.spec.distributed.is_on else ""
-        return job.but(secret=secret, bindings=job.bindings | bindings)
+        return job.but(secret=secret, bindings=bindings)

@@ -2,6 +2,7 @@
 
 import io
 import os
+import shutil
 import tarfile
 import tempfile
 from contextlib import closing, suppress
@@ -17,6 +18,7 @@ from jupyter_deque.controller.settings import OWN_CERTIFICATE
 from jupyter_deque.controller.store.database import FILE_NAME as DATABASE
 from jupyter_deque.controller.store.database import Database
 from jupyter_deque.controller.store.events import Events
+from jupyter_deque.controller.store.job_folders import place_of
 from jupyter_deque.controller.store.jobs import JobRepository
 from jupyter_deque.model.errors import Conflict, Invalid
 from jupyter_deque.model.job import JobRecord
@@ -25,7 +27,7 @@ from jupyter_deque.node.configuration import FLAGS_FILE
 from jupyter_deque.node.folders import give, make_passable, remove_tree
 from jupyter_deque.node.home import Home
 from jupyter_deque.node.strays import note_lost, stop_strays
-from jupyter_deque.protocol.tasks import Place, parse_task_key, task_key
+from jupyter_deque.protocol.tasks import parse_task_key, task_key
 
 END = "end-of-backup"
 SKIPPED_IDS = 100_000
@@ -49,11 +51,8 @@ def write_backup(database: Database, home: Path, stream: IO[bytes], *, outputs: 
     with tempfile.TemporaryDirectory(dir=home) as folder, tarfile.open(fileobj=stream, mode="w|") as tar:
         database.copy_to(Path(folder, DATABASE))
         tar.add(Path(folder, DATABASE), DATABASE)
-        for path in [
-            *(home / name for name in _SETTINGS),
-            *home.glob("jobs/*/*/log*"),
-            *home.glob("jobs/*/*/written-*"),
-        ]:
+        logs = [*home.glob("jobs/*/*/log*"), *home.glob("jobs/*/*/written-*")]
+        for path in [*(home / name for name in _SETTINGS), *logs]:
             _add(tar, home, path, missing)
         for own in [*home.glob("content/*"), *(home.glob("jobs/*/*/output") if outputs else ())]:
             with suppress(FileNotFoundError), as_owner_of(own):
@@ -103,7 +102,7 @@ def _local_tasks(job: JobRecord) -> list[str]:
     if not (attempt := job.attempt):
         return []
     ranks = [task.rank for task in attempt.tasks if job.bindings[task.node].can.shares_home]
-    return [task_key(Place("jobs", str(job.id)), attempt.number, rank) for rank in ranks]
+    return [task_key(place_of(job.id), attempt.number, rank) for rank in ranks]
 
 
 def _hold_all(database: Database) -> tuple[int, list[JobRecord]]:
@@ -135,16 +134,14 @@ def restore(file: str, path: Path) -> Restored:
             active, running = _hold_all(database)
         stopped = stop_strays(database.id, path)
         for key in (key for job in running for key in _local_tasks(job)):
-            why = "`deque restore` stopped it" if key in stopped else "the restored backup was made while it ran"
-            note_lost(path, database.id, key, why, was_stopped=key in stopped)
+            cause = "`deque restore` stopped it" if key in stopped else "the restored backup was made while it ran"
+            note_lost(path, database.id, key, cause, was_stopped=key in stopped)
         for part in sorted(draft.iterdir(), key=lambda part: part.name == DATABASE):
             if part.name != END:
                 remove_tree(path / part.name)
                 part.replace(path / part.name)
     except (OSError, ValueError, EOFError, tarfile.TarError) as error:
-        raise Invalid(
-            f"Cannot restore {file}: {getattr(error, 'strerror', None) or error}. Nothing was changed."
-        ) from None
+        raise Invalid(f"Cannot restore {file}: {why(error)}. Nothing was changed.") from None
     finally:
         remove_tree(draft)
     stopped_jobs = {task[0] for task in map(parse_task_key, stopped) if task}  # a build is no job
@@ -163,13 +160,11 @@ def _extract(tar: tarfile.TarFile, member: tarfile.TarInfo, root: Path) -> str:
         path.symlink_to(member.linkname)
     elif content := tar.extractfile(member):
         with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, member.mode & 0o755 | 0o600), "wb") as copy:
-            while chunk := content.read(2**20):
-                copy.write(chunk)
+            shutil.copyfileobj(content, copy, 2**20)
         os.chmod(path, member.mode & 0o777 | 0o400)
         os.utime(path, (member.mtime, member.mtime))
-    is_a_users = (
-        path.parts[len(root.parts)] in ("snapshots", "content") or "output" in path.parts[len(root.parts) + 3 :]
-    )
+    parts = path.relative_to(root).parts
+    is_a_users = parts[0] in ("snapshots", "content") or "output" in parts[3:]
     if is_a_users and os.geteuid() == 0:  # by name, since uids differ between hosts
         give(path, find_account(member.uname) or least_account())
     return member.name

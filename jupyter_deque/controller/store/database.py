@@ -21,17 +21,18 @@ class Database:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._ballast = path.with_name("ballast")
-        self._defers = self._is_unsynced = False
+        self._defers = False
+        self.is_synced = True
         if not path.exists():
             path.touch(0o600)
         self._db = sqlite3.connect(path, timeout=15, isolation_level=None, check_same_thread=False)
         try:
             # With exclusive locking, WAL needs no shared memory, which NFS lacks.
             self._db.execute("PRAGMA locking_mode = EXCLUSIVE")
-            check_version(self._db, str(path))
+            version = check_version(self._db, str(path))
             self._db.execute("PRAGMA journal_mode = WAL")
             self._db.execute("PRAGMA synchronous = FULL")
-            migrate(self._db, str(path))
+            migrate(self._db, version)
             self._db.executescript("BEGIN EXCLUSIVE; COMMIT;")
         except sqlite3.Error as error:
             self._db.close()
@@ -58,7 +59,7 @@ class Database:
                 raise DiskFull(f"Cannot write to {self._path}: {error}. Free some space there.") from None
             self._ballast.unlink()
             return self.write(change)
-        self._is_unsynced |= self._defers
+        self.is_synced &= not self._defers
         return result
 
     @contextmanager
@@ -85,17 +86,13 @@ class Database:
         self._db.execute(f"PRAGMA synchronous = {'NORMAL' if self._defers else 'FULL'}")
 
     def _sync(self) -> None:
-        if self._is_unsynced:
+        if not self.is_synced:
             try:
                 with open(f"{self._path}-wal", "r+b", buffering=0) as log:
                     getattr(os, "fdatasync", os.fsync)(log.fileno())
             except OSError as error:
                 raise DiskFull(f"Cannot write to {self._path}: {error.strerror}. Free some space there.") from None
-            self._is_unsynced = False
-
-    @property
-    def is_synced(self) -> bool:
-        return not self._is_unsynced
+            self.is_synced = True
 
     def require_space(self) -> None:
         """New work is refused before the disk is full, so that running jobs can still end."""

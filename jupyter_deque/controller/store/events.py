@@ -2,12 +2,11 @@
 
 import asyncio
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from jupyter_deque.controller.store.database import Database
 from jupyter_deque.protocol.api import Event
 
-MAX_BACKLOG = 1000
 KEPT_EVENTS = 100_000
 
 
@@ -15,7 +14,7 @@ class Events:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._listeners: list[Callable[[Event], None]] = []
-        self._queues: dict[int | None, list[asyncio.Queue[Event]]] = {}
+        self._subscribers: dict[int | None, list[asyncio.Event]] = {}
 
     def add(self, event: Event) -> Event:
         """Call it within the transaction of its change, and publish what it returns after that."""
@@ -38,33 +37,31 @@ class Events:
     @property
     def followed(self) -> int:
         """How many jobs have a subscriber."""
-        return len(self._queues)
+        return len(self._subscribers)
 
     def publish(self, event: Event) -> None:
         for listener in self._listeners:
             listener(event)
-        jobs = self._queues if event.kind == "reset" else [event.job]
-        for queue in (queue for job in jobs for queue in self._queues.get(job, ())):
-            if queue.full():
-                queue.get_nowait()
-            queue.put_nowait(event)
+        jobs = self._subscribers if event.kind == "reset" else [event.job]
+        for job in jobs:
+            for news in self._subscribers.get(job, ()):
+                news.set()
 
     @contextmanager
-    def subscribe(self, job: int) -> Iterator[asyncio.Queue[Event]]:
-        """A queue of the job's latest events from now on."""
-        queues = self._queues.setdefault(job, [])
-        queues.append(queue := asyncio.Queue[Event](MAX_BACKLOG))
+    def subscribe(self, job: int) -> Iterator[asyncio.Event]:
+        """A flag that each of the job's events sets from now on."""
+        flags = self._subscribers.setdefault(job, [])
+        flags.append(news := asyncio.Event())
         try:
-            yield queue
+            yield news
         finally:
-            queues.remove(queue)
-            if not queues:
-                del self._queues[job]
+            flags.remove(news)
+            if not flags:
+                del self._subscribers[job]
 
 
-async def next_event(queue: asyncio.Queue[Event], timeout_s: float) -> Event | None:
-    try:
+async def wait_for_news(news: asyncio.Event, timeout_s: float) -> None:
+    with suppress(TimeoutError):
         async with asyncio.timeout(timeout_s):
-            return await queue.get()
-    except TimeoutError:
-        return None
+            await news.wait()
+    news.clear()

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 from jupyter_deque.controller.pacing import paced
 from jupyter_deque.controller.store.database import Database
 from jupyter_deque.controller.store.jobs import JobRepository
-from jupyter_deque.model.job import END_STATES, set_ref
+from jupyter_deque.model.job import END_STATES
 
 T = TypeVar("T")
 ROWS_AT_A_TIME = 40_000
@@ -122,7 +122,7 @@ class JobSearch:
         if not job_set or not job_set.unmade:
             return iter(())
         ids = (job_id for start, stop in reversed(job_set.unmade.ranges) for job_id in reversed(range(start, stop)))
-        if not wanted.search or wanted.search == set_ref(set_id):
+        if not wanted.search or wanted.set_id == set_id:
             return ids
         by_name = r"SELECT 1 FROM job_set_points WHERE id = :set_id AND names LIKE :pattern ESCAPE '\'"
         if not self.database.execute(by_name, wanted.values() | {"set_id": set_id}).fetchone():

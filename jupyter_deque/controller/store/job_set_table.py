@@ -13,7 +13,7 @@ _SEPARATOR = "\x1e"
 class JobSetTable:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._points = lru_cache(32)(self._read_points)
+        self._points = lru_cache(32)(lambda set_id: self._column("points", set_id).split("\n"))
 
     def put(self, job_set: JobSet) -> None:
         pattern = job_set.unmade.pattern if job_set.unmade else None
@@ -60,9 +60,6 @@ class JobSetTable:
 
     def names(self, set_id: int) -> list[str]:
         return self._column("names", set_id).split(_SEPARATOR)
-
-    def _read_points(self, set_id: int) -> list[str]:
-        return self._column("points", set_id).split("\n")
 
     def _column(self, name: str, set_id: int) -> str:
         return str(self._database.execute(f"SELECT {name} FROM job_set_points WHERE id = ?", [set_id]).fetchone()[0])

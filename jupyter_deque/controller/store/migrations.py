@@ -125,9 +125,8 @@ def check_version(database: sqlite3.Connection, name: str) -> int:
     return version
 
 
-def migrate(database: sqlite3.Connection, name: str) -> None:
+def migrate(database: sqlite3.Connection, version: int) -> None:
     """Each step commits whole, with its number, or not at all."""
-    version = check_version(database, name)
     database.create_function("job_in_format_4", 1, _job_in_format_4)
     database.create_function("origin_in_format_4", 1, _origin_in_format_4)
     for number, step in MIGRATIONS.items():

@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Generic, TypeVar
 
 from jupyter_deque.controller.store.database import Database
@@ -17,18 +17,14 @@ M = TypeVar("M", bound=Model)
 MAX_ENTRIES = 5000
 
 
-def _name_of(entry: Model) -> str:
-    return str(dict(entry)["name"])
-
-
 class NamedRepository(Generic[M]):
     """One kind of them, by name. Reads come from memory."""
 
-    def __init__(self, model: type[M], database: Database, events: Events, key: Callable[[M], str] = _name_of) -> None:
+    def __init__(self, model: type[M], database: Database, events: Events, key: str = "name") -> None:
         self._kind, self._database, self._events = model.__name__, database, events
         rows = database.execute("SELECT body FROM catalog WHERE kind = ?", [self._kind])
         entries = (model.model_validate_json(body) for (body,) in rows)
-        self.entries: dict[str, M] = {key(entry): entry for entry in entries}
+        self.entries: dict[str, M] = {getattr(entry, key): entry for entry in entries}
 
     def put(self, name: str, entry: M | None) -> None:
         """None deletes it."""

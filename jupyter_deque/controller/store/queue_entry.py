@@ -83,17 +83,14 @@ def running_of(job: JobRecord, shape: Shape) -> Running:
         )
         for task in attempt.tasks
     )
-    released = frozenset(task.node for task in attempt.tasks if task.released)
-    stops_by = job.stop.since + job.spec.grace_period if job.stop else None
-    started_at = attempt.started_at or attempt.placed_at
     return Running(
-        job.id,
-        shape,
-        first,
-        started_at,
-        attempt.on_loan,
-        job.stop is not None,
-        stops_by,
-        tuple(others),
-        released,
+        job=job.id,
+        shape=shape,
+        booking=first,
+        started_at=attempt.started_at or attempt.placed_at,
+        on_loan=attempt.on_loan,
+        stopping=job.stop is not None,
+        stops_by=job.stop.since + job.spec.grace_period if job.stop else None,
+        others=tuple(others),
+        released=frozenset(task.node for task in attempt.tasks if task.released),
     )

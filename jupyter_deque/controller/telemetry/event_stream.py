@@ -8,9 +8,10 @@ from contextlib import suppress
 from itertools import islice
 from typing import get_args
 
-from jupyter_deque.controller.store.events import MAX_BACKLOG, Events
+from jupyter_deque.controller.store.events import Events
 from jupyter_deque.protocol.api import Event, EventKind
 
+MAX_BACKLOG = 1000
 HEARTBEAT_S = 15
 PAUSE_PER_FOLLOWER_S = 0.001
 """The more follow, the more events go in one write, so that the writes take a bounded share of the time."""

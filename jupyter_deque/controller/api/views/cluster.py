@@ -16,10 +16,16 @@ from jupyter_deque.controller.store.named import revision_of
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.environment import MASK
 from jupyter_deque.model.git_url import without_login
+from jupyter_deque.model.health import Check
 from jupyter_deque.model.node import Node
 from jupyter_deque.model.pool import Pool
 from jupyter_deque.protocol.api import Examined, GpuUse, NodeUse, PoolUse, gpu_state
 from jupyter_deque.scheduler.plan import Reservation
+
+
+def _as_seen_by(caller: Caller, check: Check) -> Check:
+    """What a pool's command printed may hold its secrets."""
+    return check if caller.admin else check.but(findings=[f for f in check.findings if f.check != "commands"])
 
 
 @dataclass
@@ -35,17 +41,12 @@ class ClusterViews:
     def _checked(self, caller: Caller, kind: Kind, name: str) -> Json:
         if not (check := self.health.last(kind, name)):
             return {}
-        # What a pool's command printed may hold its secrets.
-        errors = [f for f in check.findings if f.level == "error" and (caller.admin or f.check != "commands")]
-        return {"status": check.status, "checked_at": check.time, "trouble": " ".join(f.message for f in errors)}
+        errors = [finding.message for finding in _as_seen_by(caller, check).findings if finding.level == "error"]
+        return {"status": check.status, "checked_at": check.time, "trouble": " ".join(errors)}
 
     def checks(self, caller: Caller, kind: Kind, name: str) -> Examined:
-        health = self.health
-        checks = [
-            check.but(findings=[f for f in check.findings if caller.admin or f.check != "commands"])
-            for check in health.log(kind, name)
-        ]
-        return Examined(checks=checks, samples=health.samples(kind, name))
+        checks = [_as_seen_by(caller, check) for check in self.health.log(kind, name)]
+        return Examined(checks=checks, samples=self.health.samples(kind, name))
 
     def pool(self, caller: Caller, pool: Pool) -> PoolUse:
         nodes = [node.name for node in self.nodes.all if node.pool == pool.name and not node.planned]

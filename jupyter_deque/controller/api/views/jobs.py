@@ -2,6 +2,7 @@
 
 import operator
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -12,7 +13,6 @@ from jupyter_deque.controller.auth.identity import Caller
 from jupyter_deque.controller.catalog.templates import Templates
 from jupyter_deque.controller.fleet.nodes import Nodes
 from jupyter_deque.controller.jobs.outputs import Outputs
-from jupyter_deque.controller.jobs.reports import JobReports
 from jupyter_deque.controller.reconcile.culling import Culling
 from jupyter_deque.controller.store.active_jobs import ActiveJobs
 from jupyter_deque.controller.telemetry.charts import Charts
@@ -35,7 +35,7 @@ class JobViews:
     templates: Templates
     nodes: Nodes
     outputs: Outputs
-    reports: JobReports
+    reports: Mapping[int, Report]
     charts: Charts
     culling: Culling
     waits: Waits

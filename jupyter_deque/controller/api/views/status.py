@@ -42,13 +42,10 @@ class StatusView:
             *(warning for backend in self.backends.by_name.values() for warning in backend.warnings()),
             *self.templates.problems,
             *self.pools.problems.values(),
+            *self.disk.warnings(caller),
         ]
-        warnings += self.disk.warnings(caller)
-        warnings += [
-            f"Notices cannot be sent to {server}: {error}."
-            for server, error in self.outbox.trouble.items()
-            if caller.admin
-        ]
+        if caller.admin:
+            warnings += [f"Notices cannot be sent to {server}: {why}." for server, why in self.outbox.trouble.items()]
         if kind := network_file_system(self.home.path):
             warnings.append(
                 f"Deque's home, {self.home.path}, is on a network file system ({kind}), where writes are slow "
@@ -56,11 +53,8 @@ class StatusView:
             )
         if self.settings.shared and (closed := [p for p in self.home.path.parents if not p.stat().st_mode & 0o001]):
             warnings.append(f"Other accounts cannot pass {closed[0]}, so their jobs fail. Set DEQUE_HOME elsewhere.")
-        if (
-            caller.admin
-            and (self.public_url or "").startswith("http:")
-            and not self.settings.listen.startswith(_LOOPBACK)
-        ):
+        is_plain = (self.public_url or "").startswith("http:")
+        if caller.admin and is_plain and not self.settings.listen.startswith(_LOOPBACK):
             warnings.append("Tokens and jobs cross the network unencrypted. Start the controller with --tls.")
         return Status(
             public_url=self.public_url,
@@ -74,7 +68,7 @@ class StatusView:
             may_create_token=caller.admin or caller.is_local,
             shared=self.settings.shared,
             started_at=self.started_at,
-            jobs=dict.fromkeys(ACTIVE_STATES, 0) | dict(states.items()),
+            jobs=dict.fromkeys(ACTIVE_STATES, 0) | dict(states),
             last_event=self.events.last_sequence(),
             warnings=warnings,
         )

@@ -53,11 +53,10 @@ def _settle_paths(draft: Draft, spec: Spec) -> Spec:
         raise refuse("source.ref", "A ref needs a repository. Give source.git too.")
     wanted_git = source.git and f"{source.git}@{source.ref or ''}"
     packed = origin.packed if origin.packed and origin.packed.fallback != source.is_packed else None
-    if packed and packed.fallback and not draft.known.snapshots.has(draft.caller.name, packed.key):
+    is_stored = packed and draft.known.snapshots.has(draft.caller.name, packed.key)
+    if packed and packed.fallback and not is_stored:
         packed = None
-    if source.is_packed and not (
-        packed and packed.git == wanted_git and draft.known.snapshots.has(draft.caller.name, packed.key)
-    ):
+    if source.is_packed and not (packed and is_stored and packed.git == wanted_git):
         raise files_needed(spec.given(), "its snapshot")
     if file and (not origin.file or origin.file.path != file):
         raise files_needed(spec.given(), f"the text of {file}")

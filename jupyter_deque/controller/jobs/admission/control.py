@@ -35,15 +35,12 @@ def _existing(draft: Draft, given: list[Ref]) -> list[Ref]:
 
 def _check_recipients(draft: Draft, spec: Spec) -> None:
     settings = draft.known.settings
+    prefixes = tuple(prefix if prefix.count("/") > 2 else f"{prefix}/" for prefix in settings.webhook_prefixes)
     for recipient in spec.notify_to:
-        if not is_webhook(recipient) and not settings.smtp_host:
-            raise refuse("notify_to", "The controller has no mail server. An admin sets `smtp_host`.")
-        prefixes = [prefix if prefix.count("/") > 2 else f"{prefix}/" for prefix in settings.webhook_prefixes]
-        if (
-            is_webhook(recipient)
-            and not draft.caller.admin
-            and (not recipient.startswith(tuple(prefixes)) or ".." in unquote(recipient))
-        ):
+        if not is_webhook(recipient):
+            if not settings.smtp_host:
+                raise refuse("notify_to", "The controller has no mail server. An admin sets `smtp_host`.")
+        elif not draft.caller.admin and (not recipient.startswith(prefixes) or ".." in unquote(recipient)):
             raise Forbidden(f"A webhook must start with one of: {listing(prefixes)}. An admin sets `webhook_prefixes`.")
     if spec.notify and not recipients(settings, draft.caller.name, spec):
         draft.warn("No notice will be sent, since there is nowhere to send it. Give --notify-to an address or a URL.")

@@ -22,16 +22,13 @@ def settle_mounts(draft: Draft, choice: Choice, merged: Merged) -> Choice:
     mounts, rules = [], {}
     for mount in spec.bind_mounts:
         rule = merged.mount_rules.get(mount.container_path) or _rule(draft, mount, merged)
+        rules[mount.container_path] = rule
         if mount.host_path is None:
             if ".." in PurePath(mount.sub_path or "").parts or (mount.sub_path or "").startswith("/"):
                 raise refuse("bind_mounts", f"{mount.sub_path} leads out of its claim. Give a path within it.")
-            _check_as_written(
-                f"claim:{mount.claim}/{mount.sub_path or ''}".rstrip("/").replace(USER, draft.caller.name),
-                rule,
-                draft.caller.name,
-            )
+            claim = f"claim:{mount.claim}/{mount.sub_path or ''}".rstrip("/")
+            _check_as_written(claim.replace(USER, draft.caller.name), rule, draft.caller.name)
             mounts.append(mount)
-            rules[mount.container_path] = rule
             continue
         # Not normalised: `..` after a link leads where the link does.
         path = os.path.join(mount.host_path.replace(USER, draft.caller.name), mount.sub_path or "").rstrip("/") or "/"
@@ -41,7 +38,6 @@ def settle_mounts(draft: Draft, choice: Choice, merged: Merged) -> Choice:
         else:
             _check_as_written(path, rule, draft.caller.name)
         mounts.append(mount.but(host_path=path, sub_path=None))
-        rules[mount.container_path] = rule
     choice = choice.but(spec=spec.but(bind_mounts=mounts), mount_rules=rules)
     if spec.resources.hugepages and not draft.may_be_in_cluster:
         draft.warn("Huge pages are reserved only on Kubernetes. On a machine, the job uses those that the host has.")

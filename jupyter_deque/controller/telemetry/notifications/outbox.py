@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Literal
 
@@ -99,12 +99,7 @@ class Outbox:
                 if due_at > time.time():
                     await asyncio.sleep(min(due_at - time.time(), 1))  # a newer notice may be due sooner
                     continue
-                send = (
-                    partial(post_webhook, recipient)
-                    if is_webhook(recipient)
-                    else partial(send_mail, self._settings, recipient)
-                )
-                error = await _attempt(partial(send, Notice.model_validate_json(body)))
+                error = await self._send(recipient, Notice.model_validate_json(body))
                 self.trouble.pop(server, None)
                 if error:
                     self.trouble[server] = error
@@ -118,11 +113,11 @@ class Outbox:
         finally:
             del self._senders[server]
 
-
-async def _attempt(send: Callable[[], None]) -> str | None:
-    """What went wrong, if anything."""
-    try:
-        await in_thread(send)
-    except Exception as error:  # the libraries raise many kinds, and each only means "not sent"
-        return str(error) or type(error).__name__
-    return None
+    async def _send(self, recipient: str, notice: Notice) -> str | None:
+        """What went wrong, if anything."""
+        send = post_webhook if is_webhook(recipient) else partial(send_mail, self._settings)
+        try:
+            await in_thread(partial(send, recipient, notice))
+        except Exception as error:  # the libraries raise many kinds, and each only means "not sent"
+            return str(error) or type(error).__name__
+        return None
