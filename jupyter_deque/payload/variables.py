@@ -134,7 +134,8 @@ class Packing:
 
         def find(name: str) -> str:
             while leader[name] != name:
-                name = leader[name] = leader[leader[name]]
+                leader[name] = leader[leader[name]]
+                name = leader[name]
             return name
 
         for name in self.trials:
