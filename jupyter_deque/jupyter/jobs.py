@@ -78,14 +78,8 @@ class JobsHandler(SubmittingHandler):
         kernel = None if file.lower().endswith(".ipynb") else spec.pop("kernel", None)
         name = str(kernel or self.kernel_manager.default_kernel_name)
         shell = kernel_shell(self.folder_of(spec), self.kernel_spec_manager, name, chosen=bool(kernel))
-        return submit(
-            Connection(),
-            spec,
-            shell,
-            self.key,
-            preview=self.is_preview,
-            in_full=not self.get_query_argument("brief", ""),
-        )
+        is_brief = self.get_query_argument("brief", "") not in ("", "0", "false")
+        return submit(Connection(), spec, shell, self.key, preview=self.is_preview, in_full=not is_brief)
 
 
 class PreviewsHandler(JobsHandler):

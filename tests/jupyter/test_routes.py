@@ -59,6 +59,12 @@ def test_a_preview_takes_jupyter_paths_stores_nothing_and_is_not_activity(lab):
     assert (lab.api("GET", "jobs").json, lab.request("GET", "api/status").json["last_activity"]) == before
 
 
+@pytest.mark.parametrize(("query", "is_in_full"), [("", True), ("?brief=0", True), ("?brief=1", False)])
+def test_a_sweep_is_answered_in_brief_only_when_asked(lab, query, is_in_full):
+    first, second = lab.api("POST", f"jobs{query}", {"command": "true {n}", "sweep": ["n = 1,2"]}).json
+    assert ("spec" in first, "spec" in second) == (True, is_in_full)
+
+
 def test_a_notebook_with_large_outputs_still_offers_its_parameters(lab):
     lab.write_notebook("plots.ipynb", parameters="epochs = 1")
     notebook = json.loads((lab.root / "plots.ipynb").read_text())
