@@ -99,10 +99,8 @@ export class Api {
     return this._json(path, { method: 'PUT', body: JSON.stringify(fields) });
   }
 
-  async delete(kind: keyof ICatalog, name: string, query: Record<string, string> = {}): Promise<void> {
-    await this._request(`${pathOf(kind, name)}?${new URLSearchParams(query).toString()}`, {
-      method: 'DELETE'
-    });
+  async delete(kind: keyof ICatalog, name: string, query: object = {}): Promise<void> {
+    await this._request(`${pathOf(kind, name)}?${queryOf(query)}`, { method: 'DELETE' });
   }
 
   cloneTemplate(name: string, newName: string): Promise<Template> {
@@ -121,16 +119,8 @@ export class Api {
     return this._json(`${pathOf(kind, name)}/health`, { headers: BACKGROUND });
   }
 
-  async check(kind: 'nodes' | 'pools', name: string): Promise<void> {
-    await this._post(`${pathOf(kind, name)}/check`);
-  }
-
-  drain(name: string): Promise<Node> {
-    return this._post(`${pathOf('nodes', name)}/drain`);
-  }
-
-  resume(name: string): Promise<Node> {
-    return this._post(`${pathOf('nodes', name)}/resume`);
+  async operate(kind: 'nodes' | 'pools', name: string, verb: 'check' | 'drain' | 'resume'): Promise<void> {
+    await this._post(`${pathOf(kind, name)}/${verb}`);
   }
 
   /** Resolves when the node has joined, which takes minutes. */
@@ -146,18 +136,15 @@ export class Api {
     return this._post('api/v1/tokens', request);
   }
 
-  /** By user. An empty `since` is from the beginning. */
   storage(): Promise<Storage> {
     return this._read('storage');
   }
 
   deleteOlder(age: string, dryRun: boolean): Promise<Deletion> {
-    return this._json('api/v1/deletions', {
-      method: 'POST',
-      body: JSON.stringify({ older_than: age, dry_run: dryRun })
-    });
+    return this._post('api/v1/deletions', { older_than: age, dry_run: dryRun });
   }
 
+  /** By user. An empty `since` is from the beginning. */
   usage(since: string): Promise<Usage[]> {
     return this._read(`usage?by=user&since=${since}`);
   }
@@ -171,28 +158,16 @@ export class Api {
   }
 
   /** Sending the same `key` again gives the same job, so a lost answer can be retried. Of a sweep, the first job. */
-  async submit(request: RunRequest, key: string): Promise<Job> {
-    return firstOf(await this._post('api/v1/jobs', request, { 'Idempotency-Key': key }));
+  submit(request: RunRequest, key: string): Promise<Job> {
+    return this._submit('jobs', request, key);
   }
 
   preview(request: RunRequest): Promise<Preview> {
     return this._post('api/v1/previews', request);
   }
 
-  hold(id: number): Promise<Job> {
-    return this._post(`api/v1/jobs/${id}/hold`);
-  }
-
-  release(id: number): Promise<Job> {
-    return this._post(`api/v1/jobs/${id}/release`);
-  }
-
-  move(id: number, queue: string): Promise<Job> {
-    return this._post(`api/v1/jobs/${id}/move`, { queue });
-  }
-
-  extend(id: number, duration: string): Promise<Job> {
-    return this._post(`api/v1/jobs/${id}/extend`, { duration });
+  change(id: number, verb: 'cancel' | 'extend' | 'hold' | 'move' | 'release', details = {}): Promise<Job> {
+    return this._post(`api/v1/jobs/${id}/${verb}`, details);
   }
 
   /** These, or else the latest. */
@@ -212,14 +187,8 @@ export class Api {
     await this._request(`api/v1/jobs/${id}`, { method: 'DELETE' });
   }
 
-  cancel(id: number): Promise<Job> {
-    return this._post(`api/v1/jobs/${id}/cancel`);
-  }
-
-  async rerun(id: number, changes: object = {}, key?: string): Promise<Job> {
-    return firstOf(
-      await this._post(`api/v1/jobs/${id}/rerun`, changes, key ? { 'Idempotency-Key': key } : {})
-    );
+  rerun(id: number, changes: object = {}, key?: string): Promise<Job> {
+    return this._submit(`jobs/${id}/rerun`, changes, key);
   }
 
   /** Stores the request as a saved job. */
@@ -305,6 +274,13 @@ export class Api {
     return undefined;
   }
 
+  /** In brief, since a large sweep's jobs in full would take seconds. */
+  private async _submit(path: string, body: object, key?: string): Promise<Job> {
+    const headers: HeadersInit = key ? { 'Idempotency-Key': key } : {};
+    const answer = await this._post<Job | [Job, ...unknown[]]>(`api/v1/${path}?brief=1`, body, headers);
+    return Array.isArray(answer) ? answer[0] : answer;
+  }
+
   private _url(path: string): string {
     return `${this._settings.baseUrl.replace(/\/$/, '')}/deque/${path}`;
   }
@@ -338,8 +314,6 @@ export class Api {
     return response;
   }
 }
-
-const firstOf = (answer: Job | [Job, ...Job[]]): Job => (Array.isArray(answer) ? answer[0] : answer);
 
 const queryOf = (values: object): string =>
   new URLSearchParams(Object.entries(values).filter(([, value]) => value)).toString();

@@ -1,5 +1,5 @@
 import { ILabShell, ILayoutRestorer, JupyterFrontEndPlugin } from '@jupyterlab/application';
-import { ICommandPalette, WidgetTracker } from '@jupyterlab/apputils';
+import { ICommandPalette } from '@jupyterlab/apputils';
 import { PageConfig } from '@jupyterlab/coreutils';
 import { IDocumentManager } from '@jupyterlab/docmanager';
 import { IFileBrowserFactory } from '@jupyterlab/filebrowser';
@@ -9,13 +9,11 @@ import { ITranslator } from '@jupyterlab/translation';
 
 import { Api } from './api';
 import { addFrameCommand } from './frames/commands';
-import type { FrameTab } from './frames/FrameTab';
 import { followTemplates } from './interactive/kernelSpecs';
 import { addLabCommands } from './interactive/launchLab';
 import { addStatusItem } from './interactive/statusItem';
 import { warnOfLimits } from './interactive/warnings';
 import { addJobCommands } from './job/commands';
-import type { JobTab } from './job/JobTab';
 import { fillLauncher } from './launcher';
 import { addEnvironmentCommands } from './manage/environments';
 import { addJoinCommands } from './manage/joining';
@@ -26,11 +24,11 @@ import { addTemplateFieldsCommand } from './manage/templates';
 import { addTokenCommands } from './manage/tokens';
 import { DequeModel } from './model';
 import { notifyOfEndedJobs } from './notifications';
-import { addPageCommand, PageTab } from './pages';
+import { addPageCommand } from './pages';
+import { Tabs } from './parts/Tab';
 import { addRunCommands } from './run/commands';
 import { Sidebar } from './sidebar/Sidebar';
 import { addSweepCommands } from './sweep/commands';
-import type { SweepTab } from './sweep/SweepTab';
 import { addTemplateCommands } from './template/commands';
 import { addNewNotebookCommand } from './template/newNotebook';
 import { CommandIDs, IDequeModel } from './tokens';
@@ -67,10 +65,6 @@ const plugin: JupyterFrontEndPlugin<IDequeModel> = {
     setTranslator(translator);
     const { commands, shell } = app;
     const model = new DequeModel(new Api(app.serviceManager.serverSettings));
-    const tabs = new WidgetTracker<JobTab>({ namespace: 'deque-jobs' });
-    const sweepTabs = new WidgetTracker<SweepTab>({ namespace: 'deque-sweeps' });
-    const pageTabs = new WidgetTracker<PageTab>({ namespace: 'deque-pages' });
-    const frameTabs = new WidgetTracker<FrameTab>({ namespace: 'deque-frames' });
     const sidebar = new Sidebar({ model, commands });
 
     shell.add(sidebar, 'left', { rank: 250, type: 'Deque' });
@@ -78,25 +72,21 @@ const plugin: JupyterFrontEndPlugin<IDequeModel> = {
       label: trans.__('Show Deque panel'),
       execute: () => shell.activateById(sidebar.id)
     });
-    addJobCommands(app, model, documents, tabs);
-    addSweepCommands(app, model, sweepTabs);
+    addJobCommands(app, model, documents, new Tabs(shell, restorer, 'job', CommandIDs.openJob));
+    addSweepCommands(app, model, new Tabs(shell, restorer, 'sweep', CommandIDs.openSweep));
     addRunCommands(app, model, documents, browsers);
     addTemplateCommands(app, model);
     addNewNotebookCommand(app, model, browsers);
-    addFrameCommand(app, model, frameTabs);
+    addFrameCommand(app, model, new Tabs(shell, restorer, 'frame', CommandIDs.openFrame));
     addLabCommands(app, model);
-    addPageCommand(app, model, pageTabs);
-    for (const add of [
-      addEnvironmentCommands,
-      addJoinCommands,
-      addNodeCommands,
-      addPoolCommands,
-      addQueueCommands,
-      addTemplateFieldsCommand,
-      addTokenCommands
-    ]) {
-      add({ commands, model });
-    }
+    addPageCommand(app, model, new Tabs(shell, restorer, 'page', CommandIDs.openPage));
+    addEnvironmentCommands(commands, model);
+    addJoinCommands(commands, model);
+    addNodeCommands(commands, model);
+    addPoolCommands(commands, model);
+    addQueueCommands(commands, model);
+    addTemplateFieldsCommand(commands, model);
+    addTokenCommands(commands, model);
     notifyOfEndedJobs(app, model);
     void followTemplates(app.serviceManager.kernelspecs, model);
     void app.restored.then(() => warnOfLimits(app, model));
@@ -121,26 +111,6 @@ const plugin: JupyterFrontEndPlugin<IDequeModel> = {
     }
 
     restorer?.add(sidebar, sidebar.id);
-    void restorer?.restore(tabs, {
-      command: CommandIDs.openJob,
-      args: tab => ({ id: tab.jobId }),
-      name: tab => String(tab.jobId)
-    });
-    void restorer?.restore(sweepTabs, {
-      command: CommandIDs.openSweep,
-      args: tab => ({ id: tab.sweepId }),
-      name: tab => String(tab.sweepId)
-    });
-    void restorer?.restore(pageTabs, {
-      command: CommandIDs.openPage,
-      args: tab => ({ ...tab.address }),
-      name: tab => tab.id
-    });
-    void restorer?.restore(frameTabs, {
-      command: CommandIDs.openFrame,
-      args: tab => tab.args,
-      name: tab => tab.id
-    });
     // A fresh layout first shows the file browser, so this waits until the whole app is restored.
     void Promise.all([labShell?.restored, app.restored]).then(([layout]) => {
       if (layout?.fresh && PageConfig.getOption('dequeOpenPanel') === 'true') {

@@ -1,15 +1,14 @@
 import type { JupyterFrontEnd } from '@jupyterlab/application';
-import type { WidgetTracker } from '@jupyterlab/apputils';
 import React from 'react';
 
 import { ClusterPage } from './cluster/ClusterPage';
 import { NodePage } from './cluster/NodePage';
 import { PoolPage } from './cluster/PoolPage';
 import { ManagePage } from './manage/ManagePage';
-import { ConnectionNotice } from './parts/ConnectionNotice';
+import { ConnectionNotice } from './parts/notices';
 import { usePageVisible, useSnapshot } from './parts/hooks';
 import type { IViewProps } from './parts/props';
-import { showTab, Tab } from './parts/Tab';
+import type { Tabs } from './parts/Tab';
 import { CommandIDs, IDequeModel } from './tokens';
 import { trans } from './translation';
 
@@ -20,8 +19,6 @@ interface IAddress {
   name: string;
 }
 
-const idOf = ({ page, name }: IAddress): string => `jp-deque-${page}-${name}`;
-
 const titleOf = ({ page, name }: IAddress): string =>
   ({
     cluster: trans.__('Cluster'),
@@ -29,19 +26,6 @@ const titleOf = ({ page, name }: IAddress): string =>
     node: trans.__('Node %1', name),
     pool: trans.__('Pool %1', name)
   })[page];
-
-export class PageTab extends Tab {
-  constructor(
-    readonly address: IAddress,
-    private readonly _props: IViewProps
-  ) {
-    super(idOf(address), titleOf(address));
-  }
-
-  protected render(): JSX.Element {
-    return <Page {...this._props} {...this.address} shown={this.isVisible} />;
-  }
-}
 
 function Page({ page, shown, ...props }: IViewProps & IAddress & { shown: boolean }): JSX.Element {
   const { connection, status } = useSnapshot(props.model);
@@ -56,18 +40,18 @@ function Page({ page, shown, ...props }: IViewProps & IAddress & { shown: boolea
 }
 
 /** The command takes a `page`, and for that of a node or a pool, its `name`. */
-export function addPageCommand(
-  { commands, shell }: JupyterFrontEnd,
-  model: IDequeModel,
-  tabs: WidgetTracker<PageTab>
-): void {
+export function addPageCommand({ commands }: JupyterFrontEnd, model: IDequeModel, tabs: Tabs): void {
   const addressOf = (args: object): IAddress => ({ page: 'cluster', name: '', ...args });
   commands.addCommand(CommandIDs.openPage, {
     label: args => trans.__('Open Deque: %1', titleOf(addressOf(args))),
     execute: async args => {
-      const address = addressOf(args);
-      const make = (): PageTab => new PageTab(address, { model, commands });
-      await showTab(shell, tabs, 'Deque page', tab => tab.id === idOf(address), make);
+      const { page, name } = addressOf(args);
+      await tabs.show({
+        name: `jp-deque-${page}-${name}`,
+        args: { page, name },
+        label: titleOf({ page, name }),
+        draw: shown => <Page {...{ model, commands, page, name, shown }} />
+      });
       void model.connect();
     }
   });

@@ -2,10 +2,10 @@ import React, { useMemo, useState } from 'react';
 
 import { useSnapshot } from '../parts/hooks';
 import { PageLink } from '../parts/PageLink';
-import { Pending } from '../parts/Pending';
+import { Pending } from '../parts/notices';
 import type { IPageProps } from '../parts/props';
 import { matches, Search } from '../parts/Search';
-import { useList } from '../parts/useList';
+import { useList } from '../parts/useAnswer';
 import { trans } from '../translation';
 import type { Gpu } from '../types';
 import { groupBy, NodeRows } from './NodeRows';

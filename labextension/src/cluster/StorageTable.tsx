@@ -6,7 +6,7 @@ import { duration, size } from '../format';
 import { ActionButton } from '../parts/ActionButton';
 import { confirmByName } from '../parts/dialogs';
 import { useNow } from '../parts/hooks';
-import { Pending } from '../parts/Pending';
+import { Pending } from '../parts/notices';
 import type { IPageProps } from '../parts/props';
 import { Table } from '../parts/Table';
 import { useAnswer } from '../parts/useAnswer';

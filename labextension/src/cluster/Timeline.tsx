@@ -73,6 +73,7 @@ export function Timeline({ model, commands, live }: IPageProps): JSX.Element {
         )}{' '}
         <select
           aria-label={trans.__('How far ahead')}
+          value={horizon}
           onChange={event => setHorizon(Number(event.target.value))}
         >
           <option value={Infinity}>{trans.__('To the last end')}</option>

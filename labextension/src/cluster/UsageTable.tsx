@@ -2,7 +2,7 @@ import React, { useCallback, useState } from 'react';
 
 import { duration } from '../format';
 import { useNow } from '../parts/hooks';
-import { Pending } from '../parts/Pending';
+import { Pending } from '../parts/notices';
 import type { IPageProps } from '../parts/props';
 import { Table } from '../parts/Table';
 import { useAnswer } from '../parts/useAnswer';

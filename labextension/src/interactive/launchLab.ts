@@ -1,8 +1,8 @@
 import type { JupyterFrontEnd } from '@jupyterlab/application';
-import { InputDialog, Notification, showErrorMessage } from '@jupyterlab/apputils';
+import { InputDialog, Notification } from '@jupyterlab/apputils';
 import { UUID } from '@lumino/coreutils';
 
-import { messageOf } from '../api';
+import { addAction } from '../parts/commands';
 import { isSavedJob, suggestTemplate } from '../templates';
 import { CommandIDs, IDequeModel } from '../tokens';
 import { trans } from '../translation';
@@ -44,7 +44,8 @@ export function addLabCommands({ commands }: JupyterFrontEnd, model: IDequeModel
     model.changed.connect(review);
   }
 
-  async function launch(name: string | null): Promise<void> {
+  async function launch(given: { name: string }): Promise<void> {
+    const name = given.name || (await choose());
     if (name) {
       const variables = [`JUPYTER_BASE_URL=${api.labPath('{id}')}`];
       const { id } = await api.submit(
@@ -56,17 +57,10 @@ export function addLabCommands({ commands }: JupyterFrontEnd, model: IDequeModel
     }
   }
 
-  commands.addCommand(CommandIDs.launchLab, {
+  addAction(commands, CommandIDs.launchLab, title, launch, {
     label: ({ name }) => (name ? title : trans.__('Launch JupyterLab…')),
     isVisible: ({ name }) =>
-      !model.snapshot.templates.some(template => template.name === name && isSavedJob(template)),
-    execute: async ({ name }) => {
-      try {
-        await launch(typeof name === 'string' ? name : await choose());
-      } catch (error) {
-        await showErrorMessage(title, messageOf(error));
-      }
-    }
+      !model.snapshot.templates.some(template => template.name === name && isSavedJob(template))
   });
 
   commands.addCommand(CommandIDs.openLab, {

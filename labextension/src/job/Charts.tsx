@@ -4,7 +4,7 @@ import type { Api } from '../api';
 import { metricValue, size } from '../format';
 import { Chart, IPoint } from '../parts/Chart';
 import { useNow } from '../parts/hooks';
-import { Pending } from '../parts/Pending';
+import { Pending } from '../parts/notices';
 import { useAnswer } from '../parts/useAnswer';
 import { trans } from '../translation';
 import { isActive, Job, JobCharts, totalGpus } from '../types';

@@ -1,10 +1,10 @@
 import React, { useEffect, useState } from 'react';
 
 import { ApiError } from '../api';
-import { gpusIdle, stateWord, reasonOf } from '../format';
-import { ConnectionNotice, Notice } from '../parts/ConnectionNotice';
+import { gpusIdle, metricValue, stateWord, reasonOf } from '../format';
+import { FactList } from '../parts/FactList';
 import { usePageVisible, useSnapshot } from '../parts/hooks';
-import { Pending } from '../parts/Pending';
+import { ConnectionNotice, Notice, Pending } from '../parts/notices';
 import type { ITabViewProps, IViewProps } from '../parts/props';
 import { StateIcon } from '../parts/StateIcon';
 import { Views } from '../parts/Views';
@@ -16,7 +16,6 @@ import { Charts } from './Charts';
 import { Facts } from './Facts';
 import { JobActions } from './JobActions';
 import { LogPane } from './LogPane';
-import { Metrics } from './Metrics';
 import { Outputs, useOutputs } from './Outputs';
 import { Settings } from './Settings';
 
@@ -39,6 +38,7 @@ function JobDetails({ model, commands, job, live }: IViewProps & { job: Job; liv
   const { id } = job;
   const files = useOutputs(api, job, live);
   const manageable = isManageable(job);
+  const metrics = Object.entries(job.metrics);
   const { kind } = job.spec;
   const collectable =
     manageable && (kind === 'cell' || (kind === 'kernel' && job.started_at && !isActive(job)));
@@ -70,7 +70,8 @@ function JobDetails({ model, commands, job, live }: IViewProps & { job: Job; liv
       )}
       <Facts job={job} gpus={gpus} live={live} />
       <Attempts job={job} live={live} />
-      <Metrics job={job} />
+      {metrics.length > 0 && <h3>{trans.__('Metrics')}</h3>}
+      {metrics.length > 0 && <FactList facts={metrics.map(([name, value]) => [name, metricValue(value)])} />}
       {manageable ? (
         <>
           <Outputs model={model} commands={commands} job={job} files={files} />

@@ -1,11 +1,12 @@
 import { copyIcon, downloadIcon, fileIcon, notebookIcon } from '@jupyterlab/ui-components';
-import React, { useEffect, useState } from 'react';
+import React, { useCallback } from 'react';
 
 import type { Api } from '../api';
 import { size } from '../format';
 import { ActionButton } from '../parts/ActionButton';
 import { useNow } from '../parts/hooks';
 import type { IViewProps } from '../parts/props';
+import { useAnswer } from '../parts/useAnswer';
 import { CommandIDs } from '../tokens';
 import { trans } from '../translation';
 import { isManageable, Job, OutputFile } from '../types';
@@ -15,23 +16,10 @@ const LIST_EVERY_MS = 5000;
 const MAX_ROWS = 100;
 
 export function useOutputs(api: Api, job: Job, live: boolean): OutputFile[] {
-  const readable = isManageable(job);
-  const { id, state } = job;
-  const [files, setFiles] = useState<OutputFile[]>([]);
-  const tick = useNow(live && state === 'running', LIST_EVERY_MS);
-  useEffect(() => {
-    let current = true;
-    if (live && readable) {
-      api.outputs(id).then(
-        listed => current && setFiles(listed),
-        () => undefined // the last listing stays, and the log's view tells of the failure
-      );
-    }
-    return () => {
-      current = false;
-    };
-  }, [api, id, state, live, readable, tick]);
-  return files;
+  const ask = useCallback(() => api.outputs(job.id), [api, job.id]);
+  const tick = useNow(live && job.state === 'running', LIST_EVERY_MS);
+  // After a failure the last listing stays, and the log's view tells of it.
+  return useAnswer(live && isManageable(job) ? ask : null, `${tick} ${job.state}`).answer ?? [];
 }
 
 export function Outputs({

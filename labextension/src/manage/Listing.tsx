@@ -1,6 +1,6 @@
 import React from 'react';
 
-import { Pending } from '../parts/Pending';
+import { Pending } from '../parts/notices';
 import type { IViewProps } from '../parts/props';
 import { Column, Table } from '../parts/Table';
 import type { IAnswer } from '../parts/useAnswer';

@@ -1,27 +1,10 @@
-import { showErrorMessage } from '@jupyterlab/apputils';
-
-import { messageOf } from '../api';
 import { showWarnings } from '../parts/dialogs';
 import type { IField, Values } from '../parts/fields';
 import { FieldsForm, mistake } from '../parts/FieldsForm';
-import type { IViewProps } from '../parts/props';
 import { nameToChange, takes } from '../names';
 import type { IDequeModel } from '../tokens';
 import { trans } from '../translation';
 import type { ICatalog } from '../types';
-
-/** Adds a command that takes a `name`, which is empty where something new is to be made. */
-export function addAction(
-  { commands }: IViewProps,
-  command: string,
-  label: string,
-  act: (name: string) => Promise<unknown>
-): void {
-  commands.addCommand(command, {
-    label,
-    execute: ({ name = '' }) => act(name as string).catch(error => showErrorMessage(label, messageOf(error)))
-  });
-}
 
 interface IEditing<K extends keyof ICatalog> {
   kind: K;

@@ -1,13 +1,15 @@
-import { nameToChange } from '../names';
-import { confirmByName } from '../parts/dialogs';
-import type { IViewProps } from '../parts/props';
-import { CommandIDs } from '../tokens';
-import { trans } from '../translation';
-import { accessFields, addAction, edit, firstAudience } from './editing';
+import type { CommandRegistry } from '@lumino/commands';
 
-export function addEnvironmentCommands(props: IViewProps): void {
-  addAction(props, CommandIDs.editEnvironment, trans.__('Edit environment'), name =>
-    edit(props.model, {
+import { nameToChange } from '../names';
+import { addAction } from '../parts/commands';
+import { confirmByName } from '../parts/dialogs';
+import { CommandIDs, IDequeModel } from '../tokens';
+import { trans } from '../translation';
+import { accessFields, edit, firstAudience } from './editing';
+
+export function addEnvironmentCommands(commands: CommandRegistry, model: IDequeModel): void {
+  addAction(commands, CommandIDs.editEnvironment, trans.__('Edit environment'), ({ name }) =>
+    edit(model, {
       kind: 'environments',
       name,
       title: name ? trans.__('Edit environment %1', name) : trans.__('New environment'),
@@ -20,18 +22,23 @@ export function addEnvironmentCommands(props: IViewProps): void {
         },
         ...accessFields()
       ],
-      defaults: firstAudience(props.model),
+      defaults: firstAudience(model),
       request: (changes, { users }) => (name ? changes : { text: '', users, ...changes })
     })
   );
-  addAction(props, CommandIDs.deleteEnvironment, trans.__('Delete environment'), async listed => {
-    const { api, snapshot } = props.model;
-    const name = nameToChange(await api.show('environments', listed), snapshot.status);
-    await confirmByName({
-      name,
-      title: trans.__('Delete the environment %1?', name),
-      effect: trans.__('Jobs that were submitted with it still get it.'),
-      destroy: () => api.delete('environments', name)
-    });
-  });
+  addAction(
+    commands,
+    CommandIDs.deleteEnvironment,
+    trans.__('Delete environment'),
+    async ({ name: listed }) => {
+      const { api, snapshot } = model;
+      const name = nameToChange(await api.show('environments', listed), snapshot.status);
+      await confirmByName({
+        name,
+        title: trans.__('Delete the environment %1?', name),
+        effect: trans.__('Jobs that were submitted with it still get it.'),
+        destroy: () => api.delete('environments', name)
+      });
+    }
+  );
 }

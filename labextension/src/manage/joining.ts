@@ -1,11 +1,12 @@
+import type { CommandRegistry } from '@lumino/commands';
+
 import { Api, ApiError } from '../api';
+import { addAction } from '../parts/commands';
 import { showSecret, showWarnings } from '../parts/dialogs';
 import type { IField } from '../parts/fields';
 import { FieldsForm } from '../parts/FieldsForm';
-import type { IViewProps } from '../parts/props';
-import { CommandIDs } from '../tokens';
+import { CommandIDs, IDequeModel } from '../tokens';
 import { trans } from '../translation';
-import { addAction } from './editing';
 
 function sshFields(): IField[] {
   const part = trans.__('More');
@@ -110,9 +111,9 @@ async function showJoinLine(api: Api): Promise<void> {
   }
 }
 
-export function addJoinCommands(props: IViewProps): void {
+export function addJoinCommands(commands: CommandRegistry, model: IDequeModel): void {
   const ifJoinable = (ask: (api: Api) => Promise<void>) => async (): Promise<void> => {
-    const { api, snapshot } = props.model;
+    const { api, snapshot } = model;
     if (snapshot.status && !snapshot.status.public_url) {
       throw new Error(
         trans.__(
@@ -123,6 +124,6 @@ export function addJoinCommands(props: IViewProps): void {
     }
     await ask(api);
   };
-  addAction(props, CommandIDs.addNode, trans.__('Add a node over SSH'), ifJoinable(addOverSsh));
-  addAction(props, CommandIDs.inviteNode, trans.__('Join line'), ifJoinable(showJoinLine));
+  addAction(commands, CommandIDs.addNode, trans.__('Add a node over SSH'), ifJoinable(addOverSsh));
+  addAction(commands, CommandIDs.inviteNode, trans.__('Join line'), ifJoinable(showJoinLine));
 }

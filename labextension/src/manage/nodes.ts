@@ -1,13 +1,14 @@
+import type { CommandRegistry } from '@lumino/commands';
+
 import { size } from '../format';
+import { addAction } from '../parts/commands';
 import { confirmByName } from '../parts/dialogs';
 import { IField, pairsOf } from '../parts/fields';
 import { FieldsForm } from '../parts/FieldsForm';
-import type { IViewProps } from '../parts/props';
-import { CommandIDs } from '../tokens';
+import { CommandIDs, IDequeModel } from '../tokens';
 import { trans } from '../translation';
 import type { Node } from '../types';
 import type { Action } from './Actions';
-import { addAction } from './editing';
 
 /** Each shows faintly what holds now. */
 function fields(node: Node): IField[] {
@@ -46,9 +47,9 @@ export const nodeActions = (node: Node): Action[] => [
   ...(node.kind === 'agent' ? [[CommandIDs.removeNode, trans.__('Remove')] as Action] : [])
 ];
 
-export function addNodeCommands(props: IViewProps): void {
-  const { api } = props.model;
-  addAction(props, CommandIDs.editNode, trans.__('Edit node'), async name => {
+export function addNodeCommands(commands: CommandRegistry, model: IDequeModel): void {
+  const { api } = model;
+  addAction(commands, CommandIDs.editNode, trans.__('Edit node'), async ({ name }) => {
     const node = await api.show('nodes', name);
     const form = new FieldsForm({
       intro: trans.__(
@@ -60,25 +61,24 @@ export function addNodeCommands(props: IViewProps): void {
     });
     await form.ask(trans.__('Edit node %1', name), trans.__('Save'));
   });
-  addAction(props, CommandIDs.drainNode, trans.__('Drain node'), name => api.drain(name));
-  addAction(props, CommandIDs.resumeNode, trans.__('Resume node'), name => api.resume(name));
-  addAction(props, CommandIDs.checkNode, trans.__('Check node'), name => api.check('nodes', name));
-  addAction(props, CommandIDs.removeNode, trans.__('Remove node'), async name => {
+  addAction(commands, CommandIDs.drainNode, trans.__('Drain node'), ({ name }) =>
+    api.operate('nodes', name, 'drain')
+  );
+  addAction(commands, CommandIDs.resumeNode, trans.__('Resume node'), ({ name }) =>
+    api.operate('nodes', name, 'resume')
+  );
+  addAction(commands, CommandIDs.checkNode, trans.__('Check node'), ({ name }) =>
+    api.operate('nodes', name, 'check')
+  );
+  addAction(commands, CommandIDs.removeNode, trans.__('Remove node'), async ({ name }) => {
     const { jobs } = await api.show('nodes', name);
+    const label = trans._n('Lose its %1 running job', 'Lose its %1 running jobs', jobs.length);
     await confirmByName({
       name,
       title: trans.__('Remove the node %1?', name),
       effect: trans.__('Its agent ends its tasks and exits. To let its jobs finish, drain it first.'),
       action: trans.__('Remove'),
-      fields: jobs.length
-        ? [
-            {
-              path: 'force',
-              kind: 'check',
-              label: trans._n('Lose its %1 running job', 'Lose its %1 running jobs', jobs.length)
-            }
-          ]
-        : [],
+      fields: jobs.length ? [{ path: 'force', kind: 'check', label }] : [],
       destroy: ({ force }) => api.delete('nodes', name, force ? { force: '1' } : {})
     });
   });

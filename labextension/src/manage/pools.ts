@@ -1,11 +1,13 @@
+import type { CommandRegistry } from '@lumino/commands';
+
 import { writeMount } from '../mounts';
+import { addAction } from '../parts/commands';
 import { confirmByName } from '../parts/dialogs';
 import { IField, pairsOf } from '../parts/fields';
-import type { IViewProps } from '../parts/props';
-import { CommandIDs } from '../tokens';
+import { CommandIDs, IDequeModel } from '../tokens';
 import { trans } from '../translation';
 import type { Action } from './Actions';
-import { addAction, edit } from './editing';
+import { edit } from './editing';
 import { kubernetesFields } from './kubernetes';
 
 /** As the CLI takes it, where a map such as `labels` is written `label.KEY=VALUE`. */
@@ -85,7 +87,7 @@ const fields = (): IField[] => [
 /** A cluster's own autoscaler does what these do. */
 const FOR_MACHINES = ['min_nodes', 'add_command', 'remove_command', 'idle_period'];
 
-const editCluster = (model: IViewProps['model'], name: string): Promise<void> =>
+const editCluster = (model: IDequeModel, name: string): Promise<void> =>
   edit(model, {
     kind: 'pools',
     name,
@@ -103,9 +105,8 @@ export const poolActions = (): Action[] => [
   [CommandIDs.deletePool, trans.__('Delete')]
 ];
 
-export function addPoolCommands(props: IViewProps): void {
-  const { model } = props;
-  addAction(props, CommandIDs.editPool, trans.__('Edit pool'), async name =>
+export function addPoolCommands(commands: CommandRegistry, model: IDequeModel): void {
+  addAction(commands, CommandIDs.editPool, trans.__('Edit pool'), async ({ name }) =>
     name && (await model.api.show('pools', name)).kubernetes
       ? editCluster(model, name)
       : edit(model, {
@@ -115,11 +116,13 @@ export function addPoolCommands(props: IViewProps): void {
           fields: fields()
         })
   );
-  addAction(props, CommandIDs.newKubernetesPool, trans.__('New Kubernetes pool'), () =>
+  addAction(commands, CommandIDs.newKubernetesPool, trans.__('New Kubernetes pool'), () =>
     editCluster(model, '')
   );
-  addAction(props, CommandIDs.checkPool, trans.__('Check pool'), name => model.api.check('pools', name));
-  addAction(props, CommandIDs.deletePool, trans.__('Delete pool'), async name =>
+  addAction(commands, CommandIDs.checkPool, trans.__('Check pool'), ({ name }) =>
+    model.api.operate('pools', name, 'check')
+  );
+  addAction(commands, CommandIDs.deletePool, trans.__('Delete pool'), async ({ name }) =>
     confirmByName({
       name,
       title: trans.__('Delete the pool %1?', name),

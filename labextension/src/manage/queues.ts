@@ -1,9 +1,11 @@
+import type { CommandRegistry } from '@lumino/commands';
+
+import { addAction } from '../parts/commands';
 import { confirmByName } from '../parts/dialogs';
 import type { IField } from '../parts/fields';
-import type { IViewProps } from '../parts/props';
-import { CommandIDs } from '../tokens';
+import { CommandIDs, IDequeModel } from '../tokens';
 import { trans } from '../translation';
-import { accessFields, addAction, edit } from './editing';
+import { accessFields, edit } from './editing';
 
 function fields(): IField[] {
   const limit = { part: trans.__('Limits'), placeholder: trans.__('No limit'), half: true };
@@ -39,9 +41,8 @@ function fields(): IField[] {
   ];
 }
 
-export function addQueueCommands(props: IViewProps): void {
-  const { model } = props;
-  addAction(props, CommandIDs.editQueue, trans.__('Edit queue'), name =>
+export function addQueueCommands(commands: CommandRegistry, model: IDequeModel): void {
+  addAction(commands, CommandIDs.editQueue, trans.__('Edit queue'), ({ name }) =>
     edit(model, {
       kind: 'queues',
       name,
@@ -50,7 +51,7 @@ export function addQueueCommands(props: IViewProps): void {
       defaults: { priority: 0, policy: 'fifo' }
     })
   );
-  addAction(props, CommandIDs.deleteQueue, trans.__('Delete queue'), name => {
+  addAction(commands, CommandIDs.deleteQueue, trans.__('Delete queue'), ({ name }) => {
     const others = model.snapshot.queues.map(queue => queue.name).filter(other => other !== name);
     const choices: [string, string][] = [
       ['', trans.__('Choose a queue')],
@@ -61,8 +62,7 @@ export function addQueueCommands(props: IViewProps): void {
       title: trans.__('Delete the queue %1?', name),
       effect: trans.__('If it has jobs, another queue must take them over.'),
       fields: [{ path: 'move_to', label: trans.__('Move its jobs to'), choices }],
-      destroy: ({ move_to }) =>
-        model.api.delete('queues', name, move_to ? { move_to: move_to as string } : {})
+      destroy: ({ move_to }) => model.api.delete('queues', name, { move_to })
     });
   });
 }

@@ -1,8 +1,10 @@
+import type { CommandRegistry } from '@lumino/commands';
+
+import { addAction } from '../parts/commands';
 import type { IField, Values } from '../parts/fields';
-import type { IViewProps } from '../parts/props';
-import { CommandIDs } from '../tokens';
+import { CommandIDs, IDequeModel } from '../tokens';
 import { trans } from '../translation';
-import { accessFields, addAction, edit, firstAudience } from './editing';
+import { accessFields, edit, firstAudience } from './editing';
 
 function fields(): IField[] {
   const part = trans.__('More');
@@ -41,14 +43,14 @@ function merged(old: Values, changes: Values): Values {
 }
 
 /** Edits a template's usual fields, and keeps those that only its YAML shows. */
-export function addTemplateFieldsCommand(props: IViewProps): void {
-  addAction(props, CommandIDs.editTemplateFields, trans.__('Edit template'), name =>
-    edit(props.model, {
+export function addTemplateFieldsCommand(commands: CommandRegistry, model: IDequeModel): void {
+  addAction(commands, CommandIDs.editTemplateFields, trans.__('Edit template'), ({ name }) =>
+    edit(model, {
       kind: 'templates',
       name,
       title: name ? trans.__('Edit template %1', name) : trans.__('New template'),
       fields: fields(),
-      defaults: firstAudience(props.model),
+      defaults: firstAudience(model),
       request: (changes, old) =>
         name && !changes.spec
           ? changes

@@ -1,14 +1,14 @@
+import type { CommandRegistry } from '@lumino/commands';
+
+import { addAction } from '../parts/commands';
 import { confirmByName, showSecret } from '../parts/dialogs';
 import type { IField } from '../parts/fields';
 import { FieldsForm } from '../parts/FieldsForm';
-import type { IViewProps } from '../parts/props';
-import { CommandIDs } from '../tokens';
+import { CommandIDs, IDequeModel } from '../tokens';
 import { trans } from '../translation';
-import { addAction } from './editing';
 
-export function addTokenCommands(props: IViewProps): void {
-  const { model } = props;
-  addAction(props, CommandIDs.newToken, trans.__('New token'), async () => {
+export function addTokenCommands(commands: CommandRegistry, model: IDequeModel): void {
+  addAction(commands, CommandIDs.newToken, trans.__('New token'), async () => {
     const { user, admin, public_url } = await model.api.status(true);
     const whose: IField[] = [
       { path: 'user', label: trans.__('User') },
@@ -38,7 +38,7 @@ export function addTokenCommands(props: IViewProps): void {
       await showSecret(trans.__('Token for %1', made.user), advice, made.token);
     }
   });
-  addAction(props, CommandIDs.revokeToken, trans.__('Revoke token'), name =>
+  addAction(commands, CommandIDs.revokeToken, trans.__('Revoke token'), ({ name }) =>
     confirmByName({
       name,
       title: trans.__('Revoke the token %1?', name),

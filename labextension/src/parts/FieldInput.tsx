@@ -48,7 +48,7 @@ export function FieldInput({ field, text, controlled, problem, onChange }: IFiel
       <textarea
         {...typed}
         placeholder={placeholder}
-        rows={kind === 'code' ? 12 : 2}
+        rows={field.rows ?? (kind === 'code' ? 12 : 2)}
         wrap="off"
         spellCheck={false}
       />

@@ -1,23 +1,38 @@
-import type { JupyterFrontEnd } from '@jupyterlab/application';
-import type { WidgetTracker } from '@jupyterlab/apputils';
+import type { ILayoutRestorer, JupyterFrontEnd } from '@jupyterlab/application';
+import { WidgetTracker } from '@jupyterlab/apputils';
 import { ReactWidget } from '@jupyterlab/ui-components';
+import type { ReadonlyPartialJSONObject } from '@lumino/coreutils';
 import type { Message } from '@lumino/messaging';
 
 import { dequeIcon } from '../icons';
 
+interface ISubject {
+  /** Tells it from the others of its kind, also in a saved layout. */
+  name: string;
+  /** Those of the command that opens it again. */
+  args: ReadonlyPartialJSONObject;
+  label: string;
+  className?: string;
+  /** `onName` adds a name to the label. */
+  draw: (shown: boolean, onName: (name: string) => void) => JSX.Element;
+}
+
 /** A tab in the main area. It is drawn again when shown or hidden, so that its view can rest. */
-export abstract class Tab extends ReactWidget {
-  constructor(
-    id: string,
-    private readonly _label: string
-  ) {
+class Tab extends ReactWidget {
+  constructor(readonly subject: ISubject) {
     super();
-    this.id = id;
     this.addClass('jp-deque-Tab');
+    if (subject.className) {
+      this.addClass(subject.className);
+    }
     this.node.tabIndex = -1;
     this.title.icon = dequeIcon;
-    this.title.label = _label;
+    this.title.label = subject.label;
     this.title.closable = true;
+  }
+
+  protected render(): JSX.Element {
+    return this.subject.draw(this.isVisible, this._setName);
   }
 
   protected onActivateRequest(): void {
@@ -37,24 +52,42 @@ export abstract class Tab extends ReactWidget {
     this.dispose();
   }
 
-  protected readonly setName = (name: string): void => {
-    this.title.label = this.title.caption = `${this._label}: ${name}`;
+  private readonly _setName = (name: string): void => {
+    this.title.label = this.title.caption = `${this.subject.label}: ${name}`;
   };
 }
 
-/** Brings the tab that `isIt` to the front, after making it if there is none. */
-export async function showTab<T extends Tab>(
-  shell: JupyterFrontEnd.IShell,
-  tabs: WidgetTracker<T>,
-  type: string,
-  isIt: (tab: T) => boolean,
-  make: () => T
-): Promise<void> {
-  let tab = tabs.find(isIt);
-  if (!tab) {
-    tab = make();
-    shell.add(tab, 'main', { type });
-    await tabs.add(tab);
+/** The open tabs of one kind. After a reload, `command` opens each again. */
+export class Tabs {
+  private readonly _tracker: WidgetTracker<Tab>;
+
+  constructor(
+    private readonly _shell: JupyterFrontEnd.IShell,
+    restorer: ILayoutRestorer | null,
+    private readonly _kind: 'job' | 'sweep' | 'page' | 'frame',
+    command: string
+  ) {
+    this._tracker = new WidgetTracker({ namespace: `deque-${_kind}s` });
+    void restorer?.restore(this._tracker, {
+      command,
+      args: tab => tab.subject.args,
+      name: tab => tab.subject.name
+    });
   }
-  shell.activateById(tab.id);
+
+  find(name: string): Tab | undefined {
+    return this._tracker.find(tab => tab.subject.name === name);
+  }
+
+  /** Brings it to the front, after making it if there is none. */
+  async show(subject: ISubject): Promise<void> {
+    let tab = this.find(subject.name);
+    if (!tab) {
+      tab = new Tab(subject);
+      tab.id = `jp-deque-${this._kind}-${subject.name}`;
+      this._shell.add(tab, 'main', { type: `Deque ${this._kind === 'frame' ? 'dashboard' : this._kind}` });
+      await this._tracker.add(tab);
+    }
+    this._shell.activateById(tab.id);
+  }
 }

@@ -1,6 +1,7 @@
 import { Clipboard, Dialog, showDialog } from '@jupyterlab/apputils';
 import React from 'react';
 
+import { ApiError, messageOf } from '../api';
 import { trans } from '../translation';
 import type { IField, Values } from './fields';
 import { FieldsForm, mistake } from './FieldsForm';
@@ -36,6 +37,29 @@ export async function confirmByName({
     }
   });
   await form.ask(title, action ?? trans.__('Delete'), { destroys: true });
+}
+
+/** Asks before work that runs is stopped. */
+export async function confirmCancel(title: string, body: string, label: string): Promise<boolean> {
+  const buttons = [Dialog.cancelButton({ label: trans.__('Keep running') }), Dialog.warnButton({ label })];
+  return (await showDialog({ title, body, buttons })).button.accept;
+}
+
+/** A form with the one value that a change needs. Whatever is wrong is said beside it. */
+export function formForOne<T>(
+  field: Omit<IField, 'path'>,
+  send: (value: string) => Promise<T>
+): FieldsForm<T> {
+  const first = field.choices?.[0]?.[0] ?? '';
+  return new FieldsForm({
+    fields: [{ ...field, path: 'value', empty: '' }],
+    values: { value: first },
+    send: ({ value = first }) =>
+      send(value as string).catch(error => {
+        const problems = error instanceof ApiError ? Object.values(error.fields) : [];
+        throw mistake('value', problems.join(' ') || messageOf(error));
+      })
+  });
 }
 
 /** In a dialog, since a notification cuts long text short. */

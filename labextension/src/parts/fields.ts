@@ -17,6 +17,8 @@ export interface IField {
   writeLine?: (item: never) => string;
   /** The CLI's name for it, without the dashes, where that isn't its path. */
   flag?: string;
+  /** Of `code`, where that isn't the usual number. */
+  rows?: number;
   /** It shares a row with its neighbour. */
   half?: boolean;
   /** The title of the folded part that it is in. */

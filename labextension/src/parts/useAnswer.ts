@@ -1,6 +1,9 @@
-import { useEffect, useState } from 'react';
+import { useCallback, useEffect, useState } from 'react';
 
 import { messageOf } from '../api';
+import type { IDequeModel } from '../tokens';
+import type { ICatalog } from '../types';
+import { useSnapshot } from './hooks';
 
 const PAUSE_MS = 300;
 
@@ -22,6 +25,16 @@ export function useAnswer<T>(ask: (() => Promise<T>) | null, cause: unknown): IA
     return () => asker.want(null);
   }, [asker, ask, cause]);
   return known;
+}
+
+/** A listing that the model doesn't hold, read again whenever the model reads its own. */
+export function useList<K extends keyof ICatalog>(
+  model: IDequeModel,
+  kind: K,
+  live: boolean
+): IAnswer<ICatalog[K][]> {
+  const ask = useCallback(() => model.api.list(kind), [model, kind]);
+  return useAnswer(live ? ask : null, useSnapshot(model).status);
 }
 
 class Asker<T> {

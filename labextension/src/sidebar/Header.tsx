@@ -1,7 +1,7 @@
 import React, { useState } from 'react';
 
 import { ActionButton } from '../parts/ActionButton';
-import { ConnectionNotice, Notice } from '../parts/ConnectionNotice';
+import { ConnectionNotice, Notice } from '../parts/notices';
 import { useSnapshot } from '../parts/hooks';
 import type { IViewProps } from '../parts/props';
 import { CommandIDs } from '../tokens';

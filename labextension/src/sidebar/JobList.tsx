@@ -2,14 +2,13 @@ import React, { useRef, useState } from 'react';
 
 import { ViewerButtons } from '../frames/ViewerButtons';
 import { useSnapshot } from '../parts/hooks';
-import { Pending } from '../parts/Pending';
+import { Pending } from '../parts/notices';
 import type { IViewProps } from '../parts/props';
 import { trans } from '../translation';
 import { isManageable, Job } from '../types';
 import { JobFilters } from './JobFilters';
-import { JobRow } from './JobRow';
+import { JobRow, SweepRow } from './JobRow';
 import { Samples } from './Samples';
-import { SweepRow } from './SweepRow';
 import { IJobFilter, useJobPage } from './useJobPage';
 
 /** The samples stay on offer until there are enough jobs to have seen one wait. */

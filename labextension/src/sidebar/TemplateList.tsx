@@ -1,10 +1,10 @@
-import { ellipsesIcon, notebookIcon, runIcon } from '@jupyterlab/ui-components';
+import { ellipsesIcon, MenuSvg, notebookIcon, runIcon } from '@jupyterlab/ui-components';
+import type { CommandRegistry } from '@lumino/commands';
 import React from 'react';
 
 import { ActionButton } from '../parts/ActionButton';
 import { useSnapshot } from '../parts/hooks';
 import type { IViewProps } from '../parts/props';
-import { openTemplateMenu } from '../template/menu';
 import { computeOf, describeTemplate, gpusOf, isSavedJob } from '../templates';
 import { CommandIDs } from '../tokens';
 import { trans } from '../translation';
@@ -65,4 +65,23 @@ function TemplateRow({
       </button>
     </li>
   );
+}
+
+/** Opens a template's menu at a place on the screen. */
+function openTemplateMenu(commands: CommandRegistry, name: string, x: number, y: number): void {
+  const menu = new MenuSvg({ commands });
+  menu.addClass('jp-ThemedContainer');
+  for (const command of [
+    CommandIDs.newNotebook,
+    CommandIDs.launchLab,
+    CommandIDs.editTemplate,
+    CommandIDs.cloneTemplate,
+    CommandIDs.exportTemplate,
+    CommandIDs.deleteTemplate
+  ]) {
+    menu.addItem({ command, args: { name } });
+  }
+  // A menu closes before it runs the chosen command.
+  menu.aboutToClose.connect(() => setTimeout(() => menu.dispose()));
+  menu.open(x, y);
 }

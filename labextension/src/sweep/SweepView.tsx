@@ -2,7 +2,7 @@ import React, { useCallback, useEffect, useState } from 'react';
 
 import { ViewerButtons } from '../frames/ViewerButtons';
 import { ActionButton } from '../parts/ActionButton';
-import { ConnectionNotice, Notice } from '../parts/ConnectionNotice';
+import { ConnectionNotice, Notice } from '../parts/notices';
 import { usePageVisible, useSnapshot } from '../parts/hooks';
 import type { ITabViewProps } from '../parts/props';
 import { StateIcon } from '../parts/StateIcon';

@@ -1,12 +1,14 @@
 import type { JupyterFrontEnd } from '@jupyterlab/application';
-import { showErrorMessage } from '@jupyterlab/apputils';
 
 import { messageOf } from '../api';
 import { bareName, nameToChange } from '../names';
+import { addAction } from '../parts/commands';
 import { confirmByName, showWarnings } from '../parts/dialogs';
+import type { IField } from '../parts/fields';
+import { FieldsForm } from '../parts/FieldsForm';
 import { CommandIDs, IDequeModel } from '../tokens';
 import { trans } from '../translation';
-import { TemplateForm } from './TemplateForm';
+import type { Template } from '../types';
 
 const FIRST_TEXT = `description: One GPU for two hours
 resources:
@@ -15,56 +17,70 @@ resources:
 time_limit: 2h
 `;
 
+/** Asks for those of a template's name and its YAML that `draft` has. */
+async function askAndSave<T extends { name?: string; text?: string }>(
+  title: string,
+  action: string,
+  draft: T,
+  save: (draft: T) => Promise<Template>
+): Promise<void> {
+  const hint = trans.__('Any fields of a job. With a command or a file, it is a saved job.');
+  const fields: IField[] = [
+    { path: 'name', label: trans.__('Name'), empty: '' },
+    { path: 'text', label: trans.__('YAML'), kind: 'code', rows: 14, hint }
+  ];
+  const form = new FieldsForm({
+    fields: fields.filter(({ path }) => path in draft),
+    values: draft,
+    send: changes => {
+      const typed = { ...draft, ...changes };
+      // The name becomes part of a URL, where these would mean another route.
+      if (typed.name !== undefined && /^\.*$/.test(typed.name)) {
+        throw new Error(trans.__('Give the template a name, such as finetune.'));
+      }
+      // The fields that a refusal names are the YAML's and not the form's, so it is shown whole.
+      return save(typed).catch(error => Promise.reject(new Error(messageOf(error))));
+    }
+  });
+  await showWarnings(await form.ask(title, action));
+}
+
 /** The commands that manage templates. All but the one that makes a new template take a `name`. */
 export function addTemplateCommands({ commands }: JupyterFrontEnd, model: IDequeModel): void {
   const { api } = model;
-  const add = (
-    command: string,
-    label: string,
-    act: (name: string) => Promise<void>,
-    { changesIt } = { changesIt: false }
-  ): void => {
-    commands.addCommand(command, {
-      label,
-      isVisible: ({ name }) =>
-        !changesIt || model.snapshot.templates.some(template => template.name === name && template.editable),
-      execute: ({ name }) => {
-        const { templates, status } = model.snapshot;
-        const changed = changesIt && templates.find(template => template.name === name);
-        return act(changed ? nameToChange(changed, status) : (name as string)).catch(error =>
-          showErrorMessage(label, messageOf(error))
-        );
-      }
-    });
+  const listed = (name: unknown): Template | undefined =>
+    model.snapshot.templates.find(template => template.name === name);
+  /** One that only those see who may change the template. */
+  const addChange = (command: string, label: string, act: (name: string) => Promise<void>): void => {
+    const change = ({ name }: { name: string }): Promise<void> => {
+      const template = listed(name);
+      return act(template ? nameToChange(template, model.snapshot.status) : name);
+    };
+    addAction(commands, command, label, change, { isVisible: ({ name }) => Boolean(listed(name)?.editable) });
   };
 
-  add(CommandIDs.newTemplate, trans.__('New compute template…'), async () => {
+  addAction(commands, CommandIDs.newTemplate, trans.__('New compute template…'), async () => {
     await model.connect();
-    const form = new TemplateForm({ name: '', text: FIRST_TEXT }, ({ name, text }) =>
+    const draft = { name: '', text: FIRST_TEXT };
+    await askAndSave(trans.__('New compute template'), trans.__('Save'), draft, ({ name, text }) =>
       api.set('templates', name, { text })
     );
-    await showWarnings(await form.ask(trans.__('New compute template'), trans.__('Save')));
   });
 
-  add(
-    CommandIDs.editTemplate,
-    trans.__('Edit…'),
-    async name => {
-      const { text, revision } = await api.exportTemplate(name);
-      const form = new TemplateForm({ text }, edited => api.set('templates', name, edited, revision));
-      await showWarnings(await form.ask(trans.__('Edit %1', name), trans.__('Save')));
-    },
-    { changesIt: true }
+  addChange(CommandIDs.editTemplate, trans.__('Edit…'), async name => {
+    const { text, revision } = await api.exportTemplate(name);
+    await askAndSave(trans.__('Edit %1', name), trans.__('Save'), { text }, edited =>
+      api.set('templates', name, edited, revision)
+    );
+  });
+
+  addAction(commands, CommandIDs.cloneTemplate, trans.__('Clone…'), ({ name }) =>
+    askAndSave(trans.__('Clone %1', name), trans.__('Clone'), { name: `${bareName(name)}-copy` }, copy =>
+      api.cloneTemplate(name, copy.name)
+    )
   );
 
-  add(CommandIDs.cloneTemplate, trans.__('Clone…'), async name => {
-    const form = new TemplateForm({ name: `${bareName(name)}-copy` }, copy =>
-      api.cloneTemplate(name, copy.name)
-    );
-    await showWarnings(await form.ask(trans.__('Clone %1', name), trans.__('Clone')));
-  });
-
-  add(CommandIDs.exportTemplate, trans.__('Export'), async name => {
+  addAction(commands, CommandIDs.exportTemplate, trans.__('Export'), async ({ name }) => {
     const href = URL.createObjectURL(
       new Blob([(await api.exportTemplate(name)).text], { type: 'application/yaml' })
     );
@@ -72,16 +88,12 @@ export function addTemplateCommands({ commands }: JupyterFrontEnd, model: IDeque
     URL.revokeObjectURL(href);
   });
 
-  add(
-    CommandIDs.deleteTemplate,
-    trans.__('Delete…'),
-    name =>
-      confirmByName({
-        name,
-        title: trans.__('Delete the template %1?', name),
-        effect: trans.__('Jobs that were submitted with it stay as they are.'),
-        destroy: () => api.delete('templates', name)
-      }),
-    { changesIt: true }
+  addChange(CommandIDs.deleteTemplate, trans.__('Delete…'), name =>
+    confirmByName({
+      name,
+      title: trans.__('Delete the template %1?', name),
+      effect: trans.__('Jobs that were submitted with it stay as they are.'),
+      destroy: () => api.delete('templates', name)
+    })
   );
 }

@@ -1,11 +1,11 @@
 import type { JupyterFrontEnd } from '@jupyterlab/application';
-import { InputDialog, showErrorMessage } from '@jupyterlab/apputils';
+import { InputDialog } from '@jupyterlab/apputils';
 import type { IFileBrowserFactory } from '@jupyterlab/filebrowser';
 import type { Contents } from '@jupyterlab/services';
 import { notebookIcon } from '@jupyterlab/ui-components';
 
-import { messageOf } from '../api';
 import { bareName } from '../names';
+import { addAction } from '../parts/commands';
 import { CommandIDs, IDequeModel } from '../tokens';
 import { trans } from '../translation';
 
@@ -25,31 +25,22 @@ export function addNewNotebookCommand(
     return (await InputDialog.getItem({ title, label, items, okLabel: trans.__('Create') })).value;
   }
 
-  async function create(name: string | null): Promise<void> {
+  async function create(given: { name: string }): Promise<void> {
+    const name = given.name || (await choose());
     if (name) {
       const content = await model.api.templateNotebook(name);
-      const path = await freePath(
-        contents,
-        browsers?.tracker.currentWidget?.model.path ?? '',
-        bareName(name)
-      );
+      const folder = browsers?.tracker.currentWidget?.model.path ?? '';
+      const path = await freePath(contents, folder, bareName(name));
       await contents.save(path, { type: 'notebook', format: 'json', content });
       await commands.execute('docmanager:open', { path });
     }
   }
 
-  commands.addCommand(CommandIDs.newNotebook, {
+  addAction(commands, CommandIDs.newNotebook, title, create, {
     label: ({ name, isLauncher }) =>
       isLauncher ? (name as string) : name ? title : trans.__('New notebook from template…'),
     caption: title,
-    icon: ({ isLauncher }) => (isLauncher ? notebookIcon : undefined),
-    execute: async ({ name }) => {
-      try {
-        await create(typeof name === 'string' ? name : await choose());
-      } catch (error) {
-        await showErrorMessage(title, messageOf(error));
-      }
-    }
+    icon: ({ isLauncher }) => (isLauncher ? notebookIcon : undefined)
   });
 }
 

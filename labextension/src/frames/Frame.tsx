@@ -2,8 +2,7 @@ import React, { useEffect, useState } from 'react';
 
 import { messageOf } from '../api';
 import { ActionButton } from '../parts/ActionButton';
-import { Notice } from '../parts/ConnectionNotice';
-import { Tab } from '../parts/Tab';
+import { Notice } from '../parts/notices';
 import { trans } from '../translation';
 
 export interface IFrameSource {
@@ -14,23 +13,8 @@ export interface IFrameSource {
   url: string;
 }
 
-/** A tab that shows another program's page. `args` open it again. */
-export class FrameTab extends Tab {
-  constructor(
-    id: string,
-    readonly args: { tool: string; ids: string },
-    private readonly _source: IFrameSource
-  ) {
-    super(id, _source.label);
-    this.addClass('jp-deque-FrameTab');
-  }
-
-  protected render(): JSX.Element {
-    return <Frame {...this._source} shown={this.isVisible} />;
-  }
-}
-
-function Frame({ label, prepare, url, shown }: IFrameSource & { shown: boolean }): JSX.Element {
+/** Another program's page. */
+export function Frame({ label, prepare, url, shown }: IFrameSource & { shown: boolean }): JSX.Element {
   const [tries, setTries] = useState(0);
   const [known, setKnown] = useState<{ address?: string | null; problem?: string }>({});
   // A restored tab starts nothing until it is looked at.

@@ -58,3 +58,14 @@ export function Notice({ title, children }: { title?: string; children: React.Re
     </div>
   );
 }
+
+/** Stands in for an answer that has not come. */
+export function Pending({ problem }: { problem?: string }): JSX.Element {
+  return problem ? (
+    <Notice>{problem}</Notice>
+  ) : (
+    <p className="jp-deque-Hint" role="status">
+      {trans.__('Loading…')}
+    </p>
+  );
+}

@@ -1,31 +1,29 @@
 import type { JupyterFrontEnd } from '@jupyterlab/application';
-import type { WidgetTracker } from '@jupyterlab/apputils';
+import React from 'react';
 
 import type { Api } from '../api';
-import { showTab } from '../parts/Tab';
+import type { Tabs } from '../parts/Tab';
 import { CommandIDs, IDequeModel } from '../tokens';
 import { trans } from '../translation';
 import type { Viewer } from '../types';
-import { FrameTab, IFrameSource } from './FrameTab';
+import { Frame, IFrameSource } from './Frame';
 
 export const VIEWER_NAMES: Record<Viewer, string> = { tensorboard: 'TensorBoard', mlflow: 'MLflow' };
 
 /** The command takes a `tool`, which is a viewer or `dashboard`, and `ids`, such as `7` or `7,s12`. */
-export function addFrameCommand(
-  { commands, shell }: JupyterFrontEnd,
-  model: IDequeModel,
-  tabs: WidgetTracker<FrameTab>
-): void {
+export function addFrameCommand({ commands }: JupyterFrontEnd, model: IDequeModel, tabs: Tabs): void {
   commands.addCommand(CommandIDs.openFrame, {
     label: trans.__('Open dashboard'),
     execute: async args => {
       const { tool, ids } = args as { tool: Viewer | 'dashboard'; ids: string };
-      const id = `jp-deque-${tool}-${ids}`;
-      const make = (): FrameTab => {
-        const source = tool === 'dashboard' ? dashboard(model, Number(ids)) : viewer(model.api, tool, ids);
-        return new FrameTab(id, { tool, ids }, source);
-      };
-      await showTab(shell, tabs, 'Deque dashboard', tab => tab.id === id, make);
+      const source = tool === 'dashboard' ? dashboard(model, Number(ids)) : viewer(model.api, tool, ids);
+      await tabs.show({
+        name: `jp-deque-${tool}-${ids}`,
+        args: { tool, ids },
+        label: source.label,
+        className: 'jp-deque-FrameTab',
+        draw: shown => <Frame {...source} shown={shown} />
+      });
     }
   });
 }

@@ -1,14 +1,16 @@
 import React, { useCallback } from 'react';
 
 import { moment } from '../format';
+import { Action, Actions } from '../manage/Actions';
 import { Chart, IPoint } from '../parts/Chart';
-import { useNow } from '../parts/hooks';
-import { Pending } from '../parts/Pending';
+import { useNow, useSnapshot } from '../parts/hooks';
+import { Notice, Pending } from '../parts/notices';
 import type { IPageProps } from '../parts/props';
 import { Table } from '../parts/Table';
 import { useAnswer } from '../parts/useAnswer';
+import { CommandIDs } from '../tokens';
 import { trans } from '../translation';
-import type { Examined, Node, Pool } from '../types';
+import type { Examined, ICatalog, Node, Pool } from '../types';
 import { Status } from './Status';
 
 /** No event tells of a new sample. */
@@ -22,8 +24,47 @@ export const historyOf = ({ added_by, added_at, checked_at }: Node | Pool): [str
   [trans.__('Last check'), checked_at ? moment(checked_at) : trans.__('None yet')]
 ];
 
-/** The recent use and the log of checks of a node or a pool. */
-export function Health({
+interface IEntryPageProps<K extends 'nodes' | 'pools'> extends IPageProps {
+  kind: K;
+  actionsOf: (entry: ICatalog[K]) => Action[];
+  /** Draws what comes between its heading and its health. */
+  children: (entry: ICatalog[K]) => React.ReactNode;
+}
+
+/** The page of a node or a pool. */
+export function EntryPage<K extends 'nodes' | 'pools'>(props: IEntryPageProps<K>): JSX.Element {
+  const { model, commands, name, live, kind } = props;
+  const { status } = useSnapshot(model);
+  const ask = useCallback(() => model.api.show(kind, name), [model, kind, name]);
+  const { answer: entry, problem } = useAnswer(live ? ask : null, status);
+  // Once it has been removed, only the problem is shown.
+  if (!entry || (problem && live)) {
+    return <Pending problem={problem} />;
+  }
+  const check: Action = [
+    kind === 'nodes' ? CommandIDs.checkNode : CommandIDs.checkPool,
+    trans.__('Check now')
+  ];
+  return (
+    <>
+      <header>
+        <h2>{name}</h2>
+        <span className="jp-deque-State" role="status">
+          <Status status={entry.status} />
+        </span>
+        {status?.admin && (
+          <Actions commands={commands} name={name} actions={[check, ...props.actionsOf(entry)]} />
+        )}
+      </header>
+      {entry.trouble && <Notice>{entry.trouble}</Notice>}
+      {props.children(entry)}
+      <Health {...props} of={entry} />
+    </>
+  );
+}
+
+/** Its recent use and its log of checks. */
+function Health({
   model,
   name,
   live,

@@ -1,0 +1,116 @@
+import type { JupyterFrontEnd } from '@jupyterlab/application';
+import { PageConfig } from '@jupyterlab/coreutils';
+import type { IDocumentManager } from '@jupyterlab/docmanager';
+import type { Terminal } from '@jupyterlab/services';
+import React from 'react';
+
+import { saveEdits } from '../documents';
+import { addAction } from '../parts/commands';
+import { confirmByName, confirmCancel, formForOne } from '../parts/dialogs';
+import type { Tabs } from '../parts/Tab';
+import { CommandIDs, IDequeModel } from '../tokens';
+import { trans } from '../translation';
+import { JobView } from './JobView';
+
+/** The commands that act on a job. Each takes its `id`. */
+export function addJobCommands(
+  { commands }: JupyterFrontEnd,
+  model: IDequeModel,
+  documents: IDocumentManager,
+  tabs: Tabs
+): void {
+  const { api } = model;
+  addAction(commands, CommandIDs.openJob, trans.__('Open job'), async ({ id }) => {
+    await tabs.show({
+      name: String(id),
+      args: { id },
+      label: trans.__('Job %1', id),
+      draw: (shown, onName) => <JobView {...{ model, commands, id, shown, onName }} />
+    });
+    void model.connect();
+  });
+
+  addAction(commands, CommandIDs.cancelJob, trans.__('Cancel job'), async ({ id }) => {
+    const job = model.snapshot.jobs.find(job => job.id === id);
+    const effect = trans.__('It is stopped now. Its log and outputs are kept.');
+    if (
+      job?.state === 'pending' ||
+      (await confirmCancel(trans.__('Cancel job %1?', id), effect, trans.__('Cancel job')))
+    ) {
+      await api.change(id, 'cancel');
+    }
+  });
+
+  addAction(commands, CommandIDs.deleteJob, trans.__('Delete job'), ({ id }) =>
+    confirmByName({
+      name: String(id),
+      title: trans.__('Delete job %1', id),
+      effect: trans.__('Its log and outputs go with it.'),
+      destroy: async () => {
+        await api.deleteJob(id);
+        tabs.find(String(id))?.dispose();
+      }
+    })
+  );
+
+  addAction(commands, CommandIDs.holdJob, trans.__('Hold job'), ({ id }) => api.change(id, 'hold'));
+
+  addAction(commands, CommandIDs.releaseJob, trans.__('Release job'), ({ id }) => api.change(id, 'release'));
+
+  addAction(commands, CommandIDs.moveJob, trans.__('Move job to queue'), ({ id }) => {
+    const { jobs, queues } = model.snapshot;
+    const current = jobs.find(job => job.id === id)?.queue;
+    const choices = queues
+      .filter(({ name }) => name !== current)
+      .map(({ name }): [string, string] => [name, name]);
+    const field = {
+      label: trans.__('Queue'),
+      hint: trans.__('The job waits under the rules of that queue.'),
+      choices
+    };
+    return formForOne(field, queue => api.change(id, 'move', { queue })).ask(
+      trans.__('Move job %1', id),
+      trans.__('Move')
+    );
+  });
+
+  addAction(commands, CommandIDs.extendJob, trans.__('Extend job'), ({ id }) =>
+    formForOne(
+      { label: trans.__('Time to add'), hint: trans.__('Such as 30m or 2h, within the limit of its queue.') },
+      duration => api.change(id, 'extend', { duration })
+    ).ask(trans.__('Extend job %1', id), trans.__('Extend'))
+  );
+
+  addAction(commands, CommandIDs.rerunJob, trans.__('Rerun job'), async ({ id }) => {
+    const { file, environment, source } = (await api.job(id)).spec;
+    if (!source.git) {
+      await saveEdits(documents, file, environment.requirements);
+    }
+    await commands.execute(CommandIDs.openJob, { id: (await api.rerun(id)).id });
+  });
+
+  addAction(commands, CommandIDs.openTerminal, trans.__('Open terminal'), async ({ id }) => {
+    const tab = (await commands.execute('terminal:create-new')) as {
+      content: { session: Terminal.ITerminalConnection };
+    };
+    tab.content.session.send({
+      type: 'stdin',
+      content: [`${PageConfig.getOption('dequeCommand')} exec ${id}\r`]
+    });
+  });
+
+  addAction(commands, CommandIDs.copyOutput, trans.__('Copy output'), async ({ id, path }) => {
+    await commands.execute('filebrowser:go-to-path', { path: await api.copyOutput(id, path) });
+  });
+
+  addAction(commands, CommandIDs.openOutput, trans.__('Open output'), async ({ id, path: output }) => {
+    const path = await api.copyOutput(id, output);
+    const widget = documents.findWidget(path, null);
+    const context = widget && documents.contextForWidget(widget);
+    if (context && !context.model.dirty) {
+      await context.revert(); // the copy may be newer than what its tab shows
+    }
+    // It is opened to be read, so it needs no kernel.
+    await commands.execute('docmanager:open', { path, kernelPreference: { shouldStart: false } });
+  });
+}

@@ -1,0 +1,31 @@
+import { showErrorMessage } from '@jupyterlab/apputils';
+import type { CommandRegistry } from '@lumino/commands';
+
+import { messageOf } from '../api';
+
+interface IArgs {
+  /** Of a job or a sweep. */
+  id: number;
+  /** Empty where something new is to be made, or the user is to choose. */
+  name: string;
+  /** Of an output. */
+  path: string;
+}
+
+/** Adds a command whose failure is shown in a dialog, under its `title`. That is its label too, unless `looks` has one. */
+export function addAction(
+  commands: CommandRegistry,
+  command: string,
+  title: string,
+  act: (args: IArgs) => Promise<unknown>,
+  looks: Partial<CommandRegistry.ICommandOptions> = {}
+): void {
+  commands.addCommand(command, {
+    label: title,
+    ...looks,
+    execute: ({ id, name = '', path = '' }) =>
+      act({ id: Number(id), name: name as string, path: path as string }).catch(error =>
+        showErrorMessage(title, messageOf(error))
+      )
+  });
+}
