@@ -14,9 +14,13 @@ from .frameworks import Gang
 
 def main() -> None:
     told = json.loads(Path(sys.argv[1]).read_text())
-    gang, name = Gang(told), {"modin": "ray", None: "plain"}.get(told["framework"], told["framework"])
+    gang = Gang(told)
     outlast_sigterm()
     os.environ.update(
         DEQUE_HOSTS=",".join(gang.addresses), MASTER_ADDR=gang.addresses[0], MASTER_PORT=str(gang.port(0, 0))
     )
-    sys.exit(gang.attend(importlib.import_module(f".frameworks.{name}", __package__).prepare(gang)))
+    argv = gang.argv  # with no framework, each rank runs the command, and finds the others in DEQUE_HOSTS
+    if framework := told["framework"]:
+        module = "ray" if framework == "modin" else framework
+        argv = importlib.import_module(f".frameworks.{module}", __package__).prepare(gang)
+    sys.exit(gang.attend(argv))

@@ -36,13 +36,8 @@ class Host:
         info = {"transport": "ipc", "ip": f"{self._folder}/k", "key": self._key.decode(), **ports}
         with open(connection_file := f"{self._folder}/kernel.json", "w") as file:
             json.dump(info | {"signature_scheme": "hmac-sha256"}, file)
-        command = [
-            self._python,
-            os.path.join(os.path.dirname(__file__), "start.py"),
-            "kernel_main",
-            "-f",
-            connection_file,
-        ]
+        start = os.path.join(os.path.dirname(__file__), "start.py")
+        command = [self._python, start, "kernel_main", "-f", connection_file]
         self._kernel = subprocess.Popen(command, start_new_session=True)
         import zmq  # only now, so that it loads while the kernel does
 

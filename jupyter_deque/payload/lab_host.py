@@ -14,6 +14,7 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
+from .children import exit_code
 from .meet import hold_ports
 from .reporting import tell_deque
 
@@ -35,10 +36,8 @@ def main() -> None:
     with hold_ports(1, "127.0.0.1")[0] as probe:
         port = probe.getsockname()[1]
     # Others on the node can reach the port, so it is behind a token that is this job's alone.
-    token, base_url = (
-        os.urandom(24).hex(),
-        os.environ.get("JUPYTER_BASE_URL", "/").replace("{id}", os.environ["DEQUE_JOB_ID"]),
-    )
+    token = os.urandom(24).hex()
+    base_url = os.environ.get("JUPYTER_BASE_URL", "/").replace("{id}", os.environ["DEQUE_JOB_ID"])
     settings = {
         "ip": "127.0.0.1",
         "port": port,
@@ -67,4 +66,4 @@ def main() -> None:
                 tell_deque(**told)
         with suppress(subprocess.TimeoutExpired):
             server.wait(1 if told else 0.1)
-    sys.exit(server.returncode if server.returncode >= 0 else 128 - server.returncode)
+    sys.exit(exit_code(server))

@@ -314,7 +314,7 @@ def test_a_job_fails_if_it_is_larger_than_the_quota_and_waits_if_others_fill_it(
     deque.until(first := deque.submit("--gpus", 1, *SMALL, "--", "sleep 999"), "running")
     second = deque.submit("--gpus", 1, *SMALL, "--", "true")
     wait_for(
-        lambda: "Waits for room in the namespace's quota" in deque.job(second)["reason"], lambda: deque.job(second)
+        lambda: "Waits for space in the namespace's quota" in deque.job(second)["reason"], lambda: deque.job(second)
     )
     deque("cancel", first)
     deque.until(second, "succeeded")

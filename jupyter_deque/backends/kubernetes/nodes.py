@@ -51,7 +51,7 @@ class Nodes:
         self._tasks = tasks
         self._seen = seen
         self._on_change = on_change
-        self._is_listed = self._is_online = False
+        self._is_listed = self.is_answering = False
         self._outside: dict[str, dict[tuple[str, str], Pod]] = defaultdict(dict)  # by node, and "" for unplaced ones
         self._described: dict[str, Node] = {}
         self._stale: set[str] = set()
@@ -69,12 +69,8 @@ class Nodes:
         if self._metering:
             self._metering.cancel()
 
-    @property
-    def is_answering(self) -> bool:
-        return self._is_online
-
     def set_status(self, *, is_listed: bool, is_answering: bool) -> None:
-        self._is_listed, self._is_online = is_listed, is_listed and is_answering
+        self._is_listed, self.is_answering = is_listed, is_listed and is_answering
         self.look_again(*self._described)
 
     def look_again(self, *nodes: str) -> None:
@@ -121,7 +117,7 @@ class Nodes:
         if self.watch and not self._is_listed:
             return [node.but(state="offline") for node in self._seen]
         ours, resource = self._gpus_in_use(), self._context.settings.gpu_resource
-        away = {} if self._is_online else {"state": "offline"}
+        away = {} if self.is_answering else {"state": "offline"}
         if not self.watch:
             everything = sum(map(_requests, self._outside.values()), Counter[str]())
             stated = stated_nodes(self.pool, everything)

@@ -38,7 +38,7 @@ class Pods:
             except Refused as error:
                 if not verdicts.may_pass(str(error)):
                     raise
-                say(f"Waits for room in the namespace's quota: {str(error).partition('forbidden: ')[2]}.")
+                say(f"Waits for space in the namespace's quota: {str(error).partition('forbidden: ')[2]}.")
             await asyncio.sleep(pause_s)
             pause_s = min(pause_s * 2, 10)
 

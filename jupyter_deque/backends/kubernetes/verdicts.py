@@ -43,9 +43,9 @@ def may_pass(refusal: str) -> bool:
 def _never_fits_quota(message: str) -> bool:
     """From "exceeded quota: NAME, requested: cpu=2, used: cpu=1, limited: cpu=1"."""
     match = re.search(r"requested: (\S+), used: \S+, limited: (\S+)", message)
-    requested, limited = (
-        dict(re.findall(r"([^,=]+)=([^,]+)", part)) for part in (match.groups() if match else ("", ""))
-    )
+    if not match:
+        return False
+    requested, limited = (dict(re.findall(r"([^,=]+)=([^,]+)", part)) for part in match.groups())
     return any(
         name in limited and parse_quantity(text) > parse_quantity(limited[name]) for name, text in requested.items()
     )

@@ -85,6 +85,11 @@ class Gang:
         with open(self.scratch / f"{name}.log", "wb") as log:
             self._services[name] = start(argv, stdout=log, stderr=log, env=os.environ | variables)
 
+    def serve_worker(self, name: str, argv: list[str]) -> None:
+        """A service that runs the job's code, and so needs its modules and its GPUs."""
+        path = os.pathsep.join(filter(None, [os.getcwd(), os.environ.get("PYTHONPATH")]))
+        self.serve(name, argv, PYTHONPATH=path, **self.of_worker)
+
     def _check_services(self) -> None:
         for name, service in self._services.items():
             if service.poll() is not None and not stopping:

@@ -56,10 +56,7 @@ def prepare(gang: Gang) -> list[str] | None:
     argv = [sys.executable, "-m", "ray.scripts.scripts", "start", "--block"]
     if gang.rank == 0:
         argv.append("--head")
-    path = os.pathsep.join(filter(None, [os.getcwd(), os.environ.get("PYTHONPATH")]))  # for the job's own modules
-    gang.serve(
-        "Ray", [*argv, *(f"--{name}={value}" for name, value in flags.items())], PYTHONPATH=path, **gang.of_worker
-    )
+    gang.serve_worker("Ray", [*argv, *(f"--{name}={value}" for name, value in flags.items())])
     if gang.rank:
         return None
     gang.wait_for_port(0, 1, "Ray's head")

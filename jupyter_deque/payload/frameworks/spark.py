@@ -90,10 +90,4 @@ def _start_cluster(gang: Gang, program: str, master: str) -> None:
     # The job's own limit holds the memory. The worker is told of plenty, so that it turns down no executor of the conf.
     flags = {"host": gang.address, "webui-port": gang.port(gang.rank, 4), "cores": gang.cores, "memory": "4t"}
     words = [str(word) for name, value in (flags | {"work-dir": gang.scratch}).items() for word in (f"--{name}", value)]
-    path = os.pathsep.join(filter(None, [os.getcwd(), os.environ.get("PYTHONPATH")]))  # for the job's own modules
-    gang.serve(
-        "Spark's worker",
-        [program, "org.apache.spark.deploy.worker.Worker", *words, master],
-        PYTHONPATH=path,
-        **gang.of_worker,
-    )
+    gang.serve_worker("Spark's worker", [program, "org.apache.spark.deploy.worker.Worker", *words, master])
