@@ -1,17 +1,9 @@
 """Commands that show the hardware."""
 
-from collections.abc import Callable, Mapping
-
-from jupyter_deque.cli.output import Json, moment, print_table, size
+from jupyter_deque.cli.output import Columns, Json, moment, size, tabulating
 from jupyter_deque.cli.parser import Parser, Run
-from jupyter_deque.client.connection import Connection
 
 _STATES = {"outside": "used from outside", "lost": "not answering"}
-
-
-def listing(parser: Parser, route: str, columns: Mapping[str, Callable[[Json], object]], empty: str) -> Run:
-    parser.add_json()
-    return lambda args: print_table(Connection().request("GET", route), columns, as_json=args.json, empty=empty)
 
 
 def _figure(gpu: Json, text: str) -> str | None:
@@ -25,7 +17,7 @@ def _intruders(gpu: Json) -> str:
 
 def gpus_command(parser: Parser) -> Run:
     parser.examples("deque gpus", "watch deque gpus")
-    columns: dict[str, Callable[[Json], object]] = {
+    columns: Columns = {
         "NODE": lambda gpu: gpu["node"],
         "GPU": lambda gpu: gpu["index"],
         "MODEL": lambda gpu: "pretend" if gpu["pretend"] else gpu["model"] or "unknown",
@@ -36,4 +28,4 @@ def gpus_command(parser: Parser) -> Run:
         "USER": lambda gpu: gpu["user"],
         "UNTIL": lambda gpu: moment(gpu["until"]),
     }
-    return listing(parser, "gpus", columns, "No node has a GPU. `deque doctor` may say why.")
+    return tabulating(parser, "gpus", columns, "No node has a GPU. `deque doctor` may say why.")

@@ -96,14 +96,9 @@ def move_command(parser: Parser) -> Run:
 def extend_command(parser: Parser) -> Run:
     parser.add_job_ids()
     parser.add_argument("duration", metavar="DURATION", help="how much to add, like 30m")
-    parser.add_json()
     parser.examples("deque extend 7 2h")
-
-    def run(args: argparse.Namespace) -> None:
-        job = Connection().request("POST", f"jobs/{segment(args.id)}/extend", {"duration": args.duration})
-        if args.json:
-            output.print_json(job)
-        else:
-            print(f"Job {job['id']} now has a time limit of {job['spec']['time_limit']}.")
-
-    return run
+    return output.answering(
+        parser,
+        lambda args: Connection().request("POST", f"jobs/{segment(args.id)}/extend", {"duration": args.duration}),
+        lambda job: print(f"Job {job['id']} now has a time limit of {job['spec']['time_limit']}."),
+    )

@@ -62,19 +62,16 @@ def _nodes() -> Iterator[Finding]:
     """What is well on a node is one line."""
     with suppress(DequeError):  # the controller's own check has said why
         for node in Connection().request("POST", "doctor"):
-            name, troubles = f"node {node['node']}", [f for f in node["findings"] if f["level"] != "ok"]
-            if sound := list(
-                dict.fromkeys(f["check"] for f in node["findings"] if f["check"] not in {t["check"] for t in troubles})
-            ):
+            name = f"node {node['node']}"
+            troubles = [finding for finding in node["findings"] if finding["level"] != "ok"]
+            troubled = {finding["check"] for finding in troubles}
+            if sound := dict.fromkeys(f["check"] for f in node["findings"] if f["check"] not in troubled):
                 yield Finding(name, "ok", f"{', '.join(sound)}.")
             yield from (Finding(name, f["level"], f"{f['check']}: {f['message']}") for f in troubles)
         for pool in Connection().request("GET", "pools"):
             if pool["kubernetes"] or pool["add_command"]:
-                yield Finding(
-                    f"pool {pool['name']}",
-                    "error" if pool["trouble"] else "ok",
-                    pool["trouble"] or f"It is {pool['status']}.",
-                )
+                message = pool["trouble"] or f"It is {pool['status']}."
+                yield Finding(f"pool {pool['name']}", "error" if pool["trouble"] else "ok", message)
 
 
 def _jupyter() -> Iterator[Finding]:

@@ -1,39 +1,27 @@
 """`deque environment`."""
 
 import argparse
-from collections.abc import Callable
 
-from jupyter_deque.cli.cluster import listing
-from jupyter_deque.cli.named import add_name, audience, deleting, saved
-from jupyter_deque.cli.output import Json, print_json
+from jupyter_deque.cli.named import add_name, audience, deleting, saved, showing
+from jupyter_deque.cli.output import Columns, Json, tabulating
 from jupyter_deque.cli.parser import Parser, Run
 from jupyter_deque.client import catalog
-from jupyter_deque.client.connection import Connection, segment
+from jupyter_deque.client.connection import Connection
 from jupyter_deque.model.text import printable
 
 
 def _list(parser: Parser) -> Run:
-    columns: dict[str, Callable[[Json], object]] = {
+    columns: Columns = {
         "NAME": lambda environment: environment["name"],
         "KIND": lambda environment: environment["kind"],
         "OWNER": lambda environment: environment["owner"],
         "FOR": audience,
     }
-    return listing(parser, "environments", columns, "None yet. Define one with: deque environment set NAME FILE")
+    return tabulating(parser, "environments", columns, "None yet. Define one with: deque environment set NAME FILE")
 
 
-def _show(parser: Parser) -> Run:
-    add_name(parser, "environments")
-    parser.add_json()
-
-    def run(args: argparse.Namespace) -> None:
-        environment = Connection().request("GET", f"environments/{segment(args.name)}")
-        if args.json:
-            print_json(environment)
-        else:
-            print(printable(environment["text"]), end="")
-
-    return run
+def _print_text(environment: Json) -> None:
+    print(printable(environment["text"]), end="")
 
 
 def _set(parser: Parser) -> Run:
@@ -52,10 +40,8 @@ def _set(parser: Parser) -> Run:
 def environment_command(parser: Parser) -> Run:
     parser.examples("deque environment set vision environment.yml", "deque submit --environment vision train.py")
     return parser.add_actions(
-        {
-            "list": ("list the environments that you may use", _list),
-            "show": ("print an environment's definition", _show),
-            "set": ("define or share an environment", _set),
-            "delete": ("delete an environment", lambda p: deleting(p, "Environment", "environments")),
-        }
+        list=("list the environments that you may use", _list),
+        show=("print an environment's definition", lambda p: showing(p, "environments", _print_text)),
+        set=("define or share an environment", _set),
+        delete=("delete an environment", lambda p: deleting(p, "Environment", "environments")),
     )

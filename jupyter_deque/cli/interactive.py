@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 
 from jupyter_deque.cli import submitting
-from jupyter_deque.cli.output import Json, note, print_json
+from jupyter_deque.cli.output import Json, answering, note
 from jupyter_deque.cli.parser import Parser, Run
 from jupyter_deque.client import following
 from jupyter_deque.client.connection import Connection, segment
@@ -41,11 +41,8 @@ def shell_command(parser: Parser) -> Run:
         connection = Connection()
         with _started(connection, args, "shell") as job:
             code = attach(partial(open_tunnel_patiently, connection, job["id"], "shell"), [])
-            if (job := following.wait_for_end(connection, job["id"], 5))["state"] in (
-                "culled",
-                "timed_out",
-                "cancelled",
-            ):
+            job = following.wait_for_end(connection, job["id"], 5)
+            if job["state"] in ("culled", "timed_out", "cancelled"):
                 note(f"Job {job['id']} has ended. {job['reason']}")
             return code
 
@@ -71,24 +68,19 @@ def exec_command(parser: Parser) -> Run:
 
 
 def _forward(connection: Connection, job_id: int, port: int, client: socket.socket) -> None:
-    def copy(source: socket.socket, sink: socket.socket) -> None:
-        with suppress(OSError):
-            while data := source.recv(2**16):
-                sink.sendall(data)
-        with suppress(OSError):
-            sink.shutdown(socket.SHUT_WR)
+    import asyncio  # its import would double the time of the other commands
+
+    from jupyter_deque.transport.streams import relay
 
     try:
-        with client, open_tunnel(connection, job_id, port, start=False) as tunnel:
-            (back := threading.Thread(target=copy, args=[tunnel, client], daemon=True)).start()
-            copy(client, tunnel)
-            back.join()
+        with client:
+            asyncio.run(relay(client, open_tunnel(connection, job_id, port, start=False)))
     except DequeError as error:
         note(str(error))
 
 
 def port_forward_command(parser: Parser) -> Run:
-    parser.description = f"{parser.description}\n\nIt prints the local address, and runs until Ctrl-C or the job's end."
+    parser.explain("It prints the local address, and runs until Ctrl-C or the job's end.")
     parser.add_job_ids()
     parser.add_argument("port", metavar="[LOCAL:]PORT", help="without LOCAL, a free port is taken")
     parser.examples("deque port-forward 7 6006", "deque port-forward 7 9000:8080")
@@ -121,39 +113,32 @@ def port_forward_command(parser: Parser) -> Run:
     return run
 
 
+def _start_lab(args: argparse.Namespace) -> Json:
+    connection = Connection()
+    with _started(connection, args, "notebook") as job:
+        while not (job := following.get_job(connection, job["id"]))["url"]:
+            if job["ended_at"]:
+                raise Conflict(f"Job {job['id']} has ended. {job['reason']} See: deque logs {job['id']}")
+            time.sleep(0.2)
+    return job
+
+
+def _print_lab(job: Json) -> None:
+    print(job["url"])
+    note(f"Job {job['id']} ends after {job['spec']['idle_timeout']} idle, or with: deque cancel {job['id']}")
+
+
 def start_notebook(parser: Parser) -> Run:
     submitting.add_options(parser)
-    parser.add_json()
-
-    def run(args: argparse.Namespace) -> None:
-        connection = Connection()
-        with _started(connection, args, "notebook") as job:
-            while not (job := following.get_job(connection, job["id"]))["url"]:
-                if job["ended_at"]:
-                    raise Conflict(f"Job {job['id']} has ended. {job['reason']} See: deque logs {job['id']}")
-                time.sleep(0.2)
-        if args.json:
-            print_json(job)
-            return
-        print(job["url"])
-        note(f"Job {job['id']} ends after {job['spec']['idle_timeout']} idle, or with: deque cancel {job['id']}")
-
-    return run
+    return answering(parser, _start_lab, _print_lab)
 
 
 def kernels_command(parser: Parser) -> Run:
-    parser.description = (
-        f"{parser.description}\n\nA personal controller and the JupyterLab extension do this by themselves."
-    )
-    parser.add_json()
+    parser.explain("A personal controller and the JupyterLab extension do this by themselves.")
 
-    def run(args: argparse.Namespace) -> None:
+    def install(args: argparse.Namespace) -> list[str]:
         from jupyter_deque.formats.kernel_specs import sync_kernel_specs
 
-        names = sync_kernel_specs(template["name"] for template in Connection().request("GET", "templates"))
-        if args.json:
-            print_json(names)
-        else:
-            print(*names, sep="\n")
+        return sync_kernel_specs(template["name"] for template in Connection().request("GET", "templates"))
 
-    return run
+    return answering(parser, install, lambda names: print(*names, sep="\n"))

@@ -3,11 +3,11 @@
 import argparse
 import shlex
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from jupyter_deque.cli import output
 from jupyter_deque.cli.attached import print_log
-from jupyter_deque.cli.output import Json, moment, note, seconds_between
+from jupyter_deque.cli.output import Columns, Json, moment, note, seconds_between
 from jupyter_deque.cli.parser import Parser, Run
 from jupyter_deque.client import following
 from jupyter_deque.client.connection import Connection
@@ -39,7 +39,7 @@ def news(job: Json) -> str:
     return f"{job['progress']['text']}, {left}" if job["progress"] else left
 
 
-JOB_COLUMNS: dict[str, Callable[[Json], object]] = {
+JOB_COLUMNS: Columns = {
     "ID": lambda job: job["id"],
     "NAME": lambda job: job["name"],
     "USER": lambda job: job["user"],
@@ -76,12 +76,11 @@ def list_command(parser: Parser) -> Run:
     def run(args: argparse.Namespace) -> None:
         connection = Connection()
         jobs = following.list_jobs(connection, all=args.all, state=args.state, user=args.user, limit=args.limit)
-        output.print_table(
-            jobs if args.json or args.state else _folded(connection, jobs),
-            JOB_COLUMNS,
-            as_json=args.json,
-            empty="No such jobs." if args.state or args.user else "No jobs. Start one with: deque submit FILE",
-        )
+        if args.json:
+            output.print_json(jobs)
+        else:
+            empty = "No such jobs." if args.state or args.user else "No jobs. Start one with: deque submit FILE"
+            output.print_table(jobs if args.state else _folded(connection, jobs), JOB_COLUMNS, empty)
 
     return run
 
@@ -93,13 +92,8 @@ def _fields(job: Json) -> Iterator[tuple[str, object]]:
     resources = spec["resources"]
     wants = [count(resources["gpus"], "GPU"), count(resources["cpus"], "CPU"), resources["memory"]]
     yield "Runs", line and f"{line} {shlex.join(spec['args'])}".strip()
-    yield (
-        "Parameters",
-        ", ".join(
-            f"{name}={as_typed(value) if is_typed(value) else repr(value)}"
-            for name, value in spec["parameters"].items()
-        ),
-    )
+    values = {name: as_typed(value) if is_typed(value) else repr(value) for name, value in spec["parameters"].items()}
+    yield "Parameters", ", ".join(f"{name}={value}" for name, value in values.items())
     yield "Kernel", spec["kernel"]
     yield "Folder", spec["work_dir"]
     yield "Source", spec["source"]["git"] or ("a snapshot" if spec["source"]["snapshot"] else None)
@@ -134,24 +128,18 @@ def _fields(job: Json) -> Iterator[tuple[str, object]]:
     yield from (("Warning", warning) for warning in job["warnings"])
 
 
+def _describe(job: Json) -> None:
+    print(printable(f"Job {job['id']}, {job['name']}: {job['state']}. {news(job)}".strip()))
+    output.print_fields(_fields(job))
+    if job["state"] in ("failed", "timed_out") and job["output"]:
+        tail = as_shown(b"".join(following.read_log(Connection(), job["id"], offset=-2000)))
+        output.print_fields([("Log ends", "\n".join(tail.splitlines()[-10:]))])
+
+
 def show_command(parser: Parser) -> Run:
     parser.add_job_ids()
-    parser.add_json()
     parser.examples("deque show 7", "deque show 7 --json")
-
-    def run(args: argparse.Namespace) -> None:
-        connection = Connection()
-        job = following.get_job(connection, args.id)
-        if args.json:
-            output.print_json(job)
-            return
-        print(printable(f"Job {job['id']}, {job['name']}: {job['state']}. {news(job)}".strip()))
-        output.print_fields(_fields(job))
-        if job["state"] in ("failed", "timed_out") and job["output"]:
-            tail = as_shown(b"".join(following.read_log(connection, job["id"], offset=-2000)))
-            output.print_fields([("Log ends", "\n".join(tail.splitlines()[-10:]))])
-
-    return run
+    return output.answering(parser, lambda args: following.get_job(Connection(), args.id), _describe)
 
 
 def duration_of(text: str, option: str) -> float:

@@ -1,8 +1,9 @@
-"""What the commands for templates, environments, queues and pools share."""
+"""What the commands for templates, environments, queues, pools and nodes share."""
 
 import argparse
+from collections.abc import Callable
 
-from jupyter_deque.cli.output import Json, note, print_json
+from jupyter_deque.cli.output import Json, answering, note, print_json
 from jupyter_deque.cli.parser import Parser, Run
 from jupyter_deque.client.connection import Connection, segment
 
@@ -30,6 +31,11 @@ def saved(noun: str, entry: Json, as_json: bool) -> None:
         note(f"{noun} {entry['name']} is saved, for {entry['owner']} alone. To share it: {share}")
     else:
         note(f"{noun} {entry['name']} is saved.")
+
+
+def showing(parser: Parser, route: str, describe: Callable[[Json], None]) -> Run:
+    add_name(parser, route)
+    return answering(parser, lambda args: Connection().request("GET", f"{route}/{segment(args.name)}"), describe)
 
 
 def deleting(parser: Parser, noun: str, route: str) -> Run:

@@ -1,16 +1,15 @@
 """`deque node`."""
 
 import argparse
-import getpass
 import sys
-from collections.abc import Callable
+from functools import partial
 
-from jupyter_deque.cli.cluster import listing
-from jupyter_deque.cli.health import show_with_health
+from jupyter_deque.cli.health import print_health, show_with_health
 from jupyter_deque.cli.hosts import add_host_flags, add_node_flags, settings_of
 from jupyter_deque.cli.named import add_name, saved
-from jupyter_deque.cli.output import Json, note, print_fields, print_json, size
+from jupyter_deque.cli.output import Columns, Json, answering, note, print_fields, size, tabulating
 from jupyter_deque.cli.parser import Parser, Run
+from jupyter_deque.cli.tokens import read_secret
 from jupyter_deque.client.connection import Connection, query, segment
 from jupyter_deque.model.errors import DequeError, Invalid
 from jupyter_deque.model.text import count, printable
@@ -26,7 +25,7 @@ def _pairs(pairs: dict[str, str]) -> str:
 
 
 def _list(parser: Parser) -> Run:
-    columns: dict[str, Callable[[Json], object]] = {
+    columns: Columns = {
         "NAME": lambda node: node["name"],
         "POOL": lambda node: node["pool"],
         "STATE": lambda node: node["state"],
@@ -36,11 +35,7 @@ def _list(parser: Parser) -> Run:
         "JOBS": lambda node: len(node["jobs"]),
         "HEALTH": lambda node: f"{node['status']}: {node['trouble']}" if node["trouble"] else node["status"],
     }
-    return listing(parser, "nodes", columns, "No nodes. Add one with: deque node add USER@HOST")
-
-
-def _show(parser: Parser) -> Run:
-    return show_with_health(parser, "nodes", _describe)
+    return tabulating(parser, "nodes", columns, "No nodes. Add one with: deque node add USER@HOST")
 
 
 def _describe(node: Json) -> None:
@@ -50,12 +45,11 @@ def _describe(node: Json) -> None:
     fields |= {"Labels": _pairs(node["labels"]), "Taints": _pairs(node["taints"])}
     fields["Overridden"] = ", ".join(name for name, value in node["settings"].items() if value is not None)
     print_fields([*fields.items(), ("Jobs", ", ".join(map(str, node["jobs"])))])
+    print_health(node)
 
 
 def _set(parser: Parser) -> Run:
-    parser.description = (
-        f"{parser.description}\n\nWhat isn't given stays. --label and --taint add, and '' clears first."
-    )
+    parser.explain("What isn't given stays. --label and --taint add, and '' clears first.")
     add_name(parser, "nodes")
     flags = [
         *add_node_flags(parser),
@@ -77,31 +71,20 @@ def _set(parser: Parser) -> Run:
         changes = {name: None if value == "" else value for name, value in changes.items()}
         if changes.keys() & {"labels", "taints"}:  # those replace what was read
             path += query(revision=node["revision"])
-        saved(
-            "Node",
-            connection.request("PUT", path, dict.fromkeys(node["settings"] if args.reset else ()) | changes),
-            args.json,
-        )
+        cleared = dict.fromkeys(node["settings"]) if args.reset else {}
+        saved("Node", connection.request("PUT", path, cleared | changes), args.json)
 
     return run
 
 
-def _draining(verb: str) -> Callable[[Parser], Run]:
-    def build(parser: Parser) -> Run:
-        add_name(parser, "nodes")
-        parser.add_json()
+def _draining(parser: Parser, verb: str) -> Run:
+    add_name(parser, "nodes")
 
-        def run(args: argparse.Namespace) -> None:
-            node = Connection().request("POST", f"nodes/{segment(args.name)}/{verb}")
-            left = f"It still runs {count(len(node['jobs']), 'job')}." if node["jobs"] and verb == "drain" else ""
-            if args.json:
-                print_json(node)
-            else:
-                note(f"Node {node['name']} is {node['state']}. {left}".strip())
+    def tell(node: Json) -> None:
+        left = f" It still runs {count(len(node['jobs']), 'job')}." if node["jobs"] and verb == "drain" else ""
+        note(f"Node {node['name']} is {node['state']}.{left}")
 
-        return run
-
-    return build
+    return answering(parser, lambda args: Connection().request("POST", f"nodes/{segment(args.name)}/{verb}"), tell)
 
 
 def _remove(parser: Parser) -> Run:
@@ -116,7 +99,7 @@ def _remove(parser: Parser) -> Run:
 
 
 def _add(parser: Parser) -> Run:
-    parser.description = f"{parser.description}\n\nOn a node that exists, it upgrades the agent. Its jobs go on."
+    parser.explain("On a node that exists, it upgrades the agent. Its jobs go on.")
     parser.add_argument("target", metavar="USER@HOST", help="root, or an account that can use sudo")
     parser.add_argument("-p", "--port", type=int, help="of its SSH server")
     parser.add_argument("-i", "--key", metavar="FILE", help="default: your SSH agent, and your usual keys")
@@ -126,41 +109,34 @@ def _add(parser: Parser) -> Run:
     parser.add_argument("--prefix", metavar="DIR", help="where to install (default: /opt/deque)")
     parser.add_argument("--url", help="the controller's address as the node sees it")
     flags = add_host_flags(parser)
-    parser.add_json()
+    return answering(parser, lambda args: _install(args, settings_of(flags, args)), _note_joined)
 
-    def run(args: argparse.Namespace) -> None:
-        from jupyter_deque.client.ssh import NewNode, add_node
 
-        def ask_password() -> str:
-            return (
-                getpass.getpass(f"{args.target}'s password: ")
-                if sys.stdin.isatty()
-                else sys.stdin.readline().rstrip("\r\n")
-            )
+def _install(args: argparse.Namespace, settings: Json) -> Json:
+    """At a terminal, it asks for a password or for trust in the host's key when that turns out to be needed."""
+    from jupyter_deque.client.ssh import NewNode, add_node
 
-        given = {name: getattr(args, name) for name in ("target", "port", "key", "host_key", "python", "prefix", "url")}
-        new = NewNode(**given, password=ask_password() if args.password else None, settings=settings_of(flags, args))
-        while True:
-            try:
-                node = add_node(Connection(), new, note)
-                break
-            except DequeError as error:
-                if sys.stdin.isatty() and error.details.get("needs_password") and not new.password:
-                    new.password = ask_password() or None
-                    if new.password:
-                        continue
-                elif sys.stdin.isatty() and (key := error.details.get("host_key")):
-                    note(f"This host's key is not in known_hosts. Its fingerprint is {key}.")
-                    if input("Is that the host's own? Type yes: ").strip().lower() == "yes":
-                        new.host_key = str(key)
-                        continue
-                raise
-        if args.json:
-            print_json(node)
-        else:
-            note(f"Node {node['name']} has joined, with {count(len(node['gpus']), 'GPU')}.")
+    prompt = f"{args.target}'s password: "
+    given = {name: getattr(args, name) for name in ("target", "port", "key", "host_key", "python", "prefix", "url")}
+    new = NewNode(**given, password=read_secret(prompt) if args.password else None, settings=settings)
+    while True:
+        try:
+            return add_node(Connection(), new, note)
+        except DequeError as error:
+            if sys.stdin.isatty() and error.details.get("needs_password") and not new.password:
+                new.password = read_secret(prompt)
+                if new.password:
+                    continue
+            elif sys.stdin.isatty() and (key := error.details.get("host_key")):
+                note(f"This host's key is not in known_hosts. Its fingerprint is {key}.")
+                if input("Is that the host's own? Type yes: ").strip().lower() == "yes":
+                    new.host_key = str(key)
+                    continue
+            raise
 
-    return run
+
+def _note_joined(node: Json) -> None:
+    note(f"Node {node['name']} has joined, with {count(len(node['gpus']), 'GPU')}.")
 
 
 def node_command(parser: Parser) -> Run:
@@ -168,13 +144,11 @@ def node_command(parser: Parser) -> Run:
         "deque node add admin@gpu2 --pool a100", "deque node set gpu2 --label disk=ssd", "deque node drain gpu2"
     )
     return parser.add_actions(
-        {
-            "list": ("list the nodes", _list),
-            "show": ("show a node, its health and its use", _show),
-            "add": ("install and start an agent over SSH", _add),
-            "set": ("change a node, or override what was detected", _set),
-            "drain": ("start no more jobs on a node", _draining("drain")),
-            "resume": ("start jobs on it again", _draining("resume")),
-            "remove": ("remove a node", _remove),
-        }
+        list=("list the nodes", _list),
+        show=("show a node, its health and its use", lambda p: show_with_health(p, "nodes", _describe)),
+        add=("install and start an agent over SSH", _add),
+        set=("change a node, or override what was detected", _set),
+        drain=("start no more jobs on a node", partial(_draining, verb="drain")),
+        resume=("start jobs on it again", partial(_draining, verb="resume")),
+        remove=("remove a node", _remove),
     )

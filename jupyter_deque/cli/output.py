@@ -1,17 +1,24 @@
 """Tables, fields and JSON on stdout. Users' text never steers the terminal."""
 
+import argparse
 import json
 import sys
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from datetime import datetime
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
+from jupyter_deque.cli.parser import Parser, Run
+from jupyter_deque.client.connection import Connection
 from jupyter_deque.model.text import printable
 from jupyter_deque.model.units import rough_duration, rough_size
 
 Json = dict[str, Any]
+T = TypeVar("T")
+Columns = dict[str, Callable[[Json], object]]
+"""How each cell of a row is read from an item, by its heading."""
 MAX_CELL_CHARS = 40
 table_printer: ContextVar[Callable[[list[list[str]], str], None]] = ContextVar(
     "table", default=lambda _, text: print(text)
@@ -36,12 +43,7 @@ def _cell(value: object, *, last: bool) -> str:
     return text if last or len(text) <= MAX_CELL_CHARS else text[: MAX_CELL_CHARS - 3] + "..."
 
 
-def print_table(
-    items: Sequence[Json], columns: Mapping[str, Callable[[Json], object]], *, as_json: bool, empty: str
-) -> None:
-    if as_json:
-        print_json(items)
-        return
+def print_table(items: Sequence[Json], columns: Columns, empty: str = "") -> None:
     if not items:
         note(empty)
         return
@@ -51,6 +53,18 @@ def print_table(
     widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
     lines = ("  ".join(c + " " * (w - _width(c)) for c, w in zip(row, widths, strict=True)).rstrip() for row in rows)
     table_printer.get()(rows, "\n".join(lines))
+
+
+def answering(parser: Parser, ask: Callable[[argparse.Namespace], T], describe: Callable[[T], None]) -> Run:
+    """A command with one answer, which it prints as JSON or describes for a person."""
+    parser.add_json()
+    return lambda args: print_json(ask(args)) if args.json else describe(ask(args))
+
+
+def tabulating(parser: Parser, route: str, columns: Columns, empty: str) -> Run:
+    """A command that prints what this route lists."""
+    describe = partial(print_table, columns=columns, empty=empty)
+    return answering(parser, lambda _: Connection().request("GET", route), describe)
 
 
 def print_fields(fields: Iterable[tuple[str, object]]) -> None:

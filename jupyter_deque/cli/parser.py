@@ -5,6 +5,8 @@ from __future__ import annotations
 import argparse
 from collections.abc import Callable
 
+from jupyter_deque.client.connection import Connection
+from jupyter_deque.model.errors import DequeError
 from jupyter_deque.model.text import printable, suggest
 
 TYPE_CHECKING = False
@@ -25,6 +27,22 @@ _OF_SLURM = {
 def _formatter(prog: str) -> argparse.HelpFormatter:
     # A fixed width, since finding the terminal's imports shutil on every run.
     return argparse.RawDescriptionHelpFormatter(prog, max_help_position=34, width=100)
+
+
+def _completions(route: str) -> dict[str, str]:
+    """Words and their descriptions. Pressing Tab never starts a controller."""
+    try:
+        items = Connection().open("GET", route, start=False, timeout_s=2).json()
+    except DequeError:
+        return {}
+    if route == "jobs":
+        return {str(job["id"]): printable(f"{job['name']} ({job['state']})") for job in items}
+    return {item["name"]: "" for item in items}
+
+
+def given(flags: list[argparse.Action], args: argparse.Namespace) -> dict[str, Any]:
+    """The values of those flags that were typed."""
+    return {flag.dest: value for flag in flags if (value := getattr(args, flag.dest)) is not None}
 
 
 class _Names(argparse.Action):
@@ -49,6 +67,9 @@ class Parser(argparse.ArgumentParser):
     def examples(self, *lines: str) -> None:
         self.epilog = "examples:\n" + "\n".join(f"  {line}" for line in lines)
 
+    def explain(self, paragraph: str) -> None:
+        self.description = f"{self.description}\n\n{paragraph}"
+
     def add_json(self) -> None:
         self.add_argument("--json", action="store_true", help="print JSON")
 
@@ -57,23 +78,18 @@ class Parser(argparse.ArgumentParser):
         action = self.add_argument("ids" if many else "id", metavar="ID", nargs=several if many else None)
         self.complete(action, "jobs")
 
-    def add_people(self) -> None:
-        for kind in ("users", "groups"):
-            self.add_argument(
-                f"--{kind}", nargs="*", action=_Names, metavar="NAME", help=f"only for these {kind}; '' for all"
-            )
+    def add_people(self) -> list[argparse.Action]:
+        names: dict[str, Any] = {"nargs": "*", "action": _Names, "metavar": "NAME"}
+        return [
+            self.add_argument("--users", help="only for these users; '' for all", **names),
+            self.add_argument("--groups", help="only for these groups; '' for all", **names),
+        ]
 
     def complete(self, action: argparse.Action, route: str) -> None:
         """Have Tab offer the names, or ids, that this route lists."""
+        action.completer = lambda **_: _completions(route)  # type: ignore[attr-defined]
 
-        def completer(**_: object) -> dict[str, str]:
-            from jupyter_deque.client.completions import offer
-
-            return offer(route)
-
-        action.completer = completer  # type: ignore[attr-defined]
-
-    def add_actions(self, actions: dict[str, tuple[str, Callable[[Parser], Run]]]) -> Run:
+    def add_actions(self, **actions: tuple[str, Callable[[Parser], Run]]) -> Run:
         """Subcommands such as `template list`. With none named, it is `list`."""
         choices = self.add_subparsers(title="actions", metavar="ACTION", dest="action")
         runs = {}

@@ -2,19 +2,17 @@
 
 import argparse
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
-from jupyter_deque.cli.cluster import listing
-from jupyter_deque.cli.health import show_with_health
+from jupyter_deque.cli.health import print_health, show_with_health
 from jupyter_deque.cli.named import add_name, saved
-from jupyter_deque.cli.output import Json, mount_in_words, note, print_fields
-from jupyter_deque.cli.parser import Parser, Run
+from jupyter_deque.cli.output import Columns, Json, mount_in_words, note, print_fields, tabulating
+from jupyter_deque.cli.parser import Parser, Run, given
 from jupyter_deque.client.connection import Connection, query, segment
 from jupyter_deque.client.options import variables
 from jupyter_deque.model.errors import Conflict
-from jupyter_deque.model.text import count
-from jupyter_deque.model.text import listing as listing_of
+from jupyter_deque.model.text import count, listing
 
 
 def _per_gpu(pool: Json) -> str | None:
@@ -23,7 +21,7 @@ def _per_gpu(pool: Json) -> str | None:
 
 
 def _list(parser: Parser) -> Run:
-    columns: dict[str, Callable[[Json], object]] = {
+    columns: Columns = {
         "NAME": lambda pool: pool["name"],
         "KIND": lambda pool: "Kubernetes" if pool["kubernetes"] else "machines",
         "NODES": lambda pool: len(pool["nodes"]),
@@ -34,16 +32,13 @@ def _list(parser: Parser) -> Run:
         "PER GPU": _per_gpu,
         "MOUNTS": lambda pool: ", ".join(map(mount_in_words, pool["bind_mounts"])) or None,
     }
-    return listing(parser, "pools", columns, "No pools.")
-
-
-def _show(parser: Parser) -> Run:
-    return show_with_health(parser, "pools", _describe)
+    return tabulating(parser, "pools", columns, "No pools.")
 
 
 def _describe(pool: Json) -> None:
     print(f"Pool {pool['name']}")
     print_fields(_fields(pool))
+    print_health(pool)
 
 
 def _shape(shape: Json) -> str:
@@ -51,7 +46,7 @@ def _shape(shape: Json) -> str:
 
 
 def _fields(pool: Json) -> Iterator[tuple[str, object]]:
-    yield from (("Nodes", listing_of(pool["nodes"], 20)), ("Provider", pool["provider"]), ("Region", pool["region"]))
+    yield from (("Nodes", listing(pool["nodes"], 20)), ("Provider", pool["provider"]), ("Region", pool["region"]))
     yield from (("Variables", ", ".join(pool["variables"])), ("Per GPU", _per_gpu(pool)))
     yield from (("Mount", mount_in_words(mount)) for mount in pool["bind_mounts"])
     if cluster := pool["kubernetes"]:
@@ -128,11 +123,11 @@ def _add_growth_flags(parser: Parser) -> list[argparse.Action]:
     ]
 
 
-def _given(flags: list[argparse.Action], args: argparse.Namespace) -> Json:
+def _changes(flags: list[argparse.Action], args: argparse.Namespace) -> Json:
     """An empty text puts a setting back to its default."""
-    given = {flag.dest: value for flag in flags if (value := getattr(args, flag.dest)) is not None}
-    given |= {name: [*filter(None, value)] for name, value in given.items() if isinstance(value, list)}
-    return given | {name: _default(name) for name, value in given.items() if value == ""}
+    changes = given(flags, args)
+    changes |= {name: [*filter(None, value)] for name, value in changes.items() if isinstance(value, list)}
+    return changes | {name: _default(name) for name, value in changes.items() if value == ""}
 
 
 def _default(name: str) -> object:
@@ -147,16 +142,13 @@ def _added(args: argparse.Namespace, old: Json) -> Json:
     if args.mount:
         changes["bind_mounts"] = [*([] if "" in args.mount else old.get("bind_mounts", [])), *filter(None, args.mount)]
     if args.env:
-        changes["variables"] = ({} if "" in args.env else old.get("variables", {})) | variables(
-            [*filter(None, args.env)]
-        )
+        kept = {} if "" in args.env else old.get("variables", {})
+        changes["variables"] = kept | variables([*filter(None, args.env)])
     return changes
 
 
 def _setting(parser: Parser, *, must_exist: bool) -> Run:
-    parser.description = (
-        f"{parser.description}\n\nWhat isn't given stays. --mount and -e add, and '' clears a setting first."
-    )
+    parser.explain("What isn't given stays. --mount and -e add, and '' clears a setting first.")
     add_name(parser, "pools")
     flags = [
         parser.add_argument("--provider", help="who provides its nodes"),
@@ -172,7 +164,7 @@ def _setting(parser: Parser, *, must_exist: bool) -> Run:
 
     def run(args: argparse.Namespace) -> None:
         connection, path = Connection(), f"pools/{segment(args.name)}"
-        changes, cluster = _given(flags, args), _given(cluster_flags, args)
+        changes, cluster = _changes(flags, args), _changes(cluster_flags, args)
         if args.kubeconfig:
             from jupyter_deque.client.kubeconfig import read_kubeconfig
 
@@ -199,11 +191,9 @@ def pool_command(parser: Parser) -> Run:
         "deque pool set default --mount /data:/data:ro --mount '/scratch/{user}:/scratch' -e HF_HOME=/scratch/hf",
     )
     return parser.add_actions(
-        {
-            "list": ("list the pools", _list),
-            "show": ("show a pool, its health and its use", _show),
-            "add": ("create a pool", partial(_setting, must_exist=False)),
-            "set": ("change a pool", partial(_setting, must_exist=True)),
-            "delete": ("delete a Kubernetes pool, or one that has no machines", _delete),
-        }
+        list=("list the pools", _list),
+        show=("show a pool, its health and its use", lambda p: show_with_health(p, "pools", _describe)),
+        add=("create a pool", partial(_setting, must_exist=False)),
+        set=("change a pool", partial(_setting, must_exist=True)),
+        delete=("delete a Kubernetes pool, or one that has no machines", _delete),
     )

@@ -1,17 +1,15 @@
 """`deque queue`."""
 
 import argparse
-from collections.abc import Callable
 
-from jupyter_deque.cli.cluster import listing
 from jupyter_deque.cli.named import add_name, audience, saved
-from jupyter_deque.cli.output import Json, note
-from jupyter_deque.cli.parser import Parser, Run
+from jupyter_deque.cli.output import Columns, note, tabulating
+from jupyter_deque.cli.parser import Parser, Run, given
 from jupyter_deque.client.connection import Connection, query, segment
 
 
 def _list(parser: Parser) -> Run:
-    columns: dict[str, Callable[[Json], object]] = {
+    columns: Columns = {
         "NAME": lambda queue: queue["name"],
         "PRIORITY": lambda queue: queue["priority"],
         "PREEMPTIBLE": lambda queue: "yes" if queue["preemptible"] else "no",
@@ -23,34 +21,30 @@ def _list(parser: Parser) -> Run:
         "FOR": audience,
         "TITLE": lambda queue: queue["title"],
     }
-    return listing(parser, "queues", columns, "No queue is open to you. Ask an admin.")
+    return tabulating(parser, "queues", columns, "No queue is open to you. Ask an admin.")
 
 
 def _set(parser: Parser) -> Run:
-    parser.description = f"{parser.description}\n\nWhat isn't given stays as it is. `none` lifts a limit."
+    parser.explain("What isn't given stays as it is. `none` lifts a limit.")
     add_name(parser, "queues")
-    switch = argparse.BooleanOptionalAction
-    settings = [
-        parser.add_argument("--title", help="a longer name, for people"),
-        parser.add_argument("--priority", metavar="N", help="higher goes first; `default` has 0 and `spare` -1"),
-        parser.add_argument("--preemptible", action=switch, help="its jobs may be stopped, and may take loans"),
-        parser.add_argument("--policy", metavar="fifo|fair", help="first come first served, or fair share"),
-        parser.add_argument("--max-time", metavar="DURATION", help="the longest time limit of a batch job"),
-        parser.add_argument("--max-interactive-time", metavar="DURATION", help="the same for interactive work"),
-        parser.add_argument(
-            "--idle-timeout", metavar="DURATION", help="for interactive work: the default, and the longest"
-        ),
-        parser.add_argument("--max-gpus-per-user", metavar="N", help="held at once, in this queue"),
+    add = parser.add_argument
+    flags = [
+        add("--title", help="a longer name, for people"),
+        add("--priority", metavar="N", help="higher goes first; `default` has 0 and `spare` -1"),
+        add("--preemptible", action=argparse.BooleanOptionalAction, help="its jobs may be stopped, and may take loans"),
+        add("--policy", metavar="fifo|fair", help="first come first served, or fair share"),
+        add("--max-time", metavar="DURATION", help="the longest time limit of a batch job"),
+        add("--max-interactive-time", metavar="DURATION", help="the same for interactive work"),
+        add("--idle-timeout", metavar="DURATION", help="for interactive work: the default, and the longest"),
+        add("--max-gpus-per-user", metavar="N", help="held at once, in this queue"),
+        *parser.add_people(),
     ]
-    parser.add_people()
     parser.add_json()
 
     def run(args: argparse.Namespace) -> None:
-        given = {name: getattr(args, name) for name in ("users", "groups", *(setting.dest for setting in settings))}
         changes = {
             name: None if name.startswith(("max_", "idle_")) and value.lower() in ("", "none") else value
-            for name, value in given.items()
-            if value is not None
+            for name, value in given(flags, args).items()
         }
         saved("Queue", Connection().request("PUT", f"queues/{segment(args.name)}", changes), args.json)
 
@@ -59,9 +53,8 @@ def _set(parser: Parser) -> Run:
 
 def _delete(parser: Parser) -> Run:
     add_name(parser, "queues")
-    parser.complete(
-        parser.add_argument("--move-to", metavar="QUEUE", help="the queue that takes over its jobs"), "queues"
-    )
+    heir = parser.add_argument("--move-to", metavar="QUEUE", help="the queue that takes over its jobs")
+    parser.complete(heir, "queues")
 
     def run(args: argparse.Namespace) -> None:
         Connection().request("DELETE", f"queues/{segment(args.name)}{query(move_to=args.move_to or None)}")
@@ -76,9 +69,7 @@ def queue_command(parser: Parser) -> Run:
         "deque queue set default --policy fair --max-gpus-per-user 4",
     )
     return parser.add_actions(
-        {
-            "list": ("list the queues that you may use", _list),
-            "set": ("create or change a queue", _set),
-            "delete": ("delete a queue", _delete),
-        }
+        list=("list the queues that you may use", _list),
+        set=("create or change a queue", _set),
+        delete=("delete a queue", _delete),
     )

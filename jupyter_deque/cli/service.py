@@ -1,23 +1,18 @@
 """Commands for the controller itself."""
 
-from __future__ import annotations
-
 import argparse
 import fcntl
 import os
 import time
-from typing import TYPE_CHECKING
 
 from jupyter_deque.cli.hosts import add_controller_flags, add_host_flags, settings_of
-from jupyter_deque.cli.output import moment, note, print_fields, print_json
+from jupyter_deque.cli.output import Json, answering, moment, note, print_fields
+from jupyter_deque.cli.parser import Parser, Run
 from jupyter_deque.cli.tokens import hide_token
 from jupyter_deque.client.connection import Broken, Connection
 from jupyter_deque.formats.paths import absolute
 from jupyter_deque.model.errors import DequeError, Unreachable
 from jupyter_deque.transport.home import read_note
-
-if TYPE_CHECKING:
-    from jupyter_deque.cli.parser import Parser, Run
 
 STOP_TIMEOUT_S = 30
 
@@ -55,7 +50,7 @@ def serve_command(parser: Parser) -> Run:
 
 
 def agent_command(parser: Parser) -> Run:
-    parser.description = f"{parser.description}\n\nIts state is in $DEQUE_HOME. Jobs go on when it stops."
+    parser.explain("Its state is in $DEQUE_HOME. Jobs go on when it stops.")
     flags = [
         parser.add_argument("--url", help="the controller's (default: $DEQUE_URL)"),
         parser.add_argument("--token", help="default: $DEQUE_TOKEN, which unlike a flag is hidden from `ps`"),
@@ -79,30 +74,23 @@ def agent_command(parser: Parser) -> Run:
     return run
 
 
+def _describe(status: Json) -> None:
+    print(f"Deque {status['version']} runs on {status['host']}, as process {status['pid']}.")
+    jobs = ", ".join(f"{number} {state}" for state, number in status["jobs"].items() if number)
+    fields = [
+        ("URL", Connection().url or status["url"]),
+        ("Remote URL", status["public_url"]),
+        ("You", status["user"] + (", an admin" if status["admin"] else "")),
+        ("Home", status["home"]),
+        ("Started", moment(status["started_at"])),
+        ("Jobs", jobs or "none active"),
+    ]
+    print_fields(fields + [("Warning", warning) for warning in status["warnings"]])
+
+
 def status_command(parser: Parser) -> Run:
-    parser.add_json()
     parser.examples("deque status", "deque status --json")
-
-    def run(args: argparse.Namespace) -> None:
-        status = (connection := Connection()).open("GET", "status", start=False, timeout_s=20).json()
-        if args.json:
-            print_json(status)
-            return
-        print(f"Deque {status['version']} runs on {status['host']}, as process {status['pid']}.")
-        jobs = ", ".join(f"{number} {state}" for state, number in status["jobs"].items() if number)
-        print_fields(
-            [
-                ("URL", connection.url or status["url"]),
-                ("Remote URL", status["public_url"]),
-                ("You", status["user"] + (", an admin" if status["admin"] else "")),
-                ("Home", status["home"]),
-                ("Started", moment(status["started_at"])),
-                ("Jobs", jobs or "none active"),
-                *(("Warning", warning) for warning in status["warnings"]),
-            ]
-        )
-
-    return run
+    return answering(parser, lambda _: Connection().open("GET", "status", start=False, timeout_s=20).json(), _describe)
 
 
 def _is_held(home: str) -> bool:

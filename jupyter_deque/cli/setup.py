@@ -42,9 +42,7 @@ def _install(service: Service, defaults: Json, settings: Json, *, start: bool) -
 
 
 def _controller(parser: Parser) -> Run:
-    parser.description = (
-        f"{parser.description}\n\nIt listens on 0.0.0.0:8470 with TLS. Run it again to change a setting."
-    )
+    parser.explain("It listens on 0.0.0.0:8470 with TLS. Run it again to change a setting.")
     flags = [
         *add_controller_flags(parser),
         parser.add_argument("--no-tls", dest="tls", action="store_const", const=False, help="on a trusted network"),
@@ -74,10 +72,8 @@ def _controller(parser: Parser) -> Run:
             return note("The controller runs. For another line for agents, use a token of: deque token create --agent")
         invitation = connection.request("POST", "invitations")
         note("The controller runs, and everyone on this host now uses it. On each further GPU server, run:")
-        print(
-            shlex.join(["sudo", "deque", "setup", "agent", "--url", invitation["url"], "--token", invitation["token"]])
-        )
-        sys.stdout.flush()
+        words = ["sudo", "deque", "setup", "agent", "--url", invitation["url"], "--token", invitation["token"]]
+        print(shlex.join(words), flush=True)
         return note(
             "Without --token it asks for the token, which keeps that out of `ps` and sudo's log. "
             "Or do it all from here, with: deque node add USER@HOST"
@@ -142,8 +138,6 @@ def _agent(parser: Parser) -> Run:
 def setup_command(parser: Parser) -> Run:
     parser.examples("sudo deque setup controller --admin-group sudo", "sudo deque setup agent --url URL")
     return parser.add_actions(
-        {
-            "controller": ("write its configuration and unit, start it, and print the line for agents", _controller),
-            "agent": ("write its configuration and unit, and join", _agent),
-        }
+        controller=("write its configuration and unit, start it, and print the line for agents", _controller),
+        agent=("write its configuration and unit, and join", _agent),
     )

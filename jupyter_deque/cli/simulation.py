@@ -1,10 +1,9 @@
 """`deque simulate`."""
 
 import argparse
-from collections.abc import Callable
 
 from jupyter_deque.cli.jobs import duration_of
-from jupyter_deque.cli.output import Json, print_json, print_table
+from jupyter_deque.cli.output import Columns, Json, print_json, print_table
 from jupyter_deque.cli.parser import Parser, Run
 from jupyter_deque.client.connection import Connection, query
 from jupyter_deque.formats.files import read_file
@@ -43,17 +42,16 @@ def _gpus_by_node(args: argparse.Namespace) -> list[int]:
 def _print_summary(summary: Json, gpus_by_node: list[int]) -> None:
     hardware = f"{count(len(gpus_by_node), 'node')} with {count(sum(gpus_by_node), 'GPU')} in all"
     print(f"{count(summary['jobs'], 'job')} on {hardware}; {summary['timed_out']} timed out.")
-    print(
-        f"The GPUs are {summary['busy_fraction']:.0%} busy, and stops lose {summary['lost_fraction']:.2%} of the work."
-    )
+    busy, lost = summary["busy_fraction"], summary["lost_fraction"]
+    print(f"The GPUs are {busy:.0%} busy, and stops lose {lost:.2%} of the work.")
     print(f"The mean delay is {rough_duration(summary['mean_delay_s'])}.\n")
-    columns: dict[str, Callable[[Json], object]] = {
+    columns: Columns = {
         "GPUS": lambda size: size["gpus"],
         "JOBS": lambda size: size["jobs"],
         "MEAN DELAY": lambda size: rough_duration(size["mean_delay_s"]),
         "WORST DELAY": lambda size: rough_duration(size["worst_delay_s"]),
     }
-    print_table(summary["by_size"], columns, as_json=False, empty="")
+    print_table(summary["by_size"], columns)
 
 
 def simulate_command(parser: Parser) -> Run:

@@ -1,18 +1,16 @@
 """`deque storage`, and `deque delete --older-than`."""
 
 import argparse
-from collections.abc import Callable
 
 from jupyter_deque.cli import output
-from jupyter_deque.cli.output import Json, note, seconds_between
+from jupyter_deque.cli.output import Columns, note, seconds_between
 from jupyter_deque.cli.parser import Parser, Run
 from jupyter_deque.client.connection import Connection, query
-from jupyter_deque.client.storage import delete_older_than
 from jupyter_deque.model.text import count, listing
 from jupyter_deque.model.units import rough_duration, rough_size
 
 _WHAT = {"code": "snapshots and cells", "environments": "built environments", "database": "the database"}
-_ITEM_COLUMNS: dict[str, Callable[[Json], object]] = {
+_ITEM_COLUMNS: Columns = {
     "SIZE": lambda item: rough_size(item["size_bytes"]),
     "JOB": lambda item: item["job"],
     "USER": lambda item: item["user"],
@@ -20,7 +18,7 @@ _ITEM_COLUMNS: dict[str, Callable[[Json], object]] = {
     "ENDED": lambda item: item["ended_at"] and f"{rough_duration(seconds_between(item['ended_at'], None))} ago",
     "WHAT": lambda item: item["name"] or _WHAT[item["kind"]],
 }
-_USER_COLUMNS: dict[str, Callable[[Json], object]] = {
+_USER_COLUMNS: Columns = {
     "SIZE": lambda row: rough_size(row["size_bytes"]),
     "USER": lambda row: row["user"],
     "NEW JOBS": lambda row: "refused" if row["turned_away"] else "accepted",
@@ -37,9 +35,11 @@ def storage_command(parser: Parser) -> Run:
     def run(args: argparse.Namespace) -> None:
         storage = Connection().open("GET", f"storage{query(user=args.user, limit=args.limit)}", timeout_s=None).json()
         rows, columns = (storage["users"], _USER_COLUMNS) if args.by_user else (storage["items"], _ITEM_COLUMNS)
-        output.print_table(rows, columns, as_json=args.json, empty="Nothing is stored.")
-        free, disk, reserve = (rough_size(storage[f"{name}_bytes"]) for name in ("free", "disk", "reserve"))
-        if not args.json:
+        if args.json:
+            output.print_json(rows)
+        else:
+            output.print_table(rows, columns, "Nothing is stored.")
+            free, disk, reserve = (rough_size(storage[f"{name}_bytes"]) for name in ("free", "disk", "reserve"))
             note(f"{free} of {disk} is free. The reserve is {reserve}.")
         for warning in storage["warnings"]:
             note(f"warning: {warning}")
@@ -48,7 +48,8 @@ def storage_command(parser: Parser) -> Run:
 
 
 def delete_older(args: argparse.Namespace) -> None:
-    deletion = delete_older_than(Connection(), args.older_than, args.user, args.all_users, args.dry_run)
+    body = {name: getattr(args, name) for name in ("older_than", "user", "all_users", "dry_run")}
+    deletion = Connection().open("POST", "deletions", body, timeout_s=None).json()  # there may be a great many
     for reason in deletion["kept"][:10]:
         note(f"Kept: {reason}")
     if args.json:

@@ -91,14 +91,11 @@ def _print_submitted(answer: Any, as_json: bool) -> None:
     if as_json or not sys.stderr.isatty():
         return
     if (job := jobs[0])["sweep"]:
-        print(
-            f"Sweep s{job['sweep']} has {len(jobs)} jobs. See it with: deque sweep show s{job['sweep']}",
-            file=sys.stderr,
-        )
+        words = [f"Sweep s{job['sweep']} has {len(jobs)} jobs. See it with: deque sweep show s{job['sweep']}"]
     else:
         state = {"pending": "waits.", "cancelled": "is cancelled."}.get(job["state"], "has started.")
         words = [f"Job {job['id']} {state}", printable(job["reason"]), f"Follow it with: deque logs {job['id']} -f"]
-        print(*filter(None, words), file=sys.stderr)
+    print(*filter(None, words), file=sys.stderr)
 
 
 def submit_command(parser: Parser) -> Run:
@@ -130,7 +127,7 @@ def submit_command(parser: Parser) -> Run:
 
 def run_command(parser: Parser) -> Run:
     _add_target(parser)
-    parser.description = f"{parser.description}\n\nCtrl-C cancels the job. A lost terminal doesn't."
+    parser.explain("Ctrl-C cancels the job. A lost terminal doesn't.")
     parser.examples("deque run --gpus 1 -- nvidia-smi", "deque run -t gpu-1 train.py")
 
     def run(arguments: argparse.Namespace) -> int:

@@ -1,14 +1,10 @@
 """`deque sweep` and `deque report`."""
 
-from __future__ import annotations
-
 import argparse
-from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
-from jupyter_deque.cli.cluster import listing
-from jupyter_deque.cli.output import Json, note, print_json, print_table
+from jupyter_deque.cli.output import Columns, Json, answering, note, print_table, tabulating
+from jupyter_deque.cli.parser import Parser, Run
 from jupyter_deque.client import following
 from jupyter_deque.client.connection import Connection
 from jupyter_deque.client.options import pairs
@@ -16,18 +12,15 @@ from jupyter_deque.model.errors import Invalid
 from jupyter_deque.model.text import states_in_words
 from jupyter_deque.payload.reporting import report
 
-if TYPE_CHECKING:
-    from jupyter_deque.cli.parser import Parser, Run
-
 
 def _list(parser: Parser) -> Run:
-    columns: dict[str, Callable[[Json], object]] = {
+    columns: Columns = {
         "ID": lambda sweep: f"s{sweep['id']}",
         "NAME": lambda sweep: sweep["name"],
         "USER": lambda sweep: sweep["user"],
         "JOBS": lambda sweep: states_in_words(sweep["states"]),
     }
-    return listing(parser, "sweeps", columns, "No sweeps. Start one with: deque submit --sweep NAME=A,B FILE")
+    return tabulating(parser, "sweeps", columns, "No sweeps. Start one with: deque submit --sweep NAME=A,B FILE")
 
 
 def _cell(part: str, name: str, job: Json) -> object:
@@ -41,31 +34,26 @@ def _order(sweep: Json) -> str:
     return " Not ranked: choose a metric with --by." if any(job["metrics"] for job in sweep["jobs"]) else ""
 
 
+def _describe(sweep: Json) -> None:
+    note(f"Sweep s{sweep['id']}, {sweep['name']}: {states_in_words(sweep['states'])}.{_order(sweep)}")
+    columns: Columns = {"ID": lambda job: job["id"], "STATE": lambda job: job["state"]}
+    for part in ("point", "metrics"):
+        for name in dict.fromkeys(name for job in sweep["jobs"] for name in job[part]):
+            columns[f"{name} (reported)" if name in columns else name] = partial(_cell, part, name)
+    print_table(sweep["jobs"], columns)
+
+
 def _show(parser: Parser) -> Run:
     parser.add_argument("id", metavar="ID", help="such as s7, for the sweep whose first job is 7")
     parser.add_argument("--by", metavar="METRIC", help="default: a loss or a score, on validation data if any")
     parser.add_argument("--goal", choices=["min", "max"], help="default: min for names like loss, and else max")
-    parser.add_json()
-
-    def run(args: argparse.Namespace) -> None:
-        sweep = following.get_sweep(Connection(), args.id, by=args.by, goal=args.goal)
-        if args.json:
-            print_json(sweep)
-            return
-        note(f"Sweep s{sweep['id']}, {sweep['name']}: {states_in_words(sweep['states'])}.{_order(sweep)}")
-        columns: dict[str, Callable[[Json], object]] = {"ID": lambda job: job["id"], "STATE": lambda job: job["state"]}
-        for part in ("point", "metrics"):
-            for name in dict.fromkeys(name for job in sweep["jobs"] for name in job[part]):
-                columns[f"{name} (reported)" if name in columns else name] = partial(_cell, part, name)
-        print_table(sweep["jobs"], columns, as_json=False, empty="")
-
-    return run
+    return answering(parser, lambda args: following.get_sweep(Connection(), args.id, args.by, args.goal), _describe)
 
 
 def sweep_command(parser: Parser) -> Run:
-    parser.description = f"{parser.description}\n\nwait, cancel, hold, release, move and delete take a sweep's id too."
+    parser.explain("wait, cancel, hold, release, move and delete take a sweep's id too.")
     parser.examples("deque sweep show s7 --by accuracy", "deque wait s7", "deque cancel s7")
-    return parser.add_actions({"list": ("list the sweeps", _list), "show": ("rank a sweep's jobs", _show)})
+    return parser.add_actions(list=("list the sweeps", _list), show=("rank a sweep's jobs", _show))
 
 
 def report_command(parser: Parser) -> Run:

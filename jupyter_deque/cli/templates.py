@@ -6,12 +6,10 @@ import shlex
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
 
-from jupyter_deque.cli.cluster import listing
 from jupyter_deque.cli.interactive import start_notebook
-from jupyter_deque.cli.named import add_name, audience, deleting, saved
-from jupyter_deque.cli.output import Json, print_fields, print_json
+from jupyter_deque.cli.named import add_name, audience, deleting, saved, showing
+from jupyter_deque.cli.output import Columns, Json, print_fields, tabulating
 from jupyter_deque.cli.parser import Parser, Run
 from jupyter_deque.client import catalog
 from jupyter_deque.client.connection import Connection, segment
@@ -37,7 +35,7 @@ def _gpus(template: Json) -> object:
 
 
 def _list(parser: Parser) -> Run:
-    columns: dict[str, Callable[[Json], object]] = {
+    columns: Columns = {
         "NAME": lambda template: template["name"],
         "GPUS": _gpus,
         "FREE NOW": lambda template: template["free"],
@@ -45,25 +43,15 @@ def _list(parser: Parser) -> Run:
         "FOR": audience,
         "DESCRIPTION": _describe,
     }
-    return listing(parser, "templates", columns, "No templates. Make one with: deque template set NAME FILE")
+    return tabulating(parser, "templates", columns, "No templates. Make one with: deque template set NAME FILE")
 
 
-def _show(parser: Parser) -> Run:
-    add_name(parser, "templates")
-    parser.add_json()
+def _print_spec(template: Json) -> None:
+    import yaml
 
-    def run(args: argparse.Namespace) -> None:
-        import yaml
-
-        template = Connection().request("GET", f"templates/{segment(args.name)}")
-        if args.json:
-            print_json(template)
-            return
-        print(printable(yaml.safe_dump(template["spec"], sort_keys=False, allow_unicode=True)))
-        starter = "yes" if template["has_notebook"] else None
-        print_fields([("Owner", template["owner"]), ("For", audience(template)), ("Starter", starter)])
-
-    return run
+    print(printable(yaml.safe_dump(template["spec"], sort_keys=False, allow_unicode=True)))
+    starter = "yes" if template["has_notebook"] else None
+    print_fields([("Owner", template["owner"]), ("For", audience(template)), ("Starter", starter)])
 
 
 def _set(parser: Parser) -> Run:
@@ -148,24 +136,20 @@ def template_command(parser: Parser) -> Run:
         "deque template export torch > torch.yaml",
     )
     return parser.add_actions(
-        {
-            "list": ("list the templates that you may use", _list),
-            "show": ("show a template", _show),
-            "set": ("create or change a template", _set),
-            "edit": ("change a template in $EDITOR", _edit),
-            "clone": ("copy a template, as your own", _clone),
-            "export": ("print a template as YAML that `set` reads", _export),
-            "delete": ("delete a template", lambda p: deleting(p, "Template", "templates")),
-            "reset": ("bring back a built-in template as it was", _reset),
-        }
+        list=("list the templates that you may use", _list),
+        show=("show a template", lambda p: showing(p, "templates", _print_spec)),
+        set=("create or change a template", _set),
+        edit=("change a template in $EDITOR", _edit),
+        clone=("copy a template, as your own", _clone),
+        export=("print a template as YAML that `set` reads", _export),
+        delete=("delete a template", lambda p: deleting(p, "Template", "templates")),
+        reset=("bring back a built-in template as it was", _reset),
     )
 
 
 def _new_notebook(parser: Parser) -> Run:
-    parser.complete(
-        parser.add_argument("-t", "--template", required=True, metavar="NAME", help="the template that it runs on"),
-        "templates",
-    )
+    flag = parser.add_argument("-t", "--template", required=True, metavar="NAME", help="the template that it runs on")
+    parser.complete(flag, "templates")
     parser.add_argument("path", metavar="PATH", nargs="?", help="default: NAME.ipynb")
     return lambda args: print(catalog.new_notebook(Connection(), args.template, args.path))
 
@@ -175,8 +159,6 @@ def notebook_command(parser: Parser) -> Run:
         "deque notebook start -t gpu-1", "deque notebook new -t starter-pytorch train.ipynb && deque submit train.ipynb"
     )
     return parser.add_actions(
-        {
-            "start": ("start a JupyterLab as a job, and print its URL", start_notebook),
-            "new": ("create a notebook that runs on a template", _new_notebook),
-        }
+        start=("start a JupyterLab as a job, and print its URL", start_notebook),
+        new=("create a notebook that runs on a template", _new_notebook),
     )

@@ -8,8 +8,8 @@ import socket
 import sys
 import termios
 import tty
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
 
 from jupyter_deque.payload.link import Link
@@ -18,16 +18,6 @@ from jupyter_deque.payload.link import Link
 def _size() -> list[int]:
     columns, lines = os.get_terminal_size(0)
     return [lines, columns]
-
-
-@contextmanager
-def _raw() -> Iterator[None]:
-    before = termios.tcgetattr(0)
-    tty.setraw(0, termios.TCSANOW)
-    try:
-        yield
-    finally:
-        termios.tcsetattr(0, termios.TCSADRAIN, before)
 
 
 def attach(connect: Callable[[], socket.socket], argv: list[str]) -> int:
@@ -44,7 +34,8 @@ def attach(connect: Callable[[], socket.socket], argv: list[str]) -> int:
         for number in (signal.SIGWINCH, signal.SIGINT, signal.SIGHUP, signal.SIGTERM):
             stack.callback(signal.signal, number, signal.signal(number, lambda *_: None))
         if is_terminal:
-            stack.enter_context(_raw())
+            stack.callback(termios.tcsetattr, 0, termios.TCSADRAIN, termios.tcgetattr(0))
+            tty.setraw(0, termios.TCSANOW)
         return _relay(link, connect, signals, is_terminal)
 
 

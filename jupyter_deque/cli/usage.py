@@ -3,10 +3,9 @@
 import argparse
 import csv
 import sys
-from collections.abc import Callable
 from operator import itemgetter
 
-from jupyter_deque.cli.output import Json, print_table
+from jupyter_deque.cli.output import Columns, Json, print_json, print_table
 from jupyter_deque.cli.parser import Parser, Run
 from jupyter_deque.client.connection import Connection, query
 from jupyter_deque.model.units import rough_duration
@@ -20,6 +19,15 @@ def _used(row: Json) -> str:
         return "unknown" if row["gpu_hours"] else "-"
     share = f" ({row['gpu_hours_used'] / row['gpu_hours_measured']:.0%})" if row["gpu_hours_measured"] else ""
     return f"{row['gpu_hours_used']:.2f}{share}"
+
+
+_FIGURE_COLUMNS: Columns = {
+    "JOBS": itemgetter("jobs"),
+    "GPU-HOURS": lambda row: f"{row['gpu_hours']:.2f}",
+    "REALLY USED": _used,
+    "MEAN WAIT": lambda row: rough_duration(row["mean_wait_s"]),
+    "LONGEST WAIT": lambda row: rough_duration(row["longest_wait_s"]),
+}
 
 
 def _inert(value: object) -> object:
@@ -39,18 +47,13 @@ def usage_command(parser: Parser) -> Run:
         groups = [name for name in GROUPS if name in args.by.lower()]
         if args.csv:
             names = [*groups, *FIGURES]
-            csv.writer(sys.stdout, lineterminator="\n").writerows(
-                [names, *([_inert(row[n]) for n in names] for row in rows)]
-            )
-            return
-        figures: dict[str, Callable[[Json], object]] = {
-            "JOBS": itemgetter("jobs"),
-            "GPU-HOURS": lambda row: f"{row['gpu_hours']:.2f}",
-            "REALLY USED": _used,
-            "MEAN WAIT": lambda row: rough_duration(row["mean_wait_s"]),
-            "LONGEST WAIT": lambda row: rough_duration(row["longest_wait_s"]),
-        }
-        columns = {name.upper(): itemgetter(name) for name in groups} | figures
-        print_table(rows, columns, as_json=args.json, empty="No job has run in that time.")
+            writer = csv.writer(sys.stdout, lineterminator="\n")
+            writer.writerow(names)
+            writer.writerows([_inert(row[name]) for name in names] for row in rows)
+        elif args.json:
+            print_json(rows)
+        else:
+            columns: Columns = {name.upper(): itemgetter(name) for name in groups}
+            print_table(rows, columns | _FIGURE_COLUMNS, "No job has run in that time.")
 
     return run

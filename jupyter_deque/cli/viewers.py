@@ -1,6 +1,7 @@
 """`deque tensorboard` and `mlflow`."""
 
 import argparse
+from functools import partial
 
 from jupyter_deque.cli.jobs import duration_of
 from jupyter_deque.cli.output import note, print_json
@@ -28,9 +29,5 @@ def _viewing(parser: Parser, tool: str) -> Run:
     return run
 
 
-def tensorboard_command(parser: Parser) -> Run:
-    return _viewing(parser, "tensorboard")
-
-
-def mlflow_command(parser: Parser) -> Run:
-    return _viewing(parser, "mlflow")
+tensorboard_command = partial(_viewing, tool="tensorboard")
+mlflow_command = partial(_viewing, tool="mlflow")

@@ -14,7 +14,6 @@ from jupyter_deque.client.connection import Connection, query, segment
 from jupyter_deque.client.following import Json
 from jupyter_deque.client.handles import Job, StrPath, Sweep, plain, python_shell, warned
 from jupyter_deque.client.options import put, spec_of
-from jupyter_deque.client.storage import delete_older_than
 from jupyter_deque.model.errors import DequeError
 
 __all__ = ["Client", "DequeError", "Job", "Sweep"]
@@ -222,7 +221,8 @@ class Client:
         self, age: str | timedelta, *, dry_run: bool = False, user: str | None = None, all_users: bool = False
     ) -> list[int]:
         """Delete your jobs that ended longer ago than `age`, with their logs and outputs, and return their ids."""
-        return list(delete_older_than(self._connection, plain(age), user, all_users, dry_run)["jobs"])
+        body = {"older_than": plain(age), "user": user, "all_users": all_users, "dry_run": dry_run}
+        return list(self._connection.open("POST", "deletions", body, timeout_s=None).json()["jobs"])
 
     def usage(self, since: str | timedelta | None = None, by: str = "user,queue,template") -> list[Json]:
         """GPU-hours, held and really used, with waits."""
