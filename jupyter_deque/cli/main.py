@@ -1,6 +1,7 @@
 # PYTHON_ARGCOMPLETE_OK
 """Finds the subcommand and runs it. Only that one's module is imported, and only its parser built."""
 
+import argparse
 import gc
 import os
 import sys
@@ -38,7 +39,7 @@ COMMANDS = {
     "report": ("sweeps", "from inside a job, report metrics"),
     "usage": ("usage", "GPU-hours, held and really used, with waits"),
     "simulate": ("simulation", "replay jobs through the scheduler, on other hardware or rules"),
-    "gpus": ("cluster", "show every GPU: who has it, how busy it is, until when"),
+    "gpus": ("nodes", "show every GPU: who has it, how busy it is, until when"),
     "template": ("templates", "manage compute templates"),
     "notebook": ("templates", "start a JupyterLab as a job, or create a notebook from a template"),
     "environment": ("environments", "manage named environments"),
@@ -126,6 +127,7 @@ def script() -> None:
     if sys.argv[1:2] != ["submit"]:
         sys.exit(main())
     gc.disable()
+    argparse._ = str  # type: ignore[attr-defined]  # its search for translations, which Python lacks, takes 2 ms
     code = main()
     sys.stderr.flush()
     os._exit(code)

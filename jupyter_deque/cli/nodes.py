@@ -1,4 +1,4 @@
-"""`deque node`."""
+"""`deque node` and `deque gpus`."""
 
 import argparse
 import sys
@@ -7,12 +7,14 @@ from functools import partial
 from jupyter_deque.cli.health import print_health, show_with_health
 from jupyter_deque.cli.hosts import add_host_flags, add_node_flags, settings_of
 from jupyter_deque.cli.named import add_name, saved
-from jupyter_deque.cli.output import Columns, Json, answering, note, print_fields, size, tabulating
+from jupyter_deque.cli.output import Columns, Json, answering, moment, note, print_fields, size, tabulating
 from jupyter_deque.cli.parser import Parser, Run
 from jupyter_deque.cli.tokens import read_secret
 from jupyter_deque.client.connection import Connection, query, segment
 from jupyter_deque.model.errors import DequeError, Invalid
 from jupyter_deque.model.text import count, printable
+
+_GPU_STATES = {"outside": "used from outside", "lost": "not answering"}
 
 
 def _gpus(node: Json) -> str:
@@ -152,3 +154,28 @@ def node_command(parser: Parser) -> Run:
         resume=("start jobs on it again", partial(_draining, verb="resume")),
         remove=("remove a node", _remove),
     )
+
+
+def _figure(gpu: Json, text: str) -> str | None:
+    return None if gpu["pretend"] else text
+
+
+def _intruders(gpu: Json) -> str:
+    users = sorted({process["user"] for process in gpu["outside_processes"] if process["user"]})
+    return f", and used by {', '.join(users)}" if users and gpu["state"] == "busy" else ""
+
+
+def gpus_command(parser: Parser) -> Run:
+    parser.examples("deque gpus", "watch deque gpus")
+    columns: Columns = {
+        "NODE": lambda gpu: gpu["node"],
+        "GPU": lambda gpu: gpu["index"],
+        "MODEL": lambda gpu: "pretend" if gpu["pretend"] else gpu["model"] or "unknown",
+        "MEMORY": lambda gpu: _figure(gpu, f"{size(gpu['memory_used_bytes'])} / {size(gpu['memory_bytes'])}"),
+        "BUSY": lambda gpu: _figure(gpu, "unknown" if (busy := gpu["utilization_percent"]) is None else f"{busy}%"),
+        "STATE": lambda gpu: _GPU_STATES.get(gpu["state"], str(gpu["state"])) + _intruders(gpu),
+        "JOB": lambda gpu: gpu["job"],
+        "USER": lambda gpu: gpu["user"],
+        "UNTIL": lambda gpu: moment(gpu["until"]),
+    }
+    return tabulating(parser, "gpus", columns, "No node has a GPU. `deque doctor` may say why.")

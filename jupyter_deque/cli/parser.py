@@ -58,7 +58,8 @@ class Parser(argparse.ArgumentParser):
         super().__init__(formatter_class=_formatter, allow_abbrev=False, **settings)
 
     def error(self, message: str) -> NoReturn:
-        if (word := message.removeprefix("unrecognized arguments: ").split()[0].partition("=")[0]).startswith("-"):
+        word = message.removeprefix("unrecognized arguments: ").partition(" ")[0].partition("=")[0]
+        if word.startswith("-"):
             known = self._option_string_actions
             meant = _OF_SLURM[word] if _OF_SLURM.get(word) in known else word
             message = f"there is no option {word}.{suggest(meant, known)}"

@@ -144,12 +144,10 @@ class Client:
         if kubeconfig:
             from jupyter_deque.client.kubeconfig import read_kubeconfig
 
-            settings["kubeconfig"] = read_kubeconfig(
-                os.fspath(kubeconfig), settings.get("kubernetes", {}).get("context")
-            )
-        return dict(
-            self._connection.request("PUT", f"pools/{segment(name)}{query(revision=revision)}", plain(settings))
-        )
+            context = settings.get("kubernetes", {}).get("context")
+            settings["kubeconfig"] = read_kubeconfig(os.fspath(kubeconfig), context)
+        path = f"pools/{segment(name)}{query(revision=revision)}"
+        return dict(self._connection.request("PUT", path, plain(settings)))
 
     def delete_pool(self, name: str, *, confirm: str | None = None, force: bool = False) -> None:
         """A Kubernetes pool needs its name again as `confirm`."""
@@ -250,8 +248,7 @@ def _target(what: Target) -> Json:
     if what.lower().endswith(RUNNABLE) and (" " not in what or os.path.isfile(what)):
         return {"file": what}
     first, *rest = what.split() or [""]
-    if first.lower().endswith(RUNNABLE) and not re.search(
-        r"""[;&|<>$`*?'"\\\n]""", what
-    ):  # as in "train.py --epochs 3"
+    needs_a_shell = re.search(r"""[;&|<>$`*?'"\\\n]""", what)
+    if first.lower().endswith(RUNNABLE) and not needs_a_shell:  # as in "train.py --epochs 3"
         return {"file": first, "args": rest}
     return {"command": what}

@@ -10,6 +10,7 @@ import io
 import json
 import os
 import time
+from collections.abc import Iterator, Mapping
 
 from jupyter_deque.model.errors import (
     DequeError,
@@ -25,7 +26,6 @@ from jupyter_deque.transport.home import API_PREFIX, LOGIN, default_home, hub_to
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import socket
-    from collections.abc import Iterator, Mapping
     from typing import IO, Any
 
 ANSWER_TIMEOUT_S = 60.0
@@ -133,9 +133,9 @@ class Connection:
                 from jupyter_deque.transport.dialing import Dialer
 
                 return Dialer(self.url, self._token).dial(two_way=two_way)
+            except Untrusted as error:
+                raise Unauthenticated(f"Cannot trust {self.url}: {error}. Check the token.") from None
             except (OSError, ValueError) as error:
-                if isinstance(error, Untrusted):
-                    raise Unauthenticated(f"Cannot trust {self.url}: {error}. Check the token.") from None
                 raise Unreachable(
                     f"No controller answers at {self.url}: {getattr(error, 'strerror', None) or error}. "
                     f"Check that it runs{self._way_out()}."
@@ -166,10 +166,7 @@ class Connection:
         fields = {"Host": self._host, **(headers or {})}
         if self._token:
             fields["Authorization"] = f"Bearer {self._token.strip()}"
-        lines = [
-            f"{method} {self._prefix}{path} HTTP/1.0",
-            *(f"{name}: {text}" for name, text in fields.items()),
-        ]
+        lines = [f"{method} {self._prefix}{path} HTTP/1.0", *(f"{name}: {text}" for name, text in fields.items())]
         if not all(line.isprintable() for line in lines):
             raise Invalid("A token, key or path holds a line break or another control character. Remove it.")
         return "\r\n".join([*lines, "", ""]).encode()
@@ -190,11 +187,8 @@ class Connection:
         Told that it asks too often, it waits and asks again, for as long as it would wait for an answer.
         """
         data = b"" if body is None else json.dumps(body).encode()
-        head = self.head(
-            method,
-            path,
-            {"Content-Length": str(os.fstat(file.fileno()).st_size if file else len(data)), **(headers or {})},
-        )
+        size = os.fstat(file.fileno()).st_size if file else len(data)
+        head = self.head(method, path, {"Content-Length": str(size), **(headers or {})})
         since = time.monotonic()
         while True:
             try:

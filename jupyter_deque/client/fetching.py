@@ -138,18 +138,14 @@ class _Fetch:
 
     def _try(self, about: Json, must_have_all: bool) -> Fetched:
         skew_s = time.time() - datetime.fromisoformat(about["now"]).timestamp()
-        since = datetime.fromisoformat(about["submitted_at"]).timestamp() + (
-            skew_s if abs(skew_s) > SAME_CLOCK_S else 0
-        )
+        submitted_at = datetime.fromisoformat(about["submitted_at"]).timestamp()
+        since = submitted_at + (skew_s if abs(skew_s) > SAME_CLOCK_S else 0)
         tree, problems = self._list(about["parts"], self._paths)
         if self._connection.request("GET", self._route)["parts"] != about["parts"]:
             raise Conflict("Its output has moved.")
-        if (
-            must_have_all
-            and not about["missing"]
-            and (missing := sorted(path for path in self._paths if not has(tree, path) and path not in problems))
-        ):
-            raise self._no_such(missing[0])
+        lacking = sorted(path for path in self._paths if not has(tree, path) and path not in problems)
+        if lacking and must_have_all and not about["missing"]:
+            raise self._no_such(lacking[0])
         if not tree and not must_have_all:
             return Fetched([], [], problems, about["missing"])
         with incoming(self._folder, f"job-{self._job_id}") as store:
@@ -166,9 +162,8 @@ class _Fetch:
             send_names(file, record | {name: _signature(entry) for name, entry in changes.items()})
         here = (name for name, entry in tree.items() if entry.kind != "folder" and name not in problems)
         paths = [os.path.join(self._folder, name) for name in sorted(here) if not is_within(name, kept)]
-        folders = {
-            name for name, entry in look_up(self._folder, kept).items() if name in kept and entry.kind == "folder"
-        }
+        in_the_way = look_up(self._folder, kept)
+        folders = {name for name in kept & in_the_way.keys() if in_the_way[name].kind == "folder"}
         problems |= dict.fromkeys(folders, "A folder here has its name")
         kept_paths = [os.path.join(self._folder, name) for name in sorted(kept - folders)]
         return Fetched(paths, kept_paths, problems, about["missing"])
@@ -180,9 +175,8 @@ class _Fetch:
         for part in parts:
             with suppress(NotFound):  # nothing has been put there
                 # The answer comes once the files have been read through for their digests.
-                with closing(
-                    self._connection.open("POST", f"{self._route}/{part}/tree", body, timeout_s=None)
-                ) as answer:
+                answer = self._connection.open("POST", f"{self._route}/{part}/tree", body, timeout_s=None)
+                with closing(answer):
                     found = read_listing(answer.stream)
                 problems |= found.problems
                 for name, entry in found.tree.items():
@@ -221,11 +215,8 @@ class _Fetch:
             if mine is None:
                 changes[name] = entry
             elif entry.holds_the_same(as_copies[name]):
-                if (
-                    entry.kind == "file"
-                    and not entry.is_unchanged_from(mine)
-                    and self._is_free(name, mine, since, record)
-                ):
+                differs = entry.kind == "file" and not entry.is_unchanged_from(mine)
+                if differs and self._is_free(name, mine, since, record):
                     changes[name] = entry
             elif mine.kind == "folder" and os.listdir(mine.place):
                 kept.add(name)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Callable, Mapping
 
 from jupyter_deque.client.option_table import ROWS
 from jupyter_deque.model.errors import Invalid
@@ -12,7 +13,6 @@ from jupyter_deque.model.text import suggest
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping
     from typing import Any
 
     from jupyter_deque.model.base import Json

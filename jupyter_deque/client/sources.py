@@ -5,6 +5,7 @@ import re
 import subprocess
 import tempfile
 from pathlib import Path
+from urllib.parse import unquote
 
 from jupyter_deque.client.connection import Connection
 from jupyter_deque.client.following import Json
@@ -24,9 +25,8 @@ def gather_with_source(connection: Connection, merged: Json, request: Json, shel
     source = merged.get("source", {})
     if source.get("git"):
         typed_url = split_ref(text_at(request, "source", "git") or "")[0]  # the controller keeps no password
-        return _from_git(
-            connection, merged, typed_url if without_login(typed_url) == source["git"] else source["git"], shell
-        )
+        url = typed_url if without_login(typed_url) == source["git"] else source["git"]
+        return _from_git(connection, merged, url, shell)
     origin = gather(merged, shell)
     if not source.get("snapshot"):
         return origin
@@ -65,15 +65,11 @@ def _for_other_nodes(connection: Connection, origin: Json, root: Path, file: Pat
         # A home's hidden files are its keys and caches.
         key, contents = upload(connection, root, hidden=str(root) != shell.variables.get("HOME"))
     except (Invalid, TooLarge) as error:
-        return origin | {
-            "unpackable": f"Other nodes need a snapshot of {root}. {error}".encode(errors="replace").decode()
-        }
-    outward = (
-        name
-        for name, target in contents.links.items()
-        if os.path.isabs(target) and target.rstrip("/") != str(root / name)
-    )
-    contents.left_out += [f"{name} (a link)" for name in outward]
+        reason = f"Other nodes need a snapshot of {root}. {error}"
+        return origin | {"unpackable": reason.encode(errors="replace").decode()}
+    for name, target in contents.links.items():
+        if os.path.isabs(target) and target.rstrip("/") != str(root / name):
+            contents.left_out.append(f"{name} (a link)")
     left_out = "A node that doesn't see this folder runs a snapshot, which leaves out"
     origin = _with_snapshot(origin, root, file, key, contents, left_out, shell)
     return origin | {"packed": origin["packed"] | {"fallback": True}}
@@ -101,11 +97,8 @@ def _from_git(connection: Connection, merged: Json, url: str, shell: Shell) -> J
         for field in ("file", "work_dir"):
             if (name := merged.get(field)) and not on_disk(shell.resolve(name)).startswith(checkout):
                 where = f"{without_login(url)} at {ref or 'HEAD'}"
-                raise refuse(
-                    field,
-                    f"{where} has no {os.path.relpath(shell.resolve(name), shell.folder)}. "
-                    "Give its path from the repository's top.",
-                )
+                path = os.path.relpath(shell.resolve(name), shell.folder)
+                raise refuse(field, f"{where} has no {path}. Give its path from the repository's top.")
         origin = gather(merged, shell, on_disk)
         key, contents = upload(connection, Path(checkout), whole=True)
         tracked = _tracked_json(Path(checkout), contents, shell)
@@ -115,8 +108,6 @@ def _from_git(connection: Connection, merged: Json, url: str, shell: Shell) -> J
 
 def _take_password(url: str) -> tuple[str, list[str], dict[str, str]]:
     """The URL without it, and the options and variables with which git gets it. Git puts URLs on command lines."""
-    from urllib.parse import unquote
-
     if not (login := re.match(r"(https?://)([^/:]*):([^/]*)@([^/]*)", url)):
         return url, [], {}
     scheme, user, password, host = login.groups()
@@ -132,23 +123,15 @@ def _fetch(url: str, ref: str | None, checkout: str, shell: Shell) -> str:
     variables |= login
 
     def git(*args: str) -> str:
+        command = ["git", "-C", checkout, *options, *args]
         try:
-            done = subprocess.run(
-                ["git", "-C", checkout, *options, *args],
-                env=variables,
-                capture_output=True,
-                text=True,
-                errors="replace",
-            )
+            done = subprocess.run(command, env=variables, capture_output=True, text=True, errors="replace")
         except FileNotFoundError:
             raise Invalid("--git needs the git program, which is not on PATH. Install it.") from None
         if done.returncode:
             said = next((line for line in done.stderr.splitlines() if line.startswith("fatal")), done.stderr.strip())
-            raise Invalid(
-                without_login(
-                    f"Could not get {ref or 'HEAD'} of {url} ({said[:300]}). Check the URL, the ref and your access."
-                )
-            )
+            message = f"Could not get {ref or 'HEAD'} of {url} ({said[:300]}). Check the URL, the ref and your access."
+            raise Invalid(without_login(message))
         return done.stdout.strip()
 
     if url.startswith("-") or re.search(r"^[-+]|[\s:*]", ref or ""):

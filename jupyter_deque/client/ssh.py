@@ -83,15 +83,12 @@ async def _add(connection: Connection, new: NewNode, say: Callable[[str], None])
         with closing(await _log_in(new)) as ssh:
             name = new.settings.get("node_name") or (await _run(ssh, "uname -n")).strip().partition(".")[0]
             invitation = connection.request("POST", "invitations", {"node": name})
-            settings = new.settings | {
-                "node_name": name,
-                "url": new.url or invitation["url"],
-                "token": invitation["token"],
-            }
+            url = new.url or invitation["url"]
+            settings = new.settings | {"node_name": name, "url": url, "token": invitation["token"]}
             try:
                 say(f"Installing Deque on {name}. This takes a minute or two.")
                 await _install(ssh, new, b"".join(connection.open("GET", "installer").chunks()), settings, say)
-                return await _joined(connection, name, settings["url"])
+                return await _joined(connection, name, url)
             except BaseException:
                 with suppress(DequeError):
                     connection.request("DELETE", f"tokens/{invitation['token_id']}")
@@ -123,9 +120,8 @@ async def _log_in(new: NewNode) -> asyncssh.SSHClientConnection:
 
     given: dict[str, Any] = {"username": user, "port": new.port, "password": new.password, "passphrase": new.password}
     given["client_keys"] = new.key and [os.path.expanduser(new.key)]
-    known = [
-        file for file in (os.path.expanduser("~/.ssh/known_hosts"), "/etc/ssh/ssh_known_hosts") if os.path.exists(file)
-    ]
+    files = (os.path.expanduser("~/.ssh/known_hosts"), "/etc/ssh/ssh_known_hosts")
+    known = [file for file in files if os.path.exists(file)]
     try:
         return await asyncssh.connect(
             host.strip("[]"),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from jupyter_deque.client.connection import segment
+from jupyter_deque.client.connection import Connection, segment
 from jupyter_deque.model.errors import FilesNeeded
 from jupyter_deque.model.raw_spec import add_to, is_job_file, text_at
 from jupyter_deque.submit.gather import gather
@@ -14,7 +14,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from jupyter_deque.client.connection import Connection
     from jupyter_deque.model.base import Json
 
 MAX_ROUNDS = 40  # each of a job's templates may name files of its own
@@ -56,7 +55,7 @@ def rerun(connection: Connection, job_id: int | str, spec: Json, shell: Shell, k
     spec = _absolute(spec, shell, "output", *([] if is_fetched else ["file", "work_dir"]))
     if (text_at(source, "git") or "").startswith("."):
         spec["source"] = _absolute(source, shell, "git")
-    if "environment" in spec and not is_fetched:
+    if text_at(spec, "environment", "requirements") and not is_fetched:
         spec["environment"] = _absolute(spec["environment"], shell, "requirements")
     files: Json = {}
     if not old["source"]["snapshot"] and not old["source"]["git"] and not text_at(spec, "source", "git"):

@@ -68,19 +68,18 @@ def tagged_cell(notebook: Json, tag: str) -> int | None:
     return next((i for i, cell in enumerate(cells) if tag in cell["metadata"].get("tags", [])), None)
 
 
+def _code_cell(id: str, source: str, **metadata: object) -> Json:
+    not_run: Json = {"outputs": [], "execution_count": None}
+    return {"cell_type": "code", "id": id, "metadata": metadata, "source": source} | not_run
+
+
 def with_parameters(notebook: Json, parameters: Mapping[str, object]) -> Json:
     """The notebook with a cell that assigns `parameters`."""
     if not parameters:
         return notebook
     lines = [f"{name} = {literal_of(value_of(value))}\n" for name, value in parameters.items()]
-    cell: Json = {
-        "cell_type": "code",
-        "id": f"{INJECTED_TAG}-{len(notebook['cells'])}",
-        "metadata": {"tags": [INJECTED_TAG]},
-        "source": "# Parameters\n" + "".join(lines),
-        "outputs": [],
-        "execution_count": None,
-    }
+    source = "# Parameters\n" + "".join(lines)
+    cell = _code_cell(f"{INJECTED_TAG}-{len(notebook['cells'])}", source, tags=[INJECTED_TAG])
     cells = list(notebook["cells"])
     if (injected := tagged_cell(notebook, INJECTED_TAG)) is not None:
         cells[injected] = cell
@@ -109,16 +108,7 @@ def template_of(text: str) -> str | None:
 
 def starter_for(template: str, text: str | None) -> Json:
     """A new notebook that runs on `template`. Without a starter of its own, it is blank."""
-    blank: Json = {
-        "cell_type": "code",
-        "id": "first",
-        "metadata": {},
-        "source": "",
-        "outputs": [],
-        "execution_count": None,
-    }
-    notebook: Json = (
-        json.loads(text) if text else {"nbformat": 4, "nbformat_minor": 5, "cells": [blank], "metadata": {}}
-    )
+    blank = {"nbformat": 4, "nbformat_minor": 5, "cells": [_code_cell("first", "")], "metadata": {}}
+    notebook: Json = json.loads(text) if text else blank
     kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
     return notebook | {"metadata": kernel | notebook["metadata"] | {"deque": {"template": template}}}

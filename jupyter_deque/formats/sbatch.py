@@ -139,11 +139,9 @@ class Directives:
     def _find(self, script: str) -> Iterator[Directive]:
         header_end = command.start() if (command := _COMMAND.search(script)) else len(script)
         number = 1
-        position = 0
-        chars = 0
-        options = 0
+        position = chars = options = 0
         for match in _DIRECTIVE.finditer(script):
-            number = number + script.count("\n", position, match.start())
+            number += script.count("\n", position, match.start())
             position = match.start()
             line = match[0]
             self._check_size(chars := chars + len(line), options)
@@ -208,13 +206,10 @@ class Directives:
                 if seconds is None:
                     return self._warn(directive, "Every job has a time limit, so the default applies.")
                 return {"time_limit": format_duration(seconds)}
+            case "nodes" if _number(value.partition("-")[0]) == 1:
+                return {}
             case "nodes":
-                one = _number(value.partition("-")[0]) == 1
-                return (
-                    {}
-                    if one
-                    else self._warn(directive, "The job runs on one node. For more, give --nodes and --framework.")
-                )
+                return self._warn(directive, "The job runs on one node. For more, give --nodes and --framework.")
             case "gres" | "licenses":
                 return {"resources": self._generic(value)}
             case "export":

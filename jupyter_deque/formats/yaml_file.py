@@ -62,14 +62,11 @@ def read_yaml(text: str, name: str, is_typed: Callable[[FieldPath], bool] = lamb
         if "nesting depth" in str(error):  # libyaml looks ahead, and so may meet its own limit first
             raise too_deep(name) from None
         mark = getattr(error, "problem_mark", None)
-        line = text.split("\n")[mark.line : mark.line + 1] if mark else []
-        mend = next(
-            (mend for sign, mend in _SLIPS.items() if sign in "".join(line)), "Check its indents, colons and quotes."
-        )
+        where = f"{name}, line {mark.line + 1}" if mark else name
+        line = "".join(text.split("\n")[mark.line : mark.line + 1]) if mark else ""
+        mend = next((mend for sign, mend in _SLIPS.items() if sign in line), "Check its indents, colons and quotes.")
         problem = getattr(error, "problem", None) or str(error).partition("\n")[0]
-        raise Invalid(
-            f"{name}{f', line {mark.line + 1}' if mark else ''}: this is not YAML ({problem}). {mend}"
-        ) from None
+        raise Invalid(f"{where}: this is not YAML ({problem}). {mend}") from None
     if len(roots) != 1 or not isinstance(roots[0], yaml.MappingNode):
         what = "is empty" if not roots else "holds several documents" if roots[1:] else "is not a map"
         raise Invalid(f"{name} {what}. It must hold one map, with a `key: value` on each line.")

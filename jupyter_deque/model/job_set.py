@@ -60,11 +60,9 @@ class JobSet(Model):
                 start = job_id + 1
             ranges.append((start, stop))
         ranges = [(start, stop) for start, stop in ranges if start < stop]
-        return (
-            self
-            if ranges == self.unmade.ranges
-            else self.but(unmade=self.unmade.but(ranges=ranges) if ranges else None)
-        )
+        if ranges == self.unmade.ranges:
+            return self
+        return self.but(unmade=self.unmade.but(ranges=ranges) if ranges else None)
 
 
 class Points(NamedTuple):

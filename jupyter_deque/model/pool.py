@@ -33,24 +33,22 @@ class NodeShape(Model):
     def _from_text(cls, given: object) -> object:
         if not isinstance(given, str):
             return given
+        mend = "Write it like gpus=4,cpus=32,memory=200GiB."
         fields: dict[str, object] = {}
         maps: dict[str, dict[str, str]] = {"label": {}, "taint": {}, "custom": {}}
         for name, _, value in (part.strip().partition("=") for part in given.split(",") if part.strip()):
             kind, dot, key = name.strip().partition(".")
+            field = name.strip().lower().replace("-", "_")
             if dot and kind.lower() in maps:
                 maps[kind.lower()][key] = value.strip()
+            elif field in fields:
+                raise ValueError(f'"{field[:40]}" is given twice. {mend}')
+            elif field not in cls.model_fields:
+                raise ValueError(f'"{field[:40]}" is not part of a shape.{suggest(field, cls.model_fields)} {mend}')
             else:
-                name = name.strip().lower().replace("-", "_")
-                if name in fields or name not in cls.model_fields:
-                    wrong = (
-                        "is given twice."
-                        if name in fields
-                        else f"is not part of a shape.{suggest(name, cls.model_fields)}"
-                    )
-                    raise ValueError(f'"{name[:40]}" {wrong} Write it like gpus=4,cpus=32,memory=200GiB.')
-                fields[name] = value.strip()
+                fields[field] = value.strip()
         if not fields.keys() >= {"cpus", "memory"}:
-            raise ValueError("a shape needs its CPUs and its memory. Write it like gpus=4,cpus=32,memory=200GiB.")
+            raise ValueError(f"a shape needs its CPUs and its memory. {mend}")
         return {"labels": maps["label"], "taints": maps["taint"], "custom": maps["custom"]} | fields
 
     def node(self, name: str, pool: Pool) -> Node:

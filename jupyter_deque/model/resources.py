@@ -70,11 +70,8 @@ class Resources(Model):
 
     def units(self) -> dict[str, int]:
         """Everything countable but GPUs."""
-        return {
-            name: number
-            for name, number in (self.custom | {HPU: self.hpus or self.custom.get(HPU, 0)}).items()
-            if number
-        }
+        counts = self.custom | {HPU: self.hpus or self.custom.get(HPU, 0)}
+        return {name: number for name, number in counts.items() if number}
 
 
 class Toleration(Model):

@@ -4,6 +4,7 @@ import math
 import random
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import product
 from typing import Any
 
@@ -103,20 +104,15 @@ def _values(name: str, axis: Any) -> Sequence[Any]:
 
 def _draw(name: str, distribution: re.Match[str], rng: random.Random) -> float:
     kind = distribution[1].lower()
-    try:
+    with suppress(ValueError):
         low, high = map(float, distribution[2].split(","))
         if low <= high and math.isfinite(high - low):
             if kind == "randint":
                 return rng.randint(math.ceil(low), math.floor(high))
             if kind in ("uniform", "loguniform"):
-                value = (
-                    rng.uniform(low, high)
-                    if kind == "uniform"
-                    else math.exp(rng.uniform(math.log(low), math.log(high)))
-                )
+                is_even = kind == "uniform"
+                value = rng.uniform(low, high) if is_even else math.exp(rng.uniform(math.log(low), math.log(high)))
                 return min(max(float(f"{value:.6g}"), low), high)
-    except ValueError:
-        pass
     raise Invalid(
         f"{name}={distribution[0][:80]} cannot be drawn from. Write uniform(LOW,HIGH), randint(LOW,HIGH), "
         "or loguniform(LOW,HIGH) with LOW above 0."

@@ -1,14 +1,9 @@
 """Text as people save it, and as people like to read it."""
 
-from __future__ import annotations
-
 import json
+from collections.abc import Iterable, Mapping
 
 from jupyter_deque.model.errors import Invalid
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable, Mapping
 
 KERNEL_PREFIX = "deque-"
 """A template's kernel has this before the template's name."""
@@ -44,7 +39,7 @@ def printable(text: str) -> str:
 
 
 def count(number: float, noun: str) -> str:
-    return f"{number:g} {noun}{'' if number == 1 else 's'}"
+    return f"{number:.12g} {noun}{'' if number == 1 else 's'}"
 
 
 def listing(names: Iterable[str], most: int = 12) -> str:

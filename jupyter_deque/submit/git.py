@@ -1,12 +1,8 @@
 """Asks git about the submitter's folder."""
 
-from __future__ import annotations
-
 import os
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from jupyter_deque.submit.shell import Shell
+from jupyter_deque.submit.shell import Shell
 
 PATIENCE_S = 10
 

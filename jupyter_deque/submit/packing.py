@@ -34,7 +34,6 @@ class Contents:
     tree: Tree = field(default_factory=dict)
     links: dict[str, str] = field(default_factory=dict)
     left_out: list[str] = field(default_factory=list)
-    size_by_folder: Counter[str] = field(default_factory=Counter)
 
 
 def pack(root: Path, digests: Digests, *, whole: bool = False, hidden: bool = True) -> Contents:
@@ -91,7 +90,8 @@ def _walk(root: Path, contents: Contents, whole: bool, hidden: bool) -> None:
         contents.links[str(path.relative_to(root))] = os.path.join(path, "") if os.path.isdir(path) else str(path)
         contents.left_out.append(f"{path.relative_to(root)} ({why})")
 
-    pending, total_bytes = [(root, [] if whole else _rules_above(root))], 0
+    pending = [(root, [] if whole else _rules_above(root))]
+    total_bytes, size_by_folder = 0, Counter[str]()
     while pending:
         folder, rules = pending.pop()
         may_skip = not whole and folder != root
@@ -122,15 +122,12 @@ def _walk(root: Path, contents: Contents, whole: bool, hidden: bool) -> None:
                 leave_out(path, "large")
             elif entry.is_file():
                 contents.tree[name] = _entry(path)
-                contents.size_by_folder[name.partition("/")[0]] += entry.stat().st_size + 1024
+                size_by_folder[name.partition("/")[0]] += entry.stat().st_size + 1024
                 total_bytes += entry.stat().st_size
-        if total_bytes > MAX_SNAPSHOT_BYTES or len(contents.tree) + len(contents.links) > MAX_SNAPSHOT_FILES:
-            largest = listing(name for name, _ in contents.size_by_folder.most_common(3))
-            most = (
-                f"{MAX_SNAPSHOT_BYTES // 2**30} GiB"
-                if total_bytes > MAX_SNAPSHOT_BYTES
-                else f"{MAX_SNAPSHOT_FILES} files"
-            )
+        is_too_large = total_bytes > MAX_SNAPSHOT_BYTES
+        if is_too_large or len(contents.tree) + len(contents.links) > MAX_SNAPSHOT_FILES:
+            largest = listing(name for name, _ in size_by_folder.most_common(3))
+            most = f"{MAX_SNAPSHOT_BYTES // 2**30} GiB" if is_too_large else f"{MAX_SNAPSHOT_FILES} files"
             raise TooLarge(
                 f"A snapshot holds up to {most}, and {root} has more. "
                 f"The largest parts are: {largest}. List data in .dequeignore to have it linked."

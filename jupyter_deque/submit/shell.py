@@ -1,16 +1,11 @@
 """The place where a job is typed: a folder, a Python and variables."""
 
-from __future__ import annotations
-
 import os
 import sys
+from collections.abc import Mapping
 
 from jupyter_deque.formats.paths import absolute
 from jupyter_deque.model.credentials import without_credentials
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Mapping
 
 
 class Shell:

@@ -55,11 +55,10 @@ class Response:
 
     async def _read(self, size: int | None) -> AsyncIterator[bytes]:
         """With no size, until the server hangs up."""
+        loop = asyncio.get_running_loop()
         while size != 0:
             try:
-                data = await asyncio.get_running_loop().sock_recv(
-                    self._connection, min(size or CHUNK_BYTES, CHUNK_BYTES)
-                )
+                data = await loop.sock_recv(self._connection, min(size or CHUNK_BYTES, CHUNK_BYTES))
             except OSError as error:
                 raise ConnectionError(error.strerror) from None
             if not data and size:

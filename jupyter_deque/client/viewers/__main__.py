@@ -32,12 +32,11 @@ MAX_ARTIFACT_BYTES = 50 * 2**20
 
 def _tensorboard(folder: Path, jobs: dict[str, str]) -> tuple[list[Mirror], WSGIApplication]:
     def place(run: str, file: Json) -> Path | None:
-        return (
-            folder / run / file["path"].removeprefix("tensorboard/") if "tfevents" in Path(file["path"]).name else None
-        )
+        is_events = "tfevents" in Path(file["path"]).name
+        return folder / run / file["path"].removeprefix("tensorboard/") if is_events else None
 
     runs = {job_id: re.sub(r"[^\w.=,-]+", "_", f"{job_id}-{name}")[:100] for job_id, name in jobs.items()}
-    mirrors = [Mirror(Connection(), job_id, partial(place, run), None) for job_id, run in runs.items()]
+    mirrors = [Mirror(Connection(), job_id, partial(place, run)) for job_id, run in runs.items()]
     _update(mirrors)
     made: list[WSGIApplication] = []
     sys.modules["tensorboard.compat.notf"] = sys  # its sign not to import TensorFlow, which takes seconds
@@ -56,11 +55,8 @@ def _tensorboard(folder: Path, jobs: dict[str, str]) -> tuple[list[Mirror], WSGI
 
 def _mlflow(folder: Path, jobs: dict[str, str]) -> tuple[list[Mirror], WSGIApplication]:
     def place(file: Json) -> Path | None:
-        return (
-            folder / file["path"]
-            if file["path"].startswith(f"{RUNS}/") and file["size_bytes"] < MAX_ARTIFACT_BYTES
-            else None
-        )
+        is_wanted = file["path"].startswith(f"{RUNS}/") and file["size_bytes"] < MAX_ARTIFACT_BYTES
+        return folder / file["path"] if is_wanted else None
 
     def edit(path: Path, content: bytes) -> bytes:
         if path.name != "meta.yaml":
@@ -74,11 +70,12 @@ def _mlflow(folder: Path, jobs: dict[str, str]) -> tuple[list[Mirror], WSGIAppli
     _update(mirrors)
     store = (folder / RUNS).as_uri()
     os.environ.update(
-        _MLFLOW_SERVER_FILE_STORE=store, _MLFLOW_SERVER_REGISTRY_STORE=store, _MLFLOW_SERVER_ARTIFACT_ROOT=store
-    )
-    os.environ.update(MLFLOW_ALLOW_FILE_STORE="true", MLFLOW_DISABLE_TELEMETRY="true")
-    os.environ["MLFLOW_SERVER_DISABLE_SECURITY_MIDDLEWARE"] = (
-        "true"  # it would refuse Jupyter's host name and its frame
+        _MLFLOW_SERVER_FILE_STORE=store,
+        _MLFLOW_SERVER_REGISTRY_STORE=store,
+        _MLFLOW_SERVER_ARTIFACT_ROOT=store,
+        MLFLOW_ALLOW_FILE_STORE="true",
+        MLFLOW_DISABLE_TELEMETRY="true",
+        MLFLOW_SERVER_DISABLE_SECURITY_MIDDLEWARE="true",  # it would refuse Jupyter's host name and its frame
     )
     return mirrors, importlib.import_module("mlflow.server").app
 
