@@ -1,15 +1,18 @@
 # PYTHON_ARGCOMPLETE_OK
-"""Finds the subcommand and runs it. Only that one's module is imported, and only its parser built."""
+"""Finds the subcommand and runs it. Only that one's module is imported, and only its parser built.
 
-import argparse
+Its functions import what they use, so that `script` can turn the garbage collector off first.
+"""
+
+from __future__ import annotations
+
 import gc
 import os
 import sys
 
-from jupyter_deque.cli.parser import Parser
-from jupyter_deque.model.errors import DequeError
-from jupyter_deque.model.text import printable, suggest
-from jupyter_deque.model.version import __version__
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from jupyter_deque.cli.parser import Parser
 
 # Each command is a function in the module named here. It adds its arguments to a parser and returns
 # the function that runs it.
@@ -75,6 +78,9 @@ def add_command(parser: Parser, name: str) -> None:
 
 
 def whole_parser() -> Parser:
+    from jupyter_deque.cli.parser import Parser
+    from jupyter_deque.model.version import __version__
+
     parser = Parser(prog="deque", description="Queue notebooks and scripts for GPUs.", epilog=EXAMPLES)
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
@@ -85,6 +91,9 @@ def whole_parser() -> Parser:
 
 
 def run_command(words: list[str]) -> int:
+    from jupyter_deque.cli.parser import Parser
+    from jupyter_deque.model.text import suggest
+
     name = ALIASES.get(words[0], words[0]) if words else "--help"
     if name in COMMANDS:
         parser = Parser(prog=f"deque {name}", description=COMMANDS[name][1])
@@ -102,6 +111,9 @@ def run_command(words: list[str]) -> int:
 
 
 def main(words: list[str] | None = None) -> int:
+    from jupyter_deque.model.errors import DequeError
+    from jupyter_deque.model.text import printable
+
     if hasattr(sys.stdout, "reconfigure"):  # a name with an accent must not fail in an ASCII locale
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -127,6 +139,8 @@ def script() -> None:
     if sys.argv[1:2] != ["submit"]:
         sys.exit(main())
     gc.disable()
+    import argparse
+
     argparse._ = str  # type: ignore[attr-defined]  # its search for translations, which Python lacks, takes 2 ms
     code = main()
     sys.stderr.flush()

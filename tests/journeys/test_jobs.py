@@ -230,6 +230,23 @@ def test_tab_completes_commands_options_and_templates(common):
     assert offered("deque submit -t gpu") == ["gpu-1", "gpu-2"]
 
 
+def test_an_empty_word_too_many_is_refused_in_words(common):
+    assert "unrecognized arguments" in common.refused("list", "")
+
+
+def test_a_rerun_whose_environment_is_no_map_is_refused_in_words(common):
+    job_id = common.submit("--", "true")
+    wait_for(lambda: common.job(job_id)["ended_at"], "the job")
+    assert "environment: this must be a map" in common.refused("rerun", job_id, "--set", "environment=3")
+
+
+def test_submit_looks_for_no_translations(common):
+    result = common.call("submit", "--", "true", env={"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert imported & {"argparse", "locale"} == {"argparse"}
+    wait_for(lambda: common.job(int(result.stdout))["ended_at"], "the job")
+
+
 @pytest.mark.parametrize("is_repository", [False, True])
 def test_submit_imports_nothing_heavy_but_what_asks_git(common, tmp_path, is_repository):
     if is_repository:

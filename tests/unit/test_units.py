@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from jupyter_deque.model import units
 from jupyter_deque.model.errors import Invalid
-from jupyter_deque.model.text import decode, printable
+from jupyter_deque.model.text import count, decode, printable
 
 
 @pytest.mark.parametrize(
@@ -69,3 +69,7 @@ def test_another_encoding_is_named_with_its_line():
 
 def test_text_cannot_steer_a_terminal():
     assert printable("é\x1b[2J\r\u202e") == "é\\x1b[2J\\r\\u202e"
+
+
+def test_a_large_count_is_written_in_full():
+    assert [count(number, "job") for number in (1, 0.1 + 0.2, 1_234_567)] == ["1 job", "0.3 jobs", "1234567 jobs"]
