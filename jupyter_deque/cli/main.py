@@ -130,6 +130,17 @@ def main(words: list[str] | None = None) -> int:
     return code
 
 
+def _import_argparse_untranslated() -> None:
+    """Python ships no translations of argparse, and gettext's search for them is a tenth of a submission's time."""
+    from types import ModuleType
+
+    english = ModuleType("gettext")
+    vars(english).update(gettext=str, ngettext=lambda one, many, number: one if number == 1 else many)
+    sys.modules["gettext"] = english
+    __import__("argparse")
+    del sys.modules["gettext"]  # whatever else wants it gets the real one
+
+
 def script() -> None:
     """The installed command. A submission has nothing to tidy, and Python's own exit would be a sixth of its time."""
     encoding = sys.getfilesystemencoding()
@@ -139,9 +150,7 @@ def script() -> None:
     if sys.argv[1:2] != ["submit"]:
         sys.exit(main())
     gc.disable()
-    import argparse
-
-    argparse._ = str  # type: ignore[attr-defined]  # its search for translations, which Python lacks, takes 2 ms
+    _import_argparse_untranslated()
     code = main()
     sys.stderr.flush()
     os._exit(code)

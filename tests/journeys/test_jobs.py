@@ -243,8 +243,9 @@ def test_a_rerun_whose_environment_is_no_map_is_refused_in_words(common):
 def test_submit_looks_for_no_translations(common):
     result = common.call("submit", "--", "true", env={"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
-    assert imported & {"argparse", "locale"} == {"argparse"}
+    assert imported & {"argparse", "gettext", "locale"} == {"argparse"}
     wait_for(lambda: common.job(int(result.stdout))["ended_at"], "the job")
+    assert "--gpus: expected one argument" in common.refused("submit", "--gpus")
 
 
 @pytest.mark.parametrize("is_repository", [False, True])
