@@ -160,6 +160,7 @@ def rerun_command(parser: Parser) -> Run:
                 put(spec, field, json.loads(text))
             except (ValueError, RecursionError, AttributeError, TypeError):
                 raise Invalid(f"""Cannot set {field} to {text}. Give JSON, like --set 'args=["-v"]'.""") from None
-        _print_submitted(_warn(submission.rerun(Connection(), arguments.id, spec, Shell())), arguments.json)
+        answer = submission.rerun(Connection(), arguments.id, spec, Shell(), in_full=arguments.json)
+        _print_submitted(_warn(answer), arguments.json)
 
     return run

@@ -43,7 +43,15 @@ def submit(
     return _post(connection, "previews" if preview else f"jobs?brief={int(not in_full)}", spec, origin, shell, key)
 
 
-def rerun(connection: Connection, job_id: int | str, spec: Json, shell: Shell, key: str | None = None) -> Any:
+def rerun(
+    connection: Connection,
+    job_id: int | str,
+    spec: Json,
+    shell: Shell,
+    key: str | None = None,
+    *,
+    in_full: bool = False,
+) -> Any:
     """A new job like the old one, changed by `spec`. Files that ran in place run as they are now."""
     from jupyter_deque.submit.conda import find_conda_environments
 
@@ -66,7 +74,8 @@ def rerun(connection: Connection, job_id: int | str, spec: Json, shell: Shell, k
         files = {"file": spec.get("file", file), "work_dir": old["work_dir"], "environment": requirements_now}
     # Other templates may name any of them.
     conda = find_conda_environments(shell, text_at(spec, "environment", "name") or "")
-    return _post(connection, f"{path}/rerun", spec, gather(files, shell) | {"conda_environments": conda}, shell, key)
+    origin = gather(files, shell) | {"conda_environments": conda}
+    return _post(connection, f"{path}/rerun?brief={int(not in_full)}", spec, origin, shell, key)
 
 
 def _absolute(part: Json, shell: Shell, *keys: str) -> Json:

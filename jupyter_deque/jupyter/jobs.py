@@ -24,6 +24,10 @@ from jupyter_deque.submit.shell import Shell
 
 class SubmittingHandler(ProxyHandler):
     @property
+    def in_full(self) -> bool:
+        return self.get_query_argument("brief", "") in ("", "0", "false")
+
+    @property
     def key(self) -> str | None:
         return self.request.headers.get("Idempotency-Key")
 
@@ -78,8 +82,7 @@ class JobsHandler(SubmittingHandler):
         kernel = None if file.lower().endswith(".ipynb") else spec.pop("kernel", None)
         name = str(kernel or self.kernel_manager.default_kernel_name)
         shell = kernel_shell(self.folder_of(spec), self.kernel_spec_manager, name, chosen=bool(kernel))
-        is_brief = self.get_query_argument("brief", "") not in ("", "0", "false")
-        return submit(Connection(), spec, shell, self.key, preview=self.is_preview, in_full=not is_brief)
+        return submit(Connection(), spec, shell, self.key, preview=self.is_preview, in_full=self.in_full)
 
 
 class PreviewsHandler(JobsHandler):
@@ -102,7 +105,7 @@ class RerunHandler(SubmittingHandler):
         if text_at(changes, "source", "git") and "file" in changes:
             changes["file"] = self.json_object()["file"]  # from the repository's top, not from Jupyter's root
         shell = Shell(str(self.root), sys.executable)  # the new job keeps the old one's Python and variables
-        return rerun(connection, job_id, changes, shell, self.key)
+        return rerun(connection, job_id, changes, shell, self.key, in_full=self.in_full)
 
 
 class SaveJobHandler(SubmittingHandler):
