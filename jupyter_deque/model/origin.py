@@ -4,7 +4,7 @@ import os
 import re
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from jupyter_deque.model.base import Json, Label, Model
 from jupyter_deque.model.probe import FolderId
@@ -57,6 +57,7 @@ class Packed(Model):
 class Origin(Model):
     """Stored privately, and never returned by the API."""
 
+    model_config = ConfigDict(serialize_by_alias=True)
     folder: Annotated[str, Field(pattern="^/")]
     python: str
     variables: dict[str, str] = {}
@@ -73,7 +74,7 @@ class Origin(Model):
     """The key of an upload that holds a cell and its variables."""
     resolved: dict[str, str] | None = None
     """Where each path with `..` in it leads, which links decide. None if no client has looked."""
-    folder_ids: dict[str, FolderId] = {}
+    folder_ids: Annotated[dict[str, FolderId], Field(alias="marks")] = {}
     """By the path of each folder."""
     unpackable: Annotated[str, Field(max_length=5000)] | None = None
     """Why there is no snapshot for nodes that don't see the folder."""

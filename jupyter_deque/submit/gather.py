@@ -36,7 +36,7 @@ def gather(spec: Json, shell: Shell, on_disk: Callable[[str], str] = str) -> Jso
     folder = shell.resolve(text_at(spec, "work_dir") or ".")
     for known in (shell.folder, folder):
         check_portable(known)
-    origin["folder_ids"] = _folder_ids(shell.folder, folder)
+    origin["marks"] = _folder_ids(shell.folder, folder)
     origin["resolved"] = {path: shell.resolve(path) for path in paths_with_dots(spec).values()}
     watched = []
     if name := text_at(spec, "file"):
@@ -45,7 +45,7 @@ def gather(spec: Json, shell: Shell, on_disk: Callable[[str], str] = str) -> Jso
             return origin | {"job_file": {"path": path, "text": read_text(on_disk(path))}}
         origin |= about("file", lambda: _main_file(path, on_disk(path), shell))
         folder = os.path.dirname(path)
-        origin["folder_ids"] |= _folder_ids(folder)
+        origin["marks"] |= _folder_ids(folder)
         watched = [] if "kernels" in origin else [path]  # a notebook is copied
     if name := text_at(spec, "environment", "requirements"):
         from jupyter_deque.submit.requirements import read_requirements

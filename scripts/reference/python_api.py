@@ -1,9 +1,11 @@
 """The Python API and the magics, from their signatures and docstrings."""
 
+import ast
 import dataclasses
 import inspect
 import io
 import re
+import textwrap
 from collections.abc import Iterator
 from contextlib import redirect_stdout, suppress
 from types import SimpleNamespace
@@ -39,7 +41,8 @@ def _row(name: str, member: Any) -> list[str]:
     if member is None:
         return [code(name), "", ""]
     function = member.fget if isinstance(member, property) else member
-    gives = function.__annotations__["return"].replace("Json", "dict")
+    (definition,) = ast.parse(textwrap.dedent(inspect.getsource(function))).body
+    gives = ast.unparse(definition.returns).replace("Json", "dict")
     shown = _call(name, member) if function is member else code(name)
     return [shown, "" if gives == "None" else code(gives), prose(function.__doc__)]
 

@@ -106,3 +106,17 @@ def test_work_that_the_release_began_is_finished_by_this_version(idle, tmp_path)
         run(f"%deque collect {parked}")
         assert run("print(isinstance(model, Model), model.weights)") == "True [1, 2, 3]\n"
         assert run("import os; print(os.environ['DEQUE_JOB_ID'])") == f"{snapshot + 1}\n"
+
+
+def test_the_released_command_in_a_users_own_environment_works_with_this_controller(deque, tmp_path):
+    install_release(installed := tmp_path / "installed")
+    old = {"env": {"PYTHONPATH": str(installed)}}
+    assert deque("--version", **old) == "0.1.0\n"
+    deque.write("code.txt", "as submitted")
+    for flags in ([], ["--snapshot"]):
+        assert deque("run", *flags, "--", "cat code.txt; echo saved >$DEQUE_OUTPUT/result", **old) == "as submitted"
+    trials = deque("submit", "--sweep", "n=1..2", "--", "true {n}", **old).split()
+    deque("wait", f"s{trials[0]}", **old)
+    assert "succeeded" in deque("list", "--all", **old)
+    deque("fetch", 1, "out", **old)
+    assert (deque.work / "out/result").read_text() == "saved\n"

@@ -86,7 +86,6 @@ _TO_FORMAT_4 = """
 
     ALTER TABLE jobs RENAME COLUMN likeness TO entry_key;
     UPDATE jobs SET body = job_in_format_4(body);
-    UPDATE origins SET body = origin_in_format_4(body);
 """
 MIGRATIONS = {OLDEST_FORMAT: _OLDEST_SCHEMA, 4: _TO_FORMAT_4}
 
@@ -107,12 +106,6 @@ def _job_in_format_4(body: str) -> str:
     return json.dumps(job, separators=(",", ":"))
 
 
-def _origin_in_format_4(body: str) -> str:
-    origin = json.loads(body)
-    origin["folder_ids"] = origin.pop("marks")
-    return json.dumps(origin)
-
-
 def check_version(database: sqlite3.Connection, name: str) -> int:
     version = int(database.execute("PRAGMA user_version").fetchone()[0])
     if version > max(MIGRATIONS):
@@ -128,7 +121,6 @@ def check_version(database: sqlite3.Connection, name: str) -> int:
 def migrate(database: sqlite3.Connection, version: int) -> None:
     """Each step commits whole, with its number, or not at all."""
     database.create_function("job_in_format_4", 1, _job_in_format_4)
-    database.create_function("origin_in_format_4", 1, _origin_in_format_4)
     for number, step in MIGRATIONS.items():
         if number > version:
             database.executescript(f"BEGIN; {step} PRAGMA user_version = {number}; COMMIT;")

@@ -25,7 +25,7 @@ def _probe_of(draft: Draft, choice: Choice) -> Probe:
         stand_in=draft.known.settings.shared_account or None,
         folder=folder,
         file_folder=file_folder if file_folder != folder else None,
-        folder_ids={path: mark for path, mark in origin.folder_ids.items() if path in (folder, file_folder)},
+        folder_ids={path: found for path, found in origin.folder_ids.items() if path in (folder, file_folder)},
         programs=sorted({origin.python, *(kernel.argv[:1] if kernel else ())}),
         required=[choice.conda_prefix] if choice.conda_prefix else [],
         claim=next((mount.claim for mount in spec.bind_mounts if mount.claim), None),
