@@ -19,6 +19,7 @@ from tests.support.ports import free_port
 cluster = clusters.cluster
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("cluster")]
 SMALL = ("--cpus", "0.1")
+PRODUCT, MEMORY = "nvidia.com/gpu.product", "nvidia.com/gpu.memory"
 RULES = [{"apiGroups": [""], "resources": [what], "verbs": list(verbs)} for what, verbs in IN_NAMESPACE.items()]
 
 
@@ -271,6 +272,54 @@ def test_a_job_waits_for_a_node_that_the_pool_may_grow_by(cloud, cluster):
         cloud.nothing_is_left()
     finally:
         cluster.kubectl("label", "node/node2", "group-")
+
+
+@pytest.fixture
+def models(cluster):
+    """node1 has T4s, and node2 A100s."""
+    for node, model, mebibytes in (("node1", "Tesla-T4", 15360), ("node2", "NVIDIA-A100-SXM4-40GB", 40960)):
+        cluster.kubectl("label", "node", node, f"{PRODUCT}={model}", f"{MEMORY}={mebibytes}", f"group=of-{node}")
+    yield
+    cluster.kubectl("label", "nodes", "--all", f"{PRODUCT}-", f"{MEMORY}-", "group-")
+
+
+@pytest.mark.usefixtures("models")
+def test_a_pod_that_the_cluster_places_gets_the_gpus_that_it_asks_for(cloud):
+    deque = cloud.start("--scheduler", "kubernetes")
+
+    def places(pool, *requests):
+        jobs = [deque.submit("--pool", pool, *SMALL, *words.split(), "--", "echo $DEQUE_HOST") for words in requests]
+        assert [len(deque.until(job_id, "succeeded")["attempts"]) for job_id in jobs] == [1] * len(jobs)
+        return [deque.log(job_id).strip() for job_id in jobs]
+
+    requests = ("--gpu-model a100", "--gpu-memory 40GiB", "--gpu-model t4")
+    assert places("cloud", *requests) == ["node2", "node2", "node1"]
+
+    t4, a100 = (f"gpus=4,cpus=1,memory=1GiB,gpu_model={card}" for card in ("t4", "a100,gpu_memory=40GiB"))
+    deque(*cloud.add("--capacity", t4, "--capacity", a100, name="stated"))
+    unsure = deque.submit("--pool", "stated", *SMALL, "--gpu-model", "a100", "--", "true")
+    assert "no label tells its pool's shapes apart" in deque.until(unsure, "failed")["reason"]
+    labelled = ("--capacity", f"{t4},label.group=of-node1", "--capacity", f"{a100},label.group=of-node2")
+    deque("pool", "set", "stated", *labelled)
+    assert places("stated", *requests) == ["node2", "node2", "node1"]
+
+
+@pytest.mark.usefixtures("models")
+def test_a_pod_waits_for_its_shape_and_leaves_a_new_node_with_other_gpus(cloud, cluster):
+    deque = cloud.start("--shape", "gpus=4,cpus=2,memory=4GiB,gpu_model=h100,label.group=new", "--max-nodes", 2)
+    job_id = deque.submit(*SMALL, "--gpu-model", "h100", "--", "echo $DEQUE_HOST")
+
+    def waits_in(attempt):
+        job = deque.job(job_id)
+        return len(job["attempts"]) == attempt and "didn't match Pod's node affinity/selector" in job["reason"]
+
+    wait_for(lambda: waits_in(1), lambda: deque.job(job_id))
+    assert cloud.pod(job_id)["spec"]["nodeSelector"] == {"group": "new"}
+    cluster.kubectl("label", "--overwrite", "node/node1", "group=new", f"{PRODUCT}=NVIDIA-L4")
+    wait_for(lambda: waits_in(2), lambda: deque.job(job_id))
+    cluster.kubectl("label", "--overwrite", "node/node2", "group=new", f"{PRODUCT}=NVIDIA-H100-PCIe")
+    assert [one["outcome"] for one in deque.until(job_id, "succeeded")["attempts"]] == ["preempted", "succeeded"]
+    assert "node1\n" not in deque.log(job_id)
 
 
 def test_each_way_for_a_pod_to_fail_has_a_plain_reason(cloud, cluster):

@@ -1,15 +1,33 @@
-"""What Deque reads from a cluster: quantities, pods, GPU use and kubeconfigs."""
+"""What Deque reads from a cluster (quantities, pods, GPU use and kubeconfigs), and what it asks of one."""
 
+import asyncio
 import json
+import time
+from collections import Counter
+from dataclasses import replace
 from fractions import Fraction
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 
+from jupyter_deque.backends.base import Assignment
 from jupyter_deque.backends.kubernetes import verdicts
+from jupyter_deque.backends.kubernetes.capacity import planned_nodes, shape_of, stated_nodes
+from jupyter_deque.backends.kubernetes.cluster import Cluster
 from jupyter_deque.backends.kubernetes.gpu_use import by_pod
-from jupyter_deque.backends.kubernetes.objects import OWNER_LABEL, read_pod
+from jupyter_deque.backends.kubernetes.nodes import Nodes
+from jupyter_deque.backends.kubernetes.objects import OWNER_LABEL, read_node, read_pod
+from jupyter_deque.backends.kubernetes.pod_task import PodTask
+from jupyter_deque.backends.kubernetes.pods import Pods
+from jupyter_deque.backends.kubernetes.selection import NoSelection, has_wrong_gpus, like_node, like_shape, only
+from jupyter_deque.backends.staging import Staging
 from jupyter_deque.client.kubeconfig import read_kubeconfig
+from jupyter_deque.model.pool import Kubernetes, NodeShape, Pool
 from jupyter_deque.model.quantity import parse_quantity
+from jupyter_deque.model.resources import Placement, Resources
+from tests.unit.running import finish
+from tests.unit.test_task_file import CONTEXT, REQUEST, order_to
 
 QUANTITIES = {
     "1": 1,
@@ -109,6 +127,136 @@ def test_an_injected_sidecar_does_not_keep_a_task_from_ending():
 def test_a_full_node_gives_the_job_back_to_the_queue(cause, is_outbid):
     unplaced = {"type": "PodScheduled", "reason": "Unschedulable", "message": f"0/2 nodes are available: 1 {cause}."}
     assert verdicts.is_outbid(own_pod(1, conditions=[unplaced])) == is_outbid
+
+
+PRODUCT, MEMORY, ON_GKE = "nvidia.com/gpu.product", "nvidia.com/gpu.memory", "cloud.google.com/gke-accelerator"
+LABELS = {
+    "t4": {PRODUCT: "Tesla-T4", MEMORY: "15360"},
+    "a100": {PRODUCT: "NVIDIA-A100-SXM4-40GB", MEMORY: "40960", "topology.kubernetes.io/region": "eu-west-1"},
+    "big": {PRODUCT: "NVIDIA-A100-SXM4-80GB", MEMORY: "81920"},
+    "gke": {ON_GKE: "nvidia-tesla-a100"},
+    "bare": {},
+}
+FOUR_GPUS = {"allocatable": {"nvidia.com/gpu": "4"}}
+NODES = {
+    name: read_node("nvidia.com/gpu", {"metadata": {"name": name, "labels": labels}, "status": FOUR_GPUS})
+    for name, labels in LABELS.items()
+}
+
+
+def asking(**resources):
+    return REQUEST.but(resources=Resources.parse({"gpus": 1} | resources))
+
+
+def shape(text):
+    return NodeShape.parse(f"cpus=1,memory=1GiB,{text}")
+
+
+def admitted(selection):
+    """The nodes that pass, by the rules of a node affinity."""
+
+    def meets(labels, key, operator, values=()):
+        if key not in labels:
+            return operator in ("NotIn", "DoesNotExist")
+        if operator == "Gt":
+            return int(labels[key]) > int(*values)
+        return {"In": labels[key] in values, "NotIn": labels[key] not in values, "DoesNotExist": False}[operator]
+
+    terms = [term["matchExpressions"] for term in selection.terms]
+    assert all(terms)
+    return " ".join(
+        name
+        for name, labels in LABELS.items()
+        if not terms or any(all(meets(labels, **rule) for rule in rules) for rules in terms)
+    )
+
+
+@pytest.mark.parametrize(
+    ("wanted", "on_a_node", "on_a_shape"),
+    [
+        ({}, "t4 a100 big gke bare", "t4 a100 big gke bare"),
+        ({"gpus": 0, "gpu_model": "a100", "gpu_memory": "80GiB"}, "t4 a100 big gke bare", "t4 a100 big gke bare"),
+        ({"gpu_model": "a100"}, "a100 big gke", "a100 big gke bare"),
+        ({"gpu_memory": "40GiB"}, "a100 big", "a100 big gke bare"),
+        ({"gpu_memory": f"{40 * 2**30 + 1}B"}, "big", "big gke bare"),
+        ({"gpu_model": "sxm4 80gb", "gpu_memory": "10GB"}, "big", "big bare"),
+    ],
+)
+def test_a_pod_that_the_cluster_places_is_kept_from_other_gpus(wanted, on_a_node, on_a_shape):
+    request, big = asking(**wanted), shape("gpus=4,gpu_model=A100 SXM4 80GB,gpu_memory=80GiB")
+    assert admitted(like_node(NODES["big"], request, NODES.values())) == on_a_node
+    assert admitted(like_shape(big, request, [big], NODES.values())) == on_a_shape
+    assert " ".join(name for name, node in NODES.items() if not has_wrong_gpus(node, request.resources)) == on_a_shape
+
+
+def test_a_pod_keeps_to_its_region_and_to_a_node_whose_gpus_only_an_admin_has_named():
+    request = asking().but(placement=Placement(region="EU-WEST-1"))
+    assert like_node(NODES["a100"], request, NODES.values()).labels == {"topology.kubernetes.io/region": "eu-west-1"}
+    assert like_node(NODES["a100"], asking(), NODES.values()).labels == {}
+    assert like_node(NODES["bare"], asking(gpu_model="a100"), NODES.values()) == only("bare")
+
+
+@pytest.mark.parametrize(
+    ("other", "is_told_apart"),
+    [
+        ("gpus=4,gpu_model=t4,label.team=ml", False),
+        ("gpus=4,label.team=ml,label.group=unknown", False),
+        ("gpus=4,gpu_model=t4,label.team=vision", True),
+        ("gpus=8,gpu_model=a100,label.team=ml", True),
+        ("gpus=1,gpu_model=t4,label.team=ml", True),
+    ],
+)
+def test_a_shapes_labels_must_tell_it_from_those_with_other_gpus(other, is_told_apart):
+    shapes = [booked := shape("gpus=4,gpu_model=a100,label.team=ml"), shape(other)]
+    assert like_shape(booked, asking(gpus=2), shapes, []).labels == {"team": "ml"}
+    if is_told_apart:
+        assert like_shape(booked, asking(gpus=2, gpu_model="a100"), shapes, []).labels == {"team": "ml"}
+    else:
+        with pytest.raises(NoSelection, match=r"add label\.KEY=VALUE"):
+            like_shape(booked, asking(gpus=2, gpu_model="a100"), shapes, [])
+
+
+def test_a_stated_or_planned_node_leads_back_to_its_shape():
+    shapes = ["nodes=2,cpus=1,memory=1GiB,label.is=a", "cpus=1,memory=1GiB,label.is=b"]
+    pool = Pool.parse({"name": "my-pool", "shapes": shapes, "max_nodes": 2, "kubernetes": {"capacity": shapes}})
+    nodes = [*planned_nodes(pool, [], []), *(node for node, _ in stated_nodes(pool, Counter()))]
+    assert [shape_of(pool, node.name).labels["is"] for node in nodes] == [node.labels["is"] for node in nodes]
+    assert len(nodes) == 7
+    assert [shape_of(pool, name) for name in ("my-pool+2-0", "my-pool#4", "node1")] == [None] * 3
+
+
+@pytest.mark.parametrize(
+    ("scheduler", "node", "cause", "outcomes"),
+    [
+        ("deque", "k/a100", "Insufficient nvidia.com/gpu", ["gpu_taken", "gpu_taken"]),
+        ("kubernetes", "k/a100", "Insufficient nvidia.com/gpu", [None, "gpu_taken"]),
+        ("kubernetes", "k/a100", "pod has unbound immediate Persistent", [None, "not_started"]),
+        ("deque", "cloud+0-0", "Insufficient nvidia.com/gpu", [None, "not_started"]),
+    ],
+)
+def test_an_unplaced_pod_after_a_minute_and_after_the_join_timeout(tmp_path, scheduler, node, cause, outcomes):
+    context = replace(CONTEXT, settings=Kubernetes(scheduler=scheduler))
+    order = order_to("true").but(node=node)
+    unplaced = {"type": "PodScheduled", "reason": "Unschedulable", "message": f"0/2 nodes are available: 1 {cause}."}
+
+    async def outcome_after(waited_s):
+        nodes = Nodes(Pool(name="cloud"), context, None, [], seen=[], on_change=int, on_status=int)
+        pods = Pods(SimpleNamespace(call=lambda *_: asyncio.sleep(0)))
+        pods.known[context.pod_name(order)] = own_pod(1, conditions=[unplaced])._replace(is_outdated=False)
+        cluster = Cluster(context=context, api=None, pods=pods, nodes=nodes, packing=None, lost_after_s=1)
+        cluster.is_listed.set()
+        staging = Staging(account="", owner=None, reserve=int, log=tmp_path / "log", store=None, store_there="")
+        reported = asyncio.Event()
+        task = PodTask(
+            cluster, Assignment(order=order, backend="k", staging=staging, pod=REQUEST), lambda _: reported.set()
+        )
+        await reported.wait()
+        task.check(time.time() + waited_s)
+        task.close(for_good=False)
+        return task.report.result and task.report.result.cause
+
+    with patch("jupyter_deque.backends.kubernetes.nodes.Watch"):
+        assert [finish(outcome_after(waited_s)) for waited_s in (60, 901)] == outcomes
 
 
 def test_gpu_use_has_one_figure_for_each_card_in_their_order():

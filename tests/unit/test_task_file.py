@@ -14,6 +14,7 @@ from jupyter_deque.backends.kubernetes import manifests
 from jupyter_deque.backends.kubernetes.objects import PROTOCOL_LABEL, read_pod
 from jupyter_deque.backends.kubernetes.pod_task import UPGRADED, PodTask
 from jupyter_deque.backends.kubernetes.pods import Pods
+from jupyter_deque.backends.kubernetes.selection import only
 from jupyter_deque.backends.staging import Staging
 from jupyter_deque.model.environment import SecurityContext
 from jupyter_deque.model.node import Node
@@ -109,7 +110,7 @@ def test_a_task_that_was_written_before_an_upgrade_but_never_started_runs_once_a
 )
 def test_a_pending_pod(tmp_path, is_outdated, message, made):
     order, calls = order_to("true"), []
-    manifest = manifests.pod_of(CONTEXT, order, REQUEST, node="one", name=CONTEXT.pod_name(order))
+    manifest = manifests.pod_of(CONTEXT, order, REQUEST, nodes=only("one"), name=CONTEXT.pod_name(order))
     manifest["metadata"] |= {"namespace": "n", "uid": "u"}
     if is_outdated:
         del manifest["metadata"]["labels"][PROTOCOL_LABEL]

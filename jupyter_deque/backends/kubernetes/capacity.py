@@ -23,11 +23,16 @@ def with_use(node: Node, outside: Mapping[str, int], gpu_resource: str, ours: Ma
     return node.but(gpus=gpus, outside_cpus=cpus, outside_memory_bytes=memory, outside_units=units)
 
 
+def _stated_shapes(pool: Pool) -> list[NodeShape]:
+    """One for each node."""
+    assert pool.kubernetes
+    return [shape for shape in pool.kubernetes.capacity for _ in range(shape.nodes)]
+
+
 def stated_nodes(pool: Pool, outside: Counter[str]) -> Iterator[tuple[Node, Counter[str]]]:
     """Each with its part of what the namespace's other pods take, which fills the last nodes first."""
     assert pool.kubernetes
-    shapes = [shape for shape in pool.kubernetes.capacity for _ in range(shape.nodes)]
-    for number, shape in reversed(list(enumerate(shapes, 1))):
+    for number, shape in reversed(list(enumerate(_stated_shapes(pool), 1))):
         has = {"cpu": round(shape.cpus * 1000), "memory": shape.memory, pool.kubernetes.gpu_resource: shape.gpus}
         part = outside & Counter(has | shape.custom)
         outside = outside - part
@@ -37,6 +42,18 @@ def stated_nodes(pool: Pool, outside: Counter[str]) -> Iterator[tuple[Node, Coun
 def is_planned(name: str) -> bool:
     """No name of a cluster's own has this sign."""
     return "+" in name
+
+
+def shape_of(pool: Pool, name: str) -> NodeShape | None:
+    """That of a stated or planned node, unless the pool has lost it since the node was named."""
+    assert pool.kubernetes
+    if is_planned(name):
+        shapes, index = pool.shapes, int(name.rpartition("+")[2].partition("-")[0])
+    elif "#" in name:
+        shapes, index = _stated_shapes(pool), int(name.rpartition("#")[2]) - 1
+    else:
+        return None
+    return shapes[index] if index < len(shapes) else None
 
 
 def _is_of(node: Node, shape: NodeShape) -> bool:

@@ -9,6 +9,7 @@ from functools import cache
 from importlib.resources import files
 
 from jupyter_deque.backends.kubernetes.objects import HPU_RESOURCE, OWNER_LABEL, PROTOCOL_LABEL
+from jupyter_deque.backends.kubernetes.selection import Selection
 from jupyter_deque.launch.container import DEFAULT_SHM_BYTES
 from jupyter_deque.launch.pod import POD_PATHS, PROGRAM
 from jupyter_deque.model.base import Json
@@ -109,9 +110,9 @@ def _volumes(
 
 
 def pod_of(
-    context: ClusterContext, order: Order, request: PodRequest, *, node: str | None, name: str, has_task: bool = True
+    context: ClusterContext, order: Order, request: PodRequest, *, nodes: Selection, name: str, has_task: bool = True
 ) -> Json:
-    """With a `node`, the cluster's scheduler has no choice, but still checks that it fits, and binds its volumes."""
+    """Even with only one node to choose, the cluster's scheduler checks that it fits, and binds its volumes."""
     settings, security = context.settings, request.security
     volumes, mounts = _volumes(context, order, request, name if has_task else None)
     variables: list[Json] = [
@@ -139,7 +140,7 @@ def pod_of(
     tolerations = [{k: v for k, v in dict(toleration).items() if v} for toleration in request.placement.tolerations]
     if request.resources.gpus:
         tolerations.append({"key": settings.gpu_resource, "operator": "Exists"})
-    pinned = {"nodeSelectorTerms": [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}]}
+    affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": nodes.terms}}}
     spec = {
         "containers": [container],
         "volumes": volumes,
@@ -158,9 +159,9 @@ def pod_of(
         "imagePullSecrets": [
             {"name": secret} for secret in dict.fromkeys([*settings.pull_secrets, *request.pull_secrets])
         ],
-        "nodeSelector": request.placement.all_labels(),
+        "nodeSelector": nodes.labels | request.placement.all_labels(),
         "tolerations": tolerations,
-        "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": pinned}} if node else None,
+        "affinity": affinity if nodes.terms else None,
         "schedulerName": settings.scheduler_name,
         "runtimeClassName": settings.runtime_class,
     }

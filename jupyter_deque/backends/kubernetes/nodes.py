@@ -7,13 +7,22 @@ from functools import partial
 from typing import Protocol
 
 from jupyter_deque.backends.kubernetes.api import Api
-from jupyter_deque.backends.kubernetes.capacity import is_planned, planned_nodes, stated_nodes, with_use
+from jupyter_deque.backends.kubernetes.capacity import is_planned, planned_nodes, shape_of, stated_nodes, with_use
 from jupyter_deque.backends.kubernetes.gpu_use import gpu_use
 from jupyter_deque.backends.kubernetes.manifests import ClusterContext
 from jupyter_deque.backends.kubernetes.objects import Pod, read_node
+from jupyter_deque.backends.kubernetes.selection import (
+    NoSelection,
+    Selection,
+    has_wrong_gpus,
+    like_node,
+    like_shape,
+    only,
+)
 from jupyter_deque.backends.kubernetes.watch import Watch
 from jupyter_deque.model.node import Node
 from jupyter_deque.model.pool import Pool
+from jupyter_deque.protocol.tasks import PodRequest
 from jupyter_deque.transport.background import spawn
 
 GPU_USE_EVERY_S = 15
@@ -143,10 +152,32 @@ class Nodes:
                 ours[name][gpu_id] = figures[index] if index < len(figures) else None
         return ours
 
+    def is_real(self, name: str) -> bool:
+        """Whether that is one of the cluster's own nodes, and no stated or planned one."""
+        return self.watch is not None and not is_planned(name)
+
     def pinned(self, name: str) -> str | None:
         """The cluster's name for the node, if a pod that is booked there must go there."""
-        is_pinned = self.watch and not is_planned(name) and self._context.settings.scheduler == "deque"
+        is_pinned = self.is_real(name) and self._context.settings.scheduler == "deque"
         return name.removeprefix(self._context.node_prefix) if is_pinned else None
+
+    def selection(self, name: str, request: PodRequest) -> Selection:
+        """Where a pod that is booked there may go."""
+        if node := self.pinned(name):
+            return only(node)
+        known = self.watch.items if self.watch else {}
+        if shape := shape_of(self.pool, name):
+            return like_shape(shape, request, self._context.settings.capacity or self.pool.shapes, known.values())
+        if booked := known.get(("", name.removeprefix(self._context.node_prefix))):
+            return like_node(booked, request, known.values())
+        raise NoSelection("Its node left the pool before its pod was made.", may_pass=True)
+
+    def is_misplaced(self, name: str, request: PodRequest, pod: Pod) -> bool:
+        """Whether a pod that is booked there went to other GPUs than it asks for, as a new node's may prove to be."""
+        if not self.watch or not pod.node or self._context.node_prefix + pod.node == name:
+            return False
+        node = self.watch.items.get(("", pod.node))
+        return node is not None and has_wrong_gpus(node, request.resources)
 
     def whereabouts(self, task: Booked, pod: Pod) -> dict[str, object]:
         """Changes to its report. Where its pod went to another node than was booked, the booking follows."""

@@ -22,6 +22,7 @@ from jupyter_deque.backends.kubernetes.forward import forward
 from jupyter_deque.backends.kubernetes.objects import Pod, read_pod
 from jupyter_deque.backends.kubernetes.pod_session import News, PodOrder, attend
 from jupyter_deque.backends.kubernetes.rescue import Rescue, recover_log
+from jupyter_deque.backends.kubernetes.selection import NoSelection
 from jupyter_deque.backends.kubernetes.upgrade import copy_here
 from jupyter_deque.backends.stager import Stager
 from jupyter_deque.launch.pod import PIP_ARCHIVE
@@ -142,13 +143,18 @@ class PodTask:
         waited_s = now - self._since
         if order.stop:
             return ended("stopped")
+        may_requeue = order.attempt < MAX_OUTBID
+        if pod and pod.node and nodes.is_misplaced(order.node, self._request, pod):
+            why = f"The cluster put its pod on {pod.node}, which has other GPUs than it asks for."
+            return ended("gpu_taken" if may_requeue else "not_started", why)
         if self._is_delivering:
             return None
         patience_s = self._cluster.context.start_deadline_s
         if pod and not pod.node:
+            outbid_after_s = min(OUTBID_AFTER_S, patience_s)
             if nodes.pinned(order.node) is None:
-                patience_s = nodes.pool.join_timeout
-            elif verdicts.is_outbid(pod) and waited_s > min(OUTBID_AFTER_S, patience_s) and order.attempt < MAX_OUTBID:
+                patience_s = outbid_after_s = nodes.pool.join_timeout
+            if may_requeue and waited_s > outbid_after_s and verdicts.is_outbid(pod) and nodes.is_real(order.node):
                 return ended("gpu_taken", "Other pods took its place on the node first.")
         if waited_s > patience_s or (pod and pod.waiting[0] in verdicts.HOPELESS):
             in_time = f" within {format_duration(patience_s)}" if waited_s > patience_s else ""
@@ -168,6 +174,9 @@ class PodTask:
             mend = " Give the job --memory." if re.search("must specify .*memory", str(error)) else ""
             self._finish(ended("not_started", f"The cluster refused its pod: {str(error).rstrip('.')}.{mend}"))
             return
+        except NoSelection as error:
+            self._finish(ended("gpu_taken" if error.may_pass else "not_started", str(error)))
+            return
         if pod and pod.is_outdated and not self._has_begun:
             self._finish(ended("gpu_taken", UPGRADED))
             return
@@ -184,9 +193,8 @@ class PodTask:
         pods = self._cluster.pods
         order = self.assignment.order
         if not (pod := pods.known.get(self.name)):
-            manifest = manifests.pod_of(
-                context, order, self._request, node=self._cluster.nodes.pinned(order.node), name=self.name
-            )
+            nodes = self._cluster.nodes.selection(order.node, self._request)
+            manifest = manifests.pod_of(context, order, self._request, nodes=nodes, name=self.name)
             made = await pods.create("pods", manifest, self._say)
             pod = read_pod(made) if made else await pods.fetch(self.name, self._say)
         if pod and not (pod.running or pod.is_done or pod.is_outdated):

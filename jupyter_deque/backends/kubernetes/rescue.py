@@ -12,6 +12,7 @@ from jupyter_deque.backends.kubernetes.cluster import Cluster
 from jupyter_deque.backends.kubernetes.forward import forward
 from jupyter_deque.backends.kubernetes.pod_session import News, PodOrder, attend
 from jupyter_deque.backends.kubernetes.pods import PODS, Say
+from jupyter_deque.backends.kubernetes.selection import Selection
 from jupyter_deque.backends.stager import Stager
 from jupyter_deque.model.errors import DequeError
 from jupyter_deque.model.resources import Resources
@@ -62,7 +63,8 @@ class Rescue:
         request = assignment.pod.but(
             resources=small, requested_millicpus=100, mounts=[], is_interactive=False, grace_s=0
         )
-        manifest = manifests.pod_of(context, assignment.order, request, node=None, name=self._name, has_task=False)
+        anywhere = Selection({}, [])
+        manifest = manifests.pod_of(context, assignment.order, request, nodes=anywhere, name=self._name, has_task=False)
         with suppress(Refused, OSError, DequeError, ValueError):
             async with asyncio.timeout(context.start_deadline_s) as deadline:
                 while (old := pods.known.get(self._name)) and old.is_outdated:
