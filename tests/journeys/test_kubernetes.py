@@ -55,10 +55,11 @@ class Cloud:
             {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}, self.namespace
         )
 
-    def claim(self, name):
-        """Its folder on this machine."""
+    def claim(self, name, owner=1000, mode=0o755):
+        """Its folder on this machine. As on NFS, fsGroup does nothing there."""
         folder = Path(tempfile.mkdtemp(dir=self.deque.work.parent))
-        folder.chmod(0o777)
+        os.chown(folder, owner, owner)
+        folder.chmod(mode)
         common = {"accessModes": ["ReadWriteMany"], "storageClassName": ""}
         volume = common | {"capacity": {"storage": "1Gi"}, "hostPath": {"path": str(folder)}}
         about = {"name": f"{self.namespace}-{name}"}
@@ -159,7 +160,7 @@ def test_the_retry_of_a_deleted_pools_job_waits_until_its_pod_is_gone(cloud):
 
 
 def test_every_field_of_a_template_arrives(cloud, cluster):
-    data, claimed = cloud.deque.work.parent / "data", cloud.claim("home-root")
+    data, claimed = cloud.deque.work.parent / "data", cloud.claim("home-root", owner=1234)
     (data / "root").mkdir(parents=True)
     (data / "root/f").write_text("from the host\n")
     more = {"rdma/hca": "1k", "habana.ai/gaudi": "2"}
@@ -434,6 +435,34 @@ def test_with_a_volume_a_pods_end_costs_no_output(cloud):
         [],
     )
     cloud.nothing_is_left()
+
+
+def test_a_claim_of_the_pools_uid_works_and_a_job_sees_only_its_own_folders(cloud, cluster):
+    cluster.kubectl("label", "namespace", cloud.namespace, "pod-security.kubernetes.io/enforce=restricted")
+    cloud.kubectl("create", "quota", "all", "--hard=limits.cpu=9,requests.cpu=9")
+    volume = cloud.claim("scratch")
+    deque = cloud.start("--claim", "scratch")
+    deque.until_logged(first := deque.submit(*SMALL, "--", "touch $DEQUE_OUTPUT/first; echo up; sleep 999"), "up")
+    look = (
+        "import os; print(*(name for _, _, names in os.walk('/deque') for name in names if name in ('first', 'own')))"
+    )
+    assert deque.succeed(*SMALL, "--", f'touch $DEQUE_OUTPUT/own; python3 -c "{look}"').startswith("own\n")
+    assert len(list(volume.glob("deque/*/jobs/*/first"))) == 1
+    assert {path.stat().st_uid for path in volume.rglob("*")} == {1000}
+    deque("cancel", first)
+
+    def as_another_uid():
+        return deque.submit(*SMALL, deque.write("j.yaml", "command: 'true'\nsecurity_context: {run_as_user: 1234}"))
+
+    reason = deque.until(as_another_uid(), "failed")["reason"]
+    assert "on the claim scratch: Permission denied" in reason
+    assert "belongs to 1000:1000 with mode 0755, and the pod runs as 1234:1000. Have an admin give it" in reason
+
+    cloud.claim("open", owner=0, mode=0o777)
+    deque.until(first, "cancelled")
+    deque("pool", "set", "cloud", "--claim", "open")
+    deque.until(as_another_uid(), "succeeded")
+    deque.succeed(*SMALL, "--", "true")
 
 
 def test_gpu_use_comes_from_prometheus(cloud, tmp_path):

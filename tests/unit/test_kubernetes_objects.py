@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import subprocess
+import sys
 import time
 from collections import Counter
 from dataclasses import replace
@@ -12,7 +14,7 @@ from unittest.mock import patch
 import pytest
 
 from jupyter_deque.backends.base import Assignment
-from jupyter_deque.backends.kubernetes import verdicts
+from jupyter_deque.backends.kubernetes import manifests, verdicts
 from jupyter_deque.backends.kubernetes.capacity import planned_nodes, shape_of, stated_nodes
 from jupyter_deque.backends.kubernetes.cluster import Cluster
 from jupyter_deque.backends.kubernetes.gpu_use import by_pod
@@ -26,6 +28,7 @@ from jupyter_deque.client.kubeconfig import read_kubeconfig
 from jupyter_deque.model.pool import Kubernetes, NodeShape, Pool
 from jupyter_deque.model.quantity import parse_quantity
 from jupyter_deque.model.resources import Placement, Resources
+from jupyter_deque.protocol.tasks import PodMount
 from tests.unit.running import finish
 from tests.unit.test_task_file import CONTEXT, REQUEST, order_to
 
@@ -257,6 +260,63 @@ def test_an_unplaced_pod_after_a_minute_and_after_the_join_timeout(tmp_path, sch
 
     with patch("jupyter_deque.backends.kubernetes.nodes.Watch"):
         assert [finish(outcome_after(waited_s)) for waited_s in (60, 901)] == outcomes
+
+
+def spec_with(*mounts, claim=None, **changes):
+    context = replace(CONTEXT, settings=Kubernetes(claim=claim, image="the-pools"))
+    request = asking().but(image="the-users", mounts=[PodMount(target="/data", **mount) for mount in mounts], **changes)
+    return manifests.pod_of(context, order_to("true"), request, nodes=only("one"), name="pod")["spec"]
+
+
+def test_only_the_pools_image_sees_a_whole_claim_and_only_if_a_folder_may_have_to_be_made():
+    spec = spec_with({"claim": "shared", "sub_path": "$(HOME)"}, claim="shared", is_interactive=True)
+    (init,), (task,) = spec["initContainers"], spec["containers"]
+    (whole,) = init["volumeMounts"]
+    parts = [mount["subPath"] for mount in task["volumeMounts"] if mount["name"] == whole["name"]]
+    assert parts == ["deque/s/jobs/1-0", "deque/homes/ada", "deque/s/attempts/deque-s-1-1-0", "$(HOME)"]
+    assert [folder[2] for folder in json.loads(init["command"][-1])] == [*parts[:3], "$$(HOME)"]
+    assert (init["image"], task["image"], init["resources"]["limits"]) == ("the-pools", "the-users", {"cpu": "1000m"})
+    others = [{"claim": "a"}, {"claim": "b", "sub_path": "c", "read_only": True}, {"host_path": "/d", "sub_path": "e"}]
+    assert spec_with(*others)["initContainers"] == []
+
+
+def test_a_users_folder_is_made_with_the_claims_mode_and_never_through_a_link(tmp_path):
+    (root := tmp_path / "claim").mkdir()
+    root.chmod(0o2775)
+    (root / "link").symlink_to(tmp_path)
+    (init,) = spec_with(*({"claim": "a", "sub_path": path} for path in ("link/out", "new//deep/")))["initContainers"]
+    *command, folders = init["command"][1:]
+    folders = folders.replace(init["volumeMounts"][0]["mountPath"], str(root))
+    subprocess.run([sys.executable, *command, folders], check=True)
+    assert [(root / path).stat().st_mode & 0o7777 for path in ("new", "new/deep")] == [0o2775] * 2
+    assert list(tmp_path.iterdir()) == [root]
+
+
+def initializing(state, **status):
+    task = {"name": "task", "state": {"waiting": {"reason": "PodInitializing"}}}
+    return own_pod(1, initContainerStatuses=[{"name": "folders", "state": state}], containerStatuses=[task], **status)
+
+
+@pytest.mark.parametrize(
+    ("state", "said"),
+    [
+        ({"running": {}}, "Its pod is starting"),
+        ({"terminated": {"exitCode": 0}}, "Its pod is starting"),
+        ({"waiting": {"reason": "ErrImagePull"}}, "Cannot get the pool's image the-pools, which makes its folders"),
+    ],
+)
+def test_an_init_container_is_not_taken_for_the_task(state, said):
+    pod = initializing(state)._replace(node="one")
+    assert not pod.running
+    assert verdicts.why_not_running(pod, "own", Kubernetes(image="the-pools"), waits_for_node=False).startswith(said)
+
+
+def test_a_pools_image_without_python_and_a_folder_that_the_kubelet_cannot_reach_are_named():
+    pod = initializing({"terminated": {"exitCode": 128, "reason": "StartError", "message": "python3"}}, phase="Failed")
+    assert "The pool's image has no python3" in verdicts.verdict(pod, None, was_stopped=False, has_begun=False).message
+    waiting = ("CreateContainerConfigError", 'failed to prepare subPath for volumeMount "v3" of container "task"')
+    pod = own_pod(1)._replace(node="one", waiting=waiting)
+    assert "Where NFS squashes root" in verdicts.why_not_running(pod, None, Kubernetes(), waits_for_node=False)
 
 
 def test_gpu_use_has_one_figure_for_each_card_in_their_order():

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 
-from jupyter_deque.backends.kubernetes.objects import HPU_RESOURCE, OWNER_LABEL, PROTOCOL_LABEL
+from jupyter_deque.backends.kubernetes.objects import HPU_RESOURCE, INIT_CONTAINER, OWNER_LABEL, PROTOCOL_LABEL
 from jupyter_deque.backends.kubernetes.selection import Selection
 from jupyter_deque.launch.container import DEFAULT_SHM_BYTES
 from jupyter_deque.launch.pod import POD_PATHS, PROGRAM
@@ -24,6 +24,7 @@ from jupyter_deque.protocol.tasks import Order, PodMount, PodRequest
 FILE_SERVER_PORT = 47474
 COLLECTION_S = 60
 """After an eviction, how long beyond the job's grace its pod may stay for its output to be taken."""
+_NO_GPUS = {"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"}  # CUDA images ask for all GPUs through this
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,8 +44,13 @@ class ClusterContext:
 
 
 @cache
-def _boot() -> str:
-    return files("jupyter_deque.node.pod").joinpath("boot.py").read_text().replace("$", "$$")
+def _script(name: str) -> str:
+    return files("jupyter_deque.node.pod").joinpath(name).read_text()
+
+
+def _command(script: str, *arguments: str) -> list[str]:
+    """The kubelet would expand $(NAME)."""
+    return ["python3", "-I", "-c", *(word.replace("$", "$$") for word in (_script(script), *arguments))]
 
 
 def _bytes(number: int | None) -> str | None:
@@ -109,6 +115,35 @@ def _volumes(
     return volumes, [mount for _, mount in placed]
 
 
+def _init_containers(settings: Kubernetes, task: Json, volumes: list[Json]) -> list[Json]:
+    """One that makes the task's folders on claims. It sees all of those, so it never runs a user's own image."""
+    claims = {v["name"]: v["persistentVolumeClaim"]["claimName"] for v in volumes if "persistentVolumeClaim" in v}
+    folders, roots = [], {}
+    for mount in task["volumeMounts"]:
+        if (name := mount["name"]) in claims and "subPath" in mount and not mount["readOnly"]:
+            roots[name] = f"/deque/claims/{name}"
+            is_needed = mount["mountPath"] in (KEPT, POD_PATHS.programs["output"], POD_PATHS.programs["home"])
+            folders.append((claims[name], roots[name], mount["subPath"], is_needed))
+    if not folders:
+        return []
+    # A quota may want them stated. They add nothing to the pod's, since it ends before the task begins.
+    resources = {
+        kind: {name: amount for name, amount in amounts.items() if name in ("cpu", "memory")}
+        for kind, amounts in task["resources"].items()
+    }
+    container = {
+        "name": INIT_CONTAINER,
+        "image": settings.image,
+        "command": _command("folders.py", json.dumps(folders)),
+        "env": [_NO_GPUS],
+        "resources": resources,
+        "volumeMounts": [{"name": name, "mountPath": root} for name, root in roots.items()],
+        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+    }
+    return [container]
+
+
 def pod_of(
     context: ClusterContext, order: Order, request: PodRequest, *, nodes: Selection, name: str, has_task: bool = True
 ) -> Json:
@@ -120,14 +155,14 @@ def pod_of(
         {"name": "DEQUE_NODE", "value": f"{context.node_prefix}$(DEQUE_HOST)"},
         {"name": "DEQUE_ADDRESS", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}},
     ]
-    if not request.resources.gpus:  # CUDA images ask for all GPUs through this
-        variables.append({"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"})
+    if not request.resources.gpus:
+        variables.append(_NO_GPUS)
     limits = _limits(request.resources, settings.gpu_resource)
     patience = str(math.ceil(context.start_deadline_s))
     container = {
         "name": "task",
         "image": request.image or settings.image,
-        "command": ["python3", "-I", "-c", _boot(), str(FILE_SERVER_PORT), patience, f"{PROGRAM}.zip"],
+        "command": _command("boot.py", str(FILE_SERVER_PORT), patience, f"{PROGRAM}.zip"),
         "env": variables,
         "resources": {"limits": limits, "requests": limits | {"cpu": f"{request.requested_millicpus}m"}},
         "volumeMounts": mounts,
@@ -142,6 +177,7 @@ def pod_of(
         tolerations.append({"key": settings.gpu_resource, "operator": "Exists"})
     affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": nodes.terms}}}
     spec = {
+        "initContainers": _init_containers(settings, container, volumes) if has_task else [],
         "containers": [container],
         "volumes": volumes,
         "restartPolicy": "Never",

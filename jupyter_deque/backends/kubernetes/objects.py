@@ -10,6 +10,7 @@ from jupyter_deque.model.quantity import parse_quantity
 from jupyter_deque.model.resources import HPU
 from jupyter_deque.protocol.agents import PROTOCOL
 
+INIT_CONTAINER = "folders"
 OWNER_LABEL = "deque.jupyter.org/owner"
 PROTOCOL_LABEL = "deque.jupyter.org/protocol"
 HPU_RESOURCE = "habana.ai/gaudi"
@@ -33,6 +34,8 @@ class Pod(NamedTuple):
     waiting: tuple[str, str] = ("", "")
     """A reason and a message, from the scheduler or for the container."""
     terminated: Json | None = None
+    is_initializing: bool = False
+    """`waiting` and `terminated` are of its init container, which has the pool's image."""
     disruption: str = ""
     """Why the cluster ended it."""
     has_sidecar: bool = False
@@ -75,7 +78,11 @@ def read_pod(item: Json) -> Pod:
     if not owner:
         return pod
     conditions = {condition["type"]: condition for condition in status.get("conditions") or ()}
-    state: Json = next((c.get("state", {}) for c in status.get("containerStatuses") or () if c["name"] == "task"), {})
+    containers = [*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ())]
+    states = {container["name"]: container.get("state", {}) for container in containers}
+    init = states.get(INIT_CONTAINER, {}) if conditions.get("Initialized", {}).get("status") != "True" else {}
+    is_initializing = bool(init) and init.get("terminated", {}).get("exitCode") != 0
+    state = init if is_initializing else states.get("task", {})
     unscheduled = conditions.get("PodScheduled", {}) if not pod.node else {}
     waiting = state.get("waiting") or unscheduled
     target = conditions.get("DisruptionTarget", {})
@@ -84,9 +91,10 @@ def read_pod(item: Json) -> Pod:
         is_outdated=about["labels"].get(PROTOCOL_LABEL) != str(PROTOCOL),
         has_sidecar=len(spec["containers"]) > 1,
         deleting="deletionTimestamp" in about,
-        running="running" in state and not ended,
+        running="running" in state and not (ended or is_initializing),
         waiting=(waiting.get("reason", ""), waiting.get("message", "")[:600]),
         terminated=state.get("terminated"),
+        is_initializing=is_initializing,
         disruption=f"{cause.get('reason', '')}: {cause.get('message', '')}".strip(": .")[:400],
     )
 

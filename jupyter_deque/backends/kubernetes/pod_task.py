@@ -212,8 +212,8 @@ class PodTask:
             self._say("")
             self._attending = spawn(self._keep_attending())
         elif not pod.running and not self._has_begun:
-            image, waits_for_node = self._request.image or settings.image, is_planned(self.assignment.order.node)
-            self._say(verdicts.why_not_running(pod, image, settings.scheduler_name, waits_for_node=waits_for_node))
+            waits_for_node = is_planned(self.assignment.order.node)
+            self._say(verdicts.why_not_running(pod, self._request.image, settings, waits_for_node=waits_for_node))
         self.check(time.time())
 
     async def _conclude(self) -> None:

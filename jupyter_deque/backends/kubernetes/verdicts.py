@@ -5,6 +5,7 @@ import re
 
 from jupyter_deque.backends.kubernetes.objects import Pod
 from jupyter_deque.backends.kubernetes.pod_session import News
+from jupyter_deque.model.pool import Kubernetes
 from jupyter_deque.model.quantity import parse_quantity
 from jupyter_deque.node.task import ended
 from jupyter_deque.protocol.tasks import Result
@@ -12,11 +13,17 @@ from jupyter_deque.protocol.tasks import Result
 HOPELESS = ("InvalidImageName", "ErrImageNeverPull")
 _NORMAL = ("", "ContainerCreating", "PodInitializing")
 _PASSING_REFUSALS = ("exceeded quota", "status unknown for quota", "error looking up service account")
+_SUB_PATH_MEND = (
+    " Check that each folder that it mounts is on its volume, and that the node's root may enter those above it."
+    " Where NFS squashes root, that takes mode 0755."
+)
 _NO_CAPACITY = ("Insufficient", "Too many pods", "unschedulable")
 
 
-def why_not_running(pod: Pod, image: str, scheduler: str | None, *, waits_for_node: bool) -> str:
+def why_not_running(pod: Pod, image: str | None, settings: Kubernetes, *, waits_for_node: bool) -> str:
+    """`image` is the job's own."""
     reason, message = pod.waiting
+    scheduler = settings.scheduler_name
     if not pod.node:
         cause = re.split(r" preemption:| no new claims", message)[0].strip(" ,.")
         said = f" The cluster's scheduler says: {cause}." if cause else ""
@@ -26,8 +33,12 @@ def why_not_running(pod: Pod, image: str, scheduler: str | None, *, waits_for_no
     if reason in _NORMAL:
         return "Its pod is starting: getting its image and its volumes."
     if "Image" in reason:
-        return f"Cannot get the image {image} ({reason}: {message.rstrip('.')}). Check its name, tag and pull secret."
-    return f"Its container cannot be made ({reason}: {message.rstrip('.')})."
+        which = f"the image {image or settings.image}"
+        if image and pod.is_initializing:
+            which = f"the pool's image {settings.image}, which makes its folders on claims"
+        return f"Cannot get {which} ({reason}: {message.rstrip('.')}). Check its name, tag and pull secret."
+    mend = _SUB_PATH_MEND if "subPath" in message else ""
+    return f"Its container cannot be made ({reason}: {message.rstrip('.')}).{mend}"
 
 
 def is_outbid(pod: Pod) -> bool:
@@ -82,5 +93,6 @@ def verdict(pod: Pod | None, result: Result | None, *, was_stopped: bool, has_be
             "lost", f"its pod's first process ended with code {terminated.get('exitCode')}. {said}".strip(" .")
         )
     if "python3" in said and terminated.get("reason") in ("StartError", "ContainerCannotRun"):
-        return ended("not_started", "The image has no python3 on its PATH, which a pod needs. Use another image.")
+        which = "The pool's image" if pod.is_initializing else "The image"
+        return ended("not_started", f"{which} has no python3 on its PATH, which a pod needs. Use another image.")
     return ended("not_started", f"Its container could not start. {said}".strip())
