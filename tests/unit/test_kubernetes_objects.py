@@ -12,9 +12,13 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 import pytest
+from tornado.httpserver import HTTPServer
+from tornado.netutil import bind_sockets
+from tornado.web import Application
+from tornado.websocket import WebSocketHandler
 
 from jupyter_deque.backends.base import Assignment
-from jupyter_deque.backends.kubernetes import manifests, verdicts
+from jupyter_deque.backends.kubernetes import forward, manifests, verdicts
 from jupyter_deque.backends.kubernetes.capacity import planned_nodes, shape_of, stated_nodes
 from jupyter_deque.backends.kubernetes.cluster import Cluster
 from jupyter_deque.backends.kubernetes.gpu_use import by_pod
@@ -317,6 +321,53 @@ def test_a_pools_image_without_python_and_a_folder_that_the_kubelet_cannot_reach
     waiting = ("CreateContainerConfigError", 'failed to prepare subPath for volumeMount "v3" of container "task"')
     pod = own_pod(1)._replace(node="one", waiting=waiting)
     assert "Where NFS squashes root" in verdicts.why_not_running(pod, None, Kubernetes(), waits_for_node=False)
+
+
+def test_an_idle_port_forward_is_pinged_and_a_slow_reader_still_gets_everything(monkeypatch):
+    monkeypatch.setattr(forward, "PING_EVERY_S", 0.001)
+    pings, piece, pieces = {"idle": 0, "slow": 0}, b"x" * 2**16, 64
+
+    class PortForward(WebSocketHandler):
+        def select_subprotocol(self, offered):
+            return offered[0]
+
+        def open(self, pod):
+            self.pod = pod
+            self.write_message(b"\0\1\0", binary=True)
+
+        def on_ping(self, data):
+            pings[self.pod] += 1
+
+        def on_message(self, message):
+            for _ in range(pieces):
+                self.write_message(b"\0" + piece, binary=True)
+
+    async def pings_on_the_idle_one(number):
+        number += pings["idle"]
+        while pings["idle"] < number:
+            await asyncio.sleep(0.001)
+
+    async def run():
+        server = HTTPServer(Application([(r".*/pods/(\w+)/portforward", PortForward)]))
+        server.add_sockets(sockets := bind_sockets(0, "127.0.0.1"))
+        url, loop = f"http://127.0.0.1:{sockets[0].getsockname()[1]}", asyncio.get_running_loop()
+        api = SimpleNamespace(credentials=lambda: SimpleNamespace(server=url, namespace="n", headers={}, tls=None))
+        with await forward.forward(api, "idle", 1), await forward.forward(api, "slow", 1) as slow:
+            slow.setblocking(False)
+            await loop.sock_sendall(slow, b"go")
+            received = await loop.sock_recv(slow, 1)
+            await pings_on_the_idle_one(50)
+            before = pings["slow"]
+            await pings_on_the_idle_one(20)
+            assert pings["slow"] == before
+            while len(received) < pieces * len(piece):
+                data = await loop.sock_recv(slow, 2**20)
+                assert data
+                received += data
+        server.stop()
+        return received
+
+    assert finish(run()) == piece * pieces
 
 
 def test_gpu_use_has_one_figure_for_each_card_in_their_order():

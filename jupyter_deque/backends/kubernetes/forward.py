@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from tornado.websocket import WebSocketClientConnection
 
 _DATA = b"\0"
+PING_EVERY_S = 20
+"""Load balancers before an API server cut a silent connection, some after a minute."""
 
 
 async def forward(api: Api, pod: str, port: int) -> socket.socket:
@@ -42,17 +44,20 @@ async def _carry(line: WebSocketClientConnection, plain: socket.socket) -> None:
     """Each message starts with its channel. The first on each channel only repeats the port."""
     from tornado.websocket import WebSocketClosedError
 
-    loop, is_read_to_end = asyncio.get_running_loop(), False
+    loop = asyncio.get_running_loop()
+    is_read_to_end = is_held_up = False
 
     async def inward() -> None:
-        nonlocal is_read_to_end
+        nonlocal is_read_to_end, is_held_up
         greeted = set[bytes]()
         with suppress(OSError):
             while isinstance(message := await line.read_message(), bytes):
                 channel, data = message[:1], message[1 if message[:1] in greeted else 3 :]
                 greeted.add(channel)
                 if channel == _DATA:
+                    is_held_up = True
                     await loop.sock_sendall(plain, data)
+                    is_held_up = False
                 elif data:  # such as: nothing listens there
                     return
             is_read_to_end = message is None
@@ -62,9 +67,17 @@ async def _carry(line: WebSocketClientConnection, plain: socket.socket) -> None:
             while data := await loop.sock_recv(plain, 2**16):
                 await line.write_message(_DATA + data, binary=True)
 
+    async def keep_pinging() -> None:
+        """tornado's `ping_interval` would hang up on a slow reader, behind whose data the pong waits."""
+        while True:
+            await asyncio.sleep(PING_EVERY_S)
+            if not is_held_up:  # a server that has finished would answer with a reset, and drop what is left
+                with suppress(OSError, WebSocketClosedError):
+                    line.ping()
+
     plain.setblocking(False)
     try:
-        await until_either_ends(inward(), outward())
+        await until_either_ends(inward(), outward(), keep_pinging())
     finally:
         plain.close()
         line.close()
