@@ -3,6 +3,7 @@
 import base64
 import json
 from contextlib import suppress
+from ipaddress import ip_address, ip_network
 
 import pytest
 import yaml
@@ -98,6 +99,66 @@ def test_network_policies_admit_only_those_named(cluster):
     servers = {"podSelector": {"matchLabels": {"component": "singleuser-server"}}}
     assert ingress(objects) == [[{"from": [servers], "ports": [{"port": "api"}]}], None]
     check_settings(settings_of(objects))
+
+
+def policy_of_jobs(cluster, **values):
+    flags = [f"--set-json=networkPolicy.{name}={json.dumps(value)}" for name, value in values.items()]
+    policy = of_kind(render(cluster, *flags), "NetworkPolicy")[1]
+    assert (policy["metadata"]["namespace"], policy["spec"]["policyTypes"]) == ("hub-jobs", ["Ingress", "Egress"])
+    return policy
+
+
+def opens(policy, address, port):
+    """By the policy's text alone. Nothing is dialled."""
+
+    def is_in(block):
+        inside = [ip_address(address) in ip_network(cidr) for cidr in (block["cidr"], *block.get("except", ()))]
+        return inside[0] and not any(inside[1:])
+
+    return any(
+        ("ports" not in rule or port in [one["port"] for one in rule["ports"]])
+        and ("to" not in rule or any(is_in(peer["ipBlock"]) for peer in rule["to"] if "ipBlock" in peer))
+        for rule in policy["spec"]["egress"]
+    )
+
+
+def test_jobs_reach_dns_and_the_internet_but_no_private_address_unless_the_values_say_so(cluster):
+    public = ["203.0.113.7", "2001:db8::7"]
+    private = ["10.1.2.3", "172.31.0.1", "192.168.0.1", "100.64.0.1", "fd00::1"]
+    metadata = ["169.254.169.254", "169.254.170.23", "168.63.129.16", "100.100.100.200", "fd00:ec2::254"]
+
+    def reached(policy, port=80):
+        return [address for address in (*public, *private, *metadata) if opens(policy, address, port)]
+
+    policy = policy_of_jobs(cluster)
+    assert (reached(policy), reached(policy, 53)) == (public, public + private + metadata)
+    assert {one["protocol"] for one in policy["spec"]["egress"][0]["ports"]} == {"UDP", "TCP"}
+    # An upgrade with --reuse-values has none of the new values.
+    assert policy_of_jobs(cluster, egress=None, privateRanges=None) == policy
+
+    mirror = {"to": [{"ipBlock": {"cidr": "10.1.2.0/24"}}], "ports": [{"port": 80}]}
+    policy = policy_of_jobs(cluster, egress=[mirror], privateRanges=["203.0.113.0/24", "2001:db8::/32"])
+    assert (reached(policy), reached(policy, 22)) == (["10.1.2.3"], [])
+    policy["metadata"]["namespace"] = "default"
+    cluster.kubectl("apply", "--dry-run=server", "--filename=-", stdin=json.dumps(policy))
+    assert reached(policy_of_jobs(cluster, egress=[{}])) == public + private + metadata
+    with pytest.raises(AssertionError, match="cidr"):  # the API server might drop it, and so open everything
+        policy_of_jobs(cluster, egress=[{"cidr": "10.1.2.0/24"}])
+
+
+def test_of_the_clusters_pods_jobs_reach_only_the_controller_and_where_allowed_each_other(cluster):
+    def to_pods(policy):
+        return [rule for rule in policy["spec"]["egress"] if any("podSelector" in peer for peer in rule.get("to", ()))]
+
+    (deployment,) = of_kind(render(cluster), "Deployment")
+    where = {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "hub"}}}
+    port = deployment["spec"]["template"]["spec"]["containers"][0]["ports"][0]["containerPort"]
+    peer = where | {"podSelector": deployment["spec"]["selector"]}
+    controller = {"to": [peer], "ports": [{"port": port, "protocol": "TCP"}]}
+    assert to_pods(policy_of_jobs(cluster)) == [controller]
+    policy = policy_of_jobs(cluster, betweenJobs=True)
+    jobs = [{"podSelector": policy["spec"]["podSelector"]}]
+    assert (to_pods(policy), policy["spec"]["ingress"]) == ([controller, {"to": jobs}], [{"from": jobs}])
 
 
 def variables_of_servers(cluster, namespace):

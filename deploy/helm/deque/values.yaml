@@ -40,6 +40,11 @@ networkPolicy:
     - podSelector: {}
   # Jobs' pods take no connections. With this, they take those of all other jobs' pods, whoever owns them.
   betweenJobs: false
+  # Jobs' pods reach DNS and the internet, but no private address and no cloud's metadata server.
+  # What else they may reach, as the egress rules of a NetworkPolicy. [{}] is everything.
+  egress: []
+  # Ranges to close as well, where the cluster or your own network has public addresses.
+  privateRanges: []
 
 resources:
   requests: {cpu: 500m, memory: 512Mi}
