@@ -15,7 +15,7 @@ from pathlib import Path
 from jupyter_deque.backends.base import Assignment, Backend, Listener, TaskId
 from jupyter_deque.backends.stager import Stager
 from jupyter_deque.model.health import Finding
-from jupyter_deque.model.node import Node, Paths
+from jupyter_deque.model.node import Node, NodeMode, Paths
 from jupyter_deque.model.probe import Capabilities, Probe, ProbeResult
 from jupyter_deque.model.units import rough_duration
 from jupyter_deque.node.job_folder import JobFolder
@@ -30,6 +30,7 @@ LOOPBACK = "127.0.0.1"
 DIAL_PATIENCE_S = 15
 STAGERS_DIALING = 50  # at a time, since after a restart every task's stager wants its log
 ANSWER_PATIENCE_S = 30
+SELF_TEST_PATIENCE_S = 600
 MAX_SKEW_S = 5
 log = logging.getLogger(__name__)
 
@@ -50,6 +51,7 @@ class _Agent:
         self.silent_since = time.time()
         self.why_silent = "it has not called since the controller started"
         self.has_called = False
+        self.mode: NodeMode | None = None
         self.addresses = LOOPBACK, LOOPBACK
         self.built: set[str] = set()
         self.given: set[str] = set()
@@ -118,6 +120,8 @@ class AgentsBackend(Backend):
         agent.line, agent.paths, agent.sent, agent.given = line, first.paths, None, set(first.tasks or ())
         agent.skew_s, agent.has_called = first.time - time.time(), True
         agent.addresses = first.addresses or agent.addresses
+        if agent.mode:
+            line.send(Command(mode=agent.mode))
         self._hear(agent, first)
         for key, task in agent.tasks.items():
             task.ready = False
@@ -186,6 +190,12 @@ class AgentsBackend(Backend):
     def has_built(self, node: str, build: str) -> bool:
         return build in self._agents[node].built
 
+    def set_mode(self, node: str, mode: NodeMode) -> None:
+        if (agent := self._agents[node]).mode != mode:
+            agent.mode = mode
+            if agent.line:
+                agent.line.send(Command(mode=mode))
+
     def load(self, node: str) -> tuple[float, float] | None:
         return self._agents[node].load
 
@@ -196,15 +206,15 @@ class AgentsBackend(Backend):
             raise ConnectionError(agent.why_silent if agent else "it has been removed")
         return agent, agent.line
 
-    async def _ask(self, node: str, **fields: object) -> Answer:
+    async def _ask(self, node: str, patience_s: float = ANSWER_PATIENCE_S, **fields: object) -> Answer:
         (agent, line), number = self._line_to(node), next(self._numbers)
         agent.answers[number] = asyncio.get_running_loop().create_future()
         line.send(Command(question=Question(number=number).but(**fields)))
         try:
-            async with asyncio.timeout(ANSWER_PATIENCE_S):
+            async with asyncio.timeout(patience_s):
                 return await agent.answers[number]
         except TimeoutError:
-            raise ConnectionError(f"it gave no answer in {ANSWER_PATIENCE_S} s") from None
+            raise ConnectionError(f"it gave no answer in {patience_s} s") from None
         finally:
             del agent.answers[number]
 
@@ -212,7 +222,8 @@ class AgentsBackend(Backend):
         return (await self._ask(node, probe=probe)).probed or ProbeResult(problem=f"{node} gave no answer.")
 
     async def examine(self, node: str, what: Examination) -> list[Finding]:
-        findings, skew_s = (await self._ask(node, examine=what)).findings, self._line_to(node)[0].skew_s
+        answer = await self._ask(node, SELF_TEST_PATIENCE_S if what.self_test else ANSWER_PATIENCE_S, examine=what)
+        findings, skew_s = answer.findings, self._line_to(node)[0].skew_s
         if abs(skew_s) <= MAX_SKEW_S:
             return [*findings, Finding(check="clock", level="ok", message="It agrees with the controller's.")]
         message = f"It is {rough_duration(abs(skew_s))} {'ahead' if skew_s > 0 else 'behind'}. Switch on NTP there."

@@ -9,7 +9,7 @@ from typing import Protocol
 
 from jupyter_deque.backends.staging import Staging
 from jupyter_deque.model.health import Finding
-from jupyter_deque.model.node import Node, Paths
+from jupyter_deque.model.node import Node, NodeMode, Paths
 from jupyter_deque.model.probe import Capabilities, Probe, ProbeResult
 from jupyter_deque.protocol.agents import Examination
 from jupyter_deque.protocol.api import NodeKind
@@ -77,6 +77,10 @@ class Backend(ABC):
     async def examine_pool(self) -> list[Finding]:
         """What is its pool's own, apart from the nodes."""
         return []
+
+    def set_mode(self, node: str, mode: NodeMode) -> None:
+        """For now, and for whenever it comes back. A cluster's nodes have none."""
+        return
 
     def why_not_removable(self, node: str) -> str | None:
         """What to do instead."""

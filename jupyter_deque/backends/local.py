@@ -11,7 +11,7 @@ from jupyter_deque.backends.base import Assignment, Backend, Listener, TaskId
 from jupyter_deque.backends.file_client import open_own_file_server
 from jupyter_deque.backends.stager import Stager
 from jupyter_deque.model.health import Finding
-from jupyter_deque.model.node import Node, Paths
+from jupyter_deque.model.node import Node, NodeMode, Paths
 from jupyter_deque.model.probe import Capabilities, Probe, ProbeResult
 from jupyter_deque.node import checks, inventory
 from jupyter_deque.node.job_folder import size_of
@@ -71,7 +71,10 @@ class LocalBackend(Backend):
         return await in_thread(partial(self.machine.probe, probe))
 
     async def examine(self, node: str, what: Examination) -> list[Finding]:
-        return await in_thread(partial(checks.examine, self.machine, what))
+        return await checks.examine(self.machine, what)
+
+    def set_mode(self, node: str, mode: NodeMode) -> None:
+        self.machine.set_mode(mode)
 
     def load(self, node: str) -> tuple[float, float]:
         return checks.load()

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from jupyter_deque.cli.output import print_json
 from jupyter_deque.cli.parser import Parser, Run
-from jupyter_deque.client.connection import Connection
+from jupyter_deque.client.connection import ANSWER_TIMEOUT_S, Connection
 from jupyter_deque.model.errors import DequeError
 from jupyter_deque.model.text import count, listing, printable
 from jupyter_deque.model.units import rough_size
@@ -58,16 +58,21 @@ def _controller() -> Iterator[Finding]:
             yield Finding("GPUs", "error", f"{gpu['id']} on {gpu['node']} does not answer. Check it with nvidia-smi.")
 
 
-def _nodes() -> Iterator[Finding]:
-    """What is well on a node is one line."""
+def _of_node(name: str, findings: list[Finding], *, in_full: bool) -> Iterator[Finding]:
+    """What is well is one line, but for what the reader came to see."""
+    spelled_out = {"enforced", *(("host", "GPU self-test") if in_full else ())}
+    spelled_out |= {finding.check for finding in findings if finding.level != "ok"}
+    if sound := dict.fromkeys(finding.check for finding in findings if finding.check not in spelled_out):
+        yield Finding(name, "ok", f"{', '.join(sound)}.")
+    yield from (Finding(name, f.level, f"{f.check}: {f.message}") for f in findings if f.check in spelled_out)
+
+
+def _nodes(*, gpu: bool) -> Iterator[Finding]:
     with suppress(DequeError):  # the controller's own check has said why
-        for node in Connection().request("POST", "doctor"):
-            name = f"node {node['node']}"
-            troubles = [finding for finding in node["findings"] if finding["level"] != "ok"]
-            troubled = {finding["check"] for finding in troubles}
-            if sound := dict.fromkeys(f["check"] for f in node["findings"] if f["check"] not in troubled):
-                yield Finding(name, "ok", f"{', '.join(sound)}.")
-            yield from (Finding(name, f["level"], f"{f['check']}: {f['message']}") for f in troubles)
+        patience_s = None if gpu else ANSWER_TIMEOUT_S
+        for node in Connection().open("POST", f"doctor?gpu={int(gpu)}", timeout_s=patience_s).json():
+            findings = [Finding(**finding) for finding in node["findings"]]
+            yield from _of_node(f"node {node['node']}", findings, in_full=gpu)
         for pool in Connection().request("GET", "pools"):
             if pool["kubernetes"] or pool["add_command"]:
                 message = pool["trouble"] or f"It is {pool['status']}."
@@ -94,11 +99,12 @@ def _jupyter() -> Iterator[Finding]:
 
 
 def doctor_command(parser: Parser) -> Run:
+    parser.add_argument("--gpu", action="store_true", help="test each free GPU; a user gets each node's last report")
     parser.add_json()
-    parser.examples("deque doctor")
+    parser.examples("deque doctor", "deque doctor --gpu")
 
     def run(args: argparse.Namespace) -> int:
-        findings = [*_controller(), *_nodes(), *_jupyter()]
+        findings = [*_controller(), *_nodes(gpu=args.gpu), *_jupyter()]
         sound = all(finding.level != "error" for finding in findings)
         if args.json:
             print_json({"ok": sound, "checks": [finding._asdict() for finding in findings]})

@@ -44,6 +44,7 @@ def _describe(node: Json) -> None:
     print(printable(f"Node {node['name']}: {node['state']}."))
     fields = {"Pool": node["pool"], "Provider": node["provider"], "Region": node["region"], "GPUs": _gpus(node)}
     fields |= {"CPUs": f"{node['cpus']:g}", "Memory": size(node["memory_bytes"])}
+    fields["Enforced"] = node["enforcement"]["summary"]
     fields |= {"Labels": _pairs(node["labels"]), "Taints": _pairs(node["taints"])}
     fields["Overridden"] = ", ".join(name for name, value in node["settings"].items() if value is not None)
     print_fields([*fields.items(), ("Jobs", ", ".join(map(str, node["jobs"])))])
@@ -57,6 +58,7 @@ def _set(parser: Parser) -> Run:
         *add_node_flags(parser),
         parser.add_argument("--gpu-model", metavar="MODEL", help="what its GPUs are called"),
         parser.add_argument("--gpu-memory", metavar="SIZE", help="of each of its GPUs"),
+        parser.add_argument("--fence", choices=["on", "off"], help="off: its jobs can open each other's GPUs"),
     ]
     parser.add_argument("--reset", action="store_true", help="first go back to what the node says of itself")
     parser.add_json()

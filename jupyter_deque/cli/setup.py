@@ -10,7 +10,6 @@ import shlex
 import sys
 import time
 from contextlib import suppress
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jupyter_deque.cli.hosts import add_controller_flags, add_host_flags, settings_of
@@ -23,22 +22,23 @@ from jupyter_deque.model.errors import Forbidden, Invalid, Unreachable
 if TYPE_CHECKING:
     from jupyter_deque.node.service import Service
 
-START_PATIENCE_S = 45
+START_PATIENCE_S = 90
 
 
-def _install(service: Service, defaults: Json, settings: Json, *, start: bool) -> str | None:
-    """Where its log is, if it was started."""
+def _install(service: Service, defaults: Json, settings: Json, *, start: bool) -> None:
     try:
         service.write(defaults | {"socket": str(service.socket)}, settings)
         note(f"Wrote {service.config} and {service.unit}.")
-        log = service.restart() if start else None
+        if service.is_systemds:
+            note(service.outlast_logouts())
+        if start:
+            service.restart()
     except OSError as error:
         raise Invalid(f"Cannot write {error.filename}: {error.strerror}. Run this with sudo.") from None
     if not start:
         note(f"Start it with: systemctl daemon-reload && systemctl enable --now {service.name}")
     elif not service.is_systemds:
         note("systemd is not in charge here, so it was started in the background, and won't return after a reboot.")
-    return log
 
 
 def _controller(parser: Parser) -> Run:
@@ -59,7 +59,8 @@ def _controller(parser: Parser) -> Run:
         app.check_settings(settings)
         defaults = {"shared": True, "listen": "0.0.0.0:8470", "tls": True}
         began_at = time.time()
-        if not (log := _install(service, defaults, settings, start=not args.no_start)):
+        _install(service, defaults, settings, start=not args.no_start)
+        if args.no_start:
             return note("Then `deque token create --agent` gives the token for agents.")
         connection = Connection(f"unix://{service.socket}")
         while True:
@@ -67,7 +68,7 @@ def _controller(parser: Parser) -> Run:
                 has_token = any(t["agent"] and not t["node"] for t in connection.request("GET", "tokens"))
                 break
             except Unreachable:
-                _check_log(log, began_at, "The controller")
+                _check_log(service, began_at, "The controller")
         if has_token:
             return note("The controller runs. For another line for agents, use a token of: deque token create --agent")
         invitation = connection.request("POST", "invitations")
@@ -82,13 +83,13 @@ def _controller(parser: Parser) -> Run:
     return run
 
 
-def _check_log(log: str, began_at: float, who: str) -> None:
+def _check_log(service: Service, began_at: float, who: str) -> None:
     """Raises what it said if it has failed, and otherwise pauses."""
-    said = Path(log).read_text(errors="replace").strip() if os.path.isfile(log) else ""
+    said = service.log().strip()
     said = next((line for line in said.splitlines() if line.startswith("error: ")), said.rpartition("\n")[2])
     if said.startswith("error: ") or time.time() > began_at + START_PATIENCE_S:
-        raise Unreachable(f"{who} did not come up. {said.removeprefix('error: ')} Its log: {log}")
-    time.sleep(0.1)
+        raise Unreachable(f"{who} did not come up. {said.removeprefix('error: ')} Its log: {service.where_logged}")
+    time.sleep(0.5 if service.is_systemds else 0.1)
 
 
 def _agent(parser: Parser) -> Run:
@@ -119,9 +120,10 @@ def _agent(parser: Parser) -> Run:
             began_at, joined = time.time(), service.home / JOINED
             joined.unlink(missing_ok=True)
             try:
-                if log := _install(service, {}, settings, start=not args.no_start):
+                _install(service, {}, settings, start=not args.no_start)
+                if not args.no_start:
                     while not joined.exists():
-                        _check_log(log, began_at, "The agent")
+                        _check_log(service, began_at, "The agent")
                     note(f"This host has joined as node {joined.read_text()}.")
                 return
             except Unreachable as error:

@@ -48,6 +48,7 @@ def launch_of(context: LaunchContext, attempt: Attempt, task: Task) -> Launch:
         fingerprints=origin.fingerprints if in_place else {},
         copied=origin.file.path if origin.file and not origin.file.runs_in_place else None,
         gpu_ids=task.gpu_ids,
+        cpus=spec.resources_of(task.rank).cpus,
         memory_bytes=spec.resources_of(task.rank).memory,
         grace_s=spec.grace_period,
         warning=(spec.warning.signal, spec.warning.before) if spec.warning else None,

@@ -6,7 +6,6 @@ from jupyter_deque.model.base import Count, Json, Label, Model, Time
 from jupyter_deque.model.probe import Binding, Probe
 from jupyter_deque.model.recipe import Recipe
 from jupyter_deque.model.spec import Spec
-from jupyter_deque.model.units import rough_size
 
 ActiveState = Literal["pending", "starting", "running", "stopping"]
 EndState = Literal["succeeded", "failed", "cancelled", "timed_out", "culled"]
@@ -39,17 +38,11 @@ def ending(state: str) -> str:
     return "was cancelled" if state == "cancelled" else state.replace("_", " ")
 
 
-def out_of_memory(limit_bytes: int | None) -> str:
-    if limit_bytes is None:
-        return "Its node ran out of memory. Reserve what it needs with --memory."
-    return f"Ran out of memory: it used more than its {rough_size(limit_bytes)}. Give it more with --memory."
-
-
 class Task(Model):
     node: str
     rank: int = 0
     gpus: list[str] = []
-    """As the task sees them in CUDA_VISIBLE_DEVICES."""
+    """As their node numbers them. In a container or a fence, the task counts them from 0."""
     gpu_ids: list[str] = []
     """As they are booked: the UUID of a detected GPU, or the id of a declared one."""
     units: dict[str, list[str]] = {}

@@ -30,7 +30,7 @@ class Gpu(Model):
     metered: bool = True
     """False where nothing tells its use, as on Kubernetes without Prometheus."""
     trouble: Literal["outside", "lost"] | None = None
-    """Why it is not handed out: something outside this controller uses it, or it stopped answering."""
+    """Why it is not handed out: something outside this controller uses it, or it no longer answers or computes."""
     outside_processes: list[Process] = []
     """On a GPU that a job holds, those of other users."""
 
@@ -38,6 +38,22 @@ class Gpu(Model):
         """Whole words count, so that "a10" is not an A100 and "l4" is not an L40."""
         wanted, own = (re.findall(r"[a-z]+|\d+", text.lower()) for text in (words, self.model or ""))
         return any(own[start : start + len(wanted)] == wanted for start in range(len(own)))
+
+
+class Enforcement(Model):
+    """What a node holds its jobs to, beyond their time limits."""
+
+    cgroups: bool = False
+    fence: bool = False
+    """A plain process can open no GPU but its own."""
+    summary: str = ""
+
+
+class NodeMode(Model):
+    """What an admin has said that the node itself must act on."""
+
+    fence: bool = True
+    drained: bool = False
 
 
 class Node(Model):
@@ -57,6 +73,7 @@ class Node(Model):
     """What other people's pods have asked for."""
     outside_memory_bytes: int = 0
     outside_units: dict[str, int] = {}
+    enforcement: Enforcement = Enforcement()
     takes_pods: bool = False
     planned: bool = False
     """It doesn't exist yet: its pool could grow by it."""
@@ -82,6 +99,8 @@ class NodeSettings(Model):
     """Offer only these of its GPUs, by number or UUID."""
     gpu_model: Label | None = None
     gpu_memory: PositiveSize | None = None
+    fence: Literal["on", "off"] | None = None
+    """`off`: its jobs can open each other's GPUs."""
 
     def over(self, node: Node) -> Node:
         own = {name: getattr(self, name) for name in ("pool", "provider", "region", "labels", "taints", "cpus")}

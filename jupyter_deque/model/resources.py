@@ -47,7 +47,7 @@ class Resources(Model):
     cpus: Annotated[Cpus, Option("--cpus N", "CPU cores, like 4 or 0.5 (default: 1)")] = 1
     """CPU cores, such as 4 or 0.5."""
     memory: Annotated[PositiveSize | None, Option("--memory SIZE", "reserved, and its limit, like 16GiB")] = None
-    """Reserved for the job, which is stopped if it uses more. Unset: neither reserved nor limited."""
+    """Reserved for the job, which is stopped if it uses more. Unset: it may use what is free, and dies first."""
     gpu_memory: Annotated[Size | None, Option("--gpu-memory SIZE")] = None
     """The least memory that each GPU must have, such as 40GB."""
     gpu_model: Annotated[Label | None, Option("--gpu-model MODEL")] = None

@@ -64,8 +64,14 @@ def account_of_uid(uid: int) -> Account:
 
 
 def account_named(name: str) -> Account:
-    """Raises KeyError if there is none."""
-    return account_of_uid(int(name) if name.isdigit() else pwd.getpwnam(name).pw_uid)
+    """Raises KeyError if there is none. A number is a uid only if it is nobody's login, as a student's can be."""
+    try:
+        entry = pwd.getpwnam(name)
+    except KeyError:
+        if not name.isdigit():
+            raise
+        return account_of_uid(int(name))
+    return account_of_uid(entry.pw_uid)
 
 
 def find_account(name: str | None) -> Account | None:

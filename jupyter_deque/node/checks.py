@@ -1,13 +1,11 @@
-"""This host's health. These calls can hang, so a thread makes them."""
-
-from __future__ import annotations
+"""This host's health. What can hang is asked on a thread."""
 
 import os
 import shutil
 import sys
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import psutil
 
@@ -16,12 +14,13 @@ from jupyter_deque.model.errors import Invalid
 from jupyter_deque.model.health import Finding
 from jupyter_deque.model.text import count, listing
 from jupyter_deque.model.units import rough_size
+from jupyter_deque.node import logind, self_test_report
 from jupyter_deque.node.accounts import acting_as, find_account, least_account
 from jupyter_deque.node.engine import Engine, EngineError
-
-if TYPE_CHECKING:
-    from jupyter_deque.node.machine import Machine
-    from jupyter_deque.protocol.agents import Examination
+from jupyter_deque.node.machine import Machine
+from jupyter_deque.node.scope import has_systemd
+from jupyter_deque.protocol.agents import Examination
+from jupyter_deque.transport.background import in_thread
 
 LOW_DISK_BYTES = 2**30
 ENGINE_PATIENCE_S = 15
@@ -32,15 +31,31 @@ def load() -> tuple[float, float]:
     return psutil.cpu_percent(), psutil.virtual_memory().percent
 
 
-def examine(machine: Machine, what: Examination) -> list[Finding]:
-    findings = [_gpus(machine), _disk(machine.home), _engine(machine)]
-    return findings + ([*_accounts(machine.home, what.users), *_folders(what)] if what.thorough else [])
+async def examine(machine: Machine, what: Examination) -> list[Finding]:
+    if what.self_test == "run":
+        await machine.self_test.test_all()
+    elif what.self_test == "report":
+        await machine.self_test.wait()
+    tested = list(self_test_report.in_full(machine)) if what.self_test else self_test_report.in_brief(machine)
+    enforced = Finding(check="enforced", level="ok", message=machine.node().enforcement.summary)
+    return [_gpus(machine), *await in_thread(partial(_examine_host, machine, what)), enforced, *tested]
+
+
+def _examine_host(machine: Machine, what: Examination) -> list[Finding]:
+    findings = [_disk(machine.home), _engine(machine)]
+    if what.thorough:
+        findings += [*_accounts(machine.home, what.users), *_folders(what)]
+    if what.thorough and has_systemd():
+        findings.append(logind.examine())
+    return findings
 
 
 def _gpus(machine: Machine) -> Finding:
     gpus = machine.gpus.gpus()
     if lost := [gpu.id for gpu in gpus if gpu.trouble == "lost"]:
-        return Finding(check="GPUs", level="error", message=f"No answer from {listing(lost)}. Check with nvidia-smi.")
+        why = f" ({machine.gpus.error})" if machine.gpus.error else ""
+        mend = "After a driver's upgrade, reboot." if "mismatch" in why else "Check with nvidia-smi."
+        return Finding(check="GPUs", level="error", message=f"No answer from {listing(lost)}{why}. {mend}")
     if error := machine.gpus.error:
         level = "error" if any(not gpu.pretend for gpu in gpus) else "warning"
         message = f"NVIDIA's driver library reports trouble: {error}. Check it with nvidia-smi."

@@ -13,10 +13,12 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, cast
 
 from jupyter_deque.model.errors import DequeError, Invalid
+from jupyter_deque.model.out_of_memory import out_of_memory
 from jupyter_deque.node import engine as engines
 from jupyter_deque.node.accounts import Account, account_of_uid, acting_as
 from jupyter_deque.node.engine import Engine, EngineError, Json, container_name, create_arguments, last_words
 from jupyter_deque.node.keeper import processes
+from jupyter_deque.node.keeper.cgroups import Cgroup, cgroup_of
 from jupyter_deque.node.keeper.spawn import changes_in_words
 from jupyter_deque.node.mounts import check_bind
 from jupyter_deque.node.pinned_mounts import PinnedMounts
@@ -38,6 +40,11 @@ def _needs_pinning(bind: Json) -> bool:
     return os.geteuid() == 0 and (bind.get("rule") or {}).get("roots") is not None
 
 
+def _oom_kills() -> int:
+    with open("/proc/vmstat") as counters:
+        return sum(int(line.split()[1]) for line in counters if line.startswith("oom_kill "))
+
+
 class Runner:
     def __init__(self, path: str) -> None:
         with open(path) as file:
@@ -48,6 +55,8 @@ class Runner:
         self._kill_at: float | None = None
         self._pins: PinnedMounts | None = None
         self._out_of_memory = self._to_warn = False
+        self._cgroup: Cgroup | None = None
+        self._peak_bytes = 0
 
     def run(self) -> int:
         ids = self._note["account"]
@@ -69,7 +78,7 @@ class Runner:
             return self._pull()
         try:
             binds = [self._pinned(bind, account, engine) if _needs_pinning(bind) else bind for bind in binds]
-            self._engine(*create_arguments(self._note | {"binds": binds}, engine))
+            self._id = self._engine(*create_arguments(self._note | {"binds": binds}, engine))
             print(changes, end="", flush=True)
             return 128 + signal.SIGTERM if self._kill_at else self._attend(engine)
         except EngineError as error:
@@ -139,6 +148,7 @@ class Runner:
     def _attend(self, engine: Json) -> int:
         if engines.wants_locked_memory(self._note) and not engines.can_lift_limits(engine):
             print("[deque] IPC_LOCK has no effect: this engine cannot lift the limit on locked memory.", flush=True)
+        oom_kills = _oom_kills()
         client = subprocess.Popen([self._engine.program, "start", "--attach", self._name])
         while True:
             self._watch(client, engine)
@@ -151,13 +161,25 @@ class Runner:
             # The engine restarted and kept the container, but our line to it broke.
             client = subprocess.Popen([self._engine.program, "attach", "--no-stdin", "--sig-proxy=false", self._name])
         code = int(state["ExitCode"])
-        # Podman doesn't always know of a kill for memory, so a SIGKILL that we didn't send is taken for one.
-        unexplained = engine["podman"] and code == 137 and not self._kill_at and self._note["memory_bytes"]
+        # Podman doesn't always know of a kill for memory, but the kernel counts them.
+        unexplained = engine["podman"] and code == 137 and not self._kill_at and _oom_kills() > oom_kills
         if self._out_of_memory or (code and state.get("OOMKilled")) or unexplained:
-            self._fail(self._note["out_of_memory"])
+            limit_bytes = self._note["memory_bytes"]
+            self._fail(out_of_memory(limit_bytes, None if limit_bytes else self._peak_bytes))
         elif state.get("Error") or state.get("Status") in ("created", "configured"):
             return self._fail(f"The container could not start. {state.get('Error') or 'Its log says why.'}")
         return code
+
+    def _pids(self) -> set[int]:
+        return processes.remains(self._note["task"], "", since=processes.identity(os.getpid()))
+
+    def _note_peak(self, engine: Json) -> None:
+        """As it runs, since the engine removes its cgroup at its end."""
+        if not self._cgroup and "memory" in engine["limits"] and cgroup_of("self"):
+            found = filter(None, map(cgroup_of, self._pids()))
+            self._cgroup = next((cgroup for cgroup in found if self._id in cgroup.path), None)
+        if self._cgroup:
+            self._peak_bytes = max(self._peak_bytes, self._cgroup.peak_memory_bytes())
 
     def _watch(self, client: subprocess.Popen[bytes], engine: Json) -> None:
         told = False
@@ -165,9 +187,9 @@ class Runner:
             with suppress(subprocess.TimeoutExpired):
                 client.wait(CHECK_EVERY_S)
                 return
+            self._note_peak(engine)
             if self._note["memory_bytes"] and "memory" not in engine["limits"]:
-                pids = processes.remains(self._note["task"], "", since=processes.identity(os.getpid()))
-                used = sum(map(processes.own_bytes, pids))
+                used = sum(map(processes.own_bytes, self._pids()))
                 self._out_of_memory = self._out_of_memory or used > self._note["memory_bytes"]
             with suppress(EngineError):  # it may not run yet, or no longer
                 if self._out_of_memory or (self._kill_at and processes.now() >= self._kill_at):

@@ -9,9 +9,12 @@ import struct
 import subprocess
 from typing import Any
 
+from jupyter_deque.node.keeper import processes
+
 Json = dict[str, Any]
 ANSWER_TIMEOUT_S = 120
 _CAP_SYS_RESOURCE = 24
+_SHARES_PER_CPU = 2560  # the weight of the scope that all plain jobs share, so they leave it its CPUs
 _INIT = "/deque/payload/init.sh"
 _VISIBLE = "NVIDIA_VISIBLE_DEVICES"
 
@@ -78,10 +81,12 @@ def read_info(info: Json) -> Json:
         raise EngineError(info["ServerErrors"][0])
     if host := info.get("host"):
         rootless = host["security"]["rootless"]
-        limits = {name for name in ("cpu", "memory") if not rootless or name in (host.get("cgroupControllers") or ())}
+        limits = {"cpu", "memory", "pids"}.intersection(host.get("cgroupControllers") or ())
+        limits |= set() if rootless else {"cpu", "memory"}
         return {"podman": True, "rootless": rootless, "limits": limits}
     rootless = any("rootless" in option for option in info.get("SecurityOptions") or ())
-    limits = {name for name, key in (("cpu", "CpuCfsQuota"), ("memory", "MemoryLimit")) if info.get(key)}
+    keys = {"cpu": "CpuCfsQuota", "memory": "MemoryLimit", "pids": "PidsLimit"}
+    limits = {name for name, key in keys.items() if info.get(key)}
     return {"podman": False, "rootless": rootless, "limits": limits if info.get("CgroupDriver") != "none" else set()}
 
 
@@ -121,6 +126,13 @@ def _limit_arguments(note: Json, engine: Json) -> list[str]:
     args = ["--ulimit=memlock=-1:-1"] if wants_locked_memory(note) and can_lift_limits(engine) else []
     if "cpu" in engine["limits"] and note["cpus"]:
         args.append(f"--cpus={min(max(note['cpus'], 0.01), note['host_cpus'])}")  # the range that Docker accepts
+        args.append(f"--cpu-shares={min(max(round(note['cpus'] * _SHARES_PER_CPU), 2), 2**18)}")
+    if "pids" in engine["limits"]:
+        args.append(f"--pids-limit={processes.most_for_a_task()}")
+    if not note["memory_bytes"]:
+        args.append(f"--oom-score-adj={processes.OOM_UNRESERVED}")
+    elif "memory" in engine["limits"] and can_lift_limits(engine):
+        args.append(f"--oom-score-adj={processes.OOM_RESERVED}")
     if "memory" in engine["limits"] and note["memory_bytes"]:
         args += [f"--memory={note['memory_bytes']}", f"--memory-swap={note['memory_bytes']}"]
     if note["shm_bytes"]:
@@ -128,11 +140,14 @@ def _limit_arguments(note: Json, engine: Json) -> list[str]:
     return args
 
 
-def _gpu_arguments(gpu_ids: list[str], engine: Json) -> list[str]:
+def _gpu_arguments(note: Json, engine: Json) -> list[str]:
     """CUDA images ask for all GPUs through a variable, so it is always set."""
+    gpu_ids = note["gpu_ids"]
     if engine["podman"] or not gpu_ids:
         return [*(f"--device=nvidia.com/gpu={gpu_id}" for gpu_id in gpu_ids), f"--env={_VISIBLE}=void"]
-    return ["--gpus", record(f"device={','.join(gpu_ids)}"), f"--env={_VISIBLE}={','.join(gpu_ids)}"]
+    # Docker doesn't know what NVIDIA's hook has allowed, so a `systemctl daemon-reload` would take that away.
+    files = [f"--device={path}" for path in note["gpu_files"]]
+    return ["--gpus", record(f"device={','.join(gpu_ids)}"), *files, f"--env={_VISIBLE}={','.join(gpu_ids)}"]
 
 
 def create_arguments(note: Json, engine: Json) -> list[str]:
@@ -146,7 +161,7 @@ def create_arguments(note: Json, engine: Json) -> list[str]:
     args += ["--init=false", *(["--pid=private"] if engine["podman"] else [])]
     args += _user_arguments(note["account"], engine)
     args += _limit_arguments(note, engine)
-    args += _gpu_arguments(note["gpu_ids"], engine)
+    args += _gpu_arguments(note, engine)
     args += [f"--cap-add={capability}" for capability in note["capabilities"]]
     args += [f"--device={device}" for device in note["devices"]]
     args += [f"--env={name}={value}" for name, value in note["variables"].items() if name != _VISIBLE]

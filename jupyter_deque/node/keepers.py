@@ -1,13 +1,15 @@
 """The controller's end of the process that forks keepers."""
 
 import os
-import shutil
 import subprocess
 import sys
+from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
+from typing import IO, Any
 
 from jupyter_deque.node.keeper.folder import TaskFolder
-from jupyter_deque.node.keeper.forker import GET_READY
+from jupyter_deque.node.keeper.forker import GET_READY, IN_SCOPE
 
 _PACKAGE_PARENT = str(Path(__file__).resolve().parents[2])
 
@@ -18,35 +20,29 @@ def small_python(module: str, function: str) -> list[str]:
     return [sys.executable, "-X", "utf8", "-I", "-S", "-c", code, _PACKAGE_PARENT]
 
 
-def _scope_command() -> list[str]:
-    """What starts a program in a systemd scope of its own, out of reach of our service's stop."""
-    if not os.path.isdir("/run/systemd/system") or not shutil.which("systemd-run"):
-        return []
-    command = ["systemd-run", *(["--user"] if os.geteuid() else []), "--scope", "--quiet", "--collect"]
-    try:
-        subprocess.run([*command, "true"], check=True, capture_output=True, timeout=5)
-    except (OSError, subprocess.SubprocessError):
-        return []
-    return command
-
-
 class Keepers:
     def __init__(self, log: Path) -> None:
         self._log = log
-        self._scope = _scope_command()
+        self._forker: subprocess.Popen[bytes] | None = None
+
+    def open(self, scope_command: Callable[[], list[str]] = list) -> None:
+        self._scope_command = scope_command
         self._forker = self._start_forker()
 
     def _start_forker(self) -> subprocess.Popen[bytes]:
+        scope, forker = self._scope_command(), small_python("jupyter_deque.node.keeper.forker", "serve")
+        detached: dict[str, Any] = {"bufsize": 0, "cwd": "/", "start_new_session": True, "stdin": subprocess.PIPE}
         # Keepers outlive us, so they must not hold our output open: whoever reads it would wait for them.
-        with self._log.open("ab") as log:
+        with ExitStack() as opened:
+            log: IO[bytes] | None = opened.enter_context(self._log.open("ab"))
+            if scope and os.geteuid():
+                # A user's systemd stops, with its scopes, once their last session is empty. This stays in ours
+                # for as long as any keeper lives.
+                log = subprocess.Popen(["cat"], stdout=log, stderr=log, **detached).stdin
+                assert log
+                opened.enter_context(log)
             return subprocess.Popen(
-                [*self._scope, *small_python("jupyter_deque.node.keeper.forker", "serve")],
-                stdin=subprocess.PIPE,
-                stdout=log,
-                stderr=log,
-                bufsize=0,
-                cwd="/",
-                start_new_session=True,
+                [*scope, *forker, IN_SCOPE] if scope else forker, stdout=log, stderr=log, **detached
             )
 
     def start(self, folder: TaskFolder) -> None:
@@ -58,7 +54,7 @@ class Keepers:
         self._send(GET_READY)
 
     def _send(self, line: bytes) -> None:
-        if self._forker.poll() is not None:
+        if not self._forker or self._forker.poll() is not None:
             self.close()
             self._forker = self._start_forker()
         assert self._forker.stdin
@@ -68,6 +64,6 @@ class Keepers:
             return
 
     def close(self) -> None:
-        assert self._forker.stdin
-        self._forker.stdin.close()
-        self._forker.wait()
+        if self._forker and self._forker.stdin:
+            self._forker.stdin.close()
+            self._forker.wait()

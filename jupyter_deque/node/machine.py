@@ -9,12 +9,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 from jupyter_deque.model.errors import DequeError
-from jupyter_deque.model.node import Node
+from jupyter_deque.model.node import Node, NodeMode
 from jupyter_deque.model.probe import Probe, ProbeResult
 from jupyter_deque.node.accounts import Account, account_of_uid
 from jupyter_deque.node.containers import Containers
+from jupyter_deque.node.enforcement import Enforcer
 from jupyter_deque.node.folders import is_short_of_space, remove_tree
 from jupyter_deque.node.gpus import GpuWatcher
 from jupyter_deque.node.job_folder import size_of, sockets_of
@@ -23,9 +25,12 @@ from jupyter_deque.node.keepers import Keepers
 from jupyter_deque.node.meter import METER_EVERY_S, Meter
 from jupyter_deque.node.probes import answer_probe
 from jupyter_deque.node.reports import ReportReader
+from jupyter_deque.node.scope import find_scope
+from jupyter_deque.node.self_test import SelfTest
 from jupyter_deque.node.settings import MachineSettings
 from jupyter_deque.node.task import KeptTask, ended, waits_for_space
 from jupyter_deque.node.task_writer import TaskWriter, account_for
+from jupyter_deque.node.trials import Trials
 from jupyter_deque.protocol.tasks import Launch, Order, Place, Report, Use
 from jupyter_deque.transport.background import in_thread, spawn, start
 
@@ -40,7 +45,7 @@ class _Ordered:
     reader: ReportReader
     ordered_at: float = field(default_factory=time.monotonic)
     closing: asyncio.Task[None] | None = None
-    lacks_space: bool = False
+    held_up: Literal["space", "self-test"] | None = None
     account: asyncio.Task[Account] | None = None
     """Another's is looked up on a thread, since that may take long."""
 
@@ -63,33 +68,52 @@ class Machine:
         self._probing: dict[str, float] = {}  # since when, by the question's key
         self._sweeper: asyncio.TimerHandle | None = None
         self._metering: asyncio.Task[None] | None = None
-        self.gpus = GpuWatcher(
-            declared=settings.gpu_ids,
-            pretend=settings.pretend_gpus,
-            lock_folder=settings.gpu_lock_folder,
-            on_change=on_change,
-        )
+        self.gpus = GpuWatcher(settings, self._gpus_changed)
         self.containers = Containers(home, settings.container_engine, settings.container_network)
         self.writer = TaskWriter(home, store_id, settings, self.gpus, self.containers)
         self._tasks_folder.mkdir(0o700, exist_ok=True)
         self._keepers = Keepers(home / "keepers.log")
+        trials = Trials(home, store_id, self.gpus, self.writer, self._keepers, self.containers)
+        self.self_test = SelfTest(trials, self._busy_gpus, self._gpus_changed)
+        self._enforcer = Enforcer(self.gpus, self.self_test)
         self._wake = listen(str(self._tasks_folder / WAKE_FIFO))
 
     async def start(self) -> None:
         folders = [TaskFolder(str(path)) for path in self._tasks_folder.iterdir() if path.is_dir()]
         self._unordered = {folder.name: KeptTask(folder) for folder in folders}
+        self._enforcer.scope = await in_thread(partial(find_scope, self.home))
+        self._keepers.open(self._enforcer.scope.command)
         asyncio.get_running_loop().add_reader(self._wake, self._hear)
         await self.gpus.start(self._booked_gpus)
+        self._gpus_changed()
 
     def close(self) -> None:
         """Tasks go on."""
         asyncio.get_running_loop().remove_reader(self._wake)
+        self._enforcer.mode = None
+        self.self_test.close()
+        self.gpus.close()
         self._keepers.close()
+
+    def set_mode(self, mode: NodeMode) -> None:
+        if mode != self._enforcer.mode:
+            self._enforcer.mode = mode
+            self.gpus.set_drained(mode.drained)
+            self._gpus_changed()
 
     def node(self) -> Node:
         held = {gpu_id for task in self._unordered.values() for gpu_id in task.gpu_ids}
         gpus = [gpu.but(trouble="outside") if gpu.id in held else gpu for gpu in self.gpus.gpus()]
-        return self.settings.node.but(gpus=gpus)
+        bad = self.self_test.gone_bad()
+        gpus = [gpu.but(trouble="lost") if gpu.id in bad else gpu for gpu in gpus]
+        return self.settings.node.but(gpus=gpus, enforcement=self._enforcer.enforcement)
+
+    def _gpus_changed(self) -> None:
+        self._enforcer.update()
+        for entry in self._ordered.values():
+            if entry.held_up == "self-test":
+                self._begin(entry)
+        self._on_change()
 
     def probe(self, probe: Probe) -> ProbeResult:
         """Blocks. While one question hangs on a mount, asking it again adds no thread that hangs too."""
@@ -110,6 +134,7 @@ class Machine:
 
     async def tidy(self, unused_s: float) -> None:
         """Removes containers that an engine didn't answer for, and builds that no job has used for that long."""
+        self._enforcer.test_what_is_due()
         await self.containers.tidy(in_use=os.listdir(self._tasks_folder))
         for path in list(self.home.glob("builds/*")):
             ready = path / "ready"
@@ -152,7 +177,8 @@ class Machine:
         await asyncio.sleep(1)  # most of what is over by then isn't worth a look at every process
         try:
             while self._ordered:
-                for name, figures in (await in_thread(meter.read)).items():
+                cgroups = {entry.task.folder.name: entry.task.cgroup() for entry in self._ordered.values()}
+                for name, figures in (await in_thread(partial(meter.read, cgroups))).items():
                     if (report := self.reports.get(key := name.removeprefix(self._prefix))) and not report.result:
                         self.reports[key] = report.but(use=Use(time.time(), *figures))
                         self._on_change()
@@ -163,7 +189,13 @@ class Machine:
     def _booked_gpus(self) -> dict[str, str]:
         """Called from the watcher's thread."""
         tasks = [entry.task for entry in list(self._ordered.values())]
-        return {gpu_id: task.user for task in tasks if not task.result for gpu_id in task.gpu_ids}
+        booked = {gpu_id: task.user for task in tasks if not task.result for gpu_id in task.gpu_ids}
+        return booked | dict.fromkeys(list(self.self_test.testing), self._own_account.name)
+
+    def _busy_gpus(self) -> set[str]:
+        """A task has its GPUs from when it may start."""
+        tasks = [*(entry.task for entry in self._ordered.values()), *self._unordered.values()]
+        return {gpu_id for task in tasks if not task.result for gpu_id in task.gpu_ids}
 
     def _take(self, order: Order) -> None:
         folder = TaskFolder(str(self._tasks_folder / f"{self._prefix}{order.key}"))
@@ -182,24 +214,37 @@ class Machine:
         task = entry.task
         folder = entry.task.folder
         is_due = not order.stop and not task.result and not folder.has("started")
-        entry.lacks_space = is_due and order.launch is not None and is_short_of_space(self.home)
-        if is_due and order.launch and not entry.lacks_space:
+        entry.held_up = self._what_holds_up(order.launch) if is_due and order.launch else None
+        if is_due and order.launch and not entry.held_up:
             task.gpu_ids = order.launch.gpu_ids
             task.user = order.launch.user
             task.uses = order.launch.builds
             task.build = order.place.name if order.place.kind == "builds" else None
             try:
-                if not folder.task():
-                    if not (account := self._account(entry, order.launch)):
-                        return
-                    self.writer.write(folder, order, order.launch, account)
-                self._keepers.start(folder)
-                return
+                if self._has_lost(task.gpu_ids):
+                    task.call_off(ended("gpu_taken", f"Its GPU on {order.node} went bad before it could start."))
+                elif folder.task():
+                    self._keepers.start(folder)
+                elif account := self._account(entry, order.launch):
+                    self.writer.write(folder, order, order.launch, account, fenced=self._enforcer.enforcement.fence)
+                    self._keepers.start(folder)
             except DequeError as error:
                 task.call_off(ended("not_started", error.message))
             except (OSError, KeyError, ValueError) as error:
                 task.call_off(ended("not_started", f"Could not start the job: {error}."))
+            if not task.result:
+                return
         self._refresh(order.key)
+
+    def _what_holds_up(self, launch: Launch) -> Literal["space", "self-test"] | None:
+        if is_short_of_space(self.home):
+            return "space"
+        return "self-test" if self.self_test.holds_up(launch.gpu_ids) else None
+
+    def _has_lost(self, gpu_ids: list[str]) -> bool:
+        return bool(self.gpus.detected(gpu_ids)) and any(
+            gpu.id in gpu_ids and gpu.trouble == "lost" for gpu in self.node().gpus
+        )
 
     def _account(self, entry: _Ordered, launch: Launch) -> Account | None:
         """None until it is known, when the task is begun again."""
@@ -230,7 +275,7 @@ class Machine:
         for key, entry in self._ordered.items():
             self._refresh(key)
             folder = entry.task.folder
-            if entry.lacks_space:
+            if entry.held_up:
                 self._begin(entry)
             elif not entry.task.result and folder.has("task") and not folder.has("started") and not folder.is_kept():
                 self._keepers.start(folder)  # the forker died with the request
@@ -273,7 +318,7 @@ class Machine:
             elif time.monotonic() - entry.ordered_at > self.settings.start_deadline_s:
                 never_came = "Its keeper never came. See keepers.log in Deque's home."
                 stayed_full = f"The disk of {order.node} stayed full. Free some space there."
-                task.call_off(ended("not_started", stayed_full if entry.lacks_space else never_came))
+                task.call_off(ended("not_started", stayed_full if entry.held_up == "space" else never_came))
         if task.result and (self.gpus.detected(task.gpu_ids) or self.containers.has(task.folder.name)):
             entry.closing = asyncio.create_task(self._close(key, task))
         else:
@@ -284,7 +329,10 @@ class Machine:
             await self.containers.remove(task.folder.name)
         if self.gpus.detected(task.gpu_ids):
             # While a task ran, any process on its GPUs passed for its own. What is still there now isn't.
-            await self.gpus.look_again()
+            has_failed = task.result is not None and task.result.cause == "exited" and task.result.exit_code != 0
+            await self.gpus.look_again(afresh=has_failed)
+            if has_failed:  # or a bad GPU would fail each next job, until the queue was empty
+                self.self_test.check_again(task.gpu_ids)
         if key in self._ordered:
             self._publish(key)
 
@@ -301,7 +349,8 @@ class Machine:
     def _publish(self, key: str) -> None:
         entry, before = self._ordered[key], self.reports[key]
         report = entry.reader.update(before).but(started_at=entry.task.started_at, result=entry.task.result)
-        report = report.but(note=waits_for_space(entry.order.node) if entry.lacks_space and not report.result else "")
+        notes = {"space": waits_for_space(entry.order.node), "self-test": f"{entry.order.node} is testing its GPUs."}
+        report = report.but(note=notes[entry.held_up] if entry.held_up and not report.result else "")
         if entry.task.build:
             self._settle_build(entry.task)
         if entry.task.build or entry.task.result:

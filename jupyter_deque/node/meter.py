@@ -2,8 +2,10 @@
 
 import os
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 
+from jupyter_deque.node.keeper.cgroups import Cgroup
 from jupyter_deque.node.keeper.processes import LINUX, TASK_MARKER
 
 METER_EVERY_S = 5.0
@@ -13,34 +15,41 @@ _RESIDENT_PAGES = 21
 
 
 class Meter:
-    """A task's processes are known by their marker, which those in containers have too."""
-
     def __init__(self) -> None:
         self._tasks: dict[tuple[str, bytes], str] = {}  # by pid and start time, since reading variables is slow
         self._seen: set[tuple[str, bytes]] = set()
-        self._before: dict[str, tuple[float, int]] = {}
+        self._before: dict[str, tuple[float, float]] = {}
 
-    def read(self) -> dict[str, tuple[float, int]]:
-        """For each task that the last call saw too: the cores that it has used since, and its resident bytes."""
+    def read(self, cgroups: Mapping[str, Cgroup | None]) -> dict[str, tuple[float, int]]:
+        """For each task that the last call saw too: the cores that it has used since, and its bytes of memory."""
         now = time.monotonic()
+        held = {task: cgroup for task, cgroup in cgroups.items() if cgroup and cgroup.words("memory.current")}
+        totals = self._add_up_processes() if held.keys() != cgroups.keys() else {}
+        for task, cgroup in held.items():
+            totals[task] = cgroup.figures("cpu.stat").get("usage_usec", 0) / 1e6, cgroup.memory_bytes()
+        use = {}
+        for task in totals.keys() & self._before.keys():
+            (then, cpu_s_then), (cpu_s, memory_bytes) = self._before[task], totals[task]
+            use[task] = round(max(cpu_s - cpu_s_then, 0) / (now - then), 2), memory_bytes
+        self._before = {task: (now, cpu_s) for task, (cpu_s, _) in totals.items()}
+        return use
+
+    def _add_up_processes(self) -> dict[str, tuple[float, int]]:
+        """CPU seconds and resident bytes. A task's processes are known by their marker, also in a container."""
         tasks = dict[tuple[str, bytes], str]()
-        totals = dict[str, tuple[int, int]]()
+        totals = dict[str, tuple[float, int]]()
         for pid in filter(str.isdigit, os.listdir("/proc") if LINUX else ()):
             with suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb") as file:
                 stat = file.read().rpartition(b")")[2].split()
                 key = pid, stat[_START_TIME]
                 if task := tasks.setdefault(key, self._tasks[key] if key in self._tasks else _task_of(pid)):
-                    ticks, pages = totals.get(task, (0, 0))
-                    totals[task] = ticks + sum(map(int, stat[_CPU_TIMES])), pages + int(stat[_RESIDENT_PAGES])
-        use = {}
-        for task in totals.keys() & self._before.keys():
-            (then, ticks_then), (ticks, pages) = self._before[task], totals[task]
-            cores = max(ticks - ticks_then, 0) / os.sysconf("SC_CLK_TCK") / (now - then)
-            use[task] = round(cores, 2), pages * os.sysconf("SC_PAGE_SIZE")
+                    cpu_s, resident = totals.get(task, (0, 0))
+                    cpu_s += sum(map(int, stat[_CPU_TIMES])) / os.sysconf("SC_CLK_TCK")
+                    totals[task] = cpu_s, resident + int(stat[_RESIDENT_PAGES]) * os.sysconf("SC_PAGE_SIZE")
         # One that is between fork and exec has no marker yet, so a stranger is looked at twice.
         self._tasks = {key: task for key, task in tasks.items() if task or key in self._seen}
-        self._seen, self._before = set(tasks), {task: (now, ticks) for task, (ticks, _) in totals.items()}
-        return use
+        self._seen = set(tasks)
+        return totals
 
 
 def _task_of(pid: str) -> str:

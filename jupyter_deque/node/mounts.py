@@ -84,6 +84,8 @@ def _real_root(root: str, account: Account) -> Path:
 def _make_folder(account: Account, path: Path, *, vouched: bool) -> None:
     with acting_as(account), suppress(PermissionError):
         path.mkdir(parents=True, exist_ok=True)
+        if path.stat().st_uid == account.uid:  # on NFS with root_squash, we could not even open it
+            return
     # The user can't write there, so we make it for them, step by step and through no link.
     parent = os.open("/", os.O_RDONLY)
     try:

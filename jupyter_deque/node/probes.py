@@ -51,6 +51,8 @@ def answer_probe(probe: Probe, node: str, home: Path, missing_engine: str | None
     def sees(folder: str) -> bool:
         """A folder that the submitter lacks is one of the node's, or of the container's."""
         here, there = folder_ids[folder], probe.folder_ids.get(folder)
+        if here and probe.image and not os.path.exists(f"{folder}/."):
+            return False  # the engine has our rights, and NFS with root_squash keeps root out
         return (
             bool(here and is_same(here, there.model_dump()))
             if there

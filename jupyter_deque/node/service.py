@@ -4,7 +4,6 @@ import ast
 import json
 import os
 import re
-import shutil
 import signal
 import subprocess
 import sys
@@ -17,10 +16,14 @@ import psutil
 
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.errors import Conflict, Invalid
+from jupyter_deque.node import logind
 from jupyter_deque.node.agent.app import EXIT_REFUSED
+from jupyter_deque.node.keeper.processes import OOM_DEQUE
+from jupyter_deque.node.scope import has_systemd
 from jupyter_deque.transport.home import default_home, etc_folder, read_note
 
 STOP_PATIENCE_S = 60
+ON_PATH = Path("/usr/local/bin/deque")
 _UNIT = """\
 [Unit]
 Description={description}
@@ -35,7 +38,10 @@ RestartSec=5
 RestartPreventExitStatus={refused}
 # Jobs outlive the service.
 KillMode=process
+OOMPolicy=continue
+OOMScoreAdjust={oom_score}
 LimitNOFILE=1024:65536
+LimitMEMLOCK=infinity
 
 [Install]
 WantedBy={target}
@@ -62,10 +68,6 @@ def with_settings(config: str, section: str, defaults: Json, settings: Json) -> 
             if name in settings:
                 lines[statement.lineno - 1 : statement.end_lineno] = [f"{target} = {settings[name]!r}"]
     return "\n".join([*lines, *(f"c.{section}.{name} = {value!r}" for name, value in missing.items()), ""])
-
-
-def has_systemd() -> bool:
-    return os.path.isdir("/run/systemd/system") and shutil.which("systemctl") is not None
 
 
 @dataclass(frozen=True)
@@ -123,28 +125,53 @@ class Service:
             environment=_quoted(f"DEQUE_HOME={self.home}"),
             command=" ".join(_quoted(word).replace("$", "$$") for word in self._command()),
             refused=EXIT_REFUSED,
+            oom_score=0 if os.geteuid() else OOM_DEQUE,
             target="default.target" if os.geteuid() else "multi-user.target",
         )
         _write(self.config, config, 0o600)
         _write(self.unit, unit, 0o644)
+        command = Path(sys.executable).with_name("deque")
+        if self._is_the_hosts and command.exists() and not os.path.lexists(ON_PATH):
+            ON_PATH.symlink_to(command)
         pointer = self._etc / "url"
         if os.geteuid() == 0 and not (self.is_agent and pointer.exists()):
             _write(pointer, f"unix://{self.socket}\n", 0o644)
 
-    def restart(self) -> str:
-        """Where its log is."""
+    def outlast_logouts(self) -> str:
+        """Sets logind up for jobs that have no session, and says what it did."""
+        if os.geteuid():
+            return logind.linger()
+        _write(logind.DROP_IN, logind.KEEP_IPC, 0o644)
+        logind.reload()
+        return f"Wrote {logind.DROP_IN}, so that a log-out leaves a job's shared memory alone."
+
+    @property
+    def _log_file(self) -> Path:
+        return self.home / f"{self.name}.log"
+
+    @property
+    def where_logged(self) -> str:
+        journal = f"journalctl {'--user ' if os.geteuid() else ''}-u {self.name}"
+        return journal if self.is_systemds else str(self._log_file)
+
+    def log(self) -> str:
+        """Since it was last started."""
+        if not self.is_systemds:
+            return self._log_file.read_text(errors="replace")
+        invocation = _systemctl("show", "--property=InvocationID", "--value", self.name)
+        command = ["journalctl", "--quiet", "--output=cat", f"_SYSTEMD_INVOCATION_ID={invocation}"]
+        return subprocess.run(command, capture_output=True, text=True, errors="replace").stdout
+
+    def restart(self) -> None:
         if self.is_systemds:
-            user = ["--user"] if os.geteuid() else []
-            for words in (["daemon-reload"], ["enable", self.name], ["restart", self.name]):
-                if (done := subprocess.run(["systemctl", *user, *words], capture_output=True, text=True)).returncode:
-                    raise Conflict(f"systemctl {' '.join(words)} failed: {done.stderr.strip()}")
-            return " ".join(["journalctl", *user, "-u", self.name])
+            _systemctl("daemon-reload")
+            _systemctl("enable", self.name)
+            _systemctl("restart", self.name)
+            return
         self._end_detached()
         self.home.mkdir(0o700, parents=True, exist_ok=True)
         variables = {name: text for name, text in os.environ.items() if name not in ("DEQUE_TOKEN", "DEQUE_URL")}
-        with open(
-            os.open(log := self.home / f"{self.name}.log", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb"
-        ) as file:
+        with open(os.open(self._log_file, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
             subprocess.Popen(
                 self._command(),
                 stdin=subprocess.DEVNULL,
@@ -154,7 +181,6 @@ class Service:
                 env=variables | {"DEQUE_HOME": str(self.home)},
                 start_new_session=True,
             )
-        return str(log)
 
     def _end_detached(self) -> None:
         """Only the process that an earlier set-up started, known by its pid and its command."""
@@ -167,6 +193,13 @@ class Service:
                     if time.monotonic() > give_up_at:
                         raise Conflict(f"Process {process.pid} does not stop. End it, then run this again.")
                     time.sleep(0.05)
+
+
+def _systemctl(*words: str) -> str:
+    done = subprocess.run(["systemctl", *(["--user"] if os.geteuid() else []), *words], capture_output=True, text=True)
+    if done.returncode:
+        raise Conflict(f"systemctl {' '.join(words)} failed: {done.stderr.strip()}")
+    return done.stdout.strip()
 
 
 def _write(path: Path, text: str, mode: int) -> None:

@@ -21,6 +21,7 @@ class MachineSettings:
     """Without its GPUs."""
     gpu_ids: list[str] | None
     pretend_gpus: int
+    ignored_gpu_programs: list[str]
     gpu_lock_folder: str
     log_cap_bytes: int
     start_deadline_s: float
@@ -58,6 +59,11 @@ class Host(Configurable):
         An id with no device behind it is a pretend GPU.""",
     ).tag(config=True)
     pretend_gpus = Int(0, min=0, help="How many pretend GPUs to offer where none is detected.").tag(config=True)
+    ignored_gpu_programs = List(
+        Unicode(),
+        help="""Programs, as `ps -e` names them, whose use of a GPU does not keep jobs off it.
+        Those that draw, and take under 1 GiB, never do.""",
+    ).tag(config=True)
     cpus = Amount(parse_cpus, None, help="The CPUs to offer. Unset: all that our cgroup allows.")
     memory = Amount(parse_size, None, help="The memory to offer, such as 64GiB. Unset: all that our cgroup allows.")
     pool = Unicode(DEFAULT_POOL, help="The pool that this host belongs to.").tag(config=True)
@@ -122,6 +128,7 @@ class Host(Configurable):
             node=node,
             gpu_ids=self.gpu_ids,
             pretend_gpus=self.pretend_gpus,
+            ignored_gpu_programs=self.ignored_gpu_programs,
             container_engine=self.container_engine,
             container_network=self.container_network,
             gpu_lock_folder=self.gpu_lock_folder,

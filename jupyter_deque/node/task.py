@@ -7,6 +7,7 @@ import time
 from contextlib import suppress
 
 from jupyter_deque.node.keeper import processes
+from jupyter_deque.node.keeper.cgroups import Cgroup
 from jupyter_deque.node.keeper.folder import TaskFolder, send, try_lock
 from jupyter_deque.protocol.tasks import Result
 
@@ -41,11 +42,19 @@ class KeptTask:
         elif not kept and self.folder.has("started") and not self.folder.is_kept():
             self.end_remains(running.get("first", ""))
 
+    def cgroup(self) -> Cgroup | None:
+        path = (self.folder.read("started") or {}).get("cgroup")
+        return Cgroup(path) if path else None
+
     def end_remains(self, first: str = "") -> None:
         """Without a keeper nothing holds the limit, so the task ends. It is lost once nothing is left."""
         started = self.folder.read("started") or {}
         were_any = processes.kill_all(lambda: processes.remains(self.folder.name, first, started.get("keeper", "")))
+        if (cgroup := self.cgroup()) and cgroup.kill():
+            return
         if not were_any and not self.folder.read("result"):
+            if cgroup:
+                cgroup.remove()
             rebooted = started.get("boot_id") not in (None, processes.boot_id())
             self.result = ended("lost", "its node restarted" if rebooted else "its keeper process died")
 

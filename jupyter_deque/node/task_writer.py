@@ -10,8 +10,8 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from jupyter_deque.model.job import out_of_memory
 from jupyter_deque.model.node import Paths
+from jupyter_deque.node import fence
 from jupyter_deque.node.accounts import Account, account_named, find_account, least_account
 from jupyter_deque.node.containers import Containers
 from jupyter_deque.node.engine import container_name
@@ -65,7 +65,7 @@ class TaskWriter:
     def folder(self, place: Place) -> JobFolder:
         return JobFolder(self._home, self._store_id, place)
 
-    def write(self, task: TaskFolder, order: Order, launch: Launch, account: Account) -> None:
+    def write(self, task: TaskFolder, order: Order, launch: Launch, account: Account, *, fenced: bool) -> None:
         folder = self.folder(order.place)
         if order.place.kind == "builds":
             remove_tree(folder.path)  # the log of the last try, or what a crash left
@@ -88,6 +88,13 @@ class TaskWriter:
             gpu_locks=self._gpus.locks(launch.gpu_ids),
         )
         content["variables"] = launch.variables | {TASK_MARKER: task.name}
+        content["cpu_share"] = min(launch.cpus / self._settings.node.cpus, 1)
+        if fenced and not launch.container:
+            content["forbidden_devices"] = fence.forbidden_devices(self._gpus, launch.gpu_ids)
+            content["variables"]["CUDA_VISIBLE_DEVICES"] = fence.visible_devices(launch.gpu_ids)
+            if not launch.gpu_ids and self._gpus.cuda_version:
+                # conda asks a card which CUDA it may install, and with none it would quietly pick CPU packages.
+                content["variables"].setdefault("CONDA_OVERRIDE_CUDA", self._gpus.cuda_version)
         if launch.container:
             if launch.container.home:
                 make_private(Path(launch.container.home), account)
@@ -95,7 +102,7 @@ class TaskWriter:
                 "gpu_ids": self._gpus.detected(launch.container.gpu_ids),
                 "host_cpus": os.cpu_count(),
                 "reports": str(folder.reports(order.attempt)),
-                "out_of_memory": out_of_memory(launch.memory_bytes),
+                "gpu_files": fence.files_for_container(self._gpus, launch.container.gpu_ids),
             }
             content["argv"] = self._containers.prepare(task.name, launch, account, folder, extra)
             content["terminal"] = [self._containers.engine(), "exec", container_name(task.name), *launch.terminal]

@@ -1,10 +1,12 @@
 """What an agent and the controller say to each other."""
 
+from typing import Literal
+
 from pydantic import ConfigDict
 
 from jupyter_deque.model.base import Json, Label, Model, Name
 from jupyter_deque.model.health import Finding
-from jupyter_deque.model.node import Node, Paths
+from jupyter_deque.model.node import Node, NodeMode, Paths
 from jupyter_deque.model.probe import Probe, ProbeResult
 from jupyter_deque.protocol.tasks import Order, Report
 
@@ -40,6 +42,8 @@ class Examination(Model):
     users: list[str] = []
     folders: dict[str, Json | None] = {}
     """With the controller's folder id of each."""
+    self_test: Literal["report", "run"] | None = None
+    """Give the GPU self-test's whole report, and perhaps run it first."""
 
 
 class Question(Model):
@@ -66,6 +70,7 @@ class Command(Model):
     """Those that are new or changed."""
     drop: list[str] = []
     """Ended tasks of which the controller has all, or wants nothing. Only then do their files go."""
+    mode: NodeMode | None = None
     question: Question | None = None
     dial: str | None = None
     """Call back under this name, and run a file server on that channel."""

@@ -280,7 +280,7 @@ class UsePoint(Model):
     cpus: float
     """Cores in use, on all its nodes."""
     memory_bytes: int
-    """Resident. A page that its processes share counts for each."""
+    """Without the page cache. Where it has no cgroup, a page that its processes share counts for each."""
     gpu_percent: float | None
     gpu_memory_bytes: int | None
 

@@ -3,7 +3,7 @@
 Keepers and pods import this only for its types, so to them it is plain JSON and costs no memory.
 """
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from jupyter_deque.protocol.tasks import Order
 
@@ -37,6 +37,9 @@ class TaskFile(TypedDict):
     copied: str | None
     gpu_ids: list[str]
     gpu_locks: list[str]
+    forbidden_devices: NotRequired[list[str]]
+    cpu_share: NotRequired[float]
+    """Of the node's CPUs, from 0 to 1. These two are for a task with a cgroup."""
     memory_bytes: int | None
     builds: list[str]
     build: str | None

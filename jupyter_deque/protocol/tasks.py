@@ -13,9 +13,9 @@ HELD = ".held-"
 
 
 class Place(NamedTuple):
-    """Whose folder a task works in: a job's, or a build's."""
+    """Whose folder a task works in: a job's, a build's, or that of a node's self-test."""
 
-    kind: Literal["jobs", "builds"]
+    kind: Literal["jobs", "builds", "tests"]
     name: str
 
 
@@ -133,6 +133,7 @@ class Launch(Model):
     copied: str | None = None
     """A file among the fingerprints whose copy runs."""
     gpu_ids: list[str] = []
+    cpus: float = 1
     memory_bytes: int | None = None
     grace_s: float
     warning: tuple[str, float] | None = None
@@ -176,6 +177,7 @@ class Result(Model):
     message: str = ""
     warned: bool = False
     """It was sent its warning signal."""
+    peak_memory_bytes: int | None = None
     ended_at: float
 
 

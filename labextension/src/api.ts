@@ -119,7 +119,11 @@ export class Api {
     return this._json(`${pathOf(kind, name)}/health`, { headers: BACKGROUND });
   }
 
-  async operate(kind: 'nodes' | 'pools', name: string, verb: 'check' | 'drain' | 'resume'): Promise<void> {
+  async operate(
+    kind: 'nodes' | 'pools',
+    name: string,
+    verb: 'check' | 'check?gpu=1' | 'drain' | 'resume'
+  ): Promise<void> {
     await this._post(`${pathOf(kind, name)}/${verb}`);
   }
 

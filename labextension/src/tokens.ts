@@ -9,6 +9,7 @@ export const CommandIDs = {
   cancelJob: 'deque:cancel-job',
   cancelSweep: 'deque:cancel-sweep',
   checkNode: 'deque:check-node',
+  testGpus: 'deque:test-gpus',
   checkPool: 'deque:check-pool',
   cloneTemplate: 'deque:clone-template',
   copyOutput: 'deque:copy-output',

@@ -213,6 +213,7 @@ def keepers(tmp_path):
     """With a way to list the keeper and the child that were forked ahead."""
     before = set(psutil.Process().children())
     keepers = Keepers(tmp_path / "keepers.log")
+    keepers.open()
     (forker,) = set(psutil.Process().children()) - before
     yield keepers, lambda: forker.children(recursive=True)
     left = forker.children(recursive=True)

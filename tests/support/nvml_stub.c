@@ -1,19 +1,25 @@
-/* Stands in for libnvidia-ml.so.1 under the real Python bindings.
+/* Stands in for libnvidia-ml.so.1 under the real Python bindings, and for libcuda.so.1.
  *
  * Each call reads the file that NVML_STUB names, so a test can change the hardware as it runs.
- * The first line is "ok", "error" or "hang". Each other line is a device:
+ * Its first line is MODE DRIVER_VERSION CUDA_FAULT.
+ * MODE is "ok", "error", "hang", or "mismatch", in which only a new start of NVML fails.
+ * Each other line is a device:
  *   KIND UUID MEMORY_MIB USE_PERCENT PID NAME
  * KIND is "card", "lost", "denied", "mig" (a card with MIG on) or "slice" (of the last "mig").
- * On the bus, the cards are in the order of their UUIDs' last letters.
- * A negative figure is one that the device won't give. PID 0 is no process.
+ * On the bus, the cards are in the order of their UUIDs' last letters. The first digit is a card's minor number,
+ * and a slice's GPU instance.
+ * A figure of -1 is one that the device won't give, and a use of -2 fails as on WSL2.
+ * PID 0 is no process, and a negative one draws too.
  */
+#include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 enum { OK = 0, INVALID_ARGUMENT = 2, NOT_SUPPORTED = 3, NO_PERMISSION = 4, NOT_FOUND = 6,
-       INSUFFICIENT_SIZE = 7, GPU_IS_LOST = 15, UNKNOWN = 999 };
+       INSUFFICIENT_SIZE = 7, GPU_IS_LOST = 15, VERSION_MISMATCH = 18, UNKNOWN = 999 };
 
 typedef struct { char kind[8], uuid[80], name[80]; long long memory; int use, pid; } Device;
 typedef struct { unsigned long long total, free, used; } Memory;
@@ -23,24 +29,34 @@ typedef struct { unsigned pid; unsigned long long memory; unsigned gpu_instance,
 
 static Device devices[64];
 static int count;
+static char mode[16], driver[16], fault[16];
+
+static const char *path(const char *suffix) {
+    static char text[4096];
+    snprintf(text, sizeof text, "%s%s", getenv("NVML_STUB") ?: "/etc/nvml-stub/devices", suffix);
+    return text;
+}
+
+static unsigned first_digit(const Device *device) { return strtoul((char[]){device->uuid[4], 0}, NULL, 16); }
 
 static int is(const Device *device, const char *kind) { return !strcmp(device->kind, kind); }
 
 static int load(void) {
     for (;; usleep(20000)) {
-        char mode[16] = "";
-        FILE *file = fopen(getenv("NVML_STUB"), "r");
-        if (!file || fscanf(file, "%15s", mode) != 1) return UNKNOWN;
+        FILE *file = fopen(path(""), "r");
+        if (!file || fscanf(file, "%15s %15s %15s", mode, driver, fault) != 3) return UNKNOWN;
         for (count = 0; count < 64; count++) {
             Device *d = &devices[count];
             if (fscanf(file, "%7s %79s %lld %d %d %79[^\n]", d->kind, d->uuid, &d->memory, &d->use, &d->pid, d->name) != 6) break;
         }
         fclose(file);
-        if (strcmp(mode, "hang")) return strcmp(mode, "ok") ? UNKNOWN : OK;
+        if (strcmp(mode, "hang")) return strcmp(mode, "error") ? OK : UNKNOWN;
     }
 }
 
-int nvmlInitWithFlags(unsigned flags) { return load(); }
+int nvmlInitWithFlags(unsigned flags) { return load() ?: strcmp(mode, "mismatch") ? OK : VERSION_MISMATCH; }
+int nvmlSystemGetDriverVersion(char *text, unsigned size) { snprintf(text, size, "%s", driver); return OK; }
+int nvmlSystemGetCudaDriverVersion(int *version) { *version = 12080; return OK; }
 int nvmlShutdown(void) { return OK; }
 const char *nvmlErrorString(int error) { return "an error of the stub"; }
 
@@ -62,6 +78,9 @@ int nvmlDeviceGetHandleByIndex_v2(unsigned index, Device **handle) {
 
 int nvmlDeviceGetUUID(Device *d, char *text, unsigned size) { snprintf(text, size, "%s", d->uuid); return OK; }
 int nvmlDeviceGetName(Device *d, char *text, unsigned size) { snprintf(text, size, "%s", d->name); return OK; }
+int nvmlDeviceGetMinorNumber(Device *d, unsigned *minor) { *minor = first_digit(d); return OK; }
+int nvmlDeviceGetGpuInstanceId(Device *d, unsigned *id) { *id = first_digit(d); return OK; }
+int nvmlDeviceGetComputeInstanceId(Device *d, unsigned *id) { *id = 0; return OK; }
 int nvmlDeviceGetPciInfo_v3(Device *d, Pci *pci) { pci->bus = d->uuid[strlen(d->uuid) - 1]; return OK; }
 
 int nvmlDeviceGetMemoryInfo(Device *d, Memory *memory) {
@@ -71,17 +90,26 @@ int nvmlDeviceGetMemoryInfo(Device *d, Memory *memory) {
 }
 
 int nvmlDeviceGetUtilizationRates(Device *d, Use *use) {
+    if (d->use == -2) return UNKNOWN;
     if (d->use < 0) return is(d, "slice") ? INVALID_ARGUMENT : NOT_SUPPORTED;
     *use = (Use){d->use, 0};
     return OK;
 }
 
-int nvmlDeviceGetComputeRunningProcesses_v3(Device *d, unsigned *count, Process *processes) {
+static int list(int pid, unsigned *count, Process *processes) {
     unsigned given = *count;
-    *count = d->pid != 0;
+    *count = pid != 0;
     if (*count > given) return INSUFFICIENT_SIZE;
-    if (*count) processes[0] = (Process){d->pid, 1 << 20, 0, 0};
+    if (*count) processes[0] = (Process){pid, 1 << 20, 0, 0};
     return OK;
+}
+
+int nvmlDeviceGetComputeRunningProcesses_v3(Device *d, unsigned *count, Process *processes) {
+    return list(access(path(".left"), F_OK) ? abs(d->pid) : 1, count, processes);
+}
+
+int nvmlDeviceGetGraphicsRunningProcesses_v3(Device *d, unsigned *count, Process *processes) {
+    return list(d->pid < 0 ? -d->pid : 0, count, processes);
 }
 
 int nvmlDeviceGetMigMode(Device *d, unsigned *current, unsigned *pending) {
@@ -95,4 +123,65 @@ int nvmlDeviceGetMigDeviceHandleByIndex(Device *d, unsigned index, Device **hand
     for (Device *slice = d + 1; slice < devices + count && is(slice, "slice"); slice++)
         if (index-- == 0) { *handle = slice; return OK; }
     return NOT_FOUND;
+}
+
+/* CUDA numbers the devices whose files it can open, then picks by CUDA_VISIBLE_DEVICES. CUDA_FAULT is "none", or:
+ * "dead": it can't start; "fence": it can't if a card is denied; "blind": it ignores the variable;
+ * "wrong": it miscalculates; "sticky": a process stays on the card. */
+static Device *visible[64];
+static int visible_count;
+
+static int opens(const char *format, unsigned number) {
+    char name[64];
+    snprintf(name, sizeof name, format, number);
+    int file = access("/dev/nvidiactl", F_OK) ? open("/dev/null", O_RDONLY) : open(name, O_RDONLY);
+    return file >= 0 ? !close(file) : errno == ENXIO; /* no driver is behind a stand-in */
+}
+
+int cuInit(unsigned flags) {
+    Device *open_to_us[64];
+    int found = 0, card_opens = 0;
+    if (load() || !strcmp(fault, "dead")) return UNKNOWN;
+    for (Device *d = devices; d < devices + count; d++) {
+        if (!is(d, "slice") && !(card_opens = opens("/dev/nvidia%u", first_digit(d))) && !strcmp(fault, "fence")) return 304;
+        if (card_opens && (is(d, "card") || (is(d, "slice") && opens("/dev/nvidia-caps/nvidia-cap%u0", first_digit(d)))))
+            open_to_us[found++] = d;
+    }
+    const char *wanted = getenv("CUDA_VISIBLE_DEVICES");
+    if (!wanted || !strcmp(fault, "blind"))
+        memcpy(visible, open_to_us, (visible_count = found) * sizeof *visible);
+    else
+        for (char *word = strtok(strdup(wanted), ","); word; word = strtok(NULL, ","))
+            for (int i = 0; i < found; i++)
+                if (word[0] <= '9' ? atoi(word) == i : !strcmp(word, open_to_us[i]->uuid)) visible[visible_count++] = open_to_us[i];
+    return visible_count ? OK : 100;
+}
+
+int cuGetErrorName(int error, const char **name) { *name = "CUDA_ERROR_OF_THE_STUB"; return OK; }
+int cuDeviceGetCount(int *number) { *number = visible_count; return OK; }
+int cuDeviceGet(int *device, int ordinal) { *device = ordinal; return OK; }
+
+int cuDeviceGetUuid_v2(unsigned char *uuid, int device) {
+    const char *text = visible[device]->uuid + 4;
+    for (int i = 0; i < 16; i++, text += 2 + (text[2] == '-')) sscanf(text, "%2hhx", uuid + i);
+    return OK;
+}
+
+int cuDevicePrimaryCtxRetain(void **context, int device) {
+    if (!strcmp(fault, "sticky")) close(creat(path(".left"), 0644));
+    *context = visible[device];
+    return OK;
+}
+
+int cuCtxSetCurrent(void *context) { return context == visible[0] ? OK : 201; }
+int cuCtxSynchronize(void) { return OK; }
+int cuModuleLoadData(void **module, const char *text) { *module = strdup(text); return OK; }
+int cuModuleGetFunction(void **kernel, void *module, const char *name) { return (*kernel = strstr(module, name)) ? OK : 500; }
+int cuMemAlloc_v2(unsigned long long *address, size_t size) { *address = (size_t)calloc(1, size); return OK; }
+int cuMemcpyDtoH_v2(void *to, unsigned long long from, size_t size) { memcpy(to, (void *)from, size); return OK; }
+
+int cuLaunchKernel(void *kernel, unsigned blocks, unsigned y, unsigned z, unsigned threads, unsigned ty, unsigned tz,
+                   unsigned shared, void *stream, void **parameters, void **extra) {
+    for (unsigned i = 0; i < threads; i++) (*(unsigned **)parameters[0])[i] = i * i + 7 + !strcmp(fault, "wrong");
+    return OK;
 }

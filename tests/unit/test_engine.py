@@ -11,6 +11,7 @@ def arguments(gpu_ids, *, podman=False, engine=None):
     note = {"task": "t", "network": "host", "work_dir": "/w", "image": "i", "argv": [], "umask": 0, "binds": []}
     note |= {"account": {"uid": 1, "gid": 1, "groups": []}, "capabilities": [], "devices": [], "gpu_ids": gpu_ids}
     note |= {"cpus": 1, "host_cpus": 2, "memory_bytes": 2**30, "shm_bytes": None}
+    note["gpu_files"] = ["/dev/nvidia3", "/dev/nvidiactl"] if gpu_ids else []
     note["variables"] = {"NVIDIA_VISIBLE_DEVICES": "all"}
     return create_arguments(note, engine or {"podman": podman, "rootless": False, "limits": set()})
 
@@ -18,6 +19,11 @@ def arguments(gpu_ids, *, podman=False, engine=None):
 def test_dockers_gpus_are_one_csv_field():
     args = arguments(["GPU-a", "GPU-b"], podman=False)
     assert next(csv.reader([args[args.index("--gpus") + 1]])) == ["device=GPU-a,GPU-b"]
+
+
+def test_docker_is_told_the_device_files_too_so_that_a_daemon_reload_leaves_them():
+    devices = [arg for arg in arguments(["GPU-a"]) if arg.startswith("--device")]
+    assert devices == ["--device=/dev/nvidia3", "--device=/dev/nvidiactl"]
 
 
 def test_podman_gets_a_device_for_each_gpu():

@@ -77,6 +77,7 @@ def test_a_task_that_was_written_before_an_upgrade_but_never_started_runs_once_a
         node=Node(name="one", cpus=1, memory_bytes=1),
         gpu_ids=[],
         pretend_gpus=0,
+        ignored_gpu_programs=[],
         gpu_lock_folder=str(tmp_path),
         log_cap_bytes=1000,
         start_deadline_s=60,

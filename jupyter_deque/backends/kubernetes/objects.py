@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from jupyter_deque.model.base import Json
-from jupyter_deque.model.node import Gpu, Node
+from jupyter_deque.model.node import Enforcement, Gpu, Node
 from jupyter_deque.model.quantity import parse_quantity
 from jupyter_deque.model.resources import HPU
 from jupyter_deque.protocol.agents import PROTOCOL
@@ -15,7 +15,8 @@ OWNER_LABEL = "deque.jupyter.org/owner"
 PROTOCOL_LABEL = "deque.jupyter.org/protocol"
 HPU_RESOURCE = "habana.ai/gaudi"
 MAX_UNITS = 256  # some plug-ins offer thousands, and no node runs that many pods
-_MODEL_LABELS = ("nvidia.com/gpu.product", "cloud.google.com/gke-accelerator", "amd.com/gpu.product-name")
+MODEL_LABELS = ("nvidia.com/gpu.product", "cloud.google.com/gke-accelerator", "amd.com/gpu.product-name")
+_ENFORCEMENT = Enforcement(cgroups=True, summary="Each job is a pod, which Kubernetes holds to what it asks for.")
 _STATE_TAINTS = ("node.kubernetes.io/unschedulable", "node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 _LEAVING_TAINTS = {"ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted"}
 
@@ -111,7 +112,7 @@ def read_node(gpu_resource: str, item: Json) -> Node:
     taints = {t["key"]: t.get("value", "") for t in spec.get("taints") or () if t["effect"] != "PreferNoSchedule"}
     is_ready = any(c["type"] == "Ready" and c["status"] == "True" for c in status.get("conditions") or ())
     is_closed = spec.get("unschedulable") or _LEAVING_TAINTS & taints.keys()
-    model = next((labels[key].replace("-", " ") for key in _MODEL_LABELS if key in labels), None)
+    model = next((labels[key].replace("-", " ") for key in MODEL_LABELS if key in labels), None)
     mebibytes = labels.get("nvidia.com/gpu.memory", "")
     card = Gpu(
         id="",
@@ -132,6 +133,7 @@ def read_node(gpu_resource: str, item: Json) -> Node:
             if "/" in name and name != gpu_resource and number
         },
         region=labels.get("topology.kubernetes.io/region"),
+        enforcement=_ENFORCEMENT,
         labels=labels,
         taints={key: value for key, value in taints.items() if key not in (*_STATE_TAINTS, *_LEAVING_TAINTS)},
     )

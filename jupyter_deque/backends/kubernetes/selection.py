@@ -8,7 +8,7 @@ import math
 from collections.abc import Collection
 from typing import NamedTuple
 
-from jupyter_deque.backends.kubernetes.objects import _MODEL_LABELS
+from jupyter_deque.backends.kubernetes.objects import MODEL_LABELS
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.node import Gpu, Node
 from jupyter_deque.model.pool import NodeShape
@@ -89,7 +89,7 @@ def _model_rules(operator: str, wanted: Resources, nodes: Collection[Node]) -> l
     if not (wanted.gpus and wanted.gpu_model):
         return []
     rules: list[Json] = []
-    for key in _MODEL_LABELS:
+    for key in MODEL_LABELS:
         models = {node.labels[key] for node in nodes if key in node.labels}
         suitable = {model for model in models if Gpu(id="", index="", model=model).is_model(wanted.gpu_model)}
         values = suitable if operator == "In" else models - suitable

@@ -29,6 +29,11 @@ class Removal(Model):
     """Even while it runs jobs, whose attempts are then lost."""
 
 
+class Checking(Model):
+    gpu: bool = False
+    """With the GPU self-test. Only an admin runs it anew: others get its last report."""
+
+
 @dataclass
 class NodeRoutes:
     settings: Controller
@@ -88,14 +93,14 @@ class NodeRoutes:
         return self.views.checks(call.caller, "node", self.show_node(call).name)
 
     @route("POST", "nodes/{name}/check")
-    async def check_node(self, call: Call) -> NodeUse:
+    async def check_node(self, call: Call, query: Checking) -> NodeUse:
         """Check a node now."""
         call.caller.require_admin("check a node")
-        await self.health.check_node(self.show_node(call).name)
+        await self.health.check_node(self.show_node(call).name, test_gpus=query.gpu)
         return self.show_node(call)
 
     @route("POST", "doctor")
-    async def examine_nodes(self, call: Call) -> list[NodeFindings]:
+    async def examine_nodes(self, call: Call, query: Checking) -> list[NodeFindings]:
         """Check accounts, shared folders, the engine and the clock on each machine. A user sees only their account."""
         caller = call.caller
         tokens = [token.user for token in self.tokens.visible_to(caller) if token.user]
@@ -106,6 +111,8 @@ class NodeRoutes:
         folders = {path.partition("{user}")[0].rstrip("/") for path in paths if path.startswith("/")} - {""}
         folder_ids = await in_thread(lambda: {folder: folder_id_of(folder) for folder in sorted(folders)})
         what = Examination(thorough=True, users=users, folders=folder_ids)
+        if query.gpu:
+            what = what.but(self_test="run" if caller.admin else "report")
         names = [node.name for node in self.nodes.all if self.nodes.is_machine(node.name)]
         results = await asyncio.gather(*(self.health.examine(name, what) for name in names))
         return [NodeFindings(node=name, findings=findings) for name, findings in zip(names, results, strict=True)]

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 from statistics import fmean
@@ -51,9 +51,9 @@ class Health:
         self._provisioning_trouble: dict[str, str] = {}
         self._last: dict[str, Check | None] = {}
         self._samples: dict[str, deque[Figures]] = {}
-        self._was_offline: dict[str, bool] = {}
+        self._signs: dict[str, object] = {}
         self._intruders: set[tuple[str, int]] = set()
-        self._generation = -1
+        self._generation = -1, -1
         self._turns = asyncio.Semaphore(AT_ONCE)
         self._is_running = False
 
@@ -80,7 +80,7 @@ class Health:
     def forget(self, kind: Kind, name: str) -> None:
         for known in (self._last, self._samples):
             known.pop(f"{kind}/{name}", None)
-        self._was_offline.pop(name, None)
+        self._signs.pop(name, None)
         self.database.write(partial(self._log.delete, f"{kind}/{name}"))
 
     # When
@@ -99,10 +99,10 @@ class Health:
         if event.kind != "nodes" or not self._is_running:
             return
         self._watch_for_intruders()
-        if self._generation != nodes.generation:
-            self._generation, before = nodes.generation, self._was_offline
-            self._was_offline = {node.name: node.state == "offline" for node in nodes.all}
-            changed = [node for node in nodes.all if before.get(node.name) != self._was_offline[node.name]]
+        if self._generation != (generation := (nodes.generation, nodes.outside_changes)):
+            self._generation, before = generation, self._signs
+            self._signs = {node.name: _signs_of(node) for node in nodes.all}
+            changed = [node for node in nodes.all if before.get(node.name) != self._signs[node.name]]
             spawn(self._check(changed))
 
     async def _check(self, nodes: list[Node]) -> None:
@@ -115,14 +115,14 @@ class Health:
 
     async def examine(self, name: str, what: Examination) -> list[Finding]:
         try:
-            async with self._turns:
+            async with nullcontext() if what.self_test else self._turns:  # that one mostly waits
                 findings = await self.nodes.reach(name).examine(name, what)
         except ConnectionError as error:
             return [Finding(check=REACHABLE, level="error", message=f"No connection: {error}.")]
         return [Finding(check=REACHABLE, level="ok", message="It answers."), *findings]
 
-    async def check_node(self, name: str) -> None:
-        findings = await self.examine(name, Examination())
+    async def check_node(self, name: str, *, test_gpus: bool = False) -> None:
+        findings = await self.examine(name, Examination(self_test="run" if test_gpus else None))
         is_early = time.time() < self._started_at + 2 * SILENCE_S and not self.backends.agents.has_called(name)
         if name in self.nodes.by_name and not (is_early and health_of(findings) == "unreachable"):
             self._record("node", name, findings, tell=not self.nodes.record(name).leaving)
@@ -210,6 +210,11 @@ class Health:
                 _, *means = map(_mean, zip(*samples, strict=True))
                 self._samples.setdefault(f"pool/{name}", deque(maxlen=KEPT_SAMPLES)).append((now, *means))
             await asyncio.sleep(min(SAMPLE_EVERY_S, self.settings.check_every))
+
+
+def _signs_of(node: Node) -> object:
+    """A change in these is checked at once."""
+    return node.state == "offline", node.enforcement.summary, [gpu.id for gpu in node.gpus if gpu.trouble == "lost"]
 
 
 def _mean(figures: Sequence[float | None]) -> float | None:

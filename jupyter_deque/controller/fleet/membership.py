@@ -47,6 +47,8 @@ class Membership:
             raise Invalid(
                 f"{name} is a cluster's node, so its pool stays, and its labels and taints are set with kubectl."
             )
+        if not self.nodes.is_machine(name) and changes.get("fence"):
+            raise refuse("fence", f"{name} is a cluster's node. Its pods get their GPUs from the cluster alone.")
         known = [word for gpu in given.gpus for word in (gpu.index, gpu.id)]
         if unknown := [word for word in changes.get("gpu_ids") or () if word not in known]:
             raise refuse(

@@ -13,7 +13,7 @@ from jupyter_deque.controller.store.named import NamedRepository, look_up
 from jupyter_deque.controller.telemetry.accounting import Accounting
 from jupyter_deque.controller.wakeup import Wakeup
 from jupyter_deque.model.job import JobRecord
-from jupyter_deque.model.node import Node, NodeRecord
+from jupyter_deque.model.node import Node, NodeMode, NodeRecord
 from jupyter_deque.model.pool import Pool
 from jupyter_deque.protocol.api import Event
 from jupyter_deque.scheduler.capacity import Capacity, gangs_in
@@ -186,6 +186,9 @@ class Nodes:
         sources = given, record, pool
         if (known := self._described.get(given.name)) and all(map(operator.is_, known.sources, sources)):
             return known
+        if not known or known.sources[1] is not record:
+            mode = NodeMode(fence=record.settings.fence != "off", drained=record.drained) if record else NodeMode()
+            self._backend_of[given.name].set_mode(given.name, mode)
         node = record.settings.over(given) if record else given
         if pool:
             node = node.but(provider=node.provider or pool.provider, region=node.region or pool.region)

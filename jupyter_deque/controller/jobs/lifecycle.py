@@ -3,8 +3,9 @@
 import signal
 from collections.abc import Mapping, Sequence
 
-from jupyter_deque.model.job import Attempt, JobRecord, Outcome, Stop, Task, ending, out_of_memory
+from jupyter_deque.model.job import Attempt, JobRecord, Outcome, Stop, Task, ending
 from jupyter_deque.model.node import Node
+from jupyter_deque.model.out_of_memory import out_of_memory
 from jupyter_deque.model.units import format_duration
 from jupyter_deque.protocol.tasks import Report, Result
 from jupyter_deque.scheduler.plan import Preempt, Start
@@ -231,7 +232,7 @@ def _outcome(job: JobRecord, report: Report, result: Result) -> tuple[Outcome, s
             mend = "" if job.spec.is_interactive else " Give it longer with --time."
             return "timed_out", f"Reached its time limit of {limit}.{mend}"
         case "out_of_memory":
-            return "failed", out_of_memory(job.spec.resources.memory)
+            return "failed", out_of_memory(job.spec.resources.memory, result.peak_memory_bytes)
         case "not_started":
             return "failed", result.message
         case "gpu_taken":

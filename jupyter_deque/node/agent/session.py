@@ -47,6 +47,8 @@ class Session:
         measuring = spawn(self._measure())
         try:
             while not (command := await self._line.receive(Command)).removed:
+                if command.mode:
+                    machine.set_mode(command.mode)
                 if command.keys is not None:
                     self._sync(command.keys, command.orders)
                 if command.drop:
@@ -115,7 +117,7 @@ class Session:
         if question.probe:
             answer = answer.but(probed=await in_thread(partial(machine.probe, question.probe)))
         if question.examine:
-            answer = answer.but(findings=await in_thread(partial(checks.examine, machine, question.examine)))
+            answer = answer.but(findings=await checks.examine(machine, question.examine))
         if question.terminal:
             answer = answer.but(done=machine.open_terminal(*question.terminal))
         self._send(answer=answer)

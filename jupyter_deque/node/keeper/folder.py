@@ -2,7 +2,7 @@
 
 task.json     what to run, as `protocol.task_file` has it; written before the keeper starts
 lock          held for as long as the keeper lives
-started.json  on disk before any command runs, so that a task never starts twice
+started.json  on disk before any command runs, so that a task never starts twice; it names the cgroup
 running.json  when the process started, and which it is
 result.json   written once every process is gone
 control       a FIFO on which the keeper hears of a stop or a new limit

@@ -10,6 +10,7 @@ import time
 
 from jupyter_deque.node.keeper import gpu_locks, processes
 from jupyter_deque.node.keeper.folder import TaskFolder, listen, try_lock
+from jupyter_deque.node.keeper.handle import Handle
 from jupyter_deque.node.keeper.log import Log
 from jupyter_deque.node.keeper.spawn import Spawner
 
@@ -23,23 +24,30 @@ MEMORY_CHECK_S = 0.1
 KILL_AGAIN_S = 0.05
 ENGINE_PATIENCE_S = 30.0
 COLLECTED_WITHIN_S = 0.05
+SHUTDOWN_SIGNAL = signal.SIGURG
+"""What systemd stops our scope with. Jobs ignore it, so their keepers hear first, and end them with their grace."""
 LONGEST_SLEEP_S = 5.0  # select's clock stops during a suspend, and ours doesn't
 
 
 def keep(folder: TaskFolder, spawner: Spawner | None = None) -> None:
     """Safe to call twice for one folder, at once or later: the task starts at most once."""
+    spawner = spawner or Spawner(Handle())
     try:
         if not _lock_soon(folder.open_lock()) or folder.has("started") or not (task := folder.task()):
             return
         control = listen(folder.control)
         folder.reserve("running")
         folder.reserve("result")
-        folder.write("started", {"boot_id": processes.boot_id(), "keeper": processes.identity(os.getpid())})
+        if task["in_container"]:
+            spawner.leave_cgroup()
+        cgroup = spawner.handle.cgroup
+        own = {"keeper": processes.identity(os.getpid()), "cgroup": cgroup and cgroup.path}
+        folder.write("started", {"boot_id": processes.boot_id(), **own})
     except OSError:
         return  # the task is gone already; or the disk is full, and another keeper is sent until the start deadline
     try:
         locks = [gpu_locks.open_lock(path) for path in task["gpu_locks"]]
-        keeper = Keeper(folder, task, control, spawner or Spawner()) if all(map(_lock_soon, locks)) else None
+        keeper = Keeper(folder, task, control, spawner) if all(map(_lock_soon, locks)) else None
     except OSError as error:
         result: Json = {"cause": "not_started", "message": f"Could not start the job: {error}."}
     else:
@@ -71,6 +79,8 @@ class Keeper:
         self.task = task
         self.control = control
         self.spawner, self.output = spawner, spawner.output
+        self.handle = spawner.handle
+        self.handle.confine(task)
         self.log = Log(task["log"], task["log_cap_bytes"])
         self.time_limit_s = task["time_limit_s"]
         self.warned_of: float | None = None  # the limit for which the warning has gone; an extension earns another
@@ -79,7 +89,7 @@ class Keeper:
         self.signals, signalled = os.pipe()
         os.set_blocking(signalled, False)
         signal.set_wakeup_fd(signalled, warn_on_full_buffer=False)
-        for number in (signal.SIGCHLD, signal.SIGTERM):
+        for number in (signal.SIGCHLD, signal.SIGTERM, SHUTDOWN_SIGNAL):
             signal.signal(number, lambda *_: None)
         # An engine leaves helpers that other containers share, and ends a container's processes itself.
         processes.become_keeper(adopt_orphans=not task["in_container"])
@@ -107,17 +117,17 @@ class Keeper:
         self.cause: str | None = None
         self.exit_code: int | None = None
         self.kill_at = float("inf")
-        self.check_memory_at = (
-            0.0 if self.task["memory_bytes"] and not (is_step or self.through_engine) else float("inf")
-        )
         self.started_at, started_at = processes.now(), time.time()
+        memory_bytes = None if is_step or self.through_engine else self.task["memory_bytes"]
         try:
+            self.handle.limit_memory(memory_bytes)
             self.first, complaints = self.spawner.spawn(
                 self.task, argv, is_step=is_step, before=lambda: self.folder.sync("started")
             )
         except OSError as error:
             return {"cause": "not_started", "message": f"Could not start the job: {error.strerror}."}
-        self.descendants = processes.Descendants(self.first)
+        self.handle.first = self.first
+        self.check_memory_at = 0.0 if memory_bytes and not self.handle.holds_memory else float("inf")
         if not is_step:
             self._record_start(started_at)
         while self._reap():
@@ -127,7 +137,7 @@ class Keeper:
             remains = processes.remains(self.folder.name, "", since=processes.identity(os.getpid()))
             processes.send_signal(remains, signal.SIGKILL)
         if not processes.LINUX:  # orphans aren't adopted there, so the group is all that can be reached
-            self.descendants.signal(signal.SIGKILL)
+            self.handle.signal(signal.SIGKILL)
         while data := _read(self.output):
             self.log.write(data)
         if message := _read(complaints).decode(errors="replace"):
@@ -139,6 +149,7 @@ class Keeper:
             "exit_code": self.exit_code,
             "message": message,
             "warned": self.warned_of == self.time_limit_s,
+            "peak_memory_bytes": self.handle.peak_memory_bytes or None,
         }
 
     def _record_start(self, started_at: float) -> None:
@@ -163,7 +174,7 @@ class Keeper:
         if self.through_engine:  # the container's runner passes this on
             pids, number = [self.first], signal.SIGUSR1
         else:
-            pids, number = self.descendants.pids(), signal.Signals[f"SIG{name}"]
+            pids, number = self.handle.pids(), signal.Signals[f"SIG{name}"]
         processes.send_signal([pid for pid in pids if processes.handles(pid, number)], number)
 
     def _reap(self) -> bool:
@@ -178,6 +189,9 @@ class Keeper:
             if pid == self.first and self.exit_code is None:
                 code = os.waitstatus_to_exitcode(status)
                 self.exit_code = code if code >= 0 else 128 - code
+                if not self.cause and self.handle.was_killed_for_memory():
+                    self.cause, self.kill_at = "out_of_memory", processes.now()
+                    self.handle.note_peak()
 
     def _enforce(self) -> None:
         now = processes.now()
@@ -191,10 +205,10 @@ class Keeper:
             self._stop("timed_out", self.task["grace_s"])
         if now >= self.check_memory_at:
             self.check_memory_at = now + MEMORY_CHECK_S
-            if self.descendants.use_more_than(self.task["memory_bytes"] or 0):
+            if self.handle.use_more_than(self.task["memory_bytes"] or 0):
                 self.cause, self.kill_at = self.cause or "out_of_memory", now  # no grace: it is still growing
         if now >= self.kill_at:
-            self.descendants.signal(signal.SIGKILL)
+            self.handle.signal(signal.SIGKILL)
             self.kill_at = now + KILL_AGAIN_S
 
     def _stop(self, cause: str, grace_s: float) -> None:
@@ -204,8 +218,8 @@ class Keeper:
             processes.send_signal([self.first] if self.exit_code is None else [], signal.SIGTERM)
         elif self.cause is None:
             self.cause, self.kill_at = cause, processes.now() + grace_s
-            self.descendants.signal(signal.SIGTERM)
-            self.descendants.signal(signal.SIGCONT)  # a paused process can't act on SIGTERM
+            self.handle.signal(signal.SIGTERM)
+            self.handle.signal(signal.SIGCONT)  # a paused process can't act on SIGTERM
 
     def _open_terminal(self, name: str) -> None:
         """As our child, it ends with the task."""
@@ -217,9 +231,11 @@ class Keeper:
         due = min(self.check_memory_at, self._warn_at(), self.kill_at if self.cause else self._deadline())
         timeout = min(max(due - processes.now(), 0), LONGEST_SLEEP_S)
         ready = select.select([self.output, self.control, self.signals], [], [], timeout)[0]
+        if not ready:
+            self.handle.note_peak()
         if self.output in ready:
             self.log.write(_read(self.output))
-        if self.signals in ready and signal.SIGTERM in _read(self.signals):
+        if self.signals in ready and {signal.SIGTERM, SHUTDOWN_SIGNAL}.intersection(_read(self.signals)):
             self.told = self.told or "lost"  # the host is going down
         if self.control in ready:
             for order in map(json.loads, _read(self.control).splitlines()):

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 LINUX = sys.platform == "linux"
 TASK_MARKER = "DEQUE_TASK"
 MOST_ROUNDS = 20
+# Who dies when the host runs out of memory: a job that reserved none, then what runs outside Deque, then these two.
+OOM_UNRESERVED, OOM_RESERVED, OOM_DEQUE = 1000, -900, -950
 _PR_SET_NAME, _PR_SET_CHILD_SUBREAPER = 15, 36
 _STATE = 0
 _PARENT = 1
@@ -41,14 +43,28 @@ def become_keeper(*, adopt_orphans: bool) -> None:
         _prctl(_PR_SET_NAME, b"deque-keeper", 0, 0, 0)
 
 
+def most_for_a_task() -> int:
+    """How many processes and threads: the share of the host's that systemd gives a service."""
+    return min(int(read_file(f"/proc/sys/kernel/{name}") or 2**15) for name in ("pid_max", "threads-max")) * 15 // 100
+
+
+def set_oom_score(pid: int, adjustment: int) -> None:
+    """Higher dies first when the host runs out of memory. Only root can lower it."""
+    try:
+        with open(f"/proc/{pid}/oom_score_adj", "wb", buffering=0) as file:
+            file.write(b"%d" % adjustment)
+    except OSError:
+        return
+
+
 def leave_pids_for_others() -> None:
     """The usual limit on an account's processes can be more than the host has ids for. It binds all but root."""
-    if most := int(_read("/proc/sys/kernel/pid_max") or 0) // 2:
+    if most := int(read_file("/proc/sys/kernel/pid_max") or 0) // 2:
         soft, hard = (most if limit < 0 else min(limit, most) for limit in resource.getrlimit(resource.RLIMIT_NPROC))
         resource.setrlimit(resource.RLIMIT_NPROC, (soft, hard))
 
 
-def _read(path: str) -> bytes:
+def read_file(path: str) -> bytes:
     """With half the system calls of `open`, since a scan reads thousands."""
     data = b""
     try:
@@ -64,7 +80,7 @@ def _read(path: str) -> bytes:
 
 
 def _stat(pid: int) -> list[bytes]:
-    return _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+    return read_file(f"/proc/{pid}/stat").rpartition(b")")[2].split()
 
 
 def _pids() -> list[int]:
@@ -88,7 +104,7 @@ def identity(pid: int) -> str:
 
 
 def boot_id() -> str:
-    return _read("/proc/sys/kernel/random/boot_id").decode().strip()
+    return read_file("/proc/sys/kernel/random/boot_id").decode().strip()
 
 
 def _family(roots: set[int], stats: dict[int, list[bytes]]) -> set[int]:
@@ -127,15 +143,15 @@ def kill_all(find: Callable[[], set[int]]) -> bool:
 
 
 def handles(pid: int, number: int) -> bool:
-    masks = [line.split()[1] for line in _read(f"/proc/{pid}/status").splitlines() if line.startswith(b"SigCgt:")]
+    masks = [line.split()[1] for line in read_file(f"/proc/{pid}/status").splitlines() if line.startswith(b"SigCgt:")]
     return bool(int(masks[0], 16) >> (number - 1) & 1) if masks else not LINUX
 
 
 class Descendants:
     """Every process below this one."""
 
-    def __init__(self, first: int) -> None:
-        self._first = first
+    def __init__(self) -> None:
+        self.first = 0
         self._strangers: set[int] = set()
 
     def _scan(self, skip: set[int]) -> dict[int, list[bytes]]:
@@ -149,12 +165,12 @@ class Descendants:
         return {pid: stats[pid] for pid in family}
 
     def pids(self) -> list[int]:
-        return list(self._scan(set())) if LINUX else [self._first]
+        return list(self._scan(set())) if LINUX else [self.first]
 
     def _targets(self, *, with_pids: bool) -> set[int]:
         """Process groups, which a fork can't outrun. The task has its own session, so these are its own."""
         if not LINUX:
-            return {-self._first}
+            return {-self.first}
         stats = self._scan(set())
         groups = {int(stat[_GROUP]) for stat in stats.values()} - {0, 1, os.getpgrp()}
         # With no group, the first has yet to make that session.
@@ -174,7 +190,7 @@ class Descendants:
 
 def own_bytes(pid: int) -> int:
     """Slower than the resident size, but a page that workers share counts once and mapped files don't."""
-    rows = (line.split() for line in _read(f"/proc/{pid}/smaps_rollup").splitlines()[1:])
+    rows = (line.split() for line in read_file(f"/proc/{pid}/smaps_rollup").splitlines()[1:])
     kib = {row[0]: int(row[1]) for row in rows}
     return (kib.get(b"Pss:", 0) - kib.get(b"Pss_File:", 0)) * 1024
 
@@ -189,7 +205,7 @@ def remains(task: str, first: str, since: str = "") -> set[int]:
     for pid in _pids_and_heirs():
         if (stat := _stat(pid)) and stat[_STATE] != b"Z":
             stats[pid] = stat
-            if marker in _read(f"/proc/{pid}/environ").split(b"\0"):
+            if marker in read_file(f"/proc/{pid}/environ").split(b"\0"):
                 roots.add(pid)
     # Anyone can copy the variable, but the task can't have made a session that is older than itself.
     began = int(since.split()[2]) if since else 0

@@ -8,7 +8,9 @@ import signal
 import warnings  # noqa: F401  (execvpe imports it, by when the child may not be able to read it)
 
 from jupyter_deque.formats.files import fingerprint
-from jupyter_deque.node.keeper.processes import leave_pids_for_others
+from jupyter_deque.node.keeper.device_filter import prove_denied
+from jupyter_deque.node.keeper.handle import Handle
+from jupyter_deque.node.keeper.processes import leave_pids_for_others, set_oom_score
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,7 +23,8 @@ if TYPE_CHECKING:
 class Spawner:
     """Starts a task's programs, which all write to one pipe."""
 
-    def __init__(self) -> None:
+    def __init__(self, handle: Handle) -> None:
+        self.handle = handle
         # The keeper holds the writing end too, so the pipe never reads as closed.
         self.output, self._writing_end = os.pipe()
         os.set_blocking(self.output, False)
@@ -31,6 +34,15 @@ class Spawner:
         """Makes the next program's process now. It ends with us if there is none."""
         self._spare = self._fork()
         _warm_up()
+
+    def leave_cgroup(self) -> None:
+        """For a container, to which its engine gives one. The engine's helpers must outlive the task."""
+        if self.handle.cgroup and self._spare:
+            (pid, *pipes), self._spare = self._spare, None
+            for pipe in pipes:
+                os.close(pipe)
+            os.waitpid(pid, 0)
+        self.handle.close()
 
     def spawn(
         self, task: TaskFile, argv: list[str], *, is_step: bool, before: Callable[[], None] = lambda: None
@@ -43,6 +55,8 @@ class Spawner:
         pid, tell, complaints = spare if spare and not os.waitpid(spare[0], os.WNOHANG)[0] else self._fork()
         try:
             _say(tell, (task, argv, is_step))
+            if is_step or not task["in_container"]:
+                set_oom_score(pid, self.handle.oom_score(task))
             before()
             _say(tell, "go")
         finally:
@@ -58,6 +72,7 @@ class Spawner:
         os.close(told)
         os.close(complain)
         os.set_blocking(complaints, False)
+        self.handle.add(pid)  # the slowest part of a cgroup's cost, which forking ahead hides
         return pid, tell, complaints
 
 
@@ -84,6 +99,9 @@ def _become_program(told: int, complain: int, output: int) -> NoReturn:
                 variables = dict(os.environ)
             else:
                 leave_pids_for_others()
+                if forbidden := task.get("forbidden_devices"):
+                    doing = "fence the job off from other GPUs"
+                    prove_denied(forbidden[0])
                 if account := task["account"]:
                     doing = f"become {task['user']}"
                     os.setgroups(account["groups"])

@@ -90,7 +90,7 @@ class Host:
         if order != self._told and send(self.folder.control, json.dumps(order)):
             self._told = order
         if time.monotonic() > self._metered_at + 3 * METER_EVERY_S:  # each reading crosses the API server
-            self._metered_at, figures = time.monotonic(), self._meter.read().get("task")
+            self._metered_at, figures = time.monotonic(), self._meter.read({"task": None}).get("task")
             self.use = [time.time(), *figures] if figures else None
         if keeper.poll() is not None:
             lost = {"cause": "lost", "message": "its keeper process died", "ended_at": time.time()}

@@ -35,6 +35,7 @@ export function NodePage(props: IPageProps): JSX.Element {
               [trans.__('State'), statusWord(node.state)],
               [trans.__('Pool'), <PageLink commands={commands} page="pool" name={node.pool} />],
               [trans.__('Hardware'), hardwareOf(node)],
+              [trans.__('Enforced'), node.enforcement.summary],
               [trans.__('Place'), placeOf(node)],
               [trans.__('Labels'), pairsOf(node.labels).join(', ')],
               [trans.__('Taints'), pairsOf(node.taints).join(', ')],

@@ -37,13 +37,26 @@ function fields(node: Node): IField[] {
       label: trans.__('GPUs to offer'),
       kind: 'list',
       placeholder: node.gpus.map(gpu => gpu.index).join(', ')
+    },
+    {
+      ...hardware,
+      half: false,
+      path: 'fence',
+      label: trans.__('GPU fence'),
+      choices: [
+        ['', trans.__('On, where it works')],
+        ['off', trans.__('Off: jobs can open each other’s GPUs')]
+      ]
     }
   ];
 }
 
+const hasRealGpus = (node: Node): boolean => !node.takes_pods && node.gpus.some(gpu => !gpu.pretend);
+
 export const nodeActions = (node: Node): Action[] => [
   [CommandIDs.editNode, trans.__('Edit')],
   node.drained ? [CommandIDs.resumeNode, trans.__('Resume')] : [CommandIDs.drainNode, trans.__('Drain')],
+  ...(hasRealGpus(node) ? [[CommandIDs.testGpus, trans.__('Test GPUs')] as Action] : []),
   ...(node.kind === 'agent' ? [[CommandIDs.removeNode, trans.__('Remove')] as Action] : [])
 ];
 
@@ -69,6 +82,9 @@ export function addNodeCommands(commands: CommandRegistry, model: IDequeModel): 
   );
   addAction(commands, CommandIDs.checkNode, trans.__('Check node'), ({ name }) =>
     api.operate('nodes', name, 'check')
+  );
+  addAction(commands, CommandIDs.testGpus, trans.__('Test GPUs'), ({ name }) =>
+    api.operate('nodes', name, 'check?gpu=1')
   );
   addAction(commands, CommandIDs.removeNode, trans.__('Remove node'), async ({ name }) => {
     const { jobs } = await api.show('nodes', name);
