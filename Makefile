@@ -14,7 +14,7 @@ PANEL_SOURCES := labextension/tsconfig.json \
 	$(shell find labextension/src labextension/style labextension/schema -name generated -prune -o -type f -print)
 API_SOURCES := $(wildcard $(addprefix jupyter_deque/,model/*.py protocol/*.py controller/api/*.py))
 
-.PHONY: chaos reference frameworks bench-scale bench-stalls bench-cluster bench-panel help lab test quick lint format bench types build screenshot
+.PHONY: test-machines test-gpu bench-fences chaos reference frameworks bench-scale bench-stalls bench-cluster bench-panel help lab test quick lint format bench types build screenshot
 .DELETE_ON_ERROR:
 
 help: ## List these targets
@@ -28,6 +28,12 @@ lab: build .lab/home/deque_config.py deque-samples/tour.ipynb ## Open JupyterLab
 
 test: build ## Run every test
 	.venv/bin/pytest -n $(WORKERS) --dist loadgroup --durations 40
+
+test-machines: build ## Run the long tests on emulated servers: two hosts, reboots, power cuts, NFS. Needs root
+	.venv/bin/pytest --durations 20 tests/machines/long
+
+test-gpu: $(INSTALLED) ## Run the tests that need a real GPU
+	.venv/bin/pytest -s tests/gpu
 
 quick: $(TYPES) ## Run the tests that are not marked slow
 	.venv/bin/pytest -n $(WORKERS) -m "not slow"
@@ -61,6 +67,9 @@ bench-scale: $(INSTALLED) ## Measure the controller with 1,000 nodes and 1,100,0
 
 bench-stalls: $(INSTALLED) ## Measure how long one user's heavy work keeps another waiting
 	.venv/bin/python -m benchmarks.stalls
+
+bench-fences: $(INSTALLED) ## Measure what cgroups and fences add to the hand-over, on an emulated server. Needs root
+	.venv/bin/python -m benchmarks.fences
 
 bench-cluster: $(INSTALLED) ## Measure the controller beside 500 nodes and 5,000 pods
 	.venv/bin/python -m benchmarks.cluster

@@ -15,6 +15,7 @@ os.environ.pop("PYTHONUNBUFFERED", None)
 # A shell's `&` makes us ignore Ctrl-C, and the commands that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 Deque.may_fork = True
+collect_ignore = ["machines/long", "gpu"]  # `make test-machines` and `make test-gpu` name them
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

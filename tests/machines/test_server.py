@@ -1,0 +1,152 @@
+"""One Debian server under systemd, shared by two people. One boot serves all these tests."""
+
+import json
+import re
+
+import pytest
+
+from tests.machines.server import CARDS, DENIED, SLICED, eat, gate, servers
+from tests.support import wait_for
+
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("guest"), pytest.mark.timeout(1200)]
+FENCED = f"echo $CUDA_VISIBLE_DEVICES; {DENIED}"
+
+
+@pytest.fixture(scope="module")
+def booted(tmp_path_factory):
+    with servers(tmp_path_factory.mktemp("guests"), "gpu1") as (server,):
+        server("rm /usr/bin/podman")  # its every call takes seconds, so containers are among the long tests
+        server.fit_gpus(*CARDS, *SLICED)
+        server.install()
+        server("sudo deque setup controller --admin-group sudo", "admin")
+        yield server
+
+
+@pytest.fixture
+def server(booted):
+    yield booted
+    assert "Traceback" not in (logs := booted("journalctl -u deque -o cat; cat /var/lib/deque/keepers.log")), logs
+    booted.until("! ls -d /sys/fs/cgroup/system.slice/deque-*.scope/task-*")
+
+
+@pytest.mark.parametrize(
+    ("flags", "visible", "denied"),
+    [
+        ("", "", "nvidia1 nvidia2 nvidia3 cap40 cap41 cap50 cap51"),
+        ("--gpus 1 --gpu-model l4", "0", "nvidia2 nvidia3 cap40 cap41 cap50 cap51"),
+        ("--gpus 2 --gpu-model nvidia", "0,1", "nvidia2 cap40 cap41 cap50 cap51"),
+        ("--gpus 1 --gpu-model 'slice 5'", "0", "nvidia1 nvidia3 cap40 cap41"),
+    ],
+    ids=["none", "one", "two", "a slice"],
+)
+def test_a_job_can_open_its_own_gpus_and_all_that_is_no_gpu(server, flags, visible, denied):
+    assert server.run("ada", flags, FENCED) == f"{visible}\n{denied}\n"
+
+
+def test_conda_is_told_the_cuda_version_that_a_job_without_gpus_cannot_ask_for(server):
+    assert server.run("ada", "", "echo $CONDA_OVERRIDE_CUDA") == "12.8\n"
+
+
+def test_the_node_says_what_it_enforces_and_an_admin_can_turn_the_fence_off(server):
+    report = server.attempt("deque doctor --gpu", "admin")[1]
+    assert report.count("With the fence: passed.") == 4, report
+    assert "enforced: A cgroup for each job holds its GPUs, memory, CPU shares, number of processes." in report
+    assert re.search("ok .*log-outs", report)
+    server("deque node set gpu1 --fence off", "admin")
+    assert server.run("ada", "--gpus 1 --gpu-model l4", FENCED).split() == [CARDS[1].split()[1]]
+    assert "GPUs are not fenced: an admin has turned the fence off." in server("deque node show gpu1", "ada")
+    server("deque node set gpu1 --fence on", "admin")
+    assert "nvidia3" in server.run("ada", "", DENIED)
+
+
+def test_a_driver_that_fails_inside_the_fence_gets_none(server):
+    server.set_gpus(*CARDS, *SLICED, cuda="fence")
+    assert "With the fence: cuInit gave error 304" in server.attempt("deque doctor --gpu", "admin")[1]
+    assert "the self-test passed only without the fence" in server.json("node list")[0]["enforcement"]["summary"]
+    assert server.run("ada", "--gpus 1", DENIED) == "\n"
+    server.set_gpus(*CARDS, *SLICED, driver="590.2")
+    server.until("deque node show gpu1 | grep 'holds its GPUs'", "ada")
+
+
+def test_when_memory_runs_out_the_job_that_reserved_none_dies(server):
+    controller = server("systemctl show deque -P MainPID")
+    within, _ = server.start("ada", "--memory 800MiB", eat(700))
+    server.until("test -e eaten", "ada")
+    hog = server.ended(server.submit("bo", "", f"{eat(3000)}; echo it went on"))
+    peak = re.fullmatch(r"Its node ran out of memory, and .* It used (\d+).*MiB at its peak. Reserve .*", hog["reason"])
+    assert (hog["state"], server(f"deque logs {hog['id']}", "bo")) == ("failed", "")
+    assert peak, hog["reason"]
+    assert 100 < int(peak[1]) < 700
+    assert server.json(f"show {within}")["state"] == "running"
+    assert server("systemctl show deque -P MainPID") == controller
+    server(f"deque cancel {within}", "ada")
+
+
+def test_the_kernel_holds_a_job_to_its_memory_even_in_shared_memory(server):
+    job = server.ended(server.submit("bo", "--memory 50MiB", "head -c 200M /dev/zero >/dev/shm/much"))
+    assert job["reason"].startswith("Ran out of memory: it used more than its 50MiB.")
+    assert int(server("stat -c %s /dev/shm/much; rm /dev/shm/much")) < 50 * 2**20
+
+
+def test_busy_jobs_share_a_cpu_as_they_asked_also_across_a_restart(server):
+    spin = "taskset -c 0 perl -e '1 while 1'"
+    small, small_cgroup = server.start("ada", "--cpus 0.25", f"{spin} & {spin} & {spin}")
+    server("systemctl restart deque; systemctl daemon-reload")
+    server.until("deque status", "bo")
+    large, large_cgroup = server.start("bo", "--cpus 1.5", spin)
+
+    def used_s():
+        stats = server(f"cat {small_cgroup}/cpu.stat {large_cgroup}/cpu.stat")
+        assert re.findall(r"nr_throttled (\d+)", stats) == ["0", "0"]
+        return [int(figure) / 1e6 for figure in re.findall(r"usage_usec (\d+)", stats)]
+
+    before = wait_for(lambda: now if (now := used_s())[1] > 1 else None, "the large job to spin")
+    after = wait_for(lambda: now if (now := used_s())[1] > before[1] + 3 else None, "it to have had 3 s")
+    assert (after[1] - before[1]) / (after[0] - before[0]) == pytest.approx(6, rel=0.4)
+    server(f"deque cancel {small} {large}", "admin")
+
+
+def test_a_fork_bomb_leaves_its_owners_other_jobs_alone(server):
+    bomb, cgroup = server.start("ada", "", "perl -e 'defined fork or sleep 1 while 1'")
+    server.until(f"grep -v 'max 0' {cgroup}/pids.events")
+    assert server.run("ada", "", "for n in 1 2 3; do /bin/echo -n $n & wait; done") == "123"
+    server(f"deque cancel {bomb}", "ada")
+    assert server.ended(bomb)["state"] == "cancelled"
+    assert server.attempt("pgrep perl")[0] == 1
+
+
+@pytest.mark.parametrize("end", ["cancel", "its keeper dies"])
+def test_no_process_outlives_its_job(server, end):
+    hidden = "(env -i setsid perl -e '$SIG{TERM} = q(IGNORE); open F, q(>hidden); sleep 9999' &)"
+    job, _ = server.start("bo", "--grace 1s", f"echo $PPID >keeper; {hidden}; sleep 9999")
+    server.until("rm hidden", "bo")
+    server(f"deque cancel {job}" if end == "cancel" else "kill -9 $(cat /home/bo/keeper)")
+    assert server.ended(job)["attempts"][0]["outcome"] == ("cancelled" if end == "cancel" else "lost")
+    assert server.attempt("pgrep -u bo")[0] == 1
+
+
+def test_a_job_outlasts_a_log_out_a_restart_and_a_reload_with_its_fence_and_shared_memory(server):
+    server.write("/etc/systemd/logind.conf.d/quick.conf", "[Login]\nUserStopDelaySec=0\n")
+    server("systemctl kill -s HUP systemd-logind")
+    line = f"head -c 100M /dev/zero >/dev/shm/data; {gate('on')}; rm /dev/shm/data && ulimit -l && {DENIED}"
+    server.write("/home/ada/job.sh", line)
+    job = int(
+        server.logged_in(
+            "ada", "deque submit --gpus 2 --gpu-model nvidia job.sh && until [ -s /dev/shm/data ]; do sleep 1; done"
+        )
+    )
+    server.until("! systemctl is-active user@1001 user-runtime-dir@1001")
+    server("systemctl daemon-reload; systemctl restart deque")
+    charts = (
+        "import json; from jupyter_deque.client.connection import Connection; "
+        f"print(json.dumps(Connection().request('GET', 'jobs/{job}/charts')))"
+    )
+
+    def metered_bytes():
+        points = json.loads(server.until(f'/opt/deque/bin/python -c "{charts}"', "ada"))["use"]
+        return max((point["memory_bytes"] for point in points), default=0)
+
+    wait_for(lambda: metered_bytes() > 100 * 2**20, "its shared memory, which only a cgroup knows of, to count")
+    server("touch /tmp/on")
+    assert server.ended(job)["state"] == "succeeded"
+    assert server(f"deque logs {job}", "ada") == "unlimited\nnvidia2 cap40 cap41 cap50 cap51\n"
