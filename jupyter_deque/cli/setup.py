@@ -89,7 +89,7 @@ def _check_log(service: Service, began_at: float, who: str) -> None:
     said = next((line for line in said.splitlines() if line.startswith("error: ")), said.rpartition("\n")[2])
     if said.startswith("error: ") or time.time() > began_at + START_PATIENCE_S:
         raise Unreachable(f"{who} did not come up. {said.removeprefix('error: ')} Its log: {service.where_logged}")
-    time.sleep(0.5 if service.is_systemds else 0.1)
+    time.sleep(1 if service.is_systemds else 0.1)
 
 
 def _agent(parser: Parser) -> Run:

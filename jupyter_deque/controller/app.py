@@ -6,8 +6,10 @@ import asyncio
 import gc
 import logging
 import os
+import re
 import resource
 import signal
+import socket
 import sys
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
@@ -46,6 +48,7 @@ log = logging.getLogger(__name__)
 def serve(flags: Json | None, gather: Gather) -> int:
     """Without `flags` it is started on demand, and goes by those of the last `deque serve` in its home."""
     path = Path(default_home())
+    systemd = os.environ.pop("NOTIFY_SOCKET", "")  # nothing that we start may speak for us
     os.umask(0o077)  # whatever others may reach is opened to them by name
     try:
         settings = load_settings(Controller, path, remembered_flags(path) if flags is None else flags)
@@ -54,7 +57,7 @@ def serve(flags: Json | None, gather: Gather) -> int:
         gc.set_threshold(700, 1, 10_000)  # a collection holds up all callers, so keep it small, and the full one rare
         sys.setswitchinterval(0.001)  # after each system call the loop waits this long for a thread that computes
         home = Home(path, shared=settings.shared, runs_others=bool(settings.listen or settings.hub_api_url))
-        asyncio.run(_serve(home, settings, flags, gather))
+        asyncio.run(_serve(home, settings, flags, gather, systemd))
     except (DequeError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return EXIT_HOME_TAKEN if isinstance(error, HomeTaken) else 1
@@ -84,7 +87,7 @@ def describe_settings() -> str:
     return Controller.class_config_section()
 
 
-async def _serve(home: Home, settings: Controller, flags: Json | None, gather: Gather) -> None:
+async def _serve(home: Home, settings: Controller, flags: Json | None, gather: Gather, systemd: str) -> None:
     with ExitStack() as stack:
         database = stack.enter_context(closing(Database(home.path / FILE_NAME)))
         listener = home.listen(settings.socket)  # callers queue up on it while we read the hardware
@@ -111,12 +114,20 @@ async def _serve(home: Home, settings: Controller, flags: Json | None, gather: G
             log.info("Node %s offers %s and %s.", node.name, count(len(node.gpus), "GPU"), count(node.cpus, "CPU"))
         also = f" and {port.public_url}" if port.public_url else ""
         log.info("Listening on unix://%s%s, with its home in %s.", home.socket_path, also, home.path)
+        if systemd:
+            _say_ready(systemd)
         await parts.stopping.wait()
         await parts.listeners.close()
         for task in tasks:
             task.cancel()
         await asyncio.wait(tasks)
         log.info("Stopped. Running jobs go on.")
+
+
+def _say_ready(systemd: str) -> None:
+    """So that `systemctl start` returns when commands work."""
+    with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as line:
+        line.sendto(b"READY=1", re.sub("^@", "\0", systemd))
 
 
 async def _keep_socket(home: Home, settings: Controller, server: HTTPServer) -> None:

@@ -11,14 +11,14 @@ from pathlib import Path
 from jupyter_deque.node.keeper.keeper import SHUTDOWN_SIGNAL
 from jupyter_deque.node.keepers import small_python
 
-PATIENCE_S = 30
+PATIENCE_S = 120
 _PROPERTIES = (
     "Delegate=yes",  # which also keeps one job's death for memory from stopping the scope
     "TasksMax=infinity",  # each task has a limit of its own
     f"KillSignal={SHUTDOWN_SIGNAL.name}",
     # At a shutdown, no new job starts once the scope stops, and jobs can still save their work.
     "Before=deque.service deque-agent.service",
-    "After=network.target remote-fs.target docker.service",
+    "After=network.target remote-fs.target",
 )
 
 

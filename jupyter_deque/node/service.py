@@ -31,6 +31,9 @@ Wants=network-online.target
 After=network-online.target remote-fs.target
 
 [Service]
+Type={kind}
+# An upgrade of a large database comes first.
+TimeoutStartSec=30min
 Environment={environment}
 ExecStart={command}
 Restart=on-failure
@@ -122,6 +125,7 @@ class Service:
         config = with_settings(before, section, defaults, settings)
         unit = _UNIT.format(
             description="Deque's agent" if self.is_agent else "Deque's controller",
+            kind="simple" if self.is_agent else "notify",  # an agent is up even while its controller is away
             environment=_quoted(f"DEQUE_HOME={self.home}"),
             command=" ".join(_quoted(word).replace("$", "$$") for word in self._command()),
             refused=EXIT_REFUSED,
@@ -166,7 +170,8 @@ class Service:
         if self.is_systemds:
             _systemctl("daemon-reload")
             _systemctl("enable", self.name)
-            _systemctl("restart", self.name)
+            with suppress(Conflict):  # its log says why, which systemctl doesn't
+                _systemctl("restart", self.name)
             return
         self._end_detached()
         self.home.mkdir(0o700, parents=True, exist_ok=True)

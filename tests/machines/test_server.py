@@ -92,7 +92,6 @@ def test_busy_jobs_share_a_cpu_as_they_asked_also_across_a_restart(server):
     spin = "taskset -c 0 perl -e '1 while 1'"
     small, small_cgroup = server.start("ada", "--cpus 0.25", f"{spin} & {spin} & {spin}")
     server("systemctl restart deque; systemctl daemon-reload")
-    server.until("deque status", "bo")
     large, large_cgroup = server.start("bo", "--cpus 1.5", spin)
 
     def used_s():

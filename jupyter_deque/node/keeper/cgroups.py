@@ -6,7 +6,6 @@ deque-ID-RANDOM.scope/task-...   one task's processes
 
 import json
 import os
-import signal
 import time
 
 from jupyter_deque.node.keeper import device_filter
@@ -112,7 +111,6 @@ def make_for_task(scope: Cgroup) -> Cgroup:
 
 def print_abilities() -> None:
     """Tries, in a scope made for that, all that a keeper would do."""
-    signal.alarm(30)
     abilities: dict[str, object] = {}
     if scope := enter_scope():
         cgroup = make_for_task(scope)

@@ -75,7 +75,6 @@ def test_at_a_reboot_a_job_saves_its_work_and_goes_on_afterwards(lab, index):
     job, waiting = gpu1.submit("ada", f"{flags} --retries 1", line), gpu1.submit("ada", flags, "nvidia-smi")
     server.until("test -e /tmp/trapped")
     server.reboot()
-    gpu1.until("deque status", "ada")
     assert [attempt["outcome"] for attempt in gpu1.ended(job)["attempts"]] == ["lost", "succeeded"]
     assert gpu1(f"deque logs {job}", "ada").endswith("saved\n")
     assert [attempt["outcome"] for attempt in gpu1.ended(waiting)["attempts"]] == ["succeeded"]
@@ -99,7 +98,6 @@ def test_a_power_cut_loses_nothing_acknowledged_and_runs_nothing_twice(lab, inde
     last = gpu1.submit("ada", flags, note)
     server.cut_power()
     server.switch_on().booted()
-    gpu1.until("deque status", "ada")
 
     acknowledged = [done, running, *map(int, stream), last]
     gpu1(f"deque wait {' '.join(map(str, acknowledged))}", "ada")
