@@ -1,14 +1,16 @@
 """How much CPU and memory each task uses. Standard library only, so that a pod can measure itself."""
 
 import os
+import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
 
-from jupyter_deque.node.keeper.cgroups import Cgroup
+from jupyter_deque.node.keeper.cgroups import Cgroup, cgroup_of
 from jupyter_deque.node.keeper.processes import LINUX, TASK_MARKER
 
 METER_EVERY_S = 5.0
+_OF_AN_ENGINE = re.compile(r"(docker|libpod)[-/][0-9a-f]{64}")
 _CPU_TIMES = slice(11, 15)
 _START_TIME = 19
 _RESIDENT_PAGES = 21
@@ -24,7 +26,10 @@ class Meter:
         """For each task that the last call saw too: the cores that it has used since, and its bytes of memory."""
         now = time.monotonic()
         held = {task: cgroup for task, cgroup in cgroups.items() if cgroup and cgroup.words("memory.current")}
-        totals = self._add_up_processes() if held.keys() != cgroups.keys() else {}
+        totals = {}
+        if held.keys() != cgroups.keys():
+            totals = self._add_up_processes()
+            held |= self._of_containers()
         for task, cgroup in held.items():
             totals[task] = cgroup.figures("cpu.stat").get("usage_usec", 0) / 1e6, cgroup.memory_bytes()
         use = {}
@@ -33,6 +38,16 @@ class Meter:
             use[task] = round(max(cpu_s - cpu_s_then, 0) / (now - then), 2), memory_bytes
         self._before = {task: (now, cpu_s) for task, (cpu_s, _) in totals.items()}
         return use
+
+    def _of_containers(self) -> dict[str, Cgroup]:
+        """Those that an engine has made for the tasks whose processes were found."""
+        own, found = cgroup_of("self"), {}
+        for (pid, _), task in self._tasks.items():
+            if not (own and task and task not in found and (cgroup := cgroup_of(pid))):
+                continue
+            if cgroup.path != own.path and _OF_AN_ENGINE.search(cgroup.path) and cgroup.words("memory.current"):
+                found[task] = cgroup
+        return found
 
     def _add_up_processes(self) -> dict[str, tuple[float, int]]:
         """CPU seconds and resident bytes. A task's processes are known by their marker, also in a container."""

@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 
 from tests.rig.guest import Guest
 from tests.rig.guest_image import CHECKOUT, SITE
+from tests.support import wait_for
 from tests.support.nvml import card, compile_stub, description, uuid
 
 LIBRARIES = "/usr/lib/x86_64-linux-gnu"
@@ -74,6 +75,18 @@ class Server(Guest):
         self("rm -f cgroup", user)
         job = self.submit(user, flags, f"cut -d: -f3 /proc/self/cgroup >draft; mv draft cgroup; {line}")
         return job, "/sys/fs/cgroup" + self.until("cat cgroup", user).strip()
+
+    def until_metered(self, job, memory_bytes):
+        ask = (
+            "import json; from jupyter_deque.client.connection import Connection; "
+            f"print(json.dumps(Connection().request('GET', 'jobs/{job}/charts')))"
+        )
+
+        def has_reached():
+            points = json.loads(self(f'/opt/deque/bin/python -c "{ask}"', "admin"))["use"]
+            return any(point["memory_bytes"] >= memory_bytes for point in points)
+
+        wait_for(has_reached, f"job {job} to be seen using {memory_bytes} bytes", timeout=180)
 
     def ended(self, job):
         self.attempt(f"deque wait {job}", "admin")

@@ -1,6 +1,5 @@
 """One Debian server under systemd, shared by two people. One boot serves all these tests."""
 
-import json
 import re
 
 import pytest
@@ -136,16 +135,7 @@ def test_a_job_outlasts_a_log_out_a_restart_and_a_reload_with_its_fence_and_shar
     )
     server.until("! systemctl is-active user@1001 user-runtime-dir@1001")
     server("systemctl daemon-reload; systemctl restart deque")
-    charts = (
-        "import json; from jupyter_deque.client.connection import Connection; "
-        f"print(json.dumps(Connection().request('GET', 'jobs/{job}/charts')))"
-    )
-
-    def metered_bytes():
-        points = json.loads(server.until(f'/opt/deque/bin/python -c "{charts}"', "ada"))["use"]
-        return max((point["memory_bytes"] for point in points), default=0)
-
-    wait_for(lambda: metered_bytes() > 100 * 2**20, "its shared memory, which only a cgroup knows of, to count")
+    server.until_metered(job, 100 * 2**20)  # only a cgroup knows whose that is
     server("touch /tmp/on")
     assert server.ended(job)["state"] == "succeeded"
     assert server(f"deque logs {job}", "ada") == "unlimited\nnvidia2 cap40 cap41 cap50 cap51\n"

@@ -83,6 +83,12 @@ def test_a_container_that_reserved_no_memory_dies_for_a_plain_job_that_did(serve
     server(f"deque cancel {within}", "ada")
 
 
+def test_a_containers_use_comes_from_its_cgroup(server):
+    job = server.submit("bo", f"--image {IMAGE}", "perl -e 'print q(x) x 2**20 for 1..100' >/dev/shm/x; sleep 9999")
+    server.until_metered(job, 100 * 2**20)
+    server(f"deque cancel {job}", "bo")
+
+
 def test_without_root_jobs_get_what_the_users_systemd_delegates_and_outlast_a_log_out(server):
     server.write("/etc/systemd/logind.conf.d/quick.conf", "[Login]\nUserStopDelaySec=0\n")
     server("systemctl kill -s HUP systemd-logind")
