@@ -113,6 +113,7 @@ def test_a_nodes_page_shows_its_jobs_and_checks_it(window, crowd):
     node = window.region("Node gpu1")
     expect(node.get_by_role("button", name=f"In use, {crowd.user}, job {crowd.running}, until")).to_have_count(2)
     expect(node).to_contain_text(f"Added by{crowd.user}")
+    expect(node).to_contain_text(re.compile("Enforced(Memory, by watching processes|A cgroup for each job)"))
     expect(node.get_by_role("img", name="Memory: at most")).to_be_visible()
     press(node, "Check now gpu1")
     expect(node.get_by_role("table", name="Checks")).to_contain_text("Healthy")
@@ -305,10 +306,12 @@ def test_a_node_joins_by_the_line_is_changed_and_is_removed(office, window):
     press(row, "Edit gpu3")
     window.dialog.get_by_text("Hardware").click()
     window.fill({"Pool": "spot", "Labels": "disk = ssd", "GPUs to offer": "1", "GPU model": "L4"})
+    window.dialog.get_by_label("GPU fence").select_option("off")
     window.audit(window.dialog)
     window.accept()
     expect(row).to_contain_text(re.compile("spot1 . L4"))
     assert office.deque.api("GET", "nodes/gpu3")["labels"] == {"disk": "ssd"}
+    assert office.deque.api("GET", "nodes/gpu3")["settings"]["fence"] == "off"
     press(row, "Drain gpu3")
     expect(row).to_contain_text("Drained")
     window.audit(manage)
