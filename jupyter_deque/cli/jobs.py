@@ -52,8 +52,10 @@ JOB_COLUMNS: Columns = {
 
 
 def _folded(connection: Connection, jobs: list[Json]) -> list[Json]:
-    """Each sweep as one row, in the place of its first job that is listed."""
-    sweeps = {s["id"]: s for s in connection.request("GET", "sweeps")} if any(job["sweep"] for job in jobs) else {}
+    """Each sweep as one row, in the place of one of its jobs."""
+    ids = sorted({job["sweep"] for job in jobs if job["sweep"]})
+    pages = (",".join(map(str, ids[start : start + 100])) for start in range(0, len(ids), 100))
+    sweeps = {sweep["id"]: sweep for page in pages for sweep in connection.request("GET", f"sweeps?ids={page}")}
     rows: dict[object, Json] = {}
     for job in jobs:
         if sweep := sweeps.get(job["sweep"]):
@@ -75,7 +77,10 @@ def list_command(parser: Parser) -> Run:
 
     def run(args: argparse.Namespace) -> None:
         connection = Connection()
-        jobs = following.list_jobs(connection, all=args.all, state=args.state, user=args.user, limit=args.limit)
+        fold = not (args.json or args.state or args.limit)
+        jobs = following.list_jobs(
+            connection, all=args.all, state=args.state, user=args.user, limit=args.limit, fold=fold
+        )
         if args.json:
             output.print_json(jobs)
         else:
@@ -166,6 +171,18 @@ def logs_command(parser: Parser) -> Run:
     return run
 
 
+def _wait_for(connection: Connection, word: str, timeout_s: float) -> tuple[bool, str]:
+    """Whether that job or sweep has ended, and what to say unless it has succeeded."""
+    if following.is_sweep_id(word):
+        sweep = following.wait_for_sweep(connection, word, timeout_s)
+        trouble = f"Sweep s{sweep['id']}: {states_in_words(sweep['states'])}. See: deque sweep show s{sweep['id']}"
+        return sweep["ended"], "" if sweep["states"].keys() == {"succeeded"} else trouble
+    job = following.wait_for_end(connection, word, timeout_s)
+    state = job["state"].replace("_", " ") if job["ended_at"] else f"is still {job['state']}"
+    trouble = f"Job {job['id']} {state}. {job['reason']}".strip()
+    return bool(job["ended_at"]), "" if job["state"] == "succeeded" else trouble
+
+
 def wait_command(parser: Parser) -> Run:
     parser.description = "wait for jobs to end: exit 0 if all succeeded, 1 if any didn't, 124 on time-out"
     parser.add_job_ids(many=True)
@@ -176,17 +193,17 @@ def wait_command(parser: Parser) -> Run:
     def run(args: argparse.Namespace) -> int:
         timeout_s = float("inf") if args.timeout is None else duration_of(args.timeout, "--timeout")
         connection, give_up_at = Connection(), time.monotonic() + timeout_s
-        jobs = [job for word in args.ids for job in following.get_jobs(connection, word)]
-        jobs = [following.wait_for_end(connection, job["id"], give_up_at - time.monotonic()) for job in jobs]
+        for word in args.ids:  # so that a wrong id is refused before any wait
+            _wait_for(connection, word, 0)
+        ends = [_wait_for(connection, word, give_up_at - time.monotonic()) for word in args.ids]
         if args.json:
-            output.print_json(jobs)
-        for job in jobs:
-            if job["state"] != "succeeded":
-                state = job["state"].replace("_", " ") if job["ended_at"] else f"is still {job['state']}"
-                note(f"Job {job['id']} {state}. {job['reason']}".strip())
-        if not all(job["ended_at"] for job in jobs):
+            output.print_json([job for word in args.ids for job in following.get_jobs(connection, word)])
+        for _, trouble in ends:
+            if trouble:
+                note(trouble)
+        if not all(has_ended for has_ended, _ in ends):
             return EXIT_TIMED_OUT
-        return int(any(job["state"] != "succeeded" for job in jobs))
+        return int(any(trouble for _, trouble in ends))
 
     return run
 

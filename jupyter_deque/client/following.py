@@ -55,10 +55,10 @@ def get_jobs(connection: Connection, word: str) -> list[Json]:
 
 
 def list_jobs(
-    connection: Connection, *, all: bool, state: str | None, user: str | None, limit: int | None
+    connection: Connection, *, all: bool, state: str | None, user: str | None, limit: int | None, fold: bool = False
 ) -> list[Json]:
-    """Oldest first. `limit` keeps the newest."""
-    filters = {"all": int(all), "state": state.lower() if state else None, "user": user or None}
+    """Oldest first. `limit` keeps the newest, and `fold` few of each sweep's."""
+    filters = {"all": int(all), "state": state.lower() if state else None, "user": user or None, "fold": int(fold)}
     jobs: list[Json] = []
     while True:
         size = 1000 if limit is None else min(limit - len(jobs), 1000)
@@ -80,6 +80,22 @@ def wait_for_end(connection: Connection, job_id: int | str, timeout_s: float | N
         except Unreachable as error:
             outage.pause(error)
     return job
+
+
+def wait_for_sweep(connection: Connection, sweep_id: str, timeout_s: float | None) -> Json:
+    """Its summary, which costs the same for any number of jobs."""
+    began_at, outage = time.monotonic(), Outage()
+    give_up_at = began_at + (float("inf") if timeout_s is None else timeout_s)
+    path = f"sweeps{query(ids=sweep_id[1:])}"
+    found = connection.request("GET", path)
+    while found and not found[0]["ended"] and (now := time.monotonic()) < give_up_at:
+        time.sleep(min(0.02 + (now - began_at) / 20, 1, give_up_at - now))
+        try:
+            found = connection.open("GET", path, start=outage.may_start).json()
+            outage.over()
+        except Unreachable as error:
+            outage.pause(error)
+    return dict(found[0]) if found else get_sweep(connection, sweep_id[1:])  # which says that there is none
 
 
 def read_log(

@@ -6,7 +6,6 @@ import codecs
 import json
 import os
 import sys
-import time
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
@@ -17,6 +16,7 @@ from jupyter_deque.client.connection import Connection
 from jupyter_deque.client.following import Json
 from jupyter_deque.client.options import spec_of
 from jupyter_deque.model.errors import Invalid
+from jupyter_deque.model.text import states_in_words
 from jupyter_deque.model.units import format_duration, parse_duration
 from jupyter_deque.submit.shell import Shell
 
@@ -154,10 +154,12 @@ class Sweep(list[Job]):
 
     def wait(self, timeout: float | str | timedelta | None = None) -> Sweep:
         """Wait for all its jobs to end. Raises TimeoutError after `timeout`."""
-        seconds = _seconds(timeout)
-        give_up_at = time.monotonic() + (float("inf") if seconds is None else seconds)
-        for job in self:
-            job.wait(give_up_at - time.monotonic())
+        sweep = following.wait_for_sweep(self._connection, self.id, _seconds(timeout))
+        if not sweep["ended"]:
+            raise TimeoutError(f"Sweep {self.id} has not ended: {states_in_words(sweep['states'])}.")
+        ended = {info["id"]: info for info in following.get_jobs(self._connection, self.id)}
+        for job in self:  # in one request, where each would ask for itself
+            job._info = ended.get(job.id, job._info)
         return self
 
     def cancel(self) -> Sweep:

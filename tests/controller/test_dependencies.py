@@ -92,3 +92,13 @@ def test_a_rerun_after_a_sweep_follows_the_reruns_of_its_failed_jobs(bench):
     assert bench.post(f"jobs/{job_id}/rerun")["spec"]["after"] == [2, mended]
     bench.call("DELETE", "jobs/1")
     assert "has been deleted" in bench.refusal("POST", f"jobs/{job_id}/rerun")
+
+
+def test_a_sweeps_failure_counts_after_an_earlier_one_was_deleted(bench):
+    bench.sweep(3, hold=True)
+    bench.post("jobs/1/cancel")
+    bench.call("DELETE", "jobs/1")
+    follower = bench.submit(0, after=["s1"])
+    assert bench.state(follower) == "pending"
+    bench.post("jobs/2/cancel")
+    assert bench.state(follower) == "cancelled"

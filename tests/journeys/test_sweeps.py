@@ -129,3 +129,14 @@ def test_a_sweep_over_a_name_that_nothing_uses_is_refused(common):
     assert 'Did you mean "rate"?' in common.refused("submit", "--sweep", "rat=1,2", "plain.ipynb")
     repeats = common.call("run", "--sweep", "n=1..2", "--name", "repeat-{n}", "plain.py")
     assert (repeats.returncode, "warning" in repeats.stderr) == (0, False)
+
+
+def test_a_large_sweep_is_waited_for_and_listed_as_one_thing(deque):
+    deque("submit", "--hold", "--name", "many", "--sweep", "n=1..5000", "--", "true {n}")
+    waited = deque.call("wait", "s1", "--timeout", "0.1s")
+    assert (waited.returncode, waited.stderr) == (124, "Sweep s1: 5000 held. See: deque sweep show s1\n")
+    assert [row.split()[:2] for row in deque("list").splitlines()[1:]] == [["s1", "many"]]
+    assert "deque cancel s1" in deque.call("delete", "s1").stderr
+    deque("cancel", "s1")
+    assert deque.call("wait", "s1").returncode == 1
+    assert "no sweep" in deque.call("wait", "s2").stderr

@@ -16,7 +16,8 @@ class Dependencies:
     def __init__(self, jobs: JobRepository) -> None:
         self._jobs = jobs
         self._due: set[Ref] = set().union(*jobs.active.dependents.values())
-        self._failed_sets: set[int] = set()
+        self._told_of_failure: dict[int, set[Ref]] = {}
+        """By a set: those to whom its next failure is no news."""
         jobs.listeners.append(self._on_changes)
 
     def _on_changes(self, changes: Sequence[Change]) -> None:
@@ -29,10 +30,12 @@ class Dependencies:
                 ended += active.dependents.keys() & self._jobs.ids_in(self._jobs.get_set(job.sweep or 0))
             if job.sweep and job.sweep not in active.sets:
                 ended.append(set_ref(job.sweep))
-                self._failed_sets.discard(job.sweep)
-            elif job.sweep and job.state != "succeeded" and job.sweep not in self._failed_sets:
-                ended.append(set_ref(job.sweep))
-                self._failed_sets.add(job.sweep)  # its next failure is news to nobody
+                self._told_of_failure.pop(job.sweep, None)
+            elif job.sweep and job.state != "succeeded":
+                told = self._told_of_failure.setdefault(job.sweep, set())
+                untold = active.dependents.get(set_ref(job.sweep), set()) - told
+                self._due |= untold
+                told |= untold
             for ref in ended:
                 self._due |= active.dependents.get(ref, set())
 
