@@ -54,6 +54,7 @@ ROWS = {
         ('time_limit', '--time', 'DURATION', 'its time limit, like 90s, 2h or 1h30m', ''),
         ('idle_timeout', '--idle-timeout', 'DURATION', "when idle interactive work is culled; a batch job is never idle. Unset: the queue's, or 30m", ''),
         ('grace_period', '--grace', 'DURATION', 'the time between SIGTERM and SIGKILL. Unset: 30s', ''),
+        ('park_limit', '--park-limit', 'SIZE', 'the most that a kernel saves of its variables, the smallest first. Unset: what the disk allows', ''),
         ('warning', '--warning --signal', '[SIGNAL@]DURATION', 'a signal before the limit, like USR1@5m', ''),
         ('requeues', '--requeues', 'N', 'how many times it goes back in the queue on reaching its time limit. For jobs that checkpoint', ''),
         ('retries', '--retries', 'N', 'how many more attempts it gets after one that failed or was lost', ''),

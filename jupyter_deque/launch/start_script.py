@@ -46,6 +46,8 @@ def start_script(context: LaunchContext, variables: dict[str, str], *, with_setu
 def _parking(job: JobRecord) -> dict[str, str]:
     """Where in its output a kernel or a cell saves its variables, and where a kernel's last job did."""
     own = {"DEQUE_VARIABLES_FOLDER": job.variables_folder} if job.variables_folder else {}
+    if job.spec.park_limit and job.spec.kind == "kernel":
+        own["DEQUE_PARK_LIMIT"] = str(job.spec.park_limit)
     if job.resumes and job.spec.kind == "kernel":
         return own | {"DEQUE_PARKED_FOLDER": job.resumes.variables_folder}
     return own

@@ -26,7 +26,7 @@ from jupyter_deque.model.distributed import Distributed, Master, Tracking
 from jupyter_deque.model.environment import MASK, Environment, Mounts, SecurityContext, Source, unmasked
 from jupyter_deque.model.errors import Invalid
 from jupyter_deque.model.raw_spec import value_at
-from jupyter_deque.model.resources import Placement, Resources
+from jupyter_deque.model.resources import Placement, PositiveSize, Resources
 
 DEFAULT_QUEUE = "default"
 
@@ -132,6 +132,8 @@ class Spec(Model):
     """When idle interactive work is culled; a batch job is never idle. Unset: the queue's, or 30m."""
     grace_period: Annotated[Duration, Option("--grace DURATION")] = Field(default_factory=lambda: 30.0)
     """The time between SIGTERM and SIGKILL. Unset: 30s."""
+    park_limit: Annotated[PositiveSize | None, Option("--park-limit SIZE")] = None
+    """The most that a kernel saves of its variables, the smallest first. Unset: what the disk allows."""
     warning: Annotated[
         LimitWarning | None, Option("--warning --signal [SIGNAL@]DURATION", "a signal before the limit, like USR1@5m")
     ] = None

@@ -11,9 +11,10 @@ import json
 import os
 import signal
 import sys
+import zipfile
 from typing import Any
 
-from . import variables
+from . import saves, variables
 from .reporting import tell_deque
 
 DISPLAYS = "displays"
@@ -22,7 +23,7 @@ _numbers = itertools.count(1)
 
 
 def _show(**output: Any) -> None:
-    os.makedirs(folder := os.path.join(variables.own_folder(), DISPLAYS), exist_ok=True)
+    os.makedirs(folder := os.path.join(saves.own_folder(), DISPLAYS), exist_ok=True)
     name = f"{os.environ['DEQUE_ATTEMPT']}-{next(_numbers)}"
     with open(f"{folder}/{name}.json", "w") as file:
         json.dump(
@@ -65,20 +66,22 @@ def _make_shell() -> Any:
 
 def _state(shell: Any) -> variables.Packing:
     packing = variables.Packing(shell.user_ns, to_cpu=True)
-    packing.add(variables.users_names(shell.user_ns, shell.user_ns_hidden), digest=True)
+    packing.add(variables.users_names(shell.user_ns, shell.user_ns_hidden))
     return packing
 
 
 def main() -> None:
     shell = _make_shell()
-    with open(sys.argv[1], "rb") as file:
-        head = variables.read_head(file)
+    with zipfile.ZipFile(sys.argv[1]) as archive:
+        head = json.loads(archive.read(saves.FILE))
         sys.path[:0] = ["", *(path for path in head["path"] if path not in sys.path)]
-        _, missing = variables.load(file, head, shell.user_ns)
+        values, missing = saves.load(head, archive.read)
+    shell.user_ns.update(values)
     if missing:
         tell_deque(failure=(problem := variables.summary("Loaded in the job", [], missing)))
         sys.exit(problem)
-    before = {name: (shell.user_ns[name], trial.digest) for name, trial in _state(shell).trials.items()}
+    first = _state(shell)
+    before = {name: (shell.user_ns[name], first.fingerprint(name)) for name in first.trials}
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a stopped cell still saves what it has
     result = shell.run_cell(head["cell"], store_history=True)
@@ -87,15 +90,17 @@ def main() -> None:
     after = _state(shell)
     same = {
         n
-        for n, t in after.trials.items()
-        if n in before and before[n][0] is shell.user_ns[n] and before[n][1] == t.digest
+        for n in after.trials
+        if n in before and before[n][0] is shell.user_ns[n] and before[n][1] == after.fingerprint(n)
     }
-    facts = {
-        "deleted": sorted(before.keys() - shell.user_ns.keys()),
-        "submodules": variables.submodules([head["cell"]]),
-    }
-    with open(os.path.join(variables.own_folder(), variables.FILE), "wb") as results:
-        after.write(results, [group for group in after.groups() if not same.issuperset(group)], **facts)
+    manifest = saves.pack(
+        after,
+        saves.pieces_in(saves.own_folder()),
+        [group for group in after.groups() if not same.issuperset(group)],
+        deleted=sorted(before.keys() - shell.user_ns.keys()),
+        submodules=variables.submodules([head["cell"]]),
+    )
+    saves.commit(saves.own_folder(), manifest)
     if error := result.error_before_exec or result.error_in_exec:
         tell_deque(failure=f"{type(error).__name__}: {error}")
     sys.exit(0 if result.success else 1)

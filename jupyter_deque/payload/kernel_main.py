@@ -9,24 +9,21 @@ import threading
 from contextlib import suppress
 from typing import Any
 
-from . import variables
+from . import saves, variables
+from .kernel_state import KernelState
 from .reporting import tell_deque
+from .watch import Watch
 
 
 class Parking:
     def __init__(self, shell: Any) -> None:
         self._shell, self._pid = shell, os.getpid()
         self._sockets = os.environ["DEQUE_SOCKETS"]
-        self._submodules: list[str] = []
+        self._state = KernelState(shell)
 
     def save(self, seconds: float) -> str:
-        shell = self._shell
-        packing = variables.Packing(shell.user_ns, to_cpu=False, seconds=seconds)
-        packing.add(variables.users_names(shell.user_ns, shell.user_ns_hidden))
-        submodules = [*self._submodules, *variables.submodules(shell.user_ns.get("In", []))]
-        facts = {"path": sys.path, "folder": os.getcwd(), "count": shell.execution_count, "submodules": submodules}
-        with open(os.path.join(variables.own_folder(), variables.FILE), "wb") as file:
-            return variables.summary("Saved", packing.write(file, **facts), packing.skipped)
+        saved = self._state.save(saves.own_folder(), watch=Watch(patience_s=seconds / 3))
+        return variables.summary("Saved", saved.names, saved.skipped)
 
     def on_sigterm(self, *_: object) -> None:
         """The keeper's SIGKILL bounds this, so a save that hangs or fails never holds the GPU."""
@@ -52,25 +49,20 @@ class Parking:
         """Only what this kernel's last job parked. A new kernel starts empty, whatever its output folder holds."""
         if (folder := os.environ.get("DEQUE_PARKED_FOLDER")) is None:
             return
-        path = os.path.join(os.environ["DEQUE_OUTPUT"], folder, variables.FILE)
+        path = os.path.join(os.environ["DEQUE_OUTPUT"], folder, saves.FILE)
         try:
             with open(path, "rb") as file:
                 # The top of a named output folder is everyone's, so another user may have parked there since.
                 is_common = folder != os.environ.get("DEQUE_VARIABLES_FOLDER", "")
                 if is_common and os.fstat(file.fileno()).st_uid != os.geteuid():
                     return
-                head = variables.read_head(file)
-                sys.path[:] = head["path"]
-                with suppress(OSError):
-                    os.chdir(head["folder"])
-                said = variables.summary("Restored", *variables.load(file, head, self._shell.user_ns))
+            restored = self._state.restore(os.path.dirname(path))
+            said = variables.summary("Restored", restored.names, restored.skipped)
         except (FileNotFoundError, PermissionError):
             return
         except ValueError:
             said = "The variables could not be saved."
-        else:
-            self._shell.execution_count, self._submodules = head["count"], head["submodules"]
-        os.unlink(path)  # so that a restart starts clean
+        saves.remove(os.path.dirname(path))  # so that a restart starts clean
         if folder:
             with suppress(OSError):
                 os.rmdir(os.path.dirname(path))

@@ -1,21 +1,24 @@
-"""cloudpickle, taught what a notebook holds. A pickle names only what both ends have, and so nothing of Deque's."""
+"""cloudpickle, taught what a notebook holds."""
 
 from __future__ import annotations
 
 import functools
 import importlib
 import importlib.util
-import io
-import logging
-import mmap
-import operator
+import linecache
 import os
+import pickle
 import sys
 import types
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import IO, Any, Protocol
+
+from . import builders, sharing
+from .arrays import ArrayReducer
+from .builders import Call, Memory
+from .reducers import reduce_specially
 
 Namespace = dict[str, Any]
-_CACHED = type(functools.lru_cache(len))
 
 
 def cloudpickle() -> Any:
@@ -29,68 +32,108 @@ def cloudpickle() -> Any:
     return importlib.import_module("cloudpickle")
 
 
-class _Call:
-    """Loads as what the call returns."""
-
-    def __init__(self, function: Any, *args: Any) -> None:
-        self._call = function, args
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self._call
-
-
 class Globals(dict[str, Any]):
     """Loads as the namespace of the kernel that loads it, so that functions see its variables as they change."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return vars, (_Call(importlib.import_module, "__main__"),)
+        return vars, (Call(importlib.import_module, "__main__"),)
 
 
-def _on_cpu(tensor: Any) -> Any:
-    torch, moved = sys.modules["torch"], tensor.detach().cpu().requires_grad_(tensor.requires_grad)
-    return torch.nn.Parameter(moved, tensor.requires_grad) if isinstance(tensor, torch.nn.Parameter) else moved
+class Output(Protocol):
+    def write(self, data: Any) -> None: ...
+
+    def place(self, memory: Memory) -> object:
+        """Returns what stands for it in the pickle."""
 
 
-def _reduce_specially(value: Any) -> Any:
-    """For what plain pickling would lose, or quietly turn into something else. None for all the rest."""
-    if isinstance(value, io.IOBase) and not isinstance(value, (io.StringIO, io.BytesIO)):
-        raise TypeError("it holds an open file")
-    if isinstance(value, logging.Logger):
-        state = {name: getattr(value, name) for name in ("level", "handlers", "propagate")}
-        return logging.getLogger, (value.name,), state | {"_cache": {}}
-    if type(value) in (logging.StreamHandler, logging.FileHandler):
-        state = {"level": value.level, "formatter": value.formatter}
-        if isinstance(value, logging.FileHandler):
-            return logging.FileHandler, (value.baseFilename, "a", value.encoding), state
-        for name in ("stdout", "stderr"):
-            if value.stream is getattr(sys, name):
-                return logging.StreamHandler, (_Call(getattr, sys, name),), state
-    if isinstance(value, _CACHED) and value.__module__ == "__main__":
-        decorator = _Call(functools.lru_cache, *value.cache_parameters().values())
-        return operator.methodcaller("__call__", value.__wrapped__), (decorator,)
-    numpy = sys.modules.get("numpy")
-    if numpy and type(value) is numpy.memmap and isinstance(value.base, mmap.mmap) and value.mode != "c":
-        mode, order = "r" if value.mode == "r" else "r+", "C" if value.flags.c_contiguous else "F"
-        return numpy.memmap, (value.filename, value.dtype, mode, value.offset, value.shape, order)
-    return None
+def pickler_for(output: Output, namespace: Namespace, arrays: ArrayReducer, *, notes: bool = False) -> Any:
+    """Afterwards, its `uses` has the global names that the pickled functions read, and `sources` their cells.
+
+    With `notes`, its `met` has the objects that another variable might hold too.
+    """
+    return _pickler_class()(output, namespace, arrays, notes)
 
 
-def pickler_for(file: Any, namespace: Namespace, to_cpu: bool) -> Any:
-    """Afterwards, its `uses` has the global names that the pickled functions read."""
+@functools.cache
+def _pickler_class() -> Any:
+    atoms = sharing.ATOMS
 
     class Pickler(cloudpickle().Pickler):  # type: ignore[misc]
+        def __init__(self, output: Output, namespace: Namespace, arrays: ArrayReducer, notes: bool) -> None:
+            super().__init__(output, protocol=5)
+            self._output = output
+            self._namespace = namespace
+            self._arrays = arrays
+            self._notes = notes
+            self._class_ends: list[object] = []  # the last object of each plain class that is being pickled
+            self._globals = self.globals_ref[id(namespace)] = Globals()
+            self.uses: set[str] = set()
+            self.sources: dict[str, str] = {}
+            self.met: list[Any] = []
+
+        def persistent_id(self, value: Any) -> object:
+            if (kind := type(value)) in atoms:
+                return self._output.place(value) if kind is Memory else None
+            if self._class_ends:
+                if value is self._class_ends[-1]:
+                    self._class_ends.pop()
+                elif id(value) in self._variables:  # such as the default of a method's argument
+                    self.met.append(value)
+            elif self._notes and value is not self._globals:
+                self.met.append(value)
+            return None
+
+        @functools.cached_property
+        def _variables(self) -> set[int]:
+            return set(map(id, list(self._namespace.values())))
+
         def reducer_override(self, value: Any) -> Any:
-            torch = sys.modules.get("torch")
-            if to_cpu and torch and isinstance(value, torch.Tensor) and value.device.type not in ("cpu", "meta"):
-                return _on_cpu(value).__reduce_ex__(5)
-            reduced = _reduce_specially(value) or super().reducer_override(value)
-            is_the_notebooks = isinstance(value, types.FunctionType) and value.__globals__ is namespace
-            if is_the_notebooks and reduced is not NotImplemented:
-                self.uses.update(reduced[2][1]["__globals__"])
-                reduced[2][1]["__globals__"] = {}  # they travel as variables of their own
+            if reduced := reduce_specially(value) or self._arrays.reduce(value):
+                return reduced
+            reduced = super().reducer_override(value)
+            if reduced is NotImplemented or len(reduced) < 3:
+                return reduced
+            if isinstance(value, types.FunctionType):
+                self._note_function(value, reduced[2][1])
+            else:
+                attributes, last = reduced[2]
+                attributes.pop("__slotnames__", None)  # pickling an instance adds it, which is no change
+                if self._notes and sharing.is_plain_class(attributes):
+                    self._class_ends.append(last)
             return reduced
 
-    pickler = Pickler(file, protocol=5)
-    pickler.uses = set()
-    pickler.globals_ref[id(namespace)] = Globals()
-    return pickler
+        def _note_function(self, function: types.FunctionType, slots: dict[str, Any]) -> None:
+            if function.__globals__ is self._namespace:
+                self.uses.update(slots["__globals__"])
+                slots["__globals__"] = {}  # they travel as variables of their own
+            entry: Any = linecache.cache.get(file := function.__code__.co_filename, ())
+            if len(entry) == 4 and entry[1] is None:  # no file has these lines
+                self.sources[file] = "".join(entry[2])
+
+    return Pickler
+
+
+def add_sources(sources: dict[str, str]) -> None:
+    """For tracebacks, `inspect.getsource` and so TorchScript."""
+    for file, text in sources.items():
+        linecache.cache[file] = (len(text), None, text.splitlines(keepends=True), file)
+
+
+class Unpickler(pickle.Unpickler):
+    def __init__(self, file: IO[bytes], python: Sequence[int], chunks_of: Callable[[Any], Any] | None = None) -> None:
+        super().__init__(file)
+        cloudpickle()
+        self._python = tuple(python)
+        self._chunks_of = chunks_of
+
+    def persistent_load(self, place: Any) -> Any:
+        assert self._chunks_of
+        return self._chunks_of(place)
+
+    def find_class(self, module: str, name: str) -> Any:
+        if module == builders.MODULE:
+            return builders.BUILDERS[name]
+        if name == "_make_function" and self._python != sys.version_info[:2]:  # it could crash us
+            theirs = ".".join(map(str, self._python))
+            raise TypeError(f"it holds code for Python {theirs}, and this is {sys.version.split()[0]}")
+        return super().find_class(module, name)

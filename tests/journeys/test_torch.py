@@ -1,12 +1,11 @@
 """Real torch through a cell's job and through parking, on the CPU."""
 
 import importlib.util
-import io
 
 import pytest
 
-from jupyter_deque.payload import variables
 from tests.support.kernels import kernel
+from tests.unit.test_variables import moved
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs torch")]
 
@@ -36,24 +35,17 @@ def test_training_goes_on_as_if_it_had_never_moved(deque):
         assert run("print([*losses, step()])") == unbroken
 
 
-def test_tensors_on_a_device_come_back_on_the_cpu_and_still_joined():
+def test_tensors_come_back_joined_with_their_gradients_and_views(tmp_path):
     import torch
 
-    class OnGpu(torch.Tensor):
-        """Stands in for a GPU's tensor: it only says that it is on one."""
-
-        device = torch.device("cuda:0")
-
-        def cpu(self):
-            return self.as_subclass(torch.Tensor)
-
-    weight = torch.ones(2).as_subclass(OnGpu).requires_grad_()
-    namespace, file, loaded = {"model": {"weight": weight}, "optimizer": [weight]}, io.BytesIO(), {}
-    packing = variables.Packing(namespace, to_cpu=True)
-    packing.add(namespace)
-    packing.write(file)
-    file.seek(0)
-    variables.load(file, variables.read_head(file), loaded)
+    weight = torch.nn.Parameter(torch.ones(2**19))
+    weight.sum().backward()
+    array = torch.arange(4).numpy().copy()
+    namespace = {"model": {"weight": weight}, "optimizer": [weight], "head": weight.detach()[:2]}
+    namespace |= {"array": array, "borrowed": torch.from_numpy(array[1:]), "lent": weight.detach().numpy()[1:3]}
+    loaded, skipped = moved(namespace, tmp_path)
     (back,) = loaded["optimizer"]
-    assert (back.device.type, back.tolist(), back.requires_grad) == ("cpu", [1, 1], True)
-    assert loaded["model"]["weight"] is back
+    assert (skipped, loaded["model"]["weight"] is back, back.grad.sum()) == ({}, True, 2**19)
+    loaded["head"] += 1
+    loaded["array"] += 1
+    assert (back[:3].tolist(), loaded["lent"].tolist(), loaded["borrowed"].tolist()) == ([2, 2, 1], [2, 1], [2, 3, 4])

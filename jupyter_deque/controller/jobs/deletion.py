@@ -1,6 +1,5 @@
 """Deleting jobs, by hand or by age. Nothing that a user made goes with age, unless they or an admin say so."""
 
-import os
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -19,7 +18,7 @@ from jupyter_deque.model.job import JobRecord, Ref, set_ref
 from jupyter_deque.model.job_set import JobSet
 from jupyter_deque.model.storage import Deletion
 from jupyter_deque.node.accounts import acting_as
-from jupyter_deque.payload.variables import FILE
+from jupyter_deque.payload import saves
 from jupyter_deque.transport.background import in_thread
 
 JOBS_AT_A_TIME = 50
@@ -120,7 +119,7 @@ class Deleter:
 
     def _remove_park(self, job: JobRecord) -> None:
         with suppress(OSError), acting_as(files_owner(job.user, self.settings)):
-            os.unlink(self.folders.of(job.id).output / job.variables_folder / FILE)
+            saves.remove(str(self.folders.of(job.id).output / job.variables_folder))
 
 
 def _one_of(refs: set[Ref]) -> str:

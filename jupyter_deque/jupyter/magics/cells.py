@@ -1,12 +1,14 @@
 """A cell as a job: its variables going in, its output as it comes, and its variables coming back."""
 
 import codecs
+import json
 import posixpath
 import re
 import sys
 import tempfile
 import threading
 import time
+import zipfile
 from contextlib import suppress
 from typing import Any
 
@@ -20,11 +22,24 @@ from jupyter_deque.jupyter.magics.needs import names_read
 from jupyter_deque.jupyter.magics.tables import job_line
 from jupyter_deque.model.errors import Conflict, DequeError, Invalid, NotFound
 from jupyter_deque.payload import cell as runner
-from jupyter_deque.payload import variables
+from jupyter_deque.payload import saves, variables
+from jupyter_deque.payload.pieces import Pieces
+from jupyter_deque.payload.watch import Watch
 
 MAX_SENT_BYTES = 2**30
 SEARCH_S = 10
 _DISPLAY = re.compile(rf"{re.escape(runner.MARK)}(\d+-\d+)\] .*\n")
+
+
+class _Archive(Pieces):
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        self._archive = archive
+
+    def lacks(self, digest: str) -> bool:
+        return digest not in self._archive.NameToInfo
+
+    def add(self, digest: str, data: bytes) -> None:
+        self._archive.writestr(digest, data)
 
 
 def submit_cell(shell: Any, connection: Connection, spec: Json, cell: str) -> Json:
@@ -32,26 +47,28 @@ def submit_cell(shell: Any, connection: Connection, spec: Json, cell: str) -> Js
     own = set(variables.users_names(shell.user_ns, shell.user_ns_hidden))
     wanted = names_read(shell.transform_cell(cell)) & own
     # What comes back is a new object. So an optimizer must travel with its model, or it would train the old one.
-    others = variables.Packing(shell.user_ns, to_cpu=False, most_bytes=MAX_SENT_BYTES, seconds=SEARCH_S)
-    others.add(sorted(own - wanted) if wanted else [])
     while wanted:  # and what their functions read, and so on
         packing.add(sorted(wanted))
         wanted = {name for trial in packing.trials.values() for name in trial.uses} & own
         wanted -= packing.trials.keys() | packing.skipped.keys()
-    while (
-        sharing := (others.sharing_with(packing) & others.trials.keys())
-        - packing.trials.keys()
-        - packing.skipped.keys()
-    ):
-        packing.add(sorted(sharing))
-    for name in sorted(others.sharing_with(packing) - packing.trials.keys() - packing.skipped.keys()):
-        why = others.skipped[name]
-        print(f"warning: {name} cannot go along ({why}), so it will not see what the cell changes.", file=sys.stderr)
+    if sent := packing.trials.keys() | packing.skipped.keys():
+        others = variables.Packing(shell.user_ns, to_cpu=True, watch=Watch(seconds=SEARCH_S, patience_s=SEARCH_S / 4))
+        others.add([*sent, *sorted(own - sent)])
+        joined = {name for group in others.groups(with_skipped=True) if sent.intersection(group) for name in group}
+        packing.add(sorted(joined - sent - others.skipped.keys()))
+        for name in sorted((joined - sent) & others.skipped.keys()):
+            warning = f"{name} cannot go along ({others.skipped[name]}), so it will not see what the cell changes."
+            print(f"warning: {warning}", file=sys.stderr)
     added = [
         path for path in sys.path if not path.startswith((sys.prefix, sys.base_prefix)) and "-packages" not in path
     ]
     with tempfile.TemporaryFile() as file:
-        packing.write(file, cell=cell, path=added, submodules=variables.submodules(shell.user_ns.get("In", [])))
+        with zipfile.ZipFile(file, "w") as archive:
+            submodules = variables.submodules(shell.user_ns.get("In", []))
+            manifest = saves.pack(
+                packing, _Archive(archive), most_bytes=MAX_SENT_BYTES, cell=cell, path=added, submodules=submodules
+            )
+            archive.writestr(saves.FILE, json.dumps(manifest))
         if packing.skipped:
             mend = "Nothing was queued. Make or load such a variable inside the cell."
             raise Invalid(f"{variables.summary('Sent', [], packing.skipped)}\n{mend}")
@@ -132,12 +149,17 @@ class CellJob(Job):
             else:
                 publish_display_data(**output)
 
+    def _fetch_piece(self, digest: str) -> bytes:
+        return b"".join(self._connection.open("GET", self._route_to(f"{saves.PIECES}/{digest}")).chunks())
+
     def _take_variables(self, announce: bool) -> None:
         with tempfile.TemporaryFile() as file:
-            file.writelines(self._connection.open("GET", self._route_to(variables.FILE)).chunks())
+            file.writelines(self._connection.open("GET", self._route_to(saves.FILE)).chunks())
             file.seek(0)
-            head = variables.read_head(file)
-            names, skipped = variables.load(file, head, self._shell.user_ns)
+            head = saves.read_manifest(file)
+            values, skipped = saves.load(head, self._fetch_piece, file)
+        self._shell.user_ns.update(values)
+        names = variables.in_order(values)
         for name in head.get("deleted", ()):
             self._shell.user_ns.pop(name, None)
         if said := variables.summary("Brought back", names if announce else [], skipped):

@@ -1,0 +1,48 @@
+"""What cells have changed in `os.environ`. Deque's own variables belong to a job, and secrets stay off the disk."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import Optional
+
+Changes = dict[str, Optional[list[str]]]  # noqa: UP045 (a job's Python may be 3.9)
+"""None for one that was removed. Otherwise its parts, between which its first value goes, as in a longer PATH."""
+_DEQUES = re.compile(r"DEQUE_.*|JPY_.*|SLURM_.*|(CUDA|NVIDIA)_VISIBLE_DEVICES|CUDA_DEVICE_ORDER")
+_SECRET = re.compile(r"(TOKEN|KEY|SECRET|PASS|PASSWORD|PASSWD|PASSPHRASE|PWD|AUTH|COOKIE|CREDENTIALS?)S?(_|$)", re.I)
+_PASSWORD_IN_URL = re.compile(r"://[^/@\s]*:[^/@\s]+@")
+
+
+def _is_secret(name: str, value: str) -> bool:
+    is_a_path = value.startswith("/") and os.path.exists(value)  # such as that of a file of credentials
+    return bool((_SECRET.search(name) and not is_a_path) or _PASSWORD_IN_URL.search(value))
+
+
+def changes_since(first: dict[str, str]) -> tuple[Changes, dict[str, str]]:
+    """Also why each of the others is left out."""
+    now = dict(os.environ)
+    secrets = [value for name, value in [*first.items(), *now.items()] if len(value) > 7 and _is_secret(name, value)]
+    changes: Changes = {}
+    left_out = {}
+    for name in sorted(first.keys() | now.keys()):
+        if (value := now.get(name)) == first.get(name):
+            continue
+        if _DEQUES.fullmatch(name):
+            left_out[f"${name}"] = "Deque sets it for each job"
+        elif value is None:
+            changes[name] = None
+        elif _is_secret(name, value) or any(secret in value for secret in secrets):
+            left_out[f"${name}"] = "secrets are not saved"
+        elif name.endswith("PATH") and first.get(name):
+            changes[name] = value.split(first[name])
+        else:
+            changes[name] = [value]
+    return changes, left_out
+
+
+def apply(changes: Changes) -> None:
+    for name, parts in changes.items():
+        if parts is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = os.environ.get(name, "").join(parts)
