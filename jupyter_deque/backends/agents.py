@@ -68,7 +68,7 @@ class _Agent:
 class AgentsBackend(Backend):
     name = "agents"
     kind = "agent"
-    can = Capabilities()
+    can = Capabilities(suspend=True)
 
     def __init__(self, store_id: str, listener: Listener, *, lost_after_s: float) -> None:
         self._store_id, self._listener, self._lost_after_s = store_id, listener, lost_after_s
@@ -386,6 +386,8 @@ def _on_our_clock(report: Report, skew_s: float) -> Report:
     if abs(skew_s) <= MAX_SKEW_S:
         return report
     times = {
-        name: time - skew_s for name in ("started_at", "active_at", "failed_at") if (time := getattr(report, name))
+        name: time - skew_s
+        for name in ("started_at", "active_at", "stirred_at", "failed_at")
+        if (time := getattr(report, name))
     }
     return report.but(**times, result=report.result and report.result.but(ended_at=report.result.ended_at - skew_s))

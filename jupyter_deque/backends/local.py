@@ -25,7 +25,7 @@ from jupyter_deque.transport.background import in_thread, spawn
 class LocalBackend(Backend):
     name = "local"
     kind = "controller"
-    can = Capabilities(shares_home=True)
+    can = Capabilities(shares_home=True, suspend=True)
 
     def __init__(
         self, home: Path, store_id: str, settings: MachineSettings, listener: Listener, *, offered: bool

@@ -87,6 +87,23 @@ def release_command(parser: Parser) -> Run:
     return _for_each_job(parser, "release", lambda job: f"is {job['state'].replace('_', ' ')}")
 
 
+def suspend_command(parser: Parser) -> Run:
+    parser.examples("deque suspend 7")
+    return _for_each_job(parser, "suspend", lambda job: "gives its GPUs back")
+
+
+def resume_command(parser: Parser) -> Run:
+    parser.examples("deque resume 7")
+
+    def say(job: Json) -> str:
+        is_back = job["state"] != "suspended"
+        return (
+            f"is {job['state'].replace('_', ' ')}" if is_back else f"goes on when it can. {job['reason'].rstrip('.')}"
+        )
+
+    return _for_each_job(parser, "resume", say)
+
+
 def move_command(parser: Parser) -> Run:
     parser.complete(parser.add_argument("--queue", required=True, help="where to"), "queues")
     parser.examples("deque move 7 8 --queue spare")

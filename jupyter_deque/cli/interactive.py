@@ -31,6 +31,15 @@ def _started(connection: Connection, args: argparse.Namespace, kind: str) -> Ite
         raise
 
 
+def _wake(connection: Connection, job_id: int | str) -> str:
+    """Why it does not run yet, if it is suspended."""
+    with suppress(DequeError):
+        job = connection.open("POST", f"jobs/{segment(job_id)}/resume", start=False, timeout_s=5).json()
+        if job["state"] == "suspended":
+            return f"Job {job_id} was suspended, and goes on when it can. {job['reason']}"
+    return ""
+
+
 def shell_command(parser: Parser) -> Run:
     submitting.add_options(parser)
     parser.examples("deque shell -t gpu-1", "deque shell --gpus 2 --time 30m")
@@ -40,7 +49,11 @@ def shell_command(parser: Parser) -> Run:
 
         connection = Connection()
         with _started(connection, args, "shell") as job:
-            code = attach(partial(open_tunnel_patiently, connection, job["id"], "shell"), [])
+            code = attach(
+                partial(open_tunnel_patiently, connection, job["id"], "shell"),
+                partial(_wake, connection, job["id"]),
+                [],
+            )
             job = following.wait_for_end(connection, job["id"], 5)
             if job["state"] in ("culled", "timed_out", "cancelled"):
                 note(f"Job {job['id']} has ended. {job['reason']}")
@@ -62,7 +75,9 @@ def exec_command(parser: Parser) -> Run:
         name = connection.request("POST", f"jobs/{segment(args.id)}/terminals")["tunnel"]
         words = args.words[args.words[:1] == ["--"] :]
         argv = ["sh", "-c", words[0]] if len(words) == 1 and " " in words[0] else words
-        return attach(partial(open_tunnel_patiently, connection, args.id, name), argv)
+        return attach(
+            partial(open_tunnel_patiently, connection, args.id, name), partial(_wake, connection, args.id), argv
+        )
 
     return run
 
@@ -125,7 +140,8 @@ def _start_lab(args: argparse.Namespace) -> Json:
 
 def _print_lab(job: Json) -> None:
     print(job["url"])
-    note(f"Job {job['id']} ends after {job['spec']['idle_timeout']} idle, or with: deque cancel {job['id']}")
+    idle = job["spec"]["idle_timeout"]
+    note(f"Job {job['id']} gives its GPUs back after {idle} idle. End it with: deque cancel {job['id']}")
 
 
 def start_notebook(parser: Parser) -> Run:

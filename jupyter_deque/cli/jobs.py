@@ -119,7 +119,10 @@ def _fields(job: Json) -> Iterator[tuple[str, object]]:
     yield "Starts by", moment(job["estimated_start"])
     yield "Started", moment(job["started_at"])
     yield "Ends by", moment(job["deadline"])
-    yield "Culled", job["idle_deadline"] and f"{moment(job['idle_deadline'])}, if it stays idle"
+    yield (
+        "Suspended" if job["can_suspend"] else "Culled",
+        job["idle_deadline"] and f"{moment(job['idle_deadline'])}, if it stays idle",
+    )
     yield "URL", job["url"]
     yield "Ended", moment(job["ended_at"])
     yield "Exit code", job["exit_code"]

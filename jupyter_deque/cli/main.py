@@ -27,6 +27,8 @@ COMMANDS = {
     "cancel": ("control", "cancel jobs"),
     "hold": ("control", "keep waiting jobs from starting"),
     "release": ("control", "let held jobs return to their places"),
+    "suspend": ("control", "freeze a kernel, shell or JupyterLab, and give its GPUs back"),
+    "resume": ("control", "have suspended jobs go on"),
     "move": ("control", "move waiting jobs to another queue"),
     "extend": ("control", "add to a job's time limit"),
     "fetch": ("jobs", "copy a job's output into a folder"),

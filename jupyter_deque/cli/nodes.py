@@ -46,7 +46,7 @@ def _describe(node: Json) -> None:
     fields |= {"CPUs": f"{node['cpus']:g}", "Memory": size(node["memory_bytes"])}
     fields["Enforced"] = node["enforcement"]["summary"]
     fields |= {"Labels": _pairs(node["labels"]), "Taints": _pairs(node["taints"])}
-    fields["Overridden"] = ", ".join(name for name, value in node["settings"].items() if value is not None)
+    fields["Overridden"] = ", ".join(name for name, value in node["settings"].items() if value not in (None, "on"))
     print_fields([*fields.items(), ("Jobs", ", ".join(map(str, node["jobs"])))])
     print_health(node)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import re
 from collections.abc import Callable
 
 from jupyter_deque.client.connection import Connection
@@ -63,6 +64,8 @@ class Parser(argparse.ArgumentParser):
             known = self._option_string_actions
             meant = _OF_SLURM[word] if _OF_SLURM.get(word) in known else word
             message = f"there is no option {word}.{suggest(meant, known)}"
+        if choice := re.search(r"invalid choice: '(.*?)' \(choose from (.*)\)", message):
+            message += f".{suggest(choice[1], re.findall(r'[a-z-]+', choice[2]))}"
         self.exit(2, f"error: {printable(message)}\nSee: {self.prog} --help\n")
 
     def examples(self, *lines: str) -> None:
@@ -92,7 +95,7 @@ class Parser(argparse.ArgumentParser):
 
     def add_actions(self, **actions: tuple[str, Callable[[Parser], Run]]) -> Run:
         """Subcommands such as `template list`. With none named, it is `list`."""
-        choices = self.add_subparsers(title="actions", metavar="ACTION", dest="action")
+        choices = self.add_subparsers(title="actions", metavar="ACTION", dest="action", parser_class=_Action)
         runs = {}
         for name, (summary, build) in actions.items():
             runs[name] = build(choices.add_parser(name, help=summary, description=summary))
@@ -102,3 +105,13 @@ class Parser(argparse.ArgumentParser):
             return runs[arguments.action](arguments)
 
         return run
+
+
+class _Action(Parser):
+    """It names a wrong option itself, since its parent doesn't know which are right."""
+
+    def parse_known_args(self, *args: Any, **more: Any) -> Any:
+        known, unknown = super().parse_known_args(*args, **more)
+        if unknown:
+            self.error(f"unrecognized arguments: {' '.join(unknown)}")
+        return known, unknown

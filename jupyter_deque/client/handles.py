@@ -109,6 +109,14 @@ class Job:
     def release(self) -> Job:
         return self._act("release")
 
+    def suspend(self) -> Job:
+        """Freeze a kernel, a shell or a JupyterLab, and give its GPUs back."""
+        return self._act("suspend")
+
+    def resume(self) -> Job:
+        """Have it go on as soon as it has GPUs again."""
+        return self._act("resume")
+
     def move(self, queue: str) -> Job:
         """Move it, while it waits, to another queue."""
         return self._act("move", {"queue": queue})

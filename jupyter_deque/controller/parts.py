@@ -21,6 +21,7 @@ from jupyter_deque.controller.api.pools import PoolRoutes
 from jupyter_deque.controller.api.queues import QueueRoutes
 from jupyter_deque.controller.api.server import Api
 from jupyter_deque.controller.api.storage import StorageRoutes
+from jupyter_deque.controller.api.suspensions import SuspensionRoutes
 from jupyter_deque.controller.api.sweeps import SweepRoutes
 from jupyter_deque.controller.api.templates import TemplateRoutes
 from jupyter_deque.controller.api.tunnels import TunnelRoutes
@@ -58,8 +59,8 @@ from jupyter_deque.controller.jobs.submissions import Gather, Submissions
 from jupyter_deque.controller.jobs.tunnels import Tunnels
 from jupyter_deque.controller.reconcile.assignments import Assignments
 from jupyter_deque.controller.reconcile.builds import Builds
-from jupyter_deque.controller.reconcile.culling import Culling
 from jupyter_deque.controller.reconcile.gang_logs import GangLogs
+from jupyter_deque.controller.reconcile.idling import Idling
 from jupyter_deque.controller.reconcile.late_files import LateFiles
 from jupyter_deque.controller.reconcile.loop import Loop, Step
 from jupyter_deque.controller.reconcile.observer import Observer
@@ -172,22 +173,23 @@ def build(
     charts, gang_logs = Charts(folders, nodes.by_name, settings.idle_gpus_after), GangLogs(active, folders)
     assignments = Assignments(settings, jobs, nodes, backends, stagings, gang_logs, wakeup)
     observer = Observer(jobs, events, backends, assignments, reports, charts, gang_logs, wakeup, backoff_s)
-    culling = Culling(jobs, nodes, reports, tunnels, settings.client_timeout, started_at)
+    idling = Idling(jobs, nodes, reports, tunnels, wakeup, settings.client_timeout, started_at)
     late_files = LateFiles(jobs, folders, backends, stagings, outputs, disk, wakeup, backoff_s)
     builds = Builds(settings, jobs, events, folders, nodes, probes, backends, stagings, assignments, wakeup)
     planner = Planner(
-        jobs, events, queues, nodes, probes, builds, accounting, disk, wakeup, settings.reserve_after, clock
+        jobs, events, queues, nodes, probes, builds, idling, accounting, disk, wakeup, settings.reserve_after, clock
     )
-    steps: list[Step] = [observer, Timers(jobs), culling, probes, late_files, disk, dependencies, job_sets]
+    steps: list[Step] = [observer, Timers(jobs), idling, probes, late_files, disk, dependencies, job_sets]
     loop = Loop(database, active, nodes, steps, builds, planner, provisioner, agents, assignments, wakeup, clock)
 
     # api/
     waits = Waits(active, nodes, probes, provisioner, lost, disk, builds, planner)
-    job_views = JobViews(active, templates, nodes, outputs, reports, charts, culling, waits, started_at)
+    job_views = JobViews(active, templates, nodes, outputs, reports, charts, idling, waits, started_at)
     cluster_views = ClusterViews(jobs, nodes, backends, health, planner)
     status = StatusView(home, settings, events, active, backends, templates, pools, disk, outbox, url, started_at)
     resources = [
         JobRoutes(jobs, search, events, submissions, actions, deleter, charts, planner, job_views, wakeup),
+        SuspensionRoutes(jobs, idling, job_views, wakeup, clock),
         SweepRoutes(jobs, job_sets, actions, deleter, job_views, wakeup),
         FileRoutes(jobs, events, folders, outputs, late_files, snapshots, directory),
         TunnelRoutes(jobs, tunnels),

@@ -66,6 +66,8 @@ class Controller(Host):
     )
     interactive_time_limit = Amount(parse_duration, "2h", help="That of a kernel, shell or JupyterLab that sets none.")
     idle_timeout = Amount(parse_duration, "30m", help="For interactive work, where its template and queue set none.")
+    share_after = Amount(parse_duration, "30s", help="When an idle kernel lends its GPUs, unless its template says.")
+    cull_after = Amount(parse_duration, "12h", help="When suspended work ends, unless its template says.")
     idle_gpus_after = Amount(parse_duration, "10m", help="A job that leaves its GPUs unused this long is pointed out.")
     client_timeout = Amount(parse_duration, "30s", help="A kernel or shell that no client attends for this long ends.")
     reserve_after = Amount(

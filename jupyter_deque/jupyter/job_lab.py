@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import time
 from datetime import UTC, datetime
 from urllib.parse import parse_qs, urlsplit
 
@@ -11,10 +12,12 @@ from tornado.web import HTTPError, authenticated
 
 from jupyter_deque.client.connection import Connection
 from jupyter_deque.client.tunnel import open_tunnel
-from jupyter_deque.model.errors import DequeError, NotFound
+from jupyter_deque.model.errors import Conflict, DequeError, NotFound
 from jupyter_deque.transport.proxy import proxy
 
 LAB_PREFIX = "deque/jobs/"
+WAKES_WITHIN_S = 3
+"""A request is held no longer, since a browser has few connections to this server."""
 
 
 class JobLabHandler(JupyterHandler):
@@ -41,9 +44,16 @@ class JobLabHandler(JupyterHandler):
     def _reach(self, job_id: str) -> tuple[socket.socket, str]:
         """A tunnel to the job's server, and that server's token."""
         connection = Connection()
-        url = urlsplit(connection.open("GET", f"jobs/{job_id}", start=False).json()["url"] or "")
+        job = connection.open("GET", f"jobs/{job_id}", start=False).json()
+        url = urlsplit(job["url"] or "")
         if not url.port or not url.path.startswith(f"{self.base_url}{LAB_PREFIX}{job_id}/"):
             raise NotFound(f"Job {job_id} runs no JupyterLab at this address. Launch one from the Deque panel.")
+        give_up_at = time.monotonic() + WAKES_WITHIN_S
+        while job["state"] == "suspended":
+            job = connection.open("POST", f"jobs/{job_id}/resume", start=False).json()
+            if job["state"] == "suspended" and time.monotonic() > give_up_at:
+                raise Conflict(f"Job {job_id} was suspended, and waits to go on. {job['reason']} Try again then.")
+            time.sleep(0.1)
         return open_tunnel(connection, job_id, url.port, start=False), parse_qs(url.query).get("token", [""])[0]
 
     def _target(self, token: str) -> str:

@@ -51,6 +51,7 @@ def launch_of(context: LaunchContext, attempt: Attempt, task: Task) -> Launch:
         cpus=spec.resources_of(task.rank).cpus,
         memory_bytes=spec.resources_of(task.rank).memory,
         grace_s=spec.grace_period,
+        parks=spec.kind in ("kernel", "cell"),
         warning=(spec.warning.signal, spec.warning.before) if spec.warning else None,
         container=container,
         builds=context.binding.builds,

@@ -6,8 +6,9 @@ from jupyter_deque.model.base import Count, Json, Label, Model, Time
 from jupyter_deque.model.probe import Binding, Probe
 from jupyter_deque.model.recipe import Recipe
 from jupyter_deque.model.spec import Spec
+from jupyter_deque.model.suspension import Suspended, Suspension, Tenure
 
-ActiveState = Literal["pending", "starting", "running", "stopping"]
+ActiveState = Literal["pending", "starting", "running", "suspended", "stopping"]
 EndState = Literal["succeeded", "failed", "cancelled", "timed_out", "culled"]
 State = Literal[ActiveState, EndState]
 Outcome = Literal[EndState, "preempted", "lost"]
@@ -20,7 +21,8 @@ END_STATES: tuple[str, ...] = get_args(EndState)
 TRANSITIONS: dict[str, tuple[str, ...]] = {
     "pending": ("starting", "cancelled", "failed"),
     "starting": ("running", "stopping", "pending", *END_STATES),
-    "running": ("stopping", "pending", *END_STATES),
+    "running": ("suspended", "stopping", "pending", *END_STATES),
+    "suspended": ("running", "stopping", "pending", *END_STATES),
     "stopping": ("pending", *END_STATES),
 }
 
@@ -134,7 +136,11 @@ class Job(JobFacts):
     estimated_start: Time | None = None
     """By when it should start, if each job runs to its limit and no new one passes it."""
     idle_deadline: Time | None = None
-    """When interactive work is culled if it stays idle. Null while it is busy."""
+    """When interactive work is suspended, or else culled, if it stays idle. Null while it is busy."""
+    can_suspend: bool = False
+    suspended: Suspended | None = None
+    borrows_from: list[int] = []
+    """The suspended jobs that can take its GPUs back."""
     url: str | None = None
     """Where its JupyterLab is, with the token. For its owner alone."""
     gpu_percent: float | None = None
@@ -212,6 +218,8 @@ class Stop(Model):
     outcome: Outcome
     reason: str
     since: float
+    hurry: bool = False
+    """Saving variables earns it no more than its grace."""
 
 
 class Resumption(Model):
@@ -242,6 +250,8 @@ class JobRecord(JobFacts):
     variables_folder: str = ""
     """A kernel's or a cell's own place in an output folder that other jobs may have too."""
     stop: Stop | None = None
+    suspension: Suspension | None = None
+    tenure: Tenure = Tenure()
     held_by: str | None = None
     """While it is held: the admin who did that, if it is not their own job."""
     released_at: float | None = None
@@ -277,7 +287,22 @@ class JobRecord(JobFacts):
     def is_in_line(self) -> bool:
         """Whether it waits for nothing but room."""
         is_kept_back = self.held or self.unattended or self.waits_for or self.waits_for_sets or self.retry_at
-        return self.state == "pending" and not is_kept_back
+        return (self.state == "pending" and not is_kept_back) or self.waits_to_resume
+
+    @property
+    def is_away(self) -> bool:
+        """It has an attempt, which holds no GPU or CPU now."""
+        return self.suspension is not None and self.suspension.phase == "away"
+
+    @property
+    def waits_to_resume(self) -> bool:
+        return bool(self.suspension and self.suspension.wanted_at and self.is_away and not self.stop)
+
+    @property
+    def can_suspend(self) -> bool:
+        if not (attempt := self.attempt) or not self.spec.is_suspendable or self.tenure.refusal:
+            return False
+        return self.bindings[attempt.tasks[0].node].can.suspend
 
     @property
     def has_run(self) -> bool:
@@ -304,7 +329,14 @@ class JobRecord(JobFacts):
     @property
     def deadline(self) -> float | None:
         started_at = self.attempt.started_at if self.attempt else None
-        return None if started_at is None else started_at + self.choice.time_limit_s
+        if started_at is None or (self.suspension and self.suspension.phase != "leaving"):
+            return None
+        return (self.tenure.resumed_at or started_at) + self.time_left_s
+
+    @property
+    def time_left_s(self) -> float:
+        """Of its limit, when it last started or resumed."""
+        return self.choice.time_limit_s - self.tenure.used_s
 
     def to(self, state: State, **changes: Any) -> Self:
         """The job in a new state. Every change of state comes through here."""

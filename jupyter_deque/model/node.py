@@ -29,6 +29,8 @@ class Gpu(Model):
     """Declared, with no device behind it."""
     metered: bool = True
     """False where nothing tells its use, as on Kubernetes without Prometheus."""
+    checkpoints: bool = False
+    """The self-test has moved a CUDA process off it and back."""
     trouble: Literal["outside", "lost"] | None = None
     """Why it is not handed out: something outside this controller uses it, or it no longer answers or computes."""
     outside_processes: list[Process] = []

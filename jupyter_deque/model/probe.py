@@ -61,6 +61,8 @@ class Capabilities(Model):
     """Each task is a container from its start, in which it builds its own environment."""
     keeps_files: bool = True
     """A task's files stay on its node after its end, until they have been collected."""
+    suspend: bool = False
+    """It can freeze a task, and hand its GPUs on."""
 
 
 class Binding(ProbeResult):

@@ -62,7 +62,7 @@ class Spec(Model):
     ] = []
     """Compute templates, tried in this order. Each is a NAME, or OWNER/NAME."""
     kind: Literal["batch", "cell", "kernel", "shell", "notebook"] = "batch"
-    """All but `batch` bring their own program. The last three are interactive: culled when idle, never preempted."""
+    """All but `batch` bring their own program. The last three are interactive: suspended when idle, never preempted."""
     kernel_id: Label | None = None
     """Jupyter's id for the kernel that this job is."""
     command: Annotated[
@@ -128,8 +128,12 @@ class Spec(Model):
         Control("Time limit", placeholder="Such as 30m, 2h or 1d", place=110, folded=False, previewed=True),
     ] = None
     """Counts for each attempt, from its start. Unset: the controller's default."""
+    share_after: Annotated[PositiveDuration | None, Option("--share-after DURATION")] = None
+    """When an idle kernel lends its GPUs to someone who waits. Unset: 30s."""
     idle_timeout: Annotated[PositiveDuration | None, Option("--idle-timeout DURATION")] = None
-    """When idle interactive work is culled; a batch job is never idle. Unset: the queue's, or 30m."""
+    """When idle interactive work gives its GPUs back; a batch job is never idle. Unset: the queue's, or 30m."""
+    cull_after: Annotated[PositiveDuration | None, Option("--cull-after DURATION")] = None
+    """When suspended work ends, a kernel with its variables parked. Unset: 12h."""
     grace_period: Annotated[Duration, Option("--grace DURATION")] = Field(default_factory=lambda: 30.0)
     """The time between SIGTERM and SIGKILL. Unset: 30s."""
     park_limit: Annotated[PositiveSize | None, Option("--park-limit SIZE")] = None
@@ -209,6 +213,11 @@ class Spec(Model):
     @property
     def is_interactive(self) -> bool:
         return self.kind in ("kernel", "shell", "notebook")
+
+    @property
+    def is_suspendable(self) -> bool:
+        """Where its node can do that. A framework's processes would take the pause for each other's death."""
+        return self.kind != "batch" and not self.distributed.is_on
 
     @property
     def total_gpus(self) -> int:

@@ -19,6 +19,7 @@ from jupyter_deque.node.accounts import Account, account_of_uid, acting_as
 from jupyter_deque.node.engine import Engine, EngineError, Json, container_name, create_arguments, last_words
 from jupyter_deque.node.keeper import processes
 from jupyter_deque.node.keeper.cgroups import Cgroup, cgroup_of
+from jupyter_deque.node.keeper.saving import is_saving
 from jupyter_deque.node.keeper.spawn import changes_in_words
 from jupyter_deque.node.mounts import check_bind
 from jupyter_deque.node.pinned_mounts import PinnedMounts
@@ -181,6 +182,11 @@ class Runner:
         if self._cgroup:
             self._peak_bytes = max(self._peak_bytes, self._cgroup.peak_memory_bytes())
 
+    def _is_past_its_grace(self) -> bool:
+        if not self._kill_at or processes.now() < self._kill_at:
+            return False
+        return not (self._note["parks"] and is_saving(self._note["reports"]))  # the keeper bounds that
+
     def _watch(self, client: subprocess.Popen[bytes], engine: Json) -> None:
         told = False
         while True:
@@ -192,7 +198,7 @@ class Runner:
                 used = sum(map(processes.own_bytes, self._pids()))
                 self._out_of_memory = self._out_of_memory or used > self._note["memory_bytes"]
             with suppress(EngineError):  # it may not run yet, or no longer
-                if self._out_of_memory or (self._kill_at and processes.now() >= self._kill_at):
+                if self._out_of_memory or self._is_past_its_grace():
                     self._engine("kill", self._name)
                 elif self._kill_at and not told:
                     self._engine("kill", "--signal", "TERM", self._name)

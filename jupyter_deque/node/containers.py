@@ -72,7 +72,7 @@ class Containers:
             "variables": container.variables | own,
             "account": dataclasses.asdict(account) | {"groups": account.group_ids()},
             "grace_s": launch.grace_s,
-            **launch.model_dump(include={"output", "fingerprints", "copied"}),
+            **launch.model_dump(include={"output", "parks", "fingerprints", "copied"}),
             **extra,
         }
         (self._notes / task).write_text(json.dumps(note))

@@ -28,6 +28,8 @@ from jupyter_deque.node.reports import ReportReader
 from jupyter_deque.node.scope import find_scope
 from jupyter_deque.node.self_test import SelfTest
 from jupyter_deque.node.settings import MachineSettings
+from jupyter_deque.node.suspensions import Suspensions
+from jupyter_deque.node.switcher import Switcher
 from jupyter_deque.node.task import KeptTask, ended, waits_for_space
 from jupyter_deque.node.task_writer import TaskWriter, account_for
 from jupyter_deque.node.trials import Trials
@@ -73,9 +75,15 @@ class Machine:
         self.writer = TaskWriter(home, store_id, settings, self.gpus, self.containers)
         self._tasks_folder.mkdir(0o700, exist_ok=True)
         self._keepers = Keepers(home / "keepers.log")
-        trials = Trials(home, store_id, self.gpus, self.writer, self._keepers, self.containers)
+        trials = Trials(
+            home, store_id, self.gpus, self.writer, self._keepers, self.containers, settings.switch_timeout_s
+        )
         self.self_test = SelfTest(trials, self._busy_gpus, self._gpus_changed)
         self._enforcer = Enforcer(self.gpus, self.self_test)
+        why_untrusted, patience_s = self.self_test.why_no_checkpoints, settings.switch_timeout_s
+        self._suspensions = Suspensions(
+            lambda task: Switcher(task, self.gpus, why_untrusted, patience_s), self.reports, self._refresh
+        )
         self._wake = listen(str(self._tasks_folder / WAKE_FIFO))
 
     async def start(self) -> None:
@@ -91,6 +99,7 @@ class Machine:
         """Tasks go on."""
         asyncio.get_running_loop().remove_reader(self._wake)
         self._enforcer.mode = None
+        self._suspensions.close()
         self.self_test.close()
         self.gpus.close()
         self._keepers.close()
@@ -106,6 +115,7 @@ class Machine:
         gpus = [gpu.but(trouble="outside") if gpu.id in held else gpu for gpu in self.gpus.gpus()]
         bad = self.self_test.gone_bad()
         gpus = [gpu.but(trouble="lost") if gpu.id in bad else gpu for gpu in gpus]
+        gpus = [gpu if self.self_test.why_no_checkpoints(gpu.id) else gpu.but(checkpoints=True) for gpu in gpus]
         return self.settings.node.but(gpus=gpus, enforcement=self._enforcer.enforcement)
 
     def _gpus_changed(self) -> None:
@@ -159,6 +169,7 @@ class Machine:
                 self._refresh(key)
         for key in self._ordered.keys() - orders.keys():
             order, task = self._ordered[key].order, self._ordered.pop(key).task
+            self._suspensions.forget(key)
             del self.reports[key]
             if task.result and not task.started_at:  # task.json, which names this folder, may be missing
                 remove_tree(sockets_of(self.writer.paths, order.place, order.attempt))
@@ -206,6 +217,8 @@ class Machine:
         reader = ReportReader(self.writer.folder(order.place).reports(order.attempt))
         self._ordered[order.key] = _Ordered(order, task, reader)
         self.reports[order.key] = Report(place=order.place)
+        if found:
+            self._suspensions.follow(order, task, is_new=True)
         self._begin(self._ordered[order.key])
 
     def _begin(self, entry: _Ordered) -> None:
@@ -307,7 +320,8 @@ class Machine:
             return
         if not task.result:
             task.read()
-            task.tell(order.stop, order.time_limit_s)
+            task.tell(order.stop, order.time_limit_s, hurry=order.hurry)
+            self._suspensions.follow(order, task, is_new=False)
             if order.peers and not task.started_at:
                 self.writer.folder(order.place).introduce(order.attempt, order.peers)
         if not task.result and not task.folder.has("started"):
@@ -349,6 +363,7 @@ class Machine:
     def _publish(self, key: str) -> None:
         entry, before = self._ordered[key], self.reports[key]
         report = entry.reader.update(before).but(started_at=entry.task.started_at, result=entry.task.result)
+        report = report.but(**news) if (news := self._suspensions.news_of(key)) else report
         notes = {"space": waits_for_space(entry.order.node), "self-test": f"{entry.order.node} is testing its GPUs."}
         report = report.but(note=notes[entry.held_up] if entry.held_up and not report.result else "")
         if entry.task.build:

@@ -28,7 +28,7 @@ class Meter:
         held = {task: cgroup for task, cgroup in cgroups.items() if cgroup and cgroup.words("memory.current")}
         totals = {}
         if held.keys() != cgroups.keys():
-            totals = self._add_up_processes()
+            totals = self.add_up_processes()
             held |= self._of_containers()
         for task, cgroup in held.items():
             totals[task] = cgroup.figures("cpu.stat").get("usage_usec", 0) / 1e6, cgroup.memory_bytes()
@@ -49,7 +49,11 @@ class Meter:
                 found[task] = cgroup
         return found
 
-    def _add_up_processes(self) -> dict[str, tuple[float, int]]:
+    def pids_of(self, task: str) -> list[str]:
+        """As the last look at all processes found them."""
+        return [pid for (pid, _), own in self._tasks.items() if own == task]
+
+    def add_up_processes(self) -> dict[str, tuple[float, int]]:
         """CPU seconds and resident bytes. A task's processes are known by their marker, also in a container."""
         tasks = dict[tuple[str, bytes], str]()
         totals = dict[str, tuple[float, int]]()

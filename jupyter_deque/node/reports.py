@@ -45,7 +45,9 @@ def with_lines(report: Report, data: bytes) -> Report:
             if "busy" in entry:
                 report = report.but(busy=bool(entry["busy"]))
             if "active_at" in entry:
-                report = report.but(active_at=min(time.time() + 1, max(0.0, float(entry["active_at"]))))
+                report = report.but(
+                    active_at=min(time.time() + 1, max(report.active_at or 0, float(entry["active_at"])))
+                )
             if re.fullmatch(r"http://127\.0\.0\.1:\d+/[!-~]{0,500}", entry.get("url", "")):
                 report = report.but(url=entry["url"])
             if "peer" in entry and re.fullmatch(

@@ -28,6 +28,7 @@ class Outcome(Model):
     fenced: str | None = None
     unfenced: str | None = None
     container: str | None = None
+    suspension: str | None = None
     gone_bad: str = ""
     """It passed, and then failed the same trial after a job had failed."""
 
@@ -79,6 +80,11 @@ class SelfTest:
         if any(one.fenced == "" for one in outcomes):
             return ""
         return "the self-test has failed" if outcomes else "the self-test has yet to run"
+
+    def why_no_checkpoints(self, gpu_id: str) -> str:
+        """Why a process that has started CUDA can't be suspended on it."""
+        outcome = self.outcomes.get(gpu_id)
+        return "" if outcome and outcome.suspension == "" else "its GPU has not passed the self-test of suspending that"
 
     def holds_up(self, gpu_ids: Collection[str]) -> bool:
         """Whether a task with these must wait. Until the first outcome, all do, or they would run unfenced."""
@@ -153,7 +159,10 @@ class SelfTest:
             unfenced = None if fenced == "" else await self._trials.run(gpu_id)
             if unfenced and (before := self.outcomes.get(gpu_id)) and before.gone_bad:
                 return before.but(gone_bad=unfenced)
-            return Outcome(time=time.time(), fenced=fenced, unfenced=unfenced)
+            outcome = Outcome(time=time.time(), fenced=fenced, unfenced=unfenced)
+            if not outcome.has_passed or gpu_id.startswith("MIG-"):  # the driver can't move a process off a slice
+                return outcome
+            return outcome.but(suspension=await self._trials.run(gpu_id, fenced=fenced == "", suspend=True))
         return None
 
     async def _has_engine(self) -> bool:

@@ -19,6 +19,10 @@ def _in_words(outcome: Outcome) -> str:
         return f"It passed before, but now {outcome.gone_bad}. It gets no jobs until it passes again."
     ways = {"With the fence": outcome.fenced, "With no fence": outcome.unfenced, "In a container": outcome.container}
     said = [f"{way}: {problem or 'passed'}." for way, problem in ways.items() if problem is not None]
+    if outcome.suspension is not None:
+        said.append(f"Suspended and resumed: {outcome.suspension or 'passed'}.")
+    if outcome.suspension:
+        said.append("So a kernel that has started CUDA keeps it until it is culled.")
     if not outcome.has_passed:
         said.append("It still gets jobs, since the test may be wrong. Try one, and report this if it works.")
     elif outcome.container:
@@ -38,7 +42,10 @@ def in_brief(machine: Machine) -> list[Finding]:
     findings = [_finding(f"GPU {gpu.index}", outcomes[gpu.id]) for gpu in machine.gpus.gpus() if gpu.id in outcomes]
     if troubles := [finding for finding in findings if finding.level != "ok"]:
         return troubles
-    return [Finding(check=CHECK, level="ok", message=f"{count(len(findings), 'GPU')} passed.")] if findings else []
+    message = f"{count(len(findings), 'GPU')} passed."
+    if stuck := sum(outcome.suspension != "" for outcome in outcomes.values()):
+        message += f" On {stuck}, a kernel that has started CUDA can't be suspended. See why with: deque doctor --gpu"
+    return [Finding(check=CHECK, level="ok", message=message)] if findings else []
 
 
 def in_full(machine: Machine) -> Iterator[Finding]:
@@ -54,8 +61,8 @@ def in_full(machine: Machine) -> Iterator[Finding]:
         yield Finding(check=CHECK, level="warning", message="There is no real GPU here to test.")
     for gpu in gpus:
         name = f"{gpu.id} ({gpu.model or 'unknown model'})"
-        if outcome := machine.self_test.outcomes.get(gpu.id):
+        if (outcome := machine.self_test.outcomes.get(gpu.id)) and gpu.trouble != "lost":
             yield _finding(name, outcome, f" Tested {datetime.fromtimestamp(outcome.time, UTC):%F %T} UTC.")
         else:
             why = "It does not answer." if gpu.trouble == "lost" else "It will be, once it is free."
-            yield Finding(check=CHECK, level="warning", message=f"{name}: Not tested yet. {why}")
+            yield Finding(check=CHECK, level="warning", message=f"{name}: Not tested. {why}")

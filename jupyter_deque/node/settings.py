@@ -11,7 +11,7 @@ from traitlets.config import Configurable
 
 from jupyter_deque.model.base import positive
 from jupyter_deque.model.node import DEFAULT_POOL, Node
-from jupyter_deque.model.units import parse_cpus, parse_size
+from jupyter_deque.model.units import parse_cpus, parse_duration, parse_size
 from jupyter_deque.node import inventory
 
 
@@ -25,6 +25,7 @@ class MachineSettings:
     gpu_lock_folder: str
     log_cap_bytes: int
     start_deadline_s: float
+    switch_timeout_s: float
     container_engine: str
     container_network: str
     is_agent: bool = False
@@ -82,6 +83,9 @@ class Host(Configurable):
         help="""A folder in which to write Deque's own log as JSON lines, in deque.jsonl.
         The controller adds every job's log, in jobs.jsonl."""
     ).tag(config=True)
+    switch_timeout = Amount(
+        parse_duration, "2m", help="How long the driver may take to move a suspended process off its GPU, or back."
+    )
     gpu_lock_folder = Unicode(
         "/tmp", help="Where jobs lock their GPUs. All controllers on one host must use the same folder."
     ).tag(config=True)
@@ -134,6 +138,7 @@ class Host(Configurable):
             gpu_lock_folder=self.gpu_lock_folder,
             log_cap_bytes=log_cap_bytes,
             start_deadline_s=start_deadline_s,
+            switch_timeout_s=self.switch_timeout,
             is_agent=isinstance(self, Agent),
         )
 

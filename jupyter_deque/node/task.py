@@ -24,13 +24,13 @@ class KeptTask:
     def __init__(self, folder: TaskFolder) -> None:
         self.folder = folder
         task = folder.task()
-        self.gpu_ids = task["gpu_ids"] if task else []
+        self.gpu_ids: list[str] = (folder.read("held") or task or {"gpu_ids": []})["gpu_ids"]
         self.user = task["user"] if task else ""
         self.uses = task["builds"] if task else []
         self.build = task["build"] if task else None
         self.started_at: float | None = None
         self.result: Result | None = None
-        self._told: tuple[bool, float] | None = None
+        self._told: str | None = None
 
     def read(self) -> None:
         # The lock comes first: a keeper writes its result before it lets go.
@@ -58,11 +58,11 @@ class KeptTask:
             rebooted = started.get("boot_id") not in (None, processes.boot_id())
             self.result = ended("lost", "its node restarted" if rebooted else "its keeper process died")
 
-    def tell(self, stop: bool, time_limit_s: float) -> None:
+    def tell(self, stop: bool, time_limit_s: float, *, hurry: bool = False) -> None:
         """Does nothing until the keeper listens, so call it again."""
-        message = json.dumps({"stop": stop, "time_limit_s": time_limit_s})
-        if self._told != (stop, time_limit_s) and send(self.folder.control, message):
-            self._told = (stop, time_limit_s)
+        message = json.dumps({"stop": stop, "time_limit_s": time_limit_s, "hurry": hurry})
+        if self._told != message and send(self.folder.control, message):
+            self._told = message
 
     def call_off(self, result: Result) -> None:
         """Ends a task that has not started."""

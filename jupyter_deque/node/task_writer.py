@@ -80,6 +80,7 @@ class TaskWriter:
             order,
             sockets=sockets,
             log=str(folder.task_log(order.attempt, order.rank) if launch.own_log else folder.log),
+            reports=str(folder.reports(order.attempt)),
             log_cap_bytes=self._settings.log_cap_bytes,
             start_deadline_s=self._settings.start_deadline_s,
             account=None

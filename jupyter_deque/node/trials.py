@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -17,10 +17,11 @@ from jupyter_deque.node.gpus import GpuWatcher
 from jupyter_deque.node.job_folder import layout_of, read_part
 from jupyter_deque.node.keeper.folder import TaskFolder
 from jupyter_deque.node.keepers import Keepers
+from jupyter_deque.node.switcher import Switcher
 from jupyter_deque.node.task import KeptTask, ended
 from jupyter_deque.node.task_writer import TaskWriter
 from jupyter_deque.node.trial_image import PYTHON, make_image
-from jupyter_deque.protocol.tasks import PAYLOAD_IN_CONTAINER, Container, Launch, Order, Place, Result
+from jupyter_deque.protocol.tasks import PAYLOAD_IN_CONTAINER, Container, Launch, Order, Place, Result, Switch
 from jupyter_deque.transport.background import in_thread
 
 TIME_LIMIT_S = 60
@@ -40,6 +41,7 @@ class Trials:
     writer: TaskWriter
     keepers: Keepers
     containers: Containers
+    switch_timeout_s: float
 
     @asynccontextmanager
     async def image(self) -> AsyncIterator[Container]:
@@ -52,14 +54,18 @@ class Trials:
             with suppress(EngineError):
                 await in_thread(partial(engine, "rmi", name))
 
-    async def run(self, gpu_id: str, *, fenced: bool = False, container: Container | None = None) -> str:
+    async def run(
+        self, gpu_id: str, *, fenced: bool = False, container: Container | None = None, suspend: bool = False
+    ) -> str:
         """What went wrong, if anything."""
         place, account = Place("tests", os.urandom(4).hex()), account_of_uid(os.geteuid())
         layout = layout_of(self.writer.paths, self.store_id, place, 1)
         visible = {"CUDA_VISIBLE_DEVICES": self.gpus.devices[gpu_id].gpu.index, "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+        pause_file = Path(layout.output, "paused") if suspend else None
+        program = f"{PAYLOAD_IN_CONTAINER if container else layout.payload}/{PROGRAM}"
         launch = Launch(
             user=account.name,
-            argv=[*PYTHON, f"{PAYLOAD_IN_CONTAINER if container else layout.payload}/{PROGRAM}", gpu_id],
+            argv=[*PYTHON, program, gpu_id, str(pause_file or "")],
             work_dir="/",
             variables=dict(os.environ) | visible,
             output=layout.output,
@@ -67,10 +73,12 @@ class Trials:
             grace_s=1,
             container=container and container.but(gpu_ids=[gpu_id], binds=own_binds(layout)),
         )
-        order = Order(place=place, node="", time_limit_s=TIME_LIMIT_S, launch=launch)
+        order = Order(place=place, node="", time_limit_s=TIME_LIMIT_S * (3 if suspend else 1), launch=launch)
         task = KeptTask(TaskFolder(str(self.home / "tasks" / f"{self.store_id}-{order.key}")))
         try:
             self.writer.write(task.folder, order, launch, account, fenced=fenced)
+            self.keepers.start(task.folder)
+            problem = await self._suspend_and_resume(task, gpu_id, pause_file) if pause_file else ""
             result = await self._see_through(task)
             said = read_part(self.writer.folder(place).log, 0, 10_000).decode(errors="replace")
         except (OSError, DequeError) as error:
@@ -79,10 +87,29 @@ class Trials:
             if task.result or task.withdraw():  # otherwise we are stopping, and our next start ends it
                 task.remove()
                 self.writer.folder(place).remove()
-        return _problem_of(result, said) or await self._what_stays_on(gpu_id)
+        return problem or _problem_of(result, said) or await self._what_stays_on(gpu_id)
+
+    async def _suspend_and_resume(self, task: KeptTask, gpu_id: str, pause_file: Path) -> str:
+        give_up_at = asyncio.get_running_loop().time() + TIME_LIMIT_S
+        while not pause_file.exists():
+            await asyncio.sleep(0.02)
+            task.read()
+            if task.result or asyncio.get_running_loop().time() > give_up_at:
+                return ""  # its end says why
+        task.gpu_ids = [gpu_id]
+        switch = Switch(number=1, suspend=True, gpu_ids=[gpu_id], gpus=[self.gpus.devices[gpu_id].gpu.index], used_s=0)
+        with closing(Switcher(task, self.gpus, lambda _: "", self.switch_timeout_s)) as switcher:
+            switched = await switcher.switch(switch)
+            if switched.outcome == "done" and not switched.cuda_s:
+                switched = switched.but(problem="NVML does not show its process, so an empty card proves nothing")
+            elif switched.outcome == "done":
+                switched = await switcher.switch(switch.but(number=2, suspend=False))
+        if switched.problem:
+            task.tell(stop=True, time_limit_s=0)
+        pause_file.unlink()
+        return switched.problem
 
     async def _see_through(self, task: KeptTask) -> Result:
-        self.keepers.start(task.folder)
         give_up_at = asyncio.get_running_loop().time() + 2 * TIME_LIMIT_S
         while not task.result:
             await asyncio.sleep(0.05)

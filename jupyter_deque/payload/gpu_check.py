@@ -1,11 +1,13 @@
 """Computes a known result on the one GPU that it should see, through the driver's library alone.
 
-Its argument is that GPU's UUID. Without one, it lists the files that it needs.
+Its argument is that GPU's UUID. Without one, it lists the files that it needs. With a file's path after that, it makes
+the file, waits until that has gone, and checks that the GPU is as it left it.
 """
 
 import ctypes
 import os
 import sys
+import time
 
 THREADS = 256
 # out[i] = i * i + 7. The driver compiles this for whichever card it has.
@@ -35,7 +37,7 @@ def _load() -> ctypes.CDLL:
         sys.exit("the driver's library libcuda.so.1 cannot be loaded")
 
 
-def check(expected_uuid: str) -> None:
+def check(expected_uuid: str, pause_file: str = "") -> None:
     cuda = _load()
 
     def call(function: str, *args: object) -> None:
@@ -65,11 +67,26 @@ def check(expected_uuid: str) -> None:
     size = ctypes.c_size_t(ctypes.sizeof(result))
     call("cuMemAlloc_v2", ctypes.byref(on_device), size)
     parameters = (ctypes.c_void_p * 1)(ctypes.addressof(on_device))
-    call("cuLaunchKernel", kernel, 1, 1, 1, THREADS, 1, 1, 0, None, parameters, None)
-    call("cuCtxSynchronize")
-    call("cuMemcpyDtoH_v2", result, on_device, size)
-    if list(result) != [i * i + 7 for i in range(THREADS)]:
-        sys.exit("it computed a wrong result")
+
+    def holds_the_result() -> bool:
+        call("cuCtxSynchronize")
+        call("cuMemcpyDtoH_v2", result, on_device, size)
+        return list(result) == [i * i + 7 for i in range(THREADS)]
+
+    def compute() -> None:
+        call("cuMemsetD32_v2", on_device, 0, ctypes.c_size_t(THREADS))
+        call("cuLaunchKernel", kernel, 1, 1, 1, THREADS, 1, 1, 0, None, parameters, None)
+        if not holds_the_result():
+            sys.exit("it computed a wrong result")
+
+    compute()
+    if pause_file:
+        open(pause_file, "x").close()
+        while os.path.exists(pause_file):
+            time.sleep(0.02)
+        if not holds_the_result():
+            sys.exit("what it had on the card had changed")
+        compute()
 
 
 def print_files() -> None:
@@ -83,6 +100,6 @@ def print_files() -> None:
 
 if __name__ == "__main__":
     if sys.argv[1:]:
-        check(sys.argv[1])
+        check(*sys.argv[1:])
     else:
         print_files()

@@ -1,15 +1,21 @@
-"""Keeps a kernel in a job: relays its messages to the tunnel, restarts it, and says when it is busy."""
+"""Keeps a kernel in a job: relays its messages to the tunnel, restarts it, says when it is busy, and readies it
+for a suspension.
+"""
 
 from __future__ import annotations
 
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
+from . import own_gpus
 from .link import Link, listen
 from .messaging import CHANNELS, Frames, Json
 from .reporting import tell_deque
@@ -17,6 +23,7 @@ from .reporting import tell_deque
 WORK = ("execute_request", "comm_msg", "comm_open")  # a tab that only asks about the kernel is no activity
 SESSION = "deque-host"
 OUTPUT = ("stream", "display_data", "update_display_data", "clear_output", "comm_msg")
+INTERRUPTED_WITHIN_S = 5
 MAX_HELD_BYTES = 128 * 2**20
 """Of what waits for Jupyter. A kernel cannot be made to wait, so past this its output is left out."""
 
@@ -25,7 +32,14 @@ class Host:
     def __init__(self, python: str) -> None:
         self._python, self._folder = python, os.environ["DEQUE_SOCKETS"]
         self._key = os.urandom(16).hex().encode()
+        self._switches = listen("switch")
+        own_gpus.prepare()
         self._link, self._listener = Link(), listen("kernel")
+        self._takes_cells = True
+        """False from a hold until the gateway has heard of its end. The gateway sends again what was not taken."""
+        self._is_held = False
+        self._asker: socket.socket | None = None  # the node, while it waits for an answer
+        self._answer_when: Callable[[], bool] = lambda: True
         self._sockets: dict[str, Any] = {}
         self._stopping = False
         self._cut_short: Json | None = None  # the last request whose output was
@@ -45,19 +59,21 @@ class Host:
             old.close()
         for name in CHANNELS:
             self._sockets[name] = zmq.Context.instance().socket(zmq.SUB if name == "iopub" else zmq.DEALER)
-            socket = self._sockets[name]
-            socket.reconnect_ivl = 10
-            socket.rcvhwm = 0
-            socket.sndhwm = 0
-            socket.linger = 0
+            channel = self._sockets[name]
+            channel.reconnect_ivl = 10
+            channel.rcvhwm = 0
+            channel.sndhwm = 0
+            channel.linger = 0
             if name == "iopub":
-                socket.subscribe(b"")
+                channel.subscribe(b"")
             else:
-                socket.identity = b"host"  # a request for input goes to the identity that sent the cell
-            socket.connect(f"ipc://{self._folder}/k-{ports[f'{name}_port']}")
+                channel.identity = b"host"  # a request for input goes to the identity that sent the cell
+            channel.connect(f"ipc://{self._folder}/k-{ports[f'{name}_port']}")
         # Until the kernel's first broadcast arrives, its output could be lost, so requests are kept back.
         self._kept_back: list[tuple[str, Frames]] | None = []
         self._busy_with: set[str] = set()
+        self._cells: set[str] = set()  # taken, and yet to be answered
+        self._is_saving = False
         self._ask_if_ready()
         tell_deque(busy=True)
 
@@ -81,8 +97,9 @@ class Host:
         while self._kernel.poll() is None:
             poller = zmq.Poller()
             poller.register(self._listener.fileno(), zmq.POLLIN)
-            for socket in self._sockets.values():
-                poller.register(socket, zmq.POLLIN)
+            poller.register(self._switches.fileno(), zmq.POLLIN)
+            for channel in self._sockets.values():
+                poller.register(channel, zmq.POLLIN)
             if tunnel := self._link.socket:
                 poller.register(tunnel.fileno(), zmq.POLLIN | (zmq.POLLOUT if self._link.has_output else 0))
             ready = dict(poller.poll(200))
@@ -92,6 +109,10 @@ class Host:
                 self._link.attach(self._listener.accept()[0])
             if not all(self._hear_kernel(name) for name in CHANNELS if self._sockets[name] in ready):
                 break
+            if self._switches.fileno() in ready:
+                self._hear_node(self._switches.accept()[0])
+            if self._asker and self._answer_when():
+                self._answer(b"1")
         else:
             if self._stopping or self._kernel.returncode:
                 if self._kept_back is None:  # one that never started has said why
@@ -100,6 +121,50 @@ class Host:
                 return 128 + signal.SIGTERM if self._stopping else 1
         self._link.finish(10)
         return 0
+
+    def _hear_node(self, connection: socket.socket) -> None:
+        self._answer(b"0")
+        self._asker, self._answer_when = connection, lambda: True
+        connection.settimeout(1)
+        try:
+            request = json.loads(connection.recv(1000))
+        except (OSError, ValueError):
+            return
+        is_busy = bool(self._busy_with or self._cells) or self._kept_back is not None
+        if request.get("hold") and request["only_if_idle"] and is_busy:
+            self._answer(b"0")
+        elif request.get("hold"):
+            self._hold(interrupt=request["interrupt"] and is_busy and self._kept_back is None)
+        elif request.get("park") and not is_busy:
+            content = {"code": "get_ipython().deque_save()", "silent": True, "stop_on_error": False}
+            self._sockets["shell"].send_multipart(Frames.new("execute_request", content, SESSION).signed(self._key))
+            self._is_saving, self._answer_when = True, lambda: not self._is_saving
+        elif request.get("go_on") and self._is_held:
+            self._is_held = False
+            self._link.send("resumed")
+
+    def _hold(self, *, interrupt: bool) -> None:
+        """We are about to be frozen. The gateway hears of that first, and of all that the kernel has said."""
+        give_up_at = time.monotonic() + INTERRUPTED_WITHIN_S
+        if interrupt:
+            self._link.send("at_limit")
+            os.killpg(self._kernel.pid, signal.SIGINT)
+        self._takes_cells = False
+
+        def is_ready() -> bool:
+            is_late = time.monotonic() > give_up_at
+            if not self._is_held and (is_late or not (interrupt and (self._busy_with or self._cells))):
+                self._is_held = True
+                self._link.send_json("suspended", sorted(self._cells))
+            return self._is_held and (is_late or not self._link.has_output)
+
+        self._answer_when = is_ready
+
+    def _answer(self, answer: bytes) -> None:
+        if self._asker:
+            with self._asker, suppress(OSError):
+                self._asker.send(answer)
+        self._asker = None
 
     def _hear_tunnel(self) -> bool:
         """False when the job should end."""
@@ -112,11 +177,21 @@ class Host:
                 if kind == "shutdown":
                     return False
                 self._start_kernel()
-            elif kind in CHANNELS and self._kept_back is not None:
-                self._kept_back.append((kind, Frames(parts)))
-            elif kind in CHANNELS and not self._stopping:
-                self._sockets[kind].send_multipart(Frames(parts).signed(self._key))
+            elif kind == "go_on":
+                self._takes_cells = not self._is_held and not self._asker
+            elif kind in CHANNELS:
+                self._take(kind, Frames(parts))
         return True
+
+    def _take(self, channel: str, request: Frames) -> None:
+        if request.kind == "execute_request":
+            if not self._takes_cells:
+                return
+            self._cells.add(request.header["msg_id"])
+        if self._kept_back is not None:
+            self._kept_back.append((channel, request))
+        elif not self._stopping:
+            self._sockets[channel].send_multipart(request.signed(self._key))
 
     def _hear_kernel(self, channel: str) -> bool:
         """False when the job should end."""
@@ -126,12 +201,15 @@ class Host:
             message = Frames(self._sockets[channel].recv_multipart())
             parent = message.parent
             if parent.get("session") == SESSION or message.kind == "iopub_welcome":
+                self._is_saving = self._is_saving and message.kind != "execute_reply"
                 self._note_readiness(channel, message)
                 continue
             if message.kind in OUTPUT and self._link.kept_bytes > MAX_HELD_BYTES:
                 self._leave_out(message)
                 continue
             self._link.send(channel, *message.parts)
+            if message.kind == "execute_reply":
+                self._cells.discard(parent["msg_id"])
             if message.kind == "status" and parent.get("msg_type") in WORK:
                 if is_busy := message.content["execution_state"] == "busy":
                     self._busy_with.add(parent["msg_id"])
@@ -144,6 +222,9 @@ class Host:
                     self._link.send("parked")
                     os.killpg(self._kernel.pid, signal.SIGKILL)
                     return False
+                if not is_busy and os.path.exists(mark := f"{self._folder}/suspend"):  # by `%deque suspend`
+                    os.unlink(mark)
+                    self._link.send("asks_to_suspend")
         return True
 
     def _leave_out(self, output: Frames) -> None:

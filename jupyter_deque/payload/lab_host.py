@@ -49,9 +49,8 @@ def main() -> None:
     }
     flags = [f"--ServerApp.{name}={value}" for name, value in settings.items()]
     signal.signal(signal.SIGTERM, lambda *_: None)  # the server gets it too, and we stay until it has gone
-    server = subprocess.Popen(
-        [sys.executable, "-m", "jupyterlab", "--no-browser", *flags], env=dict(os.environ, JUPYTER_TOKEN=token)
-    )
+    command = [sys.executable, os.path.join(os.path.dirname(__file__), "start.py"), "lab_saves", "--no-browser"]
+    server = subprocess.Popen([*command, *flags], env=dict(os.environ, JUPYTER_TOKEN=token))
     address, told = f"http://127.0.0.1:{port}{base_url}", None
     tell_deque(busy=True)
     active_at = 0.0

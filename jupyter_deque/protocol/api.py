@@ -60,7 +60,7 @@ class Event(Model):
     previous_state: State | None = None
 
 
-GpuState = Literal["free", "busy", "reserved", "outside", "lost", "offline", "drained"]
+GpuState = Literal["free", "busy", "reserved", "lent", "outside", "lost", "offline", "drained"]
 
 
 def gpu_state(node: Node, gpu: Gpu, is_held: bool) -> GpuState:
@@ -69,14 +69,25 @@ def gpu_state(node: Node, gpu: Gpu, is_held: bool) -> GpuState:
     return gpu.trouble or ("busy" if is_held else "drained" if node.state == "drained" else "free")
 
 
+class Lender(Model):
+    job: int
+    user: str
+    until: Time
+    """When the GPU goes back to the pool, if it stays idle."""
+    way_back_s: float | None
+    """How long it would take to get it back, at most. Null: an earlier owner is using it."""
+
+
 class GpuUse(Gpu):
     node: str
     pool: str
     state: GpuState
-    """`reserved`: free, but kept for `job`, which should have it by `until`."""
+    """`reserved`: free, but kept for `job`, which should have it by `until`. `lent`: free, for a borrower."""
     job: int | None = None
     user: str | None = None
     until: Time | None = None
+    lenders: list[Lender] = []
+    """The suspended kernels that can take it back, the first owner first."""
 
 
 class Revised(Model):

@@ -47,9 +47,27 @@ class TaskFile(TypedDict):
     start_deadline_s: float
     time_limit_s: float
     grace_s: float
+    saves_reported_in: NotRequired[str]
+    """A kernel's reports, in which it says that it is still saving its variables."""
     warning: tuple[str, float] | None
     log: str
     log_cap_bytes: int
+
+
+class Hold(TypedDict):
+    """to_hold.json: what a keeper is to hold from now on, in place of what task.json says."""
+
+    serial: str
+    is_frozen: bool
+    is_away: bool
+    """Its time limit does not count meanwhile."""
+    used_s: float
+    """Of that limit, when it comes back."""
+    gpu_ids: list[str]
+    gpu_locks: list[str]
+    forbidden_devices: list[str] | None
+    variables: dict[str, str]
+    extra_memory_bytes: int
 
 
 class PodTaskFile(TaskFile):
@@ -65,6 +83,7 @@ def task_file_of(
     *,
     sockets: str,
     log: str,
+    reports: str,
     log_cap_bytes: int,
     start_deadline_s: float,
     account: AccountIds | None = None,
@@ -95,6 +114,7 @@ def task_file_of(
         start_deadline_s=start_deadline_s,
         time_limit_s=order.time_limit_s,
         grace_s=launch.grace_s,
+        saves_reported_in=reports if launch.parks else "",
         warning=launch.warning,
         log=log,
         log_cap_bytes=log_cap_bytes,

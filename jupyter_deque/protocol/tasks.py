@@ -136,6 +136,8 @@ class Launch(Model):
     cpus: float = 1
     memory_bytes: int | None = None
     grace_s: float
+    parks: bool = False
+    """Its grace lasts for as long as it is saving variables."""
     warning: tuple[str, float] | None = None
     """A signal's name, and how long before the limit to send it."""
     container: Container | None = None
@@ -150,6 +152,30 @@ class Launch(Model):
     """It writes a log of its own, which the controller adds to the job's."""
 
 
+class Switch(Model):
+    """Suspend a task, or resume it. Each is carried out once."""
+
+    number: int
+    suspend: bool
+    only_if_idle: bool = False
+    interrupt: bool = False
+    gpu_ids: list[str]
+    gpus: list[str]
+    """Those that it has until it is suspended, or from when it resumes."""
+    used_s: float
+    """Of its time limit."""
+
+
+class Switched(Model):
+    number: int
+    outcome: Literal["done", "not_now", "refused", "broken"] = "done"
+    """After `not_now` and `refused` it is as it was. After `broken` it can only be stopped."""
+    problem: str = ""
+    is_bound: bool = False
+    cuda_s: float = 0
+    """How long the driver took."""
+
+
 class Order(Model):
     """A task that should exist. Sending it again changes nothing."""
 
@@ -159,6 +185,11 @@ class Order(Model):
     node: str
     time_limit_s: float
     stop: bool = False
+    hurry: bool = False
+    """The owner of its GPUs waits, so the saving of variables gets no extra time."""
+    switch: Switch | None = None
+    watch_every_s: float | None = None
+    """How often to look whether an idle kernel's processes do anything."""
     peers: list[Peer] | None = None
     """Once all of a gang's tasks are ready."""
     launch: Launch | None = None
@@ -218,6 +249,11 @@ class Report(Model):
     metrics: dict[str, float | None] = {}
     busy: bool = False
     active_at: float | None = None
+    stirred_at: float | None = None
+    """When an idle kernel last computed or moved data, or a request last came for a suspended JupyterLab."""
+    switched: Switched | None = None
+    is_short_of_memory: bool = False
+    """It is suspended, and its node has little left."""
     url: str | None = None
     failure: str = ""
     """What the task itself said went wrong."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable
 
 from jupyter_deque.model.node import Gpu, Node
@@ -13,13 +14,21 @@ _ANYWHERE = Where()
 def suits(gpu: Gpu, need: Need) -> bool:
     """A card of unknown memory doesn't pass for one with enough."""
     enough_memory = not need.gpu_memory_bytes or (gpu.memory_bytes or 0) >= need.gpu_memory_bytes
-    return enough_memory and (not need.gpu_model or gpu.is_model(need.gpu_model))
+    is_its_own = not need.gpu_ids or gpu.id in need.gpu_ids
+    return enough_memory and is_its_own and (not need.gpu_model or gpu.is_model(need.gpu_model))
+
+
+def can_borrow(gpu: Gpu, need: Need) -> bool:
+    """Only what is sure to give it back."""
+    return need.borrows == "preempted" or (need.borrows == "suspended" and (gpu.pretend or gpu.checkpoints))
 
 
 def mismatch(node: Node, need: Need) -> str | None:
     """Why this node is not one for the job, whatever is free on it."""
     if (where := need.where) == _ANYWHERE and not node.taints:
         return None
+    if where.node:
+        return None if where.node == node.name else f"the job is suspended on {where.node}"
     for name in ("pool", "provider", "region"):
         wanted, own = getattr(where, name), getattr(node, name)
         if wanted and wanted.lower() != (own or "").lower():
@@ -43,6 +52,8 @@ class Capacity:
         self.memory_bytes = node.memory_bytes
         self._usable = {gpu.id: gpu for gpu in node.gpus if ideal or not gpu.trouble}
         self.gpus = set(self._usable)
+        self.lent: tuple[str, ...] = ()
+        """Each GPU once for each suspended job that can take it back, whether it is in use or not."""
         self.units = {(name, unit) for name, ids in node.units.items() for unit in ids}
         if not ideal:
             self.millicpus -= round(node.outside_cpus * 1000)
@@ -54,7 +65,7 @@ class Capacity:
         capacity = Capacity.__new__(Capacity)
         capacity.node, capacity._usable = self.node, self._usable
         capacity.millicpus, capacity.memory_bytes = self.millicpus, self.memory_bytes
-        capacity.gpus, capacity.units = set(self.gpus), set(self.units)
+        capacity.gpus, capacity.units, capacity.lent = set(self.gpus), set(self.units), self.lent
         return capacity
 
     def __and__(self, other: Capacity | None) -> Capacity:
@@ -65,13 +76,19 @@ class Capacity:
             capacity.memory_bytes = min(self.memory_bytes, other.memory_bytes)
             capacity.gpus &= other.gpus
             capacity.units &= other.units
+            capacity.lent += tuple(gpu_id for gpu_id in other.lent if gpu_id not in self.lent)
         return capacity
 
     def suitable_gpus(self, need: Need) -> list[Gpu]:
-        return [gpu for gpu_id, gpu in self._usable.items() if gpu_id in self.gpus and suits(gpu, need)]
+        gpus = [gpu for gpu_id, gpu in self._usable.items() if gpu_id in self.gpus and suits(gpu, need)]
+        return [gpu for gpu in gpus if gpu.id not in self.lent or can_borrow(gpu, need)] if self.lent else gpus
 
     def count_gpus(self, need: Need) -> int:
-        return len(self.suitable_gpus(need) if need.gpu_model or need.gpu_memory_bytes else self.gpus)
+        is_choosy = need.gpu_model or need.gpu_memory_bytes or need.gpu_ids or self.lent
+        return len(self.suitable_gpus(need) if is_choosy else self.gpus)
+
+    def must_borrow(self, need: Need) -> bool:
+        return bool(self.lent) and self.count_gpus(need._replace(borrows=None)) < need.gpus
 
     def free_units(self, name: str) -> list[str]:
         return [unit for unit in self.node.units.get(name, ()) if (name, unit) in self.units]
@@ -94,9 +111,10 @@ class Capacity:
         return max(min(counts), 0)
 
     def choose(self, need: Need, sparing: Capacity | None = None) -> Booking:
-        """The smallest cards that will do, and where there is a choice, not those that are free in `sparing`."""
+        """The smallest cards that will do, and where there is a choice, none that is lent or is free in `sparing`."""
         spared_gpus, spared_units = (sparing.gpus, sparing.units) if sparing else (set(), set())
-        gpus = sorted(self.suitable_gpus(need), key=lambda gpu: (gpu.id in spared_gpus, gpu.memory_bytes or 0))
+        gpus = self.suitable_gpus(need)
+        gpus.sort(key=lambda gpu: (self.lent.count(gpu.id), gpu.id in spared_gpus, gpu.memory_bytes or 0))
         units: list[tuple[str, str]] = []
         for name, number in need.units:
             units += sorted(((name, unit) for unit in self.free_units(name)), key=spared_units.__contains__)[:number]
@@ -109,12 +127,15 @@ class Capacity:
         self.memory_bytes -= booking.need.memory_bytes
         self.gpus.difference_update(booking.gpu_ids)
         self.units.difference_update(booking.units)
+        self.lent += booking.lends
 
     def give_back(self, booking: Booking) -> None:
         self.millicpus += booking.need.millicpus
         self.memory_bytes += booking.need.memory_bytes
         self.gpus.update(self._usable.keys() & booking.gpu_ids)
         self.units.update(booking.units)
+        if booking.lends:
+            self.lent = tuple((Counter(self.lent) - Counter(booking.lends)).elements())
 
 
 def gangs_in(capacities: Iterable[Capacity], need: Need) -> int:

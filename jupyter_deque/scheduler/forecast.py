@@ -23,7 +23,7 @@ class Forecast:
         self._snapshot, self._now = snapshot, now
         self._places: dict[int, int] = {}
         self._ahead: dict[int, int] = {}
-        self._is_fair = snapshot.is_fair and any(snapshot.queues[s.queue].policy == "fair" for s in snapshot.waiting)
+        self._goes_by_ids = not any(s.turn or snapshot.queues[s.queue].policy == "fair" for s in snapshot.waiting)
         self._simulator: Simulator | None = None
         self._starts: dict[int, float] = {}
         self._done, self._work = False, 0
@@ -50,7 +50,7 @@ class Forecast:
 
     def place(self, waiting: Waiting, shape: Shape) -> int:
         """1 is next."""
-        while self._is_fair and waiting.job not in self._places and len(self._places) < 10 * MAX_PLACE:
+        while not self._goes_by_ids and waiting.job not in self._places and len(self._places) < 10 * MAX_PLACE:
             if not self._place_one_more():
                 break
         return self._places.get(waiting.job) or max(self._by_arrival(waiting, shape), len(self._places)) + 1

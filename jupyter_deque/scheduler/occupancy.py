@@ -17,6 +17,7 @@ class Occupancy:
             self.free.take(job.booking)
         self.queues = {job.shape.queue for job in self.jobs}
         self.has_stopping = any(job.stopping for job in self.jobs)
+        self.has_suspended = any(job.is_suspended for job in self.jobs)
         freed_at = sorted(job.ends_by for job in self.jobs for _ in job.booking.gpu_ids)
         self.gpus_free_at = [0.0] * (len(self.free.gpus) + 1) + freed_at
         """By their number, when so many GPUs are free if each job runs to its limit."""

@@ -1,5 +1,6 @@
 """One pass of the scheduler. docs/scheduling.md has the rules, with their reasons."""
 
+import math
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -8,6 +9,7 @@ from itertools import islice
 from typing import Any, Literal, NamedTuple
 
 from jupyter_deque.scheduler.capacity import Capacity
+from jupyter_deque.scheduler.lending import as_borrower, in_the_way_of, may_recall, would_make_way
 from jupyter_deque.scheduler.node_states import NodeState, NodeStates, Search, Seat, might_fit
 from jupyter_deque.scheduler.occupancy import occupancies_of
 from jupyter_deque.scheduler.preemption import Cost, choose_victims, freed
@@ -37,6 +39,13 @@ class Preempt(NamedTuple):
     recalls_loan: bool
 
 
+class MakeWay(NamedTuple):
+    job: int
+    for_job: int
+    is_recall: bool = False
+    """It has a GPU that the other lent."""
+
+
 class Reservation(NamedTuple):
     job: int
     node: str
@@ -48,6 +57,9 @@ class Reservation(NamedTuple):
 class Plan:
     starts: list[Start] = field(default_factory=list)
     preempts: list[Preempt] = field(default_factory=list)
+    suspends: list[MakeWay] = field(default_factory=list)
+    culls: list[MakeWay] = field(default_factory=list)
+    """Suspended jobs whose memory is needed."""
     claims: dict[int, str] = field(default_factory=dict)
     """The node that each job will have as soon as the jobs that are stopping there have gone."""
     reservations: list[Reservation] = field(default_factory=list)
@@ -80,11 +92,13 @@ class _Pass:
         has_quotas = any(queue.max_gpus_per_user is not None for queue in self._queues.values())
         if has_quotas or any(shape.cap for shape in snapshot.waiting):
             for job in snapshot.running:
-                self._count(job.shape, sum(booking.need.gpus for booking in job.held))
+                self._count(job.shape, job.gpus_in_quota)
         preemptible = {name for name, queue in self._queues.items() if queue.preemptible}
         for state in self._states.by_name.values():
             if state.occupancy.has_stopping or not preemptible.isdisjoint(state.occupancy.queues):
                 self._see_who_may_leave(state)
+            if state.occupancy.has_suspended or (snapshot.idle and any(j.job in snapshot.idle for j in state.staying)):
+                state.yields_to = -math.inf
 
     def _see_who_may_leave(self, state: NodeState) -> None:
         state.staying = ()
@@ -98,8 +112,13 @@ class _Pass:
                 state.yields_to = min(state.yields_to, queue.priority + (not job.on_loan))
 
     def run(self) -> Plan:
+        returning = [self._running.get(line[0].job) for shape, line in self._snapshot.waiting.items() if shape.turn]
+        for lender in sorted((job for job in returning if job and job.booking.lends), key=lambda job: job.seniority):
+            self._take_back(lender)
         turns = Turns(self._snapshot)
         for waiting, shape in turns:
+            if shape.turn and (waiting.job in self._started or waiting.job in self._plan.claims):
+                continue
             if len(self._plan.starts) == self._snapshot.most_starts:
                 self._plan.is_partial = True
                 self._wake(self._now)
@@ -111,6 +130,33 @@ class _Pass:
             elif choices:
                 self._reserve(waiting, shape, choices)
         return self._plan
+
+    def _take_back(self, lender: Running) -> None:
+        """It waits for no turn, and for no CPU: those are only shared, and its memory is still its own."""
+        if not (state := self._states.by_name.get(lender.booking.node)):
+            return
+        need, gpu_ids = lender.shape.needs[0], lender.booking.lends
+        booking, holders = Booking(state.name, need, gpu_ids), in_the_way_of(lender, state.staying)
+        if not state.now.gpus.issuperset(gpu_ids) and state.now.fits(need):  # others, which nobody need give up
+            booking, holders = state.now.choose(need), []
+        if state.now.gpus.issuperset(booking.gpu_ids):
+            state.take(booking)
+            self._plan.starts.append(Start(lender.job, lender.shape, 0, booking, on_loan=False))
+            self._started.add(lender.job)
+        elif may_recall(lender, holders) and freed(state.soon, holders).gpus.issuperset(gpu_ids):
+            victims = [
+                job._replace(keeps=job.booking.suspended(lending=True)) if job.shape.yields else job for job in holders
+            ]
+            # One that is being resumed, or has not stopped in good time, can only be waited for.
+            self._stop([job for job in victims if not job.stopping and not job.is_resuming], lender.job, is_recall=True)
+            state.soon = state.soon.copy()
+            state.soon.take(booking)
+            state.now &= state.soon
+            self._plan.claims[lender.job] = state.name
+        else:
+            return
+        state.staying += (lender._replace(booking=booking, is_suspended=False, stops_by=self._ends_by(need)),)
+        self._states.changed([state])
 
     def _count(self, shape: Shape, gpus: int) -> None:
         self._gpus_held[shape.queue, shape.user] += gpus
@@ -124,16 +170,27 @@ class _Pass:
         if shape.cap and self._sweeps[shape.cap.sweep] >= shape.cap.most:
             self._plan.limited[shape] = "cap"
             return
-        quota = self._queues[shape.queue].max_gpus_per_user
+        queue = self._queues[shape.queue]
+        quota = queue.max_gpus_per_user
+        if shape.turn and self._lends(self._snapshot.waiting[shape][0].job):
+            quota = None  # what it has lent is counted already
         for choice, need in enumerate(shape.needs):
             if (
                 quota is None
                 or not (gpus := need.total_gpus)
                 or self._gpus_held[shape.queue, shape.user] + gpus <= quota
             ):
-                yield choice, need
+                yield choice, as_borrower(need, shape, is_preemptible=queue.preemptible)
             elif choice == 0:
                 self._plan.limited[shape] = "quota"
+
+    def _lends(self, job_id: int) -> bool:
+        return job_id in self._running and bool(self._running[job_id].booking.lends)
+
+    def _within(self, state: NodeState, need: Need, delay_s: float = 0) -> Capacity | None:
+        """A kernel that joined those who share a reserved GPU could put the reservation off for ever."""
+        is_shared = state.left and (state.now.lent or any(job.job in self._snapshot.idle for job in state.staying))
+        return state.within(math.inf if is_shared and need.borrows == "suspended" else self._ends_by(need) + delay_s)
 
     def _is_open_to(self, need: Need, state: NodeState) -> bool:
         built, is_eligible = self._snapshot.built, self._snapshot.is_eligible
@@ -165,9 +222,10 @@ class _Pass:
         def judge(state: NodeState, need: Need) -> Seat | None:
             if not state.now.fits(need):
                 return None
-            within = state.within(self._ends_by(need))
+            within = self._within(state, need)
             on_loan = within is not None and not (state.now & within).fits(need)
-            seat = Seat((on_loan, _packing(state, need), state.name), state, None if on_loan else within)
+            rank_by = on_loan, state.now.must_borrow(need), _packing(state, need), state.name
+            seat = Seat(rank_by, state, None if on_loan else within)
             return seat if may_borrow or not on_loan else None
 
         for choice, need in choices:
@@ -195,12 +253,23 @@ class _Pass:
             and (queue.priority < priority or (recalling and job.on_loan and queue.priority == priority))
             and not job.stopping
             and not job.shape.interactive
+            and not job.is_suspended
+            and job.job not in self._plan.claims
             and job.job not in self._started
         ]
 
     def _cost(self, jobs: Sequence[Running]) -> Cost:
-        lost = sum((job.booking.need.total_gpus or 0.01) * (self._now - job.started_at) for job in jobs)
-        return len(jobs), max((self._queues[job.shape.queue].priority for job in jobs), default=0), lost
+        costs = list(map(self._cost_of, jobs))
+        return len(jobs), max((rank for rank, _ in costs), default=0), sum(lost for _, lost in costs)
+
+    def _cost_of(self, job: Running) -> tuple[float, float]:
+        """Lending loses nothing, and the longest idle is least likely to be back. Culling comes last."""
+        if job.keeps:
+            return -math.inf, self._snapshot.idle[job.job]
+        if job.is_suspended:
+            return math.inf, job.ends_by
+        lost = (job.booking.need.total_gpus or 0.01) * (self._now - job.started_at)
+        return self._queues[job.shape.queue].priority, lost
 
     def _claim(self, waiting: Waiting, shape: Shape, choices: Sequence[tuple[int, Need]]) -> Need | None:
         """Holds what is being freed for this job, after stopping as little more as it needs."""
@@ -214,11 +283,12 @@ class _Pass:
         def judge(state: NodeState, need: Need) -> Seat | None:
             would_reserve = has_waited and state.node.pool not in self._reserved_pools
             candidates = self._may_stop(state, shape, recalling=would_reserve)
+            candidates += would_make_way(state.staying, need, self._snapshot.idle)
             if not candidates and state.soon is state.now and need.nodes == 1:
                 return None
             # It starts only after their grace, and so ends that much later.
             delay_s = max((job.booking.need.grace_s for job in state.staying), default=0)
-            within = state.within(self._ends_by(need) + delay_s)
+            within = self._within(state, need, delay_s)
             victims = choose_victims(need, state.soon, within, candidates, self._cost)
             return None if victims is None else Seat((self._cost(victims), state.name), state, within, victims)
 
@@ -227,13 +297,7 @@ class _Pass:
         if not options:
             return None
         _, need, seats = min(options, key=lambda option: (any(s.victims for s in option[2]), option[0]))
-        victims = {job.job: job for seat in seats for job in seat.victims}
-        # A gang that is stopped on one node leaves them all.
-        nodes = {booking.node for job in victims for booking in self._running[job].held}
-        vacated = list(filter(None, map(self._states.by_name.get, nodes)))
-        for state in vacated:
-            state.soon = freed(state.soon, [job for job in state.staying if job.job in victims])
-            state.staying = tuple(job for job in state.staying if job.job not in victims)
+        self._stop([job for seat in seats for job in seat.victims], waiting.job)
         for rank, (_, state, within, *_) in enumerate(seats):
             state.soon = state.soon.copy()
             booking = (state.soon & within).choose(need.of_rank(rank), sparing=state.now)
@@ -243,10 +307,26 @@ class _Pass:
             state.staying += (
                 Running(waiting.job, shape, booking, self._now, stopping=True, stops_by=self._ends_by(need)),
             )
-        self._states.changed([*vacated, *(seat.state for seat in seats)])
+        self._states.changed(seat.state for seat in seats)
         self._plan.claims[waiting.job] = seats[0].state.name
-        self._plan.preempts += [Preempt(job.job, waiting.job, job.on_loan) for job in victims.values()]
         return need
+
+    def _stop(self, jobs: Sequence[Running], for_job: int, *, is_recall: bool = False) -> None:
+        victims = {job.job: job for job in jobs}
+        # A gang that is stopped on one node leaves them all.
+        nodes = {booking.node for job in victims for booking in self._running[job].held}
+        for state in filter(None, map(self._states.by_name.get, nodes)):
+            leaving = [job._replace(keeps=victims[job.job].keeps) for job in state.staying if job.job in victims]
+            state.soon = freed(state.soon, leaving)
+            state.staying = tuple(job for job in state.staying if job.job not in victims)
+            self._states.changed([state])
+        for job in victims.values():
+            if job.keeps:
+                self._plan.suspends.append(MakeWay(job.job, for_job, is_recall))
+            elif job.is_suspended:
+                self._plan.culls.append(MakeWay(job.job, for_job))
+            else:
+                self._plan.preempts.append(Preempt(job.job, for_job, job.on_loan))
 
     @cached_property
     def _running(self) -> dict[int, Running]:

@@ -8,13 +8,15 @@ from jupyter_deque.scheduler.capacity import Capacity
 from jupyter_deque.scheduler.snapshot import Need, Running
 
 MAX_TRIES = 500  # enough to try every set among eight jobs
-Cost = tuple[int, int, float]
+Cost = tuple[int, float, float]
 
 
 def freed(capacity: Capacity, jobs: Iterable[Running]) -> Capacity:
     capacity = capacity.copy()
     for job in jobs:
         capacity.give_back(job.booking)
+        if job.keeps:
+            capacity.take(job.keeps)
     return capacity
 
 

@@ -44,6 +44,9 @@ class Simulator:
             leaves_at = self._ends[job.job] = min(self._ends[job.job], self.now + job.booking.need.grace_s)
             self.running[job.job] = job._replace(stopping=True, stops_by=leaves_at)
             self._returning[job.job] = job.shape._replace(may_borrow=job.shape.may_borrow and not stop.recalls_loan)
+        for order in (*decided.suspends, *decided.culls):  # what comes of it later can't be known
+            self.running[order.job] = self.running[order.job]._replace(stopping=True, stops_by=self.now)
+            self._ends[order.job] = self.now
         for start in decided.starts:
             line = self.waiting[start.shape]
             self._since[start.job] = line.pop(bisect.bisect_left(line, (start.job,)))

@@ -20,7 +20,7 @@ class Turns:
         if snapshot.is_fair:
             for running in snapshot.running:
                 self._shares[running.shape.user] += weight(running.booking.need) * HEAD_START_S
-        self._heaps: dict[str, list[tuple[float, Waiting, int, Shape]]] = defaultdict(list)
+        self._heaps: dict[str, list[tuple[float, Waiting, Waiting, int, Shape]]] = defaultdict(list)
         self._offered: tuple[Shape, int] | None = None
         for shape in snapshot.waiting:
             self._push(shape, 0)
@@ -30,12 +30,13 @@ class Turns:
 
     def _push(self, shape: Shape, index: int) -> None:
         if index < len(line := self._snapshot.waiting[shape]):
-            heapq.heappush(self._heaps[shape.queue], (self._share(shape), line[index], index, shape))
+            entry = self._share(shape), shape.turn or line[index], line[index], index, shape
+            heapq.heappush(self._heaps[shape.queue], entry)
 
     def __iter__(self) -> Iterator[tuple[Waiting, Shape]]:
         queues = self._snapshot.queues
         while heads := [(-queues[name].priority, heap[0][1], name) for name, heap in self._heaps.items() if heap]:
-            share, waiting, index, shape = heapq.heappop(self._heaps[min(heads)[2]])
+            share, _, waiting, index, shape = heapq.heappop(self._heaps[min(heads)[2]])
             if share != self._share(shape):  # its user was served meanwhile
                 self._push(shape, index)
             else:

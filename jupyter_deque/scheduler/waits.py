@@ -8,6 +8,7 @@ from jupyter_deque.model.units import rough_size
 from jupyter_deque.scheduler.capacity import Capacity, gangs_in, suits
 from jupyter_deque.scheduler.explain import gpus_in_words
 from jupyter_deque.scheduler.forecast import Forecast
+from jupyter_deque.scheduler.lending import as_borrower
 from jupyter_deque.scheduler.occupancy import capacities_of
 from jupyter_deque.scheduler.plan import Plan, plan
 from jupyter_deque.scheduler.snapshot import Need, Shape, Snapshot, Waiting
@@ -42,8 +43,9 @@ class Outlook:
 
     def why_waiting(self, waiting: Waiting, shape: Shape) -> str:
         if node := self.plan.claims.get(waiting.job):
-            return f"Starts on {node} as soon as the jobs that are stopping there have ended."
-        parts = [self._limit(shape) or self._shortage_of(shape.needs[0], waiting)]
+            return f"{'Goes on' if shape.turn else 'Starts'} on {node} as soon as the jobs in its way have stopped."
+        need = as_borrower(shape.needs[0], shape, is_preemptible=self._snapshot.queues[shape.queue].preemptible)
+        parts = [self._limit(shape) or self._shortage_of(need, waiting)]
         parts += [f"{r.node} is reserved for it" for r in self.plan.reservations if r.job == waiting.job]
         if ahead := self.forecast.place(waiting, shape) - 1:
             parts.append(f"{count(ahead, 'job')} {'is' if ahead == 1 else 'are'} ahead")
@@ -58,7 +60,7 @@ class Outlook:
                 if quota < shape.needs[0].total_gpus:
                     return f"Needs more GPUs than queue {shape.queue} now allows a user ({quota}), so move or cancel it"
                 own = (job for job in self._snapshot.running if job.shape.user == shape.user)
-                held = sum(booking.need.gpus for job in own if job.shape.queue == shape.queue for booking in job.held)
+                held = sum(job.gpus_in_quota for job in own if job.shape.queue == shape.queue)
                 return f"Queue {shape.queue} allows each user {count(quota, 'GPU')}, and {shape.user} holds {held}"
         return None
 
@@ -103,8 +105,13 @@ class Outlook:
         name, free_gpus = capacity.node.name, capacity.count_gpus(need)
         if free_gpus < need.gpus:
             troubles = [str(gpu.trouble) for gpu in capacity.node.gpus if suits(gpu, need)]
-            words = {"outside": "used from outside", "lost": "not answering"}
+            troubles += ["lent"] * (len(capacity.gpus.intersection(capacity.lent)) if not need.borrows else 0)
+            words = {"outside": "used from outside", "lost": "not answering", "lent": "kept for idle kernels"}
             notes = "".join(f", {n} {text}" for kind, text in words.items() if (n := troubles.count(kind)))
+            if need.gpu_ids:
+                return (
+                    f"Needs its own {'GPUs' if need.gpus > 1 else 'GPU'}; {name} has {free_gpus} of those free{notes}"
+                )
             together = " on one node" if need.gpus > 1 else ""
             return f"Needs {gpus_in_words(need)}{together}; {name} has {free_gpus} free{notes}"
         for resource, number in need.units:

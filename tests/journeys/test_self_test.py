@@ -46,7 +46,7 @@ def test_each_card_is_tested_once_for_a_driver_and_one_that_is_busy_when_it_is_f
     wait_for(lambda: "590.2" in record(idle)["conditions"], "a test with the new driver")
     report = idle.call("doctor", "--gpu").stdout
     assert "driver 590.2" in report
-    assert f"{uuid(3, 0)} (NVIDIA A100-SXM4-40GB): Not tested yet" in report
+    assert f"{uuid(3, 0)} (NVIDIA A100-SXM4-40GB): Not tested." in report
     assert f"{uuid(1, 1)} (NVIDIA L4): With no fence: passed." in report
     both = idle.submit("--gpus", 2, "--", f"cat {idle.home}/self-test.json")
     idle.open("job")

@@ -124,7 +124,7 @@ def test_a_nodes_gpus_are_tested_from_its_page(window):
     press(window.open_page("Cluster"), "head")
     node = window.region("Node head")
     press(node, "Test GPUs head")
-    expect(node).to_contain_text("GPU-a (NVIDIA A100-SXM4-40GB): Not tested yet")  # only a whole report says so
+    expect(node).to_contain_text("GPU-a (NVIDIA A100-SXM4-40GB): Not tested.")  # only a whole report says so
 
 
 def test_a_pools_page_comes_back_after_a_reload(window):

@@ -11,11 +11,13 @@
  * A figure of -1 is one that the device won't give, and a use of -2 fails as on WSL2.
  * PID 0 is no process, and a negative one draws too.
  */
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum { OK = 0, INVALID_ARGUMENT = 2, NOT_SUPPORTED = 3, NO_PERMISSION = 4, NOT_FOUND = 6,
@@ -104,8 +106,43 @@ static int list(int pid, unsigned *count, Process *processes) {
     return OK;
 }
 
+/* Each process with a context has a file, named by its pid, with its state and its device. */
+enum { RUNNING, LOCKED, CHECKPOINTED, FAILED, NO_CONTEXT };
+
+static const char *context_of(int pid) {
+    char suffix[32];
+    snprintf(suffix, sizeof suffix, ".dev/%d", pid);
+    return path(suffix);
+}
+
+static int state_of(int pid, char *uuid) {
+    char proc[32], line[256] = "";
+    int state = NO_CONTEXT;
+    snprintf(proc, sizeof proc, "/proc/%d/statm", pid);
+    FILE *file = fopen(proc, "r");
+    if (file) fgets(line, sizeof line, file), fclose(file);
+    if (atoi(line) && (file = fopen(context_of(pid), "r"))) fscanf(file, "%d %79s", &state, uuid), fclose(file);
+    return state;
+}
+
+static int set_state(int pid, int state, const char *uuid) {
+    int file = open(context_of(pid), O_WRONLY | O_CREAT, 0644);
+    if (file >= 0) dprintf(file, "%d %s\n", state, uuid), close(file);
+    return OK;
+}
+
+static int process_on(Device *d) {
+    char uuid[80];
+    int found = 0;
+    DIR *folder = opendir(path(".dev"));
+    for (struct dirent *entry; folder && (entry = readdir(folder));)
+        if (state_of(atoi(entry->d_name), uuid) < CHECKPOINTED && !strcmp(uuid, d->uuid)) found = atoi(entry->d_name);
+    if (folder) closedir(folder);
+    return found;
+}
+
 int nvmlDeviceGetComputeRunningProcesses_v3(Device *d, unsigned *count, Process *processes) {
-    return list(access(path(".left"), F_OK) ? abs(d->pid) : 1, count, processes);
+    return list(access(path(".left"), F_OK) ? abs(d->pid) ?: process_on(d) : 1, count, processes);
 }
 
 int nvmlDeviceGetGraphicsRunningProcesses_v3(Device *d, unsigned *count, Process *processes) {
@@ -127,7 +164,8 @@ int nvmlDeviceGetMigDeviceHandleByIndex(Device *d, unsigned index, Device **hand
 
 /* CUDA numbers the devices whose files it can open, then picks by CUDA_VISIBLE_DEVICES. CUDA_FAULT is "none", or:
  * "dead": it can't start; "fence": it can't if a card is denied; "blind": it ignores the variable;
- * "wrong": it miscalculates; "sticky": a process stays on the card. */
+ * "wrong": it miscalculates; "sticky": a process stays on the card;
+ * "refuse": it locks no process; "stall": a checkpoint hangs; "lose": a restore fails; "forget": memory comes back empty. */
 static Device *visible[64];
 static int visible_count;
 
@@ -154,6 +192,9 @@ int cuInit(unsigned flags) {
         for (char *word = strtok(strdup(wanted), ","); word; word = strtok(NULL, ","))
             for (int i = 0; i < found; i++)
                 if (word[0] <= '9' ? atoi(word) == i : !strcmp(word, open_to_us[i]->uuid)) visible[visible_count++] = open_to_us[i];
+    mkdir(path(".dev"), 0777);
+    mkdir(path(".dev/dev"), 0777);
+    open(path(".dev/dev/nvidiactl"), O_RDONLY | O_CREAT | O_CLOEXEC, 0644); /* the real one stays open too */
     return visible_count ? OK : 100;
 }
 
@@ -170,15 +211,54 @@ int cuDeviceGetUuid_v2(unsigned char *uuid, int device) {
 int cuDevicePrimaryCtxRetain(void **context, int device) {
     if (!strcmp(fault, "sticky")) close(creat(path(".left"), 0644));
     *context = visible[device];
-    return OK;
+    return set_state(getpid(), RUNNING, visible[device]->uuid);
 }
 
 int cuCtxSetCurrent(void *context) { return context == visible[0] ? OK : 201; }
-int cuCtxSynchronize(void) { return OK; }
+int cuCtxSynchronize(void) {
+    char uuid[80];
+    for (int state; (state = state_of(getpid(), uuid)) != RUNNING && state != NO_CONTEXT;) usleep(10000);
+    return OK;
+}
+
+static int move(int pid, int from, int to) {
+    char uuid[80];
+    return state_of(pid, uuid) == from ? set_state(pid, to, uuid) : 401;
+}
+
+static int has_fault(const char *name) { return !load() && !strcmp(fault, name); }
+
+int cuCheckpointProcessGetState(int pid, int *state) {
+    char uuid[80];
+    return (*state = state_of(pid, uuid)) == NO_CONTEXT ? 3 : OK;
+}
+
+int cuCheckpointProcessLock(int pid, unsigned *timeout_ms) {
+    return !*timeout_ms ? 1 : has_fault("refuse") ? 801 : move(pid, RUNNING, LOCKED);
+}
+
+int cuCheckpointProcessCheckpoint(int pid, void *arguments) {
+    while (has_fault("stall")) usleep(20000);
+    return move(pid, LOCKED, CHECKPOINTED);
+}
+
+int cuCheckpointProcessRestore(int pid, void *arguments) {
+    if (has_fault("forget")) close(creat(path(".forgot"), 0644));
+    return has_fault("lose") ? move(pid, CHECKPOINTED, FAILED), 2 : move(pid, CHECKPOINTED, LOCKED);
+}
+
+int cuCheckpointProcessUnlock(int pid, void *arguments) { return move(pid, LOCKED, RUNNING); }
+int cuMemsetD32_v2(unsigned long long to, unsigned value, size_t words) { memset((void *)to, value, 4 * words); return OK; }
 int cuModuleLoadData(void **module, const char *text) { *module = strdup(text); return OK; }
 int cuModuleGetFunction(void **kernel, void *module, const char *name) { return (*kernel = strstr(module, name)) ? OK : 500; }
 int cuMemAlloc_v2(unsigned long long *address, size_t size) { *address = (size_t)calloc(1, size); return OK; }
-int cuMemcpyDtoH_v2(void *to, unsigned long long from, size_t size) { memcpy(to, (void *)from, size); return OK; }
+
+int cuMemcpyDtoH_v2(void *to, unsigned long long from, size_t size) {
+    cuCtxSynchronize();
+    if (!unlink(path(".forgot"))) memset((void *)from, 0, size);
+    memcpy(to, (void *)from, size);
+    return OK;
+}
 
 int cuLaunchKernel(void *kernel, unsigned blocks, unsigned y, unsigned z, unsigned threads, unsigned ty, unsigned tz,
                    unsigned shared, void *stream, void **parameters, void **extra) {

@@ -224,6 +224,7 @@ def secret_of(context: ClusterContext, order: Order, uid: str) -> Json:
         order,
         sockets=layout["sockets"],
         log=LOG,
+        reports=layout["reports"],
         log_cap_bytes=context.log_cap_bytes,
         start_deadline_s=context.build_time_limit_s if has_long_steps else context.start_deadline_s,
     )

@@ -32,6 +32,8 @@ class TunnelRoutes:
     async def open_terminal(self, call: Call) -> Terminal:
         """Start a terminal within a running job. Reach it through the tunnel that the answer names."""
         job, name = self._callers_own(call), f"terminal-{os.urandom(4).hex()}"
+        if job.suspension and not job.stop:
+            raise Conflict(f"Job {job.id} is suspended. Wake it first with: deque resume {job.id}")
         if job.state != "running" or not await self.tunnels.open_terminal(job, name):
             raise Conflict(f"Job {job.id} is {job.state.replace('_', ' ')}, and only a running job can be entered.")
         return Terminal(tunnel=name)

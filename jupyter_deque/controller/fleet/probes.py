@@ -76,7 +76,9 @@ class Probes:
         if not self.result(choice.probe.key, node):  # one that is only planned
             self.send(choice.probe, [self.nodes.by_name[node]])
         result, backend = self._answers[choice.probe.key].results[node], self.nodes.reach(node)
-        return Binding(**dict(result), backend=backend.name, can=backend.can, builds=builds)
+        costs_money = self.nodes.record(node).elastic_pool  # while it stands, so nothing may stay suspended on it
+        can = backend.can.but(suspend=False) if costs_money else backend.can
+        return Binding(**dict(result), backend=backend.name, can=can, builds=builds)
 
     def send(
         self, probe: Probe, nodes: Iterable[Node], at_once: int = AT_ONCE_FOR_A_SUBMISSION

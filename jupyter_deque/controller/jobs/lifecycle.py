@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from jupyter_deque.model.job import Attempt, JobRecord, Outcome, Stop, Task, ending
 from jupyter_deque.model.node import Node
 from jupyter_deque.model.out_of_memory import out_of_memory
+from jupyter_deque.model.suspension import Tenure
 from jupyter_deque.model.units import format_duration
 from jupyter_deque.protocol.tasks import Report, Result
 from jupyter_deque.scheduler.plan import Preempt, Start
@@ -26,7 +27,8 @@ def place(job: JobRecord, start: Start, nodes: Mapping[str, Node], now: float) -
     attempt = Attempt(
         number=len(job.attempts) + 1, template=template, tasks=tasks, placed_at=now, on_loan=start.on_loan
     )
-    return job.to("starting", template=template, attempts=[*job.attempts, attempt], reason="", progress=None, peers={})
+    job = job.but(reason="", progress=None, peers={}, tenure=Tenure())
+    return job.to("starting", template=template, attempts=[*job.attempts, attempt])
 
 
 def cancel(job: JobRecord, reason: str, now: float) -> JobRecord:
@@ -134,7 +136,7 @@ def _end_attempt(job: JobRecord, reports: Sequence[Report], rank: int, backoff_s
     tasks = [_ended(task, report) for task, report in zip(job.attempts[-1].tasks, reports, strict=True)]
     request, end = job.stop, {"exit_code": result.exit_code, "ended_at": result.ended_at}
     job = job.with_attempt(tasks=tasks, outcome=outcome, reason=reason, **end)
-    job = job.but(stop=None, progress=reports[0].progress, metrics=job.metrics | reports[0].metrics)
+    job = job.but(stop=None, suspension=None, progress=reports[0].progress, metrics=job.metrics | reports[0].metrics)
     if request and request.outcome == "cancelled" and outcome != "succeeded":
         return job.to("cancelled", reason=request.reason, **end)
     outcomes = [attempt.outcome for attempt in job.attempts]
@@ -228,9 +230,7 @@ def _outcome(job: JobRecord, report: Report, result: Result) -> tuple[Outcome, s
         case "exited":
             return "failed", report.failure or _exit_in_words(result.exit_code or 0)
         case "timed_out":
-            limit = format_duration(job.choice.time_limit_s)
-            mend = "" if job.spec.is_interactive else " Give it longer with --time."
-            return "timed_out", f"Reached its time limit of {limit}.{mend}"
+            return "timed_out", at_its_limit(job)
         case "out_of_memory":
             return "failed", out_of_memory(job.spec.resources.memory, result.peak_memory_bytes)
         case "not_started":
@@ -239,6 +239,11 @@ def _outcome(job: JobRecord, report: Report, result: Result) -> tuple[Outcome, s
             return "preempted", result.message or "Another controller on the node took its GPU first."
         case _:
             return "lost", f"Lost: {result.message or 'its keeper process was told to end'}."
+
+
+def at_its_limit(job: JobRecord) -> str:
+    mend = "" if job.spec.is_interactive else " Give it longer with --time."
+    return f"Reached its time limit of {format_duration(job.choice.time_limit_s)}.{mend}"
 
 
 def _exit_in_words(code: int) -> str:

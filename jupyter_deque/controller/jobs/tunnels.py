@@ -64,7 +64,8 @@ class Tunnels:
         with self._in_use(job_id), self.events.subscribe(job_id) as news:
             while not (job := self.jobs.get(job_id)).ended:
                 is_its_own = target == job.spec.kind
-                if job.state == "running":
+                # A frozen process's socket takes the connection, and a JupyterLab is woken by it.
+                if job.state == "running" or (job.state == "suspended" and (is_its_own or job.spec.kind == "notebook")):
                     try:
                         return await self._reach(job, target)
                     except ConnectionError as error:
@@ -78,8 +79,8 @@ class Tunnels:
                             f"Nothing in job {job_id} listens on {target}. See why with: deque logs {job_id}"
                         )
                 elif not is_its_own:
-                    raise Conflict(f"Job {job_id} is {job.state}. Try again when it runs.")
-                await wait_for_news(news, pause_s if job.state == "running" else 60)
+                    raise Conflict(f"Job {job_id} is {job.state}. {_try_again(job)}")
+                await wait_for_news(news, pause_s if job.state in ("running", "suspended") else 60)
         raise Conflict(f"Job {job_id} has ended. {job.reason}".strip())
 
     async def _reach(self, job: JobRecord, target: str) -> socket.socket:
@@ -106,6 +107,10 @@ class Tunnels:
             return await self.backends.get(job.bindings[task[0]].backend).open_terminal(task, name)
         except ConnectionError as error:
             raise Conflict(f"Job {job.id}'s node, {task[0]}, does not answer: {error}. Try again later.") from None
+
+
+def _try_again(job: JobRecord) -> str:
+    return f"Wake it first with: deque resume {job.id}" if job.state == "suspended" else "Try again when it runs."
 
 
 def _first_task(job: JobRecord) -> TaskId:

@@ -9,6 +9,7 @@ from functools import partial
 from jupyter_deque.backends.base import Assignment, TaskId
 from jupyter_deque.backends.registry import Backends
 from jupyter_deque.controller.fleet.nodes import Nodes
+from jupyter_deque.controller.jobs import suspending
 from jupyter_deque.controller.jobs.staging import Stagings
 from jupyter_deque.controller.reconcile.gang_logs import GangLogs
 from jupyter_deque.controller.settings import Controller
@@ -115,8 +116,11 @@ class Assignments:
             attempt=attempt.number,
             rank=task.rank,
             node=task.booked_on or task.node,
-            time_limit_s=job.choice.time_limit_s,
+            time_limit_s=suspending.limit_for_keeper(job),
             stop=job.stop is not None,
+            hurry=_is_hurried(job),
+            switch=suspending.switch_of(job),
+            watch_every_s=_watch_every_s(job) if task.gpu_ids else None,
             peers=self._peers(job),
             launch=launch,
         )
@@ -124,6 +128,20 @@ class Assignments:
         if binding.can.task_is_container:
             to_start_s += pool.join_timeout + self.settings.build_time_limit
             pod = pod_request_of(job, pool, task)
-        ends_by = (attempt.started_at or attempt.placed_at + to_start_s) + order.time_limit_s + job.spec.grace_period
+        runs_from = job.tenure.placed_at or attempt.started_at or attempt.placed_at + to_start_s
+        if job.suspension:
+            runs_from = job.suspension.since + (job.spec.cull_after or 0)
+        ends_by = runs_from + order.time_limit_s + job.spec.grace_period
         backend = self.backends.answering_for(binding).name
         return Assignment(order=order, backend=backend, staging=staging, pod=pod, ends_by=ends_by)
+
+
+def _is_hurried(job: JobRecord) -> bool:
+    if job.stop:
+        return job.stop.hurry
+    return job.suspension is not None and job.suspension.cause == "recalled"
+
+
+def _watch_every_s(job: JobRecord) -> float | None:
+    may_lend = job.spec.kind == "kernel" and job.can_suspend and not job.suspension
+    return min(max((job.spec.share_after or 0) / 10, 0.2), 3) if may_lend else None

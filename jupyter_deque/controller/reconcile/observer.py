@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from jupyter_deque.backends.base import TaskId
 from jupyter_deque.backends.registry import Backends
-from jupyter_deque.controller.jobs import lifecycle
+from jupyter_deque.controller.jobs import lifecycle, suspending
 from jupyter_deque.controller.reconcile.assignments import Assignments
 from jupyter_deque.controller.reconcile.gang_logs import GangLogs
 from jupyter_deque.controller.store.events import Events
@@ -47,18 +47,21 @@ class Observer:
             assignments = self.assignments.of(job) if job else []
             found = [(heard.get(one.backend, {}).get(one.id), one.order.place) for one in assignments]
             ranks = [report or Report(place=place) for report, place in found]
-            if not job or not any(report for report, _ in found) or self._observe(job, ranks):
+            if not job or not any(report for report, _ in found) or self._observe(job, ranks, now):
                 changed_tasks.difference_update(tasks)
         return [now] if changed_tasks else []
 
-    def _observe(self, job: JobRecord, ranks: list[Report]) -> bool:
+    def _observe(self, job: JobRecord, ranks: list[Report], now: float) -> bool:
         """False if it has ended, but for the merging of its ranks' logs."""
         before, report = self.reports.get(job.id), _as_one(ranks)
         self.charts.record(job, before, report)
         has_ended = all(rank.result and not rank.collecting for rank in ranks)
         if has_ended and len(ranks) > 1 and not self.gang_logs.of(job).merge(to_the_end=True):
             return False
-        if (observed := lifecycle.observe(job, ranks, self.backoff_s)) is not job:
+        observed = lifecycle.observe(job, ranks, self.backoff_s)
+        if observed.suspension and not report.result:
+            observed = suspending.observe(observed, report, now)
+        if observed is not job:
             self.jobs.commit([observed])
         if observed.attempt:
             self.reports[job.id] = report

@@ -4,15 +4,16 @@ import bisect
 import dataclasses
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from jupyter_deque.controller.catalog.queues import Queues
 from jupyter_deque.controller.fleet.nodes import Nodes
 from jupyter_deque.controller.fleet.probes import Probes
-from jupyter_deque.controller.jobs import lifecycle
+from jupyter_deque.controller.jobs import lifecycle, suspending
 from jupyter_deque.controller.jobs.disk import DiskWatch
 from jupyter_deque.controller.reconcile.builds import Builds
+from jupyter_deque.controller.reconcile.idling import Idling
 from jupyter_deque.controller.store.events import Events
 from jupyter_deque.controller.store.jobs import JobRepository
 from jupyter_deque.controller.telemetry.accounting import Accounting
@@ -54,6 +55,7 @@ class Planner:
     nodes: Nodes
     probes: Probes
     builds: Builds
+    idling: Idling
     accounting: Accounting
     disk: DiskWatch
     wakeup: Wakeup
@@ -114,6 +116,7 @@ class Planner:
             shares=self.accounting.shares(self.clock()) if is_fair else {},
             built=self.builds.built,
             is_eligible=self.probes.is_eligible,
+            idle=self.idling.would_lend,
             most_starts=STARTS_PER_TICK,
         )
 
@@ -149,18 +152,30 @@ class Planner:
         decided = plan(self.snapshot(), now) if self.jobs.active.waiting else Plan()
         self.pass_s = time.monotonic() - began_at
         placed = [self._place(start, now) for start in decided.starts]
-        self.jobs.commit([*placed, *(lifecycle.preempt(self.jobs.get(one.job), one, now) for one in decided.preempts)])
+        self.jobs.commit([*placed, *self._making_way(decided, now)])
         self.started += len(placed)
         self._current()  # the plan allows for its own changes
         self._cached = _Cached(
-            plan=None if decided.is_partial else dataclasses.replace(decided, starts=[], preempts=[]),
+            plan=None
+            if decided.is_partial
+            else dataclasses.replace(decided, starts=[], preempts=[], suspends=[], culls=[]),
             made_at=now,
             outlook=cached.outlook if decided == cached.plan and not cached.has_drifted else None,
         )
         return [decided.wake_at] if decided.wake_at else []
 
+    def _making_way(self, decided: Plan, now: float) -> Iterator[JobRecord]:
+        for preempt in decided.preempts:
+            yield lifecycle.preempt(self.jobs.get(preempt.job), preempt, now)
+        for job_id, for_job, is_recall in decided.suspends:
+            yield self.idling.make_way(self.jobs.get(job_id), for_job, now, is_recall=is_recall)
+        for job_id, for_job, _ in decided.culls:
+            yield suspending.cull(self.jobs.get(job_id), f"It was suspended, and job {for_job} needed its memory.", now)
+
     def _place(self, start: Start, now: float) -> JobRecord:
-        job = lifecycle.place(self.jobs.get(start.job), start, self.nodes.by_name, now)
+        if (job := self.jobs.get(start.job)).suspension:
+            return suspending.resume(job, start.booking, self.nodes.by_name[start.booking.node], now)
+        job = lifecycle.place(job, start, self.nodes.by_name, now)
         bindings = dict(job.bindings)
         for task in job.attempts[-1].tasks:
             ready, _ = self.builds.progress(job.choice, task.node)

@@ -5,7 +5,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from jupyter_deque.model.job import JobRecord, Ref, set_ref
-from jupyter_deque.scheduler.snapshot import Booking, Cap, Need, Running, Shape, Waiting
+from jupyter_deque.model.suspension import Suspension
+from jupyter_deque.scheduler.snapshot import Booking, Cap, Need, Running, Shape, Waiting, Where
 
 
 class QueueEntry(NamedTuple):
@@ -26,7 +27,7 @@ class QueueEntry(NamedTuple):
     @property
     def needs_record(self) -> bool:
         """Whether the loop reads the job itself on each tick."""
-        return self.state != "pending" or self.shape.interactive
+        return self.state != "pending" or self.shape.interactive or self.shape.yields
 
 
 @lru_cache(4096)
@@ -56,24 +57,45 @@ def key_of(entry: QueueEntry) -> str:
 
 
 def shape_of(job: JobRecord) -> Shape:
-    return Shape(
+    shape = Shape(
         needs=tuple(Need.of_choice(choice) for choice in job.choices),
         queue=job.queue,
         user=job.user,
         may_borrow=not job.lost_loan,
         cap=Cap(job.sweep, job.spec.max_running) if job.sweep and job.spec.max_running else None,
         interactive=job.spec.is_interactive,
+        yields=job.spec.is_suspendable and job.spec.kind in ("kernel", "cell"),
+    )
+    if job.suspension and job.waits_to_resume:
+        turn = Waiting(job.suspension.behind, job.suspension.wanted_at or 0)
+        return shape._replace(needs=(_need_to_resume(job),), turn=turn)
+    return shape
+
+
+def _need_to_resume(job: JobRecord) -> Need:
+    """It has kept its memory, its other resources and its node."""
+    task, need = job.attempts[-1].tasks[0], Need.of(job.spec)
+    return need._replace(
+        memory_bytes=0,
+        units=(),
+        where=Where(node=task.node),
+        gpu_ids=tuple(task.gpu_ids) if job.tenure.is_bound else (),
+        time_limit_s=job.time_left_s,
     )
 
 
 def turn_of(job: JobRecord) -> Waiting:
+    if job.suspension and job.suspension.wanted_at:
+        return Waiting(job.id, job.suspension.wanted_at)
     return Waiting(job.id, job.released_at if job.released_at and job.needs else job.submitted_at)
 
 
 def running_of(job: JobRecord, shape: Shape) -> Running:
     attempt = job.attempt
     assert attempt
-    need = shape.needs[job.choices.index(job.choice)]
+    need = Need.of_choice(job.choice) if shape.turn else shape.needs[job.choices.index(job.choice)]
+    if job.tenure.used_s:
+        need = need._replace(time_limit_s=job.time_left_s)
     first, *others = (
         Booking(
             task.node,
@@ -83,14 +105,26 @@ def running_of(job: JobRecord, shape: Shape) -> Running:
         )
         for task in attempt.tasks
     )
-    return Running(
+    running = Running(
         job=job.id,
         shape=shape,
         booking=first,
-        started_at=attempt.started_at or attempt.placed_at,
+        started_at=job.tenure.placed_at or attempt.started_at or attempt.placed_at,
+        since=job.tenure.since or attempt.placed_at,
         on_loan=attempt.on_loan,
         stopping=job.stop is not None,
         stops_by=job.stop.since + job.spec.grace_period if job.stop else None,
         others=tuple(others),
         released=frozenset(task.node for task in attempt.tasks if task.released),
     )
+    return _while_suspended(running, job.suspension) if job.suspension else running
+
+
+def _while_suspended(running: Running, suspension: Suspension) -> Running:
+    kept = running.booking.suspended(lending=bool(suspension.lends_until) and not running.stopping)
+    if suspension.phase == "away":
+        stops_by = running.stops_by or suspension.lends_until or suspension.since
+        return running._replace(booking=kept, is_suspended=True, stops_by=stops_by)
+    if suspension.phase == "leaving" and not running.stopping:
+        return running._replace(keeps=kept, stopping=True, stops_by=suspension.since)
+    return running._replace(is_resuming=True)

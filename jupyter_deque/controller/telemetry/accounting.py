@@ -49,7 +49,7 @@ class Accounting:
 
     def _record(self, changes: Sequence[Change]) -> None:
         for before, job, _ in changes:
-            if before and before.attempt and not job.attempt:
+            if before and before.attempt and not before.is_away and (not job.attempt or job.is_away):
                 for task in before.attempt.tasks:
                     self._count(task.node)
                 self._usage.add(used := self._used(job, job.attempts[-1]))
@@ -57,11 +57,14 @@ class Accounting:
                     run_s = max(used.ended_at - used.started_at, 0)
                     self._shares.add_use(used.user, used.ended_at, used.gpus * run_s, used.millicpus * run_s)
         for _, job, _ in changes:  # only now, since counting for one job counts for its neighbours too
-            if not job.attempt:
+            if not job.attempt or job.is_away:
                 self._readings.pop(job.id, None)
 
     def _used(self, job: JobRecord, attempt: Attempt) -> UsedAttempt:
+        """One that is suspended and resumed counts once for each time that it held its GPUs."""
         busy_s, measured_s = self._readings.get(job.id, (0, 0))
+        placed_at = job.tenure.placed_at or attempt.placed_at
+        suspended_at = job.suspension.since if job.suspension and job.is_away else None
         waited_from = max(job.released_at or 0, job.submitted_at, *(a.ended_at or 0 for a in job.attempts[:-1]))
         return UsedAttempt(
             job=job.id,
@@ -71,16 +74,17 @@ class Accounting:
             gpus=sum(len(task.gpus) for task in attempt.tasks),
             millicpus=round(sum(job.spec.resources_of(task.rank).cpus for task in attempt.tasks) * 1000),
             submitted_at=job.submitted_at,
-            wait_s=max(attempt.placed_at - waited_from, 0),
-            started_at=attempt.placed_at,
-            ended_at=attempt.ended_at or time.time(),
+            wait_s=job.tenure.waited_s if job.tenure.placed_at else max(placed_at - waited_from, 0),
+            started_at=placed_at,
+            ended_at=attempt.ended_at or suspended_at or time.time(),
             outcome=attempt.outcome,
             busy=busy_s / measured_s if measured_s else None,
         )
 
     def running(self) -> Iterator[UsedAttempt]:
         """The attempts that hold something now, each as if it ended when it is reached."""
-        return self._as_if_ended([self._active.records[job_id] for job_id in self._active.running])
+        jobs = (self._active.records[job_id] for job_id in self._active.running)
+        return self._as_if_ended([job for job in jobs if not job.is_away])
 
     def _as_if_ended(self, jobs: list[JobRecord]) -> Iterator[UsedAttempt]:
         count_once = cache(self._count)

@@ -28,7 +28,7 @@ class Charts:
         self._idle_since: dict[tuple[int, int], float] = {}
 
     def _gpus(self, job: JobRecord) -> list[Gpu]:
-        tasks = [task for task in job.attempt.tasks if not task.released] if job.attempt else []
+        tasks = [task for task in job.attempt.tasks if not task.released] if job.attempt and not job.is_away else []
         nodes = ((task, self._nodes.get(task.node)) for task in tasks if task.gpu_ids)
         return [gpu for task, node in nodes if node for gpu in node.gpus if gpu.id in task.gpu_ids]
 

@@ -5,7 +5,6 @@ import queue
 import socket
 import sys
 import threading
-import time
 from contextlib import suppress
 from typing import Any
 
@@ -15,9 +14,14 @@ from jupyter_deque.client.tunnel import open_tunnel_patiently
 from jupyter_deque.model.errors import Conflict, DequeError
 from jupyter_deque.submit.shell import Shell
 
+ASK_EVERY_S = 0.5
+
 
 class Allocation:
-    """`news` gets ("tunnel", socket), ("waiting", job) and ("over", sentence). `alarm` is readable when it has any."""
+    """`news` gets ("tunnel", socket), ("job", job), ("notice", text) and ("over", sentence). `alarm` is readable then.
+
+    No job is asked for until a cell needs one, so opening a notebook or reloading its page takes no GPU.
+    """
 
     def __init__(self, template: str, connection_file: str) -> None:
         self._template, self._connection = template, Connection()
@@ -29,19 +33,21 @@ class Allocation:
         self.job_id: int | None = None
         self.resumes: int | None = None
         """The last job that ran, whose output may hold parked variables."""
-        self.is_wanted = self.has_failed = False
-        try:
-            with open(self._handover) as file:  # a restart keeps its job, and one that had none takes none
-                self.job_id = int(file.read() or 0) or None
+        self.is_wanted = False
+        self.last_state = ""
+        """How the last job ended."""
+        self._needs_gpus = False
+        self._need_changed = threading.Event()
+        threading.Thread(target=self._press_on, daemon=True).start()
+        with suppress(OSError), open(self._handover) as file:  # a restart keeps its job
             os.unlink(self._handover)
-        except OSError:
-            self.want()
-        if self.job_id and not self.is_wanted:
+            self.job_id = int(file.read() or 0) or None
+        if self.job_id:
             self.want()
 
     def want(self) -> None:
         """Get a job, if there is none, and a tunnel to it."""
-        self.is_wanted = True
+        self.is_wanted, self.last_state = True, ""
         self._submitting.acquire()
         threading.Thread(target=self._reach, daemon=True).start()
 
@@ -50,18 +56,14 @@ class Allocation:
         self._ring.send(b"!")
 
     def _reach(self) -> None:
-        reached = threading.Event()
         try:
             try:
                 job_id = self.job_id = self.job_id or self._submit()
             finally:
                 self._submitting.release()
-            threading.Thread(target=self._report_waiting, args=[job_id, reached], daemon=True).start()
             self._post("tunnel", open_tunnel_patiently(self._connection, job_id, "kernel"))
         except DequeError as error:
             self._post("over", self._note_end() if isinstance(error, Conflict) and self.job_id else str(error))
-        finally:
-            reached.set()
 
     def _submit(self) -> int:
         shell = Shell(python=sys.executable)
@@ -72,12 +74,39 @@ class Allocation:
         spec = {"kind": "kernel", "templates": [self._template], "name": notebook[:200] or "kernel"}
         return int(submission.submit(self._connection, spec | {"kernel_id": self._kernel_id}, shell)["id"])
 
-    def _report_waiting(self, job_id: int, reached: threading.Event) -> None:
-        while not reached.wait(0.3):
+    def need_gpus(self, needs: bool, *, ask_now: bool = False) -> None:
+        """While it does, the controller is told so again and again, and its answers come as news."""
+        if needs != self._needs_gpus or ask_now:
+            self._needs_gpus = needs
+            self._need_changed.set()
+
+    def _press_on(self) -> None:
+        is_in_line = False
+        while True:
+            self._need_changed.wait(ASK_EVERY_S if self._needs_gpus else None)
+            self._need_changed.clear()
             with suppress(DequeError):
-                if (job := self._connection.open("GET", f"jobs/{job_id}", start=False).json())["state"] == "pending":
-                    self._post("waiting", job)
-                    time.sleep(0.7)
+                if self.job_id and self._needs_gpus:
+                    job = self._ask("POST", "resume")
+                    is_in_line = job["state"] == "suspended"
+                    self._post("job", job)
+                elif self.job_id and is_in_line:
+                    is_in_line = False
+                    self._ask("DELETE", "resume")
+
+    def _ask(self, method: str, action: str) -> Any:
+        return self._connection.open(method, f"jobs/{self.job_id}/{action}", start=False).json()
+
+    def act(self, action: str) -> None:
+        """Suspends or cancels the job, without waiting for the answer."""
+
+        def ask() -> None:
+            try:
+                self._ask("POST", action)
+            except DequeError as error:
+                self._post("notice", f"Not done: {error}")
+
+        threading.Thread(target=ask, daemon=True).start()
 
     def _note_end(self) -> str:
         job_id, self.job_id = self.job_id, None
@@ -85,7 +114,7 @@ class Allocation:
             job = following.get_job(self._connection, str(job_id))
         except DequeError as error:
             return str(error)
-        self.has_failed = job["state"] == "failed"
+        self.last_state = job["state"]
         if job["started_at"]:
             self.resumes = job["id"]
         return f"Job {job_id} has ended. {job['reason']}".strip()

@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+from itertools import groupby
 from typing import Any
 
 import zmq
@@ -78,6 +79,14 @@ class Front:
     def publish(self, request: Frames, kind: str, content: Json) -> None:
         self.send("iopub", Frames.new(kind, content, self._session, request))
 
+    def tell(self, cell: Frames, text: str) -> None:
+        """Only lines that start with "Not" are drawn as warnings."""
+        for is_warning, lines in groupby(text.splitlines(), lambda line: line.startswith("Not ")):
+            if is_warning:
+                self.publish(cell, "stream", {"name": "stderr", "text": "\n".join(lines) + "\n"})
+            else:
+                self.publish(cell, "display_data", {"data": {"text/plain": "\n".join(lines)}, "metadata": {}})
+
     def set_state(self, request: Frames, state: str) -> None:
         self.publish(request, "status", {"execution_state": state})
 
@@ -86,9 +95,9 @@ class Front:
             kind = request.kind.removesuffix("request") + "reply"
             self.send(channel, Frames.new(kind, content, self._session, request, reply=True))
 
-    def answer_alone(self, channel: str, request: Frames) -> None:
+    def answer_alone(self, channel: str, request: Frames, content: Json | None = None) -> None:
         self.set_state(request, "busy")
-        self.reply(channel, request, {"status": "ok"} | _EMPTY_REPLIES.get(request.kind, {}))
+        self.reply(channel, request, {"status": "ok"} | _EMPTY_REPLIES.get(request.kind, {}) | (content or {}))
         self.set_state(request, "idle")
 
     def fail(self, request: Frames, name: str, sentence: str) -> None:

@@ -1,36 +1,47 @@
 """The process that Jupyter takes for the kernel. It outlives its jobs, so a culled kernel never looks dead."""
 
+import json
 import os
 import signal
-from datetime import datetime
+import time
 
 import zmq
 
 from jupyter_deque.jupyter.kernel.allocation import Allocation
 from jupyter_deque.jupyter.kernel.front import Front
-from jupyter_deque.model.units import rough_duration
+from jupyter_deque.jupyter.kernel.wait_line import WaitLine
+from jupyter_deque.model.units import parse_duration
 from jupyter_deque.payload.link import Link
 from jupyter_deque.payload.messaging import CHANNELS, Frames, Json
 
 _REQUESTS = ("control", "shell", "stdin", "hb")
 _URGENT = ("control", "hb")
+CULL_MARGIN_S = 10
+"""A cell that comes this near to the idle timeout is announced first, or a cull could cut it off."""
 
 
 class Gateway:
     def __init__(self, allocation: Allocation, connection_file: str) -> None:
         self._allocation = allocation
         self._front = Front(connection_file)
-        self._link = Link()
+        self._wait_line = WaitLine(self._front)
         self._parent = os.getppid()
-        self._has_kernel = False  # stays true while a broken tunnel is mended
-        self._waiting: list[Frames] = []
-        self._sent: dict[str, Frames] = {}  # requests on the shell channel that are yet to be answered
-        self._begun: set[str] = set()
-        self._shown_in: Frames | None = None
+        self._waiting: list[Frames] = []  # cells that no kernel has
         self._notices: list[str] = []
         self._expects_variables = False
         self._signals: list[int] = []
         self._done = False
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        """All that is known of one job."""
+        self._link = Link()
+        self._has_kernel = False  # stays true while a broken tunnel is mended
+        self._is_suspended = self._is_ending = self._widget_is_used = False
+        self._has_waited = False  # whether the waiting cells were there before it was stopped
+        self._runs_until: float | None = None  # by the controller's word. None: it must be asked
+        self._sent: dict[str, Frames] = {}  # requests on the shell channel that are yet to be answered
+        self._comms: dict[str, Json] = {}
 
     def run(self) -> None:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -56,7 +67,26 @@ class Gateway:
                 if self._front.sockets[name] in ready and (request := self._front.receive(name)):
                     self._hear_client(name, request)
             self._hear_signals()
+            if not self._done:
+                self._send_cells()
         self._front.close()
+
+    def _send_cells(self) -> None:
+        can_run = self._link.socket and not self._is_suspended and not self._is_ending
+        if can_run and self._waiting and time.monotonic() < (self._runs_until or 0):
+            self._wait_line.clear()
+            waiting, self._waiting = self._waiting, []
+            for cell in waiting:
+                self._forward("shell", cell)
+        if self._waiting and not self._allocation.is_wanted:
+            self._allocation.want()
+        may_be_frozen = self._is_suspended or self._runs_until is None
+        has_work = self._widget_is_used or bool(self._cells_sent())
+        self._allocation.need_gpus(bool(self._waiting) or (may_be_frozen and has_work))
+        self._has_waited = self._has_waited and bool(self._waiting)
+
+    def _cells_sent(self) -> list[Frames]:
+        return list(filter(_is_a_cell, self._sent.values()))
 
     def _hear_signals(self) -> None:
         numbers, self._signals = set(self._signals), []
@@ -67,9 +97,10 @@ class Gateway:
             self._interrupt()
 
     def _interrupt(self) -> None:
-        if self._has_kernel:
+        if self._has_kernel and (not self._is_suspended or self._cells_sent()):
             self._link.send("interrupt")
-        self._fail_waiting("KeyboardInterrupt", "Interrupted. The kernel keeps its turn, unless you shut it down.")
+        outlook = "It has not run." if self._has_kernel else "The kernel keeps its turn, unless you shut it down."
+        self._fail_waiting("KeyboardInterrupt", f"Interrupted. {outlook}")
 
     def _hear_client(self, channel: str, request: Frames) -> None:
         if request.kind == "shutdown_request":
@@ -77,14 +108,39 @@ class Gateway:
         elif request.kind == "interrupt_request":
             self._interrupt()
             self._front.answer_alone(channel, request)
+        elif _is_a_cell(request):
+            self._hear_cell(request)
+        elif self._is_suspended:
+            self._hear_while_suspended(channel, request)
         elif self._has_kernel and (self._link.socket or request.kind != "kernel_info_request"):
             self._forward(channel, request)
-        elif _is_a_cell(request):
-            self._front.set_state(request, "busy")
-            self._waiting.append(request)
-            if not self._allocation.is_wanted:
-                self._allocation.want()
         elif channel != "stdin":
+            self._front.answer_alone(channel, request)
+
+    def _hear_cell(self, cell: Frames) -> None:
+        words = cell.content["code"].split()
+        if self._is_suspended and not self._waiting and words in (["%deque", "park"], ["%deque", "suspend"]):
+            self._is_ending = words[1] == "park"  # neither needs a GPU, so neither waits for one
+            self._allocation.act("cancel" if self._is_ending else "suspend")
+            self._front.tell(cell, f"{'Parking' if self._is_ending else 'Suspended'}. The next cell queues again.")
+            self._front.answer_alone("shell", cell)
+            return
+        self._waiting.append(cell)
+        self._send_cells()
+        if self._waiting:
+            self._front.set_state(cell, "busy")
+
+    def _hear_while_suspended(self, channel: str, request: Frames) -> None:
+        """Only using a widget wakes it. What a page asks of its widgets as it loads is answered once it runs again."""
+        if request.kind == "comm_info_request":
+            wanted = request.content.get("target_name")
+            comms = {name: comm for name, comm in self._comms.items() if wanted in (None, comm["target_name"])}
+            self._front.answer_alone(channel, request, {"comms": comms})
+        elif request.kind.startswith("comm_") or channel == "stdin":
+            self._forward(channel, request)
+            method = request.content.get("data", {}).get("method", "") if request.kind == "comm_msg" else "request_"
+            self._widget_is_used = self._widget_is_used or not str(method).startswith("request_")
+        else:
             self._front.answer_alone(channel, request)
 
     def _forward(self, channel: str, request: Frames) -> None:
@@ -94,12 +150,14 @@ class Gateway:
 
     def _shut_down(self, channel: str, request: Frames) -> None:
         restart = bool(request.content.get("restart"))
-        if self._link.socket:
+        is_told = bool(self._link.socket) and not self._is_suspended
+        if is_told:
             self._link.send("restart" if restart else "shutdown")
             self._link.finish(0.2 if restart else 1.5)
-        if restart:
+        has_old_variables = not is_told and (self._has_kernel or self._allocation.resumes)
+        if restart and not has_old_variables:
             self._allocation.hand_over()
-        elif not self._has_kernel:
+        elif not is_told:
             self._allocation.cancel()
         self._front.reply(channel, request, {"status": "ok", "restart": restart})
         self._done = True
@@ -107,27 +165,55 @@ class Gateway:
     def _hear_kernel(self) -> None:
         self._link.flush()
         for kind, parts in self._link.receive():
-            if kind == "notice":
-                self._notices.append(parts[0].decode())
-                self._expects_variables = False
-            elif kind == "parked":
-                self._begun.clear()
-            elif kind in CHANNELS:
+            if kind in CHANNELS:
                 self._pass_on(kind, Frames(parts))
+            else:
+                self._hear_host(kind, b"".join(parts))
         if not self._link.socket:
+            self._runs_until = None
             self._allocation.want()  # the same job again, if it still runs
+
+    def _hear_host(self, kind: str, data: bytes) -> None:
+        if kind == "notice":
+            self._notices.append(data.decode())
+            self._expects_variables = False
+        elif kind == "parked":
+            self._is_ending = True
+            self._take_back(but=[])
+        elif kind == "suspended":
+            self._is_suspended = True
+            self._take_back(but=json.loads(data))
+        elif kind == "resumed":
+            self._is_suspended = self._widget_is_used = False
+            self._runs_until = time.monotonic() + 1
+            self._link.send("go_on")
+            self._wait_line.clear()
+        elif kind == "asks_to_suspend":
+            self._allocation.act("suspend")
+        elif kind == "at_limit" and (cells := self._cells_sent()):
+            self._front.tell(cells[0], "The kernel has reached its time limit. The next cell queues for a new one.")
+
+    def _take_back(self, but: list[str]) -> None:
+        """The requests to run code that the kernel will never see."""
+        requests = [one for name, one in self._sent.items() if one.kind == "execute_request" and name not in but]
+        for request in requests:
+            del self._sent[request.header["msg_id"]]
+            if not _is_a_cell(request):
+                self._front.answer_alone("shell", request)
+        self._waiting[:0] = filter(_is_a_cell, requests)
 
     def _pass_on(self, channel: str, message: Frames) -> None:
         self._front.send(channel, _without_subshells(message) if message.kind == "kernel_info_reply" else message)
         if channel == "shell":
-            self._sent.pop(request_id := message.parent.get("msg_id", ""), None)
-            self._begun.discard(request_id)
+            self._sent.pop(message.parent.get("msg_id", ""), None)
+        elif message.kind == "comm_open":
+            self._comms[message.content["comm_id"]] = {"target_name": message.content["target_name"]}
+        elif message.kind == "comm_close":
+            self._comms.pop(message.content["comm_id"], None)
         elif message.kind == "execute_input" and (cell := self._sent.get(message.parent["msg_id"])):
-            self._begun.add(cell.header["msg_id"])
             if self._expects_variables:
-                self._notices.append("Its variables were not saved, so this kernel starts empty.")
-            if self._notices:
-                self._front.publish(cell, "stream", {"name": "stderr", "text": "\n".join(self._notices) + "\n"})
+                self._notices.append("Not restored: anything. No variables were saved, so this kernel starts empty.")
+            self._front.tell(cell, "\n".join(self._notices))
             self._notices, self._expects_variables = [], False
 
     def _hear_news(self) -> None:
@@ -135,63 +221,48 @@ class Gateway:
             kind, value = self._allocation.news.get()
             if kind == "tunnel":
                 self._link.attach(value)
-                self._has_kernel = True
-                self._clear_wait()
-                waiting, self._waiting = self._waiting, []
-                for cell in waiting:
-                    self._forward("shell", cell)
-            elif kind == "waiting" and self._waiting:
-                self._show_wait(value)
+                self._has_kernel, self._runs_until = True, None
+                self._allocation.need_gpus(bool(self._waiting or self._cells_sent()), ask_now=True)
+            elif kind == "job" and value["id"] == self._allocation.job_id:
+                self._hear_of_job(value)
+            elif kind == "notice":
+                self._notices.append(value)
             elif kind == "over":
                 self._lose_job(value)
 
+    def _hear_of_job(self, job: Json) -> None:
+        if job["state"] == "running" and self._link.socket:
+            self._runs_until = time.monotonic() + max(parse_duration(job["spec"]["idle_timeout"]) - CULL_MARGIN_S, 0.5)
+        elif job["state"] in ("pending", "suspended") and (cells := [*self._cells_sent(), *self._waiting]):
+            self._has_waited = not self._is_ending
+            self._wait_line.show(cells[0], job, has_begun=bool(self._cells_sent()))
+
     def _lose_job(self, why: str) -> None:
-        """No new job is asked for until a cell needs one."""
-        had_kernel = self._has_kernel
-        sent = self._sent
-        begun = self._begun
-        self._link = Link()
-        self._has_kernel = False
-        self._sent = {}
-        self._begun = set()
+        """A cell that a kernel may have begun is never sent to another. No new job is asked for until one needs it."""
+        had_kernel, cut_off, state = self._has_kernel, self._cells_sent(), self._allocation.last_state
+        was_called_off = state == "cancelled" and self._has_waited
+        for request in self._sent.values():
+            if not _is_a_cell(request):
+                self._front.answer_alone("shell", request)
+        self._start_afresh()
         self._allocation.is_wanted = False
         if not had_kernel:
             self._fail_waiting("DequeError", f"{why} Run the cell again to ask for another.")
             return
         self._notices, self._expects_variables = [why], True
-        for request in sent.values():
-            if _is_a_cell(request):
-                self._waiting.append(request)
-            else:
-                self._front.answer_alone("shell", request)
-        if begun or self._allocation.has_failed:  # asking again unbidden could go round for ever
-            self._fail_waiting("DequeError", f"{why} Run a cell to queue again, with the variables that were saved.")
-        elif self._waiting:  # they were sent just as it ended, and never ran
-            self._allocation.want()
+        self._waiting[:0] = cut_off
+        if cut_off or was_called_off or state == "failed":  # asking again unbidden could go round for ever
+            self._fail_waiting("DequeError", f"{why} Run a cell to queue again.")
 
     def _fail_waiting(self, name: str, sentence: str) -> None:
-        self._clear_wait()
+        if not self._cells_sent():
+            self._wait_line.clear()
         waiting, self._waiting = self._waiting, []
         if waiting:
             self._front.fail(waiting[0], name, sentence)
         for cell in waiting[1:]:
             self._front.reply("shell", cell, {"status": "aborted"})
             self._front.set_state(cell, "idle")
-
-    def _show_wait(self, job: Json) -> None:
-        text = f"Waiting, as job {job['id']}. {job['reason']}"
-        if start := job["estimated_start"]:
-            left_s = (datetime.fromisoformat(start) - datetime.now().astimezone()).total_seconds()
-            text += f" It should start within {rough_duration(left_s)}."
-        kind = "update_display_data" if self._shown_in else "display_data"
-        self._shown_in = cell = self._waiting[0]
-        transient = {"display_id": f"deque-{cell.header['msg_id']}"}
-        self._front.publish(cell, kind, {"data": {"text/plain": text}, "metadata": {}, "transient": transient})
-
-    def _clear_wait(self) -> None:
-        if self._shown_in:
-            self._front.publish(self._shown_in, "clear_output", {"wait": False})
-        self._shown_in = None
 
 
 def _without_subshells(info: Frames) -> Frames:

@@ -104,6 +104,7 @@ def enter_scope() -> Cgroup | None:
 def make_for_task(scope: Cgroup) -> Cgroup:
     """With what is the same for every task, so that it can be made before the task is known."""
     os.mkdir((cgroup := Cgroup(f"{scope.path}/task-{os.getpid()}-{time.monotonic_ns()}")).path)
+    os.chmod(cgroup.path, 0o755)  # runtimes read their limits there, to size themselves
     cgroup.write("pids.max", most_for_a_task())
     cgroup.write("memory.oom.group", 1)  # a job that has lost a worker could go on to a wrong result
     return cgroup

@@ -10,7 +10,7 @@ import os
 import struct
 
 _SYS_BPF = {"x86_64": 321, "aarch64": 280, "riscv64": 280, "ppc64le": 361}
-_PROG_LOAD, _PROG_ATTACH = 5, 8
+_PROG_LOAD, _PROG_ATTACH, _PROG_DETACH = 5, 8, 9
 _PROG_TYPE_CGROUP_DEVICE, _CGROUP_DEVICE = 15, 6
 _ALLOW_MULTI = 2  # the filters of cgroups above and below hold too
 _CHARACTER_DEVICE = 2
@@ -49,8 +49,8 @@ def _bpf(command: int, attributes: bytes) -> int:
     return answer
 
 
-def deny(cgroup: str, paths: list[str]) -> None:
-    """By number, so another file for the same device is denied too. It lasts as long as the cgroup."""
+def deny(cgroup: str, paths: list[str], in_place_of: int | None = None) -> int:
+    """By number, so another file for the same device is denied too. Returns the filter, which lasts with the cgroup."""
     code = _program({os.stat(path).st_rdev for path in paths})
     buffer, licence = ctypes.create_string_buffer(code), ctypes.create_string_buffer(b"BSD")
     addresses = ctypes.addressof(buffer), ctypes.addressof(licence)
@@ -58,9 +58,12 @@ def deny(cgroup: str, paths: list[str]) -> None:
     folder = os.open(cgroup, os.O_RDONLY)
     try:
         _bpf(_PROG_ATTACH, struct.pack("IIII", folder, program, _CGROUP_DEVICE, _ALLOW_MULTI))
+        if in_place_of is not None:
+            _bpf(_PROG_DETACH, struct.pack("IIII", folder, in_place_of, _CGROUP_DEVICE, 0))
+            os.close(in_place_of)
     finally:
         os.close(folder)
-        os.close(program)
+    return program
 
 
 def prove_denied(path: str) -> None:

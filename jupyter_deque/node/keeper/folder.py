@@ -5,7 +5,9 @@ lock          held for as long as the keeper lives
 started.json  on disk before any command runs, so that a task never starts twice; it names the cgroup
 running.json  when the process started, and which it is
 result.json   written once every process is gone
-control       a FIFO on which the keeper hears of a stop or a new limit
+to_hold.json  for a task that is suspended or resumed: the GPUs that it is to have, and whether it is to be frozen
+held.json     the keeper's answer to that
+control       a FIFO on which the keeper hears of a stop, a new limit or a new hold
 """
 
 from __future__ import annotations
@@ -13,6 +15,7 @@ from __future__ import annotations
 import fcntl
 import json
 import os
+import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -49,6 +52,16 @@ def try_lock(descriptor: int, mode: int = fcntl.LOCK_EX) -> bool:
         fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
+    return True
+
+
+def lock_soon(descriptor: int) -> bool:
+    """Whoever only looks at a lock holds it for an instant."""
+    give_up_at = time.monotonic() + 1
+    while not try_lock(descriptor):
+        if time.monotonic() > give_up_at:
+            return False
+        time.sleep(0.002)
     return True
 
 

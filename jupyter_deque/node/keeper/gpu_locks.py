@@ -3,7 +3,7 @@
 import fcntl
 import os
 
-from jupyter_deque.node.keeper.folder import try_lock
+from jupyter_deque.node.keeper.folder import lock_soon, try_lock
 
 _FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
@@ -20,6 +20,23 @@ def open_lock(path: str) -> int:
         return os.open(path, _FLAGS)
     finally:
         os.umask(umask)
+
+
+class Locks:
+    def __init__(self) -> None:
+        self._held: dict[str, int] = {}
+
+    def hold(self, paths: list[str]) -> bool:
+        """These and no others. False, and none, if someone else has one of them."""
+        for path in self._held.keys() - set(paths):
+            os.close(self._held.pop(path))
+        for path in paths:
+            if path not in self._held:
+                self._held[path] = open_lock(path)
+                if not lock_soon(self._held[path]):
+                    self.hold([])
+                    return False
+        return True
 
 
 def is_locked(path: str) -> bool:

@@ -1,4 +1,4 @@
-"""The one handle on a task's processes: it fences, limits and kills them.
+"""The one handle on a task's processes: it fences, limits, freezes and kills them.
 
 Descendants are tracked everywhere. Where the task has a cgroup, the kernel holds its limits too.
 """
@@ -9,9 +9,12 @@ import signal
 
 from jupyter_deque.node.keeper import device_filter, processes
 from jupyter_deque.node.keeper.cgroups import MOST_WEIGHT, Cgroup, make_for_task
+from jupyter_deque.node.keeper.freezer import Freezer, wait_until
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable, Collection
+
     from jupyter_deque.protocol.task_file import TaskFile
 
 
@@ -22,6 +25,8 @@ class Handle(processes.Descendants):
         self.holds_memory = False
         """Whether the kernel does. Otherwise the keeper must look."""
         self.peak_memory_bytes = 0
+        self._filter: int | None = None
+        self._freezer = Freezer()
 
     def add(self, pid: int) -> None:
         if self.cgroup:
@@ -30,8 +35,22 @@ class Handle(processes.Descendants):
     def confine(self, task: TaskFile) -> None:
         if self.cgroup:
             self.cgroup.write("cpu.weight", max(round(task.get("cpu_share", 0) * MOST_WEIGHT), 1))
-            if forbidden := task.get("forbidden_devices"):
-                device_filter.deny(self.cgroup.path, forbidden)
+            self.fence(task.get("forbidden_devices"))
+
+    def fence(self, forbidden: list[str] | None) -> None:
+        if self.cgroup and (forbidden or self._filter is not None):
+            self._filter = device_filter.deny(self.cgroup.path, forbidden or [], in_place_of=self._filter)
+
+    def freeze(self, find: Callable[[], Collection[int]]) -> None:
+        if (cgroup := self.cgroup) and cgroup.write("cgroup.freeze", 1):
+            wait_until(lambda: bool(cgroup.figures("cgroup.events").get("frozen")))
+        else:
+            self._freezer.freeze(find)
+
+    def thaw(self) -> None:
+        if self.cgroup:
+            self.cgroup.write("cgroup.freeze", 0)
+        self._freezer.thaw()
 
     def limit_memory(self, memory_bytes: int | None) -> None:
         if self.cgroup and memory_bytes:

@@ -9,9 +9,11 @@ import signal
 import time
 
 from jupyter_deque.node.keeper import gpu_locks, processes
-from jupyter_deque.node.keeper.folder import TaskFolder, listen, try_lock
+from jupyter_deque.node.keeper.folder import TaskFolder, listen, lock_soon
 from jupyter_deque.node.keeper.handle import Handle
+from jupyter_deque.node.keeper.holder import Holder
 from jupyter_deque.node.keeper.log import Log
+from jupyter_deque.node.keeper.saving import LONGEST_SAVE_S, is_saving
 from jupyter_deque.node.keeper.spawn import Spawner
 
 TYPE_CHECKING = False
@@ -33,7 +35,7 @@ def keep(folder: TaskFolder, spawner: Spawner | None = None) -> None:
     """Safe to call twice for one folder, at once or later: the task starts at most once."""
     spawner = spawner or Spawner(Handle())
     try:
-        if not _lock_soon(folder.open_lock()) or folder.has("started") or not (task := folder.task()):
+        if not lock_soon(folder.open_lock()) or folder.has("started") or not (task := folder.task()):
             return
         control = listen(folder.control)
         folder.reserve("running")
@@ -46,14 +48,13 @@ def keep(folder: TaskFolder, spawner: Spawner | None = None) -> None:
     except OSError:
         return  # the task is gone already; or the disk is full, and another keeper is sent until the start deadline
     try:
-        locks = [gpu_locks.open_lock(path) for path in task["gpu_locks"]]
-        keeper = Keeper(folder, task, control, spawner) if all(map(_lock_soon, locks)) else None
+        locks = gpu_locks.Locks()
+        keeper = Keeper(folder, task, control, spawner, locks) if locks.hold(task["gpu_locks"]) else None
     except OSError as error:
         result: Json = {"cause": "not_started", "message": f"Could not start the job: {error}."}
     else:
         result = keeper.run() if keeper else {"cause": "gpu_taken"}
-        for lock in locks:
-            os.close(lock)
+        locks.hold([])
     folder.write("result", result | {"ended_at": time.time()})
     if folder.announce():  # the controller stores it durably, and should have the disk to itself for that
         time.sleep(COLLECTED_WITHIN_S)
@@ -63,24 +64,18 @@ def keep(folder: TaskFolder, spawner: Spawner | None = None) -> None:
         return  # as a rule it has been stored by now, and the folder removed
 
 
-def _lock_soon(descriptor: int) -> bool:
-    """Whoever only looks at a lock holds it for an instant."""
-    give_up_at = processes.now() + 1
-    while not try_lock(descriptor):
-        if processes.now() > give_up_at:
-            return False
-        time.sleep(0.002)
-    return True
-
-
 class Keeper:
-    def __init__(self, folder: TaskFolder, task: TaskFile, control: int, spawner: Spawner) -> None:
+    def __init__(
+        self, folder: TaskFolder, task: TaskFile, control: int, spawner: Spawner, locks: gpu_locks.Locks
+    ) -> None:
         self.folder = folder
         self.task = task
         self.control = control
         self.spawner, self.output = spawner, spawner.output
         self.handle = spawner.handle
         self.handle.confine(task)
+        self.holder = Holder(folder, task, self.handle, locks)
+        self.is_hurried = False
         self.log = Log(task["log"], task["log_cap_bytes"])
         self.time_limit_s = task["time_limit_s"]
         self.warned_of: float | None = None  # the limit for which the warning has gone; an extension earns another
@@ -116,7 +111,7 @@ class Keeper:
         self.through_engine = self.task["in_container"] and not is_step
         self.cause: str | None = None
         self.exit_code: int | None = None
-        self.kill_at = float("inf")
+        self.kill_at = self.may_save_until = float("inf")
         self.started_at, started_at = processes.now(), time.time()
         memory_bytes = None if is_step or self.through_engine else self.task["memory_bytes"]
         try:
@@ -160,6 +155,8 @@ class Keeper:
         self.folder.announce()
 
     def _deadline(self) -> float:
+        if self.holder.is_away:
+            return float("inf")
         return self.started_at + (self.task["start_deadline_s"] if self.is_step else self.time_limit_s)
 
     def _warn_at(self) -> float:
@@ -205,11 +202,19 @@ class Keeper:
             self._stop("timed_out", self.task["grace_s"])
         if now >= self.check_memory_at:
             self.check_memory_at = now + MEMORY_CHECK_S
-            if self.handle.use_more_than(self.task["memory_bytes"] or 0):
+            if self.handle.use_more_than(self.holder.memory_bytes or 0):
                 self.cause, self.kill_at = self.cause or "out_of_memory", now  # no grace: it is still growing
+                self.is_hurried = True
+        if now >= self.kill_at and self._is_saving(now):
+            self.kill_at = now + 1
         if now >= self.kill_at:
             self.handle.signal(signal.SIGKILL)
             self.kill_at = now + KILL_AGAIN_S
+
+    def _is_saving(self, now: float) -> bool:
+        self.may_save_until = min(self.may_save_until, now + LONGEST_SAVE_S)
+        may_go_on = now < self.may_save_until and not self.is_hurried and self.exit_code is None
+        return may_go_on and is_saving(self.task.get("saves_reported_in", ""))
 
     def _stop(self, cause: str, grace_s: float) -> None:
         """The first cause counts."""
@@ -220,10 +225,11 @@ class Keeper:
             self.cause, self.kill_at = cause, processes.now() + grace_s
             self.handle.signal(signal.SIGTERM)
             self.handle.signal(signal.SIGCONT)  # a paused process can't act on SIGTERM
+        self.holder.thaw()
 
     def _open_terminal(self, name: str) -> None:
         """As our child, it ends with the task."""
-        if not self.cause:
+        if not self.cause and not self.holder.is_frozen:
             argv = [*self.task["terminal"], name]
             os.close(self.spawner.spawn({**self.task, "fingerprints": {}}, argv, is_step=False)[1])
 
@@ -241,9 +247,15 @@ class Keeper:
             for order in map(json.loads, _read(self.control).splitlines()):
                 if "terminal" in order:
                     self._open_terminal(order["terminal"])
-                    continue
-                self.time_limit_s = order["time_limit_s"]
-                self.told = self.told or ("stopped" if order["stop"] else None)
+                elif "hold" in order:
+                    self._change_hold()
+                else:
+                    self.time_limit_s, self.is_hurried = order["time_limit_s"], order.get("hurry", False)
+                    self.told = self.told or ("stopped" if order["stop"] else None)
+
+    def _change_hold(self) -> None:
+        if not self.cause and not self.told and (used_s := self.holder.change()) is not None:
+            self.started_at = processes.now() - used_s
 
 
 def _read(descriptor: int) -> bytes:

@@ -83,6 +83,17 @@ def _stat(pid: int) -> list[bytes]:
     return read_file(f"/proc/{pid}/stat").rpartition(b")")[2].split()
 
 
+def state_of(pid: int) -> bytes:
+    """Empty for one that has gone."""
+    stat = _stat(pid)
+    return stat[_STATE] if stat else b""
+
+
+def parent_of(pid: int) -> int:
+    stat = _stat(pid)
+    return int(stat[_PARENT]) if stat else 0
+
+
 def _pids() -> list[int]:
     return [int(name) for name in os.listdir("/proc") if name.isdigit()] if LINUX else []
 

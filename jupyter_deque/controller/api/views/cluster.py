@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pydantic_core import to_json
 
 from jupyter_deque.backends.registry import Backends
+from jupyter_deque.controller.api.views.loans import Loans
 from jupyter_deque.controller.auth.identity import Caller, owner
 from jupyter_deque.controller.fleet.health import Health, Kind
 from jupyter_deque.controller.fleet.nodes import Nodes
@@ -19,7 +20,7 @@ from jupyter_deque.model.git_url import without_login
 from jupyter_deque.model.health import Check
 from jupyter_deque.model.node import Node
 from jupyter_deque.model.pool import Pool
-from jupyter_deque.protocol.api import Examined, GpuUse, NodeUse, PoolUse, gpu_state
+from jupyter_deque.protocol.api import Examined, GpuUse, Lender, NodeUse, PoolUse, gpu_state
 from jupyter_deque.scheduler.plan import Reservation
 
 
@@ -94,12 +95,20 @@ class ClusterViews:
         held = active.on_node.get(node.name, ())
         holders = {gpu_id: active.records[job_id] for job_id, booking in held for gpu_id in booking.gpu_ids}
         reserved = {gpu_id: reservation for reservation in reservations for gpu_id in reservation.gpu_ids}
+        lenders = (loans := Loans(active)).lenders(node.name)
         for gpu in node.gpus:
             job = holders.get(gpu.id)
             facts: Json = {"node": node.name, "pool": node.pool, "state": gpu_state(node, gpu, job is not None)}
             facts["user"] = ", ".join(sorted({p.user for p in gpu.outside_processes if p.user})) or None
+            facts["lenders"] = [
+                Lender(job=one.job, user=one.shape.user, until=one.ends_by, way_back_s=loans.way_back_s(one))
+                for one in lenders
+                if gpu.id in one.booking.lends
+            ]
             if job:
                 facts |= {"job": job.id, "user": job.user, "until": job.deadline}
+            elif facts["state"] == "free" and facts["lenders"]:
+                facts["state"] = "lent"
             elif facts["state"] == "free" and (reservation := reserved.get(gpu.id)):
                 user = active.entries[reservation.job].shape.user
                 facts |= {"state": "reserved", "job": reservation.job, "user": user, "until": reservation.ready_at}

@@ -8,12 +8,13 @@ from itertools import islice
 
 from pydantic_core import to_json
 
+from jupyter_deque.controller.api.views.loans import Loans, in_words
 from jupyter_deque.controller.api.views.waits import Waits
 from jupyter_deque.controller.auth.identity import Caller
 from jupyter_deque.controller.catalog.templates import Templates
 from jupyter_deque.controller.fleet.nodes import Nodes
 from jupyter_deque.controller.jobs.outputs import Outputs
-from jupyter_deque.controller.reconcile.culling import Culling
+from jupyter_deque.controller.reconcile.idling import Idling
 from jupyter_deque.controller.store.active_jobs import ActiveJobs
 from jupyter_deque.controller.telemetry.charts import Charts
 from jupyter_deque.model.base import Json
@@ -37,7 +38,7 @@ class JobViews:
     outputs: Outputs
     reports: Mapping[int, Report]
     charts: Charts
-    culling: Culling
+    idling: Idling
     waits: Waits
     started_at: float
     remembered: dict[tuple[object, ...], tuple[tuple[object, ...], bytes]] = field(default_factory=dict)
@@ -77,8 +78,22 @@ class JobView:
             report = views.reports.get(record.id)
             fields |= self._reported(record, report) if report else {}
             fields["reason"] = f"{record.reason} {self._note(record, report, may_manage)}".strip()
+            fields |= self._sharing(record, fields["reason"], max_place)
         job = Job(**fields)
         return job if may_manage else _for_others(job)
+
+    def _sharing(self, record: JobRecord, note: str, max_place: int) -> Json:
+        loans = Loans(self._views.active)
+        fields: Json = {"can_suspend": record.can_suspend, "borrows_from": loans.lenders_to(record)}
+        if shown := loans.of(record):
+            fields["suspended"] = shown
+            if record.waits_to_resume:
+                fields |= self._views.waits.to_resume(record, max_place)
+            else:
+                fields["reason"] = in_words(record, shown) if record.is_away else "It is being resumed."
+        elif record.state == "running" and record.tenure.refusal:
+            fields["reason"] = f"It can't lend its GPUs or be suspended: {record.tenure.refusal}."
+        return fields | {"reason": note} if note else fields
 
     def _reported(self, record: JobRecord, report: Report) -> Json:
         is_owner = record.user == self._caller.name
@@ -87,7 +102,7 @@ class JobView:
             "metrics": record.metrics | report.metrics,
             "gpu_percent": self._views.charts.gpu_percent(record),
             "gpus_idle_since": self._views.charts.gpus_idle_since(record),
-            "idle_deadline": self._views.culling.idle_deadline(record),
+            "idle_deadline": self._views.idling.idle_deadline(record),
             "dashboard": report.dashboard if is_owner else None,
             "url": report.url if is_owner else None,
         }
@@ -105,7 +120,12 @@ class JobView:
 
     def job_as_json(self, record: JobRecord) -> bytes:
         views, attempt = self._views, record.attempt
-        if not attempt or record.spec.is_interactive or views.charts.is_idling(record):
+        if (
+            not attempt
+            or record.spec.kind != "batch"
+            or views.charts.is_idling(record)
+            or Loans(views.active).lenders_to(record)
+        ):
             return to_json(self.job(record))
         sources = record, views.reports.get(record.id), *(views.nodes.by_name.get(task.node) for task in attempt.tasks)
         key = record.id, self._caller.admin, record.user == self._caller.name, *self._template_names(record).values()

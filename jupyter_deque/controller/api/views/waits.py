@@ -72,6 +72,9 @@ class Waits:
         shape = self.active.entries[job.id].shape
         return _in_line(job, shape, self.planner.outlook(), max_place, self._held_up(job, shape, in_full))
 
+    def to_resume(self, job: JobRecord, max_place: int) -> Json:
+        return _in_line(job, self.active.entries[job.id].shape, self.planner.outlook(), max_place, None)
+
     def _held_up(self, job: JobRecord, shape: Shape, in_full: bool) -> str | None:
         """By something other than the queue."""
         need = shape.needs[job.choices.index(job.choice)]

@@ -27,6 +27,10 @@ def _with_limits(draft: Draft, spec: Spec, queue: Queue) -> Spec:
     )
     if spec.kind != "batch" and spec.sweep:
         raise refuse("sweep", f"A {spec.kind} cannot be swept. Remove --sweep, or submit a script or a notebook.")
+    if spec.kind != "batch":
+        spec = spec.but(cull_after=spec.cull_after or settings.cull_after)
+    if spec.kind == "kernel":
+        spec = spec.but(share_after=spec.share_after or settings.share_after)
     if not spec.is_interactive:
         return spec
     idle_s = spec.idle_timeout or queue.idle_timeout or settings.idle_timeout

@@ -56,7 +56,7 @@ def notice_of(
     elif before and job.told_of_deadline not in (None, before.told_of_deadline):
         left = rough_duration((job.told_of_deadline or now) - now)
         found = "limit", f"{who} reaches its time limit in {left}.\nTo add time: deque extend {job.id} 1h"
-    elif before and job.state == "running" != before.state and "start" in wanted:
+    elif before and job.state == "running" and before.state in ("pending", "starting") and "start" in wanted:
         found = "start", f"{who} has started."
     if sweep_states and "end" in wanted:  # one notice for all, in place of one for each
         last = f"\n{found[1]}" if found else ""
