@@ -52,7 +52,9 @@ ROWS = {
     ],
     'time and order': [
         ('time_limit', '--time', 'DURATION', 'its time limit, like 90s, 2h or 1h30m', ''),
-        ('idle_timeout', '--idle-timeout', 'DURATION', "when idle interactive work is culled; a batch job is never idle. Unset: the queue's, or 30m", ''),
+        ('share_after', '--share-after', 'DURATION', 'when an idle kernel lends its GPUs to someone who waits. Unset: 30s', ''),
+        ('idle_timeout', '--idle-timeout', 'DURATION', "when idle interactive work gives its GPUs back; a batch job is never idle. Unset: the queue's, or 30m", ''),
+        ('cull_after', '--cull-after', 'DURATION', 'when suspended work ends, a kernel with its variables parked. Unset: 12h', ''),
         ('grace_period', '--grace', 'DURATION', 'the time between SIGTERM and SIGKILL. Unset: 30s', ''),
         ('park_limit', '--park-limit', 'SIZE', 'the most that a kernel saves of its variables, the smallest first. Unset: what the disk allows', ''),
         ('warning', '--warning --signal', '[SIGNAL@]DURATION', 'a signal before the limit, like USR1@5m', ''),

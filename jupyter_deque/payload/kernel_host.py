@@ -51,7 +51,7 @@ class Host:
         with open(connection_file := f"{self._folder}/kernel.json", "w") as file:
             json.dump(info | {"signature_scheme": "hmac-sha256"}, file)
         start = os.path.join(os.path.dirname(__file__), "start.py")
-        command = [self._python, start, "kernel_main", "-f", connection_file]
+        command = [self._python, start, "kernel_start", "-f", connection_file]
         self._kernel = subprocess.Popen(command, start_new_session=True)
         import zmq  # only now, so that it loads while the kernel does
 

@@ -4,7 +4,7 @@ from jupyter_deque.backends.base import Backend
 from jupyter_deque.model.job import Peer
 from jupyter_deque.model.node import Gpu, Node, Paths
 from jupyter_deque.model.probe import Capabilities, ProbeResult
-from jupyter_deque.protocol.tasks import Report, Result
+from jupyter_deque.protocol.tasks import Report, Result, Switched
 
 PROGRAMS = {"python": "python3", "shell": "/bin/sh", "payload": "/p", "pip": "/p", "cloudpickle": "/p"}
 
@@ -25,7 +25,7 @@ def node(name, gpus=1, **more):
 class FakeBackend(Backend):
     """A task starts as soon as it is ordered, and ends when the test says so. It outlives a controller."""
 
-    name, kind, can = "fake", "controller", Capabilities(shares_home=True)
+    name, kind, can = "fake", "controller", Capabilities(shares_home=True, suspend=True)
 
     def __init__(self, home, nodes, clock):
         self.home, self.all, self.clock = home, nodes, clock
@@ -36,6 +36,8 @@ class FakeBackend(Backend):
         self.answers = {}
         """To probes, by node."""
         self.obeys_stops = True
+        self.switch_outcome, self.refuses = {}, {}
+        """What a switch is answered with, and why it is refused, by job."""
 
     def close(self):
         pass
@@ -74,6 +76,10 @@ class FakeBackend(Backend):
                 self.say(task, started_at=self.clock(), peer=Peer(address=task[0], ports=[1]))
             if order.stop and self.obeys_stops and not self.said[task].result:
                 self.end(task, "stopped")
+            if order.switch and getattr(self.said[task].switched, "number", 0) != order.switch.number:
+                problem = self.refuses.get(order.place.name)
+                outcome = {"outcome": "refused", "problem": problem} if problem else self.switch_outcome
+                self.say(task, switched=Switched(number=order.switch.number, **outcome))
 
     def say(self, task, **news):
         self.said[task] = self.said.get(task, Report(place=self.orders[task].place)).but(**news)

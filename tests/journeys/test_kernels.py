@@ -10,7 +10,7 @@ import pytest
 
 from jupyter_deque.payload import start
 from tests.support import wait_for
-from tests.support.kernels import kernel
+from tests.support.kernels import kernel, template
 from tests.support.notebooks import notebook
 from tests.support.nvml import Hardware, card
 
@@ -33,22 +33,17 @@ brittle = Brittle()
 """
 
 
-def template(deque, name, text):
-    deque("template", "set", name, deque.write("t.yaml", f"resources: {{gpus: 2}}\n{text}"))
-    return f"deque-{name}"
-
-
 def jobs(deque):
     return deque.api("GET", "jobs?all=1")[::-1]
 
 
 def test_an_idle_kernel_gives_up_its_gpu_and_comes_back_with_its_variables(deque):
-    with kernel(deque, template(deque, "lunch", "idle_timeout: 2s")) as run:
+    with kernel(deque, template(deque, "lunch", "idle_timeout: 2s\ncull_after: 1s")) as run:
         assert run(f"{WORKSPACE}\nprint(os.environ['CUDA_VISIBLE_DEVICES'])") == "0,1\n"
         colleague = deque.submit("--gpus", 2, "--", deque.gate("colleague"))
         # An open tab keeps asking about the kernel, which is no activity.
         wait_for(lambda: run.reply_to(run.client.kernel_info()) and deque.job(1)["ended_at"], "the kernel to be culled")
-        assert (deque.job(1)["state"], deque.job(1)["reason"]) == ("culled", "It was idle for 2s.")
+        assert (deque.job(1)["state"], deque.job(1)["reason"]) == ("culled", "It was suspended for 1s.")
         deque.until(colleague, "running")
         assert run.run("1", silent=True).reply["status"] == "ok"
         assert len(jobs(deque)) == 2
@@ -62,9 +57,11 @@ def test_an_idle_kernel_gives_up_its_gpu_and_comes_back_with_its_variables(deque
         deque.open("colleague")
         run.read(request, ran)
         assert ran.stream("stdout") == "15 True True True\n"
-        assert ran.stream("stderr").splitlines() == [
-            "Job 1 has ended. It was idle for 2s.",
+        assert ran.shown[-1].splitlines() == [
+            "Job 1 has ended. It was suspended for 1s.",
             "Restored: Brittle, Point, both, data, dataclass, scale, scaled, os, xml.",
+        ]
+        assert ran.stream("stderr").splitlines() == [
             "Not restored: brittle (invalid literal for int() with base 10: 'no number').",
             "Not restored: file (it holds an open file).",
             "Not restored: numbers (it holds a generator).",
@@ -145,7 +142,7 @@ def test_a_silent_cell_outlives_the_idle_timeout_and_the_controller(deque):
         deque.open("cell")
         deque("list")
         assert run.read(request, ran).stream("stdout") == "before\nafter\n"
-        deque.until(1, "culled")
+        deque.until(1, "suspended")
 
 
 def test_a_kernel_whose_gpu_is_in_use_is_not_idle_and_never_preempted(idle, tmp_path):
@@ -157,22 +154,32 @@ def test_a_kernel_whose_gpu_is_in_use_is_not_idle_and_never_preempted(idle, tmp_
         idle.until(idle.submit("--time", "3s", "--cpus", 0.1, "--", "sleep 999"), "timed_out")
         assert idle.job(1)["state"] == "running"
         hardware.set(card("GPU-a"), card("GPU-b"))
-        idle.until(1, "culled")
+        idle.until(1, "suspended")
         idle.until(waits, "succeeded")
 
 
-def test_parking_by_hand_at_the_limit_and_when_the_save_hangs(deque):
-    with kernel(deque, template(deque, "short", "time_limit: 15s\ngrace_period: 2s")) as run:
+def test_parking_by_hand_and_a_cell_that_a_cancel_cuts_off_never_runs_again(deque):
+    with kernel(deque, "deque-gpu-1") as run:
         park, after = run.send("%deque park\ncount = 1"), run.send("count += 1; print(count)")
         assert "Saved: count." in run.read(park).stream("stdout")
         assert run.read(after).stream("stdout") == "2\n"
-        assert "Reached its time limit" in run.run("import time; count += 1; time.sleep(999)").error
+        request = run.send("import time; count += 1; print('on', flush=True); time.sleep(999)")
+        ran = run.read(request, until=lambda ran: ran.stream("stdout"))
+        deque("cancel", 2)
+        assert "Job 2 has ended. Cancelled by" in run.read(request, ran).error
         assert run("print(count)") == "3\n"
-        run("class Slow:\n    def __reduce__(self): time.sleep(999)\nslow = Slow()")
-        deque("cancel", 3)
-        deque.until(3, "cancelled")
-        assert "this kernel starts empty" in run.run("1").stream("stderr")
-    assert [job["state"] for job in jobs(deque)[:2]] == ["succeeded", "timed_out"]
+    assert [job["state"] for job in jobs(deque)[:2]] == ["succeeded", "cancelled"]
+
+
+def test_a_restart_drops_the_parked_variables_that_a_waiting_job_would_restore(deque):
+    with kernel(deque, "deque-gpu-2") as run:
+        run("apple = 1\n%deque park")
+        deque.until(deque.submit("--gpus", 2, "--", deque.gate("gpus")), "running")
+        run.read(run.send("1"), until=lambda ran: ran.shown)
+        run.manager.restart_kernel()
+        run.client.wait_for_ready(60)
+        deque.open("gpus")
+        assert run("print('apple' in dir())") == "False\n"
 
 
 def test_a_kernel_that_dies_says_so_and_takes_no_gpu_until_asked(deque):
@@ -188,7 +195,9 @@ def test_a_kernel_whose_server_is_gone_is_cleaned_up(idle, with_gateway):
     idle("list")
     code = """
 from jupyter_client.manager import start_new_kernel
-print(start_new_kernel(kernel_name="deque-gpu-1")[0].provisioner.pid, flush=True)
+manager, client = start_new_kernel(kernel_name="deque-gpu-1")
+client.execute("1")
+print(manager.provisioner.pid, flush=True)
 input()
 """
     with subprocess.Popen(

@@ -41,9 +41,26 @@ def test_a_shell_is_a_real_terminal_and_outlives_the_controller(deque):
     assert (shell.exitstatus, deque.until(1)["exit_code"]) == (7, 7)
 
 
-def test_an_idle_shell_is_culled_and_a_queued_one_is_cancelled_by_ctrl_c(deque):
-    with terminal(deque, "shell", "--idle-timeout", "1s") as shell:
-        shell.expect("It was idle for 1s")
+def test_an_idle_shell_is_suspended_and_a_key_wakes_it_with_its_program_in_the_foreground(deque):
+    with terminal(deque, "shell", "--gpus", 2, "--idle-timeout", "1s") as shell:
+        shell.expect("ready> ")
+        shell.sendline("kept=7; sed s/x/y/")
+        deque.until(1, "suspended")
+        assert "deque resume 1" in deque.refused("exec", 1, "--", "true")
+        deque.until(deque.submit("--gpus", 1, "--", deque.gate("gpu")), "running")
+        shell.sendline("axa")
+        shell.expect("Job 1 was suspended, and goes on when it can. Needs its own GPUs")
+        deque.open("gpu")
+        shell.expect("aya")
+        shell.sendeof()
+        shell.sendline("exit $kept")
+        shell.expect(pexpect.EOF)
+    assert shell.exitstatus == 7
+
+
+def test_a_suspended_shell_is_culled_and_a_queued_one_is_cancelled_by_ctrl_c(deque):
+    with terminal(deque, "shell", "--idle-timeout", "1s", "--cull-after", "1s") as shell:
+        shell.expect("It was suspended for 1s")
     deque.submit("--gpus", 2, "--", "sleep 999")
     with terminal(deque, "shell", "--gpus", 1) as shell:
         shell.expect("Job 3 waits")

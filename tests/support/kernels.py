@@ -24,6 +24,11 @@ class Ran:
         return [c["data"].get("text/plain") for c in self.of("display_data", "update_display_data", "execute_result")]
 
     @property
+    def said(self):
+        """All that Deque has told the user in it."""
+        return "\n".join([*self.shown, self.stream("stderr")])
+
+    @property
     def error(self):
         return "\n".join(self.reply.get("traceback", []))
 
@@ -72,6 +77,12 @@ class Kernel:
         self.client.stop_channels()
         if self.manager.has_kernel:
             self.manager.shutdown_kernel()
+
+
+def template(deque, name, text="", gpus=2):
+    """The name of its kernel."""
+    deque("template", "set", name, deque.write("t.yaml", f"resources: {{gpus: {gpus}}}\n{text}"))
+    return f"deque-{name}"
 
 
 def kernel(deque, name, **settings):

@@ -77,7 +77,7 @@ class Accounting:
             wait_s=job.tenure.waited_s if job.tenure.placed_at else max(placed_at - waited_from, 0),
             started_at=placed_at,
             ended_at=attempt.ended_at or suspended_at or time.time(),
-            outcome=attempt.outcome,
+            outcome="suspended" if suspended_at else attempt.outcome,
             busy=busy_s / measured_s if measured_s else None,
         )
 

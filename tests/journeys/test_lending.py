@@ -1,0 +1,161 @@
+"""Kernels that are suspended, lend their GPUs and come back, with real processes."""
+
+import socket
+import threading
+
+import pytest
+
+from tests.support import wait_for
+from tests.support.kernels import kernel, template
+
+pytestmark = pytest.mark.slow
+
+UNPICKLABLE = """
+import os, socket, threading, queue, ipywidgets
+numbers, file, (near, far) = (n for n in range(9)), open("notes", "w"), socket.socketpair()
+asked, answers, slider, seen = queue.Queue(), queue.Queue(), ipywidgets.IntSlider(), []
+threading.Thread(target=lambda: answers.put(2 * asked.get()), daemon=True).start()
+slider.observe(lambda change: open("moved", "w").close(), "value")
+next(numbers), file.write("a"), near.send(b"x")
+print(os.getpid(), slider.model_id)
+"""
+STILL_THERE = """
+asked.put(21), file.write("b"), file.flush()
+print(os.getpid(), next(numbers), open("notes").read(), far.recv(1), answers.get())
+"""
+SEEN_GPUS = """
+import ctypes, os, subprocess
+(getenv := ctypes.CDLL(None).getenv).restype = ctypes.c_char_p
+child = subprocess.getoutput("echo $CUDA_VISIBLE_DEVICES")
+print(os.environ["CUDA_VISIBLE_DEVICES"], getenv(b"CUDA_VISIBLE_DEVICES").decode(), child)
+"""
+
+
+def until_file(name):
+    """Python that waits for it, with no other process."""
+    return f"import os, time\nwhile not os.path.exists({name!r}): time.sleep(0.02)"
+
+
+def begin(run, code):
+    request = run.send(f"print('begun', flush=True)\n{code}")
+    return request, run.read(request, until=lambda ran: ran.stream("stdout"))
+
+
+def test_the_owner_lends_its_gpus_and_takes_them_back_from_a_running_cell(deque):
+    name = template(deque, "quick", "share_after: 1s")
+    with kernel(deque, name) as owner, kernel(deque, name) as borrower:
+        assert deque.api("GET", "jobs?all=1") == []
+        pid, slider = owner(UNPICKLABLE).split()
+        request, ran = begin(borrower, f"open('runs', 'a').write('1')\n{until_file('done')}\nprint('ended')")
+        lent = deque.job(1)
+        assert (lent["state"], lent["suspended"]["borrowers"], deque.job(2)["borrows_from"]) == ("suspended", [2], [1])
+        assert "lent its GPUs to job 2" in lent["reason"]
+
+        # All that a page asks as it loads, or as its user types.
+        client = owner.client
+        for asked in (
+            client.kernel_info,
+            lambda: client.complete("nu"),
+            lambda: client.inspect("file"),
+            client.history,
+        ):
+            assert owner.reply_to(asked())["status"] == "ok"
+        assert slider in owner.reply_to(client.comm_info("jupyter.widget"))["comms"]
+        client.shell_channel.send(
+            client.session.msg("comm_msg", {"comm_id": slider, "data": {"method": "request_state"}})
+        )
+        assert owner.run("1", silent=True).reply["status"] == "ok"
+        assert not deque.job(1)["suspended"]["is_waiting"]
+
+        deque.kill_controller()
+        deque("list")
+        assert owner(STILL_THERE) == f"{pid} 1 ab b'x' 42\n"
+        deque.write("done", "")
+        borrower.read(request, ran)
+        assert (ran.stream("stdout"), (deque.work / "runs").read_text()) == ("begun\nended\n", "1")
+
+        assert deque.job(1)["state"] == "suspended"
+        moved = {"comm_id": slider, "data": {"method": "update", "state": {"value": 7}}}
+        client.shell_channel.send(client.session.msg("comm_msg", moved))
+        wait_for((deque.work / "moved").exists, "the widget to wake its kernel")
+        assert [len(job["attempts"]) for job in deque.api("GET", "jobs?all=1")] == [1, 1]
+
+
+def test_a_kernel_goes_on_with_another_gpu_unless_a_child_of_it_knows_the_old_one(deque):
+    with kernel(deque, template(deque, "one", gpus=1)) as run:
+        assert run(SEEN_GPUS) == "0 0 0\n"
+        deque("suspend", 1)
+        deque.until(1, "suspended")
+        deque.until(deque.submit("--gpus", 1, "--", deque.gate("first")), "running")
+        assert run(f"{SEEN_GPUS}\nsleeper = subprocess.Popen(['sleep', '999'])") == "1 1 1\n"
+        deque("suspend", 1)
+        assert deque.until(1, "suspended")["suspended"]["is_bound"]
+        deque.until(deque.submit("--gpus", 1, "--", deque.gate("second")), "running")
+        deque.open("first")
+        deque.until(2)
+
+        request = run.send("open('ran', 'w')")
+        ran = run.read(request, until=lambda ran: ran.shown)
+        assert "Needs its own GPU" in ran.said
+        assert "%deque park" in ran.said
+        run.manager.interrupt_kernel()
+        assert run.read(request, ran).reply["ename"] == "KeyboardInterrupt"
+        wait_for(lambda: not deque.job(1)["suspended"]["is_waiting"], "the kernel to leave the line")
+        run("%deque park")
+        assert run("print(child, os.environ['CUDA_VISIBLE_DEVICES'], os.environ['DEQUE_JOB_ID'])") == "1 0 4\n"
+        assert not (deque.work / "ran").exists()
+
+
+@pytest.mark.parametrize("work", ["sum(range(10**5))", "source.recv(500); time.sleep(0.1)"], ids=["cpu", "download"])
+def test_a_kernel_whose_thread_is_at_work_does_not_lend(deque, work):
+    with (
+        socket.create_server(("127.0.0.1", 0)) as server,
+        kernel(deque, template(deque, "a", "share_after: 2s")) as run,
+    ):
+        run(f"""
+import os, socket, threading, time
+source = socket.create_connection({server.getsockname()})
+def work():
+    while not os.path.exists("done"): {work}
+threading.Thread(target=work).start()""")
+        with server.accept()[0] as sender:
+            stop = threading.Event()
+
+            def trickle():
+                while "recv" in work and not stop.wait(0.1):
+                    sender.send(bytes(500))
+
+            (sending := threading.Thread(target=trickle)).start()
+            spare = deque.submit("--gpus", 1, "--queue", "spare", "--", "true")
+            deque.until(deque.submit("--time", "4s", "--", "sleep 999"), "timed_out")
+            state = deque.job(1)["state"]
+            deque.write("done", "")
+            stop.set()
+            sending.join()
+            assert (state, deque.until(spare)["state"], deque.job(1)["state"]) == ("running", "succeeded", "suspended")
+
+
+def test_cells_that_are_sent_as_the_kernel_is_suspended_run_once_each(deque):
+    with kernel(deque, "deque-gpu-1") as run:
+        run("count = []")
+        for number in range(25):
+            suspending = threading.Timer(0.001 * number, deque.api, ["POST", "jobs/1/suspend"])
+            suspending.start()
+            requests = [run.send(f"count.append({number}.{part})") for part in range(3)]
+            assert [run.read(request).reply["status"] for request in requests] == ["ok"] * 3
+            suspending.join()
+        assert run("print(count == sorted(set(count)), len(count))") == "True 75\n"
+
+
+def test_at_its_limit_a_kernel_is_interrupted_and_later_gets_a_new_one(deque):
+    with kernel(deque, template(deque, "short", "time_limit: 8s")) as run:
+        ran = run.run("import time; numbers = (n for n in range(3)); time.sleep(999)")
+        assert (ran.reply["ename"], "reached its time limit" in ran.said) == ("KeyboardInterrupt", True)
+        assert deque.until(1, "suspended")["deadline"] is None
+        deque.succeed("--gpus", 2, "--", "true")
+        assert run("print(next(numbers))\n%deque suspend") == "0\n"
+        assert deque.until(1, "suspended")["suspended"]["cause"] == "asked"
+        run.manager.restart_kernel()
+        run.client.wait_for_ready(60)
+        assert run("print('numbers' in dir())") == "False\n"
+        deque.until(1, "cancelled")
