@@ -14,7 +14,7 @@ PANEL_SOURCES := labextension/tsconfig.json \
 	$(shell find labextension/src labextension/style labextension/schema -name generated -prune -o -type f -print)
 API_SOURCES := $(wildcard $(addprefix jupyter_deque/,model/*.py protocol/*.py controller/api/*.py))
 
-.PHONY: test-machines test-gpu bench-fences chaos reference frameworks bench-scale bench-stalls bench-cluster bench-panel help lab test quick lint format bench types build screenshot
+.PHONY: test-machines test-gpu bench-fences bench-lending chaos reference frameworks bench-scale bench-stalls bench-cluster bench-panel help lab test quick lint format bench types build screenshot
 .DELETE_ON_ERROR:
 
 help: ## List these targets
@@ -70,6 +70,9 @@ bench-stalls: $(INSTALLED) ## Measure how long one user's heavy work keeps anoth
 
 bench-fences: $(INSTALLED) ## Measure what cgroups and fences add to the hand-over, on an emulated server. Needs root
 	.venv/bin/python -m benchmarks.fences
+
+bench-lending: $(INSTALLED) ## Measure twelve kernels on four GPUs, with lending and without
+	.venv/bin/python -m benchmarks.lending
 
 bench-cluster: $(INSTALLED) ## Measure the controller beside 500 nodes and 5,000 pods
 	.venv/bin/python -m benchmarks.cluster

@@ -118,9 +118,8 @@ class Capacity:
         units: list[tuple[str, str]] = []
         for name, number in need.units:
             units += sorted(((name, unit) for unit in self.free_units(name)), key=spared_units.__contains__)[:number]
-        return Booking(
-            self.node.name, need.on(pods=self.node.takes_pods), tuple(gpu.id for gpu in gpus[: need.gpus]), tuple(units)
-        )
+        taken = need.on(pods=self.node.takes_pods)._replace(borrows=None)
+        return Booking(self.node.name, taken, tuple(gpu.id for gpu in gpus[: need.gpus]), tuple(units))
 
     def take(self, booking: Booking) -> None:
         self.millicpus -= booking.need.millicpus

@@ -35,7 +35,7 @@ class FakeBackend(Backend):
         """The key of each task, each time that one was started."""
         self.answers = {}
         """To probes, by node."""
-        self.obeys_stops = True
+        self.obeys_stops = self.answers_switches = True
         self.switch_outcome, self.refuses = {}, {}
         """What a switch is answered with, and why it is refused, by job."""
 
@@ -76,7 +76,8 @@ class FakeBackend(Backend):
                 self.say(task, started_at=self.clock(), peer=Peer(address=task[0], ports=[1]))
             if order.stop and self.obeys_stops and not self.said[task].result:
                 self.end(task, "stopped")
-            if order.switch and getattr(self.said[task].switched, "number", 0) != order.switch.number:
+            answered = getattr(self.said[task].switched, "number", 0)
+            if order.switch and self.answers_switches and answered != order.switch.number:
                 problem = self.refuses.get(order.place.name)
                 outcome = {"outcome": "refused", "problem": problem} if problem else self.switch_outcome
                 self.say(task, switched=Switched(number=order.switch.number, **outcome))

@@ -1,5 +1,7 @@
 """Who lends, who borrows, and when a suspended job comes back or is culled."""
 
+import random
+
 import pytest
 
 from jupyter_deque.model.node import Gpu
@@ -213,6 +215,31 @@ def test_new_borrowers_cannot_keep_a_big_job_from_its_reservation(bench):
     assert states(bench, owner, late) == ["running", "pending"]
     bench.later(1740)
     assert states(bench, batch, late) == ["running", "pending"]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_through_a_random_day_no_gpu_is_shared_and_each_promised_return_is_kept(make, seed):
+    """`tick` checks the first. Switches take a while here, so that things happen in the middle of them."""
+    bench, chance, kept, was_calm = make(node("one", 3)), random.Random(seed), 0, True
+    kernels = [idle_kernel(bench, user=f"u{n}") if n < 3 else kernel(bench, f"u{n}", 1 + n % 2) for n in range(7)]
+    for _ in range(120):
+        job = bench.job(chance.choice(kernels))
+        bench.backend.switch_outcome = {"is_bound": chance.random() < 0.5}
+        bench.backend.answers_switches = chance.random() < 0.6
+        if job["state"] == "running":
+            chance.choice([rest, rest, work])(bench, job["id"])
+        elif job["state"] == "suspended" and chance.random() < 0.7:
+            bench.post(f"jobs/{job['id']}/resume", admin=True)
+            bench.backend.answers_switches = True
+            bench.settle()
+            if job["suspended"]["way_back_s"] and not job["suspended"]["is_waiting"] and was_calm:
+                assert bench.state(job["id"]) == "running"
+                kept += 1
+        elif chance.random() < 0.3:
+            bench.submit(queue="spare")
+        was_calm = bench.backend.answers_switches
+        chance.choices([bench.restart, lambda: bench.later(chance.choice([1, 20, 40]))], [1, 30])[0]()
+    assert kept
 
 
 def test_a_lent_gpu_counts_toward_its_owners_quota(make):

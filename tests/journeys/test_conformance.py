@@ -88,7 +88,7 @@ def place(request, tmp_path_factory):
 @pytest.fixture
 def deque(place):
     yield place
-    for job in place.api("GET", "jobs?state=pending,starting,running,stopping"):
+    for job in place.api("GET", "jobs?state=pending,starting,running,suspended,stopping"):
         place.api("POST", f"jobs/{job['id']}/cancel")
         place.until(job["id"])
 
@@ -247,14 +247,24 @@ def test_a_shell_is_a_terminal(deque):
     assert shell.exitstatus == 7
 
 
-def test_a_kernel_is_culled_and_comes_back_with_its_variables(deque):
+def test_an_idle_kernel_comes_back_with_its_variables_and_its_files(deque, request):
     spec = deque.api("GET", "templates/it")["spec"] | {"idle_timeout": "5s"}
     deque.api("PUT", "templates/brief", {"spec": spec})
     with kernel(deque, "deque-brief") as run:
-        first = int(run("import os; x = 41; print(os.environ['DEQUE_JOB_ID'])"))
-        deque.until(first, "culled")
-        assert run("print(x + 1)").endswith("42\n")
-    wait_for(lambda: not deque.api("GET", "jobs?state=running,stopping"), "the kernel's job to end")
+        first = int(run("import os; x, numbers = 41, (n for n in [7]); print(os.environ['DEQUE_JOB_ID'])"))
+        run("with open('written', 'w') as file: file.write('kept')")
+        if "kubernetes" in request.node.name:
+            deque.until(first, "culled")
+        else:
+            deque.until(first, "suspended")
+            deque.succeed("-t", "it", "--gpus", 2, "--", "true")
+            assert run("print(next(numbers))") == "7\n"
+            deque("suspend", first)
+            deque.until(first, "suspended")
+            deque("cancel", first)
+            deque.until(first, "cancelled")
+        assert run("print(x + 1, open('written').read())") == "42 kept\n"
+    wait_for(lambda: not deque.api("GET", "jobs?state=running,suspended,stopping"), "the kernel's job to end")
 
 
 def test_a_cell_runs_as_a_job(deque):

@@ -7,6 +7,7 @@ import pytest
 
 from tests.support import wait_for
 from tests.support.kernels import kernel, template
+from tests.support.team import team
 
 pytestmark = pytest.mark.slow
 
@@ -145,6 +146,20 @@ def test_cells_that_are_sent_as_the_kernel_is_suspended_run_once_each(deque):
             assert [run.read(request).reply["status"] for request in requests] == ["ok"] * 3
             suspending.join()
         assert run("print(count == sorted(set(count)), len(count))") == "True 75\n"
+
+
+def test_a_loan_on_an_agent_outlives_the_agent_and_the_controller(idle):
+    with team(idle, apart=False) as lab:
+        agent = lab.agent("one")
+        with kernel(idle, template(idle, "quick", "share_after: 1s")) as run:
+            pid = run(UNPICKLABLE).split()[0]
+            idle.until(spare := idle.submit("--gpus", 2, "--queue", "spare", "--", "sleep 999"), "running")
+            agent.kill()
+            lab.restart_controller()
+            agent.start()
+            assert [gpu["lenders"][0]["job"] for gpu in idle.api("GET", "gpus")] == [1, 1]
+            assert run(STILL_THERE) == f"{pid} 1 ab b'x' 42\n"
+            assert idle.job(spare)["attempts"][0]["outcome"] == "preempted"
 
 
 def test_at_its_limit_a_kernel_is_interrupted_and_later_gets_a_new_one(deque):

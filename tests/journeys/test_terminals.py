@@ -100,7 +100,7 @@ def test_port_forward_reaches_a_server_in_the_job(deque):
 
 
 @pytest.mark.slow
-def test_notebook_start_prints_a_url_that_needs_its_token_and_is_culled_when_idle(deque):
+def test_notebook_start_prints_a_url_that_needs_its_token_and_is_suspended_unless_files_are_saved(deque):
     deque.write("mine.txt", "")
     url = deque("notebook", "start", "--template", "gpu-1", "--idle-timeout", "4s").strip()
     first_handed_out = int(Path("/proc/sys/net/ipv4/ip_local_port_range").read_text().split()[0])
@@ -108,4 +108,18 @@ def test_notebook_start_prints_a_url_that_needs_its_token_and_is_culled_when_idl
     assert json.loads(get(url.replace("lab?", "api/contents/mine.txt?")))["name"] == "mine.txt"
     with pytest.raises(urllib.error.HTTPError, match="403"):
         get(url.partition("lab?")[0] + "api/contents")
-    wait_for(lambda: deque.job(1)["state"] == "culled", "the idle JupyterLab to be culled")
+    file = url.replace("lab?", "api/contents/mine.txt?")
+
+    def save(text):
+        body = json.dumps({"type": "file", "format": "text", "content": text}).encode()
+        return get(urllib.request.Request(file, body, method="PUT"))
+
+    deadlines = set()
+    timer = deque.submit("--time", "6s", "--", "sleep 999")
+    wait_for(
+        lambda: save("a") and not deadlines.add(deque.job(1)["idle_deadline"]) and deque.job(timer)["ended_at"], "6 s"
+    )
+    assert None not in deadlines
+    deque.until(1, "suspended")
+    save("typed meanwhile")
+    assert ((deque.work / "mine.txt").read_text(), len(deque.job(1)["attempts"])) == ("typed meanwhile", 1)

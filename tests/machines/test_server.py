@@ -42,6 +42,27 @@ def test_a_job_can_open_its_own_gpus_and_all_that_is_no_gpu(server, flags, visib
     assert server.run("ada", flags, FENCED) == f"{visible}\n{denied}\n"
 
 
+def test_a_suspended_task_is_frozen_and_its_fence_moves_with_it_to_another_gpu(server):
+    script = (
+        f"cut -d: -f3 /proc/self/cgroup >draft; mv draft cgroup; {gate('moved')}; {{ {FENCED}; }} >draft; mv draft seen"
+    )
+    server("rm -f cgroup seen", "ada")
+    server.write("/tmp/shell.sh", f"{script}\n")
+    shell = "deque shell --gpus 1 --gpu-model nvidia --memory 200MiB </tmp/shell.sh"
+    server(f"setsid -f {shell} >/dev/null 2>&1", "ada")
+    cgroup = "/sys/fs/cgroup" + server.until("cat cgroup", "ada").strip()
+    assert server(f"cat {cgroup}/memory.max", "ada") == f"{200 * 2**20}\n"
+    before = server.json("list")[0]
+    server(f"deque suspend {before['id']}", "ada")
+    server.until(f'deque show {before["id"]} --json | grep \'"state": "suspended\'', "ada")
+    assert "frozen 1" in server(f"cat {cgroup}/cgroup.events")
+    other, _ = server.start("bo", "--gpus 1 --gpu-model a100", "sleep 9999")
+    server(f"touch /tmp/moved; deque resume {before['id']}", "ada")
+    assert before["attempts"][0]["tasks"][0]["gpu_ids"] == [CARDS[0].split()[1]]
+    assert server.until("cat seen", "ada") == "0\nnvidia2 nvidia3 cap40 cap41 cap50 cap51\n"
+    server(f"deque cancel {other}", "bo")
+
+
 def test_conda_is_told_the_cuda_version_that_a_job_without_gpus_cannot_ask_for(server):
     assert server.run("ada", "", "echo $CONDA_OVERRIDE_CUDA") == "12.8\n"
 

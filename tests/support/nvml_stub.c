@@ -239,10 +239,12 @@ int cuCheckpointProcessLock(int pid, unsigned *timeout_ms) {
 
 int cuCheckpointProcessCheckpoint(int pid, void *arguments) {
     while (has_fault("stall")) usleep(20000);
+    usleep(atoi(getenv("NVML_STUB_MOVE_US") ?: "0"));
     return move(pid, LOCKED, CHECKPOINTED);
 }
 
 int cuCheckpointProcessRestore(int pid, void *arguments) {
+    usleep(atoi(getenv("NVML_STUB_MOVE_US") ?: "0"));
     if (has_fault("forget")) close(creat(path(".forgot"), 0644));
     return has_fault("lose") ? move(pid, CHECKPOINTED, FAILED), 2 : move(pid, CHECKPOINTED, LOCKED);
 }

@@ -63,7 +63,7 @@ def test_a_released_task_file_has_every_field():
 def test_a_pod_gets_the_same_file_with_its_own_fields_added():
     secret = manifests.secret_of(CONTEXT, order_to("true"), "uid")
     task = json.loads(base64.b64decode(secret["data"]["task.json"]))
-    assert task.keys() == PodTaskFile.__required_keys__
+    assert task.keys() == PodTaskFile.__required_keys__ | {"saves_reported_in"}
     assert (task["argv"], task["log"], task["in_container"]) == (["true"], "/deque/kept/log", False)
 
 
@@ -74,6 +74,7 @@ def test_a_task_that_was_written_before_an_upgrade_but_never_started_runs_once_a
     (folder / "task.json").write_text(json.dumps(stale))
     order = order_to("/bin/sh", "-c", f"echo ran >> {tmp_path}/runs", output=own["output"])
     settings = MachineSettings(
+        switch_timeout_s=1,
         node=Node(name="one", cpus=1, memory_bytes=1),
         gpu_ids=[],
         pretend_gpus=0,
