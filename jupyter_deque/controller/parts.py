@@ -215,6 +215,7 @@ def build(
         disk.look,
         deleter.expire_jobs,
         deleter.expire_parks,
+        deleter.remove_resumed_parks,
         partial(disk.measure_ended, most_s=1),
         partial(database.write, events.prune),
         partial(database.write, receipts.prune),

@@ -49,7 +49,7 @@ def _parking(job: JobRecord) -> dict[str, str]:
     if job.spec.park_limit and job.spec.kind == "kernel":
         own["DEQUE_PARK_LIMIT"] = str(job.spec.park_limit)
     if job.resumes and job.spec.kind == "kernel":
-        return own | {"DEQUE_PARKED_FOLDER": job.resumes.variables_folder}
+        return own | {"DEQUE_PARKED_JOB": str(job.resumes.job), "DEQUE_PARKED_FOLDER": job.resumes.variables_folder}
     return own
 
 

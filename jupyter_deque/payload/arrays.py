@@ -7,13 +7,15 @@ from __future__ import annotations
 
 import bisect
 import ctypes
+import io
 import mmap
 import sys
 from collections.abc import Iterator
 from importlib import import_module
 from typing import Any
 
-from .builders import Memory, builder
+from .builders import Memory, OneByOne, builder
+from .pieces import PIECE_BYTES
 
 
 def address_of(array: Any) -> int:
@@ -88,10 +90,7 @@ def _storage(device: str, size: int, chunks: Iterator[bytes]) -> Any:
         device = "cpu"
     storage, start = torch.UntypedStorage(size, device=device), 0
     for chunk in chunks:
-        if device == "cpu":
-            ctypes.memmove(storage.data_ptr() + start, chunk, len(chunk))
-        else:
-            _bytes_of(storage)[start : start + len(chunk)] = torch.frombuffer(bytearray(chunk), dtype=torch.uint8)
+        _bytes_of(storage)[start : start + len(chunk)] = torch.frombuffer(bytearray(chunk), dtype=torch.uint8)
         start += len(chunk)
     return storage
 
@@ -121,6 +120,24 @@ def _set_frame(frame: Any, state: tuple[Any, list[bool]]) -> None:
     for number, block in enumerate(frame._mgr.blocks):
         if any(are_shared[number : number + 1]):
             block.refs.add_index_reference(type(frame))  # it is held weakly, and a class lasts
+
+
+@builder
+def _polars_frame(slices: list[Iterator[bytes]]) -> Any:
+    polars = import_module("polars")
+    frames = [polars.DataFrame.deserialize(io.BytesIO(b"".join(chunks))) for chunks in slices]
+    return polars.concat(frames, rechunk=False)
+
+
+def _slices_of(frame: Any) -> Iterator[Memory]:
+    """Polars would pickle a copy of the whole frame."""
+    for rows in frame.iter_slices(max(int(frame.height * PIECE_BYTES / 2 / frame.estimated_size()), 1)):
+        rows.serialize(file := io.BytesIO())
+        yield _memory_of(file)
+
+
+def _memory_of(file: io.BytesIO) -> Memory:
+    return Memory(file, file.getbuffer().nbytes, lambda start, end: file.getbuffer()[start:end])
 
 
 def _has_live_graph(tensor: Any) -> bool:
@@ -164,6 +181,8 @@ class ArrayReducer:
         self._lenders = lenders
         self.storages: dict[int, Any] = {}
         self.losses: set[str] = set()
+        self.gpus = 0
+        """How many it takes to put each tensor back where it was."""
 
     def reduce(self, value: Any) -> Any:
         """None for what is not ours."""
@@ -179,7 +198,10 @@ class ArrayReducer:
         if pandas and type(value) in (pandas.DataFrame, pandas.Series):
             are_shared = [hasattr(block, "refs") and block.refs.has_reference() for block in value._mgr.blocks]
             make, args, state = value.__reduce_ex__(5)[:3]
-            return make, args, (state, are_shared if _copies_on_write(pandas) else []), None, None, _set_frame
+            return make, args, (state, are_shared), None, None, _set_frame
+        if (polars := sys.modules.get("polars")) and type(value) is polars.DataFrame:
+            is_large = value.estimated_size() > PIECE_BYTES
+            return (_polars_frame, (OneByOne(_slices_of(value)),)) if is_large else None
         return None
 
     def _reduce_array(self, array: Any) -> Any:
@@ -219,12 +241,13 @@ class ArrayReducer:
             return _borrowed_storage, (root, storage.data_ptr() - address_of(root), size)
 
         def read(start: int, end: int) -> Any:
-            on_cpu = storage if device.type == "cpu" else _bytes_of(storage)[start:end].cpu()
-            offset = start if device.type == "cpu" else 0
-            buffer: Any = (ctypes.c_char * (end - start)).from_address(on_cpu.data_ptr() + offset)
+            on_cpu = _bytes_of(storage)[start:end].cpu()  # a piece at a time, where torch would copy all of it
+            buffer: Any = (ctypes.c_char * (end - start)).from_address(on_cpu.data_ptr())
             buffer.owner = on_cpu
             return buffer
 
+        if device.type == "cuda" and not self._to_cpu:
+            self.gpus = max(self.gpus, device.index + 1)
         return _storage, ("cpu" if self._to_cpu else str(device), size, Memory(storage, size, read))
 
     def _reduce_tensor(self, tensor: Any) -> Any:
@@ -236,11 +259,6 @@ class ArrayReducer:
             return None
         make, args = tensor.__reduce_ex__(5)
         return make, args, (gradient, hooks), None, None, _set_gradient
-
-
-def _copies_on_write(pandas: Any) -> bool:
-    major = int(pandas.__version__.partition(".")[0])
-    return major >= 3 or (major == 2 and pandas.get_option("mode.copy_on_write") is True)
 
 
 def can_lend(item: Any) -> bool:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 MODULE = "deque_saved"
@@ -30,6 +30,16 @@ class Call:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._call
+
+
+class OneByOne:
+    """Loads as a list, but only an item or two exist at a time while it is saved."""
+
+    def __init__(self, items: Iterator[Any]) -> None:
+        self._items = items
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (), None, self._items
 
 
 class Memory(NamedTuple):

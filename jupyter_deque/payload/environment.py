@@ -9,7 +9,7 @@ from typing import Optional
 Changes = dict[str, Optional[list[str]]]  # noqa: UP045 (a job's Python may be 3.9)
 """None for one that was removed. Otherwise its parts, between which its first value goes, as in a longer PATH."""
 _DEQUES = re.compile(r"DEQUE_.*|JPY_.*|SLURM_.*|(CUDA|NVIDIA)_VISIBLE_DEVICES|CUDA_DEVICE_ORDER")
-_SECRET = re.compile(r"(TOKEN|KEY|SECRET|PASS|PASSWORD|PASSWD|PASSPHRASE|PWD|AUTH|COOKIE|CREDENTIALS?)S?(_|$)", re.I)
+_SECRET = re.compile(r"(TOKEN|KEY|SECRET|PASS|PASSWORD|PASSWD|PASSPHRASE|PWD|AUTH|COOKIE|CREDENTIALS?)(_|$)", re.I)
 _PASSWORD_IN_URL = re.compile(r"://[^/@\s]*:[^/@\s]+@")
 
 

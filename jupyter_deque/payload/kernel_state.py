@@ -56,26 +56,29 @@ class KernelState:
     ) -> Outcome:
         """`facts` go in the manifest. With `only_whole`, a save that lacks anything leaves the last one in place.
 
-        So does one that raises: OSError if the manifest cannot be written, or Abandoned.
+        So does one that raises: OSError if the manifest cannot be written, or Abandoned. What an abandoned save has
+        written stays for the next one.
         """
         os.makedirs(folder, 0o700, exist_ok=True)
-        last = saves.manifest_in(folder)
+        last, pieces = saves.manifest_in(folder), saves.pieces_in(folder)
+        watch = watch or Watch()
+        manifest = self._pack(folder, watch, most_bytes, only_whole, settings or read_settings(), last)
+        manifest.update(facts)
+        watch.check_wanted()
+        outcome = Outcome(sorted(saves.names_in(manifest)), manifest["skipped"], manifest)
         try:
-            manifest = self._pack(folder, watch, most_bytes, only_whole, settings or read_settings(), last)
-            manifest.update(facts)
-            outcome = Outcome(sorted(saves.names_in(manifest)), manifest["skipped"], manifest)
             if outcome.is_whole or not only_whole:
                 # What a failed group left goes first, in case it has filled the disk.
-                saves.pieces_in(folder).keep_only(saves.pieces_of(last) | saves.pieces_of(manifest))
+                pieces.keep_only(saves.pieces_of(last) | saves.pieces_of(manifest))
                 saves.commit(folder, manifest)
-            return outcome
         finally:
-            saves.pieces_in(folder).keep_only(saves.pieces_of(saves.manifest_in(folder)))
+            pieces.keep_only(saves.pieces_of(saves.manifest_in(folder)))
+        return outcome
 
     def _pack(
         self,
         folder: str,
-        watch: Watch | None,
+        watch: Watch,
         most_bytes: float,
         only_whole: bool,
         settings: Settings,

@@ -132,6 +132,43 @@ def _write_warnings(_: Any, saved: Any) -> None:
             warnings.filterwarnings(action, message, kind, module, line)
 
 
+def _shell() -> Any:
+    return sys.modules["IPython"].get_ipython()
+
+
+def _read_inline_plots(_: Any) -> Any:
+    inline = sys.modules["matplotlib_inline.config"].InlineBackend.instance()
+    return {name: getattr(inline, name) for name in ("figure_formats", "print_figure_kwargs", "close_figures")}
+
+
+def _write_inline_plots(_: Any, saved: dict[str, Any]) -> None:
+    inline = import_module("matplotlib_inline.config").InlineBackend.instance()
+    for name, value in saved.items():
+        setattr(inline, name, value)
+
+
+def _reloader() -> Any:
+    magics = _shell().magics_manager.registry.get("AutoreloadMagics")
+    return magics and magics._reloader
+
+
+def _read_autoreload(_: Any) -> Any:
+    names = ("enabled", "check_all", "autoload_obj", "modules", "skip_modules")
+    return (reloader := _reloader()) and {name: getattr(reloader, name) for name in names}
+
+
+def _read_magics(_: Any) -> Any:
+    """Those that cells have defined."""
+    kinds = _shell().magics_manager.magics if _shell() else {}
+    magics = [(magic, kind, name) for kind in kinds for name, magic in kinds[kind].items()]
+    return [entry for entry in magics if getattr(entry[0], "__module__", "") == "__main__"] or None
+
+
+def _write_magics(_: Any, magics: list[tuple[Any, str, str]]) -> None:
+    for magic in magics:
+        _shell().register_magic_function(*magic)
+
+
 RANDOM = {
     "the random state of Python": Setting("random", lambda m: m.getstate(), lambda m, state: m.setstate(state)),
     "the random state of NumPy": Setting(
@@ -144,12 +181,18 @@ SETTINGS = {
     "the settings of NumPy": Setting("numpy", lambda m: (m.get_printoptions(), m.geterr()), _write_numpy),
     "the settings of pandas": Setting("pandas", _read_pandas, _write_pandas),
     "the settings of matplotlib": Setting("matplotlib", _read_matplotlib, _write_matplotlib),
+    "the format of plots": Setting("matplotlib_inline.backend_inline", _read_inline_plots, _write_inline_plots),
+    "the settings of Polars": Setting("polars", lambda m: m.Config.save(), lambda m, own: m.Config.load(own)),
     "the settings of scikit-learn": Setting("sklearn", lambda m: m.get_config(), lambda m, own: m.set_config(**own)),
     "the settings of torch": Setting("torch", _read_torch, _write_torch),
     "torch's gradient mode": Setting("torch", lambda m: m.is_grad_enabled(), lambda m, on: m.set_grad_enabled(on)),
     "the decimal context": Setting("decimal", lambda m: m.getcontext().copy(), lambda m, own: m.setcontext(own)),
     "the recursion limit": Setting("sys", lambda m: m.getrecursionlimit(), lambda m, n: m.setrecursionlimit(n)),
     "the settings of logging": Setting("logging", _read_logging, _write_logging),
+    "the mode of %autoreload": Setting(
+        "IPython.extensions.autoreload", _read_autoreload, lambda _, own: vars(_reloader()).update(own)
+    ),
+    "the notebook's own magics": Setting("IPython", _read_magics, _write_magics),
     "the warning filters": Setting("warnings", _read_warnings, _write_warnings),
 }
 _ALL = SETTINGS | RANDOM

@@ -16,6 +16,7 @@ from typing import IO, Any, Protocol
 from . import builders, sharing
 from .arrays import ArrayReducer
 from .builders import Call, Memory
+from .library_objects import reduce_whole
 from .reducers import reduce_specially
 
 Namespace = dict[str, Any]
@@ -37,6 +38,11 @@ class Globals(dict[str, Any]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return vars, (Call(importlib.import_module, "__main__"),)
+
+
+@builders.builder
+def _code_from(code: types.CodeType, file: str) -> types.CodeType:
+    return code.replace(co_filename=file)
 
 
 class Output(Protocol):
@@ -88,8 +94,11 @@ def _pickler_class() -> Any:
             return set(map(id, list(self._namespace.values())))
 
         def reducer_override(self, value: Any) -> Any:
-            if reduced := reduce_specially(value) or self._arrays.reduce(value):
+            if reduced := reduce_specially(value) or self._arrays.reduce(value) or reduce_whole(value):
                 return reduced
+            if type(value) is types.CodeType:  # cloudpickle leaves the file's name out, and so the source
+                make, args = self.dispatch_table[types.CodeType](value)
+                return _code_from, (Call(make, *args), value.co_filename)
             reduced = super().reducer_override(value)
             if reduced is NotImplemented or len(reduced) < 3:
                 return reduced

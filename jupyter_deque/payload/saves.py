@@ -2,6 +2,7 @@
 
 variables.parked         the manifest: one line of JSON. It is replaced last and at once, so no save is half there
 variables.pieces/DIGEST  what its groups need. Any other piece is collected
+variables.note           a kernel's: the last job that had this save, and whether cells have run since
 
 In format 1 there are no pieces. The line has no "format", and a pickle for each group follows it, after its size.
 """
@@ -24,6 +25,7 @@ from .variables import Group, Packing
 
 FILE = "variables.parked"
 PIECES = "variables.pieces"
+NOTE = "variables.note"
 FORMAT = 2
 Manifest = dict[str, Any]
 _SIZE = struct.Struct("!Q")
@@ -104,8 +106,9 @@ def commit(folder: str, manifest: Manifest) -> None:
 
 
 def remove(folder: str) -> None:
-    with suppress(FileNotFoundError):
-        os.unlink(os.path.join(folder, FILE))
+    for name in (FILE, NOTE):
+        with suppress(FileNotFoundError):
+            os.unlink(os.path.join(folder, name))
     pieces_in(folder).keep_only(())
 
 

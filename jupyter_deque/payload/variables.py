@@ -29,6 +29,8 @@ from .watch import Tick, Watch
 T = TypeVar("T")
 OWN_PIECES_BYTES = 2**20
 """An array of this size has pieces of its own, so it is not written again when something beside it changes."""
+_BAD_LUCK = (OSError, MemoryError, RuntimeError)
+"""The last is what CUDA raises, and a container that another thread changes."""
 _IPYTHONS = re.compile(r"_+|_i+|_i?\d+|_[iod]h|__\w+__|_exit_code|In|Out|exit|quit|get_ipython")
 
 
@@ -51,6 +53,7 @@ class Group(TypedDict):
     """The size of each piece that it needs, by digest."""
     sources: dict[str, str]
     """The cells that defined its functions."""
+    gpus: int
 
 
 class TooLarge(Exception):
@@ -92,6 +95,7 @@ class _Scale:
         self._add(size)
 
     def place(self, memory: Memory) -> object:
+        self._tick(1)
         self._add(memory.size)
         return memory.size
 
@@ -151,7 +155,7 @@ class Packing:
         self.trials: dict[str, Trial] = {}
         self.skipped: dict[str, str] = {}
         self.unlucky: set[str] = set()
-        """Those of the skipped that lacked only time, space or memory."""
+        """Those of the skipped that might have been saved at another time, or with more space."""
         self._values: dict[str, Any] = {}
         self._held: dict[str, list[Any]] = {}  # kept alive, so that an id means one object
         self._storages: dict[str, list[Any]] = {}
@@ -191,7 +195,7 @@ class Packing:
         except TooLarge:
             self.skip(names, f"it is larger than {size_in_words(self._most_bytes)}", unlucky=True)
         except Exception as error:  # pickling runs the object's own code
-            self.skip(names, in_words(error), unlucky=isinstance(error, (OSError, MemoryError)))
+            self.skip(names, in_words(error), unlucky=isinstance(error, _BAD_LUCK))
         return None
 
     def skip(self, names: list[str], why: str, *, unlucky: bool) -> None:
@@ -237,6 +241,7 @@ class Packing:
                 "small_arrays": packer.small_arrays.finish(),
                 "pieces": packer.sizes,
                 "sources": pickler.sources,
+                "gpus": reducer.gpus,
             }
 
         return self._guarded(names, work)
@@ -267,6 +272,8 @@ def load_group(group: Group, fetch: Fetch, python: Sequence[int]) -> tuple[Names
         except Exception as error:  # unpickling runs the object's own code
             later = dict.fromkeys(group["names"][number + 1 :], f"it shares an object with {name}")
             return values, {name: in_words(error), **later}
+    if group["gpus"] and group["gpus"] > sys.modules["torch"].cuda.device_count():
+        return values, {f"the GPU of {', '.join(values)}": "this kernel has too few, so tensors are on the CPU"}
     return values, {}
 
 

@@ -29,7 +29,7 @@ class Watch:
     ) -> None:
         """`seconds` is for all the work, and `patience_s` for a step of it that makes no progress.
 
-        `on_progress` gets the bytes so far, about once a second while they grow.
+        `on_progress` gets the bytes so far, about once a second, also while a step is given its patience.
         """
         self._deadline = time.monotonic() + seconds
         self._patience_s = patience_s
@@ -66,9 +66,12 @@ class Watch:
             raise errors.pop()
         return results.pop()
 
-    def _check(self) -> None:
+    def check_wanted(self) -> None:
         if not self._is_wanted():
             raise Abandoned
+
+    def _check(self) -> None:
+        self.check_wanted()
         if time.monotonic() > self._deadline:
             raise TimeoutError("there was no time left to save it")
 
@@ -79,7 +82,7 @@ class Watch:
             thread.join(_LOOK_S)
             if self._bytes != seen:
                 seen, looks = self._bytes, 0
-                self._report()
+            self._report()
             if not thread.is_alive():
                 return
             self._check()

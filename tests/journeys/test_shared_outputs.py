@@ -31,10 +31,11 @@ def test_parked_variables_come_back_to_their_own_kernel_alone(deque):
             second("word = 'second'\n%deque park")
             deque.until(2, "succeeded")
             assert [run("print(word)") for run in (first, second)] == ["first\n", "second\n"]
-            assert os.listdir(deque.work / "results") == []
             second("%deque park")
             deque.until(4, "succeeded")
             assert first("%deque collect 4\nprint(word)") == "second\n"
+    deque.until(3, "succeeded")
+    assert os.listdir(deque.work / "results") == [deque.job(4)["variables_folder"]]
 
 
 def test_each_cell_gets_its_own_variables_and_plots_back(deque):

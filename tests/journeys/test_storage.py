@@ -60,7 +60,7 @@ def test_storage_lists_the_largest_first_and_old_jobs_go_only_when_their_owner_s
 
 @pytest.mark.slow
 def test_only_the_parks_that_deque_made_expire(deque):
-    deque.api("PUT", "templates/brief", {"spec": {"idle_timeout": "2s"}})
+    deque.api("PUT", "templates/brief", {"spec": {"idle_timeout": "2s", "cull_after": "1s"}})
     jobs = []
     for ending in ("", "%deque park"):
         with kernel(deque, "deque-brief") as run:
@@ -70,9 +70,9 @@ def test_only_the_parks_that_deque_made_expire(deque):
     def files():
         return [sorted(path.name for path in Path(job["output"]).rglob("*") if path.is_file()) for job in jobs]
 
-    assert files() == [["mine", "variables.parked"]] * 2
+    assert files() == [["mine", "variables.note", "variables.parked"]] * 2
     grow_old(deque, 181, *(job["id"] for job in jobs))
-    wait_for(lambda: files() == [["mine"], ["mine", "variables.parked"]], files)
+    wait_for(lambda: files() == [["mine"], ["mine", "variables.note", "variables.parked"]], files)
 
 
 @pytest.mark.parametrize(

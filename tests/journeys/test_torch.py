@@ -4,6 +4,8 @@ import importlib.util
 
 import pytest
 
+from jupyter_deque.payload import arrays, saves, variables
+from jupyter_deque.payload.pieces import PIECE_BYTES
 from tests.support.kernels import kernel
 from tests.unit.test_variables import moved
 
@@ -49,3 +51,33 @@ def test_tensors_come_back_joined_with_their_gradients_and_views(tmp_path):
     loaded["head"] += 1
     loaded["array"] += 1
     assert (back[:3].tolist(), loaded["lent"].tolist(), loaded["borrowed"].tolist()) == ([2, 2, 1], [2, 1], [2, 3, 4])
+
+
+@pytest.mark.parametrize("to_cpu", [True, False])
+def test_a_tensor_on_a_device_is_weighed_unread_and_then_copied_in_pieces(tmp_path, monkeypatch, to_cpu):
+    import torch
+
+    weight, reads = torch.ones(PIECE_BYTES // 2, requires_grad=True), []
+
+    class OnGpu:
+        """Stands in for a GPU's memory, while every storage says that it is on one."""
+
+        def __getitem__(self, part):
+            reads.append(part.stop - part.start)
+            return weight.detach().view(torch.uint8)[part]
+
+    pieces = saves.pieces_in(str(tmp_path))
+    with monkeypatch.context() as patch:
+        patch.setattr(torch.UntypedStorage, "device", torch.device("cuda:99"), raising=False)
+        patch.setattr(arrays, "_bytes_of", lambda _: OnGpu())
+        packing = variables.Packing({"model": {"weight": weight}, "optimizer": [weight]}, to_cpu=to_cpu)
+        packing.add(["model", "optimizer"])
+        assert (packing.trials["model"].size > weight.nbytes, reads) == (True, [])
+        manifest = saves.pack(packing, pieces)
+    loaded, skipped = saves.load(manifest, pieces.fetch)
+    (back,) = loaded["optimizer"]
+    assert (reads, back.device.type, back.equal(weight), back.requires_grad) == ([PIECE_BYTES] * 2, "cpu", True, True)
+    assert (loaded["model"]["weight"] is back, list(skipped)) == (
+        True,
+        [] if to_cpu else ["the GPU of optimizer, model"],
+    )

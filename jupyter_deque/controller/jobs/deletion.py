@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from jupyter_deque.controller.auth.identity import files_owner
@@ -22,6 +22,7 @@ from jupyter_deque.payload import saves
 from jupyter_deque.transport.background import in_thread
 
 JOBS_AT_A_TIME = 50
+RESUMED_AT_A_TIME = 10
 PARKS_NOTE = "parks_expired_until"
 
 
@@ -32,6 +33,7 @@ class Deleter:
     jobs: JobRepository
     folders: JobFolders
     disk: DiskWatch
+    _tidied: set[int] = field(default_factory=set)
 
     def why_kept(self, job_id: int, user: str, set_id: int | None) -> str | None:
         active = self.jobs.active
@@ -116,6 +118,27 @@ class Deleter:
                     await in_thread(partial(self._remove_park, job))
                     await self.disk.measure_jobs([job.id])
             self.database.jot(partial(self.database.put_note, PARKS_NOTE, " ".join(map(repr, ends[-1]))))
+
+    async def remove_resumed_parks(self) -> None:
+        """A kernel's job starts with a copy of the last one's variables, so those need not wait to expire."""
+        active = self.jobs.active
+        self._tidied &= active.interactive
+        for job in self._find(sorted(active.interactive - self._tidied)):
+            if job.has_run:
+                self._tidied.add(job.id)
+                for earlier in self._resumed_by(job):
+                    if earlier.state != "succeeded" and not active.resumers.get(earlier.id):
+                        await in_thread(partial(self._remove_park, earlier))
+                        await self.disk.measure_jobs([earlier.id])
+
+    def _resumed_by(self, job: JobRecord) -> list[JobRecord]:
+        """Several, since a job may come and go between two chores."""
+        chain = [job]
+        while len(chain) <= RESUMED_AT_A_TIME and (last := chain[-1]).spec.kind == "kernel" and last.resumes:
+            if not (earlier := self.jobs.find(last.resumes.job)):
+                break
+            chain.append(earlier)
+        return [earlier for earlier in chain[1:] if earlier.spec.kind == "kernel"]
 
     def _remove_park(self, job: JobRecord) -> None:
         with suppress(OSError), acting_as(files_owner(job.user, self.settings)):

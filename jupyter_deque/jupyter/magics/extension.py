@@ -54,12 +54,12 @@ class Magics:
         return None
 
     def _run_line(self, words: list[str]) -> None:
-        if words == ["park"]:
-            if hasattr(self._shell, "deque_park"):
-                self._shell.deque_park()
+        if words in (["park"], ["suspend"]):
+            if action := getattr(self._shell, f"deque_{words[0]}", None):
+                action()
             elif "DEQUE_JOB_ID" not in os.environ:  # in a batch job, the line is passed over
                 raise Invalid(
-                    "This kernel is not a Deque job, so it has nothing to park. Pick a template as the kernel."
+                    f"This kernel is not a Deque job, so it has nothing to {words[0]}. Pick a template as the kernel."
                 )
         elif words[:1] == ["collect"]:
             if len(words) != 2:
