@@ -27,7 +27,6 @@ class Activity:
     def __init__(self) -> None:
         self._meter = Meter()
         self._before: dict[tuple[str, float], _Counters] = {}
-        self._unread: dict[int, dict[int, int]] = {}
 
     def at_work(self, idle: Mapping[tuple[str, float], float]) -> set[str]:
         """Blocks. Each task comes with when it fell idle, and maps to how often it is looked at."""
@@ -47,18 +46,10 @@ class Activity:
                 self._before[key] = counters
         return found
 
-    def called(self, ports: Collection[int]) -> set[int]:
-        """Blocks. Those of the frozen processes' ports at which more is waiting than at the last look."""
-        unread: dict[int, dict[int, int]] = {port: {} for port in ports}
-        for one in tcp_sockets() if ports else ():
-            if one.port in unread:
-                unread[one.port][one.inode] = unread[one.port].get(one.inode, 0) + one.unread
-        before, self._unread = self._unread, unread
-        return {
-            port
-            for port in unread.keys() & before.keys()
-            if any(number > before[port].get(inode, 0) for inode, number in unread[port].items())
-        }
+
+def called(ports: Collection[int]) -> set[int]:
+    """Blocks. Those of frozen processes' ports at which a connection or a request is waiting."""
+    return {one.port for one in tcp_sockets() if one.unread and one.port in ports}
 
 
 def _has_worked(before: _Counters, after: _Counters, window_s: float) -> bool:

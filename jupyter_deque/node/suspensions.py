@@ -9,7 +9,7 @@ from functools import partial
 from urllib.parse import urlsplit
 
 from jupyter_deque.model.base import Json
-from jupyter_deque.node.activity import Activity
+from jupyter_deque.node.activity import Activity, called
 from jupyter_deque.node.switcher import Switcher, spare_memory_bytes
 from jupyter_deque.node.task import KeptTask
 from jupyter_deque.protocol.tasks import Order, Report, Switch, Switched
@@ -95,7 +95,7 @@ class Suspensions:
                 if time.monotonic() >= looked_at + every_s:
                     looked_at = time.monotonic()
                     await self._look_at_idle(activity, idle)
-                await self._look_at_suspended(activity)
+                await self._look_at_suspended()
                 await asyncio.sleep(
                     min([LOOK_EVERY_S, *filter(None, (w.order.watch_every_s for w in self._tasks.values()))])
                 )
@@ -113,12 +113,12 @@ class Suspensions:
         at_work = await in_thread(partial(activity.at_work, periods)) if idle else activity.at_work({})
         self._stir([key for key, one in idle.items() if one.task.folder.name in at_work])
 
-    async def _look_at_suspended(self, activity: Activity) -> None:
+    async def _look_at_suspended(self) -> None:
         self._is_short_of_memory = spare_memory_bytes() < 0
         urls = {key: self.reports[key].url for key in self._tasks}
         ports = {urlsplit(url).port or 0: key for key, url in urls.items() if url and self._tasks[key].is_away}
-        called = await in_thread(partial(activity.called, ports)) if ports else activity.called(())
-        self._stir([ports[port] for port in called])
+        if ports:
+            self._stir([ports[port] for port in await in_thread(partial(called, ports))])
 
     def _stir(self, keys: list[str]) -> None:
         for key in keys:

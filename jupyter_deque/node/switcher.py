@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 import psutil
 
@@ -15,6 +16,7 @@ from jupyter_deque.model.units import rough_size
 from jupyter_deque.node import fence, visible_gpus
 from jupyter_deque.node.accounts import account_of_uid
 from jupyter_deque.node.checkpoint import Checkpointer, DriverError
+from jupyter_deque.node.folders import is_short_of_space
 from jupyter_deque.node.gpus import GpuWatcher
 from jupyter_deque.node.keeper import processes
 from jupyter_deque.node.keeper.folder import send
@@ -35,11 +37,15 @@ LEAST_FREE_MEMORY = 0.05
 
 
 class NotNow(Exception):
-    pass
+    """It is as it was, and can be asked again."""
 
 
 class Refused(Exception):
-    pass
+    """It is as it was, and would be refused again."""
+
+
+class Broken(Exception):
+    """It is half way, and can only be stopped."""
 
 
 def spare_memory_bytes() -> float:
@@ -67,8 +73,10 @@ class Switcher:
     async def switch(self, switch: Switch, *, hurry: bool = False) -> Switched:
         answer = Switched(number=switch.number)
         try:
+            if is_short_of_space(Path(self._task.folder.path)):
+                raise NotNow("its node's disk is full")
             return await (self._suspend(switch, hurry) if switch.suspend else self._resume(switch))
-        except DriverError as error:
+        except Broken as error:
             return answer.but(outcome="broken", problem=str(error))
         except Refused as error:
             return answer.but(outcome="refused", problem=str(error))
@@ -110,6 +118,14 @@ class Switcher:
 
     async def _go_on(self, switch: Switch) -> float:
         """Returns how long the driver took."""
+        try:
+            return await self._thaw(switch)
+        except DriverError as error:
+            raise Broken(f"its GPU's driver failed: {error}") from None
+        except (NotNow, OSError) as error:
+            raise Broken(str(error)) from None
+
+    async def _thaw(self, switch: Switch) -> float:
         began_at, off_card = time.monotonic(), self._off_card()
         if off_card:
             await self._hold(switch, extra_bytes=off_card["bytes"])  # the driver works through a thread of the process

@@ -37,7 +37,8 @@ class Host:
         self._link, self._listener = Link(), listen("kernel")
         self._takes_cells = True
         """False from a hold until the gateway has heard of its end. The gateway sends again what was not taken."""
-        self._is_held = False
+        self._is_held = self._has_told = False
+        self._holds = 0
         self._asker: socket.socket | None = None  # the node, while it waits for an answer
         self._answer_when: Callable[[], bool] = lambda: True
         self._sockets: dict[str, Any] = {}
@@ -140,8 +141,9 @@ class Host:
             self._sockets["shell"].send_multipart(Frames.new("execute_request", content, SESSION).signed(self._key))
             self._is_saving, self._answer_when = True, lambda: not self._is_saving
         elif request.get("go_on") and self._is_held:
+            self._tell_of_hold()
             self._is_held = False
-            self._link.send("resumed")
+            self._link.send("resumed", b"%d" % self._holds)
 
     def _hold(self, *, interrupt: bool) -> None:
         """We are about to be frozen. The gateway hears of that first, and of all that the kernel has said."""
@@ -149,16 +151,23 @@ class Host:
         if interrupt:
             self._link.send("at_limit")
             os.killpg(self._kernel.pid, signal.SIGINT)
-        self._takes_cells = False
+        self._holds += 1
+        self._is_held = True
+        self._takes_cells = self._has_told = False
 
         def is_ready() -> bool:
             is_late = time.monotonic() > give_up_at
-            if not self._is_held and (is_late or not (interrupt and (self._busy_with or self._cells))):
-                self._is_held = True
-                self._link.send_json("suspended", sorted(self._cells))
-            return self._is_held and (is_late or not self._link.has_output)
+            if interrupt and (self._busy_with or self._cells) and not is_late:
+                return False
+            self._tell_of_hold()
+            return is_late or not self._link.has_output
 
         self._answer_when = is_ready
+
+    def _tell_of_hold(self) -> None:
+        if not self._has_told:
+            self._has_told = True
+            self._link.send_json("suspended", sorted(self._cells))
 
     def _answer(self, answer: bytes) -> None:
         if self._asker:
@@ -178,7 +187,7 @@ class Host:
                     return False
                 self._start_kernel()
             elif kind == "go_on":
-                self._takes_cells = not self._is_held and not self._asker
+                self._takes_cells = int(parts[0]) == self._holds  # an answer to an earlier hold can come late
             elif kind in CHANNELS:
                 self._take(kind, Frames(parts))
         return True

@@ -63,7 +63,7 @@ def test_after_a_failed_restore_the_cell_runs_with_the_parked_variables(idle, tm
         hardware.set(CARD, cuda="lose")
         ran = run.run("print(answer)")
         assert ran.stream("stdout") == "42\n"
-        assert "The GPU's driver could not resume it: cuCheckpointProcessRestore gave error 2" in ran.said
+        assert "It could not be resumed: its GPU's driver failed: cuCheckpointProcessRestore gave error 2" in ran.said
         assert "Not restored: numbers" in ran.said
 
 

@@ -120,8 +120,8 @@ def observe(job: JobRecord, report: Report, now: float) -> JobRecord:
     if not suspension or job.is_away or job.stop or not switched or switched.number != job.tenure.switches:
         return job
     if switched.outcome == "broken":
-        verb = "suspend" if suspension.phase == "leaving" else "resume"
-        reason = f"The GPU's driver could not {verb} it: {switched.problem}."
+        verb = "suspended" if suspension.phase == "leaving" else "resumed"
+        reason = f"It could not be {verb}: {switched.problem}."
         return lifecycle.stop(job, Stop(outcome="culled", reason=reason, since=now, hurry=True))
     if suspension.phase == "leaving":
         return _after_leaving(job, suspension, switched, report, now)

@@ -111,7 +111,9 @@ class Planner:
             nodes=known.nodes,
             queues=queues,
             running=known.running,
-            waiting={s: line for s, line in active.waiting.items() if s.user not in away} if away else active.waiting,
+            waiting={s: line for s, line in active.waiting.items() if s.turn or s.user not in away}
+            if away
+            else active.waiting,
             reserve_after_s=self.reserve_after_s,
             shares=self.accounting.shares(self.clock()) if is_fair else {},
             built=self.builds.built,

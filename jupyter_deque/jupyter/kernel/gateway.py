@@ -186,7 +186,7 @@ class Gateway:
         elif kind == "resumed":
             self._is_suspended = self._widget_is_used = False
             self._runs_until = time.monotonic() + 1
-            self._link.send("go_on")
+            self._link.send("go_on", data)
             self._wait_line.clear()
         elif kind == "asks_to_suspend":
             self._allocation.act("suspend")

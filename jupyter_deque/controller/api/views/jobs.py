@@ -114,6 +114,8 @@ class JobView:
             if report and report.collecting:
                 return f"It has ended, but its output is on {node}, which is not answering."
             return f"Its node, {node}, is not answering. It keeps what it holds, and its time limit still applies."
+        if job.state == "suspended" and report and report.switched and report.switched.outcome == "not_now":
+            return f"It cannot go on yet: {report.switched.problem}."
         if report and report.note and may_manage:
             return report.note
         return "Its output is on its way back." if report and report.collecting else ""
