@@ -88,6 +88,7 @@ SCENES = {
     "docs/control.md": _notices,
     "docs/distributed.md": _distributed,
     "docs/elastic.md": _listening,
+    "docs/enforcement.md": _lab,
     "docs/environments.md": _environments,
     "docs/files.md": _files,
     "docs/interactive.md": _interactive,

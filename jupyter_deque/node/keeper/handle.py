@@ -67,6 +67,12 @@ class Handle(processes.Descendants):
         if self.cgroup:
             self.peak_memory_bytes = max(self.peak_memory_bytes, self.cgroup.peak_memory_bytes())
 
+    def is_starving_the_host(self) -> bool:
+        if not self.cgroup or not (pid := processes.next_to_die_for_memory()):
+            return False
+        self.note_peak()
+        return str(pid) in self.cgroup.words("cgroup.procs")
+
     def was_killed_for_memory(self) -> bool:
         return bool(self.cgroup and self.cgroup.figures("memory.events").get("oom_kill"))
 

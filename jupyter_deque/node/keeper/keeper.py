@@ -122,7 +122,9 @@ class Keeper:
         except OSError as error:
             return {"cause": "not_started", "message": f"Could not start the job: {error.strerror}."}
         self.handle.first = self.first
-        self.check_memory_at = 0.0 if memory_bytes and not self.handle.holds_memory else float("inf")
+        self.is_reserved = bool(memory_bytes)
+        must_look = not self.handle.holds_memory if memory_bytes else self.handle.cgroup
+        self.check_memory_at = self.started_at + MEMORY_CHECK_S if must_look else float("inf")
         if not is_step:
             self._record_start(started_at)
         while self._reap():
@@ -202,7 +204,7 @@ class Keeper:
             self._stop("timed_out", self.task["grace_s"])
         if now >= self.check_memory_at:
             self.check_memory_at = now + MEMORY_CHECK_S
-            if self.handle.use_more_than(self.holder.memory_bytes or 0):
+            if self._has_too_much_memory():
                 self.cause, self.kill_at = self.cause or "out_of_memory", now  # no grace: it is still growing
                 self.is_hurried = True
         if now >= self.kill_at and self._is_saving(now):
@@ -210,6 +212,11 @@ class Keeper:
         if now >= self.kill_at:
             self.handle.signal(signal.SIGKILL)
             self.kill_at = now + KILL_AGAIN_S
+
+    def _has_too_much_memory(self) -> bool:
+        if self.is_reserved:
+            return self.handle.use_more_than(self.holder.memory_bytes or 0)
+        return self.handle.is_starving_the_host()
 
     def _is_saving(self, now: float) -> bool:
         self.may_save_until = min(self.may_save_until, now + LONGEST_SAVE_S)

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 LINUX = sys.platform == "linux"
 TASK_MARKER = "DEQUE_TASK"
 MOST_ROUNDS = 20
+LEAST_FREE_KIB = 64 * 1024
+"""With less, the kernel drops programs' code and reads it again, for minutes, before it kills anything."""
 # Who dies when the host runs out of memory: a job that reserved none, then what runs outside Deque, then these two.
 OOM_UNRESERVED, OOM_RESERVED, OOM_DEQUE = 1000, -900, -950
 _PR_SET_NAME, _PR_SET_CHILD_SUBREAPER = 15, 36
@@ -55,6 +57,15 @@ def set_oom_score(pid: int, adjustment: int) -> None:
             file.write(b"%d" % adjustment)
     except OSError:
         return
+
+
+def next_to_die_for_memory() -> int | None:
+    """The process that the kernel would pick, if the host has all but run out."""
+    words = read_file("/proc/meminfo").split()
+    free_kib = sum(int(words[words.index(name) + 1]) for name in (b"MemAvailable:", b"SwapFree:"))
+    if free_kib > LEAST_FREE_KIB:
+        return None
+    return max(_pids(), key=lambda pid: int(read_file(f"/proc/{pid}/oom_score") or 0))
 
 
 def leave_pids_for_others() -> None:
