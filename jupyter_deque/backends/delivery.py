@@ -116,7 +116,8 @@ class Delivery:
         self, start: Start, predecessors: list[Predecessor], code: Tree | None
     ) -> tuple[str | None, list[str]]:
         """The key of their tree in the node's store, and what they deleted."""
-        bequests = [self._bequest(start, number, one, code) for number, one in enumerate(predecessors)]
+        in_place = [one.ran for one in predecessors if not one.home]
+        bequests = [self._bequest(start, number, one, code, in_place) for number, one in enumerate(predecessors)]
         tree, deleted, withheld = combine(bequests, lambda name: _is_source(name, start, code))
         if withheld:
             self._say(f"It keeps its own source, though an earlier job wrote: {listing(map(shown, withheld), 5)}.")
@@ -148,7 +149,9 @@ class Delivery:
         if kept_twice:
             self._say(f"An earlier job wrote files that its folder has too. {second_names(kept_twice)}")
 
-    def _bequest(self, start: Start, number: int, one: Predecessor, code: Tree | None) -> Bequest:
+    def _bequest(
+        self, start: Start, number: int, one: Predecessor, code: Tree | None, in_place: list[tuple[float, float]]
+    ) -> Bequest:
         files: dict[str, Entry | None] = {}
         if one.home and (written := one.home.written()):
             found = self._read(one, lambda: self._calls.listing(one.files, {s for s in written.values() if s}))
@@ -160,7 +163,13 @@ class Delivery:
         elif not one.home:
             files = dict(self._written_in_place(start, one, code or {}))
         if code and not start.in_place and not start.is_checkout:
-            files = self._without_corrected(start, one, files, code)
+            # What another predecessor wrote in the user's folder is a rival, not the user's correction.
+            saved = {
+                name: code[name]
+                for name in files.keys() & code.keys()
+                if not any(since <= code[name].modified_ns / 1e9 <= until for since, until in in_place)
+            }
+            files = self._without_corrected(start, one, files, saved)
         numbered = {name: entry and entry._replace(place=f"{number} {entry.place}") for name, entry in files.items()}
         return Bequest(one.job, one.bit, one.follows, numbered)
 

@@ -90,8 +90,8 @@ def test_a_job_reads_what_its_predecessors_wrote_wherever_each_ran(idle):
         assert said == [["head", "cached"], ["far", "cached"], ["far"]]
         assert sorted(path.read_text() for path in idle.work.glob("data*.txt")) == ["far\n", "head\n"]
 
-        rivals = [idle.submit("--label", f"is={node}", "--", f"echo {node} > m.pt") for node in ("far", "head")]
-        idle("wait", *rivals)
+        lines = {node: f"echo {node} > m.pt" for node in ("far", "head")}
+        rivals = [idle.until(idle.submit("--label", f"is={node}", "--", lines[node]))["id"] for node in lines]
         for node in ("far", "head"):
             both = idle.submit("--label", f"is={node}", "--after", ",".join(map(str, rivals)), "--", "true")
             assert "each wrote their own m.pt" in idle.until(both, "failed")["reason"]

@@ -13,7 +13,8 @@ from jupyter_deque.node.keeper.processes import kill_all, most_for_a_task, read_
 
 ROOT = "/sys/fs/cgroup"
 MOST_WEIGHT = 10_000
-EMPTY_WITHIN_S = 2.0
+EMPTY_WITHIN_S = 120.0
+"""Nothing waits for that, and on a busy host a killed process can be slow to get the CPU that it needs to end."""
 
 
 class Cgroup:
@@ -64,7 +65,7 @@ class Cgroup:
         """One that can't be removed goes with its scope."""
         give_up_at = time.monotonic() + EMPTY_WITHIN_S
         while self.kill() and time.monotonic() < give_up_at:
-            time.sleep(0.01)
+            time.sleep(0.02)
         try:
             for folder in self._tree():
                 os.rmdir(folder)
