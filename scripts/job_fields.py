@@ -99,8 +99,13 @@ def _control(field: Declared, control: Control) -> Json:
 def form_table() -> str:
     rows = [_control(field, control) for field in declared(Spec()) for control in field.all(Control)]
     rows.sort(key=lambda row: row["place"])
+    of_jobs = _constant("DECLARED", [row for row in rows if not row["interactive"]])
+    return of_jobs + _constant("INTERACTIVE", [row for row in rows if row["interactive"]])
+
+
+def _constant(name: str, rows: list[Json]) -> str:
     text = json.dumps(rows, indent=2).replace("'", "\N{RIGHT SINGLE QUOTATION MARK}")  # as the panel writes it
-    return f"export const DECLARED = {text} as const;\n"
+    return f"export const {name} = {text} as const;\n"
 
 
 def write_form_table() -> None:

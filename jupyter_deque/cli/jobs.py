@@ -21,19 +21,30 @@ EXIT_TIMED_OUT = 124
 
 
 def _run_time(job: Json) -> str | None:
-    return job["started_at"] and rough_duration(seconds_between(job["started_at"], job["ended_at"]))
+    until = job["suspended"]["since"] if job["suspended"] else job["ended_at"]
+    return job["started_at"] and rough_duration(seconds_between(job["started_at"], until))
 
 
 def _gpus(spec: Json) -> int:
     return int(spec["resources"]["gpus"] * spec["distributed"]["nodes"] + spec["distributed"]["master"]["gpus"])
 
 
+def _jobs_in_words(ids: list[int]) -> str | None:
+    return f"{'jobs' if ids[1:] else 'job'} {', '.join(map(str, ids))}" if ids else None
+
+
 def news(job: Json) -> str:
+    suspended = job["suspended"]
+    if suspended and suspended["is_waiting"] and suspended["way_back_s"] is not None:
+        return f"{job['reason']} Should go on within {rough_duration(suspended['way_back_s'])}."
     if job["estimated_start"]:
-        return f"{job['reason']} Should start within {rough_duration(seconds_between(None, job['estimated_start']))}."
+        wait = rough_duration(seconds_between(None, job["estimated_start"]))
+        return f"{job['reason']} Should {'go on' if suspended else 'start'} within {wait}."
     if job["state"] != "running" or job["reason"]:
         return str(job["reason"])
     left = f"{rough_duration(seconds_between(None, job['deadline']))} left"
+    if lenders := _jobs_in_words(job["borrows_from"]):
+        left += f"; borrows from {lenders}"
     if job["gpus_idle_since"]:
         left += f"; its GPUs have been unused for {rough_duration(seconds_between(job['gpus_idle_since'], None))}"
     return f"{job['progress']['text']}, {left}" if job["progress"] else left
@@ -69,7 +80,7 @@ def _folded(connection: Connection, jobs: list[Json]) -> list[Json]:
 def list_command(parser: Parser) -> Run:
     parser.description = "list the active jobs, and the 20 that ended last"
     parser.add_argument("-a", "--all", action="store_true", help="every job")
-    parser.add_argument("--state", metavar="STATE[,STATE]", help="only these, like pending,running or failed")
+    parser.add_argument("--state", metavar="STATE[,STATE]", help="only these, like running,suspended or failed")
     parser.add_argument("--user", help="only this user's")
     parser.add_argument("--limit", type=int, metavar="N", help="only the newest N")
     parser.add_json()
@@ -88,6 +99,22 @@ def list_command(parser: Parser) -> Run:
             output.print_table(jobs if args.state else _folded(connection, jobs), JOB_COLUMNS, empty)
 
     return run
+
+
+def _suspension_fields(job: Json) -> Iterator[tuple[str, object]]:
+    if job["idle_deadline"]:
+        yield "Suspended" if job["can_suspend"] else "Culled", f"{moment(job['idle_deadline'])}, if it stays idle"
+    yield "Borrows from", _jobs_in_words(job["borrows_from"])
+    if not (suspended := job["suspended"]):
+        return
+    yield "Suspended", moment(suspended["since"])
+    if suspended["way_back_s"] is None:
+        yield "In use by", _jobs_in_words(suspended["borrowers"])
+    else:
+        yield "Lent to", _jobs_in_words(suspended["borrowers"])
+        yield "Back within", rough_duration(suspended["way_back_s"])
+    yield "Loan ends", moment(suspended["lends_until"])
+    yield "Culled", suspended["culled_at"] and f"{moment(suspended['culled_at'])}, if nothing wakes it"
 
 
 def _fields(job: Json) -> Iterator[tuple[str, object]]:
@@ -116,13 +143,10 @@ def _fields(job: Json) -> Iterator[tuple[str, object]]:
     yield "Time limit", spec["time_limit"]
     yield "Submitted", moment(job["submitted_at"])
     yield "Place", job["place"]
-    yield "Starts by", moment(job["estimated_start"])
+    yield "Goes on by" if job["suspended"] else "Starts by", moment(job["estimated_start"])
     yield "Started", moment(job["started_at"])
-    yield "Ends by", moment(job["deadline"])
-    yield (
-        "Suspended" if job["can_suspend"] else "Culled",
-        job["idle_deadline"] and f"{moment(job['idle_deadline'])}, if it stays idle",
-    )
+    yield "Limit at" if spec["kind"] == "kernel" and job["can_suspend"] else "Ends by", moment(job["deadline"])
+    yield from _suspension_fields(job)
     yield "URL", job["url"]
     yield "Ended", moment(job["ended_at"])
     yield "Exit code", job["exit_code"]

@@ -13,6 +13,7 @@ from jupyter_deque.cli.tokens import read_secret
 from jupyter_deque.client.connection import Connection, query, segment
 from jupyter_deque.model.errors import DequeError, Invalid
 from jupyter_deque.model.text import count, printable
+from jupyter_deque.model.units import rough_duration
 
 _GPU_STATES = {"outside": "used from outside", "lost": "not answering"}
 
@@ -47,7 +48,9 @@ def _describe(node: Json) -> None:
     fields["Enforced"] = node["enforcement"]["summary"]
     fields |= {"Labels": _pairs(node["labels"]), "Taints": _pairs(node["taints"])}
     fields["Overridden"] = ", ".join(name for name, value in node["settings"].items() if value not in (None, "on"))
-    print_fields([*fields.items(), ("Jobs", ", ".join(map(str, node["jobs"])))])
+    suspended = {job["id"] for job in Connection().request("GET", "jobs?state=suspended")} if node["jobs"] else set()
+    fields["Jobs"] = ", ".join(f"{job} (suspended)" if job in suspended else str(job) for job in node["jobs"])
+    print_fields(fields.items())
     print_health(node)
 
 
@@ -85,7 +88,7 @@ def _draining(parser: Parser, verb: str) -> Run:
     add_name(parser, "nodes")
 
     def tell(node: Json) -> None:
-        left = f" It still runs {count(len(node['jobs']), 'job')}." if node["jobs"] and verb == "drain" else ""
+        left = f" It still has {count(len(node['jobs']), 'job')}." if node["jobs"] and verb == "drain" else ""
         note(f"Node {node['name']} is {node['state']}.{left}")
 
     return answering(parser, lambda args: Connection().request("POST", f"nodes/{segment(args.name)}/{verb}"), tell)
@@ -167,6 +170,17 @@ def _intruders(gpu: Json) -> str:
     return f", and used by {', '.join(users)}" if users and gpu["state"] == "busy" else ""
 
 
+def _loan(lender: Json) -> str:
+    who = f"{lender['user']} (job {lender['job']})"
+    if lender["way_back_s"] is None:
+        return f"{who}, which waits its turn"
+    return f"{who}, back within {rough_duration(lender['way_back_s'])}"
+
+
+def _until(gpu: Json) -> str | None:
+    return moment(gpu["lenders"][0]["until"] if gpu["state"] == "lent" else gpu["until"])
+
+
 def gpus_command(parser: Parser) -> Run:
     parser.examples("deque gpus", "watch deque gpus")
     columns: Columns = {
@@ -178,6 +192,7 @@ def gpus_command(parser: Parser) -> Run:
         "STATE": lambda gpu: _GPU_STATES.get(gpu["state"], str(gpu["state"])) + _intruders(gpu),
         "JOB": lambda gpu: gpu["job"],
         "USER": lambda gpu: gpu["user"],
-        "UNTIL": lambda gpu: moment(gpu["until"]),
+        "UNTIL": _until,
+        "LENT BY": lambda gpu: "; ".join(map(_loan, gpu["lenders"])) or None,
     }
     return tabulating(parser, "gpus", columns, "No node has a GPU. `deque doctor` may say why.")

@@ -17,6 +17,7 @@ def _list(parser: Parser) -> Run:
         "MAX TIME": lambda queue: queue["max_time"],
         "GPUS/USER": lambda queue: queue["max_gpus_per_user"],
         "RUNNING": lambda queue: queue["running"],
+        "SUSPENDED": lambda queue: queue["suspended"],
         "WAITING": lambda queue: queue["waiting"],
         "FOR": audience,
         "TITLE": lambda queue: queue["title"],

@@ -48,6 +48,8 @@ class Control:
     """A rerun's form starts with the old job's value."""
     previewed: bool = False
     """It bears on when the job starts, so the form's preview needs it."""
+    interactive: bool = False
+    """It means nothing to a batch job, so a template's form has it, and the job form doesn't."""
 
 
 class Secret:

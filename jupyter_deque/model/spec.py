@@ -128,15 +128,33 @@ class Spec(Model):
         Control("Time limit", placeholder="Such as 30m, 2h or 1d", place=110, folded=False, previewed=True),
     ] = None
     """Counts for each attempt, from its start. Unset: the controller's default."""
-    share_after: Annotated[PositiveDuration | None, Option("--share-after DURATION")] = None
+    share_after: Annotated[
+        PositiveDuration | None,
+        Option("--share-after DURATION"),
+        Control("Share after", "Idle so long, a kernel lends its GPUs.", placeholder="30s", interactive=True),
+    ] = None
     """When an idle kernel lends its GPUs to someone who waits. Unset: 30s."""
-    idle_timeout: Annotated[PositiveDuration | None, Option("--idle-timeout DURATION")] = None
+    idle_timeout: Annotated[
+        PositiveDuration | None,
+        Option("--idle-timeout DURATION"),
+        Control(
+            "Idle timeout", "Idle so long, it gives them back.", placeholder="The queue's, or 30m", interactive=True
+        ),
+    ] = None
     """When idle interactive work gives its GPUs back; a batch job is never idle. Unset: the queue's, or 30m."""
-    cull_after: Annotated[PositiveDuration | None, Option("--cull-after DURATION")] = None
+    cull_after: Annotated[
+        PositiveDuration | None,
+        Option("--cull-after DURATION"),
+        Control("Cull after", "Suspended so long, it ends.", placeholder="12h", interactive=True),
+    ] = None
     """When suspended work ends, a kernel with its variables parked. Unset: 12h."""
     grace_period: Annotated[Duration, Option("--grace DURATION")] = Field(default_factory=lambda: 30.0)
     """The time between SIGTERM and SIGKILL. Unset: 30s."""
-    park_limit: Annotated[PositiveSize | None, Option("--park-limit SIZE")] = None
+    park_limit: Annotated[
+        PositiveSize | None,
+        Option("--park-limit SIZE"),
+        Control("Park limit", "Of a kernel's saved variables.", placeholder="What the disk allows", interactive=True),
+    ] = None
     """The most that a kernel saves of its variables, the smallest first. Unset: what the disk allows."""
     warning: Annotated[
         LimitWarning | None, Option("--warning --signal [SIGNAL@]DURATION", "a signal before the limit, like USR1@5m")

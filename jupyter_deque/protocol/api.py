@@ -103,6 +103,7 @@ class Basis(Model):
 class QueueUse(Queue, Revised):
     waiting: int
     running: int
+    suspended: int
     warnings: list[str] = []
 
 

@@ -170,7 +170,11 @@ export class Api {
     return this._post('api/v1/previews', request);
   }
 
-  change(id: number, verb: 'cancel' | 'extend' | 'hold' | 'move' | 'release', details = {}): Promise<Job> {
+  change(
+    id: number,
+    verb: 'cancel' | 'extend' | 'hold' | 'move' | 'release' | 'resume' | 'suspend',
+    details = {}
+  ): Promise<Job> {
     return this._post(`api/v1/jobs/${id}/${verb}`, details);
   }
 

@@ -15,6 +15,7 @@ export function stateWord(state: State): string {
     pending: trans.__('Waiting'),
     starting: trans.__('Starting'),
     running: trans.__('Running'),
+    suspended: trans.__('Suspended'),
     stopping: trans.__('Stopping'),
     succeeded: trans.__('Succeeded'),
     failed: trans.__('Failed'),
@@ -62,10 +63,13 @@ export function briefMoment(time: string | number): string {
 }
 
 /** A waiting job's place and estimated start, as far as they are known. */
-export function prospects({ place, estimated_start }: Job | Preview): string {
+export function prospects(waiting: Job | Preview): string {
+  const { place, estimated_start } = waiting;
+  const when = estimated_start && moment(estimated_start);
+  const goesOn = 'suspended' in waiting && waiting.suspended;
   return [
     place && trans.__('Place %1', place),
-    estimated_start && trans.__('Starts by %1', moment(estimated_start))
+    when && (goesOn ? trans.__('Goes on by %1', when) : trans.__('Starts by %1', when))
   ]
     .filter(Boolean)
     .join(' · ');

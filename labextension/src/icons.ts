@@ -29,6 +29,7 @@ export const STATE_ICONS: Record<State, LabIcon> = {
   pending: waiting,
   starting: running,
   running,
+  suspended: stateIcon('suspended', 'M10 9v6M14 9v6'),
   stopping: stopped,
   succeeded: stateIcon('succeeded', 'M8 12.5l3 3 5-6'),
   failed: stateIcon('failed', 'M9 9l6 6M15 9l-6 6'),

@@ -18,7 +18,7 @@ export async function readEverything(api: Api, heard: Map<number, Job>): Promise
   ]);
   const isCut = newest.length === NEWEST_JOBS;
   const [holding, next, sweeps] = await Promise.all([
-    isCut ? api.jobs({ state: 'starting,running,stopping' }) : [],
+    isCut ? api.jobs({ state: 'starting,running,suspended,stopping' }) : [],
     isCut ? api.line(NEXT_JOBS) : [],
     isCut || newest.some(job => job.sweep) ? api.sweeps() : []
   ]);

@@ -47,13 +47,15 @@ export const CommandIDs = {
   releaseJob: 'deque:release-job',
   removeNode: 'deque:remove-node',
   rerunJob: 'deque:rerun-job',
+  resumeJob: 'deque:resume-job',
   resumeNode: 'deque:resume-node',
   revokeToken: 'deque:revoke-token',
   run: 'deque:run',
   runSample: 'deque:run-sample',
   runSelected: 'deque:run-selected',
   runTemplate: 'deque:run-template',
-  showPanel: 'deque:show-panel'
+  showPanel: 'deque:show-panel',
+  suspendJob: 'deque:suspend-job'
 } as const;
 
 /**

@@ -76,4 +76,4 @@ export const totalGpus = ({ spec: { resources, distributed } }: Job): number =>
 export const isInteractive = (job: Job): boolean => ['kernel', 'shell', 'notebook'].includes(job.spec.kind);
 
 export const isActive = (job: Job): boolean =>
-  ['pending', 'starting', 'running', 'stopping'].includes(job.state);
+  ['pending', 'starting', 'running', 'suspended', 'stopping'].includes(job.state);

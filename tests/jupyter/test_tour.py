@@ -48,9 +48,11 @@ def test_the_tour_shows_what_it_says(idle):
         assert re.search(r"Job 6 has GPU \d", printed["cell"])
         assert ran["after-cell"].shown[0].startswith("{'pi': 3.1")
 
-        assert "is culled. It was idle for 5s." in printed["idle"]
-        assert "Restored: answer." in printed["return"] + "".join(ran["return"].shown)
-        assert "The answer is still 42" in printed["return"]
+        assert "1 4" in printed["kernel"]
+        assert "Job 7 is suspended. It has lent its GPU to job 8." in printed["idle"]
+        assert re.search(r"busy +8 .*\(job 7\), back within \d+s", "".join(ran["idle"].shown))
+        assert "The next square is 9" in printed["return"]
+        assert "The training is pending." in printed["return"]
 
     deque("cancel", colleagues)
     assert all(deque.until(job["id"])["state"] != "failed" for job in deque.api("GET", "jobs"))

@@ -31,7 +31,8 @@ class QueueRoutes:
 
     def _shown(self, caller: Caller, queue: Queue) -> QueueUse:
         states = self.active.count(queue=queue.name)
-        counts = {"waiting": states["pending"], "running": states.total() - states["pending"] - states["suspended"]}
+        counts = {"waiting": states["pending"], "suspended": states["suspended"]}
+        counts["running"] = states.total() - sum(counts.values())
         revision = revision_of(queue) if caller.admin else ""
         return QueueUse.parse(queue.model_dump(mode="json") | counts | {"revision": revision})
 

@@ -1,6 +1,7 @@
 import React from 'react';
 
 import { briefMoment, size } from '../format';
+import { wayBack } from '../interactive/loans';
 import type { IViewProps } from '../parts/props';
 import { CommandIDs } from '../tokens';
 import { trans } from '../translation';
@@ -23,7 +24,10 @@ export function GpuCells({ gpus, commands }: Props & { gpus: readonly Gpu[] }): 
 }
 
 function GpuCell({ gpu, word, commands }: Props & { gpu: Gpu; word: string }): JSX.Element {
-  const { state, user, job, until, utilization_percent: percent } = gpu;
+  const { state, user, job, lenders, utilization_percent: percent } = gpu;
+  const [owner] = lenders;
+  const until = state === 'lent' ? owner?.until : gpu.until;
+  const opens = job ?? owner?.job;
   const when =
     until &&
     (state === 'reserved'
@@ -38,6 +42,11 @@ function GpuCell({ gpu, word, commands }: Props & { gpu: Gpu; word: string }): J
     user,
     job && trans.__('job %1', job),
     when,
+    ...lenders.flatMap(({ user, job, way_back_s }) =>
+      way_back_s === null
+        ? trans.__('shared with %1 (job %2)', user, job)
+        : [trans.__('lent by %1 (job %2)', user, job), wayBack(way_back_s)]
+    ),
     intruders && trans.__('also used outside by %1', intruders),
     gpu.model,
     gpu.memory_bytes && size(gpu.memory_bytes),
@@ -57,18 +66,37 @@ function GpuCell({ gpu, word, commands }: Props & { gpu: Gpu; word: string }): J
         {/* A MIG slice has a UUID for an index. */}
         {word} <small>#{gpu.index.slice(0, 8)}</small>
       </span>
-      <strong>{intruders ? trans.__('%1, and %2 outside', user, intruders) : user}</strong>
+      {state !== 'lent' && (
+        <strong>{intruders ? trans.__('%1, and %2 outside', user, intruders) : user}</strong>
+      )}
       <small>{when}</small>
+      {owner && <Loan lender={owner} />}
       {Boolean(percent) && <i style={{ width: `${percent}%` }} />}
     </>
   );
-  return job ? (
-    <button {...common} type="button" onClick={() => void commands.execute(CommandIDs.openJob, { id: job })}>
+  return opens ? (
+    <button
+      {...common}
+      type="button"
+      onClick={() => void commands.execute(CommandIDs.openJob, { id: opens })}
+    >
       {content}
     </button>
   ) : (
     <div {...common} role="img">
       {content}
     </div>
+  );
+}
+
+function Loan({ lender: { user, way_back_s } }: { lender: Gpu['lenders'][number] }): JSX.Element {
+  if (way_back_s === null) {
+    return <small>{trans.__('shared with %1', user)}</small>;
+  }
+  return (
+    <>
+      <small>{trans.__('lent by %1', user)}</small>
+      <small>{wayBack(way_back_s)}</small>
+    </>
   );
 }

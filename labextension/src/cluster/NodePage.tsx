@@ -14,7 +14,7 @@ import { hardwareOf, placeOf, statusWord } from './words';
 
 export function NodePage(props: IPageProps): JSX.Element {
   const { model, commands, name } = props;
-  const { gpus } = useSnapshot(model);
+  const { gpus, jobs } = useSnapshot(model);
   const linkTo = (id: number): JSX.Element => (
     <button
       key={id}
@@ -23,7 +23,7 @@ export function NodePage(props: IPageProps): JSX.Element {
       aria-label={trans.__('Job %1', id)}
       onClick={() => void commands.execute(CommandIDs.openJob, { id })}
     >
-      {id}
+      {jobs.find(job => job.id === id)?.suspended ? trans.__('%1 (suspended)', id) : id}
     </button>
   );
   return (

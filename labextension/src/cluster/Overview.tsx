@@ -21,7 +21,9 @@ export function Overview({ model, commands, live }: IPageProps): JSX.Element {
   const found = useMemo(() => {
     const words = gpuWords();
     const ofGpus = (name: string): (string | null)[] =>
-      gpusByNode.get(name)?.flatMap(gpu => [gpu.user, words[gpu.state]]) ?? [];
+      gpusByNode
+        .get(name)
+        ?.flatMap(gpu => [gpu.user, words[gpu.state], ...gpu.lenders.map(({ user }) => user)]) ?? [];
     const kept = nodes?.filter(node => !query || matches(query, [...wordsOf(node), ...ofGpus(node.name)]));
     return groupBy(kept ?? [], node => node.pool);
   }, [nodes, gpusByNode, query]);

@@ -8,7 +8,7 @@ import { useFirst } from '../parts/useFirst';
 import { withJobs } from '../reading';
 import { CommandIDs } from '../tokens';
 import { trans } from '../translation';
-import { isActive, Job, totalGpus } from '../types';
+import { Gpu, isActive, Job, totalGpus } from '../types';
 
 const MINUTE_MS = 60_000;
 const STEPS_MS = [1, 5, 15, 30, 60, 120, 180, 360, 720, 1440, 2880, 10080].map(
@@ -22,15 +22,32 @@ interface ISpan {
   end: number;
 }
 
-/** A waiting job without an estimate has none. */
+const isWaiting = (job: Job): boolean => job.state === 'pending' || Boolean(job.suspended?.is_waiting);
+
+/** A waiting job without an estimate has none, and a suspended one has only its loan. */
 function spansOf(job: Job, now: number): ISpan[] {
-  const since = job.state === 'pending' ? job.estimated_start : (job.attempts.at(-1)?.started_at ?? now);
+  if (job.suspended && !job.suspended.is_waiting) {
+    const { since, lends_until } = job.suspended;
+    return lends_until ? [{ job, start: Date.parse(since), end: Date.parse(lends_until) }] : [];
+  }
+  const since = isWaiting(job) ? job.estimated_start : (job.attempts.at(-1)?.started_at ?? now);
   if (!since) {
     return [];
   }
   const start = new Date(since).getTime();
   const end = job.deadline ? Date.parse(job.deadline) : start + milliseconds(job.spec.time_limit);
   return [{ job, start, end: Math.max(end, now) }];
+}
+
+/** How its bar is drawn, and what it says. */
+function barOf({ job, start, end }: ISpan): [state: Gpu['state'], words: string] {
+  if (isWaiting(job)) {
+    const when = briefMoment(start);
+    return ['reserved', job.suspended ? trans.__('Goes on by %1', when) : trans.__('Starts by %1', when)];
+  }
+  return job.suspended
+    ? ['lent', trans.__('Lent, until %1', briefMoment(end))]
+    : ['busy', trans.__('%1, until %2', stateWord(job.state), briefMoment(end))];
 }
 
 /** Round times of the local clock. */
@@ -62,7 +79,8 @@ export function Timeline({ model, commands, live }: IPageProps): JSX.Element {
   const [from, to] = [now - ahead / 8, now + ahead * 1.02];
   const share = (time: number): number => Math.min(1, Math.max(0, (time - from) / (to - from)));
   const at = (time: number): string => `${100 * share(time)}%`;
-  const unplanned = active.length - spans.length;
+  const asleep = active.filter(job => job.suspended && !isWaiting(job) && !job.suspended.lends_until).length;
+  const unplanned = active.length - spans.length - asleep;
   // Each label needs space beside "Now", and within the edge.
   const ticks = ticksOf(from, to).filter(tick => share(tick) - share(now) > 0.12 && share(tick) < 0.93);
   return (
@@ -92,11 +110,11 @@ export function Timeline({ model, commands, live }: IPageProps): JSX.Element {
         </div>
         {shown.map(({ job, start, end }) => {
           const gpus = totalGpus(job);
-          const waiting = job.state === 'pending';
+          const [bar, words] = barOf({ job, start, end });
           const who = [
             job.user,
             gpus && trans._n('%1 GPU', '%1 GPUs', gpus),
-            !waiting &&
+            job.state !== 'pending' &&
               job.attempts
                 .at(-1)
                 ?.tasks.map(task => task.node)
@@ -117,7 +135,7 @@ export function Timeline({ model, commands, live }: IPageProps): JSX.Element {
               <span className="jp-deque-Track">
                 <i
                   className="jp-deque-Gpu"
-                  data-state={waiting ? 'reserved' : 'busy'}
+                  data-state={bar}
                   style={{ left: at(start), width: `${100 * (share(end) - share(start))}%` }}
                 />
                 <small
@@ -125,9 +143,7 @@ export function Timeline({ model, commands, live }: IPageProps): JSX.Element {
                     share(start) > 0.5 ? { right: at(from + to - end) } : { left: at(Math.max(start, now)) }
                   }
                 >
-                  {waiting
-                    ? trans.__('Starts by %1', briefMoment(start))
-                    : trans.__('%1, until %2', stateWord(job.state), briefMoment(end))}
+                  {words}
                 </small>
               </span>
             </button>
@@ -135,6 +151,11 @@ export function Timeline({ model, commands, live }: IPageProps): JSX.Element {
         })}
       </div>
       {more}
+      {asleep > 0 && (
+        <p className="jp-deque-Hint">
+          {trans._n('%1 suspended job holds no GPU.', '%1 suspended jobs hold no GPU.', asleep)}
+        </p>
+      )}
       {unplanned > 0 && (
         <p className="jp-deque-Hint">
           {trans._n('%1 waiting job has no estimate.', '%1 waiting jobs have no estimate.', unplanned)}

@@ -6,6 +6,7 @@ import type { Gpu, Node, Pool } from '../types';
 export const gpuWords = (): Record<Gpu['state'], string> => ({
   free: trans.__('Free'),
   busy: trans.__('In use'),
+  lent: trans.__('Lent'),
   reserved: trans.__('Reserved'),
   outside: trans.__('Used outside'),
   drained: trans.__('Drained'),

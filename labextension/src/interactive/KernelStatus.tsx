@@ -1,13 +1,14 @@
-import React from 'react';
+import React, { useCallback } from 'react';
 
-import { duration, prospects, stateWord } from '../format';
 import { useNow, usePageVisible, useSnapshot } from '../parts/hooks';
 import type { IViewProps } from '../parts/props';
 import { StateIcon } from '../parts/StateIcon';
-import { CommandIDs } from '../tokens';
-import { trans } from '../translation';
+import { useAnswer } from '../parts/useAnswer';
+import { CommandIDs, IDequeModel } from '../tokens';
 import { isActive, Job } from '../types';
 import { limitsOf } from './limits';
+import { hasParked } from './parked';
+import { statusText, statusTooltip } from './statusWords';
 
 interface IKernelStatusProps extends IViewProps {
   kernelId: string;
@@ -15,38 +16,29 @@ interface IKernelStatusProps extends IViewProps {
 }
 
 export function KernelStatus({ model, commands, kernelId, template }: IKernelStatusProps): JSX.Element {
+  const { jobs } = useSnapshot(model);
   // The newest comes first, and a kernel has had one job for each time that it was parked.
-  const job = useSnapshot(model).jobs.find(job => job.spec.kernel_id === kernelId);
-  const now = useNow(usePageVisible() && job?.state === 'running');
-  const [text, tooltip] = describe(job, now);
+  const job = jobs.find(job => job.spec.kernel_id === kernelId);
+  const limits = job ? limitsOf(job) : [];
+  const now = useNow(usePageVisible() && limits.length > 0);
+  const facts = { job, jobs, now, isParked: useIsParked(model, job) };
   return (
     <button
       type="button"
       className="jp-deque-KernelStatus"
-      title={tooltip}
-      data-urgent={Boolean(job && limitsOf(job).some(limit => limit.warnAt <= now))}
+      title={statusTooltip(facts)}
+      data-urgent={limits.some(limit => limit.warnAt <= now)}
       onClick={() => void commands.execute(job ? CommandIDs.openJob : CommandIDs.showPanel, { id: job?.id })}
     >
       {job && <StateIcon state={job.state} />}
-      {template}: {text}
+      {template}: {statusText(facts)}
     </button>
   );
 }
 
-function describe(job: Job | undefined, now: number): [text: string, tooltip: string] {
-  const again = trans.__('Run a cell to queue again.');
-  if (!job) {
-    return [trans.__('No job'), again];
-  }
-  const story = [`${trans.__('Job %1', job.id)}: ${stateWord(job.state)}`, job.reason, prospects(job)];
-  const countdowns = limitsOf(job).map(({ kind, at }) =>
-    kind === 'time'
-      ? trans.__('%1 left', duration(at - now))
-      : trans.__('culled in %1 if idle', duration(at - now))
-  );
-  const isParked = !isActive(job) && job.started_at && job.state !== 'failed';
-  return [
-    isParked ? trans.__('Parked') : countdowns.join(' · ') || stateWord(job.state),
-    [...story, !isActive(job) && again].filter(Boolean).join('\n')
-  ];
+function useIsParked(model: IDequeModel, job: Job | undefined): boolean {
+  const ended = job && !isActive(job) ? job.id : 0;
+  const ask = useCallback(async () => ({ id: ended, files: await model.api.outputs(ended) }), [model, ended]);
+  const { answer } = useAnswer(ended ? ask : null, useSnapshot(model).connection);
+  return Boolean(job && answer?.id === ended && hasParked(job, answer.files));
 }

@@ -1,38 +1,26 @@
 import type { JupyterFrontEnd } from '@jupyterlab/application';
 import { Notification } from '@jupyterlab/apputils';
 
-import { moment } from '../format';
 import { CommandIDs, IDequeModel } from '../tokens';
 import { trans } from '../translation';
 import { isInteractive, Job } from '../types';
 import { ILimit, limitsOf, mayExtend } from './limits';
+import { warningOf } from './warningWords';
 
-/** A notification is cut at 140 characters. */
-const MAX_NAME_CHARS = 24;
-
-/** Warns before the user's interactive work is stopped, and takes the warning back when it no longer holds. */
+/** Warns before the user's interactive work is suspended or stopped, and takes that back when it no longer holds. */
 export function warnOfLimits({ commands }: JupyterFrontEnd, model: IDequeModel): void {
-  const warn = (job: Job, { kind, at }: ILimit): string => {
-    const { id, spec } = job;
-    const who = `${trans.__('Job %1', id)} (${job.name.slice(0, MAX_NAME_CHARS)})`;
-    const when = moment(new Date(at).toISOString());
-    const isKernel = spec.kind === 'kernel';
-    const sentences =
-      kind === 'time'
-        ? [trans.__('%1 reaches its time limit at %2.', who, when)]
-        : [
-            trans.__('%1 is idle, and is culled at %2.', who, when),
-            spec.kind === 'shell' ? trans.__('Type in it to keep it.') : trans.__('Run a cell to keep it.')
-          ];
-    if (isKernel) {
-      sentences.push(trans.__('Its variables will be saved.'));
-    }
-    const extend = {
-      label: trans.__('Extend'),
-      callback: () => void commands.execute(CommandIDs.extendJob, { id })
+  const warn = (job: Job, limit: ILimit): string => {
+    const actions: Notification.IAction[] = [];
+    const offer = (label: string, command: string): void => {
+      actions.push({ label, callback: () => void commands.execute(command, { id: job.id }) });
     };
-    const actions = kind === 'time' && mayExtend(job, model.snapshot.queues) ? [extend] : [];
-    return Notification.warning(sentences.join(' '), { actions, autoClose: false });
+    if (limit.kind === 'time' && mayExtend(job, model.snapshot.queues)) {
+      offer(trans.__('Extend'), CommandIDs.extendJob);
+    }
+    if (limit.kind === 'cull') {
+      offer(trans.__('Resume'), CommandIDs.resumeJob);
+    }
+    return Notification.warning(warningOf(job, limit), { actions, autoClose: false });
   };
 
   const shown = new Map<string, string>();

@@ -7,13 +7,22 @@ import { FactList } from '../parts/FactList';
 import { useNow } from '../parts/hooks';
 import { written } from '../run/values';
 import { quoted } from '../run/words';
+import type { ISnapshot } from '../tokens';
 import { trans } from '../translation';
-import { Gpu, isActive, Job, totalGpus } from '../types';
+import { isActive, Job, totalGpus } from '../types';
+import { Fact, suspensionFacts } from './suspensionFacts';
 
-export function Facts({ job, gpus, live }: { job: Job; gpus: readonly Gpu[]; live: boolean }): JSX.Element {
+interface IFactsProps extends Pick<ISnapshot, 'gpus' | 'jobs'> {
+  job: Job;
+  live: boolean;
+}
+
+export function Facts({ job, jobs, gpus, live }: IFactsProps): JSX.Element {
   const now = useNow(live && isActive(job));
   const tasks = job.state === 'pending' ? [] : (job.attempts.at(-1)?.tasks ?? []);
-  const held = tasks.flatMap(task =>
+  const { suspended } = job;
+  const hasLeftItsGpus = suspended && !suspended.lends_until && !suspended.is_bound;
+  const held = (hasLeftItsGpus ? [] : tasks).flatMap(task =>
     task.gpus.map((index, place) => {
       const gpu = gpus.find(gpu => gpu.node === task.node && gpu.id === task.gpu_ids[place]);
       const model = gpu?.pretend ? trans.__('pretend') : gpu?.model;
@@ -24,7 +33,7 @@ export function Facts({ job, gpus, live }: { job: Job; gpus: readonly Gpu[]; liv
   const { nodes, framework } = job.spec.distributed;
   const { requirements } = environment;
   const repository = source.git && [source.git, source.ref].filter(Boolean).join('@');
-  const facts: [string, string | null | undefined][] = [
+  const facts: Fact[] = [
     [trans.__('Queue'), job.queue],
     [trans.__('Template'), job.template],
     [trans.__('GPUs'), nodes > 1 && totalGpus(job) ? trans.__('%1 in all', totalGpus(job)) : held.join(', ')],
@@ -33,12 +42,17 @@ export function Facts({ job, gpus, live }: { job: Job; gpus: readonly Gpu[]; liv
     [trans.__('Framework'), framework],
     [trans.__('Submitted'), moment(job.submitted_at)],
     [trans.__('Place'), job.place?.toString()],
-    [trans.__('Starts by'), job.estimated_start && moment(job.estimated_start)],
-    [trans.__('Run time'), runTime(job, now)],
+    [
+      suspended ? trans.__('Goes on by') : trans.__('Starts by'),
+      job.estimated_start && moment(job.estimated_start)
+    ],
+    // Only a batch job is sure to have run for all of that time.
+    [job.spec.kind === 'batch' ? trans.__('Run time') : trans.__('Since start'), runTime(job, now)],
     job.deadline
       ? [trans.__('Time left'), duration(Date.parse(job.deadline) - now)]
       : [trans.__('Time limit'), job.spec.time_limit],
     [trans.__('Idle time left'), job.idle_deadline && duration(Date.parse(job.idle_deadline) - now)],
+    ...suspensionFacts(job, jobs, now),
     [trans.__('Exit code'), job.exit_code?.toString()],
     [trans.__('Image'), environment.image],
     [trans.__('Environment'), environment.name],

@@ -6,7 +6,7 @@ import { useSnapshot } from '../parts/hooks';
 import type { IViewProps } from '../parts/props';
 import { CommandIDs } from '../tokens';
 import { trans } from '../translation';
-import { isActive, isManageable, Job, OutputFile } from '../types';
+import { isActive, isInteractive, isManageable, Job, OutputFile } from '../types';
 
 /** The buttons that the job's state and the user's rights allow. */
 export function JobActions({
@@ -19,6 +19,7 @@ export function JobActions({
   const manageable = isManageable(job);
   const waiting = manageable && job.state === 'pending';
   const repeatable = manageable && job.spec.kind === 'batch';
+  const sleeper = manageable && isInteractive(job);
   const enterable =
     job.state === 'running' && job.user === status?.user && commands.hasCommand('terminal:create-new');
   const button = (command: string, label: string, args: object = { id: job.id }): JSX.Element => (
@@ -44,6 +45,11 @@ export function JobActions({
       {waiting &&
         queues.some(queue => queue.name !== job.queue) &&
         button(CommandIDs.moveJob, trans.__('Move to queue'))}
+      {sleeper &&
+        job.state === 'running' &&
+        job.can_suspend &&
+        button(CommandIDs.suspendJob, trans.__('Suspend'))}
+      {sleeper && job.suspended?.is_waiting === false && button(CommandIDs.resumeJob, trans.__('Resume'))}
       {manageable &&
         isActive(job) &&
         job.state !== 'stopping' &&

@@ -2,6 +2,8 @@ import React, { useEffect, useState } from 'react';
 
 import { ApiError } from '../api';
 import { gpusIdle, metricValue, stateWord, reasonOf } from '../format';
+import { goOnElsewhere, waitsForItsTurn } from '../interactive/loans';
+import { hasParked } from '../interactive/parked';
 import { FactList } from '../parts/FactList';
 import { usePageVisible, useSnapshot } from '../parts/hooks';
 import { ConnectionNotice, Notice, Pending } from '../parts/notices';
@@ -33,7 +35,7 @@ export function JobView({ model, commands, id, shown, onName }: ITabViewProps): 
 }
 
 function JobDetails({ model, commands, job, live }: IViewProps & { job: Job; live: boolean }): JSX.Element {
-  const { gpus } = useSnapshot(model);
+  const { gpus, jobs } = useSnapshot(model);
   const { api } = model;
   const { id } = job;
   const files = useOutputs(api, job, live);
@@ -41,7 +43,7 @@ function JobDetails({ model, commands, job, live }: IViewProps & { job: Job; liv
   const metrics = Object.entries(job.metrics);
   const { kind } = job.spec;
   const collectable =
-    manageable && (kind === 'cell' || (kind === 'kernel' && job.started_at && !isActive(job)));
+    manageable && (kind === 'cell' || (kind === 'kernel' && !isActive(job) && hasParked(job, files)));
   return (
     <section className="jp-deque-Job" aria-label={trans.__('Job %1', id)}>
       <ConnectionNotice model={model} />
@@ -54,6 +56,9 @@ function JobDetails({ model, commands, job, live }: IViewProps & { job: Job; liv
         <JobActions {...{ model, commands, job, files }} />
       </header>
       {job.reason && <p className="jp-deque-Job-reason">{reasonOf(job)}</p>}
+      {kind === 'kernel' && manageable && waitsForItsTurn(job) && (
+        <p className="jp-deque-Job-reason">{goOnElsewhere()}</p>
+      )}
       {collectable && (
         <p className="jp-deque-Job-reason">
           {trans.__('To take its variables into a notebook, run:')} <code>%deque collect {id}</code>
@@ -68,7 +73,7 @@ function JobDetails({ model, commands, job, live }: IViewProps & { job: Job; liv
           {trans.__('If the job is stuck, cancel it. If it needs no GPU, rerun it without one.')}
         </Notice>
       )}
-      <Facts job={job} gpus={gpus} live={live} />
+      <Facts {...{ job, jobs, gpus, live }} />
       <Attempts job={job} live={live} />
       {metrics.length > 0 && <h3>{trans.__('Metrics')}</h3>}
       {metrics.length > 0 && <FactList facts={metrics.map(([name, value]) => [name, metricValue(value)])} />}

@@ -32,7 +32,12 @@ export function addJobCommands(
 
   addAction(commands, CommandIDs.cancelJob, trans.__('Cancel job'), async ({ id }) => {
     const job = model.snapshot.jobs.find(job => job.id === id);
-    const effect = trans.__('It is stopped now. Its log and outputs are kept.');
+    const effect =
+      job?.spec.kind === 'kernel'
+        ? trans.__(
+            'What can be saved of its variables is parked. Its next cell queues for a new job, and restores that.'
+          )
+        : trans.__('It is stopped now. Its log and outputs are kept.');
     if (
       job?.state === 'pending' ||
       (await confirmCancel(trans.__('Cancel job %1?', id), effect, trans.__('Cancel job')))
@@ -56,6 +61,10 @@ export function addJobCommands(
   addAction(commands, CommandIDs.holdJob, trans.__('Hold job'), ({ id }) => api.change(id, 'hold'));
 
   addAction(commands, CommandIDs.releaseJob, trans.__('Release job'), ({ id }) => api.change(id, 'release'));
+
+  addAction(commands, CommandIDs.suspendJob, trans.__('Suspend job'), ({ id }) => api.change(id, 'suspend'));
+
+  addAction(commands, CommandIDs.resumeJob, trans.__('Resume job'), ({ id }) => api.change(id, 'resume'));
 
   addAction(commands, CommandIDs.moveJob, trans.__('Move job to queue'), ({ id }) => {
     const { jobs, queues } = model.snapshot;

@@ -9,7 +9,7 @@ import type { IPageProps } from '../parts/props';
 import { matches, Search } from '../parts/Search';
 import { useList } from '../parts/useAnswer';
 import { Views } from '../parts/Views';
-import { rulesOf } from '../sidebar/QueueList';
+import { countsOf, rulesOf } from '../sidebar/QueueList';
 import { describeTemplate } from '../templates';
 import { CommandIDs } from '../tokens';
 import { trans } from '../translation';
@@ -116,7 +116,7 @@ function Queues({ model, commands }: IPageProps): JSX.Element {
         [trans.__('Name'), nameOf],
         [trans.__('Rules'), rulesOf, 'sentence'],
         [trans.__('For'), accessOf, 'extra'],
-        [trans.__('Jobs'), queue => trans.__('%1 running, %2 waiting', queue.running, queue.waiting), 'extra']
+        [trans.__('Jobs'), countsOf, 'extra']
       ]}
       additions={only(status?.admin, [CommandIDs.editQueue, trans.__('New queue')])}
       actionsOf={() =>

@@ -88,7 +88,7 @@ export function addNodeCommands(commands: CommandRegistry, model: IDequeModel): 
   );
   addAction(commands, CommandIDs.removeNode, trans.__('Remove node'), async ({ name }) => {
     const { jobs } = await api.show('nodes', name);
-    const label = trans._n('Lose its %1 running job', 'Lose its %1 running jobs', jobs.length);
+    const label = trans._n('Lose its %1 job', 'Lose its %1 jobs', jobs.length);
     await confirmByName({
       name,
       title: trans.__('Remove the node %1?', name),

@@ -1,5 +1,6 @@
 import type { CommandRegistry } from '@lumino/commands';
 
+import { INTERACTIVE } from '../generated/fields';
 import { addAction } from '../parts/commands';
 import type { IField, Values } from '../parts/fields';
 import { CommandIDs, IDequeModel } from '../tokens';
@@ -25,7 +26,15 @@ function fields(): IField[] {
     { path: 'spec.placement.pool', label: trans.__('Pool'), half: true, part },
     { path: 'spec.queue', label: trans.__('Queue'), half: true, part },
     { path: 'spec.environment.image', label: trans.__('Image'), half: true, part },
-    { path: 'spec.environment.name', label: trans.__('Environment'), half: true, part }
+    { path: 'spec.environment.name', label: trans.__('Environment'), half: true, part },
+    ...INTERACTIVE.map(({ path, label, hint, placeholder, half }) => ({
+      path: `spec.${path}`,
+      label: trans.__(label),
+      hint: trans.__(hint),
+      placeholder: trans.__(placeholder),
+      half,
+      part: trans.__('Interactive work')
+    }))
   ];
 }
 

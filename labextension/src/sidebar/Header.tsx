@@ -55,12 +55,20 @@ function GpuSummary({ gpus }: { gpus: readonly Gpu[] }): JSX.Element {
   if (!gpus.length) {
     return <span>{trans.__('No GPUs')}</span>;
   }
+  const lent = gpus.filter(gpu => gpu.state === 'lent').length;
+  const toBorrow = lent > 0 && `, ${trans.__('%1\u00a0lent', lent)}`;
   if (gpus.every(gpu => gpu.pretend)) {
     return (
       <span title={trans.__('Jobs queue for pretend GPUs as for real ones, but compute on the CPU.')}>
         {trans._n('%2 of %1 pretend GPU free', '%2 of %1 pretend GPUs free', gpus.length, free)}
+        {toBorrow}
       </span>
     );
   }
-  return <span>{trans._n('%2 of %1 GPU free', '%2 of %1 GPUs free', gpus.length, free)}</span>;
+  return (
+    <span>
+      {trans._n('%2 of %1 GPU free', '%2 of %1 GPUs free', gpus.length, free)}
+      {toBorrow}
+    </span>
+  );
 }

@@ -32,6 +32,7 @@ export function JobFilters({ filter, onChange, button, children }: IJobFiltersPr
       >
         <option value="">{trans.__('Any state')}</option>
         <option value="starting,running,stopping">{trans.__('Running')}</option>
+        <option value="suspended">{trans.__('Suspended')}</option>
         <option value="pending">{trans.__('Waiting')}</option>
         <option value="succeeded">{trans.__('Succeeded')}</option>
         <option value="failed,timed_out">{trans.__('Failed')}</option>

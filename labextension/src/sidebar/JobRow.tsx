@@ -37,7 +37,8 @@ export function JobRow({
     prospects(job),
     running && job.progress?.text,
     running && job.deadline && trans.__('%1 left', duration(Date.parse(job.deadline) - now)),
-    isActive(job) && holdings(job)
+    isActive(job) && !job.suspended && holdings(job),
+    job.borrows_from.length && trans.__('lent by job %1', job.borrows_from.join(', '))
   ].filter(Boolean);
   return (
     <li className="jp-deque-JobRow">

@@ -13,9 +13,7 @@ export function QueueList({ model }: IViewProps): JSX.Element {
         <li key={queue.name} className="jp-deque-QueueRow">
           <div className="jp-deque-Row">
             <span className="jp-deque-name">{queue.name}</span>
-            <span className="jp-deque-figure">
-              {trans.__('%1 running, %2 waiting', queue.running, queue.waiting)}
-            </span>
+            <span className="jp-deque-figure">{countsOf(queue)}</span>
           </div>
           {queue.title && <p className="jp-deque-RowNote">{queue.title}</p>}
           <p className="jp-deque-RowNote">{rulesOf(queue)}</p>
@@ -23,6 +21,12 @@ export function QueueList({ model }: IViewProps): JSX.Element {
       ))}
     </ul>
   );
+}
+
+export function countsOf({ running, suspended, waiting }: Queue): string {
+  return suspended
+    ? trans.__('%1 running, %2 suspended, %3 waiting', running, suspended, waiting)
+    : trans.__('%1 running, %2 waiting', running, waiting);
 }
 
 export function rulesOf(queue: Queue): string {

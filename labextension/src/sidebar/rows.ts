@@ -30,7 +30,8 @@ export function rowsOf(
       (job.name.toLowerCase().includes(search.toLowerCase()) || String(job.id) === search)
   );
   const ordered = [
-    ...matching.filter(job => isActive(job) && job.state !== 'pending'),
+    ...matching.filter(job => isActive(job) && job.state !== 'pending' && job.state !== 'suspended'),
+    ...matching.filter(job => job.state === 'suspended'),
     ...matching.filter(job => job.state === 'pending').sort(byPlace),
     ...matching.filter(job => !isActive(job))
   ];

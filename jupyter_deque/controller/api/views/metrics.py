@@ -58,7 +58,8 @@ class Metrics:
             return family
 
         nodes, active = [node for node in self.nodes.all if not node.planned], self.jobs.active
-        jobs = Counter({(queue, state): 0 for queue in self.queues.all() for state in ("pending", "running")})
+        always_told = ("pending", "running", "suspended")
+        jobs = Counter({(queue, state): 0 for queue in self.queues.all() for state in always_told})
         for (_, queue, state), number in (+active.tally).items():
             jobs[queue, state] += number
         yield gauge("jobs", "Active jobs.", "queue state", jobs)
@@ -83,7 +84,11 @@ class Metrics:
             yield gauge(f"node_{name}_use_ratio", "The share in use, from 0 to 1.", "node", shares)
         holders = self.jobs.gpu_holders()
         gpus = [(node, gpu) for node in nodes for gpu in node.gpus]
-        states = Counter((n.pool, gpu_state(n, gpu, (n.name, gpu.id) in holders)) for n, gpu in gpus)
+        lent = {(name, gpu_id) for name, held in active.on_node.items() for _, one in held for gpu_id in one.lends}
+        states = Counter[tuple[str, str]]()
+        for node, gpu in gpus:
+            state = gpu_state(node, gpu, (node.name, gpu.id) in holders)
+            states[node.pool, "lent" if state == "free" and (node.name, gpu.id) in lent else state] += 1
         yield gauge("gpus", "GPUs.", "pool state", states)
         yield gauge("gpus_held", "GPUs that a user's jobs hold.", "user", Counter((j.user,) for j in holders.values()))
         busy = {(n.name, g.index): g.utilization_percent and g.utilization_percent / 100 for n, g in gpus}
