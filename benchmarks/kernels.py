@@ -14,7 +14,7 @@ from benchmarks.jobs import fresh
 CELLS = 50
 
 
-def _run(client: BlockingKernelClient, code: str) -> float:
+def time_cell(client: BlockingKernelClient, code: str) -> float:
     began_at = time.perf_counter()
     reply = client.execute_interactive(code, output_hook=lambda _: None, timeout=60)
     if reply["content"]["status"] != "ok":
@@ -39,10 +39,10 @@ def kernels(queue: Deque, samples: int) -> Figures:
                     client.execute("pass", reply=True, timeout=60)
                     times[f"{label}_start"].append(time.perf_counter() - began_at)
                     client.wait_for_ready(60)
-                    times[f"{label}_cell"] += [_run(client, "pass") for _ in range(CELLS)]
+                    times[f"{label}_cell"] += [time_cell(client, "pass") for _ in range(CELLS)]
                     if label == "plain":
-                        _run(client, "%load_ext jupyter_deque")
-                        times["magic_cell"].append(_run(client, "%%deque --gpus 1\nx = 1"))
+                        time_cell(client, "%load_ext jupyter_deque")
+                        times["magic_cell"].append(time_cell(client, "%%deque --gpus 1\nx = 1"))
                 finally:
                     client.stop_channels()
                     manager.shutdown_kernel()

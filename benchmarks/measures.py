@@ -14,6 +14,7 @@ import psutil
 
 from benchmarks import extension
 from benchmarks.adapter import Adapter
+from benchmarks.cells import cells
 from benchmarks.deque import Deque
 from benchmarks.figures import Figure, Figures, median_of, until_cut_off
 from benchmarks.jobs import fresh
@@ -149,5 +150,6 @@ MEASURES = {
         Measure(idle, 30, 3, deque_only=True),
         Measure(extension_load, 5, 1, deque_only=True),
         Measure(kernels, 7, 3, deque_only=True),
+        Measure(cells, 9, 3, deque_only=True),
     )
 }

@@ -20,6 +20,9 @@ LABELS = {
     "plain_cell": "A trivial cell in a plain kernel",
     "kernel_cell": "A trivial cell in a template's kernel",
     "magic_cell": "A trivial `%%deque` cell",
+    "model_hash": "One SHA-256 of a 330 MB model",
+    "model_first_cell": "The first `%%deque` cell on that model",
+    "model_cell": "A repeated `%%deque` cell on that model, unchanged",
 }
 COMPARED = ("handover_gap", "drain", "start_latency", "submit_latency")
 

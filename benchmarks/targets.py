@@ -44,5 +44,6 @@ TARGETS = [
     Target("extension_load", "under 150 ms", lambda _: 0.150, operator.lt),
     Target("kernel_start", "at most 1.5 times a plain kernel's", _of("deque", "plain_start", times=1.5)),
     Target("kernel_cell", "at most 5 ms longer than a plain kernel's", _of("deque", "plain_cell", plus=0.005)),
+    Target("model_cell", "at most 3 hashes of it and 0.3 s", _of("deque", "model_hash", times=3, plus=0.3)),
     Target("magic_cell", "at most 1.5 times a plain kernel's start", _of("deque", "plain_start", times=1.5)),
 ]

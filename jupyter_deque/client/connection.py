@@ -55,6 +55,7 @@ class Response:
     """Takes over the connection, and closes it."""
 
     def __init__(self, connection: _socket.socket) -> None:
+        self._connection = connection
         self.stream = io.BufferedReader(_Receiver(connection))
         status_line = self.stream.readline(1000).split()
         if len(status_line) < 2 or not status_line[1].isdigit():
@@ -68,6 +69,10 @@ class Response:
 
     def close(self) -> None:
         self.stream.close()
+
+    def give_up_after(self, silence_s: float) -> None:
+        """From now on, so long a wait for more of the body breaks it off."""
+        self._connection.settimeout(silence_s)
 
     def chunks(self) -> Iterator[bytes]:
         """The body as it arrives. Raises Broken if it is known to be cut short."""

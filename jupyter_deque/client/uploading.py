@@ -2,8 +2,9 @@
 
 import io
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import IO
 
 from jupyter_deque.client import cache
 from jupyter_deque.client.connection import Connection
@@ -28,23 +29,25 @@ def upload(connection: Connection, root: Path, *, whole: bool = False, hidden: b
     for _ in range(TRIES):
         contents = pack(root, digests, whole=whole, hidden=hidden)
         digests.save()
-        key, missing = _send_tree(connection, contents.tree)
+        key, missing = send_tree(connection, "snapshots", contents.tree)
         if not missing:
             return key, contents
     names = listing((shown(name) for name, entry in contents.tree.items() if entry.digest in missing), 5)
     raise Invalid(f"Cannot pack {shown(str(root))}, since these keep changing: {names}. List them in .dequeignore.")
 
 
-def _send_tree(connection: Connection, tree: Tree) -> tuple[str, set[str]]:
+def send_tree(
+    connection: Connection, route: str, tree: Tree, open_place: Callable[[str], IO[bytes]] = open_plain
+) -> tuple[str, set[str]]:
     """Its key, and the digests that no file has any longer."""
     key, encoded = encode_tree(tree)
     files = {entry.digest: Want(entry.digest, 0, entry.size, entry.place) for entry in tree.values() if entry.digest}
 
     def send(wants: list[Want]) -> list[str]:
         with tempfile.TemporaryFile() as body:
-            send_files(body, wants, lambda place: open_plain(place) if place else io.BytesIO(encoded))
+            send_files(body, wants, lambda place: open_place(place) if place else io.BytesIO(encoded))
             end_files(body)
-            return list(connection.open("POST", f"snapshots/{key}", file=body).json()["missing"])
+            return list(connection.open("POST", f"{route}/{key}", file=body).json()["missing"])
 
     if (missing := send([])) == [key]:
         missing = send([Want(key, 0, len(encoded), "")])

@@ -146,6 +146,21 @@ class ContentStore:
     def is_idle(self, key: str, for_s: float) -> bool:
         return os.lstat(f"{self._roots}/{key}").st_mtime < time.time() - for_s
 
+    def _held(self) -> set[str]:
+        held = set[str]()
+        for key in self.roots():
+            with suppress(FileNotFoundError):
+                held.update(entry.digest for entry in self.held_by(key))
+        return held
+
+    def drop(self, key: str) -> None:
+        """A root, and those of its files that no other holds. Raises FileNotFoundError if it is gone."""
+        with self.locked():
+            digests = {entry.digest for entry in self.held_by(key)}
+            os.unlink(f"{self._roots}/{key}")
+            for digest in digests - self._held():
+                os.unlink(self.path(digest))
+
     def collect(self, unused: Iterable[str], idle_for_s: float) -> None:
         """Drops these roots, and what no other holds. What was touched lately stays: it may be on its way to one."""
         with self.locked():
@@ -153,10 +168,7 @@ class ContentStore:
                 with suppress(FileNotFoundError):
                     if self.is_idle(key, idle_for_s):
                         os.unlink(f"{self._roots}/{key}")
-            held, before = {"lock", "roots"}, time.time() - idle_for_s
-            for key in self.roots():
-                with suppress(FileNotFoundError):
-                    held.update(entry.digest for entry in self.held_by(key))
+            held, before = {"lock", "roots", *self._held()}, time.time() - idle_for_s
             for name in set(os.listdir(self.folder)) - held:
                 if os.lstat(self.path(name)).st_mtime < before:
                     os.unlink(self.path(name))

@@ -65,6 +65,13 @@ def fill_shell_line(line: str, parameters: Mapping[str, object]) -> str:
     return re.sub(rf"""{PLACEHOLDER.pattern}|\\[\\"']|["']""", replace, line)
 
 
+def _may_run_more_cells(spec: Spec, origin: Origin) -> bool:
+    """Not where an option is about the job's own start or end, nor in a copy of the code, which would go stale."""
+    is_watched = spec.notify or spec.tracking or spec.warning
+    waits = spec.hold or spec.after or spec.after_any
+    return spec.is_suspendable and not (is_watched or waits or spec.retries or spec.requeues or origin.packed)
+
+
 def command_of(spec: Spec, origin: Origin, tools: Tools, rank: int = 0) -> Command:
     match spec.kind:
         case "kernel":
@@ -73,6 +80,9 @@ def command_of(spec: Spec, origin: Origin, tools: Tools, rank: int = 0) -> Comma
             return Command(tools.start(tools.runner, "terminal_host", "shell"))
         case "notebook":
             return Command(tools.start([tools.python], "lab_host"))
+        case "cell" if _may_run_more_cells(spec, origin):
+            memory = str(spec.resources.memory or 0)
+            return Command(tools.start([tools.python], "cell_worker", str(tools.attachment), memory))
         case "cell":
             return Command(tools.start([tools.python], "cell", str(tools.attachment)))
     args = [fill(arg, spec.parameters) for arg in spec.args]

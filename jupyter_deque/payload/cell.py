@@ -11,15 +11,29 @@ import json
 import os
 import signal
 import sys
-import zipfile
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
-from . import saves, variables
+from . import cell_devices, saves, variables
+from .cell_changes import Variables
+from .cell_random import RandomStates
+from .pieces import PieceFolder
 from .reporting import tell_deque
+from .saves import Manifest
+from .watch import Watch
 
 DISPLAYS = "displays"
 MARK = "[display "
+REQUEST = "cell.json"
+"""In the tree that a notebook uploads: the cell, and the manifest of its variables. The other files are pieces."""
 _numbers = itertools.count(1)
+
+
+class Sent(NamedTuple):
+    """A variable as the cell got it."""
+
+    value: Any
+    fingerprint: str | None
 
 
 def _show(**output: Any) -> None:
@@ -34,7 +48,7 @@ def _show(**output: Any) -> None:
     print(f"{MARK}{name}] {text}", flush=True)
 
 
-def _make_shell() -> Any:
+def make_shell() -> Any:
     """Without a kernel around it, a shell starts in half the time."""
     from IPython.core.displayhook import DisplayHook
     from IPython.core.displaypub import DisplayPublisher
@@ -64,43 +78,82 @@ def _make_shell() -> Any:
     return Shell.instance(config=config, display_pub_class=Publisher, displayhook_class=Hook)
 
 
-def _state(shell: Any) -> variables.Packing:
-    packing = variables.Packing(shell.user_ns, to_cpu=True)
-    packing.add(variables.users_names(shell.user_ns, shell.user_ns_hidden))
-    return packing
+def read_request(path: str) -> Manifest:
+    """`path` is that of a tree in a content store, or of one file in format 1."""
+    with open(path, "rb") as file:
+        if isinstance(first := json.loads(file.readline()), dict):
+            return first
+        file.seek(0)
+        digest = next(row[5] for row in map(json.loads, file) if row[0] == REQUEST)
+    return dict(json.loads(pieces_beside(path).fetch(digest)))
 
 
-def main() -> None:
-    shell = _make_shell()
-    with zipfile.ZipFile(sys.argv[1]) as archive:
-        head = json.loads(archive.read(saves.FILE))
-        sys.path[:0] = ["", *(path for path in head["path"] if path not in sys.path)]
-        values, missing = saves.load(head, archive.read)
-    shell.user_ns.update(values)
-    if missing:
-        tell_deque(failure=(problem := variables.summary("Loaded in the job", [], missing)))
-        sys.exit(problem)
-    first = _state(shell)
-    before = {name: (shell.user_ns[name], first.fingerprint(name)) for name in first.trials}
+def pieces_beside(path: str) -> PieceFolder:
+    return PieceFolder(os.path.dirname(path))
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a stopped cell still saves what it has
-    result = shell.run_cell(head["cell"], store_history=True)
 
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    after = _state(shell)
-    same = {
-        n
-        for n in after.trials
-        if n in before and before[n][0] is shell.user_ns[n] and before[n][1] == after.fingerprint(n)
-    }
+def follow_path(request: Manifest) -> None:
+    sys.path[:0] = ["", *(path for path in request["path"] if path not in sys.path)]
+
+
+def take(shell: Any, loaded: saves.Loaded) -> dict[str, Sent]:
+    """Ends the job if any is missing."""
+    if loaded.skipped:
+        tell_deque(failure=(problem := variables.summary("Loaded in the job", [], loaded.skipped)))
+        print(problem, file=sys.stderr, flush=True)
+        sys.exit(1)
+    shell.user_ns.update(loaded.values)
+    fingerprints = Variables(shell.user_ns, loaded.values).fingerprints()
+    return {name: Sent(value, fingerprints[name]) for name, value in loaded.values.items()}
+
+
+def run(shell: Any, request: Manifest, sent: dict[str, Sent]) -> int:
+    """Returns the job's exit code."""
+    cell_devices.let_optimizers_follow()
+    random = RandomStates(may_start_cuda=True)
+    with cell_devices.trainers_on_this_device(one.value for one in sent.values()):
+        random.write(request.get("random", {}))
+        random_before = random.read()
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a stopped cell still saves what it has
+        result = shell.run_cell(request["cell"], store_history=True)
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+
+    drawn = {name: state for name, state in random.read().items() if state != random_before.get(name)}
+    names = variables.users_names(shell.user_ns, shell.user_ns_hidden)
+    _save(shell, request, sent, names, drawn)
+    if error := result.error_before_exec or result.error_in_exec:
+        tell_deque(failure=f"{type(error).__name__}: {error}")
+    return 0 if result.success else 1
+
+
+def _save(shell: Any, request: Manifest, sent: dict[str, Sent], names: Iterable[str], drawn: dict[str, str]) -> None:
+    after = Variables(shell.user_ns, names, Watch(on_progress=lambda size: tell_deque(saving=size)))
+
+    def is_changed(name: str) -> bool:
+        if name not in sent or sent[name].value is not shell.user_ns[name]:
+            return True
+        return sent[name].fingerprint != after.fingerprint(name)
+
+    changed = set(filter(is_changed, after.trials))
     manifest = saves.pack(
         after,
         saves.pieces_in(saves.own_folder()),
-        [group for group in after.groups() if not same.issuperset(group)],
-        deleted=sorted(before.keys() - shell.user_ns.keys()),
-        submodules=variables.submodules([head["cell"]]),
+        after.groups_with(changed),
+        changed=sorted(changed),
+        deleted=sorted(sent.keys() - shell.user_ns.keys()),
+        submodules=variables.submodules([request["cell"]]),
+        random=drawn,
+        random_before={name: request.get("random", {}).get(name) for name in drawn},
+        before=request.get("before"),
+        notebook=request.get("notebook"),
     )
     saves.commit(saves.own_folder(), manifest)
-    if error := result.error_before_exec or result.error_in_exec:
-        tell_deque(failure=f"{type(error).__name__}: {error}")
-    sys.exit(0 if result.success else 1)
+
+
+def main() -> None:
+    shell = make_shell()
+    follow_path(request := read_request(sys.argv[1]))
+    with open(sys.argv[1], "rb") as file:
+        file.readline()
+        sent = take(shell, saves.load(request, pieces_beside(sys.argv[1]).fetch, file))
+    sys.exit(run(shell, request, sent))

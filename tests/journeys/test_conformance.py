@@ -272,3 +272,5 @@ def test_a_cell_runs_as_a_job(deque):
         run("%load_ext jupyter_deque\nx = 20")
         run("%%deque -t it\ny = x + 22")
         assert run("print(y)") == "42\n"
+        assert run("%%deque -t it\nprint(y := y + 1)") == "43\n"
+        assert run("print(y)") == "43\n"

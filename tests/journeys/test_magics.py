@@ -15,7 +15,7 @@ def run(common):
 
 
 def last_job(common):
-    return common.api("GET", "jobs?all=1&limit=1")[0]
+    return next(iter(common.api("GET", "jobs?all=1&limit=1")), {"id": None})
 
 
 def test_what_a_cell_needs_goes_in_and_what_it_changes_comes_back(run, common):
@@ -38,7 +38,7 @@ print(os.environ["CUDA_VISIBLE_DEVICES"], helper.WORD)
 total"""
     ran = run.run(cell)
     assert (ran.stream("stdout"), ran.shown[-1], ran.error) == ("0 near\n", "21", "")
-    assert last_job(common)["state"] == "succeeded"
+    assert last_job(common)["state"] == "suspended"
     checks = "total, trainer['model'] is model, isinstance(model, Model), kept is untouched, twice(), 'old' in dir()"
     assert run(f"rate = 5; print({checks}, model.loss())") == "21 True True True 10 False 50\n"
 
@@ -57,7 +57,7 @@ def test_a_cell_that_times_out_keeps_what_it_had_assigned(run):
 
 def test_output_and_plots_come_as_they_happen_and_interrupt_cancels(run, common):
     cell = "import matplotlib.pyplot as plt, time\nplt.plot([1]); plt.show()\nprint('50%', end='\\r')\ntime.sleep(999)"
-    request = run.send(f"%%deque\n{cell}")
+    request = run.send(f"%%deque --name plots\n{cell}")
     ran = run.read(request, until=lambda ran: ran.stream("stdout").endswith("50%\r"))
     assert ran.of("display_data")[-1]["data"]["image/png"].startswith("iVBOR")
     run.manager.interrupt_kernel()
@@ -77,7 +77,8 @@ def test_an_error_shows_its_traceback_and_keeps_what_was_assigned(run):
     ("cell", "says"),
     [
         ("%%deque\nlog.write('a')", "Not sent: log (it holds an open file)"),
-        ("%%deque\nsize()", "Not sent: huge (it is larger than 1 GiB)"),
+        ("%%deque\nsize()", "Not sent: log (it holds an open file)"),
+        ("%deque collect", "Say which job"),
         ("%%deque\nfor", "Line 1 of the cell is not Python"),
         ("%%deque --gpus 9\n1", "Use --gpus 2"),
         ("%%deque --gpu 1\n1", "not understood"),
@@ -86,10 +87,10 @@ def test_an_error_shows_its_traceback_and_keeps_what_was_assigned(run):
     ],
 )
 def test_what_cannot_be_sent_is_named_before_queueing(run, common, cell, says):
-    run("import numpy; log, huge = open('log', 'w'), numpy.empty(2**30 + 1, 'b')\ndef size(): return len(huge)")
-    before = common.api("GET", "jobs?all=1")
+    run("log = open('log', 'w')\ndef size(): return log.tell()")
+    before = last_job(common)["id"]
     assert says in run.run(cell).error
-    assert common.api("GET", "jobs?all=1") == before
+    assert last_job(common)["id"] == before
 
 
 def test_a_background_cell_is_collected_by_id_in_another_kernel(run, common):

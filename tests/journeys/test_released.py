@@ -120,3 +120,21 @@ def test_the_released_command_in_a_users_own_environment_works_with_this_control
     assert "succeeded" in deque("list", "--all", **old)
     deque("fetch", 1, "out", **old)
     assert (deque.work / "out/result").read_text() == "saved\n"
+
+
+def test_the_releases_cells_are_run_and_collected_by_this_version(idle, tmp_path):
+    install_release(installed := tmp_path / "installed")
+    idle.env["PYTHONPATH"] = str(installed)
+    idle.serve()
+    with kernel(idle, "python3") as run:
+        run("%load_ext jupyter_deque\nitems = [1]")
+        run("%%deque --background\nitems.append(2); print('ran'); display(7)")
+        run("%%deque --background --hold\ntotal = sum(items)")
+    idle.until(1, "succeeded")
+    idle("stop")
+    install_this_version(installed)
+    idle.serve()
+    idle("release", 2)
+    with kernel(idle, "python3") as run:
+        ran = run.run("%load_ext jupyter_deque\n%deque collect 1\n%deque collect 2\nprint(items, total)")
+        assert (ran.stream("stdout"), "7" in ran.shown) == ("ran\n[1, 2] 1\n", True)

@@ -55,7 +55,8 @@ def test_the_tour_shows_what_it_says(idle):
         assert "The training is pending." in printed["return"]
 
     deque("cancel", colleagues)
-    assert all(deque.until(job["id"])["state"] != "failed" for job in deque.api("GET", "jobs"))
+    ending = [job for job in deque.api("GET", "jobs") if (job["spec"]["kind"], job["state"]) != ("cell", "suspended")]
+    assert all(deque.until(job["id"])["state"] != "failed" for job in ending)
     assert "lunch" not in deque("template", "list")
 
 

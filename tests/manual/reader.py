@@ -72,6 +72,8 @@ class Reader(ExitStack):
         for job in new:  # newest first
             if job["spec"]["kind"] == "notebook":
                 assert job["state"] == "running", job
+            elif job["spec"]["kind"] == "cell":  # its worker may wait for the next
+                deque.until(job["id"], "succeeded", "suspended", timeout=200)
             elif job["sweep"] in (None, job["id"]):
                 deque.until(job["id"], "succeeded", timeout=200)
             deque.api("POST", f"jobs/{job['id']}/cancel")

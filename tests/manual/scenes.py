@@ -42,6 +42,11 @@ def _environments(reader):
     plain(reader)
 
 
+def _cells(reader):
+    plain(reader)
+    reader.cell("class Model:\n    def cuda(self): return self\nmodel, data, train = Model(), [1], lambda m, d: d")
+
+
 def _interactive(reader):
     plain(reader)
     reader.has_job_7("--gpus", "1", "--", reader.deque.gate("never"))
@@ -91,6 +96,7 @@ SCENES = {
     "docs/enforcement.md": _lab,
     "docs/environments.md": _environments,
     "docs/files.md": _files,
+    "docs/cells.md": _cells,
     "docs/interactive.md": _interactive,
     "docs/jobs.md": _jobs,
     "docs/machines.md": _lab,

@@ -25,7 +25,7 @@ from jupyter_deque.controller.store.events import Events, wait_for_news
 from jupyter_deque.controller.store.job_folders import JobFolders
 from jupyter_deque.controller.store.jobs import JobRepository
 from jupyter_deque.model.base import Label, Model, Text
-from jupyter_deque.model.errors import Invalid
+from jupyter_deque.model.errors import Conflict, Invalid
 from jupyter_deque.model.job import JobRecord
 from jupyter_deque.model.text import count
 from jupyter_deque.node.job_folder import read_part, size_of
@@ -33,6 +33,7 @@ from jupyter_deque.protocol.api import Missing, OutputFile, OutputParts, Upload
 
 CHUNK_BYTES = 256 * 1024
 FOLLOW_EVERY_S = 0.1
+FOLLOW_CELL_EVERY_S = 0.02  # its notebook learns of its end from the log
 PAUSE_PER_FOLLOWED_JOB_S = 0.004  # where this makes more, so that looking takes a bounded share of the time
 
 Bytes = Annotated[int, Field(ge=0, lt=2**62)]
@@ -88,7 +89,8 @@ class FileRoutes:
     @route("GET", "jobs/{id}/logs", media_type="text/plain; charset=utf-8")
     def read_log(self, call: Call, query: LogRange) -> Stream:
         """Read a job's log. Deque-Log-Offset says where the answer starts, and Deque-Log-Size how long the log is."""
-        job_id = call.own_job(self.jobs).id
+        job = call.own_job(self.jobs)
+        job_id, every_s = job.id, FOLLOW_CELL_EVERY_S if job.spec.kind == "cell" else FOLLOW_EVERY_S
         size = sum(map(size_of, self._logs(call, query.rank)))
         start = max(size + query.offset, 0) if query.offset < 0 else query.offset
         end = min(2**63 if query.follow else size, 2**63 if query.limit is None else start + query.limit)
@@ -101,7 +103,7 @@ class FileRoutes:
                         offset += len(data)
                         yield data
                     elif query.follow and job_id in self.jobs.active:
-                        await wait_for_news(news, max(FOLLOW_EVERY_S, self.events.followed * PAUSE_PER_FOLLOWED_JOB_S))
+                        await wait_for_news(news, max(every_s, self.events.followed * PAUSE_PER_FOLLOWED_JOB_S))
                     else:
                         return
 
@@ -146,17 +148,34 @@ class FileRoutes:
 
     @route("POST", "snapshots", upload_type="application/x-tar")
     async def upload_snapshot(self, call: Call) -> Upload:
-        """Upload one file: a cell with its variables, or a tar archive of a job's code."""
+        """Upload one file: a tar archive of a job's code."""
         assert call.upload
         return Upload(key=await self.snapshots.add_file(call.caller.name, call.upload))
 
     @route("POST", "snapshots/{name}", upload_type="application/octet-stream")
     async def add_to_snapshot(self, call: Call) -> Missing:
         """Upload files of the tree with this digest, and learn which it lacks. Deque's own clients do, for `source`."""
+        return await self._add_to_tree(call, is_code=True)
+
+    @route("POST", "payloads/{name}", upload_type="application/octet-stream")
+    async def add_to_payload(self, call: Call) -> Missing:
+        """The same for a `%%deque` cell with its variables, which may have any size."""
+        return await self._add_to_tree(call, is_code=False)
+
+    async def _add_to_tree(self, call: Call, *, is_code: bool) -> Missing:
         assert call.upload
         if not DIGEST.fullmatch(key := call.path["name"]):
             raise Invalid("A snapshot's name is the SHA-256 of its tree, in 64 hexadecimal digits.")
-        return Missing(missing=await self.snapshots.add_to_tree(call.caller.name, key, call.upload))
+        return Missing(missing=await self.snapshots.add_to_tree(call.caller.name, key, call.upload, is_code=is_code))
+
+    @route("DELETE", "jobs/{id}/payload", status=204)
+    async def drop_payload(self, call: Call) -> None:
+        """Delete the variables that were sent with a cell that has run. What it sent back stays."""
+        job = call.own_job(self.jobs)
+        if not job.ended and not job.suspension:
+            raise Conflict(f"Job {job.id} is {job.state}, and may still need its variables.")
+        if (key := self.jobs.origins.get(job.origin_key).attachment) and not job.rerun_as:
+            await self.snapshots.drop(job.user, key)
 
 
 def _read(logs: list[Path], offset: int, limit: int) -> bytes:

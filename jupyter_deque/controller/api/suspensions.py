@@ -54,6 +54,16 @@ class SuspensionRoutes:
             self.idling.wake(job, self.clock())
         return await self._changed(call)
 
+    @route("DELETE", "jobs/{id}/worker")
+    async def dismiss_worker(self, call: Call) -> Job:
+        """End a `%%deque` job that is suspended between cells. It has then succeeded."""
+        job = call.own_job(self.jobs)
+        if job.spec.kind != "cell":
+            raise Conflict(f"Job {job.id} is no cell. End it with: deque cancel {job.id}")
+        if job.suspension and not job.suspension.wanted_at and not job.stop:
+            self.jobs.commit([suspending.cull(job, "", self.clock())])
+        return await self._changed(call)
+
     @route("DELETE", "jobs/{id}/resume")
     async def withdraw_resumption(self, call: Call) -> Job:
         """Take a suspended job out of the line again."""

@@ -126,9 +126,19 @@ class Snapshots:
 
         return await self._take(user, upload, add)
 
-    async def add_to_tree(self, user: str, key: str, upload: Incoming) -> list[str]:
+    async def add_to_tree(self, user: str, key: str, upload: Incoming, *, is_code: bool = True) -> list[str]:
         """The digests that the tree still lacks, its own first. With none, it is on disk."""
-        return await self._take(user, upload, partial(_add_to_tree, key))
+        return await self._take(user, upload, partial(_add_to_tree, key, is_code))
+
+    async def drop(self, user: str, key: str) -> None:
+        """At once, with the files that nothing else holds. An upload that counted on one is asked for it again."""
+        content = self.of(user)
+
+        def run() -> None:
+            with suppress(FileNotFoundError, ValueError), as_owner_of(content.folder):
+                content.drop(key)
+
+        await in_thread(run)
 
     async def prune(self) -> None:
         """What no job refers to goes within two hours."""
@@ -154,7 +164,7 @@ class Snapshots:
             await as_owner(partial(content.collect, unused, UNCLAIMED_FOR_S))
 
 
-def _add_to_tree(key: str, content: ContentStore, body: IO[bytes]) -> list[str]:
+def _add_to_tree(key: str, is_code: bool, content: ContentStore, body: IO[bytes]) -> list[str]:
     if content.kind(key) == "tree" and content.touch(key):
         return []
     with content.locked():
@@ -165,7 +175,8 @@ def _add_to_tree(key: str, content: ContentStore, body: IO[bytes]) -> list[str]:
         tree = content.tree(key) if os.path.getsize(content.path(key)) <= MAX_TREE_BYTES else None
         if tree is None or len(tree) > MAX_SNAPSHOT_FILES:
             raise TooLarge(f"A snapshot holds at most {MAX_SNAPSHOT_FILES} files. List data in .dequeignore.")
-        _check_size(sum(entry.size for entry in tree.values()))
+        if is_code:
+            _check_size(sum(entry.size for entry in tree.values()))
         if not (wants := content.wants(tree.values())):
             content.add_root(key, "tree")
         return [want.digest for want in wants]

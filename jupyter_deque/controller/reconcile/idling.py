@@ -127,6 +127,8 @@ class Idling:
             due.append((now, lambda: suspending.want(job, self.jobs.table.next_id() - 1, now)))
         if job.spec.kind == "cell" and (since := self.tunnels.unattended_since(job.id)) is not None:
             due.append((max(since, suspension.since, self.started_at) + self.client_timeout_s, cull("")))
+        if job.spec.kind == "cell" and job.id in self.jobs.active.dependents:  # they wait for its cell, not the next
+            due.append((now, cull("")))
         after_s = job.spec.cull_after or 0
         return [*due, (suspension.since + after_s, cull(f"It was suspended for {format_duration(after_s)}."))]
 

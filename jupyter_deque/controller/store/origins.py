@@ -43,9 +43,14 @@ class Origins:
         )
 
     def uses_snapshot(self, key: str) -> bool:
-        """One that was packed only in case a node needs it is of no use to a job that has ended without it."""
+        """One that was packed only in case a node needs it is of no use to a job that has ended without it.
+
+        Nor are a cell's variables to one that has ended.
+        """
         select = """
-            SELECT 1 FROM origins WHERE attachment = ?1 OR snapshot = ?1 AND (
+            SELECT 1 FROM origins WHERE attachment = ?1 AND EXISTS (
+                SELECT 1 FROM jobs WHERE origin_key = origins.key AND ended_at IS NULL
+            ) OR snapshot = ?1 AND (
                 NOT json_extract(body, '$.packed.fallback')
                 OR EXISTS (SELECT 1 FROM job_sets WHERE origin_key = origins.key AND ended_at IS NULL)
                 OR EXISTS (

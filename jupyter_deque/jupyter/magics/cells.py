@@ -1,80 +1,50 @@
 """A cell as a job: its variables going in, its output as it comes, and its variables coming back."""
 
-import codecs
 import json
-import posixpath
-import re
 import sys
-import tempfile
 import threading
-import time
-import zipfile
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Any
 
-from IPython.display import DisplayHandle, clear_output, publish_display_data
+from IPython.display import DisplayHandle
 
 from jupyter_deque.client import following, submission
 from jupyter_deque.client.connection import Connection
 from jupyter_deque.client.following import Json
 from jupyter_deque.client.handles import Job, python_shell
-from jupyter_deque.jupyter.magics.needs import names_read
+from jupyter_deque.jupyter.magics import collecting
+from jupyter_deque.jupyter.magics.collecting import Results
+from jupyter_deque.jupyter.magics.output import Output
+from jupyter_deque.jupyter.magics.sending import Payload
 from jupyter_deque.jupyter.magics.tables import job_line
+from jupyter_deque.jupyter.magics.workers import Worker, Workers
 from jupyter_deque.model.errors import Conflict, DequeError, Invalid, NotFound
-from jupyter_deque.payload import cell as runner
-from jupyter_deque.payload import saves, variables
-from jupyter_deque.payload.pieces import Pieces
-from jupyter_deque.payload.watch import Watch
 
-MAX_SENT_BYTES = 2**30
-SEARCH_S = 10
-_DISPLAY = re.compile(rf"{re.escape(runner.MARK)}(\d+-\d+)\] .*\n")
+_interrupted: dict[tuple[str | None, int], dict[str, str | None]] = {}
+"""By controller and job: the fingerprints of what its cell may have changed, as the notebook had that."""
 
 
-class _Archive(Pieces):
-    def __init__(self, archive: zipfile.ZipFile) -> None:
-        self._archive = archive
+def _results_of(connection: Connection, job: Json) -> Results:
+    try:
+        return collecting.fetch_results(connection, job)
+    except NotFound:
+        raise NotFound(f"Job {job['id']} saved no variables. {job['reason']}".strip()) from None
+    finally:
+        if job["spec"]["kind"] == "cell":
+            with suppress(DequeError):  # then it goes within two hours of the job's end
+                connection.open("DELETE", f"jobs/{job['id']}/payload", start=False).close()
 
-    def lacks(self, digest: str) -> bool:
-        return digest not in self._archive.NameToInfo
 
-    def add(self, digest: str, data: bytes) -> None:
-        self._archive.writestr(digest, data)
+def _raise_unless_it_succeeded(output: Output) -> None:
+    job = output.job
+    if not output.has_ended and job["state"] != "succeeded":
+        raise DequeError(f"Job {job['id']} {job['state'].replace('_', ' ')}. {job['reason']}")
 
 
-def submit_cell(shell: Any, connection: Connection, spec: Json, cell: str) -> Json:
-    packing = variables.Packing(shell.user_ns, to_cpu=True, most_bytes=MAX_SENT_BYTES)
-    own = set(variables.users_names(shell.user_ns, shell.user_ns_hidden))
-    wanted = names_read(shell.transform_cell(cell)) & own
-    # What comes back is a new object. So an optimizer must travel with its model, or it would train the old one.
-    while wanted:  # and what their functions read, and so on
-        packing.add(sorted(wanted))
-        wanted = {name for trial in packing.trials.values() for name in trial.uses} & own
-        wanted -= packing.trials.keys() | packing.skipped.keys()
-    if sent := packing.trials.keys() | packing.skipped.keys():
-        others = variables.Packing(shell.user_ns, to_cpu=True, watch=Watch(seconds=SEARCH_S, patience_s=SEARCH_S / 4))
-        others.add([*sent, *sorted(own - sent)])
-        joined = {name for group in others.groups(with_skipped=True) if sent.intersection(group) for name in group}
-        packing.add(sorted(joined - sent - others.skipped.keys()))
-        for name in sorted((joined - sent) & others.skipped.keys()):
-            warning = f"{name} cannot go along ({others.skipped[name]}), so it will not see what the cell changes."
-            print(f"warning: {warning}", file=sys.stderr)
-    added = [
-        path for path in sys.path if not path.startswith((sys.prefix, sys.base_prefix)) and "-packages" not in path
-    ]
-    with tempfile.TemporaryFile() as file:
-        with zipfile.ZipFile(file, "w") as archive:
-            submodules = variables.submodules(shell.user_ns.get("In", []))
-            manifest = saves.pack(
-                packing, _Archive(archive), most_bytes=MAX_SENT_BYTES, cell=cell, path=added, submodules=submodules
-            )
-            archive.writestr(saves.FILE, json.dumps(manifest))
-        if packing.skipped:
-            mend = "Nothing was queued. Make or load such a variable inside the cell."
-            raise Invalid(f"{variables.summary('Sent', [], packing.skipped)}\n{mend}")
-        file.flush()
-        key = connection.open("POST", "snapshots", file=file).json()["key"]
-    return dict(submission.submit(connection, spec | {"kind": "cell"}, python_shell(), attachment=key))
+def _show_all(output: Output) -> Output:
+    for _ in output.show():
+        continue
+    return output
 
 
 class CellJob(Job):
@@ -97,70 +67,115 @@ class CellJob(Job):
 
         threading.Thread(target=follow, daemon=True).start()
 
-    def collect(self, *, announce: bool = True) -> None:
-        """Show its output, wait for its end, and take its variables into this notebook."""
-        self._show_wait()
-        if self._info["spec"]["kind"] == "cell":
-            self._show_output()
-        elif not self.ended:
+    def collect(self, *, announce: bool = True, overwrite: bool = False, into: str | None = None) -> None:
+        """Show its output, wait for its end, and take the variables that it changed into this notebook.
+
+        One that you have changed meanwhile stays, unless `overwrite`. `into` names a new dict to put them all in.
+        """
+        if into is not None and not into.isidentifier():
+            raise Invalid(f'"{into}" is no name for a variable. Give one such as: theirs')
+        job, output, namespace = self.info(), None, self._shell.user_ns
+        if job["spec"]["kind"] == "cell":
+            output = _show_all(Output.of_last_cell(self._connection, job))
+            job = self._info = output.job
+        elif not job["ended_at"]:
             raise Conflict(f"Job {self.id} has not ended, so it has no variables to collect.")
-        job = self.wait().info()
+        results = _results_of(self._connection, job)
+        if into:
+            namespace[into] = {}
+            manifest: Json = results.manifest | {"random": {}}
+            collecting.take(namespace[into], self.id, results._replace(manifest=manifest), None, announce=announce)
+        else:
+            before = _interrupted.get((self._connection.url, self.id), results.manifest.get("before"))
+            is_touched = None
+            if before is not None and not overwrite:  # a parked kernel's has none, nor has one in format 1
+                is_touched = collecting.differing_from(namespace, before, results)
+            collecting.take(namespace, self.id, results, is_touched, announce=announce)
+        if output:
+            _raise_unless_it_succeeded(output)
+
+
+def _submit(connection: Connection, spec: Json, payload: Payload) -> Json:
+    key = payload.upload(connection)
+    job = dict(submission.submit(connection, spec | {"kind": "cell"}, python_shell(), attachment=key))
+    for warning in job["warnings"]:
+        print(f"warning: {warning}", file=sys.stderr)
+    return job
+
+
+def start_in_background(shell: Any, connection: Connection, spec: Json, cell: str) -> CellJob:
+    with closing(Payload(shell, cell, in_background=True)) as payload:
+        return CellJob(connection, _submit(connection, spec, payload), shell)
+
+
+class ForegroundCell:
+    """It runs in a worker that an earlier one has left, if that is as good as a new job."""
+
+    def __init__(self, shell: Any, connection: Connection, spec: Json, cell: str) -> None:
+        self._shell = shell
+        self._connection = connection
+        self._spec = spec
+        self._cell = cell
+        self._latest: tuple[Worker, Payload] | None = None
+
+    def run(self, workers: Workers) -> None:
         try:
-            self._take_variables(announce)
-        except NotFound:
-            raise NotFound(f"Job {self.id} saved no variables. {job['reason']}".strip()) from None
-        if job["state"] != "succeeded" and job["spec"]["kind"] == "cell":
-            raise DequeError(f"Job {self.id} {job['state'].replace('_', ' ')}. {job['reason']}")
+            self._run(workers)
+        except KeyboardInterrupt:
+            if not self._latest:
+                raise
+            raise DequeError(self._cancel(*self._latest)) from None
 
-    def _show_wait(self) -> None:
-        handle: Any = None
-        while (job := self.info())["state"] == "pending":
-            if handle:
-                handle.update(job_line(job), raw=True)
-            else:
-                handle = DisplayHandle()
-                handle.display(job_line(job), raw=True)
-            time.sleep(0.3)
-        if handle:
-            handle.update({"text/plain": ""}, raw=True)
+    def _run(self, workers: Workers) -> None:
+        key = json.dumps([self._connection.variables(), self._spec], sort_keys=True)
+        namespace, output = self._shell.user_ns, None
+        is_touched = collecting.rebound_since(namespace, dict(namespace))
+        if worker := workers.find(key):
+            output = self._run_in(worker)
+        if not worker or not output:
+            worker, output = self._run_in_new_job()
 
-    def _show_output(self) -> None:
-        text = ""
-        for piece in codecs.iterdecode(following.read_log(self._connection, self.id, follow=True), "utf-8", "replace"):
-            text += piece
-            while match := _DISPLAY.search(text):
-                print(text[: match.start()], end="", flush=True)
-                self._show_display(match[1])
-                text = text[match.end() :]
-            unfinished = text.rfind(runner.MARK, text.rfind("\n") + 1)  # the rest of its line is on its way
-            cut = unfinished if unfinished >= 0 else len(text)
-            print(text[:cut], end="", flush=True)
-            text = text[cut:]
-        print(text, end="", flush=True)
+        stays = output.has_ended and worker.suspend(output)
+        job = worker.job if stays else following.wait_for_end(self._connection, output.job["id"], None)
+        is_whole = False
+        try:
+            results = _results_of(self._connection, job)
+            worker.note(results.manifest)
+            self._latest = None
+            is_whole = collecting.take(namespace, job["id"], results, is_touched, announce=False)
+            is_whole = is_whole and results.skipped == results.manifest["skipped"]
+        finally:
+            if stays and is_whole:
+                workers.keep(key, worker)
+            elif stays:  # so that no later cell replaces what can still be collected
+                worker.dismiss()
+        if stays and is_whole:
+            worker.wait_until_suspended()
+        _raise_unless_it_succeeded(output)
 
-    def _route_to(self, file: str) -> str:
-        return posixpath.join(f"jobs/{self.id}/outputs", self._info["variables_folder"], file)
+    def _run_in(self, worker: Worker) -> Output | None:
+        worker.forget_all_but(set(self._shell.user_ns))
+        with closing(Payload(self._shell, self._cell, worker.pieces)) as payload:
+            self._latest = worker, payload
+            output = worker.run(payload)
+        if not output:
+            worker.dismiss()
+            self._latest = None
+        return output
 
-    def _show_display(self, name: str) -> None:
-        with suppress(NotFound):  # the cell printed such a line itself
-            output = self._connection.request("GET", self._route_to(f"{runner.DISPLAYS}/{name}.json"))
-            if output.get("clear"):
-                clear_output(wait=output["wait"])
-            else:
-                publish_display_data(**output)
+    def _run_in_new_job(self) -> tuple[Worker, Output]:
+        with closing(Payload(self._shell, self._cell)) as payload:
+            worker = Worker(self._connection, _submit(self._connection, self._spec, payload))
+        self._latest = worker, payload
+        worker.begin(payload)
+        return worker, _show_all(Output(self._connection, worker.job))
 
-    def _fetch_piece(self, digest: str) -> bytes:
-        return b"".join(self._connection.open("GET", self._route_to(f"{saves.PIECES}/{digest}")).chunks())
-
-    def _take_variables(self, announce: bool) -> None:
-        with tempfile.TemporaryFile() as file:
-            file.writelines(self._connection.open("GET", self._route_to(saves.FILE)).chunks())
-            file.seek(0)
-            head = saves.read_manifest(file)
-            values, skipped = saves.load(head, self._fetch_piece, file)
-        self._shell.user_ns.update(values)
-        names = variables.in_order(values)
-        for name in head.get("deleted", ()):
-            self._shell.user_ns.pop(name, None)
-        if said := variables.summary("Brought back", names if announce else [], skipped):
-            print(said, file=sys.stderr)
+    def _cancel(self, worker: Worker, payload: Payload) -> str:
+        """Returns what to say."""
+        job_id = worker.job["id"]
+        with suppress(DequeError):
+            self._connection.request("POST", f"jobs/{job_id}/cancel")
+        if not worker.has_sent:
+            return f"Interrupted before the cell began, so job {job_id} is cancelled."
+        _interrupted[self._connection.url, job_id] = payload.fingerprints()
+        return f"Interrupted, so job {job_id} is cancelled."

@@ -4,8 +4,6 @@ import argparse
 import os
 import re
 import shlex
-import sys
-from contextlib import suppress
 from typing import Any
 
 from IPython.core.magic import no_var_expand
@@ -15,8 +13,9 @@ from jupyter_deque.cli.main import run_command
 from jupyter_deque.cli.parser import Parser
 from jupyter_deque.client import following
 from jupyter_deque.client.connection import Connection
-from jupyter_deque.jupyter.magics.cells import CellJob, submit_cell
+from jupyter_deque.jupyter.magics.cells import CellJob, ForegroundCell, start_in_background
 from jupyter_deque.jupyter.magics.tables import show_table
+from jupyter_deque.jupyter.magics.workers import Workers
 from jupyter_deque.model.errors import DequeError, Invalid
 
 NEED_A_TERMINAL = ("shell", "exec", "serve", "port-forward")
@@ -33,6 +32,7 @@ class DequeFailure(Exception):
 class Magics:
     def __init__(self, shell: Any) -> None:
         self._shell = shell
+        self._workers = Workers()
 
     @no_var_expand
     def deque(self, line: str, cell: str | None = None) -> CellJob | None:
@@ -62,10 +62,7 @@ class Magics:
                     f"This kernel is not a Deque job, so it has nothing to {words[0]}. Pick a template as the kernel."
                 )
         elif words[:1] == ["collect"]:
-            if len(words) != 2:
-                raise Invalid("Say which job, like this: %deque collect 7")
-            connection = Connection()
-            CellJob(connection, following.get_job(connection, words[1]), self._shell).collect()
+            self._collect(words[1:])
         elif words and words[0] in NEED_A_TERMINAL:
             raise Invalid(f"`deque {words[0]}` needs a terminal of its own. Open one from the launcher.")
         else:
@@ -82,22 +79,26 @@ class Magics:
         submitting.add_options(parser)
         args: argparse.Namespace = parser.parse_args(words)
         connection = Connection()
+        spec = submitting.spec_of(args)
         try:
-            info = submit_cell(self._shell, connection, submitting.spec_of(args), cell)
+            if args.background:
+                return start_in_background(self._shell, connection, spec, cell)
+            ForegroundCell(self._shell, connection, spec, cell).run(self._workers)
         except SyntaxError as error:
             raise Invalid(f"Line {error.lineno} of the cell is not Python: {error.msg}. Nothing was queued.") from None
-        for warning in info["warnings"]:
-            print(f"warning: {warning}", file=sys.stderr)
-        job = CellJob(connection, info, self._shell)
-        if args.background:
-            return job
-        try:
-            job.collect(announce=False)
-        except KeyboardInterrupt:
-            with suppress(DequeError):
-                job.cancel()
-            raise DequeFailure(f"Interrupted, so job {job.id} is cancelled.") from None
         return None
+
+    def _collect(self, words: list[str]) -> None:
+        if not words:
+            raise Invalid("Say which job, like this: %deque collect 7")
+        parser = Parser(prog="%deque collect", description="take a cell's or a parked kernel's variables")
+        parser.add_argument("id", metavar="ID")
+        parser.add_argument("--overwrite", action="store_true", help="also over those that you have changed meanwhile")
+        parser.add_argument("--into", metavar="NAME", help="put them all in a new dict instead")
+        args = parser.parse_args(words)
+        connection = Connection()
+        job = CellJob(connection, following.get_job(connection, args.id), self._shell)
+        job.collect(overwrite=args.overwrite, into=args.into)
 
 
 def _with_dicts_escaped(line: str) -> str:

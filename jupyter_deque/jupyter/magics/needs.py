@@ -3,12 +3,47 @@
 import ast
 import re
 import symtable
+import types
 from collections.abc import Iterator
+
+MOST_QUERY_CHARACTERS = 10_000
+_NAME = r"[^\W\d]\w*"
 
 
 def names_read(source: str) -> set[str]:
     """`source` is plain Python, as IPython has transformed it. Raises SyntaxError."""
     return _needed_by(ast.parse(source).body, set())
+
+
+def names_assigned(source: str) -> set[str]:
+    """Those that it may assign or delete, and some that are local to its functions."""
+    names = set[str]()
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+            names.add(node.id)
+        elif isinstance(node, ast.stmt):
+            names.update(_sure_to_bind(node))
+    return names
+
+
+def names_mentioned(source: str) -> set[str]:
+    """Those that it may read through a text, as in `frame.query("a > @limit")` or `eval("limit")`."""
+    names = set[str]()
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Constant):
+            names |= names_after_at(node.value)
+        elif isinstance(node, ast.Call) and ast.unparse(node.func).rpartition(".")[2] in ("eval", "exec"):
+            names.update(re.findall(_NAME, " ".join(map(ast.unparse, node.args))))
+    return names
+
+
+def names_after_at(value: object) -> set[str]:
+    """In a text, or in the texts of a function."""
+    if type(value) is types.FunctionType:
+        return names_after_at(value.__code__)
+    if type(value) is types.CodeType:
+        return {name for constant in value.co_consts for name in names_after_at(constant)}
+    return set(re.findall(f"@({_NAME})", value[:MOST_QUERY_CHARACTERS])) if type(value) is str else set()
 
 
 def _needed_by(statements: list[ast.stmt], bound: set[str]) -> set[str]:
@@ -63,4 +98,4 @@ def _hidden_reads(statement: ast.stmt) -> Iterator[str]:
         elif isinstance(node, ast.Call) and ast.unparse(node.func).startswith("get_ipython()."):
             text = " ".join(str(arg.value) for arg in node.args if isinstance(arg, ast.Constant))
             is_shell = ast.unparse(node.func).endswith(("system", "getoutput"))
-            yield from re.findall(r"[${](\w+)" if is_shell else r"[^\W\d]\w*", text)
+            yield from re.findall(r"[${](\w+)" if is_shell else _NAME, text)

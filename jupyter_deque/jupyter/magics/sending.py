@@ -1,0 +1,146 @@
+"""A cell with the variables that it needs, packed and on its way."""
+
+import io
+import json
+import os
+import sys
+from collections.abc import Collection
+from typing import IO, Any
+
+from jupyter_deque.client.connection import Connection
+from jupyter_deque.client.uploading import TRIES, send_tree
+from jupyter_deque.content.tree import Entry
+from jupyter_deque.jupyter.magics import needs
+from jupyter_deque.jupyter.magics.holders import Holders
+from jupyter_deque.model.errors import DequeError, Invalid
+from jupyter_deque.payload import saves, variables
+from jupyter_deque.payload.cell import REQUEST
+from jupyter_deque.payload.cell_changes import Variables
+from jupyter_deque.payload.cell_random import RandomStates
+from jupyter_deque.payload.piece_file import PieceFile
+from jupyter_deque.payload.pieces import digest_of
+from jupyter_deque.payload.watch import Watch
+
+SEARCH_S = 10
+NOTEBOOK = os.urandom(8).hex()
+"""Tells this kernel from any other that collects its cells."""
+random_states = RandomStates(may_start_cuda=False)
+
+
+class _Spool(PieceFile):
+    """The pieces that the other side lacks, as they were when the cell was run."""
+
+    def __init__(self, known: Collection[str]) -> None:
+        super().__init__()
+        self._known = known
+
+    def lacks(self, digest: str) -> bool:
+        return digest not in self._known and super().lacks(digest)
+
+    def put(self, data: Any) -> str:
+        """Where all must be kept, copying first spares a second hash."""
+        return super().put(data if self._known else bytes(data))
+
+
+class _Needed(Variables):
+    def __init__(self, shell: Any, source: str) -> None:
+        super().__init__(shell.user_ns)
+        self._shell = shell
+        self._own = set(variables.users_names(shell.user_ns, shell.user_ns_hidden))
+        self._add_with_uses(needs.names_read(source), needs.names_mentioned(source))
+        if not self.skipped:
+            self._add_joined()
+
+    def _add_with_uses(self, read: set[str], mentioned: set[str]) -> None:
+        """And what their functions read, and so on. What is only mentioned goes if it can."""
+        while wanted := ((read | mentioned) & self._own) - self._values.keys():
+            self.add(sorted(wanted))
+            for name in wanted & self.trials.keys():
+                read |= self.trials[name].uses
+                for item in [self._values[name], *self._held[name]]:
+                    mentioned |= needs.names_after_at(item)
+        self._leave_out(self.skipped.keys() - read)
+
+    def _leave_out(self, names: Collection[str]) -> None:
+        for name in names:
+            for table in (self.trials, self.skipped, self._values, self._held, self._storages):
+                table.pop(name, None)
+        self._lenders = None
+
+    def _add_joined(self) -> None:
+        """What comes back is a new object. So an optimizer must travel with its model, or it would train the old."""
+        self._watch = Watch(seconds=2 * SEARCH_S, patience_s=SEARCH_S / 4)
+        joined, found = set[str](), set(self.trials)
+        while found - joined:
+            joined = found
+            self._leave_out(self._values.keys() - joined)
+            if others := self._holders():
+                self.add(others)
+                found = {name for group in self.groups(with_skipped=True) if joined & {*group} for name in group}
+        for name in sorted(joined & self.skipped.keys()):
+            warning = f"{name} cannot go along ({self.skipped[name]}), so it will not see what the cell changes."
+            print(f"warning: {warning}", file=sys.stderr)
+        self._leave_out((self._values.keys() - joined) | self.skipped.keys())
+        self._watch = Watch()
+
+    def _holders(self) -> list[str]:
+        storages = [storage for some in self._storages.values() for storage in some]
+        holders = Holders(self._shell, list(self._values), list(self._held.values()), storages)
+        others = sorted(self._own - self._values.keys())
+        return holders.among(others, SEARCH_S) if others and holders.may_be_among(others, self._values) else []
+
+
+class Payload:
+    """Raises SyntaxError. `known` has the pieces that need not be kept for sending."""
+
+    def __init__(self, shell: Any, cell: str, known: Collection[str] = (), *, in_background: bool = False) -> None:
+        self._shell = shell
+        self._source = shell.transform_cell(cell)
+        packing = _Needed(shell, self._source)
+        self.pieces = _Spool(known)
+        self.request = saves.pack(
+            packing,
+            self.pieces,
+            [] if packing.skipped else None,
+            cell=cell,
+            path=[
+                path
+                for path in sys.path
+                if not path.startswith((sys.prefix, sys.base_prefix)) and "-packages" not in path
+            ],
+            submodules=variables.submodules(shell.user_ns.get("In", [])),
+            random=random_states.read(),
+            notebook=NOTEBOOK,
+            may_stay=not in_background,
+            nonce=os.urandom(8).hex(),  # so that no two jobs have one upload
+        )
+        if packing.skipped:
+            self.close()
+            mend = "Nothing was queued. Make or load such a variable inside the cell."
+            raise Invalid(f"{variables.summary('Sent', [], packing.skipped)}\n{mend}")
+        self.request["before"] = self.fingerprints(packing) if in_background else {}
+
+    def fingerprints(self, packing: Variables | None = None) -> dict[str, str | None]:
+        """Of the variables that the cell may change, as they are now."""
+        packing = packing or Variables(self._shell.user_ns, saves.names_in(self.request))
+        packing.add(sorted(needs.names_assigned(self._source) - packing.trials.keys()))
+        return packing.fingerprints()
+
+    def upload(self, connection: Connection) -> str:
+        """Its key, once it is on the controller's disk."""
+        text = json.dumps(self.request).encode()
+        sizes = saves.pieces_of(self.request)
+        tree = {digest: Entry("file", size=size, digest=digest, place=digest) for digest, size in sizes.items()}
+        tree[REQUEST] = Entry("file", size=len(text), digest=digest_of(text), place=REQUEST)
+
+        def open_place(place: str) -> IO[bytes]:
+            return io.BytesIO(text if place == REQUEST else self.pieces.fetch(place))
+
+        for _ in range(TRIES):
+            key, missing = send_tree(connection, "payloads", tree, open_place)
+            if not missing:
+                return key
+        raise DequeError("The controller keeps losing parts of the cell's variables. Try: deque doctor")
+
+    def close(self) -> None:
+        self.pieces.close()

@@ -1,0 +1,85 @@
+"""Random state on its way into a cell and back, as text. It imports no library, and starts no CUDA in a notebook."""
+
+from __future__ import annotations
+
+import base64
+import importlib.util
+import pickle
+import sys
+from typing import Any
+
+from . import libraries
+
+_CUDA = "the random state of CUDA"
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain(part) for key, part in value.items()}
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _cuda_seedings() -> list[Any]:
+    """What torch will do when CUDA starts. Each seeding puts a new call here, even with the same seed."""
+    tracker = getattr(getattr(sys.modules.get("torch"), "cuda", None), "_lazy_seed_tracker", None)
+    return list(tracker.get_calls()) if tracker else []
+
+
+class RandomStates:
+    """A state whose library is not loaded waits here, and is set when that is imported."""
+
+    def __init__(self, *, may_start_cuda: bool) -> None:
+        self._may_start_cuda = may_start_cuda
+        self._waiting: dict[str, str] = {}
+        self._seedings: list[Any] = []
+        self._is_finding = False
+
+    def _forget_cuda_if_seeded(self) -> None:
+        if _cuda_seedings() != self._seedings:
+            self._waiting.pop(_CUDA, None)
+
+    def read(self) -> dict[str, str]:
+        self._forget_cuda_if_seeded()
+        values, _ = libraries.read(libraries.RANDOM)
+        texts = {name: base64.b64encode(pickle.dumps(_plain(value), 4)).decode() for name, value in values.items()}
+        return self._waiting | texts
+
+    def write(self, states: dict[str, str]) -> None:
+        self._forget_cuda_if_seeded()
+        self._waiting |= states
+        self._set_what_can_be()
+        if self._waiting and self not in sys.meta_path:
+            sys.meta_path.insert(0, self)
+
+    def _can_be_set(self, name: str) -> bool:
+        module = sys.modules.get(libraries.RANDOM[name].module)
+        return module is not None and (name != _CUDA or self._may_start_cuda or module.cuda.is_initialized())
+
+    def _set_what_can_be(self) -> None:
+        texts = {name: self._waiting.pop(name) for name in list(self._waiting) if self._can_be_set(name)}
+        failed = libraries.write({name: pickle.loads(base64.b64decode(text)) for name, text in texts.items()})
+        for name, why in failed.items():
+            print(f"warning: Could not set {name} ({why}).", file=sys.stderr)
+        self._seedings = _cuda_seedings()
+
+    def find_spec(self, module: str, *_: Any) -> Any:
+        """As a finder of `sys.meta_path`."""
+        if self._is_finding or all(libraries.RANDOM[name].module != module for name in self._waiting):
+            return None
+        self._is_finding = True
+        try:
+            spec: Any = importlib.util.find_spec(module)
+        finally:
+            self._is_finding = False
+        if spec and spec.loader:
+            execute = spec.loader.exec_module
+
+            def execute_and_set(loaded: Any) -> None:
+                del spec.loader.exec_module
+                execute(loaded)
+                if module != "torch":
+                    self._forget_cuda_if_seeded()
+                self._set_what_can_be()
+
+            spec.loader.exec_module = execute_and_set
+        return spec
