@@ -84,7 +84,9 @@ class Calls:
             confirm(stream)
             return read_listing(stream)
 
-    def ask_for_listing(self, folder: Folder, do: Literal["list_changed", "settle"], **fields: object) -> Listing:
+    def ask_for_listing(
+        self, folder: Folder, do: Literal["list_changed", "list_so_far", "settle"], **fields: object
+    ) -> Listing:
         with self.call(folder, do, files=folder.files, **fields) as stream:
             confirm(stream)
             return read_listing(stream)

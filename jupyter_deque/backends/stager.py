@@ -14,6 +14,7 @@ from pathlib import Path
 from jupyter_deque.backends.delivery import Delivery, second_names
 from jupyter_deque.backends.file_client import OpenFileServer, request
 from jupyter_deque.backends.folders import Calls, Folder, confirm, with_calls
+from jupyter_deque.backends.running_copy import RunningCopy
 from jupyter_deque.backends.staging import Staging
 from jupyter_deque.content.disk import replacing, sync, why
 from jupyter_deque.content.listing import Listing, in_words, shown
@@ -66,6 +67,9 @@ class Stager:
         self._node = order.node
         self.node_waits_s = node_waits_s
         self._there = Folder(open_file_server, staging.account, staging.files or JobFiles(""))
+        self._running_copy: RunningCopy | None = None
+        if staging.saves and not staging.stays_there and not staging.into:
+            self._running_copy = RunningCopy(order, staging, self._there, self.say)
         self.report = Report(place=order.place)
         self._heard = self.report
         self._following: asyncio.Task[None] | None = None
@@ -130,6 +134,8 @@ class Stager:
         """Returns once the log and all the files are synced where they will stay."""
         if not self._staging.files:
             return
+        if self._running_copy:
+            await self._running_copy.finish()
         found, kept_twice = await with_calls(self._settle if self._staging.stays_there else self._bring_back)
         written = set((found.written or {}).values())
         if new := [name for name, entry in found.tree.items() if name in written and entry.kind != "folder"]:
@@ -152,6 +158,8 @@ class Stager:
         into = self._staging.into
         tree, base = (beneath(into, found.tree), {}) if into else (found.tree, found.seed)
         calls.prepare(kept, kept.files.output, kept.files.scratch)
+        if self._running_copy:
+            base = self._running_copy.base(calls, base)
         lost, kept_twice = dict[str, str](), dict[str, str]()
         if tree or base:
             try:
@@ -189,6 +197,8 @@ class Stager:
         """Takes the node's word. A result is passed on as `collecting` until all is here."""
         if self._collecting:
             return
+        if self._running_copy and report.progress != self._heard.progress and not report.result:
+            self._running_copy.copy_soon()  # a cell has begun, so the one before it has been saved
         self._heard = report
         if self._log and not self._following and (report.started_at or report.log_bytes):
             self._following = spawn(self._follow())
@@ -203,6 +213,8 @@ class Stager:
     def close(self) -> None:
         for task in filter(None, (self._following, self._collecting)):
             task.cancel()
+        if self._running_copy:
+            self._running_copy.close()
 
     def forget(self) -> None:
         """The task's end has been stored."""

@@ -44,6 +44,13 @@ class InPlace(NamedTuple):
     """As it saw that, and as the links that it made there name it."""
 
 
+class CellSaves(NamedTuple):
+    """The paths, in its output, of a notebook job that saves between cells."""
+
+    manifest: str
+    notebook: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class Start:
     """What a job's task starts with, beside its snapshot."""
@@ -91,6 +98,8 @@ class Staging:
     stays_there: bool = False
     """The output is already where it will stay."""
     start: Start | None = None
+    saves: CellSaves | None = None
+    """With these, its files come back while it runs too."""
     into: str = ""
     """A folder of the output, for an attempt that another has followed."""
 

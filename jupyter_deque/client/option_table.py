@@ -60,6 +60,7 @@ ROWS = {
         ('warning', '--warning --signal', '[SIGNAL@]DURATION', 'a signal before the limit, like USR1@5m', ''),
         ('requeues', '--requeues', 'N', 'how many times it goes back in the queue on reaching its time limit. For jobs that checkpoint', ''),
         ('retries', '--retries', 'N', 'how many more attempts it gets after one that failed or was lost', ''),
+        ('resume_cells', '--resume-cells', '', 'a notebook goes on from its last saved cell, after preemption or a lost node', ''),
         ('hold', '--hold', '', 'wait until `deque release`', ''),
         ('after', '--after', 'ID[,ID]', 'start once these have succeeded', 'names'),
         ('after_any', '--after-any', 'ID[,ID]', 'start once these have ended, however', 'names'),

@@ -8,6 +8,7 @@ from jupyter_deque.launch.command import Tools, command_of
 from jupyter_deque.launch.container import container_of, tools_in_container
 from jupyter_deque.launch.context import LaunchContext, runs_in_copy
 from jupyter_deque.launch.pod import in_pod, tools_in_pod
+from jupyter_deque.launch.resuming import resuming_variables
 from jupyter_deque.launch.start_script import start_script
 from jupyter_deque.launch.wrappers import meeting_step, tracking_variables, wrapped
 from jupyter_deque.model.credentials import without_credentials
@@ -25,7 +26,7 @@ def launch_of(context: LaunchContext, attempt: Attempt, task: Task) -> Launch:
     tools = _tools(context)
     command = wrapped(command_of(spec, origin, tools, task.rank), context, tools, task)
     own = _slurm_variables(context) | tracking_variables(context) | context.pool.variables | spec.environment.variables
-    allocation = _allocation(context, attempt, task)
+    allocation = _allocation(context, attempt, task) | resuming_variables(context)
     own = {name: value for name, value in own.items() if name not in allocation}  # nothing widens what it sees
     inherited = without_credentials(origin.variables) | {"PWD": context.work_dir, "PYTHONUNBUFFERED": "1"}
     container = container_of(context, task, allocation) if spec.environment.image and not is_contained else None

@@ -165,6 +165,14 @@ class Spec(Model):
         Count, Field(le=1000), Option("--retries N"), Control("Retries", "More attempts after a failure.", place=230)
     ] = 0
     """How many more attempts it gets after one that failed or was lost."""
+    resume_cells: Annotated[
+        bool,
+        Option("--resume-cells", "a notebook goes on from its last saved cell, after preemption or a lost node"),
+        Control(
+            "Resume cells", "Go on from the last saved cell, after preemption or a lost node.", place=235, half=False
+        ),
+    ] = False
+    """A notebook saves its state between cells, and each later attempt goes on from the last whole save."""
     hold: Annotated[bool, Option("--hold", "wait until `deque release`")] = False
     """It waits until it is released."""
     after: Annotated[
@@ -227,6 +235,10 @@ class Spec(Model):
     @property
     def is_notebook(self) -> bool:
         return bool(self.file and self.file.lower().endswith(".ipynb"))
+
+    @property
+    def saves_cells(self) -> bool:
+        return self.resume_cells and self.is_notebook
 
     @property
     def is_interactive(self) -> bool:

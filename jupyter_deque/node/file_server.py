@@ -153,6 +153,13 @@ class FileServer:
             paths = {native(path) for (path,) in read_rows(self._stream)}
             send_listing(self._stream, own.listing(paths, has_ended=has_ended))
 
+    def do_list_so_far(self, files: list[Any], paths: list[str]) -> None:
+        """Of a running task: those paths of its output, or else all that it has written, beside its code too."""
+        with acting_as(self._account):
+            found = JobFiles(*files).listing(paths, has_ended=False, with_work=not paths)
+        self._say()
+        send_listing(self._stream, found)
+
     def do_list_changed(self, files: list[Any], since: float, until: float, hidden: bool) -> None:
         with acting_as(self._account):
             changed = JobFiles(*files).changed_between(since, until, hidden=hidden)

@@ -135,11 +135,11 @@ class JobFiles(NamedTuple):
 
     # Handing over
 
-    def listing(self, paths: Collection[str] = (), *, has_ended: bool) -> Listing:
-        """The output as it is to be kept. While the task runs, that is without what it writes beside its code."""
+    def listing(self, paths: Collection[str] = (), *, has_ended: bool, with_work: bool = False) -> Listing:
+        """The output as it is to be kept. While the task runs, what it writes beside its code needs `with_work`."""
         digests, problems = self.digests(), Problems()
         tree, work = scan(self.output, problems), None
-        if has_ended and self.has_code():
+        if (has_ended or with_work) and self.has_code():
             work = self._work(digests, problems)
             outdated = set() if problems else set(self.written().values())
             tree = with_parents({name: entry for name, entry in tree.items() if name not in outdated}, tree) | work.tree

@@ -39,12 +39,34 @@ class ExecutedNotebook:
         self._save_at = 0.0
         self._bar, self._bar_logged_at = "", 0.0
 
+    @property
+    def has_begun(self) -> bool:
+        return bool(self._cells)
+
     def note(self, **metadata: Json) -> None:
         self.notebook["metadata"].update(metadata)
         self._changed = True
 
     def begin(self, cell: Json, request: str) -> None:
         self._cells[request], self._latest = (cell, OutputArea(cell["outputs"], redraws=True)), request
+
+    def so_far(self, cells: list[Json]) -> Json:
+        """What these cells, which have run, have put in the notebook."""
+        areas = {id(cell): area for cell, area in self._cells.values()}
+        shown = [
+            {"outputs": cell["outputs"], "count": cell["execution_count"], "displays": areas[id(cell)].display_places()}
+            for cell in cells
+        ]
+        return {"cells": shown, "widgets": self.widgets.saved_states()}
+
+    def put_back(self, cells: list[Json], so_far: Json) -> None:
+        """In the first of these cells, from an earlier attempt."""
+        for index, shown in enumerate(so_far["cells"]):
+            cells[index].update(outputs=shown["outputs"], execution_count=shown["count"])
+            self.begin(cells[index], f"earlier-{index}")
+            self._cells[self._latest][1].note_displays(shown["displays"])
+        self.widgets.earlier = so_far["widgets"]
+        self._changed = True
 
     def take(self, message: Json) -> None:
         """What a thread prints late goes to the cell that it answers, and what answers no cell to the latest."""

@@ -58,6 +58,14 @@ class OutputArea:
             self._displays.clear()
             self._weight = 0
 
+    def display_places(self) -> dict[str, list[int]]:
+        """Which of the outputs each display is."""
+        places = {id(output): place for place, output in enumerate(self.outputs)}
+        return {name: [places[id(output)] for output in outputs] for name, outputs in self._displays.items()}
+
+    def note_displays(self, places: dict[str, list[int]]) -> None:
+        self._displays = {name: [self.outputs[place] for place in some] for name, some in places.items()}
+
     def update(self, display_id: str, content: Json) -> None:
         for output in self._displays.get(display_id, []):
             output.update(data=content["data"], metadata=content.get("metadata", {}))

@@ -13,10 +13,13 @@ import signal
 import string
 import sys
 import tempfile
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from .executed_notebook import ExecutedNotebook, log
 from .reporting import tell_deque
+
+if TYPE_CHECKING:
+    from .cell_saves import CellSaves
 
 try:
     from jupyter_client.kernelspec import KernelSpec, KernelSpecManager
@@ -59,26 +62,41 @@ class Run:
         self._console = console
         self._loads_magics = work.get("magics", False)
         self._kernel: Json = work["kernel"]
-        # Sockets in a private folder: anyone on the node could listen to a loopback port.
-        self._manager = GivenKernel(transport="ipc", ip=f"{folder}/k", connection_file=f"{folder}/kernel.json")
-        self._manager.given = KernelSpec(argv=self._kernel["argv"], language=self._kernel["language"])
-
-    def run(self) -> int:
-        cells = [
+        self._folder = folder
+        self._manager = self._new_manager()
+        self._cells = [
             cell
             for cell in self.executed.notebook["cells"]
             if cell["cell_type"] == "code" and cell["source"].strip() and not _tagged(cell, "skip-execution")
         ]
-        done, total = 0, sum(not _tagged(cell, "injected-parameters") for cell in cells)
+        self._saves: CellSaves | None = None
+        if settings := os.environ.pop("DEQUE_RESUME_CELLS", None):
+            from . import cell_saves  # which other jobs need not wait for
+
+            self._saves = cell_saves.CellSaves(
+                json.loads(settings), self._cells, self.executed, self._run_silently, folder
+            )
+
+    def _new_manager(self) -> GivenKernel:
+        # Sockets in a private folder: anyone on the node could listen to a loopback port.
+        manager = GivenKernel(transport="ipc", ip=f"{self._folder}/k", connection_file=f"{self._folder}/kernel.json")
+        manager.given = KernelSpec(argv=self._kernel["argv"], language=self._kernel["language"])
+        return manager
+
+    def run(self) -> int:
+        cells = self._cells
+        total = _authors_count(cells)
         where = "before the first cell"
         self.executed.save(now=True)
         try:
             self._start_kernel()
             self._introduce_kernel()
-            for cell in cells:
+            first = self._resume()
+            done = _authors_count(cells[:first])
+            for count, cell in enumerate(cells[first:], first + 1):
                 if self.stopping:
                     return 128 + signal.SIGTERM
-                if not _tagged(cell, "injected-parameters"):  # cells are counted as their author has them
+                if is_authors := not _tagged(cell, "injected-parameters"):
                     where = f"in cell {done + 1} of {total}"
                     tell_deque(progress={"done": done, "total": total, "text": where.removeprefix("in ")})
                     done += 1
@@ -90,6 +108,12 @@ class Run:
                     tell_deque(failure=f"Failed {where}: {error}")
                     code = reply["evalue"] if reply.get("ename") == "SystemExit" else ""
                     return int(code) if code.isdigit() and 0 < int(code) < 256 else 1
+                # A cell that returns once the job is being stopped may have left its work half done.
+                if self._saves and is_authors and count < len(cells) and not self.stopping:
+                    where = f"while its state was saved after cell {done} of {total}"
+                    self._saves.save(count, f"cell {done} of {total}")
+            if self._saves and not self.stopping:
+                self._saves.discard()
             tell_deque(progress={"done": total, "total": total, "text": "all cells ran"})
             return 0
         except KernelDied as error:
@@ -126,9 +150,36 @@ class Run:
         if info := self._reply_to(self._client.kernel_info()).get("language_info"):
             self.executed.note(language_info=info)
         if self._loads_magics:
-            request = self._client.execute("%load_ext jupyter_deque", silent=True, stop_on_error=False)
-            while not _ends(self._next(self._client.get_iopub_msg), request):
-                continue
+            self._run_silently("%load_ext jupyter_deque")
+        if self._saves:
+            self._saves.attach()
+
+    def _resume(self) -> int:
+        """Returns how many cells need not run again."""
+        if not self._saves or not (manifest := self._saves.find()):
+            return 0
+        try:
+            if self._saves.restore(manifest):
+                return int(manifest["cells"])
+        except KernelDied:
+            if self.stopping:
+                raise
+            self._saves.start_from_the_top(f"The kernel died while it restored the state after {manifest['after']}.")
+        self._client.stop_channels()
+        self._manager.shutdown_kernel(now=True)
+        self._manager = self._new_manager()
+        self._start_kernel()
+        self._introduce_kernel()
+        return 0
+
+    def _run_silently(self, code: str) -> Json:
+        """What cells' threads send meanwhile is kept."""
+        request = self._client.execute(code, silent=True, allow_stdin=False, stop_on_error=False)
+        while not _ends(message := self._next(self._client.get_iopub_msg), request):
+            is_ours = _answers(message, request) and message["msg_type"] in ("error", "display_data")
+            if self.executed.has_begun and message["msg_type"] != "status" and not is_ours:
+                self.executed.take(message)
+        return self._reply_to(request)
 
     def _execute(self, cell: Json) -> Json:
         request = self._client.execute(cell["source"], allow_stdin=False, stop_on_error=False)
@@ -169,6 +220,11 @@ def _ends(message: Json, request: str) -> bool:
 
 def _tagged(cell: Json, tag: str) -> bool:
     return tag in cell["metadata"].get("tags", [])
+
+
+def _authors_count(cells: list[Json]) -> int:
+    """Cells are counted as their author has them."""
+    return sum(not _tagged(cell, "injected-parameters") for cell in cells)
 
 
 def main() -> None:

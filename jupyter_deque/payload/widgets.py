@@ -17,6 +17,8 @@ class Widgets:
         self._areas: dict[str, OutputArea] = {}
         self._catching: dict[str, str] = {}  # for each widget, the request whose output it takes; the innermost last
         self._unsent: set[str] = set()
+        self.earlier: Json = {}
+        """The saved states of those that an earlier attempt showed."""
 
     def take(self, model_id: str, data: object, buffers: list[Any]) -> Json | None:
         """The widget's state, if the message was about that."""
@@ -57,11 +59,14 @@ class Widgets:
             for model_id, state in states.items()
         ]
 
+    def saved_states(self) -> Json:
+        saved = {model_id: self._saved(model_id) for model_id, state in self._states.items() if "_model_name" in state}
+        return self.earlier | saved
+
     def metadata(self) -> Json:
         """What a notebook's metadata holds of them."""
-        if not self._states:
+        if not (saved := self.saved_states()):
             return {}
-        saved = {model_id: self._saved(model_id) for model_id, state in self._states.items() if "_model_name" in state}
         return {"widgets": {STATE_TYPE: {"state": saved, "version_major": 2, "version_minor": 0}}}
 
     def _saved(self, model_id: str) -> Json:

@@ -133,7 +133,7 @@ table('controls that come and go', added, {
     ['Arguments', 'Python of the kernel']
   ],
   'a script that has parameters': [[{ file: 'a.py', parameters: 'a=1' }], ['Arguments', 'Parameters']],
-  notebook: [[{ file: 'a.ipynb' }], ['Parameters']],
+  notebook: [[{ file: 'a.ipynb' }], ['Parameters', 'Resume cells']],
   repository: [[{ from: 'git' }], ['Repository', 'Branch, tag or commit']],
   command: [[{ from: 'command', file: 'a.py' }], ['Command']],
   distributed: [[{ distributed: 'true' }], ['Framework', 'Nodes']],

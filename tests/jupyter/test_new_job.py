@@ -199,3 +199,14 @@ def test_the_distributed_switch_starts_a_process_for_each_gpu(lab, window):
     log = window.tab(window.run_job()["id"]).get_by_role("log")
     for rank in (0, 1):
         expect(log).to_contain_text(f"rank {rank} of 2")
+
+
+def test_only_a_notebook_is_offered_to_resume_its_cells(lab, window):
+    lab.write_notebook("long.ipynb", "1")
+    window.new_job("train.py")
+    window.dialog.locator("summary", has_text="More").click()
+    expect(window.dialog.get_by_label("Retries")).to_be_visible()
+    expect(window.dialog.get_by_label("Resume cells")).to_have_count(0)
+    window.fill({"Main file": "long.ipynb"})
+    window.dialog.get_by_label("Resume cells").check()
+    assert window.run_job()["spec"]["resume_cells"]

@@ -14,6 +14,7 @@ NOT_RUN = {
     r"--framework |-t example-|^deque mlflow |^import os\s+from torch": (
         "loads a large framework; test_frameworks.py and test_tracking.py run Deque's part"
     ),
+    r"\nfrom (transformers|lightning) import ": "is one cell of a notebook; test_resuming.py runs it in one",
     r"code-server|port-forward \$id": "needs code-server; the page says that it has never been run",
     r"^deque token revoke ": "names a token of the reader's own",
 }

@@ -13,6 +13,8 @@ from jupyter_deque.scheduler.plan import Preempt, Start
 from jupyter_deque.scheduler.snapshot import Booking
 
 LONGEST_BACKOFF_S = 600
+LOSSES_FORGIVEN = 3
+"""So many lost attempts cost a notebook with `resume_cells` none of its retries."""
 
 
 def _task(rank: int, booking: Booking, node: Node) -> Task:
@@ -141,9 +143,10 @@ def _end_attempt(job: JobRecord, reports: Sequence[Report], rank: int, backoff_s
         return job.to("cancelled", reason=request.reason, **end)
     outcomes = [attempt.outcome for attempt in job.attempts]
     failures = outcomes.count("failed") + outcomes.count("lost")
+    forgiven = min(outcomes.count("lost"), LOSSES_FORGIVEN) if job.spec.saves_cells else 0
     if outcome == "preempted" or (outcome == "timed_out" and outcomes.count(outcome) <= job.spec.requeues):
         return job.to("pending", reason="", started_at=None)
-    if outcome in ("failed", "lost") and failures <= job.spec.retries and not is_final:
+    if outcome in ("failed", "lost") and failures - forgiven <= job.spec.retries and not is_final:
         return job.to("pending", reason="", started_at=None, retry_at=result.ended_at + backoff(failures, backoff_s))
     return job.to("failed" if outcome == "lost" else outcome, reason=reason, **end)
 

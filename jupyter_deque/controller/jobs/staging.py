@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from jupyter_deque.backends.registry import Backends
-from jupyter_deque.backends.staging import InPlace, Staging, Start
+from jupyter_deque.backends.staging import CellSaves, InPlace, Staging, Start
 from jupyter_deque.controller.auth.identity import files_owner
 from jupyter_deque.controller.catalog.snapshots import Snapshots
 from jupyter_deque.controller.jobs.disk import DiskWatch
@@ -17,9 +17,11 @@ from jupyter_deque.controller.settings import Controller
 from jupyter_deque.controller.store.job_folders import JobFolders, place_of
 from jupyter_deque.controller.store.jobs import JobRepository
 from jupyter_deque.launch.context import LaunchContext, output_on, root_of, runs_in_copy
+from jupyter_deque.launch.resuming import saves_folder
 from jupyter_deque.model.job import JobRecord, Task
 from jupyter_deque.model.probe import Binding
 from jupyter_deque.node.job_files import JobFiles
+from jupyter_deque.payload import saves
 from jupyter_deque.protocol.tasks import Layout
 
 
@@ -61,6 +63,7 @@ class Stagings:
             named_output=named,
             stays_there=named is not None or binding.can.shares_home,
             start=self._start(job, task, context) if context else None,
+            saves=_cell_saves(job),
         )
 
     def _start(self, job: JobRecord, task: Task, context: LaunchContext) -> Start | None:
@@ -95,3 +98,9 @@ class Stagings:
             with suppress(ConnectionError):  # its node has been removed
                 output = output or self.backends.layout(job.last_binding, job.last_node, place_of(job.id), 0).output
         return InPlace(attempt.placed_at, attempt.ended_at or 0, output)
+
+
+def _cell_saves(job: JobRecord) -> CellSaves | None:
+    if not job.spec.saves_cells:
+        return None
+    return CellSaves(f"{saves_folder(job.id)}/{saves.FILE}", os.path.basename(str(job.spec.file)))

@@ -50,6 +50,8 @@ export function applies(field: IJobField, draft: Draft): boolean {
       return draft.from === 'git';
     case 'source.snapshot':
       return draft.from !== 'git';
+    case 'resume_cells':
+      return kindOfDraft(draft) === 'notebook';
     case 'args':
     case 'kernel':
       return kindOfDraft(draft) === 'script';

@@ -85,6 +85,8 @@ def _check_command(draft: Draft, spec: Spec) -> Spec:
         )
     if spec.kernel:
         draft.warn(f'Only a notebook has a kernel, so "{spec.kernel}" is not used.')
+    if spec.resume_cells and spec.kind == "batch":
+        draft.warn("Only a notebook has cells, so --resume-cells is not used.")
     if "--gpus" in spec.args and not spec.resources.gpus:
         draft.warn("The job has no GPU: --gpus after the file is the file's own. Put Deque's options before it.")
     return spec.but(parameters=command_parameters(draft, spec))
@@ -124,4 +126,12 @@ def _check_notebook(draft: Draft, spec: Spec) -> Spec:
         )
     if spec.parameters and language.lower() != "python":
         raise refuse("parameters", f'Parameters work with Python kernels only, and "{kernel}" is not one.')
+    if spec.resume_cells and language.lower() != "python":
+        raise refuse(
+            "resume_cells", f'Only a Python kernel can be saved, and "{kernel}" is not one. Drop --resume-cells.'
+        )
+    if spec.resume_cells and spec.distributed.is_on:
+        raise refuse(
+            "resume_cells", "A framework's connections can't be saved. Drop --resume-cells, and use checkpoints."
+        )
     return spec.but(kernel=kernel, parameters=notebook_parameters(draft, spec, content, name))
