@@ -164,6 +164,7 @@ def test_two_notebooks_share_one_gpu(lab, window):
     status.click()
     expect(window.tab(owner)).to_contain_text(re.compile(rf"Lent to\w+ \(job {borrower}\)"))
     lab.api("POST", f"jobs/{borrower}/cancel")
+    window.show_panel()
     expect(window.panel).to_contain_text("0 of 2 pretend GPUs free, 1 lent")
     assert 'deque_gpus{pool="default",state="lent"} 1.0' in lab.api("GET", "metrics").body.decode()
     press(window.tab(owner), "Resume")
