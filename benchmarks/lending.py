@@ -13,6 +13,7 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from queue import Empty
+from threading import Barrier
 
 from tests.support import Deque, wait_for
 from tests.support.kernels import Kernel, kernel, template
@@ -71,24 +72,28 @@ def live(run: Kernel, seed: int, first_cell: str, share_of_long_cells: float, en
     return day
 
 
-def team_day(*, lends: bool, is_hard: bool) -> list[Day]:
+def team_day(all_are_ready: Barrier, *, lends: bool, is_hard: bool) -> list[Day]:
     """Without lending no kernel is bound, since one that is culled comes back on any GPU."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        deque, first_cell = stack.enter_context(closing(Deque(folder))), WORK
+        deque, first_cell = stack.enter_context(closing(Deque(folder))), ""
         if lends and is_hard:
             (hardware := Hardware(folder)).set(*(card(uuid(number, number)) for number in range(GPUS)))
             hardware.add_cuda()
             deque.env["NVML_STUB_MOVE_US"] = str(int(SWITCH_S / 2 / SCALE * 1e6))
-            hardware.attach(deque, reserve_after=1800 / SCALE).serve("--cpus", PEOPLE)
+            hardware.attach(deque, reserve_after=f"{1800 / SCALE}s").serve("--cpus", PEOPLE)
             wait_for(lambda: all(gpu["checkpoints"] for gpu in deque.api("GET", "gpus")), "the self-test")
-            first_cell += START_CUDA
+            first_cell = START_CUDA
         else:
-            deque.configure(reserve_after=1800 / SCALE)
+            deque.configure(reserve_after=f"{1800 / SCALE}s")
             deque.serve("--gpu-ids", ",".join(map(str, range(GPUS))), "--cpus", PEOPLE)
         limits = {"share_after": 30 if lends else 86400, "idle_timeout": 1800, "time_limit": 7200}
         name = template(deque, "scaled", "".join(f"{key}: {s / SCALE}s\n" for key, s in limits.items()), gpus=1)
         kernels = [stack.enter_context(kernel(deque, name)) for _ in range(PEOPLE)]
+        for job_id, run in enumerate(kernels, 1):  # Python's start can't be scaled, so it comes before the day
+            run(f"{WORK}\n%deque suspend")
+            deque.until(job_id, "suspended")
+        all_are_ready.wait(600)
         ends_at, share = time.monotonic() + HOURS * 3600 / SCALE, SHARE_OF_LONG_CELLS if is_hard else 0
         with ThreadPoolExecutor(PEOPLE) as people:
             return list(people.map(lambda n: live(kernels[n], n, first_cell, share, ends_at), range(PEOPLE)))
@@ -127,7 +132,8 @@ def _print_days(title: str, before: list[Day], after: list[Day]) -> None:
 def main() -> int:
     to_job_s, to_cell_s = hand_overs()
     with ThreadPoolExecutor(4) as teams:
-        days = [teams.submit(team_day, lends=lends, is_hard=hard) for hard in (False, True) for lends in (False, True)]
+        ready, kinds = Barrier(4), [(hard, lends) for hard in (False, True) for lends in (False, True)]
+        days = [teams.submit(team_day, ready, lends=lends, is_hard=hard) for hard, lends in kinds]
         before, after, hard_before, hard_after = (day.result() for day in days)
     _print_days("Any GPU serves", before, after)
     _print_days(f"Bound to their cards, with a {SWITCH_S} s switch and some long cells", hard_before, hard_after)

@@ -160,10 +160,12 @@ class Switcher:
         await self._hold(switch, extra_bytes=size)
         if not before:
             await self._ask_host({"park": True}, HOST_PATIENCE_S if hurry else PARKING_PATIENCE_S)
-        pids, began_at = sorted({*on_card, *before.get("pids", ())}), time.monotonic()
-        self._task.folder.write("off_card", {"pids": pids, "bytes": size})
+        pids = sorted({*on_card, *before.get("pids", ())})
         patience_s = min(self._patience_s, HURRIED_PATIENCE_S) if hurry else self._patience_s
         try:
+            await self._checkpointer.move([], off=True, patience_s=patience_s)  # its start is no part of a switch
+            self._task.folder.write("off_card", {"pids": pids, "bytes": size})
+            began_at = time.monotonic()
             await self._checkpointer.move(pids, off=True, patience_s=patience_s)
         except DriverError as error:
             raise Refused(f"the GPU's driver would not move it off the card: {error}") from None
