@@ -28,6 +28,19 @@ def may_recall(lender: Running, holders: Sequence[Running]) -> bool:
     return all(job.stopping or job.seniority > lender.seniority for job in holders)
 
 
+def starved_by(holder: Running, jobs: Sequence[Running], waiting_since: float) -> Running | None:
+    """The kernel that has waited longest for the holder's very GPUs, if that is since then.
+
+    It goes ahead of the holder when that next lends. Otherwise the last to come to a busy card would never have it.
+    """
+    turns = [
+        (job.shape.turn.since, job.job, job)
+        for job in jobs
+        if job.shape.turn and job.shape.needs[0].gpu_ids and in_the_way_of(job, [holder])
+    ]
+    return min(turns)[2] if turns and min(turns)[0] <= waiting_since else None
+
+
 def would_make_way(jobs: Sequence[Running], need: Need, idle: Mapping[int, float]) -> list[Running]:
     """Idle kernels, each as it would be once it had lent its GPUs; and suspended jobs whose memory could be had."""
     staying = [job for job in jobs if not job.stopping]

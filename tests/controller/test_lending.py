@@ -103,6 +103,22 @@ def test_each_takes_a_gpu_back_from_those_who_came_later_and_waits_for_those_bef
     assert states(bench, first, second, third) == ["suspended", "running", "suspended"]
 
 
+@pytest.mark.parametrize(("waited_s", "next_on_it"), [(1700, 1), (1800, 2)])
+def test_one_that_has_waited_long_for_its_own_card_goes_ahead_of_those_before_it(bench, waited_s, next_on_it):
+    bench.backend.switch_outcome = {"is_bound": True}
+    jobs = []
+    for user in ("ada", "bo", "cy"):
+        jobs.append(idle_kernel(bench, user=user))
+        bench.later(30)
+    work(bench, jobs[0])
+    work(bench, jobs[2])
+    bench.later(waited_s - 30)
+    work(bench, jobs[1])
+    rest(bench, jobs[0])
+    bench.later(30)
+    assert [job_id for job_id in jobs if bench.state(job_id) == "running"] == [jobs[next_on_it]]
+
+
 @pytest.mark.parametrize(("is_bound", "state"), [(False, "running"), (True, "suspended")])
 def test_a_recalled_cell_goes_on_with_another_gpu_unless_it_is_bound(make, is_bound, state):
     bench = make(node("one", 2))

@@ -77,6 +77,11 @@ def end_loan(job: JobRecord) -> JobRecord:
     return _with_suspension(job, lends_until=None)
 
 
+def ahead_of(job: JobRecord, other: JobRecord) -> JobRecord:
+    """As if it had come to their GPUs just before the other."""
+    return _with_tenure(job, since=(other.tenure.since or other.attempts[-1].placed_at) - 0.001)
+
+
 def resume(job: JobRecord, booking: Booking, node: Node, now: float) -> JobRecord:
     assert job.suspension
     task, gpus = job.attempts[-1].tasks[0], [gpu for gpu in node.gpus if gpu.id in booking.gpu_ids]

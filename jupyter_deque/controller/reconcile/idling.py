@@ -116,13 +116,14 @@ class Idling:
             return lambda: suspending.cull(job, reason, now)
 
         name, report = job.attempts[-1].tasks[0].node, self.reports.get(job.id)
-        due: list[Due] = [(suspension.lends_until, lambda: suspending.end_loan(job))]
+        due: list[Due] = []
         if (node := self.nodes.by_name.get(name)) and node.state == "drained":
             due.append((now, cull(f"It was suspended, and {name} is being drained.")))
         if report and report.is_short_of_memory and self._is_next_to_give_memory(job):
             due.append((now, cull(f"It was suspended, and {name} ran short of memory.")))
         if suspension.wanted_at:
             return due
+        due.append((suspension.lends_until, lambda: suspending.end_loan(job)))
         if job.spec.kind == "notebook" and report and (report.stirred_at or 0) > suspension.since:
             due.append((now, lambda: suspending.want(job, self.jobs.table.next_id() - 1, now)))
         if job.spec.kind == "cell" and (since := self.tunnels.unattended_since(job.id)) is not None:

@@ -21,6 +21,7 @@ from jupyter_deque.controller.wakeup import Wakeup
 from jupyter_deque.model.job import JobRecord
 from jupyter_deque.model.node import Node
 from jupyter_deque.protocol.api import Event
+from jupyter_deque.scheduler.lending import starved_by
 from jupyter_deque.scheduler.occupancy import Occupancy
 from jupyter_deque.scheduler.plan import Plan, Start, plan
 from jupyter_deque.scheduler.snapshot import Known, Snapshot
@@ -154,7 +155,7 @@ class Planner:
         decided = plan(self.snapshot(), now) if self.jobs.active.waiting else Plan()
         self.pass_s = time.monotonic() - began_at
         placed = [self._place(start, now) for start in decided.starts]
-        self.jobs.commit([*placed, *self._making_way(decided, now)])
+        self.jobs.commit(list({job.id: job for job in (*self._making_way(decided, now), *placed)}.values()))
         self.started += len(placed)
         self._current()  # the plan allows for its own changes
         self._cached = _Cached(
@@ -170,7 +171,11 @@ class Planner:
         for preempt in decided.preempts:
             yield lifecycle.preempt(self.jobs.get(preempt.job), preempt, now)
         for job_id, for_job, is_recall in decided.suspends:
-            yield self.idling.make_way(self.jobs.get(job_id), for_job, now, is_recall=is_recall)
+            yield self.idling.make_way(job := self.jobs.get(job_id), for_job, now, is_recall=is_recall)
+            jobs = self._occupancies[job.attempts[-1].tasks[0].node][2].jobs
+            starved = starved_by(self.jobs.active.running[job_id], jobs, now - self.reserve_after_s)
+            if starved and not is_recall:
+                yield suspending.ahead_of(self.jobs.get(starved.job), job)
         for job_id, for_job, _ in decided.culls:
             yield suspending.cull(self.jobs.get(job_id), f"It was suspended, and job {for_job} needed its memory.", now)
 
