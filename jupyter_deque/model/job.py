@@ -218,8 +218,6 @@ class Stop(Model):
     outcome: Outcome
     reason: str
     since: float
-    hurry: bool = False
-    """Saving variables earns it no more than its grace."""
 
 
 class Resumption(Model):
@@ -331,7 +329,7 @@ class JobRecord(JobFacts):
         started_at = self.attempt.started_at if self.attempt else None
         if started_at is None or (self.suspension and self.suspension.phase != "leaving"):
             return None
-        return (self.tenure.resumed_at or started_at) + self.time_left_s
+        return (self.tenure.placed_at or started_at) + self.time_left_s
 
     @property
     def time_left_s(self) -> float:

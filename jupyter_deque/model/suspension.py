@@ -30,7 +30,6 @@ class Tenure(Model):
     """When it came to them. It can take them back from whoever came later. Null: at its placement."""
     placed_at: float | None = None
     """When it last got them."""
-    resumed_at: float | None = None
     waited_s: float = 0
     """For them, that last time."""
     used_s: float = 0
@@ -42,6 +41,8 @@ class Tenure(Model):
     leave_s: float = 0
     return_s: float = 0
     """How long CUDA last took to move it off them, and back."""
+    is_hurried: bool = False
+    """It is leaving or stopping, and the owner of its GPUs waits for that."""
     refusal: str = ""
     """Why its node could not suspend it. It is not asked again."""
 

@@ -54,8 +54,10 @@ class Suspensions:
             watched = self._tasks[order.key] = _Watched(order, task, Switched(**stored) if stored else None)
         watched.order = order
         is_due = order.switch and not (watched.switched and watched.switched.number == order.switch.number)
-        if order.switch and is_due and task.started_at and not watched.switching:
-            watched.switching = spawn(self._switch(watched, order.switch))
+        if order.switch and is_due and task.started_at:
+            switcher = watched.switcher = watched.switcher or self.make_switcher(task)
+            switcher.is_hurried, switcher.is_wanted = order.hurry, order.switch.is_wanted
+            watched.switching = watched.switching or spawn(self._switch(watched, switcher, order.switch))
         self._watching = self._watching or spawn(self._watch())
 
     def forget(self, key: str) -> None:
@@ -76,10 +78,9 @@ class Suspensions:
         is_short = self._is_short_of_memory and watched.is_away
         return {"switched": watched.switched, "stirred_at": watched.stirred_at, "is_short_of_memory": is_short}
 
-    async def _switch(self, watched: _Watched, switch: Switch) -> None:
+    async def _switch(self, watched: _Watched, switcher: Switcher, switch: Switch) -> None:
         try:
-            watched.switcher = watched.switcher or self.make_switcher(watched.task)
-            watched.switched = await watched.switcher.switch(switch, hurry=watched.order.hurry)
+            watched.switched = await switcher.switch(switch)
             with suppress(OSError):
                 watched.task.folder.write("switched", watched.switched.model_dump())
         finally:

@@ -24,7 +24,7 @@ from jupyter_deque.node.sockets import connect_to_job
 from jupyter_deque.node.task import KeptTask
 from jupyter_deque.protocol.task_file import Hold
 from jupyter_deque.protocol.tasks import Switch, Switched
-from jupyter_deque.transport.background import in_thread
+from jupyter_deque.transport.background import in_thread, start
 
 KEEPER_PATIENCE_S = 15
 HOST_PATIENCE_S = 10
@@ -38,6 +38,10 @@ LEAST_FREE_MEMORY = 0.05
 
 class NotNow(Exception):
     """It is as it was, and can be asked again."""
+
+
+class Busy(NotNow):
+    """It is no longer idle."""
 
 
 class Refused(Exception):
@@ -66,25 +70,29 @@ class Switcher:
         self._why_untrusted = why_untrusted
         self._patience_s = patience_s
         self._checkpointer = Checkpointer()
+        self.is_hurried = self.is_wanted = False
+        """As its order says now. Either may change in the middle of a switch."""
 
     def close(self) -> None:
         self._checkpointer.close()
 
-    async def switch(self, switch: Switch, *, hurry: bool = False) -> Switched:
+    async def switch(self, switch: Switch) -> Switched:
         answer = Switched(number=switch.number)
         try:
-            if is_short_of_space(Path(self._task.folder.path)):
+            if switch.suspend and is_short_of_space(Path(self._task.folder.path)):
                 raise NotNow("its node's disk is full")
-            return await (self._suspend(switch, hurry) if switch.suspend else self._resume(switch))
+            return await (self._suspend(switch) if switch.suspend else self._resume(switch))
         except Broken as error:
             return answer.but(outcome="broken", problem=str(error))
+        except Busy:
+            return answer.but(outcome="busy")
         except Refused as error:
             return answer.but(outcome="refused", problem=str(error))
         except (NotNow, OSError) as error:
             await asyncio.sleep(AGAIN_AFTER_S)
             return answer.but(outcome="not_now", problem=str(error))
 
-    async def _suspend(self, switch: Switch, hurry: bool) -> Switched:
+    async def _suspend(self, switch: Switch) -> Switched:
         if not processes.LINUX:
             raise Refused("that needs Linux")
         try:
@@ -92,11 +100,11 @@ class Switcher:
                 await self._hold(switch, extra_bytes=self._off_card().get("bytes", 0))
             request = {"hold": True, "only_if_idle": switch.only_if_idle, "interrupt": switch.interrupt}
             if await self._ask_host(request, HOST_PATIENCE_S) is False and switch.only_if_idle:
-                raise NotNow("it is busy")
+                raise Busy
             pids = await self._hold(switch, frozen=True, extra_bytes=self._off_card().get("bytes", 0))
             cuda_s = 0.0
             if (on_card := await self._on_cards(switch)) or self._off_card():
-                cuda_s = await self._leave_cards(switch, on_card, pids, hurry)
+                cuda_s = await self._leave_cards(switch, on_card, pids)
             is_bound = bool(self._off_card()) or await in_thread(partial(self._is_bound, pids))
             await self._hold(switch, frozen=True, away=True, extra_bytes=self._off_card().get("bytes", 0))
         except (NotNow, Refused, OSError):
@@ -129,7 +137,9 @@ class Switcher:
         began_at, off_card = time.monotonic(), self._off_card()
         if off_card:
             await self._hold(switch, extra_bytes=off_card["bytes"])  # the driver works through a thread of the process
-            await self._checkpointer.move(off_card["pids"], off=False, patience_s=self._patience_s)
+            is_in_the_way = switch.suspend and self.is_hurried
+            patience_s = min(self._patience_s, HOST_PATIENCE_S) if is_in_the_way else self._patience_s
+            await self._checkpointer.move(off_card["pids"], off=False, patience_s=patience_s)
             self._task.folder.write("off_card", {})
         await self._hold(switch)
         await self._ask_host({"go_on": True}, HOST_PATIENCE_S)
@@ -149,7 +159,7 @@ class Switcher:
             raise Refused("its GPU does not answer") if switch.suspend else NotNow("its GPU does not answer")
         return sorted({pid for gpu_id in detected for pid in self._gpus.pids.get(gpu_id, ())})
 
-    async def _leave_cards(self, switch: Switch, on_card: list[int], own: list[int], hurry: bool) -> float:
+    async def _leave_cards(self, switch: Switch, on_card: list[int], own: list[int]) -> float:
         """It is frozen before and after. Returns how long the driver took."""
         if strangers := set(on_card).difference(own):
             raise Refused(f"process {min(strangers)} is on its GPU, and is not known to be the job's own")
@@ -159,9 +169,9 @@ class Switcher:
         size = before.get("bytes") or self._check_space(switch, own)
         await self._hold(switch, extra_bytes=size)
         if not before:
-            await self._ask_host({"park": True}, HOST_PATIENCE_S if hurry else PARKING_PATIENCE_S)
+            await self._park(switch)
         pids = sorted({*on_card, *before.get("pids", ())})
-        patience_s = min(self._patience_s, HURRIED_PATIENCE_S) if hurry else self._patience_s
+        patience_s = min(self._patience_s, HURRIED_PATIENCE_S) if self.is_hurried else self._patience_s
         try:
             await self._checkpointer.move([], off=True, patience_s=patience_s)  # its start is no part of a switch
             self._task.folder.write("off_card", {"pids": pids, "bytes": size})
@@ -175,6 +185,14 @@ class Switcher:
                 return time.monotonic() - began_at
             await asyncio.sleep(AGAIN_AFTER_S)
         raise Refused(f"process {left[0]} stayed on its GPU")
+
+    async def _park(self, switch: Switch) -> None:
+        """A save that is not waited for goes on when the kernel does."""
+        parking, began_at = start(self._ask_host({"park": True}, PARKING_PATIENCE_S)), time.monotonic()
+        while not parking.done() and not (self.is_hurried and time.monotonic() > began_at + HOST_PATIENCE_S):
+            if self.is_wanted and switch.only_if_idle and not self.is_hurried:
+                raise Busy
+            await asyncio.wait([parking], timeout=0.1)
 
     def _check_space(self, switch: Switch, own: list[int]) -> int:
         """The size of what is on its GPUs, if the host can take that."""

@@ -159,6 +159,8 @@ class Switch(Model):
     suspend: bool
     only_if_idle: bool = False
     interrupt: bool = False
+    is_wanted: bool = False
+    """Its user has work for it meanwhile."""
     gpu_ids: list[str]
     gpus: list[str]
     """Those that it has until it is suspended, or from when it resumes."""
@@ -168,8 +170,8 @@ class Switch(Model):
 
 class Switched(Model):
     number: int
-    outcome: Literal["done", "not_now", "refused", "broken"] = "done"
-    """After `not_now` and `refused` it is as it was. After `broken` it can only be stopped."""
+    outcome: Literal["done", "busy", "not_now", "refused", "broken"] = "done"
+    """After `broken` it can only be stopped. After the others but `done` it is as it was."""
     problem: str = ""
     is_bound: bool = False
     cuda_s: float = 0
@@ -186,7 +188,7 @@ class Order(Model):
     time_limit_s: float
     stop: bool = False
     hurry: bool = False
-    """The owner of its GPUs waits, so the saving of variables gets no extra time."""
+    """The owner of its GPUs waits, so its grace is short, and saving variables gets no extra time."""
     switch: Switch | None = None
     watch_every_s: float | None = None
     """How often to look whether an idle kernel's processes do anything."""

@@ -137,7 +137,8 @@ class _Pass:
             return
         need, gpu_ids = lender.shape.needs[0], lender.booking.lends
         booking, holders = Booking(state.name, need, gpu_ids), in_the_way_of(lender, state.staying)
-        if not state.now.gpus.issuperset(gpu_ids) and state.now.fits(need):  # others, which nobody need give up
+        # Others will do, unless they may have been freed or reserved for someone who waits.
+        if not state.now.gpus.issuperset(gpu_ids) and state.now.fits(need) and len(self._snapshot.waiting) == 1:
             booking, holders = state.now.choose(need), []
         if state.now.gpus.issuperset(booking.gpu_ids):
             state.take(booking)

@@ -3,7 +3,7 @@
 import asyncio
 import socket
 import ssl
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 
 from jupyter_deque.transport.background import spawn
@@ -12,8 +12,8 @@ CHUNK_BYTES = 2**18
 HANDSHAKE_TIMEOUT_S = 15
 
 
-async def relay(one: socket.socket, other: socket.socket) -> None:
-    """Until both directions have ended. Either may end first."""
+async def relay(one: socket.socket, other: socket.socket, on_first_ended: Callable[[], object] = lambda: None) -> None:
+    """Until both directions have ended. Either may end first. The function is told when `one` sends no more."""
     loop = asyncio.get_running_loop()
 
     async def copy(source: socket.socket, sink: socket.socket) -> None:
@@ -22,6 +22,8 @@ async def relay(one: socket.socket, other: socket.socket) -> None:
                 await loop.sock_sendall(sink, data)
                 await asyncio.sleep(0)  # neither of those yields while data flows freely
         end_sending(sink)
+        if source is one:
+            on_first_ended()
 
     with one, other:
         one.setblocking(False)

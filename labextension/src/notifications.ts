@@ -15,9 +15,10 @@ const QUICK_CELL_MS = 60_000;
 /** The user closed it themselves, or watched its cell finish. */
 function endedInSight(job: Job): boolean {
   const tookMs = Date.parse(job.ended_at ?? '') - Date.parse(job.submitted_at);
+  const isSpentWorker = job.reason !== ''; // a cell that ends by itself has no reason
   return isInteractive(job)
     ? job.state === 'succeeded' || job.state === 'cancelled'
-    : job.spec.kind === 'cell' && job.state === 'succeeded' && tookMs < QUICK_CELL_MS;
+    : job.spec.kind === 'cell' && job.state === 'succeeded' && (tookMs < QUICK_CELL_MS || isSpentWorker);
 }
 
 /** Tells the user when one of their own jobs ends. A sweep is told of once, when its last job has. */

@@ -5,6 +5,7 @@ import random
 import pytest
 
 from jupyter_deque.model.node import Gpu
+from jupyter_deque.protocol.tasks import Switched
 from tests.controller.fakes import node
 
 
@@ -218,6 +219,37 @@ def test_a_borrower_that_cannot_be_suspended_after_all_is_culled_for_the_owner(b
     work(bench, owner)
     assert states(bench, owner, borrower) == ["running", "culled"]
     assert bench.job(borrower)["reason"].endswith("that it had lent. It could not be suspended: the driver said no.")
+
+
+def test_a_borrower_that_is_slow_to_leave_is_hurried_and_one_that_will_not_freeze_is_culled(make):
+    bench = make(node("one", 2))
+    owners = [idle_kernel(bench), idle_kernel(bench)]
+    bench.later(30)
+    cancelled, stuck = kernel(bench, "bo"), kernel(bench, "cy")
+    bench.backend.obeys_stops = bench.backend.answers_switches = False
+    bench.post(f"jobs/{cancelled}/cancel", admin=True)
+    assert not bench.backend.orders[bench.backend.task_of(cancelled)].hurry
+    for owner in owners:
+        bench.post(f"jobs/{owner}/resume")
+    assert bench.backend.orders[bench.backend.task_of(cancelled)].hurry
+    for number, state in ((1, "running"), (2, "stopping")):
+        bench.later(10)
+        say(bench, stuck, switched=Switched(number=number, outcome="not_now", problem="it does not stop"))
+        assert bench.state(stuck) == state
+
+
+def test_a_kernel_that_was_switched_after_the_restored_backup_is_culled(bench):
+    say(bench, job_id := idle_kernel(bench), switched=Switched(number=3))
+    assert bench.state(job_id) == "culled"
+
+
+def test_a_jupyterlab_that_is_woken_again_and_again_gets_no_new_limit(bench):
+    rest(bench, lab := kernel(bench, kind="notebook"))
+    for _ in range(3):
+        bench.later(1800)
+        assert bench.state(lab) == "suspended"
+        say(bench, lab, stirred_at=bench.clock() + 1)
+    assert bench.active.records[lab].deadline == bench.clock() + 1800
 
 
 def test_new_borrowers_cannot_keep_a_big_job_from_its_reservation(bench):

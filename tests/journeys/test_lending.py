@@ -1,5 +1,7 @@
 """Kernels that are suspended, lend their GPUs and come back, with real processes."""
 
+import os
+import signal
 import socket
 import threading
 
@@ -146,6 +148,15 @@ def test_cells_that_are_sent_as_the_kernel_is_suspended_run_once_each(deque):
             assert [run.read(request).reply["status"] for request in requests] == ["ok"] * 3
             suspending.join()
         assert run("print(count == sorted(set(count)), len(count))") == "True 75\n"
+
+
+def test_a_suspended_kernel_whose_gateway_is_killed_ends(idle):
+    idle.configure(gpu_ids=["0"], client_timeout="2s")
+    with kernel(idle.serve(), "deque-gpu-1") as run:
+        run("%deque suspend")
+        idle.until(1, "suspended")
+        os.kill(run.manager.provisioner.pid, signal.SIGKILL)
+        idle.until(1, "cancelled")
 
 
 def test_a_loan_on_an_agent_outlives_the_agent_and_the_controller(idle):

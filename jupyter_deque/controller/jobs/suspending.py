@@ -11,6 +11,7 @@ from jupyter_deque.scheduler.snapshot import Booking
 LIMIT_LEEWAY_S = 5
 """A kernel is suspended at its limit. If no such order has come this much later, its keeper ends it."""
 SWITCH_LEEWAY_S = 1200
+TRY_AGAIN_FOR_S = 15
 
 
 def _with_tenure(job: JobRecord, **changes: object) -> JobRecord:
@@ -26,6 +27,7 @@ def suspend(
     job: JobRecord, cause: Cause, now: float, *, for_job: int | None = None, lends_until: float | None = None
 ) -> JobRecord:
     """It holds its GPUs until its node says that they are empty."""
+    job = _with_tenure(job, is_hurried=cause == "recalled")
     suspension = Suspension(cause=cause, since=now, for_job=for_job, lends_until=lends_until)
     if not job.can_suspend or not job.attempts[-1].started_at:
         return _instead(job, suspension, now)
@@ -39,8 +41,7 @@ def _instead(job: JobRecord, suspension: Suspension, now: float) -> JobRecord:
         case "recalled" if not job.attempts[-1].started_at:
             return _end(job, "preempted", f"Job {suspension.for_job} took back the GPUs that it had lent.", now)
         case "recalled":
-            reason = f"Job {suspension.for_job} took back the GPUs that it had lent.{why_not}"
-            return lifecycle.stop(job, Stop(outcome="culled", reason=reason, since=now, hurry=True))
+            return _end(job, "culled", f"Job {suspension.for_job} took back the GPUs that it had lent.{why_not}", now)
         case "limit":
             return _end(job, "timed_out", lifecycle.at_its_limit(job) + why_not, now)
         case _ if job.spec.kind == "cell":
@@ -58,7 +59,7 @@ def _end(job: JobRecord, outcome: Outcome, reason: str, now: float) -> JobRecord
 def cull(job: JobRecord, reason: str, now: float) -> JobRecord:
     """A worker that waits for its next cell has done all that was asked of it."""
     if job.spec.kind == "cell" and not (job.suspension and job.suspension.wanted_at):
-        return _end(job, "succeeded", "", now)
+        return _end(job, "succeeded", "It is not kept for another cell.", now)
     return _end(job, "culled", reason, now)
 
 
@@ -71,6 +72,10 @@ def want(job: JobRecord, behind: int, now: float) -> JobRecord:
 
 def withdraw(job: JobRecord) -> JobRecord:
     return _with_suspension(job, wanted_at=None) if job.waits_to_resume else job
+
+
+def hurry(job: JobRecord) -> JobRecord:
+    return _with_tenure(job, is_hurried=True)
 
 
 def end_loan(job: JobRecord) -> JobRecord:
@@ -89,7 +94,7 @@ def resume(job: JobRecord, booking: Booking, node: Node, now: float) -> JobRecor
         job = _with_tenure(job, since=now)
     job = job.with_attempt(tasks=[task.but(gpus=[gpu.index for gpu in gpus], gpu_ids=[gpu.id for gpu in gpus])])
     waited_s = now - (job.suspension.wanted_at or now) if job.suspension else 0
-    job = _with_tenure(job, placed_at=now, waited_s=waited_s, switches=job.tenure.switches + 1)
+    job = _with_tenure(job, placed_at=now, waited_s=waited_s, is_hurried=False, switches=job.tenure.switches + 1)
     return _with_suspension(job, phase="returning")
 
 
@@ -103,6 +108,7 @@ def switch_of(job: JobRecord) -> Switch | None:
         suspend=is_leaving,
         only_if_idle=suspension.cause in ("lent", "idle"),
         interrupt=suspension.cause == "limit",
+        is_wanted=bool(suspension.wanted_at),
         gpu_ids=task.gpu_ids,
         gpus=task.gpus,
         used_s=_used_s(job, suspension) if is_leaving else job.tenure.used_s,
@@ -116,36 +122,42 @@ def limit_for_keeper(job: JobRecord) -> float:
 
 
 def _used_s(job: JobRecord, suspension: Suspension) -> float:
-    return job.tenure.used_s + suspension.since - (job.tenure.resumed_at or job.attempts[-1].started_at or 0)
+    return job.tenure.used_s + suspension.since - (job.tenure.placed_at or job.attempts[-1].started_at or 0)
 
 
 def observe(job: JobRecord, report: Report, now: float) -> JobRecord:
     """The same job if the report has no answer to its latest switch."""
     suspension, switched = job.suspension, report.switched
-    if not suspension or job.is_away or job.stop or not switched or switched.number != job.tenure.switches:
+    if not switched or not job.attempt or job.stop:
+        return job
+    if switched.number > job.tenure.switches:
+        return _end(job, "culled", "It has been suspended or resumed since the backup that was restored.", now)
+    if not suspension or job.is_away or switched.number != job.tenure.switches:
         return job
     if switched.outcome == "broken":
         verb = "suspended" if suspension.phase == "leaving" else "resumed"
-        reason = f"It could not be {verb}: {switched.problem}."
-        return lifecycle.stop(job, Stop(outcome="culled", reason=reason, since=now, hurry=True))
+        return _end(job, "culled", f"It could not be {verb}: {switched.problem}.", now)
     if suspension.phase == "leaving":
         return _after_leaving(job, suspension, switched, report, now)
     if switched.outcome != "done":
         return _with_suspension(job, phase="away")
-    return _with_tenure(job, resumed_at=now, return_s=switched.cuda_s).to("running", suspension=None)
+    return _with_tenure(job, return_s=switched.cuda_s).to("running", suspension=None)
 
 
 def _after_leaving(job: JobRecord, suspension: Suspension, switched: Switched, report: Report, now: float) -> JobRecord:
-    if switched.outcome == "not_now":
-        return job.but(suspension=None)
-    if switched.outcome == "refused":
+    if switched.outcome == "busy":
+        return _with_tenure(job, is_hurried=False).but(suspension=None)
+    if switched.outcome == "not_now" and now < suspension.since + TRY_AGAIN_FOR_S:
+        return _with_tenure(job, switches=job.tenure.switches + 1)
+    if switched.outcome != "done":
         return _instead(_with_tenure(job, refusal=switched.problem).but(suspension=None), suspension, now)
     has_work = report.busy or not report.active_at or (report.stirred_at or 0) > suspension.since - 5
     if suspension.cause == "recalled" and has_work:
         job = _with_suspension(
             job, wanted_at=now, behind=job.id
         )  # it returns to its old place, as a preempted job does
-    is_over = not suspension.lends_until and suspension.cause != "recalled"  # so it queues anew, for a new limit
-    used_s = 0 if is_over else _used_s(job, suspension)
+    is_over = not suspension.lends_until and suspension.cause != "recalled"
+    # Any request wakes a JupyterLab, so with a new limit each time an open tab would keep it for ever.
+    used_s = 0 if is_over and job.spec.kind in ("kernel", "cell") else _used_s(job, suspension)
     job = _with_tenure(job, used_s=used_s, is_bound=switched.is_bound, leave_s=switched.cuda_s)
     return _with_suspension(job, phase="away", since=now).to("suspended")

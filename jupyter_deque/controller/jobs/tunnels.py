@@ -5,7 +5,7 @@ import socket
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 
 from jupyter_deque.backends.base import TaskId
@@ -98,8 +98,9 @@ class Tunnels:
         return channel
 
     async def carry(self, job_id: int, inner: socket.socket, client: socket.socket) -> None:
-        with self._in_use(job_id):
-            await relay(client, inner)
+        with ExitStack() as attended:
+            attended.enter_context(self._in_use(job_id))
+            await relay(client, inner, attended.close)  # a frozen job never closes its own end
 
     async def open_terminal(self, job: JobRecord, name: str) -> bool:
         task = _first_task(job)

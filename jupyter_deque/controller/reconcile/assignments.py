@@ -118,7 +118,7 @@ class Assignments:
             node=task.booked_on or task.node,
             time_limit_s=suspending.limit_for_keeper(job),
             stop=job.stop is not None,
-            hurry=_is_hurried(job),
+            hurry=job.tenure.is_hurried,
             switch=suspending.switch_of(job),
             watch_every_s=_watch_every_s(job) if task.gpu_ids else None,
             peers=self._peers(job),
@@ -134,12 +134,6 @@ class Assignments:
         ends_by = runs_from + order.time_limit_s + job.spec.grace_period
         backend = self.backends.answering_for(binding).name
         return Assignment(order=order, backend=backend, staging=staging, pod=pod, ends_by=ends_by)
-
-
-def _is_hurried(job: JobRecord) -> bool:
-    if job.stop:
-        return job.stop.hurry
-    return job.suspension is not None and job.suspension.cause == "recalled"
 
 
 def _watch_every_s(job: JobRecord) -> float | None:

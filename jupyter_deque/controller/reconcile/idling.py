@@ -12,6 +12,7 @@ from jupyter_deque.model.job import JobRecord
 from jupyter_deque.model.suspension import Cause, Suspension
 from jupyter_deque.model.units import format_duration
 from jupyter_deque.protocol.tasks import Report
+from jupyter_deque.scheduler.lending import in_the_way_of
 
 SWITCHES_BEFORE_LENDING = 10
 """A kernel lends only after so many times as long as that takes it, so that its GPU does more than switch."""
@@ -47,7 +48,7 @@ class Idling:
         if job.spec.kind == "cell" and not report.active_at:  # it has yet to finish one
             return None
         # What its GPUs did while no controller ran is unknown, so the clock starts again with ours.
-        times = [job.started_at, job.tenure.resumed_at, report.active_at, self.started_at]
+        times = [job.started_at, job.tenure.placed_at, report.active_at, self.started_at]
         return max(filter(None, [*times, self._gpu_used_at.get(job.id), self._woken_at.get(job.id)]))
 
     def idle_deadline(self, job: JobRecord) -> float | None:
@@ -93,7 +94,16 @@ class Idling:
             else:
                 times += (at for at, _ in due)
         self.jobs.commit(changed)
+        self._hurry_those_in_the_way([job.id for job in jobs if job.waits_to_resume])
         return times + self._note_lenders([self.jobs.get(job.id) for job in jobs], now)
+
+    def _hurry_those_in_the_way(self, lender_ids: list[int]) -> None:
+        """They were leaving already, at their leisure."""
+        active = self.jobs.active
+        for lender in (active.running[job_id] for job_id in lender_ids):
+            jobs = [active.running[job_id]._replace(booking=own) for job_id, own in active.on_node[lender.booking.node]]
+            leaving = [self.jobs.get(job.job) for job in in_the_way_of(lender, jobs) if job.stopping]
+            self.jobs.commit([suspending.hurry(job) for job in leaving if not job.tenure.is_hurried])
 
     def _what_is_due(self, job: JobRecord, now: float) -> list[Due]:
         """The weightiest first."""

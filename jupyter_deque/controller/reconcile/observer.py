@@ -59,7 +59,7 @@ class Observer:
         if has_ended and len(ranks) > 1 and not self.gang_logs.of(job).merge(to_the_end=True):
             return False
         observed = lifecycle.observe(job, ranks, self.backoff_s)
-        if observed.suspension and not report.result:
+        if report.switched and not report.result:
             observed = suspending.observe(observed, report, now)
         if observed is not job:
             self.jobs.commit([observed])

@@ -18,7 +18,7 @@ ASK_EVERY_S = 0.5
 
 
 class Allocation:
-    """`news` gets ("tunnel", socket), ("job", job), ("notice", text) and ("over", sentence). `alarm` is readable then.
+    """`news` gets ("tunnel", socket), ("job", job), ("refused", why) and ("over", why). `alarm` is readable then.
 
     No job is asked for until a cell needs one, so opening a notebook or reloading its page takes no GPU.
     """
@@ -104,7 +104,7 @@ class Allocation:
             try:
                 self._ask("POST", action)
             except DequeError as error:
-                self._post("notice", f"Not done: {error}")
+                self._post("refused", f"Not done: {error}")
 
         threading.Thread(target=ask, daemon=True).start()
 

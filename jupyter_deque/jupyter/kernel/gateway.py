@@ -225,15 +225,19 @@ class Gateway:
                 self._allocation.need_gpus(bool(self._waiting or self._cells_sent()), ask_now=True)
             elif kind == "job" and value["id"] == self._allocation.job_id:
                 self._hear_of_job(value)
-            elif kind == "notice":
+            elif kind == "refused":
                 self._notices.append(value)
+                self._is_ending = False
             elif kind == "over":
                 self._lose_job(value)
 
     def _hear_of_job(self, job: Json) -> None:
-        if job["state"] == "running" and self._link.socket:
+        is_leaving = job["state"] == "running" and self._is_suspended
+        if job["state"] == "running" and self._link.socket and not is_leaving:
             self._runs_until = time.monotonic() + max(parse_duration(job["spec"]["idle_timeout"]) - CULL_MARGIN_S, 0.5)
-        elif job["state"] in ("pending", "suspended") and (cells := [*self._cells_sent(), *self._waiting]):
+        elif (is_leaving or job["state"] in ("pending", "suspended")) and (
+            cells := [*self._cells_sent(), *self._waiting]
+        ):
             self._has_waited = not self._is_ending
             self._wait_line.show(cells[0], job, has_begun=bool(self._cells_sent()))
 

@@ -13,6 +13,8 @@ WORTH_SAYING_S = 0.3
 def _in_words(job: Json, has_begun: bool) -> str:
     suspended = job.get("suspended") or {}
     paused = "Paused, since its GPU's owner is back" if suspended.get("cause") == "recalled" else "Paused"
+    if job["state"] == "running":
+        return f"Waiting, as job {job['id']}. It was just being suspended."
     text = f"{paused if has_begun else 'Waiting'}, as job {job['id']}. {job['reason']}"
     if suspended.get("way_back_s"):
         return f"{text} It has its GPU back within {rough_duration(suspended['way_back_s'])}."

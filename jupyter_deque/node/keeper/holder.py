@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from jupyter_deque.node.keeper import processes
+from jupyter_deque.node.keeper.cgroups import cgroup_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ class Holder:
         self._task = task
         self._handle = handle
         self._locks = locks
-        self.is_frozen = self.is_away = False
+        self.is_frozen = self.is_away = self._is_paused = False
         self.memory_bytes = task["memory_bytes"]
 
     def change(self) -> float | None:
@@ -50,7 +51,9 @@ class Holder:
             if not self._pids():
                 raise OSError("its container has yet to start")
             self.is_frozen = True
-            self._handle.freeze(self._pids)
+            self._is_paused = bool(self._task["in_container"] and cgroup_of("self") and self._tell_engine("pause"))
+            if not self._is_paused:
+                self._handle.freeze(self._pids)
         if hold["gpu_ids"] != self._task["gpu_ids"]:
             if not self._locks.hold(hold["gpu_locks"]):
                 raise OSError("something else on its node has the GPU")
@@ -62,6 +65,8 @@ class Holder:
         self.is_away = hold["is_away"]
         if not hold["is_frozen"]:
             self.thaw()
+            if self.is_frozen:
+                raise OSError("its container engine would not let it go on")
 
     def _allow(self, extra_bytes: int) -> None:
         """What was on its GPUs is in its own memory while it is suspended. A limit below its use would kill it."""
@@ -75,4 +80,12 @@ class Holder:
     def thaw(self) -> None:
         if self.is_frozen:
             self.is_frozen = False
+            if self._is_paused and not self._tell_engine("unpause"):
+                self.is_frozen = True
             self._handle.thaw()
+
+    def _tell_engine(self, action: str) -> bool:
+        """The job's user could undo a stop by signal, but not its pause. Under cgroup v1 that would hold up a kill."""
+        engine, _, name, *_ = self._task["terminal"]
+        quiet = [(os.POSIX_SPAWN_OPEN, number, os.devnull, os.O_WRONLY, 0) for number in (1, 2)]
+        return os.waitpid(os.posix_spawn(engine, [engine, action, name], os.environ, file_actions=quiet), 0)[1] == 0

@@ -89,6 +89,22 @@ def test_a_containers_use_comes_from_its_cgroup(server):
     server(f"deque cancel {job}", "bo")
 
 
+def test_a_suspended_container_is_paused_by_its_engine_and_can_be_cancelled_so(server):
+    """The image has no Python for a shell's host, so the job never gets past its set-up."""
+    shell = f"deque shell --gpus 1 --image {IMAGE} --setup 'echo >begun; sleep 9999'"
+    server(f"setsid -f {shell} >/dev/null 2>&1 </dev/null", "bo")
+    server.until("rm begun", "bo")
+    job = server.json("list")[0]["id"]
+    for action, state, shown in (("suspend", "suspended", "paused"), ("resume", "running", "running")):
+        server(f"deque {action} {job}", "bo")
+        wait_for(lambda state=state: server.json(f"show {job}")["state"] == state, state, 240)
+        assert server("podman inspect --format '{{.State.Status}}' $(podman ps -aq)") == f"{shown}\n"
+    server(f"deque suspend {job}", "bo")
+    server.until("podman ps -a | grep -i paused")
+    server(f"deque cancel {job}", "bo")
+    assert (server.ended(job)["state"], server("podman ps -aq")) == ("cancelled", "")
+
+
 def test_without_root_jobs_get_what_the_users_systemd_delegates_and_outlast_a_log_out(server):
     server.write("/etc/systemd/logind.conf.d/quick.conf", "[Login]\nUserStopDelaySec=0\n")
     server("systemctl kill -s HUP systemd-logind")
