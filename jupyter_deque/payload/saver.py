@@ -38,6 +38,7 @@ class Saver:
         self._requests: queue.SimpleQueue[_Request | None] = queue.SimpleQueue()
         self._cells = 0  # how many have begun
         self._saved_cells = 0
+        self._saved_at = 0.0  # a burst of instant cells has little to lose, so it is not slowed by a save for each
         self._cell_began_at: float | None = None
         self._unsaved_run_s = 0.0
         self._due_at: float | None = None
@@ -63,7 +64,8 @@ class Saver:
         credit_s = (time.monotonic() - self._spent_until) * SHARE_OF_TIME
         allowed_s = min(credit_s, UNNOTICED_S + self._unsaved_run_s * SHARE_OF_TIME)
         try:
-            if self._saved_cells != self._cells and allowed_s > self._cost_s:
+            is_due = self._saved_cells != self._cells and time.monotonic() > self._saved_at + UNNOTICED_S
+            if is_due and allowed_s > self._cost_s:
                 wait([self._request(is_asked_for=False)], allowed_s)
         finally:
             self._due_at = None
@@ -108,7 +110,7 @@ class Saver:
             self._charge(request, began_at, is_done=False)
             request.result.set_exception(error)
         else:
-            self._saved_cells = request.cells
+            self._saved_cells, self._saved_at = request.cells, time.monotonic()
             self._unsaved_run_s = 0.0
             self._charge(request, began_at, is_done=True)
             request.result.set_result(saved)

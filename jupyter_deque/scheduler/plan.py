@@ -112,12 +112,12 @@ class _Pass:
                 state.yields_to = min(state.yields_to, queue.priority + (not job.on_loan))
 
     def run(self) -> Plan:
-        returning = [self._running.get(line[0].job) for shape, line in self._snapshot.waiting.items() if shape.turn]
+        returning = [self._running.get(shape.resumes) for shape in self._snapshot.waiting if shape.resumes]
         for lender in sorted((job for job in returning if job and job.booking.lends), key=lambda job: job.seniority):
             self._take_back(lender)
         turns = Turns(self._snapshot)
         for waiting, shape in turns:
-            if shape.turn and (waiting.job in self._started or waiting.job in self._plan.claims):
+            if shape.resumes and (waiting.job in self._started or waiting.job in self._plan.claims):
                 continue
             if len(self._plan.starts) == self._snapshot.most_starts:
                 self._plan.is_partial = True
@@ -173,7 +173,7 @@ class _Pass:
             return
         queue = self._queues[shape.queue]
         quota = queue.max_gpus_per_user
-        if shape.turn and self._lends(self._snapshot.waiting[shape][0].job):
+        if shape.resumes and self._lends(shape.resumes):
             quota = None  # what it has lent is counted already
         for choice, need in enumerate(shape.needs):
             if (

@@ -128,8 +128,10 @@ class Shape(NamedTuple):
     """Someone is sitting in front of it, so it is never preempted."""
     yields: bool = False
     """A kernel or a cell, which can be suspended in mid-run."""
+    resumes: int | None = None
+    """A suspended job that waits to go on. It is alone in its shape."""
     turn: Waiting | None = None
-    """That of a suspended job that waits to go on, which is alone in its shape."""
+    """That job's, which does not follow from its id."""
 
 
 class Cap(NamedTuple):

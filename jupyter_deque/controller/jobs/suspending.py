@@ -153,9 +153,7 @@ def _after_leaving(job: JobRecord, suspension: Suspension, switched: Switched, r
         return _instead(_with_tenure(job, refusal=switched.problem).but(suspension=None), suspension, now)
     has_work = report.busy or not report.active_at or (report.stirred_at or 0) > suspension.since - 5
     if suspension.cause == "recalled" and has_work:
-        job = _with_suspension(
-            job, wanted_at=now, behind=job.id
-        )  # it returns to its old place, as a preempted job does
+        job = _with_suspension(job, wanted_at=now, behind=job.id)  # to its old place, like a preempted job
     is_over = not suspension.lends_until and suspension.cause != "recalled"
     # Any request wakes a JupyterLab, so with a new limit each time an open tab would keep it for ever.
     used_s = 0 if is_over and job.spec.kind in ("kernel", "cell") else _used_s(job, suspension)

@@ -68,7 +68,7 @@ def shape_of(job: JobRecord) -> Shape:
     )
     if job.suspension and job.waits_to_resume:
         turn = Waiting(job.suspension.behind, job.suspension.wanted_at or 0)
-        return shape._replace(needs=(_need_to_resume(job),), turn=turn)
+        return shape._replace(needs=(_need_to_resume(job),), resumes=job.id, turn=turn)
     return shape
 
 
