@@ -7,6 +7,7 @@ import pytest
 
 from jupyter_deque.payload import gpu_check
 from tests.support import Deque, need, wait_for
+from tests.support.kernels import kernel
 
 HOLD = (
     "import ctypes, time; cuda = ctypes.CDLL('libcuda.so.1'); context = ctypes.c_void_p(); "
@@ -53,6 +54,18 @@ def test_a_cancelled_job_leaves_its_card_empty(host):
     host("cancel", job)
     host.until(job, "cancelled")
     wait_for(lambda: sum(gpu["state"] == "free" for gpu in host.json("gpus")) == before, "its card to be free")
+
+
+def test_a_kernel_leaves_its_card_empty_while_it_is_suspended_and_keeps_what_it_had_there(host):
+    assert "Suspended and resumed: passed." in host.call("doctor", "--gpu").stdout
+    with kernel(host, "deque-gpu-1") as run:
+        run(HOLD.partition("print")[0] + "assert not cuda.cuCtxSetCurrent(context)")
+        run("address, word = ctypes.c_uint64(), ctypes.c_uint32(); four = ctypes.c_size_t(4)")
+        run("cuda.cuMemAlloc_v2(ctypes.byref(address), four); cuda.cuMemsetD32_v2(address, 7, ctypes.c_size_t(1))")
+        job = int(run("import os; print(os.environ['DEQUE_JOB_ID'])\n%deque suspend"))
+        host.until(job, "suspended", timeout=200)
+        host.succeed("--gpus", len(free(host)), "--", "true")
+        assert run("cuda.cuMemcpyDtoH_v2(ctypes.byref(word), address, four); print(word.value)") == "7\n"
 
 
 def test_cuda_sees_only_a_fenced_jobs_own_card_whatever_its_variables(host):
