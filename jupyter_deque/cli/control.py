@@ -9,7 +9,7 @@ from jupyter_deque.cli.parser import Parser, Run
 from jupyter_deque.cli.storage import delete_older
 from jupyter_deque.client import following
 from jupyter_deque.client.connection import Connection, segment
-from jupyter_deque.model.errors import DequeError, Invalid
+from jupyter_deque.model.errors import Conflict, DequeError, Invalid
 from jupyter_deque.model.text import states_in_words
 
 
@@ -89,13 +89,18 @@ def release_command(parser: Parser) -> Run:
 
 def suspend_command(parser: Parser) -> Run:
     parser.examples("deque suspend 7")
-    return _for_each_job(parser, "suspend", lambda job: "gives its GPUs back")
+    return _for_each_job(
+        parser, "suspend", lambda job: "gives its GPUs back. If it has a cell to run, it queues again at once"
+    )
 
 
 def resume_command(parser: Parser) -> Run:
     parser.examples("deque resume 7")
 
     def say(job: Json) -> str:
+        if job["spec"]["kind"] == "batch" or job["state"] not in ("running", "suspended"):
+            mend = f" Try: deque release {job['id']}" if job["held"] else ""
+            raise Conflict(f"Job {job['id']} is {job['state'].replace('_', ' ')}, not suspended.{mend}")
         is_back = job["state"] != "suspended"
         return (
             f"is {job['state'].replace('_', ' ')}" if is_back else f"goes on when it can. {job['reason'].rstrip('.')}"

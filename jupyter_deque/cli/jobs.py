@@ -22,7 +22,7 @@ EXIT_TIMED_OUT = 124
 
 def _run_time(job: Json) -> str | None:
     until = job["suspended"]["since"] if job["suspended"] else job["ended_at"]
-    return job["started_at"] and rough_duration(seconds_between(job["started_at"], until))
+    return job["started_at"] and rough_duration(max(seconds_between(job["started_at"], until) - job["suspended_s"], 0))
 
 
 def _gpus(spec: Json) -> int:

@@ -173,7 +173,7 @@ def _intruders(gpu: Json) -> str:
 def _loan(lender: Json) -> str:
     who = f"{lender['user']} (job {lender['job']})"
     if lender["way_back_s"] is None:
-        return f"{who}, which waits its turn"
+        return f"{who}, once the earlier owner is idle"
     return f"{who}, back within {rough_duration(lender['way_back_s'])}"
 
 

@@ -139,6 +139,8 @@ class Job(JobFacts):
     """When interactive work is suspended, or else culled, if it stays idle. Null while it is busy."""
     can_suspend: bool = False
     suspended: Suspended | None = None
+    suspended_s: float = 0
+    """How long its latest attempt has been suspended, not counting a suspension that still lasts."""
     borrows_from: list[int] = []
     """The suspended jobs that can take its GPUs back."""
     url: str | None = None

@@ -32,6 +32,8 @@ class Tenure(Model):
     """When it last got them."""
     waited_s: float = 0
     """For them, that last time."""
+    away_s: float = 0
+    """How long it had been suspended by then, in all."""
     used_s: float = 0
     """Of its time limit, before that."""
     switches: int = 0

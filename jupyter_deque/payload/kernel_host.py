@@ -142,6 +142,8 @@ class Host:
             self._is_saving, self._answer_when = True, lambda: not self._is_saving
         elif request.get("go_on") and self._is_held:
             self._tell_of_hold()
+            with suppress(FileNotFoundError):
+                os.unlink(f"{self._folder}/at-limit")
             self._is_held = False
             self._link.send("resumed", b"%d" % self._holds)
 
@@ -150,6 +152,7 @@ class Host:
         give_up_at = time.monotonic() + INTERRUPTED_WITHIN_S
         if interrupt:
             self._link.send("at_limit")
+            open(f"{self._folder}/at-limit", "w").close()  # so that the cell fails, even if it hears no signal
             os.killpg(self._kernel.pid, signal.SIGINT)
         self._holds += 1
         self._is_held = True
@@ -183,7 +186,7 @@ class Host:
                 os.killpg(self._kernel.pid, signal.SIGINT)
             elif kind in ("restart", "shutdown"):
                 self._end_kernel(1)
-                if kind == "shutdown":
+                if kind == "shutdown" or self._stopping:
                     return False
                 self._start_kernel()
             elif kind == "go_on":

@@ -35,6 +35,17 @@ def _add_magic(shell: Any) -> None:
     shell.register_magic_function(deque, "line")
 
 
+def _fail_cells_at_the_limit(shell: Any) -> None:
+    """IPython takes an interrupted `!command` for a finished one, and later cells would use its half-made results."""
+    mark = os.path.join(os.environ["DEQUE_SOCKETS"], "at-limit")
+
+    def after_cell(result: Any) -> None:
+        if result and result.success and os.path.exists(mark):
+            result.error_in_exec = KeyboardInterrupt("The kernel has reached its time limit.")
+
+    shell.events.register("post_run_cell", after_cell)
+
+
 def main() -> None:
     is_restart = _mark("kernel-started")
     try:
@@ -58,6 +69,7 @@ def main() -> None:
     shell.deque_suspend = _suspend
     shell.enable_tip = False  # each request for the banner would draw from `random`, whose state is restored
     _add_magic(shell)
+    _fail_cells_at_the_limit(shell)
     parking.start(is_restart=is_restart)
     stop_signal.exit_after(parking.save_at_stop)
     app.start()

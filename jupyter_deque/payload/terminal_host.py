@@ -25,6 +25,7 @@ GIVE_UP_AFTER_S = 60  # long enough for the controller to restart
 class Terminal:
     def __init__(self, name: str) -> None:
         self._link, self._listener = Link(), listen(name)
+        self._switches = [listen("switch")] if name == "shell" else []
         self._active_until = 0.0
         self._process: subprocess.Popen[bytes] | None = None
         self._outputs: dict[int, str] = {}
@@ -39,7 +40,7 @@ class Terminal:
         while True:
             code = self._process.poll() if self._process else None
             tunnel = [self._link.socket] if self._link.socket else []
-            readers: list[Any] = [self._listener]
+            readers: list[Any] = [self._listener, *self._switches]
             if len(self._typed) < 2**20:
                 readers += tunnel
             if not self._link.is_full:
@@ -63,11 +64,21 @@ class Terminal:
                     self._obey(kind, parts[0])
             if self._listener in readable:
                 self._link.attach(self._listener.accept()[0])
+            if self._switches and self._switches[0] in readable:
+                self._hear_node()
             if self._link.socket:
                 attached_at = time.monotonic()
             if time.monotonic() > attached_at + GIVE_UP_AFTER_S:
                 self._signal(signal.SIGHUP)
                 return 128 + signal.SIGHUP
+
+    def _hear_node(self) -> None:
+        """Otherwise a frozen command would look as if it were still computing."""
+        with self._switches[0].accept()[0] as node, suppress(OSError, ValueError):
+            node.settimeout(1)
+            if json.loads(node.recv(1000)).get("hold"):
+                self._link.send("stderr", b"\r\n[deque] Suspended, with all that runs here. Press a key to go on.\r\n")
+            node.send(b"1")
 
     def _hang_up(self, *_: object) -> None:
         self._signal(signal.SIGHUP)

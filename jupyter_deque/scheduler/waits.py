@@ -43,7 +43,7 @@ class Outlook:
 
     def why_waiting(self, waiting: Waiting, shape: Shape) -> str:
         if node := self.plan.claims.get(waiting.job):
-            return f"{'Goes on' if shape.turn else 'Starts'} on {node} as soon as the jobs in its way have stopped."
+            return f"{'Resumes' if shape.turn else 'Starts'} on {node} as soon as the jobs in its way have stopped."
         need = as_borrower(shape.needs[0], shape, is_preemptible=self._snapshot.queues[shape.queue].preemptible)
         parts = [self._limit(shape) or self._shortage_of(need, waiting)]
         parts += [f"{r.node} is reserved for it" for r in self.plan.reservations if r.job == waiting.job]

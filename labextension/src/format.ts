@@ -93,9 +93,9 @@ export function metricValue(value: number | null | undefined, digits = 6): strin
 
 /** How long the job has run, or ran. Empty if it never started. */
 export function runTime(job: Job, now: number): string {
-  return job.started_at
-    ? duration((job.ended_at ? Date.parse(job.ended_at) : now) - Date.parse(job.started_at))
-    : '';
+  const until = job.suspended?.since ?? job.ended_at;
+  const ranUntil = (until ? Date.parse(until) : now) - 1000 * job.suspended_s;
+  return job.started_at ? duration(Math.max(ranUntil - Date.parse(job.started_at), 0)) : '';
 }
 
 /** The API's own advice for a held job is a command, and the panel has a button. */

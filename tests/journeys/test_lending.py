@@ -175,13 +175,29 @@ def test_a_loan_on_an_agent_outlives_the_agent_and_the_controller(idle):
 
 def test_at_its_limit_a_kernel_is_interrupted_and_later_gets_a_new_one(deque):
     with kernel(deque, template(deque, "short", "time_limit: 8s")) as run:
-        ran = run.run("import time; numbers = (n for n in range(3)); time.sleep(999)")
+        run("numbers = (n for n in range(3))")
+        command, after = run.send("!sleep 999"), run.send("next(numbers)")
+        ran = run.read(command)
         assert (ran.reply["ename"], "reached its time limit" in ran.said) == ("KeyboardInterrupt", True)
+        assert run.read(after).reply["status"] == "aborted"
         assert deque.until(1, "suspended")["deadline"] is None
         deque.succeed("--gpus", 2, "--", "true")
         assert run("print(next(numbers))\n%deque suspend") == "0\n"
-        assert deque.until(1, "suspended")["suspended"]["cause"] == "asked"
+        job = deque.until(1, "suspended")
+        assert (job["suspended"]["cause"], job["suspended_s"] > 0) == ("asked", True)
+        assert "is succeeded, not suspended" in deque.refused("resume", 2)
+
+
+@pytest.mark.parametrize("is_culled", [False, True])
+def test_a_restart_of_a_kernel_that_has_lent_keeps_its_gpus_and_no_variable(deque, is_culled):
+    with kernel(deque, template(deque, "quick", "share_after: 1s")) as run:
+        run("apple = 1")
+        deque.until(deque.submit("--gpus", 2, "--queue", "spare", "--", "sleep 999"), "running")
         run.manager.restart_kernel()
         run.client.wait_for_ready(60)
-        assert run("print('numbers' in dir())") == "False\n"
-        deque.until(1, "cancelled")
+        assert deque.job(1)["state"] == "suspended"
+        if is_culled:
+            deque("cancel", 1)
+            deque.until(1)
+        job_id = 3 if is_culled else 1
+        assert run("import os; print('apple' in dir(), os.environ['DEQUE_JOB_ID'])") == f"False {job_id}\n"

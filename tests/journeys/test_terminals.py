@@ -45,6 +45,7 @@ def test_an_idle_shell_is_suspended_and_a_key_wakes_it_with_its_program_in_the_f
     with terminal(deque, "shell", "--gpus", 2, "--idle-timeout", "1s") as shell:
         shell.expect("ready> ")
         shell.sendline("kept=7; sed s/x/y/")
+        shell.expect("Suspended, with all that runs here")
         deque.until(1, "suspended")
         assert "deque resume 1" in deque.refused("exec", 1, "--", "true")
         deque.until(deque.submit("--gpus", 1, "--", deque.gate("gpu")), "running")

@@ -138,6 +138,8 @@ def _end_attempt(job: JobRecord, reports: Sequence[Report], rank: int, backoff_s
     tasks = [_ended(task, report) for task, report in zip(job.attempts[-1].tasks, reports, strict=True)]
     request, end = job.stop, {"exit_code": result.exit_code, "ended_at": result.ended_at}
     job = job.with_attempt(tasks=tasks, outcome=outcome, reason=reason, **end)
+    if job.suspension and job.is_away:
+        job = job.but(tenure=job.tenure.but(away_s=job.tenure.away_s + result.ended_at - job.suspension.since))
     job = job.but(stop=None, suspension=None, progress=reports[0].progress, metrics=job.metrics | reports[0].metrics)
     if request and request.outcome == "cancelled" and outcome != "succeeded":
         return job.to("cancelled", reason=request.reason, **end)

@@ -88,14 +88,20 @@ def ahead_of(job: JobRecord, other: JobRecord) -> JobRecord:
 
 
 def resume(job: JobRecord, booking: Booking, node: Node, now: float) -> JobRecord:
-    assert job.suspension
-    task, gpus = job.attempts[-1].tasks[0], [gpu for gpu in node.gpus if gpu.id in booking.gpu_ids]
-    if not job.suspension.lends_until or set(task.gpu_ids) != set(booking.gpu_ids):
-        job = _with_tenure(job, since=now)
+    suspension, tenure, task = job.suspension, job.tenure, job.attempts[-1].tasks[0]
+    assert suspension
+    gpus = [gpu for gpu in node.gpus if gpu.id in booking.gpu_ids]
+    keeps_its_place = suspension.lends_until and set(task.gpu_ids) == set(booking.gpu_ids)
+    tenure = tenure.but(
+        since=tenure.since if keeps_its_place else now,
+        placed_at=now,
+        waited_s=now - (suspension.wanted_at or now),
+        away_s=tenure.away_s + now - suspension.since,
+        switches=tenure.switches + 1,
+        is_hurried=False,
+    )
     job = job.with_attempt(tasks=[task.but(gpus=[gpu.index for gpu in gpus], gpu_ids=[gpu.id for gpu in gpus])])
-    waited_s = now - (job.suspension.wanted_at or now) if job.suspension else 0
-    job = _with_tenure(job, placed_at=now, waited_s=waited_s, is_hurried=False, switches=job.tenure.switches + 1)
-    return _with_suspension(job, phase="returning")
+    return job.but(tenure=tenure, suspension=suspension.but(phase="returning"))
 
 
 def switch_of(job: JobRecord) -> Switch | None:
@@ -140,7 +146,7 @@ def observe(job: JobRecord, report: Report, now: float) -> JobRecord:
     if suspension.phase == "leaving":
         return _after_leaving(job, suspension, switched, report, now)
     if switched.outcome != "done":
-        return _with_suspension(job, phase="away")
+        return _with_suspension(job, phase="away", since=now)
     return _with_tenure(job, return_s=switched.cuda_s).to("running", suspension=None)
 
 

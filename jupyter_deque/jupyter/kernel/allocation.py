@@ -1,5 +1,6 @@
 """The job behind a kernel. Talking to the controller can take long, so threads do it and post their news."""
 
+import json
 import os
 import queue
 import socket
@@ -34,14 +35,16 @@ class Allocation:
         self.resumes: int | None = None
         """The last job that ran, whose output may hold parked variables."""
         self.is_wanted = False
+        self.restarts_at_resume = False
+        """Its job was suspended when the user restarted the kernel."""
         self.last_state = ""
         """How the last job ended."""
         self._needs_gpus = False
         self._need_changed = threading.Event()
         threading.Thread(target=self._press_on, daemon=True).start()
-        with suppress(OSError), open(self._handover) as file:  # a restart keeps its job
+        with suppress(OSError, TypeError, ValueError), open(self._handover) as file:  # a restart keeps its job
             os.unlink(self._handover)
-            self.job_id = int(file.read() or 0) or None
+            self.job_id, self.restarts_at_resume = json.load(file)
         if self.job_id:
             self.want()
 
@@ -115,13 +118,13 @@ class Allocation:
         except DequeError as error:
             return str(error)
         self.last_state = job["state"]
-        if job["started_at"]:
+        if job["started_at"] and not self.restarts_at_resume:
             self.resumes = job["id"]
         return f"Job {job_id} has ended. {job['reason']}".strip()
 
-    def hand_over(self) -> None:
+    def hand_over(self, *, is_suspended: bool) -> None:
         with self._submitting, open(self._handover, "w") as file:
-            file.write(str(self.job_id or ""))
+            json.dump([self.job_id, is_suspended], file)
 
     def cancel(self) -> None:
         """If this can't reach the controller, it ends the job itself when its client has gone."""

@@ -16,6 +16,7 @@ from jupyter_deque.payload.messaging import CHANNELS, Frames, Json
 
 _REQUESTS = ("control", "shell", "stdin", "hb")
 _URGENT = ("control", "hb")
+PARKING = "Parking. The next cell queues again, and says what has been restored."
 CULL_MARGIN_S = 10
 """A cell that comes this near to the idle timeout is announced first, or a cull could cut it off."""
 
@@ -32,6 +33,7 @@ class Gateway:
         self._signals: list[int] = []
         self._done = False
         self._start_afresh()
+        self._is_suspended = allocation.restarts_at_resume
 
     def _start_afresh(self) -> None:
         """All that is known of one job."""
@@ -99,6 +101,7 @@ class Gateway:
     def _interrupt(self) -> None:
         if self._has_kernel and (not self._is_suspended or self._cells_sent()):
             self._link.send("interrupt")
+            self._wait_line.is_interrupted = self._is_suspended
         outlook = "It has not run." if self._has_kernel else "The kernel keeps its turn, unless you shut it down."
         self._fail_waiting("KeyboardInterrupt", f"Interrupted. {outlook}")
 
@@ -122,7 +125,7 @@ class Gateway:
         if self._is_suspended and not self._waiting and words in (["%deque", "park"], ["%deque", "suspend"]):
             self._is_ending = words[1] == "park"  # neither needs a GPU, so neither waits for one
             self._allocation.act("cancel" if self._is_ending else "suspend")
-            self._front.tell(cell, f"{'Parking' if self._is_ending else 'Suspended'}. The next cell queues again.")
+            self._front.tell(cell, PARKING if self._is_ending else "Suspended. The next cell queues again.")
             self._front.answer_alone("shell", cell)
             return
         self._waiting.append(cell)
@@ -150,13 +153,14 @@ class Gateway:
 
     def _shut_down(self, channel: str, request: Frames) -> None:
         restart = bool(request.content.get("restart"))
-        is_told = bool(self._link.socket) and not self._is_suspended
+        # A frozen host finds a restart waiting when it is thawed, so the kernel keeps its claim to its GPUs.
+        is_told = bool(self._link.socket) and not self._is_ending and (restart or not self._is_suspended)
         if is_told:
             self._link.send("restart" if restart else "shutdown")
             self._link.finish(0.2 if restart else 1.5)
         has_old_variables = not is_told and (self._has_kernel or self._allocation.resumes)
         if restart and not has_old_variables:
-            self._allocation.hand_over()
+            self._allocation.hand_over(is_suspended=self._is_suspended)
         elif not is_told:
             self._allocation.cancel()
         self._front.reply(channel, request, {"status": "ok", "restart": restart})
@@ -184,14 +188,17 @@ class Gateway:
             self._is_suspended = True
             self._take_back(but=json.loads(data))
         elif kind == "resumed":
-            self._is_suspended = self._widget_is_used = False
+            self._is_suspended = self._widget_is_used = self._allocation.restarts_at_resume = False
             self._runs_until = time.monotonic() + 1
             self._link.send("go_on", data)
             self._wait_line.clear()
         elif kind == "asks_to_suspend":
             self._allocation.act("suspend")
         elif kind == "at_limit" and (cells := self._cells_sent()):
-            self._front.tell(cells[0], "The kernel has reached its time limit. The next cell queues for a new one.")
+            self._front.tell(
+                cells[0],
+                "The kernel has reached its time limit, so this cell is interrupted. The next queues for a new one.",
+            )
 
     def _take_back(self, but: list[str]) -> None:
         """The requests to run code that the kernel will never see."""
@@ -245,15 +252,18 @@ class Gateway:
         """A cell that a kernel may have begun is never sent to another. No new job is asked for until one needs it."""
         had_kernel, cut_off, state = self._has_kernel, self._cells_sent(), self._allocation.last_state
         was_called_off = state == "cancelled" and self._has_waited
+        why = "The kernel was parked." if self._is_ending else why
+        has_nothing_to_restore = self._allocation.restarts_at_resume
         for request in self._sent.values():
             if not _is_a_cell(request):
                 self._front.answer_alone("shell", request)
         self._start_afresh()
-        self._allocation.is_wanted = False
+        self._allocation.is_wanted = self._allocation.restarts_at_resume = False
         if not had_kernel:
             self._fail_waiting("DequeError", f"{why} Run the cell again to ask for another.")
             return
-        self._notices, self._expects_variables = [why], True
+        if not has_nothing_to_restore:
+            self._notices, self._expects_variables = [why], True
         self._waiting[:0] = cut_off
         if cut_off or was_called_off or state == "failed":  # asking again unbidden could go round for ever
             self._fail_waiting("DequeError", f"{why} Run a cell to queue again.")

@@ -65,7 +65,7 @@ class JobView:
         """Only a job up to `max_place` gets an estimate."""
         views, may_manage = self._views, self._caller.may_manage(record.user)
         fields = {name: getattr(record, name) for name in JobFacts.model_fields}
-        fields |= {"spec": record.spec.masked(), "deadline": record.deadline}
+        fields |= {"spec": record.spec.masked(), "deadline": record.deadline, "suspended_s": record.tenure.away_s}
         fields |= {"output": str(views.outputs.folder(record)), "variables_folder": record.variables_folder}
         if names := self._template_names(record):
             fields["template"] = names[record.template]

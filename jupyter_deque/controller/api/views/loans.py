@@ -39,8 +39,13 @@ class Loans:
         ]
 
     def way_back_s(self, lender: Running) -> float | None:
-        holders = in_the_way_of(lender, self._on_node(lender.booking.node))
-        if not lender.booking.lends or not may_recall(lender, holders):
+        holders = in_the_way_of(lender, jobs := self._on_node(lender.booking.node))
+        returning = [
+            job
+            for job in jobs
+            if job.shape.resumes and job.job != lender.job and set(job.booking.lends) & set(lender.booking.lends)
+        ]
+        if not lender.booking.lends or not may_recall(lender, holders + returning):
             return None
         tenure = self.active.records[lender.job].tenure
         return round(max(map(self._leave_s, holders), default=0) + (tenure.return_s or tenure.leave_s) + FREEZE_S)
