@@ -9,14 +9,14 @@ import base64
 import itertools
 import json
 import os
-import signal
 import sys
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from . import cell_devices, saves, variables
+from . import cell_devices, cell_result, saves, stop_signal, variables
 from .cell_changes import Variables
+from .cell_environment import CellEnvironment
 from .cell_random import RandomStates
+from .cell_settings import CellSettings
 from .pieces import PieceFolder
 from .reporting import tell_deque
 from .saves import Manifest
@@ -112,21 +112,35 @@ def run(shell: Any, request: Manifest, sent: dict[str, Sent]) -> int:
     cell_devices.let_optimizers_follow()
     random = RandomStates(may_start_cuda=True)
     with cell_devices.trainers_on_this_device(one.value for one in sent.values()):
+        settings, environment = CellSettings(request.get("options", {})), CellEnvironment()
         random.write(request.get("random", {}))
         random_before = random.read()
-        signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a stopped cell still saves what it has
-        result = shell.run_cell(request["cell"], store_history=True)
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        pid = os.getpid()
+        with stop_signal.as_interrupt():  # so that a stopped cell still saves what it has
+            result = shell.run_cell(request["cell"], store_history=True)
+        if os.getpid() != pid:  # a fork that has run to the cell's end must not save over its parent
+            os._exit(0 if result.success else 1)
 
     drawn = {name: state for name, state in random.read().items() if state != random_before.get(name)}
-    names = variables.users_names(shell.user_ns, shell.user_ns_hidden)
-    _save(shell, request, sent, names, drawn)
+    options, options_before, lost_options = settings.changes()
+    environ, lost_environ = environment.changes()
+    manifest = _pack(shell, request, sent, result.result) | {
+        "random": drawn,
+        "random_before": {name: request.get("random", {}).get(name) for name in drawn},
+        "options": options,
+        "options_before": options_before,
+        "environ": environ,
+        "environ_before": {name: request.get("environ", {}).get(name) for name in environ},
+    }
+    manifest["skipped"] |= lost_options | lost_environ
+    saves.commit(saves.own_folder(), manifest)
     if error := result.error_before_exec or result.error_in_exec:
         tell_deque(failure=f"{type(error).__name__}: {error}")
     return 0 if result.success else 1
 
 
-def _save(shell: Any, request: Manifest, sent: dict[str, Sent], names: Iterable[str], drawn: dict[str, str]) -> None:
+def _pack(shell: Any, request: Manifest, sent: dict[str, Sent], result: Any) -> Manifest:
+    names, pieces = variables.users_names(shell.user_ns, shell.user_ns_hidden), saves.pieces_in(saves.own_folder())
     after = Variables(shell.user_ns, names, Watch(on_progress=lambda size: tell_deque(saving=size)))
 
     def is_changed(name: str) -> bool:
@@ -137,17 +151,17 @@ def _save(shell: Any, request: Manifest, sent: dict[str, Sent], names: Iterable[
     changed = set(filter(is_changed, after.trials))
     manifest = saves.pack(
         after,
-        saves.pieces_in(saves.own_folder()),
+        pieces,
         after.groups_with(changed),
         changed=sorted(changed),
         deleted=sorted(sent.keys() - shell.user_ns.keys()),
         submodules=variables.submodules([request["cell"]]),
-        random=drawn,
-        random_before={name: request.get("random", {}).get(name) for name in drawn},
         before=request.get("before"),
         notebook=request.get("notebook"),
     )
-    saves.commit(saves.own_folder(), manifest)
+    if result is not None and request.get("wants_result"):
+        manifest |= cell_result.pack(result, shell.user_ns, names, pieces)
+    return manifest
 
 
 def main() -> None:

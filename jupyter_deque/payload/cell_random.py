@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import base64
-import importlib.util
 import pickle
 import sys
 from typing import Any
 
-from . import libraries
+from . import imports, libraries
 
 _CUDA = "the random state of CUDA"
 
@@ -32,7 +31,6 @@ class RandomStates:
         self._may_start_cuda = may_start_cuda
         self._waiting: dict[str, str] = {}
         self._seedings: list[Any] = []
-        self._is_finding = False
 
     def _forget_cuda_if_seeded(self) -> None:
         if _cuda_seedings() != self._seedings:
@@ -47,39 +45,23 @@ class RandomStates:
     def write(self, states: dict[str, str]) -> None:
         self._forget_cuda_if_seeded()
         self._waiting |= states
-        self._set_what_can_be()
-        if self._waiting and self not in sys.meta_path:
-            sys.meta_path.insert(0, self)
+        self._set_what_can_be(list(self._waiting))
+        for module in {libraries.RANDOM[name].module for name in self._waiting} - sys.modules.keys():
+            imports.after_import(module, self._set_after_import)
 
     def _can_be_set(self, name: str) -> bool:
         module = sys.modules.get(libraries.RANDOM[name].module)
         return module is not None and (name != _CUDA or self._may_start_cuda or module.cuda.is_initialized())
 
-    def _set_what_can_be(self) -> None:
-        texts = {name: self._waiting.pop(name) for name in list(self._waiting) if self._can_be_set(name)}
+    def _set_what_can_be(self, names: list[str]) -> None:
+        texts = {name: self._waiting.pop(name) for name in names if self._can_be_set(name)}
         failed = libraries.write({name: pickle.loads(base64.b64decode(text)) for name, text in texts.items()})
         for name, why in failed.items():
             print(f"warning: Could not set {name} ({why}).", file=sys.stderr)
         self._seedings = _cuda_seedings()
 
-    def find_spec(self, module: str, *_: Any) -> Any:
-        """As a finder of `sys.meta_path`."""
-        if self._is_finding or all(libraries.RANDOM[name].module != module for name in self._waiting):
-            return None
-        self._is_finding = True
-        try:
-            spec: Any = importlib.util.find_spec(module)
-        finally:
-            self._is_finding = False
-        if spec and spec.loader:
-            execute = spec.loader.exec_module
-
-            def execute_and_set(loaded: Any) -> None:
-                del spec.loader.exec_module
-                execute(loaded)
-                if module != "torch":
-                    self._forget_cuda_if_seeded()
-                self._set_what_can_be()
-
-            spec.loader.exec_module = execute_and_set
-        return spec
+    def _set_after_import(self, module: str) -> None:
+        """Only its own: another library may be half imported."""
+        if module != "torch":
+            self._forget_cuda_if_seeded()
+        self._set_what_can_be([name for name in self._waiting if libraries.RANDOM[name].module == module])

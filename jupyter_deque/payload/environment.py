@@ -6,6 +6,9 @@ import os
 import re
 from typing import Optional
 
+from . import own_gpus
+from .pieces import digest_of
+
 Changes = dict[str, Optional[list[str]]]  # noqa: UP045 (a job's Python may be 3.9)
 """None for one that was removed. Otherwise its parts, between which its first value goes, as in a longer PATH."""
 _DEQUES = re.compile(r"DEQUE_.*|JPY_.*|SLURM_.*|(CUDA|NVIDIA)_VISIBLE_DEVICES|CUDA_DEVICE_ORDER")
@@ -25,7 +28,7 @@ def changes_since(first: dict[str, str]) -> tuple[Changes, dict[str, str]]:
     changes: Changes = {}
     left_out = {}
     for name in sorted(first.keys() | now.keys()):
-        if (value := now.get(name)) == first.get(name):
+        if (value := now.get(name)) == first.get(name) or own_gpus.is_followed(name):
             continue
         if _DEQUES.fullmatch(name):
             left_out[f"${name}"] = "Deque sets it for each job"
@@ -38,6 +41,19 @@ def changes_since(first: dict[str, str]) -> tuple[Changes, dict[str, str]]:
         else:
             changes[name] = [value]
     return changes, left_out
+
+
+def fingerprints() -> dict[str, str]:
+    """To tell later which have changed. That of a secret tells nothing."""
+    now = dict(os.environ)
+    return {name: "" if _is_secret(name, value) else digest_of(os.fsencode(value)) for name, value in now.items()}
+
+
+def has(name: str, parts: list[str] | None) -> bool:
+    """Whether that change has been applied already."""
+    if parts is None or name not in os.environ:
+        return parts is None and name not in os.environ
+    return bool(re.fullmatch(".*".join(map(re.escape, parts)), os.environ[name]))
 
 
 def apply(changes: Changes) -> None:

@@ -5,6 +5,7 @@ Each is read only if its library is in use, and comes as plain data that its `wr
 
 from __future__ import annotations
 
+import json
 import logging
 import sys
 import warnings
@@ -14,6 +15,14 @@ from typing import Any, NamedTuple
 
 from . import plots
 from .variables import in_words
+
+TORCH = "the settings of torch"
+POLARS = "the settings of Polars"
+LOGGING = "the settings of logging"
+WARNINGS = "the warning filters"
+LEVEL_OF = "the level of "
+_CUDNN = ("benchmark", "deterministic", "enabled")
+_DECIMAL = ("prec", "rounding", "Emin", "Emax", "capitals", "clamp")
 
 
 class Setting(NamedTuple):
@@ -47,32 +56,74 @@ def _write_torch_seed(torch: Any, state: bytes) -> None:
         torch.cuda.manual_seed_all(torch.initial_seed())
 
 
+def _under(prefix: str, options: dict[str, Any]) -> dict[str, Any]:
+    return {key.removeprefix(prefix): value for key, value in options.items() if key.startswith(prefix)}
+
+
+def _default_device(torch: Any) -> str | None:
+    """`get_default_device` would start CUDA."""
+    context = getattr(getattr(torch, "_GLOBAL_DEVICE_CONTEXT", None), "device_context", None)
+    return str(context.device) if context else None
+
+
 def _read_torch(torch: Any) -> Any:
     return {
         "dtype": torch.get_default_dtype(),
+        "device": _default_device(torch),
         "deterministic": torch.are_deterministic_algorithms_enabled(),
         "warn_only": torch.is_deterministic_algorithms_warn_only_enabled(),
         "precision": torch.get_float32_matmul_precision(),
-        "cudnn": {name: getattr(torch.backends.cudnn, name) for name in ("benchmark", "deterministic", "enabled")},
-        "printing": dict(vars(torch._tensor_str.PRINT_OPTS)),
+        **{f"cudnn.{name}": getattr(torch.backends.cudnn, name) for name in _CUDNN},
+        **{f"printing.{name}": value for name, value in vars(torch._tensor_str.PRINT_OPTS).items()},
     }
 
 
 def _write_torch(torch: Any, saved: dict[str, Any]) -> None:
+    now = _read_torch(torch)
     torch.set_default_dtype(saved["dtype"])
-    if saved["deterministic"]:
-        torch.use_deterministic_algorithms(True, warn_only=saved["warn_only"])
-    if saved["precision"] != torch.get_float32_matmul_precision():
+    if (saved["deterministic"], saved["warn_only"]) != (now["deterministic"], now["warn_only"]):
+        torch.use_deterministic_algorithms(saved["deterministic"], warn_only=saved["warn_only"])
+    if saved["precision"] != now["precision"]:
         torch.set_float32_matmul_precision(saved["precision"])
-    for name, value in saved["cudnn"].items():
+    for name, value in _under("cudnn.", saved).items():
         setattr(torch.backends.cudnn, name, value)
-    torch.set_printoptions(**saved["printing"])
+    torch.set_printoptions(**_under("printing.", saved))
+    if saved["device"] != now["device"]:
+        device = torch.device(saved["device"] or "cpu")
+        if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+            raise LookupError(f"there is no {device} here, to be the default device")
+        torch.set_default_device(saved["device"])
 
 
-def _write_numpy(numpy: Any, saved: Any) -> None:
-    printing, errors = saved
-    numpy.set_printoptions(**printing)
-    numpy.seterr(**errors)
+def slow_imports() -> list[str]:
+    """What writing the present settings imports. A worker does that once, and not for each cell."""
+    is_needed = "torch._inductor.config" in sys.modules and sys.modules["torch"].are_deterministic_algorithms_enabled()
+    return ["torch._inductor.config"] if is_needed else []
+
+
+def _read_numpy(numpy: Any) -> Any:
+    printing = {f"printing.{name}": value for name, value in numpy.get_printoptions().items()}
+    return printing | {f"errors.{name}": value for name, value in numpy.geterr().items()}
+
+
+def _write_numpy(numpy: Any, saved: dict[str, Any]) -> None:
+    known = numpy.get_printoptions()  # another version may have more
+    numpy.set_printoptions(**{name: value for name, value in _under("printing.", saved).items() if name in known})
+    numpy.seterr(**_under("errors.", saved))
+
+
+def _read_polars(polars: Any) -> Any:
+    parts = json.loads(polars.Config.save())
+    return {f"{part} {name}": value for part, options in parts.items() for name, value in options.items()}
+
+
+def _write_polars(polars: Any, saved: dict[str, Any]) -> None:
+    polars.Config.load(json.dumps({part: _under(f"{part} ", saved) for part in ("environment", "direct")}))
+
+
+def _read_decimal(decimal: Any) -> Any:
+    context = decimal.getcontext()
+    return {name: getattr(context, name) for name in _DECIMAL} | {"traps": dict(context.traps)}
 
 
 def _read_pandas(pandas: Any) -> Any:
@@ -85,6 +136,8 @@ def _read_pandas(pandas: Any) -> Any:
 
 
 def _write_pandas(pandas: Any, options: dict[str, Any]) -> None:
+    for key in (_read_pandas(pandas) or {}).keys() - options.keys():
+        pandas.reset_option(key)
     for key, value in options.items():
         pandas.set_option(key, value)
 
@@ -98,42 +151,84 @@ def _read_matplotlib(matplotlib: Any) -> Any:
 def _write_matplotlib(matplotlib: Any, changed: dict[str, Any]) -> None:
     import_module("matplotlib.figure")
     plots.let_figures_draw()  # first, since the inline backend may bring settings of its own
-    matplotlib.rcParams.update(changed)
+    reset = (_read_matplotlib(matplotlib) or {}).keys() - changed.keys()
+    matplotlib.rcParams.update({key: matplotlib.rcParamsOrig[key] for key in reset} | changed)
 
 
 def _read_logging(_: Any) -> Any:
     """What `basicConfig` sets, and each logger's level."""
     loggers = list(logging.root.manager.loggerDict.items())
     levels = {name: logger.level for name, logger in loggers if isinstance(logger, logging.Logger) and logger.level}
-    return logging.root.level, list(logging.root.handlers), levels
+    root = {"level": logging.root.level, "handlers": list(logging.root.handlers)}
+    return root | {LEVEL_OF + name: level for name, level in levels.items()}
 
 
-def _write_logging(_: Any, saved: Any) -> None:
-    level, handlers, levels = saved
-    logging.root.setLevel(level)
-    logging.root.handlers = handlers
-    for name, own in levels.items():
-        logging.getLogger(name).setLevel(own)
+def _write_logging(_: Any, saved: dict[str, Any]) -> None:
+    logging.root.setLevel(saved["level"])
+    logging.root.handlers = saved["handlers"]
+    reset = dict.fromkeys(_under(LEVEL_OF, _read_logging(logging)), logging.NOTSET)
+    for name, level in (reset | _under(LEVEL_OF, saved)).items():
+        if logging.getLogger(name).level != level:
+            logging.getLogger(name).setLevel(level)
+
+
+class _Namesake(type):
+    """Of a category of warnings that stands for one whose module is not loaded."""
+
+    def __subclasscheck__(cls, other: type) -> bool:
+        return any((base.__module__, base.__qualname__) == (cls.__module__, cls.__qualname__) for base in other.__mro__)
 
 
 def _read_warnings(_: Any) -> Any:
-    """A category goes by name, so that loading it imports nothing."""
-    return [
-        (action, message, (kind.__module__, kind.__qualname__), module, line)
+    """In their order. A category goes by name, so that loading it imports nothing."""
+    filters = [
+        (action, message, f"{kind.__module__}:{kind.__qualname__}", module, line)
         for action, message, kind, module, line in warnings.filters
         if isinstance(kind, type)
     ]
+    return {repr([getattr(part, "pattern", part) for part in entry]): entry for entry in filters}
 
 
-def _write_warnings(_: Any, saved: Any) -> None:
-    for action, message, (home, name), module, line in reversed(saved):
-        if kind := getattr(sys.modules.get(home), name, None):
-            message, module = (getattr(pattern, "pattern", pattern) or "" for pattern in (message, module))
-            warnings.filterwarnings(action, message, kind, module, line)
+def _write_warnings(_: Any, saved: dict[str, Any]) -> None:
+    filters: Any = warnings.filters
+    warnings.resetwarnings()
+    for action, message, category, module, line in saved.values():
+        home, _, name = category.partition(":")
+        kind = getattr(sys.modules.get(home), name, None) or _Namesake(name, (Warning,), {"__module__": home})
+        filters.append((action, message, kind, module, line))
 
 
 def _shell() -> Any:
     return sys.modules["IPython"].get_ipython()
+
+
+def _plain_formatter() -> Any:
+    return _shell().display_formatter.formatters["text/plain"]
+
+
+def _read_precision(_: Any) -> Any:
+    return {"precision": _plain_formatter().float_precision} if _shell() else None
+
+
+def _write_precision(_: Any, saved: dict[str, str]) -> None:
+    _plain_formatter().float_precision = saved["precision"]
+
+
+def _read_aliases(_: Any) -> Any:
+    """But for IPython's own, which it changes to suit its colours."""
+    if not _shell():
+        return None
+    manager = _shell().alias_manager
+    own = {(name, text) for name, line in manager.default_aliases for text in (line, line.replace(" --color", ""))}
+    return {name: line for name, line in manager.aliases if (name, line) not in own} or None
+
+
+def _write_aliases(_: Any, saved: dict[str, str]) -> None:
+    manager = _shell().alias_manager
+    for name in (_read_aliases(None) or {}).keys() - saved.keys():
+        manager.undefine_alias(name)
+    for name, line in saved.items():
+        manager.define_alias(name, line)
 
 
 def _read_inline_plots(_: Any) -> Any:
@@ -177,23 +272,32 @@ RANDOM = {
     "the random state of torch": Setting("torch", lambda m: bytes(m.get_rng_state().tolist()), _write_torch_seed),
     "the random state of CUDA": Setting("torch", _read_cuda_seeds, _write_cuda_seeds),
 }
-SETTINGS = {
-    "the settings of NumPy": Setting("numpy", lambda m: (m.get_printoptions(), m.geterr()), _write_numpy),
+OPTIONS = {
+    "%precision": Setting("IPython", _read_precision, _write_precision),  # first, since it sets NumPy's too
+    "the aliases": Setting("IPython", _read_aliases, _write_aliases),
+    "the settings of NumPy": Setting("numpy", _read_numpy, _write_numpy),
     "the settings of pandas": Setting("pandas", _read_pandas, _write_pandas),
     "the settings of matplotlib": Setting("matplotlib", _read_matplotlib, _write_matplotlib),
     "the format of plots": Setting("matplotlib_inline.backend_inline", _read_inline_plots, _write_inline_plots),
-    "the settings of Polars": Setting("polars", lambda m: m.Config.save(), lambda m, own: m.Config.load(own)),
+    POLARS: Setting("polars", _read_polars, _write_polars),
     "the settings of scikit-learn": Setting("sklearn", lambda m: m.get_config(), lambda m, own: m.set_config(**own)),
-    "the settings of torch": Setting("torch", _read_torch, _write_torch),
-    "torch's gradient mode": Setting("torch", lambda m: m.is_grad_enabled(), lambda m, on: m.set_grad_enabled(on)),
-    "the decimal context": Setting("decimal", lambda m: m.getcontext().copy(), lambda m, own: m.setcontext(own)),
-    "the recursion limit": Setting("sys", lambda m: m.getrecursionlimit(), lambda m, n: m.setrecursionlimit(n)),
-    "the settings of logging": Setting("logging", _read_logging, _write_logging),
+    TORCH: Setting("torch", _read_torch, _write_torch),
+    "torch's gradient mode": Setting(
+        "torch", lambda m: {"on": m.is_grad_enabled()}, lambda m, own: m.set_grad_enabled(own["on"])
+    ),
+    "the decimal context": Setting("decimal", _read_decimal, lambda m, own: m.setcontext(m.Context(**own))),
+    "the recursion limit": Setting(
+        "sys", lambda m: {"limit": m.getrecursionlimit()}, lambda m, own: m.setrecursionlimit(own["limit"])
+    ),
+    LOGGING: Setting("logging", _read_logging, _write_logging),
+    WARNINGS: Setting("warnings", _read_warnings, _write_warnings),
+}
+"""Each is a dict of options, so that a `%%deque` cell can change one and its notebook another."""
+SETTINGS = OPTIONS | {
     "the mode of %autoreload": Setting(
         "IPython.extensions.autoreload", _read_autoreload, lambda _, own: vars(_reloader()).update(own)
     ),
     "the notebook's own magics": Setting("IPython", _read_magics, _write_magics),
-    "the warning filters": Setting("warnings", _read_warnings, _write_warnings),
 }
 _ALL = SETTINGS | RANDOM
 

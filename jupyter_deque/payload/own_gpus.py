@@ -34,14 +34,20 @@ class _Variables(dict):  # type: ignore[type-arg]
 
     def __getitem__(self, name: bytes) -> Any:
         value = super().__getitem__(name)
-        return self._current() if name == _NAME and self._follows else value
+        return self._current() if name == _NAME and self.follows else value
 
     def __setitem__(self, name: bytes, value: bytes) -> None:
         super().__setitem__(name, value)
         if name == _NAME:
-            self._follows = value == self._current()
-            if self._follows:
+            self.follows = value == self._current()
+            if self.follows:
                 ctypes.CDLL(None).putenv(self._entry)
+
+
+def is_followed(name: str) -> bool:
+    """Whether that variable has the value that the node gave it last, and not one of the user's."""
+    variables = os.environ._data  # type: ignore[attr-defined]
+    return os.fsencode(name) == _NAME and isinstance(variables, _Variables) and _NAME in variables and variables.follows
 
 
 def prepare() -> None:

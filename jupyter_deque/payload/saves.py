@@ -84,6 +84,7 @@ def pieces_of(manifest: Manifest | None) -> dict[str, int]:
     if not manifest or "format" not in manifest:
         return {}
     groups = [*manifest["groups"], *manifest.get("settings", ()), *manifest.get("older", ())]
+    groups += manifest.get("result", ())
     return {digest: size for group in groups for digest, size in group["pieces"].items()}
 
 

@@ -1,17 +1,39 @@
-"""Hears SIGTERM while the main thread is in a long native call, where Python would run no handler."""
+"""What SIGTERM does to a process that runs cells. Its forks get the default, as those of a plain kernel do."""
 
 from __future__ import annotations
 
 import os
 import signal
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 EXIT_CODE = 128 + signal.SIGTERM
 
 
+@contextmanager
+def as_interrupt() -> Iterator[None]:
+    """SIGTERM raises KeyboardInterrupt in this block, and does nothing after it."""
+    is_inside = True
+
+    def handle(*_: object) -> None:
+        if is_inside:
+            raise KeyboardInterrupt
+
+    _spare_forks(handle)
+    signal.signal(signal.SIGTERM, handle)
+    try:
+        yield
+    finally:
+        is_inside = False
+        signal.signal(signal.SIGTERM, handle)  # the cell may have set its own
+
+
 def exit_after(last_work: Callable[[], None]) -> None:
-    """On SIGTERM, a thread does that work, while the main thread stands still as soon as it can."""
+    """On SIGTERM, a thread does that work, while the main thread stands still as soon as it can.
+
+    That works in a long native call too, where Python would run no handler.
+    """
     heard, told = os.pipe()
     os.set_blocking(told, False)
     is_done = threading.Event()

@@ -33,6 +33,8 @@ PYTHON = {
         "@register_line_magic\ndef shout(line): return line.upper()",
         "get_ipython().run_line_magic('shout', 'a')",
     ),
+    "alias": Kind("%alias greet echo hello", "get_ipython().alias_manager.retrieve_alias('greet')"),
+    "precision": Kind("%precision %.3f", "get_ipython().display_formatter.format(1 / 3)"),
     "logging": Kind(
         "import logging; logging.basicConfig(level='ERROR', force=True)",
         "logging.root.level, len(logging.root.handlers)",

@@ -38,11 +38,12 @@ def stored_bytes(deque):
 
 def test_a_worker_is_kept_without_its_gpu_and_no_cell_sees_what_another_left(run, common):
     run("import json; items, gone = [1], 1")
-    litter = "json.litter = os.environ['LITTER'] = 'x'; os.chdir('/'); own = (n for n in ''); items.append(gone)"
+    litter = "json.litter = 'x'; os.putenv('LITTER', 'x'); os.chdir('/'); own = (n for n in ''); items.append(gone)"
     first = job_of(run, litter, "--gpus 2")
     common.succeed("--gpus", "2", "--", "true")
     run("del gone; items[0] = 5")
-    look = "seen = hasattr(json, 'litter'), 'LITTER' in os.environ, os.getcwd(), {'own', 'gone'} & {*dir()}, items"
+    look = "seen = hasattr(json, 'litter'), bool(os.popen('printenv LITTER').read()), "
+    look += "os.getcwd(), {'own', 'gone'} & {*dir()}, items"
     assert job_of(run, look, "--gpus 2") == first
     assert run("print(seen)") == f"(False, False, '{common.work}', set(), [5, 1])\n"
     assert run("%%deque --gpus 2\nprint('third', end='')\nlast = 3") == "third"
@@ -123,8 +124,9 @@ def test_an_interrupted_later_cell_is_collected(run, common):
     request = run.send("%%deque\nimport time\nsteps.append(1); print('going'); time.sleep(999)")
     ran = run.read(request, until=lambda ran: ran.stream("stdout"))
     run.manager.interrupt_kernel()
-    assert f"job {job_id} is cancelled" in run.read(request, ran).error
-    assert "cancelled" in run.run(f"%deque collect {job_id}").error
+    assert re.search(f"job {job_id} is cancelled.*%deque collect {job_id}", run.read(request, ran).error)
+    ran = run.run(f"%deque collect {job_id}")
+    assert (ran.error, f"You interrupted job {job_id}. The cell did not finish" in ran.said) == ("", True)
     assert run("print(steps)") == "[0, 1]\n"
 
 
@@ -173,6 +175,111 @@ torch.rand(1)
 """)
     assert run("print(random_states.read()[cuda])") == "as a cell left it\n"
     assert run("torch.manual_seed(0); print(cuda in random_states.read())") == "False\n"
+
+
+def test_settings_go_in_and_come_back_and_no_library_is_imported_for_them(common):
+    look = "print(torch.ones(1).dtype, torch.is_grad_enabled(), torch.are_deterministic_algorithms_enabled(), "
+    look += "np.geterr()['over'], np.array([1 / 3]), pd.options.display.max_rows, "
+    look += "os.getenv('MODE'), torch.ones(1).device)"
+    imports = "import os, numpy as np, pandas as pd, torch"
+    with kernel(common, "python3") as run:
+
+        def quietly(cell):
+            ran = run.run(cell)
+            assert (ran.error, ran.stream("stderr"), "warning" in ran.stream("stdout")) == ("", "", False), ran
+            return ran.stream("stdout")
+
+        run("%load_ext jupyter_deque\nimport sys")
+        quietly(f"""%%deque
+{imports}
+torch.set_default_dtype(torch.float64); torch.set_grad_enabled(False); torch.set_default_device("meta")
+np.seterr(all="raise"); pd.options.display.max_rows = 4; os.environ["MODE"] = "fast"
+del os, np, pd, torch""")
+        assert run("print('torch' in sys.modules)") == "False\n"
+        quietly(f"{imports}\ntorch.use_deterministic_algorithms(True)")
+        run("np.set_printoptions(formatter={'float': lambda x: f'{x:.1f}'})")
+        assert quietly(look) == quietly(f"%%deque\n{look}") == "torch.float64 False True raise [0.3] 4 fast cpu\n"
+        quietly("%%deque\ntorch.use_deterministic_algorithms(False); pd.reset_option('display.max_rows')")
+        quietly("%%deque\ndel os.environ['MODE']")
+        assert quietly(look) == "torch.float64 False False raise [0.3] 60 None cpu\n"
+        assert quietly("%%deque\nimport sys; print('torch' in sys.modules)") == "False\n"
+
+
+def test_settings_that_the_user_has_changed_meanwhile_stay(common):
+    with kernel(common, "python3") as run:
+        run("%load_ext jupyter_deque\nimport os, numpy as np, warnings, logging; logging.basicConfig(level='INFO')")
+        run("import pandas; warnings.simplefilter('error', pandas.errors.DtypeWarning)")
+        job_id = in_background(
+            run,
+            "np.set_printoptions(precision=2, linewidth=50); os.environ.update(A='job', B='job', MY_TOKEN='hidden')\n"
+            "logging.info('heard'); import pandas\n"
+            "try: warnings.warn('', pandas.errors.DtypeWarning)\nexcept Warning: print('raised')",
+        )
+        run("np.set_printoptions(precision=5); os.environ['A'] = 'mine'")
+        ran = run.run(f"%deque collect {job_id}")
+        assert ran.stream("stdout") == "INFO:root:heard\nraised\n"
+        assert "submitted: $A, the settings of NumPy." in ran.said
+        assert "Not brought back: $MY_TOKEN (secrets are not saved)." in ran.said
+        look = "print(*map(np.get_printoptions().get, ['precision', 'linewidth']), *map(os.getenv, 'AB'))"
+        assert run(look) == "5 50 mine job\n"
+        assert run(f"%deque collect {job_id} --overwrite\n{look}").endswith("2 50 job job\n")
+
+
+def test_each_librarys_settings_come_back_and_go_in_again(common):
+    imports = "import decimal, logging, warnings, matplotlib.pyplot as plt, polars, sklearn"
+    change = """
+decimal.getcontext().prec = 3; plt.rcParams["font.size"] = 7; polars.Config.set_tbl_rows(3)
+sklearn.set_config(assume_finite=True); warnings.simplefilter("ignore", BytesWarning); logging.warning("kept")
+%alias greet echo hello
+%precision 2
+"""
+    look = """
+print(decimal.Decimal(1) / 3, plt.rcParams["font.size"], polars.Config.state()["POLARS_FMT_MAX_ROWS"], end=" ")
+print(sklearn.get_config()["assume_finite"], next(f[0] for f in warnings.filters if f[2] is BytesWarning), end=" ")
+print(get_ipython().alias_manager.retrieve_alias("greet"), get_ipython().display_formatter.format(0.5)[0]["text/plain"])
+"""
+    with kernel(common, "python3") as run:
+        run("%load_ext jupyter_deque\nimport logging, warnings")
+        run("logging.basicConfig(filename='own.log', filemode='w', format='%(message)s'); logging.warning('first')")
+        run("for action in ('ignore', 'error'): warnings.simplefilter(action, BytesWarning)")
+        assert run.run(f"%%deque\n{imports}{change}").stream("stderr") == ""
+        assert run(look) == run(f"%%deque{look}") == "0.333 7.0 3 True ignore echo hello 0.50\n"
+        assert (common.work / "own.log").read_text() == "first\nkept\n"
+
+
+def test_a_cells_result_is_the_last_result(run):
+    run("items = [[1]]; same = id(items)")
+    assert run.run("%%deque\nitems[0] + [2]").shown.count("[1, 2]") == 1
+    assert run("print(_, Out[max(Out)])") == "[1, 2] [1, 2]\n"
+    run("%%deque\nitems[0]")
+    run("%%deque\nitems")
+    assert run("print(_ is items, __, id(items) == same)") == "True [1] True\n"
+    assert run.run("%%deque\n(n for n in '')").stream("stderr") == ""
+    assert "not brought back: it holds a generator" in run("print(_)")
+
+
+FORKS = """
+import multiprocessing, time
+forks = multiprocessing.get_context("fork")
+def stubborn(started):
+    while True:
+        try:
+            started.set(); time.sleep(999)
+        except: pass
+def try_forks():
+    child = forks.Process(target=stubborn, args=[started := forks.Event()])
+    child.start(); started.wait(); child.terminate(); child.join(20)
+    print(code := child.exitcode); child.kill(); assert code
+    with forks.Pool(2, stubborn, [started := forks.Event()]):
+        started.wait()
+try_forks()
+"""
+
+
+def test_forks_end_on_sigterm_as_in_a_plain_kernel(run, common):
+    assert run(f"%%deque{FORKS}") == "-15\n"
+    with kernel(common, template(common, "forks", gpus=0)) as own:
+        assert own(FORKS) == "-15\n"
 
 
 def test_a_figure_draws_in_and_after_a_cell(common):

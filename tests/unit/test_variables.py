@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 import tracemalloc
 from types import SimpleNamespace
 
@@ -126,3 +128,23 @@ def test_neither_secrets_nor_deques_own_variables_are_saved(monkeypatch, name, v
     monkeypatch.setenv(name, value)
     changes, left_out = environment.changes_since(first)
     assert (changes, list(left_out)) == (({name: [value]}, []) if is_kept else ({}, [f"${name}"]))
+
+
+GPUS_MOVE = """
+import os
+from jupyter_deque.payload import environment, own_gpus
+own_gpus.prepare()
+own_gpus.follow()
+first = dict(os.environ)
+with open(os.path.join(os.environ["DEQUE_SOCKETS"], own_gpus.FILE), "r+b") as file:
+    file.write(own_gpus.entry_for("1"))
+print(os.environ["CUDA_VISIBLE_DEVICES"], *environment.changes_since(first)[1])
+os.environ["CUDA_VISIBLE_DEVICES"] = "5"
+print(*environment.changes_since(first)[1])
+"""
+
+
+def test_gpus_that_have_moved_are_not_named_as_the_users_change(tmp_path):
+    variables = os.environ | {"DEQUE_SOCKETS": str(tmp_path), "CUDA_VISIBLE_DEVICES": "0"}
+    said = subprocess.check_output([sys.executable, "-c", GPUS_MOVE], env=variables, text=True)
+    assert said == "1\n$CUDA_VISIBLE_DEVICES\n"

@@ -19,6 +19,7 @@ from jupyter_deque.jupyter.magics.sending import Payload
 from jupyter_deque.jupyter.magics.tables import job_line
 from jupyter_deque.jupyter.magics.workers import Worker, Workers
 from jupyter_deque.model.errors import Conflict, DequeError, Invalid, NotFound
+from jupyter_deque.payload import cell_result
 
 _interrupted: dict[tuple[str | None, int], dict[str, str | None]] = {}
 """By controller and job: the fingerprints of what its cell may have changed, as the notebook had that."""
@@ -35,10 +36,12 @@ def _results_of(connection: Connection, job: Json) -> Results:
                 connection.open("DELETE", f"jobs/{job['id']}/payload", start=False).close()
 
 
-def _raise_unless_it_succeeded(output: Output) -> None:
+def _failure_of(output: Output) -> str:
     job = output.job
-    if not output.has_ended and job["state"] != "succeeded":
-        raise DequeError(f"Job {job['id']} {job['state'].replace('_', ' ')}. {job['reason']}")
+    if output.has_ended or job["state"] == "succeeded":
+        return ""
+    how = "was cancelled" if job["state"] == "cancelled" else job["state"].replace("_", " ")
+    return f"Job {job['id']} {how}. {job['reason']}"
 
 
 def _show_all(output: Output) -> Output:
@@ -83,7 +86,7 @@ class CellJob(Job):
         results = _results_of(self._connection, job)
         if into:
             namespace[into] = {}
-            manifest: Json = results.manifest | {"random": {}}
+            manifest: Json = results.manifest | {"random": {}, "options": {}, "environ": {}}
             collecting.take(namespace[into], self.id, results._replace(manifest=manifest), None, announce=announce)
         else:
             before = _interrupted.get((self._connection.url, self.id), results.manifest.get("before"))
@@ -91,8 +94,11 @@ class CellJob(Job):
             if before is not None and not overwrite:  # a parked kernel's has none, nor has one in format 1
                 is_touched = collecting.differing_from(namespace, before, results)
             collecting.take(namespace, self.id, results, is_touched, announce=announce)
-        if output:
-            _raise_unless_it_succeeded(output)
+        if output and (failure := _failure_of(output)):
+            unfinished = "The cell did not finish, so its variables were brought back as they stood then."
+            if job["state"] != "cancelled" or (self._connection.url, self.id) not in _interrupted:
+                raise DequeError(f"{failure}\n{unfinished}")
+            print(f"You interrupted job {self.id}. {unfinished}", file=sys.stderr)
 
 
 def _submit(connection: Connection, spec: Json, payload: Payload) -> Json:
@@ -144,6 +150,8 @@ class ForegroundCell:
             self._latest = None
             is_whole = collecting.take(namespace, job["id"], results, is_touched, announce=False)
             is_whole = is_whole and results.skipped == results.manifest["skipped"]
+            if (result := cell_result.load(results.manifest, results.fetch, namespace, results.skipped)) is not None:
+                self._shell.displayhook.update_user_ns(result)  # the job has shown it
         finally:
             if stays and is_whole:
                 workers.keep(key, worker)
@@ -151,7 +159,8 @@ class ForegroundCell:
                 worker.dismiss()
         if stays and is_whole:
             worker.wait_until_suspended()
-        _raise_unless_it_succeeded(output)
+        if failure := _failure_of(output):
+            raise DequeError(failure)
 
     def _run_in(self, worker: Worker) -> Output | None:
         worker.forget_all_but(set(self._shell.user_ns))
@@ -173,9 +182,11 @@ class ForegroundCell:
     def _cancel(self, worker: Worker, payload: Payload) -> str:
         """Returns what to say."""
         job_id = worker.job["id"]
+        has_begun = worker.has_sent
         with suppress(DequeError):
             self._connection.request("POST", f"jobs/{job_id}/cancel")
-        if not worker.has_sent:
+            has_begun = has_begun and bool(self._connection.request("GET", f"jobs/{job_id}")["attempts"])
+        if not has_begun:
             return f"Interrupted before the cell began, so job {job_id} is cancelled."
         _interrupted[self._connection.url, job_id] = payload.fingerprints()
-        return f"Interrupted, so job {job_id} is cancelled."
+        return f"Interrupted, so job {job_id} is cancelled. To take what the cell had assigned: %deque collect {job_id}"

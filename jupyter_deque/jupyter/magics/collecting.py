@@ -8,11 +8,12 @@ from typing import NamedTuple
 from jupyter_deque.client.connection import Connection
 from jupyter_deque.client.following import Json
 from jupyter_deque.jupyter.magics.output import patiently, route_to
-from jupyter_deque.jupyter.magics.sending import NOTEBOOK, random_states
+from jupyter_deque.jupyter.magics.sending import NOTEBOOK, random_states, settings
 from jupyter_deque.model.text import listing
-from jupyter_deque.payload import saves, variables
+from jupyter_deque.payload import environment, saves, variables
 from jupyter_deque.payload.cell_changes import Variables, is_frame
 from jupyter_deque.payload.pickling import Namespace
+from jupyter_deque.payload.pieces import Fetch
 from jupyter_deque.payload.saves import Manifest
 
 IsTouched = Callable[[str], bool]
@@ -23,6 +24,7 @@ class Results(NamedTuple):
     manifest: Manifest
     values: Namespace
     skipped: dict[str, str]
+    fetch: Fetch
 
 
 def fetch_results(connection: Connection, job: Json) -> Results:
@@ -31,9 +33,12 @@ def fetch_results(connection: Connection, job: Json) -> Results:
     def fetch(name: str) -> bytes:
         return bytes(patiently(connection, "GET", route_to(job, name), lambda response: b"".join(response.chunks())))
 
+    def fetch_piece(digest: str) -> bytes:
+        return fetch(f"{saves.PIECES}/{digest}")
+
     file = io.BytesIO(fetch(saves.FILE))
     manifest = saves.read_manifest(file)
-    return Results(manifest, *saves.load(manifest, lambda digest: fetch(f"{saves.PIECES}/{digest}"), file))
+    return Results(manifest, *saves.load(manifest, fetch_piece, file), fetch_piece)
 
 
 def rebound_since(namespace: Namespace, then: Namespace) -> IsTouched:
@@ -76,6 +81,23 @@ def _to_keep(namespace: Namespace, results: Results, is_touched: IsTouched) -> t
     return touched, joined
 
 
+def _take_surroundings(manifest: Manifest, *, overwrite: bool) -> list[str]:
+    """Random state, settings and `os.environ`. Returns the settings and variables of which the user's are kept."""
+    states = random_states.read()
+    random_states.write(
+        {
+            name: state
+            for name, state in manifest.get("random", {}).items()
+            if overwrite or states.get(name) == manifest["random_before"][name]
+        }
+    )
+    changes, now = manifest.get("environ", {}), environment.fingerprints()
+    touched = [name for name in changes if not overwrite and now.get(name) != manifest["environ_before"][name]]
+    environment.apply({name: parts for name, parts in changes.items() if name not in touched})
+    kept = [f"${name}" for name in touched if not environment.has(name, changes[name])]
+    return kept + settings.take(manifest.get("options", {}), None if overwrite else manifest.get("options_before"))
+
+
 def take(namespace: Namespace, job_id: int, results: Results, is_touched: IsTouched | None, *, announce: bool) -> bool:
     """Without `is_touched`, it takes all. Returns whether nothing that the job changed was left."""
     manifest, deleted = results.manifest, set(results.manifest.get("deleted", ()))
@@ -85,23 +107,18 @@ def take(namespace: Namespace, job_id: int, results: Results, is_touched: IsTouc
     namespace.update(taken)
     for name in deleted - kept:
         namespace.pop(name, None)
-    now = random_states.read()
-    random_states.write(
-        {
-            name: state
-            for name, state in manifest.get("random", {}).items()
-            if not is_touched or now.get(name) == manifest["random_before"][name]
-        }
-    )
+    kept_around = _take_surroundings(manifest, overwrite=not is_touched)
 
     changed = _changed(results)
     names = [name for name in variables.in_order(taken) if name in changed]
     lines = [variables.summary("Brought back", names if announce else [], results.skipped)]
-    if left := kept & (changed | deleted):
-        lines.append(_why_kept(job_id, sorted(touched if joined & left else touched & left), sorted(joined & left)))
+    left = kept & (changed | deleted)
+    if left or kept_around:
+        yours = sorted(touched if joined & left else touched & left) + kept_around
+        lines.append(_why_kept(job_id, yours, sorted(joined & left)))
     if said := "\n".join(filter(None, lines)):
         print(said, file=sys.stderr)
-    return not left
+    return not left and not kept_around
 
 
 def _why_kept(job_id: int, touched: list[str], joined: list[str]) -> str:

@@ -13,10 +13,11 @@ from jupyter_deque.content.tree import Entry
 from jupyter_deque.jupyter.magics import needs
 from jupyter_deque.jupyter.magics.holders import Holders
 from jupyter_deque.model.errors import DequeError, Invalid
-from jupyter_deque.payload import saves, variables
+from jupyter_deque.payload import environment, libraries, saves, variables
 from jupyter_deque.payload.cell import REQUEST
 from jupyter_deque.payload.cell_changes import Variables
 from jupyter_deque.payload.cell_random import RandomStates
+from jupyter_deque.payload.cell_settings import Settings
 from jupyter_deque.payload.piece_file import PieceFile
 from jupyter_deque.payload.pieces import digest_of
 from jupyter_deque.payload.watch import Watch
@@ -25,6 +26,7 @@ SEARCH_S = 10
 NOTEBOOK = os.urandom(8).hex()
 """Tells this kernel from any other that collects its cells."""
 random_states = RandomStates(may_start_cuda=False)
+settings = Settings()
 
 
 class _Spool(PieceFile):
@@ -97,6 +99,9 @@ class Payload:
         self._shell = shell
         self._source = shell.transform_cell(cell)
         packing = _Needed(shell, self._source)
+        options, unsent = settings.read()
+        if unsent:
+            print(variables.summary("Sent", [], unsent), file=sys.stderr)
         self.pieces = _Spool(known)
         self.request = saves.pack(
             packing,
@@ -108,8 +113,11 @@ class Payload:
                 for path in sys.path
                 if not path.startswith((sys.prefix, sys.base_prefix)) and "-packages" not in path
             ],
-            submodules=variables.submodules(shell.user_ns.get("In", [])),
+            submodules=variables.submodules(shell.user_ns.get("In", [])) + libraries.slow_imports(),
             random=random_states.read(),
+            options=options,
+            environ=environment.fingerprints(),
+            wants_result=not in_background,
             notebook=NOTEBOOK,
             may_stay=not in_background,
             nonce=os.urandom(8).hex(),  # so that no two jobs have one upload
