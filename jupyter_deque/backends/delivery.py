@@ -22,6 +22,8 @@ from jupyter_deque.node.lay_out import Plan
 
 CLOCK_SLACK_S = 1
 """Between the controller's clock and a disk's."""
+ROUNDING_S = 0.002
+"""A job's times are stored in whole milliseconds."""
 
 
 class Delivery:
@@ -167,7 +169,7 @@ class Delivery:
             saved = {
                 name: code[name]
                 for name in files.keys() & code.keys()
-                if not any(since <= code[name].modified_ns / 1e9 <= until for since, until in in_place)
+                if not any(since <= code[name].modified_ns / 1e9 <= until + ROUNDING_S for since, until in in_place)
             }
             files = self._without_corrected(start, one, files, saved)
         numbered = {name: entry and entry._replace(place=f"{number} {entry.place}") for name, entry in files.items()}

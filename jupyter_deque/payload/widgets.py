@@ -65,8 +65,9 @@ class Widgets:
 
     def metadata(self) -> Json:
         """What a notebook's metadata holds of them."""
-        if not (saved := self.saved_states()):
+        if not self._states and not self.earlier:
             return {}
+        saved = self.saved_states()
         return {"widgets": {STATE_TYPE: {"state": saved, "version_major": 2, "version_minor": 0}}}
 
     def _saved(self, model_id: str) -> Json:

@@ -225,7 +225,7 @@ def test_tab_completes_commands_options_and_templates(common):
             _python_argcomplete deque; echo "${{COMPREPLY[@]}}" """
         return subprocess.run(["bash", "-c", script], env=common.env, capture_output=True, text=True).stdout.split()
 
-    assert offered("deque su") == ["submit"]
+    assert offered("deque su") == ["submit", "suspend"]
     assert offered("deque submit --gpu-me") == ["--gpu-memory"]
     assert offered("deque submit -t gpu") == ["gpu-1", "gpu-2"]
 

@@ -170,7 +170,7 @@ def test_a_loan_on_an_agent_outlives_the_agent_and_the_controller(idle):
             agent.start()
             assert [gpu["lenders"][0]["job"] for gpu in idle.api("GET", "gpus")] == [1, 1]
             assert run(STILL_THERE) == f"{pid} 1 ab b'x' 42\n"
-            assert idle.job(spare)["attempts"][0]["outcome"] == "preempted"
+            assert idle.until(spare, "pending")["attempts"][0]["outcome"] == "preempted"
 
 
 def test_at_its_limit_a_kernel_is_interrupted_and_later_gets_a_new_one(deque):

@@ -29,6 +29,12 @@ RIGHTS = {
     "POST jobs/{id}/cancel": OWNER,
     "POST jobs/{id}/extend": (OWNER, {"duration": "1s"}),
     "POST jobs/{id}/rerun": ONLY_OWNER,
+    "POST jobs/{id}/suspend": OWNER,
+    "POST jobs/{id}/resume": OWNER,
+    "DELETE jobs/{id}/resume": OWNER,
+    "DELETE jobs/{id}/worker": OWNER,
+    "DELETE jobs/{id}/payload": OWNER,
+    "POST payloads/{name}": (USERS, []),
     "POST jobs/{id}/hold": OWNER,
     "POST jobs/{id}/release": OWNER,
     "POST jobs/{id}/move": (OWNER, {"queue": "spare"}),
@@ -135,7 +141,7 @@ def test_every_route_admits_exactly_those_whom_it_should():
                         "id"
                     ]
                 }
-            if kind == "snapshots":
+            if kind in ("snapshots", "payloads"):
                 return {"name": "0" * 64}
             if kind == "templates":
                 ada.request("PUT", "templates/it", {"spec": {}})

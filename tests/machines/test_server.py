@@ -25,7 +25,11 @@ def booted(tmp_path_factory):
 def server(booted):
     yield booted
     assert "Traceback" not in (logs := booted("journalctl -u deque -o cat; cat /var/lib/deque/keepers.log")), logs
-    booted.until("! ls -d /sys/fs/cgroup/system.slice/deque-*.scope/task-*")
+    try:
+        booted.until("! ls -d /sys/fs/cgroup/system.slice/deque-*.scope/task-*", timeout=150)
+    except AssertionError:  # or each later test would wait for it too
+        booted.attempt("deque cancel $(seq 60)", "admin")
+        raise
 
 
 @pytest.mark.parametrize(
@@ -52,7 +56,7 @@ def test_a_suspended_task_is_frozen_and_its_fence_moves_with_it_to_another_gpu(s
     server(f"setsid -f {shell} >/dev/null 2>&1", "ada")
     cgroup = "/sys/fs/cgroup" + server.until("cat cgroup", "ada").strip()
     assert server(f"cat {cgroup}/memory.max", "ada") == f"{200 * 2**20}\n"
-    before = server.json("list")[0]
+    before = server.json("list --state running")[0]
     server(f"deque suspend {before['id']}", "ada")
     server.until(f'deque show {before["id"]} --json | grep \'"state": "suspended\'', "ada")
     assert "frozen 1" in server(f"cat {cgroup}/cgroup.events")

@@ -171,6 +171,7 @@ def hosted(module, setting, *arguments):
     code = f"from jupyter_deque.payload import {module} as host; {setting}; host.main()"
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:  # a socket's path must be short
         own = {"DEQUE_SOCKETS": folder, "DEQUE_REPORTS": f"{folder}/reports", "DEQUE_GRACE_SECONDS": "1"}
+        own |= {"DEQUE_JOB_ID": "1", "DEQUE_ATTEMPT": "1"}
         variables = os.environ | own | {"DEQUE_OUTPUT": folder, "IPYTHONDIR": folder}
         with subprocess.Popen([sys.executable, "-c", code, *arguments], env=variables, cwd=folder) as process:
             link, connection = Link(), socket.socket(socket.AF_UNIX)

@@ -18,6 +18,7 @@ from jupyter_deque.controller.api.pools import PoolRoutes
 from jupyter_deque.controller.api.queues import QueueRoutes
 from jupyter_deque.controller.api.routing import Call, Relayed, Route, Stream, Tunnel, route, routes_of
 from jupyter_deque.controller.api.storage import StorageRoutes
+from jupyter_deque.controller.api.suspensions import SuspensionRoutes
 from jupyter_deque.controller.api.sweeps import SweepRoutes
 from jupyter_deque.controller.api.templates import TemplateRoutes
 from jupyter_deque.controller.api.tunnels import TunnelRoutes
@@ -40,7 +41,8 @@ class DescriptionRoutes:
 
 RESOURCES = (
     *(JobRoutes, FileRoutes, StorageRoutes, TemplateRoutes, EnvironmentRoutes, QueueRoutes, SweepRoutes, UsageRoutes),
-    *(TunnelRoutes, ClusterRoutes, NodeRoutes, PoolRoutes, AdminRoutes, AgentRoutes, DescriptionRoutes),
+    *(SuspensionRoutes, TunnelRoutes, ClusterRoutes, NodeRoutes, PoolRoutes, AdminRoutes, AgentRoutes),
+    DescriptionRoutes,
 )
 ROUTES = [route for resource in RESOURCES for route in routes_of(resource)]
 

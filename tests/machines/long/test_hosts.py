@@ -94,7 +94,7 @@ def test_a_suspended_container_is_paused_by_its_engine_and_can_be_cancelled_so(s
     shell = f"deque shell --gpus 1 --image {IMAGE} --setup 'echo >begun; sleep 9999'"
     server(f"setsid -f {shell} >/dev/null 2>&1 </dev/null", "bo")
     server.until("rm begun", "bo")
-    job = server.json("list")[0]["id"]
+    job = server.json("list --state running")[0]["id"]
     for action, state, shown in (("suspend", "suspended", "paused"), ("resume", "running", "running")):
         server(f"deque {action} {job}", "bo")
         wait_for(lambda state=state: server.json(f"show {job}")["state"] == state, state, 240)
