@@ -73,11 +73,18 @@ def _code_cell(id: str, source: str, **metadata: object) -> Json:
     return {"cell_type": "code", "id": id, "metadata": metadata, "source": source} | not_run
 
 
+def _target(name: str) -> str:
+    """`model.depth` is `model['depth']`."""
+    variable, *keys = name.split(".")
+    return variable + "".join(f"[{key!r}]" for key in keys)
+
+
 def with_parameters(notebook: Json, parameters: Mapping[str, object]) -> Json:
     """The notebook with a cell that assigns `parameters`."""
     if not parameters:
         return notebook
-    lines = [f"{name} = {literal_of(value_of(value))}\n" for name, value in parameters.items()]
+    outer_first = sorted(parameters.items(), key=lambda parameter: parameter[0].count("."))
+    lines = [f"{_target(name)} = {literal_of(value_of(value))}\n" for name, value in outer_first]
     source = "# Parameters\n" + "".join(lines)
     cell = _code_cell(f"{INJECTED_TAG}-{len(notebook['cells'])}", source, tags=[INJECTED_TAG])
     cells = list(notebook["cells"])

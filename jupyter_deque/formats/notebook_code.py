@@ -9,11 +9,17 @@ from jupyter_deque.model.base import MAX_TEXT_CHARS, Json
 from jupyter_deque.model.text import suggest
 from jupyter_deque.model.values import parse_python
 
+MAX_NAME_DEPTH = 8
 _MAGIC = re.compile(r"(?m)^([ \t]*+)(?:[\w, ]++= *)?[%!].*")
 
 
 def parameters_of(notebook: Json) -> dict[str, str]:
     """Each name that the `parameters` cell assigns, with its default as it is written."""
+    return {name: default for name, default in defaults_of(notebook).items() if "." not in name}
+
+
+def defaults_of(notebook: Json) -> dict[str, str]:
+    """The same, and what its dicts hold, under names such as `model.depth`."""
     if (index := tagged_cell(notebook, PARAMETERS_TAG)) is None:
         return {}
     source = _MAGIC.sub(r"\1pass", "".join(notebook["cells"][index]["source"]))
@@ -23,7 +29,21 @@ def parameters_of(notebook: Json) -> dict[str, str]:
         return {}
     pairs = (pair for statement in statements for pair in _assignments(statement))
     lines = source.encode(errors="replace").splitlines(keepends=True)
-    return {name: _as_written(value, lines) for name, value in pairs}
+    return {name: _as_written(value, lines) for pair in dict(pairs).items() for name, value in _with_entries(*pair)}
+
+
+def _with_entries(name: str, node: ast.expr, depth: int = 0) -> Iterator[tuple[str, ast.expr]]:
+    yield name, node
+    entries: list[tuple[object, ast.expr]] = []
+    match node:
+        case ast.Dict(keys=keys, values=values):
+            pairs = zip(keys, values, strict=True)
+            entries = [(key.value, value) for key, value in pairs if isinstance(key, ast.Constant)]
+        case ast.Call(func=ast.Name(id="dict"), keywords=keywords):
+            entries = [(keyword.arg, keyword.value) for keyword in keywords]
+    for key, value in entries:
+        if isinstance(key, str) and "." not in key and depth < MAX_NAME_DEPTH:
+            yield from _with_entries(f"{name}.{key}", value, depth + 1)
 
 
 def _as_written(node: ast.expr, lines: list[bytes]) -> str:

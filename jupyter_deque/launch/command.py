@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from jupyter_deque.formats import notebook
+from jupyter_deque.launch.overrides import with_overrides
 from jupyter_deque.model.origin import File, Kernel, Origin
 from jupyter_deque.model.placeholders import PLACEHOLDER, fill, placeholders_in
 from jupyter_deque.model.spec import Spec
@@ -86,15 +87,17 @@ def command_of(spec: Spec, origin: Origin, tools: Tools, rank: int = 0) -> Comma
         case "cell":
             return Command(tools.start([tools.python], "cell", str(tools.attachment)))
     args = [fill(arg, spec.parameters) for arg in spec.args]
+    if isinstance(spec.command, list):
+        words = [fill(word, spec.parameters) for word in spec.command]
+        return Command(with_overrides([*words, *args], spec, None))
     if isinstance(spec.command, str):
+        args = with_overrides(args, spec, None)
         line = fill_shell_line(spec.command, spec.parameters)
         return Command([*tools.shell, "-c", f"{line.rstrip()} {shlex.join(args)}" if args else line])
-    if spec.command:
-        return Command([*(fill(word, spec.parameters) for word in spec.command), *args])
     assert origin.file, "admission reads the file of a job that has no command"
     if spec.is_notebook:
         return _notebook(spec, origin, origin.file, tools, rank)
-    return _script(origin.file, args, tools)
+    return _script(origin.file, with_overrides(args, spec, origin.file), tools)
 
 
 def _script(file: File, args: list[str], tools: Tools) -> Command:

@@ -5,7 +5,9 @@ from collections.abc import Mapping
 
 from jupyter_deque.model.parameters import as_typed
 
-PLACEHOLDER = re.compile(r"(?<!\$)\{(\w+)\}")  # ${NAME} is the shell's
+NESTED_NAME = re.compile(r"\+{0,2}\w+(?:[./@][\w-]+)*")
+"""As Hydra writes them: `model.depth`, a group such as `data/train`, and `+seed` for one that the config lacks."""
+PLACEHOLDER = re.compile(rf"(?<!\$)\{{({NESTED_NAME.pattern})\}}")  # ${NAME} is the shell's
 
 
 def placeholders_in(*texts: str) -> set[str]:

@@ -25,6 +25,7 @@ from jupyter_deque.model.declaration import Control, Heading, Option
 from jupyter_deque.model.distributed import Distributed, Master, Tracking
 from jupyter_deque.model.environment import MASK, Environment, Mounts, SecurityContext, Source, unmasked
 from jupyter_deque.model.errors import Invalid
+from jupyter_deque.model.placeholders import NESTED_NAME
 from jupyter_deque.model.raw_spec import value_at
 from jupyter_deque.model.resources import Placement, PositiveSize, Resources
 
@@ -32,8 +33,8 @@ DEFAULT_QUEUE = "default"
 
 
 def _parameter_name(name: str) -> str:
-    if not name.isidentifier() or keyword.iskeyword(name):
-        raise ValueError(f'"{name}" cannot name a parameter. Use the name of a variable, such as epochs.')
+    if not (name.isidentifier() or NESTED_NAME.fullmatch(name)) or name[0].isdigit() or keyword.iskeyword(name):
+        raise ValueError(f'"{name}" cannot name a parameter. Use a name such as epochs or model.depth.')
     return name
 
 
@@ -89,7 +90,7 @@ class Spec(Model):
         Option("--parameters JSON", "parameters of any JSON type, as one object", read="json_parameters"),
         Control("Parameters", "One NAME=VALUE a line.", place=70, folded=False, half=False),
     ] = {}
-    """Values for a notebook's `parameters` cell, or for `{NAME}` in a command."""
+    """Values for a notebook's `parameters` cell, for `{NAME}` in a command, or for Hydra to override."""
     kernel: Annotated[
         Label | None,
         Option("--kernel NAME", "a notebook's kernel, in place of its own"),

@@ -5,9 +5,10 @@ import re
 
 from jupyter_deque.controller.jobs.admission.draft import Draft
 from jupyter_deque.formats import notebook
-from jupyter_deque.formats.notebook_code import parameters_of, why_unused
+from jupyter_deque.formats.notebook_code import defaults_of, why_unused
 from jupyter_deque.formats.sbatch import has_directives
 from jupyter_deque.launch.command import placeholders
+from jupyter_deque.launch.overrides import overridden
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.errors import refuse
 from jupyter_deque.model.parameters import typed
@@ -27,6 +28,9 @@ def command_parameters(draft: Draft, spec: Spec) -> Json:
     used, file = placeholders(spec), draft.origin.file
     if file and has_directives(file.text):
         used.add(ARRAY_INDEX)
+    used.update(overrides := overridden(spec, file))
+    if overrides and spec.command:
+        draft.warn(f"The command gets {overrides[0]}=VALUE as an argument, as Hydra takes it.")
     for name in sorted(spec.parameters.keys() - used - _labelling(spec)):
         mend = f"Write {{{name}}} where the command or its arguments should have it.{suggest(name, used)}"
         if name in spec.sweep:
@@ -36,17 +40,24 @@ def command_parameters(draft: Draft, spec: Spec) -> Json:
 
 
 def notebook_parameters(draft: Draft, spec: Spec, content: Json, file_name: str) -> Json:
-    for name in (name for name in spec.sweep if name not in _labelling(spec)):
+    values = draft.aside.compute(id(content), defaults_of, content)
+    for name in (name for name in spec.parameters if not name.isidentifier() and name not in values):
+        raise refuse(
+            "sweep" if name in spec.sweep else "parameters",
+            f"The parameters cell of {file_name} has no {name}.{suggest(name, values)} A name such as model.depth "
+            "sets an entry of a dict that is written there: model = {'depth': 2}",
+        )
+    for name in (name.partition(".")[0] for name in spec.sweep if name not in _labelling(spec)):
         if problem := draft.aside.compute((id(content), name), why_unused, content, name):
             raise refuse("sweep", f"The sweep's jobs would be alike, since {file_name} {problem}")
     defaults = notebook.tagged_cell(content, notebook.PARAMETERS_TAG)
     if spec.parameters and defaults is None:
         draft.warn(f'{file_name} has no cell tagged "parameters", so they go first, and later cells may replace them.')
     elif defaults is not None:
-        known = set(re.findall(r"\w+", content["cells"][defaults]["source"]))
+        known = {*re.findall(r"\w+", content["cells"][defaults]["source"]), *values}
         for name in sorted(spec.parameters.keys() - known - _labelling(spec)):
             draft.warn(f"The parameters cell of {file_name} has no {name}.{suggest(name, known)}")
-    return for_notebook(spec.parameters, draft.aside.compute(id(content), parameters_of, content))
+    return for_notebook(spec.parameters, values)
 
 
 def swept_values(draft: Draft, spec: Spec, points: list[Json]) -> list[Json]:
@@ -54,7 +65,7 @@ def swept_values(draft: Draft, spec: Spec, points: list[Json]) -> list[Json]:
     if not spec.sweep or not spec.is_notebook:
         return [for_command(point) for point in points]
     is_read = draft.origin.file and not (draft.is_preview and spec.source.is_packed)
-    defaults = parameters_of(json.loads(draft.origin.file.text)) if draft.origin.file and is_read else {}
+    defaults = defaults_of(json.loads(draft.origin.file.text)) if draft.origin.file and is_read else {}
     # The points share each axis's values, which may be long, so each is read once.
     distinct = {(name, id(value)): value for point in points for name, value in point.items()}
 
