@@ -151,7 +151,7 @@ def _has_files(assignment: Assignment) -> bool:
         return False
     if staging.named_output or size_of(staging.log) or staging.home.source.exists():
         return True
-    return not _is_empty(staging.home.output)
+    return bool(size_of(staging.home.reports(assignment.order.attempt))) or not _is_empty(staging.home.output)
 
 
 def _is_empty(folder: Path) -> bool:

@@ -14,6 +14,7 @@ from pathlib import Path
 from jupyter_deque.backends.delivery import Delivery, second_names
 from jupyter_deque.backends.file_client import OpenFileServer, request
 from jupyter_deque.backends.folders import Calls, Folder, confirm, with_calls
+from jupyter_deque.backends.history_copy import HistoryCopy
 from jupyter_deque.backends.running_copy import RunningCopy
 from jupyter_deque.backends.staging import Staging
 from jupyter_deque.content.disk import replacing, sync, why
@@ -70,6 +71,10 @@ class Stager:
         self._running_copy: RunningCopy | None = None
         if staging.saves and not staging.stays_there and not staging.into:
             self._running_copy = RunningCopy(order, staging, self._there, self.say)
+        self._history: HistoryCopy | None = None
+        if staging.reports_there and staging.home:
+            ours = staging.home.history(order.attempt)
+            self._history = HistoryCopy(staging.reports_there, ours, open_file_server, on_change)
         self.report = Report(place=order.place)
         self._heard = self.report
         self._following: asyncio.Task[None] | None = None
@@ -191,7 +196,8 @@ class Stager:
         assert home
         if found.written is not None and not self._staging.into:
             home.note_written(self._order.attempt, self._order.rank, found.written)
-        sync(map(str, (self._staging.log, home.path, home.path.parent)))
+        history = (home.history if self._history else home.reports)(self._order.attempt)
+        sync(map(str, (self._staging.log, *([history] if size_of(history) else []), home.path, home.path.parent)))
 
     def hear(self, report: Report) -> None:
         """Takes the node's word. A result is passed on as `collecting` until all is here."""
@@ -202,6 +208,8 @@ class Stager:
         self._heard = report
         if self._log and not self._following and (report.started_at or report.log_bytes):
             self._following = spawn(self._follow())
+        if self._history and report.metrics and not report.result:
+            self._history.follow()
         if report.result:
             self._collecting = spawn(self._collect())
         self._publish(collecting=report.result is not None)
@@ -213,6 +221,8 @@ class Stager:
     def close(self) -> None:
         for task in filter(None, (self._following, self._collecting)):
             task.cancel()
+        if self._history:
+            self._history.close()
         if self._running_copy:
             self._running_copy.close()
 
@@ -312,11 +322,18 @@ class Stager:
                 raise self._disk_full
         self._stop_following()
 
+    async def _fetch_history(self, report: Report) -> None:
+        if self._history and report.metrics:
+            await self._history.finish()
+            if self._history.is_full:
+                self.say("The rest of what it reported is left out: its history is too large for the controller.")
+
     async def _collect(self) -> None:
         report, failing_since = self._heard, None
         while True:
             try:
                 await self.fetch_log(report.log_bytes)
+                await self._fetch_history(report)
                 if report.started_at:
                     await self.fetch_output()
                 elif self._staging.stays_there:  # or its copy of the code would pass for the next attempt's

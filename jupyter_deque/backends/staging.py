@@ -93,6 +93,8 @@ class Staging:
     """On the node. A build has none."""
     home: JobFolder | None = None
     """The job's folder here."""
+    reports_there: str | None = None
+    """The reports that are the job's history, unless they are written here."""
     named_output: str | None = None
     """The folder of `--output`, on a node that sees it."""
     stays_there: bool = False

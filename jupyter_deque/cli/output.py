@@ -30,6 +30,20 @@ def print_json(data: object) -> None:
     print(json.dumps(data, indent=2))
 
 
+def _inert(value: object) -> object:
+    """A spreadsheet would run text that starts like a formula."""
+    return f"'{value}" if isinstance(value, str) and value.lstrip(" ").startswith(tuple("=+-@\t\r")) else value
+
+
+def print_csv(names: Sequence[str], items: Iterable[Json]) -> None:
+    """What an item lacks is left empty."""
+    import csv
+
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(map(_inert, names))
+    writer.writerows([_inert(item.get(name)) for name in names] for item in items)
+
+
 def note(sentence: str) -> None:
     print(printable(sentence), file=sys.stderr)
 

@@ -1,16 +1,12 @@
-"""`deque sweep` and `deque report`."""
+"""`deque sweep`."""
 
-import argparse
 from functools import partial
 
 from jupyter_deque.cli.output import Columns, Json, answering, note, print_table, tabulating
 from jupyter_deque.cli.parser import Parser, Run
 from jupyter_deque.client import following
 from jupyter_deque.client.connection import Connection
-from jupyter_deque.client.options import pairs
-from jupyter_deque.model.errors import Invalid
 from jupyter_deque.model.text import states_in_words
-from jupyter_deque.payload.reporting import report
 
 
 def _list(parser: Parser) -> Run:
@@ -54,16 +50,3 @@ def sweep_command(parser: Parser) -> Run:
     parser.explain("wait, cancel, hold, release, move and delete take a sweep's id too.")
     parser.examples("deque sweep show s7 --by accuracy", "deque wait s7", "deque cancel s7")
     return parser.add_actions(list=("list the sweeps", _list), show=("rank a sweep's jobs", _show))
-
-
-def report_command(parser: Parser) -> Run:
-    parser.add_argument("metrics", nargs="+", metavar="NAME=NUMBER")
-    parser.examples("deque report accuracy=0.93 epoch=4")
-
-    def run(args: argparse.Namespace) -> None:
-        try:
-            report(**{name: float(text) for name, text in pairs(args.metrics).items()})
-        except ValueError:
-            raise Invalid("A metric is a number. Write it like accuracy=0.93.") from None
-
-    return run

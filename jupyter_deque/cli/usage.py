@@ -1,11 +1,9 @@
 """`deque usage`."""
 
 import argparse
-import csv
-import sys
 from operator import itemgetter
 
-from jupyter_deque.cli.output import Columns, Json, print_json, print_table
+from jupyter_deque.cli.output import Columns, Json, print_csv, print_json, print_table
 from jupyter_deque.cli.parser import Parser, Run
 from jupyter_deque.client.connection import Connection, query
 from jupyter_deque.model.units import rough_duration
@@ -30,11 +28,6 @@ _FIGURE_COLUMNS: Columns = {
 }
 
 
-def _inert(value: object) -> object:
-    """A spreadsheet would run text that starts like a formula."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
-
-
 def usage_command(parser: Parser) -> Run:
     parser.add_argument("--since", metavar="DURATION", help="how far back, like 30d (default: from the beginning)")
     parser.add_argument("--by", default=",".join(GROUPS), metavar="A[,B]", help="default: %(default)s")
@@ -46,10 +39,7 @@ def usage_command(parser: Parser) -> Run:
         rows = Connection().request("GET", f"usage{query(since=args.since, by=args.by.lower())}")
         groups = [name for name in GROUPS if name in args.by.lower()]
         if args.csv:
-            names = [*groups, *FIGURES]
-            writer = csv.writer(sys.stdout, lineterminator="\n")
-            writer.writerow(names)
-            writer.writerows([_inert(row[name]) for name in names] for row in rows)
+            print_csv([*groups, *FIGURES], rows)
         elif args.json:
             print_json(rows)
         else:

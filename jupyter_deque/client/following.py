@@ -43,6 +43,10 @@ def get_sweep(connection: Connection, sweep_id: int | str, by: str | None = None
     return dict(connection.request("GET", f"sweeps/{segment(sweep_id)}{query(by=by, goal=goal)}"))
 
 
+def get_history(connection: Connection, job_id: int | str, attempt: int | None = None) -> list[Json]:
+    return list(connection.request("GET", f"jobs/{segment(job_id)}/history{query(attempt=attempt)}"))
+
+
 def is_sweep_id(word: str) -> bool:
     return word[:1].lower() == "s" and word[1:].isdecimal()
 

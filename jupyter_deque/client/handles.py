@@ -72,6 +72,10 @@ class Job:
         """The latest of each that it has reported."""
         return dict(self.info()["metrics"])
 
+    def history(self, attempt: int | None = None) -> list[dict[str, float | None]]:
+        """One dict for each call of `report`, in order: of all its attempts, or of that one."""
+        return following.get_history(self._connection, self.id, attempt)
+
     def wait(self, timeout: float | str | timedelta | None = None) -> Job:
         """Wait for its end, however it ends. Raises TimeoutError after `timeout`; a number is seconds."""
         self._info = following.wait_for_end(self._connection, self.id, _seconds(timeout))

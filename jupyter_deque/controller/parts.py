@@ -13,6 +13,7 @@ from jupyter_deque.controller.api.agents import AgentRoutes
 from jupyter_deque.controller.api.cluster import ClusterRoutes
 from jupyter_deque.controller.api.environments import EnvironmentRoutes
 from jupyter_deque.controller.api.files import FileRoutes
+from jupyter_deque.controller.api.history import HistoryRoutes
 from jupyter_deque.controller.api.jobs import JobRoutes
 from jupyter_deque.controller.api.listeners import Listeners, Port
 from jupyter_deque.controller.api.nodes import NodeRoutes
@@ -78,6 +79,7 @@ from jupyter_deque.controller.store.usage import UsageRepository
 from jupyter_deque.controller.telemetry.accounting import Accounting
 from jupyter_deque.controller.telemetry.charts import Charts
 from jupyter_deque.controller.telemetry.event_stream import EventStream
+from jupyter_deque.controller.telemetry.histories import Histories
 from jupyter_deque.controller.telemetry.json_logs import JsonLogs
 from jupyter_deque.controller.telemetry.notifications.outbox import Outbox
 from jupyter_deque.controller.telemetry.usage import UsageReports
@@ -131,7 +133,7 @@ def build(
     # telemetry/
     accounting = Accounting(UsageRepository(database), jobs)
     usage = UsageReports(UsageRepository(database), accounting, active)
-    outbox = Outbox(database, jobs, settings)
+    outbox, histories = Outbox(database, jobs, settings), Histories(folders)
 
     # catalog/ and fleet/
     nodes = Nodes(NamedRepository(NodeRecord, database, events), stored_pools, backends, accounting, events, wakeup)
@@ -192,6 +194,7 @@ def build(
         SuspensionRoutes(jobs, idling, job_views, wakeup, clock),
         SweepRoutes(jobs, job_sets, actions, deleter, job_views, wakeup),
         FileRoutes(jobs, events, folders, outputs, late_files, snapshots, directory),
+        HistoryRoutes(jobs, histories),
         TunnelRoutes(jobs, tunnels),
         StorageRoutes(disk, deleter),
         TemplateRoutes(templates, planner, directory),

@@ -41,6 +41,10 @@ class JobFolder:
     def reports(self, attempt: int) -> Path:
         return self.path / f"reports-{attempt}.jsonl"
 
+    def history(self, attempt: int) -> Path:
+        """The controller's copy of the reports, where the attempt ran on another host."""
+        return self.path / f"history-{attempt}.jsonl"
+
     def task_log(self, attempt: int, rank: int) -> Path:
         return self.path / f"log-{attempt}-{rank}"
 

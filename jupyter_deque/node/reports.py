@@ -1,17 +1,16 @@
 """Reads the JSON lines that a task appends to `$DEQUE_REPORTS`. The task may write anything there."""
 
 import json
-import math
 import os
 import re
 import time
 from pathlib import Path
 
+from jupyter_deque.model.history import LINE_START, MAX_METRICS, Row, finite, rows_in
 from jupyter_deque.model.job import Peer, Progress
 from jupyter_deque.protocol.tasks import Report
 
 MAX_READ_BYTES = 2**20
-MAX_METRICS = 100
 
 
 class ReportReader:
@@ -35,13 +34,13 @@ class ReportReader:
 
 
 def with_lines(report: Report, data: bytes) -> Report:
-    for line in data.split(b"\n")[:-1]:
+    if rows := rows_in(data):
+        report = report.but(metrics=_merged(report.metrics, rows))
+    for line in (line for line in data.split(b"\n")[:-1] if not line.startswith(LINE_START)):
         try:
             entry = json.loads(line)
             if "progress" in entry:
                 report = report.but(progress=Progress.model_validate(entry["progress"]))
-            if "metrics" in entry:
-                report = report.but(metrics=_merged(report.metrics, entry["metrics"]))
             if "busy" in entry:
                 report = report.but(busy=bool(entry["busy"]))
             if "active_at" in entry:
@@ -74,11 +73,9 @@ def with_lines(report: Report, data: bytes) -> Report:
     return report
 
 
-def _merged(old: dict[str, float | None], new: dict[str, float]) -> dict[str, float | None]:
-    numbers = {
-        name: float(value)
-        for name, value in new.items()
-        if isinstance(value, int | float) and len(name) <= 100 and name.isprintable()
-    }
-    merged = old | {name: value if math.isfinite(value) else None for name, value in numbers.items()}
+def _merged(old: dict[str, float | None], rows: list[Row]) -> dict[str, float | None]:
+    latest: Row = {}
+    for row in rows:
+        latest.update(row)
+    merged = old | {name: finite(float(value)) for name, value in latest.items()}
     return merged if len(merged) <= MAX_METRICS else dict(list(merged.items())[:MAX_METRICS])

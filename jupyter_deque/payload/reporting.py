@@ -6,18 +6,19 @@ import json
 import os
 import warnings
 from contextlib import suppress
+from numbers import Integral
 from typing import SupportsFloat
 
 
 def report(**metrics: SupportsFloat) -> None:
-    """Report numbers, such as `report(loss=0.31, epoch=4)`. A sweep ranks by each job's latest.
+    """Report numbers, such as `report(step=4, loss=0.31)`. Each call is kept, as a row of the job's history.
 
     Outside a job this does nothing, so the same script runs anywhere.
     """
-    numbers = {}
+    numbers: dict[str, float] = {}
     for name, value in metrics.items():
         try:
-            numbers[name] = float(value)
+            numbers[name] = int(value) if isinstance(value, Integral) else float(value)
         except (TypeError, ValueError):  # not worth ending a training run for
             warnings.warn(f"The metric {name} is not a number, so it is left out.", stacklevel=2)
     tell_deque(metrics=numbers)

@@ -117,6 +117,22 @@ sys.exit(3)
     assert fetched(deque, job_id) == {"a b/c.txt": "kept", "latest": "kept"}
 
 
+def test_every_reported_point_is_kept_through_a_retry(deque):
+    script = """
+import json, os, sys
+attempt = int(os.environ["DEQUE_ATTEMPT"])
+with open(os.environ["DEQUE_REPORTS"], "a") as reports:  # as report() does, which an image may not have
+    for step in range(30_000):
+        print(json.dumps({"metrics": {"step": step, "loss": attempt + step / 8}}), file=reports)
+sys.exit(attempt == 1)
+"""
+    deque.until(
+        job_id := deque.submit("-t", "it", "--retries", 1, deque.write("h.py", script)), "succeeded", timeout=120
+    )
+    rows = [{"step": step, "loss": attempt + step / 8} for attempt in (1, 2) for step in range(30_000)]
+    assert deque.json("history", job_id) == rows
+
+
 def test_a_notebook_gets_its_parameters(deque):
     deque.write("a.ipynb", notebook("print('twice', 2 * n)"))
     job_id = deque.submit("-t", "it", "-p", "n=21", "a.ipynb")

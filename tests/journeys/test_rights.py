@@ -41,6 +41,8 @@ RIGHTS = {
     "GET jobs/{id}/charts": OWNER,
     "GET usage/timeline": USERS,
     "GET jobs/{id}/logs": OWNER,
+    "GET jobs/{id}/history": OWNER,
+    "GET jobs/{id}/curves": OWNER,
     "GET jobs/{id}/outputs": OWNER,
     "GET jobs/{id}/outputs/{path}": OWNER,
     "GET jobs/{id}/tunnels/{target}": ONLY_OWNER,

@@ -60,6 +60,7 @@ class Stagings:
             self.for_code(job.user, binding, layout, log, context),
             files=JobFiles(named or layout.output, layout.source, layout.scratch),
             home=home,
+            reports_there=None if task.rank or binding.can.shares_home else layout.reports,
             named_output=named,
             stays_there=named is not None or binding.can.shares_home,
             start=self._start(job, task, context) if context else None,

@@ -96,6 +96,9 @@ class LateFiles:
             staging = dataclasses.replace(staging, files=files._replace(output=staging.named_output or files.output))
         if beside or is_gang:
             staging = dataclasses.replace(staging, log=self.folders.of(job.id).late_log(number, task.rank))
+        if staging.reports_there:
+            reports = os.path.join(os.path.dirname(files.source), os.path.basename(staging.reports_there))
+            staging = dataclasses.replace(staging, reports_there=reports)
         order = Order(place=report.place, attempt=number, rank=task.rank, node=task.node, time_limit_s=0)
         log = os.path.join(os.path.dirname(files.source), self.folders.of(job.id).task_log(number, task.rank).name)
         stager = Stager(order, staging, log, partial(self.backends.agents.open_file_server, task_id), self.wakeup.wake)
