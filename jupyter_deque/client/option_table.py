@@ -41,6 +41,7 @@ ROWS = {
         ('tracking', '--tracking', 'TOOL', 'tensorboard or mlflow', ''),
     ],
     'environment': [
+        ('source.live', '--live', '', 'run the code as it is at the start, and not as it was submitted', ''),
         ('source.snapshot', '--snapshot', '', 'run a copy of the folder, made at submission', ''),
         ('source.git', '--git', 'URL[@REF]', 'run this repository, at the commit that REF is now', ''),
         ('environment.image', '--image', 'IMAGE', 'run in a container of this image', ''),

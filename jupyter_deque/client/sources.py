@@ -103,7 +103,7 @@ def _from_git(connection: Connection, merged: Json, url: str, shell: Shell) -> J
         key, contents = upload(connection, Path(checkout), whole=True)
         tracked = _tracked_json(Path(checkout), contents, shell)
     packed = {"key": key, "tracked": tracked, "root": shell.folder, "git": f"{merged['source']['git']}@{ref or ''}"}
-    return origin | {"packed": packed, "commit": commit, "fingerprints": {}}
+    return origin | {"packed": packed, "commit": commit, "dirty": False, "fingerprints": {}}
 
 
 def _take_password(url: str) -> tuple[str, list[str], dict[str, str]]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from jupyter_deque.client.connection import Connection, segment
+from jupyter_deque.client.freezing import freeze, is_frozen, likely_start
 from jupyter_deque.model.errors import FilesNeeded
 from jupyter_deque.model.raw_spec import add_to, is_job_file, text_at
 from jupyter_deque.submit.gather import gather
@@ -40,6 +41,8 @@ def submit(
         spec.get("templates") and not os.path.exists(shell.resolve(name))
     )
     origin = gather({} if may_be_fetched and not is_job_file(name) else spec, shell) | {"attachment": attachment}
+    if is_frozen(spec) and not preview:
+        origin |= freeze(connection, likely_start(spec, shell), spec, shell)
     return _post(connection, "previews" if preview else f"jobs?brief={int(not in_full)}", spec, origin, shell, key)
 
 
@@ -52,7 +55,7 @@ def rerun(
     *,
     in_full: bool = False,
 ) -> Any:
-    """A new job like the old one, changed by `spec`. Files that ran in place run as they are now."""
+    """A new job like the old one, changed by `spec`. Unless that had a snapshot, its code is taken as it is now."""
     from jupyter_deque.submit.conda import find_conda_environments
 
     path = f"jobs/{segment(job_id)}"
@@ -75,6 +78,9 @@ def rerun(
     # Other templates may name any of them.
     conda = find_conda_environments(shell, text_at(spec, "environment", "name") or "")
     origin = gather(files, shell) | {"conda_environments": conda}
+    merged = old | spec | {"source": old["source"] | source, "file": files.get("file", spec.get("file", old["file"]))}
+    if is_frozen(merged) and (files or source.get("snapshot")):
+        origin |= freeze(connection, likely_start(merged | {"environment": {}}, shell), merged, shell)
     return _post(connection, f"{path}/rerun?brief={int(not in_full)}", spec, origin, shell, key)
 
 
@@ -101,7 +107,11 @@ def _post(connection: Connection, path: str, spec: Json, origin: Json, shell: Sh
 
             if isinstance(folder := need.details.get("folder"), str):  # a rerun counts as typed where the job was
                 shell = Shell(folder, shell.python, shell.variables)
-            before, origin = origin, add_to(origin, gather_with_source(connection, need.spec, spec, shell))
+            if isinstance(start := need.details.get("start"), dict):
+                more = freeze(connection, start, need.spec, shell)
+            else:
+                more = gather_with_source(connection, need.spec, spec, shell)
+            before, origin = origin, add_to(origin, more)
             if origin == before or not rounds_left:
                 raise
     raise AssertionError("the last round raises")

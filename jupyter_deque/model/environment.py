@@ -144,8 +144,12 @@ Mounts = Annotated[list[Mount], Field(max_length=64)]
 
 
 class Source(Model):
-    """Where the job's code comes from. Unset: its folder, in place."""
+    """Where the job's code comes from. Unset: its folder, with the source as it was submitted."""
 
+    live: Annotated[
+        bool, Option("--live"), Control("Live: run the code as it is when the job starts", place=189, half=False)
+    ] = False
+    """Run the code as it is at the start, and not as it was submitted."""
     snapshot: Annotated[
         bool, Option("--snapshot"), Control("Snapshot: run a copy of the folder as it is now", place=190, half=False)
     ] = False
@@ -162,8 +166,8 @@ class Source(Model):
     @model_validator(mode="before")
     @classmethod
     def _split(cls, given: object) -> object:
-        if isinstance(given, str) and given.lower() == "snapshot":
-            return {"snapshot": True}
+        if isinstance(given, str) and given.lower() in ("snapshot", "live"):
+            return {given.lower(): True}
         if isinstance(given, dict) and isinstance(given.get("git"), str):
             url, ref = split_ref(given["git"])
             return given | {"git": without_login(url), "ref": ref or given.get("ref")}

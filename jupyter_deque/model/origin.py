@@ -6,9 +6,9 @@ from typing import Annotated
 
 from pydantic import ConfigDict, Field
 
-from jupyter_deque.model.base import Json, Label, Model
+from jupyter_deque.model.base import Count, Json, Label, Model
 from jupyter_deque.model.probe import FolderId
-from jupyter_deque.model.source_files import MAX_TRACKED
+from jupyter_deque.model.source_files import MAX_ROOTS, MAX_TRACKED
 from jupyter_deque.model.spec import Spec
 
 
@@ -54,6 +54,32 @@ class Packed(Model):
         return None if inside == ".." or inside.startswith("../") else inside
 
 
+class Start(Model):
+    """Where the search for a job's source begins."""
+
+    work_dir: str
+    file: str = ""
+    python: str
+    python_path: str = ""
+
+
+class Code(Model):
+    """A job's source and configuration, as they were at its submission."""
+
+    key: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+    """Of their tree, which has no times. A file that is private, or that git ignores, has no rights for others."""
+    roots: Annotated[list[Annotated[str, Field(pattern="^/")]], Field(min_length=1, max_length=MAX_ROOTS)]
+    """The real paths of the tree's top folders: 0, 1 and so on. The first is the project."""
+    start: Start
+    files: Count = 0
+    stamp: Label = ""
+    """Of all the files' sizes, inodes and change times. Empty where those can't be trusted yet."""
+    changed_ns: Label = "0"
+    """The latest of those times."""
+    note: Annotated[str, Field(max_length=5000)] = ""
+    """What is left live, if that is not what one would expect."""
+
+
 class Origin(Model):
     """Stored privately, and never returned by the API."""
 
@@ -70,6 +96,8 @@ class Origin(Model):
     conda_environments: dict[str, str] | None = None
     """The prefix of each, by name. None if the client has not looked."""
     packed: Packed | None = None
+    code: Code | None = None
+    """None for a job that runs live, or from a repository."""
     attachment: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")] | None = None
     """The key of an upload that holds a cell and its variables."""
     resolved: dict[str, str] | None = None
@@ -81,8 +109,10 @@ class Origin(Model):
     has_folder: bool = True
     """False for a bare HTTP request that names none. It has nothing to take along."""
     commit: Label | None = None
+    dirty: bool | None = None
+    """Whether the folder had changes that the commit lacks."""
     fingerprints: dict[str, str] = {}
-    """Size and change time by path, to tell whether the code changed while the job waited."""
+    """Size and change time by path, to tell whether live code changed while the job waited."""
 
     def resolve(self, path: str) -> str:
         home = self.variables.get("HOME", "~")

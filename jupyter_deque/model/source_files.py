@@ -1,20 +1,21 @@
 """Which of a project's files are its source. The rest is data, which an earlier job may be about to write."""
 
-import os
 from collections.abc import Collection
 
 MAX_SETTINGS_BYTES = 2**20
 MAX_TRACKED = 10_000
+MAX_ROOTS = 64
 _CODE = (
     ".py .pyi .pyx .pxd .ipynb .sh .bash .zsh .sbatch .slurm .r .jl .m .lua .pl .rb .js .ts .sql "
     ".c .h .cc .cpp .cxx .hpp .cu .cuh .f .f90 .rs .go .java .scala .mk .cmake"
 )
+_CODE_SUFFIXES = tuple(_CODE.split())
+_CODE_NAMES = ("/Makefile", "/Snakefile", "/uv.lock")
 _SETTINGS = (".yaml", ".yml", ".toml", ".ini", ".cfg")
 
 
-def is_source(name: str, size: int, also: Collection[str]) -> bool:
+def is_source(name: str, size: int, also: Collection[str] = ()) -> bool:
     """`also` has the job's main file, and the JSON files that git tracks."""
-    suffix = os.path.splitext(name)[1].lower()
-    if suffix in _CODE.split() or os.path.basename(name) in ("Makefile", "Snakefile") or name in also:
+    if name.lower().endswith(_CODE_SUFFIXES) or f"/{name}".endswith(_CODE_NAMES) or name in also:
         return True
-    return (suffix in _SETTINGS and size <= MAX_SETTINGS_BYTES) or name.startswith(".git/")
+    return (name.lower().endswith(_SETTINGS) and size <= MAX_SETTINGS_BYTES) or name.startswith(".git/")

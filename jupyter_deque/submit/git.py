@@ -1,6 +1,7 @@
 """Asks git about the submitter's folder."""
 
 import os
+from collections.abc import Callable
 
 from jupyter_deque.submit.shell import Shell
 
@@ -15,21 +16,36 @@ def git_variables(shell: Shell) -> dict[str, str]:
 
 def ask_git(folder: str, shell: Shell, *arguments: str) -> str:
     """Empty if git is missing or refuses, as it does in another user's repository."""
+    return ask_git_meanwhile(folder, shell, *arguments)() or ""
+
+
+def ask_git_meanwhile(folder: str, shell: Shell, *arguments: str) -> Callable[[], str | None]:
+    """Starts git. The function waits for its answer, which is None if there is none."""
     if not _is_in_repository(os.path.realpath(folder)):
-        return ""
+        return lambda: None
     import subprocess  # this and git itself add milliseconds to a submission
 
     try:
-        said = subprocess.check_output(
+        git = subprocess.Popen(
             ["git", "-C", folder, *arguments],
             env=git_variables(shell),
             stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            timeout=PATIENCE_S,
         )
-    except (OSError, subprocess.SubprocessError):
-        return ""
-    return os.fsdecode(said)
+    except OSError:
+        return lambda: None
+
+    def answer() -> str | None:
+        with git:
+            try:
+                said = git.communicate(timeout=PATIENCE_S)[0]
+            except subprocess.TimeoutExpired:
+                git.kill()
+                return None
+        return None if git.returncode else os.fsdecode(said)
+
+    return answer
 
 
 def _is_in_repository(folder: str) -> bool:

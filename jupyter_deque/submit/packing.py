@@ -6,25 +6,20 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
-from pathspec import GitIgnoreSpec
-
 from jupyter_deque.content.digests import Digests
 from jupyter_deque.content.disk import why
 from jupyter_deque.content.listing import shown
 from jupyter_deque.content.scan import INCOMING, SOFTWARE_MARKERS, with_digests
 from jupyter_deque.content.tree import Entry, Problems, Tree
-from jupyter_deque.formats.files import read_text
 from jupyter_deque.model.errors import Invalid, TooLarge
 from jupyter_deque.model.text import listing
 from jupyter_deque.payload.unpack import MAX_SNAPSHOT_FILES
+from jupyter_deque.submit.ignoring import is_ignored, rules_above, rules_in
 
 MAX_SNAPSHOT_BYTES = 2**30
 LARGE_FILE_BYTES = 50 * 2**20
 LARGE_FOLDER_ENTRIES = 10_000
-IGNORE_FILES = (".gitignore", ".dequeignore")
 _LITTER = {".git", "__pycache__", ".ipynb_checkpoints"}
-
-Rules = list[tuple[Path, GitIgnoreSpec]]
 
 
 @dataclass
@@ -59,29 +54,14 @@ def _entry(path: Path) -> Entry:
     return Entry("file", status.st_mode & 0o755 | 0o600, status.st_mtime_ns, status.st_size, place=str(path))
 
 
-def _rules_in(folder: Path, names: tuple[str, ...] = IGNORE_FILES) -> Rules:
-    files = [folder / name for name in names if (folder / name).is_file()]
-    try:
-        return [(folder, GitIgnoreSpec.from_lines(read_text(str(file)).split("\n"))) for file in files]
-    except ValueError as error:
-        raise Invalid(f"An ignore file in {folder} has a line that is no pattern ({error}). Mend it.") from None
-
-
-def _rules_above(root: Path) -> Rules:
-    """Those of the repository that holds `root`, unless they ignore `root` itself."""
-    top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), None)
-    if top is None:
-        return []
-    rules = _rules_in(top, (".git/info/exclude",))
-    rules += [rule for folder in reversed(root.parents) if folder.is_relative_to(top) for rule in _rules_in(folder)]
-    return [] if root != top and _is_ignored(root, True, rules) else rules
-
-
-def _is_ignored(path: Path, is_folder: bool, rules: Rules) -> bool:
-    """As in git, the nearest file that has a say decides."""
-    slash = "/" if is_folder else ""
-    verdicts = (spec.check_file(f"{path.relative_to(base)}{slash}").include for base, spec in reversed(rules))
-    return next((verdict for verdict in verdicts if verdict is not None), False)
+def _target_in_copy(link: Path, root: Path) -> str:
+    """A link to the folder's own files leads to the copy's, however it names them."""
+    target = Path(os.path.normpath(link.parent / link.readlink()))
+    if target.is_relative_to(root):
+        return os.path.relpath(target, link.parent) if link.readlink().is_absolute() else os.readlink(link)
+    if (real := Path(os.path.realpath(link))).is_relative_to(root.resolve()):
+        return os.path.relpath(root / real.relative_to(root.resolve()), link.parent)
+    return str(real)
 
 
 def _walk(root: Path, contents: Contents, whole: bool, hidden: bool) -> None:
@@ -90,7 +70,7 @@ def _walk(root: Path, contents: Contents, whole: bool, hidden: bool) -> None:
         contents.links[str(path.relative_to(root))] = os.path.join(path, "") if os.path.isdir(path) else str(path)
         contents.left_out.append(f"{path.relative_to(root)} ({why})")
 
-    pending = [(root, [] if whole else _rules_above(root))]
+    pending = [(root, [] if whole else rules_above(root))]
     total_bytes, size_by_folder = 0, Counter[str]()
     while pending:
         folder, rules = pending.pop()
@@ -104,18 +84,17 @@ def _walk(root: Path, contents: Contents, whole: bool, hidden: bool) -> None:
             if folder != root:
                 contents.tree[str(folder.relative_to(root))] = _entry(folder)
             if not whole:
-                rules = rules + _rules_in(folder)
+                rules = rules + rules_in(folder)
         for entry in sorted(entries, key=lambda entry: entry.name):
             path = Path(entry.path)
             name = str(path.relative_to(root))
             is_litter = (entry.name in _LITTER or entry.name.startswith(INCOMING)) and not whole
             if is_litter or (not hidden and name.startswith(".")):
                 continue
-            if _is_ignored(path, entry.is_dir(follow_symlinks=False), rules):
+            if is_ignored(path, entry.is_dir(follow_symlinks=False), rules):
                 leave_out(path, "ignored")
             elif entry.is_symlink():
-                stays_inside = Path(os.path.normpath(folder / os.readlink(path))).is_relative_to(root)
-                contents.links[name] = os.readlink(path) if stays_inside or whole else str(path.resolve())
+                contents.links[name] = os.readlink(path) if whole else _target_in_copy(path, root)
             elif entry.is_dir():
                 pending.append((path, rules))
             elif entry.is_file() and entry.stat().st_size > LARGE_FILE_BYTES and not whole:

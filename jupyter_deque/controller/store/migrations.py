@@ -84,6 +84,7 @@ _TO_FORMAT_4 = """
         PRIMARY KEY (began_in, user, queue, template, period)
     ) WITHOUT ROWID;
 
+    CREATE INDEX origins_by_code ON origins (json_extract(body, '$.code.key'));
     ALTER TABLE jobs RENAME COLUMN likeness TO entry_key;
     UPDATE jobs SET body = job_in_format_4(body);
 """

@@ -48,7 +48,7 @@ class Origins:
         Nor are a cell's variables to one that has ended.
         """
         select = """
-            SELECT 1 FROM origins WHERE attachment = ?1 AND EXISTS (
+            SELECT 1 FROM origins WHERE json_extract(body, '$.code.key') = ?1 OR attachment = ?1 AND EXISTS (
                 SELECT 1 FROM jobs WHERE origin_key = origins.key AND ended_at IS NULL
             ) OR snapshot = ?1 AND (
                 NOT json_extract(body, '$.packed.fallback')

@@ -1,7 +1,7 @@
 """Checks each of a job's merged specs, the quickest refusals first."""
 
 from jupyter_deque.controller.catalog.queues import why_not_in
-from jupyter_deque.controller.jobs.admission.code import settle_code
+from jupyter_deque.controller.jobs.admission.code import settle_code, settle_frozen_code
 from jupyter_deque.controller.jobs.admission.control import settle_control
 from jupyter_deque.controller.jobs.admission.draft import Draft
 from jupyter_deque.controller.jobs.admission.gang import settle_gang
@@ -85,4 +85,6 @@ def admit(draft: Draft, layers: list[Merged]) -> list[Choice]:
             draft.warn(f'Template "{merged.template}" is left out. {error}')
             continue
         choices.append(settle_mounts(draft, choice, merged))
+    if not draft.is_preview:
+        settle_frozen_code(draft, choices[0])
     return choices

@@ -11,8 +11,9 @@ from jupyter_deque.formats import notebook
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.environment import USER
 from jupyter_deque.model.errors import refuse
+from jupyter_deque.model.job import Choice
 from jupyter_deque.model.limits import check_plain
-from jupyter_deque.model.origin import File
+from jupyter_deque.model.origin import File, Start
 from jupyter_deque.model.raw_spec import is_job_file
 from jupyter_deque.model.spec import Spec
 from jupyter_deque.model.text import KERNEL_PREFIX, listing, suggest
@@ -51,6 +52,8 @@ def _settle_paths(draft: Draft, spec: Spec) -> Spec:
         raise refuse("file", f"{file} is a job file, which only a submission may name. Name a script or notebook here.")
     if source.ref and not source.git:
         raise refuse("source.ref", "A ref needs a repository. Give source.git too.")
+    if source.live and source.is_packed:
+        raise refuse("source.live", "A snapshot or a repository can't be live. Drop --live, or the other option.")
     wanted_git = source.git and f"{source.git}@{source.ref or ''}"
     packed = origin.packed if origin.packed and origin.packed.fallback != source.is_packed else None
     is_stored = packed and draft.known.snapshots.has(draft.caller.name, packed.key)
@@ -73,6 +76,27 @@ def _settle_paths(draft: Draft, spec: Spec) -> Spec:
     if draft.account and output and draft.aside.look_at(output, _as, draft.account, os.path.isfile, output):
         raise refuse("output", f"{output} is a file. Give --output a folder.")
     return spec.but(work_dir=work_dir)
+
+
+def settle_frozen_code(draft: Draft, choice: Choice) -> None:
+    """The client stores it before it knows what the templates say. A bare HTTP request has none, and runs live."""
+    spec, origin = choice.spec, draft.origin
+    if spec.kind != "batch" or spec.source.live or spec.source.git or not origin.code:
+        draft.origin = origin.but(code=None)
+        return
+    start = Start(
+        work_dir=str(spec.work_dir),
+        file=spec.file or "",
+        python=f"{choice.conda_prefix}/bin/python" if choice.conda_prefix else origin.python,
+        python_path=spec.environment.variables.get("PYTHONPATH") or origin.variables.get("PYTHONPATH", ""),
+    )
+    if origin.code.start != start or not draft.known.snapshots.has(draft.caller.name, origin.code.key):
+        need = files_needed(spec.given(), "its source files")
+        need.details["start"] = start.model_dump()
+        raise need
+    draft.origin = origin.but(fingerprints={})
+    if origin.code.note and not spec.source.snapshot:
+        draft.warn(origin.code.note)
 
 
 def _check_command(draft: Draft, spec: Spec) -> Spec:

@@ -96,11 +96,11 @@ def origin_again(known: Known, again: JobRecord, submission: Submission) -> Orig
     if new is None:
         if old.packed and old.packed.fallback and not known.snapshots.has(again.user, old.packed.key):
             old = old.but(unpackable="No copy of the folder is kept. `deque rerun` packs a new one.")
-        return old.but(fingerprints={})
+        return old.but(fingerprints={}, code=old.code if old.packed and not old.packed.fallback else None)
     if old.packed and old.packed.fallback and not new.unpackable:  # it ran as if in place, so it is packed anew
         old = old.but(packed=None)
     if old.packed and not new.packed:  # the same snapshot, and so the same commit
-        new = new.but(commit=old.commit)
+        new = new.but(commit=old.commit, dirty=old.dirty, code=old.code)
     conda_environments = old.conda_environments
     if new.conda_environments is not None:
         conda_environments = new.conda_environments | (old.conda_environments or {})
@@ -114,6 +114,8 @@ def origin_again(known: Known, again: JobRecord, submission: Submission) -> Orig
         resolved=(old.resolved or {}) | (new.resolved or {}),
         unpackable=new.unpackable if old.has_folder else old.unpackable,
         commit=new.commit,
+        dirty=new.dirty,
+        code=new.code,
         fingerprints=new.fingerprints,
     )
 

@@ -1,0 +1,132 @@
+"""Finds a job's source, and sends the controller what it lacks of it."""
+
+import json
+import os
+import time
+from contextlib import suppress
+
+from jupyter_deque.client import cache
+from jupyter_deque.client.connection import Connection
+from jupyter_deque.client.following import Json
+from jupyter_deque.client.uploading import TRIES, send_tree
+from jupyter_deque.content.digests import Digests
+from jupyter_deque.content.disk import replacing
+from jupyter_deque.content.listing import shown
+from jupyter_deque.content.scan import with_digests
+from jupyter_deque.content.stamps import stamp_of
+from jupyter_deque.content.tree import Entry, Tree, with_parents
+from jupyter_deque.model.errors import Invalid
+from jupyter_deque.model.text import count, listing
+from jupyter_deque.submit.git import ask_git
+from jupyter_deque.submit.projects import editable_installs, is_beneath, project_of, roots_of, site_folders
+from jupyter_deque.submit.shell import Shell
+from jupyter_deque.submit.source_search import Found, SourceSearch
+
+TICK_NS = 20 * 10**6
+COARSE_TICK_NS = 2 * 10**9
+"""Of a disk that keeps whole seconds."""
+
+
+def store_code(
+    connection: Connection, start: Json, named: list[str], shell: Shell, note_file: str, question: object
+) -> Json:
+    """What `freezing` notes of it. That is written to the file, unless a change could pass unseen."""
+    for _ in range(TRIES):
+        began_ns = time.time_ns()
+        roots, found = _search(start, named, shell)
+        digests = Digests(cache.file_for(connection, "code-digests", roots[0]))
+        tree = with_digests(_tree(roots, found), digests, {})  # a file that we can't read, the job can't either
+        digests.save()
+        key, missing = send_tree(connection, "snapshots", tree)
+        if not missing:
+            break
+    else:
+        names = listing((shown(entry.place) for entry in tree.values() if entry.digest in missing), 5)
+        raise Invalid(f"Cannot store the job's code, since these keep changing: {names}. List them in .dequeignore.")
+    files = [_path(roots, name) for name, entry in tree.items() if entry.digest]
+    watched = [*files, *found.watched]
+    stamp, whole_stamp = stamp_of(files), stamp_of(watched)
+    code = {
+        "key": key,
+        "roots": roots,
+        "start": start,
+        "files": len(files),
+        "stamp": stamp if _are_settled(files, began_ns) else "",
+        "changed_ns": str(max((status.st_ctime_ns for status in found.files.values()), default=0)),
+        "note": _left_out_in_words(len(files), roots, found.left_out),
+    }
+    has_untracked = any(is_beneath(path, roots[0]) for path in found.files.keys() - found.tracked - found.ignored)
+    note = {"question": question, "code": code, "has_untracked": has_untracked}
+    if _are_settled(watched, began_ns):
+        with suppress(OSError), replacing(note_file) as stream:
+            stream.write(json.dumps(note | {"watched": watched, "stamp": whole_stamp}).encode())
+    return note
+
+
+def _search(start: Json, named: list[str], shell: Shell) -> tuple[list[str], Found]:
+    home, work_dir = os.path.realpath(shell.variables.get("HOME", "/")), os.path.realpath(start["work_dir"])
+    named = [_in_real_folder(path) for path in filter(None, [start["file"], *named])]
+    project = project_of(work_dir, home)
+    # `uv run` takes the project's environment, whichever is active.
+    prefixes = (os.path.dirname(os.path.dirname(start["python"])), f"{project}/.venv", f"{home}/.local")
+    sites = [site for prefix in prefixes for site in site_folders(prefix)]
+    scripts = [os.path.dirname(os.path.realpath(path)) for path in named if path.lower().endswith((".py", ".ipynb"))]
+    nearest = [
+        *(os.path.join(work_dir, entry) for entry in start["python_path"].split(":") if entry),
+        *scripts,
+        *(path for site in sites for path in editable_installs(site)),
+    ]
+    # An ignored folder, or one that is a repository in a home, is searched only if it is named like this.
+    first = [work_dir, *(path for folder in nearest for path in roots_of([], [folder]))]
+    roots = roots_of([project], [*first, *(project_of(folder, home) for folder in scripts)])
+    search, searched = SourceSearch(shell, home), set[str]()
+    for path in named:
+        search.add_named(path, next((root for root in roots if is_beneath(path, root)), os.path.dirname(path)))
+    while unsearched := [root for root in roots if root not in searched and root != "/"]:
+        search.search(unsearched[0], first)
+        searched.add(unsearched[0])
+        roots = roots_of(roots, search.found.linked_packages)
+    index = ask_git(project, shell, "rev-parse", "--git-path", "index").strip()
+    search.found.watched += [*sites, f"{project}/.venv", os.path.join(project, index or ".git")]
+    return roots_of([*roots, *map(os.path.dirname, named)], []), search.found
+
+
+def _in_real_folder(path: str) -> str:
+    return os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
+
+
+def _tree(roots: list[str], found: Found) -> Tree:
+    tree: Tree = {}
+    for number, top in enumerate(os.path.join(root, "") for root in roots):
+        for path, status in found.files.items():
+            if path.startswith(top):
+                is_private = path in found.ignored or not status.st_mode & 0o044
+                mode = (0o755 if status.st_mode & 0o100 else 0o644) & (0o700 if is_private else 0o777)
+                place = os.path.realpath(path) if os.path.islink(path) else path
+                tree[f"{number}/{path[len(top) :]}"] = Entry("file", mode, 0, status.st_size, place=place)
+    return with_parents(tree, {})
+
+
+def _path(roots: list[str], name: str) -> str:
+    number, _, inside = name.partition("/")
+    return os.path.join(roots[int(number)], inside)
+
+
+def _are_settled(paths: list[str], began_ns: int) -> bool:
+    """Whether each last changed well before the search, so that its next change will give it another time."""
+    for path in paths:
+        with suppress(OSError):
+            changed_ns = os.stat(path).st_ctime_ns
+            if changed_ns > began_ns - (TICK_NS if changed_ns % 10**9 else COARSE_TICK_NS):
+                return False
+    return True
+
+
+def _left_out_in_words(files: int, roots: list[str], left_out: list[str]) -> str:
+    if not left_out:
+        return ""
+    names = listing((shown(path.removeprefix(f"{roots[0]}/")) for path in left_out), 3)
+    return (
+        f"{count(files, 'source file')} in {shown(roots[0])} will run as submitted. These are too large or too many "
+        f"to search, and stay live: {names}. List data in .dequeignore, or submit from your project's own folder."
+    )

@@ -1,0 +1,78 @@
+"""Stores a job's source as it is now.
+
+This is on the path of every `deque submit`. So it notes what it found, and searches again only if a file or a folder
+has changed since.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from binascii import crc32
+
+from jupyter_deque.client.connection import Connection
+from jupyter_deque.content.stamps import stamp_of
+from jupyter_deque.model.raw_spec import text_at, value_at
+from jupyter_deque.model.source_files import is_source
+from jupyter_deque.submit.git import ask_git_meanwhile
+from jupyter_deque.submit.shell import Shell
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from jupyter_deque.model.base import Json
+
+MAX_WORDS = 1000
+
+
+def is_frozen(spec: Json) -> bool:
+    """As far as the request says. A template may say otherwise, and the controller has the last word."""
+    source = spec.get("source")
+    is_exempt = source == "live" or value_at(source, "live") or value_at(source, "git")
+    return spec.get("kind", "batch") == "batch" and not is_exempt
+
+
+def likely_start(spec: Json, shell: Shell) -> Json:
+    """A `model.origin.Start`. If templates make it another, the controller asks again."""
+    file = shell.resolve(name) if (name := text_at(spec, "file")) else ""
+    own_folder = os.path.dirname(file) if file.lower().endswith(".ipynb") else "."
+    python_path = text_at(spec, "environment", "variables", "PYTHONPATH") or shell.variables.get("PYTHONPATH", "")
+    work_dir = shell.resolve(text_at(spec, "work_dir") or own_folder)
+    return {"work_dir": work_dir, "file": file, "python": shell.python, "python_path": python_path}
+
+
+def freeze(connection: Connection, start: Json, spec: Json, shell: Shell) -> Json:
+    """The origin's `code` and `dirty`, once the files are on the controller's disk."""
+    changes = ask_git_meanwhile(start["work_dir"], shell, "--no-optional-locks", "status", "--porcelain", "-uno")
+    question = [start, _named_files(spec, start["work_dir"]), shell.variables.get("HOME", "")]
+    note_file = f"{connection.home}/cache/code-{crc32(json.dumps(question).encode()):08x}"
+    try:
+        note = _read_note(note_file, question)
+        key = note and note["code"]["key"]
+        if not note or connection.request("POST", f"snapshots/{key}", key=key)["missing"]:
+            from jupyter_deque.client.code_upload import store_code
+
+            note = store_code(connection, start, question[1], shell, note_file, question)
+    finally:
+        status = changes()
+    dirty = None if status is None else bool(status or note["has_untracked"])
+    return {"code": note["code"], "dirty": dirty}
+
+
+def _named_files(spec: Json, work_dir: str) -> list[str]:
+    """The source files that its command names, such as ../tools/run.sh or --config=/team/base.yaml."""
+    parts = [part if isinstance(part, list) else [part] for part in (spec.get("command"), spec.get("args"))]
+    text = " ".join(word for part in parts for word in part if isinstance(word, str))
+    words = text.translate(str.maketrans("=;&|()<\"'", " " * 9)).split()[:MAX_WORDS]
+    words += [word for part in parts for word in part[:MAX_WORDS] if isinstance(word, str)]  # these may have spaces
+    paths = {os.path.join(work_dir, word) for word in words if is_source(os.path.basename(word), 0)}
+    return sorted(path for path in paths if os.path.isfile(path))
+
+
+def _read_note(file: str, question: object) -> Json | None:
+    try:
+        with open(file, "rb") as stream:
+            note: Json = json.load(stream)
+        is_current = note["question"] == question and stamp_of(note["watched"]) == note["stamp"]
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+    return note if is_current else None
