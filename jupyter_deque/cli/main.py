@@ -32,6 +32,7 @@ COMMANDS = {
     "move": ("control", "move waiting jobs to another queue"),
     "extend": ("control", "add to a job's time limit"),
     "fetch": ("jobs", "copy a job's output into a folder"),
+    "share": ("sharing", "let users or groups read a job or a sweep, or take that back"),
     "delete": ("control", "delete ended jobs, with their logs and output"),
     "storage": ("storage", "show what takes the controller's disk, largest first"),
     "shell": ("interactive", "get a terminal in an allocation of its own"),

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Any, overload
 
-from jupyter_deque.client import catalog, following, submission, viewers
+from jupyter_deque.client import catalog, following, sharing, submission, viewers
 from jupyter_deque.client.connection import Connection, query, segment
 from jupyter_deque.client.following import Json
 from jupyter_deque.client.handles import Job, StrPath, Sweep, plain, python_shell, warned
@@ -64,6 +64,10 @@ class Client:
         """As `deque list`: oldest first, and by default the active jobs and those that ended last."""
         found = following.list_jobs(self._connection, all=all, state=state, user=user, limit=limit)
         return [Job(self._connection, info) for info in found]
+
+    def shares(self) -> list[Json]:
+        """As `deque share`: what you have shared, and what is shared with you."""
+        return sharing.list_shares(self._connection)
 
     def tensorboard(self, *ids: int | str) -> str:
         """The URL of one TensorBoard for these jobs, or sweeps such as "s7"."""

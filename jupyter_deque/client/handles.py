@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, Literal
 
-from jupyter_deque.client import fetching, following, submission, viewers
+from jupyter_deque.client import fetching, following, sharing, submission, viewers
 from jupyter_deque.client.connection import Connection
 from jupyter_deque.client.following import Json
 from jupyter_deque.client.options import spec_of
@@ -147,6 +147,14 @@ class Job:
         """
         return _fetch(self._connection, self.id, folder, paths, overwrite=overwrite)
 
+    def share(self, *readers: str) -> list[str]:
+        """Let users, or groups such as "@vision", read it. Returns all with whom it is shared."""
+        return _readers(sharing.share(self._connection, self.id, readers))
+
+    def unshare(self, *readers: str) -> list[str]:
+        """Take that back from these, or from everyone."""
+        return _readers(sharing.revoke(self._connection, self.id, readers))
+
     def delete(self) -> None:
         """Delete an ended job, with its log and output."""
         self._connection.request("DELETE", f"jobs/{self.id}")
@@ -190,6 +198,14 @@ class Sweep(list[Job]):
         """As `Job.fetch`: each job's output into a folder named by its id, or only the `best` job's."""
         return _fetch(self._connection, self.id, folder, paths, overwrite=overwrite, best=best)
 
+    def share(self, *readers: str) -> list[str]:
+        """Let users, or groups such as "@vision", read its jobs. Returns all with whom it is shared."""
+        return _readers(sharing.share(self._connection, self.id, readers))
+
+    def unshare(self, *readers: str) -> list[str]:
+        """Take that back from these, or from everyone."""
+        return _readers(sharing.revoke(self._connection, self.id, readers))
+
     def table(self, by: str | None = None, goal: Literal["min", "max"] | None = None) -> list[Json]:
         """A row for each job, best first, with its id, state, swept parameters and metrics."""
         jobs = following.get_sweep(self._connection, self.id, by, goal)["jobs"]
@@ -200,6 +216,10 @@ def _fetch(connection: Connection, id: int | str, folder: StrPath, paths: Sequen
     fetched = fetching.fetch(connection, id, os.fspath(folder), [os.fspath(path) for path in paths], **how)
     fetched.check("overwrite=True")
     return fetched.paths
+
+
+def _readers(share: Json) -> list[str]:
+    return sorted({*warned(share)["readers"], *share["set_readers"]})
 
 
 def python_shell() -> Shell:

@@ -21,6 +21,7 @@ from jupyter_deque.controller.api.openapi import DescriptionRoutes
 from jupyter_deque.controller.api.pools import PoolRoutes
 from jupyter_deque.controller.api.queues import QueueRoutes
 from jupyter_deque.controller.api.server import Api
+from jupyter_deque.controller.api.shares import ShareRoutes
 from jupyter_deque.controller.api.storage import StorageRoutes
 from jupyter_deque.controller.api.suspensions import SuspensionRoutes
 from jupyter_deque.controller.api.sweeps import SweepRoutes
@@ -186,7 +187,7 @@ def build(
 
     # api/
     waits = Waits(active, nodes, probes, provisioner, lost, disk, builds, planner)
-    job_views = JobViews(active, templates, nodes, outputs, reports, charts, idling, waits, started_at)
+    job_views = JobViews(active, jobs.shares, templates, nodes, outputs, reports, charts, idling, waits, started_at)
     cluster_views = ClusterViews(jobs, nodes, backends, health, planner)
     status = StatusView(home, settings, events, active, backends, templates, pools, disk, outbox, url, started_at)
     resources = [
@@ -195,6 +196,7 @@ def build(
         SweepRoutes(jobs, job_sets, actions, deleter, job_views, wakeup),
         FileRoutes(jobs, events, folders, outputs, late_files, snapshots, directory),
         HistoryRoutes(jobs, histories),
+        ShareRoutes(jobs, directory),
         TunnelRoutes(jobs, tunnels),
         StorageRoutes(disk, deleter),
         TemplateRoutes(templates, planner, directory),

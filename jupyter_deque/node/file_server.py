@@ -13,7 +13,7 @@ from typing import IO, Any, Literal
 
 from jupyter_deque.content.disk import replacing, why
 from jupyter_deque.content.intake import Intake, require_space
-from jupyter_deque.content.listing import send_listing, send_names
+from jupyter_deque.content.listing import Listing, send_listing, send_names
 from jupyter_deque.content.store import ContentStore
 from jupyter_deque.content.streams import CHUNK_BYTES, native, read_chunks, read_line, read_rows, send_line
 from jupyter_deque.content.transfer import Want, end_files, read_wants, send_bytes, send_files, send_wants
@@ -145,13 +145,21 @@ class FileServer:
 
     def do_list_folder(self, files: list[Any], has_ended: bool) -> None:
         """Takes the paths that are wanted, or none for all."""
-        own = JobFiles(*files)
+        send_listing(self._stream, self._listing(JobFiles(*files), has_ended))
+
+    def do_list_shared_folder(self, files: list[Any], has_ended: bool) -> None:
+        """The same, for one with whom the job is shared."""
+        found = self._listing(JobFiles(*files), has_ended)
+        tree = {name: entry for name, entry in found.tree.items() if not outputs.holds_variables(name)}
+        problems = {name: reason for name, reason in found.problems.items() if not outputs.holds_variables(name)}
+        send_listing(self._stream, Listing(tree, problems, {}, None))
+
+    def _listing(self, own: JobFiles, has_ended: bool) -> Listing:
         with acting_as(self._account):
             if not os.path.isdir(own.output) and not os.path.isdir(own.scratch):
                 raise NotFound("its folder is gone")
             self._say()
-            paths = {native(path) for (path,) in read_rows(self._stream)}
-            send_listing(self._stream, own.listing(paths, has_ended=has_ended))
+            return own.listing({native(path) for (path,) in read_rows(self._stream)}, has_ended=has_ended)
 
     def do_list_so_far(self, files: list[Any], paths: list[str]) -> None:
         """Of a running task: those paths of its output, or else all that it has written, beside its code too."""

@@ -1,6 +1,7 @@
 """Reading a job's output folder, whose contents the job controls, with its owner's rights and no more."""
 
 import os
+import re
 import stat
 from pathlib import Path
 from typing import BinaryIO
@@ -10,6 +11,13 @@ from jupyter_deque.model.errors import NotFound, TooLarge
 from jupyter_deque.node.accounts import Account, acting_as
 
 MAX_OUTPUT_FILES = 200_000
+# As payload/saves.py names them, with drafts and copies that were kept twice, and a notebook's saves between cells.
+_VARIABLES = re.compile(r"(?:^|/)(?:variables\.(?:\w+\.)?(?:parked|pieces|note)|\.deque-(?:cells|incoming))", re.I)
+
+
+def holds_variables(path: str) -> bool:
+    """Whether it is part of saved variables, which no reader of a shared job gets."""
+    return bool(_VARIABLES.search(path))
 
 
 def list_outputs(account: Account, folder: Path) -> list[dict[str, object]]:

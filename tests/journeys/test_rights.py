@@ -16,10 +16,12 @@ from tests.support.lab import member, public_deque
 from tests.support.team import team
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("rights")]
-USERS, OWNER, ADMIN = {"other", "owner", "admin"}, {"owner", "admin"}, {"admin"}
+USERS, OWNER, ADMIN = {"other", "reader", "owner", "admin"}, {"owner", "admin"}, {"admin"}
+READER = {"reader", *OWNER}
 ONLY_OWNER, AGENT = {"owner"}, {"agent"}
 
-# Who gets past the guard of each route. What the path names is the owner's. Each body is sound.
+# Who gets past the guard of each route. What the path names is the owner's, and a job is shared with the reader.
+# Each body is sound.
 RIGHTS = {
     "GET jobs": USERS,
     "POST jobs": (USERS, {"command": "true", "hold": True}),
@@ -38,18 +40,23 @@ RIGHTS = {
     "POST jobs/{id}/hold": OWNER,
     "POST jobs/{id}/release": OWNER,
     "POST jobs/{id}/move": (OWNER, {"queue": "spare"}),
-    "GET jobs/{id}/charts": OWNER,
+    "GET jobs/{id}/charts": READER,
     "GET usage/timeline": USERS,
-    "GET jobs/{id}/logs": OWNER,
-    "GET jobs/{id}/history": OWNER,
-    "GET jobs/{id}/curves": OWNER,
-    "GET jobs/{id}/outputs": OWNER,
-    "GET jobs/{id}/outputs/{path}": OWNER,
+    "GET jobs/{id}/logs": READER,
+    "GET jobs/{id}/history": READER,
+    "GET jobs/{id}/curves": READER,
+    "GET jobs/{id}/outputs": READER,
+    "GET jobs/{id}/outputs/{path}": READER,
     "GET jobs/{id}/tunnels/{target}": ONLY_OWNER,
     "POST jobs/{id}/terminals": ONLY_OWNER,
-    "GET jobs/{id}/parts": OWNER,
-    "POST jobs/{id}/parts/{name}/tree": OWNER,
-    "POST jobs/{id}/parts/{name}/files": OWNER,
+    "GET jobs/{id}/parts": READER,
+    "POST jobs/{id}/parts/{name}/tree": READER,
+    "POST jobs/{id}/parts/{name}/files": READER,
+    "GET shares": USERS,
+    "GET jobs/{id}/share": OWNER,
+    "POST jobs/{id}/share": (OWNER, {"add": ["dan"]}),
+    "GET sweeps/{id}/share": OWNER,
+    "POST sweeps/{id}/share": (OWNER, {"add": ["dan"]}),
     "GET storage": USERS,
     "POST deletions": (USERS, {"older_than": "1d"}),
     "POST snapshots": USERS,
@@ -128,7 +135,8 @@ def test_every_route_admits_exactly_those_whom_it_should():
         public_deque() as root,
         team(root, "--shared", "--name", "it", "--shared-account", "nobody", apart=False) as lab,
     ):
-        made = {"other": ["--user", "bob"], "owner": ["--user", "ada"], "admin": ["--user", "eve", "--admin"]}
+        made = {"other": ["--user", "bob"], "reader": ["--user", "cyd"]}
+        made |= {"owner": ["--user", "ada"], "admin": ["--user", "eve", "--admin"]}
         tokens = {role: root("token", "create", *words).strip() for role, words in made.items()}
         callers = {"nobody": Connection(lab.url), "agent": Connection(lab.url, lab.token)}
         callers |= {role: Connection(lab.url, token) for role, token in tokens.items()}
@@ -138,11 +146,9 @@ def test_every_route_admits_exactly_those_whom_it_should():
             """Made anew each time, since the last caller may have deleted them."""
             kind = route.partition(" ")[2].partition("/")[0]
             if kind in ("jobs", "sweeps"):
-                return {
-                    "id": ada.request("POST", "jobs", {"command": "true {a}", "hold": True, "sweep": {"a": [1]}})[0][
-                        "id"
-                    ]
-                }
+                [job] = ada.request("POST", "jobs", {"command": "true {a}", "hold": True, "sweep": {"a": [1]}})
+                ada.request("POST", f"sweeps/{job['id']}/share", {"add": ["cyd"]})
+                return {"id": job["id"]}
             if kind in ("snapshots", "payloads"):
                 return {"name": "0" * 64}
             if kind == "templates":

@@ -12,23 +12,27 @@ from typing import Annotated
 from urllib.parse import unquote
 
 from pydantic import Field
+from tornado.iostream import StreamClosedError
 
 from jupyter_deque.backends.file_client import rest_of
 from jupyter_deque.content.streams import send_rows
 from jupyter_deque.content.tree import DIGEST
 from jupyter_deque.controller.api.routing import Call, Stream, route
 from jupyter_deque.controller.auth.directory import Directory
+from jupyter_deque.controller.auth.reading import may_read
 from jupyter_deque.controller.catalog.snapshots import Snapshots
 from jupyter_deque.controller.jobs.outputs import Outputs
+from jupyter_deque.controller.pacing import paced
 from jupyter_deque.controller.reconcile.late_files import LateFiles
 from jupyter_deque.controller.store.events import Events, wait_for_news
 from jupyter_deque.controller.store.job_folders import JobFolders
 from jupyter_deque.controller.store.jobs import JobRepository
 from jupyter_deque.model.base import Label, Model, Text
-from jupyter_deque.model.errors import Conflict, Invalid
+from jupyter_deque.model.errors import Conflict, Forbidden, Invalid
 from jupyter_deque.model.job import JobRecord
 from jupyter_deque.model.text import count
 from jupyter_deque.node.job_folder import read_part, size_of
+from jupyter_deque.node.outputs import holds_variables
 from jupyter_deque.protocol.api import Missing, OutputFile, OutputParts, Upload
 
 CHUNK_BYTES = 256 * 1024
@@ -89,7 +93,7 @@ class FileRoutes:
     @route("GET", "jobs/{id}/logs", media_type="text/plain; charset=utf-8")
     def read_log(self, call: Call, query: LogRange) -> Stream:
         """Read a job's log. Deque-Log-Offset says where the answer starts, and Deque-Log-Size how long the log is."""
-        job = call.own_job(self.jobs)
+        job = call.readable_job(self.jobs)
         job_id, every_s = job.id, FOLLOW_CELL_EVERY_S if job.spec.kind == "cell" else FOLLOW_EVERY_S
         size = sum(map(size_of, self._logs(call, query.rank)))
         start = max(size + query.offset, 0) if query.offset < 0 else query.offset
@@ -99,6 +103,8 @@ class FileRoutes:
             offset = start
             with self.events.subscribe(job_id) as news:
                 while offset < end:
+                    if not may_read(call.caller, job, self.jobs.shares):
+                        raise StreamClosedError  # taken back, and the client sees that it was cut short
                     if data := _read(self._logs(call, query.rank), offset, min(CHUNK_BYTES, end - offset)):
                         offset += len(data)
                         yield data
@@ -109,25 +115,33 @@ class FileRoutes:
 
         return Stream(chunks(), {"Deque-Log-Offset": str(start), "Deque-Log-Size": str(size)})
 
-    async def _own_job(self, call: Call) -> JobRecord:
-        await self.directory.learn_files_owner(call.own_job(self.jobs).user)
-        return call.own_job(self.jobs)
+    async def _job(self, call: Call, *names: str) -> JobRecord:
+        """If the caller may read it, and these files of its output."""
+        await self.directory.learn_files_owner(call.readable_job(self.jobs).user)
+        job = call.readable_job(self.jobs)
+        if not call.caller.may_manage(job.user) and any(map(holds_variables, names)):
+            raise Forbidden(f"That file has the variables of job {job.id}, which are not shared with it.")
+        return job
 
     @route("GET", "jobs/{id}/outputs")
     async def list_outputs(self, call: Call) -> list[OutputFile]:
         """List the files in a job's output folder."""
-        return await self.outputs.files(await self._own_job(call))
+        files = await self.outputs.files(job := await self._job(call))
+        if call.caller.may_manage(job.user):
+            return files
+        return [file async for file in paced(files) if not holds_variables(file.path)]
 
     @route("GET", "jobs/{id}/outputs/{path}", media_type="application/octet-stream")
     async def read_output(self, call: Call, query: Offset) -> Stream:
         """Read a file in a job's output folder."""
-        size, chunks = await self.outputs.read(await self._own_job(call), call.path["path"], query.offset)
+        name = call.path["path"]
+        size, chunks = await self.outputs.read(await self._job(call, name), name, query.offset)
         return Stream(chunks, {"Content-Length": str(size)})
 
     @route("GET", "jobs/{id}/parts")
     async def list_output_parts(self, call: Call) -> OutputParts:
         """List the folders that make up a job's output. With the next two routes, Deque's own clients fetch it."""
-        job = await self._own_job(call)
+        job = await self._job(call)
         self.late_files.try_again()
         parts, missing = self.outputs.parts(job), self.outputs.out_of_reach(job)
         return OutputParts(parts=list(parts), submitted_at=job.submitted_at, now=time.time(), missing=missing)
@@ -135,16 +149,18 @@ class FileRoutes:
     @route("POST", "jobs/{id}/parts/{name}/tree", media_type="application/octet-stream")
     async def read_tree(self, call: Call, body: Paths) -> Stream:
         """List a part's files, links and folders, with their digests and modes."""
-        part = self.outputs.part(await self._own_job(call), call.path["name"])
-        channel, _ = await self.outputs.request(part, "list_folder", files=part.folder.files, has_ended=part.has_ended)
+        part = self.outputs.part(job := await self._job(call), call.path["name"])
+        do = "list_folder" if call.caller.may_manage(job.user) else "list_shared_folder"
+        channel, _ = await self.outputs.request(part, do, files=part.folder.files, has_ended=part.has_ended)
         return Stream(_answer_to(channel, ([_unquoted(path)] for path in body.paths)))
 
     @route("POST", "jobs/{id}/parts/{name}/files", media_type="application/octet-stream")
     async def read_files(self, call: Call, body: Files) -> Stream:
         """Read many of a part's files, in one stream."""
-        part = self.outputs.part(await self._own_job(call), call.path["name"])
+        wants = [(*numbers, _unquoted(place)) async for *numbers, place in paced(body.files)]
+        part = self.outputs.part(await self._job(call, *(want[-1] for want in wants)), call.path["name"])
         channel, _ = await self.outputs.request(part, "read_files", files=part.folder.files)
-        return Stream(_answer_to(channel, ([*numbers, _unquoted(place)] for *numbers, place in body.files)))
+        return Stream(_answer_to(channel, wants))
 
     @route("POST", "snapshots", upload_type="application/x-tar")
     async def upload_snapshot(self, call: Call) -> Upload:

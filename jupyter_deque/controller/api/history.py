@@ -38,7 +38,7 @@ class HistoryRoutes:
     @route("GET", "jobs/{id}/history")
     def read_history(self, call: Call, query: OneAttempt) -> Stream:
         """Read all that a job has reported: an array, with an object for each call. What was not finite is null."""
-        job = call.own_job(self.jobs)
+        job = call.readable_job(self.jobs)
         if query.attempt and query.attempt > len(job.attempts):
             raise Invalid(f"Job {job.id} has had {count(len(job.attempts), 'attempt')}, so there is no such history.")
 
@@ -57,5 +57,5 @@ class HistoryRoutes:
     @route("GET", "jobs/{id}/curves")
     async def show_curves(self, call: Call, query: Thinning) -> Curves:
         """Each metric that a job has reported, thinned for a chart. Its extremes and its ends are kept."""
-        job = call.own_job(self.jobs)
+        job = call.readable_job(self.jobs)
         return await self.histories.curves(job, query.x or STEP, query.points)

@@ -135,7 +135,7 @@ class JobRoutes:
     @route("GET", "jobs/{id}/charts")
     async def show_charts(self, call: Call) -> JobCharts:
         """What a job used, and the metrics that it reported, over time."""
-        return await self.charts.of(call.own_job(self.jobs).id)
+        return await self.charts.of(call.readable_job(self.jobs).id)
 
     @route("DELETE", "jobs/{id}", status=204)
     async def delete_job(self, call: Call) -> None:

@@ -12,11 +12,13 @@ from jupyter_deque.controller.api.agents import AgentRoutes
 from jupyter_deque.controller.api.cluster import ClusterRoutes
 from jupyter_deque.controller.api.environments import EnvironmentRoutes
 from jupyter_deque.controller.api.files import FileRoutes
+from jupyter_deque.controller.api.history import HistoryRoutes
 from jupyter_deque.controller.api.jobs import JobRoutes
 from jupyter_deque.controller.api.nodes import NodeRoutes
 from jupyter_deque.controller.api.pools import PoolRoutes
 from jupyter_deque.controller.api.queues import QueueRoutes
 from jupyter_deque.controller.api.routing import Call, Relayed, Route, Stream, Tunnel, route, routes_of
+from jupyter_deque.controller.api.shares import ShareRoutes
 from jupyter_deque.controller.api.storage import StorageRoutes
 from jupyter_deque.controller.api.suspensions import SuspensionRoutes
 from jupyter_deque.controller.api.sweeps import SweepRoutes
@@ -42,7 +44,7 @@ class DescriptionRoutes:
 RESOURCES = (
     *(JobRoutes, FileRoutes, StorageRoutes, TemplateRoutes, EnvironmentRoutes, QueueRoutes, SweepRoutes, UsageRoutes),
     *(SuspensionRoutes, TunnelRoutes, ClusterRoutes, NodeRoutes, PoolRoutes, AdminRoutes, AgentRoutes),
-    DescriptionRoutes,
+    *(HistoryRoutes, ShareRoutes, DescriptionRoutes),
 )
 ROUTES = [route for resource in RESOURCES for route in routes_of(resource)]
 

@@ -11,12 +11,14 @@ from types import UnionType
 from typing import Any, Generic, Self, TypeVar
 
 from jupyter_deque.controller.auth.identity import Caller
+from jupyter_deque.controller.auth.reading import require_reader
 from jupyter_deque.controller.catalog.snapshots import Incoming
 from jupyter_deque.controller.pacing import batches
 from jupyter_deque.controller.store.jobs import JobRepository
 from jupyter_deque.model.base import Model
 from jupyter_deque.model.errors import NotFound
 from jupyter_deque.model.job import JobRecord
+from jupyter_deque.model.job_set import JobSet
 from jupyter_deque.protocol.api import Clone
 
 T = TypeVar("T")
@@ -47,6 +49,22 @@ class Call:
         job = self.job(jobs)
         self.caller.require_owner(job.user, f"Job {job.id}")
         return job
+
+    def readable_job(self, jobs: JobRepository) -> JobRecord:
+        """The same, or if it is shared with the caller. Each route that only reads a job asks this."""
+        job = self.job(jobs)
+        require_reader(self.caller, job, jobs.shares)
+        return job
+
+    def job_set(self, jobs: JobRepository) -> JobSet:
+        if not (match := re.fullmatch(r"s?([0-9]{1,18})", self.path["id"])):
+            raise NotFound(f'"{self.path["id"][:40]}" is not the id of a sweep. See them with: deque sweep list')
+        return jobs.get_set(int(match[1]))
+
+    def own_set(self, jobs: JobRepository) -> JobSet:
+        job_set = self.job_set(jobs)
+        self.caller.require_owner(job_set.user, f"Sweep s{job_set.id}")
+        return job_set
 
     def name(self) -> str:
         """The name in the path, for something that is about to be made."""

@@ -1,6 +1,5 @@
 """Routes for sweeps."""
 
-import re
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Literal
@@ -18,7 +17,6 @@ from jupyter_deque.controller.pacing import paced
 from jupyter_deque.controller.store.jobs import JobRepository
 from jupyter_deque.controller.wakeup import Wakeup
 from jupyter_deque.model.base import Model, comma_list
-from jupyter_deque.model.errors import NotFound
 from jupyter_deque.model.job_set import JobSet
 from jupyter_deque.protocol.api import Move, Sweep, SweepSummary
 from jupyter_deque.transport.background import in_thread
@@ -49,23 +47,13 @@ class SweepRoutes:
     views: JobViews
     wakeup: Wakeup
 
-    def _sweep(self, call: Call) -> JobSet:
-        if not (match := re.fullmatch(r"s?([0-9]{1,18})", call.path["id"])):
-            raise NotFound(f'"{call.path["id"][:40]}" is not the id of a sweep. See them with: deque sweep list')
-        return self.jobs.get_set(int(match[1]))
-
-    def _own_sweep(self, call: Call) -> JobSet:
-        sweep = self._sweep(call)
-        call.caller.require_owner(sweep.user, f"Sweep s{sweep.id}")
-        return sweep
-
     def _summary(self, sweep: JobSet) -> SweepSummary:
         summary = self.jobs.summary(sweep)
         return SweepSummary(id=sweep.id, name=sweep.name, user=sweep.user, states=summary.states, ended=summary.ended)
 
     async def _changed(self, call: Call) -> SweepSummary:
         await self.wakeup.next_tick()
-        return self._summary(self._sweep(call))
+        return self._summary(call.job_set(self.jobs))
 
     @route("GET", "sweeps")
     async def list_sweeps(self, call: Call, query: SweepFilter) -> list[SweepSummary]:
@@ -76,38 +64,38 @@ class SweepRoutes:
     @route("GET", "sweeps/{id}")
     async def show_sweep(self, call: Call, query: Ranking) -> Encoded[Sweep]:
         """Show a sweep, with its jobs ranked by a metric. Its id is that of its first job."""
-        sweep, view = self._sweep(call), self.views.for_caller(call.caller)
+        sweep, view = call.job_set(self.jobs), self.views.for_caller(call.caller)
         records = map(self.jobs.find, self.jobs.ids_in(sweep))
         jobs = [view.job(record, max_place=0) async for record in paced(records) if record]
-        shown = await in_thread(partial(ranked, self._summary(self._sweep(call)), jobs, query.by, query.goal))
+        shown = await in_thread(partial(ranked, self._summary(call.job_set(self.jobs)), jobs, query.by, query.goal))
         head = to_json(shown.but(jobs=[])).removesuffix(b"[]}")
         return encoded([to_json(job) async for job in paced(shown.jobs)], head, b"}")
 
     @route("POST", "sweeps/{id}/cancel")
     async def cancel_sweep(self, call: Call) -> SweepSummary:
         """Cancel all its jobs, so that none starts in another's place."""
-        await self.job_sets.cancel(self._own_sweep(call).id, f"Cancelled by {call.caller.name}.")
+        await self.job_sets.cancel(call.own_set(self.jobs).id, f"Cancelled by {call.caller.name}.")
         return await self._changed(call)
 
     @route("POST", "sweeps/{id}/hold")
     async def hold_sweep(self, call: Call) -> SweepSummary:
         """Hold all its waiting jobs."""
-        await self.actions.hold(call.caller, self.job_sets.refs(self._own_sweep(call).id))
+        await self.actions.hold(call.caller, self.job_sets.refs(call.own_set(self.jobs).id))
         return await self._changed(call)
 
     @route("POST", "sweeps/{id}/release")
     async def release_sweep(self, call: Call) -> SweepSummary:
         """Release all its held jobs."""
-        await self.actions.release(call.caller, self.job_sets.refs(self._own_sweep(call).id))
+        await self.actions.release(call.caller, self.job_sets.refs(call.own_set(self.jobs).id))
         return await self._changed(call)
 
     @route("POST", "sweeps/{id}/move")
     async def move_sweep(self, call: Call, body: Move) -> SweepSummary:
         """Move all its waiting jobs to another queue."""
-        await self.actions.move(call.caller, self.job_sets.refs(self._own_sweep(call).id), body.queue)
+        await self.actions.move(call.caller, self.job_sets.refs(call.own_set(self.jobs).id), body.queue)
         return await self._changed(call)
 
     @route("DELETE", "sweeps/{id}", status=204)
     async def delete_sweep(self, call: Call) -> None:
         """Delete all its jobs, once they have ended."""
-        await self.deleter.delete_set(self._own_sweep(call))
+        await self.deleter.delete_set(call.own_set(self.jobs))

@@ -85,6 +85,14 @@ _TO_FORMAT_4 = """
     ) WITHOUT ROWID;
 
     CREATE INDEX origins_by_code ON origins (json_extract(body, '$.code.key'));
+    CREATE TABLE shares (
+        id INTEGER, is_set INTEGER, reader TEXT, owner TEXT NOT NULL, PRIMARY KEY (id, is_set, reader)
+    ) WITHOUT ROWID;
+    CREATE INDEX shares_by_reader ON shares (reader);
+    CREATE INDEX shares_by_owner ON shares (owner);
+    CREATE TRIGGER unshare_job AFTER DELETE ON jobs BEGIN DELETE FROM shares WHERE id = old.id AND NOT is_set; END;
+    CREATE TRIGGER unshare_set AFTER DELETE ON job_sets BEGIN DELETE FROM shares WHERE id = old.id AND is_set; END;
+
     ALTER TABLE jobs RENAME COLUMN likeness TO entry_key;
     UPDATE jobs SET body = job_in_format_4(body);
 """

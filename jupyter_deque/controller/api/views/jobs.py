@@ -11,11 +11,13 @@ from pydantic_core import to_json
 from jupyter_deque.controller.api.views.loans import Loans, in_words
 from jupyter_deque.controller.api.views.waits import Waits
 from jupyter_deque.controller.auth.identity import Caller
+from jupyter_deque.controller.auth.reading import may_read
 from jupyter_deque.controller.catalog.templates import Templates
 from jupyter_deque.controller.fleet.nodes import Nodes
 from jupyter_deque.controller.jobs.outputs import Outputs
 from jupyter_deque.controller.reconcile.idling import Idling
 from jupyter_deque.controller.store.active_jobs import ActiveJobs
+from jupyter_deque.controller.store.shares import Shares
 from jupyter_deque.controller.telemetry.charts import Charts
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.job import Job, JobFacts, JobRecord
@@ -33,6 +35,7 @@ _OWNERS_ALONE = ("output", "variables_folder", "commit", "tracking_url", "progre
 @dataclass
 class JobViews:
     active: ActiveJobs
+    shares: Shares
     templates: Templates
     nodes: Nodes
     outputs: Outputs
@@ -80,7 +83,9 @@ class JobView:
             fields["reason"] = f"{record.reason} {self._note(record, report, may_manage)}".strip()
             fields |= self._sharing(record, fields["reason"], max_place)
         job = Job(**fields)
-        return job if may_manage else _for_others(job)
+        if may_manage:
+            return job
+        return _for_readers(job) if may_read(self._caller, record, views.shares) else _for_others(job)
 
     def _sharing(self, record: JobRecord, note: str, max_place: int) -> Json:
         loans = Loans(self._views.active)
@@ -130,12 +135,19 @@ class JobView:
         ):
             return to_json(self.job(record))
         sources = record, views.reports.get(record.id), *(views.nodes.by_name.get(task.node) for task in attempt.tasks)
-        key = record.id, self._caller.admin, record.user == self._caller.name, *self._template_names(record).values()
+        rights = self._caller.admin, record.user == self._caller.name, may_read(self._caller, record, views.shares)
+        key = record.id, *rights, *self._template_names(record).values()
         if not (known := views.remembered.get(key)) or any(map(operator.is_not, known[0], sources)):
             if len(views.remembered) >= MAX_REMEMBERED:
                 views.remembered.clear()
             known = views.remembered[key] = sources, to_json(self.job(record))
         return known[1]
+
+
+def _for_readers(job: Job) -> Job:
+    """Without what may hold a credential, as a webhook's URL and Spark's settings do."""
+    environment, distributed = job.spec.environment.but(variables={}), job.spec.distributed.but(conf="")
+    return job.but(spec=job.spec.but(environment=environment, distributed=distributed, notify_to=[]))
 
 
 def _for_others(job: Job) -> Job:

@@ -1,0 +1,95 @@
+"""Routes for letting others read a job or a job set."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import Field
+
+from jupyter_deque.controller.api.routing import Call, route
+from jupyter_deque.controller.auth.directory import Directory
+from jupyter_deque.controller.pacing import paced
+from jupyter_deque.controller.store.jobs import JobRepository
+from jupyter_deque.controller.store.shares import Subject
+from jupyter_deque.model.access import Access
+from jupyter_deque.model.base import Model
+from jupyter_deque.model.errors import Conflict, NotFound
+from jupyter_deque.model.share import Share, ShareChange, names_of
+from jupyter_deque.model.text import listing
+
+
+class SharePage(Model):
+    limit: Annotated[int, Field(ge=1, le=1000)] = 1000
+    before: Annotated[int, Field(ge=0, lt=2**63)] = 2**63 - 1
+    """Only those with a lower id."""
+
+
+@dataclass
+class ShareRoutes:
+    jobs: JobRepository
+    directory: Directory
+
+    @route("GET", "shares")
+    async def list_shares(self, call: Call, query: SharePage) -> list[Share]:
+        """List what you have shared and what is shared with you, newest first."""
+        caller, found = call.caller, []
+        names = names_of(caller.name, caller.groups)
+        async for subject in paced(self.jobs.shares.involving(caller.name, names, query.before, query.limit)):
+            if share := self._find(subject):
+                own_names = [name for name in share.readers if name in names]
+                found.append(share if caller.may_manage(share.user) else share.but(readers=own_names, set_readers=[]))
+        return found
+
+    @route("GET", "jobs/{id}/share")
+    def show_job_share(self, call: Call) -> Share:
+        """Show who else can read a job."""
+        return self._get(Subject(call.own_job(self.jobs).id))
+
+    @route("POST", "jobs/{id}/share")
+    async def share_job(self, call: Call, body: ShareChange) -> Share:
+        """Let users or groups read a job's log, metrics, record and outputs, or take that back."""
+        return await self._change(Subject(call.own_job(self.jobs).id), body)
+
+    @route("GET", "sweeps/{id}/share")
+    def show_sweep_share(self, call: Call) -> Share:
+        """Show who else can read all of a sweep's jobs."""
+        return self._get(Subject(call.own_set(self.jobs).id, is_set=True))
+
+    @route("POST", "sweeps/{id}/share")
+    async def share_sweep(self, call: Call, body: ShareChange) -> Share:
+        """The same as for a job, for all of a sweep's, and those that it has yet to make."""
+        return await self._change(Subject(call.own_set(self.jobs).id, is_set=True), body)
+
+    def _find(self, subject: Subject) -> Share | None:
+        readers = self.jobs.shares.readers
+        if subject.is_set:
+            found = self.jobs.find_set(subject.id)
+            return found and Share(id=f"s{found.id}", name=found.name, user=found.user, readers=readers(subject))
+        if not (job := self.jobs.find(subject.id)):
+            return None
+        of_set = readers(Subject(job.sweep, is_set=True)) if job.sweep else []
+        return Share(id=str(job.id), name=job.name, user=job.user, readers=readers(subject), set_readers=of_set)
+
+    def _get(self, subject: Subject) -> Share:
+        if not (share := self._find(subject)):
+            raise NotFound("It has been deleted.")
+        return share
+
+    async def _change(self, subject: Subject, change: ShareChange) -> Share:
+        users = [name for name in change.add if not name.startswith("@")]
+        groups = [name[1:] for name in change.add if name.startswith("@")]
+        warnings = await self.directory.unknown_people(Access(users=users, groups=groups)) if change.add else []
+        share = self._get(subject)
+        if unknown := sorted({*change.remove} - {*share.readers, *share.set_readers}):
+            has = f"It is with: {listing(share.readers)}." if share.readers else "It is with nobody."
+            raise Conflict(f"{share.id} is not shared with {listing(unknown)}, so nothing was changed. {has}")
+        removed = {*share.readers, *share.set_readers} if change.remove_all else {*change.remove}
+        readers = ({*share.readers} - removed) | ({*change.add} - {share.user})
+        self.jobs.shares.put(subject, share.user, readers)
+        job = self.jobs.find(subject.id)
+        if job and (still := sorted(removed.intersection(share.set_readers))):
+            warnings.append(
+                f"Its sweep is still shared with {listing(still)}. To end that: deque share s{job.sweep} --revoke"
+            )
+        if job and change.add and (folder := job.choice.output_pattern):
+            warnings.append(f"Its output is {folder}, so they can read all that is there, whoever wrote it.")
+        return self._get(subject).but(warnings=warnings)
