@@ -35,7 +35,7 @@ def gather_with_source(connection: Connection, merged: Json, request: Json, shel
         root = file.parent
     if source.get("fallback"):
         return _for_other_nodes(connection, origin, root, file, shell)
-    left_out = "Left out of the snapshot, and linked, so the job reads and writes the originals"
+    left_out = "Left out of the snapshot, and read from the original when the job starts"
     return _with_snapshot(origin, root, file, *upload(connection, root), left_out, shell)
 
 

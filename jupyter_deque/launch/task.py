@@ -7,6 +7,7 @@ from jupyter_deque.formats.sbatch import Directives, has_directives
 from jupyter_deque.launch.command import Tools, command_of
 from jupyter_deque.launch.container import container_of, tools_in_container
 from jupyter_deque.launch.context import LaunchContext, runs_in_copy
+from jupyter_deque.launch.frozen_code import lay_out_step, with_frozen_code, without_guard
 from jupyter_deque.launch.pod import in_pod, tools_in_pod
 from jupyter_deque.launch.resuming import resuming_variables
 from jupyter_deque.launch.start_script import start_script
@@ -28,7 +29,8 @@ def launch_of(context: LaunchContext, attempt: Attempt, task: Task) -> Launch:
     own = _slurm_variables(context) | tracking_variables(context) | context.pool.variables | spec.environment.variables
     allocation = _allocation(context, attempt, task) | resuming_variables(context)
     own = {name: value for name, value in own.items() if name not in allocation}  # nothing widens what it sees
-    inherited = without_credentials(origin.variables) | {"PWD": context.work_dir, "PYTHONUNBUFFERED": "1"}
+    inherited = without_guard(without_credentials(origin.variables))
+    inherited |= {"PWD": context.work_dir, "PYTHONUNBUFFERED": "1"}
     container = container_of(context, task, allocation) if spec.environment.image and not is_contained else None
     script = start_script(context, own if container else {})
     terminal = tools.start(tools.runner, "terminal_host")
@@ -37,7 +39,7 @@ def launch_of(context: LaunchContext, attempt: Attempt, task: Task) -> Launch:
     in_place = not runs_in_copy(origin, context.binding)
     launch = Launch(
         user=context.binding.account,
-        steps=([] if in_place else [context.lay_out_step()]) + meeting_step(context),
+        steps=([] if in_place else [lay_out_step(context)]) + meeting_step(context),
         meets=spec.distributed.is_on,
         argv=[*tools.shell, f"{layout.input}/start.sh", *command.argv] if script else command.argv,
         inputs=command.inputs | scripts,
@@ -58,7 +60,7 @@ def launch_of(context: LaunchContext, attempt: Attempt, task: Task) -> Launch:
         builds=context.binding.builds,
         own_log=not context.shares_home or len(attempt.tasks) > 1,
     )
-    return in_pod(launch, context, task, own | allocation) if is_contained else launch
+    return in_pod(launch, context, task, own | allocation) if is_contained else with_frozen_code(launch, context)
 
 
 def _tools(context: LaunchContext) -> Tools:

@@ -12,6 +12,7 @@ from contextlib import suppress
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, cast
 
+from jupyter_deque.content.disk import open_plain, why
 from jupyter_deque.model.errors import DequeError, Invalid
 from jupyter_deque.model.out_of_memory import out_of_memory
 from jupyter_deque.node import engine as engines
@@ -63,6 +64,7 @@ class Runner:
         ids = self._note["account"]
         account = Account(name=ids["name"], uid=ids["uid"], gid=ids["gid"], home=ids["home"])
         try:  # before SIGTERM has a handler, which would never run while a path hangs
+            self._take_submitted_code(account)
             changes, binds = self._prepare_output(account), self._checked_binds(account)
         except DequeError as error:
             os.unlink(self._path)
@@ -86,6 +88,20 @@ class Runner:
             return self._fail(f"The container could not be run: {error}.")
         finally:
             self.remove()
+
+    def _take_submitted_code(self, account: Account) -> None:
+        """The user could have written that note, so its mounts are judged as their folder's own is."""
+        note = self._note
+        if not note.get("changes"):
+            return
+        try:
+            with acting_as(account), open_plain(note["changes"]) as file:
+                changes = json.load(file)
+            like = next(bind for bind in note["binds"] if bind["implied"] and bind["target"] == note["work_dir"])
+            note["binds"] += [like | {"source": str(one), "target": str(other)} for one, other in changes["binds"]]
+            note["work_dir"], note["argv"] = str(changes["work_dir"]), list(map(str, changes["argv"]))
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise Invalid(f"Could not mount its code as submitted: {why(error)}.") from None
 
     def _prepare_output(self, account: Account) -> str:
         """Returns what the log must say of code that has changed."""

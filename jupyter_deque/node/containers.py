@@ -73,6 +73,7 @@ class Containers:
             "account": dataclasses.asdict(account) | {"groups": account.group_ids()},
             "grace_s": launch.grace_s,
             **launch.model_dump(include={"output", "parks", "fingerprints", "copied"}),
+            "changes": launch.code and f"{launch.code['scratch']}/container.json",
             **extra,
         }
         (self._notes / task).write_text(json.dumps(note))

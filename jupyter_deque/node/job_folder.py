@@ -84,7 +84,7 @@ class JobFolder:
         """Safe to repeat. The output of earlier attempts stays."""
         make_passable(self.input)
         owned = [self.output, self.scratch]
-        if launch.steps or launch.work_dir == str(self.source):
+        if launch.steps or launch.code or launch.work_dir == str(self.source):
             owned.append(self.source)
         if launch.container:
             owned.append(self.home)

@@ -21,6 +21,7 @@ from jupyter_deque.content.store import ContentStore
 from jupyter_deque.content.streams import read_line, send_line
 from jupyter_deque.content.tree import Entry, leads_to, parents
 from jupyter_deque.node.job_files import JobFiles
+from jupyter_deque.node.left_out import stand_in_for_original
 from jupyter_deque.payload.unpack import unpack
 
 PLAN = "plan"
@@ -50,8 +51,11 @@ class Plan(NamedTuple):
         return cls(head["inherited"], tuple(read_names(stream)), read_names(stream), head["output_in_place"])
 
 
-def lay_out(files: JobFiles, store: ContentStore, key: str, unseen_root: str) -> None:
-    """`key` is the snapshot's, if there is one, and `unseen_root` its original's path unless this node sees that."""
+def lay_out(files: JobFiles, store: ContentStore, key: str, root: str, view: str | None) -> None:
+    """`key` is the snapshot's, if there is one, and `root` its original's path.
+
+    `view` is None if this node doesn't see that. Otherwise `left_out` explains it.
+    """
     if files.has_code():
         return  # as the last attempt left it, since its files could not be moved
     plan, digests = Plan(), files.digests()
@@ -63,8 +67,10 @@ def lay_out(files: JobFiles, store: ContentStore, key: str, unseen_root: str) ->
         check_out(files.source, store.tree(key), copied, digests, synced=False)
     elif key:
         unpack(store.path(key), files.source)
-    if unseen_root:
-        _cut_links_to_original(files.source, unseen_root)
+    if root and view is None:
+        _cut_links_to_original(files.source, root)
+    elif root:
+        stand_in_for_original(files.source, root, view or "")
     inherited = dict.fromkeys(plan.deleted) | store.tree(plan.inherited) if plan.inherited else {}
     # What goes over the noted tree counts as the job's own.
     if plan.output_in_place is None:
@@ -125,7 +131,7 @@ def _lay_over(source: str, changes: Changes, take: Take, digests: Digests) -> No
     for folder in sorted({parent for name, entry in changes.items() if entry for parent in parents(name)}):
         path = os.path.join(source, folder)
         if os.path.islink(path) and os.path.isdir(path):
-            original = os.path.realpath(path)
+            original = os.readlink(path) if os.readlink(path).startswith("/") else os.path.realpath(path)
             os.unlink(path)
             os.mkdir(path)
             for child in os.listdir(original):
@@ -134,9 +140,10 @@ def _lay_over(source: str, changes: Changes, take: Take, digests: Digests) -> No
 
 
 def main() -> None:
-    store, key, unseen_root, *folders = sys.argv[1:]
+    store, key, root, sight, *folders = sys.argv[1:]
+    view = {"unseen": None, "mounted": "", "seen": f"{folders[2]}/view"}[sight]
     try:
-        lay_out(JobFiles(folders[0], folders[1], folders[2]), ContentStore(store), key, unseen_root)
+        lay_out(JobFiles(folders[0], folders[1], folders[2]), ContentStore(store), key, root, view)
     except (OSError, ValueError) as error:
         name = getattr(error, "filename", None)
         sys.exit(f"Could not unpack the snapshot: {why(error)[:500]}{f' ({shown(str(name))})' if name else ''}.")

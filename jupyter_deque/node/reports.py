@@ -8,6 +8,7 @@ from pathlib import Path
 
 from jupyter_deque.model.history import LINE_START, MAX_METRICS, Row, finite, rows_in
 from jupyter_deque.model.job import Peer, Progress
+from jupyter_deque.model.text import printable
 from jupyter_deque.protocol.tasks import Report
 
 MAX_READ_BYTES = 2**20
@@ -66,6 +67,9 @@ def with_lines(report: Report, data: bytes) -> Report:
                 report = report.but(tracking_url=entry["tracking_url"])
             if "image_id" in entry:
                 report = report.but(image_id=ascii(entry["image_id"])[:100])
+            if "changed_while_running" in entry:
+                names = [printable(str(name))[:300] for name in entry["changed_while_running"][:20]]
+                report = report.but(changed_while_running=[name.encode(errors="replace").decode() for name in names])
             if "failure" in entry:
                 report = report.but(failure=str(entry["failure"])[:500].encode(errors="replace").decode())
         except (ValueError, TypeError, AttributeError, OverflowError, RecursionError):

@@ -5,7 +5,7 @@ Keepers and pods import this only for its types, so to them it is plain JSON and
 
 from typing import NotRequired, TypedDict
 
-from jupyter_deque.protocol.tasks import Order
+from jupyter_deque.protocol.tasks import FrozenCode, Order
 
 FORMAT_VERSION = 1
 
@@ -35,6 +35,7 @@ class TaskFile(TypedDict):
     sockets: str
     fingerprints: dict[str, str]
     copied: str | None
+    code: NotRequired[FrozenCode | None]
     gpu_ids: list[str]
     gpu_locks: list[str]
     forbidden_devices: NotRequired[list[str]]
@@ -106,6 +107,7 @@ def task_file_of(
         sockets=sockets,
         fingerprints=launch.fingerprints,
         copied=launch.copied,
+        code=launch.code,
         gpu_ids=launch.gpu_ids,
         gpu_locks=gpu_locks or [],
         memory_bytes=launch.memory_bytes,

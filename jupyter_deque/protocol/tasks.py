@@ -3,6 +3,8 @@
 import re
 from typing import Literal, NamedTuple
 
+from typing_extensions import TypedDict  # pydantic takes no other before Python 3.12
+
 from jupyter_deque.model.base import Model
 from jupyter_deque.model.environment import SecurityContext
 from jupyter_deque.model.job import MountRule, Peer, Progress
@@ -113,6 +115,33 @@ class PodRequest(Model):
     is_interactive: bool
 
 
+class SnapshotPaths(TypedDict):
+    root: str
+    copy: str
+    view: str
+    """A folder through which the copy links to what it left out."""
+
+
+class FrozenCode(TypedDict):
+    """A job's source as it was submitted, for `node/submitted/`. A keeper has it as plain JSON."""
+
+    program: list[str]
+    store: str
+    key: str
+    """Empty for a snapshot that has nothing beside it."""
+    roots: list[str]
+    stamp: str
+    copied: list[str]
+    """Files and folders whose copy runs in any case."""
+    snapshot: SnapshotPaths | None
+    work_dir: str
+    mirror: str
+    scratch: str
+    reports: str
+    prefixes: list[str]
+    """The user's environments, in which the job might install its copy."""
+
+
 class Launch(Model):
     """Everything needed to start a task."""
 
@@ -132,6 +161,7 @@ class Launch(Model):
     fingerprints: dict[str, str] = {}
     copied: str | None = None
     """A file among the fingerprints whose copy runs."""
+    code: FrozenCode | None = None
     gpu_ids: list[str] = []
     cpus: float = 1
     memory_bytes: int | None = None
@@ -238,6 +268,7 @@ class Report(Model):
     failed_with: int | None = None
     dashboard: str | None = None
     tracking_url: str | None = None
+    changed_while_running: list[str] = []
     output_is_back: bool = False
     files_trouble: str = ""
     """Which of its files are not where they should stay, and why."""

@@ -17,7 +17,7 @@ class Shell:
     def __init__(
         self, folder: str | None = None, python: str | None = None, variables: Mapping[str, str] | None = None
     ) -> None:
-        self.folder = absolute(folder or os.curdir)
+        self.folder = _at_home(absolute(folder or os.curdir))
         self.variables = without_credentials(os.environ if variables is None else variables)
         path = self.variables.get("PATH", os.defpath).split(os.pathsep)
         if python and os.path.dirname(python) not in ("", path[0]):
@@ -28,3 +28,9 @@ class Shell:
 
     def resolve(self, path: str) -> str:
         return absolute(os.path.expanduser(path), self.folder)
+
+
+def _at_home(folder: str) -> str:
+    """A job that runs in a mirror of its folder may submit the next, which outlasts that mirror."""
+    mirror = os.environ.get("DEQUE_CODE_MIRROR")
+    return folder[len(mirror) :] if mirror and folder.startswith(f"{mirror}/") else folder

@@ -156,7 +156,7 @@ def test_a_job_records_its_commit_and_says_when_its_code_changed(deque):
     for words in (["init", "-q"], ["add", "."], ["commit", "-qm", "first"], ["pack-refs", "--all"]):
         subprocess.run([*git, *words], check=True)
     deque.submit("--gpus", 2, "--", deque.gate("gpus"))
-    job_id = deque.submit("--gpus", 1, "train.py")
+    job_id = deque.submit("--gpus", 1, "--live", "train.py")
     deque.write("train.py", "print('newer')")
     deque.open("gpus")
     commit = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()

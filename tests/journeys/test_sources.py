@@ -17,7 +17,7 @@ def test_a_snapshot_runs_the_code_as_submitted_and_links_its_data(deque):
     deque.write("data/set", "old")
     deque.submit("--gpus", 2, "--", deque.gate("gpus"))
     result = deque.call("submit", "--gpus", 1, "--snapshot", "train.py")
-    assert "reads and writes the originals: data (ignored)." in result.stderr
+    assert "read from the original when the job starts: data (ignored)." in result.stderr
     for name in ("train.py", "lib.py", "data/set"):
         deque.write(name, "new")
     deque.kill_controller()

@@ -41,6 +41,7 @@ class Stagings:
         """With a `context`, the task has yet to start, and takes its snapshot along."""
         origin = context.origin if context and not binding.can.shares_home else None
         keys = (origin.packed.key if origin.packed else None, origin.attachment) if origin else ()
+        code = origin.code.key if origin and origin.code and origin.code.files and binding.shares_files else None
         return Staging(
             account=binding.account,
             owner=partial(files_owner, user, self.settings),
@@ -48,7 +49,7 @@ class Stagings:
             log=log,
             store=self.snapshots.of(user),
             store_there=f"{layout.content}/{user}",
-            keys=tuple(filter(None, keys)),
+            keys=tuple(filter(None, (*keys, code))),
         )
 
     def for_task(self, job: JobRecord, number: int, task: Task, context: LaunchContext | None = None) -> Staging:

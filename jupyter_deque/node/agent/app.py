@@ -23,11 +23,12 @@ from jupyter_deque.node.agent.uplink import Uplink
 from jupyter_deque.node.configuration import load_settings
 from jupyter_deque.node.folders import remove_tree, rewrite
 from jupyter_deque.node.home import Home
+from jupyter_deque.node.keeper.folder import TaskFolder
 from jupyter_deque.node.logs import start_logging
 from jupyter_deque.node.machine import Machine
 from jupyter_deque.node.settings import Agent
 from jupyter_deque.protocol.agents import PROTOCOL, Hello, Update, Welcome
-from jupyter_deque.protocol.tasks import HELD
+from jupyter_deque.protocol.tasks import HELD, FrozenCode
 from jupyter_deque.transport.background import in_thread, spawn
 from jupyter_deque.transport.home import default_home
 from jupyter_deque.transport.messages import MessageStream
@@ -199,14 +200,20 @@ class _App:
                     await in_thread(partial(_remove_leftovers, machine))
 
 
+def _code_of(task_folder: Path) -> FrozenCode | None:
+    task = TaskFolder(str(task_folder)).task()
+    return task.get("code") if task else None
+
+
 def _remove_leftovers(machine: Machine) -> None:
     """Code that no job has asked for in a day, and what was delivered for tasks that never came."""
     before, jobs = time.time() - UNUSED_FILES_S, {key.split("-")[1] for key in machine.tasks()}
+    in_use = {code["key"] for path in machine.home.glob("tasks/*") if (code := _code_of(path))}
     remove_tree(machine.home / "snapshots")  # where protocol 1 had its code
     for path in machine.home.glob("content/*"):
         with suppress(ValueError), as_owner_of(path):
             store = ContentStore(str(path))
-            if unused := [key for key in store.roots() if store.is_idle(key, UNUSED_FILES_S)]:
+            if unused := [key for key in store.roots() if key not in in_use and store.is_idle(key, UNUSED_FILES_S)]:
                 store.collect(unused, UNUSED_FILES_S)
     for path in machine.home.glob(f"jobs/{machine.store_id}/*"):
         if path.name not in jobs and HELD not in path.name and path.stat().st_mtime < before:

@@ -10,6 +10,7 @@ import time
 
 from jupyter_deque.node.keeper import gpu_locks, processes
 from jupyter_deque.node.keeper.folder import TaskFolder, listen, lock_soon
+from jupyter_deque.node.keeper.frozen_code import command_for
 from jupyter_deque.node.keeper.handle import Handle
 from jupyter_deque.node.keeper.holder import Holder
 from jupyter_deque.node.keeper.log import Log
@@ -77,6 +78,7 @@ class Keeper:
         self.handle.confine(task)
         self.holder = Holder(folder, task, self.handle, locks)
         self.is_hurried = False
+        self.is_finishing = False  # the job's files come home, however it has ended
         self.log = Log(task["log"], task["log_cap_bytes"])
         self.time_limit_s = task["time_limit_s"]
         self.warned_of: float | None = None  # the limit for which the warning has gone; an extension earns another
@@ -100,13 +102,17 @@ class Keeper:
                     return result
                 if result["exit_code"]:
                     return {"cause": "not_started", "message": self.log.last_line()}
-            return self._run(self.task["argv"], is_step=False)
+            result = self._run(self.task["argv"], is_step=False)
+            if code := self.task.get("code"):
+                self.is_finishing = True
+                self._run(command_for(code, "finish"), is_step=True)
+            return result
         finally:
             self.log.close()
 
     def _run(self, argv: list[str], *, is_step: bool) -> Json:
         """Returns when the program and all that it started are gone."""
-        if self.told:
+        if self.told and not self.is_finishing:
             return {"cause": self.told}
         self.is_step = is_step
         self.through_engine = self.task["in_container"] and not is_step
@@ -197,7 +203,7 @@ class Keeper:
         now = processes.now()
         if self.exit_code is not None:
             self._stop("exited", min(self.task["grace_s"], STRAGGLER_GRACE_S))
-        if self.told:
+        if self.told and not self.is_finishing:
             self._stop(self.told, self.task["grace_s"])
         if self.task["warning"] and now >= self._warn_at():
             self._warn(self.task["warning"][0])
@@ -241,7 +247,7 @@ class Keeper:
         """As our child, it ends with the task."""
         if not self.cause and not self.holder.is_frozen:
             argv = [*self.task["terminal"], name]
-            os.close(self.spawner.spawn({**self.task, "fingerprints": {}}, argv, is_step=False)[1])
+            os.close(self.spawner.spawn({**self.task, "fingerprints": {}, "code": None}, argv, is_step=False)[1])
 
     def _listen(self) -> None:
         due = min(self.check_memory_at, self._warn_at(), self.kill_at if self.cause else self._deadline())

@@ -9,6 +9,7 @@ import warnings  # noqa: F401  (execvpe imports it, by when the child may not be
 
 from jupyter_deque.formats.files import fingerprint
 from jupyter_deque.node.keeper.device_filter import prove_denied
+from jupyter_deque.node.keeper.frozen_code import command_for, is_as_submitted
 from jupyter_deque.node.keeper.handle import Handle
 from jupyter_deque.node.keeper.processes import leave_pids_for_others, set_oom_score
 
@@ -114,6 +115,10 @@ def _become_program(told: int, complain: int, output: int) -> NoReturn:
                     doing = f"enter the folder {task['work_dir']}"
                     os.chdir(task["work_dir"])
                     os.write(1, changes_in_words(task["fingerprints"], task["copied"]).encode())
+                if (frozen := task.get("code")) and not is_step and not is_as_submitted(frozen):
+                    argv = [*command_for(frozen, "start"), *argv]
+                elif frozen and argv == command_for(frozen, "finish") and is_as_submitted(frozen):
+                    os._exit(0)
                 doing = f"run {argv[0]}"
                 code = 127
                 variables = task["variables"]

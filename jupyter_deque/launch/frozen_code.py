@@ -1,0 +1,91 @@
+"""What a task needs to run its code as submitted, on a node that sees the submitter's files."""
+
+import json
+import os
+
+from jupyter_deque.launch.context import LaunchContext
+from jupyter_deque.protocol.tasks import FrozenCode, Launch, Layout, SnapshotPaths
+
+_SITE = "/jupyter_deque/payload/site"
+
+
+def without_guard(variables: dict[str, str]) -> dict[str, str]:
+    """Those of a job that was submitted from within another."""
+    kept = {name: value for name, value in variables.items() if not name.startswith("DEQUE_CODE")}
+    paths = [path for path in kept.get("PYTHONPATH", "").split(":") if not path.endswith(_SITE)]
+    if not paths:
+        del kept["PYTHONPATH"]
+    return kept | {"PYTHONPATH": ":".join(paths)} if "PYTHONPATH" in kept else kept
+
+
+def lay_out_step(context: LaunchContext) -> list[str]:
+    """Makes the job's copy of its code."""
+    layout, packed = context.layout, context.origin.packed
+    sight = (
+        "unseen" if not context.binding.shares_files else "mounted" if context.job.spec.environment.image else "seen"
+    )
+    snapshot = [context.store, packed.key if packed else "", packed.root if packed else "", sight]
+    return [*_program(layout, "lay_out"), *snapshot, context.output, layout.source, layout.scratch]
+
+
+def _program(layout: Layout, module: str) -> list[str]:
+    code = f"import sys; sys.path.append(sys.argv.pop(1)); from jupyter_deque.node.{module} import main; main()"
+    return [layout.python, "-I", "-S", "-c", code, os.path.dirname(os.path.dirname(layout.payload))]
+
+
+def with_frozen_code(launch: Launch, context: LaunchContext) -> Launch:
+    if not (code := _frozen_code(context, launch)):
+        return launch
+    if launch.container:
+        return launch.but(
+            code=code, steps=[[*code["program"], json.dumps(code), "container", *launch.argv], *launch.steps]
+        )
+    snapshot, submitted = code["snapshot"], context.origin.code
+    guard = {
+        "store": code["store"],
+        "key": code["key"],
+        "roots": code["roots"],
+        "changed_ns": submitted.changed_ns if submitted else "0",
+        "moved": {snapshot["root"]: snapshot["copy"]} if snapshot else {},
+        "view": snapshot["view"] if snapshot else "",
+    }
+    python_path = [f"{context.layout.payload}/site", launch.variables.get("PYTHONPATH")]
+    variables = {"DEQUE_CODE": json.dumps(guard), "PYTHONPATH": ":".join(filter(None, python_path))}
+    if _is_only_python(context):
+        variables["DEQUE_CODE_FIRST"] = "1"
+    return launch.but(code=code, variables=launch.variables | variables)
+
+
+def _is_only_python(context: LaunchContext) -> bool:
+    """Whether nothing of the job's own can have changed a file before its first Python starts."""
+    spec = context.job.spec
+    program = spec.command[0] if isinstance(spec.command, list) else ""
+    is_python = (spec.file or "").lower().endswith((".py", ".ipynb")) or os.path.basename(program).startswith("python")
+    return is_python and not spec.environment.setup
+
+
+def _frozen_code(context: LaunchContext, launch: Launch) -> FrozenCode | None:
+    origin, layout, job = context.origin, context.layout, context.job
+    code = origin.code if origin.code and origin.code.files else None
+    packed = origin.packed if origin.packed and not origin.packed.git else None
+    is_mounted = not origin.packed and job.choice.mounts_work_dir
+    if not context.binding.shares_files or not (code or packed) or (launch.container and not is_mounted):
+        return None
+    view = f"{layout.scratch}/view"
+    own_copy = [origin.file.path] if origin.file and (job.spec.is_notebook or not origin.file.runs_in_place) else []
+    projects = [*(code.roots[:1] if code else ()), *([packed.root] if packed else ())]
+    pythons = [os.path.dirname(os.path.dirname(origin.python)), job.choice.conda_prefix]
+    return FrozenCode(
+        program=_program(layout, "submitted.program"),
+        store=context.store,
+        key=code.key if code else "",
+        roots=code.roots if code else projects,
+        stamp=code.stamp if code else "",
+        copied=[*own_copy, *([packed.root] if packed else ())],
+        snapshot=SnapshotPaths(root=packed.root, copy=layout.source, view=view) if packed else None,
+        work_dir=launch.work_dir,
+        mirror=f"{layout.scratch}/mirror" if packed else layout.source,
+        scratch=layout.scratch,
+        reports=layout.reports,
+        prefixes=[*filter(None, pythons), *(f"{project}/.venv" for project in projects)],
+    )

@@ -1,0 +1,138 @@
+"""A folder that stands for the whole disk: copies of a job's source, each at its full path, and links to the rest.
+
+So `../data` leads where it always did. What the job adds to it is brought home at its end.
+"""
+
+import json
+import os
+import stat
+from collections.abc import Iterable
+from contextlib import suppress
+
+from jupyter_deque.content.checkout import check_out, copied, incoming, linked
+from jupyter_deque.content.digests import Digests
+from jupyter_deque.content.disk import replacing, why
+from jupyter_deque.content.merge import merge
+from jupyter_deque.content.scan import INCOMING, look_up, scan, with_digests
+from jupyter_deque.content.tree import Entry, Problems, Tree, with_parents
+from jupyter_deque.node.folders import remove_entry
+
+_BYTECODE = "__pycache__"
+
+
+def _status(path: str) -> list[int] | None:
+    """A rename or a second name is no change."""
+    try:
+        found = os.lstat(path)
+    except OSError:
+        return None
+    return [found.st_ino, found.st_size, found.st_mtime_ns]
+
+
+class Mirror:
+    def __init__(self, top: str, note: str) -> None:
+        self.top, self._note = top, note
+        self._folders: list[str] = []
+        self._made: dict[str, list[int] | None] = {}
+        """What we put there, by the path that it stands for."""
+        self._originals: dict[str, list[int] | None] = {}
+        """The files that the job may replace, if nobody else has changed them meanwhile."""
+        with suppress(FileNotFoundError), open(note, "rb") as file:
+            self._folders, self._made, self._originals = json.load(file)
+
+    def make(self, copies: Tree, changed: Iterable[str], *, folders_of_links: Iterable[str] | None) -> None:
+        """With `folders_of_links`, those and the copies' folders get links to the rest. The paths are absolute."""
+        folders = {"/"}
+        for folder in (*map(os.path.dirname, copies), *(folders_of_links or ())):
+            while folder not in folders:
+                folders.add(folder)
+                folder = os.path.dirname(folder)
+        self._folders = sorted(folders)
+        for folder in self._folders:
+            os.makedirs(self.top + folder, exist_ok=True)
+        for path, entry in copies.items():
+            _copy(entry, self.top + path, path)
+        links = [path for folder in self._folders for path in _children(folder)] if folders_of_links is not None else []
+        links = [path for path in links if path not in copies and path not in folders]
+        for path in links:
+            os.symlink(os.readlink(path) if os.path.islink(path) else path, self.top + path)
+        self._made = {path: _status(self.top + path) for path in (*copies, *links)}
+        self._originals = {path: _status(path) for path in self._made.keys() - set(changed)}
+        with replacing(self._note, synced=True) as file:
+            file.write(json.dumps([self._folders, self._made, self._originals]).encode())
+
+    def bring_home(self) -> tuple[dict[str, str], Problems]:
+        """Which files are kept twice, and why any others have to stay. Nothing else is left. Safe to repeat."""
+        kept_twice, problems = dict[str, str](), Problems()
+        for path, status in self._made.items():
+            if status and _status(self.top + path) == status:
+                os.unlink(self.top + path)
+        for folder in reversed(self._folders):
+            try:
+                if os.path.isdir(self.top + folder) and not os.path.islink(self.top + folder):
+                    kept_twice |= self._bring_folder_home(folder, problems)
+            except OSError as error:
+                problems[folder] = why(error)
+        with suppress(FileNotFoundError):
+            os.unlink(self._note)
+        return kept_twice, problems
+
+    def _bring_folder_home(self, folder: str, problems: Problems) -> dict[str, str]:
+        """Those within it have been seen to."""
+        here, digests, unread = self.top + folder.rstrip("/"), Digests(), Problems()
+        inner = {name for name in os.listdir(here) if os.path.join(folder, name) in problems}
+
+        def is_new(name: str, _: os.stat_result) -> bool:
+            return name not in inner and os.path.basename(name) != _BYTECODE
+
+        theirs = {name: self._leading_home(entry) for name, entry in scan(here, unread, is_new).items()}
+        theirs, kept_twice = with_digests(theirs, digests, unread), {}
+        if theirs:
+            kept_twice = self._merge(folder, theirs, digests)
+        if unread or inner:
+            problems[folder] = next(iter(unread.values()), "")
+        for entry in os.scandir(here):
+            if not unread and entry.name not in inner:
+                remove_entry(entry)
+        if folder != "/" and not os.listdir(here):
+            os.rmdir(here)
+        return kept_twice
+
+    def _merge(self, folder: str, theirs: Tree, digests: Digests) -> dict[str, str]:
+        os.makedirs(folder, exist_ok=True)
+        with incoming(folder, "merge"):  # other jobs may be ending too
+            for name in [name for name, entry in theirs.items() if entry.kind == "folder" and "/" not in name]:
+                if os.path.islink(path := os.path.join(folder, name)) and os.path.isdir(path):
+                    del theirs[name]  # the user's link stays, and the files go where it leads
+                    inside = {n[len(name) + 1 :]: theirs.pop(n) for n in list(theirs) if n.startswith(f"{name}/")}
+                    self._merge(os.path.realpath(path), inside, digests)
+            ours = with_digests(look_up(folder, with_parents(theirs, {})), digests, {})
+            base = {n: entry for n, entry in ours.items() if self._originals.get(entry.place) == _status(entry.place)}
+            merged = merge(ours, theirs, base)
+            for name, second_name in merged.moves.items():
+                os.rename(os.path.join(folder, name), os.path.join(folder, second_name))
+            check_out(folder, merged.changes, linked, digests)
+        return {os.path.join(folder, name): second_name for name, second_name in merged.kept_twice.items()}
+
+    def _leading_home(self, entry: Entry) -> Entry:
+        is_inner = entry.target.startswith(f"{self.top}/")
+        return entry._replace(target=entry.target[len(self.top) :]) if is_inner else entry
+
+
+def _children(folder: str) -> list[str]:
+    try:
+        names = os.listdir(folder)
+    except OSError:
+        return []  # it is gone, or may only be passed through
+    return [os.path.join(folder, name) for name in names if name != _BYTECODE and not name.startswith(INCOMING)]
+
+
+def _copy(entry: Entry, path: str, original: str) -> None:
+    copied(entry, path)
+    os.chmod(path, entry.mode)
+    with suppress(OSError):  # one that is brought home must not become private, or public
+        os.chmod(path, stat.S_IMODE(os.stat(original).st_mode) & 0o666 | entry.mode & 0o711)
+    if path.endswith(".py"):
+        # Python trusts bytecode whose source has the same size and second, so each version gets a second of its own.
+        second = 2**29 + int(entry.digest[:7], 16)
+        os.utime(path, (second, second))

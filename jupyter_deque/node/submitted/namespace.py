@@ -1,0 +1,59 @@
+"""Mounts that only this process and its descendants see. They need no privileges, where the host allows them."""
+
+import ctypes
+import os
+import sys
+from collections.abc import Callable
+
+_NEW_MOUNTS, _NEW_USERS = 0x20000, 0x10000000
+_READ_ONLY, _REMOUNT, _BIND, _RECURSIVE, _SLAVE = 1, 32, 4096, 16384, 1 << 19
+_LOCKED = os.ST_NOSUID | 4 | 8
+"""With nodev and noexec. A user can't take these from a mount, so a remount must repeat them."""
+
+
+def try_mounts(mount_all: Callable[[], None]) -> bool:
+    """Whether they are made. A child tries first, since there is no way back from a half-made namespace."""
+    if sys.platform != "linux":
+        return False
+    if not (child := os.fork()):
+        try:
+            _enter()
+            mount_all()
+            os._exit(0)
+        finally:
+            os._exit(1)
+    if os.waitpid(child, 0)[1]:
+        return False
+    _enter()
+    mount_all()
+    return True
+
+
+def _enter() -> None:
+    uid, gid = os.geteuid(), os.getegid()
+    _call("unshare", _NEW_MOUNTS | (_NEW_USERS if uid else 0))
+    if uid:
+        for name, text in (("setgroups", "deny"), ("uid_map", f"{uid} {uid} 1"), ("gid_map", f"{gid} {gid} 1")):
+            with open(f"/proc/self/{name}", "w") as file:
+                file.write(text)
+    _mount("none", "/", _RECURSIVE | _SLAVE)  # the host's later mounts still come in, as an automounter's do
+
+
+def bind(source: str, target: str, *, read_only: bool = False) -> None:
+    _mount(source, target, _BIND | _RECURSIVE)
+    if read_only:
+        _mount("none", target, _REMOUNT | _BIND | _READ_ONLY | (os.statvfs(target).f_flag & _LOCKED))
+
+
+def cover(folder: str) -> None:
+    """With an empty one."""
+    _mount("tmpfs", folder, 0, b"tmpfs")
+
+
+def _mount(source: str, target: str, flags: int, kind: bytes | None = None) -> None:
+    _call("mount", os.fsencode(source), os.fsencode(target), kind, ctypes.c_ulong(flags), None)
+
+
+def _call(name: str, *arguments: object) -> None:
+    if getattr(ctypes.CDLL(None, use_errno=True), name)(*arguments):
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))

@@ -1,0 +1,212 @@
+"""usage: ORDER start|container|finish [COMMAND...], where ORDER is a `protocol.tasks.FrozenCode` as JSON.
+
+A keeper runs this only if one of the job's source files may have changed, or if the job has a snapshot.
+"""
+
+import json
+import os
+import re
+import signal
+import sys
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING
+
+from jupyter_deque.content.digests import Digests
+from jupyter_deque.content.disk import why
+from jupyter_deque.content.listing import in_words, shown
+from jupyter_deque.content.stamps import stamp_of
+from jupyter_deque.content.store import ContentStore
+from jupyter_deque.content.tree import Entry, Tree
+from jupyter_deque.model.text import listing
+from jupyter_deque.node.submitted import namespace
+from jupyter_deque.node.submitted.installs import point_back
+from jupyter_deque.node.submitted.mirror import Mirror
+
+if TYPE_CHECKING:
+    from jupyter_deque.protocol.tasks import FrozenCode
+
+MAX_NAMED = 20
+MAX_MOUNTS = 500
+"""With more changes than this, a job runs in a mirror."""
+
+
+def say(sentence: str) -> None:
+    print(f"[deque] {sentence}", flush=True)
+
+
+class Run:
+    def __init__(self, code: "FrozenCode") -> None:
+        self._code = code
+        self._digests = Digests()
+        self._note = f"{code['scratch']}/changed"
+        self._mirror = Mirror(code["mirror"], f"{code['scratch']}/mirror.json")
+        self._files: Tree = {}
+        copied = tuple(os.path.join(os.path.realpath(path), "") for path in code["copied"])
+        for name, entry in ContentStore(code["store"]).tree(code["key"]).items() if code["key"] else ():
+            number, _, inside = name.partition("/")
+            path = os.path.join(code["roots"][int(number)], inside)
+            if entry.digest and not f"{path}/".startswith(copied):
+                self._files[path] = entry
+
+    def _differs(self, path: str, entry: Entry) -> bool:
+        try:
+            real = os.path.realpath(path) if os.path.islink(path) else path
+            return os.stat(real).st_size != entry.size or self._digests.of(real, entry.size) != entry.digest
+        except OSError:
+            return True
+
+    def _changed(self) -> Tree:
+        return {path: entry for path, entry in self._files.items() if self._differs(path, entry)}
+
+    def _names(self, paths: list[str]) -> list[str]:
+        return [shown(path.removeprefix(os.path.join(self._code["roots"][0], ""))) for path in sorted(paths)]
+
+    def _begin(self) -> tuple[Tree, bool]:
+        """What has changed, and whether mounts over those files would do."""
+        self._mirror.bring_home()  # what an attempt left when its host went down
+        with suppress(FileNotFoundError):
+            os.unlink(f"{self._code['scratch']}/unfinished")  # so that whatever can't be brought home is collected
+        if changed := self._changed():
+            say(f"It runs its code as submitted, though this has changed since: {listing(self._names([*changed]), 5)}.")
+        with open(self._note, "w") as file:
+            json.dump({path: stamp_of([path]) for path in changed}, file)
+        are_there = all(os.path.isfile(path) and not os.path.islink(path) for path in changed)
+        return changed, are_there and len(changed) <= MAX_MOUNTS
+
+    def _move_to_mirror(self, changed: Tree) -> None:
+        self._mirror.bring_home()
+        self._mirror = Mirror(self._mirror.top, f"{self._code['scratch']}/mirror.json")
+        self._mirror.make(self._files, changed, folders_of_links=[] if self._has_snapshot else [self._work_dir])
+        with open(self._note, "w") as file:
+            json.dump(None, file)  # no later change can reach it
+        if not self._has_snapshot:
+            say("It works in a copy of its folder. New files beside the code come home when it ends.")
+
+    @property
+    def _has_snapshot(self) -> bool:
+        return self._code["snapshot"] is not None
+
+    @property
+    def _work_dir(self) -> str:
+        return os.path.realpath(self._code["work_dir"])
+
+    def _in_mirror(self, text: str) -> str:
+        """With the full paths of source files, and of their folders, leading to the copies."""
+        folders = set(map(os.path.dirname, self._files))
+
+        def moved(match: re.Match[str]) -> str:
+            folder, name = os.path.split(match[0].rstrip("/"))
+            real = os.path.join(os.path.realpath(folder), name)
+            return self._mirror.top + real if real in self._files or real in folders else match[0]
+
+        whole = re.sub(r"(?s)\A/.+", moved, text)  # it may have spaces in it
+        return whole if whole != text else re.sub(r"(?<![^\s=:'\"])/[^\s:;'\"]+", moved, text)
+
+    def start(self, argv: list[str]) -> None:
+        changed, can_mount = self._begin()
+        view = self._code["snapshot"] and self._code["snapshot"]["view"]
+        has_view = bool(view and os.path.exists(f"{view}/original"))
+        if changed and can_mount:
+            self._mirror.make(changed, changed, folders_of_links=None)
+        mounted = changed if can_mount else {}
+        are_mounted = bool(mounted or has_view) and namespace.try_mounts(partial(self._mount, mounted, has_view))
+        is_in_copy = self._has_snapshot
+        if changed and not (can_mount and are_mounted):
+            self._move_to_mirror(changed)
+            argv = self._enter_mirror(argv)
+            is_in_copy = True
+        if is_in_copy and any(os.path.exists(f"{folder}/.venv") for folder in (".", self._code["roots"][0])):
+            os.environ.setdefault("UV_NO_SYNC", "1")  # or `uv run` would install the copy in that environment
+        for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and the job would too
+            signal.signal(number, signal.SIG_DFL)
+        try:
+            os.execvp(argv[0], argv)
+        except OSError as error:
+            self._fail(f"Could not run {argv[0]}: {why(error)}.", 127 if isinstance(error, FileNotFoundError) else 126)
+
+    def _mount(self, changed: Tree, has_view: bool) -> None:
+        for path in changed:
+            namespace.bind(self._mirror.top + path, path)
+        if has_view and (snapshot := self._code["snapshot"]):
+            namespace.cover(snapshot["view"])
+            os.mkdir(f"{snapshot['view']}/original")
+            namespace.bind(snapshot["root"], f"{snapshot['view']}/original", read_only=True)
+
+    def _enter_mirror(self, argv: list[str]) -> list[str]:
+        top = self._mirror.top
+        if not self._has_snapshot:
+            os.chdir(work_dir := top + self._work_dir)
+            os.environ |= {"PWD": work_dir, "DEQUE_CODE_MIRROR": os.path.realpath(top)}
+        if "DEQUE_CODE" in os.environ:
+            guard = json.loads(os.environ["DEQUE_CODE"])
+            guard["moved"] |= {root: top + root for root in self._code["roots"] if root not in guard["moved"]}
+            os.environ["DEQUE_CODE"] = json.dumps(guard)
+        return [self._in_mirror(word) for word in argv]
+
+    def container(self, argv: list[str]) -> None:
+        """Leaves a note for the container's runner, whose engine makes the mounts."""
+        work_dir, top = self._code["work_dir"], self._mirror.top
+        self._files = {path: entry for path, entry in self._files.items() if path.startswith(f"{self._work_dir}/")}
+        changed, can_mount = self._begin()
+        if can_mount:
+            self._mirror.make(changed, changed, folders_of_links=None)
+            binds = [(top + path, work_dir + path[len(self._work_dir) :]) for path in changed]
+        else:
+            self._move_to_mirror(changed)
+            binds = [(top, top), (self._work_dir, self._work_dir)]
+            work_dir, argv = top + self._work_dir, [self._in_mirror(word) for word in argv]
+        with open(f"{self._code['scratch']}/container.json", "w") as file:
+            json.dump({"binds": binds, "work_dir": work_dir, "argv": argv}, file)
+
+    def finish(self) -> None:
+        at_start: dict[str, str] | None = {}
+        with suppress(FileNotFoundError):
+            with open(self._note) as file:
+                at_start = json.load(file)
+            os.unlink(self._note)
+        if at_start is not None:
+            self._mark([path for path in self._changed() if at_start.get(path) != stamp_of([path])])
+        kept_twice, problems = self._mirror.bring_home()
+        if kept_twice:
+            names = listing(map(shown, sorted(kept_twice.values())), 5)
+            say(f"It wrote files that had changed in its folder too. The older of each is kept as: {names}.")
+        if problems := {folder: reason for folder, reason in problems.items() if reason}:
+            say(f"Some of its files could not be brought home: {in_words(problems)}.")
+        snapshot = self._code["snapshot"]
+        moved = {"/": self._mirror.top} | ({snapshot["root"]: snapshot["copy"]} if snapshot else {})
+        if snapshot or at_start is None:
+            point_back(self._code["prefixes"], moved)
+
+    def _mark(self, paths: list[str]) -> None:
+        if names := self._names(paths):
+            say(f"This source changed while the job ran, so a late read may have had the new one: {listing(names, 5)}.")
+            self._report(changed_while_running=names[:MAX_NAMED])
+
+    def _report(self, **entry: object) -> None:
+        with open(self._code["reports"], "a") as file:
+            file.write(f"\n{json.dumps(entry)}\n")
+
+    def _fail(self, sentence: str, code: int) -> None:
+        say(sentence)
+        self._report(failure=sentence)
+        sys.exit(code)
+
+
+def main() -> None:
+    code, verb, argv = json.loads(sys.argv[1]), sys.argv[2], sys.argv[3:]
+    try:
+        run = Run(code)
+        if verb == "finish":
+            run.finish()
+        else:
+            (run.start if verb == "start" else run.container)(argv)
+    except (OSError, ValueError) as error:
+        name = getattr(error, "filename", None)
+        doing = "bring its files home" if verb == "finish" else "lay out its code as submitted"
+        sentence = f"Could not {doing}: {why(error)[:300]}{f' ({shown(str(name))})' if name else ''}."
+        say(sentence)
+        if verb == "start":
+            with suppress(OSError), open(code["reports"], "a") as file:
+                file.write(f"\n{json.dumps({'failure': sentence})}\n")
+        sys.exit(126)

@@ -1,0 +1,248 @@
+"""A job runs what was submitted, and works in its owner's folder."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import Deque, need
+from tests.support.deque import BIN
+from tests.support.notebooks import executed, notebook
+
+TRAIN = """
+import pathlib, sys, tomllib
+import extra, lab.model
+rate = tomllib.load(open("conf/run.toml", "rb"))["rate"]
+score = 100 + lab.model.DEPTH + extra.BONUS + rate
+print(score, open("data.txt").read(), open("../beside.txt").read(), file=open("results.csv", "a"))
+pathlib.Path("plots").mkdir(exist_ok=True)
+pathlib.Path(f"plots/{sys.argv.pop()}.txt").write_text(str(score))
+"""
+# What `pip install -e` and `uv sync` need of a build backend, and no more, so that no index is asked.
+BACKEND = """
+import os, zipfile
+def build_editable(folder, *args, **keywords):
+    with zipfile.ZipFile(f"{folder}/lab-1-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("lab.pth", os.path.abspath("src"))
+        wheel.writestr("lab-1.dist-info/METADATA", "Metadata-Version: 2.1\\nName: lab\\nVersion: 1\\n")
+        wheel.writestr("lab-1.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n")
+        wheel.writestr("lab-1.dist-info/RECORD", "")
+    return "lab-1-py3-none-any.whl"
+"""
+PYPROJECT = """
+project = {name = "lab", version = "1"}
+build-system = {requires = [], build-backend = "backend", backend-path = ["."]}
+"""
+
+
+def serve(deque, *, mounts):
+    """Without mounts, in a user namespace of its own that allows none, as many hosts and pods do."""
+    if not mounts:
+        forbid = 'echo 0 >/proc/sys/user/max_mnt_namespaces && exec "$@"'
+        deque.command = [need("unshare"), "--user", "--map-root-user", "sh", "-c", forbid, "sh", BIN / "deque"]
+    deque.serve("--cpus", "8")
+    deque.command = [BIN / "deque"]
+    return deque
+
+
+@pytest.fixture(scope="module", params=["mounts", "copies"])
+def controller(request, tmp_path_factory):
+    instance = Deque(tmp_path_factory.mktemp(request.param))
+    instance.has_mounts = request.param == "mounts"
+    yield serve(instance, mounts=instance.has_mounts)
+    instance.close()
+
+
+@pytest.fixture
+def deque(controller, tmp_path):
+    (tmp_path / "project").mkdir()
+    before, controller.work = controller.work, tmp_path / "project"
+    yield controller
+    controller.work = before
+
+
+def uv_project(deque, folder):
+    """A src layout, installed in its .venv by uv. Returns the variables of a shell in which that is active."""
+    for name, text in {"pyproject.toml": PYPROJECT, "backend.py": BACKEND, "src/lab/model.py": "DEPTH = 10"}.items():
+        deque.write(f"{folder}/{name}", text)
+    deque.write(f"{folder}/src/lab/__init__.py", "")
+    env = {"UV_OFFLINE": "1", "UV_CACHE_DIR": str(deque.work.parent / "uv"), "UV_PYTHON": sys.executable}
+    subprocess.run([BIN / "uv", "sync", "-q"], cwd=deque.work / folder, env=deque.env | env, check=True)
+    return env | {"PATH": f"{deque.work}/{folder}/.venv/bin:{deque.env['PATH']}"}
+
+
+def replace(deque, name, text):
+    """As editors save."""
+    deque.write(f"{name}.new", text).rename(deque.work / name)
+
+
+def release(deque, *ids):
+    deque("release", *ids)
+    deque("wait", *ids)
+
+
+@pytest.mark.slow
+def test_trials_run_the_submitted_project_and_write_in_its_folder(deque):
+    env = uv_project(deque, "../library") | {"PYTHONPATH": str(deque.work.parent / "extras")}
+    files = {"train.py": TRAIN, "conf/run.toml": "rate = 1", "../extras/extra.py": "BONUS = 2", "results.csv": ""}
+    for name, text in (files | {"data.txt": "old", "../beside.txt": "near"}).items():
+        deque.write(name, text)
+    sweep = deque("submit", "--hold", "--sweep", "n=1..3", "train.py", "{n}", env=env).split()
+    for name in ("train.py", "conf/run.toml", "../extras/extra.py", "../library/src/lab/model.py"):
+        replace(deque, name, (deque.work / name).read_text().replace("1", "7").replace("2", "8"))
+    deque.write("data.txt", "new")
+    release(deque, *sweep)
+    assert (deque.work / "results.csv").read_text() == "113 new near\n" * 3
+    assert [(deque.work / f"plots/{n}.txt").read_text() for n in "123"] == ["113"] * 3
+    assert sorted(os.listdir(deque.work)) == ["conf", "data.txt", "plots", "results.csv", "train.py"]
+    as_it_is_now = [deque("run", *live, "train.py", "4", env=env) for live in ([], ["--live"])]
+    assert as_it_is_now == ["", ""]  # and the jobs' bytecode has not taken the place of the user's
+    assert (deque.work / "plots/4.txt").read_text() == "785"
+
+
+def test_any_program_gets_the_submitted_source_even_if_it_was_deleted(deque):
+    deque.write("tools/run.sh", "cat a.yaml tools/b.sql late.yaml; echo made >made.txt; ln -s $PWD/made.txt to")
+    deque.write("a.yaml", "a ")
+    deque.write("tools/b.sql", "b ")
+    kept, gone = (deque.submit("--hold", "--", "sh", "tools/run.sh") for _ in range(2))
+    deque.write("late.yaml", "late")
+    deque.write("a.yaml", "edited")
+    release(deque, kept)
+    assert "\na b late" in deque.log(kept)
+    (deque.work / "to").unlink()
+    (deque.work / "a.yaml").unlink()
+    release(deque, gone)
+    assert "\na b late" in deque.log(gone)
+    assert sorted(os.listdir(deque.work)) == ["late.yaml", "made.txt", "to", "tools"]
+    assert os.readlink(deque.work / "to") == str(deque.work / "made.txt")
+    assert os.listdir(deque.job(gone)["output"]) == []
+
+
+def test_a_file_that_the_job_and_its_owner_both_wrote_is_kept_twice(deque):
+    deque.write("best.yaml", "submitted")
+    deque.write("log.txt", "old")
+    job = deque.submit("--hold", "--", "echo job >best.yaml; echo new >log.new; mv log.new log.txt")
+    deque.write("best.yaml", "owner\n")
+    release(deque, job)
+    assert sorted(path.read_text() for path in deque.work.iterdir()) == ["job\n", "new\n", "owner\n"]
+    assert "The older of each is kept as: best." in deque.log(job)
+
+
+def test_a_cancelled_job_brings_its_files_home(deque):
+    script = deque.write("a.sh", "echo saved >model.pt; echo ready; sleep 600")
+    job = deque.submit("--hold", "a.sh")
+    script.unlink()
+    deque("release", job)
+    deque.until_logged(job, "ready")
+    deque("cancel", job)
+    deque.until(job, "cancelled")
+    assert (deque.work / "model.pt").read_text() == "saved\n"
+
+
+@pytest.mark.slow
+def test_a_notebook_imports_the_submitted_module_and_writes_beside_itself(deque):
+    deque.write("pyproject.toml", "")
+    deque.write("lib.py", "WORD = 'old'")
+    cells = "import sys; sys.path.append('..')", "import lib; open('out.txt', 'w').write(lib.WORD)"
+    deque.write("notebooks/a.ipynb", notebook(*cells))
+    job = deque.submit("--hold", "notebooks/a.ipynb")
+    deque.write("lib.py", "WORD = 'new'")
+    deque.write("notebooks/a.ipynb", notebook("1 / 0"))
+    release(deque, job)
+    assert (deque.work / "notebooks/out.txt").read_text() == "old"
+    assert len(executed(deque.job(job), "a.ipynb").cells) == 2
+
+
+def late_reader(deque, before=""):
+    deque.write("model.py", "WORD = 'old'")
+    deque.write("a.yaml", "old")
+    wait = f"print('ready')\nwhile not os.path.exists({str(deque.work / 'go')!r}): time.sleep(0.01)"
+    deque.write("t.py", f"import os, time\n{before}\n{wait}\nimport model\nprint(model.WORD, open('a.yaml').read())")
+
+
+@pytest.mark.parametrize("words", [["t.py"], ["--", "true; python t.py"]], ids=["file", "shell"])
+def test_an_edit_during_the_run_does_not_reach_a_late_import_and_is_marked(common, words):
+    (common.work / "go").unlink(missing_ok=True)
+    late_reader(common)
+    common.until_logged(job := common.submit(*words), "ready")
+    replace(common, "model.py", "WORD = 'new'")
+    common.write("a.yaml", "new")
+    common.write("go", "")
+    assert common.until(job, "succeeded")["changed_while_running"] == ["a.yaml", "model.py"]
+    assert "\nold old\n" in common.log(job)
+
+
+@pytest.mark.parametrize(
+    ("before", "words"),
+    [
+        pytest.param("open('a.yaml', 'w').write('own')", ["t.py"], id="python"),
+        pytest.param("open('b', 'w').write('own'); os.replace('b', 'a.yaml')", ["t.py"], id="rename"),
+        pytest.param("os.system('sed -i s/old/own/ a.yaml')", ["t.py"], id="child"),
+        pytest.param("", ["--", "sed -i s/old/own/ a.yaml; python t.py"], id="earlier program"),
+    ],
+)
+def test_a_job_sees_its_own_edits(common, before, words):
+    late_reader(common, before)
+    common.write("go", "")
+    assert "\nold own\n" in common.succeed(*words)
+
+
+def test_python_is_otherwise_as_it_was(common, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("WORD = 'theirs'")
+    checks = "import pickle, sitecustomize\nclass A: f = open\nA().f('t.py'), pickle.loads(pickle.dumps(open))('t.py')"
+    common.write("t.py", f"{checks}\nprint(sitecustomize.WORD)\nimport bad")
+    common.write("bad.py", "open('nothing')")
+    typed = subprocess.run(
+        [sys.executable, common.work / "t.py"],
+        cwd=common.work,
+        env={"PYTHONPATH": tmp_path},
+        text=True,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+    )
+    common.until(job := common.submit("t.py", env={"PYTHONPATH": str(tmp_path)}), "failed")
+    assert sorted(common.log(job).splitlines()) == sorted(typed.stdout.splitlines())
+
+
+@pytest.mark.slow
+def test_a_snapshot_runs_its_own_copy_of_an_editable_install_and_leaves_that_alone(deque):
+    env = uv_project(deque, ".")
+    deque.write("t.py", "import lab.model; print('depth', lab.model.DEPTH)")
+    commands = ["python t.py", "uv run t.py", "uv pip install -q --python .venv/bin/python -e . && python t.py"]
+    jobs = [deque.submit("--hold", "--snapshot", "--", command, env=env) for command in commands]
+    deque.write("src/lab/model.py", "DEPTH = 20")
+    for job in jobs:
+        release(deque, job)
+        assert "depth 10" in deque.log(job)
+        assert next(deque.work.glob(".venv/lib/*/site-packages/lab.pth")).read_text() == str(deque.work / "src")
+
+
+def test_a_snapshot_changes_nothing_through_a_link(deque):
+    for name in ("ignored/small", "ignored/large", "ignored/other", "own"):
+        deque.write(name, "original")
+    for name in ("large", "other"):
+        os.truncate(deque.work / "ignored" / name, 2**26 + 1)
+    deque.write(".gitignore", "ignored/")
+    (deque.work / "link").symlink_to(deque.work / "own")
+    lines = ["head -c 8 ignored/large", "for f in link ignored/small ignored/new; do echo job >$f; done"]
+    lines += ["python -c \"open('ignored/large', 'w').write('job')\""]
+    lines += ["! echo job >ignored/other"] if deque.has_mounts else []
+    deque.until(job := deque.submit("--snapshot", "--", " && ".join(lines)), "succeeded")
+    assert deque.log(job).startswith("original")
+    assert {path.open().read(8) for path in [*deque.work.glob("ignored/*"), deque.work / "own"]} == {"original"}
+    assert sorted(os.listdir(f"{deque.job(job)['output']}/work/ignored")) == ["large", "new", "small"]
+
+
+def test_a_template_can_name_the_folder_or_make_it_live(common):
+    common.write("elsewhere/t.py", "print('old')")
+    common.write("t.yaml", f"work_dir: {common.work}/elsewhere")
+    common("template", "set", "elsewhere", "t.yaml")
+    common.write("t.yaml", f"work_dir: {common.work}/elsewhere\nsource: live")
+    common("template", "set", "live", "t.yaml")
+    jobs = [common.submit("--hold", "-t", name, "--", "python t.py", cwd=common.home) for name in ("elsewhere", "live")]
+    common.write("elsewhere/t.py", "print('new')")
+    release(common, *jobs)
+    assert [common.log(job).splitlines()[-1] for job in jobs] == ["old", "new"]
+    common.until(again := int(common("rerun", jobs[0])), "succeeded")
+    assert common.log(again) == "new\n"
