@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, field_validator, model_validator
 
+from jupyter_deque.model.asha import Mode
 from jupyter_deque.model.base import (
     Count,
     Duration,
@@ -25,11 +26,15 @@ from jupyter_deque.model.declaration import Control, Heading, Option
 from jupyter_deque.model.distributed import Distributed, Master, Tracking
 from jupyter_deque.model.environment import MASK, Environment, Mounts, SecurityContext, Source, unmasked
 from jupyter_deque.model.errors import Invalid
+from jupyter_deque.model.history import MAX_NAME_CHARS, STEP
+from jupyter_deque.model.metric_names import Goal, usual_goal
 from jupyter_deque.model.placeholders import NESTED_NAME
 from jupyter_deque.model.raw_spec import value_at
 from jupyter_deque.model.resources import Placement, PositiveSize, Resources
 
 DEFAULT_QUEUE = "default"
+OF_A_SWEEP = ("samples", "sampler", "stop_early", "asha_mode", "asha_divisor", "asha_rungs")
+"""These mean nothing without its axes."""
 
 
 def _parameter_name(name: str) -> str:
@@ -40,6 +45,7 @@ def _parameter_name(name: str) -> str:
 
 ParameterName = Annotated[Label, AfterValidator(_parameter_name)]
 Names = Annotated[list[Reference], Field(max_length=32), BeforeValidator(comma_list)]
+MetricName = Annotated[Label, Field(min_length=1, max_length=MAX_NAME_CHARS)]
 PositiveDuration = Annotated[Duration, AfterValidator(positive)]
 
 
@@ -91,6 +97,10 @@ class Spec(Model):
         Control("Parameters", "One NAME=VALUE a line.", place=70, folded=False, half=False),
     ] = {}
     """Values for a notebook's `parameters` cell, for `{NAME}` in a command, or for Hydra to override."""
+    parameters_variable: Annotated[
+        Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,99}$")] | None, Option("--parameters-variable NAME")
+    ] = None
+    """A variable that gets all the parameters as JSON, nested at the dots in their names."""
     kernel: Annotated[
         Label | None,
         Option("--kernel NAME", "a notebook's kernel, in place of its own"),
@@ -207,16 +217,62 @@ class Spec(Model):
         Control("Sweep", "One NAME=V1,V2 a line: a job for each.", place=280, copied=False, previewed=True),
     ] = {}
     """One job for each combination. An axis is a list, `A,B`, `1..8`, or a distribution such as `uniform(0,1)`."""
-    samples: Annotated[Annotated[Count, Field(ge=1)] | None, Option("--samples N")] = None
+    samples: Annotated[
+        Annotated[Count, Field(ge=1)] | None,
+        Option("--samples N"),
+        Control("Samples", "How many points to try.", place=281, copied=False, previewed=True),
+    ] = None
     """Make this many jobs at random points of the sweep, in place of the whole grid."""
-    seed: Annotated[int, Field(ge=0, lt=2**53), Option("--seed N")] = 0
-    """For those random points."""
+    seed: Annotated[
+        int, Field(ge=0, lt=2**53), Option("--seed N"), Control("Seed", placeholder="0", place=282, copied=False)
+    ] = 0
+    """For those random points, and for the sampler."""
     max_running: Annotated[
         Annotated[Count, Field(ge=1)] | None,
         Option("--max-running N"),
         Control("Max running", "Of the sweep's jobs at once.", place=290, copied=False),
     ] = None
     """How many of a sweep's jobs may run at once."""
+    metric: Annotated[
+        MetricName | None,
+        Option("--metric NAME", "rank by the best value that each job reports of this"),
+        Control("Metric", "What the jobs report, and are ranked by.", placeholder="Such as val_loss", place=291),
+    ] = None
+    """What the job reports, and is judged by. A sweep ranks its jobs by their best values of it."""
+    goal: Annotated[
+        Goal | None,
+        Option("--goal min|max", "default: min for names like loss, and else max"),
+        Control("Goal", choices={"": "By the metric's name", "min": "Lowest", "max": "Highest"}, place=292),
+    ] = None
+    """Whether a lower or a higher `metric` is better. Unset: `min` for names such as loss and error, or else `max`."""
+    sampler: Annotated[
+        Literal["random", "tpe"] | None,
+        Option("--sampler random|tpe", "tpe has Optuna choose each point from the results so far"),
+        Control("Sampler", choices={"": "Random", "tpe": "TPE (Optuna)"}, place=293, copied=False),
+    ] = None
+    """What chooses the `samples`. `tpe` learns from the results so far, and needs Optuna. Unset: `random`."""
+    stop_early: Annotated[
+        Literal["asha"] | None,
+        Option("--stop-early asha", "stop the jobs whose metric lags behind the others'"),
+        Control("Stop early", choices={"": "Never", "asha": "Poor trials (ASHA)"}, place=294, copied=False),
+    ] = None
+    """Stops a sweep's jobs whose `metric` lags behind the others' at the same step. Those then count as succeeded."""
+    max_steps: Annotated[
+        Annotated[int, Field(ge=1, lt=2**53)] | None,
+        Option("--max-steps N"),
+        Control("Max steps", "The last step of a whole run.", place=295),
+    ] = None
+    """The last step of a whole run. A job that reports a later one is stopped, and counts as succeeded."""
+    step_metric: Annotated[
+        MetricName, Option("--step-metric NAME"), Control("Step metric", placeholder=STEP, place=296)
+    ] = STEP
+    """The metric that counts the job's steps. Unset: `step`."""
+    asha_mode: Annotated[Mode | None, Option("--asha-mode MODE")] = None
+    """`standard` and `conservative` judge some trials later, for slow starters. Unset: `aggressive`."""
+    asha_divisor: Annotated[Annotated[float, Field(gt=1, le=1000)] | None, Option("--asha-divisor N")] = None
+    """One trial in so many goes on from each rung, and the next rung is so many times as far. Unset: 4."""
+    asha_rungs: Annotated[Annotated[int, Field(ge=1, le=20)] | None, Option("--asha-rungs N")] = None
+    """The most rungs, with `max_steps` as the last. Unset: as many as the trials can fill, from 2 to 5."""
 
     @field_validator("command", mode="before")
     @classmethod
@@ -232,6 +288,15 @@ class Spec(Model):
         if self.command and self.file:
             raise ValueError("a job runs a command or a file, not both. Remove one of the two.")
         return self
+
+    @property
+    def metric_goal(self) -> Goal:
+        return self.goal or usual_goal(self.metric or "")
+
+    @property
+    def goal_sign(self) -> int:
+        """With it, a lower value of the metric is better."""
+        return 1 if self.metric_goal == "min" else -1
 
     @property
     def is_notebook(self) -> bool:
@@ -299,7 +364,7 @@ def merge(*parts: Json) -> Json:
             merged = {key: value for key, value in merged.items() if key not in replaced}
         if fixed := merged.get("sweep", {}).keys() & part.get("parameters", {}).keys():  # one value replaces an axis
             axes = {name: axis for name, axis in merged["sweep"].items() if name not in fixed}
-            merged = merged | {"sweep": axes} | ({} if axes else {"samples": None})
+            merged = merged | {"sweep": axes} | ({} if axes else dict.fromkeys(OF_A_SWEEP))
         mounts = {m["container_path"]: m for m in [*merged.get("bind_mounts", []), *part.get("bind_mounts", [])]}
         parameters = merged.get("parameters", {}) | part.get("parameters", {})  # each is one whole value
         whole = {"bind_mounts": list(mounts.values()), "parameters": parameters}

@@ -11,6 +11,7 @@ from typing import Any
 from jupyter_deque.model.errors import Invalid, TooLarge, refuse
 from jupyter_deque.model.limits import MAX_VALUES
 from jupyter_deque.model.parameters import as_typed, typed
+from jupyter_deque.model.space import Axis, rounded
 from jupyter_deque.model.values import value_of
 
 MAX_SWEEP_JOBS = 10_000
@@ -31,7 +32,7 @@ def points(axes: Mapping[str, Any], samples: int | None, seed: int, spec_chars: 
         raise TooLarge(f"This sweep has {len(axes)} axes, and the most is {MAX_SWEEP_AXES}. Fix some with -p.")
     if sum(axis.count(",") for axis in axes.values() if isinstance(axis, str)) > MAX_VALUES:
         raise TooLarge(f"This sweep lists more than {MAX_VALUES} values. Use a range or a distribution.")
-    drawn = {name: match for name, axis in axes.items() if (match := _DISTRIBUTION.fullmatch(str(axis).strip()))}
+    drawn = {name: found for name, axis in axes.items() if (found := _distribution(name, axis))}
     listed = {name: _values(name, axis) for name, axis in axes.items() if name not in drawn}
     size = math.prod(map(len, listed.values()))
     if drawn and not samples:
@@ -50,9 +51,18 @@ def points(axes: Mapping[str, Any], samples: int | None, seed: int, spec_chars: 
     rng, chosen = random.Random(seed), dict[object, dict[str, Any]]()
     while len(chosen) < number:  # of a grid, no point is taken twice
         picks = {name: rng.randrange(len(values)) for name, values in listed.items()}
-        point = {name: _draw(name, drawn[name], rng) if name in drawn else listed[name][picks[name]] for name in axes}
+        point = {name: _draw(drawn[name], rng) if name in drawn else listed[name][picks[name]] for name in axes}
         chosen[len(chosen) if drawn else tuple(picks.values())] = point
     return list(chosen.values())
+
+
+def axes_of(axes: Mapping[str, Any]) -> dict[str, Axis]:
+    def listed(values: Sequence[Any]) -> Axis:
+        if isinstance(values, range):
+            return Axis(kind="randint", low=values[0], high=values[-1])
+        return Axis(kind="choice", choices=list(values))
+
+    return {name: _distribution(name, axis) or listed(_values(name, axis)) for name, axis in axes.items()}
 
 
 def check_not_fixed(request: Mapping[str, Any]) -> None:
@@ -102,17 +112,26 @@ def _values(name: str, axis: Any) -> Sequence[Any]:
     return values
 
 
-def _draw(name: str, distribution: re.Match[str], rng: random.Random) -> float:
-    kind = distribution[1].lower()
+def _draw(axis: Axis, rng: random.Random) -> float:
+    low, high = axis.low, axis.high
+    if axis.kind == "randint":
+        return rng.randint(math.ceil(low), math.floor(high))
+    is_even = axis.kind == "uniform"
+    return rounded(
+        rng.uniform(low, high) if is_even else math.exp(rng.uniform(math.log(low), math.log(high))), low, high
+    )
+
+
+def _distribution(name: str, axis: Any) -> Axis | None:
+    if not (distribution := _DISTRIBUTION.fullmatch(str(axis).strip())):
+        return None
     with suppress(ValueError):
-        low, high = map(float, distribution[2].split(","))
+        kind, (low, high) = distribution[1].lower(), map(float, distribution[2].split(","))
         if low <= high and math.isfinite(high - low):
-            if kind == "randint":
-                return rng.randint(math.ceil(low), math.floor(high))
-            if kind in ("uniform", "loguniform"):
-                is_even = kind == "uniform"
-                value = rng.uniform(low, high) if is_even else math.exp(rng.uniform(math.log(low), math.log(high)))
-                return min(max(float(f"{value:.6g}"), low), high)
+            if kind == "uniform" or (kind == "loguniform" and low > 0):
+                return Axis.model_validate({"kind": kind, "low": low, "high": high})
+            if kind == "randint" and math.ceil(low) <= math.floor(high):
+                return Axis(kind="randint", low=low, high=high)
     raise Invalid(
         f"{name}={distribution[0][:80]} cannot be drawn from. Write uniform(LOW,HIGH), randint(LOW,HIGH), "
         "or loguniform(LOW,HIGH) with LOW above 0."

@@ -248,6 +248,8 @@ class SweepSummary(Model):
 class Sweep(SweepSummary):
     metric: str | None
     goal: Literal["min", "max"]
+    by_best: bool = False
+    """The jobs were given this metric, and are ranked by their `score.best`. Otherwise, by their latest values."""
     jobs: list[Job]
     """Best first."""
 

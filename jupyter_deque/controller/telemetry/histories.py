@@ -52,7 +52,8 @@ class Histories:
     async def curves(self, job: JobRecord, step_metric: str, most_points: int) -> Curves:
         """It goes on from where the last such call ended, so a chart that follows a long job costs little."""
         key = job.id, step_metric
-        drawn = self._drawn[key] = self._drawn.pop(key, None) or _Drawn(Thinner(step_metric))
+        drawn = self._drawn.setdefault(key, _Drawn(Thinner(step_metric)))
+        self._drawn.move_to_end(key)
         async with drawn.turn:
             latest = max(drawn.offsets, default=1)
             if any(next(self.read(job, n, drawn.offsets.get(n, 0)), None) for n in range(1, latest)):  # it came late

@@ -9,6 +9,7 @@ from jupyter_deque.controller.jobs.admission.layers import Merged
 from jupyter_deque.controller.jobs.admission.mounts import settle_mounts
 from jupyter_deque.controller.jobs.admission.reach import settle_reach
 from jupyter_deque.controller.jobs.admission.records import points_of
+from jupyter_deque.controller.jobs.admission.search import check_search
 from jupyter_deque.controller.jobs.admission.software import settle_software
 from jupyter_deque.model.distributed import Distributed
 from jupyter_deque.model.errors import Forbidden, Invalid, refuse
@@ -60,6 +61,7 @@ def admit(draft: Draft, layers: list[Merged]) -> list[Choice]:
             draft.warn(f'Template "{merged.template}" cannot run now. {problem}')
         if spec.samples and not spec.sweep:
             raise refuse("samples", "There is nothing to sample. Add --sweep NAME=uniform(0,1), or remove --samples.")
+        check_search(draft, spec)
         spec = settle_control(draft, spec.but(parameters=spec.parameters | points_of(draft, spec)[0]))
         if draft.is_preview and (spec.source.is_packed or not (spec.command or spec.file) or spec.kind == "cell"):
             choices.append(

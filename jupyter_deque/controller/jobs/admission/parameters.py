@@ -20,7 +20,9 @@ from jupyter_deque.model.values import for_command, for_notebook
 
 
 def _labelling(spec: Spec) -> set[str]:
-    """Those that only tell jobs apart, as the number of a repetition does."""
+    """Those that only tell jobs apart, as the number of a repetition does, or that the job finds in a variable."""
+    if spec.parameters_variable:
+        return {*spec.parameters, *spec.sweep}
     return placeholders_in(spec.name or "", spec.output or "")
 
 

@@ -1,0 +1,26 @@
+"""What a metric's name says about it."""
+
+import re
+from typing import Literal
+
+Goal = Literal["min", "max"]
+# These are matched against each word of a name.
+ERROR = r"\w*loss(es)?|errs?|\w*errors?|perplexity|ppl|r?mse|mae|mape|wer|cer|fid|nll"
+MERIT = r"acc\d*|accuracy|f1|\w*auc|auroc|score|reward|precision|recall|m?iou|dice|m?ap\d*|bleu|rouge\w*|r2|psnr|ssim"
+COST = r"latency|time|seconds|duration"
+
+
+def words_of(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z][a-zA-Z\d])", " ", name.replace("IoU", "Iou")).lower())
+
+
+def has_word(name: str, pattern: str) -> bool:
+    return any(re.fullmatch(pattern, word) for word in words_of(name))
+
+
+def usual_goal(name: str) -> Goal:
+    return "min" if has_word(name, f"{ERROR}|{COST}") else "max"
+
+
+def tells_its_goal(name: str) -> bool:
+    return has_word(name, f"{ERROR}|{COST}|{MERIT}")
