@@ -46,7 +46,7 @@ ROWS = {
         ('source.snapshot', '--snapshot', '', 'run a copy of the folder, made at submission', ''),
         ('source.git', '--git', 'URL[@REF]', 'run this repository, at the commit that REF is now', ''),
         ('environment.image', '--image', 'IMAGE', 'run in a container of this image', ''),
-        ('environment.name', '--environment', 'NAME', 'one of `deque environment list`, or a conda environment', ''),
+        ('environment.name', '--environment', 'NAME|PATH', 'one of `deque environment list`, a conda or virtual one, or a project', ''),
         ('environment.requirements', '--requirements', 'FILE', 'pip requirements to add', ''),
         ('environment.setup', '--setup', 'LINES', "shell lines that run in the job's own shell, before its command", ''),
         ('environment.variables', '-e --env --variables', 'NAME[=VALUE]', 'a variable to set; a name alone takes its value from here', 'variables'),

@@ -7,7 +7,7 @@ import os
 from jupyter_deque.client.connection import Connection, segment
 from jupyter_deque.client.freezing import freeze, is_frozen, likely_start
 from jupyter_deque.model.errors import FilesNeeded
-from jupyter_deque.model.raw_spec import add_to, is_job_file, text_at
+from jupyter_deque.model.raw_spec import add_to, is_job_file, is_path, text_at
 from jupyter_deque.submit.gather import gather
 from jupyter_deque.submit.shell import Shell
 
@@ -68,13 +68,17 @@ def rerun(
         spec["source"] = _absolute(source, shell, "git")
     if text_at(spec, "environment", "requirements") and not is_fetched:
         spec["environment"] = _absolute(spec["environment"], shell, "requirements")
+    if is_path(text_at(spec, "environment", "name") or "") and not is_fetched:
+        spec["environment"] = _absolute(spec["environment"], shell, "name")
     files: Json = {}
     if not old["source"]["snapshot"] and not old["source"]["git"] and not text_at(spec, "source", "git"):
         is_copied = (old["file"] or "").lower().endswith(".ipynb")
         file = None if spec.get("command") or (is_copied and not os.path.exists(old["file"])) else old["file"]
         requirements = text_at(old, "environment", "requirements") or ""
-        requirements_now = {"requirements": requirements} if os.path.exists(requirements) else {}
-        files = {"file": spec.get("file", file), "work_dir": old["work_dir"], "environment": requirements_now}
+        now = {"requirements": requirements} if os.path.exists(requirements) else {}
+        if is_path(name := text_at(spec, "environment", "name") or old["environment"]["name"] or ""):
+            now["name"] = name
+        files = {"file": spec.get("file", file), "work_dir": old["work_dir"], "environment": now}
     # Other templates may name any of them.
     conda = find_conda_environments(shell, text_at(spec, "environment", "name") or "")
     origin = gather(files, shell) | {"conda_environments": conda}

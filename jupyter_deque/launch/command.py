@@ -131,7 +131,7 @@ def _notebook(spec: Spec, origin: Origin, file: File, tools: Tools, rank: int) -
     elif name and not (name in origin.kernels and origin.kernels[name].language == "python"):
         kernel = None  # only the runner can look it up
     else:
-        launcher = [tools.python, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+        launcher = [*tools.start([tools.python], "ipykernel_start"), "-f", "{connection_file}"]
         name, kernel = "python3", Kernel(argv=launcher, display_name="Python 3")
     if kernel:
         metadata["kernelspec"] = {

@@ -50,6 +50,14 @@ def implied(context: LaunchContext, path: str) -> Bind:
     return same_path(path).but(rule=MountRule(roots=context.job.mount_roots), implied=True)
 
 
+def project_binds(context: LaunchContext) -> list[Bind]:
+    """The folders that a project's editable installs lead to."""
+    if not (project := context.project):
+        return []
+    folders = {project.folder, *(os.path.dirname(path) for path in project.files if path.endswith("/pyproject.toml"))}
+    return [implied(context, folder).but(optional=True) for folder in sorted(folders)]
+
+
 def asked_binds(context: LaunchContext) -> Iterator[Bind]:
     """The pool's mounts, then the job's."""
     job = context.job
@@ -90,6 +98,10 @@ def _binds(context: LaunchContext) -> Iterator[Bind]:
         yield same_path(layout.source)
     elif job.choice.mounts_work_dir:
         yield implied(context, context.work_dir)
+    if context.project and context.project.kind == "project" and context.binding.sees and not packed:
+        yield from project_binds(context)
+    if context.tool_prefix:
+        yield built(context.tool_prefix, read_only=True)
     for index, (_, prefix) in enumerate(reversed(context.prefixes)):
         if prefix == job.choice.conda_prefix:
             yield implied(context, prefix).but(read_only=True)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from jupyter_deque.model.job import JobRecord
 from jupyter_deque.model.origin import Origin
+from jupyter_deque.model.own_environment import OwnEnvironment
 from jupyter_deque.model.pool import Pool
 from jupyter_deque.model.probe import Binding
 from jupyter_deque.protocol.tasks import Layout
@@ -99,7 +100,21 @@ class LaunchContext:
         choice = self.job.choice
         built = zip(choice.recipes, self.binding.builds, strict=False)
         found = [("conda", choice.conda_prefix)] if choice.conda_prefix else []
-        return found + [(recipe.kind, self.layout.prefix(key)) for recipe, key in built if recipe.kind != "image"]
+        if choice.virtual_env and f"{choice.virtual_env}/bin/python" in self.binding.programs:
+            found.append(("venv", choice.virtual_env))
+        return found + [(r.kind, self.layout.prefix(key)) for r, key in built if r.kind not in ("image", "tool")]
+
+    @property
+    def tool_prefix(self) -> str | None:
+        built = zip(self.job.choice.recipes, self.binding.builds, strict=False)
+        return next((self.layout.prefix(key) for recipe, key in built if recipe.kind == "tool"), None)
+
+    @property
+    def project(self) -> OwnEnvironment | None:
+        """The project or script whose environment is built for it."""
+        paths = [recipe.text for recipe in self.job.choice.recipes if recipe.kind == "project"]
+        found = [*self.origin.environments.values(), self.origin.implied_environment]
+        return next((own for own in found if own and own.path in paths), None)
 
     @property
     def environment_python(self) -> str | None:

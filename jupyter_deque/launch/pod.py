@@ -5,7 +5,7 @@ import os
 import posixpath
 from collections.abc import Iterator
 
-from jupyter_deque.launch.build import recipe_text
+from jupyter_deque.launch.build import work_of
 from jupyter_deque.launch.command import Tools
 from jupyter_deque.launch.container import admins_rule
 from jupyter_deque.launch.context import LaunchContext
@@ -57,9 +57,9 @@ def in_pod(launch: Launch, context: LaunchContext, task: Task, variables: dict[s
     if recipes:
         steps.append(["python3", "-I", f"{layout.payload}/unpack.py", PIP_ARCHIVE, layout.pip])
     for recipe, key in recipes:
-        work = {"kind": recipe.kind, "text": recipe_text(context, recipe), "prefix": layout.prefix(key)}
+        work = work_of(context, recipe) | {"prefix": layout.prefix(key)}
         inputs[f"{key}.json"] = json.dumps(work | {"adds": True, "pip": layout.pip})
-        steps.append([python, "-u", f"{layout.payload}/build.py", f"{layout.input}/{key}.json"])
+        steps.append([python, "-u", f"{layout.payload}/start.py", "build", f"{layout.input}/{key}.json"])
         python = f"{layout.prefix(key)}/bin/python"
     person = {"HOME": layout.home, "USER": job.user, "LOGNAME": job.user, "PYTHONUNBUFFERED": "1"}
     visible = {"CUDA_VISIBLE_DEVICES": ",".join(map(str, range(len(task.gpus))))}  # a pod numbers its own from 0

@@ -21,6 +21,11 @@ def start_script(context: LaunchContext, variables: dict[str, str], *, with_setu
             lines += _activate_conda(prefix)
         else:
             lines.append(f"export VIRTUAL_ENV={quote(prefix)}")
+        # In a kernel `uv add` must work, and `uv sync` in a copy must not reach the user's environment.
+        if kind == "project" or (kind == "venv" and choice.spec.kind == "batch" and not context.origin.packed):
+            lines += _keep_uv_in(prefix)
+        if kind == "project":
+            lines += _import_project_from_copy(context, prefix)
         if kind == "requirements" and (
             index
             or choice.spec.environment.image
@@ -29,6 +34,8 @@ def start_script(context: LaunchContext, variables: dict[str, str], *, with_setu
         ):
             # Programs of the Python beneath, such as torchrun, must see the additions too.
             lines.append(f'export PYTHONPATH={quote(prefix)}/packages"${{PYTHONPATH:+:$PYTHONPATH}}"')
+    if context.tool_prefix:
+        lines.append(f"export DEQUE_TOOLS={quote(context.tool_prefix)}")
     own = choice.spec.environment.variables | context.pool.variables
     for recipe in choice.recipes:
         given = conda_variables(recipe.text) if recipe.kind == "conda" else {}
@@ -51,6 +58,19 @@ def _parking(job: JobRecord) -> dict[str, str]:
     if job.resumes and job.spec.kind == "kernel":
         return own | {"DEQUE_PARKED_JOB": str(job.resumes.job), "DEQUE_PARKED_FOLDER": job.resumes.variables_folder}
     return own
+
+
+def _keep_uv_in(prefix: str) -> list[str]:
+    """`uv run` would otherwise take the project's .venv, and change it."""
+    return [f"export UV_PROJECT_ENVIRONMENT={quote(prefix)} UV_NO_SYNC=1"]
+
+
+def _import_project_from_copy(context: LaunchContext, prefix: str) -> list[str]:
+    """One build serves every copy, so its editable installs lead elsewhere."""
+    if not context.origin.packed or not context.project or not (folder := context.path(context.project.folder)):
+        return []
+    add = f'export PYTHONPATH="${{PYTHONPATH:+$PYTHONPATH:}}"{quote(folder)}"/$deque_path"'
+    return [f"while IFS= read -r deque_path; do {add}; done <{quote(prefix)}/import-paths"]
 
 
 def _activate_conda(prefix: str) -> list[str]:

@@ -73,10 +73,13 @@ class Environment(Model):
     """On Kubernetes, the Secrets with which to pull it. Only an admin may set these."""
     name: Annotated[
         Text | None,
-        Option("--environment NAME", "one of `deque environment list`, or a conda environment"),
-        Control("Environment", "One of Deque's, or a conda environment.", place=120),
+        Option("--environment NAME|PATH", "one of `deque environment list`, a conda or virtual one, or a project"),
+        Control("Environment", "A name, or a path such as ./.venv, or . for the project.", place=120),
     ] = None
-    """An environment that was defined in Deque, or else the name or path of a conda environment."""
+    """One that was defined in Deque, a conda environment, or the path of a virtual environment or of a project.
+
+    Unset: a script's `# /// script` block, or for a template's kernel the notebook's project. `none` turns that off.
+    """
     requirements: Annotated[
         Text | list[Text] | None,
         Option("--requirements FILE", "pip requirements to add"),

@@ -184,6 +184,8 @@ class Choice(Model):
     """The OWNER/NAME that `environment.name` stood for."""
     conda_prefix: str | None = None
     """The conda environment of the user's that the job runs in."""
+    virtual_env: str | None = None
+    """Or the virtual environment. One that nobody named, found beside a notebook, counts only where the node has it."""
     mounts_work_dir: bool = True
     """False where `work_dir` is a folder of the container's own."""
     mount_rules: dict[str, MountRule] = {}
@@ -200,6 +202,10 @@ class Choice(Model):
         for recipe in self.recipes:
             key = recipe.key(after=key or "")
         return key
+
+    @property
+    def own_prefix(self) -> str | None:
+        return self.conda_prefix or self.virtual_env
 
     @property
     def template_for_all(self) -> str | None:

@@ -7,6 +7,7 @@ from typing import Annotated
 from pydantic import ConfigDict, Field
 
 from jupyter_deque.model.base import Count, Json, Label, Model
+from jupyter_deque.model.own_environment import OwnEnvironment
 from jupyter_deque.model.probe import FolderId
 from jupyter_deque.model.source_files import MAX_ROOTS, MAX_TRACKED
 from jupyter_deque.model.spec import Spec
@@ -95,6 +96,10 @@ class Origin(Model):
     """By the path of the file."""
     conda_environments: dict[str, str] | None = None
     """The prefix of each, by name. None if the client has not looked."""
+    environments: dict[str, OwnEnvironment | None] = {}
+    """What is at each path that an environment's name may stand for."""
+    implied_environment: OwnEnvironment | None = None
+    """For a job that names none: its script's own, or that of the project around a template's kernel."""
     packed: Packed | None = None
     code: Code | None = None
     """None for a job that runs live, or from a repository."""

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 def add_to(origin: Json, more: Json) -> Json:
     """An origin with what a second look found."""
-    maps = ("requirements", "marks", "resolved")
+    maps = ("requirements", "environments", "marks", "resolved")
     return origin | more | {key: origin.get(key, {}) | more.get(key, {}) for key in maps}
 
 
@@ -23,6 +23,11 @@ def paths_with_dots(spec: Json) -> dict[tuple[str, ...], str]:
 
 def is_job_file(path: str) -> bool:
     return path.lower().endswith((".yaml", ".yml"))
+
+
+def is_path(environment: str) -> bool:
+    """Whether an environment's name can only be a path. `a/b` may be OWNER/NAME, and `a` a name."""
+    return environment.startswith((".", "/", "~"))
 
 
 def value_at(spec: object, *keys: str) -> Any:

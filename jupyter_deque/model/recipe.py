@@ -17,9 +17,10 @@ class NamedEnvironment(Owned):
 class Recipe(Model):
     """One thing to have ready. Each in a job's list builds on the one before."""
 
-    kind: Literal["image", "conda", "requirements"]
+    kind: Literal["image", "conda", "requirements", "project", "tool"]
+    """A `tool` is what a kernel or a cell needs, kept beside an environment of the user's that lacks it."""
     text: str
-    """An image's name, a conda YAML, or pip's requirements."""
+    """An image's name, a conda YAML, pip's requirements, the path of a project or a script, or a package's name."""
     owner: str = ""
     shared: bool = False
     base_python: str | None = None

@@ -46,7 +46,8 @@ def answer_probe(probe: Probe, node: str, home: Path, missing_engine: str | None
             problem=f"{account.name} cannot reach {home} on {node}. An admin must set DEQUE_HOME elsewhere."
         )
     if missing:
-        return ProbeResult(problem=f"{node} has no {missing[0]}. Define the environment with: deque environment set")
+        mend = "Give --environment a project's folder, or define the environment with: deque environment set"
+        return ProbeResult(problem=f"{node} has no {missing[0]}. {mend}")
 
     def sees(folder: str) -> bool:
         """A folder that the submitter lacks is one of the node's, or of the container's."""

@@ -1,7 +1,8 @@
-"""usage: build.py RECIPE.json. Builds an environment. Requirements add to the Python that runs this."""
+"""usage: build RECIPE.json. Builds an environment. Requirements add to the Python that runs this."""
 
 from __future__ import annotations
 
+import importlib.metadata
 import importlib.util
 import json
 import os
@@ -13,7 +14,10 @@ import sys
 import venv
 from typing import Any
 
+from .build_project import build_project, find_uv
+
 CONSTRAINT = "--deque-constraint "
+_QUIET = ("--no-input", "--disable-pip-version-check")
 
 
 def write_private(name: str, text: str) -> str:
@@ -54,13 +58,26 @@ def build_requirements(recipe: dict[str, Any], prefix: str) -> int:
         os.chmod(write(f"{prefix}/bin/{name}", f'#!/bin/sh\nexec {shlex.quote(python)} -m pip "$@"\n'), 0o755)
     lines = recipe["text"].splitlines()
     wanted = "\n".join(line for line in lines if not line.startswith(CONSTRAINT))
-    constraints = "\n".join(line[len(CONSTRAINT) :] for line in lines if line.startswith(CONSTRAINT))
+    pins = [line[len(CONSTRAINT) :] for line in lines if line.startswith(CONSTRAINT)]
+    constraints = "\n".join([*pins, *recipe.get("constraints", ())])
     files = ["-r", write_private("requirements.txt", wanted), "-c", write_private("constraints.txt", constraints)]
-    quiet = ["--no-input", "--disable-pip-version-check"]
-    return subprocess.call([python, "-m", "pip", "install", *quiet, *files]) if wanted else 0
+    return subprocess.call([python, "-m", "pip", "install", *_QUIET, *files]) if wanted else 0
 
 
-def main() -> int:
+def build_tool(recipe: dict[str, Any], prefix: str) -> int:
+    """In a folder apart, which comes last on the path of the Python that runs this. So it must fit what that has."""
+    os.makedirs(prefix)
+    versions = {found.metadata["Name"]: found.version for found in importlib.metadata.distributions()}
+    if recipe["text"] in versions:
+        return 0
+    pins = "".join(f"{name}=={version}\n" for name, version in versions.items() if name and version)
+    wanted = ["--target", prefix, "-c", write_private("constraints.txt", pins), recipe["text"]]
+    if uv := find_uv():
+        return subprocess.call([uv, "pip", "install", "--python", sys.executable, *wanted])
+    return subprocess.call([sys.executable, recipe["pip"], "install", *_QUIET, *wanted])
+
+
+def main() -> None:
     with open(sys.argv[1], encoding="utf-8") as file:
         recipe = json.load(file)
     os.environ.update(recipe.get("variables", {}))
@@ -69,12 +86,12 @@ def main() -> int:
     os.makedirs(scratch := f"{recipe['prefix']}.tmp", 0o700, exist_ok=True)
     os.environ["TMPDIR"] = scratch
     print("[deque] Building the job's environment.")
-    code = (build_conda if recipe["kind"] == "conda" else build_requirements)(recipe, recipe["prefix"])
+    if recipe["kind"] == "project":
+        code = build_project(recipe, recipe["prefix"], build_requirements)
+    else:
+        build = {"conda": build_conda, "requirements": build_requirements, "tool": build_tool}[recipe["kind"]]
+        code = build(recipe, recipe["prefix"])
     shutil.rmtree(scratch, ignore_errors=True)
     if code == 0:
         print("[deque] The environment is built.")
-    return code
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(code)

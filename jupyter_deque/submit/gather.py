@@ -13,8 +13,8 @@ from jupyter_deque.content.folder_id import folder_id_of
 from jupyter_deque.formats.files import fingerprint, notebook_text, read_file, read_text
 from jupyter_deque.formats.paths import check_portable
 from jupyter_deque.model.errors import Invalid, refuse
-from jupyter_deque.model.raw_spec import is_job_file, paths_with_dots, text_at
-from jupyter_deque.model.text import decode
+from jupyter_deque.model.raw_spec import is_job_file, is_path, paths_with_dots, text_at
+from jupyter_deque.model.text import KERNEL_PREFIX, decode
 from jupyter_deque.submit.git import checked_out
 
 TYPE_CHECKING = False
@@ -57,6 +57,9 @@ def gather(spec: Json, shell: Shell, on_disk: Callable[[str], str] = str) -> Jso
         from jupyter_deque.submit.conda import find_conda_environments
 
         origin["conda_environments"] = find_conda_environments(shell, name)
+        origin["environments"] = about("environment.name", lambda: environment_at(name, shell, on_disk))
+    elif "file" in origin or spec.get("kind") == "kernel":
+        origin["implied_environment"] = about("file", lambda: _implied(origin.get("file"), folder, shell, on_disk))
     origin["commit"], git_files = checked_out(on_disk(folder), shell)
     origin["fingerprints"] = {path: fingerprint(path) for path in [*watched, *git_files, *_code_in(folder)]}
     return origin
@@ -68,6 +71,32 @@ def about(field: str, read: Callable[[], T]) -> T:
         return read()
     except Invalid as error:
         raise refuse(field, error.message) from None
+
+
+def environment_at(name: str, shell: Shell, on_disk: Callable[[str], str] = str) -> Json:
+    """By its path, as `Origin.resolve` spells that."""
+    path = os.path.normpath(os.path.join(shell.folder, os.path.expanduser(name)))
+    if not os.path.exists(on_disk(shell.resolve(name))):
+        return {path: None}
+    from jupyter_deque.submit.own_environments import read_environment
+
+    try:
+        return {path: read_environment(name, shell, on_disk)}
+    except Invalid:
+        if is_path(name):
+            raise
+        return {}  # a folder that happens to share an environment's name
+
+
+def _implied(file: Json | None, folder: str, shell: Shell, on_disk: Callable[[str], str]) -> Json | None:
+    path, text = (file["path"], file["text"]) if file else ("", "")
+    is_script = path.lower().endswith(".py") and "# /// script" in text
+    is_on_template = path.lower().endswith(".ipynb") and f'"name": "{KERNEL_PREFIX}' in text and on_disk is str
+    if file and not is_script and not is_on_template:
+        return None
+    from jupyter_deque.submit.own_environments import environment_around, script_environment
+
+    return script_environment(path, text, shell, on_disk) if is_script else environment_around(folder, shell)
 
 
 def _folder_ids(*folders: str) -> Json:

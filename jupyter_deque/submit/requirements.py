@@ -73,7 +73,7 @@ class _Reader:
         for path in (absolute(word, folder), self._shell.resolve(word)):
             if "://" not in word and os.path.exists(self._on_disk(path)):
                 check_portable(path)
-                self.paths[path] = _fingerprint(self._on_disk(path))
+                self.paths[path] = fingerprint_of_package(self._on_disk(path))
                 return path
         return None
 
@@ -92,7 +92,7 @@ def _as_requirement(path: str, start: str | None, extras: str | None) -> str:
     return shlex.quote(path + (extras or "")) if start else path + (extras or "")
 
 
-def _fingerprint(path: str) -> str:
+def fingerprint_of_package(path: str) -> str:
     """Of a file, or of the code and wheels in a folder, so that a change makes a new build."""
     if not os.path.isdir(path):
         return fingerprint(path)

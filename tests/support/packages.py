@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import sysconfig
 import tarfile
 import zipfile
 
@@ -62,3 +63,43 @@ def conda_channel(folder):
         json.dumps({"info": {"subdir": "noarch"}, "packages": {package.name: record}})
     )
     return f"file://{folder}"
+
+
+BACKEND = """
+import os, tomllib, zipfile
+
+def build_editable(directory, *args, **kwargs):
+    project = tomllib.load(open("pyproject.toml", "rb"))["project"]
+    name, needs = project["name"], "".join(f"Requires-Dist: {line}\\n" for line in project["dependencies"])
+    info = f"{name}-0.1.dist-info"
+    with zipfile.ZipFile(f"{directory}/{name}-0.1-py3-none-any.whl", "w") as archive:
+        archive.writestr(f"{name}.pth", os.path.abspath("src"))
+        archive.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\\nName: {name}\\nVersion: 0.1\\n{needs}")
+        archive.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n")
+        archive.writestr(f"{info}/RECORD", "")
+    return f"{name}-0.1-py3-none-any.whl"
+"""
+
+
+def uv_project(folder, *needs):
+    """The package `lab`, in src/, whose index is its own folder `wheels`. That has `tiny` 1.0."""
+    wheel(folder / "wheels", "tiny")
+    (folder / "src/lab").mkdir(parents=True, exist_ok=True)
+    (folder / "src/lab/__init__.py").write_text("WORD = 'first'\n")
+    (folder / "backend.py").write_text(BACKEND)
+    (folder / "pyproject.toml").write_text(
+        f'[project]\nname = "lab"\nversion = "0.1"\nrequires-python = ">=3.9"\ndependencies = {list(needs)}\n'
+        '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
+        '[tool.uv]\nno-index = true\nfind-links = ["wheels"]\n'
+    )
+
+
+def ipykernel_wheel(folder):
+    """Real ipykernel needs some thirty packages. This one finds them where the tests have theirs."""
+    wheel(folder, "ipykernel", "99")
+    with zipfile.ZipFile(folder / "ipykernel-99-py3-none-any.whl", "a") as archive:
+        archive.writestr(
+            "ipykernel/__init__.py",
+            f"import sys; sys.path.insert(-1, {sysconfig.get_path('purelib')!r})\n"
+            "del sys.modules['ipykernel']; import ipykernel\n",
+        )

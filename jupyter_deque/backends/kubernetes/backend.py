@@ -30,7 +30,9 @@ from jupyter_deque.transport.background import spawn
 
 CHECK_EVERY_S = 1.0
 _TRAVELLING, _IN_ITS_OWN = ProbeResult(), ProbeResult(sees=True)
-_NO_CONDA = ProbeResult(problem="A pod has none of your conda environments. Use --image, or: deque environment set")
+_NO_CONDA = ProbeResult(
+    problem="A pod has none of your conda or virtual environments. Use --image, a project, or: deque environment set"
+)
 
 
 class KubernetesBackend(Backend):

@@ -87,7 +87,7 @@ def settle_frozen_code(draft: Draft, choice: Choice) -> None:
     start = Start(
         work_dir=str(spec.work_dir),
         file=spec.file or "",
-        python=f"{choice.conda_prefix}/bin/python" if choice.conda_prefix else origin.python,
+        python=f"{choice.own_prefix}/bin/python" if choice.own_prefix else origin.python,
         python_path=spec.environment.variables.get("PYTHONPATH") or origin.variables.get("PYTHONPATH", ""),
     )
     if origin.code.start != start or not draft.known.snapshots.has(draft.caller.name, origin.code.key):

@@ -12,7 +12,7 @@ from jupyter_deque.formats.spec_file import read_spec_file
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.errors import Conflict, NotFound, refuse
 from jupyter_deque.model.job import Choice, JobRecord, MountRule
-from jupyter_deque.model.raw_spec import is_job_file, paths_with_dots
+from jupyter_deque.model.raw_spec import is_job_file, is_path, paths_with_dots
 from jupyter_deque.model.resources import Resources
 from jupyter_deque.model.spec import Spec, merge
 from jupyter_deque.model.template import Template
@@ -54,8 +54,11 @@ def _anchored(spec: Json, folder: str) -> Json:
         paths = {key: part[key] for key in keys if isinstance(part.get(key), str) and part[key][:1] != "~"}
         return part | {key: os.path.join(folder, path) for key, path in paths.items()}
 
+    environment = spec.get("environment", {})
     nested = {
-        "environment": anchor(spec.get("environment", {}), "requirements"),
+        "environment": anchor(
+            environment, "requirements", *(["name"] if is_path(environment.get("name") or "") else [])
+        ),
         "bind_mounts": [anchor(mount, "host_path") for mount in spec.get("bind_mounts", [])],
     }
     return anchor(spec, "file", "work_dir", "output") | {key: value for key, value in nested.items() if value}

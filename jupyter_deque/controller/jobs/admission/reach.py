@@ -18,6 +18,7 @@ def _probe_of(draft: Draft, choice: Choice) -> Probe:
     origin, spec, caller = draft.origin, choice.spec, draft.caller
     folder, file_folder = str(spec.work_dir), os.path.dirname(spec.file) if spec.file else None
     kernel = origin.kernels.get(spec.kernel or "")
+    venv = [f"{choice.virtual_env}/bin/python"] if choice.virtual_env else []
     probe = Probe(
         key="",
         user=caller.name,
@@ -26,8 +27,8 @@ def _probe_of(draft: Draft, choice: Choice) -> Probe:
         folder=folder,
         file_folder=file_folder if file_folder != folder else None,
         folder_ids={path: found for path, found in origin.folder_ids.items() if path in (folder, file_folder)},
-        programs=sorted({origin.python, *(kernel.argv[:1] if kernel else ())}),
-        required=[choice.conda_prefix] if choice.conda_prefix else [],
+        programs=sorted({origin.python, *(kernel.argv[:1] if kernel else ()), *venv}),
+        required=[choice.conda_prefix] if choice.conda_prefix else venv if spec.environment.name else [],
         claim=next((mount.claim for mount in spec.bind_mounts if mount.claim), None),
         has_folder=origin.has_folder,
         image=spec.environment.image is not None,

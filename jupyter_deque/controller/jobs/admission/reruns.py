@@ -109,6 +109,8 @@ def origin_again(known: Known, again: JobRecord, submission: Submission) -> Orig
         kernels=new.kernels | old.kernels,
         requirements=old.requirements | new.requirements,
         conda_environments=conda_environments,
+        environments=old.environments | new.environments,
+        implied_environment=(new if new.file else old).implied_environment,
         packed=new.packed or old.packed,
         folder_ids=old.folder_ids | new.folder_ids,
         resolved=(old.resolved or {}) | (new.resolved or {}),

@@ -9,7 +9,8 @@ from jupyter_deque.formats.environments import clean_requirements
 from jupyter_deque.model.errors import Conflict, refuse
 from jupyter_deque.model.job import Choice
 from jupyter_deque.model.origin import Requirements
-from jupyter_deque.model.raw_spec import is_job_file
+from jupyter_deque.model.own_environment import NO_ENVIRONMENT, OwnEnvironment
+from jupyter_deque.model.raw_spec import is_job_file, is_path
 from jupyter_deque.model.recipe import NamedEnvironment, Recipe
 from jupyter_deque.model.spec import Spec
 from jupyter_deque.model.text import listing, suggest
@@ -22,8 +23,20 @@ def settle_software(draft: Draft, choice: Choice, earlier: Choice | None) -> Cho
     environment = spec.environment
     if environment.image:
         recipes.append(Recipe(kind="image", text=environment.image))
-    found = _find_environment(draft, spec, earlier) if environment.name else None
-    named, conda_prefix = (None, found) if isinstance(found, str) else (found, None)
+    found = _find_environment(draft, spec, earlier) if environment.name else _implied_environment(draft, spec)
+    named = found if isinstance(found, NamedEnvironment) else None
+    own = found if isinstance(found, OwnEnvironment) else None
+    conda_prefix = found if isinstance(found, str) else None
+    virtual_env = own.path if own and own.kind == "venv" else None
+    if own and environment.name:
+        spec = spec.but(environment=environment.but(name=own.path))
+        draft.origin = draft.origin.but(environments=draft.origin.environments | {own.path: own})  # for its reruns
+    if virtual_env and environment.image:
+        message = f"{virtual_env} belongs to a Python of this host, which the image lacks. Name its project's folder."
+        raise refuse("environment.name", message)
+    if own and not virtual_env:
+        distinct = f"{own.digest} {spec.source.is_packed}"  # that of a copy may lead into one, and not to the original
+        recipes.append(Recipe(kind="project", text=own.path, owner=draft.caller.name, distinct=distinct))
     if named:
         # A build in an image runs that image's code, so it must have the rights of whoever chose the image.
         in_image = environment.image and named.kind == "requirements"
@@ -33,36 +46,59 @@ def settle_software(draft: Draft, choice: Choice, earlier: Choice | None) -> Cho
 
     requirements, spec = _requirements(draft, spec)
     text = clean_requirements(requirements.text, "The requirements")
-    is_python_notebook = spec.is_notebook and not spec.kernel
+    is_python_notebook = spec.is_notebook and (not spec.kernel or bool(own and not environment.name))
     tool = "ipykernel" if is_python_notebook else _TOOLS.get(spec.kind)
-    if tool and (text or named) and tool not in text + (named.text if named else ""):
+    lacks_tool = bool(own and tool and tool not in own.tools)
+    # JupyterLab finds its pages and kernels by its Python's prefix, so it can't be kept aside.
+    if (
+        tool
+        and (text or named or (lacks_tool and spec.kind == "notebook"))
+        and tool not in text + (named.text if named else "")
+    ):
         text += f"{tool}\n"
     # A set-up script may install things, which must not end up in an environment that others share.
-    if text or (named and environment.setup):
+    if text or ((named or (own and not virtual_env)) and environment.setup):
         packed = draft.origin.packed
         paths = packed.key if packed and packed.git and requirements.paths else requirements.paths
-        distinct = hashlib.sha256(json.dumps([paths, environment.setup, conda_prefix]).encode()).hexdigest()
-        base_python = None if environment.image or environment.name else _submitters_python(draft, spec)
+        beneath = own.but(tools=[]).digest if own else conda_prefix
+        distinct = hashlib.sha256(json.dumps([paths, environment.setup, beneath]).encode()).hexdigest()
+        base_python = None if environment.image or named or conda_prefix else _submitters_python(draft, spec)
         recipes.append(
             Recipe(kind="requirements", text=text, owner=draft.caller.name, base_python=base_python, distinct=distinct)
         )
-    return choice.but(
-        spec=spec, recipes=recipes, conda_prefix=conda_prefix, named_environment=named and named.exact_name
-    )
+    if own and tool and lacks_tool and tool not in text:
+        python = draft.origin.python
+        recipes.append(Recipe(kind="tool", text=tool, owner=draft.caller.name, base_python=python, distinct=own.digest))
+    choice = choice.but(spec=spec, recipes=recipes, named_environment=named and named.exact_name)
+    return choice.but(conda_prefix=conda_prefix, virtual_env=virtual_env)
 
 
-def _find_environment(draft: Draft, spec: Spec, earlier: Choice | None) -> NamedEnvironment | str:
-    """A named one, or the prefix of a conda environment. The submitter's own conda comes before all but their own."""
+def _implied_environment(draft: Draft, spec: Spec) -> OwnEnvironment | None:
+    """A script's own, or that of the project around a template's kernel. An image brings a kernel's Python."""
+    implied = draft.origin.implied_environment
+    if not implied or implied.kind == "script":
+        return implied if implied and implied.path == spec.file else None
+    is_templates_kernel = spec.kind == "kernel" or (spec.is_notebook and spec.kernel == "python3")
+    return implied if is_templates_kernel and not spec.environment.image else None
+
+
+def _find_environment(
+    draft: Draft, spec: Spec, earlier: Choice | None
+) -> NamedEnvironment | OwnEnvironment | str | None:
+    """A string is a conda environment's prefix. The submitter's conda comes before all but their own named ones."""
     name, visible = str(spec.environment.name), draft.known.environments.visible_to(draft.caller)
     conda = draft.origin.conda_environments
     if earlier and earlier.conda_prefix:
         return earlier.conda_prefix
+    path, at_paths = draft.origin.resolve(name), draft.origin.environments
+    if earlier and name == NO_ENVIRONMENT and not earlier.named_environment:
+        return None
     if earlier:  # the name may have come to mean another's since
         name, conda = earlier.named_environment or name, {}
     if own := [one for one in visible.matches(name, Rank.OWN) if one.owner == draft.caller.name]:
         return own[0]
-    if conda is None:
-        raise files_needed(spec.given(), "the list of your conda environments")
+    if conda is None or (is_path(name) and name not in conda and path not in at_paths):
+        raise files_needed(spec.given(), "the list of your conda environments" if conda is None else f"what {path} is")
     if name in conda:
         if others := sorted(other.exact_name for other in visible.matches(name) if other.exact_name != name):
             draft.warn(f'"{name}" is your conda environment, {conda[name]}. For another, name it: {listing(others)}.')
@@ -72,6 +108,13 @@ def _find_environment(draft: Draft, spec: Spec, earlier: Choice | None) -> Named
             return named
     except Conflict as error:
         raise refuse("environment.name", error.message) from None
+    if name == NO_ENVIRONMENT:
+        return None
+    if at_path := at_paths.get(path):
+        return at_path
+    if is_path(name):
+        message = f"{path} is no virtual or conda environment, and has no pyproject.toml. Check the path."
+        raise refuse("environment.name", message)
     known = sorted({*visible.by_name(), *conda})
     raise refuse(
         "environment.name",
@@ -93,7 +136,7 @@ def _requirements(draft: Draft, spec: Spec) -> tuple[Requirements, Spec]:
 
 
 def _submitters_python(draft: Draft, spec: Spec) -> str:
-    if not spec.is_notebook:
+    if not spec.is_notebook or spec.kernel not in draft.origin.kernels:
         return draft.origin.python
     argv = draft.origin.kernels[str(spec.kernel)].argv
     if "python" not in argv[0].rpartition("/")[2]:
