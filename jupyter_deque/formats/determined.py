@@ -6,6 +6,7 @@ from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
+from jupyter_deque.formats import determined_search
 from jupyter_deque.formats.yaml_file import fold
 from jupyter_deque.model.base import FieldPath, Json
 from jupyter_deque.model.environment import USER, variable_map
@@ -20,7 +21,7 @@ _UNHONOURED = {
     | {"force_pull_image": "Name the image by its digest.", "registry_auth": "Run `docker login` on the node."},
     "": dict.fromkeys(
         (
-            *("tensorboard_args", "slurm", "pbs", "debug", "notebook_idle_type", "searcher", "hyperparameters"),
+            *("tensorboard_args", "slurm", "pbs", "debug", "notebook_idle_type"),
             *("checkpoint_storage", "checkpoint_policy", "min_checkpoint_period", "min_validation_period"),
             *("optimizations", "perform_initial_validation", "profiling", "project", "workspace", "data"),
             *("records_per_epoch", "reproducibility", "scheduling_unit", "log_policies", "retention_policy"),
@@ -61,7 +62,10 @@ class Translation:
         self._data, self._locate = data, locate
         self.warnings: list[str] = []
         self.moved: dict[FieldPath, FieldPath] = {}
-        theirs = self._drop_unhonoured()
+        search = {key: data.pop(key) for key in determined_search.KEYS if key in data}
+        if search and (seed := self._section(("reproducibility",)).pop("experiment_seed", None)):
+            search["seed"] = seed
+        theirs = self._drop_unhonoured() or bool(search)
         taken = {
             path: self._section(path[:-1]).pop(path[-1]) for path in _RENAMED if path[-1] in self._section(path[:-1])
         }
@@ -77,6 +81,19 @@ class Translation:
             if value != "":
                 self._put(path, self._convert(path, value))
         self._adapt_shared_keys()
+        if search:
+            self._put_search(search)
+
+    def _put_search(self, search: Json) -> None:
+        fields = determined_search.SearchTranslation(search, self._locate, self._warn).fields
+        for name, value in (fields | ({"seed": search["seed"]} if "seed" in search else {})).items():
+            old = {"parameters": "hyperparameters", "sweep": "hyperparameters", "seed": "reproducibility"}.get(name)
+            if name not in self._data:
+                self._data[name], self.moved[name,] = value, (old or "searcher",)
+            elif name != "parameters_variable":
+                raise Invalid(
+                    f"{self._locate((name,))}{name} is given by Determined's {old or 'searcher'} too. Keep one."
+                )
 
     def _section(self, path: FieldPath) -> Json:
         section = self._data.get(str(path[0])) if path else self._data

@@ -16,7 +16,7 @@ S = TypeVar("S", bound=Spec)
 
 def read_spec_file(kind: type[S], text: str, name: str) -> tuple[S, list[str]]:
     """The spec, and a warning for each key that can't be honoured."""
-    file = read_yaml(text, name, is_typed=lambda path: path[0] in ("parameters", "sweep"))
+    file = read_yaml(text, name, is_typed=lambda path: path[0] in ("parameters", "sweep", "hyperparameters"))
     data = _tidy(file.data, kind, (), file.locate)
     if "template" in data and "templates" not in data:
         data["templates"] = data.pop("template")
