@@ -156,6 +156,9 @@ def _fields(job: Json) -> Iterator[tuple[str, object]]:
         yield f"Attempt {attempt['number']}", f"{attempt['outcome'] or job['state']} on {', '.join(places)}{loan}"
     yield "Sweep", job["sweep"] and f"s{job['sweep']}"
     yield "Metrics", ", ".join(f"{name}={value}" for name, value in job["metrics"].items())
+    if (score := job["score"]) and score["best"] is not None:
+        at = "" if score["best_step"] is None else f", at {spec['step_metric']} {score['best_step']:.10g}"
+        yield "Best", f"{spec['metric']}={score['best']}{at}"
     yield "Output", job["output"]
     yield from (("Warning", warning) for warning in job["warnings"])
 
@@ -186,14 +189,27 @@ def logs_command(parser: Parser) -> Run:
     parser.add_argument("-f", "--follow", action="store_true", help="keep printing until the job ends")
     parser.add_argument("-n", "--tail", type=int, metavar="LINES", help="start this many lines from the end")
     parser.add_argument("--rank", type=int, metavar="N", help="of a distributed job, only this rank's")
-    parser.examples("deque logs 7", "deque logs 7 -f -n 20")
+    parser.examples("deque logs 7", "deque logs 7 -f -n 20", "deque logs s7 -n 1")
+    parser.explain("Of a sweep, it prints each job's in turn, under a line with its id.")
+
+    def print_one(connection: Connection, job_id: int, args: argparse.Namespace) -> None:
+        offset = 0 if args.tail is None else following.offset_of_last_lines(connection, job_id, args.tail, args.rank)
+        print_log(connection, job_id, follow=args.follow, offset=offset, rank=args.rank)
 
     def run(args: argparse.Namespace) -> None:
         connection = Connection()
-        if (job := following.get_job(connection, args.id))["state"] == "pending":
-            note(f"Job {job['id']} waits. {job['reason']}")
-        offset = 0 if args.tail is None else following.offset_of_last_lines(connection, job["id"], args.tail, args.rank)
-        print_log(connection, job["id"], follow=args.follow, offset=offset, rank=args.rank)
+        jobs = following.get_jobs(connection, args.id)
+        if not following.is_sweep_id(args.id):
+            if jobs[0]["state"] == "pending":
+                note(f"Job {jobs[0]['id']} waits. {jobs[0]['reason']}")
+            return print_one(connection, jobs[0]["id"], args)
+        if not (jobs := [job for job in jobs if job["attempts"] or (args.follow and not job["ended_at"])]):
+            note(f"No job of sweep {args.id} has started.")
+        for job in jobs:
+            point = "".join(f" {name}={value}" for name, value in job["point"].items())
+            print(("" if job is jobs[0] else "\n") + printable(f"==> job {job['id']}{point} <=="), flush=True)
+            print_one(connection, job["id"], args)
+        return None
 
     return run
 

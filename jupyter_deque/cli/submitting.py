@@ -151,7 +151,12 @@ def rerun_command(parser: Parser) -> Run:
     )
     parser.add_json()
     add_options(parser)
-    parser.examples("deque rerun 7", "deque rerun 7 --resume --time 8h", "deque rerun 7 --set tracking=null")
+    parser.examples(
+        "deque rerun 7",
+        "deque rerun s7 --seed 2",
+        "deque rerun 7 --resume --time 8h",
+        "deque rerun 7 --set tracking=null",
+    )
 
     def run(arguments: argparse.Namespace) -> None:
         spec = spec_of(arguments) | {"resume": arguments.resume, "without": arguments.without or []}

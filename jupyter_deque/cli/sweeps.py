@@ -1,6 +1,7 @@
 """`deque sweep`."""
 
 from functools import partial
+from operator import itemgetter
 
 from jupyter_deque.cli.output import Columns, Json, answering, note, print_table, tabulating
 from jupyter_deque.cli.parser import Parser, Run
@@ -20,33 +21,49 @@ def _list(parser: Parser) -> Run:
 
 
 def _cell(part: str, name: str, job: Json) -> object:
-    value = job[part].get(name)
-    return f"{value:.6g}" if part == "metrics" and value is not None else value
+    value = (job[part] or {}).get(name)
+    return f"{value:.{10 if name == 'best_step' else 6}g}" if part != "point" and value is not None else value
 
 
 def _order(sweep: Json) -> str:
     if sweep["metric"]:
-        return f" Ranked by {sweep['metric']}, {'lowest' if sweep['goal'] == 'min' else 'highest'} first."
+        by = f"{'the best ' if sweep['by_best'] else ''}{sweep['metric']}"
+        return f" Ranked by {by}, {'lowest' if sweep['goal'] == 'min' else 'highest'} first."
     return " Not ranked: choose a metric with --by." if any(job["metrics"] for job in sweep["jobs"]) else ""
 
 
 def _describe(sweep: Json) -> None:
-    note(f"Sweep s{sweep['id']}, {sweep['name']}: {states_in_words(sweep['states'])}.{_order(sweep)}")
-    columns: Columns = {"ID": lambda job: job["id"], "STATE": lambda job: job["state"]}
-    for part in ("point", "metrics"):
-        for name in dict.fromkeys(name for job in sweep["jobs"] for name in job[part]):
-            columns[f"{name} (reported)" if name in columns else name] = partial(_cell, part, name)
-    print_table(sweep["jobs"], columns)
+    jobs = sweep["jobs"]
+    stopped = f", {number} of them stopped early" if (number := sum(job["stopped_early"] for job in jobs)) else ""
+    note(f"Sweep s{sweep['id']}, {sweep['name']}: {states_in_words(sweep['states'])}{stopped}.{_order(sweep)}")
+    for warning in dict.fromkeys(warning for job in jobs if job["ended_at"] for warning in job["warnings"]):
+        note(f"warning: {warning}")
+    columns: Columns = {
+        "ID": itemgetter("id"),
+        "STATE": lambda job: "stopped early" if job["stopped_early"] else job["state"],
+    }
+    columns |= {name: partial(_cell, "point", name) for job in jobs for name in job["point"]}
+    if sweep["by_best"]:
+        headings = {
+            "best": f"best {sweep['metric']}",
+            "best_step": f"at {jobs[0]['spec']['step_metric']}",
+            "last": "last",
+        }
+        columns |= {heading.upper(): partial(_cell, "score", name) for name, heading in headings.items()}
+    for name in dict.fromkeys(name for job in jobs for name in job["metrics"]):
+        if not sweep["by_best"] or name != sweep["metric"]:
+            columns[f"{name} (reported)" if name in columns else name] = partial(_cell, "metrics", name)
+    print_table(jobs, columns)
 
 
 def _show(parser: Parser) -> Run:
     parser.add_argument("id", metavar="ID", help="such as s7, for the sweep whose first job is 7")
-    parser.add_argument("--by", metavar="METRIC", help="default: a loss or a score, on validation data if any")
+    parser.add_argument("--by", metavar="METRIC", help="default: its --metric, or else a loss or a score")
     parser.add_argument("--goal", choices=["min", "max"], help="default: min for names like loss, and else max")
     return answering(parser, lambda args: following.get_sweep(Connection(), args.id, args.by, args.goal), _describe)
 
 
 def sweep_command(parser: Parser) -> Run:
-    parser.explain("wait, cancel, hold, release, move and delete take a sweep's id too.")
+    parser.explain("wait, logs, fetch, rerun, cancel, hold, release, move and delete take a sweep's id too.")
     parser.examples("deque sweep show s7 --by accuracy", "deque wait s7", "deque cancel s7")
     return parser.add_actions(list=("list the sweeps", _list), show=("rank a sweep's jobs", _show))

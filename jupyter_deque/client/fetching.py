@@ -87,7 +87,8 @@ def fetch(
 
 def _best_of(sweep: Json) -> int:
     first = sweep["jobs"][0]
-    if first["state"] != "succeeded" or first["metrics"].get(sweep["metric"]) is None:
+    value = (first["score"] or {}).get("best") if sweep["by_best"] else first["metrics"].get(sweep["metric"])
+    if first["state"] != "succeeded" or value is None:
         raise Conflict(
             f"No job of s{sweep['id']} has succeeded and reported a result, so none is the best. "
             f"See them with: deque sweep show s{sweep['id']}"

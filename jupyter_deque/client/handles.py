@@ -72,6 +72,11 @@ class Job:
         """The latest of each that it has reported."""
         return dict(self.info()["metrics"])
 
+    @property
+    def stopped_early(self) -> bool:
+        """Whether a search found it poor, and ended it. Its state is then `succeeded`."""
+        return bool(self.info()["stopped_early"])
+
     def history(self, attempt: int | None = None) -> list[dict[str, float | None]]:
         """One dict for each call of `report`, in order: of all its attempts, or of that one."""
         return following.get_history(self._connection, self.id, attempt)
@@ -207,9 +212,31 @@ class Sweep(list[Job]):
         return _readers(sharing.revoke(self._connection, self.id, readers))
 
     def table(self, by: str | None = None, goal: Literal["min", "max"] | None = None) -> list[Json]:
-        """A row for each job, best first, with its id, state, swept parameters and metrics."""
-        jobs = following.get_sweep(self._connection, self.id, by, goal)["jobs"]
-        return [{"id": job["id"], "state": job["state"]} | job["point"] | job["metrics"] for job in jobs]
+        """A row for each job, best first, with its id, state, swept parameters and latest metrics.
+
+        Ranked by its own `metric`, each also has `best`, `best_step`, `last` and `stopped_early`.
+        """
+        sweep = following.get_sweep(self._connection, self.id, by, goal)
+
+        def row(job: Json) -> Json:
+            score = (job["score"] or dict.fromkeys(("best", "best_step", "last"))) | {
+                "stopped_early": job["stopped_early"]
+            }
+            own: Json = {"id": job["id"], "state": job["state"]} | job["point"] | job["metrics"]
+            return own | score if sweep["by_best"] else own
+
+        return [row(job) for job in sweep["jobs"]]
+
+    def logs(self) -> dict[int, str]:
+        """Each job's log so far, by its id."""
+        return {job.id: job.logs() for job in self}
+
+    def rerun(self, **options: Any) -> Sweep | Job:
+        """A new sweep like this one. It is one job if `parameters` leave no axis."""
+        answer = warned(
+            submission.rerun(self._connection, self.id, plain(spec_of(options)), python_shell(), in_full=True)
+        )
+        return Sweep(self._connection, answer) if isinstance(answer, list) else Job(self._connection, answer)
 
 
 def _fetch(connection: Connection, id: int | str, folder: StrPath, paths: Sequence[StrPath], **how: bool) -> list[str]:

@@ -56,10 +56,11 @@ def rerun(
     in_full: bool = False,
 ) -> Any:
     """A new job like the old one, changed by `spec`. Unless that had a snapshot, its code is taken as it is now."""
+    from jupyter_deque.client.following import get_jobs, is_sweep_id
     from jupyter_deque.submit.conda import find_conda_environments
 
-    path = f"jobs/{segment(job_id)}"
-    old = connection.request("GET", path)["spec"]
+    path = f"{'sweeps' if is_sweep_id(str(job_id)) else 'jobs'}/{segment(str(job_id).lower())}"
+    old = get_jobs(connection, str(job_id))[0]["spec"]
     # The job runs where the old one did, but these paths were typed here. Those in a repository start from its top.
     source = spec["source"] if isinstance(spec.get("source"), dict) else {}
     is_fetched = source.get("git", old["source"]["git"])

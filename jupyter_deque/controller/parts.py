@@ -48,7 +48,9 @@ from jupyter_deque.controller.fleet.pools import Pools
 from jupyter_deque.controller.fleet.probes import Probes
 from jupyter_deque.controller.fleet.provisioner import Provisioner
 from jupyter_deque.controller.housekeeping import Chore, OwnersKernels, keep_house, tidy_backends
+from jupyter_deque.controller.job_sets.proposals import Proposals
 from jupyter_deque.controller.job_sets.sets import JobSets
+from jupyter_deque.controller.job_sets.trials import Trials
 from jupyter_deque.controller.jobs.actions import Actions
 from jupyter_deque.controller.jobs.admission.draft import Known
 from jupyter_deque.controller.jobs.deletion import Deleter
@@ -161,7 +163,8 @@ def build(
 
     # jobs/ and job_sets/
     reports: dict[int, Report] = {}
-    dependencies, job_sets = Dependencies(jobs), JobSets(jobs, clock)
+    proposals = Proposals(jobs, trials := Trials(jobs, histories))
+    dependencies, job_sets = Dependencies(jobs), JobSets(jobs, proposals, wakeup, clock)
     disk = DiskWatch(settings, database, jobs, folders, outbox, wakeup)
     known = Known(settings, jobs, queues, templates, environments, snapshots, nodes, probes)
     submissions = Submissions(known, receipts, dependencies, disk, directory, gather, clock)
@@ -175,9 +178,9 @@ def build(
     # reconcile/
     charts, gang_logs = Charts(folders, nodes.by_name, settings.idle_gpus_after), GangLogs(active, folders)
     assignments = Assignments(settings, jobs, nodes, backends, stagings, gang_logs, wakeup)
-    observer = Observer(jobs, events, backends, assignments, reports, charts, gang_logs, wakeup, backoff_s)
+    observer = Observer(jobs, events, backends, assignments, reports, charts, gang_logs, trials, wakeup, backoff_s)
     idling = Idling(jobs, nodes, reports, tunnels, wakeup, settings.client_timeout, started_at)
-    late_files = LateFiles(jobs, folders, backends, stagings, outputs, disk, wakeup, backoff_s)
+    late_files = LateFiles(jobs, folders, backends, stagings, outputs, disk, trials, wakeup, backoff_s)
     builds = Builds(settings, jobs, events, folders, nodes, probes, backends, stagings, assignments, wakeup)
     planner = Planner(
         jobs, events, queues, nodes, probes, builds, idling, accounting, disk, wakeup, settings.reserve_after, clock
@@ -233,7 +236,7 @@ def build(
         partial(usage.sum_up, most_s=5),
     ]
     beside: list[Work] = [OwnersKernels(templates, nodes, events).run, partial(keep_house, chores)]
-    beside += [health.run, outbox.run, partial(pools.configure, named_pools)]
+    beside += [health.run, outbox.run, proposals.run, partial(pools.configure, named_pools)]
     if settings.json_logs:
         beside.append(JsonLogs(settings.json_logs, jobs, search, folders, events).run)
     return Parts(loop, api, Listeners(api, port, settings, tokens, directory), beside, stopping)

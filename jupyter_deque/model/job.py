@@ -7,6 +7,7 @@ from jupyter_deque.model.probe import Binding, Probe
 from jupyter_deque.model.recipe import Recipe
 from jupyter_deque.model.spec import Spec
 from jupyter_deque.model.suspension import Suspended, Suspension, Tenure
+from jupyter_deque.model.trial import Score, Trial
 
 ActiveState = Literal["pending", "starting", "running", "suspended", "stopping"]
 EndState = Literal["succeeded", "failed", "cancelled", "timed_out", "culled"]
@@ -119,6 +120,8 @@ class JobFacts(Model):
     """The id of its sweep, which is that of the sweep's first job."""
     point: Json = {}
     """Its values of the swept parameters."""
+    stopped_early: bool = False
+    """A search found it poor, and ended it. Its state is `succeeded`."""
     warnings: list[str] = []
     """What was accepted at submission but will not go as written."""
 
@@ -131,6 +134,8 @@ class Job(JobFacts):
     """When the running attempt reaches its time limit."""
     held_by: str | None = None
     """The admin who holds it. Only an admin can release it then."""
+    score: Score | None = None
+    """Of its `metric`, once it has reported that."""
     place: int | None = None
     """Among the waiting jobs; 1 is next."""
     estimated_start: Time | None = None
@@ -268,6 +273,9 @@ class JobRecord(JobFacts):
     """A kernel or shell whose client is away. It keeps its turn, but takes nothing meanwhile."""
     failed_builds: int = 0
     """How many of its retries have gone on builds that failed on every node."""
+    trial: Trial | None = None
+    awaits_point: bool = False
+    """A sampler has yet to choose its parameters. Until then it has random ones."""
     lost_loan: bool = False
     told_of_deadline: float | None = None
     """The deadline whose nearing has been notified."""
@@ -293,7 +301,7 @@ class JobRecord(JobFacts):
     def is_in_line(self) -> bool:
         """Whether it waits for nothing but room."""
         is_kept_back = self.held or self.unattended or self.waits_for or self.waits_for_sets or self.retry_at
-        return (self.state == "pending" and not is_kept_back) or self.waits_to_resume
+        return (self.state == "pending" and not is_kept_back and not self.awaits_point) or self.waits_to_resume
 
     @property
     def is_away(self) -> bool:

@@ -5,13 +5,15 @@ from collections.abc import Collection, Iterator
 from itertools import chain
 from typing import Literal, NamedTuple, Self
 
+from jupyter_deque.model.asha import Asha
 from jupyter_deque.model.base import Json, Model
 from jupyter_deque.model.job import JobRecord
 from jupyter_deque.model.parameters import as_typed
 from jupyter_deque.model.placeholders import fill
-from jupyter_deque.model.spec import Spec
+from jupyter_deque.model.space import Axis
+from jupyter_deque.model.spec import OF_A_SWEEP, Spec
 
-SWEEP_FIELDS = ("sweep", "samples", "seed")
+SWEEP_FIELDS = ("sweep", "seed", *OF_A_SWEEP)
 MAX_NAME_CHARS = 200
 
 
@@ -37,7 +39,8 @@ class Unmade(Model):
 class JobSet(Model):
     id: int
     """That of its first job."""
-    kind: Literal["sweep"] = "sweep"
+    kind: Literal["sweep", "search"] = "sweep"
+    """A search has a sampler that learns, or stops jobs early."""
     user: str
     name: str
     size: int
@@ -45,6 +48,12 @@ class JobSet(Model):
     unmade: Unmade | None = None
     cancelled: str | None = None
     """Why, once it has been."""
+    sampler: Literal["random", "tpe"] = "random"
+    asha: Asha | None = None
+
+    def bracket_of(self, job_id: int) -> int:
+        assert self.asha
+        return self.asha.bracket_of(job_id - self.id, self.size)
 
     def with_pattern(self, pattern: JobRecord) -> Self:
         return self.but(unmade=self.unmade and self.unmade.but(pattern=pattern))
@@ -65,6 +74,15 @@ class JobSet(Model):
         return self.but(unmade=self.unmade.but(ranges=ranges) if ranges else None)
 
 
+class SetRequest(Model):
+    """What a set was submitted as. It may be large, so it is stored apart, and read only when needed."""
+
+    pattern: JobRecord
+    """With its axes."""
+    space: dict[str, Axis] = {}
+    """For a sampler."""
+
+
 class Points(NamedTuple):
     """What tells a set's jobs apart, in the order of their ids."""
 
@@ -79,6 +97,14 @@ class Submit(NamedTuple):
     job: int
 
 
+class Propose(NamedTuple):
+    """Choose this job's point, and put it in line."""
+
+    job: int
+    at_random: bool = False
+    """It keeps the one that was drawn at submission."""
+
+
 class Stop(NamedTuple):
     job: int
     reason: str
@@ -88,7 +114,7 @@ class WakeAt(NamedTuple):
     time: float
 
 
-Action = Submit | Stop | WakeAt
+Action = Submit | Propose | Stop | WakeAt
 
 
 def name_at(spec: Spec, point: Json) -> str:

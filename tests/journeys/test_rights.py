@@ -80,6 +80,7 @@ RIGHTS = {
     "GET sweeps": USERS,
     "GET sweeps/{id}": USERS,
     "POST sweeps/{id}/cancel": OWNER,
+    "POST sweeps/{id}/rerun": ONLY_OWNER,
     "POST sweeps/{id}/hold": OWNER,
     "POST sweeps/{id}/release": OWNER,
     "POST sweeps/{id}/move": (OWNER, {"queue": "spare"}),

@@ -14,7 +14,6 @@ from jupyter_deque.controller.telemetry.histories import Histories
 from jupyter_deque.model.base import Label, Model
 from jupyter_deque.model.curves import MAX_CURVE_POINTS, Curves
 from jupyter_deque.model.errors import Invalid
-from jupyter_deque.model.history import STEP
 from jupyter_deque.model.text import count
 
 
@@ -58,4 +57,4 @@ class HistoryRoutes:
     async def show_curves(self, call: Call, query: Thinning) -> Curves:
         """Each metric that a job has reported, thinned for a chart. Its extremes and its ends are kept."""
         job = call.readable_job(self.jobs)
-        return await self.histories.curves(job, query.x or STEP, query.points)
+        return await self.histories.curves(job, query.x or job.spec.step_metric, query.points)

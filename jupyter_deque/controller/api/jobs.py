@@ -21,6 +21,7 @@ from jupyter_deque.controller.store.jobs import JobRepository
 from jupyter_deque.controller.telemetry.charts import Charts
 from jupyter_deque.controller.wakeup import Wakeup
 from jupyter_deque.model.base import Duration, Label, Model, comma_list
+from jupyter_deque.model.errors import Conflict, Invalid
 from jupyter_deque.model.job import ACTIVE_STATES, END_STATES, Job, State
 from jupyter_deque.model.origin import Rerun, Submission
 from jupyter_deque.protocol.api import Extension, JobCharts, Move, Preview, SubmittedSweep
@@ -105,6 +106,17 @@ class JobRoutes:
     async def rerun_job(self, call: Call, query: Brevity, body: Rerun) -> Submitted:
         """Submit a new job like this one, with the given fields changed."""
         ids = await self.submissions.submit(call.caller, body, call.idempotency_key, call.own_job(self.jobs))
+        return await self._submitted(call, query, ids)
+
+    @route("POST", "sweeps/{id}/rerun", status=201)
+    async def rerun_sweep(self, call: Call, query: Brevity, body: Rerun) -> Submitted:
+        """Submit a new sweep like this one, with the given fields changed."""
+        sweep = call.own_set(self.jobs)
+        if not (request := self.jobs.set_table.request(sweep.id)):
+            raise Conflict(f"An earlier release made sweep s{sweep.id}, and did not keep its axes. Submit it anew.")
+        if body.resume:
+            raise Invalid(f"--resume is for one job. See those of the sweep with: deque sweep show s{sweep.id}")
+        ids = await self.submissions.submit(call.caller, body, call.idempotency_key, request.pattern)
         return await self._submitted(call, query, ids)
 
     async def _submitted(self, call: Call, query: Brevity, ids: list[int]) -> Submitted:

@@ -1,1 +1,1 @@
-"""Stored rows that own jobs. Sweeps are one kind."""
+"""Stored rows that own jobs. Sweeps and searches are kinds of them."""

@@ -90,7 +90,7 @@ class Submissions:
                 self.receipts.put(caller.name, key, Receipt(digest, ids))
 
         if new.points:
-            jobs.add_set(new.job_set(), new.points, store_the_rest)
+            jobs.add_set(new.job_set(), new.points, new.request(), store_the_rest)
         else:
             old = again and jobs.find(again.id)
             amended = [old.but(rerun_as=ids[0])] if old and old.ended else []

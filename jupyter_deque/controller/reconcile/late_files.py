@@ -9,6 +9,7 @@ from jupyter_deque.backends.base import TaskId
 from jupyter_deque.backends.registry import Backends
 from jupyter_deque.backends.stager import Stager
 from jupyter_deque.backends.staging import Staging
+from jupyter_deque.controller.job_sets.trials import Trials
 from jupyter_deque.controller.jobs import lifecycle
 from jupyter_deque.controller.jobs.disk import DiskWatch
 from jupyter_deque.controller.jobs.outputs import Outputs
@@ -32,6 +33,7 @@ class LateFiles:
     stagings: Stagings
     outputs: Outputs
     disk: DiskWatch
+    trials: Trials
     wakeup: Wakeup
     backoff_s: float
     _stagers: dict[TaskId, tuple[Stager, Staging]] = field(default_factory=dict)
@@ -111,6 +113,11 @@ class LateFiles:
     def _finish(self, task_id: TaskId, job: JobRecord, number: int, task: Task, now: float) -> None:
         stager, staging = self._stagers[task_id]
         report, job = stager.report, job.but(retry_at=None) if job.attempts[-1].number == number else job
+        if not staging.into and not job.attempt:
+            job, is_judged = self.trials.follow(job, number, now, has_ended=True)
+            if not is_judged:
+                self.wakeup.wake()
+                return
         if report.files_left:
             self._resting_until[task_id] = now + TRY_AGAIN_AFTER_S
         if staging.into or job.attempt:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from jupyter_deque.backends.base import TaskId
 from jupyter_deque.backends.registry import Backends
+from jupyter_deque.controller.job_sets.trials import Trials
 from jupyter_deque.controller.jobs import lifecycle, suspending
 from jupyter_deque.controller.reconcile.assignments import Assignments
 from jupyter_deque.controller.reconcile.gang_logs import GangLogs
@@ -29,6 +30,7 @@ class Observer:
     """The latest that each running job has said. Others read it."""
     charts: Charts
     gang_logs: GangLogs
+    trials: Trials
     wakeup: Wakeup
     backoff_s: float
 
@@ -52,13 +54,15 @@ class Observer:
         return [now] if changed_tasks else []
 
     def _observe(self, job: JobRecord, ranks: list[Report], now: float) -> bool:
-        """False if it has ended, but for the merging of its ranks' logs."""
+        """False while there is more to do: its ranks' logs to merge, or its history to judge."""
         before, report = self.reports.get(job.id), _as_one(ranks)
         self.charts.record(job, before, report)
         has_ended = all(rank.result and not rank.collecting for rank in ranks)
         if has_ended and len(ranks) > 1 and not self.gang_logs.of(job).merge(to_the_end=True):
             return False
-        observed = lifecycle.observe(job, ranks, self.backoff_s)
+        observed, is_judged = self.trials.follow(job, len(job.attempts), now, has_ended=has_ended)
+        if is_judged or not has_ended:
+            observed = self.trials.with_doubts(lifecycle.observe(observed, ranks, self.backoff_s))
         if report.switched and not report.result:
             observed = suspending.observe(observed, report, now)
         if observed is not job:
@@ -69,7 +73,7 @@ class Observer:
             self.reports.pop(job.id, None)
         if _shown(report) != _shown(before or Report(place=report.place)):
             self.events.publish(Event(kind="progress", time=time.time(), job=job.id))
-        return True
+        return is_judged
 
 
 def _as_one(ranks: list[Report]) -> Report:

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from jupyter_deque.controller.store.database import Database
 from jupyter_deque.model.job import JobRecord
-from jupyter_deque.model.job_set import JobSet, Points, job_at
+from jupyter_deque.model.job_set import JobSet, Points, SetRequest, job_at
 
 _SEPARATOR = "\x1e"
 
@@ -28,9 +28,18 @@ class JobSetTable:
         names = _SEPARATOR.join(name.replace(_SEPARATOR, " ") for name in points.names)
         self._database.execute("INSERT INTO job_set_points VALUES (?, ?, ?)", [set_id, names, "\n".join(points.values)])
 
+    def put_request(self, set_id: int, request: SetRequest) -> None:
+        self._database.execute("INSERT INTO job_set_requests VALUES (?, ?)", [set_id, request.model_dump_json()])
+
+    def request(self, set_id: int) -> SetRequest | None:
+        """A sweep from an earlier release has none."""
+        row = self._database.execute("SELECT body FROM job_set_requests WHERE id = ?", [set_id]).fetchone()
+        return SetRequest.model_validate_json(row[0]) if row else None
+
     def delete_if_empty(self, set_id: int) -> None:
         is_empty = "state IS NULL AND NOT EXISTS (SELECT 1 FROM jobs WHERE sweep = ?1)"
-        self._database.execute(f"DELETE FROM job_sets WHERE id = ?1 AND {is_empty}", [set_id])
+        if self._database.execute(f"DELETE FROM job_sets WHERE id = ?1 AND {is_empty}", [set_id]).rowcount:
+            self._database.execute("DELETE FROM job_set_requests WHERE id = ?", [set_id])
 
     def _one(self, clauses: str, number: int) -> JobSet | None:
         row = self._database.execute(f"SELECT body FROM job_sets {clauses} LIMIT 1", [number]).fetchone()

@@ -3,13 +3,22 @@
 import json
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from jupyter_deque.controller.store.database import Database
+from jupyter_deque.model.base import Json
 from jupyter_deque.model.job import ACTIVE_STATES, JobRecord
+from jupyter_deque.model.trial import Trial
 
 End = tuple[float, int]
 """When a job ended, and its id."""
 _AMONG = "id IN (SELECT value FROM json_each(?))"
+
+
+class TrialRow(NamedTuple):
+    state: str
+    point: Json
+    trial: Trial | None
 
 
 @dataclass
@@ -69,6 +78,11 @@ class JobTable:
 
     def names_in_set(self, set_id: int) -> list[str]:
         return [row[0] for row in self.database.execute("SELECT name FROM jobs WHERE sweep = ? ORDER BY id", [set_id])]
+
+    def trials_in_set(self, set_id: int) -> dict[int, TrialRow]:
+        select = "SELECT id, state, json_extract(body, '$.point', '$.trial') FROM jobs WHERE sweep = ?"
+        rows = ((job_id, state, *json.loads(parts)) for job_id, state, parts in self.database.execute(select, [set_id]))
+        return {id: TrialRow(state, point, trial and Trial.model_validate(trial)) for id, state, point, trial in rows}
 
     def states_in_set(self, set_id: int) -> list[tuple[str, bool, int, int]]:
         """For each state, held or not: how many jobs are in it, and the first of them."""

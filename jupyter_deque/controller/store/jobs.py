@@ -18,7 +18,7 @@ from jupyter_deque.controller.store.queue_entry import QueueEntry, entry_of, key
 from jupyter_deque.controller.store.shares import Shares
 from jupyter_deque.model.errors import NotFound
 from jupyter_deque.model.job import END_STATES, JobRecord, Ref, set_id_of
-from jupyter_deque.model.job_set import JobSet, Points
+from jupyter_deque.model.job_set import JobSet, Points, SetRequest
 from jupyter_deque.protocol.api import Event
 from jupyter_deque.scheduler.snapshot import Waiting
 
@@ -144,10 +144,11 @@ class JobRepository:
 
     # Writing
 
-    def add_set(self, job_set: JobSet, points: Points, also: Callable[[], None]) -> None:
+    def add_set(self, job_set: JobSet, points: Points, request: SetRequest, also: Callable[[], None]) -> None:
         def write() -> None:
             self.table.reserve_ids(job_set.id + job_set.size - 1)
             self.set_table.put_points(job_set.id, points)
+            self.set_table.put_request(job_set.id, request)
             also()
 
         self.commit([], [job_set], write)

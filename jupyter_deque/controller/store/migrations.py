@@ -68,6 +68,7 @@ _TO_FORMAT_4 = """
     CREATE INDEX job_sets_by_state ON job_sets (state, id, user, ended_at) WHERE state IS NOT NULL;
     CREATE INDEX job_sets_by_origin ON job_sets (origin_key) WHERE origin_key IS NOT NULL;
     CREATE TABLE job_set_points (id INTEGER PRIMARY KEY, names TEXT NOT NULL, points TEXT NOT NULL);
+    CREATE TABLE job_set_requests (id INTEGER PRIMARY KEY, body TEXT NOT NULL);
     INSERT INTO job_sets (id, user, body)
     SELECT sweep, user, json_object(
         'id', sweep, 'user', user, 'size', max(id) - sweep + 1,

@@ -23,6 +23,7 @@ class QueueEntry(NamedTuple):
     """Each of its attempts gets what these wrote beside their code."""
     resumes: int | None
     """The job whose output it has yet to copy."""
+    awaits_point: bool
 
     @property
     def needs_record(self) -> bool:
@@ -46,6 +47,7 @@ def entry_of(job: JobRecord) -> QueueEntry:
         waits_for=(*job.waits_for, *map(set_ref, job.waits_for_sets)),
         needs=tuple(job.needs),
         resumes=job.resumes.job if job.resumes and not job.has_run else None,
+        awaits_point=job.awaits_point,
     )
     return _shared(entry)
 

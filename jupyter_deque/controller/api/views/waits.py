@@ -35,6 +35,8 @@ def _out_of_line(job: JobRecord) -> Json:
         groups = {"job": list(map(str, job.waits_for)), "sweep": list(map(set_ref, job.waits_for_sets))}
         others = [f"{noun}{'s' if ids[1:] else ''} {listing(ids, 5)}" for noun, ids in groups.items() if ids]
         return {"reason": f"Waits for {' and '.join(others)} to end."}
+    if job.awaits_point:
+        return {"reason": "Its parameters are chosen when its turn nears, from the results until then."}
     pause = rough_duration((job.retry_at or 0) - time.time())
     cause = job.reason.rstrip(".") or f"Attempt {len(job.attempts)} did not succeed"
     return {"reason": f"{cause}, so it queues again in {pause}."}

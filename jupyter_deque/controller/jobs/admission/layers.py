@@ -14,11 +14,23 @@ from jupyter_deque.model.errors import Conflict, NotFound, refuse
 from jupyter_deque.model.job import Choice, JobRecord, MountRule
 from jupyter_deque.model.raw_spec import is_job_file, is_path, paths_with_dots
 from jupyter_deque.model.resources import Resources
-from jupyter_deque.model.spec import Spec, merge
+from jupyter_deque.model.spec import OF_A_SWEEP, Spec, merge
 from jupyter_deque.model.template import Template
 from jupyter_deque.model.text import listing
 
-_OF_A_BATCH_JOB = ("command", "file", "args", "parameters", "kernel", "sweep", "samples", "max_running")
+_OF_A_BATCH_JOB = (
+    "command",
+    "file",
+    "args",
+    "parameters",
+    "kernel",
+    "sweep",
+    "max_running",
+    "metric",
+    "goal",
+    "max_steps",
+    *OF_A_SWEEP,
+)
 _RESOURCES = {f"resources.{field}": field for field in Resources.model_fields}
 
 

@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 from jupyter_deque.controller.jobs.admission.draft import Draft
 from jupyter_deque.controller.jobs.admission.parameters import swept_values
+from jupyter_deque.controller.jobs.admission.search import asha_of, space_of
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.job import Choice, JobRecord, set_id_of
-from jupyter_deque.model.job_set import SWEEP_FIELDS, JobSet, Points, Unmade, job_at, name_at
+from jupyter_deque.model.job_set import SWEEP_FIELDS, JobSet, Points, SetRequest, Unmade, job_at, name_at
+from jupyter_deque.model.space import Axis
 from jupyter_deque.model.spec import Spec
 from jupyter_deque.model.sweep import points
 
@@ -17,6 +19,7 @@ class Admitted(NamedTuple):
     pattern: JobRecord
     """The job, or each of the sweep's, before its id and its point are filled in."""
     points: Points | None
+    space: dict[str, Axis] | None = None
 
     @property
     def size(self) -> int:
@@ -28,8 +31,23 @@ class Admitted(NamedTuple):
     def job_set(self) -> JobSet:
         first_id, choices = self.pattern.id, self.pattern.choices
         pattern = self.pattern.but(choices=[choice.but(spec=choice.spec.but(sweep={})) for choice in choices])
-        unmade = Unmade(pattern=pattern, ranges=[(first_id, first_id + self.size)])
-        return JobSet(id=first_id, user=pattern.user, name=pattern.name, size=self.size, unmade=unmade)
+        sampler, asha = pattern.spec.sampler or "random", asha_of(pattern.spec, self.size)
+        return JobSet(
+            id=first_id,
+            kind="search" if asha or sampler != "random" else "sweep",
+            user=pattern.user,
+            name=pattern.name,
+            size=self.size,
+            unmade=Unmade(
+                pattern=pattern.but(awaits_point=sampler != "random"), ranges=[(first_id, first_id + self.size)]
+            ),
+            sampler=sampler,
+            asha=asha,
+        )
+
+    def request(self) -> SetRequest:
+        own = self.pattern.spec.model_dump(mode="json", include=set(SWEEP_FIELDS), exclude_defaults=True)
+        return SetRequest(pattern=self.pattern.but(request=self.pattern.request | own), space=self.space or {})
 
 
 def points_of(draft: Draft, spec: Spec) -> list[Json]:
@@ -68,7 +86,8 @@ def admitted(draft: Draft, choices: list[Choice], request: Json, now: float) -> 
     )
     if not spec.sweep:
         return Admitted(pattern, None)
-    return Admitted(pattern, draft.aside.compute(spec.model_dump_json(), _encoded, draft, spec, points_of(draft, spec)))
+    encoded = draft.aside.compute(key := spec.model_dump_json(), _encoded, draft, spec, points_of(draft, spec))
+    return Admitted(pattern, encoded, draft.aside.compute(key, space_of, draft, spec) if spec.sampler else None)
 
 
 def _encoded(draft: Draft, spec: Spec, points: list[Json]) -> Points:
