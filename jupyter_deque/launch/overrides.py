@@ -11,19 +11,20 @@ _OVERRIDE = re.compile(r"[^-=\s][^=\s]*=|~\w")
 _BARE = re.compile(r"[\w/:+.%*@|?\\-]+")
 
 
-def overridden(spec: Spec, file: File | None) -> list[str]:
-    """The parameters that the job gets as overrides, since no `{NAME}` places them.
+def uses_hydra(spec: Spec, file: File | None) -> bool:
+    """Nothing tells what a command runs, so there a dotted name is the sign."""
+    if spec.command:
+        return not all(name.isidentifier() for name in spec.parameters)
+    return bool(file and file.path.lower().endswith(".py") and _HYDRA_MAIN.search(file.text))
 
-    Nothing tells what a command runs, so there a dotted name is the sign, if the command places no parameter itself.
-    """
+
+def overridden(spec: Spec, file: File | None) -> list[str]:
+    """The parameters that the job gets as overrides, since no `{NAME}` places them."""
     words = [spec.command] if isinstance(spec.command, str) else spec.command or []
     placed = placeholders_in(*words, *spec.args)
     names = [name for name in spec.parameters if name not in placed]
-    if spec.command:
-        is_hydra = placed.isdisjoint(spec.parameters) and not all(name.isidentifier() for name in names)
-    else:
-        is_hydra = bool(names and file and file.path.lower().endswith(".py") and _HYDRA_MAIN.search(file.text))
-    return names if is_hydra else []
+    is_explicit = spec.command and not placed.isdisjoint(spec.parameters)
+    return names if names and not is_explicit and uses_hydra(spec, file) else []
 
 
 def with_overrides(args: list[str], spec: Spec, file: File | None) -> list[str]:

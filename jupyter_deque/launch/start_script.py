@@ -6,12 +6,13 @@ from shlex import quote
 
 from jupyter_deque.formats.environments import conda_variables
 from jupyter_deque.launch.context import LaunchContext
+from jupyter_deque.launch.site import site_lines
 from jupyter_deque.model.job import JobRecord
 
 _REPORT_FAILURE = r"""echo "{\"failure\": \"The setup script ended with code $?, so the command did not run.\"}" """
 
 
-def start_script(context: LaunchContext, variables: dict[str, str], *, with_setup: bool = True) -> str:
+def start_script(context: LaunchContext, variables: dict[str, str], payload: str, *, with_setup: bool = True) -> str:
     """Empty where the command can run bare."""
     choice = context.job.choice
     lines = [f"export {name}={quote(value)}" for name, value in (variables | _parking(context.job)).items()]
@@ -47,6 +48,7 @@ def start_script(context: LaunchContext, variables: dict[str, str], *, with_setu
         # In a function, so that it can't change the command's arguments.
         lines += [f"trap {on_exit} EXIT", f"deque_setup() {{ eval {quote(setup)}; }}", "set -e", "deque_setup"]
         lines.append("trap - EXIT")
+    lines += site_lines(context, payload)
     return "\n".join([*lines, 'exec "$@"', ""]) if lines else ""
 
 

@@ -10,6 +10,7 @@ from jupyter_deque.launch.context import LaunchContext, runs_in_copy
 from jupyter_deque.launch.frozen_code import lay_out_step, with_frozen_code, without_guard
 from jupyter_deque.launch.pod import in_pod, tools_in_pod
 from jupyter_deque.launch.resuming import resuming_variables
+from jupyter_deque.launch.site import with_site
 from jupyter_deque.launch.start_script import start_script
 from jupyter_deque.launch.wrappers import meeting_step, tracking_variables, wrapped
 from jupyter_deque.model.credentials import without_credentials
@@ -32,9 +33,9 @@ def launch_of(context: LaunchContext, attempt: Attempt, task: Task) -> Launch:
     inherited = without_guard(without_credentials(origin.variables))
     inherited |= {"PWD": context.work_dir, "PYTHONUNBUFFERED": "1"}
     container = container_of(context, task, allocation) if spec.environment.image and not is_contained else None
-    script = start_script(context, own if container else {})
+    script = start_script(context, own if container else {}, tools.payload)
     terminal = tools.start(tools.runner, "terminal_host")
-    enter = start_script(context, own if container else {}, with_setup=False)
+    enter = start_script(context, own if container else {}, tools.payload, with_setup=False)
     scripts = {name: text for name, text in (("start.sh", script), ("enter.sh", enter)) if text}
     in_place = not runs_in_copy(origin, context.binding)
     launch = Launch(
@@ -60,7 +61,9 @@ def launch_of(context: LaunchContext, attempt: Attempt, task: Task) -> Launch:
         builds=context.binding.builds,
         own_log=not context.shares_home or len(attempt.tasks) > 1,
     )
-    return in_pod(launch, context, task, own | allocation) if is_contained else with_frozen_code(launch, context)
+    if is_contained:
+        return in_pod(launch, context, task, own | allocation)
+    return with_site(with_frozen_code(launch, context), context)
 
 
 def _tools(context: LaunchContext) -> Tools:

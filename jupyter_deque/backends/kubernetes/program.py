@@ -12,6 +12,7 @@ _STANDARD_LIBRARY_ONLY = (
     "content/*.py",
     "payload/*.*",
     "payload/frameworks/*.*",
+    "payload/site/**/*.py",
     "node/keeper/*.py",
     "node/pod/*.py",
     *(f"node/{name}.py" for name in ("__init__", "accounts", "file_server", "folders", "job_files", "keepers")),

@@ -31,9 +31,16 @@ MAX_ARTIFACT_BYTES = 50 * 2**20
 
 
 def _tensorboard(folder: Path, jobs: dict[str, str]) -> tuple[list[Mirror], WSGIApplication]:
+    shown: set[Path] = set()
+
     def place(run: str, file: Json) -> Path | None:
-        is_events = "tfevents" in Path(file["path"]).name
-        return folder / run / file["path"].removeprefix("tensorboard/") if is_events else None
+        if "tfevents" not in Path(file["path"]).name:
+            return None
+        # A job in a copy of its code brings back the originals, whose copies are listed first.
+        if file["path"].startswith("work/") and folder / run / file["path"].removeprefix("work/") in shown:
+            return None
+        shown.add(path := folder / run / file["path"].removeprefix("tensorboard/"))
+        return path
 
     runs = {job_id: re.sub(r"[^\w.=,-]+", "_", f"{job_id}-{name}")[:100] for job_id, name in jobs.items()}
     mirrors = [Mirror(Connection(), job_id, partial(place, run)) for job_id, run in runs.items()]

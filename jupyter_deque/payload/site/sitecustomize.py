@@ -19,4 +19,6 @@ def _run_the_next() -> None:
 
 if "DEQUE_CODE" in os.environ:
     __import__("deque_source_guard").install()
+if "DEQUE_TENSORBOARD_DIR" in os.environ:
+    __import__("deque_events").install()
 _run_the_next()
