@@ -17,6 +17,7 @@ from jupyter_deque.content.stamps import stamp_of
 from jupyter_deque.content.tree import Entry, Tree, with_parents
 from jupyter_deque.model.errors import Invalid
 from jupyter_deque.model.text import count, listing
+from jupyter_deque.submit.folder_stamps import folder_stamps
 from jupyter_deque.submit.git import ask_git
 from jupyter_deque.submit.projects import editable_installs, is_beneath, project_of, roots_of, site_folders
 from jupyter_deque.submit.shell import Shell
@@ -27,13 +28,11 @@ COARSE_TICK_NS = 2 * 10**9
 """Of a disk that keeps whole seconds."""
 
 
-def store_code(
-    connection: Connection, start: Json, named: list[str], shell: Shell, note_file: str, question: object
-) -> Json:
+def store_code(connection: Connection, question: Json, shell: Shell, note_file: str) -> Json:
     """What `freezing` notes of it. That is written to the file, unless a change could pass unseen."""
     for _ in range(TRIES):
         began_ns = time.time_ns()
-        roots, found = _search(start, named, shell)
+        roots, found = _search(question["start"], question["named"], shell)
         digests = Digests(cache.file_for(connection, "code-digests", roots[0]))
         tree = with_digests(_tree(roots, found), digests, {})  # a file that we can't read, the job can't either
         digests.save()
@@ -49,7 +48,7 @@ def store_code(
     code = {
         "key": key,
         "roots": roots,
-        "start": start,
+        "start": question["start"],
         "files": len(files),
         "stamp": stamp if _are_settled(files, began_ns) else "",
         "changed_ns": str(max((status.st_ctime_ns for status in found.files.values()), default=0)),
@@ -57,9 +56,10 @@ def store_code(
     }
     has_untracked = any(is_beneath(path, roots[0]) for path in found.files.keys() - found.tracked - found.ignored)
     note = {"question": question, "code": code, "has_untracked": has_untracked}
-    if _are_settled(watched, began_ns):
+    folders = {folder: folder_stamps(folder) for folder in found.folders}
+    if _are_settled([*watched, *folders], began_ns):
         with suppress(OSError), replacing(note_file) as stream:
-            stream.write(json.dumps(note | {"watched": watched, "stamp": whole_stamp}).encode())
+            stream.write(json.dumps(note | {"watched": watched, "stamp": whole_stamp, "folders": folders}).encode())
     return note
 
 

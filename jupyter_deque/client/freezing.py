@@ -14,6 +14,7 @@ from jupyter_deque.client.connection import Connection
 from jupyter_deque.content.stamps import stamp_of
 from jupyter_deque.model.raw_spec import text_at, value_at
 from jupyter_deque.model.source_files import is_source
+from jupyter_deque.submit.folder_stamps import is_listed_alike
 from jupyter_deque.submit.git import ask_git_meanwhile
 from jupyter_deque.submit.shell import Shell
 
@@ -43,19 +44,22 @@ def likely_start(spec: Json, shell: Shell) -> Json:
 def freeze(connection: Connection, start: Json, spec: Json, shell: Shell) -> Json:
     """The origin's `code` and `dirty`, once the files are on the controller's disk."""
     changes = ask_git_meanwhile(start["work_dir"], shell, "--no-optional-locks", "status", "--porcelain", "-uno")
-    question = [start, _named_files(spec, start["work_dir"]), shell.variables.get("HOME", "")]
+    question = {"start": start, "named": _named_files(spec, start["work_dir"]), "home": shell.variables.get("HOME")}
     note_file = f"{connection.home}/cache/code-{crc32(json.dumps(question).encode()):08x}"
     try:
         note = _read_note(note_file, question)
-        key = note and note["code"]["key"]
-        if not note or connection.request("POST", f"snapshots/{key}", key=key)["missing"]:
+        if not note or _is_missing(connection, note["code"]["key"]):
             from jupyter_deque.client.code_upload import store_code
 
-            note = store_code(connection, start, question[1], shell, note_file, question)
+            note = store_code(connection, question, shell, note_file)
     finally:
         status = changes()
     dirty = None if status is None else bool(status or note["has_untracked"])
     return {"code": note["code"], "dirty": dirty}
+
+
+def _is_missing(connection: Connection, key: str) -> bool:
+    return bool(connection.request("POST", f"snapshots/{key}", key=key)["missing"])
 
 
 def _named_files(spec: Json, work_dir: str) -> list[str]:
@@ -73,6 +77,7 @@ def _read_note(file: str, question: object) -> Json | None:
         with open(file, "rb") as stream:
             note: Json = json.load(stream)
         is_current = note["question"] == question and stamp_of(note["watched"]) == note["stamp"]
+        is_current = is_current and all(is_listed_alike(path, *was) for path, was in note["folders"].items())
     except (OSError, ValueError, KeyError, TypeError):
         return None
     return note if is_current else None

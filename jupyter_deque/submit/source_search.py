@@ -3,12 +3,12 @@
 import heapq
 import os
 import stat
-from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
 from jupyter_deque.content.scan import INCOMING, SOFTWARE_MARKERS
 from jupyter_deque.model.source_files import MAX_SETTINGS_BYTES, is_source
+from jupyter_deque.submit.folder_stamps import MAX_ENTRIES
 from jupyter_deque.submit.git import ask_git
 from jupyter_deque.submit.ignoring import IGNORE_FILES, Rules, is_ignored, rules_above, rules_in
 from jupyter_deque.submit.projects import is_beneath
@@ -17,8 +17,6 @@ from jupyter_deque.submit.shell import Shell
 MAX_FILES = 20_000
 MAX_BYTES = 2**27
 MAX_FILE_BYTES = 2**24
-MAX_ENTRIES = 50_000
-"""Of all the folders that are read."""
 MAX_FILES_OF_A_HOME = 2000
 LARGE_FOLDER_ENTRIES = 10_000
 MANY_FOLDERS = 50
@@ -27,18 +25,18 @@ _OUTPUTS = ("__pycache__", "node_modules", "lightning_logs", "mlruns", "multirun
 _GITS, _DEQUES = IGNORE_FILES[:1], IGNORE_FILES[1:]
 
 
-@dataclass
 class Found:
-    files: dict[str, os.stat_result] = field(default_factory=dict)
-    """By path."""
-    ignored: set[str] = field(default_factory=set)
-    """Those of them that git ignores. They may hold secrets."""
-    tracked: set[str] = field(default_factory=set)
-    left_out: list[str] = field(default_factory=list)
-    """For their size or their number."""
-    watched: list[str] = field(default_factory=list)
-    """Unless one of these or of the files changes, another search finds the same."""
-    linked_packages: list[str] = field(default_factory=list)
+    def __init__(self) -> None:
+        self.files: dict[str, os.stat_result] = {}
+        self.ignored: set[str] = set()
+        """Those of the files that git ignores. They may hold secrets."""
+        self.tracked: set[str] = set()
+        self.left_out: list[str] = []
+        """For their size or their number."""
+        self.linked_packages: list[str] = []
+        self.folders: list[str] = []
+        self.watched: list[str] = []
+        """Unless one of these, of the folders or of the files changes, another search finds the same."""
 
 
 class SourceSearch:
@@ -69,7 +67,8 @@ class SourceSearch:
         while pending:
             rank, folder, gits, deques = heapq.heappop(pending)
             is_wanted = folder in starts or folder in tracked_folders
-            if not (entries := self._read(folder, is_wanted=is_wanted, in_a_home=root == self._home)):
+            entries = self._read(folder, is_wanted=is_wanted, in_a_home=root == self._home)
+            if entries is None:
                 continue
             names = {entry.name for entry in entries}
             if not is_wanted and (not names.isdisjoint(SOFTWARE_MARKERS) or (root == self._home and ".git" in names)):
@@ -77,7 +76,7 @@ class SourceSearch:
             if ignore_files := names.intersection(IGNORE_FILES):
                 gits, deques = gits + rules_in(Path(folder), _GITS), deques + rules_in(Path(folder), _DEQUES)
                 self.found.watched += [f"{folder}/{name}" for name in ignore_files]
-            self.found.watched.append(folder)
+            self.found.folders.append(folder)
             folders = [entry for entry in entries if entry.is_dir(follow_symlinks=False)]
             for entry in folders:
                 if entry.path in starts or (deques and is_ignored(Path(entry.path), True, deques)):
@@ -91,21 +90,21 @@ class SourceSearch:
                 if not (folder == self._home and entry.name.startswith(".")):  # keys and settings of other programs
                     self._consider(entry, gits, deques)
 
-    def _read(self, folder: str, *, is_wanted: bool, in_a_home: bool) -> list[os.DirEntry[str]]:
+    def _read(self, folder: str, *, is_wanted: bool, in_a_home: bool) -> list[os.DirEntry[str]] | None:
         has_enough = len(self.found.files) >= (MAX_FILES_OF_A_HOME if in_a_home else MAX_FILES)
         if not is_wanted and (self._entries >= MAX_ENTRIES or has_enough):
             self.found.left_out.append(f"{folder}/")
-            return []
+            return None
         most = MAX_ENTRIES if is_wanted else LARGE_FOLDER_ENTRIES
         try:
             with os.scandir(folder) as found:
                 entries = list(islice(found, most + 1))
         except OSError:
-            return []  # nor can the job read it
+            return []  # nor can the job
         self._entries += 0 if is_wanted else len(entries)
         if len(entries) > most:
             self.found.left_out.append(f"{folder}/")
-            return entries if is_wanted else []
+            return entries if is_wanted else None
         return sorted(entries, key=lambda entry: entry.name)
 
     def _consider(self, entry: os.DirEntry[str], gits: Rules, deques: Rules) -> None:

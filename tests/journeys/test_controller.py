@@ -47,7 +47,7 @@ def test_a_home_in_use_on_another_host_is_refused_with_advice(deque):
 def test_a_configured_controller_that_is_silent_is_an_error(idle, tmp_path):
     result = idle.call("submit", "--", "true", env={"DEQUE_URL": f"unix://{tmp_path}/none"})
     assert (result.returncode, "No controller answers at" in result.stderr) == (1, True)
-    assert not idle.home.exists()
+    assert {path.name for path in idle.home.glob("*")} <= {"cache"}  # no controller of its own was started
 
 
 @pytest.mark.slow
