@@ -1,6 +1,7 @@
 """A job and its placement, as a task that a backend can start."""
 
 import os
+import json
 import re
 
 from jupyter_deque.formats.sbatch import Directives, has_directives
@@ -14,6 +15,8 @@ from jupyter_deque.launch.site import with_site
 from jupyter_deque.launch.start_script import start_script
 from jupyter_deque.launch.wrappers import meeting_step, tracking_variables, wrapped
 from jupyter_deque.model.credentials import without_credentials
+from jupyter_deque.model.base import Json
+from jupyter_deque.model.parameters import as_typed
 from jupyter_deque.model.job import Attempt, Task
 from jupyter_deque.model.resources import HPU
 from jupyter_deque.model.sweep import ARRAY_INDEX
@@ -27,7 +30,13 @@ def launch_of(context: LaunchContext, attempt: Attempt, task: Task) -> Launch:
     is_contained = context.binding.can.task_is_container
     tools = _tools(context)
     command = wrapped(command_of(spec, origin, tools, task.rank), context, tools, task)
-    own = _slurm_variables(context) | tracking_variables(context) | context.pool.variables | spec.environment.variables
+    own = (
+        _slurm_variables(context)
+        | _parameters_variable(context)
+        | tracking_variables(context)
+        | context.pool.variables
+        | spec.environment.variables
+    )
     allocation = _allocation(context, attempt, task) | resuming_variables(context)
     own = {name: value for name, value in own.items() if name not in allocation}  # nothing widens what it sees
     inherited = without_guard(without_credentials(origin.variables))
@@ -103,6 +112,20 @@ def _allocation(context: LaunchContext, attempt: Attempt, task: Task) -> dict[st
         "CUDA_VISIBLE_DEVICES": ",".join(task.gpus),
         "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
     }
+
+
+def _parameters_variable(context: LaunchContext) -> dict[str, str]:
+    if not (variable := (spec := context.job.spec).parameters_variable):
+        return {}
+    nested: Json = {}
+    for name, stored in sorted(spec.parameters.items()):
+        *parents, last = name.split(".")
+        section = nested
+        for parent in parents:
+            inner = section.get(parent)
+            section[parent] = section = dict(inner) if isinstance(inner, dict) else {}
+        section[last] = as_typed(stored)
+    return {variable: json.dumps(nested)}
 
 
 def _slurm_variables(context: LaunchContext) -> dict[str, str]:

@@ -62,7 +62,7 @@ class Proposals:
             "seed": [spec.seed, job_id - search.id],
             "random_trials": random_trials(search),
             "axes": {name: axis.for_sampler() for name, axis in space.items()},
-            "trials": [_told(search, other, row, space, spec.goal_sign) async for other, row in paced(latest)],
+            "trials": [as_told(search, other, row, space, spec.goal_sign) async for other, row in paced(latest)],
         }
         async with self._turn:
             try:
@@ -103,7 +103,7 @@ class Proposals:
                 await sampler.wait()
 
 
-def _told(search: JobSet, job_id: int, row: TrialRow, space: dict[str, Axis], sign: int) -> Json:
+def as_told(search: JobSet, job_id: int, row: TrialRow, space: dict[str, Axis], sign: int) -> Json:
     """A trial as `tpe.py` takes it."""
     told: Json = {"numbers": {name: axis.number_of(row.point[name]) for name, axis in space.items()}}
     if row.state not in END_STATES:

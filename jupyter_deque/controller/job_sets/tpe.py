@@ -15,7 +15,7 @@ from optuna.trial import FrozenTrial, TrialState, create_trial
 MOST_DRAWS = 200
 
 
-def _distribution(kind: str, low: float, high: float) -> BaseDistribution:
+def distribution(kind: str, low: float, high: float) -> BaseDistribution:
     if kind == "choice":
         return CategoricalDistribution(range(int(high) + 1))
     if kind == "randint":
@@ -35,7 +35,7 @@ def _trial(told: dict[str, Any], space: dict[str, BaseDistribution]) -> FrozenTr
 
 
 def propose(question: dict[str, Any]) -> dict[str, float]:
-    space = {name: _distribution(*axis) for name, axis in question["axes"].items()}
+    space = {name: distribution(*axis) for name, axis in question["axes"].items()}
     seed = random.Random(str(question["seed"])).getrandbits(32)
     sampler = optuna.samplers.TPESampler(
         seed=seed, n_startup_trials=question["random_trials"], multivariate=True, constant_liar=True

@@ -1,0 +1,1 @@
+"""How good a result a search finds for its steps, beside random search and Optuna."""
