@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.search.methods import Tally, in_full, with_deque, with_optuna
 from benchmarks.search.model import EPOCHS
 
-SEEDS = 10
+SEEDS = 5
 TRIALS = 64
 BUDGET = TRIALS * EPOCHS // 5
 PLENTY = 1000

@@ -1,7 +1,7 @@
 """A job and its placement, as a task that a backend can start."""
 
-import os
 import json
+import os
 import re
 
 from jupyter_deque.formats.sbatch import Directives, has_directives
@@ -14,10 +14,10 @@ from jupyter_deque.launch.resuming import resuming_variables
 from jupyter_deque.launch.site import with_site
 from jupyter_deque.launch.start_script import start_script
 from jupyter_deque.launch.wrappers import meeting_step, tracking_variables, wrapped
-from jupyter_deque.model.credentials import without_credentials
 from jupyter_deque.model.base import Json
-from jupyter_deque.model.parameters import as_typed
+from jupyter_deque.model.credentials import without_credentials
 from jupyter_deque.model.job import Attempt, Task
+from jupyter_deque.model.parameters import as_typed
 from jupyter_deque.model.resources import HPU
 from jupyter_deque.model.sweep import ARRAY_INDEX
 from jupyter_deque.protocol.tasks import Launch
@@ -123,7 +123,8 @@ def _parameters_variable(context: LaunchContext) -> dict[str, str]:
         section = nested
         for parent in parents:
             inner = section.get(parent)
-            section[parent] = section = dict(inner) if isinstance(inner, dict) else {}
+            section[parent] = dict(inner) if isinstance(inner, dict) else {}
+            section = section[parent]
         section[last] = as_typed(stored)
     return {variable: json.dumps(nested)}
 

@@ -134,6 +134,11 @@ def _end_attempt(job: JobRecord, reports: Sequence[Report], rank: int, backoff_s
     is_the_leads_own = rank == 0 and job.spec.distributed.is_led and result.cause == "exited" and not report.failed_at
     if reports[1:] and outcome in ("failed", "lost") and not is_the_leads_own:
         reason = f"Rank {rank}, on {job.attempts[-1].tasks[rank].node}, failed first. {reason}"
+    if job.trial and job.trial.verdict and not (job.stop and job.stop.outcome == "cancelled"):
+        outcome, reason = (
+            "succeeded",
+            job.trial.verdict,
+        )  # whatever came after that step, so that timing decides nothing
     outcome, reason, is_final = _with_trouble(job, reports, outcome, reason)
     tasks = [_ended(task, report) for task, report in zip(job.attempts[-1].tasks, reports, strict=True)]
     request, end = job.stop, {"exit_code": result.exit_code, "ended_at": result.ended_at}
@@ -150,6 +155,8 @@ def _end_attempt(job: JobRecord, reports: Sequence[Report], rank: int, backoff_s
         return job.to("pending", reason="", started_at=None)
     if outcome in ("failed", "lost") and failures - forgiven <= job.spec.retries and not is_final:
         return job.to("pending", reason="", started_at=None, retry_at=result.ended_at + backoff(failures, backoff_s))
+    if outcome == "succeeded" and job.trial and job.trial.verdict:
+        return job.to(outcome, reason=reason, stopped_early=job.trial.is_outdone, **end | {"exit_code": 0})
     return job.to("failed" if outcome == "lost" else outcome, reason=reason, **end)
 
 
