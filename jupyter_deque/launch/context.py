@@ -16,7 +16,6 @@ from jupyter_deque.protocol.tasks import Layout
 _OF_A_HOST = ("TMPDIR", "XDG_", "SSH_", "DISPLAY", "DBUS_", "HOSTNAME", "OLDPWD", "DEQUE_")
 _OF_A_PYTHON = ("VIRTUAL_ENV", "CONDA_", "PYTHONHOME")
 _SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
-_LAY_OUT = "import sys; sys.path.append(sys.argv.pop(1)); from jupyter_deque.node.lay_out import main; main()"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,15 +126,6 @@ class LaunchContext:
     @property
     def attachment(self) -> str | None:
         return self.origin.attachment and f"{self.store}/{self.origin.attachment}"
-
-    def lay_out_step(self) -> list[str]:
-        """Makes the job's copy of its code."""
-        layout, packed = self.layout, self.origin.packed
-        package_parent = os.path.dirname(os.path.dirname(layout.payload))
-        unseen_root = packed.root if packed and not self.binding.shares_files else ""
-        snapshot = [self.store, packed.key if packed else "", unseen_root]
-        folders = [self.output, layout.source, layout.scratch]
-        return [layout.python, "-I", "-S", "-c", _LAY_OUT, package_parent, *snapshot, *folders]
 
 
 def runs_in_copy(origin: Origin, binding: Binding) -> bool:

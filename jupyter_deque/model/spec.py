@@ -365,6 +365,9 @@ def merge(*parts: Json) -> Json:
         if fixed := merged.get("sweep", {}).keys() & part.get("parameters", {}).keys():  # one value replaces an axis
             axes = {name: axis for name, axis in merged["sweep"].items() if name not in fixed}
             merged = merged | {"sweep": axes} | ({} if axes else dict.fromkeys(OF_A_SWEEP))
+        if any(value_at(part, "source", way) for way in ("live", "snapshot", "git")) and "source" in merged:
+            other_ways = ("snapshot", "git", "ref") if value_at(part, "source", "live") else ("live",)
+            merged = merged | {"source": {k: v for k, v in merged["source"].items() if k not in other_ways}}
         mounts = {m["container_path"]: m for m in [*merged.get("bind_mounts", []), *part.get("bind_mounts", [])]}
         parameters = merged.get("parameters", {}) | part.get("parameters", {})  # each is one whole value
         whole = {"bind_mounts": list(mounts.values()), "parameters": parameters}

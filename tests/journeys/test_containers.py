@@ -81,6 +81,28 @@ def test_a_folder_that_becomes_a_link_after_its_check_is_mounted_as_it_was_check
     assert "/deque-mounts/" not in engine.mounts()
 
 
+def test_code_runs_as_submitted_and_a_snapshot_leaves_the_original_alone(engine, user):
+    user.write("project/.gitignore", "big")
+    os.truncate(big := user.write("project/big", ""), 2**27)
+    for path in (folder := big.parent, big):
+        os.chown(path, user.uid, -1)
+    user.write("project/a.yaml", "old")
+
+    def held(*words):
+        return user.submit("--hold", "--image", engine.image, *words, cwd=folder)
+
+    edited, deleted = (held("--", f"cat a.yaml >{name}") for name in ("edited", "deleted"))
+    snapshot = held("--snapshot", "--", "test -s big && ! echo >big")
+    user.write("project/a.yaml", "new")
+    for job in (edited, deleted, snapshot):
+        user("release", job)
+        user.until(job, "succeeded")
+        (folder / "a.yaml").unlink(missing_ok=True)
+    assert ((folder / "edited").read_text(), (folder / "deleted").read_text()) == ("old", "old")
+    assert sorted(os.listdir(folder)) == [".gitignore", "big", "deleted", "edited"]
+    shutil.rmtree(folder)
+
+
 def test_no_variables_value_is_on_the_engines_command_line(engine, admin, user):
     wheel(user.work / "wheels", "tiny")
     user.write("secret.txt", "--no-index\n-f wheels\ntiny # built with the variable")

@@ -8,7 +8,9 @@ import pytest
 
 from tests.support import Deque, need
 from tests.support.deque import BIN
+from tests.support.lab import member, public_deque
 from tests.support.notebooks import executed, notebook
+from tests.support.team import team
 
 TRAIN = """
 import pathlib, sys, tomllib
@@ -246,3 +248,14 @@ def test_a_template_can_name_the_folder_or_make_it_live(common):
     assert [common.log(job).splitlines()[-1] for job in jobs] == ["old", "new"]
     common.until(again := int(common("rerun", jobs[0])), "succeeded")
     assert common.log(again) == "new\n"
+
+
+@pytest.mark.slow
+def test_another_account_on_an_agent_runs_its_code_as_submitted():
+    with public_deque() as admin, team(admin, "--no-local", "--shared", apart=False) as lab, member(admin) as user:
+        lab.agent("gpu1")
+        user.write("a.yaml", "old ")
+        job = user.submit("--hold", "--", "cat a.yaml >seen; id -u >>seen; pwd >>seen")
+        user.write("a.yaml", "new ")
+        release(user, job)
+        assert (user.work / "seen").read_text() == f"old {user.uid}\n{user.work}\n"

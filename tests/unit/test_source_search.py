@@ -1,0 +1,146 @@
+"""Which files a submission stores."""
+
+import os
+import subprocess
+import time
+
+import pytest
+
+from jupyter_deque.client import code_upload
+from jupyter_deque.client.freezing import freeze, likely_start
+from jupyter_deque.content.store import encode_tree
+from jupyter_deque.submit import source_search
+from jupyter_deque.submit.shell import Shell
+from tests.support import need, wait_for
+
+
+class Controller:
+    """Has every file, and notes each tree that it is sent."""
+
+    def __init__(self, folder):
+        self.folder, self.home, self.trees = folder, str(folder / "deque"), []
+
+    def request(self, *_, key):
+        return {"missing": []}
+
+    def send_tree(self, _, route, tree):
+        self.trees.append(tree)
+        return encode_tree(tree)[0], set()
+
+    def write(self, files):
+        for name, text in files.items():
+            (path := self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+            path.symlink_to(text[1:]) if text.startswith(">") else path.write_text(text, errors="surrogateescape")
+
+    def commit(self):
+        git = [need("git"), "-C", self.folder / "p", "-c", "user.name=t", "-c", "user.email=t@example.org"]
+        for words in (["init", "-q"], ["add", "."], ["commit", "-qm", "all"]):
+            subprocess.run([*git, *words], check=True)
+
+    def freeze(self, folder="p", command="true", **variables):
+        variables = {"PATH": os.environ["PATH"], "HOME": str(self.folder / "home")} | variables
+        shell = Shell(str(self.folder / folder), str(self.folder / "venv/bin/python"), variables)
+        return freeze(self, likely_start({"command": command}, shell), {"command": command}, shell)
+
+    def files(self, *words, **variables):
+        roots = self.freeze(*words, **variables)["code"]["roots"]
+        names = [name.partition("/") for name, entry in self.trees[-1].items() if entry.digest]
+        return sorted(os.path.relpath(f"{roots[int(number)]}/{name}", self.folder) for number, _, name in names)
+
+
+@pytest.fixture
+def controller(tmp_path, monkeypatch):
+    made = Controller(tmp_path)
+    monkeypatch.setattr(code_upload, "send_tree", made.send_tree)
+    return made
+
+
+SITE = "venv/lib/python3.11/site-packages"
+LARGE = "#" * (2**20 + 1)
+
+
+@pytest.mark.parametrize(
+    ("files", "stored"),
+    [
+        pytest.param({"p/a.py": "", "p/c/a.YAML": "", "p/a.csv": "", "p/a.json": ""}, "p/a.py p/c/a.YAML", id="suffix"),
+        pytest.param({"p/a.yaml": LARGE, "p/a.ipynb": LARGE, "p/a.py": LARGE}, "p/a.py", id="size"),
+        pytest.param(
+            {"p/env/pyvenv.cfg": "", "p/env/a.py": "", "p/.x/a.py": "", "p/wandb/a.yaml": ""}, "", id="others'"
+        ),
+        pytest.param({"p/.gitignore": "out/\n*.toml", "p/out/a.py": "", "p/a.toml": ""}, "p/a.toml", id="gitignore"),
+        pytest.param({"p/.gitignore": "#\udce9\n\\\n!\nout", "p/out/a.py": "", "p/a.py": ""}, "p/a.py", id="odd lines"),
+        pytest.param({"p/.dequeignore": "out/\n*.toml", "p/out/a.py": "", "p/a.toml": ""}, "", id="dequeignore"),
+        pytest.param({"p/a.py": ">../q/b.py", "q/b.py": "", "p/gone.py": ">x"}, "p/a.py", id="linked file"),
+        pytest.param(
+            {"p/q": ">../q", "q/__init__.py": "", "p/r": ">../r", "r/a.py": ""}, "q/__init__.py", id="package"
+        ),
+        pytest.param({"p/a": "", f"{SITE}/q.pth": "TOP/q\nimport x", "q/a.py": ""}, "q/a.py", id="pth"),
+        pytest.param(
+            {
+                "p/a": "",
+                "q r/a.py": "",
+                f"{SITE}/q-1.dist-info/direct_url.json": '{"url": "file://TOP/q%20r", "dir_info": {"editable": true}}',
+            },
+            "q r/a.py",
+            id="editable",
+        ),
+    ],
+)
+def test_what_is_source(controller, tmp_path, files, stored):
+    controller.write({name: text.replace("TOP", str(tmp_path)) for name, text in files.items()})
+    assert " ".join(controller.files()) == stored
+
+
+def test_a_repository_is_the_project_and_says_which_json_counts(controller):
+    controller.write({"p/sub/a.json": "", "p/.config/b.toml": "", "p/.gitignore": "*.yaml", "p/keys.yaml": ""})
+    controller.commit()
+    controller.write({"p/results.json": ""})
+    assert controller.files("p/sub") == ["p/.config/b.toml", "p/keys.yaml", "p/sub/a.json"]
+    assert [name for name, entry in controller.trees[-1].items() if not entry.mode & 0o077] == ["0/keys.yaml"]
+
+
+@pytest.mark.parametrize(
+    ("files", "dirty"), [({}, False), ({"p/out.csv": ""}, False), ({"p/new.py": ""}, True), ({"p/a.txt": "2"}, True)]
+)
+def test_dirty(controller, files, dirty):
+    controller.write({"p/a.txt": "1"})
+    assert controller.freeze()["dirty"] is None
+    controller.commit()
+    controller.write(files)
+    assert controller.freeze()["dirty"] is dirty
+
+
+def test_what_the_command_names_counts_wherever_it_lies(controller):
+    names = ["conf/a.yaml", "extra/a.py", "p/out/b.yaml", "tools/helper.py", "tools/run.py"]
+    controller.write(dict.fromkeys([*names, "conf/other.yaml"], "") | {"p/.gitignore": "out"})
+    command = "python ../tools/run.py --config=../conf/a.yaml out/b.yaml"
+    assert controller.files("p", command, PYTHONPATH="../extra") == names
+
+
+def test_a_vast_home_is_searched_nearby_and_the_rest_is_named(controller, monkeypatch):
+    monkeypatch.setattr(source_search, "MAX_ENTRIES", 100)
+    controller.write({f"home/data/{folder}/{file}.png": "" for folder in range(60) for file in range(5)})
+    controller.write(
+        dict.fromkeys(["home/t.py", "home/z/a/b/c.py", "home/.keys.yaml", "home/other/.git/x", "home/other/a.py"], "")
+    )
+    assert controller.files("home") == ["home/t.py", "home/z/a/b/c.py"]
+    assert controller.freeze("home")["code"]["note"].startswith("2 source files in ")
+
+
+@pytest.mark.parametrize(
+    ("files", "searches"),
+    [({}, 1), ({"p/model.pt": ""}, 1), ({"p/a.py": "2"}, 2), ({"p/b.py": ""}, 2), ({"p/new/a.py": ""}, 2)],
+)
+def test_it_searches_again_only_after_a_change_to_the_source(controller, monkeypatch, files, searches):
+    controller.write({"p/a.py": "1"})
+    with monkeypatch.context() as later:
+        later.setattr(time, "time_ns", lambda: 2**62)
+        controller.freeze()
+    stamp = os.stat(controller.folder / "p").st_ctime_ns, os.stat(controller.folder / "p/a.py").st_ctime_ns
+    wait_for(
+        lambda: (controller.folder / "tick").touch() or (controller.folder / "tick").stat().st_ctime_ns > max(stamp),
+        "a tick",
+    )
+    controller.write(files)
+    controller.freeze()
+    assert len(controller.trees) == searches
