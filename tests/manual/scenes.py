@@ -30,6 +30,12 @@ def _files(reader):
     reader.deque.until(7, "succeeded")
 
 
+def _sweeps(reader):
+    plain(reader)
+    reader.has_job_7("--", "deque report step=1 loss=0.5")
+    reader.deque.until(7, "succeeded")
+
+
 def _notices(reader):
     reader.deque.configure(**reader.enter_context(mail_server()).settings)
     plain(reader)
@@ -102,6 +108,7 @@ SCENES = {
     "docs/machines.md": _lab,
     "docs/operations.md": _lab,
     "docs/scheduling.md": _scheduling,
+    "docs/sweeps.md": _sweeps,
     "docs/team.md": _shared_lab,
     "docs/tracking.md": _tracking,
 }
