@@ -3,7 +3,9 @@ import { ServerConnection } from '@jupyterlab/services';
 import { createParser } from 'eventsource-parser';
 
 import type {
+  Curves,
   DequeEvent,
+  Diff,
   Examined,
   Gpu,
   ICatalog,
@@ -19,6 +21,7 @@ import type {
   OutputFile,
   Preview,
   Problem,
+  Share,
   Status,
   Sweep,
   SweepSummary,
@@ -51,6 +54,8 @@ export class ApiError extends Error {
 
 export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
 
+const sharePath = (id: string): string => `${id.startsWith('s') ? 'sweeps' : 'jobs'}/${id}/share`;
+
 export interface ILogStream {
   /** Where in the log the first chunk starts. */
   offset: number;
@@ -79,6 +84,28 @@ export class Api {
 
   charts(id: number): Promise<JobCharts> {
     return this._read(`jobs/${id}/charts`);
+  }
+
+  curves(id: number, points: number): Promise<Curves> {
+    return this._read(`jobs/${id}/curves?points=${points}`);
+  }
+
+  /** Without `code`, the files are compared only by their digest. */
+  diff(first: number, second: number, code: boolean): Promise<Diff> {
+    return this._read(`jobs/${first}/diff/${second}?code=${code}`);
+  }
+
+  shares(): Promise<Share[]> {
+    return this._read('shares');
+  }
+
+  /** Of a job, or a sweep such as `s7`. */
+  share(id: string): Promise<Share> {
+    return this._read(sharePath(id));
+  }
+
+  changeShare(id: string, change: { add: string[]; remove: string[] }): Promise<Share> {
+    return this._post(`api/v1/${sharePath(id)}`, change);
   }
 
   outputs(id: number): Promise<OutputFile[]> {

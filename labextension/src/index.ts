@@ -8,6 +8,7 @@ import { IStatusBar } from '@jupyterlab/statusbar';
 import { ITranslator } from '@jupyterlab/translation';
 
 import { Api } from './api';
+import { addCompareCommand } from './compare/commands';
 import { addFrameCommand } from './frames/commands';
 import { followTemplates } from './interactive/kernelSpecs';
 import { addLabCommands } from './interactive/launchLab';
@@ -27,6 +28,7 @@ import { notifyOfEndedJobs } from './notifications';
 import { addPageCommand } from './pages';
 import { Tabs } from './parts/Tab';
 import { addRunCommands } from './run/commands';
+import { addShareCommand } from './share/commands';
 import { Sidebar } from './sidebar/Sidebar';
 import { addSweepCommands } from './sweep/commands';
 import { addTemplateCommands } from './template/commands';
@@ -74,6 +76,8 @@ const plugin: JupyterFrontEndPlugin<IDequeModel> = {
     });
     addJobCommands(app, model, documents, new Tabs(shell, restorer, 'job', CommandIDs.openJob));
     addSweepCommands(app, model, new Tabs(shell, restorer, 'sweep', CommandIDs.openSweep));
+    addCompareCommand(app, model, new Tabs(shell, restorer, 'comparison', CommandIDs.compareJobs));
+    addShareCommand(commands, model);
     addRunCommands(app, model, documents, browsers);
     addTemplateCommands(app, model);
     addNewNotebookCommand(app, model, browsers);
@@ -102,6 +106,7 @@ const plugin: JupyterFrontEndPlugin<IDequeModel> = {
       CommandIDs.newNotebook,
       CommandIDs.launchLab,
       CommandIDs.newTemplate,
+      CommandIDs.compareJobs,
       CommandIDs.showPanel
     ]) {
       palette?.addItem({ command, category: trans.__('Deque') });

@@ -12,6 +12,7 @@ export const CommandIDs = {
   testGpus: 'deque:test-gpus',
   checkPool: 'deque:check-pool',
   cloneTemplate: 'deque:clone-template',
+  compareJobs: 'deque:compare-jobs',
   copyOutput: 'deque:copy-output',
   deleteEnvironment: 'deque:delete-environment',
   deletePool: 'deque:delete-pool',
@@ -54,6 +55,7 @@ export const CommandIDs = {
   runSample: 'deque:run-sample',
   runSelected: 'deque:run-selected',
   runTemplate: 'deque:run-template',
+  share: 'deque:share',
   showPanel: 'deque:show-panel',
   suspendJob: 'deque:suspend-job'
 } as const;

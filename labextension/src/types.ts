@@ -4,7 +4,14 @@ import type { components } from './generated/api';
 type Schemas = components['schemas'];
 
 export type Attempt = Schemas['Attempt'];
+export type Curves = Schemas['Curves'];
 export type DequeEvent = Schemas['Event'];
+export type Diff = {
+  first: number;
+  differences: { section: string; name: string; first: unknown; second: unknown }[];
+  patch: string;
+  notes: string[];
+};
 export type Environment = Schemas['EnvironmentUse'];
 export type Examined = Schemas['Examined'];
 export type Gpu = Schemas['GpuUse'];
@@ -18,6 +25,7 @@ export type Pool = Schemas['PoolUse'];
 export type Preview = Schemas['Preview'];
 export type Problem = Schemas['Problem'];
 export type Queue = Schemas['QueueUse'];
+export type Share = Schemas['Share'];
 export type Status = Schemas['Status'];
 export type Sweep = Schemas['Sweep'];
 export type SweepSummary = Schemas['SweepSummary'];
@@ -67,8 +75,12 @@ export interface IRanking {
   goal?: Sweep['goal'];
 }
 
-/** Whether the user may read its log and act on it. The API withholds the `output` of any other job. */
-export const isManageable = (job: Job): boolean => Boolean(job.output);
+/** Whether the user may read its log, metrics and outputs. The API withholds the `output` of any other job. */
+export const isReadable = (job: Job): boolean => Boolean(job.output);
+
+/** Whether they may act on it too. */
+export const isManageable = (job: Job, status: Status | null): boolean =>
+  isReadable(job) && Boolean(status?.admin || status?.user === job.user);
 
 export const totalGpus = ({ spec: { resources, distributed } }: Job): number =>
   resources.gpus * distributed.nodes + distributed.master.gpus;

@@ -1,8 +1,8 @@
 import React, { useCallback } from 'react';
 
+import { TimeChart } from '../charts/TimeChart';
 import { moment } from '../format';
 import { Action, Actions } from '../manage/Actions';
-import { Chart, IPoint } from '../parts/Chart';
 import { useNow, useSnapshot } from '../parts/hooks';
 import { Notice, Pending } from '../parts/notices';
 import type { IPageProps } from '../parts/props';
@@ -76,15 +76,17 @@ function Health({
   if (!answer) {
     return <Pending problem={problem} />;
   }
-  const points = (figure: 'cpu' | 'memory' | 'gpu'): IPoint[] =>
-    answer.samples.map(sample => ({ time: Date.parse(sample.time), value: sample[`${figure}_percent`] }));
   return (
     <>
       <h3>{trans.__('Recent use')}</h3>
       <div className="jp-deque-Charts">
-        <Chart label={trans.__('CPU')} points={points('cpu')} />
-        <Chart label={trans.__('Memory')} points={points('memory')} />
-        <Chart label={trans.__('GPU')} points={points('gpu')} />
+        <TimeChart label={trans.__('CPU')} samples={answer.samples} read={sample => sample.cpu_percent} />
+        <TimeChart
+          label={trans.__('Memory')}
+          samples={answer.samples}
+          read={sample => sample.memory_percent}
+        />
+        <TimeChart label={trans.__('GPU')} samples={answer.samples} read={sample => sample.gpu_percent} />
       </div>
       <h3>{trans.__('Checks')}</h3>
       <Table

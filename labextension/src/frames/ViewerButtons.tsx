@@ -3,7 +3,7 @@ import React from 'react';
 import { ActionButton } from '../parts/ActionButton';
 import type { IViewProps } from '../parts/props';
 import { CommandIDs } from '../tokens';
-import { isManageable, Job, Viewer } from '../types';
+import { isReadable, Job, Viewer } from '../types';
 import { VIEWER_NAMES } from './commands';
 
 interface IViewerButtonsProps extends IViewProps {
@@ -24,7 +24,7 @@ export function ViewerButtons({ model, commands, jobs, ids, also }: IViewerButto
   return (
     <>
       {(Object.keys(VIEWER_NAMES) as Viewer[])
-        .filter(tool => jobs.some(job => isManageable(job) && [job.spec.tracking, also].includes(tool)))
+        .filter(tool => jobs.some(job => isReadable(job) && [job.spec.tracking, also].includes(tool)))
         .map(tool => (
           <ActionButton key={tool} action={() => open(tool)}>
             {VIEWER_NAMES[tool]}

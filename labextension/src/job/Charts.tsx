@@ -1,19 +1,34 @@
 import React, { useCallback } from 'react';
 
 import type { Api } from '../api';
-import { metricValue, size } from '../format';
-import { Chart, IPoint } from '../parts/Chart';
+import { TimeChart } from '../charts/TimeChart';
+import { CurveCharts } from '../compare/CurveCharts';
+import { size } from '../format';
 import { useNow } from '../parts/hooks';
 import { Pending } from '../parts/notices';
 import { useAnswer } from '../parts/useAnswer';
 import { trans } from '../translation';
-import { isActive, Job, JobCharts, totalGpus } from '../types';
+import { isActive, Job, totalGpus } from '../types';
 
 /** No event tells of a new sample. */
 const READ_EVERY_MS = 3000;
-const MAX_METRICS = 24;
 
-export function Charts({ api, job, live }: { api: Api; job: Job; live: boolean }): JSX.Element {
+interface IChartsProps {
+  api: Api;
+  job: Job;
+  live: boolean;
+}
+
+export function Charts({ api, job, live }: IChartsProps): JSX.Element {
+  return (
+    <>
+      <CurveCharts jobs={[job]} metric={job.spec.metric} {...{ api, live }} />
+      <UseCharts {...{ api, job, live }} />
+    </>
+  );
+}
+
+function UseCharts({ api, job, live }: IChartsProps): JSX.Element {
   const ask = useCallback(() => api.charts(job.id), [api, job.id]);
   const { answer, problem } = useAnswer(
     live ? ask : null,
@@ -22,56 +37,27 @@ export function Charts({ api, job, live }: { api: Api; job: Job; live: boolean }
   if (!answer) {
     return <Pending problem={problem} />;
   }
-  const { use, metrics } = answer;
-  const used = (figure: Exclude<keyof JobCharts['use'][number], 'time'>): IPoint[] =>
-    use.map(point => ({ time: Date.parse(point.time), value: point[figure] }));
-  const reported = (name: string): IPoint[] =>
-    metrics
-      .filter(({ values }) => name in values)
-      .map(({ time, values }) => ({ time: Date.parse(time), value: values[name] ?? null }));
-  const names = [...new Set(metrics.flatMap(point => Object.keys(point.values)))].slice(0, MAX_METRICS);
-  const cores = job.spec.resources.cpus * job.spec.distributed.nodes;
+  const samples = answer.use;
+  if (!samples.length) {
+    return <p className="jp-deque-Hint">{trans.__('Use is charted once a job has run for some seconds.')}</p>;
+  }
+  const bytes = { samples, write: size, range: [0] };
   return (
-    <>
-      <div className="jp-deque-Charts">
-        {names.map(name => (
-          <Chart
-            key={name}
-            label={name}
-            points={reported(name)}
-            write={value => metricValue(value, 4)}
-            range={[]}
-          />
-        ))}
-        {use.length > 0 && (
-          <>
-            {totalGpus(job) > 0 && <Chart label={trans.__('GPU use')} points={used('gpu_percent')} />}
-            {use.some(point => point.gpu_memory_bytes) && (
-              <Chart
-                label={trans.__('GPU memory')}
-                points={used('gpu_memory_bytes')}
-                write={size}
-                range={[0]}
-              />
-            )}
-            <Chart
-              label={trans.__('CPU cores')}
-              points={used('cpus')}
-              write={value => value.toFixed(2)}
-              range={[0, cores]}
-            />
-            <Chart label={trans.__('Memory')} points={used('memory_bytes')} write={size} range={[0]} />
-          </>
-        )}
-      </div>
-      {!use.length && (
-        <p className="jp-deque-Hint">{trans.__('Use is charted once a job has run for some seconds.')}</p>
+    <div className="jp-deque-Charts">
+      {totalGpus(job) > 0 && (
+        <TimeChart label={trans.__('GPU use')} samples={samples} read={use => use.gpu_percent} />
       )}
-      {!names.length && (
-        <p className="jp-deque-Hint">
-          {trans.__('To chart a metric, report it: jupyter_deque.report(loss=0.31)')}
-        </p>
+      {samples.some(use => use.gpu_memory_bytes) && (
+        <TimeChart label={trans.__('GPU memory')} read={use => use.gpu_memory_bytes} {...bytes} />
       )}
-    </>
+      <TimeChart
+        label={trans.__('CPU cores')}
+        samples={samples}
+        read={use => use.cpus}
+        write={value => value.toFixed(2)}
+        range={[0, job.spec.resources.cpus * job.spec.distributed.nodes]}
+      />
+      <TimeChart label={trans.__('Memory')} read={use => use.memory_bytes} {...bytes} />
+    </div>
   );
 }

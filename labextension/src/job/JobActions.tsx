@@ -4,19 +4,21 @@ import { ViewerButtons } from '../frames/ViewerButtons';
 import { ActionButton } from '../parts/ActionButton';
 import { useSnapshot } from '../parts/hooks';
 import type { IViewProps } from '../parts/props';
+import { ShareButton } from '../share/ShareButton';
 import { CommandIDs } from '../tokens';
 import { trans } from '../translation';
-import { isActive, isInteractive, isManageable, Job, OutputFile } from '../types';
+import { isActive, isInteractive, isManageable, isReadable, Job, OutputFile } from '../types';
 
 /** The buttons that the job's state and the user's rights allow. */
 export function JobActions({
   model,
   commands,
   job,
-  files
-}: IViewProps & { job: Job; files: OutputFile[] }): JSX.Element {
+  files,
+  live
+}: IViewProps & { job: Job; files: OutputFile[]; live: boolean }): JSX.Element {
   const { queues, status } = useSnapshot(model);
-  const manageable = isManageable(job);
+  const manageable = isManageable(job, status);
   const waiting = manageable && job.state === 'pending';
   const repeatable = manageable && job.spec.kind === 'batch';
   const sleeper = manageable && isInteractive(job);
@@ -57,6 +59,8 @@ export function JobActions({
       {manageable && isActive(job) && button(CommandIDs.cancelJob, trans.__('Cancel'))}
       {repeatable && button(CommandIDs.rerunJob, trans.__('Rerun'))}
       {repeatable && button(CommandIDs.editJob, trans.__('Edit and rerun'))}
+      {isReadable(job) && job.spec.kind === 'batch' && button(CommandIDs.compareJobs, trans.__('Compare'))}
+      {manageable && <ShareButton id={String(job.id)} {...{ model, commands, live }} />}
       {manageable && !isActive(job) && button(CommandIDs.deleteJob, trans.__('Delete'))}
     </div>
   );

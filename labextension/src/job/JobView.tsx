@@ -12,7 +12,7 @@ import { StateIcon } from '../parts/StateIcon';
 import { Views } from '../parts/Views';
 import type { IDequeModel } from '../tokens';
 import { trans } from '../translation';
-import { isActive, isManageable, Job } from '../types';
+import { isActive, isManageable, isReadable, Job } from '../types';
 import { Attempts } from './Attempts';
 import { Charts } from './Charts';
 import { Facts } from './Facts';
@@ -35,11 +35,11 @@ export function JobView({ model, commands, id, shown, onName }: ITabViewProps): 
 }
 
 function JobDetails({ model, commands, job, live }: IViewProps & { job: Job; live: boolean }): JSX.Element {
-  const { gpus, jobs } = useSnapshot(model);
+  const { gpus, jobs, status } = useSnapshot(model);
   const { api } = model;
   const { id } = job;
   const files = useOutputs(api, job, live);
-  const manageable = isManageable(job);
+  const manageable = isManageable(job, status);
   const metrics = Object.entries(job.metrics);
   const { kind } = job.spec;
   const collectable =
@@ -51,9 +51,9 @@ function JobDetails({ model, commands, job, live }: IViewProps & { job: Job; liv
         <h2 title={job.name}>{job.name}</h2>
         <span className="jp-deque-State" role="status">
           <StateIcon state={job.state} />
-          {stateWord(job.state)}
+          {job.stopped_early ? trans.__('Stopped early') : stateWord(job.state)}
         </span>
-        <JobActions {...{ model, commands, job, files }} />
+        <JobActions {...{ model, commands, job, files, live }} />
       </header>
       {job.reason && <p className="jp-deque-Job-reason">{reasonOf(job)}</p>}
       {kind === 'kernel' && manageable && waitsForItsTurn(job) && (
@@ -77,7 +77,7 @@ function JobDetails({ model, commands, job, live }: IViewProps & { job: Job; liv
       <Attempts job={job} live={live} />
       {metrics.length > 0 && <h3>{trans.__('Metrics')}</h3>}
       {metrics.length > 0 && <FactList facts={metrics.map(([name, value]) => [name, metricValue(value)])} />}
-      {manageable ? (
+      {isReadable(job) ? (
         <>
           <Outputs model={model} commands={commands} job={job} files={files} />
           <Views
@@ -91,7 +91,10 @@ function JobDetails({ model, commands, job, live }: IViewProps & { job: Job; liv
         </>
       ) : (
         <p className="jp-deque-Hint">
-          {trans.__('Only %1 and admins can see the log and outputs of this job.', job.user)}
+          {trans.__(
+            'Only %1 and admins can see the log and outputs of this job, unless it is shared.',
+            job.user
+          )}
         </p>
       )}
     </section>

@@ -9,7 +9,7 @@ import type { IViewProps } from '../parts/props';
 import { useAnswer } from '../parts/useAnswer';
 import { CommandIDs } from '../tokens';
 import { trans } from '../translation';
-import { isManageable, Job, OutputFile } from '../types';
+import { isReadable, Job, OutputFile } from '../types';
 
 /** No event tells of a new file, so a running job's folder is listed this often. */
 const LIST_EVERY_MS = 5000;
@@ -19,7 +19,7 @@ export function useOutputs(api: Api, job: Job, live: boolean): OutputFile[] {
   const ask = useCallback(() => api.outputs(job.id), [api, job.id]);
   const tick = useNow(live && job.state === 'running', LIST_EVERY_MS);
   // After a failure the last listing stays, and the log's view tells of it.
-  return useAnswer(live && isManageable(job) ? ask : null, `${tick} ${job.state}`).answer ?? [];
+  return useAnswer(live && isReadable(job) ? ask : null, `${tick} ${job.state}`).answer ?? [];
 }
 
 export function Outputs({

@@ -19,15 +19,17 @@ export function JobFilters({ filter, onChange, button, children }: IJobFiltersPr
       {button}
       <select
         aria-label={trans.__('Whose jobs')}
-        value={filter.mine ? 'mine' : ''}
-        onChange={event => onChange({ mine: Boolean(event.target.value) })}
+        value={filter.shared ? 'shared' : filter.mine ? 'mine' : ''}
+        onChange={({ target: { value } }) => onChange({ mine: value === 'mine', shared: value === 'shared' })}
       >
         <option value="">{trans.__('Everyone’s')}</option>
         <option value="mine">{trans.__('Mine')}</option>
+        <option value="shared">{trans.__('Shared')}</option>
       </select>
       <select
         aria-label={trans.__('State')}
         value={filter.state}
+        disabled={filter.shared}
         onChange={event => onChange({ state: event.target.value })}
       >
         <option value="">{trans.__('Any state')}</option>

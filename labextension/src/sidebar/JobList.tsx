@@ -1,11 +1,14 @@
 import React, { useRef, useState } from 'react';
 
 import { ViewerButtons } from '../frames/ViewerButtons';
+import { ActionButton } from '../parts/ActionButton';
 import { useSnapshot } from '../parts/hooks';
 import { Pending } from '../parts/notices';
 import type { IViewProps } from '../parts/props';
+import { SharedList } from '../share/SharedList';
+import { CommandIDs } from '../tokens';
 import { trans } from '../translation';
-import { isManageable, Job } from '../types';
+import { isManageable, isReadable, Job } from '../types';
 import { JobFilters } from './JobFilters';
 import { JobRow, SweepRow } from './JobRow';
 import { Samples } from './Samples';
@@ -27,7 +30,12 @@ export function JobList({ model, commands, shown }: IViewProps & { shown: boolea
   // The `before` of each page after the first, up to the one that is shown.
   const [pages, setPages] = useState<number[]>([]);
   const [selected, setSelected] = useState<Job[] | null>(null);
-  const { rows, sweeps, next, loading, problem } = useJobPage(model, filter, pages.at(-1), shown);
+  const { rows, sweeps, next, loading, problem } = useJobPage(
+    model,
+    filter,
+    pages.at(-1),
+    shown && !filter.shared
+  );
   const top = useRef<HTMLDivElement>(null);
   const live = shown && connection === 'connected';
   if (!status) {
@@ -61,7 +69,7 @@ export function JobList({ model, commands, shown }: IViewProps & { shown: boolea
         <input
           type="checkbox"
           aria-label={trans.__('Select %1', wordOf(job))}
-          disabled={!isManageable(job)}
+          disabled={!isReadable(job)}
           checked={others.length !== selected?.length}
           onChange={event => setSelected(event.target.checked ? [...others, job] : others)}
         />
@@ -69,38 +77,59 @@ export function JobList({ model, commands, shown }: IViewProps & { shown: boolea
     );
   };
   const isNarrowed = Boolean(filter.search || filter.state || (filter.mine && jobs.length) || pages.length);
+  const filters = (jobs.length > 0 || filter.shared) && (
+    <JobFilters
+      filter={filter}
+      onChange={change}
+      button={
+        <button type="button" className="jp-deque-Link" onClick={() => setSelected(selected ? null : [])}>
+          {selected ? trans.__('Done') : trans.__('Select')}
+        </button>
+      }
+    >
+      {selected && (
+        <div className="jp-deque-Links">
+          <span role="status">
+            {selected.length
+              ? trans.__('%1 selected', selected.length)
+              : trans.__('Tick the jobs to compare.')}
+          </span>
+          {selected.length > 0 && (
+            <ActionButton
+              action={() => commands.execute(CommandIDs.compareJobs, { name: selected.map(wordOf).join() })}
+            >
+              {trans.__('Compare')}
+            </ActionButton>
+          )}
+          <ViewerButtons
+            {...{ model, commands }}
+            jobs={selected}
+            ids={selected.map(wordOf).join()}
+            also="tensorboard"
+          />
+        </div>
+      )}
+    </JobFilters>
+  );
+  if (filter.shared) {
+    return (
+      <div ref={top}>
+        {filters}
+        <SharedList search={filter.search} {...{ model, commands, live }} />
+      </div>
+    );
+  }
   return (
     <div ref={top}>
-      {jobs.length > 0 && (
-        <JobFilters
-          filter={filter}
-          onChange={change}
-          button={
-            <button type="button" className="jp-deque-Link" onClick={() => setSelected(selected ? null : [])}>
-              {selected ? trans.__('Done') : trans.__('Select')}
-            </button>
-          }
-        >
-          {selected && (
-            <div className="jp-deque-Links">
-              <span role="status">
-                {selected.length
-                  ? trans.__('%1 selected', selected.length)
-                  : trans.__('Tick the jobs to compare.')}
-              </span>
-              <ViewerButtons
-                {...{ model, commands }}
-                jobs={selected}
-                ids={selected.map(wordOf).join()}
-                also="tensorboard"
-              />
-            </div>
-          )}
-        </JobFilters>
-      )}
+      {filters}
       <ul className="jp-deque-List" aria-label={trans.__('Jobs')} data-selecting={Boolean(selected)}>
         {rows.map(job => {
-          const props = { commands, tick: tick(job), owner: job.user === status.user ? undefined : job.user };
+          const props = {
+            commands,
+            tick: tick(job),
+            manageable: isManageable(job, status),
+            owner: job.user === status.user ? undefined : job.user
+          };
           return job.sweep ? (
             <SweepRow
               key={wordOf(job)}

@@ -9,11 +9,12 @@ import { StateIcon } from '../parts/StateIcon';
 import { stateOf, tally } from '../sweep/states';
 import { CommandIDs } from '../tokens';
 import { trans } from '../translation';
-import { isActive, isManageable, Job, SweepSummary, totalGpus } from '../types';
+import { isActive, Job, SweepSummary, totalGpus } from '../types';
 
 interface IRowProps extends Pick<IViewProps, 'commands'> {
   /** Unset for the user's own. */
   owner?: string;
+  manageable: boolean;
   /** The box that selects the row. */
   tick: React.ReactNode;
 }
@@ -22,6 +23,7 @@ export function JobRow({
   job,
   live,
   owner,
+  manageable,
   tick,
   commands
 }: IRowProps & { job: Job; live: boolean }): JSX.Element {
@@ -57,7 +59,7 @@ export function JobRow({
           {state} {running && runTime(job, now)}
         </span>
       </button>
-      {isManageable(job) && (isActive(job) || job.spec.kind === 'batch') && (
+      {manageable && (isActive(job) || job.spec.kind === 'batch') && (
         <ActionButton
           className="jp-deque-RowAction"
           label={label}
@@ -93,7 +95,15 @@ interface ISweepRowProps extends IRowProps {
   first: Job;
 }
 
-export function SweepRow({ id, sweep, first, owner, tick, commands }: ISweepRowProps): JSX.Element {
+export function SweepRow({
+  id,
+  sweep,
+  first,
+  owner,
+  manageable,
+  tick,
+  commands
+}: ISweepRowProps): JSX.Element {
   const { name } = sweep ?? first;
   const counts = sweep ? tally(sweep) : '';
   const size = Object.values(sweep?.states ?? {}).reduce((sum, count) => sum + count, 0);
@@ -114,7 +124,7 @@ export function SweepRow({ id, sweep, first, owner, tick, commands }: ISweepRowP
           {size ? trans._n('%1 job', '%1 jobs', size, size) : trans.__('Sweep')}
         </span>
       </button>
-      {sweep?.ended === false && isManageable(first) && (
+      {sweep?.ended === false && manageable && (
         <ActionButton
           className="jp-deque-RowAction"
           label={trans.__('Cancel sweep s%1', id)}

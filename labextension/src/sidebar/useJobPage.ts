@@ -11,6 +11,8 @@ export interface IJobFilter {
   /** States, with commas between. Empty: any. */
   state: string;
   mine: boolean;
+  /** What is shared is listed in place of the jobs. */
+  shared?: boolean;
 }
 
 export interface IJobPage {

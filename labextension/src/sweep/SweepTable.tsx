@@ -1,30 +1,51 @@
 import React from 'react';
 
+import { metricsOf } from '../compare/RankingPicker';
+import { keysOf } from '../compare/tables';
 import { metricValue, stateWord } from '../format';
 import type { IViewProps } from '../parts/props';
 import { StateIcon } from '../parts/StateIcon';
 import { CommandIDs } from '../tokens';
 import { trans } from '../translation';
-import type { Sweep } from '../types';
+import { isReadable, Job, Sweep } from '../types';
 
 const MAX_ROWS = 500;
 
-const keysOf = (maps: object[]): string[] => [...new Set(maps.flatMap(Object.keys))];
+interface IResult {
+  heading: string;
+  read: (job: Job) => number | null | undefined;
+  ranks?: boolean;
+}
 
-/** By name, so that the columns stay put when the ranking changes. */
-export const metricsOf = (sweep: Sweep): string[] => keysOf(sweep.jobs.map(job => job.metrics)).sort();
+/** A search's own metric has three columns, and each other one its latest value. */
+function resultsOf({ jobs, metric, by_best }: Sweep): IResult[] {
+  const latest = metricsOf(jobs).map((name): IResult => ({
+    heading: name,
+    read: job => job.metrics[name],
+    ranks: name === metric
+  }));
+  if (!by_best) {
+    return latest;
+  }
+  return [
+    { heading: trans.__('Best %1', metric), read: job => job.score?.best, ranks: true },
+    { heading: trans.__('Last %1', metric), read: job => job.score?.last },
+    { heading: trans.__('Best step'), read: job => job.score?.best_step ?? undefined },
+    ...latest.filter(({ ranks }) => !ranks)
+  ];
+}
 
 interface ISweepTableProps extends Pick<IViewProps, 'commands'> {
   sweep: Sweep;
-  /** The jobs that a viewer is to show. With none, it shows all. */
+  /** The jobs to compare, or for a viewer to show. With none, it is all. */
   selected: number[];
   onSelect: (ids: number[]) => void;
 }
 
 export function SweepTable({ sweep, commands, selected, onSelect }: ISweepTableProps): JSX.Element {
-  const isTracked = sweep.jobs.some(job => job.spec.tracking);
+  const canSelect = sweep.jobs.some(isReadable);
   const parameters = keysOf(sweep.jobs.map(job => job.point));
-  const metrics = metricsOf(sweep);
+  const columns = resultsOf(sweep);
   const order = sweep.goal === 'min' ? 'ascending' : 'descending';
   return (
     <>
@@ -36,22 +57,22 @@ export function SweepTable({ sweep, commands, selected, onSelect }: ISweepTableP
             {parameters.map(name => (
               <th key={name}>{name}</th>
             ))}
-            {metrics.map(name => (
-              <th key={name} aria-sort={name === sweep.metric ? order : undefined}>
-                {name}
+            {columns.map(({ heading, ranks }, at) => (
+              <th key={at} aria-sort={ranks ? order : undefined}>
+                {heading}
               </th>
             ))}
           </tr>
         </thead>
         <tbody>
-          {sweep.jobs.slice(0, MAX_ROWS).map(({ id, state, reason, point, metrics: values }) => (
+          {sweep.jobs.slice(0, MAX_ROWS).map(({ id, state, reason, point, stopped_early }, row) => (
             <tr
               key={id}
               className="jp-deque-SweepJob"
               onClick={() => void commands.execute(CommandIDs.openJob, { id })}
             >
               <td>
-                {isTracked && (
+                {canSelect && (
                   <input
                     type="checkbox"
                     aria-label={trans.__('Select %1', id)}
@@ -70,7 +91,7 @@ export function SweepTable({ sweep, commands, selected, onSelect }: ISweepTableP
               <td title={reason}>
                 <span className="jp-deque-State">
                   <StateIcon state={state} />
-                  {stateWord(state)}
+                  {stopped_early ? trans.__('Stopped early') : stateWord(state)}
                 </span>
               </td>
               {parameters.map(name => (
@@ -78,8 +99,8 @@ export function SweepTable({ sweep, commands, selected, onSelect }: ISweepTableP
                   {typeof point[name] === 'string' ? point[name] : JSON.stringify(point[name])}
                 </td>
               ))}
-              {metrics.map(name => (
-                <td key={name}>{metricValue(values[name])}</td>
+              {columns.map(({ read }, at) => (
+                <td key={at}>{metricValue(read(sweep.jobs[row]!))}</td>
               ))}
             </tr>
           ))}

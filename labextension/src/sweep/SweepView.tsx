@@ -1,5 +1,7 @@
 import React, { useCallback, useEffect, useState } from 'react';
 
+import { comparisons } from '../compare/comparisons';
+import { metricsOf, RankingPicker } from '../compare/RankingPicker';
 import { ViewerButtons } from '../frames/ViewerButtons';
 import { ActionButton } from '../parts/ActionButton';
 import { ConnectionNotice, Notice } from '../parts/notices';
@@ -7,14 +9,16 @@ import { usePageVisible, useSnapshot } from '../parts/hooks';
 import type { ITabViewProps } from '../parts/props';
 import { StateIcon } from '../parts/StateIcon';
 import { useAnswer } from '../parts/useAnswer';
+import { Views } from '../parts/Views';
+import { ShareButton } from '../share/ShareButton';
 import { CommandIDs } from '../tokens';
 import { trans } from '../translation';
-import { IRanking, isManageable, Sweep } from '../types';
+import { IRanking, isManageable, isReadable } from '../types';
 import { stateOf, tally } from './states';
-import { metricsOf, SweepTable } from './SweepTable';
+import { SweepTable } from './SweepTable';
 
 export function SweepView({ model, commands, id, shown, onName }: ITabViewProps): JSX.Element {
-  const { connection, jobs } = useSnapshot(model);
+  const { connection, jobs, status } = useSnapshot(model);
   const live = usePageVisible() && shown && connection === 'connected';
   const [ranking, setRanking] = useState<IRanking>({});
   const [selected, setSelected] = useState<number[]>([]);
@@ -27,6 +31,12 @@ export function SweepView({ model, commands, id, shown, onName }: ITabViewProps)
   if (!sweep) {
     return notice;
   }
+  const manageable = sweep.jobs.some(job => isManageable(job, status));
+  const metrics = metricsOf(sweep.jobs);
+  const compared = sweep.jobs.filter(
+    job => isReadable(job) && (selected.length ? selected.includes(job.id) : job.started_at)
+  );
+  const table = <SweepTable sweep={sweep} commands={commands} selected={selected} onSelect={setSelected} />;
   return (
     <section className="jp-deque-Job" aria-label={trans.__('Sweep s%1', id)}>
       {notice}
@@ -41,58 +51,32 @@ export function SweepView({ model, commands, id, shown, onName }: ITabViewProps)
           jobs={sweep.jobs}
           ids={selected.length ? selected.join() : `s${id}`}
         />
-        {!sweep.ended && sweep.jobs.some(isManageable) && (
+        {manageable && <ShareButton id={`s${id}`} {...{ model, commands, live }} />}
+        {!sweep.ended && manageable && (
           <ActionButton action={() => commands.execute(CommandIDs.cancelSweep, { id })}>
             {trans.__('Cancel sweep')}
           </ActionButton>
         )}
       </header>
-      <RankingPicker sweep={sweep} ranking={ranking} onChange={setRanking} />
-      <SweepTable sweep={sweep} commands={commands} selected={selected} onSelect={setSelected} />
+      {metrics.length ? (
+        <RankingPicker objective={sweep} onChange={setRanking} {...{ metrics, ranking }} />
+      ) : (
+        <p className="jp-deque-Hint">
+          {sweep.jobs.some(isReadable)
+            ? trans.__('To be ranked, a job reports a metric: jupyter_deque.report(loss=0.31)')
+            : trans.__(
+                'Only %1 and admins can see the parameters and metrics of this sweep, unless it is shared.',
+                sweep.user
+              )}
+        </p>
+      )}
+      <Views
+        label={trans.__('Details')}
+        views={[
+          [trans.__('Jobs'), table],
+          ...(compared.length ? comparisons({ model, commands, jobs: compared, objective: sweep, live }) : [])
+        ]}
+      />
     </section>
-  );
-}
-
-interface IRankingPickerProps {
-  sweep: Sweep;
-  ranking: IRanking;
-  onChange: (ranking: IRanking) => void;
-}
-
-function RankingPicker({ sweep, ranking, onChange }: IRankingPickerProps): JSX.Element {
-  const metrics = metricsOf(sweep);
-  if (!metrics.length) {
-    return (
-      <p className="jp-deque-Hint">
-        {sweep.jobs.some(isManageable)
-          ? trans.__('To be ranked, a job reports a metric: jupyter_deque.report(loss=0.31)')
-          : trans.__('Only %1 and admins can see the parameters and metrics of this sweep.', sweep.user)}
-      </p>
-    );
-  }
-  return (
-    <div className="jp-deque-Ranking">
-      {trans.__('Rank by')}
-      <select
-        aria-label={trans.__('Metric')}
-        value={ranking.by ?? sweep.metric ?? ''}
-        onChange={event => onChange({ by: event.target.value })}
-      >
-        {!sweep.metric && <option value="" />}
-        {metrics.map(name => (
-          <option key={name} value={name}>
-            {name}
-          </option>
-        ))}
-      </select>
-      <select
-        aria-label={trans.__('Goal')}
-        value={ranking.goal ?? sweep.goal}
-        onChange={event => onChange({ ...ranking, goal: event.target.value as Sweep['goal'] })}
-      >
-        <option value="min">{trans.__('Lowest first')}</option>
-        <option value="max">{trans.__('Highest first')}</option>
-      </select>
-    </div>
   );
 }
