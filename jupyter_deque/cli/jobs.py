@@ -9,6 +9,7 @@ from jupyter_deque.cli import output
 from jupyter_deque.cli.attached import print_log
 from jupyter_deque.cli.output import Columns, Json, moment, note, seconds_between
 from jupyter_deque.cli.parser import Parser, Run
+from jupyter_deque.cli.provenance import record_fields
 from jupyter_deque.client import following
 from jupyter_deque.client.connection import Connection
 from jupyter_deque.client.screen import as_shown
@@ -132,7 +133,7 @@ def _fields(job: Json) -> Iterator[tuple[str, object]]:
     yield "Image", spec["environment"]["image"]
     yield "Environment", spec["environment"]["name"]
     yield from (("Mount", output.mount_in_words(mount)) for mount in spec["bind_mounts"])
-    yield "Commit", job["commit"]
+    yield from record_fields(job["provenance"]) if job["provenance"] else ()
     yield "User", job["user"]
     yield "Queue", job["queue"]
     yield "Template", job["template"]

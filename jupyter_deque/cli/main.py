@@ -33,6 +33,8 @@ COMMANDS = {
     "extend": ("control", "add to a job's time limit"),
     "fetch": ("jobs", "copy a job's output into a folder"),
     "share": ("sharing", "let users or groups read a job or a sweep, or take that back"),
+    "diff": ("provenance", "show what differs between two jobs: code, parameters, packages, inputs and GPUs"),
+    "checkout": ("provenance", "write a job's code, as it was submitted, into a folder"),
     "delete": ("control", "delete ended jobs, with their logs and output"),
     "storage": ("storage", "show what takes the controller's disk, largest first"),
     "shell": ("interactive", "get a terminal in an allocation of its own"),

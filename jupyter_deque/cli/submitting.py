@@ -140,9 +140,10 @@ def run_command(parser: Parser) -> Run:
 
 
 def rerun_command(parser: Parser) -> Run:
-    parser.usage = f"{parser.prog} ID [--resume] [OPTIONS]"
+    parser.usage = f"{parser.prog} ID [--resume | --exact] [OPTIONS]"
     parser.add_job_ids()
     parser.add_argument("--resume", action="store_true", help="start it with a copy of the old job's output")
+    parser.add_argument("--exact", action="store_true", help="repeat it with its old code, or say what has drifted")
     parser.add_argument(
         "--without", action="append", metavar="NAME", help="drop this parameter, variable, or mount (by its inner path)"
     )
@@ -153,6 +154,7 @@ def rerun_command(parser: Parser) -> Run:
     add_options(parser)
     parser.examples(
         "deque rerun 7",
+        "deque rerun 7 --exact",
         "deque rerun s7 --seed 2",
         "deque rerun 7 --resume --time 8h",
         "deque rerun 7 --set tracking=null",
@@ -160,6 +162,7 @@ def rerun_command(parser: Parser) -> Run:
 
     def run(arguments: argparse.Namespace) -> None:
         spec = spec_of(arguments) | {"resume": arguments.resume, "without": arguments.without or []}
+        spec["exact"] = arguments.exact
         for field, text in pairs(arguments.set or []).items():
             try:
                 put(spec, field, json.loads(text))

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, Literal
 
-from jupyter_deque.client import fetching, following, sharing, submission, viewers
+from jupyter_deque.client import fetching, following, provenance, sharing, submission, viewers
 from jupyter_deque.client.connection import Connection
 from jupyter_deque.client.following import Json
 from jupyter_deque.client.options import spec_of
@@ -130,14 +130,31 @@ class Job:
         """Move it, while it waits, to another queue."""
         return self._act("move", {"queue": queue})
 
-    def rerun(self, *, resume: bool = False, without: str | Sequence[str] = (), **options: Any) -> Job:
+    @property
+    def provenance(self) -> Json | None:
+        """Its record: commit, code, Python, packages, image, inputs and GPUs. None if you may not read it."""
+        record: Json | None = following.get_job(self._connection, self.id)["provenance"]
+        return record
+
+    def diff(self, other: Job | int) -> Json:
+        """What differs from this job to the other, as `deque diff --json` gives it."""
+        return provenance.diff(self._connection, self.id, plain(other))
+
+    def checkout(self, folder: StrPath) -> list[str]:
+        """Write its code as it was submitted into a new or empty folder, and return the files' paths."""
+        return provenance.check_out(self._connection, self.id, os.fspath(folder))
+
+    def rerun(
+        self, *, resume: bool = False, exact: bool = False, without: str | Sequence[str] = (), **options: Any
+    ) -> Job:
         """A new job like this one. With `resume`, it starts with a copy of this one's output.
 
+        With `exact`, it has this one's code, or DequeError says what has drifted.
         `without` names parameters, variables and mounts to drop.
         """
         if "sweep" in options:
             raise Invalid("A rerun from Python is one job. Start a sweep with Client().submit(..., sweep=...).")
-        spec = plain(spec_of(options)) | {"resume": resume}
+        spec = plain(spec_of(options)) | {"resume": resume, "exact": exact}
         spec["without"] = [without] if isinstance(without, str) else list(without)
         return Job(self._connection, warned(submission.rerun(self._connection, self.id, spec, python_shell())))
 

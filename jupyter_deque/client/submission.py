@@ -60,7 +60,12 @@ def rerun(
     from jupyter_deque.submit.conda import find_conda_environments
 
     path = f"{'sweeps' if is_sweep_id(str(job_id)) else 'jobs'}/{segment(str(job_id).lower())}"
-    old = get_jobs(connection, str(job_id))[0]["spec"]
+    old = (job := get_jobs(connection, str(job_id))[0])["spec"]
+    if spec.get("exact"):
+        from jupyter_deque.client.provenance import software_drift
+
+        origin = gather({}, shell) | {"drift": software_drift(job["provenance"]) if job["provenance"] else []}
+        return _post(connection, f"{path}/rerun", _absolute(spec, shell, "output"), origin, shell, key)
     # The job runs where the old one did, but these paths were typed here. Those in a repository start from its top.
     source = spec["source"] if isinstance(spec.get("source"), dict) else {}
     is_fetched = source.get("git", old["source"]["git"])
@@ -71,6 +76,8 @@ def rerun(
         spec["environment"] = _absolute(spec["environment"], shell, "requirements")
     if is_path(text_at(spec, "environment", "name") or "") and not is_fetched:
         spec["environment"] = _absolute(spec["environment"], shell, "name")
+    if isinstance(inputs := spec.get("inputs"), list):
+        spec["inputs"] = [shell.resolve(path) if isinstance(path, str) else path for path in inputs]
     files: Json = {}
     if not old["source"]["snapshot"] and not old["source"]["git"] and not text_at(spec, "source", "git"):
         is_copied = (old["file"] or "").lower().endswith(".ipynb")
@@ -103,7 +110,7 @@ def _as_jobs(answer: Any) -> Any:
 
 def _post(connection: Connection, path: str, spec: Json, origin: Json, shell: Shell, key: str | None) -> Any:
     """Only the controller merges templates and job files, so it may come back for the files that they name."""
-    key = key or os.urandom(16).hex()
+    key, origin = key or os.urandom(16).hex(), origin | {"inputs": []}
     for rounds_left in reversed(range(MAX_ROUNDS)):
         try:
             return _as_jobs(connection.request("POST", path, spec | {"origin": origin}, key=key))
@@ -114,6 +121,10 @@ def _post(connection: Connection, path: str, spec: Json, origin: Json, shell: Sh
                 shell = Shell(folder, shell.python, shell.variables)
             if isinstance(start := need.details.get("start"), dict):
                 more = freeze(connection, start, need.spec, shell)
+            elif isinstance(paths := need.details.get("inputs"), list):
+                from jupyter_deque.client.inputs import gather_inputs
+
+                more = gather_inputs(connection, paths, send=bool(need.details["send"]))
             else:
                 more = gather_with_source(connection, need.spec, spec, shell)
             before, origin = origin, add_to(origin, more)

@@ -19,6 +19,7 @@ from jupyter_deque.controller.api.listeners import Listeners, Port
 from jupyter_deque.controller.api.nodes import NodeRoutes
 from jupyter_deque.controller.api.openapi import DescriptionRoutes
 from jupyter_deque.controller.api.pools import PoolRoutes
+from jupyter_deque.controller.api.provenance import ProvenanceRoutes
 from jupyter_deque.controller.api.queues import QueueRoutes
 from jupyter_deque.controller.api.server import Api
 from jupyter_deque.controller.api.shares import ShareRoutes
@@ -200,6 +201,7 @@ def build(
         FileRoutes(jobs, events, folders, outputs, late_files, snapshots, directory),
         HistoryRoutes(jobs, histories),
         ShareRoutes(jobs, directory),
+        ProvenanceRoutes(jobs, snapshots, job_views),
         TunnelRoutes(jobs, tunnels),
         StorageRoutes(disk, deleter),
         TemplateRoutes(templates, planner, directory),

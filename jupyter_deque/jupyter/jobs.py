@@ -37,6 +37,7 @@ class SubmittingHandler(ProxyHandler):
         problems: dict[str, str] = {}
         readers: dict[str, Callable[[Any], object]] = {
             **dict.fromkeys(("file", "work_dir", "output", "environment.requirements"), self._real_path),
+            "inputs": lambda paths: list(map(self._real_path, paths)) if isinstance(paths, list) else paths,
             "args": _words,
             "parameters": _parameters,
             "sweep": _axes,
@@ -98,7 +99,7 @@ class RerunHandler(SubmittingHandler):
     def _rerun(self, job_id: str, changes: dict[str, Any]) -> Any:
         """From Jupyter it runs the code as it is now, so a snapshot is taken and a repository fetched again."""
         connection = Connection()
-        if "source" not in changes:
+        if "source" not in changes and not changes.get("exact"):
             source = connection.request("GET", f"jobs/{segment(job_id)}")["spec"]["source"]
             if source["snapshot"] or source["git"]:
                 changes["source"] = source

@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 from jupyter_deque.launch.container import asked_binds, built, implied, own_binds, project_binds, same_path
 from jupyter_deque.launch.context import LaunchContext
+from jupyter_deque.launch.frozen_code import lay_out_step
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.credentials import without_credentials
 from jupyter_deque.model.recipe import Recipe
@@ -68,7 +69,7 @@ def build_launch(context: LaunchContext, controller_variables: Mapping[str, str]
     variables = {name: text for name, text in variables.items() if name not in ("PYTHONPATH", "PYTHONHOME")}
 
     work = work_of(context, recipe)
-    steps = [context.lay_out_step()] if work["text"] != recipe.text else []
+    steps = [lay_out_step(context)] if work["text"] != recipe.text else []
     in_container = image is not None and recipe.kind != "conda"
     beneath = context.environment_python or (
         "python3" if in_container else recipe.base_python and context.program(recipe.base_python)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from jupyter_deque.launch.command import Tools
 from jupyter_deque.launch.context import LaunchContext
+from jupyter_deque.launch.recording import input_copies
 from jupyter_deque.model.environment import USER
 from jupyter_deque.model.job import MountRule, Task
 from jupyter_deque.protocol.tasks import PAYLOAD_IN_CONTAINER, Bind, Container, Layout
@@ -83,6 +84,10 @@ def _binds(context: LaunchContext) -> Iterator[Bind]:
     layout = context.layout
     packed = context.origin.packed
     yield from own_binds(layout)
+    if copies := input_copies(context):
+        yield same_path(copies, read_only=True)
+    else:  # early, so that one which is also the job's folder stays writable
+        yield from (implied(context, path).but(read_only=True) for path in job.spec.inputs)
     yield same_path(layout.sockets)
     yield Bind(source=layout.cloudpickle, target=_CLOUDPICKLE, read_only=True)
     if context.attachment:  # its folder, since its owner could swap the file itself for a link
@@ -115,7 +120,7 @@ def container_of(context: LaunchContext, task: Task, allocation: dict[str, str])
     # A container numbers its own GPUs from 0.
     visible = {"CUDA_VISIBLE_DEVICES": ",".join(map(str, range(len(task.gpus)))), "PYTHONUNBUFFERED": "1"}
     return Container(
-        image=str(spec.environment.image),
+        image=context.job.given_at_submission.image_digest or str(spec.environment.image),
         binds=list(_binds(context)),
         variables=allocation | visible | {"DEQUE_CLOUDPICKLE": _CLOUDPICKLE},
         home=_lasting_home(context),

@@ -25,10 +25,10 @@ def lay_out_step(context: LaunchContext) -> list[str]:
         "unseen" if not context.binding.shares_files else "mounted" if context.job.spec.environment.image else "seen"
     )
     snapshot = [context.store, packed.key if packed else "", packed.root if packed else "", sight]
-    return [*_program(layout, "lay_out"), *snapshot, context.output, layout.source, layout.scratch]
+    return [*program(layout, "lay_out"), *snapshot, context.output, layout.source, layout.scratch]
 
 
-def _program(layout: Layout, module: str) -> list[str]:
+def program(layout: Layout, module: str) -> list[str]:
     code = f"import sys; sys.path.append(sys.argv.pop(1)); from jupyter_deque.node.{module} import main; main()"
     return [layout.python, "-I", "-S", "-c", code, os.path.dirname(os.path.dirname(layout.payload))]
 
@@ -74,9 +74,9 @@ def _frozen_code(context: LaunchContext, launch: Launch) -> FrozenCode | None:
     view = f"{layout.scratch}/view"
     own_copy = [origin.file.path] if origin.file and (job.spec.is_notebook or not origin.file.runs_in_place) else []
     projects = [*(code.roots[:1] if code else ()), *([packed.root] if packed else ())]
-    pythons = [os.path.dirname(os.path.dirname(origin.python)), job.choice.conda_prefix]
+    pythons = [os.path.dirname(os.path.dirname(origin.python)), job.choice.own_prefix]
     return FrozenCode(
-        program=_program(layout, "submitted.program"),
+        program=program(layout, "submitted.program"),
         store=context.store,
         key=code.key if code else "",
         roots=code.roots if code else projects,

@@ -106,7 +106,7 @@ def pod_request_of(job: JobRecord, pool: Pool, task: Task) -> PodRequest:
     spec = job.spec
     return PodRequest(
         user=job.user,
-        image=spec.environment.image,
+        image=job.given_at_submission.image_digest or spec.environment.image,
         resources=spec.resources_of(task.rank),
         requested_millicpus=spec.requested_millicpus(task.rank),
         placement=spec.placement,

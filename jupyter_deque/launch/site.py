@@ -1,28 +1,24 @@
-"""Puts `payload/site` on a job's Python path, for the Hydra plugin and the copying of TensorBoard's events."""
+"""Puts `payload/site` on a job's Python path, for its record, the Hydra plugin and TensorBoard's events."""
 
 from shlex import quote
 
 from jupyter_deque.launch.context import LaunchContext
-from jupyter_deque.launch.overrides import uses_hydra
 from jupyter_deque.protocol.tasks import Launch
 
 
 def with_site(launch: Launch, context: LaunchContext) -> Launch:
     """Of a task that runs on the host itself."""
-    spec, site = context.job.spec, f"{context.layout.payload}/site"
+    site = f"{context.layout.payload}/site"
     paths = launch.variables.get("PYTHONPATH", "")
-    if launch.container or site in paths.split(":") or not (spec.kind == "batch" or spec.tracking == "tensorboard"):
+    if launch.container or site in paths.split(":"):
         return launch
     return launch.but(variables=launch.variables | {"PYTHONPATH": f"{site}:{paths}" if paths else site})
 
 
 def site_lines(context: LaunchContext, payload: str) -> list[str]:
-    """For the start script, where an image or a set-up has a PYTHONPATH of its own.
-
-    Only where it is known to be needed, since an image may have no shell.
-    """
+    """For the start script, where an image or a set-up has a PYTHONPATH of its own."""
     spec = context.job.spec
     has_own = spec.environment.image or spec.environment.setup or context.binding.can.task_is_container
-    if not has_own or not (spec.tracking == "tensorboard" or uses_hydra(spec, context.origin.file)):
+    if not has_own:
         return []
     return [f'export PYTHONPATH={quote(payload)}/site"${{PYTHONPATH:+:$PYTHONPATH}}"']

@@ -6,6 +6,7 @@ from shlex import quote
 
 from jupyter_deque.formats.environments import conda_variables
 from jupyter_deque.launch.context import LaunchContext
+from jupyter_deque.launch.recording import asking_lines, input_lines, record_variables
 from jupyter_deque.launch.site import site_lines
 from jupyter_deque.model.job import JobRecord
 
@@ -15,7 +16,8 @@ _REPORT_FAILURE = r"""echo "{\"failure\": \"The setup script ended with code $?,
 def start_script(context: LaunchContext, variables: dict[str, str], payload: str, *, with_setup: bool = True) -> str:
     """Empty where the command can run bare."""
     choice = context.job.choice
-    lines = [f"export {name}={quote(value)}" for name, value in (variables | _parking(context.job)).items()]
+    own_variables = _parking(context.job) | record_variables(context)
+    lines = [f"export {name}={quote(value)}" for name, value in (variables | own_variables).items()]
     for index, (kind, prefix) in enumerate(context.prefixes):
         lines.append(f'export PATH={quote(prefix)}/bin:"$PATH"')
         if kind == "conda":
@@ -41,6 +43,7 @@ def start_script(context: LaunchContext, variables: dict[str, str], payload: str
     for recipe in choice.recipes:
         given = conda_variables(recipe.text) if recipe.kind == "conda" else {}
         lines += [f"export {name}={quote(value)}" for name, value in given.items() if name not in own]
+    lines += input_lines(context, payload) if with_setup else []
     if with_setup and (setup := choice.spec.environment.setup):
         if re.fullmatch(r"[\w./-]+\.sh", setup := setup.strip()):  # a file's name stands for its lines
             setup = f". {os.path.join('.', setup)}"
@@ -48,7 +51,7 @@ def start_script(context: LaunchContext, variables: dict[str, str], payload: str
         # In a function, so that it can't change the command's arguments.
         lines += [f"trap {on_exit} EXIT", f"deque_setup() {{ eval {quote(setup)}; }}", "set -e", "deque_setup"]
         lines.append("trap - EXIT")
-    lines += site_lines(context, payload)
+    lines += site_lines(context, payload) + (asking_lines(context, payload) if with_setup else [])
     return "\n".join([*lines, 'exec "$@"', ""]) if lines else ""
 
 

@@ -10,6 +10,7 @@ from jupyter_deque.launch.container import container_of, tools_in_container
 from jupyter_deque.launch.context import LaunchContext, runs_in_copy
 from jupyter_deque.launch.frozen_code import lay_out_step, with_frozen_code, without_guard
 from jupyter_deque.launch.pod import in_pod, tools_in_pod
+from jupyter_deque.launch.recording import with_record
 from jupyter_deque.launch.resuming import resuming_variables
 from jupyter_deque.launch.site import with_site
 from jupyter_deque.launch.start_script import start_script
@@ -70,6 +71,7 @@ def launch_of(context: LaunchContext, attempt: Attempt, task: Task) -> Launch:
         builds=context.binding.builds,
         own_log=not context.shares_home or len(attempt.tasks) > 1,
     )
+    launch = with_record(launch, context)
     if is_contained:
         return in_pod(launch, context, task, own | allocation)
     return with_site(with_frozen_code(launch, context), context)

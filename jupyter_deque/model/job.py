@@ -4,6 +4,7 @@ from typing import Any, Literal, Self, get_args
 
 from jupyter_deque.model.base import Count, Json, Label, Model, Time
 from jupyter_deque.model.probe import Binding, Probe
+from jupyter_deque.model.provenance import Given, Provenance
 from jupyter_deque.model.recipe import Recipe
 from jupyter_deque.model.spec import Spec
 from jupyter_deque.model.suspension import Suspended, Suspension, Tenure
@@ -160,6 +161,8 @@ class Job(JobFacts):
     """The path of `$DEQUE_OUTPUT`."""
     variables_folder: str = ""
     """Where in its output a kernel or a cell saves its variables. Empty: at the top."""
+    provenance: Provenance | None = None
+    """Its record. Only `GET jobs/{id}` has it, for those who may read the job."""
 
 
 class MountRule(Model):
@@ -247,6 +250,7 @@ class JobRecord(JobFacts):
     request: Json
     choices: list[Choice]
     origin_key: str
+    given_at_submission: Given = Given()
     mount_roots: list[str] | None = None
     """Where its submitter may mount from. None: anywhere."""
     waits_for_sets: list[int] = []

@@ -65,6 +65,8 @@ class Node(Model):
     cpus: float
     memory_bytes: int
     gpus: list[Gpu] = []
+    driver: str | None = None
+    """The version of its GPUs' driver."""
     units: dict[str, list[str]] = {}
     """The ids of each custom resource's units."""
     provider: str | None = None

@@ -9,6 +9,7 @@ from pydantic import ConfigDict, Field
 from jupyter_deque.model.base import Count, Json, Label, Model
 from jupyter_deque.model.own_environment import OwnEnvironment
 from jupyter_deque.model.probe import FolderId
+from jupyter_deque.model.provenance import MAX_INPUTS, Input, Software
 from jupyter_deque.model.source_files import MAX_ROOTS, MAX_TRACKED
 from jupyter_deque.model.spec import Spec
 
@@ -105,6 +106,15 @@ class Origin(Model):
     """None for a job that runs live, or from a repository."""
     attachment: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")] | None = None
     """The key of an upload that holds a cell and its variables."""
+    inputs: Annotated[list[Input], Field(max_length=32 * MAX_INPUTS)] | None = None
+    """Those of all its templates. None if no client has looked."""
+    input_copies: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")] | None = None
+    """The key of their tree, for nodes that don't see them."""
+    inputs_are_too_large: bool = False
+    drift: Annotated[list[Annotated[str, Field(max_length=1000)]], Field(max_length=100)] = []
+    """For an exact rerun, how the old job's Python and packages have changed."""
+    expected: Software | None = None
+    """What an exact rerun must find on its node."""
     resolved: dict[str, str] | None = None
     """Where each path with `..` in it leads, which links decide. None if no client has looked."""
     folder_ids: Annotated[dict[str, FolderId], Field(alias="marks")] = {}
@@ -139,5 +149,7 @@ class Rerun(Submission):
 
     resume: bool = False
     """Start the new job with a copy of the old one's output."""
+    exact: bool = False
+    """Repeat it with its code as submitted, or refuse and say what has drifted."""
     without: list[Label] = []
     """What the new job is not to have: parameters and variables by name, and mounts by `container_path`."""

@@ -32,12 +32,22 @@ class Probe(Model):
     programs: list[str] = []
     """Those that the job would rather use than the node's own."""
     required: list[str] = []
+    inputs: list[str] = []
+    has_input_copies: bool = False
+    """Without those, it can only run where its inputs are."""
     image: bool = False
     claim: str | None = None
     """One of the volume claims that it mounts."""
     has_folder: bool = True
     seen_by: list[str] = []
     """Nodes that proved at submission that they see the folder. Some proofs last only until it changes."""
+
+
+def why_inputs_are_missed(where: str, path: str) -> str:
+    return (
+        f"{where} does not see the input {path}, and inputs are sent along only up to 1 GiB and 50,000 files. "
+        "Put it on a disk that the node shares, or use --mount."
+    )
 
 
 class ProbeResult(Model):
@@ -47,6 +57,7 @@ class ProbeResult(Model):
     home: str = "/"
     sees: bool = False
     sees_file: bool = False
+    lacks_inputs: bool = False
     programs: list[str] = []
 
 

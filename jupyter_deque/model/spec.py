@@ -29,6 +29,7 @@ from jupyter_deque.model.errors import Invalid
 from jupyter_deque.model.history import MAX_NAME_CHARS, STEP
 from jupyter_deque.model.metric_names import Goal, usual_goal
 from jupyter_deque.model.placeholders import NESTED_NAME
+from jupyter_deque.model.provenance import MAX_INPUTS
 from jupyter_deque.model.raw_spec import value_at
 from jupyter_deque.model.resources import Placement, PositiveSize, Resources
 
@@ -111,6 +112,13 @@ class Spec(Model):
     """Where the job runs. Unset: where it was submitted, or a notebook's own folder."""
     output: Annotated[Text | None, Option("--output DIR")] = None
     """The folder to use as `$DEQUE_OUTPUT`; `{id}` in it is the job's id. Unset: one that Deque keeps."""
+    inputs: Annotated[
+        list[Text],
+        Field(max_length=MAX_INPUTS),
+        Option("--input --inputs PATH", "data to record, and to find at $DEQUE_INPUTS/NAME by its last part", "items"),
+        Control("Inputs", "Data whose fingerprint is recorded. One path a line.", kind="lines", place=175),
+    ] = []
+    """Files or folders that it reads. Each is at `$DEQUE_INPUTS/NAME`, by its last part, and in the job's record."""
     source: Annotated[Source, Heading("environment")] = Source()
     resources: Annotated[Resources, Heading("resources")] = Resources()
     placement: Annotated[Placement, Heading("placement")] = Placement()

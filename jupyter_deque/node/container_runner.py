@@ -8,6 +8,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from contextlib import suppress
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, cast
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 EXIT_NOT_RUN = 125
 CHECK_EVERY_S = 0.25
+NOTING_PATIENCE_S = 5
 
 
 def _as_bind(fields: Json) -> Bind:
@@ -167,6 +169,7 @@ class Runner:
             print("[deque] IPC_LOCK has no effect: this engine cannot lift the limit on locked memory.", flush=True)
         oom_kills = _oom_kills()
         client = subprocess.Popen([self._engine.program, "start", "--attach", self._name])
+        (noting := threading.Thread(target=self._note_image, daemon=True)).start()
         while True:
             self._watch(client, engine)
             try:
@@ -177,6 +180,7 @@ class Runner:
                 break
             # The engine restarted and kept the container, but our line to it broke.
             client = subprocess.Popen([self._engine.program, "attach", "--no-stdin", "--sig-proxy=false", self._name])
+        noting.join(NOTING_PATIENCE_S)
         code = int(state["ExitCode"])
         # Podman doesn't always know of a kill for memory, but the kernel counts them.
         unexplained = engine["podman"] and code == 137 and not self._kill_at and _oom_kills() > oom_kills
@@ -186,6 +190,13 @@ class Runner:
         elif state.get("Error") or state.get("Status") in ("created", "configured"):
             return self._fail(f"The container could not start. {state.get('Error') or 'Its log says why.'}")
         return code
+
+    def _note_image(self) -> None:
+        """By its registry's digest, which other nodes can pull. One that was built here has only its id."""
+        with suppress(EngineError, ValueError):
+            image_id = self._engine("inspect", "--format", "{{.Image}}", self._name)
+            digests = json.loads(self._engine("image", "inspect", "--format", "{{json .RepoDigests}}", image_id))
+            self._report(image_digest=min(digests or [image_id]))
 
     def _pids(self) -> set[int]:
         return processes.remains(self._note["task"], "", since=processes.identity(os.getpid()))

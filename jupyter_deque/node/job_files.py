@@ -5,6 +5,7 @@ Standard library only, so that a pod can run it. Call it with the job's own righ
 
 import itertools
 import os
+import shutil
 import stat
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -26,6 +27,7 @@ from jupyter_deque.content.tree import (
     with_parents,
 )
 from jupyter_deque.node.folders import is_for_want_of_space, remove_entry
+from jupyter_deque.payload.fingerprints import INPUT_COPIES
 
 T = TypeVar("T")
 WORK = "work"
@@ -189,6 +191,8 @@ class JobFiles(NamedTuple):
     def settle(self) -> Listing:
         """For an output that stays here: adds what was written beside the code, and syncs all. Safe to repeat."""
         problems, written = Problems(), None
+        if self.scratch:
+            shutil.rmtree(f"{self.scratch}/{INPUT_COPIES}", ignore_errors=True)
         if self.has_code():
             written = self._move_work(problems)
         elif self.source and os.path.exists(f"{self.scratch}/written"):

@@ -116,7 +116,8 @@ class Machine:
         bad = self.self_test.gone_bad()
         gpus = [gpu.but(trouble="lost") if gpu.id in bad else gpu for gpu in gpus]
         gpus = [gpu if self.self_test.why_no_checkpoints(gpu.id) else gpu.but(checkpoints=True) for gpu in gpus]
-        return self.settings.node.but(gpus=gpus, enforcement=self._enforcer.enforcement)
+        driver = self.gpus.driver_version or None
+        return self.settings.node.but(gpus=gpus, driver=driver, enforcement=self._enforcer.enforcement)
 
     def _gpus_changed(self) -> None:
         self._enforcer.update()

@@ -4,8 +4,9 @@ import os
 from pathlib import Path
 
 from jupyter_deque.content.folder_id import folder_id_of, is_same
+from jupyter_deque.model.base import Json
 from jupyter_deque.model.errors import Forbidden
-from jupyter_deque.model.probe import Probe, ProbeResult
+from jupyter_deque.model.probe import Probe, ProbeResult, why_inputs_are_missed
 from jupyter_deque.node.accounts import Account, account_of_uid, acting_as, find_account
 
 
@@ -22,6 +23,12 @@ def account_for(probe: Probe, node: str) -> Account:
         raise Forbidden(f"Deque cannot run jobs as {probe.user} on {node}. An admin must start it there as root.")
     kind = "only a system account" if account else "no account"
     raise Forbidden(f"{probe.user} has {kind} on {node}. An admin can add one, or set `shared_account`.")
+
+
+def _id_around(path: str) -> tuple[str, Json] | None:
+    """A folder and its id. For a file, that is the folder that it is in."""
+    folder = path if os.path.isdir(path) else os.path.dirname(path)
+    return (folder, found) if os.path.exists(path) and (found := folder_id_of(folder)) else None
 
 
 def answer_probe(probe: Probe, node: str, home: Path, missing_engine: str | None) -> ProbeResult:
@@ -41,6 +48,7 @@ def answer_probe(probe: Probe, node: str, home: Path, missing_engine: str | None
         missing = [path for path in probe.required if not os.path.exists(path)]
         programs = [path for path in probe.programs if "/" not in path or os.path.isfile(path)]
         folder_ids = {folder: folder_id_of(folder) for folder in (probe.folder, probe.file_folder) if folder}
+        input_ids = {path: _id_around(path) for path in probe.inputs}
     if not is_open:
         return ProbeResult(
             problem=f"{account.name} cannot reach {home} on {node}. An admin must set DEQUE_HOME elsewhere."
@@ -60,7 +68,18 @@ def answer_probe(probe: Probe, node: str, home: Path, missing_engine: str | None
             else bool(here) or (probe.image and probe.has_folder)
         )
 
+    def sees_input(path: str) -> bool:
+        """A file server proves to be its clients' by a time that doesn't last, so the job's folder may stand in."""
+        if not (found := input_ids[path]):
+            return False
+        here, there = found[1], probe.folder_ids.get(found[0])
+        return not there or is_same(here, there.model_dump()) or (here["inode"] == there.inode and sees(probe.folder))
+
+    unseen = [path for path in probe.inputs if not sees_input(path)]
+    if unseen and not probe.has_input_copies:
+        return ProbeResult(problem=why_inputs_are_missed(node, unseen[0]), lacks_inputs=True)
     return ProbeResult(
+        lacks_inputs=bool(unseen),
         account=account.name,
         home=account.home,
         sees=sees(probe.folder),

@@ -8,10 +8,12 @@ from pathlib import Path
 
 from jupyter_deque.model.history import LINE_START, MAX_METRICS, Row, finite, rows_in
 from jupyter_deque.model.job import Peer, Progress
+from jupyter_deque.model.provenance import MAX_INPUTS, Input, Software
 from jupyter_deque.model.text import printable
 from jupyter_deque.protocol.tasks import Report
 
 MAX_READ_BYTES = 2**20
+HEAD_BYTES = 2**18
 
 
 class ReportReader:
@@ -28,6 +30,8 @@ class ReportReader:
             start = max(min(self._offset, size), size - MAX_READ_BYTES)
             with self._path.open("rb") as file:
                 data = os.pread(file.fileno(), MAX_READ_BYTES, start)
+                if start > self._offset:  # but for its beginning, where a program says what it is
+                    report = with_lines(report, os.pread(file.fileno(), HEAD_BYTES, self._offset))
         except OSError:
             return report
         self._offset = start + data.rfind(b"\n") + 1
@@ -65,6 +69,15 @@ def with_lines(report: Report, data: bytes) -> Report:
                 )
             if re.fullmatch(r"https?://[!-~]{1,500}", entry.get("tracking_url", "")):
                 report = report.but(tracking_url=entry["tracking_url"])
+            if "software" in entry:  # the last Python that runs the job's own code counts, or else the last of all
+                software = Software.model_validate(entry["software"])
+                if software.is_main or not (report.software and report.software.is_main):
+                    report = report.but(software=software)
+            if "inputs" in entry:
+                inputs = {one.path: one for one in [*report.inputs, *map(Input.model_validate, entry["inputs"])]}
+                report = report.but(inputs=list(inputs.values())[:MAX_INPUTS])
+            if re.fullmatch(r"[\w.:/@-]{1,600}", entry.get("image_digest", ""), re.ASCII):
+                report = report.but(image_digest=entry["image_digest"])
             if "image_id" in entry:
                 report = report.but(image_id=ascii(entry["image_id"])[:100])
             if "changed_while_running" in entry:

@@ -180,4 +180,5 @@ def _take_terminal() -> None:
 
 
 def main() -> None:
+    os.environ["DEQUE_SOFTWARE_NOTED"] = "1"  # what is typed here is not for the job's record
     sys.exit(Terminal(sys.argv[1]).run())

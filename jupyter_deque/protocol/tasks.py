@@ -8,6 +8,7 @@ from typing_extensions import TypedDict  # pydantic takes no other before Python
 from jupyter_deque.model.base import Model
 from jupyter_deque.model.environment import SecurityContext
 from jupyter_deque.model.job import MountRule, Peer, Progress
+from jupyter_deque.model.provenance import Input, Software
 from jupyter_deque.model.resources import Placement, Resources
 
 PAYLOAD_IN_CONTAINER = "/deque/payload"
@@ -277,6 +278,10 @@ class Report(Model):
     collecting: bool = False
     """It has a result, but its log and output are still on their way to the controller."""
     image_id: str = ""
+    image_digest: str = ""
+    software: Software | None = None
+    inputs: list[Input] = []
+    """Those that had changed by its start."""
     started_at: float | None = None
     progress: Progress | None = None
     metrics: dict[str, float | None] = {}

@@ -43,6 +43,8 @@ RIGHTS = {
     "GET jobs/{id}/charts": READER,
     "GET usage/timeline": USERS,
     "GET jobs/{id}/logs": READER,
+    "GET jobs/{id}/code": READER,
+    "GET jobs/{id}/diff/{other}": READER,
     "GET jobs/{id}/history": READER,
     "GET jobs/{id}/curves": READER,
     "GET jobs/{id}/outputs": READER,
@@ -149,7 +151,7 @@ def test_every_route_admits_exactly_those_whom_it_should():
             if kind in ("jobs", "sweeps"):
                 [job] = ada.request("POST", "jobs", {"command": "true {a}", "hold": True, "sweep": {"a": [1]}})
                 ada.request("POST", f"sweeps/{job['id']}/share", {"add": ["cyd"]})
-                return {"id": job["id"]}
+                return {"id": job["id"], "other": job["id"]}
             if kind in ("snapshots", "payloads"):
                 return {"name": "0" * 64}
             if kind == "templates":

@@ -22,7 +22,7 @@ from jupyter_deque.launch.pod import POD_PATHS
 from jupyter_deque.model.health import Finding
 from jupyter_deque.model.node import Node, Paths
 from jupyter_deque.model.pool import Pool
-from jupyter_deque.model.probe import Capabilities, Probe, ProbeResult
+from jupyter_deque.model.probe import Capabilities, Probe, ProbeResult, why_inputs_are_missed
 from jupyter_deque.node.task import ended
 from jupyter_deque.protocol.agents import Examination
 from jupyter_deque.protocol.tasks import Report
@@ -140,7 +140,10 @@ class KubernetesBackend(Backend):
         """A folder that the submitter lacks is the image's, or a mount's."""
         if probe.required:
             return _NO_CONDA
-        return _IN_ITS_OWN if probe.has_folder and probe.folder not in probe.folder_ids else _TRAVELLING
+        if probe.inputs and not probe.has_input_copies:
+            return ProbeResult(problem=why_inputs_are_missed("A pod", probe.inputs[0]), lacks_inputs=True)
+        result = _IN_ITS_OWN if probe.has_folder and probe.folder not in probe.folder_ids else _TRAVELLING
+        return result.but(lacks_inputs=True) if probe.inputs else result
 
     async def examine(self, node: str, what: Examination) -> list[Finding]:
         if self._trouble or any(known.name == node and known.state == "offline" for known in self.nodes()):

@@ -41,6 +41,7 @@ class Pod(NamedTuple):
     """Why the cluster ended it."""
     has_sidecar: bool = False
     """A container that the cluster added beside the task's, as a service mesh does."""
+    image_digest: str = ""
     is_outdated: bool = False
     """It was made before an upgrade, and its command cannot run the program that pods are sent now."""
 
@@ -90,6 +91,9 @@ def read_pod(item: Json) -> Pod:
     cause = target if target.get("status") == "True" else status if ended and status.get("reason") else {}
     return pod._replace(
         is_outdated=about["labels"].get(PROTOCOL_LABEL) != str(PROTOCOL),
+        image_digest=next((one.get("imageID", "") for one in containers if one["name"] == "task"), "").rpartition("//")[
+            2
+        ],
         has_sidecar=len(spec["containers"]) > 1,
         deleting="deletionTimestamp" in about,
         running="running" in state and not (ended or is_initializing),
@@ -132,6 +136,7 @@ def read_node(gpu_resource: str, item: Json) -> Node:
             for name, number in has.items()
             if "/" in name and name != gpu_resource and number
         },
+        driver=labels.get("nvidia.com/cuda.driver-version.full"),
         region=labels.get("topology.kubernetes.io/region"),
         enforcement=_ENFORCEMENT,
         labels=labels,

@@ -207,7 +207,7 @@ class PodTask:
         settings = self._cluster.context.settings
         if pod.node and not (before and before.node):
             self._since = time.time()
-        self._publish(**self._cluster.nodes.whereabouts(self, pod))
+        self._publish(**self._cluster.nodes.whereabouts(self, pod), image_digest=pod.image_digest)
         if pod.running and not self._attending:
             self._say("")
             self._attending = spawn(self._keep_attending())
@@ -313,6 +313,7 @@ class PodTask:
         is_back = report.result is not None and not report.collecting
         note = report.note or ("Its output is on its way back." if report.collecting else "")
         mine = {"node": own.node, "gpu_ids": own.gpu_ids, "result": None, "collecting": False}
+        mine["image_digest"] = own.image_digest
         mine["files_trouble"] = report.files_trouble and self._trouble(report.files_trouble)
         self._publish(**dict(report) | mine | {"note": note, "output_is_back": is_back})
         if is_back and not self._back_marker.exists():

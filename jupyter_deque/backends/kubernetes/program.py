@@ -16,7 +16,7 @@ _STANDARD_LIBRARY_ONLY = (
     "node/keeper/*.py",
     "node/pod/*.py",
     *(f"node/{name}.py" for name in ("__init__", "accounts", "file_server", "folders", "job_files", "keepers")),
-    *(f"node/{name}.py" for name in ("lay_out", "left_out", "meter", "outputs", "sockets")),
+    *(f"node/{name}.py" for name in ("input_copies", "lay_out", "left_out", "meter", "outputs", "sockets")),
     *(f"formats/{name}.py" for name in ("__init__", "files")),
     *(f"model/{name}.py" for name in ("__init__", "errors", "text")),
 )

@@ -10,8 +10,10 @@ from pydantic_core import to_json
 
 from jupyter_deque.controller.api.routing import Call, Encoded, encoded, route
 from jupyter_deque.controller.api.views.jobs import JobViews
+from jupyter_deque.controller.auth.reading import may_read
 from jupyter_deque.controller.jobs.actions import Actions, require_waiting
 from jupyter_deque.controller.jobs.deletion import Deleter
+from jupyter_deque.controller.jobs.provenance import provenance_of
 from jupyter_deque.controller.jobs.submissions import Submissions
 from jupyter_deque.controller.pacing import paced
 from jupyter_deque.controller.reconcile.planner import Planner
@@ -114,8 +116,9 @@ class JobRoutes:
         sweep = call.own_set(self.jobs)
         if not (request := self.jobs.set_table.request(sweep.id)):
             raise Conflict(f"An earlier release made sweep s{sweep.id}, and did not keep its axes. Submit it anew.")
-        if body.resume:
-            raise Invalid(f"--resume is for one job. See those of the sweep with: deque sweep show s{sweep.id}")
+        if body.resume or body.exact:
+            option = "--exact" if body.exact else "--resume"
+            raise Invalid(f"{option} is for one job. See those of the sweep with: deque sweep show s{sweep.id}")
         ids = await self.submissions.submit(call.caller, body, call.idempotency_key, request.pattern)
         return await self._submitted(call, query, ids)
 
@@ -142,7 +145,9 @@ class JobRoutes:
         with self.events.subscribe(call.job(self.jobs).id) as news:
             while not (job := call.job(self.jobs)).ended and (left_s := give_up_at - time.monotonic()) > 0:
                 await wait_for_news(news, left_s)
-        return self.views.for_caller(call.caller).job(job)
+        shown = self.views.for_caller(call.caller).job(job)
+        is_reader = may_read(call.caller, job, self.jobs.shares)
+        return shown.but(provenance=provenance_of(self.jobs.records, job)) if is_reader else shown
 
     @route("GET", "jobs/{id}/charts")
     async def show_charts(self, call: Call) -> JobCharts:

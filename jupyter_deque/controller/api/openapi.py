@@ -16,6 +16,7 @@ from jupyter_deque.controller.api.history import HistoryRoutes
 from jupyter_deque.controller.api.jobs import JobRoutes
 from jupyter_deque.controller.api.nodes import NodeRoutes
 from jupyter_deque.controller.api.pools import PoolRoutes
+from jupyter_deque.controller.api.provenance import ProvenanceRoutes
 from jupyter_deque.controller.api.queues import QueueRoutes
 from jupyter_deque.controller.api.routing import Call, Relayed, Route, Stream, Tunnel, route, routes_of
 from jupyter_deque.controller.api.shares import ShareRoutes
@@ -44,7 +45,7 @@ class DescriptionRoutes:
 RESOURCES = (
     *(JobRoutes, FileRoutes, StorageRoutes, TemplateRoutes, EnvironmentRoutes, QueueRoutes, SweepRoutes, UsageRoutes),
     *(SuspensionRoutes, TunnelRoutes, ClusterRoutes, NodeRoutes, PoolRoutes, AdminRoutes, AgentRoutes),
-    *(HistoryRoutes, ShareRoutes, DescriptionRoutes),
+    *(HistoryRoutes, ProvenanceRoutes, ShareRoutes, DescriptionRoutes),
 )
 ROUTES = [route for resource in RESOURCES for route in routes_of(resource)]
 
@@ -78,7 +79,7 @@ def describe() -> Json:
 def _operation(route: Route, schemas: Schemas) -> Json:
     parameters: list[Json] = []
     for name in route.pattern.groupindex:
-        kind = "integer" if name == "id" else "string"
+        kind = "integer" if name in ("id", "other") else "string"
         parameters.append({"name": name, "in": "path", "required": True, "schema": {"type": kind}})
     for name, schema in (route.query.model_json_schema()["properties"] if route.query else {}).items():
         schema.pop("default", None)

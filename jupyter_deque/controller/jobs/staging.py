@@ -42,6 +42,7 @@ class Stagings:
         origin = context.origin if context and not binding.can.shares_home else None
         keys = (origin.packed.key if origin.packed else None, origin.attachment) if origin else ()
         code = origin.code.key if origin and origin.code and origin.code.files and binding.shares_files else None
+        inputs = origin.input_copies if origin and binding.lacks_inputs else None
         return Staging(
             account=binding.account,
             owner=partial(files_owner, user, self.settings),
@@ -49,7 +50,7 @@ class Stagings:
             log=log,
             store=self.snapshots.of(user),
             store_there=f"{layout.content}/{user}",
-            keys=tuple(filter(None, (*keys, code))),
+            keys=tuple(filter(None, (*keys, code, inputs))),
         )
 
     def for_task(self, job: JobRecord, number: int, task: Task, context: LaunchContext | None = None) -> Staging:

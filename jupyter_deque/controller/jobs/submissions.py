@@ -12,13 +12,14 @@ from typing import TypeVar
 
 from jupyter_deque.controller.auth.directory import Directory
 from jupyter_deque.controller.auth.identity import Caller
-from jupyter_deque.controller.jobs.admission import reruns
+from jupyter_deque.controller.jobs.admission import exact, reruns
 from jupyter_deque.controller.jobs.admission.admit import admit
 from jupyter_deque.controller.jobs.admission.draft import Aside, Draft, Known, NotReady
 from jupyter_deque.controller.jobs.admission.layers import expand_job_file, merge_layers, merge_over, stripped
 from jupyter_deque.controller.jobs.admission.records import Admitted, admitted
 from jupyter_deque.controller.jobs.dependencies import Dependencies
 from jupyter_deque.controller.jobs.disk import DiskWatch
+from jupyter_deque.controller.jobs.provenance import provenance_of
 from jupyter_deque.controller.jobs.user_paths import UserPaths
 from jupyter_deque.controller.store.origins import Receipt, Receipts, encode
 from jupyter_deque.model.base import Json
@@ -100,7 +101,11 @@ class Submissions:
     def _prepare(
         self, new_draft: Callable[[Origin], Draft], submission: Submission, again: JobRecord | None
     ) -> tuple[Draft, Admitted]:
-        origin = reruns.origin_again(self.known, again, submission) if again else submission.origin
+        origin = submission.origin
+        if again and isinstance(submission, Rerun) and submission.exact:
+            origin = exact.origin_for(self.known.jobs.origins.get(again.origin_key), origin)
+        elif again:
+            origin = reruns.origin_again(self.known, again, submission)
         if origin:
             return self._admit(new_draft(origin), submission, again)
         # A bare HTTP request. Only for the controller's own account can we stand in for the client.
@@ -128,7 +133,10 @@ class Submissions:
     def _admit(self, draft: Draft, submission: Submission, again: JobRecord | None) -> tuple[Draft, Admitted]:
         check_not_fixed(given := submission.spec())
         request = expand_job_file(draft, given)
+        is_exact = isinstance(submission, Rerun) and submission.exact
         if again and isinstance(submission, Rerun):
+            if is_exact:
+                again, request = exact.prepare(draft, again, submission, request)
             again = stripped(again, submission.without) if submission.without else again
             changes = reruns.completed(draft, again, request)
             request = merge(again.request, changes)
@@ -139,6 +147,8 @@ class Submissions:
             draft.warn(warning)
         new = admitted(draft, admit(draft, layers), request, now := self.clock())
         job = self.dependencies.settled(new.pattern, now)
+        if again and is_exact:
+            job = exact.as_before(job, again, provenance_of(self.known.jobs.records, again))
         if again and isinstance(submission, Rerun) and submission.resume:
             source = reruns.to_resume(self.known.jobs, again)
             job = job.but(resumes=Resumption(job=source.id, variables_folder=again.variables_folder))

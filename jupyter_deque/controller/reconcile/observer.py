@@ -7,6 +7,7 @@ from jupyter_deque.backends.base import TaskId
 from jupyter_deque.backends.registry import Backends
 from jupyter_deque.controller.job_sets.trials import Trials
 from jupyter_deque.controller.jobs import lifecycle, suspending
+from jupyter_deque.controller.jobs.provenance import keep_record
 from jupyter_deque.controller.reconcile.assignments import Assignments
 from jupyter_deque.controller.reconcile.gang_logs import GangLogs
 from jupyter_deque.controller.store.events import Events
@@ -65,6 +66,7 @@ class Observer:
             observed = self.trials.with_doubts(lifecycle.observe(observed, ranks, self.backoff_s))
         if report.switched and not report.result:
             observed = suspending.observe(observed, report, now)
+        keep_record(self.jobs.records, observed, self.assignments.nodes.by_name, before, report)
         if observed is not job:
             self.jobs.commit([observed])
         if observed.attempt:

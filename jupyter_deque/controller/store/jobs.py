@@ -15,6 +15,7 @@ from jupyter_deque.controller.store.job_set_table import JobSetTable
 from jupyter_deque.controller.store.job_table import JobTable
 from jupyter_deque.controller.store.origins import Origins
 from jupyter_deque.controller.store.queue_entry import QueueEntry, entry_of, key_of, turn_of
+from jupyter_deque.controller.store.records import Records
 from jupyter_deque.controller.store.shares import Shares
 from jupyter_deque.model.errors import NotFound
 from jupyter_deque.model.job import END_STATES, JobRecord, Ref, set_id_of
@@ -52,6 +53,7 @@ class JobRepository:
         self._database, self._events = database, events
         self.table, self.set_table, self.origins = JobTable(database), JobSetTable(database), Origins(database)
         self.shares = Shares(database, events)
+        self.records = Records(database)
         self.recorders: list[Callable[[Sequence[Change]], None]] = []
         """Each writes what follows from a change, in the same transaction."""
         self.listeners: list[Callable[[Sequence[Change]], None]] = []
@@ -214,6 +216,7 @@ class JobRepository:
         def events() -> list[Event]:
             for job in jobs:
                 self.table.delete(job.id)
+                self.records.delete(job.id)
             for set_id in sets:
                 self.set_table.delete_if_empty(set_id)
             for key in origins:

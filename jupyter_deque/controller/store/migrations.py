@@ -94,6 +94,10 @@ _TO_FORMAT_4 = """
     CREATE TRIGGER unshare_job AFTER DELETE ON jobs BEGIN DELETE FROM shares WHERE id = old.id AND NOT is_set; END;
     CREATE TRIGGER unshare_set AFTER DELETE ON job_sets BEGIN DELETE FROM shares WHERE id = old.id AND is_set; END;
 
+    CREATE INDEX origins_by_inputs ON origins (json_extract(body, '$.input_copies'));
+    CREATE TABLE records (job INTEGER PRIMARY KEY, software TEXT, body TEXT NOT NULL);
+    CREATE INDEX records_by_software ON records (software) WHERE software IS NOT NULL;
+    CREATE TABLE software (key TEXT PRIMARY KEY, body TEXT NOT NULL);
     ALTER TABLE jobs RENAME COLUMN likeness TO entry_key;
     UPDATE jobs SET body = job_in_format_4(body);
 """

@@ -45,11 +45,14 @@ class Origins:
     def uses_snapshot(self, key: str) -> bool:
         """One that was packed only in case a node needs it is of no use to a job that has ended without it.
 
-        Nor are a cell's variables to one that has ended.
+        Nor are a cell's variables, or the copies of inputs, to one that has ended.
         """
         select = """
             SELECT 1 FROM origins WHERE json_extract(body, '$.code.key') = ?1 OR attachment = ?1 AND EXISTS (
                 SELECT 1 FROM jobs WHERE origin_key = origins.key AND ended_at IS NULL
+            ) OR json_extract(body, '$.input_copies') = ?1 AND (
+                EXISTS (SELECT 1 FROM jobs WHERE origin_key = origins.key AND ended_at IS NULL)
+                OR EXISTS (SELECT 1 FROM job_sets WHERE origin_key = origins.key AND ended_at IS NULL)
             ) OR snapshot = ?1 AND (
                 NOT json_extract(body, '$.packed.fallback')
                 OR EXISTS (SELECT 1 FROM job_sets WHERE origin_key = origins.key AND ended_at IS NULL)

@@ -163,6 +163,10 @@ def keep_task() -> None:
     keep(TaskFolder("/deque/tasks/task"))
 
 
+def _whole_lines(data: bytes) -> bytes:
+    return data[: data.rfind(b"\n") + 1]
+
+
 class _PodFileServer(FileServer):
     def __init__(self, connection: socket.socket, host: Host) -> None:
         super().__init__(connection)
@@ -180,11 +184,12 @@ class _PodFileServer(FileServer):
         said_at = time.monotonic()
         reports = self._host.task["layout"]["reports"] if self._host.task else ""
         while listening.is_alive():
-            state, offset = self._host.state(), max(offset, _size(reports) - MAX_REPORT_BYTES)
-            lines = _read(reports, offset, MAX_REPORT_BYTES)
-            lines = lines[: lines.rfind(b"\n") + 1]
+            state, start = self._host.state(), max(offset, _size(reports) - MAX_REPORT_BYTES)
+            # Of a backlog only the beginning is kept, where a program says what it is.
+            head = _whole_lines(_read(reports, offset, MAX_REPORT_BYTES // 4)) if start > offset else b""
+            offset, lines = start, _whole_lines(_read(reports, start, MAX_REPORT_BYTES))
             if state != told or lines or time.monotonic() > said_at + SILENCE_S / 4:
-                self._say(**state, reports=lines.decode(errors="replace"))
+                self._say(**state, reports=(head + lines).decode(errors="replace"))
                 told = state
                 offset = offset + len(lines)
                 said_at = time.monotonic()

@@ -22,3 +22,5 @@ if "DEQUE_CODE" in os.environ:
 if "DEQUE_TENSORBOARD_DIR" in os.environ:
     __import__("deque_events").install()
 _run_the_next()
+if "DEQUE_REPORTS" in os.environ and "DEQUE_SOFTWARE_NOTED" not in os.environ:
+    __import__("deque_software").note()

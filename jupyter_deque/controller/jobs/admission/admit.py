@@ -5,6 +5,7 @@ from jupyter_deque.controller.jobs.admission.code import settle_code, settle_fro
 from jupyter_deque.controller.jobs.admission.control import settle_control
 from jupyter_deque.controller.jobs.admission.draft import Draft
 from jupyter_deque.controller.jobs.admission.gang import settle_gang
+from jupyter_deque.controller.jobs.admission.inputs import settle_inputs
 from jupyter_deque.controller.jobs.admission.layers import Merged
 from jupyter_deque.controller.jobs.admission.mounts import settle_mounts
 from jupyter_deque.controller.jobs.admission.reach import settle_reach
@@ -73,7 +74,7 @@ def admit(draft: Draft, layers: list[Merged]) -> list[Choice]:
         draft.may_be_in_cluster = any(draft.known.nodes.pool(name).kubernetes for name in {n.pool for n in candidates})
         is_here = bool(backends) and all(backend and backend.can.shares_home for backend in backends)
         draft.account = draft.caller.account if is_here and draft.caller.is_local else None
-        spec = settle_code(draft, spec)
+        spec = settle_inputs(draft, settle_code(draft, spec))
         choice = Choice(
             template=merged.template, template_owner=merged.template_owner, spec=spec, output_pattern=spec.output
         )

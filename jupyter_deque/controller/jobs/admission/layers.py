@@ -71,6 +71,7 @@ def _anchored(spec: Json, folder: str) -> Json:
         "environment": anchor(
             environment, "requirements", *(["name"] if is_path(environment.get("name") or "") else [])
         ),
+        "inputs": [path if path[:1] == "~" else os.path.join(folder, path) for path in spec.get("inputs", [])],
         "bind_mounts": [anchor(mount, "host_path") for mount in spec.get("bind_mounts", [])],
     }
     return anchor(spec, "file", "work_dir", "output") | {key: value for key, value in nested.items() if value}

@@ -52,6 +52,8 @@ def settle_mounts(draft: Draft, choice: Choice, merged: Merged) -> Choice:
         )
     if spec.output:
         _check(draft, account, _implied(draft, spec.output), must_exist=False)
+    for path in spec.inputs if draft.origin.inputs else ():
+        _check(draft, account, _implied(draft, path))
     if choice.conda_prefix:
         _check(draft, account, _implied(draft, choice.conda_prefix))
     return choice if draft.origin.packed else choice.but(mounts_work_dir=_may_mount_work_dir(draft, account, choice))

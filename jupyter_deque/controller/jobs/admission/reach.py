@@ -5,6 +5,7 @@ import json
 import os
 
 from jupyter_deque.controller.jobs.admission.draft import Draft, NotReady, files_needed
+from jupyter_deque.controller.jobs.admission.inputs import ask_for_copies, has_copies
 from jupyter_deque.model.errors import Forbidden, refuse
 from jupyter_deque.model.job import Choice
 from jupyter_deque.model.node import Node
@@ -19,6 +20,7 @@ def _probe_of(draft: Draft, choice: Choice) -> Probe:
     folder, file_folder = str(spec.work_dir), os.path.dirname(spec.file) if spec.file else None
     kernel = origin.kernels.get(spec.kernel or "")
     venv = [f"{choice.virtual_env}/bin/python"] if choice.virtual_env else []
+    folders = {folder, file_folder, *spec.inputs, *map(os.path.dirname, spec.inputs)}
     probe = Probe(
         key="",
         user=caller.name,
@@ -26,7 +28,9 @@ def _probe_of(draft: Draft, choice: Choice) -> Probe:
         stand_in=draft.known.settings.shared_account or None,
         folder=folder,
         file_folder=file_folder if file_folder != folder else None,
-        folder_ids={path: found for path, found in origin.folder_ids.items() if path in (folder, file_folder)},
+        folder_ids={path: found for path, found in origin.folder_ids.items() if path in folders},
+        inputs=spec.inputs,
+        has_input_copies=bool(spec.inputs) and has_copies(draft),
         programs=sorted({origin.python, *(kernel.argv[:1] if kernel else ()), *venv}),
         required=[choice.conda_prefix] if choice.conda_prefix else venv if spec.environment.name else [],
         claim=next((mount.claim for mount in spec.bind_mounts if mount.claim), None),
@@ -49,8 +53,12 @@ def settle_reach(draft: Draft, choice: Choice, candidates: list[Node]) -> Choice
         node.name: probes.of_new_nodes(probe.key, node.pool) if node.planned else probes.result(probe.key, node.name)
         for node in candidates
     }
+    if choice.spec.inputs and any(not result or result.lacks_inputs for result in answers.values()):
+        ask_for_copies(draft, choice.spec)
     problems = [result.problem for result in answers.values() if result and result.problem]
     if problems and len(problems) == len(answers):
+        if all(result and result.lacks_inputs for result in answers.values()):
+            raise refuse("inputs", problems[0])
         raise refuse("environment.image", problems[0]) if "image" in problems[0] else Forbidden(problems[0])
     seeing = [name for name, result in answers.items() if result and result.sees]
     blind = [name for name, result in answers.items() if not result or not (result.sees or result.problem)]

@@ -5,11 +5,13 @@ import os
 from typing import NamedTuple
 
 from jupyter_deque.controller.jobs.admission.draft import Draft
+from jupyter_deque.controller.jobs.admission.inputs import inputs_of
 from jupyter_deque.controller.jobs.admission.parameters import swept_values
 from jupyter_deque.controller.jobs.admission.search import asha_of, space_of
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.job import Choice, JobRecord, set_id_of
 from jupyter_deque.model.job_set import SWEEP_FIELDS, JobSet, Points, SetRequest, Unmade, job_at, name_at
+from jupyter_deque.model.provenance import Given
 from jupyter_deque.model.space import Axis
 from jupyter_deque.model.spec import Spec
 from jupyter_deque.model.sweep import points
@@ -81,6 +83,7 @@ def admitted(draft: Draft, choices: list[Choice], request: Json, now: float) -> 
         mount_roots=draft.mount_roots,
         sets_time_limit=draft.sets_time_limit,
         origin_key="",
+        given_at_submission=_given(draft, choices),
         variables_folder=_variables_folder(choices),
         warnings=draft.warnings,
     )
@@ -88,6 +91,14 @@ def admitted(draft: Draft, choices: list[Choice], request: Json, now: float) -> 
         return Admitted(pattern, None)
     encoded = draft.aside.compute(key := spec.model_dump_json(), _encoded, draft, spec, points_of(draft, spec))
     return Admitted(pattern, encoded, draft.aside.compute(key, space_of, draft, spec) if spec.sampler else None)
+
+
+def _given(draft: Draft, choices: list[Choice]) -> Given:
+    origin = draft.origin
+    packed = origin.packed.key if origin.packed and not origin.packed.fallback else None
+    dirty = False if origin.packed and origin.packed.git else origin.dirty
+    inputs = inputs_of(draft, [choice.spec for choice in choices])
+    return Given(dirty=dirty, code=origin.code.key if origin.code else packed, inputs=inputs)
 
 
 def _encoded(draft: Draft, spec: Spec, points: list[Json]) -> Points:

@@ -93,6 +93,7 @@ def origin_again(known: Known, again: JobRecord, submission: Submission) -> Orig
     old, new = known.jobs.origins.get(again.origin_key), submission.origin
     if asks_for_new_copy(submission.spec()):
         old = old.but(packed=None)
+    old = old.but(inputs=None, input_copies=None, inputs_are_too_large=False, expected=None)
     if new is None:
         if old.packed and old.packed.fallback and not known.snapshots.has(again.user, old.packed.key):
             old = old.but(unpackable="No copy of the folder is kept. `deque rerun` packs a new one.")
@@ -109,6 +110,9 @@ def origin_again(known: Known, again: JobRecord, submission: Submission) -> Orig
         kernels=new.kernels | old.kernels,
         requirements=old.requirements | new.requirements,
         conda_environments=conda_environments,
+        inputs=new.inputs,
+        input_copies=new.input_copies,
+        inputs_are_too_large=new.inputs_are_too_large,
         environments=old.environments | new.environments,
         implied_environment=(new if new.file else old).implied_environment,
         packed=new.packed or old.packed,
