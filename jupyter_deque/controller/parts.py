@@ -191,7 +191,9 @@ def build(
 
     # api/
     waits = Waits(active, nodes, probes, provisioner, lost, disk, builds, planner)
-    job_views = JobViews(active, jobs.shares, templates, nodes, outputs, reports, charts, idling, waits, started_at)
+    job_views = JobViews(
+        active, jobs.shares, templates, nodes, outputs, reports, charts, trials, idling, waits, started_at
+    )
     cluster_views = ClusterViews(jobs, nodes, backends, health, planner)
     status = StatusView(home, settings, events, active, backends, templates, pools, disk, outbox, url, started_at)
     resources = [

@@ -25,6 +25,10 @@ def report(**metrics: SupportsFloat) -> None:
 
 
 def tell_deque(**entry: object) -> None:
-    """A full disk must not end the job."""
-    with suppress(KeyError, OSError), open(os.environ["DEQUE_REPORTS"], "a") as file:
-        file.write(json.dumps(entry) + "\n")
+    """A full disk must not end the job. One write keeps the line whole, whoever else reports."""
+    with suppress(KeyError, OSError):
+        file = os.open(os.environ["DEQUE_REPORTS"], os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+        try:
+            os.write(file, json.dumps(entry).encode() + b"\n")
+        finally:
+            os.close(file)

@@ -14,6 +14,7 @@ from jupyter_deque.controller.auth.identity import Caller
 from jupyter_deque.controller.auth.reading import may_read
 from jupyter_deque.controller.catalog.templates import Templates
 from jupyter_deque.controller.fleet.nodes import Nodes
+from jupyter_deque.controller.job_sets.trials import Trials
 from jupyter_deque.controller.jobs.outputs import Outputs
 from jupyter_deque.controller.reconcile.idling import Idling
 from jupyter_deque.controller.store.active_jobs import ActiveJobs
@@ -29,7 +30,17 @@ from jupyter_deque.transport.messages import SILENCE_S
 MAX_REMEMBERED = 5000
 MAX_AWAITED_OF_A_SET = 100
 _SPEC_FOR_OTHERS = ("name", "kind", "queue", "resources", "placement", "time_limit")
-_OWNERS_ALONE = ("output", "variables_folder", "commit", "tracking_url", "progress", "metrics", "point", "warnings")
+_OWNERS_ALONE = (
+    "output",
+    "variables_folder",
+    "commit",
+    "tracking_url",
+    "progress",
+    "metrics",
+    "score",
+    "point",
+    "warnings",
+)
 
 
 @dataclass
@@ -41,6 +52,7 @@ class JobViews:
     outputs: Outputs
     reports: Mapping[int, Report]
     charts: Charts
+    trials: Trials
     idling: Idling
     waits: Waits
     started_at: float
@@ -70,6 +82,7 @@ class JobView:
         fields = {name: getattr(record, name) for name in JobFacts.model_fields}
         fields |= {"spec": record.spec.masked(), "deadline": record.deadline, "suspended_s": record.tenure.away_s}
         fields |= {"output": str(views.outputs.folder(record)), "variables_folder": record.variables_folder}
+        fields |= {"score": views.trials.score(record), "point": {} if record.awaits_point else record.point}
         if names := self._template_names(record):
             fields["template"] = names[record.template]
             fields["attempts"] = [attempt.but(template=names.get(attempt.template)) for attempt in record.attempts]
@@ -135,6 +148,7 @@ class JobView:
         ):
             return to_json(self.job(record))
         sources = record, views.reports.get(record.id), *(views.nodes.by_name.get(task.node) for task in attempt.tasks)
+        sources += (views.trials.score(record),)
         rights = self._caller.admin, record.user == self._caller.name, may_read(self._caller, record, views.shares)
         key = record.id, *rights, *self._template_names(record).values()
         if not (known := views.remembered.get(key)) or any(map(operator.is_not, known[0], sources)):
