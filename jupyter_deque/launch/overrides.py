@@ -23,7 +23,7 @@ def overridden(spec: Spec, file: File | None) -> list[str]:
     words = [spec.command] if isinstance(spec.command, str) else spec.command or []
     placed = placeholders_in(*words, *spec.args)
     names = [name for name in spec.parameters if name not in placed]
-    is_explicit = spec.command and not placed.isdisjoint(spec.parameters)
+    is_explicit = spec.parameters_variable or (spec.command and not placed.isdisjoint(spec.parameters))
     return names if names and not is_explicit and uses_hydra(spec, file) else []
 
 

@@ -194,6 +194,8 @@ def test_a_sweep_is_run_again_with_its_axes_and_a_trial_without_them(bench):
     for one in (bench.post(f"jobs/{first + 1}/rerun"), bench.post(f"sweeps/{first}/rerun", {"parameters": {"n": 2}})):
         assert (one["name"], one["sweep"], one["spec"]["metric"]) == ("n-2", None, "loss")
     bench.post(f"sweeps/{first}/cancel")
+    bench.post(f"sweeps/{first}/rerun", {"parameters": {"n": 3}})
+    assert bench.job(first)["rerun_as"] is None
     bench.call("DELETE", f"sweeps/{first}")
     assert bench.rows("job_set_requests") == 1
 

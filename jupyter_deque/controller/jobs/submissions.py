@@ -93,7 +93,7 @@ class Submissions:
         if new.points:
             jobs.add_set(new.job_set(), new.points, new.request(), store_the_rest)
         else:
-            old = again and jobs.find(again.id)
+            old = jobs.find(again.id) if again and not again.spec.sweep else None
             amended = [old.but(rerun_as=ids[0])] if old and old.ended else []
             jobs.commit([new.first_job()], also=store_the_rest, amended=amended)
         return ids
