@@ -97,7 +97,9 @@ def _binds(context: LaunchContext) -> Iterator[Bind]:
     if packed:
         yield same_path(layout.source)
         yield from (
-            [implied(context, packed.root).but(optional=True)] if packed.has_links and context.binding.sees else []
+            [implied(context, packed.root).but(optional=True, read_only=True)]
+            if packed.has_links and context.binding.sees
+            else []
         )
     elif not context.binding.sees:
         yield same_path(layout.source)

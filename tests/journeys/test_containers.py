@@ -81,6 +81,7 @@ def test_a_folder_that_becomes_a_link_after_its_check_is_mounted_as_it_was_check
     assert "/deque-mounts/" not in engine.mounts()
 
 
+@pytest.mark.parametrize("engine", ["docker", "rootless-podman"], indirect=True)
 def test_code_runs_as_submitted_and_a_snapshot_leaves_the_original_alone(engine, user):
     user.write("project/.gitignore", "big")
     os.truncate(big := user.write("project/big", ""), 2**27)

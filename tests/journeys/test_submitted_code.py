@@ -171,7 +171,7 @@ def test_an_edit_during_the_run_does_not_reach_a_late_import_and_is_marked(commo
     replace(common, "model.py", "WORD = 'new'")
     common.write("a.yaml", "new")
     common.write("go", "")
-    assert common.until(job, "succeeded")["changed_while_running"] == ["a.yaml", "model.py"]
+    assert common.until(job, "succeeded")["provenance"]["changed_while_running"] == ["a.yaml", "model.py"]
     assert "\nold old\n" in common.log(job)
 
 
