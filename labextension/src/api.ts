@@ -259,6 +259,10 @@ export class Api {
     return (await this._post<{ path: string }>('workspace/samples', { name })).path;
   }
 
+  codeUrl(id: number): string {
+    return this._url(`api/v1/jobs/${id}/code`);
+  }
+
   outputUrl(id: number, path: string): string {
     return this._url(`api/v1/jobs/${id}/outputs/${URLExt.encodeParts(path)}`);
   }

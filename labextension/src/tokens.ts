@@ -48,6 +48,7 @@ export const CommandIDs = {
   releaseJob: 'deque:release-job',
   removeNode: 'deque:remove-node',
   rerunJob: 'deque:rerun-job',
+  rerunJobExactly: 'deque:rerun-job-exactly',
   resumeJob: 'deque:resume-job',
   resumeNode: 'deque:resume-node',
   revokeToken: 'deque:revoke-token',

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import sys
 import time
 import urllib.request
 
@@ -13,7 +14,7 @@ from tests.support import Deque, engines, wait_for
 from tests.support import cluster as clusters
 from tests.support.kernels import kernel
 from tests.support.notebooks import notebook
-from tests.support.packages import wheel
+from tests.support.packages import uv_project, wheel
 from tests.support.team import team
 
 cluster = clusters.cluster
@@ -237,6 +238,26 @@ def test_requirements_are_installed(deque):
     deque.write("r.txt", "--no-index\n-f wheels\ntiny")
     log = deque.succeed("-t", "it", "--requirements", "r.txt", "--", "python", "-c", "import tiny; print(tiny.VERSION)")
     assert log.endswith("1.0\n")
+
+
+def test_a_project_is_built_its_input_arrives_and_the_job_is_recorded_and_repeated(deque):
+    uv_project(project := deque.work / "project", "tiny")
+    (data := deque.work.parent / "data").mkdir()
+    (data / "a.txt").write_text("one")
+    script = "import os, lab, tiny; print(lab.WORD, open(os.environ['DEQUE_INPUTS'] + '/data/a.txt').read())"
+    (project / "t.py").write_text(script)
+    offline = {"UV_OFFLINE": "1", "UV_NO_CACHE": "1", "UV_PYTHON": sys.executable}
+    job_id = deque.submit("-t", "it", "--environment", ".", "--input", data, "t.py", cwd=project, env=offline)
+    job = deque.until(job_id, "succeeded", timeout=120)
+    record = job["provenance"]
+    assert deque.log(job_id).endswith("first one\n")
+    assert (record["packages"]["tiny"], record["inputs"]["data"]["files"], len(record["gpus"])) == ("1.0", 1, 1)
+    is_contained = bool(record["image"]) or any(pool["kubernetes"] for pool in deque.api("GET", "pools"))
+    assert bool(record["image_digest"]) == is_contained
+
+    (project / "src/lab/__init__.py").write_text("WORD = 'second'\n")
+    again = deque.until(int(deque("rerun", job_id, "--exact")), "succeeded", timeout=120)["id"]
+    assert (deque.log(again).splitlines()[-1], deque.json("diff", job_id, again)["differences"]) == ("first one", [])
 
 
 def test_a_port_is_forwarded(deque):

@@ -28,6 +28,10 @@ def test_a_job_gets_the_card_that_it_asked_for(idle, hardware):
     assert idle.succeed("--gpus", 1, "--gpu-memory", "40GB", "--", SHOW) == "0 PCI_BUS_ID\n"
     assert idle.succeed("-t", "gpu-2", "--", SHOW) == "0,1 PCI_BUS_ID\n"
     assert idle.job(3)["attempts"][0]["tasks"][0].items() >= {"gpus": ["0", "1"], "gpu_ids": ["GPU-a", "GPU-b"]}.items()
+    assert idle.job(1)["provenance"]["gpus"][0].items() >= {"model": "NVIDIA L4", "driver": "580.1"}.items()
+    assert "gpus: model: 1 x NVIDIA L4 -> 1 x NVIDIA A100-SXM4-40GB\n" in idle("diff", 1, 2)
+    assert idle.json("rerun", 2, "--exact")["spec"]["resources"]["gpu_model"] == "NVIDIA A100-SXM4-40GB"
+    idle.until(4, "succeeded")
     figures = {"model": "NVIDIA A100-SXM4-40GB", "memory_bytes": 40 * 2**30, "utilization_percent": 7, "pretend": False}
     assert idle.json("gpus")[0].items() >= figures.items()
     assert "NVIDIA L4 (22.5GiB)" in idle.refused("submit", "--gpus", 1, "--gpu-memory", "80GB", "--", "true")

@@ -1,6 +1,9 @@
 """What the form shows is what runs, for a new job and for a rerun."""
 
+import hashlib
 import subprocess
+import tarfile
+from importlib.metadata import version
 
 import pytest
 from playwright.sync_api import expect
@@ -17,7 +20,7 @@ def press_on_tab(window, job_id, button):
 def rerun(window, lab, job_id, button):
     expected = lab.newest_job()["id"] + 1
     press_on_tab(window, job_id, button)
-    if button != "Rerun":
+    if button == "Edit and rerun":
         window.press_run()
     expect(window.tab(expected)).to_be_visible()
     return expected
@@ -122,3 +125,28 @@ def test_values_reach_a_notebook_as_their_defaults_types_and_are_shown_so_again(
     for name, text in {"shape": "(5, 6)", "quick": "False", "tag": '"007"'}.items():
         expect(window.dialog.get_by_label(name, exact=True)).to_have_value(text)
     window.accept("Cancel")
+
+
+def test_a_jobs_tab_shows_its_record_and_reruns_it_exactly(lab, window):
+    lab.write("exact/say.py", "print('first')")
+    lab.write("exact/data.txt", "one")
+    job_id = lab.submit(file="exact/say.py", inputs=["exact/data.txt"])
+    assert lab.log_of(job_id) == "first\n"
+    lab.write("exact/say.py", "print('second')")
+    again = rerun(window, lab, job_id, "Rerun exactly")
+    assert lab.log_of(again).endswith("first\n")
+
+    (tab := window.tab(again)).get_by_role("tab", name="Record").click()
+    expect(tab.get_by_role("table", name="Inputs")).to_contain_text(hashlib.sha256(b"one").hexdigest()[:12])
+    window.audit(tab)
+    tab.get_by_label("Filter packages").fill("pytest-timeout")
+    expect(tab.get_by_role("list", name="Packages")).to_have_text(f"pytest-timeout {version('pytest-timeout')}")
+    with window.page.expect_download() as download:
+        tab.get_by_role("link", name="Download", exact=True).click()
+    with tarfile.open(download.value.path()) as archive:
+        assert archive.extractfile("say.py").read() == b"print('first')"
+
+    lab.write("exact/data.txt", "two")
+    tab.get_by_role("button", name="Rerun exactly").click()
+    expect(window.dialog).to_contain_text("the input data.txt has changed")
+    window.press("Close")

@@ -58,6 +58,7 @@ export function JobActions({
         button(CommandIDs.extendJob, trans.__('Extend'))}
       {manageable && isActive(job) && button(CommandIDs.cancelJob, trans.__('Cancel'))}
       {repeatable && button(CommandIDs.rerunJob, trans.__('Rerun'))}
+      {repeatable && !job.spec.source.live && button(CommandIDs.rerunJobExactly, trans.__('Rerun exactly'))}
       {repeatable && button(CommandIDs.editJob, trans.__('Edit and rerun'))}
       {isReadable(job) && job.spec.kind === 'batch' && button(CommandIDs.compareJobs, trans.__('Compare'))}
       {manageable && <ShareButton id={String(job.id)} {...{ model, commands, live }} />}

@@ -19,6 +19,7 @@ import { Facts } from './Facts';
 import { JobActions } from './JobActions';
 import { LogPane } from './LogPane';
 import { Outputs, useOutputs } from './Outputs';
+import { Record } from './Record';
 import { Settings } from './Settings';
 
 export function JobView({ model, commands, id, shown, onName }: ITabViewProps): JSX.Element {
@@ -85,6 +86,7 @@ function JobDetails({ model, commands, job, live }: IViewProps & { job: Job; liv
             views={[
               [trans.__('Log'), <LogPane {...{ api, job, live }} />],
               [trans.__('Charts'), <Charts {...{ api, job, live }} />],
+              [trans.__('Record'), <Record {...{ api, job, live }} />],
               [trans.__('Settings'), <Settings job={job} />]
             ]}
           />

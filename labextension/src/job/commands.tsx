@@ -98,6 +98,10 @@ export function addJobCommands(
     await commands.execute(CommandIDs.openJob, { id: (await api.rerun(id)).id });
   });
 
+  addAction(commands, CommandIDs.rerunJobExactly, trans.__('Rerun job exactly'), async ({ id }) => {
+    await commands.execute(CommandIDs.openJob, { id: (await api.rerun(id, { exact: true })).id });
+  });
+
   addAction(commands, CommandIDs.openTerminal, trans.__('Open terminal'), async ({ id }) => {
     const tab = (await commands.execute('terminal:create-new')) as {
       content: { session: Terminal.ITerminalConnection };

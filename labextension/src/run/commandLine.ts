@@ -21,6 +21,9 @@ export function commandLine(entries: Entries, again?: number): string {
   if (text('environment.requirements')) {
     typed['environment.requirements'] = within(text('environment.requirements'));
   }
+  if (Array.isArray(entries.inputs)) {
+    typed.inputs = (entries.inputs as string[]).map(within);
+  }
   if (text('args')) {
     typed.args = args;
   }
