@@ -7,7 +7,9 @@ import os
 import select
 import socket
 import threading
+from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import IO, Any, Literal
 
@@ -180,10 +182,25 @@ class FileServer:
         self._say()
 
     def do_read_files(self, files: list[Any]) -> None:
+        self._send_files(JobFiles(*files).open)
+
+    def do_read_shared_files(self, files: list[Any], has_ended: bool) -> None:
+        """Of its copy of the code, only what the job wrote there. The rest may be private, as a .env is."""
+        own = JobFiles(*files)
+        listed = cache(lambda: {entry.place for entry in own.listing(has_ended=has_ended).tree.values()})
+
+        def open_shared(place: str) -> IO[bytes]:
+            if not place.startswith("output/") and place not in listed():
+                raise OSError(0, "It is not in the job's output", place)
+            return own.open(place)
+
+        self._send_files(open_shared)
+
+    def _send_files(self, open_place: Callable[[str], IO[bytes]]) -> None:
         self._say()
         wants = read_wants(self._stream)
         with acting_as(self._account):
-            send_files(self._stream, wants, JobFiles(*files).open)
+            send_files(self._stream, wants, open_place)
         end_files(self._stream)
 
     def do_settle(self, files: list[Any]) -> None:

@@ -89,6 +89,26 @@ def test_saved_variables_are_not_among_a_readers_outputs(lab):
             lab.as_bob.request("POST", f"jobs/{job}/parts/kept/files", {"files": [["0" * 64, 0, 1, f"output/{path}"]]})
 
 
+def test_a_reader_gets_nothing_private_of_the_code_on_a_node(lab):
+    ada, bob = lab.ada, lab.bob
+    lab.agent("one", "--cpus", 2)
+    lab.deque("node", "set", "one", "--label", "name=one")
+    folder = ada.work / "project"
+    ada("run", "--", "mkdir project; echo 'print(1)' > project/a.py; echo swordfish > project/.env")
+    work = 'echo weights > "$DEQUE_OUTPUT/model"; cat .env > /dev/null && echo ready; sleep 300'
+    job = ada.submit("--snapshot", "--label", "name=one", "--", work, cwd=folder)
+    ada.until_logged(job, "ready")
+    ada("share", job, bob.name)
+    assert bob.json("fetch", job, "running") == ["running/model"]
+    bob("checkout", job, "code")
+    assert [path.name for path in (bob.work / "code").iterdir()] == ["a.py"]
+    body = {"files": [["0" * 64, 0, 10, "source/.env"]]}
+    for connection, may in ((lab.deque.connection, True), (lab.as_bob, False)):
+        answer = b"".join(connection.open("POST", f"jobs/{job}/parts/rank-0/files", body).chunks())
+        assert (b"swordfish" in answer) == may
+    ada("cancel", job)
+
+
 def test_from_python_and_with_names_that_are_wrong(common):
     job = common.submit("--hold", "--output", "results", "--", "true")
     code = f"j = jupyter_deque.Client().job({job}); print(j.share('ada', '@x'), j.unshare('ada'), j.unshare())"

@@ -7,6 +7,7 @@ import time
 from collections.abc import AsyncGenerator, Iterable, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import unquote
@@ -158,8 +159,10 @@ class FileRoutes:
     async def read_files(self, call: Call, body: Files) -> Stream:
         """Read many of a part's files, in one stream."""
         wants = [(*numbers, _unquoted(place)) async for *numbers, place in paced(body.files)]
-        part = self.outputs.part(await self._job(call, *(want[-1] for want in wants)), call.path["name"])
-        channel, _ = await self.outputs.request(part, "read_files", files=part.folder.files)
+        part = self.outputs.part(job := await self._job(call, *(want[-1] for want in wants)), call.path["name"])
+        ask = partial(self.outputs.request, part, files=part.folder.files)
+        is_whole = call.caller.may_manage(job.user)
+        channel, _ = await (ask("read_files") if is_whole else ask("read_shared_files", has_ended=part.has_ended))
         return Stream(_answer_to(channel, wants))
 
     @route("POST", "snapshots", upload_type="application/x-tar")
