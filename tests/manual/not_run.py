@@ -11,8 +11,8 @@ NOT_RUN = {
     r"^(docker|helm|kubectl) |^DEQUE_URL=": "needs a registry and a cluster; test_helm.py installs the chart",
     r"--kubeconfig|--pool cloud|^deque pool (show|set|delete) cloud": "needs a cluster, as in test_kubernetes.py",
     r"--image |-t torch ": "pulls an image; test_containers.py makes its own",
-    r"--framework |-t example-|^deque mlflow |^import os\s+from torch": (
-        "loads a large framework; test_frameworks.py and test_tracking.py run Deque's part"
+    r"--framework |-t example-|^deque mlflow |^from jupyter_deque\.integrations": (
+        "loads a large framework; test_frameworks.py, test_tracking.py and test_trainers.py run Deque's part"
     ),
     r"\nfrom (transformers|lightning) import ": "is one cell of a notebook; test_resuming.py runs it in one",
     r"code-server|port-forward \$id": "needs code-server; the page says that it has never been run",

@@ -1,5 +1,7 @@
 """What each page takes for granted: a controller, and the files, nodes and jobs that its examples name."""
 
+import pytest
+
 from tests.manual.reader import HOST
 from tests.support import need
 from tests.support.lab import public_deque
@@ -34,6 +36,14 @@ def _sweeps(reader):
     plain(reader)
     reader.has_job_7("--", "deque report step=1 loss=0.5")
     reader.deque.until(7, "succeeded")
+
+
+def _hydra(reader):
+    pytest.importorskip("hydra")
+    app = "import hydra\n@hydra.main(version_base=None, config_path='.', config_name='app')\ndef main(_): ...\nmain()"
+    reader.deque.write("app.py", app)
+    reader.deque.write("app.yaml", "{model: {depth: 1}, data: {batch: 1}, optimizer: adam}")
+    plain(reader)
 
 
 def _notices(reader):
@@ -103,11 +113,13 @@ SCENES = {
     "docs/environments.md": _environments,
     "docs/files.md": _files,
     "docs/cells.md": _cells,
+    "docs/hydra.md": _hydra,
     "docs/interactive.md": _interactive,
     "docs/jobs.md": _jobs,
     "docs/machines.md": _lab,
     "docs/operations.md": _lab,
     "docs/scheduling.md": _scheduling,
+    "docs/sharing.md": _sweeps,
     "docs/sweeps.md": _sweeps,
     "docs/team.md": _shared_lab,
     "docs/tracking.md": _tracking,

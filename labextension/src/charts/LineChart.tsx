@@ -13,6 +13,8 @@ export interface ILine {
   tone?: number;
 }
 
+type IExtent = Record<'min' | 'max', number>;
+
 interface ILineChartProps {
   label: string;
   lines: ILine[];
@@ -27,6 +29,8 @@ interface ILineChartProps {
 
 /** Fewer points than this are marked, since one alone makes no line. */
 const MARKED_POINTS = 3;
+/** The time that is shown before a sample that has no other. */
+const LONE_SAMPLE_MS = 10_000;
 export const MAX_LINES = 2 * TONES.length;
 
 const brief = (value: number): string =>
@@ -51,7 +55,7 @@ export function LineChart(props: ILineChartProps): JSX.Element {
       xAxis: {
         ...axisStyle(theme),
         ...(xName ? { type: 'value' as const, minInterval: 1 } : { type: 'time' as const }),
-        min: 'dataMin',
+        min: ({ min, max }: IExtent) => (min < max ? min : min - (xName ? 1 : LONE_SAMPLE_MS)),
         max: 'dataMax',
         splitNumber: 3,
         splitLine: { show: false },
@@ -67,7 +71,7 @@ export function LineChart(props: ILineChartProps): JSX.Element {
         ...axisStyle(theme),
         type: isLog ? ('log' as const) : ('value' as const),
         scale: low === undefined,
-        max: high ? ({ max }: { max: number }) => Math.max(max, high) : undefined,
+        max: high ? ({ max }: IExtent) => Math.max(max, high) : undefined,
         splitNumber: height > 150 ? 4 : 2,
         axisLabel: { ...labelStyle(theme), formatter: write }
       },

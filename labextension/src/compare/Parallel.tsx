@@ -32,6 +32,7 @@ function optionOf({ ids, axes, goal }: IDrawing, theme: ITheme): EChartsOption {
     parallel: { top: 36, right: 80, bottom: 16, left: 48 },
     parallelAxis: axes.map(({ name, type, values }, dim) => ({
       dim,
+      z: 3, // above the lines
       id: `${dim} ${type} ${name}`,
       name,
       type: type as 'value',
