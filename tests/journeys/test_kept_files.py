@@ -147,6 +147,7 @@ def away_while_it_finishes(lab, *words):
     deque = lab.deque
     line = f"echo began $DEQUE_ATTEMPT; until [ -e {deque.seen}/go ]; do sleep 0.02; done; "
     line += "echo $DEQUE_ATTEMPT | tee beside > $DEQUE_OUTPUT/result; echo ended $DEQUE_ATTEMPT"
+    line += """; echo '{"metrics": {"loss": '$DEQUE_ATTEMPT'}}' >> $DEQUE_REPORTS"""
     deque.until_logged(job_id := deque.submit("--time", "4s", "--grace", "1s", *words, "--", line), "began 1")
     lab.one.kill()
     (deque.seen / "go").touch()
@@ -156,13 +157,14 @@ def away_while_it_finishes(lab, *words):
 
 @pytest.mark.parametrize("retries", [0, 1])
 def test_a_late_result_counts_and_cancels_a_retry_that_has_not_started(lab, retries):
-    deque, job_id = lab.deque, away_while_it_finishes(lab, "--retries", retries)
+    deque, job_id = lab.deque, away_while_it_finishes(lab, "--retries", retries, "--metric", "loss")
     assert deque.job(job_id)["state"] == ("pending" if retries else "failed")
     lab.restart_controller()
     lab.one.start()
     wait_for(lambda: deque.job(job_id)["state"] == "succeeded", lambda: deque.job(job_id))
     assert [attempt["outcome"] for attempt in deque.job(job_id)["attempts"]] == ["succeeded"]
     assert deque.log(job_id).startswith("began 1\nended 1\n")
+    assert (deque.json("history", job_id), deque.job(job_id)["score"]["best"]) == ([{"loss": 1}], 1)
     assert fetched(deque, job_id) == {"result": "1\n", "work/beside": "1\n"}
     nothing_is_held(lab.one)
 
@@ -173,6 +175,7 @@ def test_a_late_attempt_is_kept_beside_the_one_that_followed_it(lab):
     deque.until(job_id, "succeeded")
     lab.one.start()
     wait_for(lambda: "attempt-1/" in deque.job(job_id)["attempts"][0]["reason"], lambda: deque.job(job_id))
+    assert deque.json("history", job_id) == [{"loss": 1}, {"loss": 2}]
     files = fetched(deque, job_id)
     assert "began 1\nended 1\n" in files.pop("attempt-1.log")
     assert files == {"result": "2\n", "work/beside": "2\n", "attempt-1/result": "1\n", "attempt-1/work/beside": "1\n"}

@@ -33,7 +33,7 @@ class Trials:
                 self._latest.pop(job.id, None)
             if job.sweep in self._of_searches and not unmade:
                 self._of_searches[job.sweep][job.id] = TrialRow(job.state, job.point, job.trial)
-        for set_id in self._of_searches.keys() - self._jobs.active.sets.keys():
+        for set_id in [set_id for set_id in self._of_searches if set_id not in self._jobs.active.sets]:
             del self._of_searches[set_id]
 
     def of(self, search: JobSet) -> dict[int, TrialRow]:
