@@ -55,7 +55,7 @@ def project_binds(context: LaunchContext) -> list[Bind]:
     """The folders that a project's editable installs lead to."""
     if not (project := context.project):
         return []
-    folders = {project.folder, *(os.path.dirname(path) for path in project.files if path.endswith("/pyproject.toml"))}
+    folders = {project.folder, *project.editable_folders}
     return [implied(context, folder).but(optional=True) for folder in sorted(folders)]
 
 

@@ -110,10 +110,7 @@ class LaunchContext:
 
     @property
     def project(self) -> OwnEnvironment | None:
-        """The project or script whose environment is built for it."""
-        paths = [recipe.text for recipe in self.job.choice.recipes if recipe.kind == "project"]
-        found = [*self.origin.environments.values(), self.origin.implied_environment]
-        return next((own for own in found if own and own.path in paths), None)
+        return self.origin.project_of(self.job.choice.recipes)
 
     @property
     def environment_python(self) -> str | None:

@@ -37,6 +37,12 @@ def start_script(context: LaunchContext, variables: dict[str, str], payload: str
         ):
             # Programs of the Python beneath, such as torchrun, must see the additions too.
             lines.append(f'export PYTHONPATH={quote(prefix)}/packages"${{PYTHONPATH:+:$PYTHONPATH}}"')
+    if (
+        context.prefixes
+        and not choice.spec.environment.name
+        and (choice.spec.kind == "kernel" or choice.spec.is_notebook)
+    ):
+        lines.append("export DEQUE_LENDS_ITSELF=1")  # `report` and the magics work, as they do without the project
     if context.tool_prefix:
         lines.append(f"export DEQUE_TOOLS={quote(context.tool_prefix)}")
     own = choice.spec.environment.variables | context.pool.variables

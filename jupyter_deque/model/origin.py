@@ -10,6 +10,7 @@ from jupyter_deque.model.base import Count, Json, Label, Model
 from jupyter_deque.model.own_environment import OwnEnvironment
 from jupyter_deque.model.probe import FolderId
 from jupyter_deque.model.provenance import MAX_INPUTS, Input, Software
+from jupyter_deque.model.recipe import Recipe
 from jupyter_deque.model.source_files import MAX_ROOTS, MAX_TRACKED
 from jupyter_deque.model.spec import Spec
 
@@ -128,6 +129,12 @@ class Origin(Model):
     """Whether the folder had changes that the commit lacks."""
     fingerprints: dict[str, str] = {}
     """Size and change time by path, to tell whether live code changed while the job waited."""
+
+    def project_of(self, recipes: list[Recipe]) -> OwnEnvironment | None:
+        """The project or the script that one of them builds."""
+        paths = [recipe.text for recipe in recipes if recipe.kind == "project"]
+        found = [*self.environments.values(), self.implied_environment]
+        return next((own for own in found if own and own.path in paths), None)
 
     def resolve(self, path: str) -> str:
         home = self.variables.get("HOME", "~")

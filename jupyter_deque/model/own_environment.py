@@ -32,5 +32,9 @@ class OwnEnvironment(Model):
         return os.path.dirname(self.path) if self.kind == "script" else self.path
 
     @property
+    def editable_folders(self) -> list[str]:
+        return sorted(os.path.dirname(path) for path in self.files if path.endswith("/pyproject.toml"))
+
+    @property
     def digest(self) -> str:
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()

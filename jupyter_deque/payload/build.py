@@ -73,8 +73,12 @@ def build_tool(recipe: dict[str, Any], prefix: str) -> int:
     pins = "".join(f"{name}=={version}\n" for name, version in versions.items() if name and version)
     wanted = ["--target", prefix, "-c", write_private("constraints.txt", pins), recipe["text"]]
     if uv := find_uv():
-        return subprocess.call([uv, "pip", "install", "--python", sys.executable, *wanted])
-    return subprocess.call([sys.executable, recipe["pip"], "install", *_QUIET, *wanted])
+        install = [uv, "pip", "install", "--python", sys.executable]
+    else:
+        install = [sys.executable, recipe["pip"], "install", *_QUIET]
+    if code := subprocess.call([*install, *wanted]):
+        print(f"Add {recipe['text']} to the project, or do without the project: name the environment `none`.")
+    return code
 
 
 def main() -> None:

@@ -60,6 +60,8 @@ def gather(spec: Json, shell: Shell, on_disk: Callable[[str], str] = str) -> Jso
         origin["environments"] = about("environment.name", lambda: environment_at(name, shell, on_disk))
     elif "file" in origin or spec.get("kind") == "kernel":
         origin["implied_environment"] = about("file", lambda: _implied(origin.get("file"), folder, shell, on_disk))
+    elif spec.get("kind") == "cell" and "DEQUE_TOOLS" in os.environ:  # this kernel's Python has no IPython of its own
+        origin["implied_environment"] = next(iter(environment_at(shell.python, shell).values()))
     origin["commit"], git_files = checked_out(on_disk(folder), shell)
     origin["fingerprints"] = {path: fingerprint(path) for path in [*watched, *git_files, *_code_in(folder)]}
     return origin

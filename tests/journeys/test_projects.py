@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 import types
 
 import pip
@@ -77,6 +78,15 @@ def test_a_project_is_built_from_its_lock_as_submitted_and_its_own_venv_is_left_
     assert (state_of(project.work / ".venv"), (project.work / "uv.lock").read_text()) == (venv, lock)
 
 
+def test_a_project_in_another_folder_runs_as_submitted_too(project):
+    (elsewhere := project.work.parent / "elsewhere").mkdir()
+    held = project.submit("--hold", "--environment", project.work, "--", "python", "-c", TELL, cwd=elsewhere)
+    project.write("src/lab/__init__.py", "WORD = 'second'\n")
+    project("release", held)
+    project.until(held, "succeeded")
+    assert project.log(held).endswith("first 1.0 False\n")
+
+
 def test_a_project_without_a_lock_gets_none_and_one_that_cannot_be_solved_says_why(project):
     assert project.succeed("--environment", "pyproject.toml", "t.py").endswith("first 1.0 False\n")
     assert not {"uv.lock", ".venv"} & set(os.listdir(project.work))
@@ -140,6 +150,8 @@ def test_a_templates_kernel_and_its_notebook_job_use_the_project_though_it_has_n
     beside = types.SimpleNamespace(env=project.env, work=project.work / "src")
     with contextlib.closing(Kernel(beside, name)) as kernel:
         assert kernel(tell) == f"first 1.0 {project.work}/.venv\n"
+        kernel(f"sys.path.remove({sysconfig.get_path('purelib')!r})")  # where the stand-in for ipykernel led
+        assert kernel("import jupyter_deque; print(jupyter_deque.report.__name__)") == "report\n"
     project.write("a.ipynb", notebook(tell, kernel=name))
     assert project.succeed("a.ipynb").endswith(f"first 1.0 {project.work}/.venv\n")
     assert state_of(project.work / ".venv") == venv

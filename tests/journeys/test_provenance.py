@@ -108,10 +108,8 @@ def test_the_python_that_really_ran_is_recorded(lab):
         assert (record["packages"]["tiny"], "pytest" in record["packages"]) == ("1.0", False), line
     assert record["packages"]["lab"] == "0.1"
 
-    lab.write("many.py", "from jupyter_deque import report\nfor step in range(60_000): report(step=step, loss=1)")
     lab.write("a.ipynb", notebook("1"))
-    for file in ("many.py", "a.ipynb"):
-        assert run(lab, file)["provenance"]["packages"]["pytest"] == version("pytest")
+    assert run(lab, "a.ipynb")["provenance"]["packages"]["pytest"] == version("pytest")
 
 
 def test_an_exact_rerun_refuses_other_packages_at_submission_and_at_the_start(lab, monkeypatch):

@@ -2,11 +2,14 @@
 
 import pytest
 
+import sys
+import venv
+
 from tests.manual.reader import HOST
 from tests.support import need
 from tests.support.lab import public_deque
 from tests.support.mail import mail_server
-from tests.support.packages import wheel
+from tests.support.packages import uv_project, wheel
 from tests.support.team import Team
 
 
@@ -32,6 +35,14 @@ def _files(reader):
     reader.deque.until(7, "succeeded")
 
 
+def _provenance(reader):
+    plain(reader)
+    reader.deque.write("data/a.txt", "one")
+    reader.has_job_7("train.py")
+    for job_id in (7, reader.deque.submit("train.py")):
+        reader.deque.until(job_id, "succeeded")
+
+
 def _sweeps(reader):
     plain(reader)
     reader.has_job_7("--", "deque report step=1 loss=0.5")
@@ -55,6 +66,9 @@ def _environments(reader):
     deque = reader.deque
     wheel(deque.work / "wheels", "tiny")
     deque.write("requirements.txt", "--no-index\n--find-links wheels\ntiny\n")
+    uv_project(deque.work)
+    venv.create(deque.work / ".venv", symlinks=True)
+    deque.env |= {"UV_OFFLINE": "1", "UV_NO_CACHE": "1", "UV_PYTHON": sys.executable}
     plain(reader)
 
 
@@ -118,6 +132,7 @@ SCENES = {
     "docs/jobs.md": _jobs,
     "docs/machines.md": _lab,
     "docs/operations.md": _lab,
+    "docs/provenance.md": _provenance,
     "docs/scheduling.md": _scheduling,
     "docs/sharing.md": _sweeps,
     "docs/sweeps.md": _sweeps,

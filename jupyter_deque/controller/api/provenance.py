@@ -13,7 +13,7 @@ from jupyter_deque.controller.api.views.jobs import JobViews
 from jupyter_deque.controller.catalog.snapshots import Snapshots
 from jupyter_deque.controller.jobs import stored_code
 from jupyter_deque.controller.jobs.differences import differences, notes_on
-from jupyter_deque.controller.jobs.provenance import provenance_of
+from jupyter_deque.controller.jobs.provenance import provenance_of, why_no_code
 from jupyter_deque.controller.store.jobs import JobRepository
 from jupyter_deque.model.base import Model
 from jupyter_deque.model.errors import Conflict
@@ -63,7 +63,7 @@ class ProvenanceRoutes:
         job = call.readable_job(self.jobs)
         if not job.given_at_submission.code:
             commit = f" Its folder was at the commit {job.commit}." if job.commit else ""
-            raise Conflict(f"Job {job.id} ran its code live, so none is stored.{commit}")
+            raise Conflict(f"{why_no_code(job)}, so there is none to give back.{commit}")
         code = await self._code(job, for_owner=call.caller.may_manage(job.user))
         size, pieces = await in_thread(partial(stored_code.archive_of, code, job.submitted_at))
 

@@ -39,6 +39,10 @@ def _gpu(name: str, gpu_id: str, node: Node | None) -> UsedGpu:
     return UsedGpu(node=name, id=gpu_id, model=gpu.model if gpu else None, driver=node.driver if node and gpu else None)
 
 
+def why_no_code(job: JobRecord) -> str:
+    return f"Job {job.id} {'is from before jobs had a record' if job.spec.source.is_packed else 'ran its code live'}"
+
+
 def provenance_of(records: Records, job: JobRecord) -> Provenance:
     (seen, software), given = records.get(job.id), job.given_at_submission
     later = {one.path: one for one in seen.inputs}

@@ -6,12 +6,14 @@ import os
 import tarfile
 import time
 from collections.abc import Iterator
+from typing import Any
 
 from jupyter_deque.content.disk import open_plain
 from jupyter_deque.content.listing import shown
 from jupyter_deque.content.store import ContentStore
 from jupyter_deque.content.streams import read_chunks
 from jupyter_deque.content.tree import Entry, Tree
+from jupyter_deque.model.errors import Conflict
 from jupyter_deque.model.origin import Origin
 from jupyter_deque.model.provenance import ChangedFile
 from jupyter_deque.model.source_files import is_source
@@ -34,7 +36,9 @@ def code_of(origin: Origin, store: ContentStore, *, for_owner: bool) -> Tree:
     roots = origin.code.roots if origin.code else []
     found: Tree = {}
     with as_owner_of(store.folder):
-        if packed and store.kind(packed.key) == "tree" and (for_owner or not origin.code):
+        if packed and store.kind(packed.key) == "file":
+            raise Conflict("That job's code came as a tar archive, which only the job itself opens.")
+        if packed and (for_owner or not origin.code):
             is_inside = bool(roots) and f"{packed.root}/".startswith(f"{roots[0]}/")
             top = os.path.relpath(packed.root, roots[0]) if is_inside else ""
             found = {os.path.normpath(os.path.join(top, name)): one for name, one in store.tree(packed.key).items()}
@@ -109,18 +113,32 @@ def _patch_of(name: str, first: Entry | None, second: Entry | None) -> str:
         return f"Files {labels[0]} and {labels[1]} differ\n"
     if old == new and first and second:
         return f"Only the outputs or the metadata of {name} differ\n"
-    start = max(_alike_for(old, new) - CONTEXT, 0)
-    end = max(_alike_for(old[start:][::-1], new[start:][::-1]) - 2 * CONTEXT, 0)
-    old, new = old[start : len(old) - end], new[start : len(new) - end]
-    if min(len(old), len(new)) > MAX_DIFFED_LINES:
+    matcher = _Matcher(old, new)
+    if min(len(old), len(new)) - matcher.head - matcher.tail > MAX_DIFFED_LINES:
         return f"Files {labels[0]} and {labels[1]} differ\n"
     lines = [f"--- {labels[0]}\n", f"+++ {labels[1]}\n"]
-    for hunk in difflib.SequenceMatcher(None, old, new).get_grouped_opcodes(CONTEXT):
-        lines.append(f"@@ -{_span(start, hunk[0][1], hunk[-1][2])} +{_span(start, hunk[0][3], hunk[-1][4])} @@\n")
+    for hunk in matcher.get_grouped_opcodes(CONTEXT):
+        lines.append(f"@@ -{_span(hunk[0][1], hunk[-1][2])} +{_span(hunk[0][3], hunk[-1][4])} @@\n")
         for what, old_from, old_to, new_from, new_to in hunk:
             lines += [f"{' ' if what == 'equal' else '-'}{line}" for line in old[old_from:old_to]]
             lines += [f"+{line}" for line in new[new_from:new_to] if what != "equal"]
     return "".join(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines)
+
+
+class _Matcher(difflib.SequenceMatcher[str]):
+    """Matches only what lies between the lines that both begin with and those that both end with."""
+
+    def __init__(self, old: list[str], new: list[str]) -> None:
+        head = self.head = _alike_for(old, new)
+        self.tail = _alike_for(old[head:][::-1], new[head:][::-1])
+        self._ends = len(old) - self.tail, len(new) - self.tail
+        super().__init__(None, old[head : self._ends[0]], new[head : self._ends[1]])
+
+    def get_opcodes(self) -> list[Any]:
+        head, (old_end, new_end) = self.head, self._ends
+        between = [(what, *(at + head for at in places)) for what, *places in super().get_opcodes()]
+        after = ("equal", old_end, old_end + self.tail, new_end, new_end + self.tail)
+        return [("equal", 0, head, 0, head), *between, after]
 
 
 def _alike_for(old: list[str], new: list[str]) -> int:
@@ -130,9 +148,9 @@ def _alike_for(old: list[str], new: list[str]) -> int:
     )
 
 
-def _span(offset: int, begin: int, end: int) -> str:
+def _span(begin: int, end: int) -> str:
     """An empty range is named by the line before it."""
-    return f"{offset + begin + (end > begin)},{end - begin}"
+    return f"{begin + (end > begin)},{end - begin}"
 
 
 def _lines_of(name: str, entry: Entry | None) -> list[str] | None:

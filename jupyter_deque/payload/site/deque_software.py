@@ -14,6 +14,7 @@ NOTED = "DEQUE_SOFTWARE_NOTED"
 EXPECTED = "DEQUE_SOFTWARE_EXPECTED"
 """For an exact rerun, a file with what the first job noted."""
 MAX_NAMED = 20
+_PRIME = 1_000_000_007
 _OUR_PROGRAMS_FOR_CODE = ("kernel_start", "ipykernel_start", "cell", "cell_worker", "lab_host")
 _TOOLS = ("pip", "venv", "virtualenv", "uv", "ensurepip")
 
@@ -88,7 +89,8 @@ def note() -> None:
     about = {"python": python, "executable": sys.executable, "host": os.uname().nodename, "folders": folders}
     try:
         # A script that runs Python in a loop would otherwise fill the disk with the same list.
-        os.mkdir(f"{os.environ['DEQUE_SOCKETS']}/noted-{is_main:d}{len(packages)}{sys.prefix.replace('/', '%')[-200:]}")
+        checksum = int.from_bytes(ascii([is_main, sys.prefix, packages]).encode(), "big") % _PRIME
+        os.mkdir(f"{os.environ['DEQUE_SOCKETS']}/noted-{checksum:x}")
         _report({"software": {**about, "program": program, "is_main": is_main, "packages": packages}})
     except (OSError, KeyError):
         pass  # it is noted already, or the disk is full, which must not end the job

@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Callable
+from pathlib import PurePath
 
 from jupyter_deque.controller.jobs.admission.draft import Draft, files_needed
 from jupyter_deque.controller.jobs.admission.parameters import command_parameters, notebook_parameters
@@ -84,11 +85,12 @@ def settle_frozen_code(draft: Draft, choice: Choice) -> None:
     if spec.kind != "batch" or spec.source.live or spec.source.git or not origin.code:
         draft.origin = origin.but(code=None)
         return
+    python_path = spec.environment.variables.get("PYTHONPATH") or origin.variables.get("PYTHONPATH", "")
     start = Start(
         work_dir=str(spec.work_dir),
         file=spec.file or "",
         python=f"{choice.own_prefix}/bin/python" if choice.own_prefix else origin.python,
-        python_path=spec.environment.variables.get("PYTHONPATH") or origin.variables.get("PYTHONPATH", ""),
+        python_path=":".join(filter(None, [python_path, *_editable_elsewhere(draft, choice)])),
     )
     if origin.code.start != start or not draft.known.snapshots.has(draft.caller.name, origin.code.key):
         need = files_needed(spec.given(), "its source files")
@@ -97,6 +99,13 @@ def settle_frozen_code(draft: Draft, choice: Choice) -> None:
     draft.origin = origin.but(fingerprints={})
     if origin.code.note and not spec.source.snapshot:
         draft.warn(origin.code.note)
+
+
+def _editable_elsewhere(draft: Draft, choice: Choice) -> list[str]:
+    """The folders that its project's environment will import from, other than those in or around its own."""
+    project, here = draft.origin.project_of(choice.recipes), PurePath(str(choice.spec.work_dir))
+    folders = map(PurePath, project.editable_folders if project else ())
+    return [str(folder) for folder in folders if not folder.is_relative_to(here) and not here.is_relative_to(folder)]
 
 
 def _check_command(draft: Draft, spec: Spec) -> Spec:

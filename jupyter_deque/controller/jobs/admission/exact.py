@@ -2,7 +2,7 @@
 
 from jupyter_deque.controller.jobs.admission.draft import Draft
 from jupyter_deque.controller.jobs.admission.inputs import settle_inputs
-from jupyter_deque.controller.jobs.provenance import provenance_of
+from jupyter_deque.controller.jobs.provenance import provenance_of, why_no_code
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.errors import Conflict, refuse
 from jupyter_deque.model.job import JobRecord
@@ -31,7 +31,7 @@ def prepare(draft: Draft, old: JobRecord, rerun: Rerun, changes: Json) -> tuple[
         raise refuse(others[0], message)
     known, record = draft.known, provenance_of(draft.known.jobs.records, old)
     if not record.code:
-        raise Conflict(f"Job {old.id} ran its code live, so it cannot be repeated exactly. Rerun it without --exact.")
+        raise Conflict(f"{why_no_code(old)}, so it cannot be repeated exactly. Rerun it without --exact.")
     settle_inputs(draft, old.spec)
     if found := _drift(draft, old, record):
         raise Conflict(

@@ -78,7 +78,7 @@ def _implied_environment(draft: Draft, spec: Spec) -> OwnEnvironment | None:
     implied = draft.origin.implied_environment
     if not implied or implied.kind == "script":
         return implied if implied and implied.path == spec.file else None
-    is_templates_kernel = spec.kind == "kernel" or (spec.is_notebook and spec.kernel == "python3")
+    is_templates_kernel = spec.kind in ("kernel", "cell") or (spec.is_notebook and spec.kernel == "python3")
     return implied if is_templates_kernel and not spec.environment.image else None
 
 
