@@ -6,12 +6,7 @@ type Schemas = components['schemas'];
 export type Attempt = Schemas['Attempt'];
 export type Curves = Schemas['Curves'];
 export type DequeEvent = Schemas['Event'];
-export type Diff = {
-  first: number;
-  differences: { section: string; name: string; first: unknown; second: unknown }[];
-  patch: string;
-  notes: string[];
-};
+export type Diff = Schemas['Diff'];
 export type Environment = Schemas['EnvironmentUse'];
 export type Examined = Schemas['Examined'];
 export type Gpu = Schemas['GpuUse'];

@@ -48,7 +48,7 @@ def test_a_running_job_shows_its_time_left_its_charts_and_its_settings(lab, wind
     for chart in ("loss: at most", "CPU cores: at most", "Memory: at most"):
         expect(tab.get_by_role("img", name=chart)).to_be_visible()
     window.audit(tab)
-    window.page.keyboard.press("ArrowRight")
+    window.page.keyboard.press("End")
     expect(tab.get_by_role("row", name="resources.gpus")).to_have_text("resources.gpus1")
     window.audit(tab)
     expect(window.page.locator('img[src="x"]')).to_have_count(0)

@@ -39,7 +39,8 @@ def _tensorboard(folder: Path, jobs: dict[str, str]) -> tuple[list[Mirror], WSGI
         # A job in a copy of its code brings back the originals, whose copies are listed first.
         if file["path"].startswith("work/") and folder / run / file["path"].removeprefix("work/") in shown:
             return None
-        shown.add(path := folder / run / file["path"].removeprefix("tensorboard/"))
+        path: Path = folder / run / file["path"].removeprefix("tensorboard/")
+        shown.add(path)
         return path
 
     runs = {job_id: re.sub(r"[^\w.=,-]+", "_", f"{job_id}-{name}")[:100] for job_id, name in jobs.items()}

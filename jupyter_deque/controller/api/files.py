@@ -158,7 +158,7 @@ class FileRoutes:
     @route("POST", "jobs/{id}/parts/{name}/files", media_type="application/octet-stream")
     async def read_files(self, call: Call, body: Files) -> Stream:
         """Read many of a part's files, in one stream."""
-        wants = [(*numbers, _unquoted(place)) async for *numbers, place in paced(body.files)]
+        wants = [(digest, start, size, _unquoted(place)) async for digest, start, size, place in paced(body.files)]
         part = self.outputs.part(job := await self._job(call, *(want[-1] for want in wants)), call.path["name"])
         ask = partial(self.outputs.request, part, files=part.folder.files)
         is_whole = call.caller.may_manage(job.user)

@@ -62,8 +62,9 @@ class ShareRoutes:
     def _find(self, subject: Subject) -> Share | None:
         readers = self.jobs.shares.readers
         if subject.is_set:
-            found = self.jobs.find_set(subject.id)
-            return found and Share(id=f"s{found.id}", name=found.name, user=found.user, readers=readers(subject))
+            if not (found := self.jobs.find_set(subject.id)):
+                return None
+            return Share(id=f"s{found.id}", name=found.name, user=found.user, readers=readers(subject))
         if not (job := self.jobs.find(subject.id)):
             return None
         of_set = readers(Subject(job.sweep, is_set=True)) if job.sweep else []
