@@ -77,6 +77,9 @@ bench-lending: $(INSTALLED) ## Measure twelve kernels on four GPUs, with lending
 bench-search: $(INSTALLED) ## Measure what a search finds for its steps, beside random search and Optuna
 	.venv/bin/python -m benchmarks.search
 
+bench-history: $(INSTALLED) ## Measure a job that reports a million points
+	.venv/bin/python -m benchmarks.history
+
 bench-cluster: $(INSTALLED) ## Measure the controller beside 500 nodes and 5,000 pods
 	.venv/bin/python -m benchmarks.cluster
 

@@ -30,9 +30,23 @@ METHODS = {
     "Optuna, TPE, Hyperband": (partial(with_optuna, TPESampler, HyperbandPruner), PLENTY, BUDGET),
     "Optuna, TPE, median": (partial(with_optuna, TPESampler, MedianPruner), PLENTY, BUDGET),
 }
+TARGETS = {
+    "Deque, ASHA": (FULL, "Optuna, random, halving"),
+    "Deque, ASHA and TPE": (FULL, "Optuna, TPE, halving", "Optuna, TPE, Hyperband", "Optuna, TPE, median"),
+}
+"""Whose median each must match."""
 
 
-def main(seeds: int = SEEDS) -> None:
+def missed(bests: dict[str, list[float]]) -> int:
+    misses = 0
+    for ours, theirs in ((ours, theirs) for ours, peers in TARGETS.items() for theirs in peers):
+        ratio = median(bests[ours]) / median(bests[theirs])
+        print(f"{ours}, against {theirs}: {'met' if ratio <= 1 else 'MISSED'}, at {ratio:.1%} of its loss.")
+        misses += ratio > 1
+    return misses
+
+
+def main(seeds: int = SEEDS) -> int:
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     print(f"{'':<30} epochs  trials  best loss: median (range)  seeds as good as in full")
     results = {}
@@ -42,8 +56,9 @@ def main(seeds: int = SEEDS) -> None:
         as_good = sum(ours <= full for ours, full in zip(bests, results[FULL], strict=True))
         spent = f"{median(t.epochs for t in tallies):6.0f}  {median(t.trials for t in tallies):6.0f}"
         print(f"{name:<30} {spent}  {median(bests):.4f} ({min(bests):.4f}-{max(bests):.4f})     {as_good} of {seeds}")
+    return int(bool(missed(results)))
 
 
 if __name__ == "__main__":
     with threadpool_limits(1):
-        main(*map(int, sys.argv[1:]))
+        sys.exit(main(*map(int, sys.argv[1:])))

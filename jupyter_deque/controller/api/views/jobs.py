@@ -147,8 +147,8 @@ class JobView:
             or Loans(views.active).lenders_to(record)
         ):
             return to_json(self.job(record))
-        sources = record, views.reports.get(record.id), *(views.nodes.by_name.get(task.node) for task in attempt.tasks)
-        sources += (views.trials.score(record),)
+        nodes = (views.nodes.by_name.get(task.node) for task in attempt.tasks)
+        sources = record, views.reports.get(record.id), views.trials.score(record), *nodes
         rights = self._caller.admin, record.user == self._caller.name, may_read(self._caller, record, views.shares)
         key = record.id, *rights, *self._template_names(record).values()
         if not (known := views.remembered.get(key)) or any(map(operator.is_not, known[0], sources)):
