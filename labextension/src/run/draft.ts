@@ -92,7 +92,7 @@ export function requestFor(entries: Entries): RunRequest {
   return request;
 }
 
-function write({ path, kind }: IJobField, spec: Job['spec']): string {
+function write({ path, kind, placeholder, default: unset }: IJobField, spec: Job['spec']): string {
   const value = valueAt(spec, path);
   if (path === 'bind_mounts') {
     return spec.bind_mounts.map(writeMount).join('\n');
@@ -110,7 +110,8 @@ function write({ path, kind }: IJobField, spec: Job['spec']): string {
       .map(([name, item]) => `${name}=${written(item, isLiteral)}`)
       .join('\n');
   }
-  return value ? `${value as string | number | true}` : '';
+  const isShownAnyway = value === unset && value === placeholder;
+  return value && !isShownAnyway ? `${value as string | number | true}` : '';
 }
 
 /** The form of a job that is to run again. */
