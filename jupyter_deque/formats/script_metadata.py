@@ -13,7 +13,7 @@ def script_block(text: str, name: str) -> list[str] | None:
     """Its lines, with the first and the last. As the standard says, one that is never closed doesn't count."""
     if OPENING not in text:
         return None
-    lines, blocks, start = text.lstrip("\ufeff").replace("\r\n", "\n").split("\n"), [], 0
+    lines, blocks, start = [line.rstrip() for line in text.lstrip("\ufeff").split("\n")], [], 0
     while start < len(lines):
         if lines[start] != OPENING:
             start += 1

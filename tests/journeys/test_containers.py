@@ -267,3 +267,19 @@ def test_a_stopped_engine_is_named_and_its_container_removed_later():
 def test_without_an_engine_an_image_is_refused(idle):
     idle.configure(container_engine="no-such-engine")
     assert "An image needs no-such-engine" in idle.serve().refused("submit", "--image", "x", "--", "true")
+
+
+@pytest.mark.parametrize("engine", ["docker"], indirect=True)
+def test_an_exact_rerun_keeps_its_image_though_the_tag_has_moved(engine, user):
+    engine.run("tag", engine.image, moving := "localhost/moving:1")
+    user.write("show.sh", 'cat "$DEQUE_INPUTS/a.txt"')
+    (data := user.work.parent / "a.txt").write_text("one")
+    shutil.chown(data, user.uid)
+    first = user.until(user.submit("--image", moving, "--input", data, "show.sh"), "succeeded")
+    engine.run("tag", engine.notebook_image, moving)
+    jobs = [user.until(int(user("rerun", first["id"], *how)), "succeeded") for how in (["--exact"], [])]
+    assert [job["provenance"]["image_digest"] == first["provenance"]["image_digest"] for job in jobs] == [True, False]
+    assert user.log(jobs[0]["id"]) == "one"
+    user("checkout", first["id"], "old")
+    assert (user.work / "old/show.sh").read_text().startswith("cat")
+    shutil.rmtree(user.work / "old")

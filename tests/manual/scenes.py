@@ -1,9 +1,9 @@
 """What each page takes for granted: a controller, and the files, nodes and jobs that its examples name."""
 
-import pytest
-
 import sys
 import venv
+
+import pytest
 
 from tests.manual.reader import HOST
 from tests.support import need

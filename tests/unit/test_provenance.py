@@ -31,6 +31,7 @@ BLOCK = '# /// script\n# dependencies = ["six"]\n# ///\n'
     [
         pytest.param(f"#!/bin/python\n{BLOCK}print()", ["six"], id="plain"),
         pytest.param("\ufeff" + BLOCK.replace("\n", "\r\n"), ["six"], id="from Windows"),
+        pytest.param(BLOCK.replace("\n", " \n"), ["six"], id="spaces at the lines' ends"),
         pytest.param(f"{BLOCK}# A comment.\n", ["six"], id="a comment follows"),
         pytest.param(BLOCK.replace("]\n", ']\n#\n# a = """\n# ///\n# """\n'), ["six"], id="the last end counts"),
         pytest.param(BLOCK.removesuffix("# ///\n"), None, id="never closed"),
