@@ -2,9 +2,6 @@
 
 import importlib.util
 import json
-import os
-import subprocess
-import sys
 
 import pytest
 
@@ -84,8 +81,10 @@ def curves(url):
     return sorted((int(run.partition("-")[0]), [point[2] for point in points[run]]) for run in runs)
 
 
-def test_trainer_reports_all_that_it_logs(common):
-    common.until(job := common.submit(common.write("hf/train.py", TRAINER), env=OFFLINE), "succeeded", timeout=200)
+def test_trainer_reports_all_that_it_logs_and_lightning_is_silent_outside_a_job(common):
+    """In one process, since the imports are most of the time. It also tries Lightning's other package."""
+    script = common.write("hf/train.py", f"{TRAINER}\nimport os; del os.environ['DEQUE_REPORTS']\n{LIGHTNING}")
+    common.until(job := common.submit(script, "pytorch_lightning", 1, env=OFFLINE), "succeeded", timeout=200)
     [logged] = common.work.rglob("logged.json")
     history = common.api("GET", f"jobs/{job}/history")
     assert history == json.loads(logged.read_text())
@@ -108,12 +107,6 @@ def test_lightning_reports_each_value_once_from_rank_0_and_its_events_are_found(
     ]
     url = common("tensorboard", job).strip()
     wait_for(lambda: curves(url) == [(job, [9, 7, 5, 3])], lambda: curves(url))
-
-
-def test_the_callback_is_harmless_outside_a_job_and_fits_the_other_package(tmp_path):
-    (tmp_path / "train.py").write_text(LIGHTNING)
-    outside = {name: value for name, value in os.environ.items() if not name.startswith("DEQUE_")} | OFFLINE
-    subprocess.run([sys.executable, "train.py", "pytorch_lightning", "1"], cwd=tmp_path, env=outside, check=True)
 
 
 def test_each_job_has_its_own_events_though_they_share_a_folder(common):
