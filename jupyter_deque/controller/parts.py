@@ -186,7 +186,8 @@ def build(
     planner = Planner(
         jobs, events, queues, nodes, probes, builds, idling, accounting, disk, wakeup, settings.reserve_after, clock
     )
-    steps: list[Step] = [observer, Timers(jobs), idling, probes, late_files, disk, dependencies, job_sets]
+    # Probes are last, since each other step may put a job in line that no node has been asked about.
+    steps: list[Step] = [observer, Timers(jobs), idling, late_files, disk, dependencies, job_sets, probes]
     loop = Loop(database, active, nodes, steps, builds, planner, provisioner, agents, assignments, wakeup, clock)
 
     # api/

@@ -48,6 +48,17 @@ def until_running(bench, job_id):
     return bench.job(job_id)["point"]
 
 
+def end_sampler(bench):
+    async def start_and_cancel():
+        (work,) = [work for work in bench.parts.beside if getattr(work, "__func__", None) is proposals.Proposals.run]
+        task = asyncio.create_task(work())
+        await asyncio.sleep(0)
+        task.cancel()
+        await asyncio.wait([task])
+
+    bench.run(start_and_cancel)
+
+
 @pytest.mark.parametrize(
     ("steps", "trials", "mode", "rungs"),
     [
@@ -208,13 +219,15 @@ def test_tpe_closes_in_and_repeats_itself_by_its_seed_through_a_restart(make_ben
         for job_id in range(first, first + 24):
             points.append(point := until_running(bench, job_id))
             if job_id == restart_at:
+                end_sampler(bench)
                 bench.restart()
             run(bench, job_id, [{"loss": abs(point["x"] - 0.5) + (point["k"] == "a")}], at_once=True)
             assert not bench.job(job_id)["warnings"]
+        end_sampler(bench)
         return points
 
     points = search(restart_at=None)
-    assert search(restart_at=5) == points
+    assert search(restart_at=12) == points
     assert sum(point["k"] == "b" and abs(point["x"] - 0.5) < 0.25 for point in points[-10:]) >= 6  # by chance, 1 or 2
 
 
