@@ -21,6 +21,7 @@ def test_every_public_name_is_pinned():
 
 def test_a_lost_method_and_a_changed_signature_are_seen(monkeypatch):
     before = pins.current()
-    monkeypatch.delattr(Client, "gpus")
+    monkeypatch.delattr(Client, last := [name for name in vars(Client) if name[0] != "_"][-1])  # it is put back last
     monkeypatch.setattr(Job, "wait", lambda self, *, timeout: self)
-    assert pins.as_text(before - pins.current()) == "python Client.gpus()\npython Job.wait(): 1:timeout timeout=\n"
+    gone, changed = pins.as_text(before - pins.current()).splitlines()
+    assert (gone.partition("(")[0], changed) == (f"python Client.{last}", "python Job.wait(): 1:timeout timeout=")

@@ -16,23 +16,28 @@ Rules = list[tuple[Path, "GitIgnoreSpec"]]
 
 
 def rules_in(folder: Path, names: tuple[str, ...] = IGNORE_FILES) -> Rules:
-    files = [folder / name for name in names if (folder / name).is_file()]
-    if not files:
-        return []
+    rules = []
+    for file in (folder / name for name in names if (folder / name).is_file()):
+        is_ours = file.name == IGNORE_FILES[1]
+        lines = read_text(str(file)).split("\n") if is_ours else _gits_lines(file)
+        if patterns := [line for line in lines if line.strip() and not line.startswith("#")]:
+            rules.append((folder, _compiled(patterns, file if is_ours else None)))
+    return rules
+
+
+def _compiled(patterns: list[str], strictly_of: Path | None) -> "GitIgnoreSpec":
+    """Git passes over a line that is no pattern."""
     from pathspec import GitIgnoreSpec  # which takes longer than the rest of a small folder's search
 
-    rules = []
-    for file in files:
-        lines = []
-        for line in read_text(str(file)).split("\n") if file.name == IGNORE_FILES[1] else _gits_lines(file):
-            try:
-                GitIgnoreSpec.from_lines([line])
-                lines.append(line)
-            except ValueError as error:
-                if file.name == IGNORE_FILES[1]:  # git passes over such a line of its own
-                    raise Invalid(f"{file} has a line that is no pattern ({error}). Mend it.") from None
-        rules.append((folder, GitIgnoreSpec.from_lines(lines)))
-    return rules
+    valid = []
+    for pattern in patterns:
+        try:
+            GitIgnoreSpec.from_lines([pattern])
+            valid.append(pattern)
+        except ValueError as error:
+            if strictly_of:
+                raise Invalid(f"{strictly_of} has a line that is no pattern ({error}). Mend it.") from None
+    return GitIgnoreSpec.from_lines(valid)
 
 
 def _gits_lines(file: Path) -> list[str]:

@@ -2,7 +2,6 @@
 
 import os
 from collections import Counter
-from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
@@ -22,13 +21,13 @@ LARGE_FOLDER_ENTRIES = 10_000
 _LITTER = {".git", "__pycache__", ".ipynb_checkpoints"}
 
 
-@dataclass
 class Contents:
     """Paths are relative to the root."""
 
-    tree: Tree = field(default_factory=dict)
-    links: dict[str, str] = field(default_factory=dict)
-    left_out: list[str] = field(default_factory=list)
+    def __init__(self) -> None:
+        self.tree: Tree = {}
+        self.links: dict[str, str] = {}
+        self.left_out: list[str] = []
 
 
 def pack(root: Path, digests: Digests, *, whole: bool = False, hidden: bool = True) -> Contents:

@@ -220,6 +220,20 @@ def test_a_snapshot_runs_its_own_copy_of_an_editable_install_and_leaves_that_alo
         assert next(deque.work.glob(".venv/lib/*/site-packages/lab.pth")).read_text() == str(deque.work / "src")
 
 
+@pytest.mark.slow
+def test_uv_run_with_an_older_lock_leaves_the_users_environment_alone(deque):
+    env = uv_project(deque, ".")
+    deque.write(
+        "t.py", "import sys, lab.model, jupyter_deque; jupyter_deque.report(depth=lab.model.DEPTH); print(sys.prefix)"
+    )
+    job = deque.submit("--hold", "--", "uv run t.py", env=env)
+    deque.write("pyproject.toml", f"{PYPROJECT}# edited")
+    deque.write("src/lab/model.py", "DEPTH = 20")
+    release(deque, job)
+    assert deque.job(job)["metrics"] == {"depth": 10}
+    assert deque.log(job).endswith("/scratch/venv\n")
+
+
 def test_a_snapshot_changes_nothing_through_a_link(deque):
     for name in ("ignored/small", "ignored/large", "ignored/other", "own"):
         deque.write(name, "original")

@@ -6,6 +6,7 @@ A keeper runs this only if one of the job's source files may have changed, or if
 import json
 import os
 import re
+import shutil
 import signal
 import sys
 from contextlib import suppress
@@ -26,6 +27,7 @@ from jupyter_deque.node.submitted.mirror import Mirror
 if TYPE_CHECKING:
     from jupyter_deque.protocol.tasks import FrozenCode
 
+_UV_FILES = ("pyproject.toml", "uv.lock")
 MAX_NAMED = 20
 MAX_MOUNTS = 500
 """With more changes than this, a job runs in a mirror."""
@@ -84,6 +86,10 @@ class Run:
             say("It works in a copy of its folder. New files beside the code come home when it ends.")
 
     @property
+    def _own_environment(self) -> str:
+        return f"{self._code['scratch']}/venv"
+
+    @property
     def _has_snapshot(self) -> bool:
         return self._code["snapshot"] is not None
 
@@ -116,7 +122,10 @@ class Run:
             self._move_to_mirror(changed)
             argv = self._enter_mirror(argv)
             is_in_copy = True
-        if is_in_copy and any(os.path.exists(f"{folder}/.venv") for folder in (".", self._code["roots"][0])):
+        if any(os.path.basename(path) in _UV_FILES for path in changed):
+            # uv would turn the user's own environment back to the submitted versions.
+            os.environ.setdefault("UV_PROJECT_ENVIRONMENT", self._own_environment)
+        elif is_in_copy and any(os.path.exists(f"{folder}/.venv") for folder in (".", self._code["roots"][0])):
             os.environ.setdefault("UV_NO_SYNC", "1")  # or `uv run` would install the copy in that environment
         for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and the job would too
             signal.signal(number, signal.SIG_DFL)
@@ -168,6 +177,7 @@ class Run:
         if at_start is not None:
             self._mark([path for path in self._changed() if at_start.get(path) != stamp_of([path])])
         kept_twice, problems = self._mirror.bring_home()
+        shutil.rmtree(self._own_environment, ignore_errors=True)
         if kept_twice:
             names = listing(map(shown, sorted(kept_twice.values())), 5)
             say(f"It wrote files that had changed in its folder too. The older of each is kept as: {names}.")
