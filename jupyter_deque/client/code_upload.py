@@ -16,12 +16,13 @@ from jupyter_deque.content.scan import with_digests
 from jupyter_deque.content.stamps import stamp_of
 from jupyter_deque.content.tree import Entry, Tree, with_parents
 from jupyter_deque.model.errors import Invalid
+from jupyter_deque.model.source_files import is_source
 from jupyter_deque.model.text import count, listing
 from jupyter_deque.submit.folder_stamps import folder_stamps
 from jupyter_deque.submit.git import ask_git
 from jupyter_deque.submit.projects import editable_installs, is_beneath, project_of, roots_of, site_folders
 from jupyter_deque.submit.shell import Shell
-from jupyter_deque.submit.source_search import Found, SourceSearch
+from jupyter_deque.submit.source_search import MAX_FILE_BYTES, Found, SourceSearch
 
 TICK_NS = 20 * 10**6
 COARSE_TICK_NS = 2 * 10**9
@@ -100,11 +101,17 @@ def _tree(roots: list[str], found: Found) -> Tree:
     for number, top in enumerate(os.path.join(root, "") for root in roots):
         for path, status in found.files.items():
             if path.startswith(top):
-                is_private = path in found.ignored or not status.st_mode & 0o044
+                is_private = path in found.ignored or _is_stray(path, found) or not status.st_mode & 0o044
                 mode = (0o755 if status.st_mode & 0o100 else 0o644) & (0o700 if is_private else 0o777)
                 place = os.path.realpath(path) if os.path.islink(path) else path
                 tree[f"{number}/{path[len(top) :]}"] = Entry("file", mode, 0, status.st_size, place=place)
     return with_parents(tree, {})
+
+
+def _is_stray(path: str, found: Found) -> bool:
+    """Settings that a repository doesn't track and the job doesn't name may be keys."""
+    is_code = is_source(os.path.basename(path), MAX_FILE_BYTES)
+    return bool(found.tracked) and not is_code and path not in found.tracked and path not in found.named
 
 
 def _path(roots: list[str], name: str) -> str:

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from jupyter_deque.model.base import Json
 
 MAX_WORDS = 1000
+_SETTINGS_SIGNS = ("config", "cfg", "hparams", "settings", "deepspeed")
 
 
 def is_frozen(spec: Json) -> bool:
@@ -66,10 +67,17 @@ def _named_files(spec: Json, work_dir: str) -> list[str]:
     """The source files that its command names, such as ../tools/run.sh or --config=/team/base.yaml."""
     parts = [part if isinstance(part, list) else [part] for part in (spec.get("command"), spec.get("args"))]
     text = " ".join(word for part in parts for word in part if isinstance(word, str))
-    words = text.translate(str.maketrans("=;&|()<\"'", " " * 9)).split()[:MAX_WORDS]
+    words = text.translate(str.maketrans("=;&|()<@\"'", " " * 10)).split()[:MAX_WORDS]
     words += [word for part in parts for word in part[:MAX_WORDS] if isinstance(word, str)]  # these may have spaces
-    paths = {os.path.join(work_dir, word) for word in words if is_source(os.path.basename(word), 0)}
-    return sorted(path for path in paths if os.path.isfile(path))
+    named = [word for before, word in zip(["", *words], words, strict=False) if _is_source(word, before)]
+    return sorted(path for path in {os.path.join(work_dir, word) for word in named} if os.path.isfile(path))
+
+
+def _is_source(word: str, option: str) -> bool:
+    """JSON, XML or text may as well be data, so its name or its option must say that it is settings."""
+    name = os.path.basename(word).lower()
+    says_so = any(sign in f"{option.lower()} {name}" for sign in _SETTINGS_SIGNS)
+    return is_source(os.path.basename(word), 0) or (says_so and name.endswith((".json", ".xml", ".txt")))
 
 
 def _read_note(file: str, question: object) -> Json | None:

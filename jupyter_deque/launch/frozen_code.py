@@ -2,10 +2,12 @@
 
 import json
 import os
+import shlex
 
 from jupyter_deque.launch.context import LaunchContext
 from jupyter_deque.protocol.tasks import FrozenCode, Launch, Layout, SnapshotPaths
 
+MAX_COMMAND_CHARS = 10_000
 _SITE = "/jupyter_deque/payload/site"
 
 
@@ -48,20 +50,23 @@ def with_frozen_code(launch: Launch, context: LaunchContext) -> Launch:
         "changed_ns": submitted.changed_ns if submitted else "0",
         "moved": {snapshot["root"]: snapshot["copy"]} if snapshot else {},
         "view": snapshot["view"] if snapshot else "",
+        "journal": code["journal"],
+        "command": _command(context),
     }
     python_path = [f"{context.layout.payload}/site", launch.variables.get("PYTHONPATH")]
     variables = {"DEQUE_CODE": json.dumps(guard), "PYTHONPATH": ":".join(filter(None, python_path))}
-    if _is_only_python(context):
-        variables["DEQUE_CODE_FIRST"] = "1"
     return launch.but(code=code, variables=launch.variables | variables)
 
 
-def _is_only_python(context: LaunchContext) -> bool:
-    """Whether nothing of the job's own can have changed a file before its first Python starts."""
+def _command(context: LaunchContext) -> str:
+    """As a shell line, from which the guard tells what the job itself might change."""
     spec = context.job.spec
-    program = spec.command[0] if isinstance(spec.command, list) else ""
-    is_python = (spec.file or "").lower().endswith((".py", ".ipynb")) or os.path.basename(program).startswith("python")
-    return is_python and not spec.environment.setup
+    if spec.file:
+        line = "python" if spec.file.lower().endswith((".py", ".ipynb")) else shlex.join(["sh", spec.file])
+    else:
+        line = spec.command if isinstance(spec.command, str) else shlex.join(spec.command or [])
+    lines = f"{spec.environment.setup or ''}\n{line} {shlex.join(spec.args)}"
+    return lines if len(lines) <= MAX_COMMAND_CHARS else "unknown"
 
 
 def _frozen_code(context: LaunchContext, launch: Launch) -> FrozenCode | None:
@@ -87,5 +92,6 @@ def _frozen_code(context: LaunchContext, launch: Launch) -> FrozenCode | None:
         mirror=f"{layout.scratch}/mirror" if packed else layout.source,
         scratch=layout.scratch,
         reports=layout.reports,
+        journal=f"{layout.scratch}/journal-{len(job.attempts)}",
         prefixes=[*filter(None, pythons), *(f"{project}/.venv" for project in projects)],
     )

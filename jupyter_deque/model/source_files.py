@@ -11,7 +11,8 @@ _CODE = (
 )
 _CODE_SUFFIXES = tuple(_CODE.split())
 _CODE_NAMES = ("/Makefile", "/Snakefile", "/uv.lock")
-_SETTINGS = (".yaml", ".yml", ".toml", ".ini", ".cfg")
+_OTHER_SETTINGS = ".conf .gin .jsonnet .libsonnet .json5 .jsonc .prototxt .args .jinja .jinja2 .j2"
+_SETTINGS = (".yaml", ".yml", ".toml", ".ini", ".cfg", *_OTHER_SETTINGS.split())
 
 
 def is_source(name: str, size: int, also: Collection[str] = ()) -> bool:

@@ -74,12 +74,12 @@ def lay_out(files: JobFiles, store: ContentStore, key: str, root: str, view: str
     inherited = dict.fromkeys(plan.deleted) | store.tree(plan.inherited) if plan.inherited else {}
     # What goes over the noted tree counts as the job's own.
     if plan.output_in_place is None:
-        _lay_over(files.source, inherited, copied, digests)
+        lay_over(files.source, inherited, copied, digests)
         files.note_tree("code", with_digests(scan(files.source, {}), digests, {}))
-        _lay_over(files.source, _earlier_work(files, plan.written or {}), linked, digests)
+        lay_over(files.source, _earlier_work(files, plan.written or {}), linked, digests)
     else:
         files.note_tree("code", with_digests(scan(files.source, {}), digests, {}))
-        _lay_over(files.source, inherited, copied, digests)
+        lay_over(files.source, inherited, copied, digests)
         redirect_links(files.source, plan.output_in_place, files.output, lambda _: True)
     files.note_written(plan.written or {})
     digests.save()
@@ -126,7 +126,7 @@ def _earlier_work(files: JobFiles, written: Written) -> Changes:
     return deleted | {names[stored]: moved_back(stored, entry) for stored, entry in found.items() if stored in names}
 
 
-def _lay_over(source: str, changes: Changes, take: Take, digests: Digests) -> None:
+def lay_over(source: str, changes: Changes, take: Take, digests: Digests) -> None:
     """A link to one of the original's folders becomes a folder of links, so that the original is not written."""
     for folder in sorted({parent for name, entry in changes.items() if entry for parent in parents(name)}):
         path = os.path.join(source, folder)

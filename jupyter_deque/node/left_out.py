@@ -41,6 +41,8 @@ def stand_in_for_original(source: str, root: str, view: str) -> None:
             pending += [os.path.join(name, child) for child in children if child != "__pycache__"]
         elif os.path.isfile(original) and os.access(original, os.R_OK) and os.path.getsize(original) <= bytes_left:
             bytes_left -= os.path.getsize(shutil.copy2(original, path))
+            if os.path.basename(name).startswith("."):  # such as .env, which a reader of the job must not get
+                os.chmod(path, os.stat(path).st_mode & 0o700)
         elif os.path.exists(original):
             os.symlink(f"{view}/original/{name}" if view else original, path)
             is_view_used = True

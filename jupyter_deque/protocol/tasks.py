@@ -139,6 +139,8 @@ class FrozenCode(TypedDict):
     mirror: str
     scratch: str
     reports: str
+    journal: str
+    """In which the job's Pythons note what they write and run."""
     prefixes: list[str]
     """The user's environments, in which the job might install its copy."""
 

@@ -31,6 +31,7 @@ class Found:
         self.ignored: set[str] = set()
         """Those of the files that git ignores. They may hold secrets."""
         self.tracked: set[str] = set()
+        self.named: set[str] = set()
         self.left_out: list[str] = []
         """For their size or their number."""
         self.linked_packages: list[str] = []
@@ -49,6 +50,7 @@ class SourceSearch:
         """A file that the job names is source wherever it lies, unless .dequeignore says otherwise."""
         if not _is_ignored_from(root, path, _DEQUES):
             self._add(path, MAX_FILE_BYTES)
+            self.found.named.add(path)
             self.found.ignored |= {path} if _is_ignored_from(root, path, _GITS) else set()
 
     def search(self, root: str, first: list[str]) -> None:

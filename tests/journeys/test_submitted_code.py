@@ -131,6 +131,40 @@ def test_a_file_that_the_job_and_its_owner_both_wrote_is_kept_twice(deque):
     assert "The older of each is kept as: best." in deque.log(job)
 
 
+def test_a_python_job_stays_in_place_though_its_modules_are_gone(deque):
+    deque.write("lazy.py", "L = 5")
+    deque.write("old/__init__.py", "L = 6")
+    deque.write("t.py", "import os, lazy, old; print(lazy.L, old.L, os.getcwd())")
+    job = deque.submit("--hold", "t.py")
+    for name in ("lazy.py", "t.py", "old/__init__.py"):
+        (deque.work / name).unlink()
+    deque.write("lazy/__init__.py", "L = 4242")
+    release(deque, job)
+    assert deque.log(job).endswith(f"\n5 6 {deque.work}\n")
+
+
+def test_jobs_among_copies_share_what_they_append_to(deque):
+    deque.write("gone.yaml", "")
+    deque.write("lazy.py", "L = 5")
+    deque.write("stale.lock", "")
+    wait = f"while len(open({str(deque.work / 'all.csv')!r}).readlines()) < 2: pass"
+    lines = ["import contextlib, lazy, os", "print(lazy.L, file=open('all.csv', 'a'), flush=True)", wait]
+    deque.write("t.py", "\n".join([*lines, "with contextlib.suppress(FileNotFoundError): os.remove('stale.lock')"]))
+    jobs = [deque.submit("--hold", "t.py") for _ in range(2)]
+    (deque.work / "gone.yaml").unlink()
+    deque.write("lazy/__init__.py", "L = 4242")
+    release(deque, *jobs)
+    assert (deque.work / "all.csv").read_text() == "5\n5\n"
+    assert sorted(os.listdir(deque.work)) == ["all.csv", "lazy", "lazy.py", "t.py"]
+
+
+def test_settings_that_jobs_append_to_are_results(deque):
+    deque.write("results.yaml", "- 0\n")
+    deque.write("t.py", "import sys; print('-', sys.argv[1], file=open('results.yaml', 'a'))")
+    deque("wait", *deque("submit", "--sweep", "n=1..3", "--max-running", 1, "t.py", "{n}").split())
+    assert (deque.work / "results.yaml").read_text() == "- 0\n- 1\n- 2\n- 3\n"
+
+
 def test_a_cancelled_job_brings_its_files_home(deque):
     script = deque.write("a.sh", "echo saved >model.pt; echo ready; sleep 600")
     job = deque.submit("--hold", "a.sh")
@@ -163,10 +197,19 @@ def late_reader(deque, before=""):
     deque.write("t.py", f"import os, time\n{before}\n{wait}\nimport model\nprint(model.WORD, open('a.yaml').read())")
 
 
-@pytest.mark.parametrize("words", [["t.py"], ["--", "true; python t.py"]], ids=["file", "shell"])
-def test_an_edit_during_the_run_does_not_reach_a_late_import_and_is_marked(common, words):
+FORK = "import multiprocessing; (worker := multiprocessing.Process(target=int)).start(); worker.join()"
+
+
+@pytest.mark.parametrize(
+    ("before", "words"),
+    [
+        pytest.param(f"{FORK}; os.system('git rev-parse HEAD; uname -p')", ["t.py"], id="workers and git"),
+        pytest.param("", ["--", "mkdir -p logs; python t.py 2>&1 | tee logs/a"], id="shell"),
+    ],
+)
+def test_an_edit_during_the_run_does_not_reach_a_late_import_and_is_marked(common, before, words):
     (common.work / "go").unlink(missing_ok=True)
-    late_reader(common)
+    late_reader(common, before)
     common.until_logged(job := common.submit(*words), "ready")
     replace(common, "model.py", "WORD = 'new'")
     common.write("a.yaml", "new")
@@ -181,6 +224,7 @@ def test_an_edit_during_the_run_does_not_reach_a_late_import_and_is_marked(commo
         pytest.param("open('a.yaml', 'w').write('own')", ["t.py"], id="python"),
         pytest.param("open('b', 'w').write('own'); os.replace('b', 'a.yaml')", ["t.py"], id="rename"),
         pytest.param("os.system('sed -i s/old/own/ a.yaml')", ["t.py"], id="child"),
+        pytest.param("os.system('''python -c \"open('a.yaml', 'w').write('own')\"''')", ["t.py"], id="python child"),
         pytest.param("", ["--", "sed -i s/old/own/ a.yaml; python t.py"], id="earlier program"),
     ],
 )
@@ -243,11 +287,16 @@ def test_a_snapshot_changes_nothing_through_a_link(deque):
     (deque.work / "link").symlink_to(deque.work / "own")
     lines = ["head -c 8 ignored/large", "for f in link ignored/small ignored/new; do echo job >$f; done"]
     lines += ["python -c \"open('ignored/large', 'w').write('job')\""]
-    lines += ["! echo job >ignored/other"] if deque.has_mounts else []
+    lines += ["echo job >ignored/other"] if deque.has_mounts else []
     deque.until(job := deque.submit("--snapshot", "--", " && ".join(lines)), "succeeded")
     assert deque.log(job).startswith("original")
     assert {path.open().read(8) for path in [*deque.work.glob("ignored/*"), deque.work / "own"]} == {"original"}
-    assert sorted(os.listdir(f"{deque.job(job)['output']}/work/ignored")) == ["large", "new", "small"]
+    assert sorted(os.listdir(f"{deque.job(job)['output']}/work/ignored")) == [
+        "large",
+        "new",
+        *["other"] * deque.has_mounts,
+        "small",
+    ]
 
 
 def test_a_template_can_name_the_folder_or_make_it_live(common):

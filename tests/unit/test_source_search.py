@@ -117,6 +117,12 @@ def test_what_the_command_names_counts_wherever_it_lies(controller):
     assert controller.files("p", command, PYTHONPATH="../extra") == names
 
 
+def test_json_counts_where_the_command_says_that_it_is_settings(controller):
+    controller.write(dict.fromkeys(["p/a.json", "p/data.json", "p/ds_config.json", "p/b.gin"], ""))
+    command = "python t.py --config=a.json --data data.json ds_config.json"
+    assert controller.files("p", command) == ["p/a.json", "p/b.gin", "p/ds_config.json"]
+
+
 def test_a_vast_home_is_searched_nearby_and_the_rest_is_named(controller, monkeypatch):
     monkeypatch.setattr(source_search, "MAX_ENTRIES", 100)
     controller.write({f"home/data/{folder}/{file}.png": "" for folder in range(60) for file in range(5)})

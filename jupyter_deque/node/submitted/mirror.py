@@ -54,6 +54,7 @@ class Mirror:
             _copy(entry, self.top + path, path)
         links = [path for folder in self._folders for path in _children(folder)] if folders_of_links is not None else []
         links = [path for path in links if path not in copies and path not in folders]
+        links = [path for path in links if f"{path}.py" not in copies or not os.path.exists(f"{path}/__init__.py")]
         for path in links:
             os.symlink(os.readlink(path) if os.path.islink(path) else path, self.top + path)
         self._made = {path: _status(self.top + path) for path in (*copies, *links)}
@@ -86,6 +87,7 @@ class Mirror:
             return name not in inner and os.path.basename(name) != _BYTECODE
 
         theirs = {name: self._leading_home(entry) for name, entry in scan(here, unread, is_new).items()}
+        theirs = {name: entry for name, entry in theirs.items() if entry.target != os.path.join(folder, name)}
         theirs, kept_twice = with_digests(theirs, digests, unread), {}
         if theirs:
             kept_twice = self._merge(folder, theirs, digests)

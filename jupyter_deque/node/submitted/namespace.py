@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import re
 import sys
 from collections.abc import Callable
 
@@ -50,8 +51,25 @@ def cover(folder: str) -> None:
     _mount("tmpfs", folder, 0, b"tmpfs")
 
 
-def _mount(source: str, target: str, flags: int, kind: bytes | None = None) -> None:
-    _call("mount", os.fsencode(source), os.fsencode(target), kind, ctypes.c_ulong(flags), None)
+def has_mounts_within(folder: str) -> bool:
+    """An overlay would hide them."""
+    with open("/proc/self/mountinfo", "rb") as mounts:
+        points = [line.split()[4].replace(b"\\040", b" ") for line in mounts]
+    return any(point.startswith(os.fsencode(os.path.join(os.path.realpath(folder), ""))) for point in points)
+
+
+def try_overlay(layers: dict[str, str], target: str) -> bool:
+    """Not every kernel or disk has them for users."""
+    options = [f"{name}=" + re.sub(r"[,:\\]", r"\\\g<0>", path) for name, path in layers.items()]
+    try:
+        _mount("overlay", target, 0, b"overlay", os.fsencode(",".join([*options, "userxattr"])))
+    except OSError:
+        return False
+    return True
+
+
+def _mount(source: str, target: str, flags: int, kind: bytes | None = None, options: bytes | None = None) -> None:
+    _call("mount", os.fsencode(source), os.fsencode(target), kind, ctypes.c_ulong(flags), options)
 
 
 def _call(name: str, *arguments: object) -> None:

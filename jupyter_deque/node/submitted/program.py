@@ -9,6 +9,7 @@ import re
 import shutil
 import signal
 import sys
+from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
@@ -23,12 +24,15 @@ from jupyter_deque.model.text import listing
 from jupyter_deque.node.submitted import namespace
 from jupyter_deque.node.submitted.installs import point_back
 from jupyter_deque.node.submitted.mirror import Mirror
+from jupyter_deque.node.submitted.view import View
+from jupyter_deque.payload.site.deque_submitted import Submitted, mark_results, read_journal, results_mark
 
 if TYPE_CHECKING:
     from jupyter_deque.protocol.tasks import FrozenCode
 
 _UV_FILES = ("pyproject.toml", "uv.lock")
 MAX_NAMED = 20
+MAX_GUARDED = 200
 MAX_MOUNTS = 500
 """With more changes than this, a job runs in a mirror."""
 
@@ -37,12 +41,21 @@ def say(sentence: str) -> None:
     print(f"[deque] {sentence}", flush=True)
 
 
+def _can_mount(paths: Collection[str]) -> bool:
+    return len(paths) <= MAX_MOUNTS and all(os.path.isfile(path) and not os.path.islink(path) for path in paths)
+
+
+def _tell_the_guard(**fields: object) -> None:
+    os.environ["DEQUE_CODE"] = json.dumps(json.loads(os.environ["DEQUE_CODE"]) | fields)
+
+
 class Run:
     def __init__(self, code: "FrozenCode") -> None:
         self._code = code
         self._digests = Digests()
         self._note = f"{code['scratch']}/changed"
         self._mirror = Mirror(code["mirror"], f"{code['scratch']}/mirror.json")
+        self._view = View(**code["snapshot"]) if code["snapshot"] else None
         self._files: Tree = {}
         copied = tuple(os.path.join(os.path.realpath(path), "") for path in code["copied"])
         for name, entry in ContentStore(code["store"]).tree(code["key"]).items() if code["key"] else ():
@@ -59,13 +72,17 @@ class Run:
             return True
 
     def _changed(self) -> Tree:
-        return {path: entry for path, entry in self._files.items() if self._differs(path, entry)}
+        changed = {path: entry for path, entry in self._files.items() if self._differs(path, entry)}
+        for path in [path for path in changed if os.path.exists(results_mark(self._code["store"], path))]:
+            mark_results(self._code["store"], path)  # anew, or the store would collect the mark
+            del changed[path], self._files[path]
+        return changed
 
     def _names(self, paths: list[str]) -> list[str]:
         return [shown(path.removeprefix(os.path.join(self._code["roots"][0], ""))) for path in sorted(paths)]
 
-    def _begin(self) -> tuple[Tree, bool]:
-        """What has changed, and whether mounts over those files would do."""
+    def _begin(self) -> Tree:
+        """What has changed."""
         self._mirror.bring_home()  # what an attempt left when its host went down
         with suppress(FileNotFoundError):
             os.unlink(f"{self._code['scratch']}/unfinished")  # so that whatever can't be brought home is collected
@@ -73,8 +90,7 @@ class Run:
             say(f"It runs its code as submitted, though this has changed since: {listing(self._names([*changed]), 5)}.")
         with open(self._note, "w") as file:
             json.dump({path: stamp_of([path]) for path in changed}, file)
-        are_there = all(os.path.isfile(path) and not os.path.islink(path) for path in changed)
-        return changed, are_there and len(changed) <= MAX_MOUNTS
+        return changed
 
     def _move_to_mirror(self, changed: Tree) -> None:
         self._mirror.bring_home()
@@ -110,18 +126,22 @@ class Run:
         return whole if whole != text else re.sub(r"(?<![^\s=:'\"])/[^\s:;'\"]+", moved, text)
 
     def start(self, argv: list[str]) -> None:
-        changed, can_mount = self._begin()
-        view = self._code["snapshot"] and self._code["snapshot"]["view"]
-        has_view = bool(view and os.path.exists(f"{view}/original"))
-        if changed and can_mount:
-            self._mirror.make(changed, changed, folders_of_links=None)
-        mounted = changed if can_mount else {}
-        are_mounted = bool(mounted or has_view) and namespace.try_mounts(partial(self._mount, mounted, has_view))
+        changed = self._begin()
+        guarded = self._left_to_the_guard(changed)
+        mounts = {path: entry for path, entry in changed.items() if _can_mount([path])}
+        if not _can_mount(mounts) or not changed.keys() <= {*mounts, *guarded}:
+            mounts = {}
+        if mounts:
+            self._mirror.make(mounts, mounts, folders_of_links=None)
+        has_view = bool(self._view and self._view.is_used)
+        if not (mounts or has_view) or not namespace.try_mounts(partial(self._mount, mounts)):
+            mounts = {}
         is_in_copy = self._has_snapshot
-        if changed and not (can_mount and are_mounted):
+        if not changed.keys() <= {*mounts, *guarded}:
             self._move_to_mirror(changed)
-            argv = self._enter_mirror(argv)
-            is_in_copy = True
+            argv, is_in_copy = self._enter_mirror(argv), True
+        elif guarded:
+            _tell_the_guard(served=guarded)
         if any(os.path.basename(path) in _UV_FILES for path in changed):
             # uv would turn the user's own environment back to the submitted versions.
             os.environ.setdefault("UV_PROJECT_ENVIRONMENT", self._own_environment)
@@ -134,13 +154,19 @@ class Run:
         except OSError as error:
             self._fail(f"Could not run {argv[0]}: {why(error)}.", 127 if isinstance(error, FileNotFoundError) else 126)
 
-    def _mount(self, changed: Tree, has_view: bool) -> None:
+    def _left_to_the_guard(self, changed: Tree) -> list[str]:
+        """Modules need neither mounts nor a mirror where only a guarded Python reads them."""
+        modules = [path for path in changed if path.endswith(".py") and os.path.isdir(os.path.dirname(path))]
+        if not modules or len(modules) > MAX_GUARDED or "DEQUE_CODE" not in os.environ:
+            return []
+        order = json.loads(os.environ["DEQUE_CODE"])
+        return modules if Submitted(order).effects_of(order["command"]).only_python_reads else []
+
+    def _mount(self, changed: Tree) -> None:
         for path in changed:
             namespace.bind(self._mirror.top + path, path)
-        if has_view and (snapshot := self._code["snapshot"]):
-            namespace.cover(snapshot["view"])
-            os.mkdir(f"{snapshot['view']}/original")
-            namespace.bind(snapshot["root"], f"{snapshot['view']}/original", read_only=True)
+        if self._view and self._view.is_used:
+            self._view.mount()
 
     def _enter_mirror(self, argv: list[str]) -> list[str]:
         top = self._mirror.top
@@ -148,17 +174,15 @@ class Run:
             os.chdir(work_dir := top + self._work_dir)
             os.environ |= {"PWD": work_dir, "DEQUE_CODE_MIRROR": os.path.realpath(top)}
         if "DEQUE_CODE" in os.environ:
-            guard = json.loads(os.environ["DEQUE_CODE"])
-            guard["moved"] |= {root: top + root for root in self._code["roots"] if root not in guard["moved"]}
-            os.environ["DEQUE_CODE"] = json.dumps(guard)
+            moved = json.loads(os.environ["DEQUE_CODE"])["moved"]
+            _tell_the_guard(moved={root: top + root for root in self._code["roots"]} | moved)
         return [self._in_mirror(word) for word in argv]
 
     def container(self, argv: list[str]) -> None:
         """Leaves a note for the container's runner, whose engine makes the mounts."""
         work_dir, top = self._code["work_dir"], self._mirror.top
         self._files = {path: entry for path, entry in self._files.items() if path.startswith(f"{self._work_dir}/")}
-        changed, can_mount = self._begin()
-        if can_mount:
+        if _can_mount(changed := self._begin()):
             self._mirror.make(changed, changed, folders_of_links=None)
             binds = [(top + path, work_dir + path[len(self._work_dir) :]) for path in changed]
         else:
@@ -177,10 +201,13 @@ class Run:
         if at_start is not None:
             self._mark([path for path in self._changed() if at_start.get(path) != stamp_of([path])])
         kept_twice, problems = self._mirror.bring_home()
+        if self._view:
+            self._view.keep_what_was_written()
         shutil.rmtree(self._own_environment, ignore_errors=True)
         if kept_twice:
             names = listing(map(shown, sorted(kept_twice.values())), 5)
             say(f"It wrote files that had changed in its folder too. The older of each is kept as: {names}.")
+            say("If those hold results, list them in .dequeignore, and jobs will share them.")
         if problems := {folder: reason for folder, reason in problems.items() if reason}:
             say(f"Some of its files could not be brought home: {in_words(problems)}.")
         snapshot = self._code["snapshot"]
@@ -189,8 +216,9 @@ class Run:
             point_back(self._code["prefixes"], moved)
 
     def _mark(self, paths: list[str]) -> None:
-        if names := self._names(paths):
-            say(f"This source changed while the job ran, so a late read may have had the new one: {listing(names, 5)}.")
+        written = {subject for what, subject, _ in read_journal(self._code["journal"]) if what == "wrote"}
+        if names := self._names([path for path in paths if path not in written]):
+            say(f"This source changed while the job ran: {listing(names, 5)}.")
             self._report(changed_while_running=names[:MAX_NAMED])
 
     def _report(self, **entry: object) -> None:

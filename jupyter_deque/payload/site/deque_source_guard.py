@@ -1,9 +1,7 @@
 """Keeps a job's Python to the code that was submitted.
 
 A job that runs in its owner's folder may spend seconds on `import torch` before it reads its own modules and
-settings, and its owner may be editing those already. So a file that someone else changes is read as it was submitted.
-The job's own changes count, and so must those of any program that it starts. Such a program can't be told from its
-owner, so changes after the first has started are read as they are, and only marked in the job's record.
+settings, and its owner may be editing those already. So `import` and `open` ask `deque_submitted` what to read.
 
 A job that runs in a copy imports from that copy, though an editable install or PYTHONPATH names the original.
 """
@@ -14,9 +12,9 @@ import builtins
 import io
 import json
 import os
+import shlex
 import sys
-import time
-from importlib.machinery import SourceFileLoader
+from importlib.machinery import PathFinder, SourceFileLoader
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,126 +23,66 @@ if TYPE_CHECKING:
     from types import CodeType, FrameType, ModuleType
     from typing import Any
 
-_SPAWNS = frozenset({"subprocess.Popen", "os.system", "os.fork", "os.forkpty", "os.posix_spawn", "os.spawn"})
-_EVENTS = _SPAWNS | {"open", "os.rename", "os.remove", "cpython.run_file"}
-_WRITES = os.O_WRONLY | os.O_RDWR
-_plain_open = io.open
+    from .deque_links import detach, lead_home, remove_at_home
+    from .deque_submitted import Submitted, in_real_folder, plain_open, read
+else:
+    from deque_links import detach, lead_home, remove_at_home
+    from deque_submitted import Submitted, in_real_folder, plain_open, read
+
+_RUNS = frozenset({"subprocess.Popen", "os.system", "os.exec", "os.posix_spawn"})
+_EVENTS = _RUNS | {"open", "os.rename", "os.remove", "sqlite3.connect", "cpython.run_file"}
 
 
-def _beneath(path: str, folder: str) -> str | None:
-    return path[len(folder) :] if f"{path}/".startswith(f"{folder}/") else None
+class _Listener:
+    """Of Python's audit events, which come just before the deed."""
 
-
-class Guard:
-    def __init__(self, order: dict[str, Any], *, is_first: bool) -> None:
-        self._order = order
-        self.moved: dict[str, str] = order["moved"]
-        self._changed_ns = int(order["changed_ns"])
-        self._files: dict[str, str] | None = None
-        self._own: set[str] = set()
-        self._served: set[str] = set()
-        self._spawned_ns: float = float("inf")
-        if not is_first:  # an earlier program of the job's may have made these changes
-            self._own = {path for path in self._submitted() if not self.copy_of(path) and self._stored(path)}
-
-    def _submitted(self) -> dict[str, str]:
-        """The stored file for each path."""
-        if self._files is None:
-            self._files, store, roots = {}, self._order["store"], self._order["roots"]
-            try:
-                with _plain_open(f"{store}/{self._order['key']}", "rb") as tree:
-                    rows = json.loads(b"[%s]" % b",".join(tree))
-            except OSError:
-                return self._files
-            for row in rows:
-                if row and row[1] == "file":
-                    number, _, name = row[0].partition("/")
-                    self._files[f"{roots[int(number)]}/{name}"] = f"{store}/{row[5]}"
-        return self._files
-
-    def copy_of(self, path: str) -> str | None:
-        """Where a file or a folder is in the job's copy, unless that is only a link back."""
-        if not self.moved or "/site-packages" in path:
-            return None
-        real = _in_real_folder(path)
-        if any(_beneath(real, copy) is not None for copy in map(os.path.realpath, self.moved.values())):
-            return None
-        for root in sorted(self.moved, reverse=True):
-            if (inside := _beneath(real, root)) is not None and os.path.exists(copy := self.moved[root] + inside):
-                return None if os.path.exists(path) and os.path.samefile(copy, path) else copy
-        return None
-
-    def instead_of(self, path: str) -> str | None:
-        """The file to read for this one, if another has changed it."""
-        if not (stored := self._stored(path)):
-            return None
-        real = _in_real_folder(path)
-        if copy := self.copy_of(real):
-            return copy
-        if real not in self._served:
-            self._served.add(real)
-            os.write(2, os.fsencode(f"[deque] {real} has changed. The job reads it as it was submitted.\n"))
-        return stored
-
-    def _stored(self, path: str) -> str | None:
-        try:
-            changed_ns = os.stat(path).st_ctime_ns
-        except FileNotFoundError:
-            changed_ns = time.time_ns()
-        except (OSError, ValueError):
-            return None
-        if changed_ns <= self._changed_ns:
-            return None
-        real = _in_real_folder(path)
-        if not (stored := self._submitted().get(real)) or real in self._own:
-            return None
-        if changed_ns >= self._spawned_ns and real not in self._served and not self.copy_of(real):
-            return None
-        return stored if _read(stored) not in (None, _read(real)) else None
+    def __init__(self, submitted: Submitted, view: str) -> None:
+        self._submitted = submitted
+        self._view, self._mirror = view, os.environ.get("DEQUE_CODE_MIRROR")
 
     def hear(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event in _SPAWNS:
-            if self._spawned_ns == float("inf") and not _is_importing():
-                self._spawned_ns = time.time_ns() - 20 * 10**6  # files' times lag by a tick
+        if event == "open":
+            if arguments[2] & (os.O_WRONLY | os.O_RDWR) and not isinstance(arguments[0], int):
+                self._before_opening(os.fsdecode(arguments[0]), arguments[2])
+        elif event in _RUNS:
+            if not _is_importing():
+                self._submitted.note_command(_as_line(event, arguments))
         elif event == "cpython.run_file":
             self._run_main(arguments[0])
-        elif event != "open" or arguments[2] & _WRITES:
-            is_replaced = event != "open" or bool(arguments[2] & os.O_TRUNC)
-            for path in arguments[: 2 if event == "os.rename" else 1]:
-                if not isinstance(path, int):
-                    self._before_writing(os.fsdecode(path), is_opened=event == "open", is_replaced=is_replaced)
+        elif event == "sqlite3.connect":
+            if isinstance(name := arguments[0], (str, os.PathLike)) and name and ":" not in os.fspath(name):
+                self._before_opening(os.fsdecode(name), os.O_APPEND)
+        elif arguments[-1] == -1:  # else its path starts from a folder that we don't know
+            for path in map(os.fsdecode, arguments[: 2 if event == "os.rename" else 1]):
+                self._submitted.note_write(path, is_appended=False, is_replaced=True)
+            if event == "os.remove" and self._mirror:
+                remove_at_home(in_real_folder(path), self._mirror)
 
-    def _before_writing(self, path: str, *, is_opened: bool, is_replaced: bool) -> None:
-        if is_opened and self._order["view"]:
-            _detach(os.path.abspath(path), self._order["view"], is_replaced=is_replaced)
-        if (real := _in_real_folder(path)) in self._submitted():
-            if real in self._served and real not in self._own and is_replaced:
-                _keep_twice(real)  # the job has never seen what it is about to replace
-            self._own.add(real)
+    def _before_opening(self, path: str, flags: int) -> None:
+        is_appended, is_replaced = bool(flags & os.O_APPEND), bool(flags & os.O_TRUNC)
+        if self._view:
+            detach(os.path.abspath(path), self._view, is_replaced=is_replaced)
+        if self._mirror and is_appended:
+            lead_home(in_real_folder(path), self._mirror)
+        self._submitted.note_write(path, is_appended=is_appended, is_replaced=is_replaced)
 
     def _run_main(self, path: str) -> None:
         """Python itself opens the script, in a way that we can't redirect."""
-        if (stored := self.instead_of(path)) and (source := _read(stored)) is not None:
+        if (stored := self._submitted.instead_of(path)) and (source := read(stored)) is not None:
             script = vars(sys.modules["__main__"])
             script["__file__"] = path
             exec(compile(source, path, "exec", dont_inherit=True), script)
             sys.exit()
 
 
-def _in_real_folder(path: str) -> str:
-    folder, name = os.path.split(path)
-    try:
-        return os.path.join(os.path.realpath(folder), name)
-    except OSError:  # the working folder has been deleted
-        return path
-
-
-def _read(path: str) -> bytes | None:
-    try:
-        with _plain_open(path, "rb") as file:
-            return file.read()
-    except OSError:
-        return None
+def _as_line(event: str, arguments: tuple[Any, ...]) -> str:
+    if event == "os.system":
+        return os.fsdecode(arguments[0])
+    words, variables = arguments[1], arguments[-1]
+    words = [words] if isinstance(words, (str, bytes, os.PathLike)) else words
+    line = shlex.join(map(os.fsdecode, words))
+    is_guarded = variables is None or "DEQUE_CODE" in variables
+    return line if is_guarded or "python" not in line else f"env -i {line}"
 
 
 def _is_importing() -> bool:
@@ -155,52 +93,14 @@ def _is_importing() -> bool:
     return frame is not None
 
 
-def _keep_twice(path: str) -> None:
-    import hashlib
-
-    if (data := _read(path)) is not None:
-        stem, suffix = os.path.splitext(path)
-        with _plain_open(second_name := f"{stem}.{hashlib.sha256(data).hexdigest()[:8]}{suffix}", "wb") as file:
-            os.chmod(second_name, os.stat(path).st_mode)
-            file.write(data)
-        os.write(2, os.fsencode(f"[deque] The job writes {path} too. The other is kept as {second_name}.\n"))
-
-
-def _detach(path: str, view: str, *, is_replaced: bool) -> None:
-    """Makes a file that a snapshot only links to the job's own, so that writing it leaves the original alone."""
-    import stat
-
-    parts = path.split("/")
-    for count in range(2, len(parts) + 1):
-        try:
-            if not stat.S_ISLNK(os.lstat(link := "/".join(parts[:count])).st_mode):
-                continue
-        except OSError:
-            return
-        if _beneath(target := os.readlink(link), view) is None:
-            continue
-        draft = f"{link}.{os.urandom(6).hex()}"
-        if os.path.isdir(target):
-            os.mkdir(draft)
-            for name in os.listdir(target):
-                os.symlink(f"{target}/{name}", f"{draft}/{name}")
-            os.unlink(link)
-        elif is_replaced or not os.path.exists(target):
-            os.unlink(link)
-            return
-        else:
-            __import__("shutil").copy2(target, draft)
-        os.rename(draft, link)
-
-
 class _Open:
     """Like the built-in function, it doesn't become a method where a class holds it."""
 
-    __wrapped__ = staticmethod(_plain_open)
-    __doc__ = _plain_open.__doc__
+    __wrapped__ = staticmethod(plain_open)
+    __doc__ = plain_open.__doc__
 
-    def __init__(self, guard: Guard) -> None:
-        self._guard = guard
+    def __init__(self, submitted: Submitted) -> None:
+        self._submitted = submitted
         self.__name__ = self.__qualname__ = "open"
         self.__module__ = "io"
 
@@ -210,10 +110,10 @@ class _Open:
     def __call__(self, file: Any, mode: str = "r", *more: Any, **keywords: Any) -> Any:
         is_read = mode in ("r", "rb", "rt") and len(more) < 6 and not keywords.get("opener")
         is_path = isinstance(file, (str, bytes, os.PathLike))
-        if is_read and is_path and (other := self._guard.instead_of(os.fsdecode(file))):
+        if is_read and is_path and (other := self._submitted.instead_of(os.fsdecode(file))):
             keywords["opener"] = lambda _, flags: os.open(other, flags)
         try:
-            return _plain_open(file, mode, *more, **keywords)
+            return plain_open(file, mode, *more, **keywords)
         except BaseException as error:
             error.__traceback__ = None  # it is the caller's mistake, and should look like it
             raise
@@ -222,8 +122,8 @@ class _Open:
 class _InCopy:
     """Has the other finders look, and moves what they find to the copy."""
 
-    def __init__(self, guard: Guard) -> None:
-        self._guard = guard
+    def __init__(self, submitted: Submitted) -> None:
+        self._submitted = submitted
         self._asked: set[str] = set()
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
@@ -235,19 +135,41 @@ class _InCopy:
             spec = next(filter(None, (finder.find_spec(name, path, target) for finder in finders)), None)
         finally:
             self._asked.discard(name)
-        if spec and spec.has_location and (copy := self._guard.copy_of(str(spec.origin))):
+        if spec and spec.has_location and (copy := self._submitted.copy_of(str(spec.origin))):
             from importlib.util import spec_from_file_location
 
             return spec_from_file_location(name, copy)
         return spec
 
 
+class _Deleted:
+    """Finds the modules that have been deleted since the submission, ahead of whatever has taken their place."""
+
+    def __init__(self, paths: list[str]) -> None:
+        self._paths = set(paths)
+        self._names = {part for path in paths for part in path[: -len(".py")].split("/")[-2:]}
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if (last := name.rpartition(".")[2]) not in self._names:
+            return None
+        for folder in map(os.path.abspath, sys.path if path is None else path):
+            for file in (f"{folder}/{last}/__init__.py", f"{folder}/{last}.py"):
+                if in_real_folder(file) in self._paths:
+                    from importlib.util import spec_from_file_location
+
+                    return spec_from_file_location(name, file)
+            if (spec := PathFinder.find_spec(name, [folder])) and spec.has_location:
+                return None
+        return None
+
+
 def install() -> None:
-    guard = Guard(json.loads(os.environ["DEQUE_CODE"]), is_first=bool(os.environ.pop("DEQUE_CODE_FIRST", "")))
-    cached_code, hear = SourceFileLoader.get_code, guard.hear
+    order = json.loads(os.environ["DEQUE_CODE"])
+    submitted = Submitted(order)
+    cached_code, hear = SourceFileLoader.get_code, _Listener(submitted, order["view"]).hear
 
     def get_code(loader: SourceFileLoader, name: str) -> CodeType | None:
-        if (other := guard.instead_of(loader.path)) and (source := _read(other)) is not None:
+        if (other := submitted.instead_of(loader.path)) and (source := read(other)) is not None:
             return loader.source_to_code(source, loader.path)
         return cached_code(loader, name)
 
@@ -258,8 +180,10 @@ def install() -> None:
     # With this name, Python leaves the frame out of tracebacks and of warnings' places, as it does its own.
     get_code.__code__ = get_code.__code__.replace(co_filename="<frozen importlib._bootstrap_external>")
     SourceFileLoader.get_code = get_code  # type: ignore[method-assign,assignment]
-    builtins.open = io.open = _Open(guard)
+    builtins.open = io.open = _Open(submitted)
     sys.addaudithook(listen)
-    if guard.moved:
-        sys.path[:] = [guard.copy_of(entry.rstrip("/")) or entry for entry in sys.path]
-        sys.meta_path.insert(0, _InCopy(guard))
+    if deleted := [path for path in order.get("served", ()) if not os.path.exists(path)]:
+        sys.meta_path.insert(sys.meta_path.index(PathFinder), _Deleted(deleted))
+    if submitted.moved:
+        sys.path[:] = [submitted.copy_of(entry.rstrip("/")) or entry for entry in sys.path]
+        sys.meta_path.insert(0, _InCopy(submitted))

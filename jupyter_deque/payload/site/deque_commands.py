@@ -1,0 +1,108 @@
+"""What a shell line might do to a job's source. A program that is not known here might do anything."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from collections.abc import Callable, Iterator
+from fnmatch import fnmatchcase
+
+MAX_DEPTH = 8
+_PYTHON = re.compile(r"python[\d.]*|torchrun|accelerate|deepspeed|.*\.py")
+_SHELLS = ("sh", "bash", "dash", "zsh", "source", ".")
+_LAUNCHERS = re.compile(r"time|exec|env|nohup|nice|timeout|srun|mpirun|mpiexec|(uv|poetry|conda) run")
+_KEYWORD_OR_VARIABLE = re.compile(r"if|then|elif|else|do|while|until|!|\{|\w+=.*", re.DOTALL)
+_READS_NOTHING = re.compile(
+    r"true|false|:|\[\[?|test|echo|printf|cd|pwd|export|unset|set|ulimit|exit|wait|sleep|date|hostname|uname|id|which|"
+    r"mkdir|nproc|free|df|lscpu|nvidia-smi|module|conda|for|done|fi|\}|seq|dirname|basename|tee|touch"
+)
+_ONLY_READS = re.compile(
+    r"cat|head|tail|grep|ls|wc|file|du|ps|ldconfig|gcc|g\+\+|cc|c\+\+|nvcc|ptxas|ffmpeg|ffprobe|wandb-core|"
+    r"git (-C \S+ )?(rev-parse|status|diff|log|show|describe|branch|config|remote|version|ls-files|cat-file).*"
+)
+_WRITES_ITS_ARGUMENTS = ("cp", "mv", "ln", "rm", "tee", "touch")
+
+
+class Effects:
+    def __init__(self, line: str, read_script: Callable[[str], str | None]) -> None:
+        """`read_script` gives the text of one of the job's own scripts."""
+        self.is_known = True
+        self.only_python_reads = True
+        """And that Python is guarded."""
+        self._read_script = read_script
+        self._targets: list[str] = []
+        self._text = ""
+        self._add_line(line, 0)
+
+    @property
+    def may_write(self) -> bool:
+        return not self.is_known or bool(self._targets)
+
+    def may_change(self, path: str) -> bool:
+        is_named = os.path.basename(path) in self._text
+        patterns = [os.path.basename(target.rstrip("/")) for target in self._targets]
+        matches = any(fnmatchcase(part, pattern) for part in path.split("/") for pattern in patterns)
+        return not self.is_known or matches or (is_named and any("$" in pattern for pattern in patterns))
+
+    def _give_up(self) -> None:
+        self.is_known = self.only_python_reads = False
+
+    def _add_line(self, line: str, depth: int) -> None:
+        self._text += line
+        if depth > MAX_DEPTH or re.search(r"(?m)PYTHONPATH=(?!.*\$\{?PYTHONPATH)|unset .*PYTHONPATH|env -i", line):
+            return self._give_up()
+        try:
+            for words in self._simple_commands(line):
+                self._add_command(words, depth)
+        except ValueError:  # such as a quote that is not closed
+            self._give_up()
+
+    def _simple_commands(self, line: str) -> Iterator[list[str]]:
+        plain = re.sub(r"(?m)^\s*#.*", "", line).replace("\\\n", " ")
+        lexer = shlex.shlex(plain, posix=True, punctuation_chars=";&|()<>`\n")
+        lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
+        words: list[str] = []
+        for word in lexer:
+            if word.strip(";&|()<>`\n") or not word:
+                words.append(word)
+            elif ">" in word:
+                if not re.fullmatch(r"\d|/dev/null", target := next(lexer, "")):
+                    self._targets.append(target)
+            elif "<" in word:
+                self.only_python_reads = False
+            else:
+                yield words
+                words = []
+        yield words
+
+    def _add_command(self, words: list[str], depth: int) -> None:
+        while words and _KEYWORD_OR_VARIABLE.fullmatch(words[0]):
+            words = words[1:]
+        if not words or words[0].startswith("#"):
+            return
+        program, arguments = os.path.basename(words[0]), words[1:]
+        if program in _WRITES_ITS_ARGUMENTS:
+            self._targets += ["*" if word.endswith("/.") else word for word in arguments]
+            self.only_python_reads &= bool(_READS_NOTHING.fullmatch(program))
+        elif _PYTHON.fullmatch(program):
+            if any(re.fullmatch(r"-[a-zA-Z]*[IES][a-zA-Z]*", word) for word in arguments[:3]):  # it has no guard
+                self._give_up()
+        elif program in _SHELLS or program.endswith(".sh"):
+            self._add_shell(program, arguments if program in _SHELLS else words, depth)
+        elif _LAUNCHERS.fullmatch(program) or _LAUNCHERS.fullmatch(" ".join([program, *arguments[:1]])):
+            names = [os.path.basename(word) for word in arguments]
+            starts = (at for at, name in enumerate(names) if _PYTHON.fullmatch(name) or name in _SHELLS[:4])
+            self._add_command(arguments[next(starts, 0) :] or ["true"], depth)
+        elif _ONLY_READS.fullmatch(program) or _ONLY_READS.fullmatch(" ".join([program, *arguments])):
+            self.only_python_reads = False
+        elif not _READS_NOTHING.fullmatch(program):
+            self._give_up()
+
+    def _add_shell(self, program: str, arguments: list[str], depth: int) -> None:
+        first = next((word for word in arguments if not word.startswith("-")), "")
+        is_line = any(re.fullmatch(r"-\w*c", word) for word in arguments[:2])
+        if (text := first if is_line else self._read_script(first)) is not None:
+            self._add_line(text, depth + 1)
+        elif program not in ("source", "."):  # those activate environments
+            self._give_up()

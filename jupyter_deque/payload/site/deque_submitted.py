@@ -1,0 +1,175 @@
+"""Which of a job's source files to read as they were submitted: those that someone other than the job has changed.
+
+A job's Pythons note what they write and run in a journal that they share. A change counts as the job's own if one of
+them made it, or if a program that the job has run may have.
+"""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+import time
+from binascii import crc32
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+if TYPE_CHECKING or __package__:
+    from .deque_commands import Effects
+else:  # in a job, where these are top-level modules
+    from deque_commands import Effects
+
+CLOCK_SLACK_NS = 10**9
+"""Between our clock and a disk's."""
+MAX_NOTED_COMMANDS = 200
+plain_open = io.open
+
+
+def beneath(path: str, folder: str) -> str | None:
+    return path[len(folder) :] if f"{path}/".startswith(f"{folder}/") else None
+
+
+def in_real_folder(path: str) -> str:
+    folder, name = os.path.split(path)
+    try:
+        return os.path.join(os.path.realpath(folder), name)
+    except OSError:  # the working folder has been deleted
+        return path
+
+
+def read(path: str) -> bytes | None:
+    try:
+        with plain_open(path, "rb") as file:
+            return file.read()
+    except OSError:
+        return None
+
+
+def read_journal(path: str) -> list[list[Any]]:
+    return [json.loads(line) for line in (read(path) or b"").splitlines() if line.endswith(b"]")]
+
+
+def results_mark(store: str, path: str) -> str:
+    """Exists for a file that jobs append to. Whatever its suffix, that holds results."""
+    return f"{store}/results-{crc32(os.fsencode(path)):08x}"
+
+
+def say(sentence: str) -> None:
+    os.write(2, os.fsencode(f"[deque] {sentence}\n"))
+
+
+class Submitted:
+    def __init__(self, order: dict[str, Any]) -> None:
+        self._order = order
+        self.moved: dict[str, str] = order["moved"]
+        self._changed_ns = int(order["changed_ns"])
+        self._started_ns = time.time_ns()
+        self._files: dict[str, str] | None = None
+        self._noted: set[tuple[str, str]] = set()
+        self._served: set[str] = set(order.get("served", ()))
+
+    def files(self) -> dict[str, str]:
+        """The stored file for each path."""
+        if self._files is None:
+            store, roots = self._order["store"], self._order["roots"]
+            tree = read(f"{store}/{self._order['key']}") or b""
+            rows = [row for row in json.loads(b"[%s]" % b",".join(tree.splitlines())) if row and row[1] == "file"]
+            names = [row[0].partition("/") for row in rows]
+            paths = [f"{roots[int(number)]}/{name}" for number, _, name in names]
+            self._files = {path: f"{store}/{rows[at][5]}" for at, path in enumerate(paths)}
+        return self._files
+
+    def effects_of(self, line: str) -> Effects:
+        def read_script(name: str) -> str | None:
+            stored = [stored for path, stored in self.files().items() if path.endswith(f"/{os.path.basename(name)}")]
+            return "\n".join((read(one) or b"").decode(errors="replace") for one in stored) if stored else None
+
+        return Effects(line, read_script)
+
+    def _note(self, what: str, subject: str) -> bool:
+        """Whether it is news."""
+        if (what, subject) in self._noted:
+            return False
+        self._noted.add((what, subject))
+        try:
+            with plain_open(self._order["journal"], "ab", buffering=0) as journal:
+                journal.write(json.dumps([what, subject, time.time_ns()]).encode() + b"\n")
+        except OSError:
+            pass  # a full disk must not end the job
+        return True
+
+    def note_command(self, line: str) -> None:
+        if ("ran", "unknown") not in self._noted and (effects := self.effects_of(line)).may_write:
+            self._note("ran", line if effects.is_known and len(self._noted) < MAX_NOTED_COMMANDS else "unknown")
+
+    def note_write(self, path: str, *, is_appended: bool, is_replaced: bool) -> None:
+        if (real := in_real_folder(path)) not in self.files() or not self._note("wrote", real):
+            return
+        if real in self._served and is_replaced:
+            self._keep_twice(real)  # the job has never seen what it is about to replace
+        if is_appended:
+            mark_results(self._order["store"], real)
+
+    def _keep_twice(self, path: str) -> None:
+        import hashlib
+
+        if (data := read(path)) is not None and data != read(self.files()[path]):
+            stem, suffix = os.path.splitext(path)
+            with plain_open(second_name := f"{stem}.{hashlib.sha256(data).hexdigest()[:8]}{suffix}", "wb") as file:
+                os.chmod(second_name, os.stat(path).st_mode)
+                file.write(data)
+            say(f"The job writes {path} too. The other is kept as {second_name}.")
+
+    def copy_of(self, path: str) -> str | None:
+        """Where a file or a folder is in the job's copy, unless that is only a link back."""
+        if not self.moved or "/site-packages" in path:
+            return None
+        real = in_real_folder(path)
+        if any(beneath(real, copy) is not None for copy in map(os.path.realpath, self.moved.values())):
+            return None
+        for root in sorted(self.moved, reverse=True):
+            if (inside := beneath(real, root)) is not None and os.path.exists(copy := self.moved[root] + inside):
+                return None if os.path.exists(path) and os.path.samefile(copy, path) else copy
+        return None
+
+    def instead_of(self, path: str) -> str | None:
+        """The file to read for this one, if any."""
+        try:
+            changed_ns = os.stat(path).st_ctime_ns
+        except FileNotFoundError:
+            changed_ns = time.time_ns()
+        except (OSError, ValueError):
+            return None
+        if changed_ns <= self._changed_ns or not (stored := self.files().get(real := in_real_folder(path))):
+            return None
+        if read(stored) in (None, read(real)) or os.path.exists(results_mark(self._order["store"], real)):
+            return None
+        journal = read_journal(self._order["journal"])
+        if ["wrote", real] in (entry[:2] for entry in journal):
+            return None
+        if copy := self.copy_of(real):
+            return copy
+        if real not in self._served:
+            if self._may_be_own(real, changed_ns, journal):
+                if self._note("read live", real):
+                    say(f"{real} has changed, perhaps by a program of the job's. The job reads it as it is now.")
+                return None
+            self._served.add(real)
+            say(f"{real} has changed. The job reads it as it was submitted.")
+        return stored
+
+    def _may_be_own(self, path: str, changed_ns: int, journal: list[list[Any]]) -> bool:
+        lines = [line for what, line, at_ns in journal if what == "ran" and at_ns <= changed_ns + CLOCK_SLACK_NS]
+        if changed_ns <= self._started_ns + CLOCK_SLACK_NS:
+            lines.append(self._order["command"])
+        return any(self.effects_of(line).may_change(path) for line in lines)
+
+
+def mark_results(store: str, path: str) -> None:
+    try:
+        with plain_open(results_mark(store, path), "wb"):
+            pass
+    except OSError:
+        pass  # then the file is kept twice
