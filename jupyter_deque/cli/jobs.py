@@ -270,6 +270,8 @@ def fetch_command(parser: Parser) -> Run:
         from jupyter_deque.client.fetching import fetch
 
         fetched = fetch(Connection(), args.id, args.folder, args.paths, overwrite=args.overwrite, best=args.best)
+        for sentence in fetched.notes:
+            note(sentence)
         fetched.check("--overwrite")
         if args.json:
             output.print_json(fetched.paths)

@@ -22,6 +22,8 @@ def _describe(share: Json) -> None:
     readers = [*share["readers"], *(f"{name} (through its sweep)" for name in share["set_readers"])]
     what = f"{'Sweep' if share['id'].startswith('s') else 'Job'} {share['id']}"
     print(printable(f"{what} is shared with {', '.join(readers) or 'nobody'}."))
+    if readers:
+        note("Readers get its source code, command, log, metrics and outputs, but not its variables.")
     for warning in share["warnings"]:
         note(f"warning: {warning}")
 

@@ -7,7 +7,10 @@ from jupyter_deque.cli.output import Columns, Json, answering, note, print_table
 from jupyter_deque.cli.parser import Parser, Run
 from jupyter_deque.client import following
 from jupyter_deque.client.connection import Connection
-from jupyter_deque.model.text import states_in_words
+from jupyter_deque.model.metric_names import ERROR, MERIT, has_word, tells_its_goal
+from jupyter_deque.model.text import listing, states_in_words
+
+MAX_METRIC_COLUMNS = 5
 
 
 def _list(parser: Parser) -> Run:
@@ -28,8 +31,20 @@ def _cell(part: str, name: str, job: Json) -> object:
 def _order(sweep: Json) -> str:
     if sweep["metric"]:
         by = f"{'the best ' if sweep['by_best'] else ''}{sweep['metric']}"
-        return f" Ranked by {by}, {'lowest' if sweep['goal'] == 'min' else 'highest'} first."
+        is_guess = sweep["goal"] == "max" and not sweep["by_best"] and not tells_its_goal(sweep["metric"])
+        hint = " For the lowest first, add --goal min." if is_guess else ""
+        return f" Ranked by {by}, {'lowest' if sweep['goal'] == 'min' else 'highest'} first.{hint}"
     return " Not ranked: choose a metric with --by." if any(job["metrics"] for job in sweep["jobs"]) else ""
+
+
+def _most_telling(names: list[str], sweep: Json) -> list[str]:
+    """The one that ranks, the step, and then losses and scores."""
+
+    def interest(name: str) -> tuple[bool, bool, bool]:
+        step = sweep["jobs"][0]["spec"]["step_metric"]
+        return name != sweep["metric"], name != step, not has_word(name, f"{ERROR}|{MERIT}")
+
+    return sorted(names, key=interest)[:MAX_METRIC_COLUMNS]
 
 
 def _describe(sweep: Json) -> None:
@@ -50,10 +65,14 @@ def _describe(sweep: Json) -> None:
             "last": "last",
         }
         columns |= {heading.upper(): partial(_cell, "score", name) for name, heading in headings.items()}
-    for name in dict.fromkeys(name for job in jobs for name in job["metrics"]):
-        if not sweep["by_best"] or name != sweep["metric"]:
-            columns[f"{name} (reported)" if name in columns else name] = partial(_cell, "metrics", name)
+    reported = dict.fromkeys(name for job in jobs for name in job["metrics"])
+    names = [name for name in reported if not sweep["by_best"] or name != sweep["metric"]]
+    shown = _most_telling(names, sweep)
+    for name in (name for name in names if name in shown):
+        columns[f"{name} (reported)" if name in columns else name] = partial(_cell, "metrics", name)
     print_table(jobs, columns)
+    if left_out := [name for name in names if name not in shown]:
+        note(f"Not shown: {listing(left_out)}. See one with --by NAME, or all with --json.")
 
 
 def _show(parser: Parser) -> Run:

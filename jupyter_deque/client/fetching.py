@@ -38,6 +38,8 @@ class Fetched(NamedTuple):
     problems: Problems
     missing: list[str]
     """A sentence for each node that has more, and can't be asked."""
+    notes: tuple[str, ...] = ()
+    """Which job was the best, and where to look if there was nothing to copy."""
 
     def check(self, overwrite: str) -> None:
         """Raises Conflict unless all has come. `overwrite` is the option's name."""
@@ -69,10 +71,17 @@ def fetch(
     if not is_sweep_id(str(job_or_sweep)):
         if best:
             raise Invalid(f"Only a sweep has a best job, and {job_or_sweep} is one job. Name a sweep, such as s7.")
-        return _Fetch(connection, job_or_sweep, folder, paths, overwrite).run(must_have_all=True)
+        one = _Fetch(connection, job_or_sweep, folder, paths, overwrite).run(must_have_all=True)
+        if any(one):
+            return one
+        return one._replace(notes=_why_empty(connection.request("GET", f"jobs/{segment(job_or_sweep)}")))
     sweep = get_sweep(connection, str(job_or_sweep)[1:])
     if best:
-        return _Fetch(connection, _best_of(sweep), folder, paths, overwrite).run(must_have_all=True)
+        winner, value = _best_of(sweep)
+        one = _Fetch(connection, winner["id"], folder, paths, overwrite).run(must_have_all=True)
+        result = f"the {'lowest' if sweep['goal'] == 'min' else 'highest'} {sweep['metric']}, {value:.6g}"
+        which = f"Job {winner['id']} is the best of {job_or_sweep}, with {result}."
+        return one._replace(notes=(which, *(() if any(one) else _why_empty(winner))))
     total = Fetched([], [], {}, [])
     for job_id in sorted(job["id"] for job in sweep["jobs"] if job["attempts"]):
         one = _Fetch(connection, job_id, os.path.join(folder, str(job_id)), paths, overwrite).run(must_have_all=False)
@@ -82,10 +91,19 @@ def fetch(
         total.missing.extend(one.missing)
     if paths and not any(total):
         raise NotFound(f"No job of {job_or_sweep} has {listing(map(shown, sorted(paths)))} in its output.")
-    return total
+    return total if any(total) or not sweep["jobs"] else total._replace(notes=_why_empty(sweep["jobs"][0]))
 
 
-def _best_of(sweep: Json) -> int:
+def _why_empty(job: Json) -> tuple[str, ...]:
+    if not job["attempts"]:
+        return (f"Job {job['id']} has not started, so it has no output.",)
+    return (
+        f"The output of job {job['id']} is empty. Look for its files in the folder that it ran in, "
+        f"{job['spec']['work_dir']}. To keep each job's files apart, have it write to $DEQUE_OUTPUT.",
+    )
+
+
+def _best_of(sweep: Json) -> tuple[Json, float]:
     first = sweep["jobs"][0]
     value = (first["score"] or {}).get("best") if sweep["by_best"] else first["metrics"].get(sweep["metric"])
     if first["state"] != "succeeded" or value is None:
@@ -93,7 +111,7 @@ def _best_of(sweep: Json) -> int:
             f"No job of s{sweep['id']} has succeeded and reported a result, so none is the best. "
             f"See them with: deque sweep show s{sweep['id']}"
         )
-    return int(first["id"])
+    return first, value
 
 
 def _signature(entry: Entry) -> str:

@@ -129,10 +129,11 @@ def build(
     stored_pools, receipts = NamedRepository(Pool, database, events), Receipts(database)
 
     # auth/
-    directory = Directory(settings)
+    stored_tokens = NamedRepository(Token, database, events)
+    directory = Directory(settings, stored_tokens.entries)
     for user, _, _ in active.tally:
         directory.files_owner(user)
-    tokens = Tokens(NamedRepository(Token, database, events), directory, port.fingerprint)
+    tokens = Tokens(stored_tokens, directory, port.fingerprint)
 
     # telemetry/
     accounting = Accounting(UsageRepository(database), jobs)

@@ -89,15 +89,15 @@ def command_of(spec: Spec, origin: Origin, tools: Tools, rank: int = 0) -> Comma
     args = [fill(arg, spec.parameters) for arg in spec.args]
     if isinstance(spec.command, list):
         words = [fill(word, spec.parameters) for word in spec.command]
-        return Command(with_overrides([*words, *args], spec, None))
+        return Command(with_overrides([*words, *args], spec, origin))
     if isinstance(spec.command, str):
-        args = with_overrides(args, spec, None)
+        args = with_overrides(args, spec, origin)
         line = fill_shell_line(spec.command, spec.parameters)
         return Command([*tools.shell, "-c", f"{line.rstrip()} {shlex.join(args)}" if args else line])
     assert origin.file, "admission reads the file of a job that has no command"
     if spec.is_notebook:
         return _notebook(spec, origin, origin.file, tools, rank)
-    return _script(origin.file, with_overrides(args, spec, origin.file), tools)
+    return _script(origin.file, with_overrides(args, spec, origin), tools)
 
 
 def _script(file: File, args: list[str], tools: Tools) -> Command:

@@ -2,34 +2,49 @@
 
 import re
 
-from jupyter_deque.model.origin import File
+from jupyter_deque.formats.hydra import has_hydra_main, words_of
+from jupyter_deque.model.origin import Origin
 from jupyter_deque.model.placeholders import placeholders_in
 from jupyter_deque.model.spec import Spec
 
-_HYDRA_MAIN = re.compile(r"(?m)^[^#\n]*?\bhydra[._]main\(|^from hydra import .*\bmain\b")
+_WITHIN_A_WORD = re.compile(r"""(?s)\\.|'[^']*+'|"(?:\\.|[^"\\])*+"|\$\([^()]*+\)""")
+_OPERATOR = re.compile(r"[|&;<>()\n]|(?<!\S)#")
+_INNER_SHELL = re.compile(r"(?<![^\s/])(?:ba|da|z|k)?sh(?: -[\w-]{1,20}){0,5} -[a-z]{0,9}c ")
 _OVERRIDE = re.compile(r"[^-=\s][^=\s]*=|~\w")
 _BARE = re.compile(r"[\w/:+.%*@|?\\-]+")
 
 
-def uses_hydra(spec: Spec, file: File | None) -> bool:
-    """Nothing tells what a command runs, so there a dotted name is the sign."""
+def runs_hydra_script(spec: Spec, origin: Origin) -> bool:
     if spec.command:
-        return not all(name.isidentifier() for name in spec.parameters)
-    return bool(file and file.path.lower().endswith(".py") and _HYDRA_MAIN.search(file.text))
+        return bool(origin.hydra_scripts) and not {*origin.hydra_scripts}.isdisjoint(words_of(spec.command, spec.args))
+    return bool(origin.file and origin.file.path.lower().endswith(".py") and has_hydra_main(origin.file.text))
 
 
-def overridden(spec: Spec, file: File | None) -> list[str]:
+def is_simple(command: str | list[str]) -> bool:
+    """Whether words that are added at its end reach the program that it runs."""
+    if _INNER_SHELL.search(command if isinstance(command, str) else " ".join(command)):
+        return False
+    return isinstance(command, list) or not _OPERATOR.search(_WITHIN_A_WORD.sub("_", command.strip()))
+
+
+def overridden(spec: Spec, origin: Origin) -> list[str]:
     """The parameters that the job gets as overrides, since no `{NAME}` places them."""
     words = [spec.command] if isinstance(spec.command, str) else spec.command or []
     placed = placeholders_in(*words, *spec.args)
     names = [name for name in spec.parameters if name not in placed]
-    is_explicit = spec.parameters_variable or (spec.command and not placed.isdisjoint(spec.parameters))
-    return names if names and not is_explicit and uses_hydra(spec, file) else []
+    if not names or spec.parameters_variable:
+        return []
+    is_hydra = runs_hydra_script(spec, origin)
+    if not spec.command or (is_hydra and is_simple(spec.command)):
+        return names if is_hydra else []
+    # Where the script was not found, a dotted name is the sign.
+    is_likely = is_hydra or not all(name.isidentifier() for name in names)
+    return names if is_likely and placed.isdisjoint(spec.parameters) else []
 
 
-def with_overrides(args: list[str], spec: Spec, file: File | None) -> list[str]:
+def with_overrides(args: list[str], spec: Spec, origin: Origin) -> list[str]:
     """Hydra takes its overrides only in one unbroken row, and of two for one name the later."""
-    overrides = [f"{name}={_written(spec.parameters[name], is_whole=True)}" for name in overridden(spec, file)]
+    overrides = [f"{name}={_written(spec.parameters[name], is_whole=True)}" for name in overridden(spec, origin)]
     script = max((at for at, arg in enumerate(args) if arg == "-m" or arg.endswith(".py")), default=0)
     first = script if spec.command else 0
     end = max((at + 1 for at, arg in enumerate(args) if at >= first and _OVERRIDE.match(arg)), default=len(args))

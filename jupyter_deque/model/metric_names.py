@@ -5,7 +5,9 @@ from typing import Literal
 
 Goal = Literal["min", "max"]
 # These are matched against each word of a name.
-ERROR = r"\w*loss(es)?|errs?|\w*errors?|perplexity|ppl|r?mse|mae|mape|wer|cer|fid|nll"
+ERROR = r"\w*loss(es)?|errs?|\w*errors?|perplexity|ppl|n?r?msl?e|mae|s?mape|[wce]er|fid|nll|bp[bcd]|[bc]?ce|xent|brier"
+DISTANCE = r"[em]ce|kld?|jsd|mmd|divergence|dist|distance|crossentropy|lpips|fvd|kid|crps|mase|epe|[af]de|regret|f[pn]r"
+"""Lower is better too, but these are seldom what a job is judged by."""
 MERIT = r"acc\d*|accuracy|f1|\w*auc|auroc|score|reward|precision|recall|m?iou|dice|m?ap\d*|bleu|rouge\w*|r2|psnr|ssim"
 COST = r"latency|time|seconds|duration"
 
@@ -19,8 +21,9 @@ def has_word(name: str, pattern: str) -> bool:
 
 
 def usual_goal(name: str) -> Goal:
-    return "min" if has_word(name, f"{ERROR}|{COST}") else "max"
+    is_distance = has_word(name, DISTANCE) or "cross entropy" in " ".join(words_of(name))
+    return "min" if has_word(name, f"{ERROR}|{COST}") or (is_distance and not has_word(name, MERIT)) else "max"
 
 
 def tells_its_goal(name: str) -> bool:
-    return has_word(name, f"{ERROR}|{COST}|{MERIT}")
+    return usual_goal(name) == "min" or has_word(name, MERIT)

@@ -93,6 +93,8 @@ class Origin(Model):
     umask: Annotated[int, Field(ge=0, le=0o777)] = 0o022
     job_file: File | None = None
     file: File | None = None
+    hydra_scripts: list[str] = []
+    """The words of its command that name a script or a module with `@hydra.main`."""
     kernels: dict[str, Kernel] = {}
     requirements: dict[str, Requirements] = {}
     """By the path of the file."""

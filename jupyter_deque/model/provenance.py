@@ -97,7 +97,7 @@ class Provenance(Model):
 
 
 class Difference(Model):
-    section: Literal["code", "parameters", "python", "packages", "image", "inputs", "gpus", "settings"]
+    section: Literal["code", "parameters", "python", "packages", "image", "inputs", "gpus", "settings", "variables"]
     name: str
     first: JsonValue
     """Null where that job has none."""

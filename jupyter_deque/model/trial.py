@@ -19,6 +19,8 @@ class Trial(Model):
     """How much of that attempt's history has been judged."""
     step: float | None = None
     """The latest in it."""
+    metrics: dict[str, float | None] = {}
+    """The latest value of each, up to the verdict."""
     rungs: list[float | None] = []
     """Its metric at each rung that it has reached, with the sign that makes lower better."""
     verdict: str = ""

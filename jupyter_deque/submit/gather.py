@@ -47,6 +47,10 @@ def gather(spec: Json, shell: Shell, on_disk: Callable[[str], str] = str) -> Jso
         folder = os.path.dirname(path)
         origin["marks"] |= _folder_ids(folder)
         watched = [] if "kernels" in origin else [path]  # a notebook is copied
+    if spec.get("command"):
+        from jupyter_deque.submit.hydra_scripts import hydra_scripts
+
+        origin["hydra_scripts"] = hydra_scripts(spec, folder, shell, on_disk)
     if name := text_at(spec, "environment", "requirements"):
         from jupyter_deque.submit.requirements import read_requirements
 

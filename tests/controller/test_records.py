@@ -39,10 +39,13 @@ def test_the_record_is_of_the_latest_attempt_and_outlasts_a_report_that_lacks_it
 
 def test_only_readers_get_a_record_and_no_diff_has_a_secret(bench):
     def secrets(word):
-        return {"environment": {"variables": {word: word}}, "distributed": {"framework": "spark", "conf": f"a={word}"}}
+        return {"environment": {"variables": {"KEY": word}}, "distributed": {"framework": "spark", "conf": f"a={word}"}}
 
     one, other = (bench.submit(hold=True, **secrets(word)) for word in ("hush", "quiet"))
-    assert bench.get(f"jobs/{one}/diff/{other}")["differences"] == []
+    diff = bench.get(f"jobs/{one}/diff/{other}")
+    assert [row["name"] for row in diff["differences"]] == ["KEY", "distributed.conf"]
+    assert "hush" not in str(diff)
+    assert "quiet" not in str(diff)
     assert bench.get(f"jobs/{one}", user="bob")["provenance"] is None
     own = bench.submit(user="bob")
     assert "ada" in bench.refusal("GET", f"jobs/{own}/diff/{one}", user="bob")

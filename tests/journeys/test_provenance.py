@@ -65,7 +65,7 @@ def test_two_jobs_are_recorded_compared_checked_out_and_repeated(lab):
     assert "parameters: lr: 1 -> 2\n" in said
     assert said.endswith("--- a/model.py\n+++ b/model.py\n@@ -1,2 +1,2 @@\n WIDTH = 1\n-DEPTH = 2\n+DEPTH = 3\n")
     found = lab.json("diff", first["id"], second["id"])
-    assert [row["name"] for row in found["differences"]] == ["dirty", "digest", "lr"]
+    assert [row["name"] for row in found["differences"]] == ["dirty", "digest", "lr", "KEY"]
 
     lab("checkout", first["id"], "../old")
     assert {file.name: file.read_text() for file in (lab.work.parent / "old").iterdir()} == {

@@ -12,7 +12,7 @@ def test_a_sweep_is_capped_and_is_one_row_of_the_list(deque):
     assert deque("submit", *words).split() == ["1", "2", "3"]
     assert deque.job(3)["reason"] == "Its sweep runs at most 2 jobs at once."
     (row,) = deque("list").splitlines()[1:]
-    assert row.split()[:2] == ["s1", "t-{lr}"]
+    assert row.split()[:2] == ["s1", "t-*"]
     deque.open("go")
     deque("wait", "s1")
     assert deque.job(3)["state"] == "succeeded"
@@ -128,7 +128,7 @@ def test_a_sweep_over_a_name_that_nothing_uses_is_refused(common):
     assert "Write {lr}" in common.refused("submit", "--sweep", "lr=1,2", "--", "echo ${lr}")
     assert 'Did you mean "rate"?' in common.refused("submit", "--sweep", "rat=1,2", "plain.ipynb")
     repeats = common.call("run", "--sweep", "n=1..2", "--name", "repeat-{n}", "plain.py")
-    assert (repeats.returncode, "warning" in repeats.stderr) == (0, False)
+    assert (repeats.returncode, "n is only in --name" in repeats.stderr) == (0, True)
 
 
 def test_a_large_sweep_is_waited_for_and_listed_as_one_thing(deque):

@@ -12,7 +12,7 @@ from jupyter_deque.controller.api.routing import Call, Stream, route
 from jupyter_deque.controller.api.views.jobs import JobViews
 from jupyter_deque.controller.catalog.snapshots import Snapshots
 from jupyter_deque.controller.jobs import stored_code
-from jupyter_deque.controller.jobs.differences import differences, notes_on
+from jupyter_deque.controller.jobs.differences import differences, notes_on, private_differences
 from jupyter_deque.controller.jobs.provenance import provenance_of, why_no_code
 from jupyter_deque.controller.store.jobs import JobRepository
 from jupyter_deque.model.base import Model
@@ -42,17 +42,21 @@ class ProvenanceRoutes:
 
     @route("GET", "jobs/{id}/diff/{other}")
     async def diff_jobs(self, call: Call, query: Depth) -> Diff:
-        """What differs between this job and the other. Variables are never compared."""
+        """What differs between this job and the other. The values of variables are never given."""
         pair = [
             dataclasses.replace(call, path={"id": call.path[key]}).readable_job(self.jobs) for key in ("id", "other")
         ]
         view = self.views.for_caller(call.caller)
         first, second = (view.job(job).but(provenance=provenance_of(self.jobs.records, job)) for job in pair)
         notes = list(dict.fromkeys([*notes_on(first), *notes_on(second)]))
-        diff = Diff(first=first.id, second=second.id, differences=differences(first, second), notes=notes)
+        rows, for_owner = differences(first, second), all(call.caller.may_manage(job.user) for job in pair)
+        if first.user == second.user:  # or else a job of one's own could test a guess at another's secret
+            rows += private_differences(pair[0].spec, pair[1].spec, with_names=for_owner)
+        else:
+            notes.append("These jobs have different owners, so their variables are not compared.")
+        diff = Diff(first=first.id, second=second.id, differences=rows, notes=notes)
         if not query.code or not all(job.given_at_submission.code for job in pair):
             return diff
-        for_owner = all(call.caller.may_manage(job.user) for job in pair)
         trees = [await self._code(job, for_owner=for_owner) for job in pair]
         files, patch, left_out = await _reading(partial(stored_code.compare, *trees))
         return diff.but(files=files, patch=patch, notes=notes + left_out)

@@ -81,7 +81,7 @@ class ShareRoutes:
         warnings = await self.directory.unknown_people(Access(users=users, groups=groups)) if change.add else []
         share = self._get(subject)
         if unknown := sorted({*change.remove} - {*share.readers, *share.set_readers}):
-            has = f"It is with: {listing(share.readers)}." if share.readers else "It is with nobody."
+            has = f"Its readers are: {listing(share.readers)}." if share.readers else "It has no readers to remove."
             raise Conflict(f"{share.id} is not shared with {listing(unknown)}, so nothing was changed. {has}")
         removed = {*share.readers, *share.set_readers} if change.remove_all else {*change.remove}
         readers = ({*share.readers} - removed) | ({*change.add} - {share.user})

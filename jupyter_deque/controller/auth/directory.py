@@ -3,7 +3,7 @@
 import asyncio
 import os
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
@@ -11,6 +11,7 @@ from jupyter_deque.controller.auth import identity
 from jupyter_deque.controller.auth.identity import Caller
 from jupyter_deque.controller.settings import Controller
 from jupyter_deque.model.access import Access
+from jupyter_deque.model.token import Token
 from jupyter_deque.node.accounts import Account
 from jupyter_deque.transport.background import in_thread, spawn, start
 
@@ -19,8 +20,9 @@ OWNER_GOOD_FOR_S = 10
 
 
 class Directory:
-    def __init__(self, settings: Controller) -> None:
-        self._settings = settings
+    def __init__(self, settings: Controller, tokens: Mapping[str, Token] | None = None) -> None:
+        """Whoever has one of the `tokens` is a user, with or without an account."""
+        self._settings, self._tokens = settings, {} if tokens is None else tokens
         self._under_way: dict[Hashable, asyncio.Task[Any]] = {}
         self._owners: dict[str, tuple[Account, float]] = {}
 
@@ -41,7 +43,9 @@ class Directory:
         return await self._look_up(name, partial(identity.remote_caller, name))
 
     async def unknown_people(self, access: Access) -> list[str]:
-        return await in_thread(partial(identity.unknown_people, access, self._settings))
+        holders = {token.facts.user for token in self._tokens.values()}
+        others = Access(users=[name for name in access.users if name not in holders], groups=access.groups)
+        return await in_thread(partial(identity.unknown_people, others, self._settings))
 
     async def learn_files_owner(self, user: str) -> None:
         """So that `files_owner` needn't wait."""

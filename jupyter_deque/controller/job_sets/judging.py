@@ -3,9 +3,10 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from jupyter_deque.model.asha import Asha
-from jupyter_deque.model.history import Row, finite
+from jupyter_deque.model.history import MAX_METRICS, Row, finite
 from jupyter_deque.model.spec import Spec
 from jupyter_deque.model.trial import Score, Trial
 
@@ -24,12 +25,14 @@ def judged(trial: Trial, rows: Sequence[Row], spec: Spec, contest: Contest | Non
     steps, max_steps = contest.asha.steps(contest.bracket) if contest else [], spec.max_steps or math.inf
     score, has_scored, is_outdone = trial.score or Score(), trial.score is not None, False
     best, best_step, last = score.best, score.best_step, score.last
+    latest = dict(trial.metrics)
     for row in rows:
         if math.isfinite(row.get(spec.step_metric, math.nan)):
             if row[spec.step_metric] > max_steps:
                 verdict = f"Stopped on passing {spec.step_metric} {spec.max_steps}, its last."
                 break
             step = row[spec.step_metric]
+        latest |= row
         if spec.metric is None or spec.metric not in row:
             continue
         last, has_scored = finite(row[spec.metric]), True
@@ -44,7 +47,8 @@ def judged(trial: Trial, rows: Sequence[Row], spec: Spec, contest: Contest | Non
         if is_outdone:
             break
     new = Score(best=best, best_step=best_step, last=last) if has_scored else None
-    return trial.but(score=new, step=step, rungs=rungs, verdict=verdict, is_outdone=is_outdone)
+    metrics = {name: None if value is None else finite(value) for name, value in islice(latest.items(), MAX_METRICS)}
+    return trial.but(score=new, step=step, metrics=metrics, rungs=rungs, verdict=verdict, is_outdone=is_outdone)
 
 
 def _why_outdone(value: float | None, places: int, trials: int) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.job import Job
 from jupyter_deque.model.provenance import Difference, Provenance
-from jupyter_deque.model.spec import SECRET_FIELDS
+from jupyter_deque.model.spec import SECRET_FIELDS, Spec
 
 _NO_SETTINGS = {"name", "description", "parameters", "inputs", "hold", "kernel_id", "environment.image"}
 """These tell nothing of a result, or have a section of their own."""
@@ -24,6 +24,24 @@ def differences(first: Job, second: Job) -> list[Difference]:
         for name in (sorted if section == "packages" else list)(own | other[section])
         if repr(own.get(name)) != repr(theirs := other[section].get(name))  # to a script, 1 is not 1.0 or True
     ]
+
+
+def private_differences(first: Spec, second: Spec, *, with_names: bool) -> list[Difference]:
+    """Of two specs that are not masked. No value is given away."""
+
+    def row(section: str, name: str, own: object, theirs: object) -> Difference:
+        sides = {
+            "first": None if own is None else "set",
+            "second": None if theirs is None else "set" if own is None else "another value",
+        }
+        return Difference.model_validate({"section": section, "name": name, **sides})
+
+    one, other = first.environment.variables, second.environment.variables
+    if not with_names:
+        return [row("variables", "(some)", one, other)] if one != other else []
+    pairs = [("variables", name, one.get(name), other.get(name)) for name in sorted(one | other)]
+    pairs.append(("settings", "distributed.conf", first.distributed.conf or None, second.distributed.conf or None))
+    return [row(section, name, own, theirs) for section, name, own, theirs in pairs if own != theirs]
 
 
 def notes_on(job: Job) -> Iterator[str]:

@@ -27,7 +27,9 @@ export function rowsOf(
     job =>
       (!user || job.user === user) &&
       (!state || state.split(',').includes(job.state)) &&
-      (job.name.toLowerCase().includes(search.toLowerCase()) || String(job.id) === search)
+      (job.name.toLowerCase().includes(search.toLowerCase()) ||
+        String(job.id) === search ||
+        (job.sweep !== null && `s${job.sweep}` === search))
   );
   const ordered = [
     ...matching.filter(job => isActive(job) && job.state !== 'pending' && job.state !== 'suspended'),

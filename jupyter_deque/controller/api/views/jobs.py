@@ -95,6 +95,8 @@ class JobView:
             fields |= self._reported(record, report) if report else {}
             fields["reason"] = f"{record.reason} {self._note(record, report, may_manage)}".strip()
             fields |= self._sharing(record, fields["reason"], max_place)
+        if record.trial and record.trial.verdict:  # as in its score, what came after that doesn't count
+            fields["metrics"] = record.trial.metrics
         job = Job(**fields)
         if may_manage:
             return job

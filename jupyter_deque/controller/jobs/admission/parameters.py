@@ -8,7 +8,7 @@ from jupyter_deque.formats import notebook
 from jupyter_deque.formats.notebook_code import defaults_of, why_unused
 from jupyter_deque.formats.sbatch import has_directives
 from jupyter_deque.launch.command import placeholders
-from jupyter_deque.launch.overrides import overridden
+from jupyter_deque.launch.overrides import is_simple, overridden, runs_hydra_script
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.errors import refuse
 from jupyter_deque.model.parameters import typed
@@ -30,14 +30,23 @@ def command_parameters(draft: Draft, spec: Spec) -> Json:
     used, file = placeholders(spec), draft.origin.file
     if file and has_directives(file.text):
         used.add(ARRAY_INDEX)
-    used.update(overrides := overridden(spec, file))
-    if overrides and spec.command:
+    used.update(overrides := overridden(spec, draft.origin))
+    if overrides and spec.command and not is_simple(spec.command):
+        raise refuse(
+            "command",
+            "This is more than one simple command, so Deque can't tell where Hydra's overrides go. "
+            f"Write them after the script: {' '.join(f'{name}={{{name}}}' for name in overrides)}",
+        )
+    if overrides and spec.command and not runs_hydra_script(spec, draft.origin):
         draft.warn(f"The command gets {overrides[0]}=VALUE as an argument, as Hydra takes it.")
     for name in sorted(spec.parameters.keys() - used - _labelling(spec)):
         mend = f"Write {{{name}}} where the command or its arguments should have it.{suggest(name, used)}"
         if name in spec.sweep:
             raise refuse("sweep", f"Nothing uses {name}, so the sweep's jobs would be alike. {mend}")
         draft.warn(f"The parameter {name} is not used. {mend}")
+    for name in sorted(spec.sweep.keys() - used) if not spec.parameters_variable else ():
+        mend = f"Unless it only numbers repeats, write {{{name}}} in the command or its arguments."
+        draft.warn(f"{name} is only in --name or --output, so the program doesn't get it. {mend}")
     return for_command(spec.parameters)
 
 
@@ -52,6 +61,10 @@ def notebook_parameters(draft: Draft, spec: Spec, content: Json, file_name: str)
     for name in (name.partition(".")[0] for name in spec.sweep if name not in _labelling(spec)):
         if problem := draft.aside.compute((id(content), name), why_unused, content, name):
             raise refuse("sweep", f"The sweep's jobs would be alike, since {file_name} {problem}")
+    for name in sorted(spec.sweep.keys() & _labelling(spec)) if not spec.parameters_variable else ():
+        top = name.partition(".")[0]
+        if problem := draft.aside.compute((id(content), top), why_unused, content, top):
+            draft.warn(f"{name} only changes --name or --output, since {file_name} {problem}")
     defaults = notebook.tagged_cell(content, notebook.PARAMETERS_TAG)
     if spec.parameters and defaults is None:
         draft.warn(f'{file_name} has no cell tagged "parameters", so they go first, and later cells may replace them.')

@@ -11,6 +11,7 @@ from jupyter_deque.controller.jobs.admission.search import asha_of, space_of
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.job import Choice, JobRecord, set_id_of
 from jupyter_deque.model.job_set import SWEEP_FIELDS, JobSet, Points, SetRequest, Unmade, job_at, name_at
+from jupyter_deque.model.placeholders import fill
 from jupyter_deque.model.provenance import Given
 from jupyter_deque.model.space import Axis
 from jupyter_deque.model.spec import Spec
@@ -38,7 +39,7 @@ class Admitted(NamedTuple):
             id=first_id,
             kind="search" if asha or sampler != "random" else "sweep",
             user=pattern.user,
-            name=pattern.name,
+            name=fill(pattern.name, self.pattern.spec.parameters | dict.fromkeys(self.pattern.spec.sweep, "*")),
             size=self.size,
             unmade=Unmade(
                 pattern=pattern.but(awaits_point=sampler != "random"), ranges=[(first_id, first_id + self.size)]

@@ -13,6 +13,8 @@ from jupyter_deque.model.spec import Spec
 from jupyter_deque.model.sweep import axes_of
 
 MAX_CHOICES = 1000
+_DETERMINED_UNITS = ("batches", "records", "epochs")
+"""Its `max_length` makes one of these the step metric, though a script seldom reports it."""
 
 
 def check_search(draft: Draft, spec: Spec) -> None:
@@ -33,6 +35,15 @@ def check_search(draft: Draft, spec: Spec) -> None:
         raise refuse("max_steps", f"--stop-early needs --max-steps N: the last {spec.step_metric} of a whole run.")
     if spec.stop_early and spec.max_steps and spec.max_steps < (divisor := spec.asha_divisor or DIVISOR):
         draft.warn(f"No trial will be stopped early, since --max-steps is less than --asha-divisor, {divisor:g}.")
+    if spec.max_steps and not spec.stop_early:
+        draft.warn(
+            f"Without --stop-early asha, --max-steps stops only a job that passes {spec.step_metric} {spec.max_steps}."
+        )
+    if spec.stop_early and spec.step_metric in _DETERMINED_UNITS:
+        draft.warn(
+            f'Trials are stopped early only if they report "{spec.metric}" and "{spec.step_metric}". '
+            "If the script counts under another name, give that, such as: --step-metric step"
+        )
     if spec.metric and not spec.goal and not tells_its_goal(spec.metric):
         draft.warn(f"A higher {spec.metric} counts as better. If a lower one is, give --goal min.")
     if spec.sampler == "tpe":
