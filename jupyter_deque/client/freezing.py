@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 import os
+import time
 from binascii import crc32
 
 from jupyter_deque.client.connection import Connection
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from jupyter_deque.model.base import Json
 
 MAX_WORDS = 1000
+TRUSTED_FOR_S = 600
 _SETTINGS_SIGNS = ("config", "cfg", "hparams", "settings", "deepspeed")
 
 
@@ -42,14 +44,14 @@ def likely_start(spec: Json, shell: Shell) -> Json:
     return {"work_dir": work_dir, "file": file, "python": shell.python, "python_path": python_path}
 
 
-def freeze(connection: Connection, start: Json, spec: Json, shell: Shell) -> Json:
+def freeze(connection: Connection, start: Json, spec: Json, shell: Shell, *, is_asked_for: bool = False) -> Json:
     """The origin's `code` and `dirty`, once the files are on the controller's disk."""
     changes = ask_git_meanwhile(start["work_dir"], shell, "--no-optional-locks", "status", "--porcelain", "-uno")
     question = {"start": start, "named": _named_files(spec, start["work_dir"]), "home": shell.variables.get("HOME")}
     note_file = f"{connection.home}/cache/code-{crc32(json.dumps(question).encode()):08x}"
     try:
         note = _read_note(note_file, question)
-        if not note or _is_missing(connection, note["code"]["key"]):
+        if not note or _is_missing(connection, note["code"]["key"], note_file, is_in_doubt=is_asked_for):
             from jupyter_deque.client.code_upload import store_code
 
             note = store_code(connection, question, shell, note_file)
@@ -59,8 +61,14 @@ def freeze(connection: Connection, start: Json, spec: Json, shell: Shell) -> Jso
     return {"code": note["code"], "dirty": dirty}
 
 
-def _is_missing(connection: Connection, key: str) -> bool:
-    return bool(connection.request("POST", f"snapshots/{key}", key=key)["missing"])
+def _is_missing(connection: Connection, key: str, note_file: str, *, is_in_doubt: bool) -> bool:
+    """The controller keeps what it was asked about for an hour, and says so if it lacks a job's code even then."""
+    if not is_in_doubt and 0 <= time.time() - os.stat(note_file).st_mtime < TRUSTED_FOR_S:
+        return False
+    if connection.request("POST", f"snapshots/{key}", key=key)["missing"]:
+        return True
+    os.utime(note_file)
+    return False
 
 
 def _named_files(spec: Json, work_dir: str) -> list[str]:

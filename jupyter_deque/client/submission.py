@@ -120,7 +120,7 @@ def _post(connection: Connection, path: str, spec: Json, origin: Json, shell: Sh
             if isinstance(folder := need.details.get("folder"), str):  # a rerun counts as typed where the job was
                 shell = Shell(folder, shell.python, shell.variables)
             if isinstance(start := need.details.get("start"), dict):
-                more = freeze(connection, start, need.spec, shell)
+                more = freeze(connection, start, need.spec, shell, is_asked_for=True)
             elif isinstance(paths := need.details.get("inputs"), list):
                 from jupyter_deque.client.inputs import gather_inputs
 
@@ -128,6 +128,6 @@ def _post(connection: Connection, path: str, spec: Json, origin: Json, shell: Sh
             else:
                 more = gather_with_source(connection, need.spec, spec, shell)
             before, origin = origin, add_to(origin, more)
-            if origin == before or not rounds_left:
+            if (origin == before and not start) or not rounds_left:  # the same code may have been stored anew
                 raise
     raise AssertionError("the last round raises")

@@ -1,6 +1,7 @@
 """A job runs what was submitted, and works in its owner's folder."""
 
 import os
+import shutil
 import subprocess
 import sys
 
@@ -297,6 +298,19 @@ def test_a_snapshot_changes_nothing_through_a_link(deque):
         *["other"] * deque.has_mounts,
         "small",
     ]
+
+
+def test_code_is_stored_once_and_again_if_the_controller_has_lost_it(common, tmp_path):
+    (tmp_path / "t.py").write_text("print('stored once')")
+    for _ in range(2):
+        common.succeed("t.py", cwd=tmp_path)
+    (copy,) = [
+        path for path in common.home.glob("content/*/*") if path.is_file() and b"stored once" in path.read_bytes()
+    ]
+    shutil.rmtree(copy.parent / "roots")
+    copy.unlink()
+    assert common.succeed("t.py", cwd=tmp_path) == "stored once\n"
+    assert copy.exists()
 
 
 def test_a_template_can_name_the_folder_or_make_it_live(common):
