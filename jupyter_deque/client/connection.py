@@ -219,14 +219,16 @@ class Connection:
             raise error_from_json(refusal) if isinstance(refusal, dict) else DequeError(str(refusal))
         return response
 
-    def request(self, method: str, path: str, body: object = None, *, key: str | None = None) -> Any:
+    def request(
+        self, method: str, path: str, body: object = None, *, key: str | None = None, file: IO[bytes] | None = None
+    ) -> Any:
         """The answer's JSON. A read, or a request with an idempotency `key`, is repeated if the line breaks."""
         headers, give_up_at = {"Idempotency-Key": key} if key else {}, None
         while True:
             try:
                 # After a break, whoever runs the controller gets the first chance to start it again.
                 start = give_up_at is None or time.monotonic() > give_up_at - RETRY_FOR_S / 2
-                return self.open(method, path, body, headers=headers, start=start).json()
+                return self.open(method, path, body, headers=headers, start=start, file=file).json()
             except Unreachable as error:
                 if give_up_at is None and isinstance(error, Broken) and (key or method == "GET"):
                     give_up_at = time.monotonic() + RETRY_FOR_S

@@ -47,7 +47,7 @@ def send_tree(
         with tempfile.TemporaryFile() as body:
             send_files(body, wants, lambda place: open_place(place) if place else io.BytesIO(encoded))
             end_files(body)
-            return list(connection.open("POST", f"{route}/{key}", file=body).json()["missing"])
+            return list(connection.request("POST", f"{route}/{key}", key=key, file=body)["missing"])
 
     if (missing := send([])) == [key]:
         missing = send([Want(key, 0, len(encoded), "")])

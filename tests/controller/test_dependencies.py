@@ -1,5 +1,8 @@
 """Jobs that come after other jobs, and after sweeps."""
 
+import itertools
+from types import SimpleNamespace
+
 import pytest
 
 from jupyter_deque.controller.jobs import dependencies
@@ -71,6 +74,22 @@ def test_a_sweep_after_a_sweep_is_settled_in_a_few_rows(bench, field, states):
     bench.post(f"sweeps/s{first}/cancel")
     assert (bench.states(first), bench.states(second)) == ({"cancelled": 10_000}, states)
     assert bench.rows("jobs") == 40
+
+
+def test_jobs_that_a_sweep_makes_while_it_is_being_settled_are_settled_too(bench, monkeypatch):
+    class SetsLast(set):
+        def pop(self):
+            self.remove(ref := min(self, key=lambda ref: isinstance(ref, str)))
+            return ref
+
+    ticks = itertools.count()
+    monkeypatch.setattr(dependencies, "time", SimpleNamespace(thread_time=lambda: next(ticks) * 0.015))  # one a tick
+    (step,) = (step for step in bench.parts.loop.steps if isinstance(step, dependencies.Dependencies))
+    step._due = SetsLast()
+    first = bench.sweep(5, hold=True)
+    second = bench.sweep(50, after=[f"s{first}"])
+    bench.post(f"sweeps/s{first}/cancel")
+    assert bench.states(second) == {"cancelled": 50}
 
 
 def test_a_job_may_wait_for_one_that_its_sweep_has_yet_to_make(bench):

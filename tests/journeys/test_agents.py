@@ -122,7 +122,8 @@ def test_a_snapshot_that_no_node_needed_is_not_kept(idle):
         def submit(name, *words):
             idle.write("a.txt", name)
             job_id = idle.submit(*words, "--", "cat a.txt")
-            (snapshots[name],) = set(folder.iterdir()) - set(snapshots.values())
+            has_it = {root for root in folder.iterdir() if b"a.txt" in (folder.parent / root.name).read_bytes()}
+            (snapshots[name],) = has_it - set(snapshots.values())
             os.utime(snapshots[name], (0, 0))
             return job_id
 

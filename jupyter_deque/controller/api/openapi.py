@@ -88,7 +88,8 @@ def _operation(route: Route, schemas: Schemas) -> Json:
         parameters.append({"name": "Idempotency-Key", "in": "header", "schema": {"type": "string", "maxLength": 200}})
     success: Json = {"description": "Done."}
     if route.answer not in (type(None), Tunnel, Relayed):
-        schema = {"type": "string"} if route.answer is Stream else schemas[route.answer, "serialization"]
+        streamed = {"type": "array" if route.media_type == "application/json" else "string"}
+        schema = streamed if route.answer is Stream else schemas[route.answer, "serialization"]
         success |= _content(route.media_type, schema)
     refusal = {"description": "Refused."} | _content("application/json", schemas[Problem, "serialization"])
     responses = {str(route.status): success, "default": refusal}

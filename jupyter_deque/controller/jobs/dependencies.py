@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from jupyter_deque.controller.jobs import lifecycle
 from jupyter_deque.controller.store.jobs import Change, JobRepository
-from jupyter_deque.model.job import JobRecord, Ref, set_ref
+from jupyter_deque.model.job import JobRecord, Ref, set_id_of, set_ref
 
 MOST_S_PER_TICK = 0.02
 
@@ -49,6 +49,8 @@ class Dependencies:
             except BaseException:
                 self._due.add(ref)
                 raise
+            if isinstance(ref, str):  # the set may have made more jobs since it fell due
+                self._due.update(self._jobs.active.made.get(set_id_of(ref), ()))
         return [now] if self._due else []
 
     def settled(self, job: JobRecord, now: float) -> JobRecord:
