@@ -39,6 +39,7 @@ def test_a_preempted_job_gets_its_grace_returns_to_its_place_and_resumes(deque):
     deque("list")
     deque.open("saved")
     deque.until(b, "running")
+    deque.until(a, "pending")  # its GPUs are handed on before its files are synced
     assert (deque.job(a)["place"], deque.job(a)["reason"].startswith(f"Preempted for job {b}. Needs 2 GPUs")) == (
         1,
         True,

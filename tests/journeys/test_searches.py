@@ -3,8 +3,6 @@
 import csv
 import json
 
-import pytest
-
 from jupyter_deque import Client
 from tests.support.notebooks import executed, notebook
 
@@ -64,7 +62,6 @@ def test_a_search_stops_poor_trials_and_gives_the_winners_files(deque):
     assert deque.until(6, "succeeded")["stopped_early"]
 
 
-@pytest.mark.slow
 def test_a_notebook_is_searched_with_tpe(deque, monkeypatch):
     cell = """
 import time

@@ -13,6 +13,7 @@ from tests.support.lab import member, public_deque
 from tests.support.notebooks import executed, notebook
 from tests.support.team import team
 
+pytestmark = pytest.mark.slow
 TRAIN = """
 import pathlib, sys, tomllib
 import extra, lab.model
@@ -85,7 +86,6 @@ def release(deque, *ids):
     deque("wait", *ids)
 
 
-@pytest.mark.slow
 def test_trials_run_the_submitted_project_and_write_in_its_folder(deque):
     env = uv_project(deque, "../library") | {"PYTHONPATH": str(deque.work.parent / "extras")}
     files = {"train.py": TRAIN, "conf/run.toml": "rate = 1", "../extras/extra.py": "BONUS = 2", "results.csv": ""}
@@ -177,7 +177,6 @@ def test_a_cancelled_job_brings_its_files_home(deque):
     assert (deque.work / "model.pt").read_text() == "saved\n"
 
 
-@pytest.mark.slow
 def test_a_notebook_imports_the_submitted_module_and_writes_beside_itself(deque):
     deque.write("pyproject.toml", "")
     deque.write("lib.py", "WORD = 'old'")
@@ -252,7 +251,6 @@ def test_python_is_otherwise_as_it_was(common, tmp_path):
     assert sorted(common.log(job).splitlines()) == sorted(typed.stdout.splitlines())
 
 
-@pytest.mark.slow
 def test_a_snapshot_runs_its_own_copy_of_an_editable_install_and_leaves_that_alone(deque):
     env = uv_project(deque, ".")
     deque.write("t.py", "import lab.model; print('depth', lab.model.DEPTH)")
@@ -265,7 +263,6 @@ def test_a_snapshot_runs_its_own_copy_of_an_editable_install_and_leaves_that_alo
         assert next(deque.work.glob(".venv/lib/*/site-packages/lab.pth")).read_text() == str(deque.work / "src")
 
 
-@pytest.mark.slow
 def test_uv_run_with_an_older_lock_leaves_the_users_environment_alone(deque):
     env = uv_project(deque, ".")
     deque.write(
@@ -327,7 +324,6 @@ def test_a_template_can_name_the_folder_or_make_it_live(common):
     assert common.log(again) == "new\n"
 
 
-@pytest.mark.slow
 def test_another_account_on_an_agent_runs_its_code_as_submitted():
     with public_deque() as admin, team(admin, "--no-local", "--shared", apart=False) as lab, member(admin) as user:
         lab.agent("gpu1")

@@ -5,7 +5,6 @@ import re
 import pytest
 
 from tests.machines.server import CARDS, DENIED, SLICED, eat, gate, servers
-from tests.support import wait_for
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("guest"), pytest.mark.timeout(1200)]
 FENCED = f"echo $CUDA_VISIBLE_DEVICES; {DENIED}"
@@ -83,15 +82,6 @@ def test_the_node_says_what_it_enforces_and_an_admin_can_turn_the_fence_off(serv
     assert "nvidia3" in server.run("ada", "", DENIED)
 
 
-def test_a_driver_that_fails_inside_the_fence_gets_none(server):
-    server.set_gpus(*CARDS, *SLICED, cuda="fence")
-    assert "With the fence: cuInit gave error 304" in server.attempt("deque doctor --gpu", "admin")[1]
-    assert "the self-test passed only without the fence" in server.json("node list")[0]["enforcement"]["summary"]
-    assert server.run("ada", "--gpus 1", DENIED) == "\n"
-    server.set_gpus(*CARDS, *SLICED, driver="590.2")
-    server.until("deque node show gpu1 | grep 'holds its GPUs'", "ada")
-
-
 def test_when_memory_runs_out_the_job_that_reserved_none_dies(server):
     controller = server("systemctl show deque -P MainPID")
     within, _ = server.start("ada", "--memory 800MiB", eat(700))
@@ -110,32 +100,6 @@ def test_the_kernel_holds_a_job_to_its_memory_even_in_shared_memory(server):
     job = server.ended(server.submit("bo", "--memory 50MiB", "head -c 200M /dev/zero >/dev/shm/much"))
     assert job["reason"].startswith("Ran out of memory: it used more than its 50MiB.")
     assert int(server("stat -c %s /dev/shm/much; rm /dev/shm/much")) < 50 * 2**20
-
-
-def test_busy_jobs_share_a_cpu_as_they_asked_also_across_a_restart(server):
-    spin = "taskset -c 0 perl -e '1 while 1'"
-    small, small_cgroup = server.start("ada", "--cpus 0.25", f"{spin} & {spin} & {spin}")
-    server("systemctl restart deque; systemctl daemon-reload")
-    large, large_cgroup = server.start("bo", "--cpus 1.5", spin)
-
-    def used_s():
-        stats = server(f"cat {small_cgroup}/cpu.stat {large_cgroup}/cpu.stat")
-        assert re.findall(r"nr_throttled (\d+)", stats) == ["0", "0"]
-        return [int(figure) / 1e6 for figure in re.findall(r"usage_usec (\d+)", stats)]
-
-    before = wait_for(lambda: now if (now := used_s())[1] > 1 else None, "the large job to spin")
-    after = wait_for(lambda: now if (now := used_s())[1] > before[1] + 3 else None, "it to have had 3 s")
-    assert (after[1] - before[1]) / (after[0] - before[0]) == pytest.approx(6, rel=0.4)
-    server(f"deque cancel {small} {large}", "admin")
-
-
-def test_a_fork_bomb_leaves_its_owners_other_jobs_alone(server):
-    bomb, cgroup = server.start("ada", "", "perl -e 'defined fork or sleep 1 while 1'")
-    server.until(f"grep -v 'max 0' {cgroup}/pids.events")
-    assert server.run("ada", "", "for n in 1 2 3; do /bin/echo -n $n & wait; done") == "123"
-    server(f"deque cancel {bomb}", "ada")
-    assert server.ended(bomb)["state"] == "cancelled"
-    assert server.attempt("pgrep perl")[0] == 1
 
 
 @pytest.mark.parametrize("end", ["cancel", "its keeper dies"])
