@@ -3,9 +3,12 @@
 import csv
 import json
 
+import pytest
+
 from jupyter_deque import Client
 from tests.support.notebooks import executed, notebook
 
+pytestmark = pytest.mark.slow
 # A poor trial would never end by itself.
 TRAIN = """
 import os, sys, time
