@@ -42,8 +42,7 @@ def work_of(context: LaunchContext, recipe: Recipe) -> Json:
         return work
     files = {_in_snapshot(context, path): text for path, text in project.files.items()}
     told = project.model_dump(include={"requirements", "requires_python"})
-    is_contained = bool(context.job.spec.environment.image) or context.binding.can.task_is_container
-    return work | told | {"files": files, "is_script": project.kind == "script", "in_container": is_contained}
+    return work | told | {"files": files, "is_script": project.kind == "script", "in_container": context.is_contained}
 
 
 def build_launch(context: LaunchContext, controller_variables: Mapping[str, str]) -> Launch:

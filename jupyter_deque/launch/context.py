@@ -71,6 +71,11 @@ class LaunchContext:
     def shares_home(self) -> bool:
         return self.binding.can.shares_home
 
+    @property
+    def is_contained(self) -> bool:
+        """Whether it runs in an image: in a container, or as a pod."""
+        return bool(self.job.spec.environment.image) or self.binding.can.task_is_container
+
     def path(self, submitted: str) -> str | None:
         """Where a path of the submitter's is for the job. None if its snapshot doesn't hold it."""
         if not self.origin.packed:

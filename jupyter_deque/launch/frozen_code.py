@@ -53,9 +53,7 @@ def with_frozen_code(launch: Launch, context: LaunchContext) -> Launch:
         "journal": code["journal"],
         "command": _command(context),
     }
-    python_path = [f"{context.layout.payload}/site", launch.variables.get("PYTHONPATH")]
-    variables = {"DEQUE_CODE": json.dumps(guard), "PYTHONPATH": ":".join(filter(None, python_path))}
-    return launch.but(code=code, variables=launch.variables | variables)
+    return launch.but(code=code, variables=launch.variables | {"DEQUE_CODE": json.dumps(guard)})
 
 
 def _command(context: LaunchContext) -> str:

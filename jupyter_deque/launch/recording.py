@@ -46,10 +46,6 @@ def record_variables(context: LaunchContext) -> dict[str, str]:
     return variables
 
 
-def _is_contained(context: LaunchContext) -> bool:
-    return bool(context.job.spec.environment.image) or context.binding.can.task_is_container
-
-
 def _meanwhile(line: str) -> str:
     """It is no child of the command's, and has the grace of what a job leaves behind."""
     return f"(trap '' TERM; {line} </dev/null >/dev/null 2>&1 &)"
@@ -62,7 +58,7 @@ def input_lines(context: LaunchContext, payload: str) -> list[str]:
         return []
     lines = ['command -p mkdir -p "$DEQUE_INPUTS"']
     lines += [f'command -p ln -sfn {quote(path)} "$DEQUE_INPUTS"/{quote(input_name(path))}' for path in paths]
-    python = "python3" if _is_contained(context) else context.layout.python
+    python = "python3" if context.is_contained else context.layout.python
     look = join([python, "-I", "-S", f"{payload}/start.py", "fingerprints", f"{context.layout.input}/inputs.json"])
     if context.job.given_at_submission.repeats:
         return [*lines, f"if command -v {quote(python)} >/dev/null; then {look} exact || exit 1; fi"]
@@ -76,6 +72,6 @@ def asking_lines(context: LaunchContext, payload: str) -> list[str]:
     script = join(command) if isinstance(command, list) else command or (file.text if file and is_shell_script else "")
     if not _HIDES_OUR_SITE.search(script) or not (question := question_for(script)):
         return []
-    shell = ["/bin/sh", f"{payload}/shell.sh"] if _is_contained(context) else [context.layout.shell]
+    shell = ["/bin/sh", f"{payload}/shell.sh"] if context.is_contained else [context.layout.shell]
     note = quote(_NOTE.format(site=f"{payload}/site"))
     return [_meanwhile(f"DEQUE_ASK={note} {join([*shell, '-c', question, context.file or shell[0]])}")]

@@ -17,8 +17,6 @@ def with_site(launch: Launch, context: LaunchContext) -> Launch:
 
 def site_lines(context: LaunchContext, payload: str) -> list[str]:
     """For the start script, where an image or a set-up has a PYTHONPATH of its own."""
-    spec = context.job.spec
-    has_own = spec.environment.image or spec.environment.setup or context.binding.can.task_is_container
-    if not has_own:
+    if not context.is_contained and not context.job.spec.environment.setup:
         return []
     return [f'export PYTHONPATH={quote(payload)}/site"${{PYTHONPATH:+:$PYTHONPATH}}"']

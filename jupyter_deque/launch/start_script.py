@@ -29,12 +29,7 @@ def start_script(context: LaunchContext, variables: dict[str, str], payload: str
             lines += _keep_uv_in(prefix)
         if kind == "project":
             lines += _import_project_from_copy(context, prefix)
-        if kind == "requirements" and (
-            index
-            or choice.spec.environment.image
-            or context.binding.can.task_is_container
-            or choice.recipes[0].base_python
-        ):
+        if kind == "requirements" and (index or context.is_contained or choice.recipes[0].base_python):
             # Programs of the Python beneath, such as torchrun, must see the additions too.
             lines.append(f'export PYTHONPATH={quote(prefix)}/packages"${{PYTHONPATH:+:$PYTHONPATH}}"')
     if (

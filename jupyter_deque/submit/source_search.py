@@ -11,6 +11,7 @@ from jupyter_deque.model.source_files import MAX_SETTINGS_BYTES, is_source
 from jupyter_deque.submit.folder_stamps import MAX_ENTRIES
 from jupyter_deque.submit.git import ask_git
 from jupyter_deque.submit.ignoring import IGNORE_FILES, Rules, is_ignored, rules_above, rules_in
+from jupyter_deque.submit.packing import LARGE_FOLDER_ENTRIES
 from jupyter_deque.submit.projects import is_beneath
 from jupyter_deque.submit.shell import Shell
 
@@ -18,7 +19,6 @@ MAX_FILES = 20_000
 MAX_BYTES = 2**27
 MAX_FILE_BYTES = 2**24
 MAX_FILES_OF_A_HOME = 2000
-LARGE_FOLDER_ENTRIES = 10_000
 MANY_FOLDERS = 50
 """So many side by side are more likely data than packages, and are read last."""
 _OUTPUTS = ("__pycache__", "node_modules", "lightning_logs", "mlruns", "multirun", "wandb")
@@ -62,8 +62,6 @@ class SourceSearch:
         for folder in list(tracked_folders):
             while (folder := os.path.dirname(folder)) not in tracked_folders and is_beneath(folder, root):
                 tracked_folders.add(folder)
-                if folder == "/":
-                    break
         starts = {root, *(folder for folder in first if is_beneath(folder, root))}
         pending = [(0, folder, *_rules_down_to(root, folder)) for folder in sorted(starts)]
         while pending:
@@ -147,13 +145,16 @@ def _is_for_outputs(name: str) -> bool:
     return name.startswith(".") or name in _OUTPUTS
 
 
+def _rules_between(root: str, path: str, names: tuple[str, ...]) -> Rules:
+    """Of the folders from `root` down to the one that holds `path`."""
+    folders = [parent for parent in reversed(Path(path).parents) if parent.is_relative_to(root)]
+    return [rule for folder in folders for rule in rules_in(folder, names)]
+
+
 def _rules_down_to(root: str, folder: str) -> tuple[Rules, Rules]:
     """Git's and Deque's, of the folders above this one."""
-    between = [parent for parent in reversed(Path(folder).parents) if parent.is_relative_to(root)]
-    gits = rules_above(Path(root), _GITS) + [rule for parent in between for rule in rules_in(parent, _GITS)]
-    return gits, [rule for parent in between for rule in rules_in(parent, _DEQUES)]
+    return rules_above(Path(root), _GITS) + _rules_between(root, folder, _GITS), _rules_between(root, folder, _DEQUES)
 
 
 def _is_ignored_from(root: str, path: str, names: tuple[str, ...]) -> bool:
-    folders = [parent for parent in reversed(Path(path).parents) if parent.is_relative_to(root)]
-    return is_ignored(Path(path), False, [rule for folder in folders for rule in rules_in(folder, names)])
+    return is_ignored(Path(path), False, _rules_between(root, path, names))

@@ -41,6 +41,11 @@ def say(sentence: str) -> None:
     print(f"[deque] {sentence}", flush=True)
 
 
+def _report(code: "FrozenCode", **entry: object) -> None:
+    with open(code["reports"], "a") as file:
+        file.write(f"\n{json.dumps(entry)}\n")
+
+
 def _can_mount(paths: Collection[str]) -> bool:
     return len(paths) <= MAX_MOUNTS and all(os.path.isfile(path) and not os.path.islink(path) for path in paths)
 
@@ -94,7 +99,6 @@ class Run:
 
     def _move_to_mirror(self, changed: Tree) -> None:
         self._mirror.bring_home()
-        self._mirror = Mirror(self._mirror.top, f"{self._code['scratch']}/mirror.json")
         self._mirror.make(self._files, changed, folders_of_links=[] if self._has_snapshot else [self._work_dir])
         with open(self._note, "w") as file:
             json.dump(None, file)  # no later change can reach it
@@ -129,7 +133,7 @@ class Run:
         changed = self._begin()
         guarded = self._left_to_the_guard(changed)
         mounts = {path: entry for path, entry in changed.items() if _can_mount([path])}
-        if not _can_mount(mounts) or not changed.keys() <= {*mounts, *guarded}:
+        if len(mounts) > MAX_MOUNTS or not changed.keys() <= {*mounts, *guarded}:
             mounts = {}
         if mounts:
             self._mirror.make(mounts, mounts, folders_of_links=None)
@@ -219,15 +223,11 @@ class Run:
         written = {subject for what, subject, _ in read_journal(self._code["journal"]) if what == "wrote"}
         if names := self._names([path for path in paths if path not in written]):
             say(f"This source changed while the job ran: {listing(names, 5)}.")
-            self._report(changed_while_running=names[:MAX_NAMED])
-
-    def _report(self, **entry: object) -> None:
-        with open(self._code["reports"], "a") as file:
-            file.write(f"\n{json.dumps(entry)}\n")
+            _report(self._code, changed_while_running=names[:MAX_NAMED])
 
     def _fail(self, sentence: str, code: int) -> None:
         say(sentence)
-        self._report(failure=sentence)
+        _report(self._code, failure=sentence)
         sys.exit(code)
 
 
@@ -245,6 +245,6 @@ def main() -> None:
         sentence = f"Could not {doing}: {why(error)[:300]}{f' ({shown(str(name))})' if name else ''}."
         say(sentence)
         if verb == "start":
-            with suppress(OSError), open(code["reports"], "a") as file:
-                file.write(f"\n{json.dumps({'failure': sentence})}\n")
+            with suppress(OSError):
+                _report(code, failure=sentence)
         sys.exit(126)
