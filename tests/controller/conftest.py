@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import json
+import time
 from collections import Counter
 from types import SimpleNamespace
 from urllib.parse import parse_qsl
@@ -24,6 +25,12 @@ from jupyter_deque.node.configuration import settings_from
 from tests.controller.fakes import Clock, FakeBackend, node
 
 ORIGIN = {"folder": "/work", "python": "python3", "conda_environments": {}}
+
+
+@pytest.fixture(autouse=True)
+def _work_takes_no_time(monkeypatch):
+    """Or what one tick gets done would depend on the machine's speed. Tests of that set a clock of their own."""
+    monkeypatch.setattr(time, "thread_time", lambda: 0.0)
 
 
 class Ticks(Wakeup):

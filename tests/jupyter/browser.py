@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import re
-import shutil
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,6 +14,7 @@ from playwright.sync_api import Browser, Locator, expect, sync_playwright
 from tests.jupyter.lab import Lab
 
 PATIENCE_MS = 90_000  # CI runs several of these at once on two cores
+CHROMIUM = Path(__file__).with_name("steady_chromium.py")
 AXE = Path(__file__).parents[2] / "labextension/node_modules/axe-core/axe.min.js"
 TIDY = """async () => {
   const { commands, serviceManager, shell } = jupyterapp;
@@ -37,7 +37,7 @@ def chromium() -> Iterator[Browser]:
     expect.set_options(timeout=PATIENCE_MS)
     with (
         sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE) as browser,
+        playwright.chromium.launch(executable_path=CHROMIUM, args=OFFLINE) as browser,
     ):
         yield browser
 

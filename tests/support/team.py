@@ -31,7 +31,14 @@ class Agent:
         return self
 
     def start(self):
-        return self.launch().until("online", "drained")
+        """Its own word comes first, since the controller may still show the one that was just killed as online."""
+        before = self._joins()
+        self.launch()
+        wait_for(lambda: self._joins() > before, self.log.read_text)
+        return self.until("online", "drained")
+
+    def _joins(self):
+        return self.log.read_text().count(f"as node {self.name}.") if self.log.exists() else 0
 
     def node(self):
         return next((node for node in self._team.deque.api("GET", "nodes") if node["name"] == self.name), {})
