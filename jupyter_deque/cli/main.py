@@ -66,6 +66,7 @@ COMMANDS = {
     "status": ("service", "say whether a controller answers; never starts one"),
     "stop": ("service", "stop the controller; jobs keep running"),
     "doctor": ("doctor", "check the installation, and say how to mend it"),
+    "slurm-env": ("slurm_env", "print the line that puts sbatch, squeue and the rest on this shell's PATH"),
     "completion": ("completion", "print the code that makes Tab complete in your shell"),
 }
 ALIASES = {"tpl": "template"}

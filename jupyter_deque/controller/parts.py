@@ -35,6 +35,7 @@ from jupyter_deque.controller.api.views.metrics import Metrics
 from jupyter_deque.controller.api.views.status import StatusView
 from jupyter_deque.controller.api.views.waits import Waits
 from jupyter_deque.controller.auth.directory import Directory
+from jupyter_deque.controller.auth.job_tokens import JobTokens
 from jupyter_deque.controller.auth.tokens import Tokens
 from jupyter_deque.controller.catalog.environments import Environments
 from jupyter_deque.controller.catalog.owned import OwnedCatalog, is_known_admin
@@ -54,6 +55,7 @@ from jupyter_deque.controller.job_sets.sets import JobSets
 from jupyter_deque.controller.job_sets.trials import Trials
 from jupyter_deque.controller.jobs.actions import Actions
 from jupyter_deque.controller.jobs.admission.draft import Known
+from jupyter_deque.controller.jobs.callbacks import Callbacks
 from jupyter_deque.controller.jobs.deletion import Deleter
 from jupyter_deque.controller.jobs.dependencies import Dependencies
 from jupyter_deque.controller.jobs.disk import DiskWatch
@@ -174,13 +176,16 @@ def build(
     deleter = Deleter(settings, database, jobs, folders, disk)
     outputs = Outputs(jobs, folders, nodes, backends, reports, directory)
     tunnels = Tunnels(jobs, events, backends, wakeup)
+    callbacks = Callbacks(tunnels)
     predecessors = Predecessors(jobs, folders, nodes, backends, directory)
     stagings = Stagings(settings, jobs, folders, backends, snapshots, predecessors, disk)
 
     # reconcile/
     charts, gang_logs = Charts(folders, nodes.by_name, settings.idle_gpus_after), GangLogs(active, folders)
     assignments = Assignments(settings, jobs, nodes, backends, stagings, gang_logs, wakeup)
-    observer = Observer(jobs, events, backends, assignments, reports, charts, gang_logs, trials, wakeup, backoff_s)
+    observer = Observer(
+        jobs, events, backends, assignments, reports, charts, gang_logs, trials, callbacks, wakeup, backoff_s
+    )
     idling = Idling(jobs, nodes, reports, tunnels, wakeup, settings.client_timeout, started_at)
     late_files = LateFiles(jobs, folders, backends, stagings, outputs, disk, trials, wakeup, backoff_s)
     builds = Builds(settings, jobs, events, folders, nodes, probes, backends, stagings, assignments, wakeup)
@@ -220,6 +225,7 @@ def build(
         DescriptionRoutes(),
     ]
     api = Api(settings, resources, tokens, disk, snapshots)
+    listeners = Listeners(api, port, settings, tokens, JobTokens(jobs, directory), directory)
 
     named_pools = {
         Clone.parse({"name": n}).name: PoolChange.parse(given).given() for n, given in settings.pools.items()
@@ -243,6 +249,7 @@ def build(
     ]
     beside: list[Work] = [OwnersKernels(templates, nodes, events).run, partial(keep_house, chores)]
     beside += [health.run, outbox.run, proposals.run, partial(pools.configure, named_pools)]
+    beside.append(partial(callbacks.run, listeners.admit_task))
     if settings.json_logs:
         beside.append(JsonLogs(settings.json_logs, jobs, search, folders, events).run)
-    return Parts(loop, api, Listeners(api, port, settings, tokens, directory), beside, stopping)
+    return Parts(loop, api, listeners, beside, stopping)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from jupyter_deque.launch.command import Tools
 from jupyter_deque.launch.context import LaunchContext
 from jupyter_deque.launch.recording import input_copies
+from jupyter_deque.launch.slurm_commands import command_binds
 from jupyter_deque.model.environment import USER
 from jupyter_deque.model.job import MountRule, Task
 from jupyter_deque.protocol.tasks import PAYLOAD_IN_CONTAINER, Bind, Container, Layout
@@ -83,7 +84,7 @@ def _binds(context: LaunchContext) -> Iterator[Bind]:
     job = context.job
     layout = context.layout
     packed = context.origin.packed
-    yield from own_binds(layout)
+    yield from own_binds(layout) + command_binds(context)
     if copies := input_copies(context):
         yield same_path(copies, read_only=True)
     else:  # early, so that one which is also the job's folder stays writable

@@ -8,6 +8,7 @@ from jupyter_deque.formats.environments import conda_variables
 from jupyter_deque.launch.context import LaunchContext
 from jupyter_deque.launch.recording import asking_lines, input_lines, record_variables
 from jupyter_deque.launch.site import site_lines
+from jupyter_deque.launch.slurm_commands import command_lines
 from jupyter_deque.model.job import JobRecord
 
 _REPORT_FAILURE = r"""echo "{\"failure\": \"The setup script ended with code $?, so the command did not run.\"}" """
@@ -52,6 +53,7 @@ def start_script(context: LaunchContext, variables: dict[str, str], payload: str
         # In a function, so that it can't change the command's arguments.
         lines += [f"trap {on_exit} EXIT", f"deque_setup() {{ eval {quote(setup)}; }}", "set -e", "deque_setup"]
         lines.append("trap - EXIT")
+    lines += command_lines(context)
     lines += site_lines(context, payload) + (asking_lines(context, payload) if with_setup else [])
     return "\n".join([*lines, 'exec "$@"', ""]) if lines else ""
 

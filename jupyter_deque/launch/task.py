@@ -13,6 +13,7 @@ from jupyter_deque.launch.pod import in_pod, tools_in_pod
 from jupyter_deque.launch.recording import with_record
 from jupyter_deque.launch.resuming import resuming_variables
 from jupyter_deque.launch.site import with_site
+from jupyter_deque.launch.slurm_commands import command_inputs
 from jupyter_deque.launch.start_script import start_script
 from jupyter_deque.launch.wrappers import meeting_step, tracking_variables, wrapped
 from jupyter_deque.model.base import Json
@@ -53,7 +54,7 @@ def launch_of(context: LaunchContext, attempt: Attempt, task: Task) -> Launch:
         steps=([] if in_place else [lay_out_step(context)]) + meeting_step(context),
         meets=spec.distributed.is_on,
         argv=[*tools.shell, f"{layout.input}/start.sh", *command.argv] if script else command.argv,
-        inputs=command.inputs | scripts,
+        inputs=command.inputs | scripts | command_inputs(context),
         terminal=[*tools.shell, f"{layout.input}/enter.sh", *terminal] if enter else terminal,
         work_dir=context.work_dir,
         variables={} if container else inherited | own | allocation,

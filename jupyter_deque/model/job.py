@@ -3,6 +3,7 @@
 from typing import Any, Literal, Self, get_args
 
 from jupyter_deque.model.base import Count, Json, Label, Model, Time
+from jupyter_deque.model.credentials import JOB_TOKEN_PREFIX
 from jupyter_deque.model.probe import Binding, Probe
 from jupyter_deque.model.provenance import Given, Provenance
 from jupyter_deque.model.recipe import Recipe
@@ -261,6 +262,8 @@ class JobRecord(JobFacts):
     """By rank. The tasks of a gang begin once all are here."""
     secret: str = ""
     """What the latest attempt's tasks know each other by."""
+    token_secret: str = ""
+    """Of the latest attempt's token."""
     resumes: Resumption | None = None
     variables_folder: str = ""
     """A kernel's or a cell's own place in an output folder that other jobs may have too."""
@@ -300,6 +303,10 @@ class JobRecord(JobFacts):
     def attempt(self) -> Attempt | None:
         """The attempt that holds resources now."""
         return self.attempts[-1] if self.attempts and self.attempts[-1].outcome is None else None
+
+    @property
+    def token(self) -> str:
+        return f"{JOB_TOKEN_PREFIX}{self.id}_{self.token_secret}"
 
     @property
     def is_in_line(self) -> bool:

@@ -95,8 +95,10 @@ class JobFolder:
         self.reports(attempt).touch(0o600)
         owned.append(self.reports(attempt))
         for name, text in launch.inputs.items():
+            if is_program := name.startswith("bin/"):
+                make_passable(self.input / "bin")
             (self.input / name).unlink(missing_ok=True)
-            (self.input / name).touch(0o600)
+            (self.input / name).touch(0o700 if is_program else 0o600)
             (self.input / name).write_text(text, encoding="utf-8", errors="surrogateescape")
             owned.append(self.input / name)
         for path in owned:

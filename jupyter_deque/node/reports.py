@@ -10,7 +10,7 @@ from jupyter_deque.model.history import LINE_START, MAX_METRICS, Row, finite, ro
 from jupyter_deque.model.job import Peer, Progress
 from jupyter_deque.model.provenance import MAX_INPUTS, Input, Software
 from jupyter_deque.model.text import printable
-from jupyter_deque.protocol.tasks import Report
+from jupyter_deque.protocol.tasks import MAX_CALLS, Report
 
 MAX_READ_BYTES = 2**20
 HEAD_BYTES = 2**18
@@ -83,6 +83,8 @@ def with_lines(report: Report, data: bytes) -> Report:
             if "changed_while_running" in entry:
                 names = [printable(str(name))[:300] for name in entry["changed_while_running"][:20]]
                 report = report.but(changed_while_running=[name.encode(errors="replace").decode() for name in names])
+            if re.fullmatch(r"call-[0-9a-f]{12}", entry.get("call", "")):
+                report = report.but(calls=[*report.calls, entry["call"]][-MAX_CALLS:])
             if "failure" in entry:
                 report = report.but(failure=str(entry["failure"])[:500].encode(errors="replace").decode())
         except (ValueError, TypeError, AttributeError, OverflowError, RecursionError):

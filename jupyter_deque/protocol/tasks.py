@@ -12,6 +12,8 @@ from jupyter_deque.model.provenance import Input, Software
 from jupyter_deque.model.resources import Placement, Resources
 
 PAYLOAD_IN_CONTAINER = "/deque/payload"
+PROGRAM_IN_CONTAINER = "/deque/program"
+MAX_CALLS = 32
 HELD = ".held-"
 
 
@@ -160,7 +162,7 @@ class Launch(Model):
     umask: int = 0o022
     output: str
     inputs: dict[str, str] = {}
-    """The text of files for the input folder, by name."""
+    """The text of files for the input folder, by name. Those in bin/ can be run."""
     fingerprints: dict[str, str] = {}
     copied: str | None = None
     """A file among the fingerprints whose copy runs."""
@@ -295,6 +297,8 @@ class Report(Model):
     is_short_of_memory: bool = False
     """It is suspended, and its node has little left."""
     url: str | None = None
+    calls: list[str] = []
+    """The latest sockets on which it has asked the controller to call, so that it can use the API."""
     failure: str = ""
     """What the task itself said went wrong."""
     result: Result | None = None

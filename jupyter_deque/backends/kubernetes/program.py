@@ -19,6 +19,14 @@ _STANDARD_LIBRARY_ONLY = (
     *(f"node/{name}.py" for name in ("input_copies", "lay_out", "left_out", "meter", "outputs", "sockets")),
     *(f"formats/{name}.py" for name in ("__init__", "files")),
     *(f"model/{name}.py" for name in ("__init__", "errors", "text")),
+    # Slurm's commands, and what they need to submit a job.
+    "slurm/*.py",
+    "submit/*.py",
+    *(f"client/{name}.py" for name in ("__init__", "cache", "code_upload", "connection", "following", "freezing")),
+    *(f"client/{name}.py" for name in ("from_job", "inputs", "sources", "submission", "uploading")),
+    *(f"transport/{name}.py" for name in ("__init__", "home")),
+    "formats/paths.py",
+    *(f"model/{name}.py" for name in ("credentials", "git_url", "raw_spec", "source_files")),
 )
 
 
@@ -40,8 +48,9 @@ def pack_program(folder: Path) -> Program:
     with zipfile.ZipFile(program.code, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
         for file in (file for pattern in _STANDARD_LIBRARY_ONLY for file in _PACKAGE.glob(pattern)):
             archive.write(file, file.relative_to(_PACKAGE.parent))
-        for file in _folder_of("cloudpickle").glob("*.py"):
-            archive.write(file, f"cloudpickle/{file.name}")
+        for package in map(_folder_of, ("cloudpickle", "pathspec")):
+            for file in package.rglob("*.py"):
+                archive.write(file, file.relative_to(package.parent))
     with tarfile.open(program.pip, "w", dereference=True) as tar:
         for part in _folder_of("pip").iterdir():
             tar.add(part, part.name, filter=lambda member: None if "__pycache__" in member.name else member)

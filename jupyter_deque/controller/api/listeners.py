@@ -17,8 +17,10 @@ from jupyter_deque.controller.auth.certificate import own_fingerprint, server_co
 from jupyter_deque.controller.auth.directory import Directory
 from jupyter_deque.controller.auth.hub import Hub
 from jupyter_deque.controller.auth.identity import Caller
+from jupyter_deque.controller.auth.job_tokens import JobTokens
 from jupyter_deque.controller.auth.tokens import Tokens
 from jupyter_deque.controller.settings import Controller
+from jupyter_deque.model.credentials import JOB_TOKEN_PREFIX
 from jupyter_deque.model.errors import Invalid, Unauthenticated
 from jupyter_deque.node.accounts import peer_uid
 from jupyter_deque.transport.background import spawn
@@ -55,8 +57,10 @@ def bind_port(home: Path, settings: Controller, *, tls_by_default: bool) -> Port
 
 
 class Listeners:
-    def __init__(self, api: Api, port: Port, settings: Controller, tokens: Tokens, directory: Directory) -> None:
-        self._port, self._tokens, self._directory = port, tokens, directory
+    def __init__(
+        self, api: Api, port: Port, settings: Controller, tokens: Tokens, job_tokens: JobTokens, directory: Directory
+    ) -> None:
+        self._port, self._tokens, self._job_tokens, self._directory = port, tokens, job_tokens, directory
         self._hub = Hub(settings, directory) if settings.hub_api_url else None
         self.local = api.server(self._on_socket, self._admit_relayed)
         self._remote = api.server(self._on_port, self._admit_relayed)
@@ -88,6 +92,10 @@ class Listeners:
             self._remote.handle_stream(IOStream(theirs), address)
             await tls.carry(ours)
 
+    def admit_task(self, connection: socket.socket) -> None:
+        """One that the controller has called back. Like any stranger, it must show a token."""
+        self._remote.handle_stream(IOStream(connection), ("task", 0))
+
     def _admit_relayed(self, connection: socket.socket, caller: Caller) -> None:
         self._relayed.handle_stream(IOStream(connection), (caller.name, caller))
 
@@ -95,6 +103,8 @@ class Listeners:
         scheme, _, token = request.headers.get("Authorization", "").strip().partition(" ")
         if scheme.lower() not in ("bearer", "token") or not (token := token.strip()):
             return None
+        if token.startswith(JOB_TOKEN_PREFIX):
+            return await self._job_tokens.identify(token)
         if token.startswith(TOKEN_PREFIX):
             return await self._tokens.identify(token)
         return await self._hub.identify(token) if self._hub else None

@@ -129,6 +129,14 @@ class Route:
         return self.path.startswith("agents/")
 
     @property
+    def is_open_to_jobs(self) -> bool:
+        """To a job's own token. It may not share a job, which would outlast the token."""
+        if self.path.endswith("/share"):
+            return False
+        is_of_jobs = self.path.partition("/")[0] in ("jobs", "sweeps", "previews", "snapshots", "payloads")
+        return is_of_jobs or (self.method == "GET" and self.path in ("status", "nodes", "queues"))
+
+    @property
     def is_rated(self) -> bool:
         """Agents' lines, kernels and shells must get through a user's own flood."""
         return self.status != 101

@@ -92,6 +92,8 @@ class Handler(RequestHandler):
                     "An agent's token is good only for joining" if self._caller.is_agent else "This route is for agents"
                 )
                 raise Forbidden(f"{role}. Tokens are made with: deque token create")
+            if self._caller.job and not self._route.is_open_to_jobs:
+                raise Forbidden("A job's token is good only for its owner's jobs. Do this from outside the job.")
             if self._route.is_rated:
                 self._api.rates.count(self._caller.name)
             if self._route.upload_type:

@@ -11,6 +11,7 @@ from jupyter_deque.controller.auth import identity
 from jupyter_deque.controller.auth.identity import Caller
 from jupyter_deque.controller.settings import Controller
 from jupyter_deque.model.access import Access
+from jupyter_deque.model.probe import Trust
 from jupyter_deque.model.token import Token
 from jupyter_deque.node.accounts import Account
 from jupyter_deque.transport.background import in_thread, spawn, start
@@ -41,6 +42,11 @@ class Directory:
 
     async def remote_caller(self, name: str) -> Caller:
         return await self._look_up(name, partial(identity.remote_caller, name))
+
+    async def submitter(self, name: str, trust: Trust) -> Caller:
+        if trust == "owner" and name == identity.owner().name:
+            return identity.owner()
+        return await self._look_up((name, trust), partial(identity.submitter, name, trust))
 
     async def unknown_people(self, access: Access) -> list[str]:
         holders = {token.facts.user for token in self._tokens.values()}

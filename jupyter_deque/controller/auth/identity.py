@@ -25,6 +25,8 @@ class Caller:
     is_local: bool = False
     """Known by the socket's peer credentials."""
     token: TokenFacts | None = None
+    job: int | None = None
+    """The job whose own token it showed."""
 
     @property
     def is_agent(self) -> bool:
@@ -79,6 +81,13 @@ def remote_caller(name: str) -> Caller:
     if account and account.is_system:
         raise Forbidden(f"{name} is a system account, which no token or Hub name may stand for. Use another name.")
     return Caller(name=name, account=account, groups=account.group_names() if account else frozenset())
+
+
+def submitter(name: str, trust: Trust) -> Caller:
+    """Someone other than the controller's owner, as they were known when they submitted a job."""
+    if trust == "remote" or not (account := find_account(name)):
+        return remote_caller(name)
+    return Caller(name=name, account=account, groups=account.group_names(), is_local=True)
 
 
 def files_owner(user: str, settings: Controller) -> Account:

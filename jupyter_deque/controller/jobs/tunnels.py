@@ -67,7 +67,7 @@ class Tunnels:
                 # A frozen process's socket takes the connection, and a JupyterLab is woken by it.
                 if job.state == "running" or (job.state == "suspended" and (is_its_own or job.spec.kind == "notebook")):
                     try:
-                        return await self._reach(job, target)
+                        return await self.reach(job, target)
                     except ConnectionError as error:
                         if not is_its_own:
                             raise Conflict(f"Job {job_id}'s node does not answer: {error}. Try again later.") from None
@@ -83,9 +83,9 @@ class Tunnels:
                 await wait_for_news(news, pause_s if job.state in ("running", "suspended") else 60)
         raise Conflict(f"Job {job_id} has ended. {job.reason}".strip())
 
-    async def _reach(self, job: JobRecord, target: str) -> socket.socket:
+    async def reach(self, job: JobRecord, target: str, rank: int = 0) -> socket.socket:
         """Raises ConnectionError while its node is away, and otherwise a DequeError or an OSError."""
-        task = _first_task(job)
+        task = _task_of(job, rank)
         binding = job.bindings[task[0]]
         folder = self.backends.layout(binding, task[0], place_of(job.id), len(job.attempts)).sockets
         if binding.can.shares_home and not target.isdigit():  # the file server's threads would add to each cell's time
@@ -103,7 +103,7 @@ class Tunnels:
             await relay(client, inner, attended.close)  # a frozen job never closes its own end
 
     async def open_terminal(self, job: JobRecord, name: str) -> bool:
-        task = _first_task(job)
+        task = _task_of(job, 0)
         try:
             return await self.backends.get(job.bindings[task[0]].backend).open_terminal(task, name)
         except ConnectionError as error:
@@ -114,6 +114,6 @@ def _try_again(job: JobRecord) -> str:
     return f"Wake it first with: deque resume {job.id}" if job.state == "suspended" else "Try again when it runs."
 
 
-def _first_task(job: JobRecord) -> TaskId:
-    task = job.attempts[-1].tasks[0]
-    return task.booked_on or task.node, task_key(place_of(job.id), len(job.attempts), 0)
+def _task_of(job: JobRecord, rank: int) -> TaskId:
+    task = job.attempts[-1].tasks[rank]
+    return task.booked_on or task.node, task_key(place_of(job.id), len(job.attempts), rank)

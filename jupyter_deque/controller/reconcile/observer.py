@@ -7,6 +7,7 @@ from jupyter_deque.backends.base import TaskId
 from jupyter_deque.backends.registry import Backends
 from jupyter_deque.controller.job_sets.trials import Trials
 from jupyter_deque.controller.jobs import lifecycle, suspending
+from jupyter_deque.controller.jobs.callbacks import Callbacks
 from jupyter_deque.controller.jobs.provenance import keep_record
 from jupyter_deque.controller.reconcile.assignments import Assignments
 from jupyter_deque.controller.reconcile.gang_logs import GangLogs
@@ -32,6 +33,7 @@ class Observer:
     charts: Charts
     gang_logs: GangLogs
     trials: Trials
+    callbacks: Callbacks
     wakeup: Wakeup
     backoff_s: float
 
@@ -69,6 +71,7 @@ class Observer:
         keep_record(self.jobs.records, observed, self.assignments.nodes.by_name, before, report)
         if observed is not job:
             self.jobs.commit([observed])
+        self.callbacks.hear(observed, ranks)
         if observed.attempt:
             self.reports[job.id] = report
         else:

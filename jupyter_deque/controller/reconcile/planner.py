@@ -188,4 +188,4 @@ class Planner:
             ready, _ = self.builds.progress(job.choice, task.node)
             bindings[task.node] = self.probes.binding(job.choice, task.node, ready)
         secret = secrets.token_hex(32) if job.spec.distributed.is_on else ""
-        return job.but(secret=secret, bindings=bindings)
+        return job.but(secret=secret, token_secret=secrets.token_hex(24), bindings=bindings)

@@ -149,7 +149,9 @@ class Host:
             os.makedirs(folder, exist_ok=True)
         Path(layout["reports"]).touch()
         for name, text in inputs.items():
-            Path(layout["input"], name).write_text(text, encoding="utf-8", errors="surrogateescape")
+            (file := Path(layout["input"], name)).parent.mkdir(exist_ok=True)
+            file.touch(0o755 if name.startswith("bin/") else 0o644)
+            file.write_text(text, encoding="utf-8", errors="surrogateescape")
         own = {"DEQUE_NODE": os.environ["DEQUE_NODE"], TASK_MARKER: "task"}
         task["variables"] = dict(os.environ) | task["variables"] | own
         task["time_limit_s"] = self._order["time_limit_s"]
