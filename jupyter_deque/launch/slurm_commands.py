@@ -3,7 +3,7 @@
 import os
 from shlex import quote
 
-from jupyter_deque.formats.sbatch import has_directives
+from jupyter_deque.formats.slurm.directives import has_directives
 from jupyter_deque.formats.slurm_launchers import launchers
 from jupyter_deque.launch.context import LaunchContext
 from jupyter_deque.model.credentials import JOB_TOKEN_FILE

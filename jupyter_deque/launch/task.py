@@ -1,10 +1,8 @@
 """A job and its placement, as a task that a backend can start."""
 
 import json
-import os
 import re
 
-from jupyter_deque.formats.sbatch import Directives, has_directives
 from jupyter_deque.launch.command import Tools, command_of
 from jupyter_deque.launch.container import container_of, tools_in_container
 from jupyter_deque.launch.context import LaunchContext, runs_in_copy
@@ -13,6 +11,7 @@ from jupyter_deque.launch.pod import in_pod, tools_in_pod
 from jupyter_deque.launch.recording import with_record
 from jupyter_deque.launch.resuming import resuming_variables
 from jupyter_deque.launch.site import with_site
+from jupyter_deque.launch.slurm import inherited_by, slurm_variables
 from jupyter_deque.launch.slurm_commands import command_inputs
 from jupyter_deque.launch.start_script import start_script
 from jupyter_deque.launch.wrappers import meeting_step, tracking_variables, wrapped
@@ -21,7 +20,6 @@ from jupyter_deque.model.credentials import without_credentials
 from jupyter_deque.model.job import Attempt, Task
 from jupyter_deque.model.parameters import as_typed
 from jupyter_deque.model.resources import HPU
-from jupyter_deque.model.sweep import ARRAY_INDEX
 from jupyter_deque.protocol.tasks import Launch
 
 
@@ -33,7 +31,7 @@ def launch_of(context: LaunchContext, attempt: Attempt, task: Task) -> Launch:
     tools = _tools(context)
     command = wrapped(command_of(spec, origin, tools, task.rank), context, tools, task)
     own = (
-        _slurm_variables(context)
+        slurm_variables(context, attempt, task)
         | _parameters_variable(context)
         | tracking_variables(context)
         | context.pool.variables
@@ -41,7 +39,7 @@ def launch_of(context: LaunchContext, attempt: Attempt, task: Task) -> Launch:
     )
     allocation = _allocation(context, attempt, task) | resuming_variables(context)
     own = {name: value for name, value in own.items() if name not in allocation}  # nothing widens what it sees
-    inherited = without_guard(without_credentials(origin.variables))
+    inherited = inherited_by(context, without_guard(without_credentials(origin.variables)))
     inherited |= {"PWD": context.work_dir, "PYTHONUNBUFFERED": "1"}
     container = container_of(context, task, allocation) if spec.environment.image and not is_contained else None
     script = start_script(context, own if container else {}, tools.payload)
@@ -130,19 +128,3 @@ def _parameters_variable(context: LaunchContext) -> dict[str, str]:
             section = section[parent]
         section[last] = as_typed(stored)
     return {variable: json.dumps(nested)}
-
-
-def _slurm_variables(context: LaunchContext) -> dict[str, str]:
-    """Those that scripts written for Slurm use most. SLURM_NTASKS is left out: it makes frameworks expect srun."""
-    job, file = context.job, context.origin.file
-    if not job.spec.file or not file or job.spec.is_notebook or not has_directives(file.text):
-        return {}
-    index = job.spec.parameters.get(ARRAY_INDEX)
-    array = {} if index is None else {ARRAY_INDEX: str(index), "SLURM_ARRAY_JOB_ID": str(job.sweep or job.id)}
-    return array | {
-        "SLURM_JOB_ID": str(job.id),
-        "SLURM_JOB_NAME": job.name,
-        "SLURM_SUBMIT_DIR": context.path(context.origin.folder) or os.path.normpath(context.work_dir),
-        "SLURM_CPUS_PER_TASK": str(max(int(job.spec.resources.cpus), 1)),
-        **Directives(file.text, file.path, queues=(), pools=()).variables,
-    }

@@ -3,12 +3,26 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 from typing import Literal
 
 from jupyter_deque.model.base import Cpus, Json, Label, Model, Name, Time
 from jupyter_deque.model.resources import PositiveSize
 
 DEFAULT_POOL = "default"
+_WORD = re.compile(r"[a-z\d]+")
+
+
+def _parts(text: str) -> list[str]:
+    return re.findall(r"[a-z]+|\d+", text.lower())
+
+
+@lru_cache(1024)  # the scheduler asks of each card, at each pass
+def _is_model(model: str, words: str) -> bool:
+    own, starts = _parts(model), [_parts(model[word.start() :]) for word in _WORD.finditer(model)]
+    in_a_row = any(own[start : start + len(_parts(words))] == _parts(words) for start in range(len(own)))
+    wanted = map(_parts, _WORD.findall(words))
+    return in_a_row or (bool(own) and all(any(rest[: len(word)] == word for rest in starts) for word in wanted))
 
 
 class Process(Model):
@@ -37,9 +51,8 @@ class Gpu(Model):
     """On a GPU that a job holds, those of other users."""
 
     def is_model(self, words: str) -> bool:
-        """Whole words count, so that "a10" is not an A100 and "l4" is not an L40."""
-        wanted, own = (re.findall(r"[a-z]+|\d+", text.lower()) for text in (words, self.model or ""))
-        return any(own[start : start + len(wanted)] == wanted for start in range(len(own)))
+        """Whole words count, so that "a10" is not an A100. Others may lie between, as in V100-SXM2-32GB."""
+        return _is_model((self.model or "").lower(), words.lower())
 
 
 class Enforcement(Model):

@@ -32,6 +32,7 @@ from jupyter_deque.model.placeholders import NESTED_NAME
 from jupyter_deque.model.provenance import MAX_INPUTS
 from jupyter_deque.model.raw_spec import value_at
 from jupyter_deque.model.resources import Placement, PositiveSize, Resources
+from jupyter_deque.model.slurm import Slurm
 
 DEFAULT_QUEUE = "default"
 OF_A_SWEEP = ("samples", "sampler", "stop_early", "asha_mode", "asha_divisor", "asha_rungs")
@@ -127,6 +128,8 @@ class Spec(Model):
         Heading("distribution and tracking"),
         Control("Distributed: run on several nodes", place=200, half=False),
     ] = Distributed()
+    slurm: Slurm | None = None
+    """Set for a script with `#SBATCH` lines, and by `sbatch`. It runs once, and `srun` starts its tasks."""
     tracking: Annotated[
         Tracking,
         Option("--tracking TOOL", "tensorboard or mlflow"),
@@ -322,6 +325,16 @@ class Spec(Model):
     def is_suspendable(self) -> bool:
         """Where its node can do that. A framework's processes would take the pause for each other's death."""
         return self.kind != "batch" and not self.distributed.is_on
+
+    @property
+    def has_steps(self) -> bool:
+        """Whether `srun` starts its tasks. Under a framework, that does."""
+        return bool(self.slurm) and not self.distributed.framework
+
+    @property
+    def is_led(self) -> bool:
+        """The command runs on the first node alone, and the others serve it until it ends."""
+        return self.distributed.is_led or self.has_steps
 
     @property
     def total_gpus(self) -> int:

@@ -29,6 +29,10 @@ def mismatch(node: Node, need: Need) -> str | None:
         return None
     if where.node:
         return None if where.node == node.name else f"the job is suspended on {where.node}"
+    if node.name in where.excluded or (where.only and node.name not in where.only):
+        return "the job's --nodelist or --exclude leaves it out"
+    if where.exclusive and not node.takes_pods and round(node.cpus * 1000) > need.millicpus:
+        return "it has more CPUs than the job, which is to have its nodes to itself"
     for name in ("pool", "provider", "region"):
         wanted, own = getattr(where, name), getattr(node, name)
         if wanted and wanted.lower() != (own or "").lower():

@@ -21,6 +21,10 @@ class Where(NamedTuple):
     tolerations: tuple[Toleration, ...] = ()
     node: str | None = None
     """That of a suspended job. Nothing else counts then."""
+    only: tuple[str, ...] = ()
+    excluded: tuple[str, ...] = ()
+    exclusive: bool = False
+    """It must fill the node's CPUs."""
 
 
 class Need(NamedTuple):
@@ -81,6 +85,10 @@ class Need(NamedTuple):
         resources, placement = spec.resources_of(rank), spec.placement
         requested = spec.requested_millicpus(rank)
         labels, tolerations = tuple(sorted(placement.all_labels().items())), tuple(placement.tolerations)
+        where = Where(placement.pool, placement.provider, placement.region, labels, tolerations)
+        if slurm := spec.slurm:
+            only, excluded = tuple(slurm.only_nodes), tuple(slurm.excluded_nodes)
+            where = where._replace(only=only, excluded=excluded, exclusive=slurm.exclusive)
         return cls(
             gpus=resources.gpus,
             millicpus=round(resources.cpus * 1000),
@@ -88,7 +96,7 @@ class Need(NamedTuple):
             gpu_memory_bytes=resources.gpu_memory,
             gpu_model=resources.gpu_model,
             units=tuple(sorted(resources.units().items())),
-            where=Where(placement.pool, placement.provider, placement.region, labels, tolerations),
+            where=where,
             build=build,
             time_limit_s=float(spec.time_limit or 0),
             grace_s=float(spec.grace_period),

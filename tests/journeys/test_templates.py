@@ -108,12 +108,11 @@ def test_a_saved_job_falls_back_through_the_templates_that_it_names(common):
 def test_later_wins_template_then_sbatch_lines_then_options(common):
     common.write("t.yaml", "name: t\ntime_limit: 1h\ngrace_period: 5s\nresources: {cpus: 1, memory: 1G}")
     common("template", "set", "base", "t.yaml")
-    script = (
-        "#!/bin/bash\r\n#SBATCH -J s --gres=gpu:1\r\n#SBATCH --mem=2G -t 2:30\r\n#SBATCH -A x\r\necho $SLURM_JOB_ID\r\n"
-    )
+    lines = ["#!/bin/bash", "#SBATCH -J s --gres=gpu:1", "#SBATCH --mem=2G -t 2:30", "#SBATCH --nice"]
+    script = "\r\n".join([*lines, "echo $SLURM_JOB_ID", ""])
     common.write("s.sh", script)
     result = common.call("submit", "-t", "base", "--time", "9m", "s.sh")
-    assert result.stderr == "warning: s.sh, line 4: #SBATCH --account is not honoured.\n"
+    assert result.stderr == "warning: s.sh, line 4: #SBATCH --nice is not honoured. A job's priority is its queue's.\n"
     job = common.until(int(result.stdout), "succeeded")
     spec, resources = job["spec"], job["spec"]["resources"]
     assert (job["name"], spec["time_limit"], spec["grace_period"], resources["memory"], resources["gpus"]) == (

@@ -1,15 +1,12 @@
-"""YAML in our dialect and Determined's, #SBATCH lines, conda YAML and git URLs."""
+"""YAML in our dialect and Determined's, conda YAML and git URLs."""
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from jupyter_deque.formats.environments import read_definition
-from jupyter_deque.formats.sbatch import Directives
 from jupyter_deque.formats.spec_file import read_spec_file
 from jupyter_deque.formats.trace import read_trace
 from jupyter_deque.formats.yaml_file import write_yaml
-from jupyter_deque.model.errors import DequeError, Invalid, TooLarge
+from jupyter_deque.model.errors import Invalid, TooLarge
 from jupyter_deque.model.git_url import split_ref
 from jupyter_deque.model.spec import Spec, merge
 
@@ -149,78 +146,6 @@ entrypoint: [python, x.py]
     ]
     assert warnings[1].startswith("t.yaml, line 6: ")
     assert "hunter2" not in str(warnings)
-
-
-def sbatch(*lines):
-    script = "#!/bin/bash\n" + "".join(f"#SBATCH {line}\n" for line in lines) + "echo\n"
-    return Directives(script, "a.sh", queues=["long"], pools=["dgx"])
-
-
-@pytest.mark.parametrize(
-    ("lines", "spec"),
-    [
-        (["-t 90"], {"time_limit": "1h30m"}),
-        (["--time=2:30"], {"time_limit": "3m"}),
-        (["--time 1-12"], {"time_limit": "1d12h"}),
-        (["-t1-2:03:04  # a comment's words"], {"time_limit": "1d2h4m"}),
-        (["--mem=4096"], {"resources": {"memory": "4GiB"}}),
-        (["--MEM=4gb"], {"resources": {"memory": "4GiB"}}),
-        (["--mem-per-cpu=1500K", "-n 2 -c 3"], {"resources": {"cpus": 6, "memory": "12MiB"}}),
-        (["--gres=gpu"], {"resources": {"gpus": 1}}),
-        (["--gres=gpu:a100:2,rig:1"], {"resources": {"gpus": 2, "gpu_model": "a100", "custom": {"rig": 1}}}),
-        (["-G 2", "--cpus-per-gpu=4", "--mem-per-gpu=1G"], {"resources": {"gpus": 2, "cpus": 8, "memory": "2GiB"}}),
-        (["--gpus-per-task=1", "--ntasks=2", "-N 1"], {"resources": {"gpus": 2, "cpus": 2}}),
-        (['-J "my #1 $JOB"', "-p long"], {"name": "my #1 $JOB", "queue": "long"}),
-        (["-p dgx", "--export=ALL,A=b"], {"placement": {"pool": "dgx"}, "environment": {"variables": {"A": "b"}}}),
-    ],
-    ids=str,
-)
-def test_sbatch_lines_keep_slurms_meanings(lines, spec):
-    directives = sbatch(*lines)
-    assert (directives.spec, directives.warnings) == (spec, [])
-
-
-@pytest.mark.parametrize(
-    "line", ["-A physics", "-o out.txt", "-p nowhere", "-t UNLIMITED", "--mem=0", "-N 2", "--exclusive"]
-)
-def test_a_directive_that_is_not_honoured_is_named(line):
-    directives = sbatch(line)
-    assert directives.spec == {}
-    assert [warning.startswith("a.sh, line 2: #SBATCH --") for warning in directives.warnings] == [True]
-
-
-def test_a_job_step_is_named():
-    script = "#SBATCH --time=5\n# srun is gone\n  srun python train.py\n"
-    assert Directives(script, "job.sh", queues=(), pools=()).warnings == [
-        "job.sh, line 3: there are no job steps, so take srun out of this line."
-    ]
-
-
-def test_directives_count_only_above_the_first_command():
-    directives = Directives("##SBATCH -c 2\n# SBATCH -c 3\necho\n#SBATCH -c 4\n", "a.sh", queues=[], pools=[])
-    assert (directives.spec, len(directives.warnings)) == ({}, 1)
-
-
-@pytest.mark.parametrize(
-    "lines", [["--mem=1.5G"], ["--mem=4GiB"], ["-t 2h"], ["--mem=1", "--mem-per-cpu=1"], ["-c x"], ["gpu"]]
-)
-def test_what_slurm_refuses_is_refused_with_its_line(lines):
-    with pytest.raises(Invalid, match=rf"a\.sh, line {len(lines) + 1}"):
-        sbatch(*lines)
-
-
-@given(
-    st.sampled_from(["-t", "--mem", "--gres", "-G", "-c", "-N", "--export", "-J", "-a", "-d", "--signal", ""]),
-    st.text("01:-,%@=Ggpu\"' #²", max_size=9),
-)
-def test_any_directive_is_read_or_refused(flag, value):
-    try:
-        Spec.parse(sbatch(f"{flag} {value}").spec)
-    except DequeError as error:
-        refusal = str(error)
-    else:
-        return
-    assert refusal.startswith("a.sh, line 2: ")
 
 
 def test_definitions_that_mean_the_same_read_the_same():

@@ -18,9 +18,10 @@ from jupyter_deque.content.digests import Digests
 from jupyter_deque.content.intake import Intake
 from jupyter_deque.content.tree import read_tree
 from jupyter_deque.controller.api.bodies import parse_body
-from jupyter_deque.formats import determined, notebook, sbatch
+from jupyter_deque.formats import determined, notebook
 from jupyter_deque.formats.environments import conda_variables, read_definition
 from jupyter_deque.formats.notebook_code import parameters_of
+from jupyter_deque.formats.slurm.directives import Directives
 from jupyter_deque.formats.spec_file import read_spec_file
 from jupyter_deque.formats.trace import read_trace
 from jupyter_deque.formats.yaml_file import read_yaml, write_yaml
@@ -34,6 +35,7 @@ from jupyter_deque.model.queue import QueueSettings
 from jupyter_deque.model.spec import Spec
 from jupyter_deque.model.sweep import points
 from jupyter_deque.model.text import decode
+from jupyter_deque.payload.slurm.options import SBATCH
 from jupyter_deque.payload.unpack import unpack
 from tests.support.notebooks import notebook as notebook_text
 from tests.unit.test_dialects import EVERYTHING
@@ -143,11 +145,11 @@ def test_what_a_model_accepts_can_be_stored_and_read_again(model, data):
     model.model_validate_json(parsed.model_dump_json())
 
 
-@given(st.lists(st.tuples(st.sampled_from(sorted(sbatch._OPTIONS)), st.sampled_from("= "), words), max_size=3))
+@given(st.lists(st.tuples(st.sampled_from(sorted(SBATCH.takes)), st.sampled_from("= "), words), max_size=3))
 def test_sbatch_lines(options):
     script = "".join(f"#SBATCH --{name}{joint}{value}\n" for name, joint, value in options)
     try:
-        spec = sbatch.Directives(script, "a.sh", queues=["a"], pools=["gpu"]).spec
+        spec = Directives(script, "a.sh", {}, queues=["a"], pools=["gpu"]).spec
     except DequeError as refusal:
         assert refusal.message.startswith("a.sh, line ")  # noqa: PT017
     else:

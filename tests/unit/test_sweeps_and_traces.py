@@ -1,6 +1,5 @@
 import pytest
 
-from jupyter_deque.formats.sbatch import Directives
 from jupyter_deque.formats.trace import read_trace
 from jupyter_deque.model.errors import DequeError, Invalid
 from jupyter_deque.model.sweep import points
@@ -36,14 +35,6 @@ def test_samples_of_a_grid_are_distinct():
 def test_a_bad_sweep_is_refused(axes, samples, says):
     with pytest.raises(DequeError, match=says):
         points(axes, samples, 0)
-
-
-def test_slurms_arrays_dependencies_signals_and_mail():
-    lines = ["-a 0-9:4,20%2", "-d afterok:3:4,afterany:5", "--signal=B:10@90", "-H", "--mail-type=FAIL,TIME_LIMIT_90"]
-    directives = Directives("".join(f"#SBATCH {line}\n" for line in lines), "a.sh", queues=[], pools=[])
-    expected = {"sweep": {"SLURM_ARRAY_TASK_ID": [0, 4, 8, 20]}, "max_running": 2, "after": [3, 4], "after_any": [5]}
-    expected |= {"warning": {"signal": "USR1", "before": "1m30s"}, "hold": True, "notify": ["failure", "limit"]}
-    assert (directives.spec.items() >= expected.items(), directives.warnings) == (True, [])
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ _STANDARD_LIBRARY_ONLY = (
     "content/*.py",
     "payload/*.*",
     "payload/frameworks/*.*",
+    "payload/slurm/*.*",
     "payload/site/**/*.py",
     "node/keeper/*.py",
     "node/pod/*.py",

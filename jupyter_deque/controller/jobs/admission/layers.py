@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from jupyter_deque.controller.catalog.templates import check_admin_fields
 from jupyter_deque.controller.jobs.admission.draft import Draft, files_needed
+from jupyter_deque.controller.jobs.admission.slurm import slurm_layer
 from jupyter_deque.formats import notebook
-from jupyter_deque.formats.sbatch import Directives, has_directives
 from jupyter_deque.formats.spec_file import read_spec_file
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.errors import Conflict, NotFound, refuse
@@ -96,7 +96,7 @@ def merge_layers(draft: Draft, request: Json) -> list[Merged]:
         # A template's description is of the template, not of its jobs.
         part = merge(*(template.spec | {"description": None} for template in stack))
         part = part if request.get("kind", "batch") == "batch" else _without_its_job(draft, part, request)
-        directives = _directives(draft, merge(part, request))
+        directives = slurm_layer(draft, part, request)
         spec = _with_pool_defaults(draft, _with_links_followed(draft, merge(part, directives, request)))
         vouched = [mount for template in stack if template.vouched for mount in template.spec.get("bind_mounts", [])]
         owner = stack[0].owner if stack else None
@@ -164,17 +164,6 @@ def merge_over(draft: Draft, old: JobRecord, request: Json) -> list[Merged]:
         )
         for choice in old.choices
     ]
-
-
-def _directives(draft: Draft, spec: Json) -> Json:
-    file, known = draft.origin.file, draft.known
-    if not spec.get("file") or not file or file.path.lower().endswith(".ipynb") or not has_directives(file.text):
-        return {}
-    directives = Directives(
-        file.text, os.path.basename(file.path), queues=known.queues.all(), pools=known.nodes.pools()
-    )
-    draft.warn(*directives.warnings)
-    return directives.spec
 
 
 def _with_pool_defaults(draft: Draft, spec: Json) -> Json:

@@ -6,7 +6,7 @@ import re
 from jupyter_deque.controller.jobs.admission.draft import Draft
 from jupyter_deque.formats import notebook
 from jupyter_deque.formats.notebook_code import defaults_of, why_unused
-from jupyter_deque.formats.sbatch import has_directives
+from jupyter_deque.formats.slurm.directives import has_directives
 from jupyter_deque.launch.command import placeholders
 from jupyter_deque.launch.overrides import is_simple, overridden, runs_hydra_script
 from jupyter_deque.model.base import Json
@@ -28,7 +28,7 @@ def _labelling(spec: Spec) -> set[str]:
 
 def command_parameters(draft: Draft, spec: Spec) -> Json:
     used, file = placeholders(spec), draft.origin.file
-    if file and has_directives(file.text):
+    if spec.slurm or (file and has_directives(file.text)):
         used.add(ARRAY_INDEX)
     used.update(overrides := overridden(spec, draft.origin))
     if overrides and spec.command and not is_simple(spec.command):
