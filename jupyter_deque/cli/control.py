@@ -55,6 +55,12 @@ def cancel_command(parser: Parser) -> Run:
     return _for_each_job(parser, "cancel", lambda job: words.get(job["state"], f"had ended: {job['state']}"))
 
 
+def requeue_command(parser: Parser) -> Run:
+    parser.explain("It gets SIGTERM and its grace, and starts from the top when its turn comes, with its output.")
+    parser.examples("deque requeue 7")
+    return _for_each_job(parser, "requeue", lambda job: "is requeued")
+
+
 def delete_command(parser: Parser) -> Run:
     parser.add_argument("--older-than", metavar="DURATION", help="in place of ids: your jobs that ended longer ago")
     parser.add_argument("--dry-run", action="store_true", help="with --older-than: say what would go")

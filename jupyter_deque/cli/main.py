@@ -25,6 +25,7 @@ COMMANDS = {
     "logs": ("jobs", "print a job's log"),
     "wait": ("jobs", "wait for jobs to end"),
     "cancel": ("control", "cancel jobs"),
+    "requeue": ("control", "stop running jobs, and queue them again under their ids"),
     "hold": ("control", "keep waiting jobs from starting"),
     "release": ("control", "let held jobs return to their places"),
     "suspend": ("control", "freeze a kernel, shell or JupyterLab, and give its GPUs back"),

@@ -108,6 +108,10 @@ class Job:
         """Returns at once; `wait` returns when its processes are gone."""
         return self._act("cancel")
 
+    def requeue(self) -> Job:
+        """Stop it, and queue it again under its id."""
+        return self._act("requeue")
+
     def extend(self, duration: str | timedelta) -> Job:
         """Add to its time limit."""
         return self._act("extend", plain({"duration": duration}))

@@ -14,7 +14,7 @@ from jupyter_deque.model.trial import Score, Trial
 ActiveState = Literal["pending", "starting", "running", "suspended", "stopping"]
 EndState = Literal["succeeded", "failed", "cancelled", "timed_out", "culled"]
 State = Literal[ActiveState, EndState]
-Outcome = Literal[EndState, "preempted", "lost"]
+Outcome = Literal[EndState, "preempted", "requeued", "lost"]
 Ref = int | str
 """A job's id, or a job set's as people write it: s7."""
 
@@ -274,6 +274,7 @@ class JobRecord(JobFacts):
     """While it is held: the admin who did that, if it is not their own job."""
     released_at: float | None = None
     """When it was released, or the last job that it waited for ended."""
+    requeued_at: float | None = None
     sets_time_limit: bool = True
     """False while it has the default, which a queue with a shorter limit may cut."""
     unattended: bool = False

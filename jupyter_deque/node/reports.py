@@ -85,6 +85,8 @@ def with_lines(report: Report, data: bytes) -> Report:
                 report = report.but(changed_while_running=[name.encode(errors="replace").decode() for name in names])
             if re.fullmatch(r"call-[0-9a-f]{12}", entry.get("call", "")):
                 report = report.but(calls=[*report.calls, entry["call"]][-MAX_CALLS:])
+            if entry.get("requeue") is True:
+                report = report.but(wants_requeue=True)
             if "failure" in entry:
                 report = report.but(failure=str(entry["failure"])[:500].encode(errors="replace").decode())
         except (ValueError, TypeError, AttributeError, OverflowError, RecursionError):

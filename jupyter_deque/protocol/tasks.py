@@ -297,6 +297,8 @@ class Report(Model):
     is_short_of_memory: bool = False
     """It is suspended, and its node has little left."""
     url: str | None = None
+    wants_requeue: bool = False
+    """It has asked for that itself."""
     calls: list[str] = []
     """The latest sockets on which it has asked the controller to call, so that it can use the API."""
     failure: str = ""

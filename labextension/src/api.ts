@@ -199,7 +199,7 @@ export class Api {
 
   change(
     id: number,
-    verb: 'cancel' | 'extend' | 'hold' | 'move' | 'release' | 'resume' | 'suspend',
+    verb: 'cancel' | 'extend' | 'hold' | 'move' | 'release' | 'requeue' | 'resume' | 'suspend',
     details = {}
   ): Promise<Job> {
     return this._post(`api/v1/jobs/${id}/${verb}`, details);

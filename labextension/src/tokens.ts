@@ -28,6 +28,7 @@ export const CommandIDs = {
   editTemplate: 'deque:edit-template',
   editTemplateFields: 'deque:edit-template-fields',
   exportTemplate: 'deque:export-template',
+  requeueJob: 'deque:requeue-job',
   extendJob: 'deque:extend-job',
   holdJob: 'deque:hold-job',
   inviteNode: 'deque:invite-node',

@@ -29,6 +29,7 @@ RIGHTS = {
     "GET jobs/{id}": USERS,
     "DELETE jobs/{id}": OWNER,
     "POST jobs/{id}/cancel": OWNER,
+    "POST jobs/{id}/requeue": OWNER,
     "POST jobs/{id}/extend": (OWNER, {"duration": "1s"}),
     "POST jobs/{id}/rerun": ONLY_OWNER,
     "POST jobs/{id}/suspend": OWNER,

@@ -169,6 +169,12 @@ class JobRoutes:
         self.actions.cancel(call.caller, call.own_job(self.jobs).id)
         return await self._changed(call)
 
+    @route("POST", "jobs/{id}/requeue")
+    async def requeue_job(self, call: Call) -> Job:
+        """Stop a running batch job as a cancel would, and put it at the back of the line. It keeps its id."""
+        self.actions.requeue(call.caller, call.own_job(self.jobs))
+        return await self._changed(call)
+
     @route("POST", "jobs/{id}/extend")
     async def extend_job(self, call: Call, body: Extension) -> Job:
         """Add to a job's time limit, within its queue's and never into a reservation."""

@@ -51,6 +51,12 @@ class Actions:
         """Cancelling a job that has ended changes nothing, so a script needn't race it."""
         self.jobs.change([job_id], lambda job: lifecycle.cancel(job, f"Cancelled by {caller.name}.", self.clock()))
 
+    def requeue(self, caller: Caller, job: JobRecord) -> None:
+        if refusal := lifecycle.why_no_requeue(job):
+            raise Conflict(refusal)
+        reason = "Requeued at its own request." if caller.job == job.id else f"Requeued by {caller.name}."
+        self.jobs.change([job.id], lambda job: lifecycle.requeue(job, reason, self.clock()))
+
     async def _change(self, refs: Iterable[Ref], how: Callable[[JobRecord], JobRecord]) -> None:
         async for batch in paced(batches(refs)):
             self.jobs.change(batch, how)

@@ -13,6 +13,7 @@ from jupyter_deque.scheduler.plan import Preempt, Start
 from jupyter_deque.scheduler.snapshot import Booking
 
 LONGEST_BACKOFF_S = 600
+MAX_REQUEUES = 1000
 LOSSES_FORGIVEN = 3
 """So many lost attempts cost a notebook with `resume_cells` none of its retries."""
 
@@ -45,6 +46,23 @@ def preempt(job: JobRecord, order: Preempt, now: float) -> JobRecord:
     return stop(job, Stop(outcome="preempted", reason=why.format(order.for_job), since=now))
 
 
+def why_no_requeue(job: JobRecord) -> str | None:
+    if job.spec.kind != "batch":
+        return f"Job {job.id} is a {job.spec.kind}, and only a batch job can be requeued."
+    if job.stop and job.stop.outcome == "cancelled":
+        return f"Job {job.id} is being cancelled. Run it again with: deque rerun {job.id}"
+    if job.ended:
+        return f"Job {job.id} has ended. Run it again with: deque rerun {job.id}"
+    return None if job.attempt else f"Job {job.id} is in the queue already."
+
+
+def requeue(job: JobRecord, reason: str, now: float) -> JobRecord:
+    """However its processes end from now on, it runs again."""
+    if job.stop and job.stop.outcome == "requeued":
+        return job
+    return stop(job, Stop(outcome="requeued", reason=reason, since=job.stop.since if job.stop else now))
+
+
 def without_predecessor(job: JobRecord, other_id: int, state: str, now: float) -> JobRecord:
     """A job that needed another to succeed, now that the other has ended in this state."""
     return cancel(job, f"Job {other_id}, which it needed, {ending(state)}.", now)
@@ -70,6 +88,8 @@ def observe(job: JobRecord, reports: Sequence[Report], backoff_s: float) -> JobR
         job = job.to("running") if job.state == "starting" else job
     if (url := reports[0].tracking_url) and url != job.tracking_url:
         job = job.but(tracking_url=url)
+    if any(report.wants_requeue for report in reports) and not why_no_requeue(job):
+        job = requeue(job, "Requeued at its own request.", job.attempts[-1].placed_at)
     results = {rank: report.result for rank, report in enumerate(reports) if report.result}
     if not results:
         return job
@@ -151,6 +171,10 @@ def _end_attempt(job: JobRecord, reports: Sequence[Report], rank: int, backoff_s
     outcomes = [attempt.outcome for attempt in job.attempts]
     failures = outcomes.count("failed") + outcomes.count("lost")
     forgiven = min(outcomes.count("lost"), LOSSES_FORGIVEN) if job.spec.saves_cells else 0
+    if outcome == "requeued" and outcomes.count(outcome) > MAX_REQUEUES:
+        return job.to("failed", reason=f"It was requeued {MAX_REQUEUES} times, which is the most.", **end)
+    if outcome == "requeued":  # to the back of the line, or a job could keep its GPUs for ever
+        return job.to("pending", reason="", started_at=None, requeued_at=result.ended_at)
     if outcome == "preempted" or (outcome == "timed_out" and outcomes.count(outcome) <= job.spec.requeues):
         return job.to("pending", reason="", started_at=None)
     if outcome in ("failed", "lost") and failures - forgiven <= job.spec.retries and not is_final:
@@ -232,6 +256,8 @@ def count_late(job: JobRecord, number: int, rank: int, report: Report, backoff_s
 
 
 def _outcome(job: JobRecord, report: Report, result: Result) -> tuple[Outcome, str]:
+    if job.stop and (job.stop.outcome == "requeued" or (job.stop.outcome == "cancelled" and report.wants_requeue)):
+        return job.stop.outcome, job.stop.reason  # it is unfinished, even if it left with code 0
     match result.cause:
         case "stopped" if job.stop:
             return job.stop.outcome, job.stop.reason

@@ -80,5 +80,8 @@ function outcomeWord(outcome: NonNullable<Attempt['outcome']> | Job['state']): s
   if (outcome === 'preempted') {
     return trans.__('Preempted');
   }
+  if (outcome === 'requeued') {
+    return trans.__('Requeued');
+  }
   return outcome === 'lost' ? trans.__('Lost') : stateWord(outcome);
 }

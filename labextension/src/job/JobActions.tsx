@@ -56,6 +56,10 @@ export function JobActions({
         isActive(job) &&
         job.state !== 'stopping' &&
         button(CommandIDs.extendJob, trans.__('Extend'))}
+      {manageable &&
+        job.state === 'running' &&
+        job.spec.kind === 'batch' &&
+        button(CommandIDs.requeueJob, trans.__('Requeue'))}
       {manageable && isActive(job) && button(CommandIDs.cancelJob, trans.__('Cancel'))}
       {repeatable && button(CommandIDs.rerunJob, trans.__('Rerun'))}
       {repeatable && !job.spec.source.live && button(CommandIDs.rerunJobExactly, trans.__('Rerun exactly'))}

@@ -47,7 +47,8 @@ def _in_line(job: JobRecord, shape: Shape, outlook: Outlook, max_place: int, bui
     place = outlook.forecast.place(turn, shape)
     if building:
         return {"reason": building, "place": place}
-    story = f"{job.attempts[-1].reason} " if job.attempts and job.attempts[-1].outcome == "preempted" else ""
+    is_back = job.attempts and job.attempts[-1].outcome in ("preempted", "requeued")
+    story = f"{job.attempts[-1].reason} " if is_back else ""
     start = outlook.forecast.start(turn, shape, max_place)
     return {"reason": story + outlook.why_waiting(turn, shape), "place": place, "estimated_start": start}
 
