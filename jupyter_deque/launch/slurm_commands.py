@@ -3,7 +3,6 @@
 import os
 from shlex import quote
 
-from jupyter_deque.formats.slurm.directives import has_directives
 from jupyter_deque.formats.slurm_launchers import launchers
 from jupyter_deque.launch.context import LaunchContext
 from jupyter_deque.model.credentials import JOB_TOKEN_FILE
@@ -11,8 +10,7 @@ from jupyter_deque.protocol.tasks import PROGRAM_IN_CONTAINER, Bind
 
 
 def has_commands(context: LaunchContext) -> bool:
-    spec, file = context.job.spec, context.origin.file
-    return bool(spec.file and file and not spec.is_notebook and has_directives(file.text))
+    return context.job.spec.slurm is not None
 
 
 def command_inputs(context: LaunchContext) -> dict[str, str]:

@@ -274,7 +274,6 @@ class JobRecord(JobFacts):
     """While it is held: the admin who did that, if it is not their own job."""
     released_at: float | None = None
     """When it was released, or the last job that it waited for ended."""
-    requeued_at: float | None = None
     sets_time_limit: bool = True
     """False while it has the default, which a queue with a shorter limit may cut."""
     unattended: bool = False

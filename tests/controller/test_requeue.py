@@ -7,16 +7,18 @@ from jupyter_deque.controller.jobs import lifecycle
 
 @pytest.mark.parametrize("how", [0, 1, "stopped", "timed_out", "lost"])
 @pytest.mark.parametrize("asker", ["its owner", "itself"])
-def test_however_it_then_ends_it_goes_to_the_back_of_the_line(bench, asker, how):
+def test_however_it_then_ends_it_runs_again(bench, asker, how):
     bench.backend.obeys_stops = False
     first, second = bench.submit(), bench.submit()
-    bench.later(5)
     if asker == "its owner":
         assert bench.post(f"jobs/{first}/requeue")["state"] == "stopping"
         bench.restart()
     bench.end(first, how, wants_requeue=asker == "itself")
-    assert (bench.state(first), bench.outcomes(first), bench.state(second)) == ("pending", ["requeued"], "running")
-    bench.end(second)
+    assert (bench.state(first), bench.outcomes(first), bench.state(second)) == (
+        "running",
+        ["requeued", None],
+        "pending",
+    )
     bench.end(first)
     assert (bench.state(first), bench.outcomes(first)) == ("succeeded", ["requeued", "succeeded"])
 

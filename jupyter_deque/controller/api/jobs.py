@@ -171,7 +171,7 @@ class JobRoutes:
 
     @route("POST", "jobs/{id}/requeue")
     async def requeue_job(self, call: Call) -> Job:
-        """Stop a running batch job as a cancel would, and put it at the back of the line. It keeps its id."""
+        """Stop a running batch job as a cancel would, and put it back in its place in the queue, under its id."""
         self.actions.requeue(call.caller, call.own_job(self.jobs))
         return await self._changed(call)
 

@@ -49,6 +49,8 @@ def preempt(job: JobRecord, order: Preempt, now: float) -> JobRecord:
 def why_no_requeue(job: JobRecord) -> str | None:
     if job.spec.kind != "batch":
         return f"Job {job.id} is a {job.spec.kind}, and only a batch job can be requeued."
+    if job.spec.slurm and not job.spec.slurm.requeue:
+        return f"Job {job.id} was submitted with --no-requeue."
     if job.stop and job.stop.outcome == "cancelled":
         return f"Job {job.id} is being cancelled. Run it again with: deque rerun {job.id}"
     if job.ended:
@@ -78,7 +80,7 @@ def stop(job: JobRecord, request: Stop) -> JobRecord:
     return job if job.state == "stopping" else job.to("stopping")
 
 
-def observe(job: JobRecord, reports: Sequence[Report], backoff_s: float) -> JobRecord:
+def observe(job: JobRecord, reports: Sequence[Report], backoff_s: float, now: float = 0) -> JobRecord:
     """With a report for each rank. The same job if they have no news that is worth storing."""
     job = _with_whereabouts(job, reports)
     assert job.attempt
@@ -89,7 +91,7 @@ def observe(job: JobRecord, reports: Sequence[Report], backoff_s: float) -> JobR
     if (url := reports[0].tracking_url) and url != job.tracking_url:
         job = job.but(tracking_url=url)
     if any(report.wants_requeue for report in reports) and not why_no_requeue(job):
-        job = requeue(job, "Requeued at its own request.", job.attempts[-1].placed_at)
+        job = requeue(job, "Requeued at its own request.", now)
     results = {rank: report.result for rank, report in enumerate(reports) if report.result}
     if not results:
         return job
@@ -173,9 +175,8 @@ def _end_attempt(job: JobRecord, reports: Sequence[Report], rank: int, backoff_s
     forgiven = min(outcomes.count("lost"), LOSSES_FORGIVEN) if job.spec.saves_cells else 0
     if outcome == "requeued" and outcomes.count(outcome) > MAX_REQUEUES:
         return job.to("failed", reason=f"It was requeued {MAX_REQUEUES} times, which is the most.", **end)
-    if outcome == "requeued":  # to the back of the line, or a job could keep its GPUs for ever
-        return job.to("pending", reason="", started_at=None, requeued_at=result.ended_at)
-    if outcome == "preempted" or (outcome == "timed_out" and outcomes.count(outcome) <= job.spec.requeues):
+    has_more_time = outcome == "timed_out" and outcomes.count(outcome) <= job.spec.requeues
+    if outcome in ("preempted", "requeued") or has_more_time:
         return job.to("pending", reason="", started_at=None)
     if outcome in ("failed", "lost") and failures - forgiven <= job.spec.retries and not is_final:
         return job.to("pending", reason="", started_at=None, retry_at=result.ended_at + backoff(failures, backoff_s))

@@ -65,7 +65,7 @@ class Observer:
             return False
         observed, is_judged = self.trials.follow(job, len(job.attempts), now, has_ended=has_ended)
         if is_judged or not has_ended:
-            observed = self.trials.with_doubts(lifecycle.observe(observed, ranks, self.backoff_s))
+            observed = self.trials.with_doubts(lifecycle.observe(observed, ranks, self.backoff_s, now))
         if report.switched and not report.result:
             observed = suspending.observe(observed, report, now)
         keep_record(self.jobs.records, observed, self.assignments.nodes.by_name, before, report)

@@ -89,8 +89,6 @@ def _need_to_resume(job: JobRecord) -> Need:
 def turn_of(job: JobRecord) -> Waiting:
     if job.suspension and job.suspension.wanted_at:
         return Waiting(job.id, job.suspension.wanted_at)
-    if job.requeued_at:
-        return Waiting(job.id, job.requeued_at)
     return Waiting(job.id, job.released_at if job.released_at and job.needs else job.submitted_at)
 
 
