@@ -21,7 +21,8 @@ PATIENCE_S = 120.0
 
 
 class JobConnection(Connection):
-    def __init__(self) -> None:
+    def __init__(self, patience_s: float = PATIENCE_S) -> None:
+        self._patience_s = patience_s
         self._folder = os.environ["DEQUE_SOCKETS"]
         self.home, self.url = self._folder, None  # caches go with the task
         self._host, self._prefix = "deque", API_PREFIX
@@ -44,7 +45,7 @@ class JobConnection(Connection):
         return self._listener
 
     def _dial(self, start: bool, *, two_way: bool = False) -> socket.socket:
-        give_up_at = time.monotonic() + PATIENCE_S
+        give_up_at = time.monotonic() + self._patience_s
         while time.monotonic() < give_up_at:
             try:
                 listener = self._listener or self._ask()
@@ -57,7 +58,7 @@ class JobConnection(Connection):
                     return connection
                 connection.close()  # the controller has restarted since it called
             self.close()
-        raise Unreachable(f"The controller did not call this job back in {PATIENCE_S:g} s. Check that it runs.")
+        raise Unreachable(f"The controller did not call this job back in {self._patience_s:g} s. Check that it runs.")
 
 
 def _has_ended(connection: socket.socket) -> bool:

@@ -4,7 +4,7 @@ import os
 from shlex import quote
 
 from jupyter_deque.formats.slurm_launchers import launchers
-from jupyter_deque.launch.context import LaunchContext
+from jupyter_deque.launch.context import LaunchContext, runs_in_copy
 from jupyter_deque.model.credentials import JOB_TOKEN_FILE
 from jupyter_deque.protocol.tasks import PROGRAM_IN_CONTAINER, Bind
 
@@ -32,6 +32,8 @@ def command_lines(context: LaunchContext) -> list[str]:
         return []
     folder = quote(context.layout.input)
     lines = [f'export PATH={folder}/bin:"$PATH" {JOB_TOKEN_FILE}={folder}/token']
+    if runs_in_copy(context.origin, context.binding):
+        lines.append("export DEQUE_IN_COPY=1")
     # The script may go on to activate an older Python.
     return [*lines, 'export DEQUE_IMAGE_PYTHON="$(command -v python3)"'] if context.is_contained else lines
 

@@ -15,8 +15,8 @@ def main(command: str, words: list[str]) -> int:
     try:
         code = int(module.main(words) or 0)
         sys.stdout.flush()
-    except DequeError as error:
-        print(f"{command}: error: {printable(error.message)}", file=sys.stderr)
+    except (DequeError, ValueError) as error:  # which is how `payload.slurm` refuses a value
+        print(f"{command}: error: {printable(str(error))}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130

@@ -46,7 +46,7 @@ def gather(spec: Json, shell: Shell, on_disk: Callable[[str], str] = str) -> Jso
         origin |= about("file", lambda: _main_file(path, on_disk(path), shell))
         folder = os.path.dirname(path)
         origin["marks"] |= _folder_ids(folder)
-        watched = [] if "kernels" in origin else [path]  # a notebook is copied
+        watched = [] if "kernels" in origin or path in shell.scripts else [path]  # these are copied
     if spec.get("command"):
         from jupyter_deque.submit.hydra_scripts import hydra_scripts
 
@@ -110,6 +110,8 @@ def _folder_ids(*folders: str) -> Json:
 
 
 def _main_file(path: str, real_path: str, shell: Shell) -> Json:
+    if path in shell.scripts:
+        return {"file": {"path": path, "text": shell.scripts[path], "runs_in_place": False}}
     if path.lower().endswith(".ipynb"):
         return {"file": {"path": path, "text": notebook_text(real_path)}, "kernels": find_kernels(shell)}
     data = read_file(real_path)

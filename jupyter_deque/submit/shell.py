@@ -19,6 +19,8 @@ class Shell:
     ) -> None:
         self.folder = _at_home(absolute(folder or os.curdir))
         self.variables = without_credentials(os.environ if variables is None else variables)
+        self.scripts: dict[str, str] = {}
+        """Texts that run in place of the files of these paths, which need not exist."""
         path = self.variables.get("PATH", os.defpath).split(os.pathsep)
         if python and os.path.dirname(python) not in ("", path[0]):
             self.variables["PATH"] = os.pathsep.join([os.path.dirname(python), *path])

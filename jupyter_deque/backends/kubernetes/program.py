@@ -24,10 +24,10 @@ _STANDARD_LIBRARY_ONLY = (
     "slurm/*.py",
     "submit/*.py",
     *(f"client/{name}.py" for name in ("__init__", "cache", "code_upload", "connection", "following", "freezing")),
-    *(f"client/{name}.py" for name in ("from_job", "inputs", "sources", "submission", "uploading")),
+    *(f"client/{name}.py" for name in ("from_job", "inputs", "sources", "submission", "tunnel", "uploading")),
     *(f"transport/{name}.py" for name in ("__init__", "home")),
     "formats/paths.py",
-    *(f"model/{name}.py" for name in ("credentials", "git_url", "raw_spec", "source_files")),
+    *(f"model/{name}.py" for name in ("credentials", "git_url", "raw_spec", "source_files", "units", "version")),
 )
 
 
