@@ -40,7 +40,10 @@ def unmasked(given: dict[str, str], before: dict[str, str]) -> dict[str, str]:
 
 
 def _image(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9][\w.:/@-]{0,500}", name := name.strip(), re.ASCII):
+    if (name := name.strip()).endswith(".sif") and "://" not in name:
+        if not re.fullmatch(r"/[\w.:/@-]{0,500}", name, re.ASCII):
+            raise ValueError("Name an image's file by its absolute path on the node, in letters, digits and ./_-.")
+    elif not re.fullmatch(r"[A-Za-z0-9][\w.:/@-]{0,500}", name, re.ASCII):
         raise ValueError(f'"{name[:100]}" is not the name of an image. Write it like python:3.12.')
     return name
 

@@ -75,7 +75,8 @@ def _disk(home: Path) -> Finding:
 def _engine(machine: Machine) -> Finding:
     try:
         program = machine.containers.engine()
-        Engine(program, ENGINE_PATIENCE_S).describe()
+        engine = Engine(program, ENGINE_PATIENCE_S)
+        engine("version") if machine.containers.is_apptainer else engine.describe()
     except Invalid:
         return Finding(check="container engine", level="ok", message="There is none, so it takes no job with an image.")
     except (EngineError, ValueError, KeyError) as error:

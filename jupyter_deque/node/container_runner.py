@@ -1,4 +1,4 @@
-"""Runs one container under a keeper, from its note, and removes it. To the keeper it is the job's process."""
+"""Runs one container with Docker or Podman, and removes it."""
 
 from __future__ import annotations
 
@@ -10,33 +10,17 @@ import subprocess
 import sys
 import threading
 from contextlib import suppress
-from types import SimpleNamespace
-from typing import TYPE_CHECKING, cast
 
-from jupyter_deque.content.disk import open_plain, why
-from jupyter_deque.model.errors import DequeError, Invalid
 from jupyter_deque.model.out_of_memory import out_of_memory
 from jupyter_deque.node import engine as engines
-from jupyter_deque.node.accounts import Account, account_of_uid, acting_as
-from jupyter_deque.node.engine import Engine, EngineError, Json, container_name, create_arguments, last_words
+from jupyter_deque.node.accounts import account_of_uid
+from jupyter_deque.node.container_start import CHECK_EVERY_S, Runner
+from jupyter_deque.node.engine import Engine, EngineError, Json, container_name, create_arguments
 from jupyter_deque.node.keeper import processes
 from jupyter_deque.node.keeper.cgroups import Cgroup, cgroup_of
-from jupyter_deque.node.keeper.saving import is_saving
-from jupyter_deque.node.keeper.spawn import changes_in_words
-from jupyter_deque.node.mounts import check_bind
 from jupyter_deque.node.pinned_mounts import PinnedMounts
 
-if TYPE_CHECKING:
-    from jupyter_deque.protocol.tasks import Bind
-
-EXIT_NOT_RUN = 125
-CHECK_EVERY_S = 0.25
 NOTING_PATIENCE_S = 5
-
-
-def _as_bind(fields: Json) -> Bind:
-    """With the model's fields, but without its library."""
-    return cast("Bind", SimpleNamespace(**fields | {"rule": fields["rule"] and SimpleNamespace(**fields["rule"])}))
 
 
 def _needs_pinning(bind: Json) -> bool:
@@ -49,30 +33,17 @@ def _oom_kills() -> int:
         return sum(int(line.split()[1]) for line in counters if line.startswith("oom_kill "))
 
 
-class Runner:
+class EngineRunner(Runner):
     def __init__(self, path: str) -> None:
-        with open(path) as file:
-            self._note: Json = json.load(file)
-        self._path = path
+        super().__init__(path)
         self._engine = Engine(self._note["engine"])
         self._name = container_name(self._note["task"])
-        self._kill_at: float | None = None
         self._pins: PinnedMounts | None = None
-        self._out_of_memory = self._to_warn = False
+        self._out_of_memory = False
         self._cgroup: Cgroup | None = None
         self._peak_bytes = 0
 
-    def run(self) -> int:
-        ids = self._note["account"]
-        account = Account(name=ids["name"], uid=ids["uid"], gid=ids["gid"], home=ids["home"])
-        try:  # before SIGTERM has a handler, which would never run while a path hangs
-            self._take_submitted_code(account)
-            changes, binds = self._prepare_output(account), self._checked_binds(account)
-        except DequeError as error:
-            os.unlink(self._path)
-            return self._fail(error.message)
-        signal.signal(signal.SIGTERM, self._stop)
-        signal.signal(signal.SIGUSR1, lambda *_: setattr(self, "_to_warn", True))
+    def _run(self, changes: str, binds: list[Json]) -> int:
         try:
             engine = self._engine.describe()
         except (EngineError, ValueError, KeyError) as error:
@@ -82,7 +53,7 @@ class Runner:
             os.unlink(self._path)
             return self._pull()
         try:
-            binds = [self._pinned(bind, account, engine) if _needs_pinning(bind) else bind for bind in binds]
+            binds = [self._pinned(bind, engine) if _needs_pinning(bind) else bind for bind in binds]
             self._id = self._engine(*create_arguments(self._note | {"binds": binds}, engine))
             print(changes, end="", flush=True)
             return 128 + signal.SIGTERM if self._kill_at else self._attend(engine)
@@ -91,57 +62,18 @@ class Runner:
         finally:
             self.remove()
 
-    def _take_submitted_code(self, account: Account) -> None:
-        """The user could have written that note, so its mounts are judged as their folder's own is."""
-        note = self._note
-        if not note.get("changes"):
-            return
-        try:
-            with acting_as(account), open_plain(note["changes"]) as file:
-                changes = json.load(file)
-            like = next(bind for bind in note["binds"] if bind["implied"] and bind["target"] == note["work_dir"])
-            note["binds"] += [like | {"source": str(one), "target": str(other)} for one, other in changes["binds"]]
-            note["work_dir"], note["argv"] = str(changes["work_dir"]), list(map(str, changes["argv"]))
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise Invalid(f"Could not mount its code as submitted: {why(error)}.") from None
-
-    def _prepare_output(self, account: Account) -> str:
-        """Returns what the log must say of code that has changed."""
-        note = self._note
-        try:
-            with acting_as(account):
-                os.makedirs(note["output"], exist_ok=True)
-                return changes_in_words(note["fingerprints"], note["copied"])
-        except OSError as error:
-            raise Invalid(f"Could not create the output folder {note['output']}: {error.strerror}.") from None
-
-    def _checked_binds(self, account: Account) -> list[Json]:
-        binds = {}
-        for bind in self._note["binds"]:
-            try:
-                binds[bind["target"]] = bind | {"source": check_bind(account, _as_bind(bind), create=True)}
-            except DequeError:
-                if not bind["optional"]:
-                    raise
-        return list(binds.values())
-
     def _open_pins(self, engine: Json) -> PinnedMounts:
         if not self._pins:
             self._pins = PinnedMounts(self._note["task"], self._engine.open_mount_namespace(podman=engine["podman"]))
         return self._pins
 
-    def _pinned(self, bind: Json, account: Account, engine: Json) -> Json:
-        reacher = account_of_uid(os.geteuid()) if bind["rule"]["vouched"] else account
+    def _pinned(self, bind: Json, engine: Json) -> Json:
+        reacher = account_of_uid(os.geteuid()) if bind["rule"]["vouched"] else self._account
         try:
             return bind | {"source": self._open_pins(engine).pin(bind["source"], reacher)}
         except OSError as error:
             mend = ". Deque needs the right to mount, CAP_SYS_ADMIN, here" if error.errno == errno.EPERM else ""
             raise EngineError(f"{bind['source']} cannot be mounted: {error.strerror}{mend}") from None
-
-    def _stop(self, *_: object) -> None:
-        if self._note["pull_only"]:
-            os.killpg(0, signal.SIGKILL)
-        self._kill_at = self._kill_at or processes.now() + self._note["grace_s"]
 
     def _pull(self) -> int:
         image = self._note["image"]
@@ -149,19 +81,11 @@ class Runner:
         with suppress(EngineError):
             self._report(image_id=self._engine(*inspect))
             return 0
-        print(f"[deque] Pulling {image}.", flush=True)
-        said = ""
-        command = [self._engine.program, "pull", image]
-        with subprocess.Popen(
-            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace"
-        ) as pull:
-            for line in pull.stdout or ():
-                print(line, end="", flush=True)
-                said = (said + line)[-2000:]
+        said = self._show_pull(image, [self._engine.program, "pull", image])
         try:
             self._report(image_id=self._engine(*inspect))
         except EngineError:
-            return self._fail(f"Could not get the image {image}: {last_words(said)}. Check its name and tag.")
+            return self._fail(f"Could not get the image {image}: {said}. Check its name and tag.")
         return 0
 
     def _attend(self, engine: Json) -> int:
@@ -209,11 +133,6 @@ class Runner:
         if self._cgroup:
             self._peak_bytes = max(self._peak_bytes, self._cgroup.peak_memory_bytes())
 
-    def _is_past_its_grace(self) -> bool:
-        if not self._kill_at or processes.now() < self._kill_at:
-            return False
-        return not (self._note["parks"] and is_saving(self._note["reports"]))  # the keeper bounds that
-
     def _watch(self, client: subprocess.Popen[bytes], engine: Json) -> None:
         told = False
         while True:
@@ -245,20 +164,11 @@ class Runner:
             if not self._engine("ps", "--all", "--quiet", "--filter", f"label=deque.task={self._note['task']}"):
                 os.unlink(self._path)
 
-    def _report(self, **entry: str) -> None:
-        with suppress(OSError), open(os.open(self._note["reports"], os.O_WRONLY | os.O_APPEND), "w") as file:
-            file.write(f"\n{json.dumps(entry)}\n")
-
-    def _fail(self, sentence: str) -> int:
-        print(f"[deque] {sentence}", flush=True)
-        self._report(failure=sentence)
-        return EXIT_NOT_RUN
-
 
 def run() -> None:
-    sys.exit(Runner(sys.argv[1]).run())
+    sys.exit(EngineRunner(sys.argv[1]).run())
 
 
 def remove() -> None:
     with suppress(FileNotFoundError):
-        Runner(sys.argv[1]).remove()
+        EngineRunner(sys.argv[1]).remove()

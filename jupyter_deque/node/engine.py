@@ -15,7 +15,7 @@ Json = dict[str, Any]
 ANSWER_TIMEOUT_S = 120
 _CAP_SYS_RESOURCE = 24
 _SHARES_PER_CPU = 2560  # the weight of the scope that all plain jobs share, so they leave it its CPUs
-_INIT = "/deque/payload/init.sh"
+INIT = "/deque/payload/init.sh"
 _VISIBLE = "NVIDIA_VISIBLE_DEVICES"
 
 
@@ -28,6 +28,11 @@ def record(*fields: str) -> str:
     text = io.StringIO()
     csv.writer(text, lineterminator="").writerow(fields)
     return text.getvalue()
+
+
+def mount_argument(bind: Json) -> str:
+    fields = ["type=bind", f"source={bind['source']}", f"target={bind['target']}"]
+    return record(*fields, *(["readonly"] if bind["read_only"] else []))
 
 
 class Engine:
@@ -166,6 +171,5 @@ def create_arguments(note: Json, engine: Json) -> list[str]:
     args += [f"--device={device}" for device in note["devices"]]
     args += [f"--env={name}={value}" for name, value in note["variables"].items() if name != _VISIBLE]
     for bind in note["binds"]:
-        fields = ["type=bind", f"source={bind['source']}", f"target={bind['target']}"]
-        args += ["--mount", record(*fields, *(["readonly"] if bind["read_only"] else []))]
-    return [*args, "--entrypoint", "/bin/sh", note["image"], _INIT, f"{note['umask']:03o}", *note["argv"]]
+        args += ["--mount", mount_argument(bind)]
+    return [*args, "--entrypoint", "/bin/sh", note["image"], INIT, f"{note['umask']:03o}", *note["argv"]]

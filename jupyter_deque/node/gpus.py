@@ -73,6 +73,9 @@ class GpuWatcher:
         """Those that aren't pretend."""
         return [uuid for uuid in gpu_ids if uuid in self.devices]
 
+    def index(self, gpu_id: str) -> str:
+        return self.devices[gpu_id].gpu.index if gpu_id in self.devices else gpu_id
+
     def files(self, gpu_id: str) -> list[str]:
         """Its device files. A pretend GPU can be given a stand-in, to rehearse the fence."""
         if gpu_id in self.devices:

@@ -146,7 +146,7 @@ class Machine:
     async def tidy(self, unused_s: float) -> None:
         """Removes containers that an engine didn't answer for, and builds that no job has used for that long."""
         self._enforcer.test_what_is_due()
-        await self.containers.tidy(in_use=os.listdir(self._tasks_folder))
+        await self.containers.tidy(os.listdir(self._tasks_folder), unused_s)
         for path in list(self.home.glob("builds/*")):
             ready = path / "ready"
             is_old = (ready if ready.exists() else path).stat().st_mtime < time.time() - unused_s

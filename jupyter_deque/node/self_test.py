@@ -166,6 +166,8 @@ class SelfTest:
         return None
 
     async def _has_engine(self) -> bool:
+        if self._trials.containers.is_apptainer:  # it hands over no devices: the job has those of a plain one
+            return False
         with suppress(DequeError, EngineError, ValueError, KeyError):
             return bool(await in_thread(Engine(self._trials.containers.engine(), ENGINE_PATIENCE_S).describe))
         return False

@@ -49,7 +49,7 @@ class Host(Configurable):
     """What a controller and an agent both have."""
 
     socket = Unicode(help="The path of the Unix socket. Unset: one in a private folder under /tmp.").tag(config=True)
-    container_engine = Unicode(help="docker, podman, or a path. Unset: the first of the two on PATH.").tag(config=True)
+    container_engine = Unicode(help="docker, podman, apptainer, or a path. Unset: the first on PATH.").tag(config=True)
     container_network = Unicode("host", help="The engine's network for jobs' containers.").tag(config=True)
     node_name = Unicode(help="The name of this host as a node. Unset: its host name.").tag(config=True)
     gpu_ids = List(

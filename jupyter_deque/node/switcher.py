@@ -20,6 +20,7 @@ from jupyter_deque.node.folders import is_short_of_space
 from jupyter_deque.node.gpus import GpuWatcher
 from jupyter_deque.node.keeper import processes
 from jupyter_deque.node.keeper.folder import send
+from jupyter_deque.node.keeper.handle import is_with_an_engine
 from jupyter_deque.node.sockets import connect_to_job
 from jupyter_deque.node.task import KeptTask
 from jupyter_deque.protocol.task_file import Hold
@@ -200,7 +201,7 @@ class Switcher:
         size = sum(gpu.memory_used_bytes or 0 for gpu in gpus)
         if size > spare_memory_bytes():
             raise Refused(f"its node has no memory free for the {rough_size(size)} on its GPU")
-        limit_bytes = self._content["memory_bytes"] if self._content["in_container"] else None
+        limit_bytes = self._content["memory_bytes"] if is_with_an_engine(self._content) else None
         if limit_bytes and size + sum(map(processes.own_bytes, own)) > limit_bytes:
             raise Refused(f"its container's --memory has no space for the {rough_size(size)} on its GPU")
         return size

@@ -14,11 +14,11 @@ from jupyter_deque.model.node import Paths
 from jupyter_deque.node import fence
 from jupyter_deque.node.accounts import Account, account_named, find_account, least_account
 from jupyter_deque.node.containers import Containers
-from jupyter_deque.node.engine import container_name
 from jupyter_deque.node.folders import make_private, remove_tree
 from jupyter_deque.node.gpus import GpuWatcher
 from jupyter_deque.node.job_folder import JobFolder, sockets_of
 from jupyter_deque.node.keeper.folder import TaskFolder
+from jupyter_deque.node.keeper.handle import is_with_an_engine
 from jupyter_deque.node.keeper.processes import TASK_MARKER
 from jupyter_deque.node.settings import MachineSettings
 from jupyter_deque.node.sockets import runtime_folder
@@ -90,12 +90,17 @@ class TaskWriter:
         )
         content["variables"] = launch.variables | {TASK_MARKER: task.name}
         content["cpu_share"] = min(launch.cpus / self._settings.node.cpus, 1)
-        if fenced and not launch.container:
+        content["under_apptainer"] = content["in_container"] and self._containers.is_apptainer
+        if fenced and not is_with_an_engine(content):
             content["forbidden_devices"] = fence.forbidden_devices(self._gpus, launch.gpu_ids)
             content["variables"]["CUDA_VISIBLE_DEVICES"] = fence.visible_devices(launch.gpu_ids)
             if not launch.gpu_ids and self._gpus.cuda_version:
                 # conda asks a card which CUDA it may install, and with none it would quietly pick CPU packages.
                 content["variables"].setdefault("CONDA_OVERRIDE_CUDA", self._gpus.cuda_version)
+        if launch.container and content["under_apptainer"]:  # it shows all GPUs, so they are named as on the host
+            own = fence.visible_devices(launch.gpu_ids) if fenced else ",".join(map(self._gpus.index, launch.gpu_ids))
+            visible = {"CUDA_VISIBLE_DEVICES": own, "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+            launch = launch.but(container=launch.container.but(variables=launch.container.variables | visible))
         if launch.container:
             if launch.container.home:
                 make_private(Path(launch.container.home), account)
@@ -106,6 +111,6 @@ class TaskWriter:
                 "gpu_files": fence.files_for_container(self._gpus, launch.container.gpu_ids),
             }
             content["argv"] = self._containers.prepare(task.name, launch, account, folder, extra)
-            content["terminal"] = [self._containers.engine(), "exec", container_name(task.name), *launch.terminal]
+            content["terminal"] = [*self._containers.terminal(task.name), *launch.terminal]
         os.makedirs(task.path, 0o700, exist_ok=True)
         task.write("task", content)

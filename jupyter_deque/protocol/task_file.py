@@ -27,6 +27,7 @@ class TaskFile(TypedDict):
     argv: list[str]
     in_container: bool
     """`argv` is then the container's runner."""
+    under_apptainer: NotRequired[bool]
     terminal: list[str]
     work_dir: str
     variables: dict[str, str]

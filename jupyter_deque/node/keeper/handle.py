@@ -18,6 +18,11 @@ if TYPE_CHECKING:
     from jupyter_deque.protocol.task_file import TaskFile
 
 
+def is_with_an_engine(task: TaskFile) -> bool:
+    """Whether Docker or Podman has its processes, and limits them. Apptainer's stay below the keeper."""
+    return bool(task["in_container"]) and not task.get("under_apptainer")
+
+
 class Handle(processes.Descendants):
     def __init__(self, scope: Cgroup | None = None) -> None:
         super().__init__()

@@ -6,6 +6,7 @@ import os
 
 from jupyter_deque.node.keeper import processes
 from jupyter_deque.node.keeper.cgroups import cgroup_of
+from jupyter_deque.node.keeper.handle import is_with_an_engine
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ class Holder:
         return hold["used_s"] if was_away and not self.is_away else None
 
     def _pids(self) -> Collection[int]:
-        if self._task["in_container"]:
+        if is_with_an_engine(self._task):
             return processes.remains(self._folder.name, "", since=processes.identity(os.getpid()))
         return self._handle.pids()
 
@@ -51,7 +52,7 @@ class Holder:
             if not self._pids():
                 raise OSError("its container has yet to start")
             self.is_frozen = True
-            self._is_paused = bool(self._task["in_container"] and cgroup_of("self") and self._tell_engine("pause"))
+            self._is_paused = bool(is_with_an_engine(self._task) and cgroup_of("self") and self._tell_engine("pause"))
             if not self._is_paused:
                 self._handle.freeze(self._pids)
         if hold["gpu_ids"] != self._task["gpu_ids"]:

@@ -11,7 +11,7 @@ import time
 from jupyter_deque.node.keeper import gpu_locks, processes
 from jupyter_deque.node.keeper.folder import TaskFolder, listen, lock_soon
 from jupyter_deque.node.keeper.frozen_code import command_for
-from jupyter_deque.node.keeper.handle import Handle
+from jupyter_deque.node.keeper.handle import Handle, is_with_an_engine
 from jupyter_deque.node.keeper.holder import Holder
 from jupyter_deque.node.keeper.log import Log
 from jupyter_deque.node.keeper.saving import LONGEST_SAVE_S, is_saving
@@ -42,7 +42,7 @@ def keep(folder: TaskFolder, spawner: Spawner | None = None) -> None:
         control = listen(folder.control)
         folder.reserve("running")
         folder.reserve("result")
-        if task["in_container"]:
+        if is_with_an_engine(task):
             spawner.leave_cgroup()
         cgroup = spawner.handle.cgroup
         own = {"keeper": processes.identity(os.getpid()), "cgroup": cgroup and cgroup.path}
@@ -90,7 +90,7 @@ class Keeper:
         for number in (signal.SIGCHLD, signal.SIGTERM, SHUTDOWN_SIGNAL):
             signal.signal(number, lambda *_: None)
         # An engine leaves helpers that other containers share, and ends a container's processes itself.
-        processes.become_keeper(adopt_orphans=not task["in_container"])
+        processes.become_keeper(adopt_orphans=not is_with_an_engine(task))
 
     def run(self) -> Json:
         try:
@@ -115,12 +115,12 @@ class Keeper:
         if self.told and not self.is_finishing:
             return {"cause": self.told}
         self.is_step = is_step
-        self.through_engine = self.task["in_container"] and not is_step
+        self.through_runner = self.task["in_container"] and not is_step
         self.cause: str | None = None
         self.exit_code: int | None = None
         self.kill_at = self.may_save_until = float("inf")
         self.started_at, started_at = processes.now(), time.time()
-        memory_bytes = None if is_step or self.through_engine else self.task["memory_bytes"]
+        memory_bytes = None if is_step or is_with_an_engine(self.task) else self.task["memory_bytes"]
         try:
             self.handle.limit_memory(memory_bytes)
             self.first, complaints = self.spawner.spawn(
@@ -137,7 +137,7 @@ class Keeper:
         while self._reap():
             self._enforce()
             self._listen()
-        if self.through_engine:
+        if self.through_runner:
             remains = processes.remains(self.folder.name, "", since=processes.identity(os.getpid()))
             processes.send_signal(remains, signal.SIGKILL)
         if not processes.LINUX:  # orphans aren't adopted there, so the group is all that can be reached
@@ -177,7 +177,7 @@ class Keeper:
     def _warn(self, name: str) -> None:
         """Only those that handle the signal get it. It would kill the others, such as a shell around the job."""
         self.warned_of = self.time_limit_s
-        if self.through_engine:  # the container's runner passes this on
+        if self.through_runner:  # the container's runner passes this on
             pids, number = [self.first], signal.SIGUSR1
         else:
             pids, number = self.handle.pids(), signal.Signals[f"SIG{name}"]
@@ -203,6 +203,8 @@ class Keeper:
         now = processes.now()
         if self.exit_code is not None:
             self._stop("exited", min(self.task["grace_s"], STRAGGLER_GRACE_S))
+            if self.through_runner and not is_with_an_engine(self.task):  # its terminals end with the container
+                self.kill_at = min(self.kill_at, now)
         if self.told and not self.is_finishing:
             self._stop(self.told, self.task["grace_s"])
         if self.task["warning"] and now >= self._warn_at():
@@ -234,7 +236,7 @@ class Keeper:
 
     def _stop(self, cause: str, grace_s: float) -> None:
         """The first cause counts."""
-        if self.cause is None and self.through_engine:  # the container's runner holds the grace
+        if self.cause is None and self.through_runner:  # the container's runner holds the grace
             self.cause, self.kill_at = cause, processes.now() + grace_s + ENGINE_PATIENCE_S
             processes.send_signal([self.first] if self.exit_code is None else [], signal.SIGTERM)
         elif self.cause is None:

@@ -10,7 +10,7 @@ import warnings  # noqa: F401  (execvpe imports it, by when the child may not be
 from jupyter_deque.formats.files import fingerprint
 from jupyter_deque.node.keeper.device_filter import prove_denied
 from jupyter_deque.node.keeper.frozen_code import command_for, is_as_submitted
-from jupyter_deque.node.keeper.handle import Handle
+from jupyter_deque.node.keeper.handle import Handle, is_with_an_engine
 from jupyter_deque.node.keeper.processes import leave_pids_for_others, set_oom_score
 
 TYPE_CHECKING = False
@@ -56,7 +56,7 @@ class Spawner:
         pid, tell, complaints = spare if spare and not os.waitpid(spare[0], os.WNOHANG)[0] else self._fork()
         try:
             _say(tell, (task, argv, is_step))
-            if is_step or not task["in_container"]:
+            if is_step or not is_with_an_engine(task):
                 set_oom_score(pid, self.handle.oom_score(task))
             before()
             _say(tell, "go")
@@ -95,14 +95,15 @@ def _become_program(told: int, complain: int, output: int) -> NoReturn:
         with open(told, "rb") as keeper:
             task: TaskFile
             task, argv, is_step = json.loads(keeper.readline())
-            if task["in_container"] and not is_step:
-                # The engine gives the container the user's rights. None of the user's variables may reach it.
-                variables = dict(os.environ)
-            else:
+            if is_step or not is_with_an_engine(task):
                 leave_pids_for_others()
                 if forbidden := task.get("forbidden_devices"):
                     doing = "fence the job off from other GPUs"
                     prove_denied(forbidden[0])
+            if task["in_container"] and not is_step:
+                # The engine gives the container the user's rights. None of the user's variables may reach it.
+                variables = dict(os.environ)
+            else:
                 if account := task["account"]:
                     doing = f"become {task['user']}"
                     os.setgroups(account["groups"])
