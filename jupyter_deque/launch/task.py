@@ -11,7 +11,7 @@ from jupyter_deque.launch.pod import in_pod, tools_in_pod
 from jupyter_deque.launch.recording import with_record
 from jupyter_deque.launch.resuming import resuming_variables
 from jupyter_deque.launch.site import with_site
-from jupyter_deque.launch.slurm import inherited_by, slurm_variables
+from jupyter_deque.launch.slurm import inherited_by, slurm_variables, warning_of
 from jupyter_deque.launch.slurm_commands import command_inputs
 from jupyter_deque.launch.start_script import start_script
 from jupyter_deque.launch.wrappers import meeting_step, tracking_variables, wrapped
@@ -65,7 +65,7 @@ def launch_of(context: LaunchContext, attempt: Attempt, task: Task) -> Launch:
         memory_bytes=spec.resources_of(task.rank).memory,
         grace_s=spec.grace_period,
         parks=spec.kind in ("kernel", "cell"),
-        warning=(spec.warning.signal, spec.warning.before) if spec.warning else None,
+        warning=warning_of(spec),
         container=container,
         builds=context.binding.builds,
         own_log=not context.shares_home or len(attempt.tasks) > 1,

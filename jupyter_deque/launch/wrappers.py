@@ -10,6 +10,7 @@ import shlex
 from jupyter_deque.launch.command import Command, Tools
 from jupyter_deque.launch.context import LaunchContext
 from jupyter_deque.launch.named_python import question_for
+from jupyter_deque.launch.slurm import as_batch_script
 from jupyter_deque.model.job import Task
 from jupyter_deque.model.parameters import as_typed
 
@@ -85,7 +86,7 @@ def wrapped(command: Command, context: LaunchContext, tools: Tools, task: Task) 
         inputs[name := f"{module}-python.json"] = json.dumps(told)
         return tools.start([python], "named_python", f"{tools.input}/{name}", module, f"{tools.input}/{file}")
 
-    if spec.distributed.is_on:
+    if spec.distributed.is_on and not spec.has_steps:
         gang = {
             **spec.distributed.model_dump(include={"framework", "conf"}),
             "argv": argv,
@@ -101,6 +102,8 @@ def wrapped(command: Command, context: LaunchContext, tools: Tools, task: Task) 
         }
         inputs["gang.json"] = json.dumps(gang)
         argv = start("gang", "gang.json", _PACKAGES.get(spec.distributed.framework or ""))
+    batch = as_batch_script(Command(argv, inputs), context, tools, task, _peers_file(context))
+    argv, inputs = batch.argv, batch.inputs
     if spec.tracking == "mlflow":
         tags = {"deque.job": job.id, "deque.user": job.user, "deque.queue": job.queue, "deque.template": job.template}
         tags |= {"deque.sweep": job.sweep, "mlflow.source.git.commit": job.commit, "mlflow.user": job.user}

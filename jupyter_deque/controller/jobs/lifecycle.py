@@ -123,7 +123,7 @@ def _deciding_rank(job: JobRecord, reports: Sequence[Report], results: Mapping[i
     stopped = [rank for rank, result in results.items() if result.cause == "stopped"]
     if stopped and job.stop and job.stop.outcome not in ("failed", "succeeded"):  # by a person, or the scheduler
         return stopped[0]
-    if job.spec.distributed.is_led and 0 in results and (results[0].cause, results[0].exit_code) == ("exited", 0):
+    if job.spec.is_led and 0 in results and (results[0].cause, results[0].exit_code) == ("exited", 0):
         return 0
     # A launcher that was stopped before it could pass a failure on has still noted it.
     failed = {
@@ -153,7 +153,7 @@ def _end_attempt(job: JobRecord, reports: Sequence[Report], rank: int, backoff_s
     if result.cause == "exited" and result.exit_code and report.failed_with:
         result = result.but(exit_code=report.failed_with)
     outcome, reason = _outcome(job, report, result)
-    is_the_leads_own = rank == 0 and job.spec.distributed.is_led and result.cause == "exited" and not report.failed_at
+    is_the_leads_own = rank == 0 and job.spec.is_led and result.cause == "exited" and not report.failed_at
     if reports[1:] and outcome in ("failed", "lost") and not is_the_leads_own:
         reason = f"Rank {rank}, on {job.attempts[-1].tasks[rank].node}, failed first. {reason}"
     if job.trial and job.trial.verdict and not (job.stop and job.stop.outcome == "cancelled"):
@@ -175,6 +175,8 @@ def _end_attempt(job: JobRecord, reports: Sequence[Report], rank: int, backoff_s
     forgiven = min(outcomes.count("lost"), LOSSES_FORGIVEN) if job.spec.saves_cells else 0
     if outcome == "requeued" and outcomes.count(outcome) > MAX_REQUEUES:
         return job.to("failed", reason=f"It was requeued {MAX_REQUEUES} times, which is the most.", **end)
+    if outcome == "preempted" and result.cause != "gpu_taken" and job.spec.slurm and not job.spec.slurm.requeue:
+        return job.to("failed", reason=f"{reason} With --no-requeue, it does not start again.", **end)
     has_more_time = outcome == "timed_out" and outcomes.count(outcome) <= job.spec.requeues
     if outcome in ("preempted", "requeued") or has_more_time:
         return job.to("pending", reason="", started_at=None)

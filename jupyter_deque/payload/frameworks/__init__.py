@@ -56,14 +56,7 @@ class Gang:
             )
 
     def interface(self) -> str | None:
-        """The one with this rank's address. Left to guess, libraries pick loopback or a container bridge."""
-        with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
-            for _, name in socket.if_nameindex():
-                with suppress(OSError):
-                    answer = fcntl.ioctl(probe, _SIOCGIFADDR, struct.pack("256s", name.encode()))
-                    if socket.inet_ntoa(answer[20:24]) == self.address:
-                        return name
-        return None
+        return interface_of(self.address)
 
     def suggest(self, **variables: object) -> None:
         """The job's own values win."""
@@ -121,6 +114,17 @@ class Gang:
                     return exit_code(command)
                 time.sleep(0.1)
         return 143
+
+
+def interface_of(address: str) -> str | None:
+    """The one with this address. Left to guess, libraries pick loopback or a container bridge."""
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
+        for _, name in socket.if_nameindex():
+            with suppress(OSError):
+                answer = fcntl.ioctl(probe, _SIOCGIFADDR, struct.pack("256s", name.encode()))
+                if socket.inet_ntoa(answer[20:24]) == address:
+                    return name
+    return None
 
 
 def is_open(address: str, port: int) -> bool:

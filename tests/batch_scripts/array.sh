@@ -1,0 +1,4 @@
+#!/bin/bash
+#SBATCH --array=1-5:2%2
+echo "$SLURM_ARRAY_TASK_ID of $SLURM_ARRAY_TASK_COUNT, $SLURM_ARRAY_TASK_MIN to $SLURM_ARRAY_TASK_MAX by $SLURM_ARRAY_TASK_STEP"
+srun -o 'step-%A-%3a.txt' printenv SLURM_ARRAY_TASK_ID

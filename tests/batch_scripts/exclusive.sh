@@ -1,0 +1,3 @@
+#!/bin/bash
+#SBATCH --exclusive --gres=gpu:1
+facts

@@ -1,0 +1,4 @@
+#!/bin/bash
+#SBATCH --gres=gpu:v100-32gb:1
+facts
+srun facts

@@ -1,0 +1,3 @@
+#!/bin/bash
+#SBATCH --exclude=node1
+[ "$(hostname)" = node2 ] && echo "on the second"
