@@ -60,6 +60,7 @@ class Step:
         self._events: queue.SimpleQueue[tuple[str, int, int]] = queue.SimpleQueue()
         self._codes: dict[int, int] = {}
         self._term_at = self._kill_at = float("inf")
+        self._is_terminating = False
 
     def run(self) -> int:
         first = call(self._job, 0, {"do": "allocate", "request": self._request})
@@ -150,10 +151,9 @@ class Step:
             node = next(self._job["names"][share.node] for share in self._shares if task in share.tasks)
             how = f"Exited with exit code {code}" if code > 0 else signal.strsignal(-code)
             _say(f"error: {node}: task {task}: {how}")
-        if self._kill_at == float("inf"):
-            if code and self._options.get("kill-on-bad-exit", "0") != "0":
-                self._term_at = 0
-            self._term_at = min(self._term_at, time.monotonic() + (self._wait_s or float("inf")))
+        if code and self._options.get("kill-on-bad-exit", "0") != "0" and not self._is_terminating:
+            self._term_at = 0
+        self._kill_at = min(self._kill_at, time.monotonic() + (self._wait_s or float("inf")))
 
     def _keep_time(self) -> None:
         """In a job that is stopping, the tasks have had SIGTERM already, and keep their grace."""
@@ -161,7 +161,7 @@ class Step:
         if min(self._term_at, self._kill_at) > now or len(self._codes) == self._request.tasks:
             return
         number = signal.SIGKILL if self._kill_at <= now else signal.SIGTERM
-        self._term_at, self._kill_at = float("inf"), now + KILL_WAIT_S
+        self._term_at, self._kill_at, self._is_terminating = float("inf"), now + KILL_WAIT_S, True
         if not self._is_job_ending(0.2):
             self._note(f"Terminating StepId={self._job['variables']['SLURM_JOB_ID']}.{self._id}")
             self._signal(number)

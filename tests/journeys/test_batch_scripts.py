@@ -17,7 +17,7 @@ from tests.support.team import Agent, team
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("batch-scripts"), pytest.mark.timeout(900)]
 FOLDER = Path(__file__).parent.parent / "batch_scripts"
 NAMES = sorted(p.stem for p in FOLDER.glob("*.sh") if os.environ.get("TEST_LONG_SCRIPTS") or "long-" not in p.name)
-NODE = ("--gpu-ids", "0,1", "--gpu-model", "Tesla V100-SXM2-32GB", "--cpus", "8", "--memory", "8GiB")
+NODE = ("--gpu-ids", "0,1", "--cpus", "8", "--memory", "8GiB")
 VARIABLES = {"FROM_SHELL": "here", "PATH": f"{FOLDER}:/usr/bin:/bin"}
 STATES = {"COMPLETED": "succeeded", "FAILED": "failed", "TIMEOUT": "timed_out", "CANCELLED": "cancelled"}
 IDS = re.compile(r"(?<!\d)(0*)10[0-2]\d\d(?!\d)")
@@ -84,6 +84,7 @@ def both(request, tmp_path_factory):
         on_slurm = OnSlurm(cluster, root / "slurm", names)
         for name in ("node1", "node2"):
             Agent(lab, name, NODE, lab.net.host(name), {}).start()
+            deque.api("PATCH", f"nodes/{name}", {"gpu_model": "Tesla V100-SXM2-32GB"})
         # From here on, ids are long enough to be told from other numbers.
         deque("submit", "--hold", "--sweep", "n=1..10000", "--", "echo", "{n}")
         yield on_slurm, OnDeque(deque, names)
