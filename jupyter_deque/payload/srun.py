@@ -52,6 +52,9 @@ class Step:
             raise ValueError(
                 f"--mpi={options['mpi']} is refused, since there is no PMI. Start MPI programs with mpirun"
             )
+        if self._request.tasks > self._request.nodes * int(given.get("ntasks-per-node", self._request.tasks)):
+            self._note(f"warning: --ntasks-per-node is ignored, since it does not suit {self._request.tasks} tasks")
+            del given["ntasks-per-node"]
         step.binding_of(options)
         self._changes = step.changes(job["variables"], options.get("export", "ALL"))
         self._folder = os.path.abspath(options.get("chdir", "."))

@@ -84,7 +84,7 @@ def both(request, tmp_path_factory):
         on_slurm = OnSlurm(cluster, root / "slurm", names)
         for name in ("node1", "node2"):
             Agent(lab, name, NODE, lab.net.host(name), {}).start()
-            deque.api("PATCH", f"nodes/{name}", {"gpu_model": "Tesla V100-SXM2-32GB"})
+            deque.api("PUT", f"nodes/{name}", {"gpu_model": "Tesla V100-SXM2-32GB"})
         # From here on, ids are long enough to be told from other numbers.
         deque("submit", "--hold", "--sweep", "n=1..10000", "--", "echo", "{n}")
         yield on_slurm, OnDeque(deque, names)

@@ -48,7 +48,7 @@ def request_of(given: dict[str, str], inherited: dict[str, str], names: list[lis
     required, excluded = _named(given, names)
     per_node = values.number(options.get("ntasks-per-node", "0"))
     tasks = values.number(options["ntasks"], 1) if "ntasks" in options else 0
-    if "ntasks-per-node" in given and "ntasks" not in given:
+    if per_node and "nodes" in given and "ntasks" not in given:
         tasks = 0
     least, most = values.node_range(options.get("nodes", str(len(rooms))))
     if "nodes" not in given:
@@ -60,8 +60,6 @@ def request_of(given: dict[str, str], inherited: dict[str, str], names: list[lis
         raise ValueError(f"The job has {len(rooms)} nodes, which does not suit this step's --nodes and --nodelist")
     tasks = tasks or nodes * (per_node or 1)
     counts, room = values.spread(tasks, nodes), rooms[0]
-    if "ntasks-per-node" in given and counts[0] > per_node:
-        raise ValueError(TOO_MANY)
     gpus = _gpus(given, inherited, counts, len(room.gpus))
     cpus = values.number(options.get("cpus-per-task", "1"), 1)
     if "cpus-per-task" not in given:
