@@ -74,7 +74,7 @@ def _nodes(*, gpu: bool) -> Iterator[Finding]:
             findings = [Finding(**finding) for finding in node["findings"]]
             yield from _of_node(f"node {node['node']}", findings, in_full=gpu)
         for pool in Connection().request("GET", "pools"):
-            if pool["kubernetes"] or pool["add_command"]:
+            if pool["kubernetes"] or pool["slurm"] or pool["add_command"]:
                 message = pool["trouble"] or f"It is {pool['status']}."
                 yield Finding(f"pool {pool['name']}", "error" if pool["trouble"] else "ok", message)
 

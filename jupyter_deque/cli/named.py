@@ -18,7 +18,7 @@ def audience(entry: Json) -> str:
 
 
 def _is_private(entry: Json) -> bool:
-    return "owner" in entry and entry["users"] == [entry["owner"]] and not entry["groups"]
+    return "users" in entry and "owner" in entry and entry["users"] == [entry["owner"]] and not entry["groups"]
 
 
 def saved(noun: str, entry: Json, as_json: bool) -> None:

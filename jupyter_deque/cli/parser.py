@@ -55,6 +55,9 @@ class _Names(argparse.Action):
 
 
 class Parser(argparse.ArgumentParser):
+    rest = ""
+    """In an action, the argument that takes all that follows `--`."""
+
     def __init__(self, **settings: Any) -> None:
         super().__init__(formatter_class=_formatter, allow_abbrev=False, **settings)
 
@@ -110,8 +113,13 @@ class Parser(argparse.ArgumentParser):
 class _Action(Parser):
     """It names a wrong option itself, since its parent doesn't know which are right."""
 
-    def parse_known_args(self, *args: Any, **more: Any) -> Any:
-        known, unknown = super().parse_known_args(*args, **more)
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        rest = None
+        if self.rest and "--" in args:  # argparse can't give a list to a word that follows options
+            args, rest = args[: args.index("--")], args[args.index("--") + 1 :]
+        known, unknown = super().parse_known_args(args, namespace)
+        if rest is not None:
+            setattr(known, self.rest, rest)
         if unknown:
             self.error(f"unrecognized arguments: {' '.join(unknown)}")
         return known, unknown

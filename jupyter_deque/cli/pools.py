@@ -1,6 +1,7 @@
 """`deque pool`."""
 
 import argparse
+import shlex
 import sys
 from collections.abc import Iterator
 from functools import partial
@@ -11,7 +12,7 @@ from jupyter_deque.cli.output import Columns, Json, mount_in_words, note, print_
 from jupyter_deque.cli.parser import Parser, Run, given
 from jupyter_deque.client.connection import Connection, query, segment
 from jupyter_deque.client.options import variables
-from jupyter_deque.model.errors import Conflict
+from jupyter_deque.model.errors import Conflict, Invalid
 from jupyter_deque.model.text import count, listing
 
 
@@ -23,7 +24,7 @@ def _per_gpu(pool: Json) -> str | None:
 def _list(parser: Parser) -> Run:
     columns: Columns = {
         "NAME": lambda pool: pool["name"],
-        "KIND": lambda pool: "Kubernetes" if pool["kubernetes"] else "machines",
+        "KIND": lambda pool: "Kubernetes" if pool["kubernetes"] else "Slurm" if pool["slurm"] else "machines",
         "NODES": lambda pool: len(pool["nodes"]),
         "HEALTH": lambda pool: pool["status"],
         "PROVIDER": lambda pool: pool["provider"],
@@ -56,6 +57,11 @@ def _fields(pool: Json) -> Iterator[tuple[str, object]]:
         yield from (("Pull secrets", ", ".join(cluster["pull_secrets"])), ("GPUs are", cluster["gpu_resource"]))
         yield "Runs as", f"{cluster['run_as_user']}:{cluster['run_as_group']}"
         yield from (("Capacity", f"{count(s['nodes'], 'node')} of {_shape(s)}") for s in cluster["capacity"])
+    if slurm := pool["slurm"]:
+        yield from (("Only for", pool["owner"]), ("Login node", slurm["ssh"]), ("Pilot time", slurm["pilot_time"]))
+        yield from (("sbatch", shlex.join(slurm["options"])), ("Python", slurm["python"]), ("Setup", slurm["setup"]))
+        yield "Folder", slurm["folder"]
+        yield from (("Pilot", f"{name}: {note}") for name, note in pool["machines"].items())
     yield "Grows", f"from {pool['min_nodes']} to {pool['max_nodes']} nodes" if pool["max_nodes"] else None
     yield from (("Shape", _shape(s)) for s in pool["shapes"])
     yield from (("Adds with", pool["add_command"]), ("Removes with", pool["remove_command"]))
@@ -68,7 +74,8 @@ def _delete(parser: Parser) -> Run:
 
     def run(args: argparse.Namespace) -> None:
         def delete(confirm: str | None) -> None:
-            Connection().request("DELETE", f"pools/{segment(args.name)}{query(confirm=confirm, force=int(args.force))}")
+            path = f"pools/{segment(args.name)}{query(confirm=confirm, force=int(args.force))}"
+            Connection().open("DELETE", path, timeout_s=None).json()
 
         try:
             delete(args.confirm)
@@ -110,6 +117,25 @@ def _add_cluster_flags(parser: Parser) -> list[argparse.Action]:
     ]
 
 
+def _add_slurm_flags(parser: Parser) -> list[argparse.Action]:
+    """Those that go under `slurm`."""
+    add = parser.add_argument_group("Slurm").add_argument
+    add(
+        "--slurm",
+        action="store_true",
+        help="its nodes are your own jobs on a Slurm cluster",
+    )
+    parser.rest = "options"
+    add("options", nargs="*", metavar="SBATCH_OPTION", help="for sbatch, after --, such as --partition=gpu")
+    return [
+        add("--ssh", metavar="USER@HOST", help="the login node, unless this is one"),
+        add("--pilot-time", metavar="DURATION", help="the time limit of each of those jobs"),
+        add("--python", metavar="PATH", help="there, 3.11 or later; jobs get its packages"),
+        add("--setup", metavar="LINE", help="runs there first, such as 'module load python'"),
+        add("--folder", metavar="DIR", help="on shared storage (default: .deque-pilots in your home there)"),
+    ]
+
+
 def _add_growth_flags(parser: Parser) -> list[argparse.Action]:
     add = parser.add_argument_group("growing and shrinking").add_argument
     return [
@@ -131,9 +157,13 @@ def _changes(flags: list[argparse.Action], args: argparse.Namespace) -> Json:
 
 
 def _default(name: str) -> object:
-    from jupyter_deque.model.pool import Kubernetes, PoolSettings
+    from jupyter_deque.model.pool import Kubernetes, PoolSettings, SlurmChange
 
-    return (PoolSettings().model_dump(mode="json") | Kubernetes().model_dump(mode="json"))[name]
+    return next(
+        model().model_dump(mode="json")[name]
+        for model in (PoolSettings, Kubernetes, SlurmChange)
+        if name in model.model_fields
+    )
 
 
 def _added(args: argparse.Namespace, old: Json) -> Json:
@@ -157,6 +187,7 @@ def _setting(parser: Parser, *, must_exist: bool) -> Run:
         parser.add_argument("--memory-per-gpu", metavar="SIZE", help="for GPU jobs that ask for no memory"),
     ]
     cluster_flags = _add_cluster_flags(parser)
+    slurm_flags = _add_slurm_flags(parser)
     flags += _add_growth_flags(parser)
     parser.add_argument("--mount", action="append", metavar="HOST:CONTAINER[:ro]", help="for every container")
     parser.add_argument("-e", "--env", action="append", metavar="NAME[=VALUE]", help="for every job")
@@ -176,11 +207,21 @@ def _setting(parser: Parser, *, must_exist: bool) -> Run:
             old = connection.request("GET", path)
         else:
             old = {pool["name"]: pool for pool in connection.request("GET", "pools")}.get(args.name, {})
-            if old.get("kubernetes"):
+            if old.get("kubernetes") or old.get("slurm"):
                 raise Conflict(f"There is a pool {args.name} already. Change it with: deque pool set {args.name}")
+        slurm = _changes(slurm_flags, args) | ({"options": [*filter(None, args.options)]} if args.options else {})
+        if slurm and not (args.slurm or old.get("slurm")):
+            raise Invalid(
+                f"{(args.options or ['--' + next(iter(slurm)).replace('_', '-')])[0]} is for a Slurm pool. Add --slurm."
+            )
+        if args.slurm and not old.get("slurm"):
+            if not args.pilot_time:
+                raise Invalid("A Slurm pool needs a time limit for its pilots. Add --pilot-time, such as 4h.")
+            note("Checking the cluster, and installing Deque there. The first time may take a few minutes.")
+        changes |= {"slurm": slurm} if slurm else {}
         added = _added(args, old)
         basis = query(revision=old.get("revision", "new")) if added else ""  # those replace what was read
-        saved("Pool", connection.request("PUT", path + basis, changes | added), args.json)
+        saved("Pool", connection.open("PUT", path + basis, changes | added, timeout_s=None).json(), args.json)
 
     return run
 
@@ -188,6 +229,7 @@ def _setting(parser: Parser, *, must_exist: bool) -> Run:
 def pool_command(parser: Parser) -> Run:
     parser.examples(
         "deque pool add cloud --kubeconfig ~/.kube/config --namespace ml",
+        "deque pool add uni --slurm --ssh me@login --shape gpus=1,cpus=8,memory=32GiB --max 4 --pilot-time 8h",
         "deque pool set default --mount /data:/data:ro --mount '/scratch/{user}:/scratch' -e HF_HOME=/scratch/hf",
     )
     return parser.add_actions(
@@ -195,5 +237,5 @@ def pool_command(parser: Parser) -> Run:
         show=("show a pool, its health and its use", lambda p: show_with_health(p, "pools", _describe)),
         add=("create a pool", partial(_setting, must_exist=False)),
         set=("change a pool", partial(_setting, must_exist=True)),
-        delete=("delete a Kubernetes pool, or one that has no machines", _delete),
+        delete=("delete a Kubernetes or Slurm pool, or one that has no machines", _delete),
     )

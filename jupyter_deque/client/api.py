@@ -144,18 +144,22 @@ class Client:
     def set_pool(
         self, name: str, *, kubeconfig: StrPath | None = None, revision: str | None = None, **settings: Any
     ) -> Json:
-        """Create a pool, or replace these of its settings, such as `variables` and `kubernetes={"namespace": …}`."""
+        """Create a pool, or replace these of its settings, such as `variables` and `kubernetes={"namespace": …}`.
+
+        A Slurm pool takes `slurm={"ssh": …, "pilot_time": …, "options": […]}`, `shapes` and `max_nodes`.
+        """
         if kubeconfig:
             from jupyter_deque.client.kubeconfig import read_kubeconfig
 
             context = settings.get("kubernetes", {}).get("context")
             settings["kubeconfig"] = read_kubeconfig(os.fspath(kubeconfig), context)
         path = f"pools/{segment(name)}{query(revision=revision)}"
-        return dict(self._connection.request("PUT", path, plain(settings)))
+        return dict(self._connection.open("PUT", path, plain(settings), timeout_s=None).json())
 
     def delete_pool(self, name: str, *, confirm: str | None = None, force: bool = False) -> None:
         """A Kubernetes pool needs its name again as `confirm`."""
-        self._connection.request("DELETE", f"pools/{segment(name)}{query(confirm=confirm, force=int(force))}")
+        path = f"pools/{segment(name)}{query(confirm=confirm, force=int(force))}"
+        self._connection.open("DELETE", path, timeout_s=None).json()
 
     def nodes(self) -> list[Json]:
         return list(self._connection.request("GET", "nodes"))

@@ -117,6 +117,7 @@ async def _serve(home: Home, settings: Controller, flags: Json | None, gather: G
         if systemd:
             _say_ready(systemd)
         await parts.stopping.wait()
+        parts.loop.scaler.close()
         await parts.listeners.close()
         for task in tasks:
             task.cancel()

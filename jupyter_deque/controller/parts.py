@@ -48,7 +48,10 @@ from jupyter_deque.controller.fleet.membership import Membership
 from jupyter_deque.controller.fleet.nodes import Nodes
 from jupyter_deque.controller.fleet.pools import Pools
 from jupyter_deque.controller.fleet.probes import Probes
-from jupyter_deque.controller.fleet.provisioner import Provisioner
+from jupyter_deque.controller.fleet.provisioners.base import Provisioner
+from jupyter_deque.controller.fleet.provisioners.commands import Commands
+from jupyter_deque.controller.fleet.provisioners.slurm import Slurm
+from jupyter_deque.controller.fleet.scaler import Scaler
 from jupyter_deque.controller.housekeeping import Chore, OwnersKernels, keep_house, tidy_backends
 from jupyter_deque.controller.job_sets.proposals import Proposals
 from jupyter_deque.controller.job_sets.sets import JobSets
@@ -154,13 +157,19 @@ def build(
     lost = LostAttempts(NamedRepository(LostAttempt, database, events), jobs, settings)
     agents = backends.agents
     membership = Membership(nodes, agents, active, tokens, health, lost)
-    provisioner = Provisioner(nodes, membership, probes, health, tokens, wakeup, url, backoff_s)
+
+    def provisioner_for(pool: Pool, on_news: Callable[[], None]) -> Provisioner:
+        return Slurm(pool, database.id, listeners.admit, on_news) if pool.slurm else Commands(pool, url)
+
+    scaler = Scaler(nodes, membership, probes, health, tokens, wakeup, provisioner_for, backoff_s, clock)
     limits = Limits(settings.start_deadline, settings.build_time_limit, settings.log_cap, settings.lost_after)
     records = NamedRepository(ClusterRecord, database, events)
     clusters = Clusters(
         home.path / "kubernetes", database.id, limits, records, backends, wakeup, health.check_pool_soon
     )
-    pools = Pools(stored_pools, database, nodes, active, backends, clusters, provisioner, health, lost, wakeup, url)
+    pools = Pools(
+        stored_pools, database, nodes, active, backends, clusters, scaler, health, lost, wakeup, settings.user_pools
+    )
     for pool in nodes.defined_pools():
         if pool.kubernetes:
             clusters.connect(pool)
@@ -172,7 +181,7 @@ def build(
     disk = DiskWatch(settings, database, jobs, folders, outbox, wakeup)
     known = Known(settings, jobs, queues, templates, environments, snapshots, nodes, probes)
     submissions = Submissions(known, receipts, dependencies, disk, directory, gather, clock)
-    actions = Actions(jobs, queues, clock)
+    actions = Actions(jobs, queues, nodes, clock)
     deleter = Deleter(settings, database, jobs, folders, disk)
     outputs = Outputs(jobs, folders, nodes, backends, reports, directory)
     tunnels = Tunnels(jobs, events, backends, wakeup)
@@ -194,14 +203,14 @@ def build(
     )
     # Probes are last, since each other step may put a job in line that no node has been asked about.
     steps: list[Step] = [observer, Timers(jobs), idling, late_files, disk, dependencies, job_sets, probes]
-    loop = Loop(database, active, nodes, steps, builds, planner, provisioner, agents, assignments, wakeup, clock)
+    loop = Loop(database, active, nodes, steps, builds, planner, scaler, agents, assignments, wakeup, clock)
 
     # api/
-    waits = Waits(active, nodes, probes, provisioner, lost, disk, builds, planner)
+    waits = Waits(active, nodes, probes, scaler, lost, disk, builds, planner)
     job_views = JobViews(
         active, jobs.shares, templates, nodes, outputs, reports, charts, trials, idling, waits, started_at
     )
-    cluster_views = ClusterViews(jobs, nodes, backends, health, planner)
+    cluster_views = ClusterViews(jobs, nodes, backends, health, planner, scaler)
     status = StatusView(home, settings, events, active, backends, templates, pools, disk, outbox, url, started_at)
     resources = [
         JobRoutes(jobs, search, events, submissions, actions, deleter, charts, planner, job_views, wakeup),
@@ -221,11 +230,11 @@ def build(
         NodeRoutes(settings, jobs, tokens, nodes, membership, health, cluster_views, wakeup),
         PoolRoutes(nodes, pools, health, cluster_views, wakeup),
         AdminRoutes(home.path, database, tokens, Metrics(jobs, queues, nodes, health, planner), url),
-        AgentRoutes(settings, database.id, agents, nodes, membership, provisioner, tokens, directory),
+        AgentRoutes(settings, database.id, agents, nodes, membership, scaler, tokens, directory),
         DescriptionRoutes(),
     ]
     api = Api(settings, resources, tokens, disk, snapshots)
-    listeners = Listeners(api, port, settings, tokens, JobTokens(jobs, directory), directory)
+    listeners: Listeners = Listeners(api, port, settings, tokens, JobTokens(jobs, directory), directory)
 
     named_pools = {
         Clone.parse({"name": n}).name: PoolChange.parse(given).given() for n, given in settings.pools.items()

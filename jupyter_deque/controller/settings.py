@@ -52,6 +52,11 @@ class Controller(Host):
         help="""Pools to set at each start, by name, as `PUT pools/NAME` takes them:
         {"cluster": {"kubernetes": {"in_cluster": True}}}."""
     ).tag(config=True)
+    user_pools = Bool(
+        False,
+        help="""Let each user add Slurm pools for their own jobs. Their `ssh` and `sbatch` run on this host,
+        under their own account.""",
+    ).tag(config=True)
     mlflow_url = Unicode(help="The team's MLflow server. Unset: each job keeps its runs in its output.").tag(
         config=True
     )

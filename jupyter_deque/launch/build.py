@@ -56,7 +56,7 @@ def build_launch(context: LaunchContext, controller_variables: Mapping[str, str]
     if recipe.kind == "image":
         return launch.but(container=Container(image=recipe.text, pull_only=True))
 
-    if recipe.owner == job.user:
+    if recipe.owner == job.user or context.binding.python:  # a pilot builds for one user, who can read what it gets
         given = context.pool.variables | job.spec.environment.variables
         variables = without_credentials(context.origin.variables) | given
     else:  # what another user will own, and all will share, takes nothing from this submitter

@@ -15,6 +15,10 @@ from jupyter_deque.protocol.tasks import Layout
 
 _OF_A_HOST = ("TMPDIR", "XDG_", "SSH_", "DISPLAY", "DBUS_", "HOSTNAME", "OLDPWD", "DEQUE_")
 _OF_A_PYTHON = ("VIRTUAL_ENV", "CONDA_", "PYTHONHOME")
+_OF_A_SYSTEM = (
+    *("SHELL", "LD_", "DYLD_", "LANG", "LC_", "CUDA_HOME", "CUDA_PATH", "JAVA_HOME", "SSL_CERT_", "BASH_", "KRB5"),
+    *("MODULE", "LMOD_", "LOADEDMODULES", "_LMFILES_"),
+)
 _SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 
 
@@ -44,17 +48,18 @@ class LaunchContext:
         return dataclasses.replace(context, origin=origin)
 
     def program(self, python: str) -> str:
-        """That Python if the node has it, and otherwise Deque's own."""
+        """That Python if the node has it, and otherwise the node's own for jobs, or Deque's."""
         probe = self.job.choice.probe
-        return (
-            self.layout.python if probe and python in probe.programs and python not in self.binding.programs else python
-        )
+        is_missing = probe and python in probe.programs and python not in self.binding.programs
+        return (self.binding.python or self.layout.python) if is_missing else python
 
     def _variables(self) -> dict[str, str]:
         variables, binding = self.origin.variables, self.binding
         path = variables.get("PATH", os.defpath)
-        if self.program(self.origin.python) != self.origin.python:
-            path = f"{os.path.dirname(self.layout.python)}:{path}"
+        if binding.python and not binding.sees:
+            variables, path = _of_no_computer(variables), binding.path
+        if (python := self.program(self.origin.python)) != self.origin.python:
+            path = f"{os.path.dirname(python)}:{path}"
             variables = {name: text for name, text in variables.items() if not name.startswith(_OF_A_PYTHON)}
             variables["PATH"] = path
         if binding.sees and binding.account == self.job.user and self.origin.has_folder:
@@ -128,6 +133,16 @@ class LaunchContext:
     @property
     def attachment(self) -> str | None:
         return self.origin.attachment and f"{self.store}/{self.origin.attachment}"
+
+
+def _of_no_computer(variables: dict[str, str]) -> dict[str, str]:
+    """Without those that name the submitter's own software or home. The cluster has its own for them."""
+    home = f"{variables.get('HOME', '').rstrip('/')}/"
+    return {
+        name: text
+        for name, text in variables.items()
+        if not name.startswith(_OF_A_SYSTEM) and (home == "/" or home not in f"{text}/".replace(":", "/:"))
+    }
 
 
 def runs_in_copy(origin: Origin, binding: Binding) -> bool:

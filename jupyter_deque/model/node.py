@@ -94,6 +94,18 @@ class Node(Model):
     takes_pods: bool = False
     planned: bool = False
     """It doesn't exist yet: its pool could grow by it."""
+    owner: str | None = None
+    """The only user whose jobs it takes."""
+    ends_at: Time | None = None
+    """When its provider takes it back. It takes only jobs that are sure to end before."""
+    lifetime_s: float | None = None
+    """For one that is planned, how long it will last."""
+
+    def is_for(self, user: str | None) -> bool:
+        return self.owner is None or self.owner == user
+
+    def lasts(self, seconds: float, now: float) -> bool:
+        return now + seconds <= self.ends_at if self.ends_at else not self.lifetime_s or seconds <= self.lifetime_s
 
     def at_rest(self) -> Node:
         """Without the figures that change from second to second."""
@@ -154,6 +166,7 @@ class NodeRecord(Model):
     removed: bool = False
     """Kept so that its agent, if it was away, learns of it."""
     elastic_pool: str | None = None
-    """The pool whose command added it, and may remove it."""
+    """The pool that added it, and may remove it."""
     shape: int = 0
     leaving: bool = False
+    ends_at: Time | None = None

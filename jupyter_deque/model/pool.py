@@ -66,6 +66,8 @@ class NodeShape(Model):
             taints=self.taints,
             takes_pods=pool.kubernetes is not None,
             planned=True,
+            owner=pool.owner,
+            lifetime_s=pool.slurm.lifetime_s if pool.slurm else None,
         )
 
 
@@ -107,7 +109,66 @@ class Kubernetes(Model):
     """How long a pod whose job has ended waits for the controller to take its output. Unset: 1h."""
 
 
+# Deque sets these, or its pilots could not be found or reached with them.
+_OURS = {
+    "--pilot-time": ("--time", "-t", "--time-min"),
+    "--max-nodes": ("--nodes", "-N", "--array", "-a"),
+    "--shape": ("--ntasks", "-n", "--ntasks-per-node", "--ntasks-per-gpu"),
+    "--ssh": ("--clusters", "--cluster", "-M"),
+    "": ("--job-name", "-J", "--output", "-o", "--error", "-e", "--wrap", "--wait", "-W", "--requeue", "--test-only"),
+}
+
+
+def _sbatch_option(word: str) -> str:
+    name = word.partition("=")[0] if word.startswith("--") else word[:2]
+    for instead, names in _OURS.items():
+        if name in names:
+            raise ValueError(f"Deque decides sbatch's {name}. {f'Use {instead}' if instead else 'Leave it out'}.")
+    return word
+
+
+def _ssh_destination(text: str) -> str:
+    if not re.fullmatch(r"\w[\w.@:/%+\[\]-]*", text):
+        raise ValueError("write it as USER@HOST, or as a host of your ~/.ssh/config, which is where options go.")
+    return text
+
+
+def _pilot_time(seconds: float) -> float:
+    if seconds < 60:
+        raise ValueError("Slurm counts in minutes. Give 1m or more.")
+    return seconds
+
+
+class SlurmSettings(Model):
+    """A Slurm cluster, on which the pool's nodes are batch jobs of its owner's, called pilots."""
+
+    ssh: Annotated[Label, AfterValidator(_ssh_destination)] | None = None
+    """The login node, as `ssh` takes it. Unset: the controller's host is one."""
+    pilot_time: Annotated[Duration, AfterValidator(_pilot_time)]
+    """Each pilot's time limit."""
+    options: Annotated[list[Annotated[Text, AfterValidator(_sbatch_option)]], Field(max_length=100)] = []
+    """For `sbatch`, such as --partition=gpu."""
+    python: Text | None = None
+    """There, 3.11 or later. Jobs get its packages. Unset: the first on PATH, or without `ssh`, the controller's."""
+    setup: Text | None = None
+    """A line for bash that runs first, such as `module load python cuda`. Jobs get its variables."""
+    folder: Text = ".deque-pilots"
+    """On storage that the compute nodes share. A relative path starts at the home there."""
+
+    @property
+    def lifetime_s(self) -> float:
+        """What is sure to be left of a pilot's time once it has joined."""
+        return self.pilot_time - min(self.pilot_time / 10, 300)
+
+
+class SlurmChange(SlurmSettings):
+    pilot_time: Annotated[Duration, AfterValidator(_pilot_time)] | None = None  # type: ignore[assignment]
+    """Each pilot's time limit. A new pool needs it."""
+
+
 class PoolSettings(Model):
+    slurm: SlurmSettings | None = None
+    """Null unless its nodes are pilots on a Slurm cluster."""
     kubernetes: Kubernetes | None = None
     """Null for a pool of machines."""
     provider: Label | None = None
@@ -134,8 +195,9 @@ class PoolSettings(Model):
 
 
 class PoolChange(PoolSettings):
-    """What isn't given stays as it is, within `kubernetes` too."""
+    """What isn't given stays as it is, within `kubernetes` and `slurm` too."""
 
+    slurm: SlurmChange | None = None
     kubeconfig: Annotated[str, Field(max_length=2**20)] | None = None
     """Its text, with certificates written in. It is never shown again."""
 
@@ -156,3 +218,10 @@ class Pool(PoolSettings):
     name: Name
     added_by: str | None = None
     added_at: Time | None = None
+    owner: str | None = None
+    """The only user whose jobs run there. A Slurm pool is the user's who added it."""
+
+    @property
+    def is_elastic(self) -> bool:
+        """Whether it has a provisioner."""
+        return bool(self.add_command or self.slurm)

@@ -59,6 +59,10 @@ class ProbeResult(Model):
     sees_file: bool = False
     lacks_inputs: bool = False
     programs: list[str] = []
+    python: str = ""
+    """On a node that has software of its own for jobs, the Python of those whose own isn't there."""
+    path: str = ""
+    """The PATH that goes with that."""
 
 
 class Capabilities(Model):

@@ -5,7 +5,9 @@ import os
 import shutil
 import time
 from contextlib import suppress
+from pathlib import Path
 
+from jupyter_deque.node.ending import with_eviction
 from jupyter_deque.node.keeper import processes
 from jupyter_deque.node.keeper.cgroups import Cgroup
 from jupyter_deque.node.keeper.folder import TaskFolder, send, try_lock
@@ -41,6 +43,8 @@ class KeptTask:
             self.result = Result.model_validate(result)
         elif not kept and self.folder.has("started") and not self.folder.is_kept():
             self.end_remains(running.get("first", ""))
+        if self.result:
+            self.result = with_eviction(Path(self.folder.path).parents[1], self.result)
 
     def cgroup(self) -> Cgroup | None:
         path = (self.folder.read("started") or {}).get("cgroup")

@@ -36,6 +36,7 @@ class Status(Model):
     """The caller."""
     admin: bool
     may_create_token: bool
+    may_add_slurm_pool: bool = False
     shared: bool
     started_at: Time
     jobs: dict[str, int]
@@ -175,6 +176,8 @@ class Examined(Model):
 
 class PoolUse(Pool, Checked, Revised):
     nodes: list[str]
+    machines: dict[str, str] = {}
+    """For its owner, what Slurm last said of each pilot."""
     warnings: list[str] = []
 
 

@@ -240,7 +240,7 @@ class Order(Model):
 class Result(Model):
     """A task's end. It exists only once all the task's processes are gone."""
 
-    cause: Literal["exited", "stopped", "timed_out", "out_of_memory", "not_started", "gpu_taken", "lost"]
+    cause: Literal["exited", "stopped", "timed_out", "out_of_memory", "not_started", "gpu_taken", "evicted", "lost"]
     exit_code: int | None = None
     message: str = ""
     warned: bool = False

@@ -38,7 +38,7 @@ class Outlook:
     def free(self, need: Need) -> int:
         """How many such jobs fit in what is free now."""
         if need not in self._free:
-            self._free[need] = gangs_in(self._capacities.values(), need)
+            self._free[need] = gangs_in([c for c in self._capacities.values() if c.node.is_for(need.user)], need)
         return self._free[need]
 
     def why_waiting(self, waiting: Waiting, shape: Shape) -> str:
@@ -86,7 +86,10 @@ class Outlook:
         is_eligible = self._snapshot.is_eligible or (lambda *_: True)
         eligible = (one for one in self._nearest_first(need.of_rank(0)) if is_eligible(need, one.node))
         if not (capacity := next((one for one in eligible if Capacity(one.node, ideal=True).fits(need)), None)):
-            big_enough = [node for node in self._snapshot.nodes if Capacity(node, ideal=True).fits(need)]
+            nodes = (node for node in self._snapshot.nodes if node.is_for(need.user))
+            big_enough = [node for node in nodes if Capacity(node, ideal=True).fits(need)]
+            if big_enough and not any(node.lasts(need.longest_s, self.now) for node in big_enough):
+                return f"Waits for a new node: {big_enough[0].name} has too little time left"
             away = [f"{node.name} is {node.state}" for node in big_enough if node.state != "online"]
             if big_enough and not away:
                 return "No node that is big enough has its account and its folder"

@@ -1,4 +1,4 @@
-"""A real OpenSSH server on loopback."""
+"""A real OpenSSH server on loopback or on a host of the tests' own."""
 
 import ast
 import contextlib
@@ -19,7 +19,7 @@ MARK = "TEST_SSHD"
 ACCOUNTS = "deque-"  # how the names of throw-away accounts begin
 # sshd reads a file of keys with the account's rights, which don't reach pytest's folders. A command has root's.
 CONFIGURATION = """
-ListenAddress 127.0.0.1:{port}
+ListenAddress {address}:{port}
 HostKey "{folder}/host_key"
 PidFile none
 UsePAM no
@@ -82,11 +82,11 @@ def _locked(user):
 
 
 class Server:
-    def __init__(self, folder):
+    def __init__(self, folder, address):
         self.folder, self.log = folder, folder / "sshd.log"
         folder.mkdir(parents=True, exist_ok=True)
-        self.port = free_port()
-        self.known_hosts_line = f"[127.0.0.1]:{self.port} {_make_key(folder / 'host_key')}"
+        self.address, self.port = address, free_port()
+        self.known_hosts_line = f"[{address}]:{self.port} {_make_key(folder / 'host_key')}"
         described = subprocess.check_output([need("ssh-keygen"), "-l", "-f", folder / "host_key.pub"], text=True)
         self.fingerprint = described.split()[1]
 
@@ -128,21 +128,27 @@ def _end(listener, mark):
 
 
 @contextlib.contextmanager
-def sshd(folder, env=None):
+def sshd(folder, env=None, host=None):
     """Yields a running `Server` that sets `env` for each log-in. All that was started through it goes with it."""
     if os.geteuid() != 0:
         pytest.skip("needs root")
-    program, server, mark = need("/usr/sbin/sshd"), Server(Path(folder).resolve()), uuid.uuid4().hex
+    program, mark = [*(host.command if host else ()), need("/usr/sbin/sshd")], uuid.uuid4().hex
+    server = Server(Path(folder).resolve(), host.address if host else "127.0.0.1")
     Path("/run/sshd").mkdir(mode=0o755, exist_ok=True)  # compiled into sshd, and made only by the system's service
     variables = " ".join(_quoted(f"{name}={value}") for name, value in {**(env or {}), MARK: mark}.items())
     config = server.folder / "sshd_config"
     config.write_text(
         CONFIGURATION.format(
-            port=server.port, folder=server.folder, accounts=ACCOUNTS, cat=need("/bin/cat"), variables=variables
+            address=server.address,
+            port=server.port,
+            folder=server.folder,
+            accounts=ACCOUNTS,
+            cat=need("/bin/cat"),
+            variables=variables,
         )
     )
     server.log.touch()
-    listener = subprocess.Popen([program, "-D", "-f", config, "-E", server.log], stdin=subprocess.DEVNULL, env={})
+    listener = subprocess.Popen([*program, "-D", "-f", config, "-E", server.log], stdin=subprocess.DEVNULL, env={})
     try:
         wait_for(lambda: "listening on" in server.log.read_text() or listener.poll() is not None, "sshd to listen")
         assert listener.poll() is None, server.log.read_text()

@@ -12,7 +12,7 @@ from jupyter_deque.controller.auth.directory import Directory
 from jupyter_deque.controller.auth.tokens import Tokens
 from jupyter_deque.controller.fleet.membership import Membership
 from jupyter_deque.controller.fleet.nodes import Nodes
-from jupyter_deque.controller.fleet.provisioner import Provisioner
+from jupyter_deque.controller.fleet.scaler import Scaler
 from jupyter_deque.controller.settings import Controller
 from jupyter_deque.model.errors import DequeError, Forbidden, NotFound
 from jupyter_deque.protocol.agents import Hello, Update, Welcome
@@ -30,7 +30,7 @@ class AgentRoutes:
     agents: AgentsBackend
     nodes: Nodes
     membership: Membership
-    provisioner: Provisioner
+    scaler: Scaler
     tokens: Tokens
     directory: Directory
 
@@ -62,7 +62,7 @@ class AgentRoutes:
                     if first.node and first.paths:
                         first = first.but(node=first.node.but(name=hello.name, planned=False))
                         self.membership.join(hello, first, token)
-                        self.provisioner.joined(hello.name)
+                        self.scaler.joined(hello.name)
                         await self.agents.attend(line, first)
             finally:
                 line.close()
@@ -86,6 +86,8 @@ class AgentRoutes:
         """Pass on the requests of a user who is logged in on the node. That user is never an admin."""
         assert call.caller.token
         self.tokens.require_valid(call.caller.token.id)
+        if self.nodes.pool(self.nodes.record(call.caller.token.node or "").elastic_pool or "").owner:
+            raise Forbidden("The agent of a user's own pool vouches for nobody.")
         caller = dataclasses.replace(await self.directory.remote_caller(call.path["name"]), token=call.caller.token)
         if not self.settings.shared:
             raise Forbidden("This controller is not shared, so it admits only tokens. Use: deque login URL")

@@ -96,6 +96,10 @@ class Listeners:
         """One that the controller has called back. Like any stranger, it must show a token."""
         self._remote.handle_stream(IOStream(connection), ("task", 0))
 
+    def admit(self, connection: socket.socket) -> None:
+        """A call that a provisioner has carried here. It needs a token, as on the port."""
+        self._remote.handle_stream(IOStream(connection), ("pilot", 0))
+
     def _admit_relayed(self, connection: socket.socket, caller: Caller) -> None:
         self._relayed.handle_stream(IOStream(connection), (caller.name, caller))
 

@@ -28,6 +28,10 @@ class PoolRoutes:
     views: ClusterViews
     wakeup: Wakeup
 
+    def _require_keeper(self, call: Call, deed: str) -> None:
+        if self.nodes.pool(call.path["name"]).owner != call.caller.name:
+            call.caller.require_admin(deed)
+
     @route("GET", "pools")
     def list_pools(self, call: Call) -> list[PoolUse]:
         """List the pools."""
@@ -41,15 +45,14 @@ class PoolRoutes:
     @route("PUT", "pools/{name}")
     async def set_pool(self, call: Call, query: Basis, body: PoolChange) -> PoolUse:
         """Create a pool, or replace the given fields of one. A cluster must answer, and grant the rights needed."""
-        call.caller.require_admin("change a pool")
-        pool = await self.pools.set(call.name(), body.given(), call.caller.name, query.revision)
+        pool = await self.pools.set(call.name(), body.given(), call.caller, query.revision)
         await self.wakeup.next_tick()
         return self.views.pool(call.caller, pool)
 
     @route("DELETE", "pools/{name}", status=204)
     async def delete_pool(self, call: Call, query: Confirmation) -> None:
-        """Delete a Kubernetes pool, or one that has no machines."""
-        call.caller.require_admin("delete a pool")
+        """Delete a Kubernetes or Slurm pool, or one that has no machines."""
+        self._require_keeper(call, "delete a pool")
         await self.pools.delete(call.path["name"], confirm=query.confirm, force=query.force)
 
     @route("GET", "pools/{name}/health")
@@ -60,6 +63,6 @@ class PoolRoutes:
     @route("POST", "pools/{name}/check")
     async def check_pool(self, call: Call) -> PoolUse:
         """Check a pool now."""
-        call.caller.require_admin("check a pool")
+        self._require_keeper(call, "check a pool")
         await self.health.check_pool(self.pools.get(call.path["name"]).name)
         return self.show_pool(call)

@@ -29,28 +29,35 @@ class Hardware(Protocol):
     generation: int
     possible: list[Node]
 
+    def possible_for(self, user: str | None) -> list[Node]: ...
+
     def why_never(self, need: Need) -> str | None: ...
 
 
 class Templates:
     def __init__(self, catalog: OwnedCatalog[Template], nodes: Hardware, folders: list[str]) -> None:
         self._catalog, self._nodes = catalog, nodes
-        self._made: tuple[int, dict[str, Template]] = -1, {}
+        self._made: tuple[int, dict[str | None, dict[str, Template]]] = -1, {}
+        self._node_owners: set[str | None] = set()
         self._from_folders, self.problems = read_folders(map(Path, folders))
 
     @cached_property
     def _shipped(self) -> list[Template]:
         return read_folders([shipped_folder() / name for name in ("starters", "distributed")])[0]
 
-    def _built_in(self) -> dict[str, Template]:
+    def _built_in(self, caller: Caller) -> dict[str, Template]:
+        """They follow from the nodes that the caller may use, which are the same for all who have no pool."""
         if self._made[0] != self._nodes.generation:
-            shipped = [t for t in self._shipped if not self._nodes.why_never(Need.of(Spec.parse(t.spec)))]
-            templates = [*generate_templates(self._nodes.possible), *shipped, *self._from_folders]
-            self._made = self._nodes.generation, {template.name: template for template in templates}
-        return self._made[1]
+            self._made, self._node_owners = (self._nodes.generation, {}), {node.owner for node in self._nodes.possible}
+        if (user := caller.name if caller.name in self._node_owners else None) not in self._made[1]:
+            needs = (Need.of(Spec.parse(template.spec))._replace(user=user) for template in self._shipped)
+            shipped = [t for t, need in zip(self._shipped, needs, strict=True) if not self._nodes.why_never(need)]
+            templates = [*generate_templates(self._nodes.possible_for(user)), *shipped, *self._from_folders]
+            self._made[1][user] = {template.name: template for template in templates}
+        return self._made[1][user]
 
     def visible_to(self, caller: Caller) -> Visible[Template]:
-        everything = self._built_in() | {template.exact_name: template for template in self._catalog.in_order()}
+        everything = self._built_in(caller) | {template.exact_name: template for template in self._catalog.in_order()}
         return Visible("template", caller, (template for template in everything.values() if not template.deleted))
 
     def names_for(self, caller: Caller) -> Callable[[str | None, str], str | None]:
@@ -65,7 +72,7 @@ class Templates:
         try:
             return self.visible_to(caller).get(name)
         except NotFound as error:
-            if name.startswith("gpu-") and not any(node.gpus for node in self._nodes.possible):
+            if name.startswith("gpu-") and not any(node.gpus for node in self._nodes.possible_for(caller.name)):
                 raise NotFound(f"{error.message} No node has a GPU. See why with: deque doctor") from None
             raise
 
@@ -87,7 +94,8 @@ class Templates:
 
     def needs(self, caller: Caller, template: Template) -> list[Need]:
         stacks = self.stacks(caller, template)
-        return [Need.of(Spec.parse(merge(*(part.spec for part in stack)))) for stack in stacks]
+        specs = (Spec.parse(merge(*(part.spec for part in stack))) for stack in stacks)
+        return [Need.of(spec)._replace(user=caller.name) for spec in specs]
 
     async def set(
         self, caller: Caller, name: str, change: TemplateChange, revision: str | None
@@ -149,12 +157,12 @@ class Templates:
 
     def delete(self, caller: Caller, name: str) -> None:
         template = self.visible_to(caller).to_delete(name)
-        would_return = template.exact_name in self._built_in()
+        would_return = template.exact_name in self._built_in(caller)
         self._catalog.put(template.exact_name, Template(name=name, spec={}, deleted=True) if would_return else None)
 
     def reset(self, caller: Caller, name: str) -> Template:
         caller.require_admin("reset a template")
-        template = look_up("built-in template", name, self._built_in())
+        template = look_up("built-in template", name, self._built_in(caller))
         if others := self.visible_to(caller).matches(name, Rank.ADMINS):
             raise Conflict(f"{others[0].exact_name} hides it. First: deque template delete {others[0].exact_name}")
         self._catalog.put(name, None)

@@ -125,13 +125,15 @@ class Health:
         findings = await self.examine(name, Examination(self_test="run" if test_gpus else None))
         is_early = time.time() < self._started_at + 2 * SILENCE_S and not self.backends.agents.has_called(name)
         if name in self.nodes.by_name and not (is_early and health_of(findings) == "unreachable"):
-            self._record("node", name, findings, tell=not self.nodes.record(name).leaving)
+            self._record(
+                "node", name, findings, tell=not (self.nodes.record(name).leaving or self.nodes.get(name).owner)
+            )
 
     def check_pool_soon(self, name: str) -> None:
         spawn(self.check_pool(name))
 
     def note_provisioning(self, pool: str, trouble: str) -> None:
-        """What is wrong with the pool's commands now, if anything."""
+        """What is wrong with the pool's provisioner now, if anything."""
         self._provisioning_trouble[pool] = trouble
         self.check_pool_soon(pool)
 
@@ -139,12 +141,13 @@ class Health:
         """What is the pool's own, apart from its machines' health."""
         if cluster := self.backends.of_pool(name):
             return await cluster.examine_pool()
-        if not (pool := self.nodes.pool(name)).add_command:
+        if not (pool := self.nodes.pool(name)).is_elastic:
             return []
+        check = "Slurm" if pool.slurm else "commands"
         if trouble := self._provisioning_trouble.get(name):
-            return [Finding(check="commands", level="error", message=trouble)]
+            return [Finding(check=check, level="error", message=trouble)]
         message = f"It has added {len(self.nodes.provisioned_by(name))} of at most {pool.max_nodes} nodes."
-        return [Finding(check="commands", level="ok", message=message)]
+        return [Finding(check=check, level="ok", message=message)]
 
     async def check_pool(self, name: str) -> None:
         own = await self._examine_pool(name)
@@ -157,7 +160,12 @@ class Health:
         before = self.last("pool", name)
         had_own = [f for f in before.findings if f.check in {finding.check for finding in own}] if before else []
         if name in self.nodes.pools():  # each node has told of itself already
-            self._record("pool", name, own + findings, tell=health_of(own) != health_of(had_own))
+            self._record(
+                "pool",
+                name,
+                own + findings,
+                tell=health_of(own) != health_of(had_own) and not self.nodes.pool(name).owner,
+            )
 
     def _record(self, kind: Kind, name: str, findings: list[Finding], *, tell: bool) -> None:
         before = self.last(kind, name)

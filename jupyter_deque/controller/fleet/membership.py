@@ -41,6 +41,8 @@ class Membership:
         given = next(node for node in self.nodes.reach(name).nodes() if node.name == name)
         if (target := self.nodes.pool(changes.get("pool") or "")).kubernetes:
             raise refuse("pool", f"Pool {target.name} is a cluster, and has only that cluster's nodes. Name another.")
+        if settings.pool != record.settings.pool and (target.owner or self.nodes.get(name).owner):
+            raise refuse("pool", "A Slurm pool has its own pilots, and no other node.")
         if not self.nodes.is_machine(name) and any(
             changes.get(key) is not None for key in ("pool", "labels", "taints")
         ):

@@ -13,7 +13,7 @@ from jupyter_deque.controller.store.named import NamedRepository, look_up
 from jupyter_deque.controller.telemetry.accounting import Accounting
 from jupyter_deque.controller.wakeup import Wakeup
 from jupyter_deque.model.job import JobRecord
-from jupyter_deque.model.node import Node, NodeMode, NodeRecord
+from jupyter_deque.model.node import DEFAULT_POOL, Node, NodeMode, NodeRecord
 from jupyter_deque.model.pool import Pool
 from jupyter_deque.protocol.api import Event
 from jupyter_deque.scheduler.capacity import Capacity, gangs_in
@@ -61,6 +61,7 @@ class Nodes:
         self.planned: list[Node] = []
         self._ideal: tuple[int, list[Capacity]] = -1, []
         self._able: dict[Need, list[Node]] = {}
+        self._has_private_nodes = False
         self._backend_of: dict[str, Backend] = {}
         self._described: dict[str, _Description] = {}
         self._sources: tuple[list[Node], object] | None = None
@@ -101,9 +102,23 @@ class Nodes:
         capacities = self._ideal_capacities()
         if len(self._able) > 1000:
             self._able = {}
-        if (need := need.size()._replace(time_limit_s=0, grace_s=0)) not in self._able:
-            self._able[need] = [capacity.node for capacity in capacities if capacity.fits(need)]
-        return self._able[need]
+        if (size := need.size()._replace(time_limit_s=0, grace_s=0)) not in self._able:
+            self._able[size] = [capacity.node for capacity in capacities if capacity.fits(size)]
+        if not self._has_private_nodes:
+            return self._able[size]
+        return [node for node in self._able[size] if node.is_for(need.user)]
+
+    def longest_s(self, need: Need) -> float | None:
+        """The longest that a node for it can last, if none of them lasts for ever."""
+        lifetimes = []
+        for node in self.able(need):
+            if not (slurm := self.pool(node.pool).slurm):
+                return None
+            lifetimes.append(slurm.lifetime_s)
+        return max(lifetimes, default=None)
+
+    def possible_for(self, user: str | None) -> list[Node]:
+        return [node for node in self.possible if node.is_for(user)]
 
     def _ideal_capacities(self) -> list[Capacity]:
         if self._ideal[0] != self.generation:
@@ -112,11 +127,12 @@ class Nodes:
 
     def at_most(self, need: Need) -> list[Node]:
         """The possible nodes, with as many of each shape as a gang could have added."""
-        pools = self.pool
-        return [*self.possible, *(n for n in self.planned for _ in range(min(need.nodes, pools(n.pool).max_nodes) - 1))]
+        more = (node for node in self.planned for _ in range(min(need.nodes, self.pool(node.pool).max_nodes) - 1))
+        return [node for node in (*self.possible, *more) if node.is_for(need.user)]
 
     def why_never(self, need: Need) -> str | None:
-        could = self.able(need.of_rank(0)) if need.nodes == 1 else gangs_in(self._ideal_capacities(), need)
+        own = (capacity for capacity in self._ideal_capacities() if capacity.node.is_for(need.user))
+        could = self.able(need.of_rank(0)) if need.nodes == 1 else gangs_in(list(own), need)
         return None if could else why_never(need, self.at_most(need))
 
     def get(self, name: str) -> Node:
@@ -171,8 +187,13 @@ class Nodes:
         if has_changed:
             self.generation += 1
             self.possible = [*(node for node in self.all if not node.planned), *self.planned]
+            self._has_private_nodes = any(node.owner for node in self.possible)
         if is_news:
-            self._events.publish(Event(kind="nodes", time=time.time()))
+            self.announce()
+
+    def announce(self) -> None:
+        """Has clients look at the nodes again."""
+        self._events.publish(Event(kind="nodes", time=time.time()))
 
     def _note(self, name: str, node: Node | None) -> None:
         self._accounting.note(name, node)
@@ -190,6 +211,10 @@ class Nodes:
             mode = NodeMode(fence=record.settings.fence != "off", drained=record.drained) if record else NodeMode()
             self._backend_of[given.name].set_mode(given.name, mode)
         node = record.settings.over(given) if record else given
+        if record and record.elastic_pool:  # whatever its agent says
+            node = node.but(owner=self.pool(record.elastic_pool).owner, ends_at=record.ends_at, lifetime_s=None)
+        if pool and pool.owner and pool.owner != node.owner:  # a user's variables and mounts are for their own nodes
+            node, pool = node.but(pool=DEFAULT_POOL), None
         if pool:
             node = node.but(provider=node.provider or pool.provider, region=node.region or pool.region)
         if record and (record.drained or record.leaving) and node.state == "online":

@@ -9,10 +9,11 @@ from functools import partial
 
 from jupyter_deque.backends.kubernetes.clusters import Clusters
 from jupyter_deque.backends.registry import Backends
+from jupyter_deque.controller.auth.identity import Caller, owner
 from jupyter_deque.controller.fleet.health import Health
 from jupyter_deque.controller.fleet.lost_attempts import LostAttempts
 from jupyter_deque.controller.fleet.nodes import Nodes
-from jupyter_deque.controller.fleet.provisioner import Provisioner
+from jupyter_deque.controller.fleet.scaler import Scaler
 from jupyter_deque.controller.store.active_jobs import ActiveJobs
 from jupyter_deque.controller.store.database import Database
 from jupyter_deque.controller.store.named import NamedRepository, check_revision, look_up
@@ -20,10 +21,12 @@ from jupyter_deque.controller.wakeup import Wakeup
 from jupyter_deque.formats.yaml_file import check_yaml
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.environment import unmasked
-from jupyter_deque.model.errors import Conflict, DequeError, Invalid, refuse
+from jupyter_deque.model.errors import Conflict, DequeError, Forbidden, Invalid, TooLarge, refuse
+from jupyter_deque.model.node import DEFAULT_POOL
 from jupyter_deque.model.pool import Pool
 from jupyter_deque.model.text import count
 
+MAX_OWN_POOLS, MAX_OWN_NODES = 10, 100
 log = logging.getLogger(__name__)
 
 
@@ -35,11 +38,11 @@ class Pools:
     active: ActiveJobs
     backends: Backends
     clusters: Clusters
-    provisioner: Provisioner
+    scaler: Scaler
     health: Health
     lost: LostAttempts
     wakeup: Wakeup
-    public_url: str | None
+    is_open_to_users: bool
     problems: dict[str, str] = field(default_factory=dict)
     """Of those that the configuration names."""
     _changing: dict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
@@ -55,12 +58,29 @@ class Pools:
             job.id for job in jobs if any(job.bindings[t.node].backend == cluster.name for t in job.attempts[-1].tasks)
         ]
 
-    async def set(self, name: str, changes: Json, by: str, revision: str | None = None) -> Pool:
+    async def set(self, name: str, changes: Json, caller: Caller, revision: str | None = None) -> Pool:
+        self._authorise(caller, name, changes)
         async with self._changing[name]:
+            self._authorise(caller, name, changes)  # it may have become another's meanwhile
             check_revision("pool", name, self.nodes.pools().get(name), revision)
-            return await self._set(name, changes, by)
+            return await self._set(name, changes, caller.name, caller.name)
 
-    async def _set(self, name: str, changes: Json, by: str) -> Pool:
+    def _authorise(self, caller: Caller, name: str, changes: Json) -> None:
+        old = self.nodes.pool(name)
+        if old.owner not in (None, caller.name):  # not even an admin, since its settings run in its owner's account
+            raise Forbidden(f"Pool {name} is {old.owner}'s own. Choose another name.")
+        if caller.admin:
+            return
+        if not (old.owner or changes.get("slurm")):
+            caller.require_admin("change a pool")
+        if not self.is_open_to_users:
+            raise Forbidden("Only an admin may add a Slurm pool here. One can allow it with the setting `user_pools`.")
+        if changes.get("max_nodes", 0) > MAX_OWN_NODES:
+            raise refuse("max_nodes", f"A user's pool has at most {MAX_OWN_NODES} nodes. Lower --max-nodes.")
+        if not old.owner and sum(pool.owner == caller.name for pool in self.nodes.defined_pools()) >= MAX_OWN_POOLS:
+            raise TooLarge(f"You have {MAX_OWN_POOLS} pools already. Delete one.")
+
+    async def _set(self, name: str, changes: Json, by: str, user: str) -> Pool:
         old = self.nodes.pool(name)
         changes = dict(changes)
         kubeconfig = changes.pop("kubeconfig", None)
@@ -70,6 +90,10 @@ class Pools:
             changes["variables"] = unmasked(changes["variables"], old.variables)
         if kubeconfig or old.kubernetes:
             changes["kubernetes"] = (before["kubernetes"] or {}) | (changes.get("kubernetes") or {})
+        if old.slurm or changes.get("slurm") is not None:
+            if not old.slurm and (name == DEFAULT_POOL or name in self.nodes.pools()):
+                raise Conflict(f"There is a pool {name} already. Give the cluster a pool of its own.")
+            changes |= {"slurm": (before["slurm"] or {}) | (changes.get("slurm") or {}), "owner": old.owner or user}
         pool = Pool.parse(before | changes | {"name": name})
         for mount in pool.bind_mounts:
             if not (mount.host_path or "").startswith("/") and not (mount.claim and pool.kubernetes):
@@ -78,11 +102,12 @@ class Pools:
                 )
         pool = pool.but(bind_mounts=list({mount.container_path: mount for mount in pool.bind_mounts}.values()))
         _check_growth(pool)
-        if pool.add_command and not self.public_url:
-            raise Conflict("New nodes could not join. Start the controller with --listen HOST:PORT.")
         if not pool.kubernetes:
+            provisioner = await self.scaler.checked(old, pool)
             self.repository.put(name, pool)
-            self.provisioner.changed(pool)
+            self.scaler.changed(name, provisioner)
+            if pool.slurm:
+                await self.health.check_pool(name)
             return pool
         if not old.kubernetes and any(node.pool == name for node in self.nodes.all):
             raise Conflict(f"Pool {name} has machines. Give the cluster a pool of its own.")
@@ -101,7 +126,8 @@ class Pools:
     async def _configure(self, name: str, changes: Json) -> None:
         while True:
             try:
-                await self.set(name, changes, "the configuration")
+                async with self._changing[name]:
+                    await self._set(name, changes, "the configuration", owner().name)
                 self.problems.pop(name, None)
                 return
             except DequeError as error:
@@ -112,6 +138,8 @@ class Pools:
 
     async def delete(self, name: str, *, confirm: str | None, force: bool) -> None:
         pool = self.get(name)
+        if pool.slurm:
+            await self._end_pilots(pool, force=force)
         if (jobs := self._jobs_in_cluster(name)) and not force:
             them = "them" if len(jobs) > 1 else "it"
             raise Conflict(
@@ -126,11 +154,26 @@ class Pools:
         if members := self.nodes.provisioned_by(name):
             raise Conflict(f"Pool {name} has yet to remove {members[0].name}. Set --min-nodes 0, and wait for that.")
         self.repository.put(name, None)
+        self.scaler.changed(name, None)
         self.health.forget("pool", name)
         if pool.kubernetes:
             self.lost.hold_retries(jobs, place := f"pool {name}")
             await self.clusters.remove(name, partial(self.lost.nothing_runs_on, place) if jobs else None)
             self.database.forget_history()
+
+    async def _end_pilots(self, pool: Pool, *, force: bool) -> None:
+        async with self._changing[pool.name]:
+            for node in (node for node in self.nodes.all if node.pool == pool.name and not force):
+                if (
+                    node.state == "offline"
+                    or self.active.on_node.get(node.name)
+                    or self.backends.agents.jobs_held_on(node.name)
+                ):
+                    raise Conflict(
+                        f"The pilot {node.name} runs jobs, or may have results that have not come back. "
+                        "Wait for it, or add --force to lose them."
+                    )
+            await self.scaler.empty(pool, force=force)
 
 
 def _check_growth(pool: Pool) -> None:
@@ -139,6 +182,12 @@ def _check_growth(pool: Pool) -> None:
             "max_nodes",
             f"The pool's minimum, {pool.min_nodes}, is above its maximum, {pool.max_nodes}. Raise --max-nodes.",
         )
+    if pool.slurm:
+        if pool.kubernetes or pool.add_command or pool.remove_command:
+            raise Invalid("A Slurm pool gets its nodes from sbatch. Leave out the commands and Kubernetes' settings.")
+        if not pool.shapes or not pool.max_nodes:
+            raise refuse("max_nodes" if pool.shapes else "shapes", "A Slurm pool needs both --shape and --max-nodes.")
+        return
     if pool.kubernetes:
         if pool.add_command or pool.remove_command or pool.min_nodes:
             raise Invalid("A cluster's own autoscaler adds and removes its nodes. Give only --shape and --max-nodes.")

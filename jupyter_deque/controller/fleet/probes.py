@@ -64,6 +64,8 @@ class Probes:
         return any(not nodes.isdisjoint(answers.under_way) for answers in self._answers.values())
 
     def is_eligible(self, need: Need, node: Node) -> bool:
+        if not node.is_for(need.user) or not node.lasts(need.longest_s, self.clock()):
+            return False
         if node.planned and self.of_new_nodes(need.probe, node.pool):
             return False
         if need.probe is None or (node.planned and need.travels):  # a preview has no probe
@@ -87,7 +89,7 @@ class Probes:
         answers, is_coming = self._answers[probe.key], False
         answers.used_at = self.clock()
         stale_before = answers.used_at - self._yes_good_for_s()
-        for name in (node.name for node in nodes if node.state != "offline"):
+        for name in (node.name for node in nodes if node.state != "offline" and node.is_for(probe.user)):
             known = answers.results.get(name)
             if name not in answers.under_way and (not known or known.problem or answers.times[name] < stale_before):
                 result = self.nodes.reach(name).probe(name, probe)
@@ -142,7 +144,7 @@ class Probes:
                 if answers.generation != self.nodes.generation or (answers.again_at and now >= answers.again_at):
                     probe = self.jobs.get(line[0].job).choices[index].probe
                     assert probe
-                    online = (node for node in self.nodes.all if node.state == "online")
+                    online = (node for node in self.nodes.all if node.state == "online" and node.is_for(need.user))
                     closed = [node for node in online if not self.is_eligible(need, node)]
                     self.send(probe, closed, AT_ONCE_FOR_WAITING_JOBS)
                     all_are_open = all(self.is_eligible(need, node) for node in closed)

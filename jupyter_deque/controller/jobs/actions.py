@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from jupyter_deque.controller.auth.identity import Caller
 from jupyter_deque.controller.catalog.queues import Queues, why_not_in
+from jupyter_deque.controller.fleet.nodes import Nodes
 from jupyter_deque.controller.jobs import lifecycle
 from jupyter_deque.controller.pacing import batches, paced
 from jupyter_deque.controller.store.jobs import JobRepository
@@ -45,6 +46,7 @@ def _moved(job: JobRecord, queue: Queue) -> JobRecord:
 class Actions:
     jobs: JobRepository
     queues: Queues
+    nodes: Nodes
     clock: Callable[[], float]
 
     def cancel(self, caller: Caller, job_id: int) -> None:
@@ -141,9 +143,21 @@ class Actions:
             for choice in job.choices
         ]
         longer = job.but(choices=choices, sets_time_limit=True)
+        if (spare_s := int(self._spare_s(job))) < seconds:
+            mend = f"Extend it by {format_duration(spare_s)} or less." if spare_s > 0 else "Save a checkpoint."
+            raise Conflict(f"Job {job.id} would outlast its pilot. {mend}")
         if job.attempt:
             self._check_reservations(longer, dataclasses.replace(snapshot, most_starts=None))
         self.jobs.commit([longer])
+
+    def _spare_s(self, job: JobRecord) -> float:
+        """How much longer than the job its nodes would last."""
+        need = shape_of(job).needs[job.choices.index(job.choice)]
+        if not job.attempt:
+            return (self.nodes.longest_s(need) or 2 * MAX_DURATION_S) - need.longest_s
+        ends_by = self.jobs.active.running[job.id].ends_by
+        ends = (self.nodes.record(task.node).ends_at for task in job.attempt.tasks)
+        return min((end - ends_by for end in ends if end), default=MAX_DURATION_S)
 
     def _check_reservations(self, longer: JobRecord, snapshot: Snapshot) -> None:
         running, now = self.jobs.active.running, self.clock()

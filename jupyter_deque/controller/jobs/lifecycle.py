@@ -278,6 +278,8 @@ def _outcome(job: JobRecord, report: Report, result: Result) -> tuple[Outcome, s
             return "failed", result.message
         case "gpu_taken":
             return "preempted", result.message or "Another controller on the node took its GPU first."
+        case "evicted" if job.spec.kind == "batch":  # interactive work can't simply start again
+            return "preempted", f"{result.message}."
         case _:
             return "lost", f"Lost: {result.message or 'its keeper process was told to end'}."
 

@@ -9,7 +9,7 @@ from typing import Protocol
 
 from jupyter_deque.backends.agents import AgentsBackend
 from jupyter_deque.controller.fleet.nodes import Nodes
-from jupyter_deque.controller.fleet.provisioner import Provisioner
+from jupyter_deque.controller.fleet.scaler import Scaler
 from jupyter_deque.controller.reconcile.assignments import Assignments
 from jupyter_deque.controller.reconcile.builds import Builds
 from jupyter_deque.controller.reconcile.planner import Planner
@@ -40,7 +40,7 @@ class Loop:
     """What comes before planning, in order."""
     builds: Builds
     planner: Planner
-    provisioner: Provisioner
+    scaler: Scaler
     agents: AgentsBackend
     assignments: Assignments
     wakeup: Wakeup
@@ -84,7 +84,7 @@ class Loop:
         times = [due_at for step in self.steps for due_at in step.advance(now)]
         times += self.builds.advance(now, self.planner.snapshot)
         times += self.planner.advance(now)
-        return times + self.provisioner.advance(now, self.planner.snapshot, self._busy_nodes)
+        return times + self.scaler.advance(now, self.planner.snapshot, self._busy_nodes)
 
     def _busy_nodes(self) -> set[str]:
         """With those whose disks have the only copy of a job's files."""

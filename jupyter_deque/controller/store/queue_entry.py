@@ -60,7 +60,7 @@ def key_of(entry: QueueEntry) -> str:
 
 def shape_of(job: JobRecord) -> Shape:
     shape = Shape(
-        needs=tuple(Need.of_choice(choice) for choice in job.choices),
+        needs=tuple(Need.of_choice(choice)._replace(user=job.user) for choice in job.choices),
         queue=job.queue,
         user=job.user,
         may_borrow=not job.lost_loan,

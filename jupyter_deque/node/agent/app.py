@@ -7,6 +7,7 @@ import random
 import signal
 import sys
 import time
+from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
@@ -21,6 +22,7 @@ from jupyter_deque.node.agent.relay import serve_relay
 from jupyter_deque.node.agent.session import Session
 from jupyter_deque.node.agent.uplink import Uplink
 from jupyter_deque.node.configuration import load_settings
+from jupyter_deque.node.ending import runs_tasks
 from jupyter_deque.node.folders import remove_tree, rewrite
 from jupyter_deque.node.home import Home
 from jupyter_deque.node.keeper.folder import TaskFolder
@@ -54,7 +56,7 @@ def run_agent(flags: Json) -> int:
         )
         os.environ.pop("DEQUE_TOKEN", None)  # the engine's client and the keepers inherit our variables
         start_logging(settings.json_logs, settings.node_name)
-        asyncio.run(_App(Home(path, shared=os.geteuid() == 0, is_agent=True), settings, uplink).run())
+        asyncio.run(App(Home(path, shared=os.geteuid() == 0, is_agent=True), settings, uplink).run())
     except (DequeError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         if isinstance(error, Unauthenticated):
@@ -83,8 +85,9 @@ def check_agent(values: Json, *, call: bool) -> None:
         ) from None
 
 
-class _App:
-    def __init__(self, home: Home, settings: Agent, uplink: Uplink) -> None:
+class App:
+    def __init__(self, home: Home, settings: Agent, uplink: Uplink, machine: Callable[..., Machine] = Machine) -> None:
+        self._make_machine = machine
         self._home = home
         self._settings = settings
         self._uplink = uplink
@@ -100,12 +103,11 @@ class _App:
         self._figures_every_s = 0.0
 
     async def run(self) -> None:
-        joining = asyncio.create_task(self._stay_joined())
+        joining = asyncio.create_task(self.serve())
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, joining.cancel)
         try:
             spawn(serve_relay(self._home.listen(self._settings.socket), self._uplink))
-            spawn(self._keep_house())
             await joining
         except asyncio.CancelledError:
             log.info("Stopped. Running jobs go on.")
@@ -114,7 +116,17 @@ class _App:
             if self._machine:
                 self._machine.close()
 
-    async def _stay_joined(self) -> None:
+    async def until_abandoned(self, after_s: float, *, first_s: float) -> None:
+        """Returns once it has had neither a task nor its controller for that long, or for `first_s` if it never had."""
+        leave_at = time.monotonic() + max(after_s, first_s)
+        while time.monotonic() < leave_at:
+            await asyncio.sleep(min(after_s / 4, 1) + 0.1)
+            if self._session or runs_tasks(self._home.path):
+                leave_at = time.monotonic() + after_s + 2 * LONGEST_PAUSE_S
+
+    async def serve(self) -> None:
+        """Until it is refused."""
+        spawn(self._keep_house())
         pause_s, complaint = 0.1, ""
         while True:
             try:
@@ -146,7 +158,7 @@ class _App:
             self._machine.close()
             self._machine = None
         if not self._machine:
-            self._machine = Machine(self._home.path, welcome.store_id, settings, self._changed)
+            self._machine = self._make_machine(self._home.path, welcome.store_id, settings, self._changed)
             self._held = HeldFolders(self._machine)
             await self._machine.start()
         if welcome.removed:

@@ -32,6 +32,9 @@ class Uplink:
         self.addresses = self._address or connection.getsockname()[0], connection.getpeername()[0]
         if self._dialer.secure:
             connection, _ = await self._dialer.secured(connection)
+        return await self._upgraded(connection, route)
+
+    async def _upgraded(self, connection: socket.socket, route: str) -> socket.socket:
         try:
             async with asyncio.timeout(CONNECT_TIMEOUT_S):
                 await self._upgrade(connection, route)
@@ -49,3 +52,21 @@ class Uplink:
             raise ConnectionError(f"{error.strerror or error}; check whether the URL needs https") from None
         if response.status != 101:
             raise await response.refusal() or ConnectionError("the answer was not a controller's")
+
+
+class BridgedUplink(Uplink):
+    """Through a socket on this host, whose calls the controller itself fetches."""
+
+    def __init__(self, path: str, token: str, address: str) -> None:
+        super().__init__("http://controller", token)
+        self.url, self._path, self.addresses = "the controller", path, (address, address)
+
+    async def open(self, route: str) -> socket.socket:
+        connection = socket.socket(socket.AF_UNIX)
+        connection.setblocking(False)
+        try:
+            connection.connect(self._path)
+        except OSError:
+            connection.close()
+            raise ConnectionError("it is not connected") from None
+        return await self._upgraded(connection, route)

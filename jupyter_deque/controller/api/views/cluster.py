@@ -10,6 +10,7 @@ from jupyter_deque.controller.api.views.loans import Loans
 from jupyter_deque.controller.auth.identity import Caller, owner
 from jupyter_deque.controller.fleet.health import Health, Kind
 from jupyter_deque.controller.fleet.nodes import Nodes
+from jupyter_deque.controller.fleet.scaler import Scaler
 from jupyter_deque.controller.pacing import paced
 from jupyter_deque.controller.reconcile.planner import Planner
 from jupyter_deque.controller.store.jobs import JobRepository
@@ -19,14 +20,9 @@ from jupyter_deque.model.environment import MASK
 from jupyter_deque.model.git_url import without_login
 from jupyter_deque.model.health import Check
 from jupyter_deque.model.node import Node
-from jupyter_deque.model.pool import Pool
+from jupyter_deque.model.pool import Pool, SlurmSettings
 from jupyter_deque.protocol.api import Examined, GpuUse, Lender, NodeUse, PoolUse, gpu_state
 from jupyter_deque.scheduler.plan import Reservation
-
-
-def _as_seen_by(caller: Caller, check: Check) -> Check:
-    """What a pool's command printed may hold its secrets."""
-    return check if caller.admin else check.but(findings=[f for f in check.findings if f.check != "commands"])
 
 
 @dataclass
@@ -36,30 +32,43 @@ class ClusterViews:
     backends: Backends
     health: Health
     planner: Planner
+    scaler: Scaler
     _gpus: dict[str, tuple[tuple[object, ...], bytes]] = field(default_factory=dict)
     """By node, with what each was made from. Making thousands anew would hold up other callers."""
+
+    def _as_seen_by(self, caller: Caller, pool: str, check: Check) -> Check:
+        """What a pool's provisioner printed may hold its secrets."""
+        if caller.may_manage(self.nodes.pool(pool).owner):
+            return check
+        return check.but(findings=[f for f in check.findings if f.check not in ("commands", "Slurm")])
 
     def _checked(self, caller: Caller, kind: Kind, name: str) -> Json:
         if not (check := self.health.last(kind, name)):
             return {}
-        errors = [finding.message for finding in _as_seen_by(caller, check).findings if finding.level == "error"]
+        errors = [f.message for f in self._as_seen_by(caller, name, check).findings if f.level == "error"]
         return {"status": check.status, "checked_at": check.time, "trouble": " ".join(errors)}
 
     def checks(self, caller: Caller, kind: Kind, name: str) -> Examined:
-        checks = [_as_seen_by(caller, check) for check in self.health.log(kind, name)]
+        checks = [self._as_seen_by(caller, name, check) for check in self.health.log(kind, name)]
         return Examined(checks=checks, samples=self.health.samples(kind, name))
 
     def pool(self, caller: Caller, pool: Pool) -> PoolUse:
         nodes = [node.name for node in self.nodes.all if node.pool == pool.name and not node.planned]
-        revision = revision_of(pool) if caller.admin else ""
+        revision = revision_of(pool) if caller.may_manage(pool.owner) else ""
         hidden = {name: MASK for name in ("add_command", "remove_command") if getattr(pool, name) and not caller.admin}
         if pool.kubernetes and pool.kubernetes.prometheus_url:
             pool = pool.but(
                 kubernetes=pool.kubernetes.but(prometheus_url=without_login(pool.kubernetes.prometheus_url))
             )
+        machines = self.scaler.notes(pool.name) if pool.slurm and revision else {}
+        if pool.slurm and not revision:
+            pool = pool.but(slurm=SlurmSettings.model_construct(pilot_time=pool.slurm.pilot_time, folder=MASK))
         secrets: Json = hidden | {"variables": dict.fromkeys(pool.variables, MASK)}
         return PoolUse.model_construct(
-            **dict(pool) | secrets | self._checked(caller, "pool", pool.name), nodes=nodes, revision=revision
+            **dict(pool) | secrets | self._checked(caller, "pool", pool.name),
+            nodes=nodes,
+            machines=machines,
+            revision=revision,
         )
 
     def node(self, caller: Caller, node: Node) -> NodeUse:

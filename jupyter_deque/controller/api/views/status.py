@@ -66,6 +66,7 @@ class StatusView:
             user=caller.name,
             admin=caller.admin,
             may_create_token=caller.admin or caller.is_local,
+            may_add_slurm_pool=caller.admin or self.settings.user_pools,
             shared=self.settings.shared,
             started_at=self.started_at,
             jobs=dict.fromkeys(ACTIVE_STATES, 0) | dict(states),

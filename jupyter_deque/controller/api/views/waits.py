@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from jupyter_deque.controller.fleet.lost_attempts import LostAttempts
 from jupyter_deque.controller.fleet.nodes import Nodes
 from jupyter_deque.controller.fleet.probes import Probes
-from jupyter_deque.controller.fleet.provisioner import Provisioner
+from jupyter_deque.controller.fleet.scaler import Scaler
 from jupyter_deque.controller.jobs.disk import DiskWatch
 from jupyter_deque.controller.reconcile.builds import Builds
 from jupyter_deque.controller.reconcile.planner import Planner
@@ -58,7 +58,7 @@ class Waits:
     active: ActiveJobs
     nodes: Nodes
     probes: Probes
-    provisioner: Provisioner
+    scaler: Scaler
     lost: LostAttempts
     disk: DiskWatch
     builds: Builds
@@ -81,12 +81,13 @@ class Waits:
     def _held_up(self, job: JobRecord, shape: Shape, in_full: bool) -> str | None:
         """By something other than the queue."""
         need = shape.needs[job.choices.index(job.choice)]
-        for node in (node for node in self.nodes.planned if need.travels and Capacity(node).fits(need)):
+        planned = (node for node in self.nodes.planned if node.is_for(job.user) and node.lasts(need.longest_s, 0))
+        for node in (node for node in planned if need.travels and Capacity(node).fits(need)):
             if refusal := self.probes.of_new_nodes(need.probe, node.pool):
                 if not any(self.probes.is_eligible(need, other) for other in self.nodes.able(need)):
                     return f"Pool {node.pool} adds no node for it. {refusal.problem} Then: deque pool set {node.pool}"
-            elif self.provisioner.is_growing(node.pool):
-                return self.provisioner.why_waiting(node.pool)
+            elif reason := self.scaler.why_waiting(node.pool):
+                return reason
         return self.builds.why_waiting(job, shape, in_full=in_full)
 
     def preview(self, job: JobRecord, jobs: int) -> Preview:

@@ -7,6 +7,7 @@ from jupyter_deque.controller.jobs.admission.draft import Draft
 from jupyter_deque.controller.jobs.admission.gang import settle_gang
 from jupyter_deque.controller.jobs.admission.inputs import settle_inputs
 from jupyter_deque.controller.jobs.admission.layers import Merged
+from jupyter_deque.controller.jobs.admission.lifetime import within_lifetime
 from jupyter_deque.controller.jobs.admission.mounts import settle_mounts
 from jupyter_deque.controller.jobs.admission.reach import settle_reach
 from jupyter_deque.controller.jobs.admission.records import points_of
@@ -18,7 +19,6 @@ from jupyter_deque.model.job import Choice
 from jupyter_deque.model.queue import Queue
 from jupyter_deque.model.resources import Resources
 from jupyter_deque.model.spec import Spec
-from jupyter_deque.scheduler.snapshot import Need
 
 
 def _with_limits(draft: Draft, spec: Spec, queue: Queue) -> Spec:
@@ -46,12 +46,13 @@ def admit(draft: Draft, layers: list[Merged]) -> list[Choice]:
     if any(spec.queue != queue.name for spec in specs):
         draft.warn(f'A job waits in one queue, so all its templates use "{queue.name}".')
     specs = [settle_gang(draft, _with_limits(draft, spec, queue)) for spec in specs]
+    specs = [within_lifetime(draft, spec, merged) for spec, merged in zip(specs, layers, strict=True)]
     for spec in specs:
         if problem := why_not_in(queue, spec.but(resources=Resources(), distributed=Distributed())):
             raise refuse("time_limit", problem)
-    problems = [draft.known.nodes.why_never(Need.of(spec)) or why_not_in(queue, spec) for spec in specs]
+    problems = [draft.known.nodes.why_never(draft.need(spec)) or why_not_in(queue, spec) for spec in specs]
     if all(problems):
-        need = Need.of(specs[0])
+        need = draft.need(specs[0])
         lacks_nodes = need.nodes > 1 and not draft.known.nodes.why_never(need._replace(nodes=1))
         raise refuse("distributed.nodes" if lacks_nodes else "resources", str(problems[0]))
     if len({(spec.file, spec.source) for spec in specs}) > 1:
@@ -69,7 +70,7 @@ def admit(draft: Draft, layers: list[Merged]) -> list[Choice]:
                 Choice(template=merged.template, spec=spec.but(name=spec.name or spec.default_name()), travels=True)
             )
             continue  # when it would start doesn't depend on its code
-        candidates = draft.known.nodes.able(Need.of(spec))
+        candidates = draft.known.nodes.able(draft.need(spec))
         backends = {draft.known.nodes.backend_of(node.name) for node in candidates}
         draft.may_be_in_cluster = any(draft.known.nodes.pool(name).kubernetes for name in {n.pool for n in candidates})
         is_here = bool(backends) and all(backend and backend.can.shares_home for backend in backends)

@@ -19,8 +19,9 @@ from jupyter_deque.controller.store.jobs import JobRepository
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.errors import FilesNeeded
 from jupyter_deque.model.origin import Origin
-from jupyter_deque.model.spec import masked
+from jupyter_deque.model.spec import Spec, masked
 from jupyter_deque.node.accounts import Account
+from jupyter_deque.scheduler.snapshot import Need
 from jupyter_deque.transport.background import in_thread, start
 
 P = ParamSpec("P")
@@ -90,6 +91,9 @@ class Draft:
     @property
     def mount_roots(self) -> list[str] | None:
         return None if self.caller.admin else list(self.known.settings.mount_roots)
+
+    def need(self, spec: Spec) -> Need:
+        return Need.of(spec)._replace(user=self.caller.name)
 
     def warn(self, *sentences: str) -> None:
         self.warnings += [sentence for sentence in dict.fromkeys(sentences) if sentence not in self.warnings]

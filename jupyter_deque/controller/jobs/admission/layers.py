@@ -44,6 +44,8 @@ class Merged(NamedTuple):
     template_owner: str | None = None
     earlier: Choice | None = None
     """That of an earlier job, whose environment this one is to have."""
+    has_templates_limit: bool = False
+    """Its time limit is its template's, and not the submitter's own."""
 
 
 def expand_job_file(draft: Draft, request: Json) -> Json:
@@ -100,7 +102,8 @@ def merge_layers(draft: Draft, request: Json) -> list[Merged]:
         spec = _with_pool_defaults(draft, _with_links_followed(draft, merge(part, directives, request)))
         vouched = [mount for template in stack if template.vouched for mount in template.spec.get("bind_mounts", [])]
         owner = stack[0].owner if stack else None
-        merged.append(Merged(name, spec, vouched, {}, owner))
+        is_templates = not (request.get("time_limit") or directives.get("time_limit"))
+        merged.append(Merged(name, spec, vouched, {}, owner, has_templates_limit=is_templates))
     return merged
 
 
@@ -170,7 +173,10 @@ def _with_pool_defaults(draft: Draft, spec: Json) -> Json:
     resources = dict(spec.get("resources", {}))
     if resources.get("gpu_model") or resources.get("gpu_memory"):
         resources.setdefault("gpus", 1)
-    named, with_nodes = spec.get("placement", {}).get("pool"), {node.pool for node in draft.known.nodes.possible}
+    named, with_nodes = (
+        spec.get("placement", {}).get("pool"),
+        {n.pool for n in draft.known.nodes.possible_for(draft.caller.name)},
+    )
     if (gpus := resources.get("gpus")) and (named or len(with_nodes) == 1):
         pool = draft.known.nodes.pool(named or with_nodes.pop())
         if pool.cpus_per_gpu:

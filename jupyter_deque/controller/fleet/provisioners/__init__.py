@@ -1,0 +1,1 @@
+"""Where elastic pools get their machines: one contract, and a file for each kind."""

@@ -1,0 +1,53 @@
+"""The contract of every provisioner."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from jupyter_deque.model.errors import Conflict
+from jupyter_deque.model.node import NodeRecord
+
+
+class ProvisionerError(Conflict):
+    """Its message is for the pool's health, and names the mend."""
+
+
+class Machine(NamedTuple):
+    state: Literal["queued", "running", "ending", "gone"]
+    """A queued one waits for its provider, for however long. One that is ending takes no more jobs."""
+    note: str = ""
+    """The provider's own words on why it waits, or why it has gone."""
+    ends_at: float | None = None
+    """When its provider will take it back."""
+    keeps_files: bool = False
+    """Its disk outlasts it, and may have results. So it is terminated only once its agent has said that it has none."""
+
+
+class Provisioner(ABC):
+    """Gets one pool's machines, each of which runs an agent. All raise ProvisionerError, and none may hang.
+
+    A machine goes by its node's name, which is stored before `launch`. So after a crash, `list` finds it or not.
+    """
+
+    can_list = True
+    """False where `list` can only take each for running."""
+
+    async def check(self) -> None:
+        """Finds what is wrong with the pool's settings, before they are stored."""
+        return
+
+    @abstractmethod
+    async def launch(self, record: NodeRecord, token: str) -> None:
+        """Asks for a machine whose agent joins with this token. If it fails, `terminate` follows."""
+
+    @abstractmethod
+    async def list(self, records: Sequence[NodeRecord]) -> Mapping[str, Machine]:
+        """The truth about each. If it fails, nothing is known, and nothing is taken for gone."""
+
+    @abstractmethod
+    async def terminate(self, name: str) -> None:
+        """Returns once nothing runs there. It succeeds for a machine that has gone, or never was."""
+
+    def close(self) -> None:
+        """Let go. Machines keep running."""
+        return
