@@ -5,6 +5,7 @@ from shlex import quote
 
 from jupyter_deque.formats.slurm_launchers import launchers
 from jupyter_deque.launch.context import LaunchContext, runs_in_copy
+from jupyter_deque.launch.modules import module_inputs, module_lines
 from jupyter_deque.model.credentials import JOB_TOKEN_FILE
 from jupyter_deque.protocol.tasks import PROGRAM_IN_CONTAINER, Bind
 
@@ -23,7 +24,8 @@ def command_inputs(context: LaunchContext) -> dict[str, str]:
         scripts = launchers(shell, '"${DEQUE_IMAGE_PYTHON:-python3}"', f"{PROGRAM_IN_CONTAINER}/jupyter_deque")
     else:
         scripts = launchers(layout.shell, quote(layout.python), os.path.dirname(layout.payload))
-    return {f"bin/{name}": text for name, text in scripts.items()} | {"token": context.job.token}
+    programs = {f"bin/{name}": text for name, text in scripts.items()}
+    return programs | module_inputs(context) | {"token": context.job.token}
 
 
 def command_lines(context: LaunchContext) -> list[str]:
@@ -31,7 +33,7 @@ def command_lines(context: LaunchContext) -> list[str]:
     if not has_commands(context):
         return []
     folder = quote(context.layout.input)
-    lines = [f'export PATH={folder}/bin:"$PATH" {JOB_TOKEN_FILE}={folder}/token']
+    lines = [*module_lines(context), f'export PATH={folder}/bin:"$PATH" {JOB_TOKEN_FILE}={folder}/token']
     if runs_in_copy(context.origin, context.binding):
         lines.append("export DEQUE_IN_COPY=1")
     # The script may go on to activate an older Python.

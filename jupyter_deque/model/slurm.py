@@ -9,6 +9,7 @@ from jupyter_deque.model.declaration import Secret
 
 MAX_TASKS_PER_NODE = 512  # Slurm's own default
 MAX_DIRECTIVES = 200
+MODULE_NAME = r"^\w[\w.+-]{0,99}(/\w[\w.+-]{0,99})?$"
 Positive = Annotated[Count, Field(ge=1)]
 NodeNames = Annotated[list[Label], Field(max_length=10_000)]
 
@@ -40,5 +41,7 @@ class Slurm(Model):
     excluded_nodes: NodeNames = []
     exclusive: bool = False
     """It goes only to nodes that it fills."""
+    modules: Annotated[list[Annotated[str, Field(pattern=MODULE_NAME)]], Field(max_length=64)] = []
+    """Those of `module load` that the job's environment stands for."""
     variables: dict[Label, Text] = {}
     """Those of Slurm's that repeat an option."""

@@ -95,10 +95,11 @@ class JobFolder:
         self.reports(attempt).touch(0o600)
         owned.append(self.reports(attempt))
         for name, text in launch.inputs.items():
-            if is_program := name.startswith("bin/"):
-                make_passable(self.input / "bin")
+            for parent in reversed(Path(name).parents[:-1]):
+                (self.input / parent).mkdir(exist_ok=True)
+                (self.input / parent).chmod(0o755)
             (self.input / name).unlink(missing_ok=True)
-            (self.input / name).touch(0o700 if is_program else 0o600)
+            (self.input / name).touch(0o700 if name.startswith("bin/") else 0o600)
             (self.input / name).write_text(text, encoding="utf-8", errors="surrogateescape")
             owned.append(self.input / name)
         for path in owned:

@@ -43,7 +43,7 @@ def main(words: list[str]) -> int:
         raise Invalid("No job identification provided. Give an id, --name, --user or --me.")
     number = _signal_named(given.get("signal", "KILL"))
     whom = "all" if "full" in given else "shell" if "batch" in given else "steps"
-    paths = []
+    paths: list[tuple[str, str | SlurmJob]] = []
     if number == signal.SIGKILL and not has_filters:  # a whole array in one go, so that none starts in another's place
         firsts = {one.number: finding.first_job(connection, one) for one in ids if one.indices is None}
         arrays = {array for array, first in firsts.items() if first and finding.is_array(first)}

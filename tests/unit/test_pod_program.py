@@ -13,6 +13,7 @@ from jupyter_deque.backends.kubernetes.program import pack_program
 from jupyter_deque.backends.kubernetes.upgrade import copy_here
 from jupyter_deque.backends.stager import Stager
 from jupyter_deque.backends.staging import Staging
+from jupyter_deque.formats.slurm_launchers import COMMANDS
 from jupyter_deque.node.accounts import account_of_uid
 from jupyter_deque.node.job_files import JobFiles
 from jupyter_deque.node.job_folder import JobFolder
@@ -22,6 +23,8 @@ from jupyter_deque.protocol.tasks import Order, Place
 def test_it_imports_with_the_standard_library_alone(tmp_path):
     zipfile.ZipFile(pack_program(tmp_path).code).extractall(tmp_path / "program")
     modules = ", ".join(f"jupyter_deque.node.{name}" for name in ("pod.host", "keeper.keeper", "lay_out"))
+    modules += "".join(f", jupyter_deque.slurm.{name}" for name in COMMANDS if name != "srun")
+    modules += ", jupyter_deque.client.code_upload, jupyter_deque.client.sources, pathspec"
     code = f"import sys; sys.path.append(sys.argv[1]); import {modules}"
     result = subprocess.run([sys.executable, "-I", "-S", "-c", code, tmp_path / "program"], capture_output=True)
     assert result.stderr == b""

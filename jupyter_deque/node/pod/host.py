@@ -149,7 +149,7 @@ class Host:
             os.makedirs(folder, exist_ok=True)
         Path(layout["reports"]).touch()
         for name, text in inputs.items():
-            (file := Path(layout["input"], name)).parent.mkdir(exist_ok=True)
+            (file := Path(layout["input"], name)).parent.mkdir(parents=True, exist_ok=True)
             file.touch(0o755 if name.startswith("bin/") else 0o644)
             file.write_text(text, encoding="utf-8", errors="surrogateescape")
         own = {"DEQUE_NODE": os.environ["DEQUE_NODE"], TASK_MARKER: "task"}

@@ -5,6 +5,7 @@ import json
 
 from jupyter_deque.controller.catalog.owned import Rank
 from jupyter_deque.controller.jobs.admission.draft import Draft, files_needed
+from jupyter_deque.controller.jobs.admission.modules import settle_modules
 from jupyter_deque.formats.environments import clean_requirements
 from jupyter_deque.model.errors import Conflict, refuse
 from jupyter_deque.model.job import Choice
@@ -19,7 +20,7 @@ _TOOLS = {"kernel": "ipykernel", "cell": "ipython", "notebook": "jupyterlab"}
 
 
 def settle_software(draft: Draft, choice: Choice, earlier: Choice | None) -> Choice:
-    spec, recipes = choice.spec, []
+    spec, recipes = settle_modules(draft, choice.spec), []
     environment = spec.environment
     if environment.image:
         recipes.append(Recipe(kind="image", text=environment.image))
