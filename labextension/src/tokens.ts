@@ -36,6 +36,7 @@ export const CommandIDs = {
   moveJob: 'deque:move-job',
   newJob: 'deque:new-job',
   newKubernetesPool: 'deque:new-kubernetes-pool',
+  newSlurmPool: 'deque:new-slurm-pool',
   newNotebook: 'deque:new-notebook',
   newTemplate: 'deque:new-template',
   newToken: 'deque:new-token',

@@ -294,6 +294,20 @@ def test_an_elastic_pool_is_made_shown_again_and_deleted(window):
     expect(manage).not_to_contain_text("cloud")
 
 
+def test_the_form_of_a_slurm_pool_puts_each_refusal_by_its_field(window):
+    choose(manage := window.open_page("Manage"), "Pools")
+    press(manage, "New Slurm pool")
+    expect(window.dialog.get_by_label("Name", exact=True)).to_be_focused()
+    window.fill({"Name": "uni", "Most nodes": "2", "Pilot time": "4h", "Options for sbatch": "-p\ngpu\n--time=5"})
+    window.press("Save")
+    window.expect_mistake("Options for sbatch", "Use “Pilot time”")
+    window.audit(window.dialog)
+    window.fill({"Options for sbatch": "--partition=gpu"})
+    window.press("Save")
+    window.expect_mistake("Shapes", "needs both “Shapes” and “Most nodes”")
+    window.press("Cancel")
+
+
 def test_a_node_joins_by_the_line_is_changed_and_is_removed(office, window):
     manage = window.open_page("Manage")
     choose(manage, "Nodes")

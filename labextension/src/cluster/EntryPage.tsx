@@ -52,7 +52,7 @@ export function EntryPage<K extends 'nodes' | 'pools'>(props: IEntryPageProps<K>
         <span className="jp-deque-State" role="status">
           <Status status={entry.status} />
         </span>
-        {status?.admin && (
+        {(status?.admin || (kind === 'pools' && entry.owner === status?.user)) && (
           <Actions commands={commands} name={name} actions={[check, ...props.actionsOf(entry)]} />
         )}
       </header>

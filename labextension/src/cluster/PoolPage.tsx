@@ -14,13 +14,13 @@ import { growthOf, placeOf } from './words';
 
 export function PoolPage(props: IPageProps): JSX.Element {
   const { model, commands, name, live } = props;
-  const { gpus } = useSnapshot(model);
+  const { gpus, status } = useSnapshot(model);
   const { answer: nodes, problem } = useList(model, 'nodes', live);
   if (!nodes) {
     return <Pending problem={problem} />;
   }
   return (
-    <EntryPage {...props} kind="pools" actionsOf={poolActions}>
+    <EntryPage {...props} kind="pools" actionsOf={pool => poolActions(pool, status)}>
       {pool => (
         <>
           <FactList
@@ -29,6 +29,11 @@ export function PoolPage(props: IPageProps): JSX.Element {
               [trans.__('Context'), pool.kubernetes?.context],
               [trans.__('Namespace'), pool.kubernetes?.namespace],
               [trans.__('Image'), pool.kubernetes?.image],
+              [trans.__('Only for'), pool.owner],
+              [trans.__('Login node'), pool.slurm?.ssh],
+              [trans.__('Pilot time'), pool.slurm?.pilot_time],
+              [trans.__('Options for sbatch'), pool.slurm?.options.join(' ')],
+              ...Object.entries(pool.machines),
               [trans.__('Growth'), growthOf(pool)],
               [trans.__('Place'), placeOf(pool)],
               [trans.__('CPUs per GPU'), pool.cpus_per_gpu],

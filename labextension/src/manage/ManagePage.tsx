@@ -13,7 +13,7 @@ import { countsOf, rulesOf } from '../sidebar/QueueList';
 import { describeTemplate } from '../templates';
 import { CommandIDs } from '../tokens';
 import { trans } from '../translation';
-import type { Token } from '../types';
+import type { Pool, Token } from '../types';
 import type { Action } from './Actions';
 import { accessOf } from './editing';
 import { Listing } from './Listing';
@@ -24,10 +24,9 @@ const nameOf = ({ name }: { name: string }): string => name;
 const only = (allowed: unknown, ...actions: Action[]): Action[] => (allowed ? actions : []);
 
 export function ManagePage(props: IPageProps): JSX.Element {
-  const forAdmins: [string, JSX.Element][] = [
-    [trans.__('Pools'), <Pools {...props} />],
-    [trans.__('Nodes'), <Nodes {...props} />]
-  ];
+  const { status } = useSnapshot(props.model);
+  const pools: [string, JSX.Element] = [trans.__('Pools'), <Pools {...props} />];
+  const nodes: [string, JSX.Element] = [trans.__('Nodes'), <Nodes {...props} />];
   return (
     <Views
       label={trans.__('Manage')}
@@ -35,7 +34,8 @@ export function ManagePage(props: IPageProps): JSX.Element {
         [trans.__('Templates'), <Templates {...props} />],
         [trans.__('Environments'), <Environments {...props} />],
         [trans.__('Queues'), <Queues {...props} />],
-        ...(useSnapshot(props.model).status?.admin ? forAdmins : []),
+        ...(status?.may_add_slurm_pool ? [pools] : []),
+        ...(status?.admin ? [nodes] : []),
         [trans.__('Tokens'), <Tokens {...props} />]
       ]}
     />
@@ -130,7 +130,11 @@ function Queues({ model, commands }: IPageProps): JSX.Element {
   );
 }
 
+const kindOf = ({ kubernetes, slurm }: Pool): string =>
+  slurm ? 'Slurm' : kubernetes ? 'Kubernetes' : trans.__('Machines');
+
 function Pools({ model, commands, live }: IPageProps): JSX.Element {
+  const { status } = useSnapshot(model);
   return (
     <Listing
       commands={commands}
@@ -142,16 +146,20 @@ function Pools({ model, commands, live }: IPageProps): JSX.Element {
       columns={[
         [trans.__('Name'), pool => <PageLink commands={commands} page="pool" name={pool.name} />],
         [trans.__('Status'), pool => <Status status={pool.status} />],
-        [trans.__('Kind'), pool => (pool.kubernetes ? 'Kubernetes' : trans.__('Machines')), 'extra'],
+        [trans.__('Kind'), kindOf, 'extra'],
         [trans.__('Nodes'), pool => pool.nodes.length, 'extra'],
         [trans.__('Growth'), pool => growthOf(pool) || trans.__('Fixed'), 'sentence'],
         [trans.__('Place'), placeOf, 'extra']
       ]}
       additions={[
-        [CommandIDs.editPool, trans.__('New pool')],
-        [CommandIDs.newKubernetesPool, trans.__('New Kubernetes pool')]
+        ...only(
+          status?.admin,
+          [CommandIDs.editPool, trans.__('New pool')],
+          [CommandIDs.newKubernetesPool, trans.__('New Kubernetes pool')]
+        ),
+        [CommandIDs.newSlurmPool, trans.__('New Slurm pool')]
       ]}
-      actionsOf={poolActions}
+      actionsOf={pool => poolActions(pool, status)}
     />
   );
 }

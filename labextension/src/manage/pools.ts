@@ -6,9 +6,11 @@ import { confirmByName } from '../parts/dialogs';
 import { IField, pairsOf } from '../parts/fields';
 import { CommandIDs, IDequeModel } from '../tokens';
 import { trans } from '../translation';
+import type { Pool, Status } from '../types';
 import type { Action } from './Actions';
 import { edit } from './editing';
 import { kubernetesFields } from './kubernetes';
+import { slurmFields } from './slurm';
 
 /** As the CLI takes it, where a map such as `labels` is written `label.KEY=VALUE`. */
 const writeShape = (shape: Record<string, string | number | Record<string, string> | null>): string =>
@@ -100,22 +102,55 @@ const editCluster = (model: IDequeModel, name: string): Promise<void> =>
     request: changes => ({ kubernetes: {}, ...changes })
   });
 
-export const poolActions = (): Action[] => [
-  [CommandIDs.editPool, trans.__('Edit')],
-  [CommandIDs.deletePool, trans.__('Delete')]
-];
+function editSlurm(model: IDequeModel, name: string): Promise<void> {
+  const all = fields().filter(field => !field.path.endsWith('_command'));
+  const needed = all.filter(field => ['shapes', 'max_nodes'].includes(field.path));
+  return edit(model, {
+    kind: 'pools',
+    name,
+    title: name ? trans.__('Edit pool %1', name) : trans.__('New Slurm pool'),
+    fields: [
+      ...needed.map(field => ({ ...field, part: undefined, half: false })),
+      ...slurmFields(),
+      ...all.filter(field => !needed.includes(field))
+    ],
+    patience: trans.__('Checking the cluster, and installing Deque there…'),
+    request: changes => ({ slurm: {}, ...changes })
+  });
+}
+
+/** Not even an admin changes another's own pool. */
+export function poolActions({ owner }: Pool, status: Status | null): Action[] {
+  const isOwn = owner === status?.user;
+  const editing: Action[] = isOwn || !owner ? [[CommandIDs.editPool, trans.__('Edit')]] : [];
+  return isOwn || status?.admin ? [...editing, [CommandIDs.deletePool, trans.__('Delete')]] : [];
+}
+
+function effectOfDeleting({ kubernetes, slurm }: Pool): string {
+  if (slurm) {
+    return trans.__('Its pilots are cancelled, and its settings are lost. It must run no jobs.');
+  }
+  return kubernetes
+    ? trans.__('Its credentials and settings are forgotten. The cluster itself stays as it is.')
+    : trans.__('Its settings and its log of checks are lost. It must have no nodes.');
+}
 
 export function addPoolCommands(commands: CommandRegistry, model: IDequeModel): void {
-  addAction(commands, CommandIDs.editPool, trans.__('Edit pool'), async ({ name }) =>
-    name && (await model.api.show('pools', name)).kubernetes
+  addAction(commands, CommandIDs.editPool, trans.__('Edit pool'), async ({ name }) => {
+    const pool = name ? await model.api.show('pools', name) : null;
+    if (pool?.slurm) {
+      return editSlurm(model, name);
+    }
+    return pool?.kubernetes
       ? editCluster(model, name)
       : edit(model, {
           kind: 'pools',
           name,
           title: name ? trans.__('Edit pool %1', name) : trans.__('New pool'),
           fields: fields()
-        })
-  );
+        });
+  });
+  addAction(commands, CommandIDs.newSlurmPool, trans.__('New Slurm pool'), () => editSlurm(model, ''));
   addAction(commands, CommandIDs.newKubernetesPool, trans.__('New Kubernetes pool'), () =>
     editCluster(model, '')
   );
@@ -126,9 +161,7 @@ export function addPoolCommands(commands: CommandRegistry, model: IDequeModel): 
     confirmByName({
       name,
       title: trans.__('Delete the pool %1?', name),
-      effect: (await model.api.show('pools', name)).kubernetes
-        ? trans.__('Its credentials and settings are forgotten. The cluster itself stays as it is.')
-        : trans.__('Its settings and its log of checks are lost. It must have no nodes.'),
+      effect: effectOfDeleting(await model.api.show('pools', name)),
       destroy: () => model.api.delete('pools', name, { confirm: name })
     })
   );
