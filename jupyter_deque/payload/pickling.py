@@ -17,6 +17,7 @@ from . import builders, sharing
 from .arrays import ArrayReducer
 from .builders import Call, Memory
 from .library_objects import reduce_whole
+from .recompiling import ForeignCode
 from .reducers import reduce_specially
 
 Namespace = dict[str, Any]
@@ -142,7 +143,9 @@ class Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         if module == builders.MODULE:
             return builders.BUILDERS[name]
-        if name == "_make_function" and self._python != sys.version_info[:2]:  # it could crash us
-            theirs = ".".join(map(str, self._python))
-            raise TypeError(f"it holds code for Python {theirs}, and this is {sys.version.split()[0]}")
-        return super().find_class(module, name)
+        found = super().find_class(module, name)
+        if name == "_builtin_type" and self._python != sys.version_info[:2]:
+            return lambda kind: ForeignCode if kind == "CodeType" else found(kind)
+        if name == "_make_function" and self._python != sys.version_info[:2]:
+            return lambda code, *rest: found(code.compiled(self._python), *rest)
+        return found

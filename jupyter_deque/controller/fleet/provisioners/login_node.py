@@ -25,7 +25,7 @@ from jupyter_deque.transport.streams import CHUNK_BYTES, end_sending, read_line
 
 MAX_ANSWER_BYTES = 2**20
 PATIENCE_S = login.COMMAND_PATIENCE_S + 30
-PYTHONS = ("python3", "python3.14", "python3.13", "python3.12", "python3.11")
+PYTHONS = ("python3", f"python3.{sys.version_info.minor}", "python3.14", "python3.13", "python3.12", "python3.11")
 _SSH_OPTIONS = (
     "BatchMode=yes",  # nobody is there to answer
     "ControlMaster=no",  # the user's master connection is used, but ours never becomes one
