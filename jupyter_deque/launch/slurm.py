@@ -2,9 +2,8 @@
 
 import json
 import os
-import re
 
-from jupyter_deque.formats.slurm.directives import has_directives
+from jupyter_deque.formats.slurm.directives import has_directives, has_srun
 from jupyter_deque.launch.command import Command, Tools
 from jupyter_deque.launch.context import LaunchContext
 from jupyter_deque.model.job import Attempt, Task
@@ -14,7 +13,6 @@ from jupyter_deque.model.sweep import ARRAY_INDEX
 from jupyter_deque.payload.slurm.values import repeats, spread
 
 _OF_A_LOGIN = ("HOME", "USER", "LOGNAME", "SHELL", "LANG", "PATH")
-_SRUN = re.compile(r"^[^#\n]*\bsrun\b", re.MULTILINE)
 
 
 def _slurm_of(context: LaunchContext) -> Slurm | None:
@@ -43,10 +41,11 @@ def _tmp(context: LaunchContext) -> str:
 
 def inherited_by(context: LaunchContext, variables: dict[str, str]) -> dict[str, str]:
     """Less what `--export` leaves out, and what describes the job from which this one was submitted."""
-    if not (slurm := context.job.spec.slurm):
+    if "SLURM_JOB_ID" in variables:
+        variables = {name: text for name, text in variables.items() if not _describes_a_job(name)}
+    if not (slurm := context.job.spec.slurm) or slurm.inherits is None:
         return variables
-    kept = variables.keys() if slurm.inherits is None else {*slurm.inherits, *_OF_A_LOGIN}
-    return {name: text for name, text in variables.items() if name in kept and not _describes_a_job(name)}
+    return {name: variables[name] for name in (*slurm.inherits, *_OF_A_LOGIN) if name in variables}
 
 
 def _describes_a_job(name: str) -> bool:
@@ -132,6 +131,7 @@ def as_batch_script(command: Command, context: LaunchContext, tools: Tools, task
         "output": context.output,
         "tmp": _tmp(context),
         "shares_files": context.binding.shares_files and not context.is_contained,
+        "is_pod": context.binding.can.task_is_container,
         "outputs": [] if task.rank else _output_patterns(context, slurm),
         "input": slurm.input and _moved(context, slurm.input),
         "append": slurm.append,
@@ -149,7 +149,7 @@ def as_batch_script(command: Command, context: LaunchContext, tools: Tools, task
 def _need_of_python(context: LaunchContext, slurm: Slurm) -> str:
     spec, file = context.job.spec, context.origin.file
     needs = {
-        "srun": _SRUN.search(file.text if file else str(spec.command)),
+        "srun": has_srun(file.text if file else str(spec.command)),
         "several nodes": spec.has_steps and spec.distributed.nodes > 1,
         "--signal": _passes_warning_on(spec),
         "--output, --error and --input": slurm.output or slurm.error or slurm.input,

@@ -145,6 +145,8 @@ class Step:
                     self._signal(number)
                 else:
                     self._kill_at = 0
+        if is_broken:
+            self._signal(signal.SIGKILL)
         codes = [code if code >= 0 else 128 - code for code in self._codes.values()]
         return max([*codes, int(is_broken or len(codes) < self._request.tasks)])
 

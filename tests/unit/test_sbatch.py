@@ -49,7 +49,7 @@ def spec_of(directives):
         ('-J "my #1 $JOB" -p nowhere,long', {"name": "my #1 $JOB", "queue": "long"}),
         (r"-J a\ b\#1#2", {"name": "a b#1"}),
         ("-p dgx --export=ALL,A=b", {"placement": {"pool": "dgx"}, "environment": {"variables": {"A": "b"}}}),
-        ("-d afterok:3:4,5 -H", {"after": [3, 4], "after_any": [5], "hold": True}),
+        ("-H", {"hold": True}),
         ("--signal=B:10@90", {"warning": {"signal": "USR1", "before": "1m30s"}}),
         ("--mail-type=FAIL,TIME_LIMIT_90", {"notify": ["failure", "limit"]}),
     ],
@@ -91,7 +91,7 @@ def test_directives_count_only_above_the_first_command():
     [
         *("--mem=1.5G", "--mem=4GiB", "-t 2h", "--mem=1 --mem-per-cpu=1", "-c x", "-c 0", "gpu", "-J 'a", "--me=1"),
         *("--nodse=2", "-N1 -n4 --ntasks-per-node=2", "-N 300", "-N1 -n 513", "--gres=gpu:1 --gpus-per-node=2"),
-        *("hetjob", "--begin=now+1hour", "-d singleton", "-d afterok:1?afterok:2", "--container=/a", "-m plane=2"),
+        *("hetjob", "--begin=now+1hour", "-d afternotok:1", "-d afterok:1?afterok:2", "--container=/a", "-m plane=2"),
         *("--gres=gpu:a100:1,gpu:v100:1", "--exclusive=user", "-N2 -w a", "--deadline=16:00", "--open-mode=x"),
     ],
 )

@@ -65,6 +65,11 @@ class JobTable:
         select = f"SELECT id, entry_key, since FROM jobs INDEXED BY jobs_by_state WHERE state IN {ACTIVE_STATES}"
         return sorted(self.database.execute(select))
 
+    def active_named(self, user: str, name: str) -> list[tuple[int, int | None]]:
+        """Each one's id and sweep."""
+        select = f"SELECT id, sweep FROM jobs WHERE user = ? AND state IN {ACTIVE_STATES} AND name = ?"
+        return self.database.execute(select, [user, name]).fetchall()
+
     def states(self, ids: Collection[int]) -> dict[int, str]:
         return dict(self.database.execute(f"SELECT id, state FROM jobs WHERE {_AMONG}", [json.dumps(list(ids))]))
 

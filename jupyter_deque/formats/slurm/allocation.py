@@ -39,6 +39,11 @@ class Allocation:
         )
         return get("ntasks") or by_gpus
 
+    def memory_bytes(self, cpus: int, gpus: int) -> int:
+        """On a node where the job has so many. 0 is no limit."""
+        get = self.amounts.get
+        return (get("mem") or get("mem-per-cpu", 0) * cpus or get("mem-per-gpu", 0) * gpus) * 2**20
+
     def on(self, nodes: int) -> Json:
         """As part of a spec. Each node books what the fullest needs."""
         get = self.amounts.get
@@ -48,8 +53,7 @@ class Allocation:
         gpus = max(gpus, tasks * get("gpus-per-task", 0)) or math.ceil(tasks / get("ntasks-per-gpu", math.inf))
         cpus = get("cpus-per-task", 1) * (1 if get("overcommit") else tasks)
         cpus = max(cpus, get("cpus-per-gpu", 0) * gpus, get("mincpus", 0))
-        memory = get("mem") or get("mem-per-cpu", 0) * cpus or get("mem-per-gpu", 0) * gpus
-        resources: Json = {"memory": format_size(memory * 2**20)} if memory else {}
+        resources: Json = {"memory": format_size(memory)} if (memory := self.memory_bytes(cpus, gpus)) else {}
         if self.amounts.keys() & _OF_GPUS:
             resources["gpus"] = gpus
         if self.amounts.keys() & _OF_CPUS:

@@ -16,6 +16,7 @@ from jupyter_deque.payload.slurm import values
 from jupyter_deque.payload.slurm.options import DIRECTIVE, SBATCH, directive, header_end, over
 
 MAX_DIRECTIVE_CHARS = 100_000  # in all
+_JOB_ID = re.compile(r"[0-9]{1,18}(_[0-9]{1,9})?")
 _MEMORY = ("mem", "mem-per-cpu", "mem-per-gpu")
 _GPUS = ("gpus", "gpus-per-node", "gpus-per-task")
 _COUNTS = ("ntasks", "ntasks-per-node", "ntasks-per-gpu", "cpus-per-task", "cpus-per-gpu", "mincpus")
@@ -84,6 +85,10 @@ def has_directives(script: str) -> bool:
     return DIRECTIVE.search(script) is not None
 
 
+def has_srun(script: str) -> bool:
+    return re.search(r"^[^#\n]*\bsrun\b", script, re.MULTILINE) is not None
+
+
 def _echo(name: str, value: object) -> Json:
     return {"slurm": {"variables": {f"SLURM_{name}": str(value)}}}
 
@@ -91,8 +96,8 @@ def _echo(name: str, value: object) -> Json:
 class Directives:
     """A script's `#SBATCH` lines, beneath the `options` of sbatch's command line.
 
-    `queues` and `pools` are those that exist, either of which a partition may name. What depends on the nodes is left
-    to the caller: a count from `allocation`, and the constraint in `given`.
+    `queues` and `pools` are those that exist, either of which a partition may name. What depends on nodes or jobs is
+    left to the caller: a count from `allocation`, the constraint in `given`, and `dependencies`.
     """
 
     def __init__(
@@ -103,6 +108,8 @@ class Directives:
         self._pools = pools
         self._amounts: dict[str, int] = {}
         self.warnings: list[str] = []
+        self.dependencies: list[tuple[str, str]] = []
+        """Each is a field of the spec, and `ID`, `ID_INDEX` or `singleton`."""
         self.spec: Json = {"slurm": {}}
         if unknown := sorted(options.keys() - SBATCH.takes.keys()):
             raise Invalid(f"sbatch has no option --{unknown[0]}.")
@@ -206,7 +213,8 @@ class Directives:
             case "array":
                 return _array(value)
             case "dependency":
-                return _dependency(value)
+                self.dependencies = _dependencies(value)
+                return {}
             case "signal":
                 flags, _, rest = value.rpartition(":")
                 if flags.upper().strip("BR"):
@@ -284,12 +292,12 @@ class Directives:
         return {"gpu_model": model} if model else {}
 
 
-def _dependency(text: str) -> Json:
-    fields, spec = {"afterok": "after", "afterany": "after_any"}, dict[str, list[str]]()
+def _dependencies(text: str) -> list[tuple[str, str]]:
+    fields, found = {"afterok": "after", "afterany": "after_any"}, []
     for item in filter(None, text.lower().split(",")):
-        kind, *ids = ("afterany", item) if item.isdecimal() else item.split(":")
-        if kind not in fields or not ids or not all(job_id.isdecimal() for job_id in ids):
+        kind, *ids = item.split(":") if ":" in item else ("afterany", item)
+        if item != "singleton" and (kind not in fields or not all(map(_JOB_ID.fullmatch, ids))):
             # Starting too early would be worse than not starting.
-            raise ValueError("Deque reads afterok:ID and afterany:ID, joined by commas.")
-        spec.setdefault(fields[kind], []).extend(ids)
-    return spec
+            raise ValueError("Deque reads afterok:ID, afterany:ID and singleton, joined by commas.")
+        found += [(fields[kind], job_id) for job_id in ids]
+    return found

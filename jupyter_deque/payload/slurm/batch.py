@@ -19,7 +19,7 @@ from ..children import exit_code, give_up, start
 from ..frameworks import READY_WITHIN_S, interface_of
 from .files import open_output
 from .server import Server, serve
-from .tasks import write_all
+from .tasks import MARK, processes_of, write_all
 from .values import file_name
 from .wire import JOB_FILE, SOCKET, Json, ask
 
@@ -47,6 +47,8 @@ class Batch:
         job["peers"] = [(peer["address"], peer["ports"][0]) for peer in peers] or [("localhost", 0)]
         self._server = Server(job, self._stopping)
         signal.signal(signal.SIGTERM, lambda *_: self._stopping.set())  # the keeper signals each process by itself
+        for number in (signal.SIGINT, signal.SIGQUIT):  # a container starts with them ignored, so no trap would work
+            signal.signal(number, signal.SIG_DFL)
 
     def run(self, argv: list[str]) -> int:
         job = self._job
@@ -62,10 +64,15 @@ class Batch:
                 return 128 + signal.SIGTERM
         self._set_variables()
         if job["rank"] == 0:
-            return self._run_script(argv)
-        while not self._stopping.is_set() or self._server.steps:
-            time.sleep(0.05)
-        return 128 + signal.SIGTERM
+            code = self._run_script(argv)
+        else:
+            code = 128 + signal.SIGTERM
+            while not self._stopping.is_set():
+                time.sleep(0.2)
+        # What saves its work in its grace needs its step's pipes, and SLURM_TMPDIR.
+        while self._stopping.is_set() and (self._server.has_steps or any(processes_of(job, "batch"))):
+            time.sleep(0.1)
+        return code
 
     def _ask_all(self, request: Json) -> list[Json]:
         answers: list[Json] = []
@@ -85,8 +92,8 @@ class Batch:
     def _name_nodes(self) -> None:
         """Scripts connect to the names in SLURM_JOB_NODELIST. So those are addresses, unless all know each other's."""
         names = [answer["host"] for answer in self._ask_all({"do": "hello"})]
-        is_known = all(answer["resolves"] for answer in self._ask_all({"do": "resolve", "hosts": names}))
-        if not is_known or len(set(names)) < len(names):
+        may_be_known = len(set(names)) == len(names) and not (self._job["is_pod"] and names[1:])
+        if not may_be_known or not all(each["resolves"] for each in self._ask_all({"do": "resolve", "hosts": names})):
             names = [address for address, _ in self._job["peers"]]
         self._ask_all({"do": "name", "names": names})
 
@@ -123,6 +130,7 @@ class Batch:
         if job["warning"]:
             warning = signal.Signals[job["warning"][0]], job["warning"][1]
             signal.signal(WARNING, lambda *_: threading.Thread(target=self._signal, args=warning, daemon=True).start())
+        os.environ[MARK] = "batch"
         # Only on Linux does the keeper find a process outside its first one's group.
         self._script = script = start(
             argv, stdin=stdin, stdout=subprocess.PIPE, stderr=stderr, start_new_session=sys.platform == "linux"
@@ -132,7 +140,8 @@ class Batch:
         serve(_listener(f"{job['sockets']}/{SIGNALS_SOCKET}"), self._on_signal)
         self._copy(script, files)
         code = exit_code(script)
-        if job["rooms"][1:] and self._server.is_ending(0) and not self._stopping.is_set():
+        patience_s = 0.2 if code == 128 + signal.SIGTERM else 0  # the keeper may have reached the script before us
+        if ask(job, 0, {"do": "ending", "patience_s": patience_s})["ending"] and not self._stopping.is_set():
             give_up("One of the job's other nodes has left it.")
         return code
 

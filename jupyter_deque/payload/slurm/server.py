@@ -45,12 +45,16 @@ class Server:
         self._step_ids = itertools.count()
         self._changed = threading.Condition()
         self._launching = threading.Lock()
-        self.steps: dict[int, Tasks] = {}
+        self._steps: dict[int, Tasks] = {}
         """Those that have tasks on this node."""
         self.named = threading.Event()
 
+    @property
+    def has_steps(self) -> bool:
+        return bool(self._steps or self._taken)
+
     def answer(self, connection: socket.socket) -> None:
-        (channel := Channel(connection)).prove(self._job["secret"], is_caller=False)
+        (channel := Channel(connection)).prove(self._job["secret"], self._job["rank"], is_caller=False)
         request = channel.hear()
         channel.say(getattr(self, f"_on_{request['do']}")(request, channel) or {})
 
@@ -70,9 +74,9 @@ class Server:
         return {"stopping": self._stopping.is_set()}
 
     def _on_ending(self, request: Json, _: Channel) -> Json:
-        return {"ending": self.is_ending(request["patience_s"])}
+        return {"ending": self._is_ending(request["patience_s"])}
 
-    def is_ending(self, patience_s: float) -> bool:
+    def _is_ending(self, patience_s: float) -> bool:
         """Keepers don't all stop at once. If another has, this waits for ours, so the script gets no further."""
         if self._stopping.wait(patience_s):
             return True
@@ -87,7 +91,7 @@ class Server:
 
     def _on_signal(self, request: Json, _: Channel) -> None:
         with self._launching:
-            steps = dict(self.steps)
+            steps = dict(self._steps)
         for step, tasks in steps.items():
             if request["step"] in (None, step):
                 tasks.signal(request["signal"])
@@ -101,14 +105,19 @@ class Server:
         tasks = Tasks(self._job, order, channel, self._stopping)
         try:
             with self._launching:
-                self.steps[order["step"]] = tasks
+                self._steps[order["step"]] = tasks
                 channel.say({})
                 if not self._stopping.is_set():
                     tasks.start()
+            (feeder := threading.Thread(target=tasks.feed, daemon=True)).start()
             tasks.attend()
-        finally:
+            channel.say({})
+        except Exception:
             tasks.signal(signal.SIGKILL)
-            del self.steps[order["step"]]
+            raise
+        finally:
+            del self._steps[order["step"]]
+        feeder.join()  # closing a connection with unread input would drop what we have yet to send
 
     def _free(self) -> list[Room]:
         free = list(self._rooms)
@@ -137,7 +146,7 @@ class Server:
             channel.say({"step": step, "shares": shares})
             channel.hear()
         except OSError:
-            if not self.is_ending(0.2):
+            if not self._is_ending(0.2):
                 self.signal_steps(signal.SIGKILL, step)
         finally:
             with self._changed:

@@ -11,18 +11,27 @@ import shutil
 import signal
 import subprocess
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from .wire import EXIT, STDERR, STDOUT, Channel, Json
 
-_MARK = "DEQUE_STEP"
+MARK = "DEQUE_STEP"
 
 
 def write_all(descriptor: int, data: bytes) -> None:
     while data:
         data = data[os.write(descriptor, data) :]
+
+
+def processes_of(job: Json, step: str) -> Iterator[int]:
+    """By their variables, which also finds those in sessions of their own, such as torchrun's workers."""
+    marks = {os.fsencode(f"{MARK}={step}"), os.fsencode(f"DEQUE_SOCKETS={job['sockets']}")}
+    for path in glob.glob("/proc/[0-9]*/environ"):
+        with suppress(OSError):
+            if marks.issubset(Path(path).read_bytes().split(b"\0")):
+                yield int(path.split("/")[2])
 
 
 def _mover(there: list[str], here: list[str]) -> Callable[[str], str]:
@@ -42,20 +51,20 @@ class Tasks:
     def __init__(self, job: Json, order: Json, channel: Channel, stopping: threading.Event) -> None:
         self._job, self._order, self._channel, self._stopping = job, order, channel, stopping
         self._move = _mover(order["places"], job["places"])
-        self._mark = os.urandom(8).hex()
         self._running: dict[int, subprocess.Popen[bytes]] = {}
         self._started: dict[int, subprocess.Popen[bytes]] = {}
         self._pipes = selectors.DefaultSelector()
 
     def _variables(self) -> dict[str, str]:
         """This node's own, with what the script has changed in its node's."""
-        variables = dict(self._job["variables"])
+        variables: dict[str, str] = dict(self._job["variables"])
         for name, parts in self._order["changes"].items():
             if parts is None:
                 variables.pop(name, None)
             else:
                 variables[name] = variables.get(name, "").join(map(self._move, parts))
-        return variables | self._order["variables"] | {_MARK: self._mark}
+        variables.update(self._order["variables"])
+        return variables | {MARK: str(self._order["step"])}
 
     def start(self) -> None:
         order, shared = self._order, self._variables()
@@ -95,7 +104,6 @@ class Tasks:
 
     def attend(self) -> None:
         """Until the tasks have ended. While the job stops, what they started has its grace too."""
-        threading.Thread(target=self._feed, daemon=True).start()
         while self._running:
             is_closing = len(self._pipes.get_map()) < 2 * len(self._running)
             self._copy(0.005 if is_closing else 0.1)
@@ -125,7 +133,7 @@ class Tasks:
         with suppress(OSError):  # srun has gone, and the first node ends the step
             self._channel.send(kind, task, data)
 
-    def _feed(self) -> None:
+    def feed(self) -> None:
         readers = [task["id"] for task in self._order["tasks"] if task["reads"]]
         pipes = {task: process.stdin for task, process in self._started.items() if process.stdin}
         for task in pipes.keys() - readers:
@@ -149,8 +157,6 @@ class Tasks:
         for process in list(self._running.values()):
             with suppress(OSError):
                 os.killpg(process.pid, number)
-        mark = f"{_MARK}={self._mark}".encode()
-        for path in glob.glob("/proc/[0-9]*/environ"):
+        for pid in processes_of(self._job, str(self._order["step"])):
             with suppress(OSError):
-                if mark in Path(path).read_bytes():
-                    os.kill(int(path.split("/")[2]), number)
+                os.kill(pid, number)

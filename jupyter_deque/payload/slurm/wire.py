@@ -56,12 +56,12 @@ class Channel:
     def hear(self) -> Json:
         return dict(json.loads(self.receive().data))
 
-    def prove(self, secret: str, *, is_caller: bool) -> None:
-        """The proofs name their side, so that one can't be sent back as the other."""
+    def prove(self, secret: str, node: int, *, is_caller: bool) -> None:
+        """The proofs name their side and the node that is called, so that they are of no use to anyone else."""
         self.connection.settimeout(PATIENCE_S)
         self.connection.sendall(own := os.urandom(_NONCE_BYTES))
         other = self.read(_NONCE_BYTES)
-        nonces = own + other if is_caller else other + own
+        nonces = b"%d " % node + (own + other if is_caller else other + own)
         proofs = [hmac.digest(secret.encode(), side + nonces, "sha256") for side in (b"node", b"caller")]
         self.connection.sendall(proofs[is_caller])
         if not hmac.compare_digest(self.read(len(proofs[0])), proofs[not is_caller]):
@@ -74,7 +74,7 @@ def call(job: Json, node: int, request: Json) -> Channel:
         (connection := socket.socket(socket.AF_UNIX)).connect(f"{job['sockets']}/{SOCKET}")
     else:
         connection = socket.create_connection(tuple(job["peers"][node]), PATIENCE_S)
-    (channel := Channel(connection)).prove(job["secret"], is_caller=True)
+    (channel := Channel(connection)).prove(job["secret"], node, is_caller=True)
     channel.say(request)
     return channel
 

@@ -1,22 +1,24 @@
-"""A batch script's layer of its job's spec: its directives, with what only the nodes can settle."""
+"""A batch script's layer of its job's spec: its directives, with what only the nodes and other jobs can settle."""
 
 import math
 import os
 import re
-from collections import Counter
 
 from jupyter_deque.controller.jobs.admission.draft import Draft
-from jupyter_deque.formats.slurm.directives import Directive, Directives, has_directives
+from jupyter_deque.formats.slurm.allocation import Allocation
+from jupyter_deque.formats.slurm.directives import Directive, Directives, has_directives, has_srun
 from jupyter_deque.model.base import Json
+from jupyter_deque.model.job import Ref, set_ref
 from jupyter_deque.model.node import Node
 from jupyter_deque.model.spec import Spec, merge
 from jupyter_deque.model.sweep import ARRAY_INDEX
 from jupyter_deque.model.text import listing
+from jupyter_deque.model.units import format_size
+from jupyter_deque.scheduler.capacity import suits
 from jupyter_deque.scheduler.snapshot import Need
 
 MAX_FEATURES = 32
-_WAITS = {"after", "after_any"}
-_OF_A_NEED = ("resources", "placement", "slurm")
+_OF_A_NEED = ("resources", "placement", "distributed", "slurm")
 
 
 def slurm_layer(draft: Draft, template: Json, request: Json) -> Json:
@@ -34,34 +36,72 @@ def slurm_layer(draft: Draft, template: Json, request: Json) -> Json:
         layer = merge(layer, _features(constraint, known.nodes.possible, merge(layer, request)))
     _check_named_nodes(draft, directives)
 
-    def able(part: Json) -> list[Node]:
-        whole = merge(template, part, request)
-        need = Need.of(Spec.parse({key: whole[key] for key in _OF_A_NEED if key in whole}))
-        return known.nodes.able(need._replace(where=need.where._replace(exclusive=False)))
-
-    counts = directives.allocation.node_counts()
-    most = len(known.nodes.at_most(Need(nodes=counts[-1])))
-    parts = (merge(layer, directives.allocation.on(count)) for count in counts if count <= most)
-    layer = next(filter(able, parts), merge(layer, directives.allocation.on(counts[0])))
-    nodes = merge(template, layer, request).get("distributed", {}).get("nodes", 1)
-    if layer["slurm"].get("exclusive") and (candidates := able(layer)):
-        layer = merge(layer, _whole_node(candidates, nodes))
+    layer = _with_allocation(draft, directives.allocation, template, layer, request)
+    whole = merge(template, layer, request)
     if "warning" in request:
         layer = merge(layer, {"slurm": {"warns": None}})
-    if cpus := Spec.parse(request).resources.given().get("cpus"):
-        tasks = math.ceil(layer["slurm"].get("tasks", 0) / nodes) or layer["slurm"].get("tasks_per_node", 1)
-        layer = merge(layer, {"slurm": {"cpus_per_task": max(int(cpus // tasks), 1), "exclusive": False}})
-    if not merge(template, layer, request).get("name"):
+    elif layer["slurm"].get("warns") == "steps" and script and not has_srun(script):
+        draft.warn(f"As in Slurm, --signal goes to what srun starts, and {name} has no srun. B: signals its shell.")
+    if not whole.get("name"):
         layer = merge(layer, {"slurm": {"variables": {"SLURM_JOB_NAME": name[:200]}}})
-    waits = {field: [_array_or_job(draft, ref) for ref in layer[field]] for field in layer.keys() & _WAITS}
-    return layer | waits
+    for field, given in directives.dependencies:
+        try:
+            refs = _namesakes(draft, whole) if given == "singleton" else [_array_or_job(draft, given)]
+        except ValueError as error:
+            raise directives.given["dependency"].refusal(str(error)) from None
+        layer.setdefault(field, []).extend(refs)
+    return layer
 
 
-def _array_or_job(draft: Draft, job_id: int) -> int | str:
+def _with_allocation(draft: Draft, allocation: Allocation, template: Json, layer: Json, request: Json) -> Json:
+    """On the fewest nodes that could hold it."""
+    known = draft.known.nodes
+
+    def spec_of(part: Json) -> Spec:
+        return Spec.parse({key: value for key, value in merge(template, part, request).items() if key in _OF_A_NEED})
+
+    def need_of(part: Json) -> Need:
+        need = Need.of(spec_of(part))
+        return need._replace(where=need.where._replace(exclusive=False))
+
+    def able(part: Json) -> list[Node]:
+        return known.able(need_of(part)._replace(nodes=1))
+
+    counts = allocation.node_counts()
+    most = len(known.at_most(Need(nodes=counts[-1])))
+    parts = (merge(layer, allocation.on(count)) for count in counts if count <= most)
+    fitting = (part for part in parts if able(part) and not known.why_never(need_of(part)))
+    layer = next(fitting, merge(layer, allocation.on(counts[0])))
+    spec, slurm = spec_of(layer), layer["slurm"]
+    nodes = spec.distributed.nodes
+    if "cpus" in request.get("resources", {}):  # they are the tasks' to share
+        tasks = math.ceil(slurm.get("tasks", 0) / nodes) or slurm.get("tasks_per_node", 1)
+        return merge(layer, {"slurm": {"cpus_per_task": max(int(spec.resources.cpus // tasks), 1), "exclusive": False}})
+    if slurm.get("exclusive") and (candidates := able(layer)):
+        return merge(layer, {"resources": _whole_node(candidates, spec, allocation)})
+    return layer
+
+
+def _array_or_job(draft: Draft, given: str) -> Ref:
     """An array's id, which is its first job's too, stands for all its jobs."""
-    jobs = draft.known.jobs
-    is_array = jobs.find_set(job_id) and (first := jobs.find(job_id)) and ARRAY_INDEX in first.spec.parameters
-    return f"s{job_id}" if is_array else job_id
+    job_id, _, index = given.partition("_")
+    request = draft.known.jobs.set_table.request(int(job_id))
+    indices = request.pattern.request.get("sweep", {}).get(ARRAY_INDEX) if request else None
+    if not index:
+        return set_ref(int(job_id)) if indices else int(job_id)
+    if not isinstance(indices, list) or int(index) not in indices:
+        raise ValueError(f"There is no array {job_id} with the index {index}.")
+    return int(job_id) + indices.index(int(index))
+
+
+def _namesakes(draft: Draft, spec: Json) -> list[Ref]:
+    """The caller's active jobs of its name."""
+    if spec.get("sweep"):
+        raise ValueError("An array's jobs take turns with --array=…%1.")
+    jobs, user, parsed = draft.known.jobs, draft.caller.name, Spec.parse(spec)
+    name = parsed.name or parsed.default_name()
+    sets = [set_ref(one.id) for one in jobs.active.sets.values() if (one.user, one.name) == (user, name)]
+    return [*sets, *(set_ref(sweep) if sweep else job_id for job_id, sweep in jobs.table.active_named(user, name))]
 
 
 def _check_named_nodes(draft: Draft, directives: Directives) -> None:
@@ -74,14 +114,16 @@ def _check_named_nodes(draft: Draft, directives: Directives) -> None:
                 raise directives.given[option].refusal(f'There is no node "{name}". The nodes are: {listing(nodes)}.')
 
 
-def _whole_node(candidates: list[Node], nodes: int) -> Json:
+def _whole_node(candidates: list[Node], spec: Spec, allocation: Allocation) -> Json:
     """The smallest kind of which there are enough. Other people's pods keep what they have."""
-    kinds = Counter[tuple[int, float]]()
+    need, kinds = Need.of(spec), dict[tuple[int, float], list[Node]]()
     for node in candidates:
         cpus = max(math.floor(node.cpus - node.outside_cpus), 1) if node.takes_pods else node.cpus
-        kinds[len(node.gpus), cpus] += nodes if node.planned else 1
-    gpus, cpus = min(kinds, key=lambda kind: (kinds[kind] < nodes, kind))
-    return {"resources": {"gpus": gpus, "cpus": cpus}}
+        kind = sum(suits(gpu, need) for gpu in node.gpus), cpus
+        kinds.setdefault(kind, []).extend([node] * (need.nodes if node.planned else 1))
+    gpus, cpus = min(kinds, key=lambda kind: (len(kinds[kind]) < need.nodes, kind))
+    memory = min(allocation.memory_bytes(int(cpus), gpus), *(node.memory_bytes for node in kinds[gpus, cpus]))
+    return {"gpus": gpus, "cpus": cpus} | ({"memory": format_size(memory)} if memory else {})
 
 
 def _features(constraint: Directive, nodes: list[Node], spec: Json) -> Json:
