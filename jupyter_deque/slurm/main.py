@@ -18,6 +18,9 @@ def main(command: str, words: list[str]) -> int:
     except (DequeError, ValueError) as error:  # which is how `payload.slurm` refuses a value
         print(f"{command}: error: {printable(str(error))}", file=sys.stderr)
         return 1
+    except ModuleNotFoundError as error:  # to read a job's requirements or project, say
+        print(f"{command}: error: this image lacks {error.name}. Add that, or run this outside it.", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:  # as in `squeue | head`

@@ -90,6 +90,10 @@ def _named_jobs(connection: Connection, text: str) -> list[SlurmJob]:
     return [job for jobs in found for job in jobs]
 
 
+def _own_hosts() -> str:
+    return os.environ.get("SLURM_JOB_NODELIST") or os.environ.get("SLURM_NODELIST", "")
+
+
 def _show_hosts(what: str, text: str) -> None:
     text = read_text(text) if text.startswith("/") else text
     if not (hosts := values.hosts(text)):
@@ -104,7 +108,7 @@ def _show(words: list[str], *, on_one_line: bool) -> None:
     what, *names = [*words[0].split("=", 1), *words[1:]] if words else [""]
     what, text = what.lower(), " ".join(names)
     if what in ("hostname", "hostnames", "hostlist", "hostlistsorted"):
-        _show_hosts(what, text if names or "list" in what else os.environ.get("SLURM_JOB_NODELIST", ""))
+        _show_hosts(what, text if names or "list" in what else _own_hosts())
     elif what in ("job", "jobs", "jobid"):
         jobs = _named_jobs(connect(), text) if names else list(finding.newest(connect(), None))[::-1]
         _print(map(_job_record, folded(jobs)), on_one_line=on_one_line)

@@ -134,6 +134,23 @@ sys.exit(attempt == 1)
     assert deque.json("history", job_id) == rows
 
 
+def test_a_batch_script_asks_about_itself_and_submits_the_next(deque):
+    script = """#!/bin/sh
+#SBATCH --job-name=first
+squeue -h -j $SLURM_JOB_ID -o '%j is %T'
+echo "made by $SLURM_JOB_NAME" >made.txt
+sbatch -d afterok:$SLURM_JOB_ID --wrap 'cat made.txt; sacct -nP -o state -j '$SLURM_JOB_ID
+"""
+    deque.write("batch/first.sh", script)
+    deque.write("batch/.gitignore", "*.out")
+    first = deque.until(deque.submit("-t", "it", "first.sh", cwd=deque.work / "batch"), timeout=200)
+    assert first["state"] == "succeeded", deque.log(first["id"])
+    assert {"first is RUNNING", f"Submitted batch job {first['id'] + 1}"} <= set(deque.log(first["id"]).splitlines())
+    second = deque.until(first["id"] + 1, "succeeded", timeout=200)
+    assert "made by first\nCOMPLETED\n" in deque.log(second["id"])
+    assert second["spec"]["environment"]["image"] == first["spec"]["environment"]["image"]
+
+
 def test_a_notebook_gets_its_parameters(deque):
     deque.write("a.ipynb", notebook("print('twice', 2 * n)"))
     job_id = deque.submit("-t", "it", "-p", "n=21", "a.ipynb")

@@ -18,16 +18,8 @@ _STANDARD_LIBRARY_ONLY = (
     "node/pod/*.py",
     *(f"node/{name}.py" for name in ("__init__", "accounts", "file_server", "folders", "job_files", "keepers")),
     *(f"node/{name}.py" for name in ("input_copies", "lay_out", "left_out", "meter", "outputs", "sockets")),
-    *(f"formats/{name}.py" for name in ("__init__", "files")),
-    *(f"model/{name}.py" for name in ("__init__", "errors", "text")),
-    # Slurm's commands, and what they need to submit a job.
-    "slurm/*.py",
-    "submit/*.py",
-    *(f"client/{name}.py" for name in ("__init__", "cache", "code_upload", "connection", "following", "freezing")),
-    *(f"client/{name}.py" for name in ("from_job", "inputs", "sources", "submission", "tunnel", "uploading")),
-    *(f"transport/{name}.py" for name in ("__init__", "home")),
-    "formats/paths.py",
-    *(f"model/{name}.py" for name in ("credentials", "git_url", "raw_spec", "source_files", "units", "version")),
+    # Slurm's commands, and what submits a job. A pod imports only those of them that need no library.
+    *(f"{package}/*.py" for package in ("slurm", "client", "submit", "transport", "formats", "model")),
 )
 
 
