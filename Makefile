@@ -14,7 +14,7 @@ PANEL_SOURCES := labextension/tsconfig.json \
 	$(shell find labextension/src labextension/style labextension/schema -name generated -prune -o -type f -print)
 API_SOURCES := $(wildcard $(addprefix jupyter_deque/,model/*.py protocol/*.py controller/api/*.py))
 
-.PHONY: test-machines test-gpu bench-fences bench-lending bench-code bench-search bench-history chaos reference frameworks bench-scale bench-stalls bench-cluster bench-panel help lab test quick lint format bench types build screenshot
+.PHONY: test-machines test-gpu bench-fences bench-lending bench-code bench-search bench-pilots bench-history chaos reference frameworks bench-scale bench-stalls bench-cluster bench-panel help lab test quick lint format bench types build screenshot
 .DELETE_ON_ERROR:
 
 help: ## List these targets
@@ -79,6 +79,9 @@ bench-code: $(INSTALLED) ## Measure what storing a job's source adds to its subm
 
 bench-search: $(INSTALLED) ## Measure what a search finds for its steps, beside random search and Optuna
 	.venv/bin/python -m benchmarks.search
+
+bench-pilots: $(INSTALLED) ## Measure short jobs and a kernel through a Slurm pilot, beside plain sbatch. Needs root
+	.venv/bin/python -m benchmarks.pilots
 
 bench-history: $(INSTALLED) ## Measure a job that reports a million points
 	.venv/bin/python -m benchmarks.history

@@ -56,6 +56,9 @@ def agent_command(parser: Parser) -> Run:
         parser.add_argument("--token", help="default: $DEQUE_TOKEN, which unlike a flag is hidden from `ps`"),
         *add_host_flags(parser),
         parser.add_argument("--socket", type=absolute, metavar="PATH", help="where local users reach Deque"),
+        parser.add_argument(
+            "--leave-after", metavar="DURATION", help="end after so long with no job and no controller"
+        ),
         parser.add_argument("--config", type=absolute, metavar="FILE", help="also read this .py or .json file"),
     ]
     parser.add_argument("--help-config", action="store_true", help="print every setting, as a deque_config.py")

@@ -16,6 +16,7 @@ from jupyter_deque.model.node import Node, NodeMode
 from jupyter_deque.model.probe import Probe, ProbeResult
 from jupyter_deque.node.accounts import Account, account_of_uid
 from jupyter_deque.node.containers import Containers
+from jupyter_deque.node.ending import is_ending
 from jupyter_deque.node.enforcement import Enforcer
 from jupyter_deque.node.folders import is_short_of_space, remove_tree
 from jupyter_deque.node.gpus import GpuWatcher
@@ -235,7 +236,9 @@ class Machine:
             task.uses = order.launch.builds
             task.build = order.place.name if order.place.kind == "builds" else None
             try:
-                if self._has_lost(task.gpu_ids):
+                if is_ending(self.home):
+                    task.call_off(ended("gpu_taken", f"{order.node} had ended before it could start."))
+                elif self._has_lost(task.gpu_ids):
                     task.call_off(ended("gpu_taken", f"Its GPU on {order.node} went bad before it could start."))
                 elif folder.task():
                     self._keepers.start(folder)

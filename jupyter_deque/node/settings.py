@@ -145,4 +145,10 @@ class Host(Configurable):
 
 class Agent(Host):
     url = Unicode(help="The controller's address, such as https://head:8470.").tag(config=True)
+    leave_after = Amount(
+        parse_duration,
+        None,
+        help="""End once it has had neither a job nor its controller for this long, so that a script can switch a rented
+        machine off. Unset: never.""",
+    )
     token = Unicode(help="From `deque token create --agent`. Keep the file that holds it private.").tag(config=True)

@@ -71,7 +71,7 @@ class Pools:
             raise Forbidden(f"Pool {name} is {old.owner}'s own. Choose another name.")
         if caller.admin:
             return
-        if not (old.owner or changes.get("slurm")):
+        if not old.owner and changes.get("slurm") is None:
             caller.require_admin("change a pool")
         if not self.is_open_to_users:
             raise Forbidden("Only an admin may add a Slurm pool here. One can allow it with the setting `user_pools`.")

@@ -30,7 +30,7 @@ from jupyter_deque.transport.background import spawn
 Verb = Literal["add", "remove", "list"]
 LONGEST_BACKOFF_S = {"add": 900, "remove": 900, "list": 300}
 LIST_EVERY_S, SOONEST_LIST_S = 60, 0.5
-"""After news it lists soon, and then twice as late each time."""
+"""After news it lists soon, and then four times as late each time, until all its machines run."""
 SAME_END_S = 10
 log = logging.getLogger(__name__)
 
@@ -54,6 +54,8 @@ class _Supply:
     is_emptying: bool = False
     listed_at: float = -math.inf
     list_pause_s: float = 0
+    news: int = 0
+    """How often there has been a reason to list."""
 
     def due(self, verb: Verb) -> float:
         if verb in self.trouble:
@@ -162,6 +164,7 @@ class Scaler:
 
     def _list_soon(self, pool: str) -> None:
         if supply := self._supplies.get(pool):
+            supply.news += 1
             supply.list_pause_s = SOONEST_LIST_S if supply.provisioner.can_list else 0
             self.wakeup.wake()
 
@@ -185,7 +188,7 @@ class Scaler:
                 self._mended(pool.name, supply, "list")
             elif not supply.is_listing and now >= supply.due("list"):
                 supply.is_listing, supply.listed_at = True, now
-                supply.list_pause_s = min(max(2 * supply.list_pause_s, SOONEST_LIST_S), LIST_EVERY_S)
+                supply.list_pause_s = min(max(4 * supply.list_pause_s, SOONEST_LIST_S), LIST_EVERY_S)
                 spawn(self._list(pool, supply, settled))
             times += [supply.due("add"), supply.due("remove"), supply.due("list") if settled else 0]
         return [at for at in times if at > now]
@@ -260,7 +263,7 @@ class Scaler:
         if not node and machine.state != "queued":
             is_coming = machine.state == "running"  # one that is ending says why once it has gone
             return self._running_since.setdefault(name, now) + pool.join_timeout if is_coming else math.inf
-        if not node and _is_awaited(_as_planned(pool, record), snapshot()):
+        if _is_awaited(node or _as_planned(pool, record), snapshot()):
             self._idle_since.pop(name, None)
             return math.inf
         idle_until = self._idle_since.setdefault(name, now) + max(pool.idle_period, 1)
@@ -326,10 +329,12 @@ class Scaler:
         self._have_worked.discard(name)
 
     async def _list(self, pool: Pool, supply: _Supply, records: list[NodeRecord]) -> None:
-        before = dict(supply.machines)
+        before, news = dict(supply.machines), supply.news
         try:
             machines = await supply.provisioner.list(records)
             self._mended(pool.name, supply, "list")
+            if supply.news == news and all(machine.state == "running" for machine in machines.values()):
+                supply.list_pause_s = LIST_EVERY_S
             for name, machine in machines.items():
                 if name in self.nodes.records.entries and name not in self._calls:
                     self._note(pool, supply, self.nodes.record(name), machine)
@@ -375,6 +380,9 @@ def _as_planned(pool: Pool, record: NodeRecord) -> Node:
 
 
 def _is_awaited(node: Node, snapshot: Snapshot) -> bool:
+    """By any job if it is queued itself, and by a gang whose other nodes may be, if it is a pilot that runs."""
     assert snapshot.is_eligible
-    needs = (need for shape in snapshot.waiting for need in shape.needs)
+    if not node.planned and not node.ends_at:
+        return False
+    needs = (need for shape in snapshot.waiting for need in shape.needs if node.planned or need.nodes > 1)
     return any(Capacity(node).fits(need) and snapshot.is_eligible(need, node) for need in needs)

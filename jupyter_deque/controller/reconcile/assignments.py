@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -132,6 +133,8 @@ class Assignments:
         if job.suspension:
             runs_from = job.suspension.since + (job.spec.cull_after or 0)
         ends_by = runs_from + order.time_limit_s + job.spec.grace_period
+        if self.nodes.record(task.node).ends_at:  # its provisioner will tell what became of it, however late
+            ends_by = math.inf
         backend = self.backends.answering_for(binding).name
         return Assignment(order=order, backend=backend, staging=staging, pod=pod, ends_by=ends_by)
 

@@ -108,6 +108,8 @@ class App:
             asyncio.get_running_loop().add_signal_handler(number, joining.cancel)
         try:
             spawn(serve_relay(self._home.listen(self._settings.socket), self._uplink))
+            if after_s := self._settings.leave_after:
+                spawn(self.until_abandoned(after_s, first_s=0)).add_done_callback(lambda _: joining.cancel())
             await joining
         except asyncio.CancelledError:
             log.info("Stopped. Running jobs go on.")

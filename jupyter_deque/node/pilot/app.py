@@ -19,15 +19,14 @@ from jupyter_deque.node.agent.app import App
 from jupyter_deque.node.agent.uplink import BridgedUplink
 from jupyter_deque.node.configuration import settings_from
 from jupyter_deque.node.driver import Driver, is_installed
-from jupyter_deque.node.ending import is_ending, note_ending, runs_tasks
+from jupyter_deque.node.ending import note_ending, runs_tasks
 from jupyter_deque.node.home import Home
 from jupyter_deque.node.logs import start_logging
-from jupyter_deque.node.machine import Machine, _Ordered
+from jupyter_deque.node.machine import Machine
 from jupyter_deque.node.pilot.allocation import allocation
 from jupyter_deque.node.pilot.bridge import bridge, socket_in
 from jupyter_deque.node.pilot.login import SETTINGS, STARTED, outside_slurm
 from jupyter_deque.node.settings import Agent, MachineSettings
-from jupyter_deque.node.task import ended
 from jupyter_deque.protocol.tasks import Order
 from jupyter_deque.transport.background import start
 
@@ -59,11 +58,6 @@ class PilotMachine(Machine):
 
     def sync(self, orders: Mapping[str, Order]) -> None:
         super().sync({key: self._with_variables(order) for key, order in orders.items()})
-
-    def _begin(self, entry: _Ordered) -> None:
-        if is_ending(self.home):
-            entry.task.call_off(ended("gpu_taken", f"{entry.order.node} had ended before it could start."))
-        super()._begin(entry)
 
     def _with_variables(self, order: Order) -> Order:
         if not order.launch or order.launch.container:

@@ -80,7 +80,11 @@ def _implied_environment(draft: Draft, spec: Spec) -> OwnEnvironment | None:
     if not implied or implied.kind == "script":
         return implied if implied and implied.path == spec.file else None
     is_templates_kernel = spec.kind in ("kernel", "cell") or (spec.is_notebook and spec.kernel == "python3")
-    return implied if is_templates_kernel and not spec.environment.image else None
+    if not is_templates_kernel or spec.environment.image:
+        return None
+    # Whoever names a cluster's Python has said what kernels get there, where packages are often out of reach.
+    pools = (draft.known.nodes.pool(node.pool) for node in draft.known.nodes.able(draft.need(spec)))
+    return None if all(pool.slurm and (pool.slurm.python or pool.slurm.setup) for pool in pools) else implied
 
 
 def _find_environment(
