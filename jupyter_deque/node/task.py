@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from jupyter_deque.node.ending import with_eviction
+from jupyter_deque.node.folders import remove_tree
 from jupyter_deque.node.keeper import processes
 from jupyter_deque.node.keeper.cgroups import Cgroup
 from jupyter_deque.node.keeper.folder import TaskFolder, send, try_lock
@@ -91,6 +92,6 @@ class KeptTask:
 
     def _forget_command(self) -> None:
         if task := self.folder.task():  # nothing else names that folder
-            shutil.rmtree(task["sockets"], ignore_errors=True)
+            remove_tree(task["sockets"])
         with suppress(FileNotFoundError):
             os.unlink(os.path.join(self.folder.path, "task.json"))

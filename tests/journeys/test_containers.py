@@ -177,6 +177,25 @@ def keepers(deque):
     return [process for process in deque.processes() if process.info["name"] == "deque-keeper"]
 
 
+@pytest.mark.parametrize("engine", ["docker", "rootless-podman"], indirect=True)
+def test_a_batch_script_has_steps_and_its_signal_in_a_container_and_says_if_it_needs_python(engine, user):
+    task = 'trap "echo warned; exit" USR1; touch $SLURM_TMPDIR/a; echo up; while :; do sleep 0.1; done'
+    user.write("job.sh", f"#SBATCH -n2 -t 10 --signal=USR1@3600 -o steps.out\nsrun -l bash -c '{task}'")
+    job_id = user.submit("--image", engine.image, "job.sh")
+    wait_for(lambda: user.log(job_id).count("up") == 2, lambda: user.log(job_id))
+    user("extend", job_id, "1m")  # which earns another warning
+    user.until(job_id)
+    assert sorted((user.work / "steps.out").read_text().splitlines()) == ["0: up", "0: warned", "1: up", "1: warned"]
+
+    (user.work / "tools").mkdir()
+    (user.work / "tools/mkdir").symlink_to("/bin/mkdir")
+    (user.work / "tools/bash").symlink_to("/bin/bash")
+    bare = ("--image", engine.image, "-e", f"PATH={user.work}/tools")
+    assert "needs python3, 3.9 or later, for srun" in user.until(user.submit(*bare, "job.sh"), "failed")["reason"]
+    user.write("job.sh", "#SBATCH -c2\n[ -d $SLURM_TMPDIR ] && echo $SLURM_CPUS_PER_TASK")
+    assert user.succeed(*bare, "job.sh") == "2\n"
+
+
 def test_no_container_is_left_by_a_dead_keeper_or_an_early_cancel(engine, admin, user):
     job_id = user.submit("--image", engine.image, "--", "echo ready; sleep 999")
     user.until_logged(job_id, "ready")

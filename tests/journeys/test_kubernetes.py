@@ -1,5 +1,6 @@
 """Kubernetes pools, on a real cluster of two nodes with four declared GPUs each."""
 
+import ipaddress
 import json
 import os
 import subprocess
@@ -463,6 +464,19 @@ def test_a_claim_of_the_pools_uid_works_and_a_job_sees_only_its_own_folders(clou
     deque("pool", "set", "cloud", "--claim", "open")
     deque.until(as_another_uid(), "succeeded")
     deque.succeed(*SMALL, "--", "true")
+
+
+def test_a_batch_script_starts_tasks_in_all_its_pods(cloud):
+    deque = cloud.start()
+    task = 'echo "task $SLURM_PROCID on $DEQUE_RANK has $CUDA_VISIBLE_DEVICES, $SLURMD_NODENAME of $SLURM_NODELIST"'
+    deque.write("job.sh", f"#SBATCH -N2 --ntasks-per-node=2 --gpus-per-task=1 -O\nsrun sh -c '{task}' | sort")
+    job_id = deque.submit("job.sh")
+    deque.until(job_id, "succeeded", timeout=200)
+    deque("fetch", job_id, "out")
+    lines = (deque.work / f"out/work/slurm-{job_id}.out").read_text().splitlines()
+    hosts = lines[0].split()[-1]
+    addresses = [ipaddress.ip_address(host) for host in hosts.split(",")]
+    assert lines == [f"task {n} on {n // 2} has {n % 2}, {addresses[n // 2]} of {hosts}" for n in range(4)]
 
 
 def test_gpu_use_comes_from_prometheus(cloud, tmp_path):

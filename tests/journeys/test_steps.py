@@ -66,7 +66,8 @@ def test_output_files_come_back_from_a_node_without_the_folder(deque):
 
 
 def test_only_the_job_starts_steps_and_they_have_its_grace_and_end_with_it(deque):
-    task = 'trap "sleep 1; cat $SLURM_TMPDIR/state; exit 0" TERM; echo saved >$SLURM_TMPDIR/state; sleep 999 & echo up $!; wait'
+    task = 'trap "sleep 1; cat $SLURM_TMPDIR/state; exit 0" TERM; echo saved >$SLURM_TMPDIR/state'
+    task += "; sleep 999 & echo up $!; wait"
     body = f"echo $DEQUE_SOCKETS >sockets.txt; srun -K -o steps.txt bash -c '{task}' >/dev/null 2>&1"
     job_id = deque.submit(script(deque, TWO, f"{body}\necho went on"))
     wait_for(lambda: deque.log(job_id).count("up ") == 2, lambda: deque.log(job_id))
