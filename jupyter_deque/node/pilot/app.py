@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import shutil
 import signal
 import socket
 import sys
@@ -71,7 +72,8 @@ def _agent(home: Path, told: Json, offered: Json) -> App:
     for name in os.environ.keys() - (variables.keys() - {"PYTHONPATH", "PYTHONHOME"}):
         del os.environ[name]
     variables["PATH"] = f"{os.path.dirname(told['python'])}:{variables.get('PATH', os.defpath)}"
-    settings = settings_from(Agent, {"node_name": told["name"], **offered})
+    engine = shutil.which("apptainer") or ""  # before Docker, whose containers would be outside Slurm's job
+    settings = settings_from(Agent, {"node_name": told["name"], "container_engine": engine, **offered})
     start_logging("", settings.node_name)
     address = socket.gethostname()
     with suppress(OSError):

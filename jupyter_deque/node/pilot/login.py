@@ -31,7 +31,7 @@ from typing import Any
 from jupyter_deque.transport.multiplex import Multiplexer
 
 SETTINGS, STARTED, LOG = "pilot.json", "started", "pilot.log"
-_KEPT_IN_A_HOME = ("builds", "content", "homes", "lock")
+_KEPT_IN_A_HOME = ("builds", "content", "homes", "images", "lock")
 _OF_A_JOB = ("SLURM_", "SLURMD_", "SRUN_", "SQUEUE_", "SCANCEL_", "SINFO_", "PMI_", "PMIX_", "DEQUE_")
 _OF_THE_SITE = ("SLURM_CONF", "SLURM_CONF_SERVER")
 _OF_GPUS = ("CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "ROCR_VISIBLE_DEVICES", "ZE_AFFINITY_MASK")
