@@ -25,7 +25,8 @@ def command_inputs(context: LaunchContext) -> dict[str, str]:
     else:
         scripts = launchers(layout.shell, quote(layout.python), os.path.dirname(layout.payload))
     programs = {f"bin/{name}": text for name, text in scripts.items()}
-    return programs | module_inputs(context) | {"token": context.job.token}
+    script = {"batch-script": file.text} if file else {}
+    return programs | script | module_inputs(context) | {"token": context.job.token}
 
 
 def command_lines(context: LaunchContext) -> list[str]:

@@ -5,14 +5,18 @@ from __future__ import annotations
 import os
 import re
 import signal
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
+from typing import Any
 
 from jupyter_deque.client.connection import Connection
 from jupyter_deque.client.from_job import JobConnection, connect
 from jupyter_deque.formats.files import read_text
 from jupyter_deque.model.credentials import JOB_TOKEN_FILE
 from jupyter_deque.model.errors import Invalid, Unreachable
+from jupyter_deque.model.units import parse_duration
 from jupyter_deque.payload.reporting import tell_deque
 from jupyter_deque.payload.slurm import values
 from jupyter_deque.slurm import finding, notation
@@ -22,7 +26,7 @@ from jupyter_deque.slurm.nodes import SlurmNode, all_nodes
 from jupyter_deque.slurm.notation import duration, moment, size
 from jupyter_deque.slurm.tables import one_line
 
-_SUPPORTED = "show hostnames, show hostlist, show job, show node, hold, release, requeue, update and ping"
+_SUPPORTED = "show hostnames|hostlist|job|node|partition, hold, release, requeue, update, write batch_script and ping"
 _REQUEUE_PATIENCE_S = 10
 Record = list[dict[str, object]]
 """A line for each dict. A value of None is left out."""
@@ -73,6 +77,17 @@ def _node_record(node: SlurmNode) -> Record:
     ]
 
 
+def _partition_record(queue: dict[str, Any], nodes: list[SlurmNode]) -> Record:
+    limit = duration(parse_duration(queue["max_time"]), in_full=True) if queue["max_time"] else "UNLIMITED"
+    return [
+        {"PartitionName": queue["name"]},
+        {"Default": "YES" if queue["name"] == "default" else "NO"},
+        {"MaxTime": limit},
+        {"Nodes": notation.host_list(node.name for node in nodes) or "(null)"},
+        {"State": "UP", "TotalCPUs": sum(node.cpus for node in nodes), "TotalNodes": len(nodes)},
+    ]
+
+
 def _print(records: Iterable[Record], *, on_one_line: bool) -> None:
     for record in records:
         lines = (
@@ -119,6 +134,13 @@ def _show(words: list[str], *, on_one_line: bool) -> None:
         if unknown := [name for name in values.hosts(text) if name not in nodes]:
             raise Invalid(f"Node {unknown[0][:80]} not found. See them with: sinfo -N")
         _print((_node_record(nodes[name]) for name in values.hosts(text) or nodes), on_one_line=on_one_line)
+    elif what in ("part", "partition", "partitions", "partitionname"):
+        connection = connect()
+        queues = [queue for queue in connection.request("GET", "queues") if text in ("", queue["name"])]
+        if not queues:
+            raise Invalid(f"Partition {text[:80]} not found. See them with: sinfo")
+        every_node = all_nodes(connection)
+        _print((_partition_record(queue, every_node) for queue in queues), on_one_line=on_one_line)
     else:
         raise Invalid(f'"show {what[:40]}" is not supported. Deque\'s scontrol has {_SUPPORTED}.')
 
@@ -134,6 +156,22 @@ def _requeue_own_job() -> None:
     tell_deque(requeue=True)
     with suppress(Unreachable):
         JobConnection(_REQUEUE_PATIENCE_S).request("POST", f"jobs/{os.environ['DEQUE_JOB_ID']}/requeue")
+
+
+def _write_script(words: list[str]) -> None:
+    """Scripts do this to keep their own text beside their results."""
+    if not 2 <= len(words) <= 3 or words[0].lower() != "batch_script" or not _is_own_id(words[1]):
+        raise Invalid("Only a job can write its script, with: scontrol write batch_script $SLURM_JOB_ID [FILE|-]")
+    if not (copy := Path(os.environ[JOB_TOKEN_FILE]).with_name("batch-script")).exists():
+        raise Invalid("This job has a command, and no script. See it with: deque show ID")
+    if (name := [*words, f"slurm-{os.environ['DEQUE_JOB_ID']}.sh"][2]) == "-":
+        sys.stdout.buffer.write(copy.read_bytes())
+        return
+    try:
+        Path(name).write_bytes(copy.read_bytes())
+    except OSError as error:
+        raise Invalid(f"Cannot write {name}: {error.strerror}. Name another file, or - to print it.") from None
+    print(f"batch script for job {os.environ['DEQUE_JOB_ID']} written to {name}")
 
 
 def _act(verb: str, text: str) -> None:
@@ -169,7 +207,7 @@ def _update(words: list[str]) -> None:
 
 
 def main(words: list[str]) -> None:
-    given = Arguments("scontrol", "a|all o|oneliner Q|quiet", words, takes_words=True)
+    given = Arguments("scontrol", "a|all d|details o|oneliner Q|quiet", words, takes_words=True)
     verb, *rest = given.words or [""]
     ids = re.sub(r"(?i)\bjob(id)?[= ]", "", " ".join(rest))
     match verb.lower():
@@ -183,6 +221,8 @@ def main(words: list[str]) -> None:
             _act("hold", ids)
         case "update":
             _update(rest)
+        case "write":
+            _write_script(rest)
         case "ping":
             print(f"Slurmctld(primary) at {connect().request('GET', 'status')['host']} is UP")
         case _:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 from typing import Any, NamedTuple
 
 from jupyter_deque.client.from_job import connect
@@ -14,10 +15,16 @@ from jupyter_deque.slurm.nodes import SlurmNode, all_nodes
 from jupyter_deque.slurm.notation import duration, host_list
 from jupyter_deque.slurm.tables import Field, by_letters, by_names
 
-_OPTIONS = "a|all O|columns= e|exact o|format= N|node n|nodes= h|noheader p|partition= s|summarize t|states="
+_OPTIONS = """
+    a|all O|columns= e|exact o|format= R|list-reasons l|long N|node n|nodes= h|noheader p|partition= s|summarize
+    t|states=
+"""
 _DEFAULT = "%9P %.5a %.10l %.6D %.6t %N"
 _BY_NODE = "%#N  %.6D %.9P %6t"
 _SUMMARY = "%9P %.5a %.10l %.16F %N"
+_LONG = "%9P %.5a %.10l %.10s %.4r %.8h %.10g %.6D %.11T %N"
+_LONG_BY_NODE = "%#N  %.6D %.9P %.11T %4c %.8z %.6m %.8d %.6w %.8f %20E"
+_REASONS = "%20E %9u %19H %N"
 _CODES = {"idle": "idle", "mixed": "mix", "allocated": "alloc", "down": "down", "draining": "drng", "drained": "drain"}
 
 
@@ -68,6 +75,16 @@ FIELDS = [
     Field("G", "Gres", "GRES", lambda row: row.nodes[0].gres),
     Field("", "GresUsed", "GRES_USED", lambda row: f"gpu:{row.nodes[0].used_gpus}"),
     Field("", "AllocMem", "ALLOCMEM", lambda row: row.nodes[0].used_mebibytes),
+    # Deque has no such settings or facts. They keep the columns of --long and --list-reasons in their places.
+    Field("s", "Size", "JOB_SIZE", lambda row: "1-infinite"),
+    Field("r", "Root", "ROOT", lambda row: "no"),
+    Field("h", "OverSubscribe", "OVERSUBSCRIBE", lambda row: "NO"),
+    Field("g", "Groups", "GROUPS", lambda row: "n/a"),
+    Field("z", "SocketCoreThread", "S:C:T", lambda row: "n/a"),
+    Field("d", "Disk", "TMP_DISK", lambda row: 0),
+    Field("w", "Weight", "WEIGHT", lambda row: 1),
+    Field("u", "User", "USER", lambda row: "Unknown"),
+    Field("H", "TimeStamp", "TIMESTAMP", lambda row: "Unknown"),
 ]
 
 
@@ -75,6 +92,8 @@ def _chosen(nodes: list[SlurmNode], given: Arguments) -> list[SlurmNode]:
     if "nodes" in given:
         names = set(hosts(given.joined("nodes")))
         nodes = [node for node in nodes if node.name in names]
+    if "list-reasons" in given:
+        nodes = [node for node in nodes if not node.is_up]
     words = {word.lower() for word in given.each("states")}
     if unknown := words - {*_CODES, *_CODES.values()}:
         raise Invalid(f"The state {min(unknown)[:40]} is not supported. These are: {', '.join(_CODES)}")
@@ -82,12 +101,20 @@ def _chosen(nodes: list[SlurmNode], given: Arguments) -> list[SlurmNode]:
     return [node for node in nodes if not words or words & {node.state, _CODES[node.state]}]
 
 
+def _form(given: Arguments) -> str:
+    if "summarize" in given:
+        return _SUMMARY
+    if "list-reasons" in given:
+        return _REASONS
+    if "node" in given:
+        return _LONG_BY_NODE if "long" in given else _BY_NODE
+    return _LONG if "long" in given else os.environ.get("SINFO_FORMAT", _DEFAULT)
+
+
 def main(words: list[str]) -> None:
     given, connection = Arguments("sinfo", _OPTIONS, words), connect()
-    form = (
-        _SUMMARY if "summarize" in given else _BY_NODE if "node" in given else os.environ.get("SINFO_FORMAT", _DEFAULT)
-    )
-    table = by_names(given["columns"], FIELDS) if "columns" in given else by_letters(given.get("format", form), FIELDS)
+    form = given.get("format", _form(given))
+    table = by_names(given["columns"], FIELDS) if "columns" in given else by_letters(form, FIELDS)
     queues, nodes = connection.request("GET", "queues"), _chosen(all_nodes(connection), given)
     queues = [queue for queue in queues if "partition" not in given or queue["name"] in given.each("partition")]
     pairs = [(queue, node) for queue in queues for node in nodes]
@@ -96,4 +123,6 @@ def main(words: list[str]) -> None:
         key = "node" in given and node.name, *(field.of(_Row(queue, [node])) for field in fields)
         if node not in (row := rows.setdefault(key, _Row(queue, []))).nodes:
             row.nodes.append(node)
+    if "long" in given and "noheader" not in given:
+        print(time.ctime())
     table.show(rows.values(), with_header="noheader" not in given)

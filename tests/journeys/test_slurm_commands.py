@@ -53,6 +53,8 @@ scontrol show job $ONE | grep -oE '\\b(JobName|JobState|Restarts|TimeLimit|NumCP
 scontrol show hostnames 'n[01-03,7],a'; SLURM_NODELIST=a,b scontrol show hostname
 scontrol show hostlist n1,n2,n3,n05,n06,a,n9,n10,n4; scontrol show hostlistsorted n3,n1,n2,a
 sinfo -o '%D %t %T %c %m %C %F %a %l'; sinfo | head -1; sinfo -s | head -1
+sinfo -l | sed -n 2p; sinfo -Nl | sed -n 2p | xargs; sinfo -R
+scontrol show partition | grep -m1 -oE 'MaxTime=\\S*'; scontrol -dd show job $ONE | grep -o 'JobState=RUNNING'
 scancel ${MANY}_[4-5] 999999; squeue -ht PD -j $MANY -o %i
 scontrol update JobId=$AFTER TimeLimit=20; squeue -hj $AFTER -o %l
 """
@@ -104,6 +106,7 @@ def test_a_trap_that_requeues_its_job_never_leaves_it_unfinished(sh):
     script = """#!/bin/bash
 #SBATCH --signal=B:USR1@60 --open-mode=append -o trap.out
 trap 'scontrol requeue $SLURM_JOB_ID; exit 0' USR1
+scontrol write batch_script $SLURM_JOB_ID kept.sh
 echo "run ${SLURM_RESTART_COUNT:-0}"
 [ -n "$SLURM_RESTART_COUNT" ] || { sleep 600 & wait; }
 """
@@ -115,6 +118,17 @@ echo "run ${SLURM_RESTART_COUNT:-0}"
     job = sh.deque.until(job_id, "succeeded")
     assert [attempt["outcome"] for attempt in job["attempts"]] == ["requeued", "succeeded"]
     assert re.findall(r"run \d", (sh.deque.work / "trap.out").read_text()) == ["run 0", "run 1"]
+    assert (sh.deque.work / "kept.sh").read_text() == script
+
+
+def test_the_command_and_python_requeue_any_batch_job(sh):
+    job_id = sh.deque.submit("--", "echo attempt $DEQUE_ATTEMPT; [ $DEQUE_ATTEMPT = 3 ] || sleep 600")
+    sh.deque.until_logged(job_id, "attempt 1")
+    assert "is requeued" in sh.deque("requeue", job_id)
+    sh.deque.until_logged(job_id, "attempt 2")
+    sh(f"python -c 'import jupyter_deque; jupyter_deque.Client().job({job_id}).requeue()'")
+    attempts = sh.deque.until(job_id, "succeeded")["attempts"]
+    assert [attempt["outcome"] for attempt in attempts] == ["requeued", "requeued", "succeeded"]
 
 
 def test_a_jobs_token_is_good_for_its_owners_jobs_while_it_runs_and_through_a_restart(public):

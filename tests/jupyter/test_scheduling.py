@@ -50,6 +50,11 @@ def test_a_waiting_job_is_held_extended_and_moved_to_where_it_preempts(lab, wind
     window.row(victim, "Waiting").click()
     expect(window.tab(victim).get_by_role("table", name="Attempts")).to_contain_text("Preempted")
 
+    window.row(job).click()
+    tab.get_by_role("button", name="Requeue").click()
+    window.press("Requeue job")
+    expect(tab.get_by_role("table", name="Attempts")).to_contain_text("Requeued")
+
 
 def test_a_sweep_is_previewed_ranked_and_announced_once(lab, window):
     (lab.root / "score.py").write_text(SCORING)
