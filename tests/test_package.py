@@ -1,6 +1,5 @@
 """What users install: built from the tracked files, without Node, and run far from this checkout."""
 
-import importlib.util
 import os
 import re
 import shutil
@@ -14,10 +13,9 @@ from playwright.sync_api import expect
 
 from tests.jupyter.browser import Window, chromium
 from tests.jupyter.lab import Lab, bare_path
-from tests.support import need
+from tests.support import HAS_UV, need
 
 CHECKOUT = Path(__file__).resolve().parent.parent
-HAS_UV = bool(importlib.util.find_spec("uv"))  # as in CI. It is faster than pip, but reads no pip.conf.
 
 
 def run(*command, cwd, env=None):

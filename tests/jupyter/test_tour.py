@@ -12,7 +12,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.jupyter.lab import Lab
-from tests.support import need
+from tests.support import HAS_UV, need
 from tests.support.kernels import kernel
 
 CHECKOUT = Path(__file__).resolve().parents[2]
@@ -90,12 +90,15 @@ class Binder(Lab):
                 shutil.copy(CHECKOUT / name, self.home / name)
         shutil.copytree(CHECKOUT / "jupyter_deque/labextension", self.home / "jupyter_deque/labextension")
         index = {name: value for name, value in os.environ.items() if re.match(r"PIP_|SSL_|.*_(?i:proxy)$", name)}
-        for step in (
-            [sys.executable, "-m", "venv", self.venv],
-            ["pip", "install", "--no-cache-dir", "-r", "binder/requirements.txt"],
-            ["./binder/postBuild"],
+        install = (
+            ["uv", "pip", "install", "--python", self.venv] if HAS_UV else ["pip", "--python", self.venv, "install"]
+        )
+        plain = {"PIP_COMPILE": "0"}
+        for step, variables in (
+            ([sys.executable, "-m", "venv", "--without-pip", self.venv], os.environ),
+            ([sys.executable, "-m", *install, "pip", "-r", "binder/requirements.txt"], os.environ | plain),
+            (["./binder/postBuild"], self.variables | index | plain),
         ):
-            variables = self.variables | index | {"PIP_COMPILE": "0"}
             done = subprocess.run(step, cwd=self.home, env=variables, capture_output=True, text=True)
             assert done.returncode == 0, done.stdout + done.stderr
         return self

@@ -94,12 +94,13 @@ class Server(Guest):
 
 
 @contextmanager
-def servers(folder, *names):
+def servers(folder, *names, extras=True):
     """Booted, and joined by a cable."""
     with ExitStack() as undo:
         ends = [undo.enter_context(end) for end in socket.socketpair(type=socket.SOCK_DGRAM)]
         guests = [
-            Server(folder, name, cable=end if names[1:] else None) for name, end in zip(names, ends, strict=False)
+            Server(folder, name, cable=end if names[1:] else None, extras=extras)
+            for name, end in zip(names, ends, strict=False)
         ]
         for guest in guests:
             undo.callback(guest.cut_power)

@@ -12,8 +12,7 @@ FENCED = f"echo $CUDA_VISIBLE_DEVICES; {DENIED}"
 
 @pytest.fixture(scope="module")
 def booted(tmp_path_factory):
-    with servers(tmp_path_factory.mktemp("guests"), "gpu1") as (server,):
-        server("rm /usr/bin/podman")  # its every call takes seconds, so containers are among the long tests
+    with servers(tmp_path_factory.mktemp("guests"), "gpu1", extras=False) as (server,):
         server.fit_gpus(*CARDS, *SLICED)
         server.install()
         server("sudo deque setup controller --admin-group sudo", "admin")

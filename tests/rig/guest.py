@@ -14,10 +14,10 @@ MEMORY_MIB = 1500
 
 
 class Guest:
-    def __init__(self, folder, name="gpu1", *, cable=None):
+    def __init__(self, folder, name="gpu1", *, cable=None, extras=True):
         """Two guests reach each other if each has one end of a pair of datagram sockets as its `cable`."""
         self.name, self.folder, self._cable = name, folder / name, cable
-        self._image, self._qemu = image(), None
+        self._image, self._qemu = image(extras), None
         self.folder.mkdir()
         overlay = ["qemu-img", "create", "-q", "-f", "qcow2", "-F", "raw", "-b", self._image / "disk"]
         subprocess.run([*overlay, self.folder / "disk"], check=True)

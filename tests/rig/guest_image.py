@@ -11,14 +11,16 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import need
+from tests.support import HAS_UV, need
 
 CHECKOUT = Path(__file__).parents[2]
 CACHE = Path.home() / ".cache/jupyter-deque-guest"
 PACKAGES = (
     "linux-image-cloud-amd64 kmod systemd systemd-sysv udev dbus dbus-user-session libpam-systemd polkitd procps "
-    "iproute2 sudo openssh-server openssh-client nfs-kernel-server podman crun python3 python3-venv"
+    "iproute2 sudo openssh-server openssh-client python3 python3-venv zstd"
 )
+EXTRAS = "nfs-kernel-server podman crun"
+"""Only the long tests use these."""
 SITE = "opt/deque/lib/python3.11/site-packages"
 USERS = {"admin": 1000, "ada": 1001, "bo": 1002}
 
@@ -66,10 +68,12 @@ for user in {" ".join(USERS)}; do
 done
 echo "* $(cat /etc/ssh/ssh_host_ed25519_key.pub)" >/etc/ssh/ssh_known_hosts
 systemctl enable console systemd-networkd
+systemctl mask systemd-networkd-wait-online getty.target apt-daily.timer apt-daily-upgrade.timer e2scrub_reap
+python3 -m compileall -q -j0 -x '/(tests?|babel|debugpy|jedi|pygments)/' /{SITE} >/dev/null || true
+"""
+DISABLE_EXTRAS = """
 systemctl disable nfs-server rpcbind rpcbind.socket nfs-blkmap nfs-client.target
 systemctl disable podman podman-restart podman-auto-update
-systemctl mask systemd-networkd-wait-online getty.target apt-daily.timer apt-daily-upgrade.timer e2scrub_reap
-python3 -m compileall -q -j0 /{SITE} /usr/lib/python3.11 >/dev/null || true
 """
 
 
@@ -79,21 +83,24 @@ def requirements():
     return [*project["project"]["dependencies"], *builders]
 
 
-def image():
+def image(extras):
     """A folder with `disk`, `kernel` and `initrd`."""
     for program in ("mmdebstrap", "mkfs.ext4", "qemu-system-x86_64", "qemu-img"):
         need(program)
     if os.geteuid() != 0:
         pytest.skip("needs root, to build the guest's disk")
-    recipe = repr([PACKAGES, FILES, CUSTOMISE, requirements()])
-    folder = CACHE / hashlib.sha256(recipe.encode()).hexdigest()[:12]
+    kind, packages, customise = "plain", PACKAGES, CUSTOMISE
+    if extras:
+        kind, packages, customise = "extras", f"{PACKAGES} {EXTRAS}", CUSTOMISE + DISABLE_EXTRAS
+    recipe = repr([packages, FILES, customise, requirements()])
+    folder = CACHE / f"{kind}-{hashlib.sha256(recipe.encode()).hexdigest()[:12]}"
     CACHE.mkdir(parents=True, exist_ok=True)
     with open(CACHE / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (folder / "disk").exists():
-            for old in CACHE.glob("*/"):
+            for old in CACHE.glob(f"{kind}-*/"):
                 shutil.rmtree(old)
-            _build(folder)
+            _build(folder, packages, customise)
     return folder
 
 
@@ -102,19 +109,20 @@ def _run(*words):
     assert done.returncode == 0, f"The guest's disk could not be built: {done.stderr[-2000:]}"
 
 
-def _build(folder):
+def _build(folder, packages, customise):
     root = folder / "root"
     folder.mkdir()
     sources = next(filter(os.path.exists, ["/etc/apt/sources.list.d/debian.sources", "/etc/apt/sources.list"]))
-    include = f"--include={','.join(PACKAGES.split())}"
+    include = f"--include={','.join(packages.split())}"
     # In a mount namespace of its own, so that nothing stays mounted beneath the folder if it is interrupted.
     bootstrap = ["mmdebstrap", "--quiet", "--variant=minbase", "--dpkgopt=force-unsafe-io", include, "bookworm"]
     _run("unshare", "--mount", *bootstrap, root, sources)
-    wheels = ["--python-version=3.11", "--only-binary=:all:", "--no-compile", "--quiet", "--no-warn-conflicts"]
-    _run(sys.executable, "-m", "pip", "install", *wheels, "--target", root / SITE, *requirements())
+    wheels = ["--python-version=3.11", "--only-binary=:all:", "--quiet", "--target", root / SITE]
+    install = ["uv", "pip", "install", "--link-mode=copy"] if HAS_UV else ["pip", "install", "--no-compile"]
+    _run(sys.executable, "-m", *install, *wheels, *requirements())
     for name, text in FILES.items():
         (root / name).write_text(text)
-    _run("chroot", root, "/usr/bin/env", "-i", "PATH=/usr/sbin:/usr/bin", "sh", "-ec", CUSTOMISE)
+    _run("chroot", root, "/usr/bin/env", "-i", "PATH=/usr/sbin:/usr/bin", "sh", "-ec", customise)
     shutil.copy(next(root.glob("boot/vmlinuz-*")), folder / "kernel")
     shutil.copy(next(root.glob("boot/initrd.img-*")), folder / "initrd")
     _run("mkfs.ext4", "-q", "-E", "lazy_itable_init=0", "-d", root, folder / "draft", "6G")

@@ -1,5 +1,6 @@
 """What many tests share."""
 
+import importlib.util
 import shutil
 
 import pytest
@@ -7,7 +8,8 @@ import pytest
 from tests.support.deque import Deque
 from tests.support.waiting import alive, wait_for
 
-__all__ = ["Deque", "alive", "need", "wait_for"]
+__all__ = ["HAS_UV", "Deque", "alive", "need", "wait_for"]
+HAS_UV = bool(importlib.util.find_spec("uv"))  # as in CI. It is faster than pip, but reads no pip.conf.
 
 
 def need(program):
