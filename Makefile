@@ -14,7 +14,7 @@ PANEL_SOURCES := labextension/tsconfig.json \
 	$(shell find labextension/src labextension/style labextension/schema -name generated -prune -o -type f -print)
 API_SOURCES := $(wildcard $(addprefix jupyter_deque/,model/*.py protocol/*.py controller/api/*.py))
 
-.PHONY: test-machines test-gpu bench-fences bench-lending bench-code bench-search bench-pilots bench-history chaos reference frameworks bench-scale bench-stalls bench-cluster bench-panel help lab test quick lint format bench types build screenshot
+.PHONY: test-batch-scripts test-machines test-gpu bench-fences bench-lending bench-code bench-search bench-pilots bench-history chaos reference frameworks bench-scale bench-stalls bench-cluster bench-panel help lab test quick lint format bench types build screenshot
 .DELETE_ON_ERROR:
 
 help: ## List these targets
@@ -31,6 +31,9 @@ test: build ## Run every test
 
 test-machines: build ## Run the long tests on emulated servers: two hosts, reboots, power cuts, NFS. Needs root
 	.venv/bin/pytest --durations 20 tests/machines/long
+
+test-batch-scripts: $(INSTALLED) ## Run batch scripts on a real Slurm and on Deque, also those that wait for a time limit
+	TEST_LONG_SCRIPTS=1 .venv/bin/pytest tests/journeys/test_batch_scripts.py
 
 test-gpu: $(INSTALLED) ## Run the tests that need a real GPU
 	.venv/bin/pytest -s tests/gpu

@@ -3,7 +3,7 @@
 import json
 import os
 
-from jupyter_deque.formats.slurm.directives import has_directives, has_srun
+from jupyter_deque.formats.slurm.directives import has_command, has_directives
 from jupyter_deque.launch.command import Command, Tools
 from jupyter_deque.launch.context import LaunchContext
 from jupyter_deque.model.job import Attempt, Task
@@ -61,6 +61,8 @@ def slurm_variables(context: LaunchContext, attempt: Attempt, task: Task) -> dic
     gpus = task.gpus[: _gpu_counts(slurm, own_tasks)[own_tasks.index(task)]]
     nodes, cpus = len(names), max(int(resources.cpus), 1)
     tasks = slurm.tasks or (slurm.tasks_per_node or 0) * nodes
+    if job.spec.distributed.framework == "pytorch":  # as under `srun torchrun`. Ignite fails without SLURM_NTASKS
+        tasks = tasks or 1
     cpus_per_task = slurm.cpus_per_task and min(slurm.cpus_per_task, cpus)
     could_start = [cpus // (cpus_per_task or 1)] * nodes
     index = job.spec.parameters.get(ARRAY_INDEX)
@@ -148,8 +150,9 @@ def as_batch_script(command: Command, context: LaunchContext, tools: Tools, task
 
 def _need_of_python(context: LaunchContext, slurm: Slurm) -> str:
     spec, file = context.job.spec, context.origin.file
+    script = file.text if file else str(spec.command)
     needs = {
-        "srun": has_srun(file.text if file else str(spec.command)),
+        **{name: has_command(script, name) for name in ("srun", "sbatch", "scontrol")},
         "several nodes": spec.has_steps and spec.distributed.nodes > 1,
         "--signal": _passes_warning_on(spec),
         "--output, --error and --input": slurm.output or slurm.error or slurm.input,

@@ -117,6 +117,12 @@ def test_a_signal_that_would_reach_nothing_is_named(bench):
     assert bench.job(submit(bench, "--signal=USR1@60"))["warnings"] == []
 
 
+@pytest.mark.parametrize(("text", "warnings"), [("time srun a", 1), ("[ $# = 0 ] && srun a", 1), ("a # srun", 0)])
+def test_a_script_with_srun_and_no_directive_is_told_that_it_gets_none(bench, text, warnings):
+    job = bench.post("jobs", {"file": "/work/a.sh", "origin": ORIGIN | {"file": {"path": "/work/a.sh", "text": text}}})
+    assert (job["spec"].get("slurm"), len(job["warnings"])) == (None, warnings)
+
+
 def test_a_job_takes_over_nothing_from_the_job_that_submits_it(bench, variables):
     outer = {"SLURM_JOB_ID": "77", "SLURM_NTASKS": "8", "SLURM_CONF": "/a", "KEPT": "1"}
     script, command = submit(bench, "-J inner", variables=outer), bench.submit(origin=ORIGIN | {"variables": outer})

@@ -124,7 +124,15 @@ def test_mpirun_starts_its_ranks_through_srun(deque):
     assert deque.succeed(script(deque, TWO, f'mpirun {flags} python -c "{program}"')).count("sum 2") == 2
 
 
-def test_torchrun_works_with_ignite(deque):
+@pytest.mark.parametrize(
+    ("options", "directives", "launcher"),
+    [
+        ((), "-n1 --gres=gpu:2 -w one", "GLOO_SOCKET_IFNAME=lo torchrun --master-addr=127.0.0.1 --nproc-per-node=2"),
+        (("--framework", "pytorch"), "-N2 --gres=gpu:1", "python"),
+    ],
+    ids=["torchrun", "framework"],
+)
+def test_ignite_finds_its_ranks(deque, options, directives, launcher):
     need_package("ignite")
     program = """
 import ignite.distributed as idist
@@ -132,8 +140,7 @@ with idist.Parallel(backend="gloo") as parallel:
     parallel.run(lambda _: print(f"rank {idist.get_rank()} sum {idist.all_reduce(1)}.", flush=True))
 """
     deque.write("train.py", program)
-    body = "GLOO_SOCKET_IFNAME=lo torchrun --master-addr=127.0.0.1 --nproc-per-node=2 train.py"
-    log = deque.succeed(script(deque, "--ntasks=1 --gres=gpu:2 -w one", body))
+    log = deque.succeed(*options, script(deque, directives, f"{launcher} train.py"))
     assert ("rank 0 sum 2." in log, "rank 1 sum 2." in log) == (True, True)
 
 

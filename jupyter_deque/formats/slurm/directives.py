@@ -85,8 +85,9 @@ def has_directives(script: str) -> bool:
     return DIRECTIVE.search(script) is not None
 
 
-def has_srun(script: str) -> bool:
-    return re.search(r"^[^#\n]*\bsrun\b", script, re.MULTILINE) is not None
+def has_command(script: str, name: str) -> bool:
+    """Outside comments. The # of `$#` or `${#nodes[@]}` starts none."""
+    return re.search(rf"\b{name}\b", re.sub(r"(?<!\S)#.*", "", script)) is not None
 
 
 def _echo(name: str, value: object) -> Json:

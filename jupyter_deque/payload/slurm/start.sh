@@ -3,11 +3,11 @@
 # shellcheck shell=sh
 need=$1
 shift
-if python3 -E -S -c 'import sys; sys.exit(sys.version_info < (3, 9))' 2>/dev/null; then
+if python3 -E -S -c 'import sys; sys.exit(sys.version_info < (3, 10))' 2>/dev/null; then
     exec python3 -E -S "${0%/*}/../start.py" slurm.batch "$@"
 fi
 if [ -n "$need" ]; then
-    sentence="This job's image needs python3, 3.9 or later, for $need."
+    sentence="This job's image needs python3, 3.10 or later, for $need."
     echo "[deque] $sentence"
     printf '{"failure": "%s"}\n' "$sentence" >>"$DEQUE_REPORTS"
     exit 1

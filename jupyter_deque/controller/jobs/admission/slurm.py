@@ -6,7 +6,7 @@ import re
 
 from jupyter_deque.controller.jobs.admission.draft import Draft
 from jupyter_deque.formats.slurm.allocation import Allocation
-from jupyter_deque.formats.slurm.directives import Directive, Directives, has_directives, has_srun
+from jupyter_deque.formats.slurm.directives import Directive, Directives, has_command, has_directives
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.job import Ref, set_ref
 from jupyter_deque.model.node import Node
@@ -25,9 +25,13 @@ def slurm_layer(draft: Draft, template: Json, request: Json) -> Json:
     """What lies between the two. Empty for a job that is not written for Slurm."""
     spec, file, known = merge(template, request), draft.origin.file, draft.known
     script = file.text if file and spec.get("file") and not file.path.lower().endswith(".ipynb") else ""
-    if spec.get("kind", "batch") != "batch" or (spec.get("slurm") is None and not has_directives(script)):
-        return {}
     name = os.path.basename(spec.get("file") or "wrap")
+    if spec.get("kind", "batch") != "batch":
+        return {}
+    if spec.get("slurm") is None and not has_directives(script):
+        if not name.endswith(".py") and has_command(script, "srun"):  # it may mean a real Slurm's
+            draft.warn(f"{name} has no #SBATCH line, so Deque gives it no srun. Add one, such as #SBATCH --ntasks=1.")
+        return {}
     options = (spec.get("slurm") or {}).get("options", {})
     directives = Directives(script, name, options, queues=known.queues.all(), pools=known.nodes.pools())
     draft.warn(*directives.warnings)
@@ -40,7 +44,7 @@ def slurm_layer(draft: Draft, template: Json, request: Json) -> Json:
     whole = merge(template, layer, request)
     if "warning" in request:
         layer = merge(layer, {"slurm": {"warns": None}})
-    elif layer["slurm"].get("warns") == "steps" and script and not has_srun(script):
+    elif layer["slurm"].get("warns") == "steps" and script and not has_command(script, "srun"):
         draft.warn(f"As in Slurm, --signal goes to what srun starts, and {name} has no srun. B: signals its shell.")
     if not whole.get("name"):
         layer = merge(layer, {"slurm": {"variables": {"SLURM_JOB_NAME": name[:200]}}})
