@@ -12,6 +12,7 @@ NOT_RUN = {
     r"--kubeconfig|--pool cloud|^deque pool (show|set|delete) cloud": "needs a cluster, as in test_kubernetes.py",
     r"^pip install \.$": "changes the reader's Python; test_package.py installs afresh",
     r"^deque pool add \w+ --slurm |^jupyter lab$": "needs a Slurm cluster, as in test_slurm_pools.py",
+    r"^eval .*deque slurm-env": "changes the shell that runs it; test_slurm_commands.py works in such a shell",
     r"--image |-t torch ": "pulls an image; test_containers.py makes its own",
     r"--framework |-t example-|^deque mlflow |^from jupyter_deque\.integrations": (
         "loads a large framework; test_frameworks.py, test_tracking.py and test_trainers.py run Deque's part"
