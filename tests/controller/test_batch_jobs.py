@@ -28,13 +28,13 @@ def submit(bench, line, user="ada", **more):
 
 
 @pytest.fixture
-def variables(bench, monkeypatch):
-    """Those that each job was started with, by its id."""
+def launches(bench, monkeypatch):
+    """What each job was started with, by its id."""
     found, sync = {}, bench.backend.sync
 
     def noting(assignments):
         orders = [assignment.order for assignment in assignments.values() if assignment.order.launch]
-        found.update({int(order.place.name): order.launch.variables for order in orders})
+        found.update({int(order.place.name): order.launch for order in orders})
         sync(assignments)
 
     monkeypatch.setattr(bench.backend, "sync", noting)
@@ -123,14 +123,24 @@ def test_a_script_with_srun_and_no_directive_is_told_that_it_gets_none(bench, te
     assert (job["spec"].get("slurm"), len(job["warnings"])) == (None, warnings)
 
 
-def test_a_job_takes_over_nothing_from_the_job_that_submits_it(bench, variables):
+def test_a_job_takes_over_nothing_from_the_job_that_submits_it(bench, launches):
     outer = {"SLURM_JOB_ID": "77", "SLURM_NTASKS": "8", "SLURM_CONF": "/a", "KEPT": "1"}
     script, command = submit(bench, "-J inner", variables=outer), bench.submit(origin=ORIGIN | {"variables": outer})
-    assert [variables[script].get(name) for name in outer] == [str(script), None, "/a", "1"]
-    assert [variables[command].get(name) for name in outer] == [None, None, "/a", "1"]
+    assert [launches[script].variables.get(name) for name in outer] == [str(script), None, "/a", "1"]
+    assert [launches[command].variables.get(name) for name in outer] == [None, None, "/a", "1"]
 
 
-def test_exported_values_are_not_shown(bench, variables):
+def test_exported_values_are_not_shown(bench, launches):
     job_id = submit(bench, "--export=A=hunter2", slurm={"options": {"export": "B=hunter2"}})
     assert "hunter2" not in str(bench.job(job_id))
-    assert variables[job_id]["B"] == "hunter2"
+    assert launches[job_id].variables["B"] == "hunter2"
+
+
+@pytest.mark.parametrize(
+    ("body", "need"),
+    [("n=${#a[@]} srun a", "srun"), ("trap 'scontrol requeue 1' USR1", "scontrol"), ("sbatch b", "sbatch"), ("a", "")],
+)
+def test_an_image_is_asked_for_python_if_the_script_cannot_do_without(bench, launches, monkeypatch, body, need):
+    monkeypatch.setattr(bench.backend, "has_built", lambda *_: True)
+    argv = launches[submit(bench, "-n1", body=body, environment={"image": "bare"})].argv
+    assert argv[[word.endswith("/slurm/start.sh") for word in argv].index(True) + 1] == need
