@@ -129,7 +129,7 @@ class Spec(Model):
         Control("Distributed: run on several nodes", place=200, half=False),
     ] = Distributed()
     slurm: Slurm | None = None
-    """Set for a script with `#SBATCH` lines, and by `sbatch`. It runs once, and `srun` starts its tasks."""
+    """Set for a script with `#SBATCH` lines or `srun`, and by `sbatch`. It runs once, and `srun` starts its tasks."""
     tracking: Annotated[
         Tracking,
         Option("--tracking TOOL", "tensorboard or mlflow"),

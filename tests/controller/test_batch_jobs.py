@@ -117,10 +117,19 @@ def test_a_signal_that_would_reach_nothing_is_named(bench):
     assert bench.job(submit(bench, "--signal=USR1@60"))["warnings"] == []
 
 
-@pytest.mark.parametrize(("text", "warnings"), [("time srun a", 1), ("[ $# = 0 ] && srun a", 1), ("a # srun", 0)])
-def test_a_script_with_srun_and_no_directive_is_told_that_it_gets_none(bench, text, warnings):
+@pytest.mark.parametrize(
+    ("text", "is_batch"),
+    [
+        ("time srun a", True),
+        ("[ $# = 0 ] && srun a", True),
+        ('run="${LAUNCHER:-srun}"; $run a', True),
+        ("a # srun", False),
+        ("/opt/slurm/bin/srun a >srun.log", False),
+    ],
+)
+def test_a_script_that_calls_srun_is_a_batch_script_without_a_directive(bench, text, is_batch):
     job = bench.post("jobs", {"file": "/work/a.sh", "origin": ORIGIN | {"file": {"path": "/work/a.sh", "text": text}}})
-    assert (job["spec"].get("slurm"), len(job["warnings"])) == (None, warnings)
+    assert (job["spec"].get("slurm") is not None, job["warnings"]) == (is_batch, [])
 
 
 def test_a_job_takes_over_nothing_from_the_job_that_submits_it(bench, launches):

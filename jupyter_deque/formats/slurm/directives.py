@@ -86,8 +86,8 @@ def has_directives(script: str) -> bool:
 
 
 def has_command(script: str, name: str) -> bool:
-    """Outside comments. The # of `$#` or `${#nodes[@]}` starts none."""
-    return re.search(rf"\b{name}\b", re.sub(r"(?<!\S)#.*", "", script)) is not None
+    """Outside comments, and not as part of a path or a name. The # of `$#` or `${#nodes[@]}` starts none."""
+    return re.search(rf"(?<![\w/.$]){name}(?![\w/.=-])", re.sub(r"(?<!\S)#.*", "", script)) is not None
 
 
 def _echo(name: str, value: object) -> Json:

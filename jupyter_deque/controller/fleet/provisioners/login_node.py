@@ -101,7 +101,7 @@ class LoginNode:
         try:
             with theirs:
                 process = await asyncio.create_subprocess_exec(
-                    *argv, **pipes, cwd="/", umask=0o077, start_new_session=True, **how
+                    argv[0], *argv[1:], **pipes, cwd="/", umask=0o077, start_new_session=True, **how
                 )
         except OSError as error:
             ours.close()

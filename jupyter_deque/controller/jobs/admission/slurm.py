@@ -28,9 +28,9 @@ def slurm_layer(draft: Draft, template: Json, request: Json) -> Json:
     name = os.path.basename(spec.get("file") or "wrap")
     if spec.get("kind", "batch") != "batch":
         return {}
-    if spec.get("slurm") is None and not has_directives(script):
-        if not name.endswith(".py") and has_command(script, "srun"):  # it may mean a real Slurm's
-            draft.warn(f"{name} has no #SBATCH line, so Deque gives it no srun. Add one, such as #SBATCH --ntasks=1.")
+    # Without its srun, such a script could succeed having run nothing.
+    needs_srun = not name.endswith(".py") and has_command(script, "srun")
+    if spec.get("slurm") is None and not has_directives(script) and not needs_srun:
         return {}
     options = (spec.get("slurm") or {}).get("options", {})
     directives = Directives(script, name, options, queues=known.queues.all(), pools=known.nodes.pools())
