@@ -18,7 +18,7 @@ def _for_each_job(parser: Parser, action: str, say: Callable[[Json], str], *, id
     parser.add_job_ids(many=True, optional=ids_are_optional)
     parser.add_json()
 
-    def act(connection: Connection, word: str, body: Json | None) -> Json:
+    def act(connection: Connection, word: str, words: list[str], body: Json | None) -> Json:
         is_sweep = following.is_sweep_id(word)
         path = f"sweeps/{word[1:]}" if is_sweep else f"jobs/{segment(word)}"
         if action == "delete":
@@ -30,6 +30,7 @@ def _for_each_job(parser: Parser, action: str, say: Callable[[Json], str], *, id
             note(f"Sweep s{done['id']}: {states_in_words(done['states']) if 'states' in done else 'deleted'}.")
         else:
             note(f"Job {done['id']} {say(done)}.")
+            output.note_if_first_of_array(words, done)
         return dict(done)
 
     def run(args: argparse.Namespace) -> int:
@@ -38,7 +39,7 @@ def _for_each_job(parser: Parser, action: str, say: Callable[[Json], str], *, id
         refused = False
         for word in args.ids:
             try:
-                done.append(act(connection, word, {"queue": args.queue} if action == "move" else None))
+                done.append(act(connection, word, args.ids, {"queue": args.queue} if action == "move" else None))
             except DequeError as error:
                 note(f"error: {error}")
                 refused = True

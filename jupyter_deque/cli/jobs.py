@@ -239,6 +239,8 @@ def wait_command(parser: Parser) -> Run:
         connection, give_up_at = Connection(), time.monotonic() + timeout_s
         for word in args.ids:  # so that a wrong id is refused before any wait
             _wait_for(connection, word, 0)
+        if args.ids[0].isdecimal():
+            output.note_if_first_of_array(args.ids, following.get_job(connection, args.ids[0]))
         ends = [_wait_for(connection, word, give_up_at - time.monotonic()) for word in args.ids]
         if args.json:
             output.print_json([job for word in args.ids for job in following.get_jobs(connection, word)])

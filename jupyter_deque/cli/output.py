@@ -109,3 +109,9 @@ def size(size_bytes: int | None) -> str:
 def mount_in_words(mount: Json) -> str:
     source = mount["host_path"] or f"claim:{mount['claim']}/{mount['sub_path'] or ''}".rstrip("/")
     return f"{source}:{mount['container_path']}{':ro' if mount['read_only'] else ''}"
+
+
+def note_if_first_of_array(words: list[str], job: Json) -> None:
+    """To Slurm its id means the whole array."""
+    if words == [str(job["sweep"])] and "SLURM_ARRAY_TASK_ID" in job["spec"]["parameters"]:
+        note(f"Job {job['id']} is only the first of its array. For all of that, write s{job['id']}.")

@@ -80,7 +80,8 @@ def rerun(
         spec["inputs"] = [shell.resolve(path) if isinstance(path, str) else path for path in inputs]
     files: Json = {}
     if not old["source"]["snapshot"] and not old["source"]["git"] and not text_at(spec, "source", "git"):
-        is_copied = (old["file"] or "").lower().endswith(".ipynb")
+        is_by_sbatch = old["slurm"] and old["source"]["live"]
+        is_copied = old["file"] and (is_by_sbatch or old["file"].lower().endswith(".ipynb"))
         file = None if spec.get("command") or (is_copied and not os.path.exists(old["file"])) else old["file"]
         requirements = text_at(old, "environment", "requirements") or ""
         now = {"requirements": requirements} if os.path.exists(requirements) else {}

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from jupyter_deque.formats import notebook
 from jupyter_deque.launch.overrides import with_overrides
+from jupyter_deque.launch.shell_scripts import after_login, is_shell, keeping_commands
 from jupyter_deque.model.origin import File, Kernel, Origin
 from jupyter_deque.model.placeholders import PLACEHOLDER, fill, placeholders_in
 from jupyter_deque.model.spec import Spec
@@ -36,6 +37,8 @@ class Tools:
     input: str
     file: str | None
     attachment: str | None
+    environments: list[str] = field(default_factory=list)
+    """The folders that the job's environments put on PATH, in its order."""
 
     def start(self, python: list[str], module: str, *args: str) -> list[str]:
         """The command for one of the payload's programs."""
@@ -97,27 +100,32 @@ def command_of(spec: Spec, origin: Origin, tools: Tools, rank: int = 0) -> Comma
     assert origin.file, "admission reads the file of a job that has no command"
     if spec.is_notebook:
         return _notebook(spec, origin, origin.file, tools, rank)
-    return _script(origin.file, with_overrides(args, spec, origin), tools)
+    return _script(origin.file, with_overrides(args, spec, origin), tools, is_for_slurm=bool(spec.slurm))
 
 
-def _script(file: File, args: list[str], tools: Tools) -> Command:
+def _script(file: File, args: list[str], tools: Tools, *, is_for_slurm: bool) -> Command:
     name, path = os.path.basename(file.path), tools.file or file.path
     first_line = file.text.partition("\n")[0]
     if name.lower().endswith(".py"):
         interpreter = [tools.python]
     else:
         interpreter = (first_line[2:].split() if first_line.startswith("#!") else []) or tools.shell
-    if file.runs_in_place and tools.file:
-        return Command([*interpreter, path, *args])
+    text, first = file.text, ""
+    if is_shell(interpreter):
+        commands = [f"{tools.input}/bin"] if is_for_slurm else []
+        first = after_login(interpreter, commands + tools.environments)
+        text = keeping_commands(text, commands[0], tools.environments) if commands else text
+    if file.runs_in_place and tools.file and text == file.text:
+        return Command([*interpreter, *(["-c", f'{first}. "$0"'] if first else []), path, *args])
     # A copy runs, but under the file's own name, so that it still finds its neighbours.
     copy = f"{tools.input}/copy-{name}"
     if interpreter == [tools.python]:
         argv = [tools.python, f"{tools.payload}/run_copy.py", copy, path]
-    elif any(os.path.basename(word) in ("sh", "bash", "dash", "zsh", "ksh") for word in interpreter):
-        argv = [*interpreter, "-c", f". {shlex.quote(copy)}", path]
+    elif is_shell(interpreter):
+        argv = [*interpreter, "-c", f"{first}. {shlex.quote(copy)}", path]
     else:
         argv = [*interpreter, copy]
-    return Command([*argv, *args], {f"copy-{name}": file.text})
+    return Command([*argv, *args], {f"copy-{name}": text})
 
 
 def _notebook(spec: Spec, origin: Origin, file: File, tools: Tools, rank: int) -> Command:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 
 from jupyter_deque.launch.command import Tools, command_of
 from jupyter_deque.launch.container import container_of, tools_in_container
@@ -28,7 +29,7 @@ def launch_of(context: LaunchContext, attempt: Attempt, task: Task) -> Launch:
     origin = context.origin
     layout = context.layout
     is_contained = context.binding.can.task_is_container
-    tools = _tools(context)
+    tools = replace(_tools(context), environments=[f"{prefix}/bin" for _, prefix in reversed(context.prefixes)])
     command = wrapped(command_of(spec, origin, tools, task.rank), context, tools, task)
     own = (
         slurm_variables(context, attempt, task)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from typing import Any
 
@@ -10,10 +11,17 @@ from jupyter_deque.client.connection import Connection
 from jupyter_deque.client.following import get_job
 from jupyter_deque.client.submission import submit
 from jupyter_deque.model.credentials import JOB_TOKEN_FILE
+from jupyter_deque.model.errors import DequeError
 from jupyter_deque.model.text import printable
 from jupyter_deque.submit.shell import Shell
 
 Json = dict[str, Any]
+_IN_SLURMS_WORDS = {
+    r"--memory (\d+)MiB": r"--mem=\1M",
+    r"Use --cpus \S+\.": "Ask for fewer tasks, or lower --cpus-per-task.",
+    r"--gpu-model or --gpu-memory": "the type in --gres or --gpus",
+    r"--work-dir": "--chdir",
+}
 
 
 def _surroundings(connection: Connection) -> Json:
@@ -45,7 +53,13 @@ def shell_here() -> Shell:
 
 def submit_job(command: str, connection: Connection, spec: Json, shell: Shell, *, preview: bool = False) -> Json:
     """The job, or the first of an array."""
-    answer = submit(connection, _surroundings(connection) | spec, shell, preview=preview)
+    try:
+        answer = submit(connection, _surroundings(connection) | spec, shell, preview=preview)
+    except DequeError as error:
+        message = error.message
+        for ours, theirs in _IN_SLURMS_WORDS.items():
+            message = re.sub(ours, theirs, message)
+        raise type(error)(message) from None
     first: Json = answer[0] if isinstance(answer, list) else answer
     for warning in first["warnings"]:
         print(f"{command}: warning: {printable(warning)}", file=sys.stderr)

@@ -90,7 +90,17 @@ def test_a_dependency_names_an_array_or_one_of_its_jobs(bench):
     array, plain = submit(bench, "-a 4,8,9"), submit(bench, "-J plain")
     spec = bench.job(submit(bench, f"-d afterok:{array}:{plain},afterany:{array}_8"))["spec"]
     assert (spec["after"], spec["after_any"]) == ([plain, f"s{array}"], [array + 1])
-    assert bench.job(array + 1)["point"] == {"SLURM_ARRAY_TASK_ID": 8}
+    assert bench.job(f"{array}_8")["point"] == bench.job(array + 1)["point"] == {"SLURM_ARRAY_TASK_ID": 8}
+    assert f"write s{array}" in bench.job(bench.submit(after=[array]))["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [("--mail-type=END --mail-user=a@example.org", "no mail server"), ("-x a,gone", "names no node by gone")],
+)
+def test_what_changes_no_result_is_only_warned_of(bench, line, words):
+    [warning] = bench.job(submit(bench, line))["warnings"]
+    assert words in warning
 
 
 def test_a_singleton_waits_for_its_owners_jobs_of_its_name(bench):

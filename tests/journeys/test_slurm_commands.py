@@ -193,3 +193,26 @@ def test_a_module_is_the_environment_of_its_name_and_one_with_none_is_reported(s
     assert 'module load Tiny/2.1 gives the environment "tiny", whichever version' in warnings
     assert "There is no environment for these modules: cuda." in warnings
     assert re.fullmatch(r"1\.0\n.*error.*cuda.*\ncode 1\n", (sh.deque.work / "load.out").read_text().lower())
+
+
+@pytest.mark.parametrize(
+    ("start", "submit"),
+    [("#!/bin/bash -l", "sbatch"), ("#!/bin/bash -l", "deque submit"), ("#!/bin/bash\n. /etc/profile", "sbatch")],
+)
+def test_a_login_shell_keeps_the_jobs_environment_and_commands(sh, start, submit):
+    wheel(sh.deque.work / "wheels", "tiny")
+    sh.deque("environment", "set", "tiny", sh.deque.write("tiny.txt", "--no-index\n--find-links wheels\ntiny"))
+    lines = "module load tiny\nsrun python -c \"import tiny; print(tiny.VERSION, '$1')\""
+    sh.deque.write("login.sh", f"{start}\n{lines}")
+    sh.deque.until(job_id := int(sh(f"{submit} login.sh given").split()[-1]), "succeeded")
+    assert sh.deque.log(job_id).endswith("1.0 given\n")
+
+
+def test_deque_takes_what_sbatch_made(sh):
+    array = int(sh("printf '#!/bin/sh\\necho task $SLURM_ARRAY_TASK_ID' | sbatch --parsable -W -a 3,5"))
+    assert sh.deque("logs", f"{array}_5") == "task 5\n"
+    for command in ("wait", "cancel"):
+        assert f"write s{array}." in sh.deque.call(command, array).stderr
+    sh.deque.until(again := int(sh.deque("rerun", f"{array}_5")), "succeeded")
+    assert sh.deque.log(again) == "task 5\n"
+    assert "Use --mem=" in sh.call("sbatch --mem=900G --wrap true").stderr

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jupyter_deque.formats.slurm.directives import Directives
+from jupyter_deque.launch.shell_scripts import keeping_commands
 from jupyter_deque.model.errors import DequeError, Invalid
 from jupyter_deque.model.node import Gpu
 from jupyter_deque.model.spec import Spec, merge
@@ -133,3 +134,17 @@ def test_host_lists_keep_their_zeros():
 )
 def test_a_sites_name_for_a_card_finds_it(words, model, matches):
     assert Gpu(id="0", index="0", model=model).is_model(words) is matches
+
+
+@pytest.mark.parametrize(
+    ("line", "added"),
+    [
+        ("source /etc/profile", '; export PATH=/ours:/env:"$PATH"'),
+        ('  export PATH="$HOME/bin:/usr/bin"', '; export PATH=/ours:"$PATH"'),
+        ("export PATH=/opt/bin:${PATH}", ""),
+        ("PATH=/opt/bin make", ""),
+        (". /etc/profile.d/conda.sh", ""),
+    ],
+)
+def test_slurms_commands_come_back_after_a_line_that_resets_path(line, added):
+    assert keeping_commands(f"{line} # why\n{line}\n", "/ours", ["/env"]) == f"{line}{added} # why\n{line}{added}\n"

@@ -36,7 +36,9 @@ class Call:
 
     def job(self, jobs: JobRepository) -> JobRecord:
         """The job that the path names, as it is now."""
-        if not re.fullmatch(r"[0-9]{1,18}", text := self.path["id"]):
+        if in_array := re.fullmatch(r"([0-9]{1,18})_([0-9]{1,9})", text := self.path["id"]):
+            return jobs.get(jobs.id_in_array(int(in_array[1]), int(in_array[2])))
+        if not re.fullmatch(r"[0-9]{1,18}", text):
             if re.fullmatch(r"s[0-9]{1,18}", text):
                 raise NotFound(
                     f"{text} is a sweep, and this is for one job. See its jobs with: deque sweep show {text}"

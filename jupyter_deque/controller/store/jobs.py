@@ -20,6 +20,7 @@ from jupyter_deque.controller.store.shares import Shares
 from jupyter_deque.model.errors import NotFound
 from jupyter_deque.model.job import END_STATES, JobRecord, Ref, set_id_of
 from jupyter_deque.model.job_set import JobSet, Points, SetRequest
+from jupyter_deque.model.sweep import ARRAY_INDEX
 from jupyter_deque.protocol.api import Event
 from jupyter_deque.scheduler.snapshot import Waiting
 
@@ -94,6 +95,17 @@ class JobRepository:
         if job := self.find(job_id):
             return job
         raise NotFound(f"There is no job {job_id}. See the jobs with: deque list --all")
+
+    def array_indices(self, set_id: int) -> list[int]:
+        """Empty unless it is a Slurm array."""
+        request = self.set_table.request(set_id)
+        indices = request.pattern.request.get("sweep", {}).get(ARRAY_INDEX) if request else None
+        return indices if isinstance(indices, list) else []
+
+    def id_in_array(self, set_id: int, index: int) -> int:
+        if index not in (indices := self.array_indices(set_id)):
+            raise NotFound(f"There is no array {set_id} with the index {index}.")
+        return set_id + indices.index(index)
 
     def find_active(self, job_id: int) -> JobRecord | None:
         return self.find(job_id) if job_id in self.active else None

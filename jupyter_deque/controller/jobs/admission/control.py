@@ -18,6 +18,9 @@ def settle_control(draft: Draft, spec: Spec) -> Spec:
         draft.warn(f"The warning is due {before} before a limit of {limit}, so it comes as the job starts.")
     spec = spec.but(notify=spec.notify or (["end"] if spec.notify_to else []))
     _check_recipients(draft, spec)
+    refs = [*spec.after, *spec.after_any]
+    if len(refs) == 1 and isinstance(only := refs[0], int) and not spec.slurm and draft.known.jobs.array_indices(only):
+        draft.warn(f"Job {only} is only the first of its array. To wait for all of that, write {set_ref(only)}.")
     return spec.but(after=_existing(draft, spec.after), after_any=_existing(draft, spec.after_any))
 
 

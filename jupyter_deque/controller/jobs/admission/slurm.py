@@ -8,10 +8,10 @@ from jupyter_deque.controller.jobs.admission.draft import Draft
 from jupyter_deque.formats.slurm.allocation import Allocation
 from jupyter_deque.formats.slurm.directives import Directive, Directives, has_command, has_directives
 from jupyter_deque.model.base import Json
+from jupyter_deque.model.errors import NotFound
 from jupyter_deque.model.job import Ref, set_ref
 from jupyter_deque.model.node import Node
 from jupyter_deque.model.spec import Spec, merge
-from jupyter_deque.model.sweep import ARRAY_INDEX
 from jupyter_deque.model.text import listing
 from jupyter_deque.model.units import format_size
 from jupyter_deque.scheduler.capacity import suits
@@ -39,6 +39,9 @@ def slurm_layer(draft: Draft, template: Json, request: Json) -> Json:
     if constraint := directives.given.get("constraint"):
         layer = merge(layer, _features(constraint, known.nodes.possible, merge(layer, request)))
     _check_named_nodes(draft, directives)
+    if "notify_to" in layer and not known.settings.smtp_host:  # mail changes no result
+        draft.warn("--mail-user is not honoured, since the controller has no mail server. An admin sets `smtp_host`.")
+        layer = {field: value for field, value in layer.items() if field not in ("notify", "notify_to")}
 
     layer = _with_allocation(draft, directives.allocation, template, layer, request)
     whole = merge(template, layer, request)
@@ -51,7 +54,7 @@ def slurm_layer(draft: Draft, template: Json, request: Json) -> Json:
     for field, given in directives.dependencies:
         try:
             refs = _namesakes(draft, whole) if given == "singleton" else [_array_or_job(draft, given)]
-        except ValueError as error:
+        except (ValueError, NotFound) as error:
             raise directives.given["dependency"].refusal(str(error)) from None
         layer.setdefault(field, []).extend(refs)
     return layer
@@ -89,13 +92,9 @@ def _with_allocation(draft: Draft, allocation: Allocation, template: Json, layer
 def _array_or_job(draft: Draft, given: str) -> Ref:
     """An array's id, which is its first job's too, stands for all its jobs."""
     job_id, _, index = given.partition("_")
-    request = draft.known.jobs.set_table.request(int(job_id))
-    indices = request.pattern.request.get("sweep", {}).get(ARRAY_INDEX) if request else None
-    if not index:
-        return set_ref(int(job_id)) if indices else int(job_id)
-    if not isinstance(indices, list) or int(index) not in indices:
-        raise ValueError(f"There is no array {job_id} with the index {index}.")
-    return int(job_id) + indices.index(int(index))
+    if index:
+        return draft.known.jobs.id_in_array(int(job_id), int(index))
+    return set_ref(int(job_id)) if draft.known.jobs.array_indices(int(job_id)) else int(job_id)
 
 
 def _namesakes(draft: Draft, spec: Json) -> list[Ref]:
@@ -116,6 +115,8 @@ def _check_named_nodes(draft: Draft, directives: Directives) -> None:
                 raise directives.given[option].refusal("Kubernetes chooses a pod's node. Use --label.")
             if name not in nodes and option == "nodelist":
                 raise directives.given[option].refusal(f'There is no node "{name}". The nodes are: {listing(nodes)}.')
+        if unknown := [name for name in directives.spec["slurm"].get(field, ()) if name not in nodes]:
+            draft.warn(f"--exclude names no node by {listing(unknown)}. The nodes are: {listing(nodes)}.")
 
 
 def _whole_node(candidates: list[Node], spec: Spec, allocation: Allocation) -> Json:
