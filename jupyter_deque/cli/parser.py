@@ -67,6 +67,8 @@ class Parser(argparse.ArgumentParser):
             known = self._option_string_actions
             meant = _OF_SLURM[word] if _OF_SLURM.get(word) in known else word
             message = f"there is no option {word}.{suggest(meant, known)}"
+            if self.rest and word in (*_OF_SLURM, "--account"):
+                message = f"there is no option {word}. If it is for sbatch, put it last, after --."
         if choice := re.search(r"invalid choice: '(.*?)' \(choose from (.*)\)", message):
             message += f".{suggest(choice[1], re.findall(r'[a-z-]+', choice[2]))}"
         self.exit(2, f"error: {printable(message)}\nSee: {self.prog} --help\n")

@@ -77,6 +77,7 @@ def _delete(parser: Parser) -> Run:
             path = f"pools/{segment(args.name)}{query(confirm=confirm, force=int(args.force))}"
             Connection().open("DELETE", path, timeout_s=None).json()
 
+        pool = Connection().request("GET", f"pools/{segment(args.name)}") if args.force else {}
         try:
             delete(args.confirm)
         except Conflict as error:
@@ -85,6 +86,8 @@ def _delete(parser: Parser) -> Run:
             note(f"To delete pool {args.name}, type its name:")
             delete(sys.stdin.readline().strip())
         note(f"Pool {args.name} is deleted.")
+        if pool.get("slurm") and pool["status"] != "healthy":
+            note("If its pilots could not be reached, they stay until idle. See `squeue --me` there, and scancel them.")
 
     return run
 

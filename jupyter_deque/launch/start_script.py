@@ -39,6 +39,8 @@ def start_script(context: LaunchContext, variables: dict[str, str], payload: str
         and (choice.spec.kind == "kernel" or choice.spec.is_notebook)
     ):
         lines.append("export DEQUE_LENDS_ITSELF=1")  # `report` and the magics work, as they do without the project
+    if choice.spec.kind == "kernel" and context.origin.packed and context.origin.packed.fallback:
+        lines.append("export DEQUE_TAKES_EDITS=1")
     if context.tool_prefix:
         lines.append(f"export DEQUE_TOOLS={quote(context.tool_prefix)}")
     own = choice.spec.environment.variables | context.pool.variables

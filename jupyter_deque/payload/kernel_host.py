@@ -4,6 +4,7 @@ for a suspension.
 
 from __future__ import annotations
 
+import glob
 import json
 import os
 import signal
@@ -13,6 +14,7 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from . import own_gpus
@@ -108,6 +110,7 @@ class Host:
                 break
             if self._listener.fileno() in ready:
                 self._link.attach(self._listener.accept()[0])
+                self._link.send_json("in_copy", "DEQUE_TAKES_EDITS" in os.environ)
             if not all(self._hear_kernel(name) for name in CHANNELS if self._sockets[name] in ready):
                 break
             if self._switches.fileno() in ready:
@@ -189,11 +192,27 @@ class Host:
                 if kind == "shutdown" or self._stopping:
                     return False
                 self._start_kernel()
+            elif kind == "edit":
+                self._edit(os.fsdecode(parts[0]), parts[1] if parts[1:] else None)
             elif kind == "go_on":
                 self._takes_cells = int(parts[0]) == self._holds  # an answer to an earlier hold can come late
             elif kind in CHANNELS:
                 self._take(kind, Frames(parts))
         return True
+
+    def _edit(self, name: str, content: bytes | None) -> None:
+        """To our copy of the user's folder. Python would take bytecode of the same second for the new text's."""
+        path = Path(name)
+        try:
+            for compiled in path.parent.glob(f"__pycache__/{glob.escape(path.stem)}.*.pyc"):
+                compiled.unlink()
+            if content is None:
+                path.unlink(missing_ok=True)
+            elif not path.exists() or path.read_bytes() != content:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(content)
+        except OSError as error:
+            self._link.send("edit_failed", f"Not copied: your edit to {name!a}. {error.strerror}.".encode())
 
     def _take(self, channel: str, request: Frames) -> None:
         if request.kind == "execute_request":

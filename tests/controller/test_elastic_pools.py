@@ -139,11 +139,11 @@ def test_a_time_limit_is_made_to_fit_a_pilot(uni, spec, limit):
 def test_no_job_is_let_outlast_its_pilot(uni):
     assert "Use --time 54m" in uni.refusal("POST", "jobs", uni.request(time_limit="1h", origin=TRAVELS))
     job_id = submit(uni)
-    assert "would outlast its pilot" in uni.refusal("POST", f"jobs/{job_id}/extend", {"by": "40m"})
+    assert "would outlast its pilot" in uni.refusal("POST", f"jobs/{job_id}/extend", {"duration": "40m"})
     start_pilot(uni)
     assert uni.state(job_id) == "running"
-    assert "would outlast its pilot" in uni.refusal("POST", f"jobs/{job_id}/extend", {"by": "40m"})
-    uni.post(f"jobs/{job_id}/extend", {"by": "20m"})
+    assert "would outlast its pilot" in uni.refusal("POST", f"jobs/{job_id}/extend", {"duration": "40m"})
+    uni.post(f"jobs/{job_id}/extend", {"duration": "20m"})
 
 
 def test_a_pilot_takes_only_what_fits_its_remaining_time_and_then_makes_way(uni):
@@ -227,3 +227,30 @@ def test_deleting_a_pool_cancels_its_pilots_or_says_why_not(uni):
     uni.provider.fails = set()
     uni.call("DELETE", "pools/uni")
     assert (uni.provider.machines, uni.get("tokens", admin=True)) == ({}, [])
+
+
+@pytest.mark.parametrize(("change", "is_kept"), [({"setup": "module load new"}, False), ({"pilot_time": "2h"}, True)])
+def test_a_pilot_with_old_settings_ends_its_jobs_and_takes_no_more(uni, change, is_kept):
+    first = submit(uni)
+    name = start_pilot(uni)
+    uni.call("PUT", "pools/uni", {"slurm": change})
+    second = submit(uni, time_limit="5m")
+    assert uni.state(first) == "running"
+    assert (uni.state(second), uni.provider.terminated) == ("running" if is_kept else "pending", [])
+    uni.end(first)
+    wait(uni, 5)
+    assert uni.provider.terminated == ([] if is_kept else [name])
+
+
+def test_no_pilot_is_added_while_one_is_connecting_again(uni):
+    first = submit(uni)
+    name = start_pilot(uni)
+    uni.end(first)
+    uni.call("PUT", "pools/uni", {"max_nodes": 2})
+    uni.backend.all = [uni.backend.all[0], node(name, state="offline")]
+    uni.run(uni.wakeup.nodes_changed)
+    submit(uni)
+    wait(uni, 20)
+    assert uni.provider.launched == [name]
+    wait(uni, 20)
+    assert len(uni.provider.launched) == 2

@@ -47,7 +47,8 @@ def test_what_is_wrong_with_a_pool_is_found_as_it_is_added(uni, laptop):
     for words, said in [
         (("--", "--partition=nope"), "invalid partition specified: nope"),
         (("--", "-p", "short"), "Partition short allows 5m"),
-        (("--python", "/bin/false"), "/bin/false is not Python 3.11 or later"),
+        (("--python", "/bin/false"), "/bin/false is missing, or is not Python 3.11 or later"),
+        (("--", "--gres=gpu:0"), "ask for 0 GPUs, and --shape has 1"),
     ]:
         assert said in laptop.refused("pool", "add", "wrong", "--ssh", HOST, *POOL, *words)
     assert [pool["name"] for pool in laptop.json("pool", "list")] == ["default", "uni"]
@@ -77,8 +78,17 @@ def test_a_job_waits_for_slurm_and_gets_only_what_its_pilot_was_given(uni, lapto
 
 
 def test_a_kernel_and_a_cell_run_on_the_cluster(uni, laptop):
+    laptop.write("util.py", "K = 8")
+    laptop.write("old.py", "")
     with kernel(laptop, "deque-gpu-1") as remote:
-        assert remote("import socket; print(socket.gethostname())") == "node1\n"
+        first = remote.run("import importlib, os, socket, util; print(socket.gethostname(), util.K)")
+        assert (first.stream("stdout"), "works in a copy" in first.shown[-1]) == ("node1 8\n", True)
+        laptop.write("util.py", "K = 9")
+        laptop.write("new/more.py", "K = 1")
+        (laptop.work / "old.py").unlink()
+        assert remote("from new import more; print(importlib.reload(util).K, more.K, os.path.exists('old.py'))") == (
+            "9 1 False\n"
+        )
     with kernel(laptop, "python3") as local:
         local("%load_ext jupyter_deque\nx = 20")
         local("%%deque -t gpu-1\nimport socket\ny = x + 1, socket.gethostname()")

@@ -10,7 +10,7 @@ import socket
 import cloudpickle
 import pytest
 
-from jupyter_deque.controller.fleet.provisioners.slurm_words import read_squeue, sbatch_options
+from jupyter_deque.controller.fleet.provisioners.slurm_words import gpus_asked, read_squeue, sbatch_options
 from jupyter_deque.model.errors import Conflict
 from jupyter_deque.model.node import Gpu
 from jupyter_deque.model.pool import NodeShape, SlurmSettings
@@ -148,3 +148,11 @@ def test_functions_from_another_python_are_compiled_from_their_cell_or_refused(t
     assert moved("twins") == {}
     with pytest.raises(TypeError, match=r"code for Python 3\.99"):
         Unpickler(io.BytesIO(cloudpickle.dumps(eval("lambda: 1"))), [3, 99]).load()
+
+
+@pytest.mark.parametrize(
+    ("options", "gpus"),
+    [("--gres=gpu:a100:2", 2), ("--gres tmp:9,gpu:1", 1), ("--gpus=4", 4), ("-G a100:2", 2), ("--gres=tmp:1", None)],
+)
+def test_the_gpus_that_options_ask_for(options, gpus):
+    assert gpus_asked(options.split()) == gpus

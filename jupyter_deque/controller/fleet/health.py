@@ -152,6 +152,7 @@ class Health:
     async def check_pool(self, name: str) -> None:
         own = await self._examine_pool(name)
         nodes = [node.name for node in self.nodes.all if node.pool == name and self.nodes.is_machine(node.name)]
+        nodes = [node for node in nodes if not self.nodes.record(node).leaving]
         ill = [node for node in nodes if (check := self.last("node", node)) and check.status != "healthy"]
         message = f"Not healthy: {listing(ill)}." if ill else f"It has {count(len(nodes), 'node')}."
         findings = [Finding(check="nodes", level="error" if ill else "ok", message=message)] if nodes or not own else []

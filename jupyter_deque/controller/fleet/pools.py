@@ -105,6 +105,8 @@ class Pools:
         if not pool.kubernetes:
             provisioner = await self.scaler.checked(old, pool)
             self.repository.put(name, pool)
+            if old.slurm and pool.slurm and old.slurm.but(pilot_time=pool.slurm.pilot_time) != pool.slurm:
+                self.scaler.retire(name)  # or a new job could get the old Python, or be charged to the old account
             self.scaler.changed(name, provisioner)
             if pool.slurm:
                 await self.health.check_pool(name)

@@ -32,6 +32,8 @@ LONGEST_BACKOFF_S = {"add": 900, "remove": 900, "list": 300}
 LIST_EVERY_S, SOONEST_LIST_S = 60, 0.5
 """After news it lists soon, and then four times as late each time, until all its machines run."""
 SAME_END_S = 10
+RECONNECT_S = 30
+"""For a pilot, once its pool can be reached again. Until then none is added in its place."""
 log = logging.getLogger(__name__)
 
 
@@ -47,6 +49,8 @@ class _Supply:
     """What is known of one pool's machines. None of it needs to outlast a restart."""
 
     provisioner: Provisioner
+    reached_at: float
+    """When it was made, or could list again."""
     machines: dict[str, Machine] = field(default_factory=dict)
     """As last listed. Of one that is not here, nothing is known."""
     trouble: dict[Verb, _Trouble] = field(default_factory=dict)
@@ -131,8 +135,13 @@ class Scaler:
             before.provisioner.close()
             self.health.note_provisioning(name, "")
         if provisioner:
-            self._supplies[name] = _Supply(provisioner)
+            self._supplies[name] = _Supply(provisioner, self.clock())
         self.wakeup.replan()
+
+    def retire(self, pool: str) -> None:
+        """Its machines take no more jobs, and go when theirs have ended."""
+        for record in self.nodes.provisioned_by(pool):
+            self.nodes.put(record.name, record.but(leaving=True))
 
     async def empty(self, pool: Pool, *, force: bool) -> None:
         """Terminates all its machines. With `force`, one that can't be reached is left to end itself."""
@@ -174,14 +183,17 @@ class Scaler:
         """Returns when to look again."""
         times: list[float] = []
         for pool in (pool for pool in self.nodes.defined_pools() if pool.is_elastic):
-            supply = self._supplies.get(pool.name) or self._supplies.setdefault(pool.name, _Supply(self._make(pool)))
+            if not (supply := self._supplies.get(pool.name)):
+                supply = self._supplies[pool.name] = _Supply(self._make(pool), now)
             if supply.is_emptying:
                 continue
             busy = busy_nodes()
             for record in self.nodes.provisioned_by(pool.name):
                 if record.name not in self._calls:
                     times += self._shrink(pool, supply, record, now, snapshot, is_busy=record.name in busy)
-            if now >= supply.due("add") and "list" not in supply.trouble:
+            if pool.slurm and now < supply.reached_at + RECONNECT_S and self._has_silent_node(pool):
+                times.append(supply.reached_at + RECONNECT_S)
+            elif now >= supply.due("add") and "list" not in supply.trouble:
                 self._grow(pool, supply, now, snapshot())
             settled = [record for record in self.nodes.provisioned_by(pool.name) if record.name not in self._calls]
             if not settled:
@@ -192,6 +204,10 @@ class Scaler:
                 spawn(self._list(pool, supply, settled))
             times += [supply.due("add"), supply.due("remove"), supply.due("list") if settled else 0]
         return [at for at in times if at > now]
+
+    def _has_silent_node(self, pool: Pool) -> bool:
+        staying = (self.nodes.by_name.get(one.name) for one in self.nodes.provisioned_by(pool.name) if not one.leaving)
+        return any(node and node.state == "offline" for node in staying)
 
     def _coming(self) -> list[Node]:
         """The nodes that have been asked for, in any pool, as they will be."""
@@ -317,7 +333,7 @@ class Scaler:
 
     def _forget(self, name: str) -> None:
         """Its jobs are lost, if it has any."""
-        if supply := self._supplies.get(self.nodes.record(name).elastic_pool or ""):
+        if supply := self._supplies.get(pool := self.nodes.record(name).elastic_pool or ""):
             supply.machines.pop(name, None)
         if name in self.nodes.by_name:
             self.membership.remove(name, force=True)
@@ -327,6 +343,7 @@ class Scaler:
         self._idle_since.pop(name, None)
         self._running_since.pop(name, None)
         self._have_worked.discard(name)
+        self.health.check_pool_soon(pool)
 
     async def _list(self, pool: Pool, supply: _Supply, records: list[NodeRecord]) -> None:
         before, news = dict(supply.machines), supply.news
@@ -367,6 +384,7 @@ class Scaler:
 
     def _mended(self, pool: str, supply: _Supply, verb: Verb) -> None:
         if supply.trouble.pop(verb, None):
+            supply.reached_at = self.clock() if verb == "list" else supply.reached_at
             self._tell_health(pool, supply)
 
     def _tell_health(self, pool: str, supply: _Supply) -> None:

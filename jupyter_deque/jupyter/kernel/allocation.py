@@ -6,6 +6,7 @@ import queue
 import socket
 import sys
 import threading
+import time
 from contextlib import suppress
 from typing import Any
 
@@ -32,6 +33,7 @@ class Allocation:
         self.news: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
         self.alarm, self._ring = socket.socketpair()
         self.job_id: int | None = None
+        self.submitted_at_ns = 0
         self.resumes: int | None = None
         """The last job that ran, whose output may hold parked variables."""
         self.is_wanted = False
@@ -44,7 +46,7 @@ class Allocation:
         threading.Thread(target=self._press_on, daemon=True).start()
         with suppress(OSError, TypeError, ValueError), open(self._handover) as file:  # a restart keeps its job
             os.unlink(self._handover)
-            self.job_id, self.restarts_at_resume = json.load(file)
+            self.job_id, self.restarts_at_resume, self.submitted_at_ns = json.load(file)
         if self.job_id:
             self.want()
 
@@ -69,7 +71,7 @@ class Allocation:
             self._post("over", self._note_end() if isinstance(error, Conflict) and self.job_id else str(error))
 
     def _submit(self) -> int:
-        shell = Shell(python=sys.executable)
+        shell, self.submitted_at_ns = Shell(python=sys.executable), time.time_ns()
         if self.resumes:
             with suppress(DequeError):  # it may have been deleted
                 return int(submission.rerun(self._connection, self.resumes, {"resume": True}, shell)["id"])
@@ -124,7 +126,7 @@ class Allocation:
 
     def hand_over(self, *, is_suspended: bool) -> None:
         with self._submitting, open(self._handover, "w") as file:
-            json.dump([self.job_id, is_suspended], file)
+            json.dump([self.job_id, is_suspended, self.submitted_at_ns], file)
 
     def cancel(self) -> None:
         """If this can't reach the controller, it ends the job itself when its client has gone."""

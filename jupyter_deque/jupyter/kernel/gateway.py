@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import time
+from typing import TYPE_CHECKING
 
 import zmq
 
@@ -14,9 +15,16 @@ from jupyter_deque.model.units import parse_duration
 from jupyter_deque.payload.link import Link
 from jupyter_deque.payload.messaging import CHANNELS, Frames, Json
 
+if TYPE_CHECKING:
+    from jupyter_deque.jupyter.kernel.edits import Edits
+
 _REQUESTS = ("control", "shell", "stdin", "hb")
 _URGENT = ("control", "hb")
 PARKING = "Parking. The next cell queues again, and says what has been restored."
+IN_COPY = (
+    "This kernel works in a copy of your folder. Your edits to source files reach it before each cell. "
+    "Get what it saves with: deque fetch {job}"
+)
 CULL_MARGIN_S = 10
 """A cell that comes this near to the idle timeout is announced first, or a cull could cut it off."""
 
@@ -44,6 +52,9 @@ class Gateway:
         self._runs_until: float | None = None  # by the controller's word. None: it must be asked
         self._sent: dict[str, Frames] = {}  # requests on the shell channel that are yet to be answered
         self._comms: dict[str, Json] = {}
+        self._is_in_copy: bool | None = None  # until its host has said
+        self._work_dir = ""
+        self._edits: Edits | None = None
 
     def run(self) -> None:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -74,9 +85,10 @@ class Gateway:
         self._front.close()
 
     def _send_cells(self) -> None:
-        can_run = self._link.socket and not self._is_suspended and not self._is_ending
+        can_run = self._link.socket and not self._is_suspended and not self._is_ending and self._is_in_copy is not None
         if can_run and self._waiting and time.monotonic() < (self._runs_until or 0):
             self._wait_line.clear()
+            self._send_edits()
             waiting, self._waiting = self._waiting, []
             for cell in waiting:
                 self._forward("shell", cell)
@@ -86,6 +98,17 @@ class Gateway:
         has_work = self._widget_is_used or bool(self._cells_sent())
         self._allocation.need_gpus(bool(self._waiting) or (may_be_frozen and has_work))
         self._has_waited = self._has_waited and bool(self._waiting)
+
+    def _send_edits(self) -> None:
+        if not self._is_in_copy or not self._work_dir:
+            return
+        if not self._edits:
+            from jupyter_deque.jupyter.kernel.edits import Edits  # most kernels need not wait for it
+
+            self._edits = Edits(self._work_dir, self._allocation.submitted_at_ns)
+            self._notices.append(IN_COPY.format(job=self._allocation.job_id))
+        for name, content in self._edits.take():
+            self._link.send("edit", os.fsencode(name), *([] if content is None else [content]))
 
     def _cells_sent(self) -> list[Frames]:
         return list(filter(_is_a_cell, self._sent.values()))
@@ -181,6 +204,10 @@ class Gateway:
         if kind == "notice":
             self._notices.append(data.decode())
             self._expects_variables = False
+        elif kind == "in_copy":
+            self._is_in_copy = json.loads(data)
+        elif kind == "edit_failed":
+            self._notices.append(data.decode())
         elif kind == "parked":
             self._is_ending = True
             self._take_back(but=[])
@@ -239,6 +266,7 @@ class Gateway:
                 self._lose_job(value)
 
     def _hear_of_job(self, job: Json) -> None:
+        self._work_dir = job["spec"]["work_dir"]
         is_leaving = job["state"] == "running" and self._is_suspended
         if job["state"] == "running" and self._link.socket and not is_leaving:
             self._runs_until = time.monotonic() + max(parse_duration(job["spec"]["idle_timeout"]) - CULL_MARGIN_S, 0.5)

@@ -127,12 +127,13 @@ class Request:
         (link / SETTINGS).write_text(json.dumps(settings))
 
     def do_look(self, pilots: list[str]) -> list[str | None]:
-        """The last line of each one's log. None for one that has no home."""
+        """The last line of each one's log, less those of the bridge's end. None for one that has no home."""
 
         def last_line(link: Path) -> str:
             with suppress(FileNotFoundError), (link / LOG).open("rb") as log:
                 log.seek(max(log.seek(0, os.SEEK_END) - 1000, 0))
-                return log.read().decode(errors="replace").strip().rpartition("\n")[2]
+                lines = log.read().decode(errors="replace").strip().split("\n")
+                return next((line for line in lines[::-1] if not line.startswith(("srun:", "slurmstepd"))), lines[-1])
             return ""
 
         return [last_line(link) if (link / SETTINGS).exists() else None for link in map(Path, pilots)]

@@ -44,7 +44,7 @@ def command_for(slurm: SlurmSettings, *, is_own: bool) -> list[str]:
     """A login shell, as sites put Slurm and `module` there. Our own variables have been through one already."""
     is_here = is_own and not slurm.ssh
     pythons = [slurm.python.removeprefix("~/")] if slurm.python else [sys.executable] if is_here else PYTHONS
-    lacking = f"{slurm.python} is not" if slurm.python else "Found no"
+    lacking = f"{slurm.python} is missing, or is not" if slurm.python else "Found no"
     script = (
         f"cd; eval {shlex.quote(slurm.setup or '')} </dev/null >&2 || exit; for python in {shlex.join(pythons)}; do "
         '"$python" -c "import sys; sys.exit(sys.version_info < (3, 11))" </dev/null 2>/dev/null && '
@@ -169,7 +169,6 @@ class LoginNode:
         if host and any(words in said for words in ("Permission denied (", "Host key verification", "authentication")):
             return (
                 f"ssh cannot log in to {host} by itself: {last_line}. If your master connection has expired, open it "
-                f"again with `ssh -fN {host}`, on the controller's host. "
-                f"Deque tries again by itself, and at once after: deque pool set {self._pool.name}"
+                f"again with `ssh -fN {host}`, on the controller's host."
             )
         return f"No session on {host or 'this login node'}: {last_line}."

@@ -17,7 +17,7 @@ from jupyter_deque.controller.fleet.provisioners.login_node import LoginNode
 from jupyter_deque.controller.fleet.provisioners.slurm_words import JOB_PREFIX, SlurmJob
 from jupyter_deque.model.node import NodeRecord
 from jupyter_deque.model.pool import Pool
-from jupyter_deque.model.text import printable
+from jupyter_deque.model.text import count, printable
 from jupyter_deque.model.units import format_duration, rough_duration
 from jupyter_deque.node.pilot.login import LOG
 from jupyter_deque.transport.background import in_thread, spawn
@@ -96,6 +96,10 @@ class Slurm(Provisioner):
     async def check(self) -> None:
         session, slurm = await self._login(), self._slurm
         for shape in self._pool.shapes:
+            if (gpus := slurm_words.gpus_asked(slurm.options)) is not None and gpus < shape.gpus:
+                raise ProvisionerError(
+                    f"sbatch's options ask for {count(gpus, 'GPU')}, and --shape has {shape.gpus}. Make them agree."
+                )
             options = [*slurm_words.sbatch_options(slurm, shape), "--test-only", "--wrap=true"]
             try:
                 said = await self._run(session, "sbatch", *options, with_stderr=True)
@@ -151,7 +155,8 @@ class Slurm(Provisioner):
         if job and not job.has_ended and job.state != "COMPLETING":
             self._attend(session, name, "bridge", job.id)
             ends_at = None if job.left_s is None else now + job.left_s - 1
-            return Machine("running", f"Slurm job {job.id} has started. {said}".strip(), ends_at, keeps_files=True)
+            note = f"Slurm job {job.id} has started. {'' if record.detected else said}".strip()
+            return Machine("running", note, ends_at, keeps_files=True)
         if job and not job.has_ended:
             return Machine("ending", keeps_files=True)
         if record.detected and last_line is not None:

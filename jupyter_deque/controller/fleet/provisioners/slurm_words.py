@@ -55,6 +55,15 @@ def sbatch_options(slurm: SlurmSettings, shape: NodeShape) -> list[str]:
     return ["--export=ALL", *asked, *options, "--nodes=1", "--ntasks=1", f"--time={minutes}", "--no-requeue"]
 
 
+def gpus_asked(options: Sequence[str]) -> int | None:
+    """None where they don't say it plainly."""
+    words = [word.removeprefix("--gres=") for word in _values(options, "--gres")]
+    given = [part for word in words for part in word.split(",") if part.partition(":")[0] == "gpu"]
+    given += [word for name in ("--gpus", "--gpus-per-node", "-G") for word in _values(options, name)]
+    last = re.split("[:=]", given[0])[-1] if len(given) == 1 and "," not in given[0] else ""
+    return int(last) if re.fullmatch("[0-9]{1,4}", last) else None
+
+
 def _values(options: Sequence[str], name: str) -> list[str]:
     apart = [value for word, value in pairwise(options) if word == name]
     return apart + [word for word in options if word.startswith(f"{name}=")]

@@ -72,8 +72,10 @@ def settle_reach(draft: Draft, choice: Choice, candidates: list[Node]) -> Choice
             raise refuse("work_dir", origin.unpackable)
         if not is_the_nodes:
             draft.warn(f"It runs only on nodes that see its folder. {origin.unpackable}")
+    first = next((node for node in candidates if blind and node.name == blind[0]), None)
+    where = first and (f"a new node of pool {first.pool}" if first.planned else first.name)
     if blind and origin.packed and choice.spec.is_interactive:
-        draft.warn(f"On {blind[0]} it works in a copy of your folder. Get what it saves there with: deque fetch")
+        draft.warn(f"On {where} it works in a copy of your folder. Get what it saves there with: deque fetch")
     if blind and travels and choice.spec.output:
-        draft.warn(f"{blind[0]} does not share your files, so there --output is not used. See: deque fetch")
+        draft.warn(f"--output is not used on {where}, which does not share your files. See: deque fetch")
     return choice.but(probe=probe.but(seen_by=seeing[:MAX_SEEN_BY]), travels=travels)
