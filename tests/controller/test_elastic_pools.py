@@ -235,11 +235,10 @@ def test_a_pilot_with_old_settings_ends_its_jobs_and_takes_no_more(uni, change, 
     name = start_pilot(uni)
     uni.call("PUT", "pools/uni", {"slurm": change})
     second = submit(uni, time_limit="5m")
-    assert uni.state(first) == "running"
-    assert (uni.state(second), uni.provider.terminated) == ("running" if is_kept else "pending", [])
+    assert (uni.state(first), uni.provider.terminated) == ("running", [])
     uni.end(first)
     wait(uni, 5)
-    assert uni.provider.terminated == ([] if is_kept else [name])
+    assert (uni.state(second), uni.provider.terminated) == (("running", []) if is_kept else ("pending", [name]))
 
 
 def test_no_pilot_is_added_while_one_is_connecting_again(uni):
