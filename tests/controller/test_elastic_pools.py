@@ -236,9 +236,13 @@ def test_a_pilot_with_old_settings_ends_its_jobs_and_takes_no_more(uni, change, 
     uni.call("PUT", "pools/uni", {"slurm": change})
     second = submit(uni, time_limit="5m")
     assert (uni.state(first), uni.provider.terminated) == ("running", [])
+    uni.provider.fails = {"terminate"}
     uni.end(first)
     wait(uni, 5)
-    assert (uni.state(second), uni.provider.terminated) == (("running", []) if is_kept else ("pending", [name]))
+    assert uni.state(second) == ("running" if is_kept else "pending")
+    uni.provider.fails = set()
+    wait(uni, 60, 5)
+    assert uni.provider.terminated == ([] if is_kept else [name])
 
 
 def test_no_pilot_is_added_while_one_is_connecting_again(uni):

@@ -191,6 +191,7 @@ def test_a_batch_script_has_steps_and_its_signal_in_a_container_and_says_if_it_n
     (user.work / "tools/mkdir").symlink_to("/bin/mkdir")
     (user.work / "tools/bash").symlink_to("/bin/bash")
     bare = ("--image", engine.image, "-e", f"PATH={user.work}/tools")
+    user.write("job.sh", "srun true")
     assert "needs python3, 3.10 or later, for srun" in user.until(user.submit(*bare, "job.sh"), "failed")["reason"]
     user.write("job.sh", "#SBATCH -c2\n[ -d $SLURM_TMPDIR ] && echo $SLURM_CPUS_PER_TASK")
     assert user.succeed(*bare, "job.sh") == "2\n"
