@@ -14,7 +14,7 @@ PANEL_SOURCES := labextension/tsconfig.json \
 	$(shell find labextension/src labextension/style labextension/schema -name generated -prune -o -type f -print)
 API_SOURCES := $(wildcard $(addprefix jupyter_deque/,model/*.py protocol/*.py controller/api/*.py))
 
-.PHONY: test-batch-scripts test-machines test-gpu bench-fences bench-lending bench-code bench-search bench-pilots bench-history chaos reference frameworks bench-scale bench-stalls bench-cluster bench-panel help lab test quick lint format bench types build screenshot
+.PHONY: test-extended test-batch-scripts test-machines test-gpu bench-fences bench-lending bench-code bench-search bench-pilots bench-history chaos reference frameworks bench-scale bench-stalls bench-cluster bench-panel help lab test quick lint format bench types build screenshot
 .DELETE_ON_ERROR:
 
 help: ## List these targets
@@ -26,8 +26,11 @@ lab: build .lab/home/deque_config.py deque-samples/tour.ipynb ## Open JupyterLab
 		--LabApp.default_url=/lab/tree/deque-samples/tour.ipynb \
 		--LabApp.workspaces_dir="$(CURDIR)/.lab/workspaces" $$([ "$$(id -u)" = 0 ] && echo --allow-root) $(LAB_ARGS)
 
-test: build ## Run every test
-	.venv/bin/pytest -n $(WORKERS) --dist loadgroup --durations 40
+test: build ## Run the tests of every feature
+	.venv/bin/pytest -n $(WORKERS) --dist loadgroup --durations 40 -m "not extended"
+
+test-extended: build ## Run the container tests on the other engines too, and test the rig itself
+	.venv/bin/pytest -n $(WORKERS) --dist loadgroup -m extended
 
 test-machines: build ## Run the long tests on emulated servers: two hosts, reboots, power cuts, NFS. Needs root
 	.venv/bin/pytest --durations 20 tests/machines/long

@@ -15,7 +15,7 @@ from tests.support.cluster import cluster, machine_mounts
 __all__ = ["cluster"]
 
 engine = engines.engine
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.extended]
 
 SERVER = ["python3", "-um", "http.server", "8000", "--directory", "/etc"]
 

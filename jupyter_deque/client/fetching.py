@@ -1,5 +1,6 @@
 """Copies a job's output here: only what is missing, in one stream, and never over a file that was changed here."""
 
+import errno
 import os
 import time
 from collections.abc import Collection, Iterable
@@ -26,7 +27,8 @@ from jupyter_deque.model.text import count, listing, suggest
 FILES_PER_STREAM = 15_000
 """A request names each, and has a limit on its size."""
 TRIES = 3
-"""For the files of a running job, which may change between their listing and their reading."""
+_PASSING = {CHANGED, os.strerror(errno.ENOENT)}
+"""Between its listing and its reading, a job may change a file, or its node may hand it over."""
 SAME_CLOCK_S = 2
 
 
@@ -142,7 +144,7 @@ class _Fetch:
                 is_again = True
                 fetched = self._try(about, must_have_all)
                 tries_left -= 1
-                if CHANGED not in fetched.problems.values() or not tries_left:
+                if _PASSING.isdisjoint(fetched.problems.values()) or not tries_left:
                     return fetched
             except (Unreachable, ConnectionError, TimeoutError) as error:  # the next try goes on from what has come
                 if time.monotonic() > began_at + RESTART_AFTER_S:

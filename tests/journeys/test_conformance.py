@@ -65,12 +65,14 @@ PLACES = {
     agent: "agent",
     container_on_agent: "containers",
 }
+MARKS = {container: [pytest.mark.extended]}  # test_containers.py runs there
 
 
 @pytest.fixture(
     scope="module",
     params=[
-        pytest.param(place, marks=pytest.mark.xdist_group(group), id=place.__name__) for place, group in PLACES.items()
+        pytest.param(place, marks=[pytest.mark.xdist_group(group), *MARKS.get(place, ())], id=place.__name__)
+        for place, group in PLACES.items()
     ],
 )
 def place(request, tmp_path_factory):
@@ -170,11 +172,12 @@ def test_a_running_job_can_be_read_entered_and_cancelled(deque):
 
 
 def test_the_limit_holds_and_can_be_extended(deque):
-    short = deque.submit("-t", "it", "--time", "1s", "--grace", "1s", "--", "trap '' TERM; sleep 999")
+    short = deque.submit("-t", "it", "--time", "1s", "--grace", "1s", "--", "trap '' TERM; echo deaf; sleep 999")
     longer = deque.submit("-t", "it", "--time", "6s", "--", "sleep 7; echo done")
     deque.until(longer, "running")
     deque("extend", longer, "5m")
-    assert deque.until(short, "timed_out")["exit_code"] == 137
+    code = deque.until(short, "timed_out")["exit_code"]
+    assert code == 137 or "deaf" not in deque.log(short)  # on a busy host the limit can come before its first line
     deque.until(longer, "succeeded")
 
 

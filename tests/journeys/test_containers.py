@@ -18,6 +18,7 @@ from tests.support.packages import wheel
 
 engine = engines.engine
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("containers")]
+on_every_engine = pytest.mark.parametrize("engine", engines.ENGINES, indirect=True)
 FLAGS = ["--gpu-ids", "0,1", "--cpus", "8"]
 
 
@@ -104,6 +105,7 @@ def test_code_runs_as_submitted_and_a_snapshot_leaves_the_original_alone(engine,
     shutil.rmtree(folder)
 
 
+@on_every_engine
 def test_no_variables_value_is_on_the_engines_command_line(engine, admin, user):
     wheel(user.work / "wheels", "tiny")
     user.write("secret.txt", "--no-index\n-f wheels\ntiny # built with the variable")
@@ -121,6 +123,7 @@ def test_an_admins_environment_is_built_in_a_users_image_with_that_users_rights(
     assert os.stat(f"{prefix}/pyvenv.cfg").st_uid == user.uid
 
 
+@on_every_engine
 def test_whatever_the_engines_defaults_our_init_is_a_containers_first_process(engine, user):
     """It signals all that it sees. The job ends by itself, so a failure here signals nobody."""
     with engine.another_first_process():
@@ -128,6 +131,7 @@ def test_whatever_the_engines_defaults_our_init_is_a_containers_first_process(en
     assert first.endswith("/bin/sh\0/deque/payload/init.sh\0")
 
 
+@on_every_engine
 def test_a_container_is_the_user_with_limits_and_no_more(engine, admin, user):
     probe = """
 import getpass, json, os, pwd, shutil
@@ -148,6 +152,7 @@ print(json.dumps([getpass.getuser(), bool(pwd.getpwuid(os.getuid())), status["No
     assert "MINE" not in variables
 
 
+@on_every_engine
 def test_a_container_outlives_the_controller_and_has_its_grace(engine, admin, user):
     user.write(
         "saves.sh", f"trap 'echo saving; {user.gate('saved')}; echo saved; exit' TERM; echo ready; sleep 999 & wait"
@@ -197,6 +202,7 @@ def test_a_batch_script_has_steps_and_its_signal_in_a_container_and_says_if_it_n
     assert user.succeed(*bare, "job.sh") == "2\n"
 
 
+@on_every_engine
 def test_no_container_is_left_by_a_dead_keeper_or_an_early_cancel(engine, admin, user):
     job_id = user.submit("--image", engine.image, "--", "echo ready; sleep 999")
     user.until_logged(job_id, "ready")

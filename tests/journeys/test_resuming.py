@@ -8,13 +8,11 @@ import pytest
 
 from tests.journeys.test_frameworks import need_package
 from tests.support import wait_for
-from tests.support.notebooks import executed, notebook
+from tests.support.notebooks import EARNS_A_SAVE, executed, notebook
 from tests.support.team import team
 
 pytestmark = pytest.mark.slow
 MANUAL = Path(__file__).parents[2] / "docs/resuming.md"
-LONG = "import time; time.sleep(12)"
-"""It earns the time for a save."""
 CUT_OFF = """
 import os, time
 if os.environ["DEQUE_ATTEMPT"] == "1":
@@ -56,14 +54,19 @@ def test_a_preempted_notebook_goes_on_after_its_last_whole_save_or_says_why_not(
     goes_on = submit(
         deque,
         "a",
-        f"{first}\n{LONG}",
-        f"seen.append(2); numbers = (n for n in seen)\n{LONG}",
+        f"{first}\n{EARNS_A_SAVE}",
+        f"seen.append(2); numbers = (n for n in seen)\n{EARNS_A_SAVE}",
         f"del numbers\n{catching}",
         "bar.update(9); print(seen, random.random())",
         options=SPARE,
     )
     from_the_top = submit(
-        deque, "b", f"numbers = (n for n in 'ab'); print('top')\n{LONG}", CUT_OFF, "next(numbers)", options=SPARE
+        deque,
+        "b",
+        f"numbers = (n for n in 'ab'); print('top')\n{EARNS_A_SAVE}",
+        CUT_OFF,
+        "next(numbers)",
+        options=SPARE,
     )
     a, b = preempt(deque, goes_on, from_the_top)
 
@@ -87,7 +90,7 @@ class Fragile:
     def __reduce__(self): return eval, ("__import__('os').environ.get('CRASH') and __import__('os')._exit(1)",)
 fragile = Fragile()
 print("top")
-if os.environ["DEQUE_JOB_ID"] == "1": {LONG}
+if os.environ["DEQUE_JOB_ID"] == "1": {EARNS_A_SAVE}
 """
     second = "(out / 'last').write_text(open('beside').read()); assert os.environ['DEQUE_JOB_ID'] != '1'"
     old = deque.until(submit(deque, "a", first, second, options=["--snapshot"]), "failed")
@@ -114,10 +117,10 @@ import os, pathlib
 out, data = pathlib.Path(os.environ["DEQUE_OUTPUT"]), os.urandom(2**21)
 (out / "kept").write_bytes(data), (out / "gone").write_text(""), open("beside", "w").write("b")
 print("once")
-{LONG}
+{EARNS_A_SAVE}
 """
     # What the second attempt changes has been copied to the controller too, before it does.
-    third = f"(out / 'changed').write_text('1'); open('beside', 'a').write('c')\n{LONG}"
+    third = f"(out / 'changed').write_text('1'); open('beside', 'a').write('c')\n{EARNS_A_SAVE}"
     last = "print((out / 'kept').read_bytes() == data, open('beside').read(), os.environ['DEQUE_NODE'])\n"
     last += "(out / 'gone').unlink(); (out / 'changed').write_text('2');"
     with team(idle) as lab:

@@ -10,7 +10,7 @@ import pytest
 from jupyter_deque.client.connection import Connection
 from jupyter_deque.model.errors import Forbidden
 from tests.support.lab import member, public_deque
-from tests.support.notebooks import notebook
+from tests.support.notebooks import EARNS_A_SAVE, notebook
 from tests.support.team import team
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("sharing")]
@@ -75,7 +75,7 @@ def test_a_group_reads_a_whole_sweep_and_a_followed_log_ends_with_its_right(lab)
 
 def test_saved_variables_are_not_among_a_readers_outputs(lab):
     ada, bob = lab.ada, lab.bob
-    ada.write("n.ipynb", notebook("key = 'sword' + 'fish'", "1 / 0"))
+    ada.write("n.ipynb", notebook(f"key = 'sword' + 'fish'; {EARNS_A_SAVE}", "1 / 0"))
     ada.until(job := ada.submit("--resume-cells", "n.ipynb"), "failed")
     saved = [file["path"] for file in lab.deque.api("GET", f"jobs/{job}/outputs") if "variables." in file["path"]]
     assert saved

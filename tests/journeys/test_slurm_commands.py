@@ -124,7 +124,7 @@ echo "run ${SLURM_RESTART_COUNT:-0}"
 def test_the_command_and_python_requeue_any_batch_job(sh):
     job_id = sh.deque.submit("--", "echo attempt $DEQUE_ATTEMPT; [ $DEQUE_ATTEMPT = 3 ] || sleep 600")
     sh.deque.until_logged(job_id, "attempt 1")
-    assert "is requeued" in sh.deque("requeue", job_id)
+    assert "is requeued" in sh.deque.call("requeue", job_id).stderr
     sh.deque.until_logged(job_id, "attempt 2")
     sh(f"python -c 'import jupyter_deque; jupyter_deque.Client().job({job_id}).requeue()'")
     attempts = sh.deque.until(job_id, "succeeded")["attempts"]

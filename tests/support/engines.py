@@ -240,7 +240,10 @@ def running(name):
         yield kind(name, folder, stack)
 
 
-@pytest.fixture(scope="module", params=ENGINES)
+@pytest.fixture(
+    scope="module", params=[ENGINES[0], *(pytest.param(e, marks=pytest.mark.extended) for e in ENGINES[1:])]
+)
 def engine(request):
+    """A test of something in which engines differ names them itself."""
     with running(request.param) as instance:
         yield instance

@@ -1,5 +1,8 @@
 import nbformat
 
+EARNS_A_SAVE = "import time; time.sleep(12)"
+"""Under --resume-cells, saving may take only a share of the time that cells have run."""
+
 
 def notebook(*cells, kernel="python3"):
     """A notebook's text. A cell is its source, or its source and a tag."""
