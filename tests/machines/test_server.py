@@ -55,10 +55,8 @@ def test_a_suspended_task_is_frozen_and_its_fence_moves_with_it_to_another_gpu(s
     cgroup = "/sys/fs/cgroup" + server.until("cat cgroup", "ada").strip()
     assert server(f"cat {cgroup}/memory.max", "ada") == f"{200 * 2**20}\n"
     before = server.json("list --state running")[0]
-    shown = f"deque show {before['id']} --json >shown; cat shown"  # it says why, if a slow guest has had to refuse
-    server.until(
-        f"""{shown}; grep -q '"state": "suspended' shown || {{ deque suspend {before["id"]}; false; }}""", "ada"
-    )
+    server(f"deque suspend {before['id']}", "ada")
+    server.until(f'deque show {before["id"]} --json >shown; cat shown; grep \'"state": "suspended\' shown', "ada")
     assert "frozen 1" in server(f"cat {cgroup}/cgroup.events")
     other, _ = server.start("bo", "--gpus 1 --gpu-model a100", "sleep 9999")
     server(f"touch /tmp/moved; deque resume {before['id']}", "ada")

@@ -12,6 +12,8 @@ LIMIT_LEEWAY_S = 5
 """A kernel is suspended at its limit. If no such order has come this much later, its keeper ends it."""
 SWITCH_LEEWAY_S = 1200
 TRY_AGAIN_FOR_S = 15
+TRY_AS_ASKED_FOR_S = 120
+"""No other job waits for it then, so a node that is only busy gets longer."""
 
 
 def _with_tenure(job: JobRecord, **changes: object) -> JobRecord:
@@ -153,7 +155,8 @@ def observe(job: JobRecord, report: Report, now: float) -> JobRecord:
 def _after_leaving(job: JobRecord, suspension: Suspension, switched: Switched, report: Report, now: float) -> JobRecord:
     if switched.outcome == "busy":
         return _with_tenure(job, is_hurried=False).but(suspension=None)
-    if switched.outcome == "not_now" and now < suspension.since + TRY_AGAIN_FOR_S:
+    patience_s = TRY_AS_ASKED_FOR_S if suspension.cause == "asked" else TRY_AGAIN_FOR_S
+    if switched.outcome == "not_now" and now < suspension.since + patience_s:
         return _with_tenure(job, switches=job.tenure.switches + 1)
     if switched.outcome != "done":
         return _instead(_with_tenure(job, refusal=switched.problem).but(suspension=None), suspension, now)
