@@ -5,6 +5,7 @@ Both have one node with four GPUs, and each job takes one. Deque's time includes
 
 import argparse
 import shlex
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -18,7 +19,7 @@ from tests.support import Deque, wait_for
 from tests.support.kernels import kernel
 from tests.support.pilots import HOST, University, university
 
-GPUS, KERNELS = 4, 5
+GPUS, KERNELS, TARGET = 4, 5, 10
 SBATCH = ("sbatch", "--output=/dev/null", "--chdir=/", "--gpus=1", "--time=5")
 PATIENCE_S = 3600
 
@@ -99,17 +100,24 @@ def measure(folder: Path, settings: str, jobs: int) -> dict[str, float]:
     return figures
 
 
-def main() -> None:
+def main() -> int:
     kinds = {"default": "", "tuned": PROMPT}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", type=int, default=200)
     parser.add_argument("--slurm", choices=kinds, help="only with these settings")
     args = parser.parse_args()
+    is_met = True
     for name in [args.slurm] if args.slurm else kinds:
         with tempfile.TemporaryDirectory(prefix="deque-pilots-") as folder:
-            for figure, seconds in measure(Path(folder), kinds[name], args.jobs).items():
-                print(f"| {name} Slurm | {figure} | {seconds:.1f} s |", flush=True)
+            figures = measure(Path(folder), kinds[name], args.jobs)
+        for figure, seconds in figures.items():
+            print(f"| {name} Slurm | {figure} | {seconds:.1f} s |", flush=True)
+        if name == "default":
+            times = figures[f"{args.jobs} jobs, by `sbatch`"] / figures[f"{args.jobs} jobs, through a pilot"]
+            is_met = times >= TARGET
+            print(f"{times:.1f} times sbatch's throughput, for a target of {TARGET}: {'met' if is_met else 'missed'}")
+    return int(not is_met)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())
