@@ -47,7 +47,9 @@ export function addJobCommands(
   });
 
   addAction(commands, CommandIDs.requeueJob, trans.__('Requeue job'), async ({ id }) => {
-    const effect = trans.__('It is stopped now, and starts from the top when its turn comes, with its output.');
+    const effect = trans.__(
+      'It is stopped now, and starts from the top when its turn comes, with its output.'
+    );
     if (await confirmCancel(trans.__('Requeue job %1?', id), effect, trans.__('Requeue job'))) {
       await api.change(id, 'requeue');
     }
