@@ -97,7 +97,8 @@ def test_a_kernel_and_a_cell_run_on_the_cluster(uni, laptop):
 
 def test_a_job_whose_pilot_is_taken_back_goes_on_from_its_output(uni, laptop):
     save = "trap 'echo saved >$DEQUE_OUTPUT/checkpoint; exit 0' TERM"
-    line = f"cat $DEQUE_OUTPUT/checkpoint && exit; {save}; echo training; sleep 999 & wait"
+    # Slurm signals each process in turn, so the shell must outlast a child that was signalled first.
+    line = f"cat $DEQUE_OUTPUT/checkpoint && exit; {save}; echo training; while :; do sleep 999 & wait; done"
     laptop.until_logged(job_id := laptop.submit("-t", "gpu-1", "--", line), "training", timeout=200)
     uni.slurm("scancel", *uni.pilots().values())
     job = laptop.until(job_id, "succeeded", timeout=200)
