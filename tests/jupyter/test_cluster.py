@@ -273,7 +273,7 @@ def test_a_queue_is_made_and_hands_its_jobs_on_when_deleted(office, window):
 def test_an_elastic_pool_is_made_shown_again_and_deleted(window):
     choose(manage := window.open_page("Manage"), "Pools")
     press(manage, "New pool")
-    expect(window.dialog.get_by_label("Name", exact=True)).to_be_focused()  # or the dialog would take the focus back
+    expect(window.dialog.get_by_label("Name", exact=True)).to_be_focused()
     for part in ("For each job", "Growing and shrinking"):
         window.dialog.get_by_text(part).press("Enter")
     window.fill({"Name": "cloud", "Variables": "KEY=secret", "Most nodes": "2", "Add command": "true"})

@@ -44,7 +44,8 @@ class FormDialog<T> extends Dialog<void> {
       body: _form,
       buttons: [Dialog.cancelButton(), accept],
       defaultButton: ACCEPT_BUTTON,
-      focusNodeSelector: 'input, textarea, select'
+      // It is looked for a frame after the form is drawn, by when the user may have chosen a control.
+      focusNodeSelector: ':focus, :is(input, textarea, select):not(.jp-Dialog-body:focus-within *)'
     });
     this.addClass('jp-deque-FormDialog');
   }
