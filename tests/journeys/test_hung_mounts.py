@@ -8,6 +8,8 @@ import pytest
 from tests.rig.hung import hung, with_own_mounts
 from tests.support import engines, wait_for
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def deque(idle):
@@ -43,7 +45,6 @@ def others_are_served(deque):
     assert [file["path"] for file in deque.api("GET", f"jobs/{job_id}/outputs", timeout_s=20)] == ["a"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "words",
     [
@@ -59,7 +60,6 @@ def test_a_submission_that_names_it(deque, nfs, words):
         others_are_served(deque)
 
 
-@pytest.mark.slow
 @pytest.mark.xdist_group("containers")
 def test_a_container_that_starts_with_it_and_can_be_cancelled(idle):
     (nfs := idle.work.parent / "nfs").mkdir()
@@ -89,7 +89,6 @@ def test_a_bare_request_that_names_it(deque, nfs, route):
         others_are_served(deque)
 
 
-@pytest.mark.slow
 def test_more_readers_of_an_output_there_than_a_pool_has_threads(deque, nfs):
     deque.until(job_id := deque.submit("--output", nfs / "out", "--", "true"), "succeeded")
     with hung(nfs, pid := deque.pid()):

@@ -16,6 +16,8 @@ from jupyter_deque.node.keepers import Keepers
 from tests.support import alive, wait_for
 from tests.support.bystander import bystander
 
+pytestmark = pytest.mark.slow
+
 # Leaves its session, its parent and its variables behind, and ignores SIGTERM.
 STRAGGLER = """
 import os, signal, sys
@@ -70,7 +72,6 @@ def test_at_its_limit_a_job_gets_sigterm_then_sigkill(common):
     assert "term" in common.log(job_id)
 
 
-@pytest.mark.slow
 def test_extend_moves_the_limit_of_a_running_job(common):
     job_id = common.submit("--time", "4s", "--", common.gate("extended"))
     common.until(job_id, "running")

@@ -11,6 +11,8 @@ from aiosmtpd.controller import Controller
 from tests.support import wait_for
 from tests.support.mail import Mailbox
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def silent():
@@ -34,7 +36,6 @@ def webhook():
         server.shutdown()
 
 
-@pytest.mark.slow
 def test_a_dead_mail_server_delays_no_job_and_the_mail_comes_later(idle, silent):
     port = silent.getsockname()[1]
     idle.configure(smtp_host="127.0.0.1", smtp_port=port, email_domain="example.org")

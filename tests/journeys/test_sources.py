@@ -9,6 +9,8 @@ import pytest
 from tests.support import need, wait_for
 from tests.support.packages import wheel
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_snapshot_runs_the_code_as_submitted_and_links_its_data(deque):
     deque.write("train.py", "import lib; print(lib.WORD, open('data/set').read()); open('made', 'w')")
@@ -27,7 +29,6 @@ def test_a_snapshot_runs_the_code_as_submitted_and_links_its_data(deque):
     assert not (deque.work / "made").exists()
 
 
-@pytest.mark.slow
 def test_code_is_stored_once_and_goes_when_nothing_refers_to_it(deque):
     def stored():
         return sorted(path.read_text() for path in store.iterdir() if path.is_file() and path.read_text()[:1] == "#")
@@ -91,7 +92,6 @@ def test_a_password_in_a_url_is_never_shown(common):
     assert "hunter2" not in common.refused("submit", "--git", "http://me:hunter2@127.0.0.1:1/repo@main", "a.py")
 
 
-@pytest.mark.slow
 def test_requirements_come_from_the_repository_too(deque, git, tmp_path):
     wheel(tmp_path / "repo/wheels", "tiny")
     git.commit({"r.txt": "--no-index\n-f wheels\ntiny", "a.py": "import tiny; print('has', tiny.VERSION)"})

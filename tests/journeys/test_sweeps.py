@@ -6,6 +6,8 @@ from jupyter_deque import Client
 from tests.support import wait_for
 from tests.support.notebooks import notebook
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_sweep_is_capped_and_is_one_row_of_the_list(deque):
     words = ("--sweep", "lr=1,2,3", "--max-running", 2, "--name", "t-{lr}", "--", deque.gate("go"))
@@ -81,7 +83,6 @@ def test_a_slurm_array_is_a_sweep(common):
     assert common.json("list", "--limit", 1)[0]["metrics"] == {"n": 5}
 
 
-@pytest.mark.slow
 def test_python_sweeps_a_notebooks_parameters_and_sees_metrics_live(deque, monkeypatch):
     monkeypatch.setattr(os, "environ", deque.env)
     cells = ("x = 0", "parameters"), "import jupyter_deque; jupyter_deque.report(score=x * 2)", f"!{deque.gate('go')}"
@@ -93,7 +94,6 @@ def test_python_sweeps_a_notebooks_parameters_and_sees_metrics_live(deque, monke
     assert best["score"] > other["score"]
 
 
-@pytest.mark.slow
 def test_a_notebook_gets_typed_and_swept_values_by_the_types_of_its_defaults(common):
     cells = ("layers, shape, flag, tag = [8], (1, 2), True, 'a'", "parameters"), "print((layers, shape, flag, tag))"
     words = ["-p", "shape=(5, 6)", "-p", "flag=false", "-p", "tag=007", "--sweep", "layers=[64,32],[128]"]

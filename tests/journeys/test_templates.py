@@ -9,6 +9,8 @@ from jupyter_deque import Client
 from jupyter_deque.model.errors import Invalid
 from tests.support.notebooks import notebook
 
+pytestmark = pytest.mark.slow
+
 
 def names(deque):
     return [template["name"] for template in deque.json("template", "list")]
@@ -174,7 +176,6 @@ def test_labels_taints_and_custom_resources_decide_where_a_job_runs(idle):
     )
 
 
-@pytest.mark.slow
 def test_a_new_notebook_is_ready_to_run_on_its_template(idle):
     idle.write("starters/Our lab.ipynb", notebook("'bare'"))
     idle.write("starters/broken.yaml", "resorces: {}")

@@ -11,6 +11,8 @@ import pytest
 
 from tests.support import alive, wait_for
 
+pytestmark = pytest.mark.slow
+
 
 def terminal(deque, *words):
     variables = deque.env | {"SHELL": "/bin/sh", "PS1": "ready> "}
@@ -100,7 +102,6 @@ def test_port_forward_reaches_a_server_in_the_job(deque):
     assert forward.wait(60) == 0
 
 
-@pytest.mark.slow
 def test_notebook_start_prints_a_url_that_needs_its_token_and_is_suspended_unless_files_are_saved(deque):
     deque.write("mine.txt", "")
     url = deque("notebook", "start", "--template", "gpu-1", "--idle-timeout", "4s").strip()
