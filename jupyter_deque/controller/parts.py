@@ -159,7 +159,9 @@ def build(
     membership = Membership(nodes, agents, active, tokens, health, lost)
 
     def provisioner_for(pool: Pool, on_news: Callable[[], None]) -> Provisioner:
-        return Slurm(pool, database.id, listeners.admit, on_news) if pool.slurm else Commands(pool, url)
+        return (
+            Slurm(pool, database.id, partial(listeners.admit, "pilot"), on_news) if pool.slurm else Commands(pool, url)
+        )
 
     scaler = Scaler(nodes, membership, probes, health, tokens, wakeup, provisioner_for, backoff_s, clock)
     limits = Limits(settings.start_deadline, settings.build_time_limit, settings.log_cap, settings.lost_after)
@@ -258,7 +260,7 @@ def build(
     ]
     beside: list[Work] = [OwnersKernels(templates, nodes, events).run, partial(keep_house, chores)]
     beside += [health.run, outbox.run, proposals.run, partial(pools.configure, named_pools)]
-    beside.append(partial(callbacks.run, listeners.admit_task))
+    beside.append(partial(callbacks.run, partial(listeners.admit, "task")))
     if settings.json_logs:
         beside.append(JsonLogs(settings.json_logs, jobs, search, folders, events).run)
     return Parts(loop, api, listeners, beside, stopping)

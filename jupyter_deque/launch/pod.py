@@ -13,15 +13,14 @@ from jupyter_deque.model.environment import USER, Mount
 from jupyter_deque.model.job import JobRecord, MountRule, Task
 from jupyter_deque.model.node import Paths
 from jupyter_deque.model.pool import Pool
-from jupyter_deque.protocol.tasks import Launch, PodMount, PodRequest
+from jupyter_deque.protocol.tasks import PROGRAM_IN_CONTAINER, Launch, PodMount, PodRequest
 
-PROGRAM = "/deque/program"
 PIP_ARCHIVE = "/deque/pip.tar"
 POD_PATHS = Paths(
     home="/deque",
     runtime="",
     programs={"python": "python3", "shell": "/bin/sh", "certificates": None}
-    | {"payload": f"{PROGRAM}/jupyter_deque/payload", "cloudpickle": f"{PROGRAM}/cloudpickle"}
+    | {"payload": f"{PROGRAM_IN_CONTAINER}/jupyter_deque/payload", "cloudpickle": f"{PROGRAM_IN_CONTAINER}/cloudpickle"}
     | {name: f"/deque/{name}" for name in ("pip", "sockets", "input", "home", "output", "reports")}
     | {name: f"/deque/kept/{name}" for name in ("source", "scratch")},
 )

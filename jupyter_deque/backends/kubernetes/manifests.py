@@ -11,7 +11,7 @@ from importlib.resources import files
 from jupyter_deque.backends.kubernetes.objects import HPU_RESOURCE, INIT_CONTAINER, OWNER_LABEL, PROTOCOL_LABEL
 from jupyter_deque.backends.kubernetes.selection import Selection
 from jupyter_deque.launch.container import DEFAULT_SHM_BYTES
-from jupyter_deque.launch.pod import POD_PATHS, PROGRAM
+from jupyter_deque.launch.pod import POD_PATHS
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.pool import Kubernetes
 from jupyter_deque.model.resources import HPU, Resources
@@ -19,7 +19,7 @@ from jupyter_deque.model.units import parse_size
 from jupyter_deque.node.pod.host import KEPT, LOG
 from jupyter_deque.protocol.agents import PROTOCOL
 from jupyter_deque.protocol.task_file import PodTaskFile, task_file_of
-from jupyter_deque.protocol.tasks import Order, PodMount, PodRequest
+from jupyter_deque.protocol.tasks import PROGRAM_IN_CONTAINER, Order, PodMount, PodRequest
 
 FILE_SERVER_PORT = 47474
 COLLECTION_S = 60
@@ -162,7 +162,7 @@ def pod_of(
     container = {
         "name": "task",
         "image": request.image or settings.image,
-        "command": _command("boot.py", str(FILE_SERVER_PORT), patience, f"{PROGRAM}.zip"),
+        "command": _command("boot.py", str(FILE_SERVER_PORT), patience, f"{PROGRAM_IN_CONTAINER}.zip"),
         "env": variables,
         "resources": {"limits": limits, "requests": limits | {"cpu": f"{request.requested_millicpus}m"}},
         "volumeMounts": mounts,

@@ -8,11 +8,10 @@ from pydantic import ConfigDict
 from jupyter_deque.backends.file_client import request
 from jupyter_deque.backends.kubernetes.program import Program
 from jupyter_deque.backends.stager import Stager
-from jupyter_deque.launch.pod import PROGRAM
 from jupyter_deque.model.base import Model
 from jupyter_deque.model.job import Peer
 from jupyter_deque.node.pod.host import SILENCE_S
-from jupyter_deque.protocol.tasks import Result, Use
+from jupyter_deque.protocol.tasks import PROGRAM_IN_CONTAINER, Result, Use
 from jupyter_deque.transport.messages import MessageStream
 
 
@@ -42,6 +41,6 @@ async def attend(
     program: Program, stager: Stager, open_file_server: Callable[[], Awaitable[socket.socket]]
 ) -> tuple[MessageStream, bool]:
     """The line, and whether the pod's task has started."""
-    await stager.put(program.code, f"{PROGRAM}.zip")
+    await stager.put(program.code, f"{PROGRAM_IN_CONTAINER}.zip")
     answer = await request(channel := await open_file_server(), "attend")
     return await MessageStream.over(channel, SILENCE_S), answer["started"]

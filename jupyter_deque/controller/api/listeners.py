@@ -92,13 +92,9 @@ class Listeners:
             self._remote.handle_stream(IOStream(theirs), address)
             await tls.carry(ours)
 
-    def admit_task(self, connection: socket.socket) -> None:
-        """One that the controller has called back. Like any stranger, it must show a token."""
-        self._remote.handle_stream(IOStream(connection), ("task", 0))
-
-    def admit(self, connection: socket.socket) -> None:
-        """A call that a provisioner has carried here. It needs a token, as on the port."""
-        self._remote.handle_stream(IOStream(connection), ("pilot", 0))
+    def admit(self, peer: str, connection: socket.socket) -> None:
+        """A call that came another way than by the port: from a task or a pilot. It needs a token, as there."""
+        self._remote.handle_stream(IOStream(connection), (peer, 0))
 
     def _admit_relayed(self, connection: socket.socket, caller: Caller) -> None:
         self._relayed.handle_stream(IOStream(connection), (caller.name, caller))

@@ -384,7 +384,8 @@ class Scaler:
 
     def _mended(self, pool: str, supply: _Supply, verb: Verb) -> None:
         if supply.trouble.pop(verb, None):
-            supply.reached_at = self.clock() if verb == "list" else supply.reached_at
+            if verb == "list":
+                supply.reached_at = self.clock()
             self._tell_health(pool, supply)
 
     def _tell_health(self, pool: str, supply: _Supply) -> None:

@@ -29,7 +29,7 @@ class Allocation:
             most = min(most, gpus)
             if each := get("gpus-per-node"):
                 least, most = max(least, math.ceil(gpus / each)), min(most, gpus // each)
-        is_divisible = (tasks and not per_node) or (gpus and not per_node)
+        is_divisible = (tasks or gpus) and not per_node
         return range(least, min(most if is_divisible else min(least, most), MAX_NODES) + 1)
 
     def _total_tasks(self) -> int:

@@ -5,22 +5,21 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from jupyter_deque.client.code_upload import COARSE_TICK_NS
 from jupyter_deque.submit.shell import Shell
 from jupyter_deque.submit.source_search import SourceSearch
-
-COARSE_TICK_NS = 2 * 10**9
-"""A disk may date a change that much before it was made."""
 
 
 class Edits:
     def __init__(self, folder: str, copied_at_ns: int) -> None:
         self._folder, self._since_ns = os.path.realpath(folder), copied_at_ns - COARSE_TICK_NS
+        self._shell = Shell(self._folder)
+        self._home = os.path.realpath(self._shell.variables.get("HOME", "/"))
         self._known: dict[str, tuple[int, int]] | None = None
 
     def take(self) -> Iterator[tuple[str, bytes | None]]:
         """The name and content of each source file that has changed since the last call. None if it has gone."""
-        shell = Shell(self._folder)
-        search = SourceSearch(shell, os.path.realpath(shell.variables.get("HOME", "/")))
+        search = SourceSearch(self._shell, self._home)
         search.search(self._folder, [])
         now = {
             path: (status.st_ctime_ns, status.st_size)

@@ -43,10 +43,9 @@ def gives(options: Sequence[str], *names: str) -> bool:
 def sbatch_options(slurm: SlurmSettings, shape: NodeShape) -> list[str]:
     """The shape is asked for, except where the user's options do that in their own way."""
     options, asked = slurm.options, []
-    if shape.gpus and not gives(options, "--gpus", "-G", "--gpus-per-node", "--gpus-per-task", "--gpus-per-socket"):
+    gives_gpus = gives(options, "--gpus", "-G", "--gpus-per-node", "--gpus-per-task", "--gpus-per-socket")
+    if shape.gpus and not gives_gpus and not _gpus_in_gres(options):
         asked.append(f"--gpus-per-node={shape.gpus}")
-    if any(re.search(r"(^|--gres=|,)gpu(:|,|$)", word) for word in _values(options, "--gres")):
-        asked = []
     if not gives(options, "--cpus-per-task", "-c", "--cpus-per-gpu"):
         asked.append(f"--cpus-per-task={math.ceil(shape.cpus)}")
     if not gives(options, "--mem", "--mem-per-cpu", "--mem-per-gpu"):
@@ -57,11 +56,15 @@ def sbatch_options(slurm: SlurmSettings, shape: NodeShape) -> list[str]:
 
 def gpus_asked(options: Sequence[str]) -> int | None:
     """None where they don't say it plainly."""
-    words = [word.removeprefix("--gres=") for word in _values(options, "--gres")]
-    given = [part for word in words for part in word.split(",") if part.partition(":")[0] == "gpu"]
+    given = _gpus_in_gres(options)
     given += [word for name in ("--gpus", "--gpus-per-node", "-G") for word in _values(options, name)]
     last = re.split("[:=]", given[0])[-1] if len(given) == 1 and "," not in given[0] else ""
     return int(last) if re.fullmatch("[0-9]{1,4}", last) else None
+
+
+def _gpus_in_gres(options: Sequence[str]) -> list[str]:
+    words = (word.removeprefix("--gres=") for word in _values(options, "--gres"))
+    return [part for word in words for part in word.split(",") if part.partition(":")[0] == "gpu"]
 
 
 def _values(options: Sequence[str], name: str) -> list[str]:
