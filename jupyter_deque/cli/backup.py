@@ -10,15 +10,22 @@ from jupyter_deque.transport.home import default_home
 
 
 def backup_command(parser: Parser) -> Run:
-    parser.add_argument("file", metavar="FILE", help="a tar archive; it holds everyone's secrets")
+    parser.add_argument("file", metavar="FILE", help="a tar archive of everyone's jobs")
+    parser.add_argument("--no-key", action="store_true", help="leave out the key to variables and secrets")
     parser.add_argument("--no-outputs", action="store_true", help="leave out jobs' output folders")
     parser.examples("deque backup /backups/deque.tar")
 
     def run(args: argparse.Namespace) -> None:
         from jupyter_deque.client.admin import backup
 
-        size_bytes, warnings = backup(Connection(), args.file, outputs=not args.no_outputs)
+        size_bytes, key_file, warnings = backup(
+            Connection(), args.file, outputs=not args.no_outputs, key=not args.no_key
+        )
         note(f"Saved {size(size_bytes)} in {args.file}.")
+        if args.no_key:
+            note(f"It does not hold the key. A restore needs {key_file} from the controller's home, so keep a copy.")
+        else:
+            note("It holds the key, so its reader gets everyone's variables and secrets. --no-key leaves that out.")
         for warning in warnings:
             note(f"warning: {warning}")
 

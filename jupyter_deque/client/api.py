@@ -138,6 +138,18 @@ class Client:
     def delete_environment(self, name: str) -> None:
         self._connection.request("DELETE", f"environments/{segment(name)}")
 
+    def secrets(self) -> list[Json]:
+        """Those that your jobs may name, without their values."""
+        return list(self._connection.request("GET", "secrets"))
+
+    def set_secret(self, name: str, value: str, *, group: str | None = None) -> Json:
+        """Store a secret, or replace its value. Only an admin may give a `group`."""
+        return dict(warned(catalog.set_secret(self._connection, name, value, group)))
+
+    def delete_secret(self, name: str) -> None:
+        """A group's is `@GROUP/NAME`."""
+        self._connection.request("DELETE", f"secrets/{segment(name)}")
+
     def pools(self) -> list[Json]:
         return list(self._connection.request("GET", "pools"))
 
@@ -202,10 +214,11 @@ class Client:
     def revoke_token(self, id: str) -> None:
         self._connection.request("DELETE", f"tokens/{segment(id)}")
 
-    def backup(self, file: StrPath, *, outputs: bool = True) -> None:
+    def backup(self, file: StrPath, *, outputs: bool = True, key: bool = True) -> None:
+        """Without the `key`, a restore needs that file from the controller's home."""
         from jupyter_deque.client.admin import backup
 
-        warned({"warnings": backup(self._connection, os.fspath(file), outputs=outputs)[1]})
+        warned({"warnings": backup(self._connection, os.fspath(file), outputs=outputs, key=key).warnings})
 
     def queues(self) -> list[Json]:
         return list(self._connection.request("GET", "queues"))

@@ -48,6 +48,11 @@ def set_environment(
     return saved | {"warnings": [*warnings, *saved["warnings"]]}
 
 
+def set_secret(connection: Connection, name: str, value: str, group: str | None) -> Json:
+    reference = f"@{group.removeprefix('@')}/{name}" if group else name
+    return dict(connection.request("PUT", f"secrets/{segment(reference)}", {"value": value}))
+
+
 def new_notebook(connection: Connection, template: str, path: str | None) -> str:
     content = connection.request("GET", f"templates/{segment(template)}/notebook")
     name = template.rpartition("/")[2]

@@ -51,6 +51,7 @@ ROWS = {
         ('environment.requirements', '--requirements', 'FILE', 'pip requirements to add', ''),
         ('environment.setup', '--setup', 'LINES', "shell lines that run in the job's own shell, before its command", ''),
         ('environment.variables', '-e --env --variables', 'NAME[=VALUE]', 'a variable to set; a name alone takes its value from here', 'variables'),
+        ('secrets', '--secret --secrets', 'NAME', 'one of `deque secret list`, as the variable NAME', 'names'),
         ('bind_mounts', '--mount --mounts', 'HOST:CONTAINER[:ro]', 'a lasting folder for its container', 'items'),
     ],
     'time and order': [

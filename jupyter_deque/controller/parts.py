@@ -21,6 +21,7 @@ from jupyter_deque.controller.api.openapi import DescriptionRoutes
 from jupyter_deque.controller.api.pools import PoolRoutes
 from jupyter_deque.controller.api.provenance import ProvenanceRoutes
 from jupyter_deque.controller.api.queues import QueueRoutes
+from jupyter_deque.controller.api.secrets import SecretRoutes
 from jupyter_deque.controller.api.server import Api
 from jupyter_deque.controller.api.shares import ShareRoutes
 from jupyter_deque.controller.api.storage import StorageRoutes
@@ -40,6 +41,7 @@ from jupyter_deque.controller.auth.tokens import Tokens
 from jupyter_deque.controller.catalog.environments import Environments
 from jupyter_deque.controller.catalog.owned import OwnedCatalog, is_known_admin
 from jupyter_deque.controller.catalog.queues import Queues
+from jupyter_deque.controller.catalog.secrets import Secrets
 from jupyter_deque.controller.catalog.snapshots import Snapshots
 from jupyter_deque.controller.catalog.templates import Templates
 from jupyter_deque.controller.fleet.health import Health
@@ -97,6 +99,7 @@ from jupyter_deque.model.node import NodeRecord
 from jupyter_deque.model.pool import ClusterRecord, Pool, PoolChange
 from jupyter_deque.model.queue import Queue
 from jupyter_deque.model.recipe import NamedEnvironment
+from jupyter_deque.model.secret import StoredSecret
 from jupyter_deque.model.template import Template
 from jupyter_deque.model.token import Token
 from jupyter_deque.node.home import Home
@@ -151,6 +154,7 @@ def build(
     templates = Templates(OwnedCatalog(Template, database, events, is_admin), nodes, settings.template_folders)
     environments = Environments(OwnedCatalog(NamedEnvironment, database, events, is_admin))
     queues = Queues(NamedRepository(Queue, database, events), shared=settings.shared)
+    secrets = Secrets(NamedRepository(StoredSecret, database, events, key="exact_name"), database)
     snapshots = Snapshots(home.path, jobs.origins, settings)
     probes = Probes(nodes, jobs, wakeup, clock)
     health = Health(settings, database, events, jobs, outbox, nodes, backends)
@@ -181,7 +185,7 @@ def build(
     proposals = Proposals(jobs, trials := Trials(jobs, histories))
     dependencies, job_sets = Dependencies(jobs), JobSets(jobs, proposals, wakeup, clock)
     disk = DiskWatch(settings, database, jobs, folders, outbox, wakeup)
-    known = Known(settings, jobs, queues, templates, environments, snapshots, nodes, probes)
+    known = Known(settings, jobs, queues, templates, environments, secrets, snapshots, nodes, probes)
     submissions = Submissions(known, receipts, dependencies, disk, directory, gather, clock)
     actions = Actions(jobs, queues, nodes, clock)
     deleter = Deleter(settings, database, jobs, folders, disk)
@@ -193,7 +197,7 @@ def build(
 
     # reconcile/
     charts, gang_logs = Charts(folders, nodes.by_name, settings.idle_gpus_after), GangLogs(active, folders)
-    assignments = Assignments(settings, jobs, nodes, backends, stagings, gang_logs, wakeup)
+    assignments = Assignments(settings, jobs, secrets, nodes, backends, stagings, gang_logs, wakeup)
     observer = Observer(
         jobs, events, backends, assignments, reports, charts, gang_logs, trials, callbacks, wakeup, backoff_s
     )
@@ -226,6 +230,7 @@ def build(
         StorageRoutes(disk, deleter),
         TemplateRoutes(templates, planner, directory),
         EnvironmentRoutes(environments, directory),
+        SecretRoutes(secrets, directory),
         QueueRoutes(queues, actions, active, directory, wakeup),
         UsageRoutes(usage, templates),
         ClusterRoutes(status, cluster_views, EventStream(events), stopping),

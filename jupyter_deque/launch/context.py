@@ -30,6 +30,8 @@ class LaunchContext:
     layout: Layout
     binding: Binding
     mlflow_url: str = ""
+    secrets: dict[str, str] = dataclasses.field(default_factory=dict, repr=False)
+    """The values of those of the job's that still exist."""
 
     @classmethod
     def on(cls, binding: Binding, job: JobRecord, origin: Origin, pool: Pool, layout: Layout) -> LaunchContext:

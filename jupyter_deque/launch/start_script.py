@@ -10,6 +10,7 @@ from jupyter_deque.launch.recording import asking_lines, input_lines, record_var
 from jupyter_deque.launch.site import site_lines
 from jupyter_deque.launch.slurm_commands import command_lines
 from jupyter_deque.model.job import JobRecord
+from jupyter_deque.payload.masking import SECRETS_SCRIPT
 
 _REPORT_FAILURE = r"""echo "{\"failure\": \"The setup script ended with code $?, so the command did not run.\"}" """
 
@@ -19,6 +20,8 @@ def start_script(context: LaunchContext, variables: dict[str, str], payload: str
     choice = context.job.choice
     own_variables = _parking(context.job) | record_variables(context)
     lines = [f"export {name}={quote(value)}" for name, value in (variables | own_variables).items()]
+    if context.secrets and choice.spec.environment.image and not context.binding.can.task_is_container:
+        lines.append(f". {quote(context.layout.sockets)}/{SECRETS_SCRIPT}")
     for index, (kind, prefix) in enumerate(context.prefixes):
         lines.append(f'export PATH={quote(prefix)}/bin:"$PATH"')
         if kind == "conda":
@@ -43,7 +46,7 @@ def start_script(context: LaunchContext, variables: dict[str, str], payload: str
         lines.append("export DEQUE_TAKES_EDITS=1")
     if context.tool_prefix:
         lines.append(f"export DEQUE_TOOLS={quote(context.tool_prefix)}")
-    own = choice.spec.environment.variables | context.pool.variables
+    own = choice.spec.environment.variables | context.pool.variables | context.secrets
     for recipe in choice.recipes:
         given = conda_variables(recipe.text) if recipe.kind == "conda" else {}
         lines += [f"export {name}={quote(value)}" for name, value in given.items() if name not in own]

@@ -21,6 +21,7 @@ from jupyter_deque.model.credentials import without_credentials
 from jupyter_deque.model.job import Attempt, Task
 from jupyter_deque.model.parameters import as_typed
 from jupyter_deque.model.resources import HPU
+from jupyter_deque.payload.masking import NAMES
 from jupyter_deque.protocol.tasks import Launch
 
 
@@ -39,8 +40,10 @@ def launch_of(context: LaunchContext, attempt: Attempt, task: Task) -> Launch:
         | spec.environment.variables
     )
     allocation = _allocation(context, attempt, task) | resuming_variables(context)
+    allocation |= {NAMES: ",".join(context.secrets)} if context.secrets else {}
     own = {name: value for name, value in own.items() if name not in allocation}  # nothing widens what it sees
     inherited = inherited_by(context, without_guard(without_credentials(origin.variables)))
+    inherited = {name: value for name, value in inherited.items() if name != NAMES and name not in context.secrets}
     inherited |= {"PWD": context.work_dir, "PYTHONUNBUFFERED": "1"}
     container = container_of(context, task, allocation) if spec.environment.image and not is_contained else None
     script = start_script(context, own if container else {}, tools.payload)
@@ -71,10 +74,17 @@ def launch_of(context: LaunchContext, attempt: Attempt, task: Task) -> Launch:
         builds=context.binding.builds,
         own_log=not context.shares_home or len(attempt.tasks) > 1,
     )
-    launch = with_record(launch, context)
+    launch = _with_secrets(with_record(launch, context), context)
     if is_contained:
         return in_pod(launch, context, task, own | allocation)
     return with_site(with_frozen_code(launch, context), context)
+
+
+def _with_secrets(launch: Launch, context: LaunchContext) -> Launch:
+    if missing := [name for name in context.job.choice.secrets if name not in context.secrets]:
+        why = f"Its secret {missing[0]} has been deleted. Set it again, and then: deque rerun {context.job.id}"
+        return launch.but(steps=[["/bin/sh", "-c", 'echo "$0"; exit 1', why], *launch.steps])
+    return launch.but(secrets=context.secrets)
 
 
 def _tools(context: LaunchContext) -> Tools:

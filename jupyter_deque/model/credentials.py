@@ -1,5 +1,6 @@
-"""The variables that no job inherits, and a job's own token."""
+"""The variables that no job inherits, those that are not kept after it, and a job's own token."""
 
+import re
 from collections.abc import Mapping
 
 JOB_TOKEN_PREFIX = "deque_job"
@@ -8,8 +9,29 @@ JOB_TOKEN_FILE = "DEQUE_JOB_TOKEN_FILE"
 
 # Credentials, and what names the job or kernel that the submitter may be running in.
 _LEFT_OUT = ("JUPYTERHUB_", "JPY_", "JUPYTER_TOKEN", "JUPYTER_GATEWAY_", "CONFIGPROXY_", "DEQUE_")
-_KEPT = ("DEQUE_HOME", "DEQUE_URL", "DEQUE_FINGERPRINT", "DEQUE_ETC")
+_KEPT = ("DEQUE_HOME", "DEQUE_URL", "DEQUE_FINGERPRINT", "DEQUE_ETC", "DEQUE_SECRETS")
+_NAMES_A_CREDENTIAL = re.compile(
+    r"(TOKEN|APIKEY|SECRET|PASSWORD|PASSWD|PASSPHRASE|(^|_)(KEY|PASS|PAT|AUTH|COOKIE|CREDENTIALS?))(_|$)", re.IGNORECASE
+)
+_NAMES_A_PATH = re.compile(r"(FILE|PATH|DIR|SOCK|CREDENTIALS)$", re.IGNORECASE)
+_PASSWORD_IN_URL = re.compile(r"://[^/@\s:]*:[^/@\s]+@")
+_SHORTEST_CHARS = 6  # so that a setting such as MAX_TOKEN=512 is none
 
 
 def without_credentials(variables: Mapping[str, str]) -> dict[str, str]:
-    return {name: value for name, value in variables.items() if name in _KEPT or not name.startswith(_LEFT_OUT)}
+    """Inside a job, without the values of its secrets too. Their names stay, for a job that it submits."""
+    kept = {name: value for name, value in variables.items() if name in _KEPT or not name.startswith(_LEFT_OUT)}
+    secrets = kept.get("DEQUE_SECRETS", "").split(",")
+    return {name: value for name, value in kept.items() if name not in secrets}
+
+
+def _is_credential(name: str, value: str) -> bool:
+    is_a_path = value.startswith("/") and _NAMES_A_PATH.search(name)
+    is_named = _NAMES_A_CREDENTIAL.search(name) and len(value) >= _SHORTEST_CHARS and not is_a_path
+    return bool(is_named or _PASSWORD_IN_URL.search(value))
+
+
+def split_credentials(variables: Mapping[str, str]) -> tuple[dict[str, str], dict[str, str]]:
+    """The plain variables, and those that look like credentials for other services."""
+    credentials = {name: value for name, value in variables.items() if _is_credential(name, value)}
+    return {name: value for name, value in variables.items() if name not in credentials}, credentials

@@ -191,6 +191,8 @@ class Choice(Model):
     """What a node must have built first."""
     named_environment: str | None = None
     """The OWNER/NAME that `environment.name` stood for."""
+    secrets: dict[str, str] = {}
+    """For each variable, the OWNER/NAME of its secret."""
     conda_prefix: str | None = None
     """The conda environment of the user's that the job runs in."""
     virtual_env: str | None = None

@@ -90,6 +90,8 @@ class Origin(Model):
     folder: Annotated[str, Field(pattern="^/")]
     python: str
     variables: dict[str, str] = {}
+    forgotten: list[str] = []
+    """The credentials that were among them, once no job may start with them."""
     umask: Annotated[int, Field(ge=0, le=0o777)] = 0o022
     job_file: File | None = None
     file: File | None = None

@@ -32,6 +32,7 @@ from jupyter_deque.model.placeholders import NESTED_NAME
 from jupyter_deque.model.provenance import MAX_INPUTS
 from jupyter_deque.model.raw_spec import value_at
 from jupyter_deque.model.resources import Placement, PositiveSize, Resources
+from jupyter_deque.model.secret import SecretReferences
 from jupyter_deque.model.slurm import Slurm
 
 DEFAULT_QUEUE = "default"
@@ -137,6 +138,12 @@ class Spec(Model):
     ] = None
     """Tells the job where TensorBoard's events go, or gives it an MLflow run."""
     environment: Annotated[Environment, Heading("environment")] = Environment()
+    secrets: Annotated[
+        SecretReferences,
+        Option("--secret --secrets NAME", "one of `deque secret list`, as the variable NAME"),
+        Control("Secrets", "Their names, such as HF_TOKEN.", place=181),
+    ] = []
+    """Each is a variable with the value that it has at the job's start. `@GROUP/NAME` picks a group's."""
     bind_mounts: Annotated[
         Mounts,
         Option("--mount --mounts HOST:CONTAINER[:ro]", "a lasting folder for its container", read="items"),
@@ -377,7 +384,7 @@ class Spec(Model):
 
 
 def merge(*parts: Json) -> Json:
-    """Later parts win. Maps merge key by key, mounts by `container_path`, and other lists replace."""
+    """Later parts win. Maps merge key by key, mounts by `container_path`, secrets add up, and other lists replace."""
     merged: Json = {}
     for part in parts:
         if part.get("command") or part.get("file"):  # these replace what ran before, with its arguments
@@ -391,7 +398,8 @@ def merge(*parts: Json) -> Json:
             merged = merged | {"source": {k: v for k, v in merged["source"].items() if k not in other_ways}}
         mounts = {m["container_path"]: m for m in [*merged.get("bind_mounts", []), *part.get("bind_mounts", [])]}
         parameters = merged.get("parameters", {}) | part.get("parameters", {})  # each is one whole value
-        whole = {"bind_mounts": list(mounts.values()), "parameters": parameters}
+        secrets = list(dict.fromkeys([*merged.get("secrets", []), *part.get("secrets", [])]))
+        whole = {"bind_mounts": list(mounts.values()), "parameters": parameters, "secrets": secrets}
         merged = merge_maps(merged, part) | {key: value for key, value in whole.items() if value}
     return merged
 

@@ -93,5 +93,6 @@ class KeptTask:
     def _forget_command(self) -> None:
         if task := self.folder.task():  # nothing else names that folder
             remove_tree(task["sockets"])
-        with suppress(FileNotFoundError):
-            os.unlink(os.path.join(self.folder.path, "task.json"))
+        for name in ("task.json", "secrets.json"):
+            with suppress(FileNotFoundError):
+                os.unlink(os.path.join(self.folder.path, name))

@@ -113,4 +113,6 @@ class TaskWriter:
             content["argv"] = self._containers.prepare(task.name, launch, account, folder, extra)
             content["terminal"] = [*self._containers.terminal(task.name), *launch.terminal]
         os.makedirs(task.path, 0o700, exist_ok=True)
+        if launch.secrets:
+            task.write("secrets", launch.secrets)
         task.write("task", content)

@@ -17,6 +17,7 @@ from .cell_changes import Variables
 from .cell_environment import CellEnvironment
 from .cell_random import RandomStates
 from .cell_settings import CellSettings
+from .masking import masked
 from .pieces import PieceFolder
 from .reporting import tell_deque
 from .saves import Manifest
@@ -39,6 +40,7 @@ class Sent(NamedTuple):
 def _show(**output: Any) -> None:
     os.makedirs(folder := os.path.join(saves.own_folder(), DISPLAYS), exist_ok=True)
     name = f"{os.environ['DEQUE_ATTEMPT']}-{next(_numbers)}"
+    output |= {field: masked(output[field]) for field in ("data", "metadata") if field in output}
     with open(f"{folder}/{name}.json", "w") as file:
         json.dump(
             output, file, default=lambda data: base64.b64encode(data).decode() if isinstance(data, bytes) else str(data)

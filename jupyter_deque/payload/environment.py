@@ -7,6 +7,7 @@ import re
 from typing import Optional
 
 from . import own_gpus
+from .masking import own_secrets
 from .pieces import digest_of
 
 Changes = dict[str, Optional[list[str]]]  # noqa: UP045 (a job's Python may be 3.9)
@@ -18,7 +19,7 @@ _PASSWORD_IN_URL = re.compile(r"://[^/@\s]*:[^/@\s]+@")
 
 def _is_secret(name: str, value: str) -> bool:
     is_a_path = value.startswith("/") and os.path.exists(value)  # such as that of a file of credentials
-    return bool((_SECRET.search(name) and not is_a_path) or _PASSWORD_IN_URL.search(value))
+    return bool(name in own_secrets() or (_SECRET.search(name) and not is_a_path) or _PASSWORD_IN_URL.search(value))
 
 
 def changes_since(first: dict[str, str]) -> tuple[Changes, dict[str, str]]:

@@ -7,7 +7,9 @@ import os
 import re
 import sys
 import time
+from collections import defaultdict
 
+from .masking import Masker, masked, own_masker
 from .output_area import Json, OutputArea
 from .widgets import Widgets
 
@@ -20,6 +22,7 @@ _FIELDS = {
     "execute_result": ("data", "metadata", "execution_count"),
     "error": ("ename", "evalue", "traceback"),
 }
+_MASKED = ("data", "metadata", "evalue", "traceback")
 
 
 def log(text: str) -> None:
@@ -35,6 +38,7 @@ class ExecutedNotebook:
         self.widgets = Widgets()
         self._cells: dict[str, tuple[Json, OutputArea]] = {}  # by the request that ran each
         self._latest = ""
+        self._maskers: dict[str, Masker] = defaultdict(own_masker)  # by stream
         self._changed = True
         self._save_at = 0.0
         self._bar, self._bar_logged_at = "", 0.0
@@ -49,6 +53,13 @@ class ExecutedNotebook:
 
     def begin(self, cell: Json, request: str) -> None:
         self._cells[request], self._latest = (cell, OutputArea(cell["outputs"], redraws=True)), request
+
+    def end_cell(self) -> None:
+        """Its last characters begin no secret after all."""
+        for name, masker in self._maskers.items():
+            if text := masker.flush_text():
+                log(text)
+                self._cells[self._latest][1].add({"output_type": "stream", "name": name, "text": text})
 
     def so_far(self, cells: list[Json]) -> Json:
         """What these cells, which have run, have put in the notebook."""
@@ -73,6 +84,10 @@ class ExecutedNotebook:
         self._changed = True
         kind = message["msg_type"]
         content = message["content"]
+        if kind == "stream":
+            content = content | {"text": self._maskers[content["name"]].feed_text(content["text"])}
+        else:
+            content = content | {field: masked(content[field]) for field in _MASKED if field in content}
         request = message["parent_header"].get("msg_id")
         cell, own_area = self._cells.get(request) or self._cells[self._latest]
         if display_id := (content.get("transient") or {}).get("display_id"):
@@ -85,7 +100,7 @@ class ExecutedNotebook:
                 self._log_progress_bar(state, is_new=kind == "comm_open")
         elif kind == "clear_output":
             (self.widgets.catch(request) or own_area).clear(wait=bool(content.get("wait")))
-        elif kind in _FIELDS:
+        elif kind in _FIELDS and content.get("text") != "":
             given = {"metadata": {}} | content
             output = {"output_type": kind} | {field: given[field] for field in _FIELDS[kind] if field in given}
             log(_as_text(output))

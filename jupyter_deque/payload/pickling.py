@@ -19,6 +19,7 @@ from .builders import Call, Memory
 from .library_objects import reduce_whole
 from .recompiling import ForeignCode
 from .reducers import reduce_specially
+from .secret_texts import is_stand_in, own_stand_ins, text_of
 
 Namespace = dict[str, Any]
 
@@ -72,6 +73,7 @@ def _pickler_class() -> Any:
             self._namespace = namespace
             self._arrays = arrays
             self._notes = notes
+            self._secrets = own_stand_ins()
             self._class_ends: list[object] = []  # the last object of each plain class that is being pickled
             self._globals = self.globals_ref[id(namespace)] = Globals()
             self.uses: set[str] = set()
@@ -80,6 +82,8 @@ def _pickler_class() -> Any:
 
         def persistent_id(self, value: Any) -> object:
             if (kind := type(value)) in atoms:
+                if self._secrets and kind is str:
+                    return self._secrets.stand_in_for(value)
                 return self._output.place(value) if kind is Memory else None
             if self._class_ends:
                 if value is self._class_ends[-1]:
@@ -137,6 +141,8 @@ class Unpickler(pickle.Unpickler):
         self._chunks_of = chunks_of
 
     def persistent_load(self, place: Any) -> Any:
+        if is_stand_in(place):
+            return text_of(place)
         assert self._chunks_of
         return self._chunks_of(place)
 

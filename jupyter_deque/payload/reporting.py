@@ -26,6 +26,10 @@ def report(**metrics: SupportsFloat) -> None:
 
 def tell_deque(**entry: object) -> None:
     """A full disk must not end the job. One write keeps the line whole, whoever else reports."""
+    if "failure" in entry:
+        from .masking import masked  # a job that only reports need not load it
+
+        entry["failure"] = masked(entry["failure"])
     with suppress(KeyError, OSError):
         file = os.open(os.environ["DEQUE_REPORTS"], os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
         try:

@@ -187,6 +187,7 @@ class Run:
         while not _ends(message := self._next(self._client.get_iopub_msg), request):
             if message["msg_type"] != "status":
                 self.executed.take(message)
+        self.executed.end_cell()
         reply = self._reply_to(request)
         for update in self.executed.widgets.updates():  # so that the next cell finds it in `outputs`
             self._client.shell_channel.send(self._client.session.msg("comm_msg", update))

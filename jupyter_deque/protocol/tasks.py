@@ -1,8 +1,9 @@
 """What the controller tells a backend about tasks, and what it hears back."""
 
 import re
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
+from pydantic import Field
 from typing_extensions import TypedDict  # pydantic takes no other before Python 3.12
 
 from jupyter_deque.model.base import Model
@@ -159,6 +160,8 @@ class Launch(Model):
     """With a socket's name added, this runs a terminal beside `argv`."""
     work_dir: str
     variables: dict[str, str]
+    secrets: Annotated[dict[str, str], Field(repr=False)] = {}
+    """More variables, which stay out of the task's files and are masked in its log."""
     umask: int = 0o022
     output: str
     inputs: dict[str, str] = {}

@@ -21,6 +21,7 @@ import type {
   OutputFile,
   Preview,
   Problem,
+  Secret,
   Share,
   Status,
   Sweep,
@@ -124,6 +125,10 @@ export class Api {
   set<K extends keyof ICatalog>(kind: K, name: string, fields: object, revision = NEW): Promise<ICatalog[K]> {
     const path = `${pathOf(kind, name)}?${new URLSearchParams({ revision }).toString()}`;
     return this._json(path, { method: 'PUT', body: JSON.stringify(fields) });
+  }
+
+  setSecret(name: string, value: unknown): Promise<Secret & { warnings: string[] }> {
+    return this._json(pathOf('secrets', name), { method: 'PUT', body: JSON.stringify({ value }) });
   }
 
   async delete(kind: keyof ICatalog, name: string, query: object = {}): Promise<void> {

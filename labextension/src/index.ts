@@ -22,6 +22,7 @@ import { addNodeCommands } from './manage/nodes';
 import { addPoolCommands } from './manage/pools';
 import { addQueueCommands } from './manage/queues';
 import { addTemplateFieldsCommand } from './manage/templates';
+import { addSecretCommands } from './manage/secrets';
 import { addTokenCommands } from './manage/tokens';
 import { DequeModel } from './model';
 import { notifyOfEndedJobs } from './notifications';
@@ -90,6 +91,7 @@ const plugin: JupyterFrontEndPlugin<IDequeModel> = {
     addPoolCommands(commands, model);
     addQueueCommands(commands, model);
     addTemplateFieldsCommand(commands, model);
+    addSecretCommands(commands, model);
     addTokenCommands(commands, model);
     notifyOfEndedJobs(app, model);
     void followTemplates(app.serviceManager.kernelspecs, model);

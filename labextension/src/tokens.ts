@@ -39,6 +39,8 @@ export const CommandIDs = {
   newSlurmPool: 'deque:new-slurm-pool',
   newNotebook: 'deque:new-notebook',
   newTemplate: 'deque:new-template',
+  setSecret: 'deque:set-secret',
+  deleteSecret: 'deque:delete-secret',
   newToken: 'deque:new-token',
   openFrame: 'deque:open-frame',
   openJob: 'deque:open-job',

@@ -27,6 +27,7 @@ export type SweepSummary = Schemas['SweepSummary'];
 export type Template = Schemas['TemplateUse'];
 export type Token = Schemas['TokenFacts'];
 export type Storage = Schemas['Storage'];
+export type Secret = Schemas['SecretFacts'];
 export type Stored = Schemas['Stored'];
 export type Deletion = Schemas['Deletion'];
 export type Usage = Schemas['Usage'];
@@ -40,6 +41,7 @@ export interface ICatalog {
   nodes: Node;
   pools: Pool;
   queues: Queue;
+  secrets: Secret;
   templates: Template;
   tokens: Token;
 }

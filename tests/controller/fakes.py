@@ -33,6 +33,8 @@ class FakeBackend(Backend):
         self.orders, self.said, self.built = {}, {}, set()
         self.started = []
         """The key of each task, each time that one was started."""
+        self.launches = {}
+        """The latest of each job."""
         self.answers = {}
         """To probes, by node."""
         self.obeys_stops = self.answers_switches = True
@@ -73,6 +75,7 @@ class FakeBackend(Backend):
             if task not in self.said:
                 assert order.launch, f"{task} was lost"
                 self.started.append(order.key)
+                self.launches[order.place.name] = order.launch
                 self.say(task, started_at=self.clock(), peer=Peer(address=task[0], ports=[1]))
             if order.stop and self.obeys_stops and not self.said[task].result:
                 self.end(task, "stopped")

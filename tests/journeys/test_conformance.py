@@ -1,5 +1,6 @@
 """One suite for every place where a job can run, so that they can't drift apart."""
 
+import base64
 import contextlib
 import json
 import os
@@ -8,6 +9,7 @@ import time
 import urllib.request
 
 import pexpect
+import psutil
 import pytest
 
 from tests.support import Deque, engines, wait_for
@@ -53,6 +55,12 @@ def kubernetes(deque, stack):
     cluster = stack.request.getfixturevalue("cluster")
     stack.callback(cluster.delete_namespace, namespace := cluster.namespace())
     deque.serve("--no-local")
+
+    def kept_by_cluster():
+        items = cluster.get("pods,secrets", namespace=namespace)["items"]
+        return [str(items), *(str(base64.b64decode(data)) for one in items for data in one.get("data", {}).values())]
+
+    deque.kept_by_cluster = kept_by_cluster
     flags = ("--capacity", "gpus=2,cpus=8,memory=8GiB", "--image", cluster.notebook_image)
     deque("pool", "add", "cloud", "--kubeconfig", cluster.kubeconfig, "--namespace", namespace, *flags)
     return {}
@@ -79,7 +87,7 @@ def place(request, tmp_path_factory):
     """A controller with two GPUs, whose template `it` has one of them."""
     deque = Deque(tmp_path_factory.mktemp("place"))
     with contextlib.ExitStack() as stack:
-        stack.request = request
+        stack.request, deque.kept_by_cluster = request, list
         try:
             spec = {"resources": {"gpus": 1, "cpus": 0.1}, "environment": request.param(deque, stack)}
             deque.api("PUT", "templates/it", {"spec": spec | {"grace_period": "20s"}})
@@ -99,6 +107,25 @@ def deque(place):
 def fetched(deque, job_id):
     deque("fetch", job_id, folder := deque.work.parent / f"fetched-{job_id}")
     return {str(path.relative_to(folder)): path.read_text() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_a_secret_reaches_the_job_alone_and_is_masked_across_writes(deque):
+    value = f"it's {os.urandom(8).hex()}"
+    deque.api("PUT", "secrets/HF", {"value": value})
+    script = """
+import os, signal, sys
+signal.signal(signal.SIGTERM, lambda *_: sys.exit(print(value[9:])))
+print("has", len(value := os.environ["HF"]), "characters:", value[:9], end="", flush=True)
+signal.pause()
+"""
+    job_id = deque.submit("-t", "it", "--secret", "HF", deque.write("s.py", script))
+    deque.until_logged(job_id, f"has {len(value)} characters: ")
+    shown = [" ".join(process.info["cmdline"] or ()) for process in psutil.process_iter(["cmdline"])]
+    assert not [text for text in [*shown, *deque.kept_by_cluster()] if value[5:] in text]
+    deque("cancel", job_id)
+    deque.until(job_id, "cancelled")
+    assert f"has {len(value)} characters: ***\n" in deque.log(job_id)
+    assert deque.files_with(value[5:]) == []
 
 
 def test_a_script_finds_its_neighbours_and_its_variables_and_its_output_comes_back(deque):

@@ -1,7 +1,6 @@
 """What runs where the controller no longer looks: on a removed node, or from before a restore."""
 
 import shutil
-import sqlite3
 import time
 from contextlib import closing
 
@@ -9,6 +8,10 @@ import pytest
 
 from jupyter_deque import Client
 from jupyter_deque.client.connection import Connection
+from jupyter_deque.controller.fleet.lost_attempts import LostAttempt
+from jupyter_deque.controller.store.database import Database
+from jupyter_deque.controller.store.events import Events
+from jupyter_deque.controller.store.named import NamedRepository
 from jupyter_deque.model.errors import Conflict, Unauthenticated
 from tests.support import Deque, alive, wait_for
 from tests.support.team import team
@@ -109,11 +112,11 @@ def test_or_is_released_once_its_time_limit_has_passed(idle, lab):
     idle("node", "remove", "one", "--force")
     assert idle.job(job_id)["held"]
     idle("stop")
-    with closing(sqlite3.connect(idle.home / "deque.sqlite")) as database, database:
-        where = "WHERE kind = 'LostAttempt'"
-        (gone_by,) = database.execute(f"SELECT json_extract(body, '$.gone_by') FROM catalog {where}").fetchone()
-        assert gone_by > time.time() + 7 * 86400  # its limit, and an hour's grace
-        database.execute(f"UPDATE catalog SET body = json_set(body, '$.gone_by', 0) {where}")
+    with closing(Database(idle.home / "deque.sqlite")) as database:
+        stored = NamedRepository(LostAttempt, database, Events(database))
+        (lost,) = stored.entries.values()
+        assert lost.gone_by > time.time() + 7 * 86400  # its limit, and an hour's grace
+        stored.put(lost.name, lost.but(gone_by=0))
     idle.serve(*lab.flags)
     wait_for(lambda: not idle.job(job_id)["held"], "its release")
 

@@ -76,6 +76,9 @@ RIGHTS = {
     "GET environments/{name}": OWNER,
     "PUT environments/{name}": (OWNER, {"text": "six"}),
     "DELETE environments/{name}": OWNER,
+    "GET secrets": USERS,
+    "PUT secrets/{name}": (ADMIN, {"value": "x"}),  # a group's
+    "DELETE secrets/{name}": ADMIN,
     "GET queues": USERS,
     "GET queues/{name}": OWNER,
     "PUT queues/{name}": ADMIN,
@@ -161,6 +164,9 @@ def test_every_route_admits_exactly_those_whom_it_should():
             if kind == "environments":
                 ada.request("PUT", "environments/it", {"text": "six"})
                 return {"name": "ada%2Fit"}
+            if kind == "secrets":
+                root.api("PUT", "secrets/%40lab%2FIT", {"value": "x"})
+                return {"name": "%40lab%2FIT"}
             if kind in ("queues", "pools"):
                 root.api("PUT", f"{kind}/it", {"users": ["ada"]} if kind == "queues" else {})
             return {"name": root.api("POST", "tokens", {"user": "ada"})["id"]} if kind == "tokens" else {}
@@ -171,7 +177,7 @@ def test_every_route_admits_exactly_those_whom_it_should():
                 method, path = route.format(**{"name": "it", "path": "f", "target": 80} | things_for(route)).split()
                 status, said = answer_to(connection, method, path, body)
                 is_hidden = status == 404 and any(
-                    f"There is no {noun}" in said for noun in ("template", "environment", "token")
+                    f" no {noun}" in said for noun in ("template", "environment", "token", "secret")
                 )
                 assert (status not in (401, 403) and not is_hidden) == (role in allowed), (route, role, status, said)
                 assert (status == 401, status < 500, status != 400) == (role == "nobody", True, True), (route, said)

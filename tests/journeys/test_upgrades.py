@@ -74,6 +74,8 @@ def test_a_snapshot_of_format_3_runs_and_so_does_one_from_its_backup(deque, tmp_
     old_name = f"snapshots/{getpass.getuser()}-{packed['key']}.tar"
     with tarfile.open(backup := tmp_path / "backup.tar", "w") as tar:
         tar.add(deque.home / "deque.sqlite", "deque.sqlite")
+        (key,) = deque.home.glob("*.key")  # the database is this version's
+        tar.add(key, key.name)
         tar.add(archive, old_name)
         tar.addfile(tarfile.TarInfo("end-of-backup"))
     shutil.rmtree(deque.home)

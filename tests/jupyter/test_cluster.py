@@ -399,6 +399,20 @@ def test_a_token_is_shown_once_and_works_until_it_is_revoked(office, window):
         Connection(office.team.url, token).request("GET", "tokens")
 
 
+def test_a_secret_is_stored_replaced_and_deleted_and_never_shown(office, window):
+    choose(manage := window.open_page("Manage"), "Secrets")
+    for button, fields in (("New secret", {"Name": "HF", "Value": "first"}), ("New value HF", {"Value": "hunter-2"})):
+        press(manage, button)
+        window.fill(fields)
+        window.accept("Save")
+    window.audit(manage)
+    assert "hunter-2" not in window.page.content()
+    press(manage, "Delete HF")
+    window.fill({"Type HF to confirm": "HF"})
+    window.accept("Delete")
+    expect(manage).to_contain_text("There are no secrets yet.")
+
+
 def test_an_admin_changes_and_deletes_a_users_by_its_exact_name(office, window):
     bob = Connection(office.team.url, office.deque("token", "create", "--user", "bob").strip())
     bob.request("PUT", "templates/lent", {"spec": {}, "users": []})

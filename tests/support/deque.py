@@ -147,6 +147,11 @@ class Deque:
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         return path
 
+    def files_with(self, text):
+        """Those of the homes and the work folder."""
+        files = (file for file in self.work.parent.rglob("*") if file.is_file())
+        return [file for file in files if text.encode() in file.read_bytes()]
+
     def gate(self, name):
         """A shell line that waits until `open(name)`."""
         return f"until [ -e {self.work}/{name}.open ]; do sleep 0.1; done"

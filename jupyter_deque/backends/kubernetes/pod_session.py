@@ -19,6 +19,8 @@ class PodOrder(Model):
     time_limit_s: float | None = None
     stop: bool = False
     inputs: dict[str, str] | None = None
+    secrets: dict[str, str] | None = None
+    """They come this way so that the cluster never stores them."""
     peers: list[Peer] | None = None
     leave: bool = False
     keep_files: bool | None = None

@@ -281,7 +281,9 @@ class PodTask:
                 await self._stager.deliver()
                 append_to(self._begun_marker, b"")
                 self._has_begun = True
-                line.send(PodOrder(inputs=launch.inputs, time_limit_s=self.assignment.order.time_limit_s))
+                order = self.assignment.order  # a secret may have changed meanwhile
+                secrets = (order.launch or launch).secrets or launch.secrets
+                line.send(PodOrder(inputs=launch.inputs, secrets=secrets, time_limit_s=order.time_limit_s))
             self._line, self._attended_at = line, time.time()
             self._tell()
             while True:

@@ -29,6 +29,8 @@ class Invitee(Model):
 class Extent(Model):
     outputs: bool = True
     """With jobs' output folders."""
+    key: bool = True
+    """With the key to its variables and secrets."""
 
 
 @dataclass
@@ -73,7 +75,7 @@ class AdminRoutes:
 
     @route("GET", "backup", media_type="application/x-tar")
     def get_backup(self, call: Call, query: Extent) -> Stream:
-        """A backup, made while jobs run. It holds everyone's variables and outputs."""
+        """A backup, made while jobs run. It holds everyone's outputs, and their variables and secrets."""
         from jupyter_deque.controller.store.backup import write_backup
 
         call.caller.require_admin("make a backup")
@@ -81,7 +83,7 @@ class AdminRoutes:
 
         def write() -> None:
             with suppress(ConnectionError), theirs, theirs.makefile("wb") as stream:
-                write_backup(self.database, self.home, stream, outputs=query.outputs)
+                write_backup(self.database, self.home, stream, outputs=query.outputs, key=query.key)
 
         async def chunks() -> AsyncGenerator[bytes, None]:
             writing = spawn(in_thread(write))

@@ -107,6 +107,7 @@ class Submissions:
         elif again:
             origin = reruns.origin_again(self.known, again, submission)
         if origin:
+            origin = reruns.with_fresh_credentials(origin, submission.origin) if again else origin
             return self._admit(new_draft(origin), submission, again)
         # A bare HTTP request. Only for the controller's own account can we stand in for the client.
         draft = new_draft(Origin(folder="/", python="python3", conda_environments={}))
@@ -145,7 +146,9 @@ class Submissions:
             layers = merge_layers(draft, request)
         if warning := self.disk.warning_for(draft.caller.name):
             draft.warn(warning)
-        new = admitted(draft, admit(draft, layers), request, now := self.clock())
+        choices = admit(draft, layers)
+        reruns.warn_of_credentials(draft, choices)
+        new = admitted(draft, choices, request, now := self.clock())
         job = self.dependencies.settled(new.pattern, now)
         if again and is_exact:
             job = exact.as_before(job, again, provenance_of(self.known.jobs.records, again))

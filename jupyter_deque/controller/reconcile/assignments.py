@@ -9,6 +9,7 @@ from functools import partial
 
 from jupyter_deque.backends.base import Assignment, TaskId
 from jupyter_deque.backends.registry import Backends
+from jupyter_deque.controller.catalog.secrets import Secrets
 from jupyter_deque.controller.fleet.nodes import Nodes
 from jupyter_deque.controller.jobs import suspending
 from jupyter_deque.controller.jobs.staging import Stagings
@@ -35,6 +36,7 @@ class Assignments:
 
     settings: Controller
     jobs: JobRepository
+    secrets: Secrets
     nodes: Nodes
     backends: Backends
     stagings: Stagings
@@ -47,6 +49,13 @@ class Assignments:
     def __post_init__(self) -> None:
         self._changed = set(self.jobs.active.running)
         self.jobs.listeners.append(self._on_changes)
+        self.secrets.listeners.append(self._on_secrets)
+
+    def _on_secrets(self) -> None:
+        """A job that is placed may take long to start, as while its pod waits for an image."""
+        jobs = map(self.jobs.get, self.jobs.active.running)
+        self._changed.update(job.id for job in jobs if job.state == "starting" and job.choice.secrets)
+        self.wakeup.wake()
 
     def _on_changes(self, changes: Sequence[Change]) -> None:
         self._changed.update(job.id for _, job, _ in changes if job.attempt or job.id in self._by_job)
@@ -88,7 +97,9 @@ class Assignments:
     def context(self, job: JobRecord, binding: Binding, node: str, place: Place, attempt: int) -> LaunchContext:
         origin, layout = self.jobs.origins.get(job.origin_key), self.backends.layout(binding, node, place, attempt)
         context = LaunchContext.on(binding, job, origin, self._pool(binding, node), layout)
-        return dataclasses.replace(context, mlflow_url=self.settings.mlflow_url)
+        return dataclasses.replace(
+            context, mlflow_url=self.settings.mlflow_url, secrets=self.secrets.values(job.choice.secrets)
+        )
 
     def _peers(self, job: JobRecord) -> list[Peer] | None:
         nodes = [task.node for task in job.attempts[-1].tasks]

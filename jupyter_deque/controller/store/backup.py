@@ -45,12 +45,14 @@ class _Padded(io.RawIOBase):
         return self._file.read(size).ljust(size, b"\0")
 
 
-def write_backup(database: Database, home: Path, stream: IO[bytes], *, outputs: bool) -> None:
-    """The last member's comment names what could not be read."""
+def write_backup(database: Database, home: Path, stream: IO[bytes], *, outputs: bool, key: bool) -> None:
+    """The last member says whether it holds the key, and its comment names what could not be read."""
     missing = Problems()
     with tempfile.TemporaryDirectory(dir=home) as folder, tarfile.open(fileobj=stream, mode="w|") as tar:
         database.copy_to(Path(folder, DATABASE))
         tar.add(Path(folder, DATABASE), DATABASE)
+        if key:
+            _add_text(tar, tarfile.TarInfo(database.key.name), database.key.content)
         logs = [*home.glob("jobs/*/*/log*"), *home.glob("jobs/*/*/written-*")]
         for path in [*(home / name for name in _SETTINGS), *logs]:
             _add(tar, home, path, missing)
@@ -59,7 +61,13 @@ def write_backup(database: Database, home: Path, stream: IO[bytes], *, outputs: 
                 _add_folder(tar, home, own, missing)
         end = tarfile.TarInfo(END)
         end.pax_headers = {"comment": in_words(missing)} if missing else {}
-        tar.addfile(end)
+        said = f"{database.key.name} is the key, and this backup {'holds it' if key else 'does not hold it'}.\n"
+        _add_text(tar, end, said.encode())
+
+
+def _add_text(tar: tarfile.TarFile, member: tarfile.TarInfo, text: bytes) -> None:
+    member.size, member.mode = len(text), 0o600
+    tar.addfile(member, io.BytesIO(text))
 
 
 def _add_folder(tar: tarfile.TarFile, home: Path, folder: Path, missing: Problems) -> None:
@@ -130,7 +138,7 @@ def restore(file: str, path: Path) -> Restored:
             names = [_extract(tar, member, draft.resolve()) for member in tar]
         if names[:1] + names[-1:] != [DATABASE, END]:
             raise ValueError("it is cut short, or is no backup of Deque's")
-        with closing(Database(draft / DATABASE)) as database:
+        with closing(Database(draft / DATABASE, keys=path)) as database:
             active, running = _hold_all(database)
         stopped = stop_strays(database.id, path)
         for key in (key for job in running for key in _local_tasks(job)):

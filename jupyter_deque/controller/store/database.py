@@ -3,12 +3,13 @@
 import os
 import shutil
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from jupyter_deque.controller.store.migrations import check_version, migrate
+from jupyter_deque.controller.store.migrations import OLDEST_FORMAT, check_version, migrate
+from jupyter_deque.controller.store.sealing import Key
 from jupyter_deque.model.errors import Conflict, DiskFull
 
 T = TypeVar("T")
@@ -18,7 +19,8 @@ LEAST_FREE_BYTES = 2 * BALLAST_BYTES
 
 
 class Database:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, keys: Path | None = None) -> None:
+        """Its key is beside it, or else in the folder `keys`."""
         self._path = path
         self._ballast = path.with_name("ballast")
         self._defers = False
@@ -32,14 +34,23 @@ class Database:
             version = check_version(self._db, str(path))
             self._db.execute("PRAGMA journal_mode = WAL")
             self._db.execute("PRAGMA synchronous = FULL")
-            migrate(self._db, version)
+            self._db.execute("PRAGMA secure_delete = FAST")
+            self.execute, self.execute_many = self._db.execute, self._db.executemany
+            self.key = self._read_key(keys or path.parent) if version > OLDEST_FORMAT else Key.create(path.parent)
+            migrate(self._db, version, self.key)
             self._db.executescript("BEGIN EXCLUSIVE; COMMIT;")
         except sqlite3.Error as error:
             self._db.close()
             mend = "Close the program that has it open" if "locked" in str(error) else "Check it and its disk"
             raise Conflict(f"Cannot open {path}: {error}. {mend}, then try again.") from None
-        self.execute, self.execute_many = self._db.execute, self._db.executemany
+        except (Conflict, OSError):
+            self._db.close()
+            raise
         self.id = str(self.note("store_id"))
+
+    def _read_key(self, folder: Path) -> Key:
+        beside = self._path.with_name(str(self.note("key_file")))
+        return Key.read(beside if beside.exists() else folder / beside.name, str(self.note("key_proof")))
 
     def close(self) -> None:
         self._db.close()
@@ -114,6 +125,14 @@ class Database:
 
     def put_note(self, key: str, value: str) -> None:
         self.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", [key, value])
+
+    def erase(self, delete: str, values: Sequence[object]) -> int:
+        """A DELETE that also overwrites the rows. Returns their number."""
+        self.execute("PRAGMA secure_delete = ON")
+        try:
+            return self.execute(delete, values).rowcount
+        finally:
+            self.execute("PRAGMA secure_delete = FAST")
 
     def forget_history(self) -> None:
         """What was deleted would otherwise stay in the write-ahead log."""

@@ -18,7 +18,7 @@ class JobSetTable:
     def put(self, job_set: JobSet) -> None:
         pattern = job_set.unmade.pattern if job_set.unmade else None
         unmade = [pattern.state, pattern.ended_at, pattern.origin_key] if pattern else [None, None, None]
-        row = [job_set.id, job_set.user, *unmade, job_set.model_dump_json()]
+        row = [job_set.id, job_set.user, *unmade, self._database.key.seal_variables(job_set.model_dump_json())]
         self._database.execute("INSERT OR REPLACE INTO job_sets VALUES (?, ?, ?, ?, ?, ?)", row)
         if not pattern:
             self._database.execute("DELETE FROM job_set_points WHERE id = ?", [job_set.id])
@@ -29,12 +29,13 @@ class JobSetTable:
         self._database.execute("INSERT INTO job_set_points VALUES (?, ?, ?)", [set_id, names, "\n".join(points.values)])
 
     def put_request(self, set_id: int, request: SetRequest) -> None:
-        self._database.execute("INSERT INTO job_set_requests VALUES (?, ?)", [set_id, request.model_dump_json()])
+        body = self._database.key.seal_variables(request.model_dump_json())
+        self._database.execute("INSERT INTO job_set_requests VALUES (?, ?)", [set_id, body])
 
     def request(self, set_id: int) -> SetRequest | None:
         """A sweep from an earlier release has none."""
         row = self._database.execute("SELECT body FROM job_set_requests WHERE id = ?", [set_id]).fetchone()
-        return SetRequest.model_validate_json(row[0]) if row else None
+        return SetRequest.model_validate_json(self._database.key.whole(row[0])) if row else None
 
     def delete_if_empty(self, set_id: int) -> None:
         is_empty = "state IS NULL AND NOT EXISTS (SELECT 1 FROM jobs WHERE sweep = ?1)"
@@ -43,7 +44,7 @@ class JobSetTable:
 
     def _one(self, clauses: str, number: int) -> JobSet | None:
         row = self._database.execute(f"SELECT body FROM job_sets {clauses} LIMIT 1", [number]).fetchone()
-        return JobSet.model_validate_json(row[0]) if row else None
+        return JobSet.model_validate_json(self._database.key.whole(row[0])) if row else None
 
     def get(self, set_id: int) -> JobSet | None:
         return self._one("WHERE id = ?", set_id)

@@ -45,7 +45,8 @@ class JobTable:
 
     def put(self, job: JobRecord, entry_key: str | None = None, since: float = 0) -> None:
         """A job without an `entry_key` is read whole at a restart."""
-        row = [job.id, job.user, job.state, job.ended_at, job.origin_key, job.sweep, job.model_dump_json()]
+        body = self.database.key.seal_variables(job.model_dump_json())
+        row = [job.id, job.user, job.state, job.ended_at, job.origin_key, job.sweep, body]
         self.database.execute(
             "INSERT INTO jobs VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11) ON CONFLICT (id) DO UPDATE "
             "SET state = ?3, ended_at = ?4, body = ?7, name = ?8, held = ?9, entry_key = ?10, since = ?11",
@@ -58,7 +59,7 @@ class JobTable:
 
     def get(self, job_id: int) -> JobRecord | None:
         row = self.database.execute("SELECT body FROM jobs WHERE id = ?", [job_id]).fetchone()
-        return JobRecord.model_validate_json(row[0]) if row else None
+        return JobRecord.model_validate_json(self.database.key.whole(row[0])) if row else None
 
     def active(self) -> list[tuple[int, str | None, float]]:
         """Each active job's id, with what `put` was given beside it."""

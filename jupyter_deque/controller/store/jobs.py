@@ -266,7 +266,11 @@ class JobRepository:
             for job in jobs:
                 entry = entries.get(job.id)
                 self.table.put(job, key_of(entry) if entry and not entry.needs_record else None, turn_of(job).since)
-            return [self._events.add(event) for event in then()]
+            events = [self._events.add(event) for event in then()]
+            patterns = [job_set.unmade.pattern for job_set in sets if job_set.unmade]
+            for key in {job.origin_key for job in (*jobs, *patterns) if job.ended}:
+                self.origins.forget_credentials_if_unused(key)
+            return events
 
         events = self._database.write(write)
         for job_set in sets:

@@ -2,7 +2,10 @@
 
 import json
 import sqlite3
+from functools import partial
 
+from jupyter_deque.controller.store.sealing import Key
+from jupyter_deque.model.credentials import split_credentials
 from jupyter_deque.model.errors import Conflict
 
 OLDEST_FORMAT = 3
@@ -99,7 +102,16 @@ _TO_FORMAT_4 = """
     CREATE INDEX records_by_software ON records (software) WHERE software IS NOT NULL;
     CREATE TABLE software (key TEXT PRIMARY KEY, body TEXT NOT NULL);
     ALTER TABLE jobs RENAME COLUMN likeness TO entry_key;
-    UPDATE jobs SET body = job_in_format_4(body);
+    UPDATE jobs SET body = seal_variables(job_in_format_4(body));
+
+    -- store/sealing.py and store/origins.py describe these.
+    INSERT INTO meta VALUES ('key_file', key_file()), ('key_proof', seal(''));
+    UPDATE catalog SET body = seal(body);
+    CREATE INDEX active_jobs_by_origin ON jobs (origin_key) WHERE ended_at IS NULL;
+    CREATE TABLE credentials (origin_key TEXT PRIMARY KEY, body TEXT NOT NULL);
+    INSERT INTO credentials SELECT key, credentials_of(body) FROM origins
+    WHERE key IN (SELECT origin_key FROM jobs WHERE ended_at IS NULL);
+    UPDATE origins SET body = origin_in_format_4(body);
 """
 MIGRATIONS = {OLDEST_FORMAT: _OLDEST_SCHEMA, 4: _TO_FORMAT_4}
 
@@ -120,6 +132,17 @@ def _job_in_format_4(body: str) -> str:
     return json.dumps(job, separators=(",", ":"))
 
 
+def _credentials_of(key: Key, body: str) -> str:
+    return key.seal(json.dumps(split_credentials(json.loads(body)["variables"])[1]))
+
+
+def _origin_in_format_4(key: Key, body: str) -> str:
+    origin = json.loads(body)
+    origin["variables"], credentials = split_credentials(origin["variables"])
+    origin["forgotten"] = sorted(credentials)
+    return key.seal_fields(origin, ("variables", "kernels", "job_file", "file", "requirements"))
+
+
 def check_version(database: sqlite3.Connection, name: str) -> int:
     version = int(database.execute("PRAGMA user_version").fetchone()[0])
     if version > max(MIGRATIONS):
@@ -132,9 +155,18 @@ def check_version(database: sqlite3.Connection, name: str) -> int:
     return version
 
 
-def migrate(database: sqlite3.Connection, version: int) -> None:
+def migrate(database: sqlite3.Connection, version: int, key: Key) -> None:
     """Each step commits whole, with its number, or not at all."""
     database.create_function("job_in_format_4", 1, _job_in_format_4)
+    database.create_function("origin_in_format_4", 1, partial(_origin_in_format_4, key))
+    database.create_function("credentials_of", 1, partial(_credentials_of, key))
+    database.create_function("seal", 1, key.seal)
+    database.create_function("seal_variables", 1, key.seal_variables)
+    database.create_function("key_file", 0, lambda: key.name)
+    if version == OLDEST_FORMAT:  # it had variables in clear, also in its free pages
+        database.executescript("PRAGMA secure_delete = ON; VACUUM;")
     for number, step in MIGRATIONS.items():
         if number > version:
             database.executescript(f"BEGIN; {step} PRAGMA user_version = {number}; COMMIT;")
+    if version == OLDEST_FORMAT:
+        database.executescript("PRAGMA wal_checkpoint(TRUNCATE); PRAGMA secure_delete = FAST;")

@@ -18,12 +18,12 @@ MAX_ENTRIES = 5000
 
 
 class NamedRepository(Generic[M]):
-    """One kind of them, by name. Reads come from memory."""
+    """One kind of them, by name. Reads come from memory. Many hold credentials, so all are stored encrypted."""
 
     def __init__(self, model: type[M], database: Database, events: Events, key: str = "name") -> None:
         self._kind, self._database, self._events = model.__name__, database, events
         rows = database.execute("SELECT body FROM catalog WHERE kind = ?", [self._kind])
-        entries = (model.model_validate_json(body) for (body,) in rows)
+        entries = (model.model_validate_json(database.key.unseal(body)) for (body,) in rows)
         self.entries: dict[str, M] = {getattr(entry, key): entry for entry in entries}
 
     def put(self, name: str, entry: M | None) -> None:
@@ -35,11 +35,10 @@ class NamedRepository(Generic[M]):
                 raise TooLarge(f"There are {MAX_ENTRIES} of these already. Delete some.")
 
         def write() -> Event:
-            database.execute("PRAGMA secure_delete = ON")  # it may hold credentials
-            database.execute("DELETE FROM catalog WHERE kind = ? AND name = ?", [self._kind, name])
-            database.execute("PRAGMA secure_delete = FAST")
+            database.erase("DELETE FROM catalog WHERE kind = ? AND name = ?", [self._kind, name])
             if entry is not None:
-                database.execute("INSERT INTO catalog VALUES (?, ?, ?)", [self._kind, name, entry.model_dump_json()])
+                body = database.key.seal(entry.model_dump_json())
+                database.execute("INSERT INTO catalog VALUES (?, ?, ?)", [self._kind, name, body])
             return self._events.add(Event(kind="catalog", time=time.time()))
 
         event = database.write(write)

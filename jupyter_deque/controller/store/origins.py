@@ -7,34 +7,57 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from jupyter_deque.controller.store.database import Database
+from jupyter_deque.model.base import Json
+from jupyter_deque.model.credentials import split_credentials
 from jupyter_deque.model.origin import Origin
 
 KEPT_RECEIPTS_S = 86400
+_PRIVATE = ("variables", "kernels", "job_file", "file", "requirements")
 
 
 class EncodedOrigin(NamedTuple):
     key: str
     snapshot: str | None
     attachment: str | None
-    body: str
+    fields: Json
+    credentials: dict[str, str]
 
 
 def encode(origin: Origin) -> EncodedOrigin:
-    body = json.dumps(origin.model_dump())  # only `json` carries variables that aren't UTF-8
+    variables, credentials = split_credentials(origin.variables)
+    fields = origin.but(variables=variables, forgotten=sorted(credentials)).model_dump()
+    body = json.dumps([fields, credentials])  # only `json` carries variables that aren't UTF-8
     snapshot = origin.packed.key if origin.packed else None
-    return EncodedOrigin(hashlib.sha256(body.encode()).hexdigest(), snapshot, origin.attachment, body)
+    return EncodedOrigin(hashlib.sha256(body.encode()).hexdigest(), snapshot, origin.attachment, fields, credentials)
 
 
 @dataclass
 class Origins:
+    """The credentials among an origin's variables are stored apart, for as long as a job may start with them."""
+
     database: Database
 
     def put(self, origin: EncodedOrigin) -> None:
-        self.database.execute("INSERT OR IGNORE INTO origins VALUES (?, ?, ?, ?)", origin)
+        key, execute = self.database.key, self.database.execute
+        if not execute("SELECT 1 FROM origins WHERE key = ?", [origin.key]).fetchone():
+            row = [origin.key, origin.snapshot, origin.attachment, key.seal_fields(origin.fields, _PRIVATE)]
+            execute("INSERT INTO origins VALUES (?, ?, ?, ?)", row)
+        if origin.credentials:
+            sealed = key.seal(json.dumps(origin.credentials))
+            execute("INSERT OR IGNORE INTO credentials VALUES (?, ?)", [origin.key, sealed])
 
     def get(self, key: str) -> Origin:
-        (body,) = self.database.execute("SELECT body FROM origins WHERE key = ?", [key]).fetchone()
-        return Origin.model_validate(json.loads(body))
+        select = "SELECT origins.body, credentials.body FROM origins LEFT JOIN credentials ON origin_key = key"
+        body, sealed = self.database.execute(f"{select} WHERE key = ?", [key]).fetchone()
+        origin = Origin.model_validate(json.loads(self.database.key.whole(body)))
+        if not sealed:
+            return origin
+        return origin.but(variables=origin.variables | json.loads(self.database.key.unseal(sealed)), forgotten=[])
+
+    def forget_credentials_if_unused(self, key: str) -> None:
+        unused = "NOT EXISTS (SELECT 1 FROM {} WHERE origin_key = ?1 AND ended_at IS NULL)".format
+        where = f"origin_key = ?1 AND {unused('jobs INDEXED BY active_jobs_by_origin')} AND {unused('job_sets')}"
+        self.database.erase(f"DELETE FROM credentials WHERE {where}", [key])
 
     def delete_if_unused(self, key: str) -> None:
         unused = "NOT EXISTS (SELECT 1 FROM {} WHERE origin_key = ?1)".format

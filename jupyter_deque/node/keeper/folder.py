@@ -1,6 +1,7 @@
 """A task's folder: the truth about it for whoever restarts.
 
 task.json     what to run, as `protocol.task_file` has it; written before the keeper starts
+secrets.json  the values of its secrets, until its keeper has taken them
 lock          held for as long as the keeper lives
 started.json  on disk before any command runs, so that a task never starts twice; it names the cgroup
 running.json  when the process started, and which it is

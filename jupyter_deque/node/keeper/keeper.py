@@ -15,6 +15,7 @@ from jupyter_deque.node.keeper.handle import Handle, is_with_an_engine
 from jupyter_deque.node.keeper.holder import Holder
 from jupyter_deque.node.keeper.log import Log
 from jupyter_deque.node.keeper.saving import LONGEST_SAVE_S, is_saving
+from jupyter_deque.node.keeper.secrets import remove_secrets, take_secrets
 from jupyter_deque.node.keeper.spawn import Spawner
 
 TYPE_CHECKING = False
@@ -79,7 +80,8 @@ class Keeper:
         self.holder = Holder(folder, task, self.handle, locks)
         self.is_hurried = False
         self.is_finishing = False  # the job's files come home, however it has ended
-        self.log = Log(task["log"], task["log_cap_bytes"])
+        self.secrets = take_secrets(folder, task)
+        self.log = Log(task["log"], task["log_cap_bytes"], self.secrets)
         self.time_limit_s = task["time_limit_s"]
         self.warned_of: float | None = None  # the limit for which the warning has gone; an extension earns another
         self.told: str | None = None  # "stopped" or "lost"; it holds across the task's programs
@@ -109,6 +111,8 @@ class Keeper:
             return result
         finally:
             self.log.close()
+            if self.secrets:
+                remove_secrets(self.task)
 
     def _run(self, argv: list[str], *, is_step: bool) -> Json:
         """Returns when the program and all that it started are gone."""
@@ -144,6 +148,7 @@ class Keeper:
             self.handle.signal(signal.SIGKILL)
         while data := _read(self.output):
             self.log.write(data)
+        self.log.flush()
         if message := _read(complaints).decode(errors="replace"):
             self.cause = "not_started"
             self.log.say(message)

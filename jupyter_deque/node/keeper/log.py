@@ -21,7 +21,12 @@ def is_crowding(log: int | os.PathLike[str]) -> bool:
 class Log:
     """Past the cap, or while the disk is short, the task runs on and only its last words are kept."""
 
-    def __init__(self, path: str, cap_bytes: int) -> None:
+    def __init__(self, path: str, cap_bytes: int, secrets: list[str] | None = None) -> None:
+        self._masker = None
+        if secrets:
+            from jupyter_deque.payload.masking import Masker  # other keepers need not load it
+
+            self._masker = Masker(secrets)
         self._file = os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
         self._bytes_left = cap_bytes - os.fstat(self._file).st_size
         self._tail = b""  # the newest of what is not written yet
@@ -29,6 +34,14 @@ class Log:
         self._since_look = 0
 
     def write(self, data: bytes) -> None:
+        self._take(self._masker.feed(data) if self._masker else data)
+
+    def flush(self) -> None:
+        """Once a program has ended, its last bytes begin no secret."""
+        if self._masker:
+            self._take(self._masker.flush())
+
+    def _take(self, data: bytes) -> None:
         self._tail += data
         if self._bytes_left > 0 and not self._must_pause() and self._owns_up():
             written = self._append(self._tail[: self._bytes_left])

@@ -129,7 +129,7 @@ class Host:
             self._order = {"stop": order.get("stop", False), "time_limit_s": order["time_limit_s"]}
         if self.task and "inputs" in order:
             with self._starting:
-                self.keeper = self.keeper or self._start(self.task, order["inputs"])
+                self.keeper = self.keeper or self._start(self.task, order["inputs"], order.get("secrets"))
         if self.task and "peers" in order:
             file = f"/deque/input/peers-{self.task['attempt']}.json"
             if not os.path.exists(file):
@@ -143,7 +143,9 @@ class Host:
         if order.get("leave"):
             self._collected = True
 
-    def _start(self, task: PodTaskFile, inputs: dict[str, str]) -> subprocess.Popen[bytes]:
+    def _start(
+        self, task: PodTaskFile, inputs: dict[str, str], secrets: dict[str, str] | None
+    ) -> subprocess.Popen[bytes]:
         layout = task["layout"]
         for folder in (self.folder.path, *(layout[name] for name in ("input", "source", "scratch", "sockets", "pip"))):
             os.makedirs(folder, exist_ok=True)
@@ -155,6 +157,8 @@ class Host:
         own = {"DEQUE_NODE": os.environ["DEQUE_NODE"], TASK_MARKER: "task"}
         task["variables"] = dict(os.environ) | task["variables"] | own
         task["time_limit_s"] = self._order["time_limit_s"]
+        if secrets:
+            self.folder.write("secrets", secrets)
         self.folder.write("task", task)
         return subprocess.Popen(small_python("jupyter_deque.node.pod.host", "keep_task"), stdin=subprocess.DEVNULL)
 

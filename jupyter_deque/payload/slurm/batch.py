@@ -17,6 +17,7 @@ from pathlib import Path
 
 from ..children import exit_code, give_up, start
 from ..frameworks import READY_WITHIN_S, interface_of
+from ..masking import own_masker
 from .files import open_output
 from .server import Server, serve
 from .tasks import MARK, processes_of, write_all
@@ -149,19 +150,27 @@ class Batch:
         """To its files and to the log. While the job stops, all that the script started may still write."""
         pipes, leave_at, trouble = selectors.DefaultSelector(), float("inf"), ""
         for index, pipe in enumerate(filter(None, (script.stdout, script.stderr))):
-            pipes.register(pipe, selectors.EVENT_READ, files[index])
+            pipes.register(pipe, selectors.EVENT_READ, index)
+        maskers = [own_masker() for _ in files]
+
+        def copy(index: int, data: bytes) -> None:
+            nonlocal trouble
+            write_all(self._job["log"], data)
+            try:
+                if (file := files[index]) is not None:
+                    write_all(file, data)
+            except OSError as error:
+                trouble = str(error.strerror)
+
         while pipes.get_map() and (self._stopping.is_set() or time.monotonic() < leave_at):
             for key, _ in pipes.select(0.2):
                 if not (data := os.read(key.fd, 2**16)):
                     pipes.unregister(key.fileobj)
-                write_all(self._job["log"], data)
-                try:
-                    if key.data is not None:
-                        write_all(key.data, data)
-                except OSError as error:
-                    trouble = str(error.strerror)
+                copy(key.data, maskers[key.data].feed(data))
             if script.poll() is not None:
                 leave_at = min(leave_at, time.monotonic() + LAST_WORDS_S)
+        for index, masker in enumerate(maskers):
+            copy(index, masker.flush())
         if trouble:
             print(f"[deque] The job's output file lacks some of this log: {trouble}.", flush=True)
 

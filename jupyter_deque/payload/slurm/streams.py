@@ -6,6 +6,7 @@ import os
 import threading
 from collections.abc import Mapping
 
+from ..masking import Masker, own_masker
 from .files import open_output
 from .tasks import write_all
 from .values import file_name
@@ -35,6 +36,7 @@ class Streams:
         self._is_buffered = "unbuffered" not in options or bool(self._label_width)
         self._rest: dict[tuple[int, int], bytes] = {}
         self._targets: dict[tuple[int, int], int] = {}
+        self._maskers: dict[tuple[int, int], Masker] = {}
         self._lock = threading.Lock()
         files: dict[str, int] = {}
         for kind, pattern in patterns_of(options).items():
@@ -42,13 +44,14 @@ class Streams:
                 if is_file(pattern):
                     if (path := os.path.join(folder, file_name(pattern, variables))) not in files:
                         files[path] = open_output(path, job, append=options.get("open-mode", "")[:1].lower() == "a")
-                    self._targets[kind, task] = files[path]
+                    self._targets[kind, task], self._maskers[kind, task] = files[path], own_masker()
                 elif pattern in ("all", str(task)):
                     self._targets[kind, task] = kind
 
     def write(self, kind: int, task: int, data: bytes) -> None:
         """Whole lines, so that those of two tasks don't mix."""
-        data = self._rest.pop((kind, task), b"") + data
+        masker = self._maskers.get((kind, task))  # for a file. The rest passes the job's own
+        data = self._rest.pop((kind, task), b"") + (masker.feed(data) if masker else data)
         if self._is_buffered:
             end = max(data.rfind(b"\n"), -1 if self._label_width else data.rfind(b"\r")) + 1
             if len(data) - end < LONGEST_LINE_BYTES:
@@ -57,7 +60,8 @@ class Streams:
 
     def flush(self, task: int) -> None:
         for kind in (STDOUT, STDERR):
-            self._emit(kind, task, self._rest.pop((kind, task), b""))
+            masker = self._maskers.get((kind, task))
+            self._emit(kind, task, self._rest.pop((kind, task), b"") + (masker.flush() if masker else b""))
 
     def _emit(self, kind: int, task: int, data: bytes) -> None:
         if data and self._label_width:

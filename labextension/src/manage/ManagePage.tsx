@@ -19,6 +19,7 @@ import { accessOf } from './editing';
 import { Listing } from './Listing';
 import { nodeActions } from './nodes';
 import { poolActions } from './pools';
+import { referenceOf } from './secrets';
 
 const nameOf = ({ name }: { name: string }): string => name;
 const only = (allowed: unknown, ...actions: Action[]): Action[] => (allowed ? actions : []);
@@ -33,6 +34,7 @@ export function ManagePage(props: IPageProps): JSX.Element {
       views={[
         [trans.__('Templates'), <Templates {...props} />],
         [trans.__('Environments'), <Environments {...props} />],
+        [trans.__('Secrets'), <Secrets {...props} />],
         [trans.__('Queues'), <Queues {...props} />],
         ...(status?.may_add_slurm_pool ? [pools] : []),
         ...(status?.admin ? [nodes] : []),
@@ -96,6 +98,34 @@ function Environments({ model, commands, live }: IPageProps): JSX.Element {
           status?.admin || owner === status?.user,
           [CommandIDs.editEnvironment, trans.__('Edit')],
           [CommandIDs.deleteEnvironment, trans.__('Delete')]
+        )
+      }
+    />
+  );
+}
+
+function Secrets({ model, commands, live }: IPageProps): JSX.Element {
+  const { status } = useSnapshot(model);
+  return (
+    <Listing
+      commands={commands}
+      {...useList(model, 'secrets', live)}
+      label={trans.__('Secrets')}
+      intro={trans.__('Tokens and passwords that a job can ask for by name.')}
+      empty={trans.__('There are no secrets yet.')}
+      nameOf={referenceOf}
+      columns={[
+        [trans.__('Name'), nameOf],
+        [trans.__('Owner'), secret => secret.owner, 'sentence'],
+        [trans.__('Set'), secret => moment(secret.set_at), 'extra'],
+        [trans.__('By'), secret => secret.set_by, 'extra']
+      ]}
+      additions={[[CommandIDs.setSecret, trans.__('New secret')]]}
+      actionsOf={({ owner }) =>
+        only(
+          status?.admin || owner === status?.user,
+          [CommandIDs.setSecret, trans.__('New value')],
+          [CommandIDs.deleteSecret, trans.__('Delete')]
         )
       }
     />

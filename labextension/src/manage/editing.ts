@@ -20,7 +20,7 @@ interface IEditing<K extends keyof ICatalog> {
   request?: (changes: Values, old: Partial<ICatalog[K]>) => object;
 }
 
-export async function edit<K extends Exclude<keyof ICatalog, 'tokens'>>(
+export async function edit<K extends Exclude<keyof ICatalog, 'secrets' | 'tokens'>>(
   { api, snapshot }: IDequeModel,
   { kind, name, title, fields, defaults = {}, patience, request = changes => changes }: IEditing<K>
 ): Promise<void> {

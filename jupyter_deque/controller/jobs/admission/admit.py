@@ -12,6 +12,7 @@ from jupyter_deque.controller.jobs.admission.mounts import settle_mounts
 from jupyter_deque.controller.jobs.admission.reach import settle_reach
 from jupyter_deque.controller.jobs.admission.records import points_of
 from jupyter_deque.controller.jobs.admission.search import check_search
+from jupyter_deque.controller.jobs.admission.secrets import settle_secrets
 from jupyter_deque.controller.jobs.admission.software import settle_software
 from jupyter_deque.model.distributed import Distributed
 from jupyter_deque.model.errors import Forbidden, Invalid, refuse
@@ -79,7 +80,7 @@ def admit(draft: Draft, layers: list[Merged]) -> list[Choice]:
         choice = Choice(
             template=merged.template, template_owner=merged.template_owner, spec=spec, output_pattern=spec.output
         )
-        choice = settle_software(draft, choice, merged.earlier)
+        choice = settle_software(draft, settle_secrets(draft, choice), merged.earlier)
         try:
             choice = choice.but(travels=True) if draft.is_preview else settle_reach(draft, choice, candidates)
         except (Forbidden, Invalid) as error:

@@ -9,6 +9,7 @@ from typing import Any, ParamSpec, TypeVar
 from jupyter_deque.controller.auth.identity import Caller
 from jupyter_deque.controller.catalog.environments import Environments
 from jupyter_deque.controller.catalog.queues import Queues
+from jupyter_deque.controller.catalog.secrets import Secrets
 from jupyter_deque.controller.catalog.snapshots import Snapshots
 from jupyter_deque.controller.catalog.templates import Templates
 from jupyter_deque.controller.fleet.nodes import Nodes
@@ -37,6 +38,7 @@ class Known:
     queues: Queues
     templates: Templates
     environments: Environments
+    secrets: Secrets
     snapshots: Snapshots
     nodes: Nodes
     probes: Probes

@@ -14,6 +14,7 @@ from jupyter_deque.model.errors import Conflict, NotFound, refuse
 from jupyter_deque.model.job import Choice, JobRecord, MountRule
 from jupyter_deque.model.raw_spec import is_job_file, is_path, paths_with_dots
 from jupyter_deque.model.resources import Resources
+from jupyter_deque.model.secret import variable_of
 from jupyter_deque.model.spec import OF_A_SWEEP, Spec, merge
 from jupyter_deque.model.template import Template
 from jupyter_deque.model.text import listing
@@ -131,12 +132,13 @@ def _without_its_job(draft: Draft, template: Json, request: Json) -> Json:
 
 
 def stripped(job: JobRecord, names: list[str]) -> JobRecord:
-    """Less the parameters, variables and mounts of these names, and resources such as `resources.gpus`."""
+    """Less the parameters, variables, secrets and mounts of these names, and resources such as `resources.gpus`."""
     spec = job.spec
     has_names = [*spec.parameters, *spec.environment.variables, *(mount.container_path for mount in spec.bind_mounts)]
+    has_names += map(variable_of, spec.secrets)
     if unknown := [name for name in names if name not in has_names and name not in _RESOURCES]:
         has = f"It has: {listing(has_names)}." if has_names else "It has none."
-        raise refuse("without", f'Job {job.id} has no parameter, variable or mount "{unknown[0]}". {has}')
+        raise refuse("without", f'Job {job.id} has no parameter, variable, secret or mount "{unknown[0]}". {has}')
 
     def strip(part: Json) -> Json:
         part = copy.deepcopy(part)
@@ -144,6 +146,8 @@ def stripped(job: JobRecord, names: list[str]) -> JobRecord:
             part.get("parameters", {}).pop(name, None)
             part.get("resources", {}).pop(_RESOURCES.get(name), None)
             part.get("environment", {}).get("variables", {}).pop(name, None)
+        if "secrets" in part:
+            part["secrets"] = [secret for secret in part["secrets"] if variable_of(secret) not in names]
         mounts = [mount for mount in part.get("bind_mounts", []) if mount["container_path"] not in names]
         return part | ({"bind_mounts": mounts} if "bind_mounts" in part else {})
 

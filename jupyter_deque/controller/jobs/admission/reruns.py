@@ -5,10 +5,12 @@ import os
 from jupyter_deque.controller.jobs.admission.draft import Draft, Known
 from jupyter_deque.controller.store.jobs import JobRepository
 from jupyter_deque.model.base import Json
+from jupyter_deque.model.credentials import split_credentials
 from jupyter_deque.model.errors import Conflict, refuse
-from jupyter_deque.model.job import END_STATES, JobRecord, Ref, set_id_of
+from jupyter_deque.model.job import END_STATES, Choice, JobRecord, Ref, set_id_of
 from jupyter_deque.model.origin import Origin, Submission
 from jupyter_deque.model.spec import with_secrets
+from jupyter_deque.model.text import listing
 
 MAX_WARNINGS = 10
 _FAILED_STATES = set(END_STATES) - {"succeeded"}
@@ -124,6 +126,22 @@ def origin_again(known: Known, again: JobRecord, submission: Submission) -> Orig
         code=new.code,
         fingerprints=new.fingerprints,
     )
+
+
+def with_fresh_credentials(origin: Origin, new: Origin | None) -> Origin:
+    """The old job's may have been rotated, so a rerun has those of the place where it is typed."""
+    variables, old = split_credentials(origin.variables)
+    fresh = split_credentials(new.variables)[1] if new else {}
+    return origin.but(variables=variables | fresh, forgotten=sorted({*origin.forgotten, *old} - fresh.keys()))
+
+
+def warn_of_credentials(draft: Draft, choices: list[Choice]) -> None:
+    given = {name for choice in choices for name in (*choice.secrets, *choice.spec.environment.variables)}
+    if names := [name for name in draft.origin.forgotten if name not in given]:
+        draft.warn(
+            f"It runs without {listing(names)}, which the first job had from its shell: credentials are not kept "
+            f"for a rerun. Export them here, or use --secret {names[0]}."
+        )
 
 
 def to_resume(jobs: JobRepository, job: JobRecord) -> JobRecord:

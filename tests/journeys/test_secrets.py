@@ -1,0 +1,61 @@
+"""Secrets from the command line. test_conformance.py has them in containers, on agents and in pods."""
+
+import json
+import shutil
+import tarfile
+
+import pytest
+
+from tests.support.notebooks import notebook
+
+pytestmark = pytest.mark.slow
+VALUE = "hf_0123456789abcdef"
+
+
+def store(deque, name, content):
+    with deque.write("../typed", content).open("rb") as typed:
+        deque("secret", "set", name, stdin=typed)
+    (deque.work.parent / "typed").unlink()
+
+
+def test_a_notebook_a_batch_script_and_a_failure_show_no_secret(deque):
+    store(deque, "HF", f"\ufeff{VALUE}\r\n")
+    assert "give the name alone" in deque.refused("secret", "set", "HF", VALUE)
+    cells = [
+        "import os; token = os.environ['HF']; print(len(token))",
+        "for letter in token: print(letter, end='', flush=True)\nprint(' and hf_', end='')",
+        "{'token': token}",
+        "raise ValueError(f'bad token {token}')",
+    ]
+    deque.write("n.ipynb", notebook(*cells))
+    deque.write("batch.sh", '#!/bin/sh\n#SBATCH -o said\necho "is $HF"\nsrun -o step printenv HF\n')
+    first, second = (deque.submit("--secret", "HF", *words) for words in (["--resume-cells", "n.ipynb"], ["batch.sh"]))
+    assert deque.until(first, "failed")["reason"].endswith("ValueError: bad token ***")
+    deque("fetch", first, "out")
+    outputs = [cell["outputs"][0] for cell in json.loads((deque.work / "out/n.ipynb").read_text())["cells"]]
+    assert [outputs[0]["text"], outputs[1]["text"]] == [f"{len(VALUE)}\n", "*** and hf_"]
+    assert outputs[2]["data"]["text/plain"] == "{'token': '***'}"
+    deque.until(second, "succeeded")
+    assert [(deque.work / name).read_text() for name in ("said", "step")] == ["is ***\n", "***\n"]
+    assert deque.files_with(VALUE) == []
+
+    held = deque.submit("--secret", "HF", "--hold", "--", "true")
+    deque("secret", "delete", "HF")
+    deque("release", held)
+    assert "Its secret HF has been deleted" in deque.until(held, "failed")["reason"]
+
+
+def test_a_backup_says_whether_it_holds_the_key(deque):
+    store(deque, "HF", VALUE)
+    (key,) = deque.home.glob("*.key")
+    assert "It holds the key" in deque.call("backup", "with.tar").stderr
+    assert f"does not hold the key. A restore needs {key.name}" in deque.call("backup", "--no-key", "bare.tar").stderr
+    for name, has_it in (("with.tar", True), ("bare.tar", False)):
+        with tarfile.open(deque.work / name) as tar:
+            assert (key.name in tar.getnames()) == has_it
+    deque("stop")
+    old = deque.home.rename(deque.home.with_name("old"))
+    assert f"Cannot read {key}" in deque.call("restore", "bare.tar").stderr
+    shutil.copy(old / key.name, key)
+    deque("restore", "bare.tar")
+    assert deque.serve().succeed("--secret", "HF", "--", "sh", "-c", "echo ${#HF}") == f"{len(VALUE)}\n"
