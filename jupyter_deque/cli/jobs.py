@@ -10,6 +10,7 @@ from jupyter_deque.cli.attached import print_log
 from jupyter_deque.cli.output import Columns, Json, moment, note, seconds_between
 from jupyter_deque.cli.parser import Parser, Run
 from jupyter_deque.cli.provenance import record_fields
+from jupyter_deque.cli.sweeps import set_in_words
 from jupyter_deque.client import following
 from jupyter_deque.client.connection import Connection
 from jupyter_deque.client.screen import as_shown
@@ -71,8 +72,8 @@ def _folded(connection: Connection, jobs: list[Json]) -> list[Json]:
     rows: dict[object, Json] = {}
     for job in jobs:
         if sweep := sweeps.get(job["sweep"]):
-            states = states_in_words(sweep["states"])
-            row = {"id": f"s{sweep['id']}", "name": sweep["name"], "state": "sweep", "reason": states}
+            kind = "executor" if sweep["demand"] else "sweep"
+            row = {"id": f"s{sweep['id']}", "name": sweep["name"], "state": kind, "reason": set_in_words(sweep)}
             job = job | row | {"started_at": None, "estimated_start": None}
         rows.setdefault(job["id"], job)
     return list(rows.values())

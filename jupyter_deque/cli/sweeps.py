@@ -8,9 +8,18 @@ from jupyter_deque.cli.parser import Parser, Run
 from jupyter_deque.client import following
 from jupyter_deque.client.connection import Connection
 from jupyter_deque.model.metric_names import ERROR, MERIT, has_word, tells_its_goal
-from jupyter_deque.model.text import listing, states_in_words
+from jupyter_deque.model.text import count, listing, states_in_words
 
 MAX_METRIC_COLUMNS = 5
+
+
+def set_in_words(job_set: Json) -> str:
+    """How far it is. Of an executor's workers, those that have done their part are of no interest."""
+    if not (demand := job_set["demand"]):
+        return states_in_words(job_set["states"])
+    workers = {state: number for state, number in job_set["states"].items() if state != "succeeded"}
+    calls = f"{demand['done']} of {count(demand['total'], 'call')} done"
+    return f"{calls}; workers: {states_in_words(workers)}" if workers else calls
 
 
 def _list(parser: Parser) -> Run:
@@ -18,7 +27,7 @@ def _list(parser: Parser) -> Run:
         "ID": lambda sweep: f"s{sweep['id']}",
         "NAME": lambda sweep: sweep["name"],
         "USER": lambda sweep: sweep["user"],
-        "JOBS": lambda sweep: states_in_words(sweep["states"]),
+        "JOBS": set_in_words,
     }
     return tabulating(parser, "sweeps", columns, "No sweeps. Start one with: deque submit --sweep NAME=A,B FILE")
 
@@ -50,7 +59,8 @@ def _most_telling(names: list[str], sweep: Json) -> list[str]:
 def _describe(sweep: Json) -> None:
     jobs = sweep["jobs"]
     stopped = f", {number} of them stopped early" if (number := sum(job["stopped_early"] for job in jobs)) else ""
-    note(f"Sweep s{sweep['id']}, {sweep['name']}: {states_in_words(sweep['states'])}{stopped}.{_order(sweep)}")
+    kind = "Executor" if sweep["demand"] else "Sweep"
+    note(f"{kind} s{sweep['id']}, {sweep['name']}: {set_in_words(sweep)}{stopped}.{_order(sweep)}")
     for warning in dict.fromkeys(warning for job in jobs if job["ended_at"] for warning in job["warnings"]):
         note(f"warning: {warning}")
     columns: Columns = {

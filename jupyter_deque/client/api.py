@@ -40,12 +40,12 @@ class Client:
         `args` gives a file its arguments, and `spec` may hold any field. A sweep, whether from `sweep=`,
         a template or `#SBATCH --array`, gives a Sweep. A refusal raises DequeError.
         """
-        answer = warned(submission.submit(self._connection, _spec(what, **options), python_shell()))
+        answer = warned(submission.submit(self._connection, spec_from(what, **options), python_shell()))
         return Sweep(self._connection, answer) if isinstance(answer, list) else Job(self._connection, answer)
 
     def preview(self, what: Target = None, **options: Any) -> Json:
         """As `deque submit --dry-run`: when such a job would start, and what is free."""
-        return dict(submission.submit(self._connection, _spec(what, **options), python_shell(), preview=True))
+        return dict(submission.submit(self._connection, spec_from(what, **options), python_shell(), preview=True))
 
     def sweep(self, id: int | str) -> Sweep:
         return Sweep(self._connection, following.get_sweep(self._connection, id)["jobs"])
@@ -248,7 +248,7 @@ class Client:
         return list(self._connection.request("GET", f"usage{query(since=plain(since), by=by)}"))
 
 
-def _spec(
+def spec_from(
     what: Target, args: str | Sequence[object] = (), spec: Mapping[str, Any] | None = None, **options: Any
 ) -> Json:
     values: Json = plain(dict(spec or {}))

@@ -2,10 +2,10 @@
 
 import io
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from jupyter_deque.client.connection import ANSWER_TIMEOUT_S, Connection, query, segment
+from jupyter_deque.client.connection import ANSWER_TIMEOUT_S, Connection, Response, query, segment
 from jupyter_deque.model.errors import Unreachable
 
 Json = dict[str, Any]
@@ -33,6 +33,17 @@ class Outage:
         if time.monotonic() - self._since > GIVE_UP_AFTER_S:
             raise error
         time.sleep(0.2)
+
+
+def patiently(connection: Connection, method: str, path: str, read: Callable[[Response], Any] = Response.json) -> Any:
+    """Through restarts of the controller, so it may be carried out twice."""
+    outage = Outage()
+    outage.begin()  # it has answered just now, so whoever has stopped it may be about to start it
+    while True:
+        try:
+            return read(connection.open(method, path, start=outage.may_start))
+        except Unreachable as error:
+            outage.pause(error)
 
 
 def get_job(connection: Connection, job_id: int | str) -> Json:

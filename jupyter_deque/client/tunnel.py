@@ -4,17 +4,20 @@ import json
 import socket
 import time
 
-from jupyter_deque.client.connection import Broken, Connection, segment
+from jupyter_deque.client.connection import Broken, Connection, query, segment
 from jupyter_deque.client.following import GIVE_UP_AFTER_S, RESTART_AFTER_S
 from jupyter_deque.model.errors import Unreachable, error_from_json
 from jupyter_deque.transport.home import UPGRADE
 
 
-def open_tunnel(connection: Connection, job_id: int | str, target: int | str, *, start: bool = True) -> socket.socket:
+def open_tunnel(
+    connection: Connection, job_id: int | str, target: int | str, *, start: bool = True, attempt: int | None = None
+) -> socket.socket:
     """For a kernel or a shell, this returns only once the job runs."""
     tunnel = connection.connect(start)
     try:
-        tunnel.sendall(connection.head("GET", f"jobs/{segment(job_id)}/tunnels/{segment(target)}", UPGRADE))
+        route = f"jobs/{segment(job_id)}/tunnels/{segment(target)}{query(attempt=attempt) if attempt else ''}"
+        tunnel.sendall(connection.head("GET", route, UPGRADE))
         head = b""
         while not head.endswith(b"\r\n\r\n"):  # byte by byte, since what follows is the job's
             if not (byte := tunnel.recv(1)):

@@ -12,6 +12,7 @@ from jupyter_deque.controller.api.admin import AdminRoutes
 from jupyter_deque.controller.api.agents import AgentRoutes
 from jupyter_deque.controller.api.cluster import ClusterRoutes
 from jupyter_deque.controller.api.environments import EnvironmentRoutes
+from jupyter_deque.controller.api.executors import ExecutorRoutes
 from jupyter_deque.controller.api.files import FileRoutes
 from jupyter_deque.controller.api.history import HistoryRoutes
 from jupyter_deque.controller.api.jobs import JobRoutes
@@ -222,6 +223,7 @@ def build(
         JobRoutes(jobs, search, events, submissions, actions, deleter, charts, planner, job_views, wakeup),
         SuspensionRoutes(jobs, idling, job_views, wakeup, clock),
         SweepRoutes(jobs, job_sets, actions, deleter, job_views, wakeup),
+        ExecutorRoutes(jobs, events, submissions, clock),
         FileRoutes(jobs, events, folders, outputs, late_files, snapshots, directory),
         HistoryRoutes(jobs, histories),
         ShareRoutes(jobs, directory),

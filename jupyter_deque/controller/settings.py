@@ -74,7 +74,9 @@ class Controller(Host):
     share_after = Amount(parse_duration, "30s", help="When an idle kernel lends its GPUs, unless its template says.")
     cull_after = Amount(parse_duration, "12h", help="When suspended work ends, unless its template says.")
     idle_gpus_after = Amount(parse_duration, "10m", help="A job that leaves its GPUs unused this long is pointed out.")
-    client_timeout = Amount(parse_duration, "30s", help="A kernel or shell that no client attends for this long ends.")
+    client_timeout = Amount(
+        parse_duration, "30s", help="A kernel, shell or worker that no client attends for this long ends."
+    )
     reserve_after = Amount(
         parse_duration, "30m", help="After this long, the first job that can't start reserves what it needs.", zero=True
     )

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import Literal, NamedTuple, Self
 
 from jupyter_deque.model.asha import Asha
-from jupyter_deque.model.base import Json, Model
+from jupyter_deque.model.base import Count, Json, Model
 from jupyter_deque.model.job import JobRecord
 from jupyter_deque.model.parameters import as_typed
 from jupyter_deque.model.placeholders import fill
@@ -36,10 +36,20 @@ class Unmade(Model):
         return any(start <= job_id < stop for start, stop in self.ranges)
 
 
+class Demand(Model):
+    """What an executor's caller has last said."""
+
+    workers: Count = 1
+    """How many it has asked for so far, with those that have ended."""
+    done: Count = 0
+    total: Count = 0
+    """Of its calls."""
+
+
 class JobSet(Model):
     id: int
     """That of its first job."""
-    kind: Literal["sweep", "search"] = "sweep"
+    kind: Literal["sweep", "search", "executor"] = "sweep"
     """A search has a sampler that learns, or stops jobs early."""
     user: str
     name: str
@@ -50,6 +60,8 @@ class JobSet(Model):
     """Why, once it has been."""
     sampler: Literal["random", "tpe"] = "random"
     asha: Asha | None = None
+    demand: Demand | None = None
+    """An executor's."""
 
     def bracket_of(self, job_id: int) -> int:
         assert self.asha

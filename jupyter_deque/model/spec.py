@@ -71,7 +71,7 @@ class Spec(Model):
         Control("Compute", place=80, folded=False),
     ] = []
     """Compute templates, tried in this order. Each is a NAME, or OWNER/NAME."""
-    kind: Literal["batch", "cell", "kernel", "shell", "notebook"] = "batch"
+    kind: Literal["batch", "cell", "worker", "kernel", "shell", "notebook"] = "batch"
     """All but `batch` bring their own program. The last three are interactive: suspended when idle, never preempted."""
     kernel_id: Label | None = None
     """Jupyter's id for the kernel that this job is."""
@@ -331,7 +331,7 @@ class Spec(Model):
     @property
     def is_suspendable(self) -> bool:
         """Where its node can do that. A framework's processes would take the pause for each other's death."""
-        return self.kind != "batch" and not self.distributed.is_on
+        return self.kind not in ("batch", "worker") and not self.distributed.is_on
 
     @property
     def has_steps(self) -> bool:

@@ -6,6 +6,7 @@ from jupyter_deque.model.access import People
 from jupyter_deque.model.base import Duration, Label, Model, Name, Reference, Time
 from jupyter_deque.model.health import Check, Finding, Health, Sample
 from jupyter_deque.model.job import Job, State
+from jupyter_deque.model.job_set import Demand
 from jupyter_deque.model.node import Gpu, Node, NodeSettings
 from jupyter_deque.model.pool import Pool
 from jupyter_deque.model.queue import Queue
@@ -246,6 +247,8 @@ class SweepSummary(Model):
     states: dict[str, int]
     """How many of its jobs are in each state. Those that are held count as `held`."""
     ended: bool
+    demand: Demand | None = None
+    """Set if its jobs are an executor's workers."""
 
 
 class Sweep(SweepSummary):
@@ -255,6 +258,13 @@ class Sweep(SweepSummary):
     """The jobs were given this metric, and are ranked by their `score.best`. Otherwise, by their latest values."""
     jobs: list[Job]
     """Best first."""
+
+
+class Workers(Model):
+    count: int
+    """How many the executor has had. Their ids follow its own. It gets no more once it has ended, or used its ids."""
+    cancelled: str | None
+    """Why, once it has been."""
 
 
 class SubmittedSweep(Model):

@@ -164,7 +164,9 @@ export class DequeModel implements IDequeModel {
     const jobs = await Promise.all(ids.map(id => this.api.job(id))).catch(() => null);
     if (jobs) {
       remember(this._heard, jobs);
-      this._update({ jobs: withJobs(this.snapshot.jobs, jobs) });
+      // An executor's progress is its set's.
+      const sweeps = jobs.some(job => job.spec.kind === 'worker') ? await this.api.sweeps() : this.snapshot.sweeps;
+      this._update({ jobs: withJobs(this.snapshot.jobs, jobs), sweeps });
     } else {
       this._stale = true;
     }

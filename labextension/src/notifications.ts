@@ -16,7 +16,7 @@ const QUICK_CELL_MS = 60_000;
 function endedInSight(job: Job): boolean {
   const tookMs = Date.parse(job.ended_at ?? '') - Date.parse(job.submitted_at);
   const isSpentWorker = job.reason !== ''; // a cell that ends by itself has no reason
-  return isInteractive(job)
+  return isInteractive(job) || job.spec.kind === 'worker'
     ? job.state === 'succeeded' || job.state === 'cancelled'
     : job.spec.kind === 'cell' && job.state === 'succeeded' && (tookMs < QUICK_CELL_MS || isSpentWorker);
 }

@@ -19,7 +19,7 @@ from jupyter_deque.jupyter.magics.extension import NEED_A_TERMINAL, Magics
 from scripts.reference.commands import JOB_FLAGS
 from scripts.reference.markdown import blocks, code, codes, prose, table
 
-CLASSES = [jupyter_deque.Client, jupyter_deque.Job, jupyter_deque.Sweep, CellJob]
+CLASSES = [jupyter_deque.Client, jupyter_deque.Job, jupyter_deque.Sweep, jupyter_deque.Executor, CellJob]
 HEAD = ["Member", "Gives", "Meaning"]
 
 
@@ -49,8 +49,8 @@ def _row(name: str, member: Any) -> list[str]:
 
 def _class(kind: type) -> str:
     rows = [_row(name, member) for name, member in _members(kind).items()]
-    about = f"{_call('Client', kind)}: " if kind is jupyter_deque.Client else ""
-    about += f"It is a {code(kind.__base__.__name__)}. " if kind.__base__ is not object else ""
+    about = f"{_call(kind.__name__, kind)}: " if kind in (jupyter_deque.Client, jupyter_deque.Executor) else ""
+    about += f"It is a {code(kind.__base__.__name__)}. " if kind.__base__ in CLASSES else ""
     return blocks(f"## {kind.__name__}", about + prose(kind.__doc__), table(HEAD, rows))
 
 
@@ -104,6 +104,7 @@ def _arguments(function: Any) -> Iterator[str]:
 def names() -> Iterator[tuple[str, list[str]]]:
     yield "python jupyter_deque", [name for name in jupyter_deque.__all__ if hasattr(jupyter_deque, name)]
     yield "python Client()", [*_arguments(jupyter_deque.Client)]
+    yield "python Executor()", [*_arguments(jupyter_deque.Executor)]
     yield "python report()", [*_arguments(jupyter_deque.report)]
     for kind in CLASSES:
         methods = {name: member for name, member in _members(kind).items() if callable(member)}

@@ -87,7 +87,7 @@ class Deque:
         (self.home / "deque_config.json").write_text(json.dumps({"Controller": settings}))
 
     def serve(self, *flags):
-        log = self.work.parent / "serve.log"
+        log, self.flags = self.work.parent / "serve.log", flags
         if self.may_fork and self.command == [BIN / "deque"] and not self.account and can_fork(self.env):
             self._children.append(process := Fork(["serve", *flags], self.env, self.work, log))
         else:

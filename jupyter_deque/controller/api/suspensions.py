@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from jupyter_deque.controller.api.routing import Call, route
 from jupyter_deque.controller.api.views.jobs import JobViews
+from jupyter_deque.controller.job_sets import executor
 from jupyter_deque.controller.jobs import suspending
 from jupyter_deque.controller.reconcile.idling import Idling
 from jupyter_deque.controller.store.jobs import JobRepository
@@ -14,7 +15,7 @@ from jupyter_deque.model.job import Job, JobRecord
 
 
 def _why_not_suspendable(job: JobRecord) -> str | None:
-    if job.spec.kind == "batch":
+    if job.spec.kind in ("batch", "worker"):
         return "only a kernel, a shell or a JupyterLab can be"
     if job.state not in ("running", "suspended"):
         return f"it is {job.state.replace('_', ' ')}"
@@ -56,11 +57,13 @@ class SuspensionRoutes:
 
     @route("DELETE", "jobs/{id}/worker")
     async def dismiss_worker(self, call: Call) -> Job:
-        """End a `%%deque` job that is suspended between cells. It has then succeeded."""
+        """End a `%%deque` job that is suspended between cells, or an executor's worker. One that ran has succeeded."""
         job = call.own_job(self.jobs)
-        if job.spec.kind != "cell":
+        if job.spec.kind == "worker":
+            self.jobs.change([job.id], lambda worker: executor.dismissed(worker, self.clock()))
+        elif job.spec.kind != "cell":
             raise Conflict(f"Job {job.id} is no cell. End it with: deque cancel {job.id}")
-        if job.suspension and not job.suspension.wanted_at and not job.stop:
+        elif job.suspension and not job.suspension.wanted_at and not job.stop:
             self.jobs.commit([suspending.cull(job, "", self.clock())])
         return await self._changed(call)
 

@@ -49,7 +49,14 @@ class SweepRoutes:
 
     def _summary(self, sweep: JobSet) -> SweepSummary:
         summary = self.jobs.summary(sweep)
-        return SweepSummary(id=sweep.id, name=sweep.name, user=sweep.user, states=summary.states, ended=summary.ended)
+        return SweepSummary(
+            id=sweep.id,
+            name=sweep.name,
+            user=sweep.user,
+            states=summary.states,
+            ended=summary.ended,
+            demand=sweep.demand,
+        )
 
     async def _changed(self, call: Call) -> SweepSummary:
         await self.wakeup.next_tick()

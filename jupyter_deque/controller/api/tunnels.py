@@ -3,13 +3,22 @@
 import os
 from dataclasses import dataclass
 from functools import partial
+from typing import Annotated
+
+from pydantic import Field
 
 from jupyter_deque.controller.api.routing import Call, Tunnel, route
 from jupyter_deque.controller.jobs.tunnels import Tunnels
 from jupyter_deque.controller.store.jobs import JobRepository
+from jupyter_deque.model.base import Model
 from jupyter_deque.model.errors import Conflict, Forbidden
 from jupyter_deque.model.job import JobRecord
 from jupyter_deque.protocol.api import Terminal
+
+
+class Destination(Model):
+    attempt: Annotated[int, Field(ge=1, lt=2**31)] | None = None
+    """Refuse once this attempt has ended, rather than wait for the next."""
 
 
 @dataclass
@@ -23,10 +32,11 @@ class TunnelRoutes:
         return job
 
     @route("GET", "jobs/{id}/tunnels/{target}", status=101)
-    async def open_tunnel(self, call: Call) -> Tunnel:
+    async def open_tunnel(self, call: Call, query: Destination) -> Tunnel:
         """With `Upgrade: deque-tunnel`, become a byte stream to one of the job's sockets, or to a port on its node."""
         job, tunnels = self._callers_own(call), self.tunnels
-        return Tunnel(partial(tunnels.carry, job.id, await tunnels.connect(job.id, call.path["target"])))
+        inner = await tunnels.connect(job.id, call.path["target"], query.attempt)
+        return Tunnel(partial(tunnels.carry, job.id, inner))
 
     @route("POST", "jobs/{id}/terminals")
     async def open_terminal(self, call: Call) -> Terminal:

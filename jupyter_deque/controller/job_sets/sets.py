@@ -15,7 +15,7 @@ from jupyter_deque.model.job import JobRecord, Ref, set_ref
 from jupyter_deque.model.job_set import Action, JobSet, Propose, Stop, Submit, WakeAt
 
 Advance = Callable[[JobSet, Mapping[int, QueueEntry], float], list[Action]]
-KINDS: dict[str, Advance] = {"sweep": sweep.advance, "search": search.advance}
+KINDS: dict[str, Advance] = {"sweep": sweep.advance, "search": search.advance, "executor": sweep.advance}
 MOST_S_PER_TICK = 0.02
 
 

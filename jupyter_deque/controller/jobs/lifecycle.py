@@ -15,7 +15,7 @@ from jupyter_deque.scheduler.snapshot import Booking
 LONGEST_BACKOFF_S = 600
 MAX_REQUEUES = 1000
 LOSSES_FORGIVEN = 3
-"""So many lost attempts cost a notebook with `resume_cells` none of its retries."""
+"""So many lost attempts cost a worker, or a notebook with `resume_cells`, none of its retries."""
 
 
 def _task(rank: int, booking: Booking, node: Node) -> Task:
@@ -172,7 +172,7 @@ def _end_attempt(job: JobRecord, reports: Sequence[Report], rank: int, backoff_s
         return job.to("cancelled", reason=request.reason, **end)
     outcomes = [attempt.outcome for attempt in job.attempts]
     failures = outcomes.count("failed") + outcomes.count("lost")
-    forgiven = min(outcomes.count("lost"), LOSSES_FORGIVEN) if job.spec.saves_cells else 0
+    forgiven = min(outcomes.count("lost"), LOSSES_FORGIVEN) if job.spec.saves_cells or job.spec.kind == "worker" else 0
     if outcome == "requeued" and outcomes.count(outcome) > MAX_REQUEUES:
         return job.to("failed", reason=f"It was requeued {MAX_REQUEUES} times, which is the most.", **end)
     if outcome == "preempted" and result.cause != "gpu_taken" and job.spec.slurm and not job.spec.slurm.requeue:
@@ -278,7 +278,7 @@ def _outcome(job: JobRecord, report: Report, result: Result) -> tuple[Outcome, s
             return "failed", result.message
         case "gpu_taken":
             return "preempted", result.message or "Another controller on the node took its GPU first."
-        case "evicted" if job.spec.kind == "batch":  # interactive work can't simply start again
+        case "evicted" if job.spec.kind in ("batch", "worker"):  # interactive work can't simply start again
             return "preempted", f"{result.message}."
         case _:
             return "lost", f"Lost: {result.message or 'its keeper process was told to end'}."

@@ -54,6 +54,8 @@ class Submissions:
         """The new jobs' ids. With `again`, the submission changes that job. A repeated `key` gives the first answer."""
         if again and again.user != caller.name:  # it would run their code and variables with the caller's rights
             raise Forbidden(f"Job {again.id} is {again.user}'s, and only they can run it again.")
+        if again and again.spec.kind == "worker":
+            raise Conflict(f"Job {again.id} ran an executor's calls, which only its caller has. Run that code again.")
         await self.directory.learn_files_owner(caller.name)
         await self.disk.look()
         try:
@@ -157,10 +159,10 @@ class Submissions:
             job = job.but(resumes=Resumption(job=source.id, variables_folder=again.variables_folder))
             if again.spec.kind == "kernel" and again.variables_folder:  # one kernel has one, through all its jobs
                 job = job.but(variables_folder=again.variables_folder)
-        self._check_limits(draft.caller.name, new.size)
+        self.check_limits(draft.caller.name, new.size)
         return draft, new._replace(pattern=job)
 
-    def _check_limits(self, user: str, more: int) -> None:
+    def check_limits(self, user: str, more: int) -> None:
         active, most = self.known.jobs.active, self.known.settings.max_jobs_per_user
         if len(active.entries) + more > MAX_ACTIVE_JOBS:
             raise TooLarge(f"At most {MAX_ACTIVE_JOBS} jobs can wait or run. Submit more when some have ended.")

@@ -53,7 +53,7 @@ class Tunnels:
             }
             self.wakeup.wake()
 
-    async def connect(self, job_id: int, target: str) -> socket.socket:
+    async def connect(self, job_id: int, target: str, attempt: int | None = None) -> socket.socket:
         """`target` is a socket's name or a port. The socket of a kernel or a shell is waited for, however long."""
         if not re.fullmatch(r"[a-z][a-z0-9-]{0,30}|[1-9][0-9]{0,4}", target) or (
             target.isdigit() and int(target) > 65535
@@ -63,6 +63,8 @@ class Tunnels:
         pause_s = 0.01
         with self._in_use(job_id), self.events.subscribe(job_id) as news:
             while not (job := self.jobs.get(job_id)).ended:
+                if attempt and attempt <= len(job.attempts) and job.attempts[attempt - 1].outcome:
+                    raise Conflict(f"Attempt {attempt} of job {job_id} has ended.")
                 is_its_own = target == job.spec.kind
                 # A frozen process's socket takes the connection, and a JupyterLab is woken by it.
                 if job.state == "running" or (job.state == "suspended" and (is_its_own or job.spec.kind == "notebook")):

@@ -42,6 +42,8 @@ class Idling:
         report = self.reports.get(job.id)
         if job.state != "running" or job.suspension or not report or report.busy:
             return None
+        if job.spec.kind == "worker":  # it leaves by itself
+            return None
         # On a silent node, its user may be waiting for the line to heal.
         if job.id in self._using_gpus or self.nodes.silent_node_of(job):
             return None
@@ -111,7 +113,8 @@ class Idling:
         def suspend(cause: Cause) -> Callable[[], JobRecord]:
             return lambda: suspending.suspend(job, cause, now)
 
-        gone = "The Jupyter server or terminal that used it has gone."
+        client = "program" if job.spec.kind == "worker" else "Jupyter server or terminal"
+        gone = f"The {client} that used it has gone."
         due: list[Due] = [(self._abandoned_at(job), lambda: lifecycle.cancel(job, gone, now))]
         if job.state == "pending" and job.unattended != self._is_unattended(job, now):
             due.append((now, lambda: job.but(unattended=not job.unattended)))
@@ -159,7 +162,7 @@ class Idling:
         return [at for at in times.values() if at > now]
 
     def _unattended_since(self, job: JobRecord) -> float | None:
-        return self.tunnels.unattended_since(job.id) if job.spec.kind in ("kernel", "shell") else None
+        return self.tunnels.unattended_since(job.id) if job.spec.kind in ("kernel", "shell", "worker") else None
 
     def _is_unattended(self, job: JobRecord, now: float) -> bool:
         """A job that was submitted just now has had no time to get its tunnel."""

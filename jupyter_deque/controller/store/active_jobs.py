@@ -41,7 +41,7 @@ class ActiveJobs:
         self.on_node: dict[str, list[tuple[int, Booking]]] = {}
         """What jobs hold there. Each change makes a new list, so that it shows by identity."""
         self.interactive: set[int] = set()
-        """With cells."""
+        """With cells and executors' workers."""
         self.notifying: set[int] = set()
         """The running jobs that want to hear of their limit."""
         self.tally: Counter[tuple[str, str, str]] = Counter()
@@ -100,7 +100,7 @@ class ActiveJobs:
             bisect.insort(self.waiting.setdefault(entry.shape, []), turn)
         if job and entry.needs_record:
             self.records[job.id] = job
-        if entry.shape.interactive or entry.shape.yields:
+        if entry.has_client:
             self.interactive.add(turn.job)
         if job and job.attempt:
             self.running[job.id] = running_of(job, entry.shape)

@@ -24,11 +24,16 @@ class QueueEntry(NamedTuple):
     resumes: int | None
     """The job whose output it has yet to copy."""
     awaits_point: bool
+    is_worker: bool
+
+    @property
+    def has_client(self) -> bool:
+        return self.shape.interactive or self.shape.yields or self.is_worker
 
     @property
     def needs_record(self) -> bool:
         """Whether the loop reads the job itself on each tick."""
-        return self.state != "pending" or self.shape.interactive or self.shape.yields
+        return self.state != "pending" or self.has_client
 
 
 @lru_cache(4096)
@@ -48,6 +53,7 @@ def entry_of(job: JobRecord) -> QueueEntry:
         needs=tuple(job.needs),
         resumes=job.resumes.job if job.resumes and not job.has_run else None,
         awaits_point=job.awaits_point,
+        is_worker=job.spec.kind == "worker",
     )
     return _shared(entry)
 

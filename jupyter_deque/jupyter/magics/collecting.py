@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from jupyter_deque.client.connection import Connection
-from jupyter_deque.client.following import Json
-from jupyter_deque.jupyter.magics.output import patiently, route_to
+from jupyter_deque.client.following import Json, patiently
+from jupyter_deque.jupyter.magics.output import route_to
 from jupyter_deque.jupyter.magics.sending import NOTEBOOK, random_states, settings
 from jupyter_deque.model.text import listing
 from jupyter_deque.payload import environment, saves, variables

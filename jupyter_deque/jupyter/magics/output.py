@@ -4,15 +4,15 @@ import codecs
 import posixpath
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 from IPython.display import DisplayHandle, clear_output, publish_display_data
 
 from jupyter_deque.client import following
-from jupyter_deque.client.connection import Broken, Connection, Response, query
-from jupyter_deque.client.following import Json, Outage
+from jupyter_deque.client.connection import Broken, Connection, query
+from jupyter_deque.client.following import Json, Outage, patiently
 from jupyter_deque.jupyter.magics.tables import job_line
 from jupyter_deque.model.errors import NotFound, Unreachable
 from jupyter_deque.payload import cell, cell_worker
@@ -29,17 +29,6 @@ _MARK = re.compile(
 def route_to(job: Json, file: str) -> str:
     """For a file beside its variables."""
     return posixpath.join(f"jobs/{job['id']}/outputs", job["variables_folder"], file)
-
-
-def patiently(connection: Connection, method: str, path: str, read: Callable[[Response], Any] = Response.json) -> Any:
-    """Through restarts of the controller, so it may be carried out twice."""
-    outage = Outage()
-    outage.begin()  # it has answered just now, so whoever has stopped it may be about to start it
-    while True:
-        try:
-            return read(connection.open(method, path, start=outage.may_start))
-        except Unreachable as error:
-            outage.pause(error)
 
 
 def is_waiting(job: Json) -> bool:

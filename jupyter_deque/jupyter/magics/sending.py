@@ -8,6 +8,7 @@ from collections.abc import Collection
 from typing import IO, Any
 
 from jupyter_deque.client.connection import Connection
+from jupyter_deque.client.own_modules import own_path
 from jupyter_deque.client.uploading import TRIES, send_tree
 from jupyter_deque.content.tree import Entry
 from jupyter_deque.jupyter.magics import needs
@@ -108,11 +109,7 @@ class Payload:
             self.pieces,
             [] if packing.skipped else None,
             cell=cell,
-            path=[
-                path
-                for path in sys.path
-                if not path.startswith((sys.prefix, sys.base_prefix)) and "-packages" not in path
-            ],
+            path=own_path(),
             submodules=variables.submodules(shell.user_ns.get("In", [])) + libraries.slow_imports(),
             random=random_states.read(),
             options=options,

@@ -10,10 +10,10 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from jupyter_deque.client.connection import Connection
-from jupyter_deque.client.following import Json
+from jupyter_deque.client.following import Json, patiently
 from jupyter_deque.client.handles import python_shell
 from jupyter_deque.client.tunnel import open_tunnel
-from jupyter_deque.jupyter.magics.output import Output, WaitLine, is_waiting, patiently
+from jupyter_deque.jupyter.magics.output import Output, WaitLine, is_waiting
 from jupyter_deque.jupyter.magics.sending import Payload
 from jupyter_deque.model.errors import DequeError, Invalid
 from jupyter_deque.payload import saves

@@ -15,7 +15,7 @@ EXPECTED = "DEQUE_SOFTWARE_EXPECTED"
 """For an exact rerun, a file with what the first job noted."""
 MAX_NAMED = 20
 _PRIME = 1_000_000_007
-_OUR_PROGRAMS_FOR_CODE = ("kernel_start", "ipykernel_start", "cell", "cell_worker", "lab_host")
+_OUR_PROGRAMS_FOR_CODE = ("kernel_start", "ipykernel_start", "cell", "cell_worker", "function_worker", "lab_host")
 _TOOLS = ("pip", "venv", "virtualenv", "uv", "ensurepip")
 
 

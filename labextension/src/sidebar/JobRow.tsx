@@ -105,6 +105,8 @@ export function SweepRow({
   commands
 }: ISweepRowProps): JSX.Element {
   const { name } = sweep ?? first;
+  const isExecutor = first.spec.kind === 'worker';
+  const title = isExecutor ? trans.__('Executor s%1', id) : trans.__('Sweep s%1', id);
   const counts = sweep ? tally(sweep) : '';
   const size = Object.values(sweep?.states ?? {}).reduce((sum, count) => sum + count, 0);
   return (
@@ -114,20 +116,20 @@ export function SweepRow({
         type="button"
         className="jp-deque-Row"
         title={name}
-        aria-label={`${trans.__('Sweep s%1', id)}, ${name}, ${counts}`}
+        aria-label={`${title}, ${name}, ${counts}`}
         onClick={() => void commands.execute(CommandIDs.openSweep, { id })}
       >
         <StateIcon state={sweep ? stateOf(sweep) : first.state} />
         <span className="jp-deque-id">s{id}</span>
         <span className="jp-deque-name">{name}</span>
         <span className="jp-deque-figure">
-          {size ? trans._n('%1 job', '%1 jobs', size, size) : trans.__('Sweep')}
+          {isExecutor ? trans.__('Executor') : size ? trans._n('%1 job', '%1 jobs', size, size) : trans.__('Sweep')}
         </span>
       </button>
       {sweep?.ended === false && manageable && (
         <ActionButton
           className="jp-deque-RowAction"
-          label={trans.__('Cancel sweep s%1', id)}
+          label={isExecutor ? trans.__('Cancel executor s%1', id) : trans.__('Cancel sweep s%1', id)}
           action={() => commands.execute(CommandIDs.cancelSweep, { id })}
         >
           <stopIcon.react tag="span" />
@@ -135,6 +137,7 @@ export function SweepRow({
       )}
       <p className="jp-deque-RowNote">{[owner, counts, prospects(first)].filter(Boolean).join(' · ')}</p>
       {first.state === 'pending' && <p className="jp-deque-RowNote">{reasonOf(first)}</p>}
+      {sweep?.demand && !sweep.ended && <progress value={sweep.demand.done} max={sweep.demand.total} aria-label={counts} />}
     </li>
   );
 }

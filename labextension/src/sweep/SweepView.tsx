@@ -38,7 +38,7 @@ export function SweepView({ model, commands, id, shown, onName }: ITabViewProps)
   );
   const table = <SweepTable sweep={sweep} commands={commands} selected={selected} onSelect={setSelected} />;
   return (
-    <section className="jp-deque-Job" aria-label={trans.__('Sweep s%1', id)}>
+    <section className="jp-deque-Job" aria-label={sweep.demand ? trans.__('Executor s%1', id) : trans.__('Sweep s%1', id)}>
       {notice}
       <header>
         <h2 title={sweep.name}>{sweep.name}</h2>
@@ -54,13 +54,13 @@ export function SweepView({ model, commands, id, shown, onName }: ITabViewProps)
         {manageable && <ShareButton id={`s${id}`} {...{ model, commands, live }} />}
         {!sweep.ended && manageable && (
           <ActionButton action={() => commands.execute(CommandIDs.cancelSweep, { id })}>
-            {trans.__('Cancel sweep')}
+            {sweep.demand ? trans.__('Cancel executor') : trans.__('Cancel sweep')}
           </ActionButton>
         )}
       </header>
       {metrics.length ? (
         <RankingPicker objective={sweep} onChange={setRanking} {...{ metrics, ranking }} />
-      ) : (
+      ) : sweep.demand ? null : (
         <p className="jp-deque-Hint">
           {sweep.jobs.some(isReadable)
             ? trans.__('To be ranked, a job reports a metric: jupyter_deque.report(loss=0.31)')

@@ -21,6 +21,9 @@ from jupyter_deque.model.queue import Queue
 from jupyter_deque.model.resources import Resources
 from jupyter_deque.model.spec import Spec
 
+WORKER_IDLE_S = 60.0
+MAX_WORKERS = 256
+
 
 def _with_limits(draft: Draft, spec: Spec, queue: Queue) -> Spec:
     settings = draft.known.settings
@@ -30,6 +33,11 @@ def _with_limits(draft: Draft, spec: Spec, queue: Queue) -> Spec:
     )
     if spec.kind != "batch" and spec.sweep:
         raise refuse("sweep", f"A {spec.kind} cannot be swept. Remove --sweep, or submit a script or a notebook.")
+    if spec.kind == "worker":
+        if (spec.max_running or 1) > MAX_WORKERS:
+            raise refuse("max_running", f"An executor has at most {MAX_WORKERS} workers. Lower max_workers.")
+        idle_s = spec.idle_timeout or WORKER_IDLE_S
+        return spec.but(idle_timeout=min(idle_s, queue.idle_timeout or idle_s), max_running=spec.max_running or 1)
     if spec.kind != "batch":
         spec = spec.but(cull_after=spec.cull_after or settings.cull_after)
     if spec.kind == "kernel":

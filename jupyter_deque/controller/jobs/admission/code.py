@@ -82,7 +82,7 @@ def _settle_paths(draft: Draft, spec: Spec) -> Spec:
 def settle_frozen_code(draft: Draft, choice: Choice) -> None:
     """The client stores it before it knows what the templates say. A bare HTTP request has none, and runs live."""
     spec, origin = choice.spec, draft.origin
-    if spec.kind != "batch" or spec.source.live or spec.source.git or not origin.code:
+    if spec.kind not in ("batch", "worker") or spec.source.live or spec.source.git or not origin.code:
         draft.origin = origin.but(code=None)
         return
     python_path = spec.environment.variables.get("PYTHONPATH") or origin.variables.get("PYTHONPATH", "")

@@ -20,7 +20,8 @@ def settle_gang(draft: Draft, spec: Spec) -> Spec:
         raise refuse(
             "distributed.master", "Only mpi, ray, modin and spark have a master. Remove it, or name one of them."
         )
-    if gang.is_on and spec.kind != "batch" and (not gang.is_led or (gang.framework == "mpi" and spec.kind == "cell")):
+    is_alone = not gang.is_led or spec.kind == "worker" or (gang.framework == "mpi" and spec.kind == "cell")
+    if gang.is_on and spec.kind != "batch" and is_alone:
         draft.warn(f"A {spec.kind} is one process, so it runs on one node. Ray and Spark work interactively.")
         gang = Distributed()
     try:

@@ -10,12 +10,15 @@ from jupyter_deque.controller.jobs.admission.parameters import swept_values
 from jupyter_deque.controller.jobs.admission.search import asha_of, space_of
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.job import Choice, JobRecord, set_id_of
-from jupyter_deque.model.job_set import SWEEP_FIELDS, JobSet, Points, SetRequest, Unmade, job_at, name_at
+from jupyter_deque.model.job_set import SWEEP_FIELDS, Demand, JobSet, Points, SetRequest, Unmade, job_at, name_at
 from jupyter_deque.model.placeholders import fill
 from jupyter_deque.model.provenance import Given
 from jupyter_deque.model.space import Axis
 from jupyter_deque.model.spec import Spec
 from jupyter_deque.model.sweep import points
+
+IDS_PER_WORKER = 8
+"""An executor reserves so many, since another job replaces a worker that has gone idle or reached its limit."""
 
 
 class Admitted(NamedTuple):
@@ -35,7 +38,7 @@ class Admitted(NamedTuple):
         first_id, choices = self.pattern.id, self.pattern.choices
         pattern = self.pattern.but(choices=[choice.but(spec=choice.spec.but(sweep={})) for choice in choices])
         sampler, asha = pattern.spec.sampler or "random", asha_of(pattern.spec, self.size)
-        return JobSet(
+        job_set = JobSet(
             id=first_id,
             kind="search" if asha or sampler != "random" else "sweep",
             user=pattern.user,
@@ -47,6 +50,9 @@ class Admitted(NamedTuple):
             sampler=sampler,
             asha=asha,
         )
+        if pattern.spec.kind != "worker":
+            return job_set
+        return job_set.but(kind="executor", size=IDS_PER_WORKER * (pattern.spec.max_running or 1), demand=Demand())
 
     def request(self) -> SetRequest:
         own = self.pattern.spec.model_dump(mode="json", include=set(SWEEP_FIELDS), exclude_defaults=True)
@@ -78,7 +84,7 @@ def admitted(draft: Draft, choices: list[Choice], request: Json, now: float) -> 
         held=spec.hold,
         waits_for=sorted(ref for ref in needs if isinstance(ref, int)),
         waits_for_sets=sorted(set_id_of(ref) for ref in needs if isinstance(ref, str)),
-        sweep=first_id if spec.sweep else None,
+        sweep=first_id if spec.sweep or spec.kind == "worker" else None,
         request={key: value for key, value in request.items() if key not in not_for_reruns},
         choices=choices,
         mount_roots=draft.mount_roots,
@@ -88,6 +94,8 @@ def admitted(draft: Draft, choices: list[Choice], request: Json, now: float) -> 
         variables_folder=_variables_folder(choices),
         warnings=draft.warnings,
     )
+    if spec.kind == "worker":
+        return Admitted(pattern, Points([pattern.name], ["{}"]))
     if not spec.sweep:
         return Admitted(pattern, None)
     encoded = draft.aside.compute(key := spec.model_dump_json(), _encoded, draft, spec, points_of(draft, spec))

@@ -1,0 +1,1 @@
+"""`Executor`: calls of Python functions, in jobs that stay warm."""

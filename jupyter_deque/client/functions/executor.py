@@ -1,0 +1,167 @@
+"""The executor itself."""
+
+from __future__ import annotations
+
+import concurrent.futures
+import json
+import linecache
+import os
+import pickle
+import sys
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
+from functools import partial
+from types import TracebackType
+from typing import Any, NamedTuple, TypeVar
+
+from jupyter_deque.client import submission
+from jupyter_deque.client.api import Client, spec_from
+from jupyter_deque.client.connection import Connection
+from jupyter_deque.client.functions.backlog import Backlog, Broken
+from jupyter_deque.client.functions.crew import Crew
+from jupyter_deque.client.functions.session import Session
+from jupyter_deque.client.handles import python_shell
+from jupyter_deque.client.own_modules import OwnModules, own_path
+from jupyter_deque.model.errors import Invalid
+from jupyter_deque.payload import calls
+
+T = TypeVar("T")
+_at_work: weakref.WeakKeyDictionary[Crew, Backlog] = weakref.WeakKeyDictionary()
+
+
+class _Packed(NamedTuple):
+    name: str
+    data: bytes
+
+
+class Executor(concurrent.futures.Executor):
+    """A `concurrent.futures.Executor` whose calls run in up to `max_workers` jobs.
+
+    The keywords are the options of `deque submit` for each of them, such as `gpus=1` and `templates=["gpu-1"]`.
+    Each calls `initializer(*initargs)` once, and leaves after `idle_timeout` without a call: a minute by default.
+    `client` names another controller than the usual one. A request that can never run raises DequeError here.
+    """
+
+    def __init__(
+        self,
+        max_workers: int = 1,
+        *,
+        initializer: Callable[..., object] | None = None,
+        initargs: Iterable[object] = (),
+        client: Client | None = None,
+        **options: Any,
+    ) -> None:
+        if not isinstance(max_workers, int) or max_workers < 1:
+            raise ValueError("max_workers must be a whole number, and at least 1.")
+        if initializer is not None and not callable(initializer):
+            raise TypeError("initializer must be a function.")
+        spec = spec_from(None, **options)
+        if "max_running" in spec:
+            raise Invalid("An executor takes max_workers, in place of max_running.")
+        spec |= {"kind": "worker", "max_running": max_workers}
+        connection, shell = client._connection if client else Connection(), python_shell()
+        packed = _pack((initializer, tuple(initargs)), "The initializer") if initializer else b""
+        submission.submit(connection, spec, shell, preview=True)
+        self._backlog, self._modules, self._last = Backlog(), OwnModules(), b""
+        new_session = partial(_new_session, self._backlog, self._modules, _script(), packed, shell.folder)
+        self._crew = Crew(connection, spec, shell, self._backlog, new_session)
+        _at_work[self._crew] = self._backlog
+
+    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        """Call `fn(*args, **kwargs)` in a worker. They are sent as they are now, with the variables that `fn` reads."""
+        try:
+            name, function = fn if isinstance(fn, _Packed) else _pack_function(fn)
+            arguments = _pack((args, kwargs), "An argument")
+        except pickle.PicklingError as error:
+            future: Future[T] = Future()
+            future.set_exception(error)
+            return future
+        self._modules.update()
+        with self._backlog.lock:
+            self._last = self._last if function == self._last else function  # so that memory holds it once
+            future = self._backlog.add(self._last, arguments)
+            self._crew.attend(name)
+        return future
+
+    def map(self, fn: Callable[..., T], *iterables: Iterable[Any], **settings: Any) -> Iterator[T]:
+        """The results in order, as `concurrent.futures.Executor.map` gives them. Short calls need no `chunksize`."""
+        packed: Any = _pack_function(fn)
+        return super().map(packed, *iterables, **settings)
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        """The workers leave once the calls are done. Interrupting the wait stops them at once."""
+        if cancel_futures:
+            self._backlog.cancel_waiting()
+        _close(self._crew, self._backlog, wait=wait)
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        if isinstance(error, KeyboardInterrupt):
+            _interrupt(self._backlog)
+        self.shutdown()
+
+
+def _pack(value: object, what: str) -> bytes:
+    try:
+        return calls.pack(value)
+    except Exception as error:  # pickling runs the object's own code
+        mend = "Make or load such a thing in the function, or in an initializer."
+        raise pickle.PicklingError(f"{what} cannot go to a worker: {error}. {mend}") from None
+
+
+def _pack_function(function: Callable[..., object]) -> _Packed:
+    name = getattr(getattr(function, "func", function), "__name__", "")
+    return _Packed(name[:100] if name.isidentifier() else "functions", _pack(function, "The function"))
+
+
+def _script() -> dict[str, str]:
+    """Its text, for tracebacks, and to compile its functions anew where a job has another version of Python."""
+    file = getattr(sys.modules["__main__"], "__file__", None)
+    return {file: "".join(linecache.getlines(file))} if isinstance(file, str) else {}
+
+
+def _new_session(
+    backlog: Backlog,
+    modules: OwnModules,
+    sources: dict[str, str],
+    initializer: bytes,
+    folder: str,
+    job_id: int,
+    attempt: int,
+) -> Session:
+    path = [os.path.normpath(os.path.join(folder, entry)) for entry in own_path()]
+    setup = json.dumps({"path": path, "sources": sources}).encode()
+    return Session(job_id, attempt, backlog, modules, [setup, initializer])
+
+
+def _interrupt(backlog: Backlog) -> None:
+    backlog.cancel_waiting()
+    backlog.break_off(Broken("The executor was interrupted, so its workers were stopped."))
+
+
+def _close(crew: Crew, backlog: Backlog, *, wait: bool) -> None:
+    with backlog.lock:
+        backlog.is_closed = True
+    backlog.changed.set()
+    try:
+        if wait:
+            crew.join()
+    except KeyboardInterrupt:
+        _interrupt(backlog)
+        crew.join()
+        raise
+
+
+def _close_all() -> None:
+    """As with Python's own executors, a program ends only when its calls have."""
+    for crew, backlog in list(_at_work.items()):
+        if isinstance(getattr(sys, "last_value", None), KeyboardInterrupt) or "ipykernel" in sys.modules:
+            _interrupt(backlog)  # a kernel that is shut down would be killed for waiting
+        _close(crew, backlog, wait=True)
+
+
+threading._register_atexit(_close_all)  # type: ignore[attr-defined]  # after this, no thread can be started
+os.register_at_fork(after_in_child=_at_work.clear)

@@ -1,0 +1,118 @@
+"""An executor's functions, arguments, results and errors, as bytes. The caller and its workers both use this."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import pickle
+import sys
+import traceback
+from collections.abc import Iterator
+from typing import Any
+
+from .arrays import ArrayReducer, Lenders
+from .builders import Call, Memory, builder
+from .pickling import Namespace, Unpickler, add_sources, pickler_for
+
+_PLAIN, _RICH = b"p", b"r"
+
+
+class _NotPlain(Exception):
+    pass
+
+
+class _PlainPickler(pickle.Pickler):
+    """For numbers, texts and their containers, at full speed. Python asks this method about all else."""
+
+    def reducer_override(self, value: Any) -> Any:
+        raise _NotPlain
+
+
+class _Tensors(ArrayReducer):
+    """A row of an array goes alone, where a notebook's variable would take the whole array along."""
+
+    def reduce(self, value: Any) -> Any:
+        if not (torch := sys.modules.get("torch")):
+            return None
+        is_simple = type(value) is torch.Tensor and value.layout is torch.strided and not value.requires_grad
+        if is_simple and 2 * value.numel() * value.element_size() < value.untyped_storage().nbytes():
+            return value.clone().__reduce_ex__(5)
+        return super().reduce(value) if type(value) in (torch.TypedStorage, torch.UntypedStorage) else None
+
+
+class _Output(io.BytesIO):
+    def place(self, memory: Memory) -> bytes:
+        return bytes(memory.read(0, memory.size)) if memory.size else b""
+
+
+def _chunks_of(data: bytes) -> Iterator[bytes]:
+    return iter([data] if data else [])
+
+
+def pack(value: Any, *, is_result: bool = False) -> bytes:
+    """The variables of `__main__` that its functions read go along, but don't come back with a result.
+
+    A result's tensors come back on the CPU, since the caller has been given no GPU.
+    """
+    output: Any = _Output()
+    try:
+        _PlainPickler(output, protocol=5).dump(value)
+        return _PLAIN + bytes(output.getvalue())
+    except _NotPlain:
+        output = _Output()
+    namespace = vars(sys.modules["__main__"])
+    pickler = pickler_for(output, namespace, _Tensors(is_result, Lenders([])))
+    pickler.dump(value)
+    names: list[str] = []
+    while not is_result and (more := sorted(pickler.uses.difference(names))):
+        for name in more:
+            try:
+                pickler.dump(namespace[name])
+            except Exception as error:  # pickling runs the object's own code
+                raise pickle.PicklingError(f"it reads {name}, which cannot be pickled: {error}") from error
+        names += more
+    return _RICH + pickle.dumps((sys.version_info[:2], pickler.sources, names), 5) + bytes(output.getvalue())
+
+
+def unpack(data: bytes, *, with_globals: bool = False) -> tuple[Any, Namespace]:
+    file = io.BytesIO(data)
+    if file.read(1) == _PLAIN:
+        return pickle.load(file), {}
+    python, sources, names = pickle.load(file)
+    add_sources(sources)
+    unpickler = Unpickler(file, python, _chunks_of)
+    return unpickler.load(), {name: unpickler.load() for name in names if with_globals}
+
+
+def fingerprint(value: Any) -> bytes:
+    return hashlib.sha256(pack(value, is_result=True)).digest()
+
+
+@builder
+def _error(kind: type[BaseException], args: tuple[Any, ...], state: dict[str, Any]) -> BaseException:
+    error = kind.__new__(kind)
+    error.args = args
+    vars(error).update(state)
+    return error
+
+
+def _copies_of(error: BaseException) -> Iterator[object]:
+    """The plain way calls its class with its `args`, which many a class's own `__init__` refuses or changes."""
+    yield error
+    yield Call(_error, type(error), error.args, vars(error))
+    yield Call(_error, type(error), error.args, {})
+
+
+def pack_error(error: BaseException) -> bytes:
+    """Its traceback as text, and the error itself if a copy of it can be made."""
+    frames = error.__traceback__ and error.__traceback__.tb_next  # the first is the worker's own
+    text = "".join(traceback.format_exception(type(error), error, frames))
+    line = traceback.format_exception_only(type(error), error)
+    for candidate in _copies_of(error):
+        try:
+            copy = unpack(data := pack(candidate, is_result=True))[0]
+            if candidate is not error or str(copy) == str(error):
+                return pickle.dumps((text, "".join(line).strip(), data), 5)
+        except Exception:  # pickling runs the object's own code
+            continue
+    return pickle.dumps((text, "".join(line).strip(), b""), 5)

@@ -1,0 +1,102 @@
+"""The process in which an executor's calls run, one after the other. `function_worker` starts it."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import pickle
+import sys
+import time
+import types
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from typing import Any
+
+from . import calls
+from .pickling import Namespace, add_sources
+
+RETURNED, RAISED = b"v", b"e"
+
+
+class _Main:
+    """Stands for the caller's `__main__`, so that an initializer and the calls share their global variables."""
+
+    def __init__(self) -> None:
+        self._real = sys.modules["__main__"]  # which is still running
+        self._variables = vars(module := types.ModuleType("__main__"))
+        sys.modules["__main__"] = module
+        self._given: dict[str, tuple[Any, bytes]] = {}
+
+    def take(self, variables: Namespace) -> None:
+        """What was assigned here stays. So does what was changed in place, unless the caller has changed it too."""
+        for name, value in variables.items():
+            before = self._given.get(name)
+            if name in self._variables and name[:2] != "__" and (not before or self._variables[name] is not before[0]):
+                continue
+            fingerprint = calls.fingerprint(value)
+            if not before or before[1] != fingerprint:
+                self._variables[name] = value
+                self._given[name] = value, fingerprint
+
+    def load(self, data: bytes) -> Any:
+        value, variables = calls.unpack(data, with_globals=True)
+        self.take(variables)
+        return value
+
+
+def _here(path: str, callers_folder: str) -> str:
+    """The job may run in a copy of its caller's project."""
+    moved = os.path.normpath(os.path.join(os.getcwd(), os.path.relpath(path, callers_folder)))
+    return moved if os.path.exists(moved) else path
+
+
+def _flush() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(Exception):  # a call has closed or replaced it
+            stream.flush()
+
+
+def serve(supervisor: Connection, setup: dict[str, Any], initializer: bytes, callers_folder: str, sent: str) -> int:
+    """`sent` is a folder with those of the caller's modules that this node may lack."""
+    os.register_at_fork(after_in_child=supervisor.close)  # or a fork that outlives this process would hide its end
+    sys.path[:0] = [_here(path, callers_folder) for path in setup["path"]]
+    sys.path.append(sent)
+    add_sources(setup["sources"])
+    main = _Main()
+    try:
+        if initializer:
+            function, args = main.load(initializer)
+            function(*args)
+    except BaseException as error:
+        _flush()
+        supervisor.send((RAISED, calls.pack_error(error), 0))
+        return 1
+    _flush()
+    supervisor.send((RETURNED, b"", 0))
+
+    packed, function = b"", None
+    while message := supervisor.recv():
+        began_at, (new, arguments) = time.monotonic(), message
+        try:
+            if new:
+                packed, function = new, None
+                importlib.invalidate_caches()
+            if function is None:
+                function = main.load(packed)
+            elif type(function) is not types.FunctionType or function.__closure__:  # the last call may have changed it
+                function = calls.unpack(packed)[0]
+            args, keywords = main.load(arguments)
+            reply = RETURNED, _pack_result(function(*args, **keywords))
+        except BaseException as error:
+            reply = RAISED, calls.pack_error(error)
+        args = keywords = None  # they may hold the GPU's memory
+        _flush()
+        supervisor.send((*reply, time.monotonic() - began_at))
+    return 0
+
+
+def _pack_result(value: Any) -> bytes:
+    try:
+        return calls.pack(value, is_result=True)
+    except Exception as error:  # pickling runs the object's own code
+        raise pickle.PicklingError(f"The call's result cannot come back: {error}. Return plain data.") from None
