@@ -14,7 +14,7 @@ from tests.support import Deque
 
 CALLS = 2000
 CALLS_OF_SUBMITIT = 20
-"""It starts two Pythons for each call, all at once."""
+"""It starts new Pythons for each."""
 WORKERS = 2
 ROUNDS = 5
 

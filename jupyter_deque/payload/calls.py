@@ -12,6 +12,7 @@ from typing import Any
 
 from .arrays import ArrayReducer, Lenders
 from .builders import Call, Memory, builder
+from .masking import masked
 from .pickling import Namespace, Unpickler, add_sources, pickler_for
 
 _PLAIN, _RICH = b"p", b"r"
@@ -61,7 +62,7 @@ def pack(value: Any, *, is_result: bool = False) -> bytes:
     except _NotPlain:
         output = _Output()
     namespace = vars(sys.modules["__main__"])
-    pickler = pickler_for(output, namespace, _Tensors(is_result, Lenders([])))
+    pickler = pickler_for(output, namespace, _Tensors(is_result, Lenders([])), is_saved=False)
     pickler.dump(value)
     names: list[str] = []
     while not is_result and (more := sorted(pickler.uses.difference(names))):
@@ -106,13 +107,13 @@ def _copies_of(error: BaseException) -> Iterator[object]:
 def pack_error(error: BaseException) -> bytes:
     """Its traceback as text, and the error itself if a copy of it can be made."""
     frames = error.__traceback__ and error.__traceback__.tb_next  # the first is the worker's own
-    text = "".join(traceback.format_exception(type(error), error, frames))
-    line = traceback.format_exception_only(type(error), error)
+    text = masked("".join(traceback.format_exception(type(error), error, frames)))
+    line = masked("".join(traceback.format_exception_only(type(error), error)).strip())
     for candidate in _copies_of(error):
         try:
             copy = unpack(data := pack(candidate, is_result=True))[0]
             if candidate is not error or str(copy) == str(error):
-                return pickle.dumps((text, "".join(line).strip(), data), 5)
+                return pickle.dumps((text, line, data), 5)
         except Exception:  # pickling runs the object's own code
             continue
-    return pickle.dumps((text, "".join(line).strip(), b""), 5)
+    return pickle.dumps((text, line, b""), 5)

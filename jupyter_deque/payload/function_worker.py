@@ -20,6 +20,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
 
 from . import children, forking, function_runner, link
+from .masking import own_masker
 
 RETURN_AFTER_S = 0.1
 """Calls that wait behind one that takes longer go back, for another worker."""
@@ -38,6 +39,7 @@ class Worker:
         self._pipes = {stream: os.pipe() for stream in (1, 2)}
         for reading, _ in self._pipes.values():
             os.set_blocking(reading, False)
+        self._maskers = {stream: own_masker() for stream in self._pipes}
         self._setup: list[bytes] = []
         self._child: tuple[int, Connection] | None = None
         self._is_ready = self._is_leaving = False
@@ -125,14 +127,16 @@ class Worker:
             self._link.send("results", *self._results)
             self._results, self._sent_at = [], time.monotonic()
 
-    def _pass_output(self) -> None:
+    def _pass_output(self, *, is_whole: bool = False) -> None:
         """To the caller, and to the job's log."""
         for stream, (reading, _) in self._pipes.items():
+            masker, shown = self._maskers[stream], b""
             with suppress(BlockingIOError):
-                data = os.read(reading, 2**20)
-                self._link.send("output", b"%d" % stream, data)
+                shown = masker.feed(data := os.read(reading, 2**20))
                 with open(stream, "wb", closefd=False) as log:
                     log.write(data)
+            if shown := shown + (masker.flush() if is_whole else b""):
+                self._link.send("output", b"%d" % stream, shown)
 
     # The child
 
@@ -160,7 +164,7 @@ class Worker:
         except (EOFError, OSError):
             self._replace_child()
             return
-        self._pass_output()
+        self._pass_output(is_whole=True)
         self._since = time.monotonic()
         if self._running:
             self._results += [self._running, how, data, b"%f" % seconds]
@@ -201,7 +205,7 @@ class Worker:
             time.sleep(0.002)
         with suppress(OSError):
             os.killpg(pid, signal.SIGKILL)
-        self._pass_output()
+        self._pass_output(is_whole=True)
         self._is_ready, self._running = False, None
         code = os.waitstatus_to_exitcode(ended[1])
         return code if code >= 0 else 128 - code

@@ -54,12 +54,15 @@ class Output(Protocol):
         """Returns what stands for it in the pickle."""
 
 
-def pickler_for(output: Output, namespace: Namespace, arrays: ArrayReducer, *, notes: bool = False) -> Any:
+def pickler_for(
+    output: Output, namespace: Namespace, arrays: ArrayReducer, *, notes: bool = False, is_saved: bool = True
+) -> Any:
     """Afterwards, its `uses` has the global names that the pickled functions read, and `sources` their cells.
 
     With `notes`, its `met` has the objects that another variable might hold too.
+    What `is_saved` holds no secret's value.
     """
-    return _pickler_class()(output, namespace, arrays, notes)
+    return _pickler_class()(output, namespace, arrays, notes, is_saved)
 
 
 @functools.cache
@@ -67,13 +70,15 @@ def _pickler_class() -> Any:
     atoms = sharing.ATOMS
 
     class Pickler(cloudpickle().Pickler):  # type: ignore[misc]
-        def __init__(self, output: Output, namespace: Namespace, arrays: ArrayReducer, notes: bool) -> None:
+        def __init__(
+            self, output: Output, namespace: Namespace, arrays: ArrayReducer, notes: bool, is_saved: bool
+        ) -> None:
             super().__init__(output, protocol=5)
             self._output = output
             self._namespace = namespace
             self._arrays = arrays
             self._notes = notes
-            self._secrets = own_stand_ins()
+            self._secrets = own_stand_ins() if is_saved else None
             self._class_ends: list[object] = []  # the last object of each plain class that is being pickled
             self._globals = self.globals_ref[id(namespace)] = Globals()
             self.uses: set[str] = set()

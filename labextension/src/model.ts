@@ -165,7 +165,9 @@ export class DequeModel implements IDequeModel {
     if (jobs) {
       remember(this._heard, jobs);
       // An executor's progress is its set's.
-      const sweeps = jobs.some(job => job.spec.kind === 'worker') ? await this.api.sweeps() : this.snapshot.sweeps;
+      const sweeps = jobs.some(job => job.spec.kind === 'worker')
+        ? await this.api.sweeps()
+        : this.snapshot.sweeps;
       this._update({ jobs: withJobs(this.snapshot.jobs, jobs), sweeps });
     } else {
       this._stale = true;

@@ -54,6 +54,7 @@ def active(deque):
 
 
 def test_calls_share_what_the_initializer_made_and_each_failure_is_one_calls_own(common):
+    common.api("PUT", "secrets/KEY", {"value": "open sesame"})
     stdout, stderr = finish(
         start(
             common,
@@ -82,7 +83,7 @@ def test_calls_share_what_the_initializer_made_and_each_failure_is_one_calls_own
                     self.size, self.lock = size, None
 
             def complain(name):
-                print("about to"); print("fail", end="", file=sys.stderr)
+                print("about to", os.environ["KEY"]); print("fail", end="", file=sys.stderr)
                 raise Picky(name, 3)
 
             def unsendable():
@@ -91,7 +92,7 @@ def test_calls_share_what_the_initializer_made_and_each_failure_is_one_calls_own
             def crash(x):
                 return os._exit(7) if x == 30 else os.kill(os.getpid(), signal.SIGKILL) if x == 60 else x
 
-            with Executor(gpus=1, initializer=load, initargs=[10]) as pool:
+            with Executor(gpus=1, initializer=load, initargs=[10], secret="KEY") as pool:
                 assert isinstance(pool, concurrent.futures.Executor)
                 assert list(pool.map(score, range(500))) == [(20 * x, 1) for x in range(500)]
                 scale = 3
@@ -114,7 +115,7 @@ def test_calls_share_what_the_initializer_made_and_each_failure_is_one_calls_own
             """,
         )
     )
-    assert (stdout, stderr) == ("about to\n", "fail")
+    assert (stdout, stderr) == ("about to ***\n", "fail")
     job = common.api("GET", "jobs")[0]
     assert (job["state"], len(job["attempts"]), job["name"]) == ("succeeded", 1, "score")
     assert "about to" in common.log(job["id"])

@@ -102,6 +102,16 @@ def test_a_sweep_is_cancelled_as_one(lab, window):
     expect(tab.get_by_role("status")).to_have_text("3 cancelled")
 
 
+def test_an_executor_is_one_row_that_shows_its_progress(lab, window):
+    window.show_panel()
+    first = lab.api("POST", "jobs", {"kind": "worker", "name": "score", "max_running": 2, "hold": True}).json[0]["id"]
+    row = window.panel.get_by_role("button", name=re.compile(rf"^Executor s{first}, score"))
+    for done in (3, 7):
+        lab.api("PUT", f"sweeps/{first}/demand", {"workers": 2, "done": done, "total": 10})
+        expect(row).to_have_accessible_name(re.compile(f"{done} of 10 calls done; workers: 2 held"))
+    expect(window.panel.get_by_role("progressbar", name="7 of 10")).to_have_attribute("value", "7")
+
+
 def test_an_old_sweep_has_its_counts_after_a_page_load(lab, window):
     sweep = lab.api("POST", "jobs", {"command": "echo {n}", "sweep": ["n=1,2"], "hold": True}).json[0]["id"]
     lab.api("POST", f"sweeps/{sweep}/cancel")

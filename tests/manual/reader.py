@@ -49,7 +49,9 @@ class Reader(ExitStack):
         return self._kernel(code)
 
     def _type(self, line):
-        assert re.match(r"(echo \S+ \| )?deque |curl --unix-socket ", line), f"Say in tests/manual/not_run.py why not to run: {line}"
+        assert re.match(r"(echo \S+ \| )?deque |curl --unix-socket ", line), (
+            f"Say in tests/manual/not_run.py why not to run: {line}"
+        )
         deque, words = self.deque, next(iter(deque_calls(line)), [""])
         if words[0] == "serve":  # these two stay in the foreground
             deque("stop")

@@ -11,6 +11,7 @@ from jupyter_deque.controller.api.admin import AdminRoutes
 from jupyter_deque.controller.api.agents import AgentRoutes
 from jupyter_deque.controller.api.cluster import ClusterRoutes
 from jupyter_deque.controller.api.environments import EnvironmentRoutes
+from jupyter_deque.controller.api.executors import ExecutorRoutes
 from jupyter_deque.controller.api.files import FileRoutes
 from jupyter_deque.controller.api.history import HistoryRoutes
 from jupyter_deque.controller.api.jobs import JobRoutes
@@ -46,6 +47,7 @@ class DescriptionRoutes:
 RESOURCES = (
     *(JobRoutes, FileRoutes, StorageRoutes, TemplateRoutes, EnvironmentRoutes, QueueRoutes, SweepRoutes, UsageRoutes),
     *(SuspensionRoutes, TunnelRoutes, ClusterRoutes, NodeRoutes, PoolRoutes, AdminRoutes, AgentRoutes),
+    ExecutorRoutes,
     *(HistoryRoutes, ProvenanceRoutes, SecretRoutes, ShareRoutes, DescriptionRoutes),
 )
 ROUTES = [route for resource in RESOURCES for route in routes_of(resource)]

@@ -123,7 +123,11 @@ export function SweepRow({
         <span className="jp-deque-id">s{id}</span>
         <span className="jp-deque-name">{name}</span>
         <span className="jp-deque-figure">
-          {isExecutor ? trans.__('Executor') : size ? trans._n('%1 job', '%1 jobs', size, size) : trans.__('Sweep')}
+          {isExecutor
+            ? trans.__('Executor')
+            : size
+              ? trans._n('%1 job', '%1 jobs', size, size)
+              : trans.__('Sweep')}
         </span>
       </button>
       {sweep?.ended === false && manageable && (
@@ -137,7 +141,9 @@ export function SweepRow({
       )}
       <p className="jp-deque-RowNote">{[owner, counts, prospects(first)].filter(Boolean).join(' · ')}</p>
       {first.state === 'pending' && <p className="jp-deque-RowNote">{reasonOf(first)}</p>}
-      {sweep?.demand && !sweep.ended && <progress value={sweep.demand.done} max={sweep.demand.total} aria-label={counts} />}
+      {sweep?.demand && !sweep.ended && (
+        <progress value={sweep.demand.done} max={sweep.demand.total} aria-label={counts} />
+      )}
     </li>
   );
 }

@@ -38,7 +38,10 @@ export function SweepView({ model, commands, id, shown, onName }: ITabViewProps)
   );
   const table = <SweepTable sweep={sweep} commands={commands} selected={selected} onSelect={setSelected} />;
   return (
-    <section className="jp-deque-Job" aria-label={sweep.demand ? trans.__('Executor s%1', id) : trans.__('Sweep s%1', id)}>
+    <section
+      className="jp-deque-Job"
+      aria-label={sweep.demand ? trans.__('Executor s%1', id) : trans.__('Sweep s%1', id)}
+    >
       {notice}
       <header>
         <h2 title={sweep.name}>{sweep.name}</h2>
