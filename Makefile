@@ -14,7 +14,7 @@ PANEL_SOURCES := labextension/tsconfig.json \
 	$(shell find labextension/src labextension/style labextension/schema -name generated -prune -o -type f -print)
 API_SOURCES := $(wildcard $(addprefix jupyter_deque/,model/*.py protocol/*.py controller/api/*.py))
 
-.PHONY: test-extended test-batch-scripts test-machines test-gpu bench-fences bench-lending bench-functions bench-code bench-search bench-pilots bench-history chaos reference frameworks bench-scale bench-stalls bench-cluster bench-panel help lab test quick lint format bench types build screenshot
+.PHONY: test-extended test-batch-scripts test-machines test-gpu bench-fences bench-lending bench-functions bench-code bench-datasets bench-search bench-pilots bench-history chaos reference frameworks bench-scale bench-stalls bench-cluster bench-panel help lab test quick lint format bench types build screenshot
 .DELETE_ON_ERROR:
 
 help: ## List these targets
@@ -85,6 +85,9 @@ bench-functions: $(INSTALLED) ## Measure 2,000 trivial calls of a function, besi
 
 bench-code: $(INSTALLED) ## Measure what storing a job's source adds to its submission
 	.venv/bin/python -m benchmarks.freezing
+
+bench-datasets: $(INSTALLED) ## Measure what a data set costs as its files grow tenfold
+	.venv/bin/python -m benchmarks.datasets
 
 bench-search: $(INSTALLED) ## Measure what a search finds for its steps, beside random search and Optuna
 	.venv/bin/python -m benchmarks.search

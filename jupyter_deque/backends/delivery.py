@@ -39,6 +39,8 @@ class Delivery:
     def run(self, predecessors: list[Predecessor]) -> None:
         for key in self._staging.keys:
             self._put_root(key)
+        if self._staging.data:
+            self._staging.data.run(self._calls, self._there)
         if not (start := self._staging.start) or not (start.earlier_output or predecessors):
             return
         files = self._there.files

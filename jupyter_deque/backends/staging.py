@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from jupyter_deque.backends.data_delivery import DataDelivery
 from jupyter_deque.backends.file_client import open_own_file_server
 from jupyter_deque.backends.folders import Folder
 from jupyter_deque.content.store import ContentStore
@@ -89,6 +90,8 @@ class Staging:
     store_there: str
     keys: tuple[str, ...] = ()
     """The roots that the node's store needs."""
+    data: DataDelivery | None = None
+    """A machine has had these since before the task was placed, and only checks them. A pod gets them now."""
     files: JobFiles | None = None
     """On the node. A build has none."""
     home: JobFolder | None = None
@@ -107,7 +110,7 @@ class Staging:
 
     @property
     def needs_delivery(self) -> bool:
-        return bool(self.keys or self.start)
+        return bool(self.keys or self.data or self.start)
 
     def kept(self) -> Folder:
         """The job's output here."""

@@ -54,6 +54,7 @@ COMMANDS = {
     "notebook": ("templates", "start a JupyterLab as a job, or create a notebook from a template"),
     "environment": ("environments", "manage named environments"),
     "secret": ("secrets", "store tokens and passwords for jobs"),
+    "dataset": ("datasets", "manage data sets, which jobs read with --input"),
     "pool": ("pools", "manage pools, and what they add to every job"),
     "queue": ("queues", "manage queues"),
     "node": ("nodes", "list, add, change, drain and remove nodes"),

@@ -9,7 +9,7 @@ from jupyter_deque.client.connection import Connection, segment
 
 
 def add_name(parser: Parser, route: str) -> None:
-    hint = "or OWNER/NAME" if route in ("templates", "environments") else None
+    hint = "or OWNER/NAME" if route in ("templates", "environments", "datasets") else None
     parser.complete(parser.add_argument("name", metavar="NAME", help=hint), route)
 
 
@@ -27,7 +27,7 @@ def saved(noun: str, entry: Json, as_json: bool) -> None:
     if as_json:
         print_json(entry)
     elif _is_private(entry):
-        share = f"deque {noun.lower()} set {entry['name']} --users NAME…, or --users '' for all"
+        share = f"deque {noun.lower().replace(' ', '')} set {entry['name']} --users NAME…, or --users '' for all"
         note(f"{noun} {entry['name']} is saved, for {entry['owner']} alone. To share it: {share}")
     else:
         note(f"{noun} {entry['name']} is saved.")

@@ -29,7 +29,8 @@ def record_fields(record: Json) -> Iterator[tuple[str, object]]:
     yield "Image digest", record["image_digest"]
     for name, one in record["inputs"].items():
         known = one["fingerprint"] and f"{one['fingerprint'][:SHORT]}, {output.size(one['size_bytes'])}"
-        yield "Input", f"{name}: {one['path']} ({known or 'no fingerprint'})"
+        what = f"version {one['version']} of {one['dataset']}" if one["dataset"] else one["path"]
+        yield "Input", f"{name}: {what}{', which had changed' if one['changed'] else ''} ({known or 'no fingerprint'})"
     for model, driver in dict.fromkeys((gpu["model"], gpu["driver"]) for gpu in record["gpus"] if gpu["model"]):
         yield "GPU", model + (f", driver {driver}" if driver else "")
 
@@ -38,7 +39,10 @@ def _value(row: Json, side: str) -> str | None:
     value = row[side]
     if value is None or not isinstance(value, str):
         return None if value is None else json.dumps(value)
-    if row["section"] == "inputs" or row["name"] == "digest" or (row["section"], row["name"]) == ("code", "commit"):
+    if row["section"] == "inputs":  # a data set's version comes before its fingerprint
+        version, space, fingerprint = value.rpartition(" ")
+        return version + space + fingerprint[:SHORT]
+    if row["name"] == "digest" or (row["section"], row["name"]) == ("code", "commit"):
         return value.rpartition(":")[2][:SHORT]
     return (
         value if isinstance(row["first"], str | None) and isinstance(row["second"], str | None) else json.dumps(value)

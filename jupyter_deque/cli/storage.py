@@ -9,7 +9,12 @@ from jupyter_deque.client.connection import Connection, query
 from jupyter_deque.model.text import count, listing
 from jupyter_deque.model.units import rough_duration, rough_size
 
-_WHAT = {"code": "snapshots and cells", "environments": "built environments", "database": "the database"}
+_WHAT = {
+    "code": "snapshots, data sets and cells",
+    "datasets": "cached data sets",
+    "environments": "built environments",
+    "database": "the database",
+}
 _ITEM_COLUMNS: Columns = {
     "SIZE": lambda item: rough_size(item["size_bytes"]),
     "JOB": lambda item: item["job"],

@@ -150,6 +150,38 @@ class Client:
         """A group's is `@GROUP/NAME`."""
         self._connection.request("DELETE", f"secrets/{segment(name)}")
 
+    def datasets(self) -> list[Json]:
+        return list(self._connection.request("GET", "datasets"))
+
+    def dataset(self, name: str) -> Json:
+        """With all its `versions`. Its `version` is the latest, or the one of NAME@VERSION."""
+        return dict(self._connection.request("GET", f"datasets/{segment(name)}"))
+
+    def set_dataset(
+        self,
+        name: str,
+        source: StrPath | None = None,
+        *,
+        in_place: bool | None = None,
+        description: str | None = None,
+        users: Sequence[str] | None = None,
+        groups: Sequence[str] | None = None,
+        revision: str | None = None,
+    ) -> Json:
+        """Define a data set from a folder, a file or an fsspec URL, give it a new version, or share it.
+
+        Unless `in_place` says, it is copied if it has at most 20 GiB and 100,000 files. The rest is as for templates.
+        """
+        from jupyter_deque.client.datasets import set_dataset
+
+        fields = plain({"description": description, "users": users, "groups": groups})
+        path = None if source is None else os.fspath(source)
+        return dict(warned(set_dataset(self._connection, name, path, in_place=in_place, revision=revision, **fields)))
+
+    def delete_dataset(self, name: str) -> None:
+        """All of it, or NAME@VERSION."""
+        self._connection.request("DELETE", f"datasets/{segment(name)}")
+
     def pools(self) -> list[Json]:
         return list(self._connection.request("GET", "pools"))
 

@@ -1,6 +1,7 @@
 """Takes the fingerprints of a job's inputs, and sends them along for nodes that don't see them."""
 
 import os
+from collections.abc import Callable
 
 from jupyter_deque.client import cache
 from jupyter_deque.client.connection import Connection
@@ -11,6 +12,7 @@ from jupyter_deque.content.disk import why
 from jupyter_deque.content.folder_id import folder_id_of
 from jupyter_deque.content.listing import shown
 from jupyter_deque.content.tree import Entry, Tree, with_parents
+from jupyter_deque.model.dataset_names import split_reference
 from jupyter_deque.model.errors import refuse
 from jupyter_deque.model.text import suggest
 from jupyter_deque.payload.fingerprints import MAX_LISTED_FILES, File, describe, files_in
@@ -18,11 +20,11 @@ from jupyter_deque.payload.fingerprints import MAX_LISTED_FILES, File, describe,
 MAX_SENT_BYTES = 2**30
 
 
-def gather_inputs(connection: Connection, paths: list[str], *, send: bool) -> Json:
+def gather_inputs(connection: Connection, paths: list[str], datasets: list[str], *, send: bool) -> Json:
     """The part of an origin that is about them."""
     described, marks, tree = list[Json](), dict[str, Json](), Tree()
     for path in paths:
-        _require(path)
+        _require(path, datasets)
         digests = Digests(cache.file_for(connection, "digests", path))
 
         def read(file: File, digests: Digests = digests) -> str:
@@ -46,11 +48,26 @@ def gather_inputs(connection: Connection, paths: list[str], *, send: bool) -> Js
     return origin | {"inputs_are_too_large": not _can_be_sent(described)}
 
 
-def _require(path: str) -> None:
+def _require(path: str, datasets: list[str]) -> None:
     if not os.path.isdir(path) and not os.path.isfile(path):
         folder, name = os.path.split(path)
-        hint = suggest(name, os.listdir(folder) if os.access(folder, os.R_OK) and os.path.isdir(folder) else [])
-        raise refuse("inputs", f"There is no file or folder {path}.{hint} Give --input the path of one that exists.")
+        beside = os.listdir(folder) if os.access(folder, os.R_OK) and os.path.isdir(folder) else []
+        hint, mend = suggest(name, [*datasets, *beside]), "Give --input a path that exists, or see: deque dataset list"
+        raise refuse("inputs", f"There is no file or folder {path}, and no such data set.{hint} {mend}")
+
+
+def anchored(connection: Connection, inputs: list[object], full_path: Callable[[str], str]) -> list[object]:
+    """Inputs that were typed in another folder than their job's. What the controller takes for a data set stays."""
+    references = {text: found for text in inputs if isinstance(text, str) and (found := split_reference(text))}
+    datasets = connection.request("GET", "datasets") if references else []
+    user = connection.request("GET", "status")["user"] if datasets else None
+    owners = {name: one["owner"] for one in datasets for name in (one["name"], f"{one['owner']}/{one['name']}")}
+
+    def is_dataset(text: str) -> bool:
+        name, version = references.get(text, ("", None))
+        return owners.get(name, "") == user or (bool(version or name in owners) and not os.path.exists(full_path(text)))
+
+    return [full_path(text) if isinstance(text, str) and not is_dataset(text) else text for text in inputs]
 
 
 def _can_be_sent(described: list[Json]) -> bool:

@@ -13,7 +13,7 @@ ROWS = {
         ('kernel', '--kernel', 'NAME', "a notebook's kernel, in place of its own", ''),
         ('work_dir', '--work-dir', 'DIR', "where the job runs. Unset: where it was submitted, or a notebook's own folder", ''),
         ('output', '--output', 'DIR', "the folder to use as `$DEQUE_OUTPUT`; `{id}` in it is the job's id. Unset: one that Deque keeps", ''),
-        ('inputs', '--input --inputs', 'PATH', 'data to record, and to find at $DEQUE_INPUTS/NAME by its last part', 'items'),
+        ('inputs', '--input --inputs', 'NAME[@VERSION]|PATH', 'a data set or a path, to find at $DEQUE_INPUTS/NAME', 'items'),
     ],
     'resources': [
         ('resources.gpus', '--gpus', 'N', 'GPUs of its own (default: 0)', ''),

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
     from jupyter_deque.model.base import Json
 
-MAX_ROUNDS = 40  # each of a job's templates may name files of its own
+MAX_ROUNDS = 80  # each of a job's templates may name files of its own, and each input may be a path or a data set
 
 
 def submit(
@@ -77,7 +77,9 @@ def rerun(
     if is_path(text_at(spec, "environment", "name") or "") and not is_fetched:
         spec["environment"] = _absolute(spec["environment"], shell, "name")
     if isinstance(inputs := spec.get("inputs"), list):
-        spec["inputs"] = [shell.resolve(path) if isinstance(path, str) else path for path in inputs]
+        from jupyter_deque.client.inputs import anchored
+
+        spec["inputs"] = anchored(connection, inputs, shell.resolve)
     files: Json = {}
     if not old["source"]["snapshot"] and not old["source"]["git"] and not text_at(spec, "source", "git"):
         is_by_sbatch = old["slurm"] and old["source"]["live"]
@@ -125,7 +127,10 @@ def _post(connection: Connection, path: str, spec: Json, origin: Json, shell: Sh
             elif isinstance(paths := need.details.get("inputs"), list):
                 from jupyter_deque.client.inputs import gather_inputs
 
-                more = gather_inputs(connection, paths, send=bool(need.details["send"]))
+                datasets = names if isinstance(names := need.details.get("datasets"), list) else []
+                more = gather_inputs(connection, paths, datasets, send=bool(need.details["send"]))
+            elif isinstance(asked := need.details.get("exists"), str):
+                more = {"existing": {asked: os.path.exists(asked)}}
             else:
                 more = gather_with_source(connection, need.spec, spec, shell)
             before, origin = origin, add_to(origin, more)

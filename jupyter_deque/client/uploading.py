@@ -20,6 +20,7 @@ from jupyter_deque.submit.packing import Contents, pack
 
 BATCH_BYTES = 2**26
 """What a broken upload has to send again, at most, unless one file is larger."""
+BATCH_FILES = 20_000
 TRIES = 3
 
 
@@ -51,15 +52,15 @@ def send_tree(
 
     if (missing := send([])) == [key]:
         missing = send([Want(key, 0, len(encoded), "")])
-    for batch in _batches([files[digest] for digest in missing if digest in files]):
+    for batch in batches([files[digest] for digest in missing if digest in files]):
         missing = send(batch)
     return key, set(missing)
 
 
-def _batches(wants: list[Want]) -> Iterator[list[Want]]:
+def batches(wants: list[Want]) -> Iterator[list[Want]]:
     batch, size = list[Want](), 0
     for want in wants:
-        if batch and size + want.size > BATCH_BYTES:
+        if batch and (size + want.size > BATCH_BYTES or len(batch) == BATCH_FILES):
             yield batch
             batch, size = [], 0
         batch.append(want)

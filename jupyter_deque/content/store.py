@@ -34,6 +34,13 @@ def _size(path: str) -> int | None:
         return None
 
 
+def _append(part: IO[bytes], data: bytes) -> None:
+    if data == _ZEROS:  # a sparse file stays so
+        part.truncate(part.seek(len(data), os.SEEK_CUR))
+    else:
+        part.write(data)
+
+
 class ContentStore:
     def __init__(self, folder: str) -> None:
         self.folder = folder
@@ -80,19 +87,28 @@ class ContentStore:
         self._commit([digest])
         return digest
 
+    def extend(self, digest: str, offset: int, piece: IO[bytes]) -> None:
+        """Adds to what has come of a file. All is checked once `receive` has its end."""
+        with self._open_part(digest, offset) as part:
+            part.seek(0, os.SEEK_END)
+            for data in iter(lambda: piece.read(CHUNK_BYTES), b""):
+                _append(part, data)
+
+    def _open_part(self, name: str, offset: int) -> IO[bytes]:
+        descriptor = os.open(f"{self.path(name)}.part", os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+        if os.fstat(descriptor).st_size > offset:
+            os.ftruncate(descriptor, offset)
+        return open(descriptor, "r+b")
+
     def _add_to_part(self, name: str, offset: int, chunks: Iterable[bytes]) -> str:
         """Returns the digest of all that it then holds."""
         digest = hashlib.sha256()
-        with open(os.open(f"{self.path(name)}.part", os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600), "r+b") as part:
-            part.truncate(min(offset, os.fstat(part.fileno()).st_size))
+        with self._open_part(name, offset) as part:
             while data := part.read(CHUNK_BYTES):
                 digest.update(data)
             for data in chunks:
                 digest.update(data)
-                if data == _ZEROS:  # a sparse file stays so
-                    part.truncate(part.seek(len(data), os.SEEK_CUR))
-                else:
-                    part.write(data)
+                _append(part, data)
         return digest.hexdigest()
 
     def _commit(self, digests: list[str]) -> None:
@@ -153,11 +169,12 @@ class ContentStore:
                 held.update(entry.digest for entry in self.held_by(key))
         return held
 
-    def drop(self, key: str) -> None:
-        """A root, and those of its files that no other holds. Raises FileNotFoundError if it is gone."""
+    def drop(self, *keys: str) -> None:
+        """Roots, and those of their files that no other holds. Raises FileNotFoundError if one is gone."""
         with self.locked():
-            digests = {entry.digest for entry in self.held_by(key)}
-            os.unlink(f"{self._roots}/{key}")
+            digests = {entry.digest for key in keys for entry in self.held_by(key)}
+            for key in keys:
+                os.unlink(f"{self._roots}/{key}")
             for digest in digests - self._held():
                 os.unlink(self.path(digest))
 

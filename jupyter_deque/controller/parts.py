@@ -11,6 +11,7 @@ from jupyter_deque.backends.registry import Backends
 from jupyter_deque.controller.api.admin import AdminRoutes
 from jupyter_deque.controller.api.agents import AgentRoutes
 from jupyter_deque.controller.api.cluster import ClusterRoutes
+from jupyter_deque.controller.api.datasets import DatasetRoutes
 from jupyter_deque.controller.api.environments import EnvironmentRoutes
 from jupyter_deque.controller.api.executors import ExecutorRoutes
 from jupyter_deque.controller.api.files import FileRoutes
@@ -39,6 +40,8 @@ from jupyter_deque.controller.api.views.waits import Waits
 from jupyter_deque.controller.auth.directory import Directory
 from jupyter_deque.controller.auth.job_tokens import JobTokens
 from jupyter_deque.controller.auth.tokens import Tokens
+from jupyter_deque.controller.catalog.dataset_files import DatasetFiles
+from jupyter_deque.controller.catalog.datasets import Datasets
 from jupyter_deque.controller.catalog.environments import Environments
 from jupyter_deque.controller.catalog.owned import OwnedCatalog, is_known_admin
 from jupyter_deque.controller.catalog.queues import Queues
@@ -72,6 +75,7 @@ from jupyter_deque.controller.jobs.submissions import Gather, Submissions
 from jupyter_deque.controller.jobs.tunnels import Tunnels
 from jupyter_deque.controller.reconcile.assignments import Assignments
 from jupyter_deque.controller.reconcile.builds import Builds
+from jupyter_deque.controller.reconcile.fetches import Fetches
 from jupyter_deque.controller.reconcile.gang_logs import GangLogs
 from jupyter_deque.controller.reconcile.idling import Idling
 from jupyter_deque.controller.reconcile.late_files import LateFiles
@@ -96,6 +100,7 @@ from jupyter_deque.controller.telemetry.json_logs import JsonLogs
 from jupyter_deque.controller.telemetry.notifications.outbox import Outbox
 from jupyter_deque.controller.telemetry.usage import UsageReports
 from jupyter_deque.controller.wakeup import Wakeup
+from jupyter_deque.model.datasets import Dataset
 from jupyter_deque.model.node import NodeRecord
 from jupyter_deque.model.pool import ClusterRecord, Pool, PoolChange
 from jupyter_deque.model.queue import Queue
@@ -157,6 +162,7 @@ def build(
     queues = Queues(NamedRepository(Queue, database, events), shared=settings.shared)
     secrets = Secrets(NamedRepository(StoredSecret, database, events, key="exact_name"), database)
     snapshots = Snapshots(home.path, jobs.origins, settings)
+    datasets = Datasets(OwnedCatalog(Dataset, database, events, is_admin), DatasetFiles(snapshots), jobs, clock)
     probes = Probes(nodes, jobs, wakeup, clock)
     health = Health(settings, database, events, jobs, outbox, nodes, backends)
     lost = LostAttempts(NamedRepository(LostAttempt, database, events), jobs, settings)
@@ -186,7 +192,7 @@ def build(
     proposals = Proposals(jobs, trials := Trials(jobs, histories))
     dependencies, job_sets = Dependencies(jobs), JobSets(jobs, proposals, wakeup, clock)
     disk = DiskWatch(settings, database, jobs, folders, outbox, wakeup)
-    known = Known(settings, jobs, queues, templates, environments, secrets, snapshots, nodes, probes)
+    known = Known(settings, jobs, queues, templates, environments, secrets, snapshots, datasets, nodes, probes)
     submissions = Submissions(known, receipts, dependencies, disk, directory, gather, clock)
     actions = Actions(jobs, queues, nodes, clock)
     deleter = Deleter(settings, database, jobs, folders, disk)
@@ -204,7 +210,8 @@ def build(
     )
     idling = Idling(jobs, nodes, reports, tunnels, wakeup, settings.client_timeout, started_at)
     late_files = LateFiles(jobs, folders, backends, stagings, outputs, disk, trials, wakeup, backoff_s)
-    builds = Builds(settings, jobs, events, folders, nodes, probes, backends, stagings, assignments, wakeup)
+    fetches = Fetches(settings, jobs, nodes, probes, stagings, wakeup)
+    builds = Builds(settings, jobs, events, folders, nodes, probes, backends, stagings, assignments, fetches, wakeup)
     planner = Planner(
         jobs, events, queues, nodes, probes, builds, idling, accounting, disk, wakeup, settings.reserve_after, clock
     )
@@ -233,6 +240,7 @@ def build(
         TemplateRoutes(templates, planner, directory),
         EnvironmentRoutes(environments, directory),
         SecretRoutes(secrets, directory),
+        DatasetRoutes(datasets, disk, directory),
         QueueRoutes(queues, actions, active, directory, wakeup),
         UsageRoutes(usage, templates),
         ClusterRoutes(status, cluster_views, EventStream(events), stopping),
@@ -257,7 +265,7 @@ def build(
         partial(disk.measure_ended, most_s=1),
         partial(database.write, events.prune),
         partial(database.write, receipts.prune),
-        snapshots.prune,
+        partial(snapshots.prune, datasets.keys_in_use),
         probes.prune,
         lost.expire,
         partial(charts.keep_only, active.running),

@@ -65,6 +65,11 @@ class Controller(Host):
     ).tag(config=True)
     build_time_limit = Amount(parse_duration, "2h", help="A pull or a build that takes longer fails its jobs.")
     builds_at_once = Int(2, min=1, help="How many environments a node builds at one time.").tag(config=True)
+    dataset_cache = Amount(
+        parse_size,
+        None,
+        help="The most that each node keeps of data sets. Unset: a quarter of its disk.",
+    )
     local = Bool(True, help="Offer this host as a node.").tag(config=True)
     default_time_limit = Amount(
         parse_duration, None, help="The time limit of a job that sets none. Unset: 7d, or 24h on a shared controller."

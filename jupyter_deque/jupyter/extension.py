@@ -12,6 +12,7 @@ from traitlets import Bool
 from traitlets.config import Configurable
 
 from jupyter_deque.jupyter.dashboards import DashboardHandler
+from jupyter_deque.jupyter.datasets import DatasetHandler
 from jupyter_deque.jupyter.handler import API_PREFIX
 from jupyter_deque.jupyter.job_lab import LAB_PREFIX, JobLabHandler
 from jupyter_deque.jupyter.jobs import JobsHandler, PreviewsHandler, RerunHandler, SaveJobHandler
@@ -33,6 +34,7 @@ ROUTES = (
     (API_PREFIX + r"jobs/(\d{1,18})/rerun", RerunHandler),
     (API_PREFIX + "jobs/[^/]+/outputs/.+", OutputHandler),
     (API_PREFIX + "templates/?", TemplatesHandler),
+    (API_PREFIX + "datasets/.+", DatasetHandler),
     (API_PREFIX + "pools/[^/]+", PoolHandler),
     (API_PREFIX + ".*", ProxyHandler),
     (LAB_PREFIX + r"(\d{1,18})/.*", JobLabHandler),

@@ -11,12 +11,14 @@ from jupyter_server.auth.decorator import authorized
 from tornado.web import authenticated
 
 from jupyter_deque.client.connection import Connection, segment
+from jupyter_deque.client.inputs import anchored
 from jupyter_deque.client.options import spec_of
 from jupyter_deque.client.submission import rerun, submit
 from jupyter_deque.formats.files import notebook_text
 from jupyter_deque.formats.paths import absolute
 from jupyter_deque.jupyter.proxy import ProxyHandler
 from jupyter_deque.jupyter.shells import kernel_shell
+from jupyter_deque.model.dataset_names import split_reference
 from jupyter_deque.model.errors import Invalid
 from jupyter_deque.model.raw_spec import is_job_file, text_at
 from jupyter_deque.submit.shell import Shell
@@ -37,7 +39,7 @@ class SubmittingHandler(ProxyHandler):
         problems: dict[str, str] = {}
         readers: dict[str, Callable[[Any], object]] = {
             **dict.fromkeys(("file", "work_dir", "output", "environment.requirements"), self._real_path),
-            "inputs": lambda paths: list(map(self._real_path, paths)) if isinstance(paths, list) else paths,
+            "inputs": lambda paths: list(map(self._as_typed, paths)) if isinstance(paths, list) else paths,
             "args": _words,
             "parameters": _parameters,
             "sweep": _axes,
@@ -61,6 +63,15 @@ class SubmittingHandler(ProxyHandler):
         file = "" if text_at(spec, "source", "git") else text_at(spec, "file") or ""
         return os.path.dirname(file) or str(self.root)
 
+    def _as_typed(self, given: object) -> object:
+        """What might name a data set waits for `anchor_inputs`."""
+        return given if isinstance(given, str) and split_reference(given) else self._real_path(given)
+
+    def anchor_inputs(self, spec: dict[str, Any]) -> None:
+        """Blocks."""
+        if isinstance(inputs := spec.get("inputs"), list):
+            spec["inputs"] = anchored(Connection(), inputs, lambda path: str(self._real_path(path)))
+
     def _real_path(self, path: object) -> object:
         if not isinstance(path, str) or not path:
             return path
@@ -83,6 +94,7 @@ class JobsHandler(SubmittingHandler):
         kernel = None if file.lower().endswith(".ipynb") else spec.pop("kernel", None)
         name = str(kernel or self.kernel_manager.default_kernel_name)
         shell = kernel_shell(self.folder_of(spec), self.kernel_spec_manager, name, chosen=bool(kernel))
+        self.anchor_inputs(spec)
         return submit(Connection(), spec, shell, self.key, preview=self.is_preview, in_full=self.in_full)
 
 
@@ -125,6 +137,7 @@ class SaveJobHandler(SubmittingHandler):
             raise Invalid("A job file is a template as it is. Paste it under Manage > Templates > New from YAML.")
         if not file.lower().endswith(".ipynb"):
             spec.pop("kernel", None)
+        self.anchor_inputs(spec)
         own = Spec.parse({"work_dir": self.folder_of(spec)} | spec).model_dump(mode="json", exclude_unset=True)
         check_not_fixed(own)
         if own.get("parameters") and not text_at(own, "source", "git"):

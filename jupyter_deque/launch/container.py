@@ -6,10 +6,11 @@ from collections.abc import Iterator
 
 from jupyter_deque.launch.command import Tools
 from jupyter_deque.launch.context import LaunchContext
-from jupyter_deque.launch.recording import input_copies
+from jupyter_deque.launch.recording import data_folders, input_copies
 from jupyter_deque.launch.slurm_commands import command_binds
 from jupyter_deque.model.environment import USER
 from jupyter_deque.model.job import MountRule, Task
+from jupyter_deque.model.provenance import paths_among
 from jupyter_deque.protocol.tasks import PAYLOAD_IN_CONTAINER, Bind, Container, Layout
 
 DEFAULT_SHM_BYTES = 8 * 2**30
@@ -88,7 +89,9 @@ def _binds(context: LaunchContext) -> Iterator[Bind]:
     if copies := input_copies(context):
         yield same_path(copies, read_only=True)
     else:  # early, so that one which is also the job's folder stays writable
-        yield from (implied(context, path).but(read_only=True) for path in job.spec.inputs)
+        yield from (implied(context, path).but(read_only=True) for path in paths_among(job.spec.inputs))
+    yield from (implied(context, path).but(read_only=True) for path in job.choice.data_in_place)
+    yield from (same_path(folder, read_only=True) for folder in data_folders(context).values())
     yield same_path(layout.sockets)
     yield Bind(source=layout.cloudpickle, target=_CLOUDPICKLE, read_only=True)
     if context.attachment:  # its folder, since its owner could swap the file itself for a link

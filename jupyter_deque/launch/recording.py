@@ -1,13 +1,15 @@
 """How a task gets its inputs and keeps its record. Only for an exact rerun does that hold up its start."""
 
 import json
+import os
 import re
 from shlex import join, quote
 
 from jupyter_deque.launch.context import LaunchContext
 from jupyter_deque.launch.frozen_code import program
 from jupyter_deque.launch.named_python import question_for
-from jupyter_deque.model.provenance import Software, input_name
+from jupyter_deque.model.dataset_names import gate_of
+from jupyter_deque.model.provenance import Input, Software, input_name, paths_among
 from jupyter_deque.payload.fingerprints import INPUT_COPIES
 from jupyter_deque.protocol.tasks import Launch
 
@@ -23,17 +25,41 @@ def input_copies(context: LaunchContext) -> str | None:
     return f"{context.layout.scratch}/{INPUT_COPIES}" if context.binding.lacks_inputs else None
 
 
+def data_folders(context: LaunchContext) -> dict[str, str]:
+    """Those around the node's copies of its data sets, by name."""
+    cache, account = context.layout.datasets, context.binding.account
+    return {pin.name: gate_of(cache, pin.cached_as, account) for pin in context.job.choice.copied_data}
+
+
+def _to_look_at(context: LaunchContext) -> list[Input]:
+    """Those that it reads where they are, and that may have changed."""
+    job = context.job
+    paths = [one for one in job.given_at_submission.inputs if one.path in job.spec.inputs and not input_copies(context)]
+    return [*(pin.as_input() for pin in job.choice.datasets if pin.in_place), *paths]
+
+
+def _read_only(context: LaunchContext) -> list[str]:
+    """What goes before the command. In an image, its mounts do that."""
+    own = [f"{path}/" for path in (context.work_dir, context.output)]
+    paths = [path for path in context.job.choice.data_in_place if not any(one.startswith(f"{path}/") for one in own)]
+    paths += [f"{folder}/data" for folder in data_folders(context).values()]
+    return (
+        [*program(context.layout, "read_only"), str(len(paths)), *paths] if paths and not context.is_contained else []
+    )
+
+
 def _expected(context: LaunchContext) -> Software | None:
     return context.origin.expected if context.job.given_at_submission.repeats else None
 
 
 def with_record(launch: Launch, context: LaunchContext) -> Launch:
-    job, files, steps = context.job, {}, []
+    files, steps = {}, []
     if copies := input_copies(context):
         steps = [[*program(context.layout, "input_copies"), context.store, str(context.origin.input_copies), copies]]
-    elif job.spec.inputs:
-        inputs = [one.model_dump() for one in job.given_at_submission.inputs if one.path in job.spec.inputs]
-        files["inputs.json"] = json.dumps(inputs)
+    if inputs := _to_look_at(context):
+        files["inputs.json"] = json.dumps([one.model_dump() for one in inputs])
+    if before := _read_only(context):
+        launch = launch.but(argv=[*before, *launch.argv])
     if expected := _expected(context):
         files["software.json"] = expected.model_dump_json()
     return launch.but(inputs=launch.inputs | files, steps=steps + launch.steps) if files or steps else launch
@@ -42,27 +68,38 @@ def with_record(launch: Launch, context: LaunchContext) -> Launch:
 def record_variables(context: LaunchContext) -> dict[str, str]:
     variables = {"DEQUE_SOFTWARE_EXPECTED": f"{context.layout.input}/software.json"} if _expected(context) else {}
     if context.job.spec.inputs:
-        variables["DEQUE_INPUTS"] = input_copies(context) or f"{context.layout.sockets}/inputs"
+        variables["DEQUE_INPUTS"] = f"{context.layout.sockets}/inputs"
     return variables
 
 
-def _meanwhile(line: str) -> str:
+def _meanwhile(line: str, *, is_logged: bool = False) -> str:
     """It is no child of the command's, and has the grace of what a job leaves behind."""
-    return f"(trap '' TERM; {line} </dev/null >/dev/null 2>&1 &)"
+    return f"(trap '' TERM; {line} </dev/null {'>&2' if is_logged else '>/dev/null'} 2>/dev/null &)"
+
+
+def _links(context: LaunchContext) -> dict[str, str]:
+    """Where each name in $DEQUE_INPUTS leads. A data set is a folder, also if it was set from one file."""
+    copies, paths = input_copies(context), {input_name(path): path for path in paths_among(context.job.spec.inputs)}
+    links = {name: f"{copies}/{name}" if copies else path for name, path in paths.items()}
+    for pin in (pin for pin in context.job.choice.datasets if pin.in_place):
+        links[f"{pin.name}/{os.path.basename(pin.source)}" if pin.is_file else pin.name] = pin.source
+    return links | {name: f"{folder}/data" for name, folder in data_folders(context).items()}
 
 
 def input_lines(context: LaunchContext, payload: str) -> list[str]:
     """Links to the inputs, and a look at whether those have changed since the submission."""
-    paths = context.job.spec.inputs
-    if not paths or input_copies(context):
+    if not (links := _links(context)):
         return []
-    lines = ['command -p mkdir -p "$DEQUE_INPUTS"']
-    lines += [f'command -p ln -sfn {quote(path)} "$DEQUE_INPUTS"/{quote(input_name(path))}' for path in paths]
+    folders = sorted({os.path.dirname(name) for name in links})
+    lines = [f'command -p mkdir -p "$DEQUE_INPUTS"/{quote(folder)}' for folder in folders]
+    lines += [f'command -p ln -sfn {quote(path)} "$DEQUE_INPUTS"/{quote(name)}' for name, path in links.items()]
+    if not (inputs := _to_look_at(context)):
+        return lines
     python = "python3" if context.is_contained else context.layout.python
     look = join([python, "-I", "-S", f"{payload}/start.py", "fingerprints", f"{context.layout.input}/inputs.json"])
     if context.job.given_at_submission.repeats:
         return [*lines, f"if command -v {quote(python)} >/dev/null; then {look} exact || exit 1; fi"]
-    return [*lines, _meanwhile(look)]
+    return [*lines, _meanwhile(look, is_logged=any(one.dataset for one in inputs))]
 
 
 def asking_lines(context: LaunchContext, payload: str) -> list[str]:

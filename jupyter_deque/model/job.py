@@ -1,9 +1,11 @@
 """A job is a spec and a list of attempts; an attempt is a gang of tasks, one per node."""
 
+import hashlib
 from typing import Any, Literal, Self, get_args
 
 from jupyter_deque.model.base import Count, Json, Label, Model, Time
 from jupyter_deque.model.credentials import JOB_TOKEN_PREFIX
+from jupyter_deque.model.datasets import Pin
 from jupyter_deque.model.probe import Binding, Probe
 from jupyter_deque.model.provenance import Given, Provenance
 from jupyter_deque.model.recipe import Recipe
@@ -189,6 +191,7 @@ class Choice(Model):
     """`spec.output` before the job's id was filled in."""
     recipes: list[Recipe] = []
     """What a node must have built first."""
+    datasets: list[Pin] = []
     named_environment: str | None = None
     """The OWNER/NAME that `environment.name` stood for."""
     secrets: dict[str, str] = {}
@@ -208,11 +211,26 @@ class Choice(Model):
 
     @property
     def build(self) -> str | None:
-        """One key for all its recipes."""
-        key = None
+        """One key for all that a node must have first: its recipes and its data."""
+        key = self.data_key
         for recipe in self.recipes:
             key = recipe.key(after=key or "")
         return key
+
+    @property
+    def copied_data(self) -> list[Pin]:
+        return [pin for pin in self.datasets if not pin.in_place]
+
+    @property
+    def data_in_place(self) -> list[str]:
+        return [pin.source for pin in self.datasets if pin.in_place]
+
+    @property
+    def data_key(self) -> str | None:
+        """The same for those of a user's jobs that need the same data sets fetched."""
+        if not (folders := sorted(pin.cached_as for pin in self.copied_data)):
+            return None
+        return f"data-{hashlib.sha256(ascii([self.probe and self.probe.user, folders]).encode()).hexdigest()[:20]}"
 
     @property
     def own_prefix(self) -> str | None:

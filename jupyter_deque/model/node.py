@@ -151,6 +151,10 @@ class Paths(Model):
     programs: dict[str, str | None]
     """By the names of `Layout`. A pod, which has one job, fixes that job's folders here too."""
 
+    @property
+    def datasets(self) -> str:
+        return f"{self.home}/datasets"
+
 
 class NodeRecord(Model):
     """What is kept of a node while it is away."""

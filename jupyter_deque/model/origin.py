@@ -116,6 +116,8 @@ class Origin(Model):
     input_copies: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")] | None = None
     """The key of their tree, for nodes that don't see them."""
     inputs_are_too_large: bool = False
+    existing: dict[str, bool] = {}
+    """Whether there is such a path, for each input that might also be a data set's name."""
     drift: Annotated[list[Annotated[str, Field(max_length=1000)]], Field(max_length=100)] = []
     """For an exact rerun, how the old job's Python and packages have changed."""
     expected: Software | None = None

@@ -35,6 +35,10 @@ class Probe(Model):
     inputs: list[str] = []
     has_input_copies: bool = False
     """Without those, it can only run where its inputs are."""
+    data_in_place: list[str] = []
+    """The paths of data sets that have no copy."""
+    mounted: list[str] = []
+    """With those, where its container has mounts."""
     image: bool = False
     claim: str | None = None
     """One of the volume claims that it mounts."""
@@ -47,6 +51,13 @@ def why_inputs_are_missed(where: str, path: str) -> str:
     return (
         f"{where} does not see the input {path}, and inputs are sent along only up to 1 GiB and 50,000 files. "
         "Put it on a disk that the node shares, or use --mount."
+    )
+
+
+def why_data_is_missed(where: str, path: str) -> str:
+    return (
+        f"{where} does not see {path}, where a data set stays in place. "
+        "Mount it there at that path, or set the data set again with --copy."
     )
 
 

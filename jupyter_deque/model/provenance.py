@@ -12,7 +12,8 @@ MAX_PACKAGES = 5000
 
 
 class Input(Model):
-    path: Annotated[Text, Field(pattern="^/")]
+    path: Text
+    """Of a data set, the path or the URL that it was set from."""
     fingerprint: Label | None = None
     """Null if it could not be taken."""
     method: Literal["content", "times", "partial"] | None = None
@@ -21,10 +22,21 @@ class Input(Model):
     size_bytes: Annotated[int, Field(ge=0)] | None = None
     stamp: Label = ""
     """Of the files' change times, by which a node can tell that it need not read them again."""
+    dataset: Label | None = None
+    """As OWNER/NAME, if it is one."""
+    version: int | None = None
+    changed: bool = False
+    """A data set that stays in place was no longer as that version has it."""
 
 
-def input_name(path: str) -> str:
-    return os.path.basename(path)
+def input_name(given: str) -> str:
+    """Of a full path, or of a data set's NAME@VERSION."""
+    return os.path.basename(given if given.startswith("/") else given.rpartition("@")[0])
+
+
+def paths_among(inputs: list[str]) -> list[str]:
+    """Admission leaves each input as a full path, or as a data set's NAME@VERSION."""
+    return [given for given in inputs if given.startswith("/")]
 
 
 class Software(Model):

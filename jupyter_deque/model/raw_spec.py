@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 def add_to(origin: Json, more: Json) -> Json:
     """An origin with what a second look found."""
-    maps = ("requirements", "environments", "marks", "resolved")
+    maps = ("requirements", "environments", "marks", "resolved", "existing")
     return origin | more | {key: origin.get(key, {}) | more.get(key, {}) for key in maps}
 
 

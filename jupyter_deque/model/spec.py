@@ -117,10 +117,10 @@ class Spec(Model):
     inputs: Annotated[
         list[Text],
         Field(max_length=MAX_INPUTS),
-        Option("--input --inputs PATH", "data to record, and to find at $DEQUE_INPUTS/NAME by its last part", "items"),
-        Control("Inputs", "Data whose fingerprint is recorded. One path a line.", kind="lines", place=175),
+        Option("--input --inputs NAME[@VERSION]|PATH", "a data set or a path, to find at $DEQUE_INPUTS/NAME", "items"),
+        Control("Inputs", "One data set or path a line.", kind="lines", place=165),
     ] = []
-    """Files or folders that it reads. Each is at `$DEQUE_INPUTS/NAME`, by its last part, and in the job's record."""
+    """Data sets, files or folders that it reads. Each is at `$DEQUE_INPUTS/NAME`, and in the job's record."""
     source: Annotated[Source, Heading("environment")] = Source()
     resources: Annotated[Resources, Heading("resources")] = Resources()
     placement: Annotated[Placement, Heading("placement")] = Placement()

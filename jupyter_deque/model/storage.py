@@ -12,8 +12,11 @@ WARN_AT = 2
 
 
 class Stored(Model):
-    kind: Literal["job", "code", "environments", "database"]
-    """`job`: its log and output. `code`: a user's snapshots, and cells' variables."""
+    kind: Literal["job", "code", "environments", "datasets", "database"]
+    """`job`: its log and output. `code`: a user's snapshots, data sets and cells' variables.
+
+    `datasets`: the copies that this host keeps as a node.
+    """
     size_bytes: int
     user: str | None = None
     job: int | None = None

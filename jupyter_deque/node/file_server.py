@@ -23,6 +23,7 @@ from jupyter_deque.content.tree import read_tree
 from jupyter_deque.model.errors import Conflict, DequeError, DiskFull, NotFound
 from jupyter_deque.node import outputs
 from jupyter_deque.node.accounts import account_named, account_of_uid, acting_as
+from jupyter_deque.node.data_cache import Cached, DataCache
 from jupyter_deque.node.folders import give, is_for_want_of_space, make_passable, make_private, make_store
 from jupyter_deque.node.job_files import JobFiles
 from jupyter_deque.node.lay_out import PLAN, Plan, redirect_links
@@ -109,6 +110,26 @@ class FileServer:
                     content.add_root(key, kind)
         self._say()
         send_names(self._stream, problems)
+
+    def do_make_room(self, cache: str, versions: list[list[Any]], bound: int | None) -> None:
+        """In the cache of data sets. It asks which are in use."""
+
+        def in_use() -> set[str]:
+            self._say()
+            return set(read_line(self._stream, 2**24)["in_use"])
+
+        self._say(has_room=DataCache(cache).make_room([Cached(*version) for version in versions], bound, in_use))
+
+    def do_put_data(self, cache: str, version: list[Any], name: str) -> None:
+        """Asks for what it lacks of a data set's version, until it says that nothing more is wanted."""
+
+        def ask(wants: list[Want]) -> IO[bytes]:
+            self._say(wanted=True)
+            send_wants(self._stream, wants)
+            return self._stream
+
+        DataCache(cache).provide(Cached(*version), name, self._account, ask)
+        self._say(wanted=False)
 
     def _ask_for(self, wants: list[Want]) -> IO[bytes]:
         self._say()

@@ -150,5 +150,9 @@ def layout_of(paths: Paths, store_id: str, place: Place, attempt: int) -> Layout
     folder = JobFolder(home := Path(paths.home), store_id, place)
     own = {name: f"{folder.path}/{name}" for name in ("input", "source", "scratch", "home", "output")}
     own |= {name: f"{home}/{name}" for name in ("content", "builds", "homes")}
-    own |= {"reports": str(folder.reports(attempt)), "sockets": sockets_of(paths, place, attempt)}
+    own |= {
+        "datasets": paths.datasets,
+        "reports": str(folder.reports(attempt)),
+        "sockets": sockets_of(paths, place, attempt),
+    }
     return Layout.model_validate(own | paths.programs)

@@ -6,7 +6,7 @@ from pathlib import Path
 from jupyter_deque.content.folder_id import folder_id_of, is_same
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.errors import Forbidden
-from jupyter_deque.model.probe import Probe, ProbeResult, why_inputs_are_missed
+from jupyter_deque.model.probe import Probe, ProbeResult, why_data_is_missed, why_inputs_are_missed
 from jupyter_deque.node.accounts import Account, account_of_uid, acting_as, find_account
 
 
@@ -49,6 +49,7 @@ def answer_probe(probe: Probe, node: str, home: Path, missing_engine: str | None
         programs = [path for path in probe.programs if "/" not in path or os.path.isfile(path)]
         folder_ids = {folder: folder_id_of(folder) for folder in (probe.folder, probe.file_folder) if folder}
         input_ids = {path: _id_around(path) for path in probe.inputs}
+        lacking = [path for path in probe.data_in_place if not os.access(path, os.R_OK, effective_ids=True)]
     if not is_open:
         return ProbeResult(
             problem=f"{account.name} cannot reach {home} on {node}. An admin must set DEQUE_HOME elsewhere."
@@ -56,6 +57,8 @@ def answer_probe(probe: Probe, node: str, home: Path, missing_engine: str | None
     if missing:
         mend = "Give --environment a project's folder, or define the environment with: deque environment set"
         return ProbeResult(problem=f"{node} has no {missing[0]}. {mend}")
+    if lacking:  # another's folder of that path is not mistaken for long, since its fingerprint is checked
+        return ProbeResult(problem=why_data_is_missed(node, lacking[0]), lacks_inputs=True)
 
     def sees(folder: str) -> bool:
         """A folder that the submitter lacks is one of the node's, or of the container's."""

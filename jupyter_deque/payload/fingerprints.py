@@ -31,12 +31,15 @@ class File(NamedTuple):
     status: os.stat_result
 
 
-def files_in(path: str) -> list[File]:
-    """In the order of their names, and at most one too many. Links are followed, as a job would."""
-    return list(islice(_walk(path), MAX_LISTED_FILES + 1))
+def files_in(path: str, folders: dict[str, bool] | None = None) -> list[File]:
+    """In the order of their names, and at most one too many. Links are followed, as a job would.
+
+    `folders` gets the name of each on the way, and whether it could be read.
+    """
+    return list(islice(_walk(path, {} if folders is None else folders), MAX_LISTED_FILES + 1))
 
 
-def _walk(top: str) -> Iterator[File]:
+def _walk(top: str, folders: dict[str, bool]) -> Iterator[File]:
     pending: list[tuple[str, str, frozenset[object]]] = [("", top, frozenset())]
     for _ in range(10 * MAX_LISTED_FILES):  # links may lead to the same folders in very many ways
         if not pending:
@@ -51,9 +54,11 @@ def _walk(top: str) -> Iterator[File]:
         if stat.S_ISREG(status.st_mode):
             yield File(name, path, status)
         elif stat.S_ISDIR(status.st_mode) and (identity := (status.st_dev, status.st_ino)) not in above:
+            folders[name] = False
             with suppress(PermissionError):  # such as lost+found; the job can't read it either
                 children, inner = sorted(os.listdir(path), reverse=True), above | {identity}
                 pending += [(os.path.join(name, child), os.path.join(path, child), inner) for child in children]
+                folders[name] = os.access(path, os.X_OK)
 
 
 def _digest_of(rows: Iterable[object]) -> str:
@@ -102,7 +107,16 @@ def _look_again(before: dict[str, Any]) -> dict[str, Any]:
 def main() -> None:
     with open(sys.argv[1], encoding="utf-8") as file:
         inputs = json.load(file)
-    changed = [one["path"] for one in inputs if _look_again(one).get("fingerprint") != one["fingerprint"]]
+    changed = []
+    for one in inputs:
+        if _look_again(one).get("fingerprint") != one["fingerprint"]:
+            changed.append(one["path"])
+            if one.get("dataset"):
+                name = f"{one['dataset'].rpartition('/')[2]}@{one['version']}"
+                print(
+                    f"[deque] The data set {name} has changed since it was set. This job reads it as it is now.",
+                    flush=True,
+                )
     if changed and sys.argv[2:]:
         tell_deque(failure=(sentence := f"It cannot be repeated exactly: the input {changed[0]} has changed."))
         sys.exit(f"[deque] {sentence}")

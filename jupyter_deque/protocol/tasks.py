@@ -53,6 +53,7 @@ class Layout(Model):
     certificates: str | None
     content: str
     """Has a content store for each user."""
+    datasets: str
     builds: str
     homes: str
     sockets: str

@@ -16,6 +16,7 @@ import { addStatusItem } from './interactive/statusItem';
 import { warnOfLimits } from './interactive/warnings';
 import { addJobCommands } from './job/commands';
 import { fillLauncher } from './launcher';
+import { addDatasetCommands } from './manage/datasets';
 import { addEnvironmentCommands } from './manage/environments';
 import { addJoinCommands } from './manage/joining';
 import { addNodeCommands } from './manage/nodes';
@@ -86,6 +87,7 @@ const plugin: JupyterFrontEndPlugin<IDequeModel> = {
     addLabCommands(app, model);
     addPageCommand(app, model, new Tabs(shell, restorer, 'page', CommandIDs.openPage));
     addEnvironmentCommands(commands, model);
+    addDatasetCommands(commands, model);
     addJoinCommands(commands, model);
     addNodeCommands(commands, model);
     addPoolCommands(commands, model);

@@ -5,6 +5,7 @@ type Schemas = components['schemas'];
 
 export type Attempt = Schemas['Attempt'];
 export type Curves = Schemas['Curves'];
+export type Dataset = Schemas['DatasetUse'];
 export type DequeEvent = Schemas['Event'];
 export type Diff = Schemas['Diff'];
 export type Environment = Schemas['EnvironmentUse'];
@@ -37,6 +38,7 @@ export type State = Job['state'];
 
 /** What is kept by name, by its route. */
 export interface ICatalog {
+  datasets: Dataset;
   environments: Environment;
   nodes: Node;
   pools: Pool;

@@ -22,6 +22,7 @@ from tests.support.team import team
 cluster = clusters.cluster
 pytestmark = pytest.mark.slow
 FLAGS = ("--gpu-ids", "0,1", "--cpus", "8")
+TWO_IN_TURN = ("--sweep", "n=1,2", "--max-running", 1)
 
 
 def process(deque, stack):
@@ -285,6 +286,18 @@ def test_requirements_are_installed(deque):
     deque.write("r.txt", "--no-index\n-f wheels\ntiny")
     log = deque.succeed("-t", "it", "--requirements", "r.txt", "--", "python", "-c", "import tiny; print(tiny.VERSION)")
     assert log.endswith("1.0\n")
+
+
+def test_a_data_set_arrives_beside_a_path_and_no_job_spoils_it_for_the_next(deque):
+    (data := deque.work.parent / "photos").mkdir()
+    (data / "a.txt").write_text("one\n")
+    deque("dataset", "set", "photos", data)
+    (data / "a.txt").write_text("two\n")
+    script = 'cd "$DEQUE_INPUTS"; cat photos/a.txt a.txt; (echo spoilt >photos/a.txt) 2>/dev/null; true {n}'
+    jobs = deque("submit", "-t", "it", "--input", "photos", "--input", data / "a.txt", *TWO_IN_TURN, "--", script)
+    for job_id in map(int, jobs.split()):
+        assert deque.until(job_id, "succeeded", timeout=120)["provenance"]["inputs"]["photos"]["version"] == 1
+        assert deque.log(job_id).endswith("one\ntwo\n")
 
 
 def test_a_project_is_built_its_input_arrives_and_the_job_is_recorded_and_repeated(deque):

@@ -79,6 +79,12 @@ RIGHTS = {
     "GET secrets": USERS,
     "PUT secrets/{name}": (ADMIN, {"value": "x"}),  # a group's
     "DELETE secrets/{name}": ADMIN,
+    "GET datasets": USERS,
+    "GET datasets/{name}": OWNER,
+    "PUT datasets/{name}": (OWNER, {"description": "Mine"}),
+    "DELETE datasets/{name}": OWNER,
+    "POST dataset-trees/{name}": USERS,
+    "POST dataset-files/{name}": (USERS, []),
     "GET queues": USERS,
     "GET queues/{name}": OWNER,
     "PUT queues/{name}": ADMIN,
@@ -156,7 +162,7 @@ def test_every_route_admits_exactly_those_whom_it_should():
                 [job] = ada.request("POST", "jobs", {"command": "true {a}", "hold": True, "sweep": {"a": [1]}})
                 ada.request("POST", f"sweeps/{job['id']}/share", {"add": ["cyd"]})
                 return {"id": job["id"], "other": job["id"]}
-            if kind in ("snapshots", "payloads"):
+            if kind in ("snapshots", "payloads", "dataset-trees", "dataset-files"):
                 return {"name": "0" * 64}
             if kind == "templates":
                 ada.request("PUT", "templates/it", {"spec": {}})
@@ -167,6 +173,10 @@ def test_every_route_admits_exactly_those_whom_it_should():
             if kind == "secrets":
                 root.api("PUT", "secrets/%40lab%2FIT", {"value": "x"})
                 return {"name": "%40lab%2FIT"}
+            if kind == "datasets":
+                content = {"source": "/data", "in_place": True, "fingerprint": "0" * 64}
+                ada.request("PUT", "datasets/it", {"content": content})
+                return {"name": "ada%2Fit"}
             if kind in ("queues", "pools"):
                 root.api("PUT", f"{kind}/it", {"users": ["ada"]} if kind == "queues" else {})
             return {"name": root.api("POST", "tokens", {"user": "ada"})["id"]} if kind == "tokens" else {}
@@ -177,7 +187,7 @@ def test_every_route_admits_exactly_those_whom_it_should():
                 method, path = route.format(**{"name": "it", "path": "f", "target": 80} | things_for(route)).split()
                 status, said = answer_to(connection, method, path, body)
                 is_hidden = status == 404 and any(
-                    f" no {noun}" in said for noun in ("template", "environment", "token", "secret")
+                    f" no {noun}" in said for noun in ("template", "environment", "data set", "token", "secret")
                 )
                 assert (status not in (401, 403) and not is_hidden) == (role in allowed), (route, role, status, said)
                 assert (status == 401, status < 500, status != 400) == (role == "nobody", True, True), (route, said)

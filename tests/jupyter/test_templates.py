@@ -1,10 +1,12 @@
-"""Templates, job files and environments, from the panel."""
+"""Templates, job files, environments and data sets, from the panel."""
 
 import json
 import re
 
 import pytest
 from playwright.sync_api import expect
+
+from tests.jupyter.browser import choose
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("panel")]
 
@@ -75,6 +77,39 @@ def test_a_notebook_from_a_template_runs_on_it_and_replaces_no_file(lab, window)
     assert json.loads((lab.root / "project/cpu-small.ipynb").read_text())["metadata"]["deque"] == {
         "template": "cpu-small"
     }
+
+
+def test_a_data_set_is_made_given_a_version_picked_for_a_job_and_deleted(lab, window):
+    (lab.root / "photos").mkdir()
+    (lab.root / "photos/a.txt").write_text("one")
+    (lab.root / "read.sh").write_text('cat "$DEQUE_INPUTS/photos/a.txt"')
+    page, form = window.page, window.dialog
+    choose(manage := window.open_page("Manage"), "Data sets")
+    manage.get_by_role("button", name="New data set").click()
+    form.get_by_label("Name").fill("photos")
+    form.get_by_label("Folder or URL").fill("fotos")
+    window.press("Save")
+    window.expect_mistake("Folder or URL", "There is no folder")
+    form.get_by_label("Folder or URL").fill("photos")
+    window.press("Save")
+    expect(manage.get_by_role("cell", name="1", exact=True)).to_be_visible()
+    (lab.root / "photos/a.txt").write_text("two")
+    manage.get_by_role("button", name="New version").click()
+    window.press("Save")
+    expect(manage.get_by_role("cell", name="2", exact=True)).to_be_visible()
+
+    window.new_job("read.sh")
+    form.get_by_text("More", exact=True).click()
+    form.get_by_label("Add a data set").select_option("photos")
+    expect(form.get_by_label("Inputs")).to_have_value("photos@latest")
+    window.press_run()
+    expect(page.get_by_role("log", name="Log")).to_have_text("two")
+
+    window.open_page("Manage").get_by_role("button", name="Delete").click()
+    form.get_by_label("Type photos to confirm").fill("photos")
+    window.press("Delete")
+    expect(manage).to_contain_text("There are no data sets yet.")
+    assert (lab.root / "photos/a.txt").exists()
 
 
 def test_the_folded_fields_reach_the_job_and_a_job_file_keeps_its_own(lab, window):

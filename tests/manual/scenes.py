@@ -43,6 +43,11 @@ def _provenance(reader):
         reader.deque.until(job_id, "succeeded")
 
 
+def _datasets(reader):
+    plain(reader)
+    reader.deque.write("images/a.png", "one")
+
+
 def _sweeps(reader):
     plain(reader)
     reader.has_job_7("--", "deque report step=1 loss=0.5")
@@ -121,6 +126,7 @@ def _distributed(reader):
 SCENES = {
     "README.md": _readme,
     "docs/control.md": _notices,
+    "docs/datasets.md": _datasets,
     "docs/distributed.md": _distributed,
     "docs/elastic.md": _listening,
     "docs/enforcement.md": _lab,

@@ -4,6 +4,7 @@ import asyncio
 import socket
 import time
 from collections.abc import Awaitable, Callable, Mapping
+from pathlib import PurePath
 
 from jupyter_deque.backends.base import Assignment, Backend, Listener, TaskId
 from jupyter_deque.backends.file_client import request
@@ -19,10 +20,11 @@ from jupyter_deque.backends.kubernetes.program import Program
 from jupyter_deque.backends.kubernetes.rights import examine_cluster
 from jupyter_deque.backends.kubernetes.watch import Watch
 from jupyter_deque.launch.pod import POD_PATHS
+from jupyter_deque.model.environment import USER
 from jupyter_deque.model.health import Finding
 from jupyter_deque.model.node import Node, Paths
 from jupyter_deque.model.pool import Pool
-from jupyter_deque.model.probe import Capabilities, Probe, ProbeResult, why_inputs_are_missed
+from jupyter_deque.model.probe import Capabilities, Probe, ProbeResult, why_data_is_missed, why_inputs_are_missed
 from jupyter_deque.node.task import ended
 from jupyter_deque.protocol.agents import Examination
 from jupyter_deque.protocol.tasks import Report
@@ -140,6 +142,10 @@ class KubernetesBackend(Backend):
         """A folder that the submitter lacks is the image's, or a mount's."""
         if probe.required:
             return _NO_CONDA
+        mounted = [*probe.mounted, *(mount.container_path for mount in self._nodes.pool.bind_mounts)]
+        for path in probe.data_in_place:
+            if not any(PurePath(path).is_relative_to(top.replace(USER, probe.user)) for top in mounted):
+                return ProbeResult(problem=why_data_is_missed("A pod", path), lacks_inputs=True)
         if probe.inputs and not probe.has_input_copies:
             return ProbeResult(problem=why_inputs_are_missed("A pod", probe.inputs[0]), lacks_inputs=True)
         result = _IN_ITS_OWN if probe.has_folder and probe.folder not in probe.folder_ids else _TRAVELLING

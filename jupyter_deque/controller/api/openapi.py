@@ -10,6 +10,7 @@ from pydantic.json_schema import JsonSchemaMode
 from jupyter_deque.controller.api.admin import AdminRoutes
 from jupyter_deque.controller.api.agents import AgentRoutes
 from jupyter_deque.controller.api.cluster import ClusterRoutes
+from jupyter_deque.controller.api.datasets import DatasetRoutes
 from jupyter_deque.controller.api.environments import EnvironmentRoutes
 from jupyter_deque.controller.api.executors import ExecutorRoutes
 from jupyter_deque.controller.api.files import FileRoutes
@@ -46,6 +47,7 @@ class DescriptionRoutes:
 
 RESOURCES = (
     *(JobRoutes, FileRoutes, StorageRoutes, TemplateRoutes, EnvironmentRoutes, QueueRoutes, SweepRoutes, UsageRoutes),
+    DatasetRoutes,
     *(SuspensionRoutes, TunnelRoutes, ClusterRoutes, NodeRoutes, PoolRoutes, AdminRoutes, AgentRoutes),
     ExecutorRoutes,
     *(HistoryRoutes, ProvenanceRoutes, SecretRoutes, ShareRoutes, DescriptionRoutes),

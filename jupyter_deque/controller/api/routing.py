@@ -145,7 +145,7 @@ class Route:
 
     @cached_property
     def pattern(self) -> re.Pattern[str]:
-        takes_owner = self.path.startswith(("templates/", "environments/", "secrets/"))
+        takes_owner = self.path.startswith(("templates/", "environments/", "datasets/", "secrets/"))
         parts = {"path": ".+"} | ({"name": _OWNER_AND_NAME} if takes_owner else {})
         return re.compile(re.sub(r"\{(\w+)\}", lambda m: f"(?P<{m[1]}>{parts.get(m[1], '[^/]+')})", self.path))
 

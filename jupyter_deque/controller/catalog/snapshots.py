@@ -3,7 +3,7 @@
 import os
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -100,15 +100,22 @@ class Snapshots:
         _check_size(size)
         return Incoming(self._folder)
 
-    async def _take(self, user: str, upload: Incoming, work: Callable[[ContentStore, IO[bytes]], T]) -> T:
+    async def work_in(self, user: str, work: Callable[[ContentStore], T]) -> T:
         def run() -> T:
             account, content = self._made_for(user)
-            with body, acting_as(account):
+            with acting_as(account):
+                return work(content)
+
+        return await in_thread(run)
+
+    async def _take(self, user: str, upload: Incoming, work: Callable[[ContentStore, IO[bytes]], T]) -> T:
+        def run(content: ContentStore) -> T:
+            with body:
                 return work(content, body)
 
         body = upload.open()
         try:
-            return await in_thread(run)
+            return await self.work_in(user, run)
         except (ValueError, ConnectionError) as error:
             raise Invalid(f"This is no part of a snapshot: {why(error)}.") from None
         except OSError as error:
@@ -140,15 +147,15 @@ class Snapshots:
 
         await in_thread(run)
 
-    async def prune(self) -> None:
-        """What no job refers to goes within two hours."""
+    async def prune(self, of_datasets: Callable[[], Collection[str]]) -> None:
+        """What no job or data set refers to goes within two hours."""
         is_due = time.monotonic() > self._swept_at + UNCLAIMED_FOR_S or not self._swept_at
         self._swept_at = time.monotonic() if is_due else self._swept_at
         for folder in list(self._folder.iterdir()):
             with suppress(ValueError):  # its owner has spoilt it, and nothing of it goes
-                await self._prune(self.of(folder.name), is_due)
+                await self._prune(self.of(folder.name), is_due, of_datasets)
 
-    async def _prune(self, content: ContentStore, is_due: bool) -> None:
+    async def _prune(self, content: ContentStore, is_due: bool, of_datasets: Callable[[], Collection[str]]) -> None:
         async def as_owner(work: Callable[[], T]) -> T:
             def run() -> T:
                 with as_owner_of(content.folder):
@@ -158,6 +165,7 @@ class Snapshots:
 
         idle = await as_owner(lambda: [key for key in content.roots() if content.is_idle(key, UNCLAIMED_FOR_S)][:1000])
         used = set(filter(self._origins.uses_snapshot, idle))
+        used |= set(idle).intersection(of_datasets() if len(used) < len(idle) else ())
         if used:  # so that the database is asked about each once an hour
             await as_owner(lambda: list(map(content.touch, used)))
         if (unused := set(idle) - used) or is_due:

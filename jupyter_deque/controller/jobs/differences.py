@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.job import Job
-from jupyter_deque.model.provenance import Difference, Provenance
+from jupyter_deque.model.provenance import Difference, Input, Provenance
 from jupyter_deque.model.spec import SECRET_FIELDS, Spec
 
 _NO_SETTINGS = {"name", "description", "parameters", "inputs", "hold", "kernel_id", "environment.image"}
@@ -54,6 +54,10 @@ def notes_on(job: Job) -> Iterator[str]:
         yield f"While job {job.id} ran, this source was edited: {', '.join(edited)}."
 
 
+def _input(one: Input) -> str:
+    return f"{f'{one.dataset}@{one.version} ' if one.dataset else ''}{one.fingerprint or 'unknown'}"
+
+
 def _sections(job: Job) -> dict[str, Json]:
     record = job.provenance
     assert record
@@ -63,7 +67,7 @@ def _sections(job: Job) -> dict[str, Json]:
         "python": {"version": record.python},
         "packages": record.packages,
         "image": {"name": record.image, "digest": record.image_digest},
-        "inputs": {name: one.fingerprint or "unknown" for name, one in record.inputs.items()},
+        "inputs": {name: _input(one) for name, one in record.inputs.items()},
         "gpus": _gpus(record),
         "settings": dict(_settings("", job.spec.model_dump(mode="json"))),
     }

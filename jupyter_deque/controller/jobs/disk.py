@@ -256,5 +256,6 @@ class DiskWatch:
         database = sum(path.stat().st_blocks * 512 for path in self._home.glob("deque.sqlite*"))
         return [
             Stored(kind="environments", size_bytes=size_of_tree(self._home / "builds")),
+            Stored(kind="datasets", size_bytes=size_of_tree(self._home / "datasets")),
             Stored(kind="database", size_bytes=database),
         ]

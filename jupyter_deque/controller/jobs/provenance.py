@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from jupyter_deque.controller.store.records import Records
+from jupyter_deque.model.datasets import Pin
 from jupyter_deque.model.errors import DiskFull
 from jupyter_deque.model.job import JobRecord
 from jupyter_deque.model.node import Node
-from jupyter_deque.model.provenance import Provenance, Seen, UsedGpu, input_name
+from jupyter_deque.model.provenance import Input, Provenance, Seen, UsedGpu, input_name
 from jupyter_deque.protocol.tasks import Report
 
 
@@ -43,6 +44,13 @@ def why_no_code(job: JobRecord) -> str:
     return f"Job {job.id} {'is from before jobs had a record' if job.spec.source.is_packed else 'ran its code live'}"
 
 
+def _as_found(pin: Pin, found: Input | None) -> Input:
+    if not found or not pin.in_place:
+        return pin.as_input()
+    changed = found.fingerprint not in (None, pin.fingerprint)
+    return found.but(dataset=pin.dataset, version=pin.number, changed=changed)
+
+
 def provenance_of(records: Records, job: JobRecord) -> Provenance:
     (seen, software), given = records.get(job.id), job.given_at_submission
     later = {one.path: one for one in seen.inputs}
@@ -59,7 +67,8 @@ def provenance_of(records: Records, job: JobRecord) -> Provenance:
         packages=software.packages if software else {},
         image=job.spec.environment.image,
         image_digest=seen.image_digest,
-        inputs={input_name(one.path): later.get(one.path, one) for one in given.inputs},
+        inputs={input_name(one.path): later.get(one.path, one) for one in given.inputs}
+        | {pin.name: _as_found(pin, later.get(pin.source)) for pin in job.choice.datasets},
         gpus=seen.gpus,
         repeats=given.repeats,
     )

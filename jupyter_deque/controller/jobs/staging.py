@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from jupyter_deque.backends.data_delivery import DataDelivery
 from jupyter_deque.backends.registry import Backends
 from jupyter_deque.backends.staging import CellSaves, InPlace, Staging, Start
 from jupyter_deque.controller.auth.identity import files_owner
@@ -18,8 +19,9 @@ from jupyter_deque.controller.store.job_folders import JobFolders, place_of
 from jupyter_deque.controller.store.jobs import JobRepository
 from jupyter_deque.launch.context import LaunchContext, output_on, root_of, runs_in_copy
 from jupyter_deque.launch.resuming import saves_folder
-from jupyter_deque.model.job import JobRecord, Task
+from jupyter_deque.model.job import Choice, JobRecord, Task
 from jupyter_deque.model.probe import Binding
+from jupyter_deque.node.data_cache import Cached
 from jupyter_deque.node.job_files import JobFiles
 from jupyter_deque.payload import saves
 from jupyter_deque.protocol.tasks import Layout
@@ -53,6 +55,13 @@ class Stagings:
             keys=tuple(filter(None, (*keys, code, inputs))),
         )
 
+    def for_data(self, choice: Choice, cache: str) -> DataDelivery:
+        versions = {
+            Cached(pin.cached_as, pin.fingerprint, pin.size_bytes, pin.family): self.snapshots.of(pin.created_by)
+            for pin in choice.copied_data
+        }
+        return DataDelivery(cache, versions)
+
     def for_task(self, job: JobRecord, number: int, task: Task, context: LaunchContext | None = None) -> Staging:
         home, binding = self.folders.of(job.id), job.bindings[task.node]
         layout = context.layout if context else self.backends.layout(binding, task.node, place_of(job.id), number)
@@ -61,6 +70,7 @@ class Stagings:
         return dataclasses.replace(
             self.for_code(job.user, binding, layout, log, context),
             files=JobFiles(named or layout.output, layout.source, layout.scratch),
+            data=self.for_data(job.choice, layout.datasets) if context and job.choice.copied_data else None,
             home=home,
             reports_there=None if task.rank or binding.can.shares_home else layout.reports,
             named_output=named,

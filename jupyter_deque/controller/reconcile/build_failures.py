@@ -55,5 +55,5 @@ def without_a_build(job: JobRecord, reason: str, backoff_s: float, now: float) -
     failures = job.failed_builds + sum(attempt.outcome in ("failed", "lost") for attempt in job.attempts)
     if failures >= job.spec.retries:
         return job.to("failed", reason=reason, ended_at=now)
-    cause = "Its image or its environment could not be had."
+    cause = f"Its image{', its data' if job.choice.copied_data else ''} or its environment could not be had."
     return job.but(failed_builds=job.failed_builds + 1, retry_at=now + backoff(failures + 1, backoff_s), reason=cause)

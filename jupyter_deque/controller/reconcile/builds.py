@@ -1,4 +1,4 @@
-"""Pulls images and builds environments for waiting jobs, which hold nothing meanwhile."""
+"""Pulls images, builds environments and has data fetched for waiting jobs, which hold nothing meanwhile."""
 
 import os
 import re
@@ -18,6 +18,7 @@ from jupyter_deque.controller.jobs.staging import Stagings
 from jupyter_deque.controller.pacing import JOBS_PER_WRITE
 from jupyter_deque.controller.reconcile.assignments import Assignments
 from jupyter_deque.controller.reconcile.build_failures import BuildFailures, Failure, without_a_build
+from jupyter_deque.controller.reconcile.fetches import Fetches
 from jupyter_deque.controller.settings import Controller
 from jupyter_deque.controller.store.events import Events
 from jupyter_deque.controller.store.job_folders import JobFolders
@@ -78,6 +79,7 @@ class Builds:
     backends: Backends
     stagings: Stagings
     assignments: Assignments
+    fetches: Fetches
     wakeup: Wakeup
     built: set[NodeBuild] = field(default_factory=set)
     _under_way: dict[NodeBuild, _Build] = field(default_factory=dict)
@@ -89,10 +91,10 @@ class Builds:
         return [build.assignment for build in self._under_way.values()]
 
     def busy_nodes(self) -> set[str]:
-        return {node for node, _ in self._under_way}
+        return {node for node, _ in self._under_way} | self.fetches.busy_nodes()
 
     def progress(self, choice: Choice, node: str) -> tuple[list[str], str | None]:
-        """The keys of the choice's recipes, as far as they are ready there, and the next one."""
+        """The keys of the choice's recipes, as far as they are ready there, and the next one, or its data's."""
         ready, after = list[str](), ""
         backend = self.nodes.reach(node)
         for recipe in choice.recipes:
@@ -102,19 +104,32 @@ class Builds:
                 return ready, key
             ready.append(key)
             after += key + self._image_ids.get((node, key), "")  # a tag that has moved gets new builds
-        return ready, None
+        has_data = (
+            not choice.data_key or backend.can.task_is_container or self.fetches.is_ready((node, choice.data_key))
+        )
+        return ready, None if has_data else choice.data_key
+
+    def _has_begun(self, where: NodeBuild) -> bool:
+        return where in self._under_way or self.fetches.is_under_way(where)
 
     def why_waiting(self, job: JobRecord, shape: Shape, *, in_full: bool) -> str | None:
         building = self._why_building(job, in_full=in_full)
         if not (nodes := self._failures.nodes(shape)):
             return building
         rest = building or "It waits for another node, or for another of its templates."
-        return f"Its environment could not be built on {listing(nodes, 3)}. {rest}"
+        key = job.choice.data_key
+        is_of_data = all(self._failures.has_failed(shape, node, key) for node in nodes)
+        what = "data could not be fetched" if is_of_data else "environment could not be built"
+        return f"Its {what} on {listing(nodes, 3)}. {rest}"
 
     def _why_building(self, job: JobRecord, *, in_full: bool) -> str | None:
         if any(not c.build or any(key == c.build for _, key in self.built) for c in job.choices):
             return None
         build = next((build for build in self._under_way.values() if build.recipe in job.choice.recipes), None)
+        if build is None and (key := job.choice.data_key) and (fetching := self.fetches.why_waiting(key)):
+            return fetching
+        if build is None and not job.choice.recipes:
+            return "Waits its turn to have its data fetched." if self.fetches.busy_nodes() else None
         if build is None:
             return "Waits its turn to have its environment built." if self._under_way else None
         doing = "Getting its image" if build.recipe.kind == "image" else "Building its environment"
@@ -124,7 +139,11 @@ class Builds:
     def advance(self, now: float, snapshot: Callable[[], Snapshot]) -> list[float]:
         """Returns when to call again."""
         self._failures.keep_only(self.jobs.active.waiting)
-        wanted, has_ended, followed = self._wanted(now, snapshot), False, set[int]()
+        (wanted, needed), has_ended, followed = self._wanted(now, snapshot), False, set[int]()
+        for where, reason in self.fetches.failures():
+            for shape in wanted[where].shapes if where in wanted else ():
+                self._failures.note(shape, *where, Failure(reason, now, self.nodes.reach(where[0]).can.shares_home))
+            has_ended = True
         for where, build in list(self._under_way.items()):
             jobs = wanted[where].jobs if where in wanted else []
             backend = self.backends.by_name.get(build.assignment.backend)
@@ -138,7 +157,7 @@ class Builds:
         if self._give_up_where_hopeless(now) or has_ended:
             self.wakeup.replan()
             return [now]  # the next step waits until this order has been withdrawn
-        self._start(wanted)
+        self._start(wanted, needed)
         return []
 
     def _waiting(self) -> Iterator[tuple[Shape, JobRecord, Need]]:
@@ -149,8 +168,11 @@ class Builds:
                     job = self.jobs.get(line[0].job)
                     yield shape, job.but(template=job.choices[index].template), need
 
-    def _wanted(self, now: float, snapshot: Callable[[], Snapshot]) -> dict[NodeBuild, _Wanted]:
-        """On as many nodes as the jobs could fill: first those that are free now, then those that have begun."""
+    def _wanted(self, now: float, snapshot: Callable[[], Snapshot]) -> tuple[dict[NodeBuild, _Wanted], set[NodeBuild]]:
+        """On as many nodes as the jobs could fill: first those that are free now, then those that have begun.
+
+        With that comes what is ready, and still needed.
+        """
         wanted: dict[NodeBuild, _Wanted] = {}
         built, needed, capacities = set[NodeBuild](), set[NodeBuild](), None
         for shape, job, need in self._waiting():
@@ -168,8 +190,16 @@ class Builds:
             progress = {node: self.progress(job.choice, node) for node in able}
             built.update((node, str(need.build)) for node, (_, key) in progress.items() if key is None)
             needed.update((node, key) for node, (ready, _) in progress.items() for key in ready)
+            data = job.choice.data_key or ""
+            needed.update((node, data) for node in able if self.fetches.is_ready((node, data)))
             ranks = {
-                node: (not able[node].fits(need), key is not None, (node, key) not in self._under_way, -len(ready))
+                node: (
+                    not able[node].fits(need),
+                    key is not None,
+                    not self._has_begun((node, key or "")),
+                    -len(ready),
+                    not self.fetches.is_likely_there((node, data)),
+                )
                 for node, (ready, key) in progress.items()
             }
             # One more for each failure, so that a file that builds nowhere is not tried on one node at a time.
@@ -179,17 +209,18 @@ class Builds:
                 if key and (pause_s := self._failures.pause_s(shape, node, key, now)):
                     self.wakeup.wake(pause_s)
                     continue
-                if key and (places > 0 or (node, key) in self._under_way):
+                if key and (places > 0 or self._has_begun((node, key))):
                     entry = wanted.setdefault((node, key), _Wanted(job, ready, [], set()))
                     entry.jobs.extend(waiting.job for waiting in line[:MAX_FOLLOWERS])
                     entry.shapes.add(shape)
-                places -= max(able[node].copies(need), 1) if need.nodes == 1 else 1
+                if not self.fetches.lacks_room((node, data)):
+                    places -= max(able[node].copies(need), 1) if need.nodes == 1 else 1
             needed.update(where for where in self._image_ids if where[0] not in capacities)  # it may soon be back
         if built != self.built:
             self.built = built
             self.wakeup.replan()
         self._image_ids = {where: image_id for where, image_id in self._image_ids.items() if where in needed}
-        return wanted
+        return wanted, needed
 
     def _give_up_where_hopeless(self, now: float) -> bool:
         """On some of the jobs that no node is left for, under any of their templates. Whether there were any."""
@@ -220,8 +251,11 @@ class Builds:
         left = [node for node in self.nodes.able(need) if is_left(node)]
         return any(node.planned for node in left) or gangs_in((Capacity(node, ideal=True) for node in left), need) > 0
 
-    def _start(self, wanted: dict[NodeBuild, _Wanted]) -> None:
-        for (node, key), (job, ready, *_) in sorted(wanted.items(), key=lambda item: item[1].first.id):
+    def _start(self, wanted: dict[NodeBuild, _Wanted], needed: set[NodeBuild]) -> None:
+        in_order = sorted(wanted.items(), key=lambda item: item[1].first.id)
+        data = {where: one.first.choice for where, one in in_order if where[1] == one.first.choice.data_key}
+        self.fetches.sync(data, needed)
+        for (node, key), (job, ready, *_) in (item for item in in_order if item[0] not in data):
             kind = job.choice.recipes[len(ready)].kind
             busy = sum(name == node and build.recipe.kind != "image" for (name, _), build in self._under_way.items())
             if (node, key) not in self._under_way and (kind == "image" or busy < self.settings.builds_at_once):

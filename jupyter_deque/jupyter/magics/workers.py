@@ -35,7 +35,8 @@ def circumstances(connection: Connection, job: Json) -> object:
         origin["marks"] = os.stat(job["spec"]["work_dir"]).st_ino  # those change whenever the notebook is saved
     except (Invalid, OSError):  # a file that it names is not here, so nothing is known to be the same
         return object()
-    listed = [entry for kind in ("templates", "environments") for entry in patiently(connection, "GET", kind)]
+    kinds = ("templates", "environments", *(["datasets"] if job["spec"]["inputs"] else []))
+    listed = [entry for kind in kinds for entry in patiently(connection, "GET", kind)]
     catalog = [{key: value for key, value in entry.items() if key not in _CHANGING} for entry in listed]
     return origin, catalog
 

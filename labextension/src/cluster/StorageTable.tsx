@@ -19,7 +19,8 @@ const READ_EVERY_MS = 60_000;
 const whatIs = ({ kind, job, name }: Stored): string =>
   ({
     job: trans.__('Job %1, %2', job, name),
-    code: trans.__('Snapshots and cells'),
+    code: trans.__('Snapshots, data sets and cells'),
+    datasets: trans.__('Cached data sets'),
     environments: trans.__('Built environments'),
     database: trans.__('The database')
   })[kind];

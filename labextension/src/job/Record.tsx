@@ -96,6 +96,15 @@ export function Record({
   );
 }
 
+function originOf({ path, dataset, version, changed }: Provenance['inputs'][string]): string {
+  if (!dataset) {
+    return path;
+  }
+  return changed
+    ? trans.__('Version %1 of %2, which had changed since it was set', version, dataset)
+    : trans.__('Version %1 of %2', version, dataset);
+}
+
 function Inputs({ inputs }: Pick<Provenance, 'inputs'>): JSX.Element {
   const methods = {
     content: trans.__('of its content'),
@@ -122,7 +131,7 @@ function Inputs({ inputs }: Pick<Provenance, 'inputs'>): JSX.Element {
             )
         ],
         [trans.__('Size'), ([, one]) => one.size_bytes !== null && size(one.size_bytes)],
-        [trans.__('Path'), ([, { path }]) => path, 'sentence']
+        [trans.__('From'), ([, one]) => originOf(one), 'sentence']
       ]}
     />
   );

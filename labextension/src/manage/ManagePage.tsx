@@ -15,6 +15,7 @@ import { CommandIDs } from '../tokens';
 import { trans } from '../translation';
 import type { Pool, Token } from '../types';
 import type { Action } from './Actions';
+import { DatasetList } from './DatasetList';
 import { accessOf } from './editing';
 import { Listing } from './Listing';
 import { nodeActions } from './nodes';
@@ -35,6 +36,7 @@ export function ManagePage(props: IPageProps): JSX.Element {
         [trans.__('Templates'), <Templates {...props} />],
         [trans.__('Environments'), <Environments {...props} />],
         [trans.__('Secrets'), <Secrets {...props} />],
+        [trans.__('Data sets'), <DatasetList {...props} />],
         [trans.__('Queues'), <Queues {...props} />],
         ...(status?.may_add_slurm_pool ? [pools] : []),
         ...(status?.admin ? [nodes] : []),

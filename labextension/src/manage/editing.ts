@@ -14,6 +14,8 @@ interface IEditing<K extends keyof ICatalog> {
   fields: IField[];
   /** What a new one starts with. */
   defaults?: object;
+  /** What the fields start with, where that is not simply the old one. */
+  valuesOf?: (old: ICatalog[K]) => object;
   /** Shown while a slow request is under way. */
   patience?: string;
   /** Where the request is not simply the changes. */
@@ -22,7 +24,7 @@ interface IEditing<K extends keyof ICatalog> {
 
 export async function edit<K extends Exclude<keyof ICatalog, 'secrets' | 'tokens'>>(
   { api, snapshot }: IDequeModel,
-  { kind, name, title, fields, defaults = {}, patience, request = changes => changes }: IEditing<K>
+  { kind, name, title, fields, defaults = {}, patience, valuesOf, request = changes => changes }: IEditing<K>
 ): Promise<void> {
   const shown = name ? await api.show(kind, name) : null;
   const old = shown ?? defaults;
@@ -37,7 +39,7 @@ export async function edit<K extends Exclude<keyof ICatalog, 'secrets' | 'tokens
   };
   const form = new FieldsForm({
     fields: name ? fields : [{ path: 'name', label: trans.__('Name') }, ...fields],
-    values: old,
+    values: shown && valuesOf ? valuesOf(shown) : old,
     patience,
     send: async ({ name: typed, ...changes }) =>
       api.set(

@@ -9,6 +9,7 @@ import type { IDequeModel } from '../tokens';
 import { trans } from '../translation';
 import { ComputePicker } from './ComputePicker';
 import { Control, controlsOf, IOffered } from './controls';
+import { DatasetPicker } from './DatasetPicker';
 import { Draft, EMPTY_DRAFT, kindOfDraft } from './draft';
 import { Parameters } from './Parameters';
 
@@ -80,6 +81,14 @@ export function RunForm({
       return <ComputePicker key={path} {...{ model, draft, otherwise, problem, onChange }} />;
     }
     const props = { text: draft[path], problem, onChange: (text: string) => onChange({ [path]: text }) };
+    if (path === 'inputs') {
+      return (
+        <React.Fragment key={path}>
+          <FieldInput field={control} controlled {...props} />
+          <DatasetPicker model={model} {...props} />
+        </React.Fragment>
+      );
+    }
     return path === 'parameters' && defaults ? (
       <Parameters key={path} defaults={defaults} {...props} />
     ) : (

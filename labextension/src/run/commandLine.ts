@@ -22,7 +22,7 @@ export function commandLine(entries: Entries, again?: number): string {
     typed['environment.requirements'] = within(text('environment.requirements'));
   }
   if (Array.isArray(entries.inputs)) {
-    typed.inputs = (entries.inputs as string[]).map(within);
+    typed.inputs = (entries.inputs as string[]).map(one => (/@(latest|\d+)$/.test(one) ? one : within(one)));
   }
   if (text('args')) {
     typed.args = args;

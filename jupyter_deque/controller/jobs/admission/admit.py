@@ -3,6 +3,7 @@
 from jupyter_deque.controller.catalog.queues import why_not_in
 from jupyter_deque.controller.jobs.admission.code import settle_code, settle_frozen_code
 from jupyter_deque.controller.jobs.admission.control import settle_control
+from jupyter_deque.controller.jobs.admission.datasets import pins_of
 from jupyter_deque.controller.jobs.admission.draft import Draft
 from jupyter_deque.controller.jobs.admission.gang import settle_gang
 from jupyter_deque.controller.jobs.admission.inputs import settle_inputs
@@ -88,6 +89,7 @@ def admit(draft: Draft, layers: list[Merged]) -> list[Choice]:
         choice = Choice(
             template=merged.template, template_owner=merged.template_owner, spec=spec, output_pattern=spec.output
         )
+        choice = choice.but(datasets=pins_of(draft, spec.inputs, merged.earlier.datasets if merged.earlier else []))
         choice = settle_software(draft, settle_secrets(draft, choice), merged.earlier)
         try:
             choice = choice.but(travels=True) if draft.is_preview else settle_reach(draft, choice, candidates)

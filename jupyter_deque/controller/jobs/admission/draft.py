@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, ParamSpec, TypeVar
 
 from jupyter_deque.controller.auth.identity import Caller
+from jupyter_deque.controller.catalog.datasets import Datasets
 from jupyter_deque.controller.catalog.environments import Environments
 from jupyter_deque.controller.catalog.queues import Queues
 from jupyter_deque.controller.catalog.secrets import Secrets
@@ -40,6 +41,7 @@ class Known:
     environments: Environments
     secrets: Secrets
     snapshots: Snapshots
+    datasets: Datasets
     nodes: Nodes
     probes: Probes
 

@@ -1,9 +1,11 @@
 """An exact rerun: the old job's code, environment, image and kind of GPU, or a refusal that says what has drifted."""
 
+from jupyter_deque.controller.jobs.admission.datasets import pins_of
 from jupyter_deque.controller.jobs.admission.draft import Draft
 from jupyter_deque.controller.jobs.admission.inputs import settle_inputs
 from jupyter_deque.controller.jobs.provenance import provenance_of, why_no_code
 from jupyter_deque.model.base import Json
+from jupyter_deque.model.datasets import Pin
 from jupyter_deque.model.errors import Conflict, refuse
 from jupyter_deque.model.job import JobRecord
 from jupyter_deque.model.origin import Origin, Rerun
@@ -11,7 +13,7 @@ from jupyter_deque.model.provenance import Provenance
 from jupyter_deque.model.text import listing
 
 MAY_CHANGE = ("name", "description", "queue", "time_limit", "hold", "output", "retries", "notify", "notify_to")
-_OF_THE_INPUTS = ("inputs", "input_copies", "inputs_are_too_large", "drift")
+_OF_THE_INPUTS = ("inputs", "input_copies", "inputs_are_too_large", "existing", "drift")
 
 
 def origin_for(old: Origin, new: Origin | None) -> Origin:
@@ -32,8 +34,8 @@ def prepare(draft: Draft, old: JobRecord, rerun: Rerun, changes: Json) -> tuple[
     known, record = draft.known, provenance_of(draft.known.jobs.records, old)
     if not record.code:
         raise Conflict(f"{why_no_code(old)}, so it cannot be repeated exactly. Rerun it without --exact.")
-    settle_inputs(draft, old.spec)
-    if found := _drift(draft, old, record):
+    pins = pins_of(draft, settle_inputs(draft, old.spec).inputs, [])
+    if found := _drift(draft, old, record, pins):
         raise Conflict(
             f"Job {old.id} cannot be repeated exactly: {'; '.join(found)}. "
             f"Put that back, or get its code with: deque checkout {old.id} DIR",
@@ -41,7 +43,9 @@ def prepare(draft: Draft, old: JobRecord, rerun: Rerun, changes: Json) -> tuple[
         )
     origin = draft.origin.but(expected=known.jobs.records.get(old.id)[1] or draft.origin.expected, drift=[])
     if origin.inputs is None:  # only its node can compare them
-        origin = origin.but(inputs=list(record.inputs.values()), inputs_are_too_large=True)
+        origin = origin.but(
+            inputs=[one for one in record.inputs.values() if not one.dataset], inputs_are_too_large=True
+        )
     if not origin.packed or (origin.packed.fallback and not known.snapshots.has(old.user, origin.packed.key)):
         origin = origin.but(packed=None, unpackable="Only the source of the first job's folder is kept.")
     draft.origin = origin
@@ -51,17 +55,18 @@ def prepare(draft: Draft, old: JobRecord, rerun: Rerun, changes: Json) -> tuple[
     return old.but(choices=[old.choice]), changes | held
 
 
-def _drift(draft: Draft, old: JobRecord, record: Provenance) -> list[str]:
+def _drift(draft: Draft, old: JobRecord, record: Provenance, pins: list[Pin]) -> list[str]:
     known, origin = draft.known, draft.origin
     found = list(origin.drift)
     keys = [origin.code and origin.code.key, origin.packed and not origin.packed.fallback and origin.packed.key]
     if not all(known.snapshots.has(old.user, key) for key in keys if key):
         found.append("its code is no longer stored")
     now = {one.path: one.fingerprint for one in origin.inputs or ()}
+    pinned = {pin.name: pin.fingerprint for pin in pins}
     for name, before in record.inputs.items():
         if not before.fingerprint:
             found.append(f"the input {name} has no fingerprint")
-        elif now.get(before.path, before.fingerprint) != before.fingerprint:
+        elif (pinned.get(name) or now.get(before.path, before.fingerprint)) != before.fingerprint:
             found.append(f"the input {name} has changed")
     there = {gpu.model for node in known.nodes.possible for gpu in node.gpus}
     found += [f"no node has its GPU, {model}" for model in sorted({g.model or "" for g in record.gpus} - there - {""})]

@@ -1,8 +1,9 @@
 """A job's inputs: their names, their fingerprints, and how they reach nodes that don't see them."""
 
+from jupyter_deque.controller.jobs.admission.datasets import as_input
 from jupyter_deque.controller.jobs.admission.draft import Draft, files_needed
 from jupyter_deque.model.errors import FilesNeeded, refuse
-from jupyter_deque.model.provenance import Input, input_name
+from jupyter_deque.model.provenance import Input, input_name, paths_among
 from jupyter_deque.model.spec import Spec
 
 
@@ -14,21 +15,26 @@ def _asking(spec: Spec, paths: list[str], *, send: bool) -> FilesNeeded:
 
 def settle_inputs(draft: Draft, spec: Spec) -> Spec:
     """A bare HTTP request has no fingerprints. Its node takes them at the start."""
-    paths = list(dict.fromkeys(map(draft.origin.resolve, spec.inputs)))
-    names = [input_name(path) for path in paths]
+    inputs = list(dict.fromkeys(as_input(draft, given, draft.origin.folder) for given in spec.inputs))
+    names, paths = [input_name(given) for given in inputs], paths_among(inputs)
     if "" in names:
         raise refuse("inputs", "The whole disk can't be an input. Name a file or a folder.")
     if twice := next((name for name in names if names.count(name) > 1), None):
-        raise refuse("inputs", f'Two inputs would be called "{twice}". Name one of them by a link with another name.')
+        raise refuse(
+            "inputs",
+            f'Two inputs would be called "{twice}". Leave one out, or name a path by a link with another name.',
+        )
     known = draft.origin.inputs
     if known is not None and not draft.is_preview and not {one.path for one in known}.issuperset(paths):
-        raise _asking(spec, list(dict.fromkeys([*(one.path for one in known), *paths])), send=False)
-    return spec.but(inputs=paths)
+        need = _asking(spec, list(dict.fromkeys([*(one.path for one in known), *paths])), send=False)
+        need.details["datasets"] = list(draft.known.datasets.visible_to(draft.caller).by_name())
+        raise need
+    return spec.but(inputs=inputs)
 
 
 def inputs_of(draft: Draft, specs: list[Spec]) -> list[Input]:
     known = {one.path: one for one in draft.origin.inputs or ()}
-    paths = dict.fromkeys(path for spec in specs for path in spec.inputs)
+    paths = dict.fromkeys(path for spec in specs for path in paths_among(spec.inputs))
     return [known.get(path) or Input(path=path) for path in paths]
 
 

@@ -5,6 +5,7 @@ import os
 from typing import NamedTuple
 
 from jupyter_deque.controller.catalog.templates import check_admin_fields
+from jupyter_deque.controller.jobs.admission.datasets import as_input
 from jupyter_deque.controller.jobs.admission.draft import Draft, files_needed
 from jupyter_deque.controller.jobs.admission.slurm import slurm_layer
 from jupyter_deque.formats import notebook
@@ -58,11 +59,11 @@ def expand_job_file(draft: Draft, request: Json) -> Json:
     spec, warnings = draft.aside.compute(file.text, read_spec_file, Spec, file.text, name)
     draft.warn(*warnings)
     own = {key: value for key, value in request.items() if key != "file"}
-    given = spec.given() if spec.source.git else _anchored(spec.given(), os.path.dirname(file.path))
+    given = spec.given() if spec.source.git else _anchored(draft, spec.given(), os.path.dirname(file.path))
     return merge(given, own)
 
 
-def _anchored(spec: Json, folder: str) -> Json:
+def _anchored(draft: Draft, spec: Json, folder: str) -> Json:
     """The paths in a file start from that file's folder."""
 
     def anchor(part: Json, *keys: str) -> Json:
@@ -74,7 +75,7 @@ def _anchored(spec: Json, folder: str) -> Json:
         "environment": anchor(
             environment, "requirements", *(["name"] if is_path(environment.get("name") or "") else [])
         ),
-        "inputs": [path if path[:1] == "~" else os.path.join(folder, path) for path in spec.get("inputs", [])],
+        "inputs": [as_input(draft, given, folder) for given in spec.get("inputs", [])],
         "bind_mounts": [anchor(mount, "host_path") for mount in spec.get("bind_mounts", [])],
     }
     return anchor(spec, "file", "work_dir", "output") | {key: value for key, value in nested.items() if value}

@@ -10,6 +10,7 @@ from jupyter_deque.launch.container import admins_rule
 from jupyter_deque.model.environment import USER, Mount
 from jupyter_deque.model.errors import DequeError, Forbidden, refuse
 from jupyter_deque.model.job import Choice, MountRule
+from jupyter_deque.model.provenance import paths_among
 from jupyter_deque.model.text import listing
 from jupyter_deque.node.accounts import Account
 from jupyter_deque.node.mounts import check_bind
@@ -52,7 +53,7 @@ def settle_mounts(draft: Draft, choice: Choice, merged: Merged) -> Choice:
         )
     if spec.output:
         _check(draft, account, _implied(draft, spec.output), must_exist=False)
-    for path in spec.inputs if draft.origin.inputs else ():
+    for path in [*(paths_among(spec.inputs) if draft.origin.inputs else ()), *choice.data_in_place]:
         _check(draft, account, _implied(draft, path))
     if choice.conda_prefix:
         _check(draft, account, _implied(draft, choice.conda_prefix))

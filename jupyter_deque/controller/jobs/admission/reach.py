@@ -10,6 +10,7 @@ from jupyter_deque.model.errors import Forbidden, refuse
 from jupyter_deque.model.job import Choice
 from jupyter_deque.model.node import Node
 from jupyter_deque.model.probe import Probe
+from jupyter_deque.model.provenance import paths_among
 
 MAX_SEEN_BY = 64
 NODES_PATIENCE_S = 3.0
@@ -20,7 +21,8 @@ def _probe_of(draft: Draft, choice: Choice) -> Probe:
     folder, file_folder = str(spec.work_dir), os.path.dirname(spec.file) if spec.file else None
     kernel = origin.kernels.get(spec.kernel or "")
     venv = [f"{choice.virtual_env}/bin/python"] if choice.virtual_env else []
-    folders = {folder, file_folder, *spec.inputs, *map(os.path.dirname, spec.inputs)}
+    inputs, in_place = paths_among(spec.inputs), choice.data_in_place
+    folders = {folder, file_folder, *inputs, *map(os.path.dirname, inputs)}
     probe = Probe(
         key="",
         user=caller.name,
@@ -29,8 +31,10 @@ def _probe_of(draft: Draft, choice: Choice) -> Probe:
         folder=folder,
         file_folder=file_folder if file_folder != folder else None,
         folder_ids={path: found for path, found in origin.folder_ids.items() if path in folders},
-        inputs=spec.inputs,
-        has_input_copies=bool(spec.inputs) and has_copies(draft),
+        inputs=inputs,
+        has_input_copies=bool(inputs) and has_copies(draft),
+        data_in_place=in_place,
+        mounted=[mount.container_path for mount in spec.bind_mounts] if in_place else [],
         programs=sorted({origin.python, *(kernel.argv[:1] if kernel else ()), *venv}),
         required=[choice.conda_prefix] if choice.conda_prefix else venv if spec.environment.name else [],
         claim=next((mount.claim for mount in spec.bind_mounts if mount.claim), None),
@@ -53,7 +57,7 @@ def settle_reach(draft: Draft, choice: Choice, candidates: list[Node]) -> Choice
         node.name: probes.of_new_nodes(probe.key, node.pool) if node.planned else probes.result(probe.key, node.name)
         for node in candidates
     }
-    if choice.spec.inputs and any(not result or result.lacks_inputs for result in answers.values()):
+    if probe.inputs and any(not result or result.lacks_inputs for result in answers.values()):
         ask_for_copies(draft, choice.spec)
     problems = [result.problem for result in answers.values() if result and result.problem]
     if problems and len(problems) == len(answers):

@@ -114,6 +114,7 @@ def origin_again(known: Known, again: JobRecord, submission: Submission) -> Orig
         conda_environments=conda_environments,
         inputs=new.inputs,
         input_copies=new.input_copies,
+        existing=new.existing,
         inputs_are_too_large=new.inputs_are_too_large,
         environments=old.environments | new.environments,
         implied_environment=(new if new.file else old).implied_environment,

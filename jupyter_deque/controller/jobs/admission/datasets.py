@@ -1,0 +1,51 @@
+"""Which of a job's inputs are data sets, and the version that it pins of each."""
+
+import os
+
+from jupyter_deque.controller.catalog.datasets import version_of
+from jupyter_deque.controller.jobs.admission.draft import Draft, files_needed
+from jupyter_deque.model.dataset_names import split_reference
+from jupyter_deque.model.datasets import Pin
+from jupyter_deque.model.errors import Conflict, NotFound, refuse
+
+
+def _exists(draft: Draft, path: str) -> bool:
+    """Only the submitter's side can tell. A bare HTTP request has none, and so names no path that way."""
+    if draft.origin.inputs is not None and path not in draft.origin.existing:
+        need = files_needed({}, f"whether {path} exists")
+        need.details["exists"] = path
+        raise need
+    return draft.origin.existing.get(path, False)
+
+
+def as_input(draft: Draft, text: str, folder: str) -> str:
+    """NAME@VERSION for a data set, and else a full path. A colleague's data set never takes the place of a file."""
+    path = draft.origin.resolve(text if text.startswith("~") else os.path.join(folder, text))
+    if not (reference := split_reference(text)):
+        return path
+    (name, number), visible = reference, draft.known.datasets.visible_to(draft.caller)
+    try:
+        if not visible.matches(name) and (not number or _exists(draft, path)):
+            return path
+        first = next(iter(visible.matches(name)), None) or visible.get(name)  # which says what there is instead
+        is_own = first.owner == draft.caller.name
+        if not number and not (is_own and first.versions[-1].source == path) and _exists(draft, path):
+            if not is_own:
+                draft.warn(f"The input {text} is {path}. For the data set of that name, write {text}@latest.")
+                return path
+            draft.warn(f"The input {text} is your data set. For the file or folder of that name, write ./{text}.")
+        dataset = visible.get(name)
+        return f"{dataset.name if is_own else dataset.exact_name}@{version_of(dataset, name, number).number}"
+    except (NotFound, Conflict) as error:
+        raise refuse("inputs", error.message) from None
+
+
+def pins_of(draft: Draft, inputs: list[str], earlier: list[Pin]) -> list[Pin]:
+    """Of inputs that have been through `as_input`. `earlier` are those of the job that this one repeats."""
+    pins = []
+    for name, number in filter(None, map(split_reference, inputs)):
+        dataset = draft.known.datasets.visible_to(draft.caller).get(name)
+        pins.append(pin := Pin(**dict(version_of(dataset, name, number)), dataset=dataset.exact_name))
+        if pin.number < dataset.versions[-1].number and pin in earlier:
+            draft.warn(f"It reads {name}@{number}, as before. For the latest version, give --input {name}.")
+    return pins
