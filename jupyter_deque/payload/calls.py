@@ -82,7 +82,13 @@ def unpack(data: bytes, *, with_globals: bool = False) -> tuple[Any, Namespace]:
     python, sources, names = pickle.load(file)
     add_sources(sources)
     unpickler = Unpickler(file, python, _chunks_of)
-    return unpickler.load(), {name: unpickler.load() for name in names if with_globals}
+    try:
+        return unpickler.load(), {name: unpickler.load() for name in names if with_globals}
+    except TypeError as error:
+        if tuple(python) == sys.version_info[:2]:
+            raise
+        mend = "Put that function or class in a module and import it, or use one version of Python on both sides."
+        raise TypeError(f"This cannot be loaded: {error}. {mend}") from None
 
 
 def fingerprint(value: Any) -> bytes:

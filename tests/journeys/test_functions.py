@@ -8,6 +8,7 @@ import textwrap
 import pytest
 
 from tests.support import wait_for
+from tests.support.team import team
 
 pytestmark = pytest.mark.slow
 HEAD = """
@@ -173,7 +174,7 @@ def test_workers_grow_and_their_calls_outlast_the_controller_a_preemption_and_a_
     deque.open("b"), deque.open("c")
     assert finish(caller)[0].splitlines()[0] == str((jobs["a"], 1))
     assert (deque.work / "a.began").read_text() == f"{jobs['a']}\n"
-    assert not active(deque)
+    wait_for(lambda: not active(deque), "the workers to end")
 
 
 def test_workers_leave_when_idle_interrupted_or_cancelled(common):
@@ -195,4 +196,20 @@ def test_workers_leave_when_idle_interrupted_or_cancelled(common):
     began(common, caller, "third")
     caller.send_signal(signal.SIGINT)
     assert caller.communicate(timeout=100)[1].endswith("KeyboardInterrupt\n")
-    assert not active(common)
+    wait_for(lambda: not active(common), "the workers to end")
+
+
+def test_a_call_on_a_node_that_has_gone_silent_runs_elsewhere(idle):
+    idle.configure(lost_after="1s")
+    with team(idle, apart=False) as lab:
+        one = lab.agent("one", "--gpu-ids", "0")
+        lab.agent("two", "--gpu-ids", "0")
+        idle("node", "drain", "two")
+        caller = start(idle, 'print(Executor(gpus=1).submit(hold, "a").result())')
+        first = began(idle, caller, "a")
+        idle("node", "resume", "two")
+        one.kill()
+        second = began(idle, caller, "a", times=2)
+        idle.open("a")
+        assert finish(caller)[0] == f"{second, 1}\n"
+        assert idle.job(first)["reason"].startswith("Its node did not answer")

@@ -61,7 +61,10 @@ class Worker:
         while attempt := self._look():
             try:
                 tunnel = open_tunnel(self._connection, self.id, "worker", start=False, attempt=attempt)
-            except (Conflict, NotFound):
+            except (Conflict, NotFound) as refusal:
+                if refusal.details.get("is_cancelled") and self._look():  # on a silent node, its end may take days
+                    self._end_session({"outcome": "cancelled", "reason": self.job and self.job["reason"]})
+                    return
                 continue
             except TooFast as refusal:
                 time.sleep(refusal.retry_after_s)
@@ -120,5 +123,6 @@ class Worker:
                 look_at = time.monotonic() + SILENCE_S
             session.link.flush()
             if time.monotonic() > look_at:
-                self._look()
+                if self._look() and self.job and self.job["state"] == "stopping":
+                    session.link.detach()  # a new tunnel is refused if it is being cancelled
                 look_at = time.monotonic() + SILENCE_S

@@ -18,7 +18,7 @@ from jupyter_deque.protocol.api import Terminal
 
 class Destination(Model):
     attempt: Annotated[int, Field(ge=1, lt=2**31)] | None = None
-    """Refuse once this attempt has ended, rather than wait for the next."""
+    """Refuse once this attempt has ended or is being cancelled, rather than wait for the next."""
 
 
 @dataclass

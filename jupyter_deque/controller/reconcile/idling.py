@@ -30,11 +30,13 @@ class Idling:
     tunnels: Tunnels
     wakeup: Wakeup
     client_timeout_s: float
+    lost_after_s: float
     started_at: float
     would_lend: dict[int, float] = field(default_factory=dict)
     """The kernels that have been idle for long enough, and since when. The planner reads it."""
     _woken_at: dict[int, float] = field(default_factory=dict)
     _gpu_used_at: dict[int, float] = field(default_factory=dict)
+    _silent_since: dict[int, float] = field(default_factory=dict)
     _using_gpus: set[int] = field(default_factory=set)
 
     def _idle_since(self, job: JobRecord) -> float | None:
@@ -85,10 +87,11 @@ class Idling:
 
     def advance(self, now: float) -> list[float]:
         """Does what is due, and returns the times at which more will be."""
+        times = self._cancel_silent_workers(now)
         jobs = [job for job_id in self.jobs.active.interactive if not (job := self.jobs.get(job_id)).stop]
         self._woken_at = {job_id: at for job_id, at in self._woken_at.items() if job_id in self.jobs.active}
         self._read_gpus(jobs, now)
-        changed, times = [], list[float]()
+        changed = []
         for job in jobs:
             due = [(at, act) for at, act in self._what_is_due(job, now) if at]
             if act := next((act for at, act in due if at <= now), None):
@@ -98,6 +101,18 @@ class Idling:
         self.jobs.commit(changed)
         self._hurry_those_in_the_way([job.id for job in jobs if job.waits_to_resume])
         return times + self._note_lenders([self.jobs.get(job.id) for job in jobs], now)
+
+    def _cancel_silent_workers(self, now: float) -> list[float]:
+        """Another job is lost only at its time limit. An executor's calls can't wait for that, and may run twice."""
+        entries = self.jobs.active.entries
+        workers = (job_id for job_id in self.jobs.active.interactive if entries[job_id].is_worker)
+        jobs = [self.jobs.get(job_id) for job_id in workers if not entries[job_id].is_cancelled]
+        silent = [job for job in jobs if job.attempt and self.nodes.silent_node_of(job)]
+        self._silent_since = {job.id: self._silent_since.get(job.id, now) for job in silent}
+        due_at = {job_id: since + self.lost_after_s for job_id, since in self._silent_since.items()}
+        reason = f"Its node did not answer for {format_duration(self.lost_after_s)}, so its calls went elsewhere."
+        self.jobs.commit([lifecycle.cancel(job, reason, now) for job in silent if due_at[job.id] <= now])
+        return [at for at in due_at.values() if at > now]
 
     def _hurry_those_in_the_way(self, lender_ids: list[int]) -> None:
         """They were leaving already, at their leisure."""

@@ -65,12 +65,13 @@ def key_of(entry: QueueEntry) -> str:
 
 
 def shape_of(job: JobRecord) -> Shape:
+    is_worker = job.spec.kind == "worker"  # its caller keeps count, and replaces one that is stuck on a silent node
     shape = Shape(
         needs=tuple(Need.of_choice(choice)._replace(user=job.user) for choice in job.choices),
         queue=job.queue,
         user=job.user,
         may_borrow=not job.lost_loan,
-        cap=Cap(job.sweep, job.spec.max_running) if job.sweep and job.spec.max_running else None,
+        cap=Cap(job.sweep, job.spec.max_running) if job.sweep and job.spec.max_running and not is_worker else None,
         interactive=job.spec.is_interactive,
         yields=job.spec.is_suspendable and job.spec.kind in ("kernel", "cell"),
     )
