@@ -208,7 +208,7 @@ def build(
     observer = Observer(
         jobs, events, backends, assignments, reports, charts, gang_logs, trials, callbacks, wakeup, backoff_s
     )
-    idling = Idling(jobs, nodes, reports, tunnels, wakeup, settings.client_timeout, started_at)
+    idling = Idling(jobs, nodes, reports, tunnels, wakeup, settings.client_timeout, settings.lost_after, started_at)
     late_files = LateFiles(jobs, folders, backends, stagings, outputs, disk, trials, wakeup, backoff_s)
     fetches = Fetches(settings, jobs, nodes, probes, stagings, wakeup)
     builds = Builds(settings, jobs, events, folders, nodes, probes, backends, stagings, assignments, fetches, wakeup)

@@ -99,7 +99,10 @@ class Controller(Host):
     admin_emails = List(Unicode(), help="Who hears of nodes' health. Unset: those of `admin_users`.").tag(config=True)
     check_every = Amount(parse_duration, "5m", help="How often each node and pool is checked.")
     lost_after = Amount(
-        parse_duration, "1m", help="How long after its limit and grace a job on a silent node is taken for lost."
+        parse_duration,
+        "1m",
+        help="How long after its limit and grace a job on a silent node is taken for lost. "
+        "An executor's worker is replaced after this alone.",
     )
     webhook_url = Unicode(help="Notices are posted here too, unless the job says where they go.").tag(config=True)
     webhook_prefixes = List(

@@ -76,7 +76,8 @@ def answer_probe(probe: Probe, node: str, home: Path, missing_engine: str | None
         if not (found := input_ids[path]):
             return False
         here, there = found[1], probe.folder_ids.get(found[0])
-        return not there or is_same(here, there.model_dump()) or (here["inode"] == there.inode and sees(probe.folder))
+        shares_disk = node in probe.seen_by or sees(probe.folder)
+        return not there or is_same(here, there.model_dump()) or (here["inode"] == there.inode and shares_disk)
 
     unseen = [path for path in probe.inputs if not sees_input(path)]
     if unseen and not probe.has_input_copies:

@@ -364,6 +364,20 @@ def test_an_idle_kernel_comes_back_with_its_variables_and_its_files(deque, reque
     wait_for(lambda: not deque.api("GET", "jobs?state=running,suspended,stopping"), "the kernel's job to end")
 
 
+def test_a_notebooks_functions_run_in_workers_with_its_modules_and_outlast_the_controller(deque):
+    deque.write("src/scores/__init__.py", "def double(x): return 2 * x")
+    (outside := deque.work.parent / "outside").mkdir(exist_ok=True)
+    (outside / "tools.py").write_text("ONE = 1")
+    with kernel(deque, "python3") as run:
+        run(f"import os, sys\nsys.path += ['src', '{outside}']\nimport tools\nfrom jupyter_deque import Executor")
+        run("def score(x):\n from scores import double\n print('at', x)\n return double(x) + tools.ONE, os.getpid()")
+        assert run("pool = Executor(template='it')\n(y, pid), = pool.map(score, [3])\nprint(y)") == "at 3\n7\n"
+        deque.kill_controller()
+        deque.serve(*deque.flags)
+        assert run("print(pool.submit(score, 4).result() == (9, pid))\npool.shutdown()") == "at 4\nTrue\n"
+    assert deque.api("GET", "jobs?limit=1")[0]["state"] == "succeeded"
+
+
 def test_a_cell_runs_as_a_job(deque):
     with kernel(deque, "python3") as run:
         run("%load_ext jupyter_deque\nx = 20")

@@ -93,6 +93,7 @@ RIGHTS = {
     "GET sweeps/{id}": USERS,
     "POST sweeps/{id}/cancel": OWNER,
     "POST sweeps/{id}/rerun": ONLY_OWNER,
+    "PUT sweeps/{id}/demand": ONLY_OWNER,
     "POST sweeps/{id}/hold": OWNER,
     "POST sweeps/{id}/release": OWNER,
     "POST sweeps/{id}/move": (OWNER, {"queue": "spare"}),
