@@ -257,3 +257,11 @@ def test_no_pilot_is_added_while_one_is_connecting_again(uni):
     assert uni.provider.launched == [name]
     wait(uni, 20)
     assert len(uni.provider.launched) == 2
+
+
+@pytest.mark.parametrize(
+    ("options", "nodes", "cpus"), [({"exclusive": ""}, 1, 4), ({"ntasks": "6"}, 2, 3)], ids=["exclusive", "tasks"]
+)
+def test_a_batch_script_is_fitted_to_its_owners_pool(uni, options, nodes, cpus):
+    spec = uni.job(submit(uni, slurm={"options": options}, placement={"pool": "uni"}, resources={}))["spec"]
+    assert (spec["distributed"]["nodes"], spec["resources"]["cpus"]) == (nodes, cpus)

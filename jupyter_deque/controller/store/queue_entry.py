@@ -85,6 +85,7 @@ def _need_to_resume(job: JobRecord) -> Need:
     """It has kept its memory, its other resources and its node."""
     task, need = job.attempts[-1].tasks[0], Need.of(job.spec)
     return need._replace(
+        user=job.user,
         memory_bytes=0,
         units=(),
         where=Where(node=task.node),

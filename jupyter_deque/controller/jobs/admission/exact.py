@@ -68,7 +68,7 @@ def _drift(draft: Draft, old: JobRecord, record: Provenance, pins: list[Pin]) ->
             found.append(f"the input {name} has no fingerprint")
         elif (pinned.get(name) or now.get(before.path, before.fingerprint)) != before.fingerprint:
             found.append(f"the input {name} has changed")
-    there = {gpu.model for node in known.nodes.possible for gpu in node.gpus}
+    there = {gpu.model for node in known.nodes.possible_for(old.user) for gpu in node.gpus}
     found += [f"no node has its GPU, {model}" for model in sorted({g.model or "" for g in record.gpus} - there - {""})]
     if old.resumes and not known.jobs.find(old.resumes.job):
         found.append(f"job {old.resumes.job}, whose output it started with, has been deleted")
@@ -76,7 +76,7 @@ def _drift(draft: Draft, old: JobRecord, record: Provenance, pins: list[Pin]) ->
 
 
 def _warn_of_doubts(draft: Draft, old: JobRecord, record: Provenance) -> None:
-    drivers = {node.driver for node in draft.known.nodes.possible if node.driver}
+    drivers = {node.driver for node in draft.known.nodes.possible_for(old.user) if node.driver}
     for driver in sorted({gpu.driver for gpu in record.gpus if gpu.driver} - drivers):
         draft.warn(f"Job {old.id} had the driver {driver}, which no node has now. Results may differ slightly.")
     if edited := record.changed_while_running:

@@ -37,7 +37,7 @@ def slurm_layer(draft: Draft, template: Json, request: Json) -> Json:
     draft.warn(*directives.warnings)
     layer = directives.spec
     if constraint := directives.given.get("constraint"):
-        layer = merge(layer, _features(constraint, known.nodes.possible, merge(layer, request)))
+        layer = merge(layer, _features(constraint, known.nodes.possible_for(draft.caller.name), merge(layer, request)))
     _check_named_nodes(draft, directives)
     if "notify_to" in layer and not known.settings.smtp_host:  # mail changes no result
         draft.warn("--mail-user is not honoured, since the controller has no mail server. An admin sets `smtp_host`.")
@@ -68,14 +68,14 @@ def _with_allocation(draft: Draft, allocation: Allocation, template: Json, layer
         return Spec.parse({key: value for key, value in merge(template, part, request).items() if key in _OF_A_NEED})
 
     def need_of(part: Json) -> Need:
-        need = Need.of(spec_of(part))
+        need = draft.need(spec_of(part))
         return need._replace(where=need.where._replace(exclusive=False))
 
     def able(part: Json) -> list[Node]:
         return known.able(need_of(part)._replace(nodes=1))
 
     counts = allocation.node_counts()
-    most = len(known.at_most(Need(nodes=counts[-1])))
+    most = len(known.at_most(Need(nodes=counts[-1], user=draft.caller.name)))
     parts = (merge(layer, allocation.on(count)) for count in counts if count <= most)
     fitting = (part for part in parts if able(part) and not known.why_never(need_of(part)))
     layer = next(fitting, merge(layer, allocation.on(counts[0])))
