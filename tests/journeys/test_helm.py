@@ -196,7 +196,7 @@ def test_a_user_without_an_account_runs_a_job_through_a_restart(idle, cluster, n
     archive.unlink()
     values = {"image": IMAGE, "storage.className": namespace, "pool.settings.kubernetes.image": cluster.image}
     flags = [f"--set={name}={value}" for name, value in values.items()]
-    cluster.helm("install", "deque", CHART, "--namespace", namespace, "--set=resources.requests.cpu=0", *flags)
+    cluster.helm("install", "deque", CHART, "--namespace", namespace, *flags)
 
     def kubectl(*words, namespace=namespace):
         return cluster.kubectl("--namespace", namespace, *words)
