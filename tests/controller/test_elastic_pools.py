@@ -263,5 +263,6 @@ def test_no_pilot_is_added_while_one_is_connecting_again(uni):
     ("options", "nodes", "cpus"), [({"exclusive": ""}, 1, 4), ({"ntasks": "6"}, 2, 3)], ids=["exclusive", "tasks"]
 )
 def test_a_batch_script_is_fitted_to_its_owners_pool(uni, options, nodes, cpus):
+    uni.call("PUT", "pools/uni", {"max_nodes": 2})
     spec = uni.job(submit(uni, slurm={"options": options}, placement={"pool": "uni"}, resources={}))["spec"]
     assert (spec["distributed"]["nodes"], spec["resources"]["cpus"]) == (nodes, cpus)

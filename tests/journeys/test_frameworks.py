@@ -22,6 +22,9 @@ pytestmark = pytest.mark.slow
 on_agents, on_cluster = pytest.mark.xdist_group("frameworks"), pytest.mark.xdist_group("second-cluster")
 # These JVMs live for seconds, in which their optimising compiler would take more CPU than it saves.
 BRIEF_JAVA = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+# Ray gives up on a node whose twenty processes take 30 s to start, and has no setting for that. So a busy host must
+# favour the task's session, where it shares its CPUs by those.
+FAVOURED = "echo -15 >/proc/self/autogroup || true"
 EXAMPLES = {
     "pytorch": ("torch", "2 processes add up to 3"),
     "tensorflow": ("tensorflow", "2 replicas add up to 3"),
@@ -60,7 +63,8 @@ def dashboard(deque, job_id, path):
 def test_the_built_in_example_runs_on_agents(deque, framework):
     package, expected = EXAMPLES[framework]
     need_package(package)
-    assert expected.format("one", "two") in deque.succeed("-t", f"example-{framework}")
+    setup = ["--setup", FAVOURED] if framework == "modin" else []
+    assert expected.format("one", "two") in deque.succeed("-t", f"example-{framework}", *setup)
 
 
 @on_agents
@@ -128,8 +132,10 @@ def test_rays_object_store_fits_in_shared_memory():
 @on_agents
 def test_ray_works_as_a_kernel_with_its_dashboard_and_its_token(deque):
     need_package("ray")
-    with kernel(deque, "deque-example-ray") as run:
-        assert "Tasks ran on one two" in run(deque.api("GET", "templates/example-ray")["spec"]["command"][-1])
+    spec = deque.api("GET", "templates/example-ray")["spec"]
+    deque("template", "set", "ray", deque.write("ray.yaml", json.dumps(spec | {"environment": {"setup": FAVOURED}})))
+    with kernel(deque, "deque-ray") as run:
+        assert "Tasks ran on one two" in run(spec["command"][-1])
         job_id, cpus, mode = run(
             "print(os.environ['DEQUE_JOB_ID'], ray.cluster_resources()['CPU'], os.environ['RAY_AUTH_MODE'])"
         ).split()

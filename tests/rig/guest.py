@@ -38,8 +38,9 @@ class Guest:
         for descriptor in cable:
             options += ["-nic", f"socket,fd={descriptor},model=virtio,mac=52:54:00:00:00:0{self.name[-1]}"]
         boot = f"root=/dev/vda rw console=ttyS0 quiet mitigations=off systemd.hostname={self.name}"
-        # Its clock is real, so on a busy host its programs would run into their time-outs.
-        command = ["nice", "-n", "-5", "setpriv", "--pdeathsig=KILL", "qemu-system-x86_64", *options, "-append", boot]
+        # Its clock is real, so on a busy host its programs would run into their time-outs. Linux shares the CPUs
+        # among sessions first, and all the tests' workers are in one.
+        command = ["setsid", "setpriv", "--pdeathsig=KILL", "qemu-system-x86_64", *options, "-append", boot]
         with theirs:
             self._qemu = subprocess.Popen(command, cwd=self.folder, pass_fds=[theirs.fileno(), *cable])
         return self

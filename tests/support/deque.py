@@ -13,7 +13,7 @@ import psutil
 from jupyter_deque.client.connection import Connection
 from jupyter_deque.model.errors import Unreachable
 from tests.support.forking import Fork, can_fork
-from tests.support.waiting import alive, wait_for
+from tests.support.waiting import PATIENCE_S, alive, wait_for
 
 BIN = Path(sys.executable).parent
 MARK = "TEST_MARK"
@@ -118,7 +118,7 @@ class Deque:
     def log(self, job_id):
         return b"".join(self.connection.open("GET", f"jobs/{job_id}/logs", start=False).chunks()).decode()
 
-    def until(self, job_id, *states, timeout=60):
+    def until(self, job_id, *states, timeout=PATIENCE_S):
         """The job, once it is in one of these states; with none named, once it has ended."""
 
         def reached():
@@ -128,7 +128,7 @@ class Deque:
 
         return wait_for(reached, lambda: f"{states or 'the end'} of {self.job(job_id)}\n{self.log(job_id)}", timeout)
 
-    def until_logged(self, job_id, text, timeout=60):
+    def until_logged(self, job_id, text, timeout=PATIENCE_S):
         wait_for(
             lambda: text in self.log(job_id),
             lambda: f"{text!r} in {self.log(job_id)!r} of {self.job(job_id)}",

@@ -2,8 +2,10 @@ import time
 
 import psutil
 
+PATIENCE_S = 120  # beside three other tests on two cores, a step can take ten times its own time
 
-def wait_for(condition, what, timeout=60):
+
+def wait_for(condition, what, timeout=PATIENCE_S):
     """The first true value of `condition()`. `what` may be a function, to describe the state at the end."""
     began_at = time.monotonic()
     while not (value := condition()):
