@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-__all__ = ["Client", "DequeError", "Executor", "Job", "Sweep", "__version__", "report"]
+__all__ = ["Client", "DequeError", "Executor", "Flow", "Job", "Sweep", "__version__", "report"]
 
 # Every `deque` command imports this file, and importing `typing` would be a fifth of its time.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from jupyter_deque.client.api import Client, DequeError, Job, Sweep
+    from jupyter_deque.client.api import Client, DequeError, Flow, Job, Sweep
     from jupyter_deque.client.functions.executor import Executor
     from jupyter_deque.model.version import __version__
     from jupyter_deque.payload.reporting import report

@@ -14,6 +14,7 @@ import yaml
 from jupyter_deque.cli.main import whole_parser
 from jupyter_deque.cli.submitting import spec_of
 from jupyter_deque.controller.settings import Controller
+from jupyter_deque.formats.flow_file import read_flow_file
 from jupyter_deque.formats.spec_file import read_spec_file
 from jupyter_deque.model.errors import Invalid
 from jupyter_deque.model.spec import Spec
@@ -64,6 +65,8 @@ def check_example(example, folder):
         case "settings":
             (folder / "example.py").write_text(example.text)
             load_settings(Controller, folder, {"config": folder / "example.py"})
+        case "yaml" if "steps" in yaml.safe_load(example.text):
+            assert read_flow_file(example.text, "example.yaml").warnings == []
         case "yaml" if not OTHER_TOOLS_KEYS & yaml.safe_load(example.text).keys():
             assert read_spec_file(TemplateFile, example.text, "example.yaml")[1] == []
         case "json":

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import IO
 
 from jupyter_deque.backends.folders import Calls, Folder, Send, confirm
-from jupyter_deque.backends.inheritance import Bequest, beside_the_code, combine, rebased
+from jupyter_deque.backends.inheritance import Bequest, beside_the_code, combine, disputed, rebased
 from jupyter_deque.backends.staging import Predecessor, Staging, Start
 from jupyter_deque.content.listing import Listing, Written, in_words, shown
 from jupyter_deque.content.store import encode_tree
@@ -122,6 +122,13 @@ class Delivery:
         """The key of their tree in the node's store, and what they deleted."""
         in_place = [one.ran for one in predecessors if not one.home]
         bequests = [self._bequest(start, number, one, code, in_place) for number, one in enumerate(predecessors)]
+        if start.step_inputs and (names := disputed(bequests)):  # it has each one's own, under $DEQUE_INPUTS
+            self._say(
+                f"Earlier jobs each wrote their own {listing(map(shown, sorted(names)), 5)} beside the code, "
+                "so none is in its folder. Each is in that job's output, under work/."
+            )
+            kept = ({name: e for name, e in one.files.items() if not is_within(name, names)} for one in bequests)
+            bequests = [one._replace(files=files) for one, files in zip(bequests, kept, strict=True)]
         tree, deleted, withheld = combine(bequests, lambda name: _is_source(name, start, code))
         if withheld:
             self._say(f"It keeps its own source, though an earlier job wrote: {listing(map(shown, withheld), 5)}.")

@@ -45,14 +45,7 @@ def combine(bequests: Sequence[Bequest], is_own: Callable[[str], bool]) -> tuple
 
     The earliest comes first. Raises Conflict where two that did not follow each other disagree.
     """
-    versions: dict[str, list[tuple[Bequest, Entry | None]]] = {}
-    writers: dict[str, int] = {}
-    for bequest in bequests:
-        for name, entry in bequest.files.items():
-            if writers.get(name, 0) & bequest.follows:
-                versions[name] = [pair for pair in versions[name] if not pair[0].bit & bequest.follows]
-            versions.setdefault(name, []).append((bequest, entry))
-            writers[name] = writers.get(name, 0) | bequest.bit
+    versions = _versions(bequests)
     withheld = sorted(name for name in versions if is_own(name))
     chosen = {name: found[-1] for name, found in versions.items() if not is_own(name)}
     for name, (bequest, entry) in chosen.items():
@@ -69,6 +62,24 @@ def combine(bequests: Sequence[Bequest], is_own: Callable[[str], bool]) -> tuple
                 break
     tree = with_parents(tree, {})
     return tree, sorted(name for name in chosen if name not in tree), withheld
+
+
+def disputed(bequests: Sequence[Bequest]) -> set[str]:
+    """The names on which two that did not follow each other disagree, as a sweep's jobs do on `model.pt`."""
+    return {name for name, found in _versions(bequests).items() if not all(_agree(found[-1][1], e) for _, e in found)}
+
+
+def _versions(bequests: Sequence[Bequest]) -> dict[str, list[tuple[Bequest, Entry | None]]]:
+    """Of each name, those that no later job has replaced."""
+    versions: dict[str, list[tuple[Bequest, Entry | None]]] = {}
+    writers: dict[str, int] = {}
+    for bequest in bequests:
+        for name, entry in bequest.files.items():
+            if writers.get(name, 0) & bequest.follows:
+                versions[name] = [pair for pair in versions[name] if not pair[0].bit & bequest.follows]
+            versions.setdefault(name, []).append((bequest, entry))
+            writers[name] = writers.get(name, 0) | bequest.bit
+    return versions
 
 
 def _agree(entry: Entry | None, other: Entry | None) -> bool:

@@ -17,6 +17,7 @@ from jupyter_deque.backends.folders import Calls, Folder, confirm, with_calls
 from jupyter_deque.backends.history_copy import HistoryCopy
 from jupyter_deque.backends.running_copy import RunningCopy
 from jupyter_deque.backends.staging import Staging
+from jupyter_deque.backends.step_inputs import deliver_step_inputs
 from jupyter_deque.content.disk import replacing, sync, why
 from jupyter_deque.content.listing import Listing, in_words, shown
 from jupyter_deque.content.tree import beneath
@@ -99,6 +100,9 @@ class Stager:
                     predecessors
                 )
             )
+            if start and start.step_inputs:
+                inputs = await start.step_inputs()
+                await with_calls(lambda calls: deliver_step_inputs(calls, inputs, self._there, self._order.key))
         except (ValueError, KeyError, TypeError) as error:
             raise Conflict(why(error)) from None
         for note in notes:

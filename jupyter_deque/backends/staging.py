@@ -52,6 +52,15 @@ class CellSaves(NamedTuple):
     notebook: str
 
 
+class StepInputs(NamedTuple):
+    """What a flow's step gets of earlier ones, by paths from `$DEQUE_INPUTS`."""
+
+    folders: dict[str, Folder | None]
+    """Each is a job's output. One that never ran has none."""
+    texts: dict[str, str]
+    links: dict[str, str]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Start:
     """What a job's task starts with, beside its snapshot."""
@@ -65,6 +74,7 @@ class Start:
     """Its snapshot is not the one that the earlier work was done in."""
     predecessors: Callable[[], Awaitable[list[Predecessor]]] | None
     """The earliest first."""
+    step_inputs: Callable[[], Awaitable[StepInputs]] | None = None
     root: str
     in_place: bool
     sees_root: bool

@@ -8,19 +8,21 @@ from collections.abc import Callable
 from jupyter_deque.cli.output import Json, note
 from jupyter_deque.client import following
 from jupyter_deque.client.connection import Connection
+from jupyter_deque.client.submission import is_flow
 
 EXIT_CODES = {"timed_out": 124, "cancelled": 130}
 
 
 def run_attached(connection: Connection, submit: Callable[[], Json | list[Json]]) -> int:
-    """A sweep's logs come one after another, and the code is that of its first job that didn't succeed."""
+    """A sweep's or a flow's logs come one after another, and the code is that of the first job that fails."""
     jobs: list[Json] = []
+    flows: list[str] = []
     interrupts = 0
 
     def cancel() -> None:
         path = f"sweeps/{jobs[0]['sweep']}" if jobs[0]["sweep"] else f"jobs/{jobs[0]['id']}"
         note("\nCancelling. Press Ctrl-C again not to wait for the end.")
-        connection.request("POST", f"{path}/cancel")
+        connection.request("POST", f"{following.route_of(flows[0]) if flows else path}/cancel")
 
     def interrupt(*_: object) -> None:
         # The first never raises, so that a job that is just being submitted is cancelled too.
@@ -33,7 +35,10 @@ def run_attached(connection: Connection, submit: Callable[[], Json | list[Json]]
 
     before = signal.signal(signal.SIGINT, interrupt)
     try:
-        jobs = answer if isinstance(answer := submit(), list) else [answer]
+        if isinstance(answer := submit(), dict) and is_flow(answer):
+            flows.append(f"f{answer['id']}")
+            answer = following.get_jobs(connection, flows[0])
+        jobs = answer if isinstance(answer, list) else [answer]
         if interrupts:
             cancel()
         codes = [_attend(connection, job["id"]) for job in jobs]

@@ -19,14 +19,18 @@ def _for_each_job(parser: Parser, action: str, say: Callable[[Json], str], *, id
     parser.add_json()
 
     def act(connection: Connection, word: str, words: list[str], body: Json | None) -> Json:
-        is_sweep = following.is_sweep_id(word)
-        path = f"sweeps/{word[1:]}" if is_sweep else f"jobs/{segment(word)}"
+        is_sweep, is_flow, path = following.is_sweep_id(word), following.is_flow_id(word), following.route_of(word)
+        if (is_sweep or is_flow) and action in ("requeue", "suspend", "resume"):
+            hint = f" To go on with a flow: deque rerun {word} --resume" if is_flow and action == "resume" else ""
+            raise Invalid(f"`deque {action}` is for one job, and {word} is a {'flow' if is_flow else 'sweep'}.{hint}")
         if action == "delete":
             done: Json = {"id": int(word[1:])} if is_sweep else connection.request("GET", path)
             connection.request("DELETE", path)
         else:
             done = connection.request("POST", f"{path}/{action}", body)
-        if is_sweep:
+        if is_flow:
+            note(f"Flow f{done['id']}: {'deleted' if action == 'delete' else states_in_words(done['states'])}.")
+        elif is_sweep:
             note(f"Sweep s{done['id']}: {states_in_words(done['states']) if 'states' in done else 'deleted'}.")
         else:
             note(f"Job {done['id']} {say(done)}.")
@@ -51,7 +55,7 @@ def _for_each_job(parser: Parser, action: str, say: Callable[[Json], str], *, id
 
 
 def cancel_command(parser: Parser) -> Run:
-    parser.examples("deque cancel 7 8", "deque cancel s7     a whole sweep")
+    parser.examples("deque cancel 7 8", "deque cancel s7     a whole sweep", "deque cancel f7     a whole flow")
     words = {"stopping": "is stopping", "cancelled": "is cancelled"}
     return _for_each_job(parser, "cancel", lambda job: words.get(job["state"], f"had ended: {job['state']}"))
 

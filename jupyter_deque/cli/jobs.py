@@ -5,7 +5,7 @@ import shlex
 import time
 from collections.abc import Iterator
 
-from jupyter_deque.cli import output
+from jupyter_deque.cli import flows, output
 from jupyter_deque.cli.attached import print_log
 from jupyter_deque.cli.output import Columns, Json, moment, note, seconds_between
 from jupyter_deque.cli.parser import Parser, Run
@@ -58,20 +58,27 @@ JOB_COLUMNS: Columns = {
     "USER": lambda job: job["user"],
     "QUEUE": lambda job: job["queue"],
     "STATE": lambda job: job["state"],
-    "GPUS": lambda job: _gpus(job["spec"]),
+    "GPUS": lambda job: job["spec"] and _gpus(job["spec"]),
     "RAN": _run_time,
     "NOTE": news,
 }
 
 
-def _folded(connection: Connection, jobs: list[Json]) -> list[Json]:
-    """Each sweep as one row, in the place of one of its jobs."""
-    ids = sorted({job["sweep"] for job in jobs if job["sweep"]})
+def _sets_of(connection: Connection, jobs: list[Json], kind: str) -> dict[int, Json]:
+    ids = sorted({job[kind] for job in jobs if job[kind]})
     pages = (",".join(map(str, ids[start : start + 100])) for start in range(0, len(ids), 100))
-    sweeps = {sweep["id"]: sweep for page in pages for sweep in connection.request("GET", f"sweeps?ids={page}")}
+    return {one["id"]: one for page in pages for one in connection.request("GET", f"{kind}s?ids={page}")}
+
+
+def _folded(connection: Connection, jobs: list[Json]) -> list[Json]:
+    """Each sweep or flow as one row, in the place of one of its jobs."""
+    sweeps, of_flows = _sets_of(connection, jobs, "sweep"), _sets_of(connection, jobs, "flow")
     rows: dict[object, Json] = {}
     for job in jobs:
-        if sweep := sweeps.get(job["sweep"]):
+        if flow := of_flows.get(job["flow"]):
+            row = {"id": f"f{flow['id']}", "name": flow["name"], "state": flow["state"], "spec": None}
+            job = job | row | {"reason": flows.steps_in_words(flow), "started_at": None, "estimated_start": None}
+        elif sweep := sweeps.get(job["sweep"]):
             kind = "executor" if sweep["demand"] else "sweep"
             row = {"id": f"s{sweep['id']}", "name": sweep["name"], "state": kind, "reason": set_in_words(sweep)}
             job = job | row | {"started_at": None, "estimated_start": None}
@@ -157,6 +164,7 @@ def _fields(job: Json) -> Iterator[tuple[str, object]]:
         loan = ", on loan" if attempt["on_loan"] else ""
         yield f"Attempt {attempt['number']}", f"{attempt['outcome'] or job['state']} on {', '.join(places)}{loan}"
     yield "Sweep", job["sweep"] and f"s{job['sweep']}"
+    yield "Flow", job["flow"] and f"f{job['flow']}, as its step {job['step']}"
     yield "Metrics", ", ".join(f"{name}={value}" for name, value in job["metrics"].items())
     if (score := job["score"]) and score["best"] is not None:
         at = "" if score["best_step"] is None else f", at {spec['step_metric']} {score['best_step']:.10g}"
@@ -175,8 +183,12 @@ def _describe(job: Json) -> None:
 
 def show_command(parser: Parser) -> Run:
     parser.add_job_ids()
-    parser.examples("deque show 7", "deque show 7 --json")
-    return output.answering(parser, lambda args: following.get_job(Connection(), args.id), _describe)
+    parser.examples("deque show 7", "deque show 7 --json", "deque show f7     a flow's steps")
+
+    def ask(args: argparse.Namespace) -> Json:
+        return (following.get_flow if following.is_flow_id(args.id) else following.get_job)(Connection(), args.id)
+
+    return output.answering(parser, ask, lambda one: flows.describe(one) if "steps" in one else _describe(one))
 
 
 def duration_of(text: str, option: str) -> float:
@@ -192,7 +204,7 @@ def logs_command(parser: Parser) -> Run:
     parser.add_argument("-n", "--tail", type=int, metavar="LINES", help="start this many lines from the end")
     parser.add_argument("--rank", type=int, metavar="N", help="of a distributed job, only this rank's")
     parser.examples("deque logs 7", "deque logs 7 -f -n 20", "deque logs s7 -n 1")
-    parser.explain("Of a sweep, it prints each job's in turn, under a line with its id.")
+    parser.explain("Of a sweep or a flow, it prints each job's in turn, under a line with its id.")
 
     def print_one(connection: Connection, job_id: int, args: argparse.Namespace) -> None:
         offset = 0 if args.tail is None else following.offset_of_last_lines(connection, job_id, args.tail, args.rank)
@@ -201,15 +213,17 @@ def logs_command(parser: Parser) -> Run:
     def run(args: argparse.Namespace) -> None:
         connection = Connection()
         jobs = following.get_jobs(connection, args.id)
-        if not following.is_sweep_id(args.id):
+        is_flow = following.is_flow_id(args.id)
+        if not following.is_sweep_id(args.id) and not is_flow:
             if jobs[0]["state"] == "pending":
                 note(f"Job {jobs[0]['id']} waits. {jobs[0]['reason']}")
             return print_one(connection, jobs[0]["id"], args)
         if not (jobs := [job for job in jobs if job["attempts"] or (args.follow and not job["ended_at"])]):
-            note(f"No job of sweep {args.id} has started.")
+            note(f"No job of {'flow' if is_flow else 'sweep'} {args.id} has started.")
         for job in jobs:
             point = "".join(f" {name}={value}" for name, value in job["point"].items())
-            print(("" if job is jobs[0] else "\n") + printable(f"==> job {job['id']}{point} <=="), flush=True)
+            title = f"{job['step']}, job {job['id']}" if is_flow else f"job {job['id']}"
+            print(("" if job is jobs[0] else "\n") + printable(f"==> {title}{point} <=="), flush=True)
             print_one(connection, job["id"], args)
         return None
 
@@ -217,9 +231,12 @@ def logs_command(parser: Parser) -> Run:
 
 
 def _wait_for(connection: Connection, word: str, timeout_s: float) -> tuple[bool, str]:
-    """Whether that job or sweep has ended, and what to say unless it has succeeded."""
+    """Whether that job, sweep or flow has ended, and what to say unless it has succeeded."""
+    if following.is_flow_id(word):
+        flow = following.wait_for_set(connection, word, timeout_s)
+        return flow["ended"], "" if flow["state"] == "succeeded" else flows.trouble_of(flow)
     if following.is_sweep_id(word):
-        sweep = following.wait_for_sweep(connection, word, timeout_s)
+        sweep = following.wait_for_set(connection, word, timeout_s)
         trouble = f"Sweep s{sweep['id']}: {states_in_words(sweep['states'])}. See: deque sweep show s{sweep['id']}"
         return sweep["ended"], "" if sweep["states"].keys() == {"succeeded"} else trouble
     job = following.wait_for_end(connection, word, timeout_s)
@@ -258,7 +275,9 @@ def wait_command(parser: Parser) -> Run:
 def fetch_command(parser: Parser) -> Run:
     parser.description = "copy a job's output here, with its modes and links"
     parser.add_job_ids()
-    parser.add_argument("folder", metavar="DIR", help="made if it is missing; a sweep's jobs each get a folder in it")
+    parser.add_argument(
+        "folder", metavar="DIR", help="made if it is missing; a sweep's jobs and a flow's steps get folders in it"
+    )
     parser.add_argument(
         "paths", metavar="PATH", nargs="*", default=[], help="only these files or folders of the output"
     )

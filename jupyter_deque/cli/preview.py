@@ -5,6 +5,11 @@ from jupyter_deque.model.text import count, listing, printable
 
 
 def print_preview(preview: Json) -> None:
+    if "steps" in preview:
+        for name, step in preview["steps"].items():
+            print(f"Step {name}, if it came first:", end=" ")
+            print_preview(step)
+        return
     print(printable(preview["reason"] if preview["starts_now"] else f"It would not start now. {preview['reason']}"))
     offers = (
         f"room for {count(o['free'], 'such job')}{f' on {name}' if (name := o['template']) else ''}"

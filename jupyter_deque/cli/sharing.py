@@ -19,8 +19,8 @@ COLUMNS: Columns = {
 
 
 def _describe(share: Json) -> None:
-    readers = [*share["readers"], *(f"{name} (through its sweep)" for name in share["set_readers"])]
-    what = f"{'Sweep' if share['id'].startswith('s') else 'Job'} {share['id']}"
+    readers = [*share["readers"], *(f"{name} (through its sweep or flow)" for name in share["set_readers"])]
+    what = {"s": "Sweep", "f": "Flow"}.get(share["id"][0], "Job") + f" {share['id']}"
     print(printable(f"{what} is shared with {', '.join(readers) or 'nobody'}."))
     if readers:
         note("Readers get its source code, command, log, metrics and outputs, but not its variables.")
@@ -30,7 +30,7 @@ def _describe(share: Json) -> None:
 
 def share_command(parser: Parser) -> Run:
     parser.explain("They can read its log, metrics, record, code and outputs, but no variables, and can't enter it.")
-    parser.complete(parser.add_argument("id", metavar="ID", nargs="?", help="a job, or a sweep such as s7"), "jobs")
+    parser.complete(parser.add_argument("id", metavar="ID", nargs="?", help="a job, a sweep or a flow"), "jobs")
     parser.add_argument("readers", metavar="USER|@GROUP", nargs="*", default=[], help="with none, show who can read it")
     parser.add_argument("--revoke", nargs="*", metavar="USER|@GROUP", help="take it back from these, or from everyone")
     parser.add_json()

@@ -41,7 +41,7 @@ def _add_target(parser: Parser) -> None:
         "words",
         nargs=argparse.REMAINDER,
         metavar="FILE",
-        help="a .py, .sh or .ipynb file, or a job's .yaml; what follows is its own",
+        help="a .py, .sh or .ipynb file, or a job's or a flow's .yaml; what follows is its own",
     )
     add_options(parser)
 
@@ -86,6 +86,13 @@ def _warn(answer: Any) -> Any:
 
 
 def _print_submitted(answer: Any, as_json: bool) -> None:
+    if submission.is_flow(answer):
+        print(json.dumps(answer, indent=2) if as_json else f"f{answer['id']}", flush=True)
+        if reused := [step["name"] for step in answer["steps"] if step["reused"]]:
+            print(f"It reuses: {', '.join(reused)}.", file=sys.stderr)
+        if not as_json and sys.stderr.isatty():
+            print(f"See its steps with: deque show f{answer['id']}", file=sys.stderr)
+        return
     jobs = answer if isinstance(answer, list) else [answer]
     print(json.dumps(answer, indent=2) if as_json else "\n".join(str(job["id"]) for job in jobs), flush=True)
     if as_json or not sys.stderr.isatty():
@@ -106,6 +113,7 @@ def submit_command(parser: Parser) -> Run:
         "deque submit --gpus 1 --time 2h train.py --epochs 10",
         "deque submit -t gpu-1 -p lr=0.01 train.ipynb",
         "deque submit -t gpu-1 --sweep lr=0.1,0.01 --max-running 2 train.py --lr {lr}",
+        "deque submit flow.yaml -p epochs=3",
         "deque submit --dry-run -t gpu-4,gpu-2",
         "deque submit -- make -j4 data",
         "deque submit -- 'python prepare.py && python train.py'",
@@ -142,7 +150,18 @@ def run_command(parser: Parser) -> Run:
 def rerun_command(parser: Parser) -> Run:
     parser.usage = f"{parser.prog} ID [--resume | --exact] [OPTIONS]"
     parser.add_job_ids()
-    parser.add_argument("--resume", action="store_true", help="start it with a copy of the old job's output")
+    parser.add_argument(
+        "--resume",
+        action="store_true",
+        help="start it with a copy of the old job's output; of a flow, reuse what succeeded",
+    )
+    parser.add_argument(
+        "--from",
+        dest="run_from",
+        action="append",
+        metavar="STEP",
+        help="of a flow, run this step and those after it again",
+    )
     parser.add_argument("--exact", action="store_true", help="repeat it with its old code, or say what has drifted")
     parser.add_argument(
         "--without", action="append", metavar="NAME", help="drop this parameter, variable, or mount (by its inner path)"
@@ -157,12 +176,13 @@ def rerun_command(parser: Parser) -> Run:
         "deque rerun 7 --exact",
         "deque rerun s7 --seed 2",
         "deque rerun 7 --resume --time 8h",
+        "deque rerun f7 --resume --from train",
         "deque rerun 7 --set tracking=null",
     )
 
     def run(arguments: argparse.Namespace) -> None:
         spec = spec_of(arguments) | {"resume": arguments.resume, "without": arguments.without or []}
-        spec["exact"] = arguments.exact
+        spec |= {"exact": arguments.exact} | ({"run_from": arguments.run_from} if arguments.run_from else {})
         for field, text in pairs(arguments.set or []).items():
             try:
                 put(spec, field, json.loads(text))

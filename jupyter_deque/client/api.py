@@ -12,11 +12,11 @@ from typing import Any, overload
 from jupyter_deque.client import catalog, following, sharing, submission, viewers
 from jupyter_deque.client.connection import Connection, query, segment
 from jupyter_deque.client.following import Json
-from jupyter_deque.client.handles import Job, StrPath, Sweep, plain, python_shell, warned
+from jupyter_deque.client.handles import Flow, Job, StrPath, Sweep, plain, python_shell, warned
 from jupyter_deque.client.options import put, spec_of
 from jupyter_deque.model.errors import DequeError
 
-__all__ = ["Client", "DequeError", "Job", "Sweep"]
+__all__ = ["Client", "DequeError", "Flow", "Job", "Sweep"]
 
 Target = StrPath | Sequence[str] | None
 RUNNABLE = (".py", ".sh", ".ipynb", ".yaml", ".yml")
@@ -32,15 +32,17 @@ class Client:
     def submit(self, what: Target = None, *, sweep: Mapping[str, object], **options: Any) -> Sweep: ...
     @overload
     def submit(self, what: Target = None, **options: Any) -> Job: ...
-    def submit(self, what: Target = None, **options: Any) -> Job | Sweep:
+    def submit(self, what: Target = None, **options: Any) -> Job | Sweep | Flow:
         """Queue a file, a line for the shell, or a program and its arguments.
 
         It runs as if typed here, with this Python first on PATH. The keywords are the options of
         `deque submit`, such as `gpus=1`, `time="2h"`, `templates=["gpu-1"]` and `parameters={"lr": 0.1}`.
         `args` gives a file its arguments, and `spec` may hold any field. A sweep, whether from `sweep=`,
-        a template or `#SBATCH --array`, gives a Sweep. A refusal raises DequeError.
+        a template or `#SBATCH --array`, gives a Sweep, and a flow's file a Flow. A refusal raises DequeError.
         """
         answer = warned(submission.submit(self._connection, spec_from(what, **options), python_shell()))
+        if submission.is_flow(answer):
+            return Flow(self._connection, answer)
         return Sweep(self._connection, answer) if isinstance(answer, list) else Job(self._connection, answer)
 
     def preview(self, what: Target = None, **options: Any) -> Json:
@@ -49,6 +51,9 @@ class Client:
 
     def sweep(self, id: int | str) -> Sweep:
         return Sweep(self._connection, following.get_sweep(self._connection, id)["jobs"])
+
+    def flow(self, id: int | str) -> Flow:
+        return Flow(self._connection, following.get_flow(self._connection, id))
 
     def job(self, id: int) -> Job:
         return Job(self._connection, following.get_job(self._connection, id))

@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 from datetime import datetime
 from typing import NamedTuple
 
-from jupyter_deque.client import cache
+from jupyter_deque.client import cache, following
 from jupyter_deque.client.connection import Connection, segment
 from jupyter_deque.client.following import RESTART_AFTER_S, Json, Outage, get_sweep, is_sweep_id
 from jupyter_deque.content.checkout import check_out, incoming, moved_out_of
@@ -70,6 +70,8 @@ def fetch(
     paths = {os.path.normpath(path) for path in paths} - {"."}
     if outside := [path for path in paths if path.startswith(("/", "../")) or path == ".."]:
         raise Invalid(f"{shown(outside[0])} is not in the output. Give a path from its top, such as model.pt.")
+    if following.is_flow_id(str(job_or_sweep)):
+        return _fetch_flow(connection, str(job_or_sweep), folder, paths, overwrite, best)
     if not is_sweep_id(str(job_or_sweep)):
         if best:
             raise Invalid(f"Only a sweep has a best job, and {job_or_sweep} is one job. Name a sweep, such as s7.")
@@ -84,16 +86,39 @@ def fetch(
         result = f"the {'lowest' if sweep['goal'] == 'min' else 'highest'} {sweep['metric']}, {value:.6g}"
         which = f"Job {winner['id']} is the best of {job_or_sweep}, with {result}."
         return one._replace(notes=(which, *(() if any(one) else _why_empty(winner))))
+    jobs = {str(job["id"]): job for job in sorted(sweep["jobs"], key=lambda job: job["id"])}
+    return _fetch_each(connection, str(job_or_sweep), jobs, folder, paths, overwrite)
+
+
+def _fetch_flow(
+    connection: Connection, flow_id: str, folder: str, paths: Collection[str], overwrite: bool, best: bool
+) -> Fetched:
+    """Each step gets a folder of its name, laid out as if that step alone had been fetched."""
+    jobs: dict[str, Json] = {}
+    for step in following.steps_of(following.get_flow(connection, flow_id)):
+        if not step["sweep"]:
+            jobs[step["name"]] = following.get_job(connection, step["job"])
+        elif best:
+            jobs[step["name"]] = _best_of(get_sweep(connection, step["sweep"]))[0]
+        else:
+            jobs |= {f"{step['name']}/{job['id']}": job for job in get_sweep(connection, step["sweep"])["jobs"]}
+    return _fetch_each(connection, flow_id, jobs, folder, paths, overwrite)
+
+
+def _fetch_each(
+    connection: Connection, set_id: str, jobs: dict[str, Json], folder: str, paths: Collection[str], overwrite: bool
+) -> Fetched:
+    """`jobs` are by their folders' paths."""
     total = Fetched([], [], {}, [])
-    for job_id in sorted(job["id"] for job in sweep["jobs"] if job["attempts"]):
-        one = _Fetch(connection, job_id, os.path.join(folder, str(job_id)), paths, overwrite).run(must_have_all=False)
+    for top, job in (pair for pair in jobs.items() if pair[1]["attempts"]):
+        one = _Fetch(connection, job["id"], os.path.join(folder, top), paths, overwrite).run(must_have_all=False)
         total.paths.extend(one.paths)
         total.kept.extend(one.kept)
-        total.problems.update({f"{job_id}/{name}": reason for name, reason in one.problems.items()})
+        total.problems.update({f"{top}/{name}": reason for name, reason in one.problems.items()})
         total.missing.extend(one.missing)
     if paths and not any(total):
-        raise NotFound(f"No job of {job_or_sweep} has {listing(map(shown, sorted(paths)))} in its output.")
-    return total if any(total) or not sweep["jobs"] else total._replace(notes=_why_empty(sweep["jobs"][0]))
+        raise NotFound(f"No job of {set_id} has {listing(map(shown, sorted(paths)))} in its output.")
+    return total if any(total) or not jobs else total._replace(notes=_why_empty(next(iter(jobs.values()))))
 
 
 def _why_empty(job: Json) -> tuple[str, ...]:

@@ -62,8 +62,34 @@ def is_sweep_id(word: str) -> bool:
     return word[:1].lower() == "s" and word[1:].isdecimal()
 
 
+def is_flow_id(word: str) -> bool:
+    return word[:1].lower() == "f" and word[1:].isdecimal()
+
+
+def route_of(id: int | str) -> str:
+    """That of a job, a sweep such as `s7`, or a flow such as `f7`."""
+    if is_flow_id(word := str(id)):
+        return f"flows/{word[1:]}"
+    return f"sweeps/{word[1:]}" if is_sweep_id(word) else f"jobs/{segment(word)}"
+
+
+def get_flow(connection: Connection, flow_id: int | str) -> Json:
+    return dict(connection.request("GET", f"flows/{segment(str(flow_id).lower())}"))
+
+
+def id_of_step(step: Json) -> str:
+    return f"s{step['sweep']}" if step["sweep"] else str(step["job"])
+
+
+def steps_of(flow: Json) -> list[Json]:
+    """Those that have not been deleted."""
+    return [step for step in flow["steps"] if step["state"] != "deleted"]
+
+
 def get_jobs(connection: Connection, word: str) -> list[Json]:
-    """The job with this id, or all those of a sweep such as `s7`."""
+    """The job with this id, or all those of a sweep or a flow."""
+    if is_flow_id(word):
+        return [job for step in steps_of(get_flow(connection, word)) for job in get_jobs(connection, id_of_step(step))]
     if not is_sweep_id(word):
         return [get_job(connection, word)]
     return sorted(get_sweep(connection, word[1:])["jobs"], key=lambda job: job["id"])
@@ -97,11 +123,11 @@ def wait_for_end(connection: Connection, job_id: int | str, timeout_s: float | N
     return job
 
 
-def wait_for_sweep(connection: Connection, sweep_id: str, timeout_s: float | None) -> Json:
-    """Its summary, which costs the same for any number of jobs."""
+def wait_for_set(connection: Connection, set_id: str, timeout_s: float | None) -> Json:
+    """The summary of a sweep or a flow, which costs the same for any number of jobs."""
     began_at, outage = time.monotonic(), Outage()
     give_up_at = began_at + (float("inf") if timeout_s is None else timeout_s)
-    path = f"sweeps{query(ids=sweep_id[1:])}"
+    path = f"{'flows' if is_flow_id(set_id) else 'sweeps'}{query(ids=set_id[1:])}"
     found = connection.request("GET", path)
     while found and not found[0]["ended"] and (now := time.monotonic()) < give_up_at:
         time.sleep(min(0.02 + (now - began_at) / 20, 1, give_up_at - now))
@@ -110,7 +136,7 @@ def wait_for_sweep(connection: Connection, sweep_id: str, timeout_s: float | Non
             outage.over()
         except Unreachable as error:
             outage.pause(error)
-    return dict(found[0]) if found else get_sweep(connection, sweep_id[1:])  # which says that there is none
+    return dict(found[0] if found else connection.request("GET", route_of(set_id)))  # which says that there is none
 
 
 def read_log(

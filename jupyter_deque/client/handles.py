@@ -1,4 +1,4 @@
-"""Handles on jobs and sweeps, for the Python API."""
+"""Handles on jobs, sweeps and flows, for the Python API."""
 
 from __future__ import annotations
 
@@ -200,7 +200,7 @@ class Sweep(list[Job]):
 
     def wait(self, timeout: float | str | timedelta | None = None) -> Sweep:
         """Wait for all its jobs to end. Raises TimeoutError after `timeout`."""
-        sweep = following.wait_for_sweep(self._connection, self.id, _seconds(timeout))
+        sweep = following.wait_for_set(self._connection, self.id, _seconds(timeout))
         if not sweep["ended"]:
             raise TimeoutError(f"Sweep {self.id} has not ended: {states_in_words(sweep['states'])}.")
         ended = {info["id"]: info for info in following.get_jobs(self._connection, self.id)}
@@ -260,6 +260,91 @@ class Sweep(list[Job]):
         return Sweep(self._connection, answer) if isinstance(answer, list) else Job(self._connection, answer)
 
 
+class Flow:
+    """A handle on a flow. `flow["train"]` is that step's Job or Sweep."""
+
+    def __init__(self, connection: Connection, info: Json) -> None:
+        self._connection, self._info = connection, info
+        self.id = f"f{info['id']}"
+        self.name: str = info["name"]
+
+    def __repr__(self) -> str:
+        return f"<Flow {self.id} {self.name!r}: {self._info['state']}>"
+
+    def __getitem__(self, name: str) -> Job | Sweep:
+        step = {step["name"]: step for step in self._info["steps"]}[name]
+        jobs = following.get_jobs(self._connection, following.id_of_step(step))
+        return Sweep(self._connection, jobs) if step["sweep"] else Job(self._connection, jobs[0])
+
+    def info(self) -> Json:
+        """All that `deque show --json` gives."""
+        self._info = following.get_flow(self._connection, self.id)
+        return self._info
+
+    @property
+    def state(self) -> str:
+        """It has `succeeded` once all its steps have."""
+        return str(self.info()["state"])
+
+    @property
+    def ended(self) -> bool:
+        return bool(self.info()["ended"])
+
+    @property
+    def steps(self) -> dict[str, Job | Sweep]:
+        """By name, each after those that it needs."""
+        return {step["name"]: self[step["name"]] for step in following.steps_of(self.info())}
+
+    def wait(self, timeout: float | str | timedelta | None = None) -> Flow:
+        """Wait for all its steps to end, however they do. Raises TimeoutError after `timeout`."""
+        self._info = following.wait_for_set(self._connection, self.id, _seconds(timeout))
+        if not self._info["ended"]:
+            raise TimeoutError(f"Flow {self.id} has not ended. Of its steps: {states_in_words(self._info['states'])}.")
+        return self
+
+    def cancel(self) -> Flow:
+        return self._act("cancel")
+
+    def hold(self) -> Flow:
+        return self._act("hold")
+
+    def release(self) -> Flow:
+        return self._act("release")
+
+    def logs(self) -> dict[int, str]:
+        """Each job's log so far, by its id."""
+        return {job["id"]: Job(self._connection, job).logs() for job in following.get_jobs(self._connection, self.id)}
+
+    def fetch(self, folder: StrPath, *paths: StrPath, overwrite: bool = False, best: bool = False) -> list[str]:
+        """As `Job.fetch`: each step's output into a folder of its name. With `best`, of a sweep only its best job's."""
+        return _fetch(self._connection, self.id, folder, paths, overwrite=overwrite, best=best)
+
+    def rerun(self, *, resume: bool = False, run_from: str | Sequence[str] = (), **options: Any) -> Flow:
+        """A new flow, from the file and the code as they are now. With `resume`, the steps that succeeded are reused.
+
+        `run_from` names steps that run again even so, with all that come after them.
+        """
+        spec = plain(spec_of(options)) | {"resume": resume}
+        spec["run_from"] = [run_from] if isinstance(run_from, str) else list(run_from)
+        return Flow(self._connection, warned(submission.rerun(self._connection, self.id, spec, python_shell())))
+
+    def share(self, *readers: str) -> list[str]:
+        """Let users, or groups such as "@vision", read its steps. Returns all with whom it is shared."""
+        return _readers(sharing.share(self._connection, self.id, readers))
+
+    def unshare(self, *readers: str) -> list[str]:
+        """Take that back from these, or from everyone."""
+        return _readers(sharing.revoke(self._connection, self.id, readers))
+
+    def delete(self) -> None:
+        """Delete an ended flow, with its steps' logs and outputs."""
+        self._connection.request("DELETE", following.route_of(self.id))
+
+    def _act(self, action: str) -> Flow:
+        self._info = self._connection.request("POST", f"{following.route_of(self.id)}/{action}")
+        return self
+
+
 def _fetch(connection: Connection, id: int | str, folder: StrPath, paths: Sequence[StrPath], **how: bool) -> list[str]:
     fetched = fetching.fetch(connection, id, os.fspath(folder), [os.fspath(path) for path in paths], **how)
     fetched.check("overwrite=True")
@@ -295,7 +380,7 @@ def plain(data: object) -> Any:
             return format_duration(value.total_seconds()) if value >= timedelta() else str(value)
         if isinstance(value, os.PathLike):
             return os.fspath(value)
-        if isinstance(value, Job):
+        if isinstance(value, Job | Flow):
             return value.id
         if isinstance(value, range):
             return list(value)

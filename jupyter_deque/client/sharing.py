@@ -1,13 +1,13 @@
-"""Letting others read a job or a sweep."""
+"""Letting others read a job, a sweep or a flow."""
 
 from collections.abc import Iterable
 
-from jupyter_deque.client.connection import Connection, segment
-from jupyter_deque.client.following import Json, is_sweep_id
+from jupyter_deque.client.connection import Connection
+from jupyter_deque.client.following import Json, route_of
 
 
 def _route(id: int | str) -> str:
-    return f"sweeps/{str(id)[1:]}/share" if is_sweep_id(str(id)) else f"jobs/{segment(id)}/share"
+    return f"{route_of(id)}/share"
 
 
 def _names(readers: Iterable[str]) -> list[str]:
@@ -34,5 +34,5 @@ def list_shares(connection: Connection) -> list[Json]:
     while any(share["id"] not in found for share in page):
         found |= {share["id"]: share for share in page}
         # A set has its first job's id, so a page may end between the two.
-        page = connection.request("GET", f"shares?before={int(page[-1]['id'].lstrip('s')) + 1}")
+        page = connection.request("GET", f"shares?before={int(page[-1]['id'].lstrip('sf')) + 1}")
     return list(found.values())

@@ -6,7 +6,7 @@ import os
 
 from jupyter_deque.client.connection import Connection, segment
 from jupyter_deque.client.freezing import freeze, is_frozen, likely_start
-from jupyter_deque.model.errors import FilesNeeded
+from jupyter_deque.model.errors import FilesNeeded, Invalid
 from jupyter_deque.model.raw_spec import add_to, is_job_file, is_path, text_at
 from jupyter_deque.submit.gather import gather
 from jupyter_deque.submit.shell import Shell
@@ -30,20 +30,41 @@ def submit(
     attachment: str | None = None,
     in_full: bool = False,
 ) -> Any:
-    """The stored job, or a list for a sweep. The key makes it safe to ask again if the controller dies meanwhile.
+    """The stored job or flow, or a list for a sweep. The key makes it safe to ask again if the controller dies.
 
     With `preview`, nothing is stored, and the answer says when it would start. Unless `in_full`, a sweep's jobs
     after the first have only their ids and names.
     """
+    origin = _first_look(connection, spec, shell, preview=preview) | {"attachment": attachment}
+    return _post(connection, "previews" if preview else f"jobs?brief={int(not in_full)}", spec, origin, shell, key)
+
+
+def is_flow(answer: Any) -> bool:
+    return isinstance(answer, dict) and "steps" in answer
+
+
+def _first_look(connection: Connection, spec: Json, shell: Shell, *, preview: bool) -> Json:
     # With a repository, or a template that may name one, the file need not be here.
     name = text_at(spec, "file") or ""
     may_be_fetched = text_at(spec, "source", "git") or (
         spec.get("templates") and not os.path.exists(shell.resolve(name))
     )
-    origin = gather({} if may_be_fetched and not is_job_file(name) else spec, shell) | {"attachment": attachment}
+    origin = gather({} if may_be_fetched and not is_job_file(name) else spec, shell)
     if is_frozen(spec) and not preview:
         origin |= freeze(connection, likely_start(spec, shell), spec, shell)
-    return _post(connection, "previews" if preview else f"jobs?brief={int(not in_full)}", spec, origin, shell, key)
+    return origin
+
+
+def _rerun_flow(connection: Connection, flow_id: str, spec: Json, shell: Shell, key: str | None) -> Json:
+    """With its file and its code as they are now."""
+    from jupyter_deque.client.following import get_flow
+
+    for option in (option for option in ("exact", "without") if spec.get(option)):
+        raise Invalid(f"--{option} is for one job. See those of the flow with: deque show {flow_id}")
+    flow = get_flow(connection, flow_id)
+    origin = gather({"file": flow["file"]} if os.path.exists(flow["file"] or "") else {}, shell)
+    spec = {field: value for field, value in spec.items() if field not in ("exact", "without")}
+    return dict(_post(connection, f"flows/{flow['id']}/rerun", spec, origin, shell, key))
 
 
 def rerun(
@@ -56,9 +77,13 @@ def rerun(
     in_full: bool = False,
 ) -> Any:
     """A new job like the old one, changed by `spec`. Unless that had a snapshot, its code is taken as it is now."""
-    from jupyter_deque.client.following import get_jobs, is_sweep_id
+    from jupyter_deque.client.following import get_jobs, is_flow_id, is_sweep_id
     from jupyter_deque.submit.conda import find_conda_environments
 
+    if is_flow_id(str(job_id)):
+        return _rerun_flow(connection, str(job_id), spec, shell, key)
+    if spec.get("run_from"):
+        raise Invalid(f"--from names a step of a flow, and {job_id} is none. A flow's id is like f7.")
     path = f"{'sweeps' if is_sweep_id(str(job_id)) else 'jobs'}/{segment(str(job_id).lower())}"
     old = (job := get_jobs(connection, str(job_id))[0])["spec"]
     if spec.get("exact"):
@@ -118,22 +143,47 @@ def _post(connection: Connection, path: str, spec: Json, origin: Json, shell: Sh
         try:
             return _as_jobs(connection.request("POST", path, spec | {"origin": origin}, key=key))
         except FilesNeeded as need:
-            from jupyter_deque.client.sources import gather_with_source
-
             if isinstance(folder := need.details.get("folder"), str):  # a rerun counts as typed where the job was
                 shell = Shell(folder, shell.python, shell.variables)
-            if isinstance(start := need.details.get("start"), dict):
-                more = freeze(connection, start, need.spec, shell, is_asked_for=True)
-            elif isinstance(paths := need.details.get("inputs"), list):
-                from jupyter_deque.client.inputs import gather_inputs
-
-                datasets = names if isinstance(names := need.details.get("datasets"), list) else []
-                more = gather_inputs(connection, paths, datasets, send=bool(need.details["send"]))
-            elif isinstance(asked := need.details.get("exists"), str):
-                more = {"existing": {asked: os.path.exists(asked)}}
+            before, steps = origin, need.details.get("steps")
+            if isinstance(steps, dict):
+                found = _for_steps(connection, steps, origin.get("steps", {}), spec, shell, preview=path == "previews")
+                origin = origin | {"steps": found}
             else:
-                more = gather_with_source(connection, need.spec, spec, shell)
-            before, origin = origin, add_to(origin, more)
-            if (origin == before and not start) or not rounds_left:  # the same code may have been stored anew
+                origin = add_to(origin, _more(connection, need.details, spec, shell))
+            # The same code may have been stored anew.
+            is_for_code = any("start" in one for one in (steps.values() if isinstance(steps, dict) else [need.details]))
+            if (origin == before and not is_for_code) or not rounds_left:
                 raise
     raise AssertionError("the last round raises")
+
+
+def _more(connection: Connection, need: Json, request: Json, shell: Shell) -> Json:
+    """The part of an origin that the controller has asked for."""
+    from jupyter_deque.client.sources import gather_with_source
+
+    if isinstance(start := need.get("start"), dict):
+        return freeze(connection, start, need["spec"], shell, is_asked_for=True)
+    if isinstance(paths := need.get("inputs"), list):
+        from jupyter_deque.client.inputs import gather_inputs
+
+        return gather_inputs(connection, paths, need.get("datasets", []), send=bool(need["send"]))
+    if isinstance(asked := need.get("exists"), str):
+        return {"existing": {asked: os.path.exists(asked)}}
+    return gather_with_source(connection, need["spec"], request, shell)
+
+
+def _for_steps(
+    connection: Connection, needs: Json, origins: Json, request: Json, shell: Shell, *, preview: bool
+) -> Json:
+    """Each step of a flow has an origin of its own, as if it had been typed in the folder of the flow's file."""
+    origins = dict(origins)
+    for name, need in needs.items():
+        try:
+            if need.get("first"):
+                origins[name] = _first_look(connection, need["spec"], shell, preview=preview) | {"inputs": []}
+            else:
+                origins[name] = add_to(origins[name], _more(connection, need, request, shell))
+        except Invalid as error:
+            raise Invalid(f'Step "{name}": {error.message}') from None
+    return origins

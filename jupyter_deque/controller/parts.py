@@ -15,6 +15,7 @@ from jupyter_deque.controller.api.datasets import DatasetRoutes
 from jupyter_deque.controller.api.environments import EnvironmentRoutes
 from jupyter_deque.controller.api.executors import ExecutorRoutes
 from jupyter_deque.controller.api.files import FileRoutes
+from jupyter_deque.controller.api.flows import FlowRoutes
 from jupyter_deque.controller.api.history import HistoryRoutes
 from jupyter_deque.controller.api.jobs import JobRoutes
 from jupyter_deque.controller.api.listeners import Listeners, Port
@@ -59,8 +60,10 @@ from jupyter_deque.controller.fleet.provisioners.commands import Commands
 from jupyter_deque.controller.fleet.provisioners.slurm import Slurm
 from jupyter_deque.controller.fleet.scaler import Scaler
 from jupyter_deque.controller.housekeeping import Chore, OwnersKernels, keep_house, tidy_backends
+from jupyter_deque.controller.job_sets.flows import Flows
 from jupyter_deque.controller.job_sets.proposals import Proposals
 from jupyter_deque.controller.job_sets.sets import JobSets
+from jupyter_deque.controller.job_sets.step_inputs import StepInputFinder
 from jupyter_deque.controller.job_sets.trials import Trials
 from jupyter_deque.controller.jobs.actions import Actions
 from jupyter_deque.controller.jobs.admission.draft import Known
@@ -200,7 +203,8 @@ def build(
     tunnels = Tunnels(jobs, events, backends, wakeup)
     callbacks = Callbacks(tunnels)
     predecessors = Predecessors(jobs, folders, nodes, backends, directory)
-    stagings = Stagings(settings, jobs, folders, backends, snapshots, predecessors, disk)
+    flows, step_inputs = Flows(jobs, job_sets, deleter, clock), StepInputFinder(jobs, predecessors)
+    stagings = Stagings(settings, jobs, folders, backends, snapshots, predecessors, step_inputs.of, disk)
 
     # reconcile/
     charts, gang_logs = Charts(folders, nodes.by_name, settings.idle_gpus_after), GangLogs(active, folders)
@@ -227,10 +231,11 @@ def build(
     cluster_views = ClusterViews(jobs, nodes, backends, health, planner, scaler)
     status = StatusView(home, settings, events, active, backends, templates, pools, disk, outbox, url, started_at)
     resources = [
-        JobRoutes(jobs, search, events, submissions, actions, deleter, charts, planner, job_views, wakeup),
+        JobRoutes(jobs, search, events, submissions, flows, actions, deleter, charts, planner, job_views, wakeup),
         SuspensionRoutes(jobs, idling, job_views, wakeup, clock),
         SweepRoutes(jobs, job_sets, actions, deleter, job_views, wakeup),
         ExecutorRoutes(jobs, events, submissions, clock),
+        FlowRoutes(jobs, flows, submissions, actions, wakeup),
         FileRoutes(jobs, events, folders, outputs, late_files, snapshots, directory),
         HistoryRoutes(jobs, histories),
         ShareRoutes(jobs, directory),

@@ -7,23 +7,29 @@ from pydantic import BaseModel
 
 from jupyter_deque.formats.determined import Translation
 from jupyter_deque.formats.yaml_file import fold, read_yaml
-from jupyter_deque.model.base import FieldPath, nested_model
+from jupyter_deque.model.base import FieldPath, Json, nested_model
 from jupyter_deque.model.errors import Invalid
 from jupyter_deque.model.spec import Spec
 
 S = TypeVar("S", bound=Spec)
+TYPED_FIELDS = ("parameters", "sweep", "hyperparameters")
 
 
 def read_spec_file(kind: type[S], text: str, name: str) -> tuple[S, list[str]]:
     """The spec, and a warning for each key that can't be honoured."""
-    file = read_yaml(text, name, is_typed=lambda path: path[0] in ("parameters", "sweep", "hyperparameters"))
-    data = _tidy(file.data, kind, (), file.locate)
+    file = read_yaml(text, name, is_typed=lambda path: path[0] in TYPED_FIELDS)
+    return spec_in(kind, file.data, file.locate)
+
+
+def spec_in(kind: type[S], written: Json, line_of: Callable[[FieldPath], str]) -> tuple[S, list[str]]:
+    """The same, for one map of a file."""
+    data = _tidy(written, kind, (), line_of)
     if "template" in data and "templates" not in data:
         data["templates"] = data.pop("template")
-    translation = Translation(data, file.locate)
+    translation = Translation(data, line_of)
 
     def locate(path: FieldPath) -> str:
-        return file.locate(translation.moved.get(path[:2]) or translation.moved.get(path[:1]) or path)
+        return line_of(translation.moved.get(path[:2]) or translation.moved.get(path[:1]) or path)
 
     data = {key: value for key, value in data.items() if value != {} or key not in kind.model_fields}
     return kind.parse(data, locate), translation.warnings

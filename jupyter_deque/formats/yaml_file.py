@@ -157,6 +157,7 @@ class _Reader:
 
 def _is_one_value(path: FieldPath) -> bool:
     """A whole parameter, or one of a sweep's list."""
+    path = path[2:] if path[0] == "steps" else path  # in a flow's file
     if path[0] not in ("parameters", "sweep"):
         return False
     return len(path) == (3 if path[0] == "sweep" else 2) and isinstance(path[-1], int) == (path[0] == "sweep")

@@ -121,6 +121,11 @@ class RerunHandler(SubmittingHandler):
         return rerun(connection, job_id, changes, shell, self.key, in_full=self.in_full)
 
 
+class FlowRerunHandler(RerunHandler):
+    def _rerun(self, job_id: str, changes: dict[str, Any]) -> Any:
+        return rerun(Connection(), f"f{job_id}", changes, Shell(str(self.root), sys.executable), self.key)
+
+
 class SaveJobHandler(SubmittingHandler):
     @authenticated
     @authorized

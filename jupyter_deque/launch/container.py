@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from jupyter_deque.launch.command import Tools
 from jupyter_deque.launch.context import LaunchContext
-from jupyter_deque.launch.recording import data_folders, input_copies
+from jupyter_deque.launch.recording import data_folders, input_copies, step_inputs
 from jupyter_deque.launch.slurm_commands import command_binds
 from jupyter_deque.model.environment import USER
 from jupyter_deque.model.job import MountRule, Task
@@ -92,6 +92,8 @@ def _binds(context: LaunchContext) -> Iterator[Bind]:
         yield from (implied(context, path).but(read_only=True) for path in paths_among(job.spec.inputs))
     yield from (implied(context, path).but(read_only=True) for path in job.choice.data_in_place)
     yield from (same_path(folder, read_only=True) for folder in data_folders(context).values())
+    if steps := step_inputs(context):
+        yield same_path(steps, read_only=True)
     yield same_path(layout.sockets)
     yield Bind(source=layout.cloudpickle, target=_CLOUDPICKLE, read_only=True)
     if context.attachment:  # its folder, since its owner could swap the file itself for a link

@@ -10,7 +10,7 @@ from jupyter_deque.launch.frozen_code import program
 from jupyter_deque.launch.named_python import question_for
 from jupyter_deque.model.dataset_names import gate_of
 from jupyter_deque.model.provenance import Input, Software, input_name, paths_among
-from jupyter_deque.payload.fingerprints import INPUT_COPIES
+from jupyter_deque.payload.fingerprints import INPUT_COPIES, STEP_INPUTS
 from jupyter_deque.protocol.tasks import Launch
 
 _HIDES_OUR_SITE = re.compile(r"PYTHONPATH=(?!\S{0,500}\$\{?PYTHONPATH)|python[\d.]* +-\w*[IE]")
@@ -23,6 +23,11 @@ _NOTE = (
 def input_copies(context: LaunchContext) -> str | None:
     """Their folder, on a node that doesn't see the originals."""
     return f"{context.layout.scratch}/{INPUT_COPIES}" if context.binding.lacks_inputs else None
+
+
+def step_inputs(context: LaunchContext) -> str | None:
+    """The folder with the outputs of a flow's earlier steps."""
+    return f"{context.layout.scratch}/{STEP_INPUTS}" if context.job.step_inputs else None
 
 
 def data_folders(context: LaunchContext) -> dict[str, str]:
@@ -43,6 +48,7 @@ def _read_only(context: LaunchContext) -> list[str]:
     own = [f"{path}/" for path in (context.work_dir, context.output)]
     paths = [path for path in context.job.choice.data_in_place if not any(one.startswith(f"{path}/") for one in own)]
     paths += [f"{folder}/data" for folder in data_folders(context).values()]
+    paths += [f"{step_inputs(context)}/{name}" for name in context.job.step_inputs]
     return (
         [*program(context.layout, "read_only"), str(len(paths)), *paths] if paths and not context.is_contained else []
     )
@@ -67,7 +73,7 @@ def with_record(launch: Launch, context: LaunchContext) -> Launch:
 
 def record_variables(context: LaunchContext) -> dict[str, str]:
     variables = {"DEQUE_SOFTWARE_EXPECTED": f"{context.layout.input}/software.json"} if _expected(context) else {}
-    if context.job.spec.inputs:
+    if context.job.spec.inputs or context.job.step_inputs:
         variables["DEQUE_INPUTS"] = f"{context.layout.sockets}/inputs"
     return variables
 
@@ -83,6 +89,7 @@ def _links(context: LaunchContext) -> dict[str, str]:
     links = {name: f"{copies}/{name}" if copies else path for name, path in paths.items()}
     for pin in (pin for pin in context.job.choice.datasets if pin.in_place):
         links[f"{pin.name}/{os.path.basename(pin.source)}" if pin.is_file else pin.name] = pin.source
+    links |= {name: f"{step_inputs(context)}/{name}" for name in context.job.step_inputs}
     return links | {name: f"{folder}/data" for name, folder in data_folders(context).items()}
 
 

@@ -41,9 +41,9 @@ def _recipient(text: str) -> str:
 
 
 def _job_or_sweep(given: object) -> object:
-    if not re.fullmatch(r"s?[0-9]{1,18}", text := str(given).strip().lower()):
-        raise ValueError(f'"{text[:40]}" is not the id of a job, such as 7, or of a sweep, such as s7.')
-    return text if text.startswith("s") else int(text)
+    if not re.fullmatch(r"[sf]?[0-9]{1,18}", text := str(given).strip().lower()):
+        raise ValueError(f'"{text[:40]}" is not the id of a job, such as 7, of a sweep, such as s7, or of a flow.')
+    return int(text) if text.isdecimal() else text
 
 
 def _signal_name(text: str) -> str:

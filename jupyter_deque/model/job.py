@@ -36,6 +36,10 @@ def set_ref(set_id: int) -> str:
     return f"s{set_id}"
 
 
+def flow_ref(flow_id: int) -> str:
+    return f"f{flow_id}"
+
+
 def set_id_of(ref: str) -> int:
     return int(ref[1:])
 
@@ -122,6 +126,10 @@ class JobFacts(Model):
     """Its run on the team's MLflow server."""
     sweep: int | None = None
     """The id of its sweep, which is that of the sweep's first job."""
+    flow: int | None = None
+    """The id of the flow that made it."""
+    step: str | None = None
+    """Its name there."""
     point: Json = {}
     """Its values of the swept parameters."""
     stopped_early: bool = False
@@ -276,6 +284,8 @@ class JobRecord(JobFacts):
     """Where its submitter may mount from. None: anywhere."""
     waits_for_sets: list[int] = []
     """The job sets of `after` and `after_any` that have yet to end. Their jobs are not in `waits_for`."""
+    step_inputs: dict[str, Ref] = {}
+    """The steps whose outputs it finds under `$DEQUE_INPUTS`, by name."""
     bindings: dict[str, Binding] = {}
     """For each node of its attempts."""
     peers: dict[int, Peer] = {}

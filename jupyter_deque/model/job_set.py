@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, Self
 
 from jupyter_deque.model.asha import Asha
 from jupyter_deque.model.base import Count, Json, Model
+from jupyter_deque.model.flow import StepRecord
 from jupyter_deque.model.job import JobRecord
 from jupyter_deque.model.parameters import as_typed
 from jupyter_deque.model.placeholders import fill
@@ -48,8 +49,8 @@ class Demand(Model):
 
 class JobSet(Model):
     id: int
-    """That of its first job."""
-    kind: Literal["sweep", "search", "executor"] = "sweep"
+    """That of its first job. A flow has one of its own, since its first step may be a sweep."""
+    kind: Literal["sweep", "search", "executor", "flow"] = "sweep"
     """A search has a sampler that learns, or stops jobs early."""
     user: str
     name: str
@@ -60,6 +61,9 @@ class JobSet(Model):
     """Why, once it has been."""
     sampler: Literal["random", "tpe"] = "random"
     asha: Asha | None = None
+    steps: list[StepRecord] = []
+    """A flow's, each after those that it needs."""
+    warnings: list[str] = []
     demand: Demand | None = None
     """An executor's."""
 

@@ -94,6 +94,8 @@ class Origin(Model):
     """The credentials that were among them, once no job may start with them."""
     umask: Annotated[int, Field(ge=0, le=0o777)] = 0o022
     job_file: File | None = None
+    steps: dict[str, "Origin"] = {}
+    """If that file is a flow's: the origin of each step, by its name."""
     file: File | None = None
     hydra_scripts: list[str] = []
     """The words of its command that name a script or a module with `@hydra.main`."""
@@ -166,3 +168,12 @@ class Rerun(Submission):
     """Repeat it with its code as submitted, or refuse and say what has drifted."""
     without: list[Label] = []
     """What the new job is not to have: parameters and variables by name, and mounts by `container_path`."""
+
+
+class FlowRerun(Submission):
+    """The fields to change in every step, as `POST flows/{id}/rerun` takes them."""
+
+    resume: bool = False
+    """Reuse the steps that have succeeded."""
+    run_from: list[Label] = []
+    """Reuse neither these steps nor those that come after them. It implies `resume`."""

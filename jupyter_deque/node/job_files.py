@@ -26,8 +26,8 @@ from jupyter_deque.content.tree import (
     send_tree,
     with_parents,
 )
-from jupyter_deque.node.folders import is_for_want_of_space, remove_entry
-from jupyter_deque.payload.fingerprints import INPUT_COPIES
+from jupyter_deque.node.folders import is_for_want_of_space, remove_entry, remove_tree
+from jupyter_deque.payload.fingerprints import INPUT_COPIES, STEP_INPUTS
 
 T = TypeVar("T")
 WORK = "work"
@@ -193,6 +193,7 @@ class JobFiles(NamedTuple):
         problems, written = Problems(), None
         if self.scratch:
             shutil.rmtree(f"{self.scratch}/{INPUT_COPIES}", ignore_errors=True)
+            remove_tree(f"{self.scratch}/{STEP_INPUTS}")
         if self.has_code():
             written = self._move_work(problems)
         elif self.source and os.path.exists(f"{self.scratch}/written"):

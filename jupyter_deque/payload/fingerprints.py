@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 from .reporting import tell_deque
 
 INPUT_COPIES = "inputs"
+STEP_INPUTS = "steps"
 """In a task's scratch folder, on a node that doesn't see the originals."""
 MAX_READ_BYTES = 256 * 2**20
 MAX_READ_FILES = 10_000

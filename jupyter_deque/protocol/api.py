@@ -267,6 +267,38 @@ class Workers(Model):
     """Why, once it has been."""
 
 
+class FlowStep(Model):
+    name: str
+    after: list[str]
+    after_any: list[str]
+    job: int | None
+    sweep: int | None
+    """Set in place of `job`, for a step that is a sweep or a search."""
+    reused: bool
+    """It ran in an earlier flow, which this one resumes."""
+    state: str
+    """A job's state, `held` or `deleted`."""
+    states: dict[str, int]
+    """How many of its jobs are in each."""
+
+
+class Flow(Model):
+    id: int
+    """No job has the same. People write it as f7."""
+    name: str
+    user: str
+    state: str
+    """It has `succeeded` once all its steps have."""
+    states: dict[str, int]
+    """How many of its steps are in each state."""
+    ended: bool
+    steps: list[FlowStep]
+    """Each after those that it needs."""
+    file: str | None = None
+    """For its owner, and not in a list."""
+    warnings: list[str] = []
+
+
 class SubmittedSweep(Model):
     """A sweep's jobs in brief. Their ids follow that of the first."""
 
@@ -295,6 +327,12 @@ class Preview(Model):
     offers: list[Offer]
     """For each of its templates."""
     spec: Spec
+    warnings: list[str]
+
+
+class FlowPreview(Model):
+    steps: dict[str, Preview]
+    """Each as if it came after no other."""
     warnings: list[str]
 
 

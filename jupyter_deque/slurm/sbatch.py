@@ -38,7 +38,7 @@ def _wait(connection: Connection, job: Json) -> int:
     """For an array, the highest code."""
     if not job["sweep"]:
         return exit_code(following.wait_for_end(connection, job["id"], None))
-    following.wait_for_sweep(connection, f"s{job['sweep']}", None)
+    following.wait_for_set(connection, f"s{job['sweep']}", None)
     return max(map(exit_code, following.get_jobs(connection, f"s{job['sweep']}")))
 
 

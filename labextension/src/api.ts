@@ -7,6 +7,8 @@ import type {
   DequeEvent,
   Diff,
   Examined,
+  Flow,
+  FlowPreview,
   Gpu,
   ICatalog,
   IJobQuery,
@@ -55,7 +57,8 @@ export class ApiError extends Error {
 
 export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
 
-const sharePath = (id: string): string => `${id.startsWith('s') ? 'sweeps' : 'jobs'}/${id}/share`;
+const sharePath = (id: string): string =>
+  `${id.startsWith('f') ? 'flows' : id.startsWith('s') ? 'sweeps' : 'jobs'}/${id}/share`;
 
 export interface ILogStream {
   /** Where in the log the first chunk starts. */
@@ -194,12 +197,18 @@ export class Api {
   }
 
   /** Sending the same `key` again gives the same job, so a lost answer can be retried. Of a sweep, the first job. */
-  submit(request: RunRequest, key: string): Promise<Job> {
+  submit(request: RunRequest, key: string): Promise<Job | Flow> {
     return this._submit('jobs', request, key);
   }
 
-  preview(request: RunRequest): Promise<Preview> {
-    return this._post('api/v1/previews', request);
+  /** Of a flow, that of its first step. */
+  async preview(request: RunRequest): Promise<Preview & { steps?: number }> {
+    const answer = await this._post<Preview | FlowPreview>('api/v1/previews', request);
+    if (!('steps' in answer)) {
+      return answer;
+    }
+    const steps = Object.values(answer.steps);
+    return { ...steps[0]!, steps: steps.length };
   }
 
   change(
@@ -221,6 +230,26 @@ export class Api {
 
   cancelSweep(id: number): Promise<Sweep> {
     return this._post(`api/v1/sweeps/${id}/cancel`);
+  }
+
+  flows(ids: number[]): Promise<Flow[]> {
+    return this._read(`flows?ids=${ids.join()}`);
+  }
+
+  flow(id: number): Promise<Flow> {
+    return this._read(`flows/${id}`);
+  }
+
+  changeFlow(id: number, verb: 'cancel' | 'release'): Promise<Flow> {
+    return this._post(`api/v1/flows/${id}/${verb}`);
+  }
+
+  rerunFlow(id: number, changes: object): Promise<Flow> {
+    return this._post(`api/v1/flows/${id}/rerun`, changes);
+  }
+
+  async deleteFlow(id: number): Promise<void> {
+    await this._request(`api/v1/flows/${id}`, { method: 'DELETE' });
   }
 
   async deleteJob(id: number): Promise<void> {

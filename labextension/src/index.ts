@@ -9,6 +9,7 @@ import { ITranslator } from '@jupyterlab/translation';
 
 import { Api } from './api';
 import { addCompareCommand } from './compare/commands';
+import { addFlowCommands } from './flow/commands';
 import { addFrameCommand } from './frames/commands';
 import { followTemplates } from './interactive/kernelSpecs';
 import { addLabCommands } from './interactive/launchLab';
@@ -78,6 +79,7 @@ const plugin: JupyterFrontEndPlugin<IDequeModel> = {
     });
     addJobCommands(app, model, documents, new Tabs(shell, restorer, 'job', CommandIDs.openJob));
     addSweepCommands(app, model, new Tabs(shell, restorer, 'sweep', CommandIDs.openSweep));
+    addFlowCommands(app, model, documents, browsers, new Tabs(shell, restorer, 'flow', CommandIDs.openFlow));
     addCompareCommand(app, model, new Tabs(shell, restorer, 'comparison', CommandIDs.compareJobs));
     addShareCommand(commands, model);
     addRunCommands(app, model, documents, browsers);
@@ -106,6 +108,7 @@ const plugin: JupyterFrontEndPlugin<IDequeModel> = {
     }
     for (const command of [
       CommandIDs.newJob,
+      CommandIDs.newFlow,
       CommandIDs.run,
       CommandIDs.newNotebook,
       CommandIDs.launchLab,

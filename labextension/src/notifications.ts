@@ -2,6 +2,7 @@ import type { JupyterFrontEnd } from '@jupyterlab/application';
 import { Notification } from '@jupyterlab/apputils';
 import { PathExt } from '@jupyterlab/coreutils';
 
+import { iconState, stepsInWords } from './flow/words';
 import { stateWord } from './format';
 import { stateOf, tally } from './sweep/states';
 import { CommandIDs, IDequeModel } from './tokens';
@@ -21,7 +22,7 @@ function endedInSight(job: Job): boolean {
     : job.spec.kind === 'cell' && job.state === 'succeeded' && (tookMs < QUICK_CELL_MS || isSpentWorker);
 }
 
-/** Tells the user when one of their own jobs ends. A sweep is told of once, when its last job has. */
+/** Tells the user when one of their own jobs ends. A sweep or a flow is told of once, when its last job has. */
 export function notifyOfEndedJobs({ commands, restored }: JupyterFrontEnd, model: IDequeModel): void {
   let shownUntil: number[] = [];
   const emit = (message: string, state: State, actions: Notification.IAction[]): void => {
@@ -57,6 +58,18 @@ export function notifyOfEndedJobs({ commands, restored }: JupyterFrontEnd, model
     ]);
   };
 
+  const toldFlows = new Set<number>();
+  const tellOfFlow = async (id: number): Promise<void> => {
+    const flow = await model.api.flow(id);
+    if (flow.ended && !toldFlows.has(id)) {
+      toldFlows.add(id);
+      const title = `${trans.__('Flow f%1', id)} (${flow.name.slice(0, MAX_NAME_CHARS)})`;
+      emit(`${title}: ${stepsInWords(flow)}`, iconState(flow.state), [
+        { label: trans.__('Show flow'), callback: () => void commands.execute(CommandIDs.openFlow, { id }) }
+      ]);
+    }
+  };
+
   const endedSweeps = new Set<number>();
   const notify = (job: Job): void => {
     const { status, jobs } = model.snapshot;
@@ -64,7 +77,11 @@ export function notifyOfEndedJobs({ commands, restored }: JupyterFrontEnd, model
     if (job.user !== status?.user || endedInSight(job)) {
       return;
     }
-    if (!sweep) {
+    if (job.flow) {
+      if (!jobs.some(other => other.flow === job.flow && isActive(other))) {
+        tellOfFlow(job.flow).catch(() => tellOfJob(job));
+      }
+    } else if (!sweep) {
       tellOfJob(job);
     } else if (!endedSweeps.has(sweep) && !jobs.some(other => other.sweep === sweep && isActive(other))) {
       endedSweeps.add(sweep);

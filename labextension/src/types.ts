@@ -10,6 +10,9 @@ export type DequeEvent = Schemas['Event'];
 export type Diff = Schemas['Diff'];
 export type Environment = Schemas['EnvironmentUse'];
 export type Examined = Schemas['Examined'];
+export type Flow = Schemas['Flow'];
+export type FlowPreview = Schemas['FlowPreview'];
+export type FlowStep = Schemas['FlowStep'];
 export type Gpu = Schemas['GpuUse'];
 export type Invitation = Schemas['Invitation'];
 export type Job = Schemas['Job'];
@@ -80,6 +83,10 @@ export const isReadable = (job: Job): boolean => Boolean(job.output);
 /** Whether they may act on it too. */
 export const isManageable = (job: Job, status: Status | null): boolean =>
   isReadable(job) && Boolean(status?.admin || status?.user === job.user);
+
+/** The id of the row that stands for it in a list, such as `7`, `s7` or `f7`. */
+export const rowIdOf = (job: Job): string =>
+  job.flow ? `f${job.flow}` : job.sweep ? `s${job.sweep}` : String(job.id);
 
 export const totalGpus = ({ spec: { resources, distributed } }: Job): number =>
   resources.gpus * distributed.nodes + distributed.master.gpus;

@@ -19,7 +19,14 @@ from jupyter_deque.jupyter.magics.extension import NEED_A_TERMINAL, Magics
 from scripts.reference.commands import JOB_FLAGS
 from scripts.reference.markdown import blocks, code, codes, prose, table
 
-CLASSES = [jupyter_deque.Client, jupyter_deque.Job, jupyter_deque.Sweep, jupyter_deque.Executor, CellJob]
+CLASSES = [
+    jupyter_deque.Client,
+    jupyter_deque.Job,
+    jupyter_deque.Sweep,
+    jupyter_deque.Flow,
+    jupyter_deque.Executor,
+    CellJob,
+]
 HEAD = ["Member", "Gives", "Meaning"]
 
 

@@ -274,6 +274,35 @@ def test_the_next_attempt_and_the_next_job_have_those_files(deque):
     assert sorted(os.listdir(here["cwd"])) == ["data.csv", "lib.py", "todo.txt"]
 
 
+FLOW = """
+templates: [it]
+steps:
+  search:
+    command: echo {n} | tee $DEQUE_OUTPUT/model > mine; echo '{"metrics":{"loss":'{n}'}}' >> $DEQUE_REPORTS
+    sweep: {n: [2, 1]}
+    metric: loss
+    source: {snapshot: true}
+  use:
+    command: cd $DEQUE_INPUTS; cat note.txt search/best/model search/[0-9]*/model search/results.json >&2;
+      stat -Lc %a search/best/model >&2; chmod u+w search/best/model; echo spoilt > search/best/model; true
+    after: [search]
+    inputs: [note.txt]
+"""
+
+
+def test_a_step_gets_a_sweeps_results_and_cannot_spoil_them(deque):
+    flow = deque.json("submit", "flow.yaml", **project(deque, "flow", flow_yaml=FLOW, note_txt="note\n"))
+    search, use = flow["steps"]
+    deque.until(use["job"], "succeeded", timeout=240)
+    note, log = deque.log(use["job"]).split("\n", 1)
+    assert "each wrote their own mine beside the code" in note
+    assert log.startswith("note\n1\n"), log
+    *models, rest = log.split("\n", 4)[2:]
+    results, end = json.JSONDecoder().raw_decode(rest)
+    assert (sorted(models), results["best"]["parameters"], rest[end:][:3]) == (["1", "2"], {"n": 1}, "444")
+    assert fetched(deque, search["sweep"] + 1) == {"model": "1\n", "work/mine": "1\n"}
+
+
 def test_a_resumed_job_never_writes_into_the_old_output(deque):
     line = "cd $DEQUE_OUTPUT; [ -e last ] || { mkdir e1; ln -s $DEQUE_OUTPUT/e1 last; }; echo $DEQUE_JOB_ID >> last/ids"
     deque.until(old := deque.submit("-t", "it", "--", line), "succeeded", timeout=120)

@@ -98,6 +98,16 @@ RIGHTS = {
     "POST sweeps/{id}/release": OWNER,
     "POST sweeps/{id}/move": (OWNER, {"queue": "spare"}),
     "DELETE sweeps/{id}": OWNER,
+    "GET flows": USERS,
+    "GET flows/{id}": USERS,
+    "POST flows/{id}/cancel": OWNER,
+    "POST flows/{id}/rerun": ONLY_OWNER,
+    "POST flows/{id}/hold": OWNER,
+    "POST flows/{id}/release": OWNER,
+    "POST flows/{id}/move": (OWNER, {"queue": "spare"}),
+    "DELETE flows/{id}": OWNER,
+    "GET flows/{id}/share": OWNER,
+    "POST flows/{id}/share": (OWNER, {"add": ["dan"]}),
     "GET usage": USERS,
     "GET history": USERS,
     "GET status": USERS,
@@ -165,6 +175,13 @@ def test_every_route_admits_exactly_those_whom_it_should():
                 return {"id": job["id"], "other": job["id"]}
             if kind in ("snapshots", "payloads", "dataset-trees", "dataset-files"):
                 return {"name": "0" * 64}
+            if kind == "flows":
+                step = {"folder": "/", "python": "python3", "conda_environments": {}, "has_folder": False}
+                file = {"path": "/flow.yaml", "text": "steps: {a: {command: 'true', hold: true}}"}
+                origin = step | {"job_file": file, "steps": {"a": step}}
+                flow = ada.request("POST", "jobs", {"file": "flow.yaml", "origin": origin})
+                ada.request("POST", f"flows/{flow['id']}/share", {"add": ["cyd"]})
+                return {"id": flow["id"]}
             if kind == "templates":
                 ada.request("PUT", "templates/it", {"spec": {}})
                 return {"name": "ada%2Fit"}

@@ -1,6 +1,7 @@
 """What the form shows is what runs, for a new job and for a rerun."""
 
 import hashlib
+import re
 import subprocess
 import tarfile
 from importlib.metadata import version
@@ -150,3 +151,33 @@ def test_a_jobs_tab_shows_its_record_and_reruns_it_exactly(lab, window):
     tab.get_by_role("button", name="Rerun exactly").click()
     expect(window.dialog).to_contain_text("the input data.txt has changed")
     window.press("Close")
+
+
+def test_a_flow_is_built_followed_and_resumed(lab, window):
+    lab.write("prepare.sh", 'echo made > "$DEQUE_OUTPUT/data"')
+    lab.write("use.sh", "exit 3")
+    window.page.get_by_role("main").get_by_text("New flow", exact=True).click()
+    window.fill({"File": "prepare.sh"})
+    window.press("Add a step")
+    window.press("Save and run")
+    second = window.dialog.get_by_role("group", name="Step 2")
+    expect(second.get_by_label("File")).to_have_accessible_description(re.compile("Pick a"))
+    second.get_by_label("File").fill("use.sh")
+    second.get_by_label("Compute").select_option("gpu-1")
+    window.audit(window.dialog)
+    window.accept("Save and run")
+    job = lab.newest_job()
+    assert (job["step"], job["template"], job["spec"]["after"]) == ("use", "gpu-1", [job["id"] - 1])
+    tab = window.region(f"Flow f{job['flow']}")
+    expect(tab.get_by_role("button", name="Step use, Failed")).to_be_visible()
+    window.audit(tab)
+    window.show_panel()
+    expect(window.panel.get_by_role("button", name=f"Flow f{job['flow']}, flow, Failed")).to_have_count(1)
+    expect(window.row(job["id"])).to_have_count(0)
+
+    lab.write("use.sh", 'cat "$DEQUE_INPUTS/prepare/data"')
+    tab.get_by_role("button", name="Resume").click()
+    tab = window.region(f"Flow f{job['id'] + 1}")
+    expect(tab.get_by_role("button", name="Step prepare, Reused")).to_be_visible()
+    tab.get_by_role("button", name="Step use, Succeeded").click()
+    expect(window.tab(job["id"] + 2).get_by_text("made", exact=True)).to_be_visible()

@@ -29,11 +29,14 @@ class Reader(ExitStack):
         deque.write("bin/nvidia-smi", "#!/bin/sh\necho GPU $CUDA_VISIBLE_DEVICES\n").chmod(0o755)
         deque.env["PATH"] = f"{deque.work}/bin:{deque.env['PATH']}"
 
+    def gets_id_7_next(self):
+        self.deque.api("POST", "jobs", {"command": "true {n}", "hold": True, "sweep": {"n": "1..6"}})
+        self._seen |= set(range(1, 8))
+
     def has_job_7(self, *words):
         """The job that the pages speak of. It is left as it is."""
-        self.deque.api("POST", "jobs", {"command": "true {n}", "hold": True, "sweep": {"n": "1..6"}})
+        self.gets_id_7_next()
         assert self.deque.submit(*words) == 7
-        self._seen |= set(range(1, 8))
 
     def follow(self, example):
         if example.file:

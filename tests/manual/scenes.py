@@ -54,6 +54,11 @@ def _sweeps(reader):
     reader.deque.until(7, "succeeded")
 
 
+def _flows(reader):
+    plain(reader)
+    reader.gets_id_7_next()
+
+
 def _hydra(reader):
     pytest.importorskip("hydra")
     app = "import hydra\n@hydra.main(version_base=None, config_path='.', config_name='app')\ndef main(_): ...\nmain()"
@@ -133,6 +138,7 @@ SCENES = {
     "docs/environments.md": _environments,
     "docs/files.md": _files,
     "docs/cells.md": _cells,
+    "docs/flows.md": _flows,
     "docs/hydra.md": _hydra,
     "docs/interactive.md": _interactive,
     "docs/jobs.md": _jobs,

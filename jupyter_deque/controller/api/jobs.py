@@ -11,7 +11,9 @@ from pydantic_core import to_json
 from jupyter_deque.controller.api.routing import Call, Encoded, encoded, route
 from jupyter_deque.controller.api.views.jobs import JobViews
 from jupyter_deque.controller.auth.reading import may_read
+from jupyter_deque.controller.job_sets.flows import Flows
 from jupyter_deque.controller.jobs.actions import Actions, require_waiting
+from jupyter_deque.controller.jobs.admission.records import Admitted
 from jupyter_deque.controller.jobs.deletion import Deleter
 from jupyter_deque.controller.jobs.provenance import provenance_of
 from jupyter_deque.controller.jobs.submissions import Submissions
@@ -26,14 +28,14 @@ from jupyter_deque.model.base import Duration, Label, Model, comma_list
 from jupyter_deque.model.errors import Conflict, Invalid
 from jupyter_deque.model.job import ACTIVE_STATES, END_STATES, Job, State
 from jupyter_deque.model.origin import Rerun, Submission
-from jupyter_deque.protocol.api import Extension, JobCharts, Move, Preview, SubmittedSweep
+from jupyter_deque.protocol.api import Extension, Flow, FlowPreview, JobCharts, Move, Preview, SubmittedSweep
 from jupyter_deque.scheduler.forecast import MAX_PLACE
 
 LATEST_ENDED = 20
 ESTIMATED_AT_SUBMISSION = 10  # a place; further back, an estimate would slow a script that submits many
 
 
-Submitted = Job | Encoded[list[Job]] | SubmittedSweep
+Submitted = Job | Encoded[list[Job]] | SubmittedSweep | Flow
 
 
 class JobFilter(Model):
@@ -70,6 +72,7 @@ class JobRoutes:
     search: JobSearch
     events: Events
     submissions: Submissions
+    flows: Flows
     actions: Actions
     deleter: Deleter
     charts: Charts
@@ -100,7 +103,7 @@ class JobRoutes:
 
     @route("POST", "jobs", status=201)
     async def submit_job(self, call: Call, query: Brevity, body: Submission) -> Submitted:
-        """Submit a job, or a sweep's array of them. All are on disk before the answer comes, or none is."""
+        """Submit a job, a sweep's array of them, or a flow. All are on disk before the answer comes, or none is."""
         ids = await self.submissions.submit(call.caller, body, call.idempotency_key)
         return await self._submitted(call, query, ids)
 
@@ -124,6 +127,8 @@ class JobRoutes:
 
     async def _submitted(self, call: Call, query: Brevity, ids: list[int]) -> Submitted:
         await self.wakeup.next_tick()
+        if flow := self.jobs.find_flow(ids[0]):
+            return self.flows.in_full(flow)
         show = partial(self.views.for_caller(call.caller).job, max_place=ESTIMATED_AT_SUBMISSION)
         first = show(self.jobs.get(ids[0]))
         if not first.sweep:
@@ -133,10 +138,17 @@ class JobRoutes:
         return encoded([to_json(show(self.jobs.get(job_id))) async for job_id in paced(ids)])
 
     @route("POST", "previews")
-    async def preview_job(self, call: Call, body: Submission) -> Preview:
+    async def preview_job(self, call: Call, body: Submission) -> Preview | FlowPreview:
         """Say when such a job would start, and what is free. It needs no command, and stores nothing."""
         admitted = await self.submissions.preview(call.caller, body)
-        return self.views.waits.preview(admitted.first_job(), admitted.size)
+        if isinstance(admitted, Admitted):
+            return self.views.waits.preview(admitted.first_job(), admitted.size)
+        steps = {
+            record.name: self.views.waits.preview(new.first_job(), new.size)
+            async for record, _, new in paced(admitted.steps)
+            if new
+        }
+        return FlowPreview(steps=steps, warnings=admitted.warnings)
 
     @route("GET", "jobs/{id}")
     async def show_job(self, call: Call, query: Patience) -> Job:

@@ -14,6 +14,7 @@ from jupyter_deque.controller.api.datasets import DatasetRoutes
 from jupyter_deque.controller.api.environments import EnvironmentRoutes
 from jupyter_deque.controller.api.executors import ExecutorRoutes
 from jupyter_deque.controller.api.files import FileRoutes
+from jupyter_deque.controller.api.flows import FlowRoutes
 from jupyter_deque.controller.api.history import HistoryRoutes
 from jupyter_deque.controller.api.jobs import JobRoutes
 from jupyter_deque.controller.api.nodes import NodeRoutes
@@ -49,7 +50,7 @@ RESOURCES = (
     *(JobRoutes, FileRoutes, StorageRoutes, TemplateRoutes, EnvironmentRoutes, QueueRoutes, SweepRoutes, UsageRoutes),
     DatasetRoutes,
     *(SuspensionRoutes, TunnelRoutes, ClusterRoutes, NodeRoutes, PoolRoutes, AdminRoutes, AgentRoutes),
-    ExecutorRoutes,
+    *(ExecutorRoutes, FlowRoutes),
     *(HistoryRoutes, ProvenanceRoutes, SecretRoutes, ShareRoutes, DescriptionRoutes),
 )
 ROUTES = [route for resource in RESOURCES for route in routes_of(resource)]

@@ -43,6 +43,8 @@ class Call:
                 raise NotFound(
                     f"{text} is a sweep, and this is for one job. See its jobs with: deque sweep show {text}"
                 )
+            if re.fullmatch(r"f[0-9]{1,18}", text):
+                raise NotFound(f"{text} is a flow, and this is for one job. See its steps with: deque show {text}")
             raise NotFound(f'"{text[:40]}" is not a job id, which is a number. See them with: deque list --all')
         return jobs.get(int(text))
 
@@ -67,6 +69,16 @@ class Call:
         job_set = self.job_set(jobs)
         self.caller.require_owner(job_set.user, f"Sweep s{job_set.id}")
         return job_set
+
+    def flow(self, jobs: JobRepository) -> JobSet:
+        if not (match := re.fullmatch(r"f?([0-9]{1,18})", self.path["id"])):
+            raise NotFound(f'"{self.path["id"][:40]}" is not the id of a flow. See them with: deque list --all')
+        return jobs.get_flow(int(match[1]))
+
+    def own_flow(self, jobs: JobRepository) -> JobSet:
+        flow = self.flow(jobs)
+        self.caller.require_owner(flow.user, f"Flow f{flow.id}")
+        return flow
 
     def name(self) -> str:
         """The name in the path, for something that is about to be made."""
@@ -135,7 +147,7 @@ class Route:
         """To a job's own token. It may not share a job, which would outlast the token."""
         if self.path.endswith("/share"):
             return False
-        is_of_jobs = self.path.partition("/")[0] in ("jobs", "sweeps", "previews", "snapshots", "payloads")
+        is_of_jobs = self.path.partition("/")[0] in ("jobs", "sweeps", "flows", "previews", "snapshots", "payloads")
         return is_of_jobs or (self.method == "GET" and self.path in ("status", "nodes", "queues"))
 
     @property

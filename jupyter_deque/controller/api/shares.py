@@ -59,21 +59,44 @@ class ShareRoutes:
         """The same as for a job, for all of a sweep's, and those that it has yet to make."""
         return await self._change(Subject(call.own_set(self.jobs).id, is_set=True), body)
 
+    @route("GET", "flows/{id}/share")
+    def show_flow_share(self, call: Call) -> Share:
+        """Show who else can read all of a flow's steps."""
+        return self._get(Subject(call.own_flow(self.jobs).id, is_set=True))
+
+    @route("POST", "flows/{id}/share")
+    async def share_flow(self, call: Call, body: ShareChange) -> Share:
+        """The same as for a job, for all of a flow's steps, with those that it reused."""
+        return await self._change(Subject(call.own_flow(self.jobs).id, is_set=True), body)
+
     def _find(self, subject: Subject) -> Share | None:
         readers = self.jobs.shares.readers
         if subject.is_set:
+            if flow := self.jobs.find_flow(subject.id):
+                return Share(id=f"f{flow.id}", name=flow.name, user=flow.user, readers=readers(subject))
             if not (found := self.jobs.find_set(subject.id)):
                 return None
-            return Share(id=f"s{found.id}", name=found.name, user=found.user, readers=readers(subject))
+            ref = f"s{found.id}"
+            of_flows = self.jobs.shares.readers_of_flows(ref)
+            return Share(id=ref, name=found.name, user=found.user, readers=readers(subject), set_readers=of_flows)
         if not (job := self.jobs.find(subject.id)):
             return None
-        of_set = readers(Subject(job.sweep, is_set=True)) if job.sweep else []
+        of_set = sorted({*self.jobs.shares.readers_of_sets(job)})
         return Share(id=str(job.id), name=job.name, user=job.user, readers=readers(subject), set_readers=of_set)
 
     def _get(self, subject: Subject) -> Share:
         if not (share := self._find(subject)):
             raise NotFound("It has been deleted.")
         return share
+
+    def _still_shared(self, subject: Subject, names: list[str]) -> str:
+        job = None if subject.is_set else self.jobs.find(subject.id)
+        sweep = job.sweep if job else subject.id
+        wholes = {f"s{sweep}": sweep} if job and sweep else {}
+        wholes |= {f"f{one}": one for one in self.jobs.set_table.flows_with(f"s{sweep}" if sweep else subject.id)}
+        ref = next(ref for ref, one in wholes.items() if {*names} & {*self.jobs.shares.readers(Subject(one, True))})
+        noun = "sweep" if ref.startswith("s") else "flow"
+        return f"Its {noun} is still shared with {listing(names)}. To end that: deque share {ref} --revoke"
 
     async def _change(self, subject: Subject, change: ShareChange) -> Share:
         users = [name for name in change.add if not name.startswith("@")]
@@ -87,10 +110,8 @@ class ShareRoutes:
         readers = ({*share.readers} - removed) | ({*change.add} - {share.user})
         self.jobs.shares.put(subject, share.user, readers)
         job = self.jobs.find(subject.id)
-        if job and (still := sorted(removed.intersection(share.set_readers))):
-            warnings.append(
-                f"Its sweep is still shared with {listing(still)}. To end that: deque share s{job.sweep} --revoke"
-            )
+        if still := sorted(removed.intersection(share.set_readers)):
+            warnings.append(self._still_shared(subject, still))
         if job and change.add and (folder := job.choice.output_pattern):
             warnings.append(f"Its output is {folder}, so they can read all that is there, whoever wrote it.")
         return self._get(subject).but(warnings=warnings)

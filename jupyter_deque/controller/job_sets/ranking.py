@@ -27,12 +27,18 @@ def ranked(summary: SweepSummary, jobs: Sequence[Job], by: str | None, goal: Goa
     by = by or own.metric or min((name for name in names if _is_result(name, jobs)), key=_preference, default=None)
     goal = goal or (own.metric_goal if by == own.metric else usual_goal(by or ""))
     by_best = by is not None and (by, goal) == (own.metric, own.metric_goal)
+    sweep = Sweep(**dict(summary), metric=by, goal=goal, by_best=by_best, jobs=[])
 
     def rank(job: Job) -> tuple[int, float]:
-        value = (job.score.best if job.score else None) if by_best else job.metrics.get(by or "")
+        value = value_of(job, sweep)
         return _tier(job, has_value=value is not None), (value or 0) * (1 if goal == "min" else -1)
 
-    return Sweep(**dict(summary), metric=by, goal=goal, by_best=by_best, jobs=sorted(jobs, key=rank))
+    return sweep.but(jobs=sorted(jobs, key=rank))
+
+
+def value_of(job: Job, sweep: Sweep) -> float | None:
+    """What it is ranked by."""
+    return (job.score.best if job.score else None) if sweep.by_best else job.metrics.get(sweep.metric or "")
 
 
 def _tier(job: Job, *, has_value: bool) -> int:

@@ -43,11 +43,16 @@ class Deleter:
         if resumers := active.resumers.get(job_id):
             return f"{_one_of(resumers)} has yet to copy the output of job {job_id}. Delete it once that has started."
         for ref in refs:
-            if (successors := active.successors.get((ref, user))) and self.folders.of(job_id).has_written():
+            if (successors := active.successors.get((ref, user))) and self._passes_files_on(job_id):
                 return f"{_one_of(successors)} needs the files that job {job_id} wrote. Delete it once that has ended."
         if job_id in active.dependents or (set_id not in active.sets and refs[-1] in active.dependents):
             return f"The jobs that waited for job {job_id} are still being told of its end. Try again in a moment."
         return None
+
+    def _passes_files_on(self, job_id: int) -> bool:
+        """A flow's step passes on its output, and any job what it wrote beside its code."""
+        job = self.jobs.find(job_id)
+        return bool(job and job.step) or self.folders.of(job_id).has_written()
 
     async def delete(self, jobs: Sequence[JobRecord]) -> None:
         for job in jobs:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from jupyter_deque.backends.data_delivery import DataDelivery
 from jupyter_deque.backends.registry import Backends
-from jupyter_deque.backends.staging import CellSaves, InPlace, Staging, Start
+from jupyter_deque.backends.staging import CellSaves, InPlace, Staging, Start, StepInputs
 from jupyter_deque.controller.auth.identity import files_owner
 from jupyter_deque.controller.catalog.snapshots import Snapshots
 from jupyter_deque.controller.jobs.disk import DiskWatch
@@ -35,6 +36,7 @@ class Stagings:
     backends: Backends
     snapshots: Snapshots
     predecessors: Predecessors
+    step_inputs: Callable[[JobRecord, Task, Binding], Awaitable[StepInputs]]
     disk: DiskWatch
 
     def for_code(
@@ -82,7 +84,7 @@ class Stagings:
     def _start(self, job: JobRecord, task: Task, context: LaunchContext) -> Start | None:
         earlier = job if job.has_run else job.resumes and self.jobs.find(job.resumes.job)
         earlier = earlier if earlier and earlier.has_run else None
-        if not earlier and not job.needs:
+        if not earlier and not job.needs and not job.step_inputs:
             return None
         origin, binding = self.jobs.origins.get(job.origin_key), context.binding
         in_copy, root, packed = runs_in_copy(origin, binding), root_of(origin, job), origin.packed
@@ -96,6 +98,7 @@ class Stagings:
             earlier_in_place=self._in_place(earlier) if earlier and not was_in_copy else None,
             has_new_code=bool(packed and (not earlier_origin.packed or earlier_origin.packed.key != packed.key)),
             predecessors=partial(self.predecessors.of, job, earlier, in_copy) if has_folder else None,
+            step_inputs=partial(self.step_inputs, job, task, binding) if job.step_inputs else None,
             root=root,
             in_place=not in_copy,
             sees_root=binding.shares_files,

@@ -1,20 +1,17 @@
 """The one way in for every job: merge, admit, store. The loop wakes on the event that storing gives."""
 
-import asyncio
 import hashlib
 import json
 import os
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TypeVar
 
 from jupyter_deque.controller.auth.directory import Directory
 from jupyter_deque.controller.auth.identity import Caller
-from jupyter_deque.controller.jobs.admission import exact, reruns
+from jupyter_deque.controller.jobs.admission import exact, flows, reruns
 from jupyter_deque.controller.jobs.admission.admit import admit
-from jupyter_deque.controller.jobs.admission.draft import Aside, Draft, Known, NotReady
+from jupyter_deque.controller.jobs.admission.draft import Aside, Draft, Known, until_ready
 from jupyter_deque.controller.jobs.admission.layers import expand_job_file, merge_layers, merge_over, stripped
 from jupyter_deque.controller.jobs.admission.records import Admitted, admitted
 from jupyter_deque.controller.jobs.dependencies import Dependencies
@@ -23,15 +20,15 @@ from jupyter_deque.controller.jobs.provenance import provenance_of
 from jupyter_deque.controller.jobs.user_paths import UserPaths
 from jupyter_deque.controller.store.origins import Receipt, Receipts, encode
 from jupyter_deque.model.base import Json
-from jupyter_deque.model.errors import Conflict, FilesNeeded, Forbidden, TooLarge
+from jupyter_deque.model.errors import Conflict, FilesNeeded, Forbidden, TooLarge, refuse
 from jupyter_deque.model.job import JobRecord, Resumption
-from jupyter_deque.model.origin import Origin, Rerun, Submission
+from jupyter_deque.model.job_set import JobSet
+from jupyter_deque.model.origin import FlowRerun, Origin, Rerun, Submission
 from jupyter_deque.model.raw_spec import add_to, text_at
 from jupyter_deque.model.spec import merge
 from jupyter_deque.model.sweep import check_not_fixed
 from jupyter_deque.model.text import count
 
-T = TypeVar("T")
 MAX_ACTIVE_JOBS = 200_000
 Gather = Callable[[str, Json], Json]
 """Reads the origin of a job with this spec, as if it was typed in this folder."""
@@ -51,36 +48,100 @@ class Submissions:
     async def submit(
         self, caller: Caller, submission: Submission, key: str | None, again: JobRecord | None = None
     ) -> list[int]:
-        """The new jobs' ids. With `again`, the submission changes that job. A repeated `key` gives the first answer."""
+        """The new jobs' ids. With `again`, the submission changes that job. A repeated `key` gives the first answer.
+
+        For a flow's file, it is the flow's id alone. With an origin for each step, that needs no client either.
+        """
         if again and again.user != caller.name:  # it would run their code and variables with the caller's rights
             raise Forbidden(f"Job {again.id} is {again.user}'s, and only they can run it again.")
         if again and again.spec.kind == "worker":
             raise Conflict(f"Job {again.id} ran an executor's calls, which only its caller has. Run that code again.")
         await self.directory.learn_files_owner(caller.name)
         await self.disk.look()
+        aside = Aside(self.paths, caller.name)
+        if not again and (
+            flow := await self._flow_admission(partial(Draft, self.known, caller, aside=aside), submission)
+        ):
+            return [await self._submit_flow(caller, flow, key, _digest(submission, None))]
         try:
-            return await _until_ready(
-                partial(self._submit, caller, submission, key, again, Aside(self.paths, caller.name))
-            )
+            return await until_ready(partial(self._submit, caller, submission, key, again, aside))
         except FilesNeeded as need:
             if again:
                 need.details["folder"] = self.known.jobs.origins.get(again.origin_key).folder
             raise
 
-    async def preview(self, caller: Caller, submission: Submission) -> Admitted:
+    async def rerun_flow(self, caller: Caller, old: JobSet, changes: FlowRerun, key: str | None) -> int:
+        if old.user != caller.name:
+            raise Forbidden(f"Flow f{old.id} is {old.user}'s, and only they can run it again.")
+        await self.directory.learn_files_owner(caller.name)
+        await self.disk.look()
+        new_draft = partial(Draft, self.known, caller, aside=Aside(self.paths, caller.name))
+        flow = await self._flow_admission(new_draft, flows.submission_again(self.known.jobs, old, changes), old)
+        if not flow:
+            raise refuse("file", f"The file of flow f{old.id} has no steps any longer. Submit it as a job.")
+        return await self._submit_flow(caller, flow, key, _digest(changes, old.id))
+
+    async def preview(self, caller: Caller, submission: Submission) -> Admitted | flows.NewFlow:
         """What `submit` would store."""
         new_draft = partial(Draft, self.known, caller, aside=Aside(self.paths, caller.name), is_preview=True)
-        return (await _until_ready(partial(self._prepare, new_draft, submission, None)))[1]
+        if flow := await self._flow_admission(new_draft, submission):
+            return await flow.run()
+        return (await until_ready(partial(self._prepare, new_draft, submission, None)))[1]
+
+    def _first_answer(self, user: str, key: str | None, digest: str) -> list[int] | None:
+        receipt = self.receipts.get(user, key) if key else None
+        if receipt and receipt.digest != digest:
+            raise Conflict("This Idempotency-Key was used for another request. Use a new key for a new job.")
+        return receipt.jobs if receipt else None
+
+    async def _flow_admission(
+        self, new_draft: Callable[[Origin], Draft], submission: Submission, old: JobSet | None = None
+    ) -> flows.FlowAdmission | None:
+        """None unless it names a flow's file."""
+        if not submission.origin or not submission.origin.job_file:
+            return None
+        flow = await until_ready(partial(flows.flow_in, new_draft(submission.origin), submission.spec()))
+        return flows.FlowAdmission(new_draft, self._admit, submission, flow, old) if flow else None
+
+    async def _submit_flow(self, caller: Caller, admission: flows.FlowAdmission, key: str | None, digest: str) -> int:
+        """All its steps are stored in one write, or none is."""
+        jobs, user = self.known.jobs, caller.name
+        if ids := self._first_answer(user, key, digest):
+            return ids[0]
+        self.disk.require_space(user)
+        new = await admission.run()
+        if ids := self._first_answer(user, key, digest):  # what follows must hold for the present
+            return ids[0]
+        self.check_limits(user, new.size)
+        new = new.as_of_now(jobs, self.known.queues, caller, partial(self.dependencies.settled, now=self.clock()))
+        flow, steps = new.numbered(jobs.table.next_id(), user)
+        origins = [encode(origin) for origin, _ in steps]
+        made = [
+            one._replace(pattern=one.pattern.but(origin_key=o.key)) for o, (_, one) in zip(origins, steps, strict=True)
+        ]
+
+        def store_the_rest() -> None:
+            jobs.table.reserve_ids(flow.id + new.size)
+            jobs.set_table.put_flow_request(flow.id, new.request)
+            jobs.set_table.put_steps(flow)
+            for origin, one in zip(origins, made, strict=True):
+                jobs.origins.put(origin)
+                if one.points:
+                    jobs.set_table.put_points(one.pattern.id, one.points)
+                    jobs.set_table.put_request(one.pattern.id, one.request())
+            if key:
+                self.receipts.put(user, key, Receipt(digest, [flow.id]))
+
+        sweeps = [one.job_set() for one in made if one.points]
+        jobs.commit([one.first_job() for one in made if not one.points], [flow, *sweeps], store_the_rest)
+        return flow.id
 
     def _submit(
         self, caller: Caller, submission: Submission, key: str | None, again: JobRecord | None, aside: Aside
     ) -> list[int]:
-        jobs, request = self.known.jobs, json.dumps([submission.spec(), again and again.id], sort_keys=True)
-        digest = hashlib.sha256(request.encode()).hexdigest()
-        if key and (receipt := self.receipts.get(caller.name, key)):
-            if receipt.digest != digest:
-                raise Conflict("This Idempotency-Key was used for another request. Use a new key for a new job.")
-            return receipt.jobs
+        jobs, digest = self.known.jobs, _digest(submission, again.id if again else None)
+        if ids := self._first_answer(caller.name, key, digest):
+            return ids
         self.disk.require_space(caller.name)
         draft, new = self._prepare(partial(Draft, self.known, caller, aside=aside), submission, again)
         origin = encode(draft.origin)
@@ -135,6 +196,8 @@ class Submissions:
 
     def _admit(self, draft: Draft, submission: Submission, again: JobRecord | None) -> tuple[Draft, Admitted]:
         check_not_fixed(given := submission.spec())
+        if flows.flow_in(draft, given):
+            raise refuse("file", "This is a flow's file. Submit it anew, with the deque command or the Python client.")
         request = expand_job_file(draft, given)
         is_exact = isinstance(submission, Rerun) and submission.exact
         if again and isinstance(submission, Rerun):
@@ -152,6 +215,8 @@ class Submissions:
         reruns.warn_of_credentials(draft, choices)
         new = admitted(draft, choices, request, now := self.clock())
         job = self.dependencies.settled(new.pattern, now)
+        if again and again.step:
+            job = job.but(step=again.step, step_inputs=reruns.step_inputs(self.known.jobs, again, job.needs))
         if again and is_exact:
             job = exact.as_before(job, again, provenance_of(self.known.jobs.records, again))
         if again and isinstance(submission, Rerun) and submission.resume:
@@ -173,11 +238,5 @@ class Submissions:
             )
 
 
-async def _until_ready(attempt: Callable[[], T]) -> T:
-    began_at = time.monotonic()
-    while True:
-        try:
-            return attempt()
-        except NotReady as waiting:
-            left_s = waiting.patience_s and max(began_at + waiting.patience_s - time.monotonic(), 0)
-            await asyncio.wait(waiting.tasks, timeout=left_s)
+def _digest(submission: Submission, again: int | None) -> str:
+    return hashlib.sha256(json.dumps([submission.spec(), again], sort_keys=True).encode()).hexdigest()

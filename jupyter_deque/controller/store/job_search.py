@@ -32,6 +32,9 @@ class Wanted:
         if not self.search:
             return whose
         by_id = "OR id = :id" if self.job_id else "OR sweep = :set" if self.set_id else ""
+        if re.fullmatch("f[1-9][0-9]{0,17}", self.search):
+            steps = f"SELECT ref FROM flow_steps WHERE flow = {self.search[1:]}"
+            by_id = f"OR coalesce('s' || sweep, '' || id) IN ({steps})"
         return rf"{whose} AND (name LIKE :pattern ESCAPE '\' {by_id})"
 
     def values(self) -> dict[str, object]:

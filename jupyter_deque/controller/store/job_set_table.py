@@ -4,7 +4,8 @@ import json
 from functools import lru_cache
 
 from jupyter_deque.controller.store.database import Database
-from jupyter_deque.model.job import JobRecord
+from jupyter_deque.model.flow import FlowRequest
+from jupyter_deque.model.job import JobRecord, Ref
 from jupyter_deque.model.job_set import JobSet, Points, SetRequest, job_at
 
 _SEPARATOR = "\x1e"
@@ -37,6 +38,31 @@ class JobSetTable:
         row = self._database.execute("SELECT body FROM job_set_requests WHERE id = ?", [set_id]).fetchone()
         return SetRequest.model_validate_json(self._database.key.whole(row[0])) if row else None
 
+    def put_flow_request(self, flow_id: int, request: FlowRequest) -> None:
+        """All of it is encrypted, since the file may give variables."""
+        body = self._database.key.seal(request.model_dump_json())
+        self._database.execute("INSERT INTO job_set_requests VALUES (?, ?)", [flow_id, body])
+
+    def flow_request(self, flow_id: int) -> FlowRequest:
+        row = self._database.execute("SELECT body FROM job_set_requests WHERE id = ?", [flow_id]).fetchone()
+        return FlowRequest.model_validate_json(self._database.key.unseal(row[0]))
+
+    def put_steps(self, flow: JobSet) -> None:
+        rows = [(str(step.ref), flow.id) for step in flow.steps]
+        self._database.execute_many("INSERT INTO flow_steps VALUES (?, ?)", rows)
+
+    def delete_flow(self, flow_id: int) -> None:
+        """The schema's triggers do the rest."""
+        self._database.execute("DELETE FROM flow_steps WHERE flow = ?", [flow_id])
+
+    def flows_with(self, ref: Ref) -> list[int]:
+        """The flow that made this job or sweep, and those that have reused it."""
+        return [row[0] for row in self._database.execute("SELECT flow FROM flow_steps WHERE ref = ?", [str(ref)])]
+
+    def latest_flows(self, limit: int) -> list[int]:
+        select = "SELECT DISTINCT flow FROM flow_steps ORDER BY 1 DESC LIMIT ?"
+        return [row[0] for row in self._database.execute(select, [limit])]
+
     def delete_if_empty(self, set_id: int) -> None:
         is_empty = "state IS NULL AND NOT EXISTS (SELECT 1 FROM jobs WHERE sweep = ?1)"
         if self._database.execute(f"DELETE FROM job_sets WHERE id = ?1 AND {is_empty}", [set_id]).rowcount:
@@ -58,7 +84,7 @@ class JobSetTable:
         return [set_id for (set_id,) in self._database.execute(f"SELECT id FROM job_sets {clauses}", values)]
 
     def latest(self, limit: int) -> list[int]:
-        return self._ids("ORDER BY id DESC LIMIT ?", limit)
+        return self._ids("WHERE NOT EXISTS (SELECT 1 FROM flow_steps WHERE flow = id) ORDER BY id DESC LIMIT ?", limit)
 
     def waiting(self) -> list[int]:
         """Those whose unmade jobs have not ended."""

@@ -94,6 +94,8 @@ class JobRepository:
     def get(self, job_id: int) -> JobRecord:
         if job := self.find(job_id):
             return job
+        if self.find_flow(job_id):
+            raise NotFound(f"There is no job {job_id}. That is the number of a flow: write f{job_id}.")
         raise NotFound(f"There is no job {job_id}. See the jobs with: deque list --all")
 
     def array_indices(self, set_id: int) -> list[int]:
@@ -133,7 +135,9 @@ class JobRepository:
         return {(booking.node, gpu_id): records[job_id] for job_id, booking in pairs for gpu_id in booking.gpu_ids}
 
     def find_set(self, set_id: int) -> JobSet | None:
-        return self.active.sets.get(set_id) or self.set_table.get(set_id)
+        """One whose jobs name it as their `sweep`, which a flow is not."""
+        job_set = self.active.sets.get(set_id) or self.set_table.get(set_id)
+        return job_set if job_set and job_set.kind != "flow" else None
 
     def get_set(self, set_id: int) -> JobSet:
         if job_set := self.find_set(set_id):
@@ -142,6 +146,42 @@ class JobRepository:
 
     def ids_in(self, job_set: JobSet) -> list[int]:
         return sorted([*self.table.ids_in_set(job_set.id), *(job_set.unmade.ids() if job_set.unmade else ())])
+
+    def ids_of(self, ref: Ref) -> list[int]:
+        """Of that job, or that set's. Those that have been deleted are left out."""
+        if isinstance(ref, int):
+            return list(self.states([ref]))
+        return self.ids_in(job_set) if (job_set := self.find_set(set_id_of(ref))) else []
+
+    def first_of(self, ref: Ref) -> JobRecord | None:
+        return self.find(ids[0]) if (ids := self.ids_of(ref)) else None
+
+    def states_of(self, ref: Ref) -> dict[str, int]:
+        """As a set's summary has them."""
+        if isinstance(ref, str):
+            return self.summary(job_set).states if (job_set := self.find_set(set_id_of(ref))) else {}
+        state = self.states([ref]).get(ref)
+        return {"held" if state == "pending" and self.get(ref).held else state: 1} if state else {}
+
+    def is_whole_success(self, ref: Ref) -> bool:
+        """Whether all its jobs have succeeded, and are still here."""
+        job_set = self.find_set(set_id_of(ref)) if isinstance(ref, str) else None
+        return self.states_of(ref) == {"succeeded": job_set.size if job_set else 1}
+
+    def find_flow(self, flow_id: int) -> JobSet | None:
+        job_set = self.set_table.get(flow_id)
+        return job_set if job_set and job_set.kind == "flow" else None
+
+    def get_flow(self, flow_id: int) -> JobSet:
+        if flow := self.find_flow(flow_id):
+            return flow
+        raise NotFound(f"There is no flow f{flow_id}. See the flows with: deque list --all")
+
+    def flow_has_ended(self, flow: JobSet) -> bool:
+        refs = (step.ref for step in flow.steps)
+        return not any(
+            ref in self.active if isinstance(ref, int) else set_id_of(ref) in self.active.sets for ref in refs
+        )
 
     def names_in(self, job_set: JobSet) -> list[str]:
         return self.set_table.names(job_set.id) if job_set.unmade else self.table.names_in_set(job_set.id)
@@ -166,6 +206,10 @@ class JobRepository:
             also()
 
         self.commit([], [job_set], write)
+
+    def delete_flow(self, flow_id: int) -> None:
+        """What is left of it once its own jobs are gone."""
+        self._database.write(lambda: self.set_table.delete_flow(flow_id))
 
     def change(self, refs: Iterable[Ref], how: Callable[[JobRecord], JobRecord], sets: Sequence[JobSet] = ()) -> None:
         """Commits what `how` makes of those jobs that are active. A set's ref stands for its unmade jobs."""

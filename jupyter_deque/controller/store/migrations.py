@@ -97,6 +97,17 @@ _TO_FORMAT_4 = """
     CREATE TRIGGER unshare_job AFTER DELETE ON jobs BEGIN DELETE FROM shares WHERE id = old.id AND NOT is_set; END;
     CREATE TRIGGER unshare_set AFTER DELETE ON job_sets BEGIN DELETE FROM shares WHERE id = old.id AND is_set; END;
 
+    -- Which flows have each job or sweep as a step. A flow goes with the last of its steps.
+    CREATE TABLE flow_steps (ref TEXT, flow INTEGER, PRIMARY KEY (ref, flow)) WITHOUT ROWID;
+    CREATE INDEX flow_steps_by_flow ON flow_steps (flow);
+    CREATE TRIGGER end_job_step AFTER DELETE ON jobs BEGIN DELETE FROM flow_steps WHERE ref = '' || old.id; END;
+    CREATE TRIGGER end_set_step AFTER DELETE ON job_sets BEGIN DELETE FROM flow_steps WHERE ref = 's' || old.id; END;
+    CREATE TRIGGER end_flow AFTER DELETE ON flow_steps
+    WHEN NOT EXISTS (SELECT 1 FROM flow_steps WHERE flow = old.flow) BEGIN
+        DELETE FROM job_sets WHERE id = old.flow;
+        DELETE FROM job_set_requests WHERE id = old.flow;
+    END;
+
     CREATE INDEX origins_by_inputs ON origins (json_extract(body, '$.input_copies'));
     CREATE TABLE records (job INTEGER PRIMARY KEY, software TEXT, body TEXT NOT NULL);
     CREATE INDEX records_by_software ON records (software) WHERE software IS NOT NULL;

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from jupyter_deque.controller.store.database import Database
 from jupyter_deque.controller.store.events import Events
 from jupyter_deque.model.errors import TooLarge
-from jupyter_deque.model.job import JobRecord
+from jupyter_deque.model.job import JobRecord, Ref, set_ref
 from jupyter_deque.model.share import MAX_READERS, MAX_SHARED_PER_USER
 from jupyter_deque.protocol.api import Event
 
@@ -27,8 +27,16 @@ class Shares:
         return [reader for (reader,) in rows]
 
     def all_readers(self, job: JobRecord) -> list[str]:
-        """Its own, and its set's."""
-        return self.readers(Subject(job.id)) + (self.readers(Subject(job.sweep, True)) if job.sweep else [])
+        return self.readers(Subject(job.id)) + self.readers_of_sets(job)
+
+    def readers_of_sets(self, job: JobRecord) -> list[str]:
+        """Those of its sweep, and of each flow that has it as a step."""
+        readers = self.readers(Subject(job.sweep, True)) if job.sweep else []
+        return readers + (self.readers_of_flows(set_ref(job.sweep) if job.sweep else job.id) if job.flow else [])
+
+    def readers_of_flows(self, ref: Ref) -> list[str]:
+        select = "SELECT DISTINCT reader FROM flow_steps JOIN shares ON id = flow AND is_set WHERE ref = ?"
+        return [reader for (reader,) in self._database.execute(select, [str(ref)])]
 
     def involving(self, user: str, names: Collection[str], before: int, limit: int) -> list[Subject]:
         """What this user has shared, and what is shared under one of these names, newest first."""

@@ -29,6 +29,7 @@ export function JobActions({
   );
   return (
     <div className="jp-deque-Links">
+      {job.flow && button(CommandIDs.openFlow, trans.__('Show flow'), { id: job.flow })}
       {job.sweep && button(CommandIDs.openSweep, trans.__('Show sweep'), { id: job.sweep })}
       <ViewerButtons
         {...{ model, commands }}

@@ -88,7 +88,7 @@ export class FieldsForm<T> extends Form<T> {
 }
 
 /** Moves the focus as the mistake is drawn. Any later, it would be taken from someone who has moved on. */
-function GoToMistake({ form, error }: { form: HTMLElement; error: ApiError }): null {
+export function GoToMistake({ form, error }: { form: HTMLElement; error: ApiError }): null {
   useLayoutEffect(() => {
     const invalid = [...form.querySelectorAll<HTMLElement>('[aria-invalid="true"]')];
     invalid.forEach(control => control.closest('details')?.setAttribute('open', ''));

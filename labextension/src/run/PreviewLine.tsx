@@ -26,9 +26,10 @@ export function PreviewLine({ model, request }: { model: IDequeModel; request: R
   );
 }
 
-function sentences(preview: Preview): string {
+function sentences(preview: Preview & { steps?: number }): string {
   const { jobs, preempts, reason, starts_now } = preview;
   return [
+    preview.steps && trans._n('A flow of %1 step.', 'A flow of %1 steps. The first:', preview.steps),
     jobs > 1 && trans.__('A sweep of %1 jobs. The first:', jobs),
     reason,
     preempts.length > 0 &&

@@ -9,7 +9,7 @@ import { Form } from '../parts/FormDialog';
 import { suggestTemplate } from '../templates';
 import type { IDequeModel } from '../tokens';
 import { trans } from '../translation';
-import type { RunRequest, Job, Template } from '../types';
+import type { Flow, RunRequest, Job, Template } from '../types';
 import { changesBetween, keepsCompute } from './changes';
 import { commandLine } from './commandLine';
 import { Draft, draftOf, EMPTY_DRAFT, Entries, entriesOf, kindOf, kindOfDraft, requestFor } from './draft';
@@ -36,7 +36,7 @@ export interface IStart {
 }
 
 /** Asks what to run, and how. Gives the job, or null if the user backs out. */
-export function askAndSubmit(model: IDequeModel, start: IStart): Promise<Job | null> {
+export function askAndSubmit(model: IDequeModel, start: IStart): Promise<Job | Flow | null> {
   const { file, again } = start;
   const title = again
     ? trans.__('Edit and rerun job %1', again.id)
@@ -52,7 +52,7 @@ function Redrawn({ draw }: { draw: (redraw: () => void) => JSX.Element }): JSX.E
   return draw(redraw);
 }
 
-class RunBody extends Form<Job> {
+class RunBody extends Form<Job | Flow> {
   private _draft: Draft;
   private _key = UUID.uuid4();
   /** What the user has set in this form. It outranks what is recalled for a file that is chosen later. */
@@ -74,7 +74,7 @@ class RunBody extends Form<Job> {
     this._draft = this._drafted();
   }
 
-  protected async send(): Promise<Job> {
+  protected async send(): Promise<Job | Flow> {
     const { api } = this._model;
     const { again, save } = this._start;
     const draft = this._draft;

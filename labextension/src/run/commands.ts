@@ -11,7 +11,7 @@ import { templateOfKernel } from '../interactive/kernelSpecs';
 import { suggestTemplate } from '../templates';
 import { CommandIDs, IDequeModel } from '../tokens';
 import { trans } from '../translation';
-import type { Job } from '../types';
+import type { Flow, Job } from '../types';
 import { kindOf } from './draft';
 import { withPresentPredecessors } from './predecessors';
 import { askAndSubmit } from './RunDialog';
@@ -38,14 +38,14 @@ export function addRunCommands(
     return selected.length === 1 ? selected[0]?.path : undefined;
   };
 
-  async function submitted(submit: () => Promise<Job | null>): Promise<void> {
+  async function submitted(submit: () => Promise<Job | Flow | null>): Promise<void> {
     try {
       const job = await submit();
       if (job) {
         await commands.execute(CommandIDs.showPanel);
-        await commands.execute(job.sweep ? CommandIDs.openSweep : CommandIDs.openJob, {
-          id: job.sweep ?? job.id
-        });
+        const command =
+          'steps' in job ? CommandIDs.openFlow : job.sweep ? CommandIDs.openSweep : CommandIDs.openJob;
+        await commands.execute(command, { id: job.id });
       }
     } catch (error) {
       await showErrorMessage(trans.__('The job was not submitted'), messageOf(error));

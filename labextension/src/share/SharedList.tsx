@@ -25,9 +25,12 @@ export function SharedList(props: IViewProps & { search: string; live: boolean }
     return <p className="jp-deque-Hint">{trans.__('Nothing is shared, by you or with you.')}</p>;
   }
   const open = (id: string): unknown =>
-    commands.execute(id.startsWith('s') ? CommandIDs.openSweep : CommandIDs.openJob, {
-      id: id.replace('s', '')
-    });
+    commands.execute(
+      { s: CommandIDs.openSweep, f: CommandIDs.openFlow }[id.charAt(0)] ?? CommandIDs.openJob,
+      {
+        id: id.replace(/^[sf]/, '')
+      }
+    );
   return (
     <>
       <ul className="jp-deque-List" aria-label={trans.__('Shared jobs')}>

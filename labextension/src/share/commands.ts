@@ -22,7 +22,7 @@ export function addShareCommand(commands: CommandRegistry, { api }: IDequeModel)
           placeholder: 'ada, @vision',
           hint: [
             trans.__('Users, and groups as @NAME. Remove a name to take it back.'),
-            set_readers.length ? trans.__('Its sweep is shared with %1.', set_readers.join(', ')) : ''
+            set_readers.length ? trans.__('Its sweep or flow is shared with %1.', set_readers.join(', ')) : ''
           ].join(' ')
         }
       ],
@@ -37,7 +37,9 @@ export function addShareCommand(commands: CommandRegistry, { api }: IDequeModel)
         });
       }
     });
-    const title = name.startsWith('s') ? trans.__('Share sweep %1', name) : trans.__('Share job %1', name);
+    const title =
+      { s: trans.__('Share sweep %1', name), f: trans.__('Share flow %1', name) }[name.charAt(0)] ??
+      trans.__('Share job %1', name);
     await showWarnings(await form.ask(title, trans.__('Save')));
   });
 }

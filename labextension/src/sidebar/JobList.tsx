@@ -1,5 +1,6 @@
 import React, { useRef, useState } from 'react';
 
+import { FlowRow } from '../flow/FlowRow';
 import { ViewerButtons } from '../frames/ViewerButtons';
 import { ActionButton } from '../parts/ActionButton';
 import { useSnapshot } from '../parts/hooks';
@@ -8,7 +9,7 @@ import type { IViewProps } from '../parts/props';
 import { SharedList } from '../share/SharedList';
 import { CommandIDs } from '../tokens';
 import { trans } from '../translation';
-import { isManageable, isReadable, Job } from '../types';
+import { isManageable, isReadable, Job, rowIdOf } from '../types';
 import { JobFilters } from './JobFilters';
 import { JobRow, SweepRow } from './JobRow';
 import { Samples } from './Samples';
@@ -30,7 +31,7 @@ export function JobList({ model, commands, shown }: IViewProps & { shown: boolea
   // The `before` of each page after the first, up to the one that is shown.
   const [pages, setPages] = useState<number[]>([]);
   const [selected, setSelected] = useState<Job[] | null>(null);
-  const { rows, sweeps, next, loading, problem } = useJobPage(
+  const { rows, sweeps, flows, next, loading, problem } = useJobPage(
     model,
     filter,
     pages.at(-1),
@@ -68,8 +69,8 @@ export function JobList({ model, commands, shown }: IViewProps & { shown: boolea
       others && (
         <input
           type="checkbox"
-          aria-label={trans.__('Select %1', wordOf(job))}
-          disabled={!isReadable(job)}
+          aria-label={trans.__('Select %1', rowIdOf(job))}
+          disabled={!isReadable(job) || Boolean(job.flow)}
           checked={others.length !== selected?.length}
           onChange={event => setSelected(event.target.checked ? [...others, job] : others)}
         />
@@ -130,6 +131,10 @@ export function JobList({ model, commands, shown }: IViewProps & { shown: boolea
             manageable: isManageable(job, status),
             owner: job.user === status.user ? undefined : job.user
           };
+          if (job.flow) {
+            const flow = flows.find(({ id }) => id === job.flow);
+            return <FlowRow key={rowIdOf(job)} {...props} id={job.flow} flow={flow} first={job} />;
+          }
           return job.sweep ? (
             <SweepRow
               key={wordOf(job)}

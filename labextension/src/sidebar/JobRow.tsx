@@ -11,7 +11,7 @@ import { CommandIDs } from '../tokens';
 import { trans } from '../translation';
 import { isActive, Job, SweepSummary, totalGpus } from '../types';
 
-interface IRowProps extends Pick<IViewProps, 'commands'> {
+export interface IRowProps extends Pick<IViewProps, 'commands'> {
   /** Unset for the user's own. */
   owner?: string;
   manageable: boolean;

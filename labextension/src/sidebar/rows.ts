@@ -1,6 +1,6 @@
 import { NEXT_JOBS, withJobs } from '../reading';
 import type { ISnapshot } from '../tokens';
-import { IJobQuery, isActive, Job } from '../types';
+import { IJobQuery, isActive, Job, rowIdOf } from '../types';
 
 export const PAGE_JOBS = 50;
 
@@ -29,6 +29,7 @@ export function rowsOf(
       (!state || state.split(',').includes(job.state)) &&
       (job.name.toLowerCase().includes(search.toLowerCase()) ||
         String(job.id) === search ||
+        rowIdOf(job) === search ||
         (job.sweep !== null && `s${job.sweep}` === search))
   );
   const ordered = [
@@ -37,7 +38,7 @@ export function rowsOf(
     ...matching.filter(job => job.state === 'pending').sort(byPlace),
     ...matching.filter(job => !isActive(job))
   ];
-  // The first of its jobs stands for a sweep.
-  const firstOfSweep = new Map([...ordered].reverse().map(job => [job.sweep, job]));
-  return ordered.filter(job => !job.sweep || job === firstOfSweep.get(job.sweep));
+  // The first of its jobs stands for a sweep or a flow.
+  const firsts = new Map([...ordered].reverse().map(job => [rowIdOf(job), job]));
+  return ordered.filter(job => job === firsts.get(rowIdOf(job)));
 }

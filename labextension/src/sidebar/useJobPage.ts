@@ -3,8 +3,11 @@ import { useCallback } from 'react';
 import { useSnapshot } from '../parts/hooks';
 import { useAnswer } from '../parts/useAnswer';
 import type { IDequeModel } from '../tokens';
-import type { Job, SweepSummary } from '../types';
+import type { Flow, Job, SweepSummary } from '../types';
 import { PAGE_JOBS, rowsOf } from './rows';
+
+/** The API's limit for one request. */
+const MOST_FLOWS = 100;
 
 export interface IJobFilter {
   search: string;
@@ -16,10 +19,11 @@ export interface IJobFilter {
 }
 
 export interface IJobPage {
-  /** One job stands for each sweep. */
+  /** One job stands for each sweep or flow. */
   rows: Job[];
   /** Those of the rows, among others. Where one comes twice, the first is newer. */
   sweeps: SweepSummary[];
+  flows: Flow[];
   /** The `before` of the next page, if there may be one. */
   next?: number;
   loading: boolean;
@@ -53,8 +57,18 @@ export function useJobPage(
   }, [model, question, search, state, user, before]);
   const { answer, problem } = useAnswer(shown && connection === 'connected' ? ask : null, status);
   const page = answer?.question === question ? answer.jobs : [];
+  const rows = rowsOf(page, { jobs, status }, { search, state, user, before });
+  // As text, so that the same flows are the same question.
+  const flowIds = rows
+    .flatMap(job => job.flow ?? [])
+    .slice(0, MOST_FLOWS)
+    .sort()
+    .join();
+  const askFlows = useCallback(() => model.api.flows(flowIds.split(',').map(Number)), [model, flowIds]);
+  const flows = useAnswer(shown && connection === 'connected' && flowIds ? askFlows : null, status);
   return {
-    rows: rowsOf(page, { jobs, status }, { search, state, user, before }),
+    rows,
+    flows: flows.answer ?? [],
     sweeps: [...sweeps, ...(answer?.sweeps ?? [])],
     next: page[PAGE_JOBS - 1]?.id,
     loading: answer?.question !== question,

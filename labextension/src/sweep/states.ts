@@ -28,7 +28,7 @@ export function tally(sweep: SweepSummary): string {
   return workers ? trans.__('%1; workers: %2', calls, workers) : calls;
 }
 
-const jobsByState = (sweep: SweepSummary): string =>
+export const jobsByState = (sweep: Pick<SweepSummary, 'states'>): string =>
   PRECEDENCE.filter(state => sweep.states[state])
     .map(state => `${sweep.states[state]} ${stateWord(state).toLocaleLowerCase()}`)
     .concat(sweep.states.held ? [trans.__('%1 held', sweep.states.held)] : [])

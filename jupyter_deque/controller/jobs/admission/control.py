@@ -24,10 +24,17 @@ def settle_control(draft: Draft, spec: Spec) -> Spec:
     return spec.but(after=_existing(draft, spec.after), after_any=_existing(draft, spec.after_any))
 
 
+def _parts_of(draft: Draft, ref: Ref) -> list[Ref]:
+    """A flow stands for its steps."""
+    is_flow = isinstance(ref, str) and ref.startswith("f")
+    return [step.ref for step in draft.known.jobs.get_flow(set_id_of(str(ref))).steps] if is_flow else [ref]
+
+
 def _existing(draft: Draft, given: list[Ref]) -> list[Ref]:
     jobs = draft.known.jobs
-    ids = {ref for ref in given if isinstance(ref, int)}
     try:
+        given = [one for ref in given for one in _parts_of(draft, ref)]
+        ids = {ref for ref in given if isinstance(ref, int)}
         sets = {jobs.get_set(set_id_of(ref)).id for ref in given if isinstance(ref, str)}
         if missing := ids - jobs.states(ids).keys():
             jobs.get(min(missing))

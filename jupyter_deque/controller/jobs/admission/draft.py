@@ -1,6 +1,7 @@
 """A job on its way in."""
 
 import asyncio
+import time
 from collections.abc import Callable, Collection, Coroutine
 from dataclasses import dataclass, field
 from functools import partial
@@ -51,6 +52,16 @@ class NotReady(Exception):
 
     def __init__(self, tasks: Collection[asyncio.Task[Any]], patience_s: float | None = None) -> None:
         self.tasks, self.patience_s = tasks, patience_s
+
+
+async def until_ready(attempt: Callable[[], T]) -> T:
+    began_at = time.monotonic()
+    while True:
+        try:
+            return attempt()
+        except NotReady as waiting:
+            left_s = waiting.patience_s and max(began_at + waiting.patience_s - time.monotonic(), 0)
+            await asyncio.wait(waiting.tasks, timeout=left_s)
 
 
 @dataclass

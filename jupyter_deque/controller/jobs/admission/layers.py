@@ -59,11 +59,11 @@ def expand_job_file(draft: Draft, request: Json) -> Json:
     spec, warnings = draft.aside.compute(file.text, read_spec_file, Spec, file.text, name)
     draft.warn(*warnings)
     own = {key: value for key, value in request.items() if key != "file"}
-    given = spec.given() if spec.source.git else _anchored(draft, spec.given(), os.path.dirname(file.path))
+    given = spec.given() if spec.source.git else anchored(draft, spec.given(), os.path.dirname(file.path))
     return merge(given, own)
 
 
-def _anchored(draft: Draft, spec: Json, folder: str) -> Json:
+def anchored(draft: Draft, spec: Json, folder: str) -> Json:
     """The paths in a file start from that file's folder."""
 
     def anchor(part: Json, *keys: str) -> Json:

@@ -1,9 +1,11 @@
 """Reads a job's parameters, and checks that what it runs takes them."""
 
 import json
+import os
 import re
+from collections.abc import Collection
 
-from jupyter_deque.controller.jobs.admission.draft import Draft
+from jupyter_deque.controller.jobs.admission.draft import Draft, files_needed
 from jupyter_deque.formats import notebook
 from jupyter_deque.formats.notebook_code import defaults_of, why_unused
 from jupyter_deque.formats.slurm.directives import has_directives
@@ -24,6 +26,28 @@ def _labelling(spec: Spec) -> set[str]:
     if spec.parameters_variable:
         return {*spec.parameters, *spec.sweep}
     return placeholders_in(spec.name or "", spec.output or "")
+
+
+def taken_of(draft: Draft, merged: Json, offered: Collection[str]) -> set[str]:
+    """Those of a flow's parameters that this step names. Another's could break it, as an unknown one does Hydra."""
+    spec = Spec.parse(merged)
+    if spec.parameters_variable or not offered:
+        return set(offered)
+    named = {*spec.parameters, *spec.sweep, *placeholders(spec), *_labelling(spec)}
+    if spec.is_notebook:
+        if not (file := draft.origin.file):
+            raise files_needed(spec.given(), f"the text of {spec.file}")
+        named |= draft.aside.compute(file.text, _names_in_notebook, file.text, os.path.basename(file.path))
+    return named.intersection(offered)
+
+
+def _names_in_notebook(text: str, name: str) -> set[str]:
+    """What its parameters cell sets, or without one, each word of its code."""
+    content = notebook.read_notebook(text, name)
+    if notebook.tagged_cell(content, notebook.PARAMETERS_TAG) is not None:
+        return set(defaults_of(content))
+    code = (cell["source"] for cell in content["cells"] if cell["cell_type"] == "code")
+    return {word for source in code for word in re.findall(r"\w+", source)}
 
 
 def command_parameters(draft: Draft, spec: Spec) -> Json:

@@ -90,6 +90,18 @@ def _latest(jobs: JobRepository, job_id: int, warnings: list[str]) -> int:
     return job.id
 
 
+def step_inputs(jobs: JobRepository, old: JobRecord, needs: list[Ref]) -> dict[str, Ref]:
+    """A flow's step keeps its inputs. Where it now comes after a step's rerun, that is the one."""
+
+    def now(ref: Ref) -> Ref:
+        job = jobs.find(ref) if isinstance(ref, int) else None
+        while job and job.id not in needs and job.rerun_as:
+            job = jobs.find(job.rerun_as)
+        return job.id if job and job.id in needs else ref
+
+    return {name: now(ref) for name, ref in old.step_inputs.items()}
+
+
 def origin_again(known: Known, again: JobRecord, submission: Submission) -> Origin:
     """It runs where the old job did, with the same Python and variables, but its files may be newer."""
     old, new = known.jobs.origins.get(again.origin_key), submission.origin

@@ -1,0 +1,54 @@
+import { stopIcon } from '@jupyterlab/ui-components';
+import React from 'react';
+
+import { reasonOf } from '../format';
+import { ActionButton } from '../parts/ActionButton';
+import { StateIcon } from '../parts/StateIcon';
+import type { IRowProps } from '../sidebar/JobRow';
+import { CommandIDs } from '../tokens';
+import { trans } from '../translation';
+import type { Flow, Job } from '../types';
+import { iconState, stepsInWords, wordFor } from './words';
+
+interface IFlowRowProps extends IRowProps {
+  id: number;
+  /** Unset until it has been read. */
+  flow?: Flow;
+  /** The job whose place in the list the row takes. */
+  first: Job;
+}
+
+export function FlowRow({ id, flow, first, owner, manageable, tick, commands }: IFlowRowProps): JSX.Element {
+  const name = flow?.name ?? '';
+  const state = flow?.state ?? first.state;
+  return (
+    <li className="jp-deque-JobRow">
+      {tick}
+      <button
+        type="button"
+        className="jp-deque-Row"
+        title={name}
+        aria-label={`${trans.__('Flow f%1', id)}, ${name}, ${wordFor(state)}`}
+        onClick={() => void commands.execute(CommandIDs.openFlow, { id })}
+      >
+        <StateIcon state={iconState(state)} />
+        <span className="jp-deque-id">f{id}</span>
+        <span className="jp-deque-name">{name}</span>
+        <span className="jp-deque-figure">{wordFor(state)}</span>
+      </button>
+      {flow?.ended === false && manageable && (
+        <ActionButton
+          className="jp-deque-RowAction"
+          label={trans.__('Cancel flow f%1', id)}
+          action={() => commands.execute(CommandIDs.cancelFlow, { id })}
+        >
+          <stopIcon.react tag="span" />
+        </ActionButton>
+      )}
+      <p className="jp-deque-RowNote">{[owner, flow && stepsInWords(flow)].filter(Boolean).join(' · ')}</p>
+      {first.state === 'pending' && first.place !== null && (
+        <p className="jp-deque-RowNote">{`${first.step}: ${reasonOf(first)}`}</p>
+      )}
+    </li>
+  );
+}

@@ -1,0 +1,54 @@
+"""A flow, as a user meets it. `test_conformance.py` runs one in each place."""
+
+import json
+
+import pytest
+
+from jupyter_deque import Client, Flow
+
+pytestmark = pytest.mark.slow
+FLOW = """
+parameters: {word: default}
+steps:
+  report: {file: report.py, args: ["{word}"], after: [prepare]}
+  prepare:
+    command: %s; echo $DEQUE_JOB_ID >> runs; echo data > "$DEQUE_OUTPUT/data"
+"""
+REPORT = """
+import os, sys
+data = open(os.environ["DEQUE_INPUTS"] + "/prepare/data").read().strip()
+print(data, sys.argv[1], os.environ["FIRST"], file=open(os.environ["DEQUE_OUTPUT"] + "/report", "w"))
+"""
+
+
+def test_a_flow_outlives_the_controller_and_is_resumed_with_mended_code(deque, monkeypatch):
+    deque.write("project/flow.yaml", FLOW % deque.gate("go"))
+    assert 'Step "report": There is no file' in deque.refused("submit", "project/flow.yaml")
+    deque.write("project/report.py", "raise SystemExit('broken')")
+    assert deque("submit", "project/flow.yaml", "-p", "word=given", env={"FIRST": "shell"}) == "f1\n"
+    deque.until(2, "running")
+    deque.kill_controller()
+    deque.write("project/report.py", REPORT)  # too late for the flow that has been submitted
+    deque.open("go")
+    deque.serve()
+    waited = deque.call("wait", "f1")
+    assert (waited.returncode, "1 of 2 steps done; report failed" in waited.stderr) == (1, True)
+    lines = [line for line in deque("logs", "f1").splitlines() if line and not line.startswith("[deque]")]
+    assert lines == ["==> prepare, job 2 <==", "==> report, job 3 <==", "broken"]
+
+    assert deque("rerun", "f1", "--resume") == "f4\n"
+    deque("wait", "f4")
+    deque("fetch", "f4", "out")
+    assert (deque.work / "out/report/report").read_text() == "data given shell\n"
+    assert ((deque.work / "project/runs").read_text(), (deque.work / "out/prepare/data").exists()) == ("2\n", True)
+    assert [line.split()[0] for line in deque("list").splitlines()] == ["ID", "f1", "f4"]
+    assert "Reused." in deque("show", "f4")
+    assert json.loads(deque("show", "f4", "--json"))["state"] == "succeeded"
+
+    monkeypatch.setenv("DEQUE_HOME", str(deque.home))
+    (deque.work / "project/flow.yaml").unlink()
+    again = Client().flow("f4").rerun(run_from="prepare").wait(120)
+    assert (type(again), again.state, list(again.steps)) == (Flow, "succeeded", ["prepare", "report"])
+    assert again["report"].rerun().wait(120).state == "succeeded"  # alone, it still has its inputs
+    deque("delete", "f4", "f1")
+    assert "There is no flow f1" in deque.refused("show", "f1")
