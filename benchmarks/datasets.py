@@ -49,7 +49,7 @@ def measure(files: int) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--files", type=int, nargs="+", default=[1000, 10_000, 100_000])
+    parser.add_argument("--files", type=int, nargs="+", default=[1000, 10_000])
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
     rounds = [{files: measure(files) for files in args.files} for _ in range(args.rounds)]

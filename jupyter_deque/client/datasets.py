@@ -75,6 +75,10 @@ def _from_url(connection: Connection, url: str, in_place: bool | None, progress:
         return {"source": remote.shown, "fingerprint": _upload(connection, remote.tree(), remote.open, progress)}
 
 
+def _followed(path: str) -> str:
+    return os.path.realpath(path) if os.path.islink(path) else path
+
+
 def _from_path(connection: Connection, path: str, in_place: bool | None, progress: Say, warn: Say) -> Json:
     if not os.path.isdir(path) and not os.path.isfile(path):
         raise refuse(
@@ -95,7 +99,7 @@ def _from_path(connection: Connection, path: str, in_place: bool | None, progres
         warn(f"{cause}, so it stays in place, and its jobs run only on nodes that see it.{mend}")
 
     def read(file: File) -> str:
-        return digests.of(os.path.realpath(file.path), file.status.st_size)
+        return digests.of(_followed(file.path), file.status.st_size)
 
     about = {"source": path, "is_file": not files[0].name}
     with ExitStack() as stack:
@@ -109,7 +113,7 @@ def _from_path(connection: Connection, path: str, in_place: bool | None, progres
         for file in files:
             entry = Entry("file", size=file.status.st_size, digest=read(file), place=file.path)
             tree[file.name or os.path.basename(path)] = entry
-    key = _upload(connection, with_parents(tree, {}), lambda place: open_plain(os.path.realpath(place)), progress)
+    key = _upload(connection, with_parents(tree, {}), lambda place: open_plain(_followed(place)), progress)
     return about | {"fingerprint": key}
 
 

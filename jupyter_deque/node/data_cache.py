@@ -14,15 +14,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from jupyter_deque.content.checkout import check_out, linked
-from jupyter_deque.content.digests import Digests
+from jupyter_deque.content.checkout import linked
 from jupyter_deque.content.disk import locked, replacing, sync
 from jupyter_deque.content.intake import SPARE_BYTES, require_space
 from jupyter_deque.content.listing import in_words
 from jupyter_deque.content.scan import scan
 from jupyter_deque.content.store import ContentStore
 from jupyter_deque.content.transfer import Want
-from jupyter_deque.content.tree import Entry, Tree
+from jupyter_deque.content.tree import Tree
 from jupyter_deque.model.dataset_names import gate_of
 from jupyter_deque.model.errors import Conflict
 from jupyter_deque.model.units import rough_size
@@ -58,10 +57,19 @@ def _is_sound(path: str, digest: str) -> bool:
     return was_never_shown or status.st_mtime_ns == _time_ns(digest)
 
 
-def _read_only(entry: Entry) -> Entry:
-    if entry.kind == "file":
-        return entry._replace(mode=0o444, modified_ns=_time_ns(entry.digest))
-    return Entry("folder", 0o555)
+def _lay_out(top: str, tree: Tree) -> None:
+    """In a new folder, which counts for nothing until it has its stamp."""
+    folders = [top, *(f"{top}/{name}" for name, entry in tree.items() if entry.kind == "folder")]
+    for folder in folders:
+        os.mkdir(folder, 0o700)
+    files = {f"{top}/{name}": entry for name, entry in tree.items() if entry.kind == "file"}
+    for path, entry in files.items():
+        linked(entry, path)
+        os.utime(path, ns=(_time_ns(entry.digest),) * 2)
+        os.chmod(path, 0o444)
+    for folder in folders:
+        os.chmod(folder, 0o555)
+    sync([os.path.dirname(top), *folders, *files])
 
 
 def _stamp(folder: str) -> bytes:
@@ -136,11 +144,8 @@ class DataCache:
                 stamp.unlink(missing_ok=True)
                 tree = self._fill(version, ask)
                 remove_tree(gate)
-                os.makedirs(f"{gate}/data", 0o700)
-                os.chmod(gate, 0o700)
-                check_out(f"{gate}/data", tree, linked, Digests())
-                os.chmod(f"{gate}/data", 0o555)
-                sync([f"{gate}/data", gate])
+                os.mkdir(gate, 0o700)
+                _lay_out(f"{gate}/data", tree)
                 with replacing(str(stamp), synced=True) as file:
                     file.write(_stamp(f"{gate}/data"))
             give(gate, account)
@@ -150,27 +155,31 @@ class DataCache:
         os.makedirs(store.folder, 0o700, exist_ok=True)
         if not os.path.exists(store.path(version.key)):
             _receive(store, ask([Want(version.key, 0, 0, "")]), {version.key: "its list of files"})
-        tree = {name: _read_only(entry) for name, entry in store.tree(version.key).items()}
+        tree = store.tree(version.key)
         names = {entry.digest: name for name, entry in tree.items() if entry.digest}
         for name in os.listdir(store.folder):
             is_spoilt = name in names and not _is_sound(store.path(name), name)
             if is_spoilt or (name.removesuffix(".part") not in names and name != version.key):
                 os.unlink(store.path(name))
-        self._borrow(version, store, [want.digest for want in store.wants(tree.values())])
-        if wants := store.wants(tree.values()):
+        if wants := self._not_borrowed(version, store.wants(tree.values())):
             require_space(store.folder, wants)
             _receive(store, ask([want._replace(place="") for want in wants]), names)
         return tree
 
-    def _borrow(self, version: Cached, store: ContentStore, digests: list[str]) -> None:
+    def _not_borrowed(self, version: Cached, wants: list[Want]) -> list[Want]:
         kin = [other for other in self._versions() if other.family == version.family and other != version]
-        lenders = [ContentStore(f"{self._folder}/{other.folder}/store") for other in kin[::-1][:MOST_LENDERS]]
-        for digest in digests:
-            for path in (lender.path(digest) for lender in lenders):
-                with suppress(OSError):
-                    if os.lstat(path).st_mtime_ns == _time_ns(digest):
-                        os.link(path, store.path(digest))
-                        break
+        for other in kin[::-1][:MOST_LENDERS]:
+            lender = ContentStore(f"{self._folder}/{other.folder}/store")
+            wants = [want for want in wants if not _borrow(lender.path(want.digest), want)]
+        return wants
+
+
+def _borrow(path: str, want: Want) -> bool:
+    with suppress(OSError):
+        if (status := os.lstat(path)).st_mtime_ns == _time_ns(want.digest) and status.st_size == want.size:
+            os.link(path, want.place)
+            return True
+    return False
 
 
 def _receive(store: ContentStore, stream: IO[bytes], names: dict[str, str]) -> None:
