@@ -58,7 +58,6 @@ class StepInputs(NamedTuple):
     folders: dict[str, Folder | None]
     """Each is a job's output. One that never ran has none."""
     texts: dict[str, str]
-    links: dict[str, str]
 
 
 @dataclass(frozen=True, kw_only=True)

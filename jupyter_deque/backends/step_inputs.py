@@ -27,7 +27,6 @@ def deliver_step_inputs(calls: Calls, inputs: StepInputs, there: Folder, label: 
     texts = {name: text.encode() for name, text in inputs.texts.items()}
     for name, data in texts.items():
         tree[name] = Entry("file", 0o444, time.time_ns(), len(data), hashlib.sha256(data).hexdigest(), place=f" {name}")
-    tree |= {name: Entry("link", target=target) for name, target in inputs.links.items()}
     tree = {name: entry._replace(mode=entry.mode & ~0o222) for name, entry in with_parents(tree, {}).items()}
 
     def send(wants: list[Want], stream: IO[bytes]) -> None:

@@ -73,8 +73,10 @@ def with_record(launch: Launch, context: LaunchContext) -> Launch:
 
 def record_variables(context: LaunchContext) -> dict[str, str]:
     variables = {"DEQUE_SOFTWARE_EXPECTED": f"{context.layout.input}/software.json"} if _expected(context) else {}
-    if context.job.spec.inputs or context.job.step_inputs:
+    if context.job.spec.inputs:
         variables["DEQUE_INPUTS"] = f"{context.layout.sockets}/inputs"
+    elif steps := step_inputs(context):  # with no links, which `cp -r` and `find` would not follow
+        variables["DEQUE_INPUTS"] = steps
     return variables
 
 
@@ -95,7 +97,7 @@ def _links(context: LaunchContext) -> dict[str, str]:
 
 def input_lines(context: LaunchContext, payload: str) -> list[str]:
     """Links to the inputs, and a look at whether those have changed since the submission."""
-    if not (links := _links(context)):
+    if not context.job.spec.inputs or not (links := _links(context)):
         return []
     folders = sorted({os.path.dirname(name) for name in links})
     lines = [f'command -p mkdir -p "$DEQUE_INPUTS"/{quote(folder)}' for folder in folders]

@@ -26,7 +26,7 @@ from jupyter_deque.content.tree import (
     send_tree,
     with_parents,
 )
-from jupyter_deque.node.folders import is_for_want_of_space, remove_entry, remove_tree
+from jupyter_deque.node.folders import is_for_want_of_space, remove_entry
 from jupyter_deque.payload.fingerprints import INPUT_COPIES, STEP_INPUTS
 
 T = TypeVar("T")
@@ -193,7 +193,7 @@ class JobFiles(NamedTuple):
         problems, written = Problems(), None
         if self.scratch:
             shutil.rmtree(f"{self.scratch}/{INPUT_COPIES}", ignore_errors=True)
-            remove_tree(f"{self.scratch}/{STEP_INPUTS}")
+            _remove_read_only(f"{self.scratch}/{STEP_INPUTS}")
         if self.has_code():
             written = self._move_work(problems)
         elif self.source and os.path.exists(f"{self.scratch}/written"):
@@ -225,6 +225,16 @@ class JobFiles(NamedTuple):
                 problems |= {name: why(error) for name in files if name not in present} or {work.folder: why(error)}
         digests.save()
         return work.written
+
+
+def _remove_read_only(folder: str) -> None:
+    """With its owner's rights, which a read-only folder stops, even where this process is root's."""
+    for parent, folders, _ in os.walk(folder) if not os.path.islink(folder) else ():
+        for path in (os.path.join(parent, name) for name in folders):
+            with suppress(OSError):
+                if not os.path.islink(path):
+                    os.chmod(path, stat.S_IRWXU)
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def _is_work(name: str, status: os.stat_result) -> bool:

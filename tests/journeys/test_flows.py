@@ -17,6 +17,7 @@ steps:
 REPORT = """
 import os, sys
 data = open(os.environ["DEQUE_INPUTS"] + "/prepare/data").read().strip()
+assert not os.path.islink(os.environ["DEQUE_INPUTS"] + "/prepare")
 print(data, sys.argv[1], os.environ["FIRST"], file=open(os.environ["DEQUE_OUTPUT"] + "/report", "w"))
 """
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import grp
+import json
 import os
 import subprocess
 
@@ -50,6 +51,19 @@ def test_a_job_has_its_submitters_rights_and_others_see_only_what_it_holds(admin
         assert f"is {one.name}'s" in other.refused(words[0], job_id, *words[1:])
     assert "Permission denied" in other.succeed("--", f"cat {job['output']}/a; true")
     assert "Only an admin" in other.refused("stop") + other.refused("pool", "set", "default")
+
+
+def test_a_steps_inputs_are_read_only_and_go_when_it_ends(admin, one, other):
+    steps = {
+        "a": {"command": "mkdir $DEQUE_OUTPUT/d; echo made > $DEQUE_OUTPUT/d/f"},
+        "b": {"command": "cd $DEQUE_INPUTS/a; cat d/f; ! rm -f d/f && ! touch new", "after": ["a"]},
+    }
+    one.write("flow.yaml", json.dumps({"steps": steps}))
+    flow = one.json("submit", "flow.yaml")
+    job = one.until(flow["steps"][1]["job"], "succeeded")
+    assert one("logs", job["id"]).startswith("made\nrm: ")
+    assert list(admin.home.glob(f"jobs/*/{job['id']}/scratch/steps")) == []
+    assert f"is {one.name}'s" in other.refused("fetch", f"f{flow['id']}", "got")
 
 
 def test_a_link_in_place_of_an_output_gives_nothing(admin, one):

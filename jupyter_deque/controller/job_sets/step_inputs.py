@@ -26,7 +26,7 @@ class StepInputFinder:
     predecessors: Predecessors
 
     async def of(self, job: JobRecord, task: Task, binding: Binding) -> StepInputs:
-        found = StepInputs(folders={}, texts={}, links={})
+        found = StepInputs(folders={}, texts={})
         for name, ref in job.step_inputs.items():
             records = [one async for one in paced(map(self.jobs.find, self.jobs.ids_of(ref))) if one]
             if not records:
@@ -36,7 +36,8 @@ class StepInputFinder:
                 found.folders[name if isinstance(ref, int) else f"{name}/{one.id}"] = folder
             if isinstance(ref, str):
                 found.texts[f"{name}/{RESULTS}"], best = await in_thread(partial(_results, records))
-                found.links.update({f"{name}/{BEST}": str(best)} if best else {})
+                if best:  # a folder of its own, since `cp -r` would copy a link as a link
+                    found.folders[f"{name}/{BEST}"] = found.folders[f"{name}/{best}"]
         return found
 
 
