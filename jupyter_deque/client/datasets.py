@@ -4,12 +4,12 @@ import io
 import os
 import tempfile
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from typing import IO
 
 from jupyter_deque.client import cache
-from jupyter_deque.client.connection import Broken, Connection, query, segment
-from jupyter_deque.client.following import Json
+from jupyter_deque.client.connection import Connection, query, segment
+from jupyter_deque.client.following import Json, patiently
 from jupyter_deque.client.uploading import BATCH_BYTES, TRIES, batches
 from jupyter_deque.content.digests import Digests
 from jupyter_deque.content.disk import open_plain, why
@@ -19,7 +19,7 @@ from jupyter_deque.content.transfer import Want, end_files, send_bytes, send_fil
 from jupyter_deque.content.tree import Entry, Tree, with_parents
 from jupyter_deque.formats.paths import absolute
 from jupyter_deque.model.dataset_names import split_reference
-from jupyter_deque.model.errors import Invalid, refuse
+from jupyter_deque.model.errors import Invalid, Unreachable, refuse
 from jupyter_deque.model.text import count, listing
 from jupyter_deque.model.units import rough_size
 from jupyter_deque.payload.fingerprints import MAX_LISTED_FILES, File, describe, files_in
@@ -127,7 +127,7 @@ def _upload(connection: Connection, tree: Tree, open_place: Open, progress: Say)
 
     def post(body: IO[bytes], **piece: object) -> None:
         body.flush()
-        connection.open("POST", f"dataset-files/{key}{query(**piece)}", file=body, timeout_s=None).json()
+        connection.open("POST", f"dataset-files/{key}{query(**piece)}", file=body, timeout_s=None, start=False).json()
 
     def end_of(want: Want) -> Want:
         """All of a large file but that goes in pieces."""
@@ -151,10 +151,12 @@ def _upload(connection: Connection, tree: Tree, open_place: Open, progress: Say)
             raise Invalid(f"These changed or could not be read while they were sent: {names}. Set it again.")
         if (size := sum(want.size - want.offset for want in wants)) > BATCH_BYTES:
             progress(f"Uploading {count(len(wants), 'file')}, {rough_size(size)}.")
-        with suppress(Broken):  # the next question waits for the controller
+        try:
             for batch in batches(wants):
                 with tempfile.TemporaryFile() as body:
                     send_files(body, map(end_of, batch), opened)
                     end_files(body)
                     post(body)
+        except Unreachable:
+            patiently(connection, "GET", "status")
     return key
