@@ -1,12 +1,15 @@
 """Takes versions of data sets from the controller's content stores to a node's cache."""
 
+import io
 import os
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import IO
 
 from jupyter_deque.backends.folders import Calls, Folder, confirm
+from jupyter_deque.content.disk import open_plain
 from jupyter_deque.content.store import ContentStore
 from jupyter_deque.content.streams import send_line
 from jupyter_deque.content.transfer import Want, end_files, read_wants, send_files
@@ -46,7 +49,15 @@ class DataDelivery:
                     wants = [wants[0]._replace(size=os.lstat(store.path(key)).st_size)]
             else:
                 self.sent_bytes, self.to_send_bytes = 0, sum(want.size - want.offset for want in wants)
-            for want in wants:
-                send_files(stream, [want])
-                self.sent_bytes += want.size - want.offset
+            send_files(stream, wants, partial(_Counted, self))
         end_files(stream)
+
+
+class _Counted(io.BufferedReader):
+    def __init__(self, delivery: DataDelivery, path: str) -> None:
+        super().__init__(open_plain(path).detach())  # type: ignore[attr-defined]
+        self._delivery = delivery
+
+    def read(self, size: int | None = -1) -> bytes:
+        self._delivery.sent_bytes += len(data := super().read(size))
+        return data

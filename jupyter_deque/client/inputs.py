@@ -40,7 +40,8 @@ def gather_inputs(connection: Connection, paths: list[str], datasets: list[str],
         digests.save()
         folder = path if os.path.isdir(path) else os.path.dirname(path)
         marks |= {folder: found} if (found := folder_id_of(folder)) else {}
-    origin: Json = {"inputs": described, "marks": marks}
+    # With `existing`, a schedule keeps its path when a colleague later shares a data set of that name.
+    origin: Json = {"inputs": described, "marks": marks, "existing": dict.fromkeys(paths, True)}
     if send:
         origin["input_copies"], missing = send_tree(connection, "payloads", tree)
         if missing:
