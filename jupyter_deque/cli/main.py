@@ -53,6 +53,7 @@ COMMANDS = {
     "template": ("templates", "manage compute templates"),
     "notebook": ("templates", "start a JupyterLab as a job, or create a notebook from a template"),
     "environment": ("environments", "manage named environments"),
+    "schedule": ("schedules", "run jobs and flows by the clock"),
     "secret": ("secrets", "store tokens and passwords for jobs"),
     "dataset": ("datasets", "manage data sets, which jobs read with --input"),
     "pool": ("pools", "manage pools, and what they add to every job"),

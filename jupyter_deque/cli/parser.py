@@ -57,6 +57,8 @@ class _Names(argparse.Action):
 class Parser(argparse.ArgumentParser):
     rest = ""
     """In an action, the argument that takes all that follows `--`."""
+    remainder = ""
+    """In an action, the argument that takes all after its other words, with any `--`."""
 
     def __init__(self, **settings: Any) -> None:
         super().__init__(formatter_class=_formatter, allow_abbrev=False, **settings)
@@ -119,7 +121,11 @@ class _Action(Parser):
         rest = None
         if self.rest and "--" in args:  # argparse can't give a list to a word that follows options
             args, rest = args[: args.index("--")], args[args.index("--") + 1 :]
+        if self.remainder:  # argparse would drop a -- that follows a word
+            args = ["\0" if word == "--" else word for word in args]
         known, unknown = super().parse_known_args(args, namespace)
+        if self.remainder:
+            setattr(known, self.remainder, ["--" if word == "\0" else word for word in getattr(known, self.remainder)])
         if rest is not None:
             setattr(known, self.rest, rest)
         if unknown:

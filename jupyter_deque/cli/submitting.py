@@ -35,7 +35,7 @@ def add_options(parser: Parser) -> None:
                 parser.complete(action, f"{option.keywords[0]}s")
 
 
-def _add_target(parser: Parser) -> None:
+def add_target(parser: Parser) -> None:
     parser.usage = f"{parser.prog} [OPTIONS] FILE [ARGS...]\n       {parser.prog} [OPTIONS] -- COMMAND..."
     parser.add_argument(
         "words",
@@ -54,7 +54,7 @@ def spec_of(arguments: argparse.Namespace) -> Json:
     return spec
 
 
-def _submit(parser: Parser, arguments: argparse.Namespace, connection: Connection) -> Any:
+def spec_with_target(parser: Parser, arguments: argparse.Namespace) -> Json:
     words = arguments.words
     # A notebook or a job file takes no options of its own, so those that follow it are ours.
     if len(words) > 1 and words[0].lower().endswith((".ipynb", ".yaml", ".yml")) and words[1].startswith("-"):
@@ -70,6 +70,11 @@ def _submit(parser: Parser, arguments: argparse.Namespace, connection: Connectio
                 f"There is no file {words[0]}. To run a command, put -- before it: {parser.prog} -- {' '.join(words)}"
             )
         spec |= {"file": words[0]} | ({"args": words[1:]} if words[1:] else {})
+    return spec
+
+
+def _submit(parser: Parser, arguments: argparse.Namespace, connection: Connection) -> Any:
+    spec = spec_with_target(parser, arguments)
     preview, in_full = getattr(arguments, "dry_run", False), getattr(arguments, "json", False)
     return _warn(submission.submit(connection, spec, Shell(), preview=preview, in_full=in_full))
 
@@ -106,7 +111,7 @@ def _print_submitted(answer: Any, as_json: bool) -> None:
 
 
 def submit_command(parser: Parser) -> Run:
-    _add_target(parser)
+    add_target(parser)
     parser.add_argument("--dry-run", action="store_true", help="only say when it would start, and what is free")
     parser.add_json()
     parser.examples(
@@ -134,7 +139,7 @@ def submit_command(parser: Parser) -> Run:
 
 
 def run_command(parser: Parser) -> Run:
-    _add_target(parser)
+    add_target(parser)
     parser.explain("Ctrl-C cancels the job. A lost terminal doesn't.")
     parser.examples("deque run --gpus 1 -- nvidia-smi", "deque run -t gpu-1 train.py")
 

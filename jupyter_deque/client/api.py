@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Any, overload
 
-from jupyter_deque.client import catalog, following, sharing, submission, viewers
+from jupyter_deque.client import catalog, following, schedules, sharing, submission, viewers
 from jupyter_deque.client.connection import Connection, query, segment
 from jupyter_deque.client.following import Json
 from jupyter_deque.client.handles import Flow, Job, StrPath, Sweep, plain, python_shell, warned
@@ -186,6 +186,44 @@ class Client:
     def delete_dataset(self, name: str) -> None:
         """All of it, or NAME@VERSION."""
         self._connection.request("DELETE", f"datasets/{segment(name)}")
+
+    def schedules(self) -> list[Json]:
+        return list(self._connection.request("GET", "schedules"))
+
+    def schedule(self, name: str) -> Json:
+        """As `deque schedule show`: its next runs, its code and its history."""
+        return dict(self._connection.request("GET", f"schedules/{segment(name)}"))
+
+    def set_schedule(
+        self,
+        name: str,
+        cron: str,
+        what: Target = None,
+        *,
+        timezone: str | None = None,
+        overlap: str | None = None,
+        **options: Any,
+    ) -> Json:
+        """Have the controller submit this at the times of a cron line. `what` and the keywords are those of `submit`.
+
+        `overlap` is "wait", "skip" or "allow". With nothing to submit, only the times of an existing one change.
+        """
+        timing, spec = {"cron": cron, "timezone": timezone, "overlap": overlap}, spec_from(what, **options)
+        return dict(warned(schedules.set_schedule(self._connection, name, timing, spec, python_shell())))
+
+    def pause_schedule(self, name: str) -> Json:
+        return schedules.act_on(self._connection, name, "pause")
+
+    def resume_schedule(self, name: str) -> Json:
+        return schedules.act_on(self._connection, name, "resume")
+
+    def run_schedule(self, name: str) -> Job | Sweep | Flow:
+        """Submit a run now."""
+        id = schedules.act_on(self._connection, name, "run")["id"]
+        return self.job(id) if isinstance(id, int) else self.flow(id) if id.startswith("f") else self.sweep(id)
+
+    def delete_schedule(self, name: str) -> None:
+        self._connection.request("DELETE", f"schedules/{segment(name)}")
 
     def pools(self) -> list[Json]:
         return list(self._connection.request("GET", "pools"))

@@ -29,14 +29,16 @@ def submit(
     preview: bool = False,
     attachment: str | None = None,
     in_full: bool = False,
+    route: str | None = None,
 ) -> Any:
     """The stored job or flow, or a list for a sweep. The key makes it safe to ask again if the controller dies.
 
     With `preview`, nothing is stored, and the answer says when it would start. Unless `in_full`, a sweep's jobs
-    after the first have only their ids and names.
+    after the first have only their ids and names. Another `route` takes the same request, as that of schedules does.
     """
     origin = _first_look(connection, spec, shell, preview=preview) | {"attachment": attachment}
-    return _post(connection, "previews" if preview else f"jobs?brief={int(not in_full)}", spec, origin, shell, key)
+    route = route or ("previews" if preview else f"jobs?brief={int(not in_full)}")
+    return _post(connection, route, spec, origin, shell, key)
 
 
 def is_flow(answer: Any) -> bool:

@@ -24,6 +24,7 @@ from jupyter_deque.controller.api.openapi import DescriptionRoutes
 from jupyter_deque.controller.api.pools import PoolRoutes
 from jupyter_deque.controller.api.provenance import ProvenanceRoutes
 from jupyter_deque.controller.api.queues import QueueRoutes
+from jupyter_deque.controller.api.schedules import ScheduleRoutes
 from jupyter_deque.controller.api.secrets import SecretRoutes
 from jupyter_deque.controller.api.server import Api
 from jupyter_deque.controller.api.shares import ShareRoutes
@@ -86,6 +87,9 @@ from jupyter_deque.controller.reconcile.loop import Loop, Step
 from jupyter_deque.controller.reconcile.observer import Observer
 from jupyter_deque.controller.reconcile.planner import Planner
 from jupyter_deque.controller.reconcile.timers import Timers
+from jupyter_deque.controller.schedules.owners import Owners
+from jupyter_deque.controller.schedules.runner import Runner
+from jupyter_deque.controller.schedules.schedules import Schedules
 from jupyter_deque.controller.settings import Controller
 from jupyter_deque.controller.store.database import Database
 from jupyter_deque.controller.store.events import Events
@@ -206,6 +210,9 @@ def build(
     flows, step_inputs = Flows(jobs, job_sets, deleter, clock), StepInputFinder(jobs, predecessors)
     stagings = Stagings(settings, jobs, folders, backends, snapshots, predecessors, step_inputs.of, disk)
 
+    # schedules/
+    runner = Runner(database, events, jobs, submissions, Owners(settings, directory, tokens), outbox, clock)
+
     # reconcile/
     charts, gang_logs = Charts(folders, nodes.by_name, settings.idle_gpus_after), GangLogs(active, folders)
     assignments = Assignments(settings, jobs, secrets, nodes, backends, stagings, gang_logs, wakeup)
@@ -236,6 +243,7 @@ def build(
         SweepRoutes(jobs, job_sets, actions, deleter, job_views, wakeup),
         ExecutorRoutes(jobs, events, submissions, clock),
         FlowRoutes(jobs, flows, submissions, actions, wakeup),
+        ScheduleRoutes(Schedules(runner, jobs, submissions, flows), wakeup),
         FileRoutes(jobs, events, folders, outputs, late_files, snapshots, directory),
         HistoryRoutes(jobs, histories),
         ShareRoutes(jobs, directory),
@@ -279,7 +287,7 @@ def build(
         partial(usage.sum_up, most_s=5),
     ]
     beside: list[Work] = [OwnersKernels(templates, nodes, events).run, partial(keep_house, chores)]
-    beside += [health.run, outbox.run, proposals.run, partial(pools.configure, named_pools)]
+    beside += [health.run, outbox.run, proposals.run, runner.run, partial(pools.configure, named_pools)]
     beside.append(partial(callbacks.run, partial(listeners.admit, "task")))
     if settings.json_logs:
         beside.append(JsonLogs(settings.json_logs, jobs, search, folders, events).run)

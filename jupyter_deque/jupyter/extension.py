@@ -15,7 +15,14 @@ from jupyter_deque.jupyter.dashboards import DashboardHandler
 from jupyter_deque.jupyter.datasets import DatasetHandler
 from jupyter_deque.jupyter.handler import API_PREFIX
 from jupyter_deque.jupyter.job_lab import LAB_PREFIX, JobLabHandler
-from jupyter_deque.jupyter.jobs import FlowRerunHandler, JobsHandler, PreviewsHandler, RerunHandler, SaveJobHandler
+from jupyter_deque.jupyter.jobs import (
+    FlowRerunHandler,
+    JobsHandler,
+    PreviewsHandler,
+    RerunHandler,
+    SaveJobHandler,
+    SchedulesHandler,
+)
 from jupyter_deque.jupyter.kernel_sync import TemplatesHandler, keep_kernels_in_step
 from jupyter_deque.jupyter.log_search import LogSearchHandler
 from jupyter_deque.jupyter.pools import PoolHandler
@@ -34,6 +41,7 @@ ROUTES = (
     (API_PREFIX + r"jobs/(\d{1,18})/rerun", RerunHandler),
     (API_PREFIX + r"flows/f?(\d{1,18})/rerun", FlowRerunHandler),
     (API_PREFIX + "jobs/[^/]+/outputs/.+", OutputHandler),
+    (API_PREFIX + "schedules/?", SchedulesHandler),
     (API_PREFIX + "templates/?", TemplatesHandler),
     (API_PREFIX + "datasets/.+", DatasetHandler),
     (API_PREFIX + "pools/[^/]+", PoolHandler),

@@ -10,7 +10,7 @@ from typing import Any
 from jupyter_server.auth.decorator import authorized
 from tornado.web import authenticated
 
-from jupyter_deque.client.connection import Connection, segment
+from jupyter_deque.client.connection import Connection, query, segment
 from jupyter_deque.client.inputs import anchored
 from jupyter_deque.client.options import spec_of
 from jupyter_deque.client.submission import rerun, submit
@@ -95,7 +95,17 @@ class JobsHandler(SubmittingHandler):
         name = str(kernel or self.kernel_manager.default_kernel_name)
         shell = kernel_shell(self.folder_of(spec), self.kernel_spec_manager, name, chosen=bool(kernel))
         self.anchor_inputs(spec)
+        return self._send(spec, shell)
+
+    def _send(self, spec: dict[str, Any], shell: Shell) -> Any:
         return submit(Connection(), spec, shell, self.key, preview=self.is_preview, in_full=self.in_full)
+
+
+class SchedulesHandler(JobsHandler):
+    def _send(self, spec: dict[str, Any], shell: Shell) -> Any:
+        names = ("name", "cron", "timezone", "overlap", "replace")
+        given = {name: self.get_query_argument(name, None) for name in names}
+        return submit(Connection(), spec, shell, route=f"schedules{query(**given)}")
 
 
 class PreviewsHandler(JobsHandler):

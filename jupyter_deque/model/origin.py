@@ -128,6 +128,8 @@ class Origin(Model):
     """Where each path with `..` in it leads, which links decide. None if no client has looked."""
     folder_ids: Annotated[dict[str, FolderId], Field(alias="marks")] = {}
     """By the path of each folder."""
+    seen_by: Annotated[list[Label], Field(max_length=64)] = []
+    """For a schedule's run, the nodes that saw its folder when it was set."""
     unpackable: Annotated[str, Field(max_length=5000)] | None = None
     """Why there is no snapshot for nodes that don't see the folder."""
     has_folder: bool = True

@@ -23,6 +23,7 @@ import type {
   OutputFile,
   Preview,
   Problem,
+  Schedule,
   Secret,
   Share,
   Status,
@@ -128,6 +129,21 @@ export class Api {
   set<K extends keyof ICatalog>(kind: K, name: string, fields: object, revision = NEW): Promise<ICatalog[K]> {
     const path = `${pathOf(kind, name)}?${new URLSearchParams({ revision }).toString()}`;
     return this._json(path, { method: 'PUT', body: JSON.stringify(fields) });
+  }
+
+  setSchedule(timing: object, request: RunRequest, replace: boolean): Promise<Schedule> {
+    return this._post(
+      `api/v1/schedules?${new URLSearchParams({ ...timing, replace: String(replace) }).toString()}`,
+      request
+    );
+  }
+
+  retimeSchedule(name: string, timing: object): Promise<Schedule> {
+    return this._json(pathOf('schedules', name), { method: 'PUT', body: JSON.stringify(timing) });
+  }
+
+  async changeSchedule(name: string, verb: 'pause' | 'resume' | 'run'): Promise<void> {
+    await this._post(`${pathOf('schedules', name)}/${verb}`);
   }
 
   setSecret(name: string, value: unknown): Promise<Secret & { warnings: string[] }> {

@@ -31,6 +31,7 @@ import { notifyOfEndedJobs } from './notifications';
 import { addPageCommand } from './pages';
 import { Tabs } from './parts/Tab';
 import { addRunCommands } from './run/commands';
+import { addScheduleCommands } from './schedule/commands';
 import { addShareCommand } from './share/commands';
 import { Sidebar } from './sidebar/Sidebar';
 import { addSweepCommands } from './sweep/commands';
@@ -95,6 +96,7 @@ const plugin: JupyterFrontEndPlugin<IDequeModel> = {
     addPoolCommands(commands, model);
     addQueueCommands(commands, model);
     addTemplateFieldsCommand(commands, model);
+    addScheduleCommands(commands, model);
     addSecretCommands(commands, model);
     addTokenCommands(commands, model);
     notifyOfEndedJobs(app, model);
@@ -108,6 +110,7 @@ const plugin: JupyterFrontEndPlugin<IDequeModel> = {
     }
     for (const command of [
       CommandIDs.newJob,
+      CommandIDs.newSchedule,
       CommandIDs.newFlow,
       CommandIDs.run,
       CommandIDs.newNotebook,

@@ -9,10 +9,17 @@ import { ConnectionNotice } from './parts/notices';
 import { usePageVisible, useSnapshot } from './parts/hooks';
 import type { IViewProps } from './parts/props';
 import type { Tabs } from './parts/Tab';
+import { SchedulePage } from './schedule/Schedules';
 import { CommandIDs, IDequeModel } from './tokens';
 import { trans } from './translation';
 
-const PAGES = { cluster: ClusterPage, manage: ManagePage, node: NodePage, pool: PoolPage };
+const PAGES = {
+  cluster: ClusterPage,
+  manage: ManagePage,
+  node: NodePage,
+  pool: PoolPage,
+  schedule: SchedulePage
+};
 
 interface IAddress {
   page: keyof typeof PAGES;
@@ -24,7 +31,8 @@ const titleOf = ({ page, name }: IAddress): string =>
     cluster: trans.__('Cluster'),
     manage: trans.__('Manage'),
     node: trans.__('Node %1', name),
-    pool: trans.__('Pool %1', name)
+    pool: trans.__('Pool %1', name),
+    schedule: trans.__('Schedule %1', name)
   })[page];
 
 function Page({ page, shown, ...props }: IViewProps & IAddress & { shown: boolean }): JSX.Element {
@@ -39,7 +47,7 @@ function Page({ page, shown, ...props }: IViewProps & IAddress & { shown: boolea
   );
 }
 
-/** The command takes a `page`, and for that of a node or a pool, its `name`. */
+/** The command takes a `page`, and for that of a node, a pool or a schedule, its `name`. */
 export function addPageCommand({ commands }: JupyterFrontEnd, model: IDequeModel, tabs: Tabs): void {
   const addressOf = (args: object): IAddress => ({ page: 'cluster', name: '', ...args });
   commands.addCommand(CommandIDs.openPage, {

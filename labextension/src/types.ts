@@ -24,6 +24,7 @@ export type Pool = Schemas['PoolUse'];
 export type Preview = Schemas['Preview'];
 export type Problem = Schemas['Problem'];
 export type Queue = Schemas['QueueUse'];
+export type Schedule = Schemas['Schedule'];
 export type Share = Schemas['Share'];
 export type Status = Schemas['Status'];
 export type Sweep = Schemas['Sweep'];
@@ -46,6 +47,7 @@ export interface ICatalog {
   nodes: Node;
   pools: Pool;
   queues: Queue;
+  schedules: Schedule;
   secrets: Secret;
   templates: Template;
   tokens: Token;

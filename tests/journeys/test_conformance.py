@@ -407,6 +407,15 @@ def test_a_notebooks_functions_run_in_workers_with_its_modules_and_outlast_the_c
     assert deque.api("GET", "jobs?limit=1")[0]["state"] == "succeeded"
 
 
+def test_a_schedules_run_has_the_code_that_it_was_set_with(deque):
+    deque.write("nightly.py", "print('as set')")
+    deque("schedule", "set", "nightly", "0 0 29 2 *", "-t", "it", "nightly.py")
+    deque.write("nightly.py", "print('edited')")
+    deque.until(job_id := int(deque("schedule", "run", "nightly")), "succeeded", timeout=200)
+    assert deque.log(job_id).endswith("as set\n")
+    deque("schedule", "delete", "nightly")
+
+
 def test_a_cell_runs_as_a_job(deque):
     with kernel(deque, "python3") as run:
         run("%load_ext jupyter_deque\nx = 20")

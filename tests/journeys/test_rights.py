@@ -89,6 +89,14 @@ RIGHTS = {
     "GET queues/{name}": OWNER,
     "PUT queues/{name}": ADMIN,
     "DELETE queues/{name}": ADMIN,
+    "GET schedules": USERS,
+    "POST schedules": (USERS, {"command": "true"}),
+    "GET schedules/{name}": OWNER,
+    "PUT schedules/{name}": ONLY_OWNER,
+    "POST schedules/{name}/pause": OWNER,
+    "POST schedules/{name}/resume": OWNER,
+    "POST schedules/{name}/run": ONLY_OWNER,
+    "DELETE schedules/{name}": OWNER,
     "GET sweeps": USERS,
     "GET sweeps/{id}": USERS,
     "POST sweeps/{id}/cancel": OWNER,
@@ -142,6 +150,7 @@ RIGHTS = {
     "GET agents/users/{name}": AGENT,
     "POST stop": ADMIN,
 }
+A_SCHEDULE = "?name=it&cron=%40yearly"
 
 
 def answer_to(connection, method, path, body):
@@ -182,6 +191,9 @@ def test_every_route_admits_exactly_those_whom_it_should():
                 flow = ada.request("POST", "jobs", {"file": "flow.yaml", "origin": origin})
                 ada.request("POST", f"flows/{flow['id']}/share", {"add": ["cyd"]})
                 return {"id": flow["id"]}
+            if kind == "schedules":
+                ada.request("POST", f"schedules{A_SCHEDULE}", {"command": "true", "hold": True})
+                return {"name": "ada%2Fit"}
             if kind == "templates":
                 ada.request("PUT", "templates/it", {"spec": {}})
                 return {"name": "ada%2Fit"}
@@ -203,9 +215,11 @@ def test_every_route_admits_exactly_those_whom_it_should():
             allowed, body = rule if isinstance(rule, tuple) else (rule, {})
             for role, connection in callers.items():
                 method, path = route.format(**{"name": "it", "path": "f", "target": 80} | things_for(route)).split()
+                path += A_SCHEDULE if route == "POST schedules" else ""
                 status, said = answer_to(connection, method, path, body)
                 is_hidden = status == 404 and any(
-                    f" no {noun}" in said for noun in ("template", "environment", "data set", "token", "secret")
+                    f" no {noun}" in said
+                    for noun in ("template", "environment", "data set", "token", "secret", "schedule")
                 )
                 assert (status not in (401, 403) and not is_hidden) == (role in allowed), (route, role, status, said)
                 assert (status == 401, status < 500, status != 400) == (role == "nobody", True, True), (route, said)

@@ -141,7 +141,7 @@ class Lab:
                     path.unlink()
 
     def _named(self) -> set[tuple[str, str]]:
-        kinds = ("templates", "environments", "datasets", "queues", "pools")
+        kinds = ("templates", "environments", "datasets", "schedules", "queues", "pools")
         return {(kind, entry["name"]) for kind in kinds for entry in self.api("GET", kind).json}
 
     def start(self) -> None:

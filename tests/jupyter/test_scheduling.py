@@ -5,6 +5,8 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from tests.jupyter.browser import choose, press
+
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("panel")]
 
 WHOLE_NODE = {"command": "sleep 600", "resources": {"gpus": 2}, "time_limit": "1h"}
@@ -110,6 +112,32 @@ def test_an_executor_is_one_row_that_shows_its_progress(lab, window):
         lab.api("PUT", f"sweeps/{first}/demand", {"workers": 2, "done": done, "total": 10})
         expect(row).to_have_accessible_name(re.compile(f"{done} of 10 calls done; workers: 2 held"))
     expect(window.panel.get_by_role("progressbar", name="7 of 10")).to_have_attribute("value", "7")
+
+
+def test_a_schedule_is_made_in_the_form_of_a_job_and_then_run_retimed_and_paused(lab, window):
+    lab.write("report.py", "print('reported')")
+    choose(manage := window.open_page("Manage"), "Schedules")
+    press(manage, "New schedule")
+    window.fill({"Schedule": "yearly", "When": "0 2 1 13 *", "Time zone": "Asia/Tokyo", "Main file": "report.py"})
+    window.press("Save")
+    expect(window.dialog.get_by_label("When", exact=True)).to_have_accessible_description(re.compile("Bad month"))
+    window.fill({"When": "0 2 1 7 *"})
+    window.accept()
+    page = window.region("Schedule yearly")
+    expect(page).to_contain_text(re.compile("At 02:00 on July 1, Asia/Tokyo.*as it was when the schedule was set"))
+    press(page, "Run now yearly")
+    expect(page.get_by_role("table", name="History")).to_contain_text(re.compile("By hand.*Succeeded"))
+    press(page, "Change times yearly")
+    window.fill({"When": "0 3 1 7 *"})
+    window.accept()
+    expect(page.get_by_role("status")).to_contain_text("At 03:00")
+    press(page, "Pause yearly")
+    expect(page.get_by_role("status")).to_have_text("Paused")
+    window.audit(page)
+    press(page, "Replace yearly")
+    window.fill({"Main file": "report.py", "Arguments": "--short"})
+    window.accept()
+    expect(page).to_contain_text(re.compile(r"0 3 1 7 \*.*report.py --short"))
 
 
 def test_an_old_sweep_has_its_counts_after_a_page_load(lab, window):

@@ -22,6 +22,7 @@ from jupyter_deque.controller.api.pools import PoolRoutes
 from jupyter_deque.controller.api.provenance import ProvenanceRoutes
 from jupyter_deque.controller.api.queues import QueueRoutes
 from jupyter_deque.controller.api.routing import Call, Relayed, Route, Stream, Tunnel, route, routes_of
+from jupyter_deque.controller.api.schedules import ScheduleRoutes
 from jupyter_deque.controller.api.secrets import SecretRoutes
 from jupyter_deque.controller.api.shares import ShareRoutes
 from jupyter_deque.controller.api.storage import StorageRoutes
@@ -50,7 +51,7 @@ RESOURCES = (
     *(JobRoutes, FileRoutes, StorageRoutes, TemplateRoutes, EnvironmentRoutes, QueueRoutes, SweepRoutes, UsageRoutes),
     DatasetRoutes,
     *(SuspensionRoutes, TunnelRoutes, ClusterRoutes, NodeRoutes, PoolRoutes, AdminRoutes, AgentRoutes),
-    *(ExecutorRoutes, FlowRoutes),
+    *(ExecutorRoutes, ScheduleRoutes, FlowRoutes),
     *(HistoryRoutes, ProvenanceRoutes, SecretRoutes, ShareRoutes, DescriptionRoutes),
 )
 ROUTES = [route for resource in RESOURCES for route in routes_of(resource)]

@@ -24,7 +24,7 @@ from jupyter_deque.protocol.api import Clone
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 # Clients write the / of OWNER/NAME as %2F, but people don't, and some proxies decode it.
-_OWNER_AND_NAME = r"[^/]+(?:/(?!(?:clone|reset|export|notebook)$)[^/]+)?"
+_OWNER_AND_NAME = r"[^/]+(?:/(?!(?:clone|reset|export|notebook|pause|resume|run)$)[^/]+)?"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -157,7 +157,7 @@ class Route:
 
     @cached_property
     def pattern(self) -> re.Pattern[str]:
-        takes_owner = self.path.startswith(("templates/", "environments/", "datasets/", "secrets/"))
+        takes_owner = self.path.startswith(("templates/", "environments/", "datasets/", "secrets/", "schedules/"))
         parts = {"path": ".+"} | ({"name": _OWNER_AND_NAME} if takes_owner else {})
         return re.compile(re.sub(r"\{(\w+)\}", lambda m: f"(?P<{m[1]}>{parts.get(m[1], '[^/]+')})", self.path))
 

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple
 
 from jupyter_deque.controller.auth.directory import Directory
 from jupyter_deque.controller.auth.identity import Caller
@@ -21,7 +22,7 @@ from jupyter_deque.controller.jobs.user_paths import UserPaths
 from jupyter_deque.controller.store.origins import Receipt, Receipts, encode
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.errors import Conflict, FilesNeeded, Forbidden, TooLarge, refuse
-from jupyter_deque.model.job import JobRecord, Resumption
+from jupyter_deque.model.job import JobRecord, Ref, Resumption, flow_ref, set_ref
 from jupyter_deque.model.job_set import JobSet
 from jupyter_deque.model.origin import FlowRerun, Origin, Rerun, Submission
 from jupyter_deque.model.raw_spec import add_to, text_at
@@ -32,6 +33,14 @@ from jupyter_deque.model.text import count
 MAX_ACTIVE_JOBS = 200_000
 Gather = Callable[[str, Json], Json]
 """Reads the origin of a job with this spec, as if it was typed in this folder."""
+Also = Callable[[Ref], None]
+"""Writes in the transaction that stores this job, sweep or flow. If it raises, nothing is stored."""
+
+
+class Checked(NamedTuple):
+    parts: dict[str, tuple[Origin, Admitted]]
+    """Each step of a flow, by its name. Anything else is one part, without a name."""
+    warnings: list[str]
 
 
 @dataclass
@@ -46,7 +55,12 @@ class Submissions:
     paths: UserPaths = field(default_factory=UserPaths)
 
     async def submit(
-        self, caller: Caller, submission: Submission, key: str | None, again: JobRecord | None = None
+        self,
+        caller: Caller,
+        submission: Submission,
+        key: str | None,
+        again: JobRecord | None = None,
+        also: Also = lambda _: None,
     ) -> list[int]:
         """The new jobs' ids. With `again`, the submission changes that job. A repeated `key` gives the first answer.
 
@@ -62,9 +76,9 @@ class Submissions:
         if not again and (
             flow := await self._flow_admission(partial(Draft, self.known, caller, aside=aside), submission)
         ):
-            return [await self._submit_flow(caller, flow, key, _digest(submission, None))]
+            return [await self._submit_flow(caller, flow, key, _digest(submission, None), also)]
         try:
-            return await until_ready(partial(self._submit, caller, submission, key, again, aside))
+            return await until_ready(partial(self._submit, caller, submission, key, again, aside, also))
         except FilesNeeded as need:
             if again:
                 need.details["folder"] = self.known.jobs.origins.get(again.origin_key).folder
@@ -88,6 +102,17 @@ class Submissions:
             return await flow.run()
         return (await until_ready(partial(self._prepare, new_draft, submission, None)))[1]
 
+    async def check(self, caller: Caller, submission: Submission) -> Checked:
+        """Unlike a preview, it asks for all the files that `submit` would. It stores nothing."""
+        await self.directory.learn_files_owner(caller.name)
+        self.disk.require_space(caller.name)
+        new_draft = partial(Draft, self.known, caller, aside=Aside(self.paths, caller.name))
+        if admission := await self._flow_admission(new_draft, submission):
+            flow = await admission.run()
+            return Checked({record.name: (origin, new) for record, origin, new in flow.steps if new}, flow.warnings)
+        draft, new = await until_ready(partial(self._prepare, new_draft, submission, None))
+        return Checked({"": (draft.origin, new)}, new.pattern.warnings)
+
     def _first_answer(self, user: str, key: str | None, digest: str) -> list[int] | None:
         receipt = self.receipts.get(user, key) if key else None
         if receipt and receipt.digest != digest:
@@ -103,7 +128,9 @@ class Submissions:
         flow = await until_ready(partial(flows.flow_in, new_draft(submission.origin), submission.spec()))
         return flows.FlowAdmission(new_draft, self._admit, submission, flow, old) if flow else None
 
-    async def _submit_flow(self, caller: Caller, admission: flows.FlowAdmission, key: str | None, digest: str) -> int:
+    async def _submit_flow(
+        self, caller: Caller, admission: flows.FlowAdmission, key: str | None, digest: str, also: Also = lambda _: None
+    ) -> int:
         """All its steps are stored in one write, or none is."""
         jobs, user = self.known.jobs, caller.name
         if ids := self._first_answer(user, key, digest):
@@ -131,13 +158,14 @@ class Submissions:
                     jobs.set_table.put_request(one.pattern.id, one.request())
             if key:
                 self.receipts.put(user, key, Receipt(digest, [flow.id]))
+            also(flow_ref(flow.id))
 
         sweeps = [one.job_set() for one in made if one.points]
         jobs.commit([one.first_job() for one in made if not one.points], [flow, *sweeps], store_the_rest)
         return flow.id
 
     def _submit(
-        self, caller: Caller, submission: Submission, key: str | None, again: JobRecord | None, aside: Aside
+        self, caller: Caller, submission: Submission, key: str | None, again: JobRecord | None, aside: Aside, also: Also
     ) -> list[int]:
         jobs, digest = self.known.jobs, _digest(submission, again.id if again else None)
         if ids := self._first_answer(caller.name, key, digest):
@@ -152,6 +180,7 @@ class Submissions:
             jobs.origins.put(origin)
             if key:
                 self.receipts.put(caller.name, key, Receipt(digest, ids))
+            also(set_ref(ids[0]) if new.points else ids[0])
 
         if new.points:
             jobs.add_set(new.job_set(), new.points, new.request(), store_the_rest)

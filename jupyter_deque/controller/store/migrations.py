@@ -108,6 +108,18 @@ _TO_FORMAT_4 = """
         DELETE FROM job_set_requests WHERE id = old.flow;
     END;
 
+    -- store/schedules.py describes these. A run that was asked for by hand has no `due_at`.
+    CREATE TABLE schedules (id INTEGER PRIMARY KEY AUTOINCREMENT, body TEXT NOT NULL);
+    CREATE TABLE schedule_requests (id INTEGER PRIMARY KEY, body TEXT NOT NULL);
+    CREATE TABLE schedule_origins (
+        schedule INTEGER, step TEXT, origin_key TEXT NOT NULL, PRIMARY KEY (schedule, step)
+    ) WITHOUT ROWID;
+    CREATE INDEX schedule_origins_by_origin ON schedule_origins (origin_key);
+    CREATE TABLE schedule_runs (
+        number INTEGER PRIMARY KEY, schedule INTEGER NOT NULL, due_at REAL, body TEXT NOT NULL,
+        UNIQUE (schedule, due_at)
+    );
+
     CREATE INDEX origins_by_inputs ON origins (json_extract(body, '$.input_copies'));
     CREATE TABLE records (job INTEGER PRIMARY KEY, software TEXT, body TEXT NOT NULL);
     CREATE INDEX records_by_software ON records (software) WHERE software IS NOT NULL;

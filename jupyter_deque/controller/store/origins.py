@@ -31,6 +31,11 @@ def encode(origin: Origin) -> EncodedOrigin:
     return EncodedOrigin(hashlib.sha256(body.encode()).hexdigest(), snapshot, origin.attachment, fields, credentials)
 
 
+def _is_scheduled(key: str) -> str:
+    """SQL. Any number of jobs may yet start from an origin that a schedule holds."""
+    return f"EXISTS (SELECT 1 FROM schedule_origins WHERE origin_key = {key})"
+
+
 @dataclass
 class Origins:
     """The credentials among an origin's variables are stored apart, for as long as a job may start with them."""
@@ -57,12 +62,14 @@ class Origins:
     def forget_credentials_if_unused(self, key: str) -> None:
         unused = "NOT EXISTS (SELECT 1 FROM {} WHERE origin_key = ?1 AND ended_at IS NULL)".format
         where = f"origin_key = ?1 AND {unused('jobs INDEXED BY active_jobs_by_origin')} AND {unused('job_sets')}"
-        self.database.erase(f"DELETE FROM credentials WHERE {where}", [key])
+        self.database.erase(f"DELETE FROM credentials WHERE {where} AND NOT {_is_scheduled('?1')}", [key])
 
     def delete_if_unused(self, key: str) -> None:
         unused = "NOT EXISTS (SELECT 1 FROM {} WHERE origin_key = ?1)".format
         self.database.execute(
-            f"DELETE FROM origins WHERE key = ?1 AND {unused('jobs')} AND {unused('job_sets')}", [key]
+            f"DELETE FROM origins WHERE key = ?1 AND {unused('jobs')} AND {unused('job_sets')} "
+            f"AND NOT {_is_scheduled('?1')}",
+            [key],
         )
 
     def uses_snapshot(self, key: str) -> bool:
@@ -70,14 +77,14 @@ class Origins:
 
         Nor are a cell's variables, or the copies of inputs, to one that has ended.
         """
-        select = """
+        select = f"""
             SELECT 1 FROM origins WHERE json_extract(body, '$.code.key') = ?1 OR attachment = ?1 AND EXISTS (
                 SELECT 1 FROM jobs WHERE origin_key = origins.key AND ended_at IS NULL
             ) OR json_extract(body, '$.input_copies') = ?1 AND (
                 EXISTS (SELECT 1 FROM jobs WHERE origin_key = origins.key AND ended_at IS NULL)
                 OR EXISTS (SELECT 1 FROM job_sets WHERE origin_key = origins.key AND ended_at IS NULL)
             ) OR snapshot = ?1 AND (
-                NOT json_extract(body, '$.packed.fallback')
+                NOT json_extract(body, '$.packed.fallback') OR {_is_scheduled("origins.key")}
                 OR EXISTS (SELECT 1 FROM job_sets WHERE origin_key = origins.key AND ended_at IS NULL)
                 OR EXISTS (
                     SELECT 1 FROM jobs WHERE origin_key = origins.key AND (ended_at IS NULL OR EXISTS (

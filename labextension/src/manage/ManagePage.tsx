@@ -9,6 +9,7 @@ import type { IPageProps } from '../parts/props';
 import { matches, Search } from '../parts/Search';
 import { useList } from '../parts/useAnswer';
 import { Views } from '../parts/Views';
+import { Schedules } from '../schedule/Schedules';
 import { countsOf, rulesOf } from '../sidebar/QueueList';
 import { describeTemplate } from '../templates';
 import { CommandIDs } from '../tokens';
@@ -37,6 +38,7 @@ export function ManagePage(props: IPageProps): JSX.Element {
         [trans.__('Environments'), <Environments {...props} />],
         [trans.__('Secrets'), <Secrets {...props} />],
         [trans.__('Data sets'), <DatasetList {...props} />],
+        [trans.__('Schedules'), <Schedules {...props} />],
         [trans.__('Queues'), <Queues {...props} />],
         ...(status?.may_add_slurm_pool ? [pools] : []),
         ...(status?.admin ? [nodes] : []),

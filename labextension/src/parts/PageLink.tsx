@@ -3,7 +3,7 @@ import React from 'react';
 import { CommandIDs } from '../tokens';
 import type { IViewProps } from './props';
 
-type Props = Pick<IViewProps, 'commands'> & { page: 'node' | 'pool'; name: string };
+type Props = Pick<IViewProps, 'commands'> & { page: 'node' | 'pool' | 'schedule'; name: string };
 
 export function PageLink({ commands, page, name }: Props): JSX.Element {
   return (

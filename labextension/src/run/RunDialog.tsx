@@ -6,10 +6,11 @@ import React, { useReducer } from 'react';
 import { templateOfKernel } from '../interactive/kernelSpecs';
 import { mistake } from '../parts/FieldsForm';
 import { Form } from '../parts/FormDialog';
+import { firstTiming, isOfTiming, Timing, TimingFields } from '../schedule/TimingFields';
 import { suggestTemplate } from '../templates';
 import type { IDequeModel } from '../tokens';
 import { trans } from '../translation';
-import type { Flow, RunRequest, Job, Template } from '../types';
+import type { Flow, RunRequest, Job, Schedule, Template } from '../types';
 import { changesBetween, keepsCompute } from './changes';
 import { commandLine } from './commandLine';
 import { Draft, draftOf, EMPTY_DRAFT, Entries, entriesOf, kindOf, kindOfDraft, requestFor } from './draft';
@@ -43,8 +44,20 @@ export function askAndSubmit(model: IDequeModel, start: IStart): Promise<Job | F
     : file
       ? trans.__('Run %1 as a job', PathExt.basename(file))
       : trans.__('New job');
-  return new RunBody(model, start).ask(title, trans.__('Run'));
+  const send: Send<Job | Flow> = (request, key) =>
+    again ? model.api.rerun(again.id, request, key) : model.api.submit(request, key);
+  return new RunBody(model, start, send).ask(title, trans.__('Run'));
 }
+
+/** The same form, with the times at which it is to run. It starts with those of the schedule to replace. */
+export function askAndSchedule(model: IDequeModel, start: IStart, old?: Schedule): Promise<Schedule | null> {
+  const timing = firstTiming(old);
+  const title = old ? trans.__('What %1 is to run from now on', old.name) : trans.__('New schedule');
+  const send: Send<Schedule> = request => model.api.setSchedule(timing, request, timing.name === old?.name);
+  return new RunBody(model, start, send, timing).ask(title, trans.__('Save'));
+}
+
+type Send<T> = (request: RunRequest, key: string) => Promise<T>;
 
 /** Typing must be drawn at once, or the caret jumps, and a widget's own update comes a frame later. */
 function Redrawn({ draw }: { draw: (redraw: () => void) => JSX.Element }): JSX.Element {
@@ -52,7 +65,7 @@ function Redrawn({ draw }: { draw: (redraw: () => void) => JSX.Element }): JSX.E
   return draw(redraw);
 }
 
-class RunBody extends Form<Job | Flow> {
+class RunBody<T> extends Form<T> {
   private _draft: Draft;
   private _key = UUID.uuid4();
   /** What the user has set in this form. It outranks what is recalled for a file that is chosen later. */
@@ -63,7 +76,10 @@ class RunBody extends Form<Job | Flow> {
 
   constructor(
     private readonly _model: IDequeModel,
-    private readonly _start: IStart
+    private readonly _start: IStart,
+    private readonly _send: Send<T>,
+    /** Of a new schedule. The form changes it in place. */
+    private readonly _timing?: Timing
   ) {
     super();
     for (const [name, spec] of Object.entries(_start.kernels?.kernelspecs ?? {})) {
@@ -74,8 +90,7 @@ class RunBody extends Form<Job | Flow> {
     this._draft = this._drafted();
   }
 
-  protected async send(): Promise<Job | Flow> {
-    const { api } = this._model;
+  protected async send(): Promise<T> {
     const { again, save } = this._start;
     const draft = this._draft;
     const request = requestFor(this._entries());
@@ -84,14 +99,11 @@ class RunBody extends Form<Job | Flow> {
       await save?.(draft.from ? '' : draft.file.trim(), draft['environment.requirements'].trim());
     }
     this._check();
-    if (again) {
-      return api.rerun(again.id, request, this._key);
-    }
-    const job = await api.submit(request, this._key);
-    if (draft.from !== 'command') {
+    const answer = await this._send(request, this._key);
+    if (!again && draft.from !== 'command') {
       remember(draft);
     }
-    return job;
+    return answer;
   }
 
   protected render(): JSX.Element {
@@ -100,7 +112,7 @@ class RunBody extends Form<Job | Flow> {
 
   private _draw(redraw: () => void): JSX.Element {
     const { again, files = [] } = this._start;
-    const model = this._model;
+    const [model, timing] = [this._model, this._timing];
     const change = (changes: Partial<Draft>): void => {
       this._edits = { ...this._edits, ...changes };
       this._key = UUID.uuid4();
@@ -114,15 +126,32 @@ class RunBody extends Form<Job | Flow> {
         draft={this._draft}
         isRerun={Boolean(again)}
         kernels={this._kernels}
-        error={this.error}
+        error={timing && isOfTiming(this.error) ? null : this.error}
+        head={
+          timing && (
+            <TimingFields
+              timing={timing}
+              error={this.error}
+              onChange={next => {
+                Object.assign(timing, next);
+                this.error = isOfTiming(this.error) ? null : this.error;
+                redraw();
+              }}
+            />
+          )
+        }
         edited={this._edited}
         onChange={change}
       >
-        <Reuse
-          line={commandLine(this._entries(), again?.id)}
-          save={again ? undefined : name => this._saveAs(name)}
-        />
-        <PreviewLine model={model} request={this._question()} />
+        {!timing && (
+          <>
+            <Reuse
+              line={commandLine(this._entries(), again?.id)}
+              save={again ? undefined : name => this._saveAs(name)}
+            />
+            <PreviewLine model={model} request={this._question()} />
+          </>
+        )}
       </RunForm>
     );
   }

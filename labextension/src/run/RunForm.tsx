@@ -20,6 +20,8 @@ interface IRunFormProps extends Pick<IOffered, 'isRerun' | 'files' | 'kernels'> 
   /** The fields that were edited since `error`. */
   edited: string[];
   onChange: (changes: Partial<Draft>) => void;
+  /** Fields that come before the job's. */
+  head?: React.ReactNode;
   /** The form's foot. */
   children: React.ReactNode;
 }
@@ -33,6 +35,7 @@ export function RunForm({
   error,
   edited,
   onChange,
+  head,
   children
 }: IRunFormProps): JSX.Element {
   const { connection, queues } = useSnapshot(model);
@@ -97,6 +100,7 @@ export function RunForm({
   };
   return (
     <div className="jp-deque-Form" data-wide ref={form}>
+      {head}
       <div className="jp-deque-Fields">{controls.filter(control => !control.folded).map(draw)}</div>
       <details ref={more}>
         <summary data-filled={filled}>{trans.__('More')}</summary>

@@ -8,13 +8,15 @@ import { messageOf } from '../api';
 import { saveEdits } from '../documents';
 import { dequeIcon } from '../icons';
 import { templateOfKernel } from '../interactive/kernelSpecs';
+import { addAction } from '../parts/commands';
+import { showWarnings } from '../parts/dialogs';
 import { suggestTemplate } from '../templates';
 import { CommandIDs, IDequeModel } from '../tokens';
 import { trans } from '../translation';
 import type { Flow, Job } from '../types';
 import { kindOf } from './draft';
 import { withPresentPredecessors } from './predecessors';
-import { askAndSubmit } from './RunDialog';
+import { askAndSchedule, askAndSubmit, IStart } from './RunDialog';
 
 interface INotebookMetadata {
   kernelspec?: { name?: string };
@@ -66,20 +68,30 @@ export function addRunCommands(
   const save = (...paths: unknown[]): Promise<void> => saveEdits(documents, ...paths);
 
   /** Without a path, the form asks for one. */
-  function run(path?: string): Promise<void> {
-    return submitted(async () => {
-      const { contents, kernelspecs } = serviceManager;
-      await Promise.all([save(path), model.connect()]);
-      const listed = [...(browsers?.tracker.currentWidget?.model.items() ?? [])];
-      return askAndSubmit(model, {
-        file: path && contents.localPath(path),
-        template: path && kindOf(path) === 'notebook' ? await templateOf(path) : undefined,
-        files: listed.map(item => contents.localPath(item.path)).filter(isRunnable),
-        kernels: kernelspecs.specs,
-        save
-      });
-    });
+  async function startFor(path?: string): Promise<IStart> {
+    const { contents, kernelspecs } = serviceManager;
+    await Promise.all([save(path), model.connect()]);
+    const listed = [...(browsers?.tracker.currentWidget?.model.items() ?? [])];
+    return {
+      file: path && contents.localPath(path),
+      template: path && kindOf(path) === 'notebook' ? await templateOf(path) : undefined,
+      files: listed.map(item => contents.localPath(item.path)).filter(isRunnable),
+      kernels: kernelspecs.specs,
+      save
+    };
   }
+
+  const run = (path?: string): Promise<void> =>
+    submitted(async () => askAndSubmit(model, await startFor(path)));
+
+  addAction(commands, CommandIDs.newSchedule, trans.__('New schedule…'), async ({ name }) => {
+    const old = name ? await model.api.show('schedules', name) : undefined;
+    const schedule = await askAndSchedule(model, await startFor(), old);
+    if (schedule) {
+      await commands.execute(CommandIDs.openPage, { page: 'schedule', name: schedule.name });
+      await showWarnings(schedule);
+    }
+  });
 
   commands.addCommand(CommandIDs.newJob, {
     label: ({ isLauncher }) => (isLauncher ? trans.__('New job') : trans.__('New job…')),

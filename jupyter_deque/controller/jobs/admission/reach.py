@@ -42,7 +42,8 @@ def _probe_of(draft: Draft, choice: Choice) -> Probe:
         image=spec.environment.image is not None,
     )
     lasting = probe.model_dump(exclude={"folder_ids": {"__all__": {"changed_ns"}}})
-    return probe.but(key=hashlib.sha256(json.dumps(lasting, sort_keys=True).encode()).hexdigest()[:20])
+    key = hashlib.sha256(json.dumps(lasting, sort_keys=True).encode()).hexdigest()[:20]
+    return probe.but(key=key, seen_by=origin.seen_by)
 
 
 def settle_reach(draft: Draft, choice: Choice, candidates: list[Node]) -> Choice:
@@ -64,7 +65,7 @@ def settle_reach(draft: Draft, choice: Choice, candidates: list[Node]) -> Choice
         if all(result and result.lacks_inputs for result in answers.values()):
             raise refuse("inputs", problems[0])
         raise refuse("environment.image", problems[0]) if "image" in problems[0] else Forbidden(problems[0])
-    seeing = [name for name, result in answers.items() if result and result.sees]
+    seeing = [name for name, result in answers.items() if (result.sees if result else name in probe.seen_by)]
     blind = [name for name, result in answers.items() if not result or not (result.sees or result.problem)]
     travels = origin.packed is not None or not origin.has_folder
     if blind and not travels:

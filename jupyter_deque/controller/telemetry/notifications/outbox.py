@@ -74,6 +74,12 @@ class Outbox:
         notice = Notice(occasion="storage", text=f"{first}.\n{rest}", more="storage", user=user or None)
         self._put(notice, recipients(self._settings, user, Spec()) if user else self._admins())
 
+    def tell_of_schedule(self, name: str, user: str, spec: Spec, reason: str) -> None:
+        """Of a run that was given up. Call it within a transaction."""
+        text = f"Schedule {name} could not submit its run.\n{printable(reason)}"
+        notice = Notice(occasion="failure", text=text, name=name, user=user, more=f"schedule show {name}")
+        self._put(notice, recipients(self._settings, user, spec))
+
     def _admins(self) -> list[str]:
         settings = self._settings
         admins = [to for user in ("", *settings.admin_users) for to in recipients(settings, user, Spec())]

@@ -1,0 +1,40 @@
+"""Schedules, for the CLI, the Python API and the server extension alike."""
+
+import os
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from jupyter_deque.client import submission
+from jupyter_deque.client.connection import Connection, query, segment
+from jupyter_deque.client.following import Json
+from jupyter_deque.model.errors import NotFound
+from jupyter_deque.submit.shell import Shell
+
+
+def local_timezone() -> str:
+    """UTC where this host's has no name."""
+    name = os.environ.get("TZ", "").lstrip(":") or "/etc/localtime"
+    for _ in range(10):  # link by link, since the last may lead to another name for the same rules
+        if "/zoneinfo/" in name or not name.startswith("/") or not os.path.islink(name):
+            break
+        name = os.path.join(os.path.dirname(name), os.readlink(name))
+    try:
+        return ZoneInfo(name.rpartition("/zoneinfo/")[2]).key
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        return "UTC"
+
+
+def set_schedule(connection: Connection, name: str, timing: Json, spec: Json, shell: Shell) -> Json:
+    """With an empty `spec`, one that exists keeps what it submits. A new one has this host's time zone by default."""
+    timing = {key: value for key, value in timing.items() if value is not None}
+    try:
+        old = connection.request("GET", route := f"schedules/{segment(name)}")
+        if not spec:
+            return dict(connection.request("PUT", route, timing))
+    except NotFound:
+        old = None
+    timing = timing if old else {"timezone": local_timezone()} | timing
+    return dict(submission.submit(connection, spec, shell, route=f"schedules{query(name=name, **timing)}"))
+
+
+def act_on(connection: Connection, name: str, verb: str) -> Json:
+    return dict(connection.request("POST", f"schedules/{segment(name)}/{verb}"))

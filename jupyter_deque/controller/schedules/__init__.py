@@ -1,0 +1,1 @@
+"""Schedules: their times, their rule, and the submitting of their runs."""

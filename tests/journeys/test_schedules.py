@@ -1,0 +1,74 @@
+"""Schedules with a real controller, whose runs come with no client there."""
+
+import time
+from contextlib import closing
+
+import pytest
+
+from jupyter_deque.controller.store.database import Database
+from jupyter_deque.controller.store.origins import Origins
+from jupyter_deque.controller.store.schedules import ScheduleTable
+from tests.support import wait_for
+from tests.support.notebooks import notebook
+from tests.support.team import team
+
+pytestmark = pytest.mark.slow
+FLOW = """
+steps:
+  make: {file: make.py, sweep: {n: [1, 2]}, args: ['{n}']}
+  read: {file: read.ipynb, after: [make]}
+"""
+
+
+def far_off():
+    """A cron line whose next instant no test lives to see."""
+    return f"0 2 1 {(time.gmtime().tm_mon + 5) % 12 + 1} *"
+
+
+def stay_down_for_years(deque):
+    """As if it had been killed three years ago. The last schedule is due only a moment after its return."""
+    deque.kill_controller()
+    with closing(Database(deque.home / "deque.sqlite")) as database:
+        table = ScheduleTable(database, Origins(database))
+        *missed, last = table.all()
+        for schedule in missed:
+            table.put(schedule.but(due_at=schedule.due_at - 3 * 365 * 86400))
+        table.put(last.but(due_at=int(time.time()) + 3))
+
+
+def runs(deque, name):
+    def ended():
+        found = deque.api("GET", f"schedules/{name}")["runs"]
+        return found and found[0]["state"] in ("succeeded", "failed", "cancelled") and found
+
+    return wait_for(ended, lambda: deque("schedule", "show", name), timeout=200)
+
+
+def test_missed_runs_are_made_up_once_with_the_code_as_it_was_set(idle):
+    idle.configure(retry_backoff="0.1s")
+    idle.write("make.py", "import helper; print(helper.WORD)")
+    idle.write("helper.py", "WORD = 'as set'")
+    idle.write("read.ipynb", notebook("import os; print(len(os.listdir(os.environ['DEQUE_INPUTS'])), 'input')"))
+    idle.write("flow.yaml", FLOW)
+    with team(idle, "--cpus", "4", apart=False) as lab:
+        lab.agent("one", "--cpus", "4", "--label", "place=one")
+        idle("schedule", "set", "flow", far_off(), "flow.yaml", "--timezone", "Europe/Oslo")
+        idle("schedule", "set", "live", far_off(), "--live", "--label", "place=one", "make.py", "--live")
+        idle("schedule", "set", "plain", far_off(), "--", "python", "make.py", env={"TZ": "Asia/Tokyo"})
+        idle.write("helper.py", "WORD = 'edited'")
+        assert "one pair of quotes" in idle.refused("schedule", "set", "bad", "0", "2", "make.py")
+        stay_down_for_years(idle)
+        idle.serve(*idle.flags)
+
+        (flow,), (live,), (plain,) = (runs(idle, name) for name in ("flow", "live", "plain"))
+        assert (flow["state"], idle("logs", flow["id"]).count("as set\n")) == ("succeeded", 2)
+        assert (idle.log(live["id"]), idle.log(plain["id"]).splitlines()[-1]) == ("edited\n", "as set")
+        assert idle.job(live["id"])["spec"]["args"] == ["--live"]
+
+        idle.kill_controller()
+        idle.serve(*idle.flags)
+        again = int(idle("schedule", "run", "plain"))
+        assert [run["id"] for run in runs(idle, "plain")] == [again, plain["id"]]
+        assert [len(runs(idle, name)) for name in ("flow", "live")] == [1, 1]
+        shown = idle("schedule", "show", "plain")
+        assert ("At 02:00 on" in shown, shown.count("02:00 JST (in"), "as it was when" in shown) == (True, 5, True)
