@@ -3,6 +3,7 @@
 import argparse
 import os
 import statistics
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -54,10 +55,15 @@ def main() -> None:
     args = parser.parse_args()
     rounds = [{files: measure(files) for files in args.files} for _ in range(args.rounds)]
     print("| | " + " | ".join(f"{files:,} files" for files in args.files) + " | Growth |")
+    is_met = True
     for step in rounds[0][args.files[0]]:
         medians = [statistics.median(one[files][step] for one in rounds) for files in args.files]
-        growth = ", ".join(f"{later / earlier:.1f}x" for earlier, later in pairwise(medians))
+        ratios = [later / earlier for earlier, later in pairwise(medians)]
+        is_met &= all(ratio <= more / fewer for ratio, (fewer, more) in zip(ratios, pairwise(args.files), strict=True))
+        growth = ", ".join(f"{ratio:.1f}x" for ratio in ratios)
         print(f"| {step} | " + " | ".join(f"{median:.2f} s" for median in medians) + f" | {growth} |")
+    print(f"Ten times the files in at most ten times the time: {'met' if is_met else 'missed'}")
+    sys.exit(not is_met)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import os
 import sys
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from typing import TYPE_CHECKING, Any, Literal
 
 from jupyter_deque.client import fetching, following, provenance, sharing, submission, viewers
@@ -378,6 +378,8 @@ def plain(data: object) -> Any:
     def convert(value: object) -> object:
         if isinstance(value, timedelta):
             return format_duration(value.total_seconds()) if value >= timedelta() else str(value)
+        if isinstance(value, date):
+            return value.isoformat()
         if isinstance(value, os.PathLike):
             return os.fspath(value)
         if isinstance(value, Job | Flow):

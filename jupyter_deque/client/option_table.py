@@ -65,6 +65,7 @@ ROWS = {
         ('requeues', '--requeues', 'N', 'how many times it goes back in the queue on reaching its time limit. For jobs that checkpoint', ''),
         ('retries', '--retries', 'N', 'how many more attempts it gets after one that failed or was lost', ''),
         ('resume_cells', '--resume-cells', '', 'a notebook goes on from its last saved cell, after preemption or a lost node', ''),
+        ('begin', '--begin', 'TIME', 'start no sooner than this, like 18:00, tomorrow, 2027-03-01T09:30 or now+2h', ''),
         ('hold', '--hold', '', 'wait until `deque release`', ''),
         ('after', '--after', 'ID[,ID]', 'start once these have succeeded', 'names'),
         ('after_any', '--after-any', 'ID[,ID]', 'start once these have ended, however', 'names'),

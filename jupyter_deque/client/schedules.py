@@ -1,24 +1,19 @@
 """Schedules, for the CLI, the Python API and the server extension alike."""
 
-import os
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from jupyter_deque.client import submission
 from jupyter_deque.client.connection import Connection, query, segment
 from jupyter_deque.client.following import Json
 from jupyter_deque.model.errors import NotFound
+from jupyter_deque.submit.gather import own_time_zone
 from jupyter_deque.submit.shell import Shell
 
 
 def local_timezone() -> str:
     """UTC where this host's has no name."""
-    name = os.environ.get("TZ", "").lstrip(":") or "/etc/localtime"
-    for _ in range(10):  # link by link, since the last may lead to another name for the same rules
-        if "/zoneinfo/" in name or not name.startswith("/") or not os.path.islink(name):
-            break
-        name = os.path.join(os.path.dirname(name), os.readlink(name))
     try:
-        return ZoneInfo(name.rpartition("/zoneinfo/")[2]).key
+        return ZoneInfo(own_time_zone()).key
     except (ZoneInfoNotFoundError, ValueError, OSError):
         return "UTC"
 

@@ -122,6 +122,7 @@ class JobFacts(Model):
     rerun_as: int | None = None
     """The latest job that ran it again after its end."""
     retry_at: Time | None = None
+    """When it joins the queue: at its `begin`, or after the pause that follows a failure."""
     tracking_url: str | None = None
     """Its run on the team's MLflow server."""
     sweep: int | None = None
@@ -303,7 +304,7 @@ class JobRecord(JobFacts):
     held_by: str | None = None
     """While it is held: the admin who did that, if it is not their own job."""
     released_at: float | None = None
-    """When it was released, or the last job that it waited for ended."""
+    """When it was released, its `begin` came, or the last job that it waited for ended."""
     sets_time_limit: bool = True
     """False while it has the default, which a queue with a shorter limit may cut."""
     unattended: bool = False
@@ -343,6 +344,10 @@ class JobRecord(JobFacts):
         """Whether it waits for nothing but room."""
         is_kept_back = self.held or self.unattended or self.waits_for or self.waits_for_sets or self.retry_at
         return (self.state == "pending" and not is_kept_back and not self.awaits_point) or self.waits_to_resume
+
+    @property
+    def waits_to_begin(self) -> bool:
+        return bool(self.retry_at and self.spec.begin and not self.attempts and not self.failed_builds)
 
     @property
     def is_away(self) -> bool:

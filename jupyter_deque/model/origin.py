@@ -93,6 +93,9 @@ class Origin(Model):
     forgotten: list[str] = []
     """The credentials that were among them, once no job may start with them."""
     umask: Annotated[int, Field(ge=0, le=0o777)] = 0o022
+    time_zone: Label = ""
+    utc_offset_s: Annotated[int, Field(gt=-86400, lt=86400)] = 0
+    """For a zone that has no name, or one that the controller doesn't know."""
     job_file: File | None = None
     steps: dict[str, "Origin"] = {}
     """If that file is a flow's: the origin of each step, by its name."""

@@ -21,6 +21,7 @@ from jupyter_deque.model.base import (
     positive,
     secret_fields,
 )
+from jupyter_deque.model.begin import readable
 from jupyter_deque.model.control import JobIds, LimitWarning, Occasions, Recipients
 from jupyter_deque.model.declaration import Control, Heading, Option
 from jupyter_deque.model.distributed import Distributed, Master, Tracking
@@ -202,6 +203,19 @@ class Spec(Model):
         ),
     ] = False
     """A notebook saves its state between cells, and each later attempt goes on from the last whole save."""
+    begin: Annotated[
+        Annotated[Label, AfterValidator(readable)] | None,
+        Option("--begin TIME", "start no sooner than this, like 18:00, tomorrow, 2027-03-01T09:30 or now+2h"),
+        Control(
+            "Begin",
+            "Such as 18:00 on Jupyter's clock, or now+2h.",
+            place=238,
+            remembered=False,
+            copied=False,
+            previewed=True,
+        ),
+    ] = None
+    """It queues only from this time on, which is on its submitter's clock. A job shows it as ISO 8601."""
     hold: Annotated[bool, Option("--hold", "wait until `deque release`")] = False
     """It waits until it is released."""
     after: Annotated[

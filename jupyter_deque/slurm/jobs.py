@@ -166,7 +166,15 @@ class SlurmJob:
     @property
     def start(self) -> float | None:
         """Past or expected, as is `end`."""
-        return self.time("started_at") or self.time("estimated_start")
+        return self.time("started_at") or self.time("estimated_start") or self.time("retry_at")
+
+    @property
+    def eligible(self) -> float | None:
+        """From when it may start. Not known while it is held, or waits for another."""
+        if self.is_pending and (self.facts["held"] or self.facts["waits_for"]):
+            return None
+        begin = datetime.fromisoformat(self.spec["begin"]).timestamp() if self.spec["begin"] else 0
+        return self.time("retry_at") or max(begin, self.time("submitted_at") or 0)
 
     @property
     def end(self) -> float | None:

@@ -41,7 +41,7 @@ def _job_record(job: SlurmJob) -> Record:
         {"Requeue": int(job.may_requeue), "Restarts": job.restarts, "BatchFlag": int(job.spec["kind"] == "batch"),
          "ExitCode": job.exit_code},
         {"RunTime": duration(job.elapsed_s, in_full=True), "TimeLimit": duration(job.limit_s, in_full=True)},
-        {"SubmitTime": moment(job.time("submitted_at"))},
+        {"SubmitTime": moment(job.time("submitted_at")), "EligibleTime": moment(job.eligible)},
         {"StartTime": moment(job.start), "EndTime": moment(job.end)},
         {"Partition": job.partition},
         {"NodeList": job.node_list},

@@ -8,6 +8,7 @@ from __future__ import annotations
 import io
 import os
 import sys
+import time
 
 from jupyter_deque.content.folder_id import folder_id_of
 from jupyter_deque.formats.files import fingerprint, notebook_text, read_file, read_text
@@ -33,6 +34,7 @@ MAX_FINGERPRINTS = 100
 def gather(spec: Json, shell: Shell, on_disk: Callable[[str], str] = str) -> Json:
     """The origin of a job with this spec, typed in this shell. `on_disk` leads into a fetched repository."""
     origin: Json = {"folder": shell.folder, "python": shell.python, "variables": shell.variables, "umask": _umask()}
+    origin |= {"time_zone": own_time_zone(), "utc_offset_s": time.localtime().tm_gmtoff}
     folder = shell.resolve(text_at(spec, "work_dir") or ".")
     for known in (shell.folder, folder):
         check_portable(known)
@@ -119,6 +121,16 @@ def _main_file(path: str, real_path: str, shell: Shell) -> Json:
         return {"file": {"path": path, "text": _python_source(data, path), "runs_in_place": True}}
     text = decode(data, path)
     return {"file": {"path": path, "text": text, "runs_in_place": data == text.encode()}}
+
+
+def own_time_zone() -> str:
+    """Such as Europe/Berlin. It may be no zone's name at all."""
+    name = os.environ.get("TZ", "").lstrip(":") or "/etc/localtime"
+    for _ in range(10):  # link by link, since the last may lead to another name for the same rules
+        if "/zoneinfo/" in name or not name.startswith("/") or not os.path.islink(name):
+            break
+        name = os.path.join(os.path.dirname(name), os.readlink(name))
+    return name.rpartition("/zoneinfo/")[2][:100] if name.isascii() else ""
 
 
 def _umask() -> int:

@@ -22,7 +22,6 @@ from tests.support.team import team
 cluster = clusters.cluster
 pytestmark = pytest.mark.slow
 FLAGS = ("--gpu-ids", "0,1", "--cpus", "8")
-TWO_IN_TURN = ("--sweep", "n=1,2", "--max-running", 1)
 
 
 def process(deque, stack):
@@ -322,9 +321,10 @@ def test_a_data_set_arrives_beside_a_path_and_no_job_spoils_it_for_the_next(dequ
     (data / "a.txt").write_text("one\n")
     deque("dataset", "set", "photos", data)
     (data / "a.txt").write_text("two\n")
-    script = 'cd "$DEQUE_INPUTS"; cat photos/a.txt a.txt; (echo spoilt >photos/a.txt) 2>/dev/null; true {n}'
-    jobs = deque("submit", "-t", "it", "--input", "photos", "--input", data / "a.txt", *TWO_IN_TURN, "--", script)
-    for job_id in map(int, jobs.split()):
+    script = 'cd "$DEQUE_INPUTS"; cat photos/a.txt a.txt; (echo spoilt >photos/a.txt) 2>/dev/null; true'
+    has_cache = not any(pool["kubernetes"] for pool in deque.api("GET", "pools"))
+    for _ in range(2 if has_cache else 1):
+        job_id = deque.submit("-t", "it", "--input", "photos", "--input", data / "a.txt", "--", script)
         assert deque.until(job_id, "succeeded", timeout=120)["provenance"]["inputs"]["photos"]["version"] == 1
         assert deque.log(job_id).endswith("one\ntwo\n")
 

@@ -38,6 +38,7 @@ SUBMISSIONS = {
     "ONE": "-J a-long-name --gres=gpu:1 --mem=1G -c2 -t 90 --wrap 'sleep 600'",
     "MANY": "-a 0-9%2 -t 1-2 --mem=512 --wrap 'sleep 600'",
     "HELD": "-H -a 1,2,3,7 -t 5 --mem=512 --wrap true",
+    "LATER": "-b $(($(date +%Y) + 2))-03-01T09:30 -t 5 --mem=512 --wrap true",
     "AFTER": "-d afterok:$ONE -t 5 --mem=512 --wrap true",
 }
 QUESTIONS = """
@@ -45,6 +46,8 @@ squeue -j $ONE -o '%.18i %.8j %.8u %.2t %.6D %R|%T|%l|%C|%m|%b|%r|%Z|%o|%K|%B'
 squeue -j $MANY -S t,i -o '%i %F %K %T %.9l %r'
 squeue -hj ${MANY}_5,${MANY}_0 -S t -o '%i %t'
 squeue -t PD -j $HELD,$AFTER -S i -o '%i %E %R'
+squeue -hj $LATER -o '%t %r %R %S'
+scontrol show job $LATER | grep -oE '\\b(Reason|EligibleTime|StartTime)=\\S*'
 squeue -rh -j $HELD -S i -o %K
 squeue -n a-long-name -O name:8,state:.10,numcpus,tres-per-node:.20'|'
 squeue -j 999999 2>&1 | grep -o 'Invalid job id specified'
@@ -65,8 +68,11 @@ def answers(run, names):
     ids = {}
     for name, options in SUBMISSIONS.items():
         ids[name] = re.fullmatch(r"Submitted batch job (\d+)\n", run(f"sbatch {options}", ids))[1]
-    waiting = "squeue -h -o %r -S i -j $ONE,$MANY,$AFTER | sort | xargs"
-    wait_for(lambda: run(waiting, ids) == "Dependency JobArrayTaskLimit None None None\n", lambda: run("squeue", ids))
+    waiting = "squeue -h -o %r -S i -j $ONE,$MANY,$AFTER,$LATER | sort | xargs"
+    wait_for(
+        lambda: run(waiting, ids) == "BeginTime Dependency JobArrayTaskLimit None None None\n",
+        lambda: run("squeue", ids),
+    )
     said = "".join(run(question, ids) for question in QUESTIONS.strip().splitlines())
     for name, number in ids.items():
         said = re.sub(rf"(?m)(?:^ *|(?<=afterok:)|(?<=slurm-)){number}(?=[ _.(](?!mix))", name, said)

@@ -77,6 +77,8 @@ class Reader(ExitStack):
         for job in new:  # newest first
             if job["spec"]["kind"] == "notebook":
                 assert job["state"] == "running", job
+            elif job["spec"]["begin"]:
+                assert job["reason"].startswith("Waits until"), job
             elif job["spec"]["kind"] == "cell":  # its worker may wait for the next
                 deque.until(job["id"], "succeeded", "suspended", timeout=200)
             elif job["sweep"] in (None, job["id"]):

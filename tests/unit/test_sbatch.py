@@ -31,7 +31,8 @@ def spec_of(directives):
         ("-t1-2:03:04  # a comment's words", {"time_limit": "1d2h4m"}),
         ("--mem=4096", {"resources": {"memory": "4GiB"}}),
         ("--MEM=4gb", {"resources": {"memory": "4GiB"}}),
-        ("--mem=0 -A physics --wckey=submitit --hint=nomultithread --begin=now", {}),
+        ("--mem=0 -A physics --wckey=submitit --hint=nomultithread", {}),
+        ("-b now+1hour", {"begin": "now+1hour"}),
         ("--mem-per-cpu=1500K -n 2 -c 3", {"resources": {"cpus": 6, "memory": "12MiB"}}),
         ("--gres=gpu", {"resources": {"gpus": 1}}),
         ("--gres=gpu:a100:2,rig:1", {"resources": {"gpus": 2, "gpu_model": "a100", "custom": {"rig": 1}}}),
@@ -92,7 +93,7 @@ def test_directives_count_only_above_the_first_command():
     [
         *("--mem=1.5G", "--mem=4GiB", "-t 2h", "--mem=1 --mem-per-cpu=1", "-c x", "-c 0", "gpu", "-J 'a", "--me=1"),
         *("--nodse=2", "-N1 -n4 --ntasks-per-node=2", "-N 300", "-N1 -n 513", "--gres=gpu:1 --gpus-per-node=2"),
-        *("hetjob", "--begin=now+1hour", "-d afternotok:1", "-d afterok:1?afterok:2", "--container=/a", "-m plane=2"),
+        *("hetjob", "--begin=soon", "-d afternotok:1", "-d afterok:1?afterok:2", "--container=/a", "-m plane=2"),
         *("--gres=gpu:a100:1,gpu:v100:1", "--exclusive=user", "-N2 -w a", "--deadline=16:00", "--open-mode=x"),
     ],
 )

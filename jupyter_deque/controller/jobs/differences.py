@@ -8,7 +8,7 @@ from jupyter_deque.model.job import Job
 from jupyter_deque.model.provenance import Difference, Input, Provenance
 from jupyter_deque.model.spec import SECRET_FIELDS, Spec
 
-_NO_SETTINGS = {"name", "description", "parameters", "inputs", "hold", "kernel_id", "environment.image"}
+_NO_SETTINGS = {"name", "description", "parameters", "inputs", "begin", "hold", "kernel_id", "environment.image"}
 """These tell nothing of a result, or have a section of their own."""
 _PRIVATE = {*(".".join(path) for path in SECRET_FIELDS), "notify_to", "distributed.conf"}
 

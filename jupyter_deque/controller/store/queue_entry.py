@@ -97,7 +97,7 @@ def _need_to_resume(job: JobRecord) -> Need:
 def turn_of(job: JobRecord) -> Waiting:
     if job.suspension and job.suspension.wanted_at:
         return Waiting(job.id, job.suspension.wanted_at)
-    return Waiting(job.id, job.released_at if job.released_at and job.needs else job.submitted_at)
+    return Waiting(job.id, job.released_at if job.released_at and (job.needs or job.spec.begin) else job.submitted_at)
 
 
 def running_of(job: JobRecord, shape: Shape) -> Running:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from jupyter_deque.formats.slurm.allocation import Allocation
 from jupyter_deque.model.base import Json
+from jupyter_deque.model.begin import readable
 from jupyter_deque.model.distributed import MAX_NODES
 from jupyter_deque.model.errors import Invalid, TooLarge
 from jupyter_deque.model.slurm import MAX_DIRECTIVES, MAX_TASKS_PER_NODE
@@ -38,7 +39,6 @@ _WARNINGS = {
     "tmp": "Disk space is not reserved.",
 }
 _MENDS = {
-    "begin": "A job can't wait for a time. Use --hold, and release it then.",
     "container": "Use deque submit --image.",
     "gpus-per-socket": "Use --gpus-per-node.",
     "nodefile": "Use --nodelist.",
@@ -230,8 +230,8 @@ class Directives:
                 if others := [kind for kind in kinds if kind in ("array_tasks", "stage_out", "invalid_depend")]:
                     self._warn(one, f"That is so of {others[0].upper()}; the rest is.")
                 return {"notify": [kind for kind in kinds if kind not in others]}
-            case "begin" if re.fullmatch(r"now(\+0+[a-z]*)?", value.lower()):
-                return {}
+            case "begin":
+                return {"begin": readable(value)}
             case _ if name in _HARMLESS:
                 return {}
             case _ if name in _WARNINGS:

@@ -3,6 +3,7 @@
 import dataclasses
 import time
 from dataclasses import dataclass
+from datetime import datetime
 
 from jupyter_deque.controller.fleet.lost_attempts import LostAttempts
 from jupyter_deque.controller.fleet.nodes import Nodes
@@ -14,6 +15,7 @@ from jupyter_deque.controller.reconcile.planner import Planner
 from jupyter_deque.controller.store.active_jobs import ActiveJobs
 from jupyter_deque.controller.store.queue_entry import shape_of, turn_of
 from jupyter_deque.model.base import Json
+from jupyter_deque.model.begin import in_words
 from jupyter_deque.model.job import JobRecord, set_ref
 from jupyter_deque.model.text import listing
 from jupyter_deque.model.units import rough_duration
@@ -35,6 +37,11 @@ def _out_of_line(job: JobRecord) -> Json:
         groups = {"job": list(map(str, job.waits_for)), "sweep": list(map(set_ref, job.waits_for_sets))}
         others = [f"{noun}{'s' if ids[1:] else ''} {listing(ids, 5)}" for noun, ids in groups.items() if ids]
         return {"reason": f"Waits for {' and '.join(others)} to end."}
+    if job.waits_to_begin:
+        when = datetime.fromisoformat(str(job.spec.begin))
+        return {
+            "reason": f"Waits until {in_words(when)}, and queues in {rough_duration(when.timestamp() - time.time())}."
+        }
     if job.awaits_point:
         return {"reason": "Its parameters are chosen when its turn nears, from the results until then."}
     pause = rough_duration((job.retry_at or 0) - time.time())

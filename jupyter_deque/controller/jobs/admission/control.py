@@ -1,15 +1,20 @@
 """Checks what a job says about other jobs, warnings and notices."""
 
+import math
+from datetime import datetime
 from urllib.parse import unquote
 
 from jupyter_deque.controller.jobs.admission.draft import Draft
 from jupyter_deque.controller.telemetry.notifications.channels import is_webhook
 from jupyter_deque.controller.telemetry.notifications.outbox import recipients
+from jupyter_deque.model.begin import begin_at, in_words, zone_of
 from jupyter_deque.model.errors import Forbidden, NotFound, refuse
 from jupyter_deque.model.job import Ref, set_id_of, set_ref
 from jupyter_deque.model.spec import Spec
 from jupyter_deque.model.text import listing
 from jupyter_deque.model.units import format_duration
+
+LATE_AFTER_S = 60
 
 
 def settle_control(draft: Draft, spec: Spec) -> Spec:
@@ -28,6 +33,23 @@ def _parts_of(draft: Draft, ref: Ref) -> list[Ref]:
     """A flow stands for its steps."""
     is_flow = isinstance(ref, str) and ref.startswith("f")
     return [step.ref for step in draft.known.jobs.get_flow(set_id_of(str(ref))).steps] if is_flow else [ref]
+
+
+def begin_of(draft: Draft, spec: Spec, now: float) -> datetime | None:
+    """To the second, and never sooner than was asked."""
+    if not spec.begin:
+        return None
+    if spec.kind != "batch":
+        raise refuse("begin", f"A {spec.kind} is for someone who is there. Remove --begin, or submit a script.")
+    try:
+        when = begin_at(
+            spec.begin, datetime.fromtimestamp(now, zone_of(draft.origin.time_zone, draft.origin.utc_offset_s))
+        )
+    except ValueError as error:
+        raise refuse("begin", str(error)) from None
+    if when.timestamp() < now - LATE_AFTER_S:
+        draft.warn(f"{in_words(when)} has passed, so it queues at once.")
+    return when if when.timestamp() <= now else datetime.fromtimestamp(math.ceil(when.timestamp()), when.tzinfo)
 
 
 def _existing(draft: Draft, given: list[Ref]) -> list[Ref]:

@@ -12,7 +12,7 @@ from jupyter_deque.model.origin import Origin, Rerun
 from jupyter_deque.model.provenance import Provenance
 from jupyter_deque.model.text import listing
 
-MAY_CHANGE = ("name", "description", "queue", "time_limit", "hold", "output", "retries", "notify", "notify_to")
+MAY_CHANGE = ("name", "description", "queue", "time_limit", "begin", "hold", "output", "retries", "notify", "notify_to")
 _OF_THE_INPUTS = ("inputs", "input_copies", "inputs_are_too_large", "existing", "drift")
 
 

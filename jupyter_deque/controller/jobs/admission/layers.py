@@ -31,6 +31,7 @@ _OF_A_BATCH_JOB = (
     "metric",
     "goal",
     "max_steps",
+    "begin",
     *OF_A_SWEEP,
 )
 _RESOURCES = {f"resources.{field}": field for field in Resources.model_fields}
@@ -160,7 +161,7 @@ def merge_over(draft: Draft, old: JobRecord, request: Json) -> list[Merged]:
     """For a rerun, the old job's specs hold, whatever became of their templates."""
     check_admin_fields(draft.caller, Spec.parse(request))
     replaced = {mount["container_path"] for mount in request.get("bind_mounts", [])}
-    fresh: Json = {"hold": False} | ({} if old.sets_time_limit else {"time_limit": None})
+    fresh: Json = {"hold": False, "begin": None} | ({} if old.sets_time_limit else {"time_limit": None})
     return [
         Merged(
             choice.template,

@@ -4,6 +4,7 @@ import json
 import os
 from typing import NamedTuple
 
+from jupyter_deque.controller.jobs.admission.control import begin_of
 from jupyter_deque.controller.jobs.admission.draft import Draft
 from jupyter_deque.controller.jobs.admission.inputs import inputs_of
 from jupyter_deque.controller.jobs.admission.parameters import swept_values
@@ -72,7 +73,7 @@ def admitted(draft: Draft, choices: list[Choice], request: Json, now: float) -> 
     spec, first_id = choices[0].spec, draft.known.jobs.table.next_id()
     needs = {*spec.after, *spec.after_any}
     # A rerun is of one job, is not held, and looks anew at what that job waited for.
-    not_for_reruns = (*SWEEP_FIELDS, "hold", "after", "after_any")
+    not_for_reruns = (*SWEEP_FIELDS, "begin", "hold", "after", "after_any")
     pattern = JobRecord(
         id=first_id,
         name=str(spec.name),
@@ -96,6 +97,9 @@ def admitted(draft: Draft, choices: list[Choice], request: Json, now: float) -> 
     )
     if spec.kind == "worker":
         return Admitted(pattern, Points([pattern.name], ["{}"]))
+    if begin := begin_of(draft, spec, now):
+        pattern = pattern.with_specs(begin=begin.isoformat(timespec="seconds")).but(warnings=draft.warnings)
+        pattern = pattern.but(retry_at=begin.timestamp()) if begin.timestamp() > now + 0.001 else pattern
     if not spec.sweep:
         return Admitted(pattern, None)
     encoded = draft.aside.compute(key := spec.model_dump_json(), _encoded, draft, spec, points_of(draft, spec))

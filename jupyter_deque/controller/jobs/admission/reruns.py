@@ -138,6 +138,8 @@ def origin_again(known: Known, again: JobRecord, submission: Submission) -> Orig
         dirty=new.dirty,
         code=new.code,
         fingerprints=new.fingerprints,
+        time_zone=new.time_zone,
+        utc_offset_s=new.utc_offset_s,
     )
 
 
