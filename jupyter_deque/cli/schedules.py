@@ -91,7 +91,7 @@ def _describe(schedule: Json) -> None:
 
 
 def _set(parser: Parser) -> Run:
-    add_name(parser, "schedules")
+    parser.complete(parser.add_argument("schedule", metavar="NAME"), "schedules")  # `name` is the job's
     parser.add_argument("cron", metavar="CRON", help="minute, hour, day, month and weekday, in quotes; or @daily")
     after_cron = Parser(prog=parser.prog)  # argparse gives FILE all that follows CRON, options too
     for one in (parser, after_cron):
@@ -110,7 +110,7 @@ def _set(parser: Parser) -> Run:
             raise Invalid("Put the five fields of CRON in one pair of quotes, like '0 2 * * *' for 02:00 each day.")
         spec = submitting.spec_with_target(after_cron, after_cron.parse_args(args.words, args))
         timing = {"cron": args.cron, "timezone": args.timezone, "overlap": args.overlap}
-        schedule = schedules.set_schedule(Connection(), args.name, timing, spec, Shell())
+        schedule = schedules.set_schedule(Connection(), args.schedule, timing, spec, Shell())
         for warning in schedule["warnings"]:
             note(f"warning: {warning}")
         if args.json:

@@ -197,6 +197,7 @@ class Client:
     def set_schedule(
         self,
         name: str,
+        /,
         cron: str,
         what: Target = None,
         *,

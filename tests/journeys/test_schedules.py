@@ -53,8 +53,11 @@ def test_missed_runs_are_made_up_once_with_the_code_as_it_was_set(idle):
     with team(idle, "--cpus", "4", apart=False) as lab:
         lab.agent("one", "--cpus", "4", "--label", "place=one")
         idle("schedule", "set", "flow", far_off(), "flow.yaml", "--timezone", "Europe/Oslo")
-        idle("schedule", "set", "live", far_off(), "--live", "--label", "place=one", "make.py", "--live")
-        idle("schedule", "set", "plain", far_off(), "--", "python", "make.py", env={"TZ": "Asia/Tokyo"})
+        idle(
+            "schedule", "set", "live", far_off(), "--live", "--name", "own", "--label", "place=one", "make.py", "--live"
+        )
+        idle("schedule", "set", "plain", "@yearly", "--", "python", "make.py", env={"TZ": "Asia/Tokyo"})
+        idle("schedule", "set", "plain", far_off())
         idle.write("helper.py", "WORD = 'edited'")
         assert "one pair of quotes" in idle.refused("schedule", "set", "bad", "0", "2", "make.py")
         stay_down_for_years(idle)
@@ -63,7 +66,7 @@ def test_missed_runs_are_made_up_once_with_the_code_as_it_was_set(idle):
         (flow,), (live,), (plain,) = (runs(idle, name) for name in ("flow", "live", "plain"))
         assert (flow["state"], idle("logs", flow["id"]).count("as set\n")) == ("succeeded", 2)
         assert (idle.log(live["id"]), idle.log(plain["id"]).splitlines()[-1]) == ("edited\n", "as set")
-        assert idle.job(live["id"])["spec"]["args"] == ["--live"]
+        assert [idle.job(live["id"])["spec"][field] for field in ("name", "args")] == ["own", ["--live"]]
 
         idle.kill_controller()
         idle.serve(*idle.flags)
