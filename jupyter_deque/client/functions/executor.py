@@ -157,8 +157,9 @@ def _close(crew: Crew, backlog: Backlog, *, wait: bool) -> None:
 
 def _close_all() -> None:
     """As with Python's own executors, a program ends only when its calls have."""
+    is_a_kernel = "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
     for crew, backlog in list(_at_work.items()):
-        if isinstance(getattr(sys, "last_value", None), KeyboardInterrupt) or "ipykernel" in sys.modules:
+        if isinstance(getattr(sys, "last_value", None), KeyboardInterrupt) or is_a_kernel:
             _interrupt(backlog)  # a kernel that is shut down would be killed for waiting
         _close(crew, backlog, wait=True)
 
