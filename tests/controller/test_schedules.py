@@ -263,6 +263,7 @@ def test_each_user_has_their_own_names_and_an_admin_can_stop_any(bench):
         ({"timezone": "../../etc/passwd"}, {}, "no time zone"),
         ({"timezone": "Europe"}, {}, "no time zone"),
         ({}, {"gpus": 9}, "9 GPUs"),
+        ({}, {"begin": "2030-01-01T00:00:00Z"}, "Remove --begin"),
         ({}, {"kind": "shell"}, "Only a batch job"),
     ],
 )

@@ -57,7 +57,7 @@ class Schedules:
         self._timing(timing, self._to_replace(caller, name, replace))
         if submission.kind != "batch":
             raise refuse("kind", f"Only a batch job can be scheduled, and this is a {submission.kind}.")
-        if submission.spec().get("begin"):
+        if submission.begin:
             raise refuse("begin", "A schedule's cron line says when its runs begin. Remove --begin.")
         if not submission.name and not is_job_file(submission.file or ""):
             submission = submission.but(name=name)
