@@ -5,6 +5,8 @@ import sys
 import threading
 from pathlib import Path
 
+from jupyter_deque.formats.files import fingerprint
+
 MAX_BYTES = 16 * 2**20
 MAX_FILES_OF_A_PACKAGE = 2000
 
@@ -26,6 +28,7 @@ class OwnModules:
         """Each with its path in a folder to import from. It only grows."""
         self._seen = {"__main__", "__mp_main__", "jupyter_deque"}
         self._names: set[str] = set()
+        self._fingerprints: dict[str, str] = {}
         self._modules = self._bytes = 0
         self._lock = threading.Lock()
 
@@ -41,6 +44,10 @@ class OwnModules:
                 file = getattr(module, "__dict__", {}).get("__file__")  # a lazy module would load on any other access
                 if isinstance(file, str) and file.endswith(".py") and _is_own(file):
                     self._add_module(name.replace(".", "/"), Path(file))
+
+    def have_changed(self) -> bool:
+        with self._lock:
+            return any(fingerprint(file) != before for file, before in self._fingerprints.items())
 
     def _add_module(self, name: str, file: Path) -> None:
         if file.name != "__init__.py":
@@ -58,6 +65,7 @@ class OwnModules:
             if name not in self._names and self._bytes + file.stat().st_size <= MAX_BYTES:
                 self.files.append((name, content := file.read_bytes()))
                 self._names.add(name)
+                self._fingerprints[str(file)] = fingerprint(str(file))
                 self._bytes += len(content)
         except OSError:
             return  # it has gone since it was imported

@@ -30,15 +30,17 @@ def submit(
     attachment: str | None = None,
     in_full: bool = False,
     route: str | None = None,
+    source: Json | None = None,
 ) -> Any:
     """The stored job or flow, or a list for a sweep. The key makes it safe to ask again if the controller dies.
 
     With `preview`, nothing is stored, and the answer says when it would start. Unless `in_full`, a sweep's jobs
     after the first have only their ids and names. Another `route` takes the same request, as that of schedules does.
+    `source` is filled with what was stored of the job's source. Given again, it has the next job run the same.
     """
-    origin = _first_look(connection, spec, shell, preview=preview) | {"attachment": attachment}
+    origin = _first_look(connection, spec, shell, preview=preview or bool(source)) | {"attachment": attachment}
     route = route or ("previews" if preview else f"jobs?brief={int(not in_full)}")
-    return _post(connection, route, spec, origin, shell, key)
+    return _post(connection, route, spec, origin | (source or {}), shell, key, source)
 
 
 def is_flow(answer: Any) -> bool:
@@ -138,12 +140,23 @@ def _as_jobs(answer: Any) -> Any:
     return [first, *({"id": id, "name": name, **alike} for id, name in enumerate(answer["names"][1:], first["id"] + 1))]
 
 
-def _post(connection: Connection, path: str, spec: Json, origin: Json, shell: Shell, key: str | None) -> Any:
+def _post(
+    connection: Connection,
+    path: str,
+    spec: Json,
+    origin: Json,
+    shell: Shell,
+    key: str | None,
+    source: Json | None = None,
+) -> Any:
     """Only the controller merges templates and job files, so it may come back for the files that they name."""
     key, origin = key or os.urandom(16).hex(), origin | {"inputs": []}
     for rounds_left in reversed(range(MAX_ROUNDS)):
         try:
-            return _as_jobs(connection.request("POST", path, spec | {"origin": origin}, key=key))
+            answer = connection.request("POST", path, spec | {"origin": origin}, key=key)
+            if source is not None and origin.get("code"):
+                source |= {field: origin.get(field) for field in ("code", "commit", "dirty")}
+            return _as_jobs(answer)
         except FilesNeeded as need:
             if isinstance(folder := need.details.get("folder"), str):  # a rerun counts as typed where the job was
                 shell = Shell(folder, shell.python, shell.variables)

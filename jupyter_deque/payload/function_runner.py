@@ -13,9 +13,10 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from . import calls
-from .pickling import Namespace, add_sources
+from .pickling import add_sources
 
 RETURNED, RAISED = b"v", b"e"
+_NONE = object()
 
 
 class _Main:
@@ -25,23 +26,23 @@ class _Main:
         self._real = sys.modules["__main__"]  # which is still running
         self._variables = vars(module := types.ModuleType("__main__"))
         sys.modules["__main__"] = module
-        self._given: dict[str, tuple[Any, bytes]] = {}
+        self._given: dict[str, Any] = {}
+        self._shared: dict[str, bytes] = {}
+        """The fingerprints of those that came with the initializer, which may have filled them."""
 
-    def take(self, variables: Namespace) -> None:
-        """What was assigned here stays. So does what was changed in place, unless the caller has changed it too."""
+    def load(self, data: bytes, *, is_initializer: bool = False) -> Any:
+        """What was assigned here stays. So does what the initializer read, unless the caller has changed it."""
+        loaded, variables = calls.unpack(data, with_globals=True)
         for name, value in variables.items():
-            before = self._given.get(name)
-            if name in self._variables and name[:2] != "__" and (not before or self._variables[name] is not before[0]):
+            is_assigned = self._variables.get(name, _NONE) is not self._given.get(name, _NONE)
+            if is_assigned and name in self._variables and name[:2] != "__":
                 continue
-            fingerprint = calls.fingerprint(value)
-            if not before or before[1] != fingerprint:
-                self._variables[name] = value
-                self._given[name] = value, fingerprint
-
-    def load(self, data: bytes) -> Any:
-        value, variables = calls.unpack(data, with_globals=True)
-        self.take(variables)
-        return value
+            if is_initializer or name in self._shared:
+                if self._shared.get(name) == (fingerprint := calls.fingerprint(value)):
+                    continue
+                self._shared[name] = fingerprint
+            self._variables[name] = self._given[name] = value
+        return loaded
 
 
 def _here(path: str, callers_folder: str) -> str:
@@ -65,7 +66,7 @@ def serve(supervisor: Connection, setup: dict[str, Any], initializer: bytes, cal
     main = _Main()
     try:
         if initializer:
-            function, args = main.load(initializer)
+            function, args = main.load(initializer, is_initializer=True)
             function(*args)
     except BaseException as error:
         _flush()
@@ -74,18 +75,18 @@ def serve(supervisor: Connection, setup: dict[str, Any], initializer: bytes, cal
     _flush()
     supervisor.send((RETURNED, b"", 0))
 
-    packed, function = b"", None
+    packed, function, last_number = b"", None, None
     while message := supervisor.recv():
         began_at, (new, arguments) = time.monotonic(), message
         try:
             if new:
                 packed, function = new, None
                 importlib.invalidate_caches()
-            if function is None:
-                function = main.load(packed)
+            args, keywords, number = main.load(arguments)
+            if function is None or number != last_number:
+                function, last_number = main.load(packed), number
             elif type(function) is not types.FunctionType or function.__closure__:  # the last call may have changed it
                 function = calls.unpack(packed)[0]
-            args, keywords = main.load(arguments)
             reply = RETURNED, _pack_result(function(*args, **keywords))
         except BaseException as error:
             reply = RAISED, calls.pack_error(error)

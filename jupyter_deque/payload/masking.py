@@ -15,7 +15,7 @@ NAMES = "DEQUE_SECRETS"
 SECRETS_SCRIPT = "secrets.sh"
 """In the task's private folder, for a container's start script. Its engine would show variables to others."""
 MASK = b"***"
-SHORTEST_LINE_CHARS = 16  # of a secret with several. A shorter one, such as a brace, gives nothing away
+SHORTEST_PART_CHARS = 16  # a shorter part of a secret, such as a line with a brace, gives little away
 
 
 def own_secrets() -> dict[str, str]:
@@ -24,9 +24,13 @@ def own_secrets() -> dict[str, str]:
 
 
 def _forms(value: str) -> set[str]:
-    """As programs print it: plain, in JSON or a `repr`, in a URL, or a line at a time."""
-    lines = {line for line in map(str.strip, value.splitlines()) if len(line) >= SHORTEST_LINE_CHARS}
-    return {value, json.dumps(value)[1:-1], repr(value)[1:-1], quote(value), quote(value, safe=""), *lines}
+    """As programs print it: plain, in JSON or a `repr`, in a URL, a line at a time, or cut short."""
+    parts = {line for line in map(str.strip, value.splitlines()) if len(line) >= SHORTEST_PART_CHARS}
+    # Tables cut a long text, as pandas does at 50 characters.
+    parts |= {
+        f"{value[:end]}{dots}" for end in range(SHORTEST_PART_CHARS, min(len(value), 100)) for dots in ("...", "…")
+    }
+    return {value, json.dumps(value)[1:-1], repr(value)[1:-1], quote(value), quote(value, safe=""), *parts}
 
 
 def _encoded(text: str) -> bytes:
@@ -100,7 +104,7 @@ def masked(value: Any) -> Any:
     if isinstance(value, list):
         return [masked(item) for item in value]
     if isinstance(value, dict):
-        return {key: item if _is_base64(key) else masked(item) for key, item in value.items()}
+        return {masked(key): item if _is_base64(key) else masked(item) for key, item in value.items()}
     return value
 
 

@@ -8,6 +8,7 @@ import textwrap
 import pytest
 
 from tests.support import wait_for
+from tests.support.kernels import kernel
 from tests.support.team import team
 
 pytestmark = pytest.mark.slow
@@ -121,6 +122,45 @@ def test_calls_share_what_the_initializer_made_and_each_failure_is_one_calls_own
     assert (job["state"], len(job["attempts"]), job["name"]) == ("succeeded", 1, "score")
     assert "about to" in common.log(job["id"])
     assert common("list").splitlines()[-1].endswith("610 of 610 calls done")
+
+
+def test_a_script_keeps_its_code_and_each_submit_brings_its_globals_anew(common):
+    common.write("helper.py", "def version(): return 1")
+    finish(
+        start(
+            common,
+            """
+            import helper
+            settings = {"lr": 1}
+
+            def change(**more):
+                settings.update(more)
+                return settings
+
+            with Executor(idle_timeout="1s") as pool:
+                futures = [pool.submit(change, lr=99), pool.submit(change)]
+                assert [future.result() for future in futures] == [{"lr": 99}, {"lr": 1}]
+                first = Client().job(int(pool.submit(os.getenv, "DEQUE_JOB_ID").result()))
+                pathlib.Path("helper.py").write_text("def version(): return 22")
+                first.wait()
+                assert pool.submit(helper.version).result() == 1
+            """,
+        )
+    )
+
+
+def test_a_notebook_gets_its_edits_and_goes_on_after_an_interrupted_map(common):
+    common.write("edited.py", "def version(): return 1")
+    with kernel(common, "python3") as run:
+        run("import edited, os, signal\nfrom jupyter_deque import Executor\npool = Executor(gpus=2)")
+        assert run(call := "print(pool.submit(edited.version).result())").endswith("1\n")
+        common.write("edited.py", "def version(): return 22")
+        assert run(call).endswith("22\n")
+        run("def interrupt(pid): os.kill(pid, signal.SIGINT), signal.pause()")
+        caught = "try: list(pool.map(interrupt, [os.getpid()]))\nexcept KeyboardInterrupt: print('interrupted')"
+        assert run(caught).endswith("interrupted\n")
+        assert run(f"{call}\npool.shutdown()").endswith("22\n")
+    wait_for(lambda: not active(common), "the workers to end")
 
 
 def test_what_can_never_work_is_said_and_nothing_hangs(common):

@@ -25,6 +25,7 @@ def test_a_notebook_a_batch_script_and_a_failure_show_no_secret(deque):
         "import os; token = os.environ['HF']; print(len(token))",
         "for letter in token: print(letter, end='', flush=True)\nprint(' and hf_', end='')",
         "{'token': token}",
+        "from IPython.display import JSON; JSON({token: 1})",
         "raise ValueError(f'bad token {token}')",
     ]
     deque.write("n.ipynb", notebook(*cells))

@@ -22,6 +22,7 @@ def streamed(values, chunks):
         pytest.param("hf_abc", "token hf_abc, hf_ab", "token ***, hf_ab", id="plain, and a beginning at the end"),
         pytest.param('pä"ß\\', json.dumps({"k": 'pä"ß\\'}), '{"k": "***"}', id="in JSON"),
         pytest.param("a/b+c d", "https://u:a%2Fb%2Bc%20d@h", "https://u:***@h", id="in a URL"),
+        pytest.param("hf_" + "xy" * 30, f"0  hf_{'xy' * 21}x...", "0  ***", id="cut short by a table"),
         pytest.param(PEM, repr(PEM), "'***'", id="in a repr"),
         pytest.param(PEM, PEM.replace("\n", "\r\n"), "-----BEGIN-----\r\n***\r\n***\r\n-----END-----", id="by lines"),
     ],

@@ -10,6 +10,7 @@ from contextlib import suppress
 from jupyter_deque.client import submission
 from jupyter_deque.client.connection import Connection
 from jupyter_deque.client.following import Json, Outage
+from jupyter_deque.client.freezing import freeze
 from jupyter_deque.client.functions.backlog import Backlog, Broken
 from jupyter_deque.client.functions.session import Session
 from jupyter_deque.client.functions.worker import Worker
@@ -22,7 +23,10 @@ EXPLAIN_AFTER_S = 5.0
 
 
 class Crew:
-    """Its workers are one job set for as long as one of them is active. The next call then submits another."""
+    """Its workers are one job set for as long as one of them is active. The next call then submits another.
+
+    Each has the source and the data sets of the first, so that no result depends on how long its caller paused.
+    """
 
     def __init__(
         self,
@@ -33,7 +37,8 @@ class Crew:
         new_session: Callable[[int, int], Session],
     ) -> None:
         self.set_id: int | None = None
-        self._connection, self._spec, self._shell = connection, spec, shell
+        self._connection, self.spec, self._shell = connection, spec, shell
+        self._source: Json = {}
         self._backlog, self._new_session = backlog, new_session
         self._most: int = spec["max_running"]
         self._workers: list[Worker] = []
@@ -59,6 +64,12 @@ class Crew:
             self._is_at_rest.clear()
         elif self._lacking() > 0:
             self._backlog.changed.set()
+
+    def has_old_source(self) -> bool:
+        if not (code := self._source.get("code")):
+            return False
+        now = freeze(self._connection, code["start"], self.spec, self._shell, is_asked_for=True)
+        return bool(now["code"]["key"] != code["key"])
 
     def join(self) -> None:
         """Returns once no call and no worker is left."""
@@ -182,8 +193,9 @@ class Crew:
             self._backlog.changed.set()
 
     def _submit(self) -> None:
-        spec = {"name": self._name} | self._spec
-        job = submission.submit(self._connection, spec, self._shell, self._key)[0]
+        spec = {"name": self._name} | self.spec
+        job = submission.submit(self._connection, spec, self._shell, self._key, source=self._source)[0]
+        self.spec = self.spec | ({"inputs": inputs} if (inputs := job["spec"]["inputs"]) else {})
         self.set_id, self._asked, self._key = job["id"], 0, os.urandom(16).hex()
         self._idle_s = parse_duration(job["spec"]["idle_timeout"])
         self._has_served, self._told_at = False, 0

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import concurrent.futures
+import itertools
 import json
 import linecache
 import os
@@ -19,6 +20,7 @@ from typing import Any, NamedTuple, TypeVar
 from jupyter_deque.client import submission
 from jupyter_deque.client.api import Client, spec_from
 from jupyter_deque.client.connection import Connection
+from jupyter_deque.client.following import Json
 from jupyter_deque.client.functions.backlog import Backlog, Broken
 from jupyter_deque.client.functions.crew import Crew
 from jupyter_deque.client.functions.session import Session
@@ -28,12 +30,15 @@ from jupyter_deque.model.errors import Invalid
 from jupyter_deque.payload import calls
 
 T = TypeVar("T")
+_numbers = itertools.count()
 _at_work: weakref.WeakKeyDictionary[Crew, Backlog] = weakref.WeakKeyDictionary()
 
 
 class _Packed(NamedTuple):
     name: str
     data: bytes
+    number: int
+    """Of its `submit` or `map`, each of which brings the global variables anew."""
 
 
 class Executor(concurrent.futures.Executor):
@@ -64,43 +69,80 @@ class Executor(concurrent.futures.Executor):
         connection, shell = client._connection if client else Connection(), python_shell()
         packed = _pack((initializer, tuple(initargs)), "The initializer") if initializer else b""
         submission.submit(connection, spec, shell, preview=True)
-        self._backlog, self._modules, self._last = Backlog(), OwnModules(), b""
-        new_session = partial(_new_session, self._backlog, self._modules, _script(), packed, shell.folder)
-        self._crew = Crew(connection, spec, shell, self._backlog, new_session)
+        self._connection, self._shell, self._initializer = connection, shell, packed
+        self._lock, self._last, self._cell = threading.RLock(), b"", _cell_number()
+        self._earlier: list[tuple[Crew, Backlog]] = []
+        self._begin(spec)
+
+    def _begin(self, spec: Json) -> None:
+        self._backlog, self._modules = Backlog(), OwnModules()
+        setup = (self._backlog, self._modules, _script(), self._initializer, self._shell.folder)
+        self._crew = Crew(self._connection, spec, self._shell, self._backlog, partial(_new_session, *setup))
         _at_work[self._crew] = self._backlog
+
+    def _begin_anew(self) -> None:
+        """Later calls get new workers. The present ones finish theirs."""
+        with self._lock:
+            if not self._backlog.is_closed:
+                self._earlier.append((self._crew, self._backlog))
+                _close(self._crew, self._backlog, wait=False)
+                self._begin(self._crew.spec)
+
+    def _follow_edits(self) -> None:
+        """A notebook's user edits and tries again. A script goes on with the code that it began with."""
+        if (cell := _cell_number()) != self._cell:
+            self._cell = cell
+            if not self._backlog.is_closed and (self._modules.have_changed() or self._crew.has_old_source()):
+                print("Your source has changed, so the executor starts new workers.", file=sys.stderr)
+                self._begin_anew()
 
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
         """Call `fn(*args, **kwargs)` in a worker. They are sent as they are now, with the variables that `fn` reads."""
         try:
-            name, function = fn if isinstance(fn, _Packed) else _pack_function(fn)
-            arguments = _pack((args, kwargs), "An argument")
+            name, function, number = fn if isinstance(fn, _Packed) else _pack_function(fn)
+            arguments = _pack((args, kwargs, number), "An argument")
         except pickle.PicklingError as error:
             future: Future[T] = Future()
             future.set_exception(error)
             return future
-        self._modules.update()
-        with self._backlog.lock:
+        with self._lock:
+            self._follow_edits()
+            self._modules.update()
             self._last = self._last if function == self._last else function  # so that memory holds it once
-            future = self._backlog.add(self._last, arguments)
-            self._crew.attend(name)
+            backlog, crew, function = self._backlog, self._crew, self._last
+        with backlog.lock:
+            future = backlog.add(function, arguments)
+            crew.attend(name)
         return future
 
     def map(self, fn: Callable[..., T], *iterables: Iterable[Any], **settings: Any) -> Iterator[T]:
         """The results in order, as `concurrent.futures.Executor.map` gives them. Short calls need no `chunksize`."""
         packed: Any = _pack_function(fn)
-        return super().map(packed, *iterables, **settings)
+        return self._until_interrupted(super().map(packed, *iterables, **settings))
+
+    def _until_interrupted(self, results: Iterator[T]) -> Iterator[T]:
+        """Nobody could get the other results, so they must not keep the GPUs."""
+        try:
+            yield from results
+        except KeyboardInterrupt:
+            _interrupt(self._backlog)
+            self._begin_anew()
+            raise
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         """The workers leave once the calls are done. Interrupting the wait stops them at once."""
-        if cancel_futures:
-            self._backlog.cancel_waiting()
-        _close(self._crew, self._backlog, wait=wait)
+        crews = [(self._crew, self._backlog), *self._earlier]
+        for _, backlog in crews if cancel_futures else ():
+            backlog.cancel_waiting()
+        for crew, backlog in crews:
+            _close(crew, backlog, wait=wait)
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         if isinstance(error, KeyboardInterrupt):
-            _interrupt(self._backlog)
+            for _, backlog in [(self._crew, self._backlog), *self._earlier]:
+                _interrupt(backlog)
         self.shutdown()
 
 
@@ -114,7 +156,12 @@ def _pack(value: object, what: str) -> bytes:
 
 def _pack_function(function: Callable[..., object]) -> _Packed:
     name = getattr(getattr(function, "func", function), "__name__", "")
-    return _Packed(name[:100] if name.isidentifier() else "functions", _pack(function, "The function"))
+    return _Packed(name[:100] if name.isidentifier() else "functions", _pack(function, "The function"), next(_numbers))
+
+
+def _cell_number() -> int | None:
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    return int(shell.execution_count) if shell else None
 
 
 def _script() -> dict[str, str]:

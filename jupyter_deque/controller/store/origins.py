@@ -12,7 +12,7 @@ from jupyter_deque.model.credentials import split_credentials
 from jupyter_deque.model.origin import Origin
 
 KEPT_RECEIPTS_S = 86400
-_PRIVATE = ("variables", "kernels", "job_file", "file", "requirements")
+_PRIVATE = ("variables", "kernels", "job_file", "file", "requirements", "steps")
 
 
 class EncodedOrigin(NamedTuple):

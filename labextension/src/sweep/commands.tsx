@@ -10,11 +10,17 @@ import { SweepView } from './SweepView';
 
 /** The commands that act on a sweep. Each takes its `id`. */
 export function addSweepCommands({ commands }: JupyterFrontEnd, model: IDequeModel, tabs: Tabs): void {
+  const isExecutor = (id: number): Promise<boolean> =>
+    model.api.sweeps([id]).then(
+      ([sweep]) => Boolean(sweep?.demand),
+      () => false // its tab says what is wrong
+    );
+
   addAction(commands, CommandIDs.openSweep, trans.__('Open sweep'), async ({ id }) => {
     await tabs.show({
       name: String(id),
       args: { id },
-      label: trans.__('Sweep s%1', id),
+      label: (await isExecutor(id)) ? trans.__('Executor s%1', id) : trans.__('Sweep s%1', id),
       draw: (shown, onName) => <SweepView {...{ model, commands, id, shown, onName }} />
     });
     void model.connect();
@@ -24,7 +30,10 @@ export function addSweepCommands({ commands }: JupyterFrontEnd, model: IDequeMod
     const effect = trans.__(
       'All its jobs that wait or run are stopped now. Their logs and outputs are kept.'
     );
-    if (await confirmCancel(trans.__('Cancel sweep s%1?', id), effect, trans.__('Cancel sweep'))) {
+    const [title, action] = (await isExecutor(id))
+      ? [trans.__('Cancel executor s%1?', id), trans.__('Cancel executor')]
+      : [trans.__('Cancel sweep s%1?', id), trans.__('Cancel sweep')];
+    if (await confirmCancel(title, effect, action)) {
       await model.api.cancelSweep(id);
     }
   });
