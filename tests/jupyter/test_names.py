@@ -94,7 +94,8 @@ def test_an_admins_hold_is_named_and_has_no_release_button(office, window):
 def test_she_is_offered_only_what_she_may_do(office, window):
     office.admin.api("PUT", "environments/theirs", {"text": "six\n"})
     manage = window.open_page("Manage")
-    expect(manage.get_by_role("tab")).to_have_text(["Templates", "Environments", "Queues", "Tokens"])
+    views = ["Templates", "Environments", "Secrets", "Data sets", "Schedules", "Queues", "Tokens"]
+    expect(manage.get_by_role("tab")).to_have_text(views)
     expect(manage.get_by_role("row", name="cpu-small").get_by_role("button")).to_have_text(["Clone"])
     for view, name, buttons in (("Environments", "theirs", ["New environment"]), ("Queues", "spare", [])):
         choose(manage, view)
