@@ -64,6 +64,13 @@ def store_code(connection: Connection, question: Json, shell: Shell, note_file: 
     return note
 
 
+def is_edited_since(code: Json, shell: Shell) -> bool:
+    """Notebooks don't count, since they are saved all the time."""
+    files = _search(code["start"], [], shell)[1].files
+    times = (status.st_ctime_ns for path, status in files.items() if not path.lower().endswith(".ipynb"))
+    return max(times, default=0) > int(code["changed_ns"])
+
+
 def _search(start: Json, named: list[str], shell: Shell) -> tuple[list[str], Found]:
     home, work_dir = os.path.realpath(shell.variables.get("HOME", "/")), os.path.realpath(start["work_dir"])
     named = [_in_real_folder(path) for path in filter(None, [start["file"], *named])]

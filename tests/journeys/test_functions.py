@@ -154,6 +154,8 @@ def test_a_notebook_gets_its_edits_and_goes_on_after_an_interrupted_map(common):
     with kernel(common, "python3") as run:
         run("import edited, os, signal\nfrom jupyter_deque import Executor\npool = Executor(gpus=2)")
         assert run(call := "print(pool.submit(edited.version).result())").endswith("1\n")
+        common.write("saved.ipynb", "{}")
+        assert run(call) == "1\n"
         common.write("edited.py", "def version(): return 22")
         assert run(call).endswith("22\n")
         run("def interrupt(pid): os.kill(pid, signal.SIGINT), signal.pause()")

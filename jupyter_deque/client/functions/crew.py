@@ -8,9 +8,9 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from jupyter_deque.client import submission
+from jupyter_deque.client.code_upload import is_edited_since
 from jupyter_deque.client.connection import Connection
 from jupyter_deque.client.following import Json, Outage
-from jupyter_deque.client.freezing import freeze
 from jupyter_deque.client.functions.backlog import Backlog, Broken
 from jupyter_deque.client.functions.session import Session
 from jupyter_deque.client.functions.worker import Worker
@@ -66,10 +66,7 @@ class Crew:
             self._backlog.changed.set()
 
     def has_old_source(self) -> bool:
-        if not (code := self._source.get("code")):
-            return False
-        now = freeze(self._connection, code["start"], self.spec, self._shell, is_asked_for=True)
-        return bool(now["code"]["key"] != code["key"])
+        return bool(self._source) and is_edited_since(self._source["code"], self._shell)
 
     def join(self) -> None:
         """Returns once no call and no worker is left."""
