@@ -49,7 +49,9 @@ class Remote:
             return
         cause = shown(without_credentials(str(error.__cause__ or error) or type(error).__name__)).rstrip(".")
         mend = "Check the URL, and your credentials for it."
-        if isinstance(error, ImportError):
+        if isinstance(missing := error.__cause__ or error, FileNotFoundError) and not missing.errno:
+            cause, mend = f"{cause} was not found", "Check the URL."  # its text is only the path
+        elif isinstance(error, ImportError):
             cause = shown(str(error)).rstrip(".")
             mend = "Run: pip install 'jupyter-deque[s3]'" if self._url.startswith("s3") else ""
         raise refuse("source", f"Cannot read {self.shown}: {cause}. {mend}".rstrip()) from None

@@ -9,9 +9,11 @@ from jupyter_deque.model.base import FieldPath, Json, comma_list
 from jupyter_deque.model.errors import Invalid, TooLarge
 from jupyter_deque.model.flow import MAX_STEPS, Step, in_order
 from jupyter_deque.model.spec import Spec
+from jupyter_deque.model.text import suggest
 
 _STEP_NAME = re.compile(r"\w[\w.-]{0,59}")
 _AFTER_ELSEWHERE = ("needs", "depends_on", "depends", "dependencies", "requires")
+_STEPS_ELSEWHERE = ("stages", "jobs", "tasks")
 _EXAMPLE = "prepare: {file: prepare.py}"
 
 
@@ -26,6 +28,8 @@ def read_flow_file(text: str, name: str) -> FlowFile | None:
     """None for the file of one job."""
     file = read_yaml(text, name, is_typed=_is_typed)
     if not (keys := [key for key in file.data if fold(key) == "steps"]):
+        for key in (key for key, value in file.data.items() if isinstance(value, dict | list) and _means_steps(key)):
+            raise Invalid(f'{file.locate((key,))}there is no field "{key}". Did you mean "steps"?')
         return None
     where, written = file.locate(("steps",)), file.data[keys[0]]
     if keys[1:]:
@@ -37,6 +41,10 @@ def read_flow_file(text: str, name: str) -> FlowFile | None:
     shared, warnings = spec_in(Spec, {key: value for key, value in file.data.items() if key not in keys}, file.locate)
     steps = {step: _step(file, step, fields, warnings) for step, fields in written.items()}
     return FlowFile(shared.given(), {step: steps[step] for step in in_order(steps)}, warnings)
+
+
+def _means_steps(key: str) -> bool:
+    return fold(key) in _STEPS_ELSEWHERE or '"steps"' in suggest(fold(key), [*Spec.model_fields, "steps"])
 
 
 def _is_typed(path: FieldPath) -> bool:

@@ -14,7 +14,7 @@ from jupyter_deque.model.text import listing, suggest
 
 MAX_STEPS = 100
 _WHAT_IT_RUNS = (
-    *("command", "file", "args", "parameters", "inputs"),
+    *("command", "file", "args", "parameters"),
     *("sweep", "samples", "seed", "sampler", "stop_early", "metric", "goal", "max_steps"),
 )
 
@@ -43,6 +43,17 @@ class StepRecord(Model):
     """Of what it runs."""
     reused: bool = False
     """That job or sweep is an earlier flow's."""
+    in_place: bool = False
+    """It has no snapshot or checkout, and so may work in its user's folder."""
+
+
+class Versions(Model):
+    """The version of each data set, by OWNER/NAME, that a flow's steps read."""
+
+    pinned: dict[str, int] = {}
+    """For an input that names no number. The first such input fills it in."""
+    chosen: dict[str, int] = {}
+    """By --input, which wins over any number."""
 
 
 class FlowRequest(Model):
@@ -50,6 +61,7 @@ class FlowRequest(Model):
 
     file: File
     options: Json
+    versions: Versions = Versions()
 
 
 def in_order(steps: Mapping[str, Step]) -> list[str]:
@@ -75,9 +87,9 @@ def in_order(steps: Mapping[str, Step]) -> list[str]:
     return order
 
 
-def digest_of(request: Json, step: Step) -> str:
+def digest_of(request: Json, step: Step, inputs: Collection[str]) -> str:
     """Its compute and its environment are left out, so that a resume with more memory repeats nothing."""
-    parts = [sorted(step.needs), *(request.get(field) or None for field in _WHAT_IT_RUNS)]
+    parts = [sorted(step.needs), sorted(inputs), *(request.get(field) or None for field in _WHAT_IT_RUNS)]
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:24]
 
 

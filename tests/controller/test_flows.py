@@ -4,9 +4,12 @@ import json
 
 import pytest
 
+from jupyter_deque.controller.jobs.admission import turns
+from jupyter_deque.controller.jobs.submissions import Submissions
 from jupyter_deque.formats.flow_file import read_flow_file
 from jupyter_deque.model.errors import DequeError, FilesNeeded
 from tests.controller.conftest import ORIGIN
+from tests.controller.test_datasets import in_place
 from tests.support.notebooks import notebook
 
 DIAMOND = {"a": {}, "b": {"after": ["a"]}, "c": {"after": ["a"]}, "d": {"after": ["b", "c"]}}
@@ -53,6 +56,8 @@ def run(bench, flow, failing=()):
     ("text", "said"),
     [
         ("steps:", "line 1: steps must be a map"),
+        ("step:\n  a: {}", 'line 1: there is no field "step". Did you mean "steps"'),
+        ("stages: [a]", 'Did you mean "steps"'),
         ("steps:\n- name: a", "steps must be a map"),
         ("steps:\n  a: a.py", 'line 2: step "a" must be a map'),
         ("steps:\n  ../a: {}", "cannot name a step"),
@@ -87,6 +92,7 @@ def test_a_file_is_put_in_order_and_its_parameters_keep_their_types():
         ({"file": "other.yaml"}, {}, "another YAML file"),
         ({"inputs": ["/data/a"], "after": ["a"]}, {}, r"both be \$DEQUE_INPUTS/a"),
         ({}, {"sweep": {"n": [1]}}, "A whole flow can't have `sweep`"),
+        ({"command": "echo {tag}"}, {"parameters": {"tga": 1}}, 'No step takes the parameter tga. Did you mean "tag"'),
         ({}, {"after": [99]}, "There is no job 99"),
     ],
 )
@@ -152,14 +158,14 @@ def test_each_step_gets_the_parameters_that_it_names_and_options_win(bench):
         "b": {},
         "c": {"file": "c.ipynb"},
     }
-    body = request(steps, {"parameters": {"x": 1, "y": 1, "z": 1}, "time_limit": "1m"}, parameters={"x": 2, "typo": 1})
+    body = request(steps, {"parameters": {"x": 1, "y": 1, "z": 1, "old": 1}, "time_limit": "1m"}, parameters={"x": 2})
     file = {"path": "/work/c.ipynb", "text": notebook(("z = 0", "parameters"), "x = z")}
     body["origin"]["steps"]["c"] = ORIGIN | {"file": file, "kernels": {"python3": {"argv": ["python"]}}}
     flow = bench.post("jobs", body)
     specs = [bench.job(job_id)["spec"] for job_id in ids(flow).values()]
     assert [spec["parameters"] for spec in specs] == [{"x": 2, "y": "own"}, {}, {"z": 1}]
     assert [spec["time_limit"] for spec in specs] == ["2m", "1m", "1m"]
-    assert [warning.partition(".")[0] for warning in flow["warnings"]] == ["No step takes the parameter typo"]
+    assert [warning.partition(".")[0] for warning in flow["warnings"]] == ["No step takes the parameter old"]
 
 
 @pytest.mark.parametrize(
@@ -218,3 +224,134 @@ def test_a_flow_goes_with_the_last_of_its_jobs(bench):
     assert states(bench, flow) == "succeeded: deleted succeeded"
     bench.call("DELETE", "sweeps/3")
     assert [bench.rows(table) for table in (*TABLES, "shares")] == [0] * (len(TABLES) + 1)
+
+
+def rerun(bench, flow, steps, **changes):
+    return bench.post(f"flows/{flow['id']}/rerun", changes | {"origin": origin(steps)})
+
+
+def reused(flow):
+    return "".join(step["name"] for step in flow["steps"] if step["reused"])
+
+
+def reads(bench, flow):
+    return " ".join(",".join(bench.job(job_id)["spec"]["inputs"]) or "-" for job_id in ids(flow).values())
+
+
+READERS = {"a": {"inputs": ["ds"]}, "b": {"inputs": ["ds@latest"], "after": ["a"]}, "c": {}}
+
+
+@pytest.mark.parametrize(
+    ("first", "changes", "read", "kept", "is_told"),
+    [
+        ([], {}, "ds@1 ds@1 -", "", True),
+        ([], {"resume": True}, "ds@1 ds@1 -", "ac", True),
+        ([], {"resume": True, "inputs": ["ds"]}, "ds@2 ds@2 -", "c", False),
+        ([], {"resume": True, "inputs": ["ds@1"]}, "ds@1 ds@1 -", "ac", False),
+        (["ds"], {}, "ds@1 ds@1 ds@1", "", True),
+        (["ds"], {"resume": True}, "ds@1 ds@1 ds@1", "ac", True),
+        (["ds"], {"resume": True, "inputs": ["ds"]}, "ds@2 ds@2 ds@2", "", False),
+        (["ds"], {"inputs": ["/more"]}, "ds@1,/more ds@1,/more ds@1,/more", "", True),
+    ],
+)
+def test_a_rerun_keeps_its_versions_of_data_sets(bench, first, changes, read, kept, is_told):
+    in_place(bench, "ds")
+    old = run(bench, submit(bench, READERS, inputs=first), failing="b")
+    in_place(bench, "ds", "b")
+    new = run(bench, rerun(bench, old, READERS, **changes))
+    assert (reads(bench, new), reused(new)) == (read, kept)
+    assert any("ds@1, as before" in warning for warning in new["warnings"]) == is_told
+    assert reads(bench, rerun(bench, new, READERS)) == read
+
+
+def test_steps_pin_one_version_though_another_is_set_between_them(bench, monkeypatch):
+    in_place(bench, "ds")
+    admit = Submissions._admit
+
+    def then_set_another(self, draft, *more):
+        datasets, new = draft.known.datasets, admit(self, draft, *more)
+        old = datasets.visible_to(draft.caller).get("ds")
+        datasets.catalog.put(old.exact_name, old.but(versions=[old.versions[0], old.versions[0].but(number=2)]))
+        return new
+
+    monkeypatch.setattr(Submissions, "_admit", then_set_another)
+    assert reads(bench, submit(bench, READERS)) == "ds@1 ds@1 -"
+    assert reads(bench, submit(bench, READERS)) == "ds@2 ds@2 -"
+    assert reads(bench, submit(bench, READERS, inputs=["ds@1"])) == "ds@1 ds@1 ds@1"
+
+
+def test_a_resume_after_its_version_has_gone(bench):
+    in_place(bench, "ds")
+    old = run(bench, submit(bench, READERS), failing="b")
+    in_place(bench, "ds", "b")
+    bench.call("DELETE", "datasets/ds@1")
+    with pytest.raises(DequeError, match=r'Step "b": .*no version 1.*give --input ds'):
+        rerun(bench, old, READERS, resume=True)
+    bench.call("DELETE", "datasets/ds")
+    in_place(bench, "ds", "c")  # which is ds@1 again
+    assert reused(rerun(bench, old, READERS, resume=True)) == "c"
+
+
+@pytest.mark.parametrize(("mark", "kept"), [("a", "a"), ("b", "")])
+def test_a_step_is_reused_only_while_the_path_that_it_read_is_unchanged(bench, mark, kept):
+    def seeing(fingerprint):
+        found = origin({"a": {"inputs": ["/data"]}, "b": {"after": ["a"]}})
+        found["steps"]["a"] = ORIGIN | {"inputs": [{"path": "/data", "fingerprint": fingerprint * 64}]}
+        return {"origin": found}
+
+    run(bench, bench.post("jobs", {"file": "flow.yaml"} | seeing("a")), failing="b")
+    assert reused(bench.post("flows/1/rerun", {"resume": True} | seeing(mark))) == kept
+
+
+def test_runs_of_one_file_take_turns_even_if_one_between_is_cancelled(bench):
+    steps = {"w": {}, "r": SWEEP | {"after": ["w"]}}
+    _, second, third = (submit(bench, steps) for _ in range(3))
+    assert "It waits for f1, f5 to end" in third["warnings"][0]
+    elsewhere = request({"x": {}})
+    elsewhere["origin"]["job_file"]["path"] = "/work/other.yaml"
+    for body, user in [(elsewhere, "ada"), (request({"x": {}}), "bob")]:
+        bench.end(ids(bench.post("jobs", body, user=user))["x"])
+    bench.post(f"flows/{second['id']}/cancel")
+    seen = []
+    while jobs := sorted(bench.active.running):
+        seen.append(jobs)
+        bench.end(jobs[0], int(jobs[0] == 3))
+        bench.restart()
+    assert seen == [[2], [3, 4], [4], [10], [11, 12], [12]]
+
+
+def test_only_so_many_runs_take_turns(bench, monkeypatch):
+    monkeypatch.setattr(turns, "MAX_TURNS", 1)
+    flow = submit(bench, {"a": {}})
+    assert "Add --snapshot" in bench.refusal("POST", "jobs", request({"a": {}}))
+    run(bench, flow)
+    submit(bench, {"a": {}})
+    assert bench.rows("flow_turns") == 1
+
+
+@pytest.mark.parametrize(("other", "kept"), [("waits", ""), ("ended", ""), ("deleted", ""), ("resumed it", "ac")])
+def test_a_step_is_not_reused_once_another_run_has_had_its_folder(bench, other, kept):
+    old = run(bench, submit(bench, DIAMOND), failing="b")
+    later = rerun(bench, old, DIAMOND, resume=other == "resumed it", hold=other == "waits")
+    run(bench, later, failing="b")
+    if other == "deleted":
+        bench.call("DELETE", f"flows/{later['id']}")
+    new = rerun(bench, old, DIAMOND, resume=True)
+    assert (reused(new), any("f6 has had the folder" in one for one in new["warnings"])) == (kept, not kept)
+
+
+@pytest.mark.parametrize("spec", [{"command": "x"}, {"command": "x", "source": {"snapshot": True}}, {}], ids=str)
+@pytest.mark.parametrize("is_flow", [False, True])
+def test_a_preview_finds_what_is_missing(bench, spec, is_flow):
+    def preview(exists, **fields):
+        found = ORIGIN | {"inputs": [], "existing": {"/work/numz": exists}}
+        body = request({"a": spec | fields}) if is_flow else spec | fields | {"origin": found}
+        body["origin"] |= {"steps": {"a": found}} if is_flow else {}
+        return bench.post("previews", body)
+
+    with pytest.raises(DequeError, match=r"no secret .?NONE"):
+        preview(True, secrets=["NONE"])
+    with pytest.raises(FilesNeeded) as need:  # the client then says that there is no such path or data set
+        preview(False, inputs=["numz"])
+    assert need.value.details.get("steps", {"a": need.value.details})["a"]["inputs"] == ["/work/numz"]
+    preview(True, inputs=["numz"])

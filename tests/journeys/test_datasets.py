@@ -149,7 +149,7 @@ def test_a_bucket_is_read_by_the_client_and_only_what_has_changed_again(lab, mon
         bucket.pipe("lab/scans/a.txt", b"new")
         assert set_it("scans", "s3://lab/scans/")["version"]["number"] == 2
         assert sorted(opened) == ["lab/scans/a.txt", "lab/scans/a.txt", "lab/scans/in/b.txt"]
-        with pytest.raises(Invalid, match="Cannot read s3://lab/scams"):
+        with pytest.raises(Invalid, match="Cannot read s3://lab/scams: lab/scams was not found"):
             set_it("scans", "s3://lab/scams")
     finally:
         server.stop()

@@ -99,7 +99,7 @@ class Submissions:
         """What `submit` would store."""
         new_draft = partial(Draft, self.known, caller, aside=Aside(self.paths, caller.name), is_preview=True)
         if flow := await self._flow_admission(new_draft, submission):
-            return await flow.run()
+            return (await flow.run()).in_turn()[0]
         return (await until_ready(partial(self._prepare, new_draft, submission, None)))[1]
 
     async def check(self, caller: Caller, submission: Submission) -> Checked:
@@ -141,6 +141,7 @@ class Submissions:
             return ids[0]
         self.check_limits(user, new.size)
         new = new.as_of_now(jobs, self.known.queues, caller, partial(self.dependencies.settled, now=self.clock()))
+        new, ahead = new.in_turn()
         flow, steps = new.numbered(jobs.table.next_id(), user)
         origins = [encode(origin) for origin, _ in steps]
         made = [
@@ -151,6 +152,8 @@ class Submissions:
             jobs.table.reserve_ids(flow.id + new.size)
             jobs.set_table.put_flow_request(flow.id, new.request)
             jobs.set_table.put_steps(flow)
+            if new.turns:
+                new.turns.take(flow, ahead)
             for origin, one in zip(origins, made, strict=True):
                 jobs.origins.put(origin)
                 if one.points:

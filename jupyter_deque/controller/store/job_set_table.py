@@ -51,6 +51,17 @@ class JobSetTable:
         rows = [(str(step.ref), flow.id) for step in flow.steps]
         self._database.execute_many("INSERT INTO flow_steps VALUES (?, ?)", rows)
 
+    def turns(self, user: str, file: str) -> dict[int, list[Ref]]:
+        select = "SELECT flow, refs FROM flow_turns WHERE user = ? AND file = ? ORDER BY flow"
+        return {flow: json.loads(refs) for flow, refs in self._database.execute(select, [user, ascii(file)])}
+
+    def put_turn(self, file: str, flow: JobSet, kept: list[int]) -> None:
+        """Of the earlier ones, only `kept` stay."""
+        over = [(flow.user, ascii(file), other) for other in self.turns(flow.user, file) if other not in kept]
+        self._database.execute_many("DELETE FROM flow_turns WHERE user = ? AND file = ? AND flow = ?", over)
+        row = [flow.user, ascii(file), flow.id, json.dumps([step.ref for step in flow.steps])]
+        self._database.execute("INSERT INTO flow_turns VALUES (?, ?, ?, ?)", row)
+
     def delete_flow(self, flow_id: int) -> None:
         """The schema's triggers do the rest."""
         self._database.execute("DELETE FROM flow_steps WHERE flow = ?", [flow_id])

@@ -76,9 +76,8 @@ def admit(draft: Draft, layers: list[Merged]) -> list[Choice]:
         check_search(draft, spec)
         spec = settle_control(draft, spec.but(parameters=spec.parameters | points_of(draft, spec)[0]))
         if draft.is_preview and (spec.source.is_packed or not (spec.command or spec.file) or spec.kind == "cell"):
-            choices.append(
-                Choice(template=merged.template, spec=spec.but(name=spec.name or spec.default_name()), travels=True)
-            )
+            spec = settle_inputs(draft, spec).but(name=spec.name or spec.default_name())
+            choices.append(settle_secrets(draft, Choice(template=merged.template, spec=spec, travels=True)))
             continue  # when it would start doesn't depend on its code
         candidates = draft.known.nodes.able(draft.need(spec))
         backends = {draft.known.nodes.backend_of(node.name) for node in candidates}

@@ -1,15 +1,16 @@
 """Which of a job's inputs are data sets, and the version that it pins of each."""
 
 import os
+from collections.abc import Iterable, Iterator
 
 from jupyter_deque.controller.catalog.datasets import version_of
 from jupyter_deque.controller.jobs.admission.draft import Draft, files_needed
-from jupyter_deque.model.dataset_names import split_reference
-from jupyter_deque.model.datasets import Pin
+from jupyter_deque.model.dataset_names import LATEST, split_reference
+from jupyter_deque.model.datasets import Dataset, Pin
 from jupyter_deque.model.errors import Conflict, NotFound, refuse
 
 
-def _exists(draft: Draft, path: str) -> bool:
+def exists(draft: Draft, path: str) -> bool:
     """Only the submitter's side can tell. A bare HTTP request has none, and so names no path that way."""
     if draft.origin.inputs is not None and path not in draft.origin.existing:
         need = files_needed({}, f"whether {path} exists")
@@ -25,17 +26,22 @@ def as_input(draft: Draft, text: str, folder: str) -> str:
         return path
     (name, number), visible = reference, draft.known.datasets.visible_to(draft.caller)
     try:
-        if not visible.matches(name) and (not number or _exists(draft, path)):
+        if not visible.matches(name) and (not number or exists(draft, path)):
             return path
         first = next(iter(visible.matches(name)), None) or visible.get(name)  # which says what there is instead
         is_own = first.owner == draft.caller.name
-        if not number and not (is_own and first.versions[-1].source == path) and _exists(draft, path):
+        if not number and not (is_own and first.versions[-1].source == path) and exists(draft, path):
             if not is_own:
                 draft.warn(f"The input {text} is {path}. For the data set of that name, write {text}@latest.")
                 return path
             draft.warn(f"The input {text} is your data set. For the file or folder of that name, write ./{text}.")
         dataset = visible.get(name)
-        return f"{dataset.name if is_own else dataset.exact_name}@{version_of(dataset, name, number).number}"
+        if not (version := draft.versions.chosen.get(dataset.exact_name)):
+            version = version_of(dataset, name, number).number
+            version = (
+                draft.versions.pinned.setdefault(dataset.exact_name, version) if number in (None, LATEST) else version
+            )
+        return f"{dataset.name if is_own else dataset.exact_name}@{version}"
     except (NotFound, Conflict) as error:
         raise refuse("inputs", error.message) from None
 
@@ -45,7 +51,26 @@ def pins_of(draft: Draft, inputs: list[str], earlier: list[Pin]) -> list[Pin]:
     pins = []
     for name, number in filter(None, map(split_reference, inputs)):
         dataset = draft.known.datasets.visible_to(draft.caller).get(name)
-        pins.append(pin := Pin(**dict(version_of(dataset, name, number)), dataset=dataset.exact_name))
+        try:
+            pins.append(pin := Pin(**dict(version_of(dataset, name, number)), dataset=dataset.exact_name))
+        except NotFound as error:  # a flow had pinned it
+            raise refuse("inputs", f"{error.message} For the latest version, give --input {name}.") from None
         if pin.number < dataset.versions[-1].number and pin in earlier:
-            draft.warn(f"It reads {name}@{number}, as before. For the latest version, give --input {name}.")
+            draft.warn(as_before(name, pin.number))
     return pins
+
+
+def as_before(name: str, number: int) -> str:
+    return f"It reads {name}@{number}, as before. For the latest version, give --input {name}."
+
+
+def datasets_among(draft: Draft, inputs: Iterable[str]) -> Iterator[tuple[str, Dataset, int]]:
+    """Of inputs that have been through `as_input`: each data set's name there, itself, and the version."""
+    for name, number in filter(None, map(split_reference, inputs)):
+        yield name, draft.known.datasets.visible_to(draft.caller).get(name), int(str(number))
+
+
+def was_replaced(draft: Draft, pin: Pin) -> bool:
+    """A data set that is deleted and set again counts from 1 again."""
+    datasets = draft.known.datasets.visible_to(draft.caller).matches(pin.dataset)
+    return any(v.number == pin.number and v.fingerprint != pin.fingerprint for one in datasets for v in one.versions)

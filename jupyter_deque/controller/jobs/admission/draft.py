@@ -21,6 +21,7 @@ from jupyter_deque.controller.settings import Controller
 from jupyter_deque.controller.store.jobs import JobRepository
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.errors import FilesNeeded
+from jupyter_deque.model.flow import Versions
 from jupyter_deque.model.origin import Origin
 from jupyter_deque.model.spec import Spec, masked
 from jupyter_deque.node.accounts import Account
@@ -102,6 +103,8 @@ class Draft:
     account: Account | None = None
     """The caller's, if the job can only run on the controller's host, whose files then settle things at once."""
     warnings: list[str] = field(default_factory=list)
+    versions: Versions = field(default_factory=Versions)
+    """A flow's steps share one."""
 
     @property
     def mount_roots(self) -> list[str] | None:

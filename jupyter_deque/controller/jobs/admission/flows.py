@@ -8,11 +8,14 @@ from typing import NamedTuple
 
 from jupyter_deque.controller.auth.identity import Caller
 from jupyter_deque.controller.catalog.queues import Queues
+from jupyter_deque.controller.jobs.admission.datasets import as_before, datasets_among, was_replaced
 from jupyter_deque.controller.jobs.admission.draft import Draft, files_needed, until_ready
+from jupyter_deque.controller.jobs.admission.inputs import inputs_of, settle_inputs
 from jupyter_deque.controller.jobs.admission.layers import anchored, merge_layers
-from jupyter_deque.controller.jobs.admission.parameters import taken_of
+from jupyter_deque.controller.jobs.admission.parameters import named_by
 from jupyter_deque.controller.jobs.admission.records import Admitted
 from jupyter_deque.controller.jobs.admission.reruns import with_fresh_credentials
+from jupyter_deque.controller.jobs.admission.turns import Turns
 from jupyter_deque.controller.pacing import paced
 from jupyter_deque.controller.store.jobs import JobRepository
 from jupyter_deque.formats.flow_file import FlowFile, read_flow_file
@@ -24,7 +27,7 @@ from jupyter_deque.model.job_set import SWEEP_FIELDS, JobSet
 from jupyter_deque.model.origin import File, FlowRerun, Origin, Submission
 from jupyter_deque.model.provenance import input_name
 from jupyter_deque.model.raw_spec import is_job_file, text_at
-from jupyter_deque.model.spec import merge
+from jupyter_deque.model.spec import Spec, merge
 from jupyter_deque.model.sweep import check_not_fixed
 from jupyter_deque.model.text import listing, suggest
 
@@ -46,6 +49,8 @@ class NewFlow(NamedTuple):
     request: FlowRequest
     steps: list[NewStep]
     warnings: list[str]
+    turns: Turns | None
+    """None if it stays out of its folder."""
 
     @property
     def size(self) -> int:
@@ -62,8 +67,30 @@ class NewFlow(NamedTuple):
                 new = new if new.pattern.ended else new._replace(pattern=settled(new.pattern))
             elif not jobs.is_whole_success(record.ref):
                 raise Conflict(f'Step "{record.name}" has just been deleted. Ask again, and it runs anew.')
+            elif self.turns and (other := self.turns.taken_from(record.ref)):
+                raise Conflict(
+                    f'Step "{record.name}" can\'t be reused, since {flow_ref(other)} has had its folder. '
+                    f"Add: --from {record.name}"
+                )
             steps.append(NewStep(record, origin, new))
         return self._replace(steps=steps)
+
+    def in_turn(self) -> tuple["NewFlow", list[int]]:
+        """Behind the runs of its file that have the folder first, and their ids."""
+        if not self.turns or not (ahead := self.turns.ahead()):
+            return self, []
+        refs = [ref for left in ahead.values() for ref in left]
+        steps = [
+            step._replace(admitted=new._replace(pattern=_awaiting(new.pattern, refs)))
+            if (new := step.admitted) and not new.pattern.ended
+            else step
+            for step in self.steps
+        ]
+        warning = (
+            f"It waits for {listing(map(flow_ref, ahead), 5)} to end, since runs of one flow share the files in its "
+            "folder. Those with --snapshot run side by side."
+        )
+        return self._replace(steps=steps, warnings=[*self.warnings, warning]), list(ahead)
 
     def numbered(self, flow_id: int, user: str) -> tuple[JobSet, list[tuple[Origin, Admitted]]]:
         """The flow takes one id, and its jobs those that follow. Only the steps that are to run are returned."""
@@ -90,11 +117,14 @@ def _tied(new: Admitted, flow_id: int, first_id: int, record: StepRecord, refs: 
         step_inputs={name: refs[name] for name in (*record.after, *record.after_any)},
     )
     awaited = [ref for ref in job.step_inputs.values() if (ref if isinstance(ref, int) else set_id_of(ref)) > flow_id]
-    job = job.but(
-        waits_for=[*job.waits_for, *(ref for ref in awaited if isinstance(ref, int))],
-        waits_for_sets=[*job.waits_for_sets, *(set_id_of(ref) for ref in awaited if isinstance(ref, str))],
+    return new._replace(pattern=_awaiting(job, awaited))
+
+
+def _awaiting(job: JobRecord, refs: list[Ref]) -> JobRecord:
+    return job.but(
+        waits_for=sorted({*job.waits_for, *(ref for ref in refs if isinstance(ref, int))}),
+        waits_for_sets=sorted({*job.waits_for_sets, *(set_id_of(ref) for ref in refs if isinstance(ref, str))}),
     )
-    return new._replace(pattern=job)
 
 
 def flow_in(draft: Draft, request: Json) -> FlowFile | None:
@@ -106,14 +136,14 @@ def flow_in(draft: Draft, request: Json) -> FlowFile | None:
 
 
 def submission_again(jobs: JobRepository, old: JobSet, changes: FlowRerun) -> FlowRerun:
-    """The old options under the new ones, and the flow's file as it is now, unless that is gone."""
+    """With the flow's file as it is now, unless that is gone."""
     if (changes.resume or changes.run_from) and not jobs.flow_has_ended(old):
         ref = flow_ref(old.id)
         raise Conflict(f"Flow {ref} has not ended. Wait for it, or end it first with: deque cancel {ref}")
     if not changes.origin:
         raise files_needed({}, "its steps' files")
     request = jobs.set_table.flow_request(old.id)
-    options = merge(request.options, changes.spec()) | {"file": request.file.path}
+    options = changes.spec() | {"file": request.file.path}
     origin = changes.origin.but(job_file=changes.origin.job_file or request.file)
     return FlowRerun.parse(options).but(origin=origin, resume=changes.resume, run_from=changes.run_from)
 
@@ -126,15 +156,26 @@ class FlowAdmission:
     flow: FlowFile
     old: JobSet | None = None
     _steps: dict[str, NewStep] = field(default_factory=dict)
-    _taken: set[str] = field(default_factory=set)
+    _named: set[str] = field(default_factory=set)
+    """The parameters that its steps take."""
+    _inputs: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
         assert self.submission.origin
         assert self.submission.origin.job_file
         self._origin: Origin = self.submission.origin
         self._file: File = self.submission.origin.job_file
-        self._jobs, self._folder = self.new_draft(self._origin).known.jobs, os.path.dirname(self._file.path)
-        self._options = {key: value for key, value in self.submission.spec().items() if key != "file"}
+        self._typed_in = self.new_draft(self._origin)
+        self._jobs, self._folder = self._typed_in.known.jobs, os.path.dirname(self._file.path)
+        self._typed = {key: value for key, value in self.submission.spec().items() if key != "file"}
+        self._first = FlowRequest(file=self._file, options={})
+        if self.old:
+            self._first = self._jobs.set_table.flow_request(self.old.id)
+        self._options, self._versions = (
+            merge(self._first.options, self._typed),
+            self._first.versions.model_copy(deep=True),
+        )
+        self._turns = Turns(self._jobs, self._typed_in.caller.name, self._file.path)
         self._warnings = list(self.flow.warnings)
         again = self.submission if isinstance(self.submission, FlowRerun) else None
         self._run_from = again.run_from if again else []
@@ -143,8 +184,12 @@ class FlowAdmission:
     async def run(self) -> NewFlow:
         """Raises one FilesNeeded for all the steps, so that the client's rounds don't grow with their number."""
         self._check()
-        typed_in = self.new_draft(self._origin)
-        self._options = await until_ready(partial(anchored, typed_in, self._options, self._origin.folder))
+        self._typed = await until_ready(partial(anchored, self._typed_in, self._typed, self._origin.folder))
+        self._options = merge(self._first.options, self._typed)
+        if typed := self._typed.get("inputs"):
+            self._options["inputs"] = self._choose(typed)
+        elif "inputs" in self._typed:
+            self._versions.chosen.clear()
         needs: Json = {}
         async for name, step in paced(self.flow.steps.items()):
             try:
@@ -171,19 +216,42 @@ class FlowAdmission:
             hint = suggest(name, self.flow.steps) or f" The steps are: {listing(self.flow.steps)}."
             raise refuse("run_from", f'The flow has no step "{name}".{hint}')
 
+    def _choose(self, typed: list[str]) -> list[str]:
+        """The inputs of every step. Naming a data set that the flow had already only changes its version."""
+        had, moved, chosen = self._first.versions.pinned | self._first.versions.chosen, set(), dict[str, int]()
+        for name, dataset, number in datasets_among(self._typed_in, typed):
+            if chosen.setdefault(dataset.exact_name, number) != number:
+                raise refuse("inputs", f"Two versions of {name} are given. Leave one out.")
+            moved |= {f"{name}@{number}"} if dataset.exact_name in had else set()
+        self._versions.chosen.update(chosen)
+        added = [one for one in typed if one not in moved]
+        names = set(map(input_name, added))
+        return [*(one for one in self._first.options.get("inputs", []) if input_name(one) not in names), *added]
+
     def _whole(self) -> NewFlow:
         shared = merge(self.flow.shared, self._options)
-        for name in sorted(shared.get("parameters", {}).keys() - self._taken):
-            self._warnings.append(
-                f"No step takes the parameter {name}. Write {{{name}}} in a command or its arguments, "
-                "or name it in a notebook's parameters cell."
+        for name in sorted(shared.get("parameters", {}).keys() - self._named):
+            problem = (
+                f"No step takes the parameter {name}.{suggest(name, self._named)} A step takes one as {{{name}}} in "
+                "its command or its arguments, or by a notebook's parameters cell."
             )
+            if name in self._typed.get("parameters", {}):
+                raise refuse("parameters", problem)
+            self._warnings.append(problem)
+        kept = self._first.versions.pinned | self._first.versions.chosen
+        for name, dataset, number in datasets_among(
+            self._typed_in, sorted(self._inputs - {*self._typed.get("inputs", [])})
+        ):
+            if kept.get(dataset.exact_name) == number < dataset.versions[-1].number:
+                self._note(as_before(name, number))
         if self.old and not any(step.admitted for step in self._steps.values()):
             ref = flow_ref(self.old.id)
             raise Conflict(f"Each step of {ref} has succeeded, so nothing is left. Name one to run again: --from STEP")
         options = {key: value for key, value in self._options.items() if key not in _NOT_FOR_RERUNS}
         name = shared.get("name") or os.path.splitext(os.path.basename(self._file.path))[0][:200]
-        return NewFlow(name, FlowRequest(file=self._file, options=options), list(self._steps.values()), self._warnings)
+        request, steps = FlowRequest(file=self._file, options=options, versions=self._versions), [*self._steps.values()]
+        turns = self._turns if any(step.record.in_place for step in steps) else None
+        return NewFlow(name, request, steps, self._warnings, turns)
 
     def _step(self, name: str, step: Step) -> NewStep:
         check_not_fixed(step.spec)
@@ -194,14 +262,24 @@ class FlowAdmission:
             raise need
         draft = self.new_draft(self._as_before(name, origin))
         wide = merge(self.flow.shared, self._options).get("parameters", {})
-        taken = {one for merged in merge_layers(draft, request) for one in taken_of(draft, merged.spec, wide)}
-        self._taken |= taken
-        request = self._request(name, step, sorted(taken))
+        draft.versions = self._versions
+        specs = [Spec.parse(merged.spec) for merged in merge_layers(draft, request)]
+        named = {one for spec in specs for one in named_by(draft, spec, wide)}
+        self._named |= named
+        request = self._request(name, step, sorted(named.intersection(wide)))
+        specs = [settle_inputs(draft, spec) for spec in specs]
+        self._inputs |= (inputs := {one for spec in specs for one in spec.inputs})
+        contents = [f"{one.path} {one.fingerprint}" for one in inputs_of(draft, specs)]
         record = StepRecord(
-            name=name, after=step.after, after_any=step.after_any, ref=0, digest=digest_of(request, step)
+            name=name,
+            after=step.after,
+            after_any=step.after_any,
+            ref=0,
+            digest=digest_of(request, step, [*inputs, *contents]),
+            in_place=not all(spec.source.is_packed for spec in specs),
         )
-        if earlier := self._to_reuse(record, step, draft.origin):
-            return NewStep(record.but(ref=earlier.ref, reused=True), draft.origin, None)
+        if earlier := self._to_reuse(record, step, draft):
+            return NewStep(record.but(ref=earlier.ref, reused=True, in_place=earlier.in_place), draft.origin, None)
         draft, new = self.admit(draft, Submission.parse(request), None)
         for path in (path for choice in new.pattern.choices for path in choice.spec.inputs):
             if (taken_name := input_name(path)) in step.needs:
@@ -240,17 +318,26 @@ class FlowAdmission:
         again = origin.but(python=old.python, umask=old.umask, kernels=kernels)
         return with_fresh_credentials(again.but(variables=old.variables, forgotten=old.forgotten), origin)
 
-    def _to_reuse(self, record: StepRecord, step: Step, origin: Origin) -> StepRecord | None:
+    def _to_reuse(self, record: StepRecord, step: Step, draft: Draft) -> StepRecord | None:
         name, old_steps = record.name, self.old.steps if self.old and self._resumes else []
         earlier = next((one for one in old_steps if one.name == name), None)
         if not earlier or name in self._run_from or not self._jobs.is_whole_success(earlier.ref):
             return None
         if not all(other in self._steps and self._steps[other].record.reused for other in step.needs):
             return None
-        if earlier.digest != record.digest:
-            self._note(f'Step "{name}" had succeeded, but its fields or parameters have changed, so it runs again.')
+        pins = job.choice.datasets if (job := self._jobs.first_of(earlier.ref)) else []
+        if earlier.digest != record.digest or any(was_replaced(draft, pin) for pin in pins):
+            self._note(
+                f'Step "{name}" had succeeded, but its fields, parameters or inputs have changed, so it runs again.'
+            )
             return None
-        before, now = (old := self._old_origin([earlier])) and old.file, origin.file
+        if any(one.in_place for one in (record, *old_steps)) and (other := self._turns.taken_from(earlier.ref)):
+            self._note(
+                f'Step "{name}" had succeeded, but {flow_ref(other)} has had the folder since, and may have replaced '
+                "its files there. So it runs again."
+            )
+            return None
+        before, now = (old := self._old_origin([earlier])) and old.file, draft.origin.file
         if before and now and not now.path.lower().endswith(".ipynb") and before.text != now.text:
             file = os.path.basename(now.path)
             self._note(f'Step "{name}" is reused, though {file} has changed. To run it again, add: --from {name}')

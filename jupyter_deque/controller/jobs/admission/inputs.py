@@ -1,6 +1,6 @@
 """A job's inputs: their names, their fingerprints, and how they reach nodes that don't see them."""
 
-from jupyter_deque.controller.jobs.admission.datasets import as_input
+from jupyter_deque.controller.jobs.admission.datasets import as_input, exists
 from jupyter_deque.controller.jobs.admission.draft import Draft, files_needed
 from jupyter_deque.model.errors import FilesNeeded, refuse
 from jupyter_deque.model.provenance import Input, input_name, paths_among
@@ -25,7 +25,9 @@ def settle_inputs(draft: Draft, spec: Spec) -> Spec:
             f'Two inputs would be called "{twice}". Leave one out, or name a path by a link with another name.',
         )
     known = draft.origin.inputs
-    if known is not None and not draft.is_preview and not {one.path for one in known}.issuperset(paths):
+    if draft.is_preview and known is not None:  # it reads no data, but the client is to refuse what is missing
+        paths = [path for path in paths if not exists(draft, path)]
+    if known is not None and not {one.path for one in known}.issuperset(paths):
         need = _asking(spec, list(dict.fromkeys([*(one.path for one in known), *paths])), send=False)
         need.details["datasets"] = list(draft.known.datasets.visible_to(draft.caller).by_name())
         raise need

@@ -28,9 +28,8 @@ def _labelling(spec: Spec) -> set[str]:
     return placeholders_in(spec.name or "", spec.output or "")
 
 
-def taken_of(draft: Draft, merged: Json, offered: Collection[str]) -> set[str]:
-    """Those of a flow's parameters that this step names. Another's could break it, as an unknown one does Hydra."""
-    spec = Spec.parse(merged)
+def named_by(draft: Draft, spec: Spec, offered: Collection[str]) -> set[str]:
+    """The parameters that a flow's step takes. Another's could break it, as an unknown one does Hydra."""
     if spec.parameters_variable or not offered:
         return set(offered)
     named = {*spec.parameters, *spec.sweep, *placeholders(spec), *_labelling(spec)}
@@ -38,7 +37,7 @@ def taken_of(draft: Draft, merged: Json, offered: Collection[str]) -> set[str]:
         if not (file := draft.origin.file):
             raise files_needed(spec.given(), f"the text of {spec.file}")
         named |= draft.aside.compute(file.text, _names_in_notebook, file.text, os.path.basename(file.path))
-    return named.intersection(offered)
+    return named
 
 
 def _names_in_notebook(text: str, name: str) -> set[str]:
