@@ -4,7 +4,7 @@ import graphlib
 import hashlib
 import json
 from collections.abc import Collection, Mapping
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from jupyter_deque.model.base import Json, Model
 from jupyter_deque.model.errors import Invalid
@@ -43,8 +43,16 @@ class StepRecord(Model):
     """Of what it runs."""
     reused: bool = False
     """That job or sweep is an earlier flow's."""
-    in_place: bool = False
-    """It has no snapshot or checkout, and so may work in its user's folder."""
+    works_in: Literal["place", "snapshot", "checkout"] = "place"
+
+
+class Turn(NamedTuple):
+    """A flow's use of its folder."""
+
+    flow: int
+    in_place: bool
+    refs: list[Ref]
+    """Of its steps."""
 
 
 class Versions(Model):

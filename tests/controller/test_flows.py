@@ -8,6 +8,7 @@ from jupyter_deque.controller.jobs.admission import turns
 from jupyter_deque.controller.jobs.submissions import Submissions
 from jupyter_deque.formats.flow_file import read_flow_file
 from jupyter_deque.model.errors import DequeError, FilesNeeded
+from jupyter_deque.model.flow import Turn
 from tests.controller.conftest import ORIGIN
 from tests.controller.test_datasets import in_place
 from tests.support.notebooks import notebook
@@ -323,7 +324,7 @@ def test_runs_of_one_file_take_turns_even_if_one_between_is_cancelled(bench):
 def test_only_so_many_runs_take_turns(bench, monkeypatch):
     monkeypatch.setattr(turns, "MAX_TURNS", 1)
     flow = submit(bench, {"a": {}})
-    assert "Add --snapshot" in bench.refusal("POST", "jobs", request({"a": {}}))
+    assert "can take turns" in bench.refusal("POST", "jobs", request({"a": {}}))
     run(bench, flow)
     submit(bench, {"a": {}})
     assert bench.rows("flow_turns") == 1
@@ -355,3 +356,17 @@ def test_a_preview_finds_what_is_missing(bench, spec, is_flow):
         preview(False, inputs=["numz"])
     assert need.value.details.get("steps", {"a": need.value.details})["a"]["inputs"] == ["/work/numz"]
     preview(True, inputs=["numz"])
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "waits", "is_taken"),
+    [(True, True, True, True), (True, False, True, False), (False, True, True, True), (False, False, False, False)],
+)
+def test_snapshots_take_turns_only_with_runs_in_place(bench, first, second, waits, is_taken):
+    folder = turns.Turns(bench.parts.api.routes["flows"][0][1].jobs, "ada", "/work/flow.yaml")
+    step = bench.submit()
+    bench.database.write(lambda: folder.take(Turn(0, first, [step])))
+    assert bool(folder.ahead(second)) == waits
+    bench.database.write(lambda: folder.take(Turn(7, second, [8])))
+    bench.database.write(lambda: folder.take(Turn(9, False, [10])))
+    assert bool(folder.taken_from(step)) == is_taken

@@ -22,6 +22,7 @@ from jupyter_deque.controller.jobs.user_paths import UserPaths
 from jupyter_deque.controller.store.origins import Receipt, Receipts, encode
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.errors import Conflict, FilesNeeded, Forbidden, TooLarge, refuse
+from jupyter_deque.model.flow import Turn
 from jupyter_deque.model.job import JobRecord, Ref, Resumption, flow_ref, set_ref
 from jupyter_deque.model.job_set import JobSet
 from jupyter_deque.model.origin import FlowRerun, Origin, Rerun, Submission
@@ -99,7 +100,7 @@ class Submissions:
         """What `submit` would store."""
         new_draft = partial(Draft, self.known, caller, aside=Aside(self.paths, caller.name), is_preview=True)
         if flow := await self._flow_admission(new_draft, submission):
-            return (await flow.run()).in_turn()[0]
+            return (await flow.run()).in_turn()
         return (await until_ready(partial(self._prepare, new_draft, submission, None)))[1]
 
     async def check(self, caller: Caller, submission: Submission) -> Checked:
@@ -141,8 +142,7 @@ class Submissions:
             return ids[0]
         self.check_limits(user, new.size)
         new = new.as_of_now(jobs, self.known.queues, caller, partial(self.dependencies.settled, now=self.clock()))
-        new, ahead = new.in_turn()
-        flow, steps = new.numbered(jobs.table.next_id(), user)
+        flow, steps = new.in_turn().numbered(jobs.table.next_id(), user)
         origins = [encode(origin) for origin, _ in steps]
         made = [
             one._replace(pattern=one.pattern.but(origin_key=o.key)) for o, (_, one) in zip(origins, steps, strict=True)
@@ -153,7 +153,7 @@ class Submissions:
             jobs.set_table.put_flow_request(flow.id, new.request)
             jobs.set_table.put_steps(flow)
             if new.turns:
-                new.turns.take(flow, ahead)
+                new.turns.take(Turn(flow.id, new.in_place, [step.ref for step in flow.steps]))
             for origin, one in zip(origins, made, strict=True):
                 jobs.origins.put(origin)
                 if one.points:

@@ -4,7 +4,7 @@ import json
 from functools import lru_cache
 
 from jupyter_deque.controller.store.database import Database
-from jupyter_deque.model.flow import FlowRequest
+from jupyter_deque.model.flow import FlowRequest, Turn
 from jupyter_deque.model.job import JobRecord, Ref
 from jupyter_deque.model.job_set import JobSet, Points, SetRequest, job_at
 
@@ -51,16 +51,18 @@ class JobSetTable:
         rows = [(str(step.ref), flow.id) for step in flow.steps]
         self._database.execute_many("INSERT INTO flow_steps VALUES (?, ?)", rows)
 
-    def turns(self, user: str, file: str) -> dict[int, list[Ref]]:
-        select = "SELECT flow, refs FROM flow_turns WHERE user = ? AND file = ? ORDER BY flow"
-        return {flow: json.loads(refs) for flow, refs in self._database.execute(select, [user, ascii(file)])}
+    def turns(self, user: str, file: str) -> list[Turn]:
+        """The oldest first."""
+        select = "SELECT flow, in_place, refs FROM flow_turns WHERE user = ? AND file = ? ORDER BY flow"
+        rows = self._database.execute(select, [user, ascii(file)])
+        return [Turn(flow, bool(in_place), json.loads(refs)) for flow, in_place, refs in rows]
 
-    def put_turn(self, file: str, flow: JobSet, kept: list[int]) -> None:
-        """Of the earlier ones, only `kept` stay."""
-        over = [(flow.user, ascii(file), other) for other in self.turns(flow.user, file) if other not in kept]
+    def put_turn(self, user: str, file: str, turn: Turn, kept: set[int]) -> None:
+        """Of the earlier ones, only those of the flows in `kept` stay."""
+        over = [(user, ascii(file), other.flow) for other in self.turns(user, file) if other.flow not in kept]
         self._database.execute_many("DELETE FROM flow_turns WHERE user = ? AND file = ? AND flow = ?", over)
-        row = [flow.user, ascii(file), flow.id, json.dumps([step.ref for step in flow.steps])]
-        self._database.execute("INSERT INTO flow_turns VALUES (?, ?, ?, ?)", row)
+        row = [user, ascii(file), turn.flow, turn.in_place, json.dumps(turn.refs)]
+        self._database.execute("INSERT INTO flow_turns VALUES (?, ?, ?, ?, ?)", row)
 
     def delete_flow(self, flow_id: int) -> None:
         """The schema's triggers do the rest."""

@@ -108,9 +108,12 @@ _TO_FORMAT_4 = """
         DELETE FROM job_set_requests WHERE id = old.flow;
     END;
 
-    -- The steps of a flow file's latest run in place, and of those that it waited for. These rows outlast their flow,
-    -- as the files that it wrote do.
-    CREATE TABLE flow_turns (user TEXT, file TEXT, flow INTEGER, refs TEXT NOT NULL, PRIMARY KEY (user, file, flow));
+    -- The steps of a flow file's active runs, and of its latest one in place. A row outlasts its flow, as the files
+    -- that it wrote do.
+    CREATE TABLE flow_turns (
+        user TEXT, file TEXT, flow INTEGER, in_place INTEGER NOT NULL, refs TEXT NOT NULL,
+        PRIMARY KEY (user, file, flow)
+    );
 
     -- store/schedules.py describes these. A run that was asked for by hand has no `due_at`.
     CREATE TABLE schedules (id INTEGER PRIMARY KEY AUTOINCREMENT, body TEXT NOT NULL);

@@ -50,7 +50,11 @@ class NewFlow(NamedTuple):
     steps: list[NewStep]
     warnings: list[str]
     turns: Turns | None
-    """None if it stays out of its folder."""
+    """None if all its steps work in checkouts."""
+
+    @property
+    def in_place(self) -> bool:
+        return any(step.record.works_in == "place" for step in self.steps)
 
     @property
     def size(self) -> int:
@@ -75,11 +79,11 @@ class NewFlow(NamedTuple):
             steps.append(NewStep(record, origin, new))
         return self._replace(steps=steps)
 
-    def in_turn(self) -> tuple["NewFlow", list[int]]:
-        """Behind the runs of its file that have the folder first, and their ids."""
-        if not self.turns or not (ahead := self.turns.ahead()):
-            return self, []
-        refs = [ref for left in ahead.values() for ref in left]
+    def in_turn(self) -> "NewFlow":
+        """Behind the runs of its file that have the folder first."""
+        if not self.turns or not (ahead := self.turns.ahead(self.in_place)):
+            return self
+        refs = [ref for turn in ahead for ref in turn.refs]
         steps = [
             step._replace(admitted=new._replace(pattern=_awaiting(new.pattern, refs)))
             if (new := step.admitted) and not new.pattern.ended
@@ -87,10 +91,10 @@ class NewFlow(NamedTuple):
             for step in self.steps
         ]
         warning = (
-            f"It waits for {listing(map(flow_ref, ahead), 5)} to end, since runs of one flow share the files in its "
-            "folder. Those with --snapshot run side by side."
+            f"It waits for {listing((flow_ref(turn.flow) for turn in ahead), 5)} to end, since runs of one flow share "
+            "the files in its folder. If all have --snapshot, they run side by side."
         )
-        return self._replace(steps=steps, warnings=[*self.warnings, warning]), list(ahead)
+        return self._replace(steps=steps, warnings=[*self.warnings, warning])
 
     def numbered(self, flow_id: int, user: str) -> tuple[JobSet, list[tuple[Origin, Admitted]]]:
         """The flow takes one id, and its jobs those that follow. Only the steps that are to run are returned."""
@@ -250,7 +254,7 @@ class FlowAdmission:
         options = {key: value for key, value in self._options.items() if key not in _NOT_FOR_RERUNS}
         name = shared.get("name") or os.path.splitext(os.path.basename(self._file.path))[0][:200]
         request, steps = FlowRequest(file=self._file, options=options, versions=self._versions), [*self._steps.values()]
-        turns = self._turns if any(step.record.in_place for step in steps) else None
+        turns = self._turns if any(step.record.works_in != "checkout" for step in steps) else None
         return NewFlow(name, request, steps, self._warnings, turns)
 
     def _step(self, name: str, step: Step) -> NewStep:
@@ -269,6 +273,7 @@ class FlowAdmission:
         request = self._request(name, step, sorted(named.intersection(wide)))
         specs = [settle_inputs(draft, spec) for spec in specs]
         self._inputs |= (inputs := {one for spec in specs for one in spec.inputs})
+        source = specs[0].source  # admission holds its templates to one
         contents = [f"{one.path} {one.fingerprint}" for one in inputs_of(draft, specs)]
         record = StepRecord(
             name=name,
@@ -276,10 +281,10 @@ class FlowAdmission:
             after_any=step.after_any,
             ref=0,
             digest=digest_of(request, step, [*inputs, *contents]),
-            in_place=not all(spec.source.is_packed for spec in specs),
+            works_in="checkout" if source.git else "snapshot" if source.snapshot else "place",
         )
         if earlier := self._to_reuse(record, step, draft):
-            return NewStep(record.but(ref=earlier.ref, reused=True, in_place=earlier.in_place), draft.origin, None)
+            return NewStep(record.but(ref=earlier.ref, reused=True, works_in=earlier.works_in), draft.origin, None)
         draft, new = self.admit(draft, Submission.parse(request), None)
         for path in (path for choice in new.pattern.choices for path in choice.spec.inputs):
             if (taken_name := input_name(path)) in step.needs:
@@ -331,7 +336,8 @@ class FlowAdmission:
                 f'Step "{name}" had succeeded, but its fields, parameters or inputs have changed, so it runs again.'
             )
             return None
-        if any(one.in_place for one in (record, *old_steps)) and (other := self._turns.taken_from(earlier.ref)):
+        uses_folder = any(one.works_in != "checkout" for one in (record, *old_steps))
+        if uses_folder and (other := self._turns.taken_from(earlier.ref)):
             self._note(
                 f'Step "{name}" had succeeded, but {flow_ref(other)} has had the folder since, and may have replaced '
                 "its files there. So it runs again."

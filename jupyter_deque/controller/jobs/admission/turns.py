@@ -1,11 +1,14 @@
-"""Runs of one flow's file that work in place share its folder. Deque can't see what each writes, so they take turns."""
+"""Runs of one flow's file share its folder. Deque can't see what each writes there, so they take turns.
+
+A snapshot takes files from the folder and writes none, so such runs wait only for those that work in place.
+"""
 
 from dataclasses import dataclass
 
 from jupyter_deque.controller.store.jobs import JobRepository
 from jupyter_deque.model.errors import TooLarge
+from jupyter_deque.model.flow import Turn
 from jupyter_deque.model.job import Ref, set_id_of
-from jupyter_deque.model.job_set import JobSet
 
 MAX_TURNS = 50
 """Each run waits for all before it, since any of those may be cancelled."""
@@ -17,22 +20,32 @@ class Turns:
     user: str
     file: str
 
-    def ahead(self) -> dict[int, list[Ref]]:
-        """Each run that has not ended, with its steps that have not."""
-        active, found = self.jobs.active, {}
-        for flow_id, refs in self.jobs.set_table.turns(self.user, self.file).items():
-            if left := [r for r in refs if (r in active if isinstance(r, int) else set_id_of(r) in active.sets)]:
-                found[flow_id] = left
+    def ahead(self, in_place: bool) -> list[Turn]:
+        """The runs that a new one waits for, each with its steps that have not ended."""
+        found = [turn for turn in self._active() if in_place or turn.in_place]
         if len(found) >= MAX_TURNS:
-            raise TooLarge(f"At most {MAX_TURNS} runs of one flow can take turns in its folder. Add --snapshot.")
+            raise TooLarge(
+                f"At most {MAX_TURNS} runs of one flow can take turns in its folder. Submit it when some have ended. "
+                "If all have --snapshot, they need no turns."
+            )
         return found
 
     def taken_from(self, step: Ref) -> int | None:
-        """The run that has had the folder since this step. One that reused the step went on with the same files."""
-        runs = self.jobs.set_table.turns(self.user, self.file)
-        last = max(runs, default=0)
-        return last if last > (step if isinstance(step, int) else set_id_of(step)) and step not in runs[last] else None
+        """The run that has worked in the folder since this step. One that reused the step went on with its files."""
+        last, step_id = self._last_in_place(), step if isinstance(step, int) else set_id_of(step)
+        return last.flow if last and last.flow > step_id and step not in last.refs else None
 
-    def take(self, flow: JobSet, ahead: list[int]) -> None:
+    def take(self, turn: Turn) -> None:
         """Within the write that stores the flow."""
-        self.jobs.set_table.put_turn(self.file, flow, ahead)
+        kept = [*self._active(), None if turn.in_place else self._last_in_place()]
+        self.jobs.set_table.put_turn(self.user, self.file, turn, {one.flow for one in kept if one})
+
+    def _active(self) -> list[Turn]:
+        def is_active(ref: Ref) -> bool:
+            return ref in self.jobs.active if isinstance(ref, int) else set_id_of(ref) in self.jobs.active.sets
+
+        turns = self.jobs.set_table.turns(self.user, self.file)
+        return [turn._replace(refs=left) for turn in turns if (left := list(filter(is_active, turn.refs)))]
+
+    def _last_in_place(self) -> Turn | None:
+        return next((turn for turn in reversed(self.jobs.set_table.turns(self.user, self.file)) if turn.in_place), None)
