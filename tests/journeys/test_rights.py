@@ -5,6 +5,7 @@ import copy
 import json
 import os
 import subprocess
+import uuid
 from pathlib import Path
 
 import pytest
@@ -186,7 +187,8 @@ def test_every_route_admits_exactly_those_whom_it_should():
                 return {"name": "0" * 64}
             if kind == "flows":
                 step = {"folder": "/", "python": "python3", "conda_environments": {}, "has_folder": False}
-                file = {"path": "/flow.yaml", "text": "steps: {a: {command: 'true', hold: true}}"}
+                path = f"/{uuid.uuid4()}/flow.yaml"  # runs of one file would take turns
+                file = {"path": path, "text": "steps: {a: {command: 'true', hold: true}}"}
                 origin = step | {"job_file": file, "steps": {"a": step}}
                 flow = ada.request("POST", "jobs", {"file": "flow.yaml", "origin": origin})
                 ada.request("POST", f"flows/{flow['id']}/share", {"add": ["cyd"]})
