@@ -39,7 +39,7 @@ def restore_command(parser: Parser) -> Run:
     def run(args: argparse.Namespace) -> None:
         from jupyter_deque.controller import app
 
-        stopped, waiting, local, elsewhere = app.restore_home(args.file)
+        stopped, waiting, local, elsewhere, schedules = app.restore_home(args.file)
         if stopped:
             note(f"Stopped {count(stopped, 'job')} that still ran on this host from the former home.")
         note(f"Restored into {default_home()}. Start the controller there.")
@@ -50,5 +50,10 @@ def restore_command(parser: Parser) -> Run:
             note(f"{count(local, 'job')} ran on the controller's host at the backup: lost, and any retry is held.")
         if elsewhere:
             note(f"{count(elsewhere, 'job')} ran on other nodes at the backup: picked up if still there.")
+        if schedules:
+            note(
+                f"{count(schedules, 'schedule')} will go on, and one run each makes up for the times since the backup. "
+                "None waits for a held run. See: deque schedule list"
+            )
 
     return run

@@ -74,6 +74,8 @@ def _describe(schedule: Json) -> None:
             ("Next", "\n".join(_next(schedule, time) for time in schedule["next_runs"])),
             ("Overlap", _OVERLAPS[schedule["overlap"]]),
             ("Runs", schedule["what"]),
+            ("Folder", schedule["folder"]),
+            ("Settings", "\n".join(f"{name}: {text}" for name, text in schedule["settings"].items())),
             ("Code", schedule["code"]),
             ("User", schedule["user"]),
             ("Set", moment(schedule["set_at"])),
@@ -107,19 +109,50 @@ def _set(parser: Parser) -> Run:
 
     def run(args: argparse.Namespace) -> None:
         if len(args.cron.split()) == 1 and not args.cron.startswith("@"):
-            raise Invalid("Put the five fields of CRON in one pair of quotes, like '0 2 * * *' for 02:00 each day.")
+            like = "in one pair of quotes, like '0 2 * * *' for 02:00 each day."
+            if args.cron.strip("0123456789*/,-"):
+                raise Invalid(f'"{args.cron[:100]}" is no cron line. Give one after the schedule\'s name, {like}')
+            raise Invalid(f"Put the five fields of CRON {like}")
         spec = submitting.spec_with_target(after_cron, after_cron.parse_args(args.words, args))
         timing = {"cron": args.cron, "timezone": args.timezone, "overlap": args.overlap}
-        schedule = schedules.set_schedule(Connection(), args.schedule, timing, spec, Shell())
-        for warning in schedule["warnings"]:
-            note(f"warning: {warning}")
-        if args.json:
-            print_json(schedule)
-            return
-        note(f"Schedule {schedule['name']} is saved: {schedule['when']}. Next: {_first(schedule)}.")
-        note(f"Its code: {schedule['code']}")
+        for flag in (word.partition("=")[0] for word in spec.get("args", [])):
+            if flag in ("--timezone", "--overlap") and not timing[flag[2:]]:
+                raise Invalid(
+                    f"{flag} after {spec['file']} would go to that file, and not to the schedule. Put it before "
+                    f"the file. If the file has a {flag} of its own, give one in both places."
+                )
+        _print_saved(schedules.set_schedule(Connection(), args.schedule, timing, spec, Shell()), args.json)
 
     return run
+
+
+def _update(parser: Parser) -> Run:
+    parser.complete(parser.add_argument("schedule", metavar="NAME"), "schedules")
+    after_name = Parser(prog=parser.prog)
+    for one in (parser, after_name):
+        one.add_argument("--without", action="append", metavar="NAME", help="drop this parameter, variable or secret")
+        one.add_json()
+        submitting.add_target(one)
+    parser.remainder = "words"
+    parser.usage = f"{parser.prog} NAME [OPTIONS] [FILE [ARGS...]]"
+    parser.explain("It keeps its times, its variables, and each option of `deque submit` that you don't give.")
+
+    def run(args: argparse.Namespace) -> None:
+        changes = submitting.spec_with_target(after_name, after_name.parse_args(args.words, args))
+        schedule = schedules.update_schedule(Connection(), args.schedule, changes, args.without or [], Shell())
+        _print_saved(schedule, args.json)
+
+    return run
+
+
+def _print_saved(schedule: Json, as_json: bool) -> None:
+    for warning in schedule["warnings"]:
+        note(f"warning: {warning}")
+    if as_json:
+        print_json(schedule)
+        return
+    note(f"Schedule {schedule['name']} is saved: {schedule['when']}. Next: {_first(schedule)}.")
+    note(f"Its code: {schedule['code']}")
 
 
 def _acting(verb: str, parser: Parser) -> Run:
@@ -143,11 +176,16 @@ def schedule_command(parser: Parser) -> Run:
         "deque schedule set nightly '0 2 * * *' --timezone Europe/Oslo -t gpu-1 train.ipynb",
         "deque schedule show nightly",
         "deque schedule run nightly",
+        "deque schedule update nightly -p lr=0.02",
     )
     return parser.add_actions(
         list=("list your schedules", _list),
         set=("create or replace a schedule", _set),
-        show=("show its next runs, its code and its history", lambda p: showing(p, "schedules", _describe)),
+        update=("take your edits, and keep its settings", _update),
+        show=(
+            "show its next runs, its settings, its code and its history",
+            lambda p: showing(p, "schedules", _describe),
+        ),
         pause=("submit no more runs", partial(_acting, "pause")),
         resume=("go on from its next time", partial(_acting, "resume")),
         run=("submit a run now, and print its id", partial(_acting, "run")),

@@ -212,6 +212,16 @@ class Client:
         timing, spec = {"cron": cron, "timezone": timezone, "overlap": overlap}, spec_from(what, **options)
         return dict(warned(schedules.set_schedule(self._connection, name, timing, spec, python_shell())))
 
+    def update_schedule(
+        self, name: str, /, what: Target = None, *, without: Sequence[str] = (), **options: Any
+    ) -> Json:
+        """Take its code as it is now, and keep all else, but for these keywords of `submit`.
+
+        `without` names parameters, variables and secrets to drop.
+        """
+        changes, names = spec_from(what, **options), [without] if isinstance(without, str) else without
+        return dict(warned(schedules.update_schedule(self._connection, name, changes, names, python_shell())))
+
     def pause_schedule(self, name: str) -> Json:
         return schedules.act_on(self._connection, name, "pause")
 

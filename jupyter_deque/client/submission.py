@@ -95,20 +95,8 @@ def rerun(
 
         origin = gather({}, shell) | {"drift": software_drift(job["provenance"]) if job["provenance"] else []}
         return _post(connection, f"{path}/rerun", _absolute(spec, shell, "output"), origin, shell, key)
-    # The job runs where the old one did, but these paths were typed here. Those in a repository start from its top.
     source = spec["source"] if isinstance(spec.get("source"), dict) else {}
-    is_fetched = source.get("git", old["source"]["git"])
-    spec = _absolute(spec, shell, "output", *([] if is_fetched else ["file", "work_dir"]))
-    if (text_at(source, "git") or "").startswith("."):
-        spec["source"] = _absolute(source, shell, "git")
-    if text_at(spec, "environment", "requirements") and not is_fetched:
-        spec["environment"] = _absolute(spec["environment"], shell, "requirements")
-    if is_path(text_at(spec, "environment", "name") or "") and not is_fetched:
-        spec["environment"] = _absolute(spec["environment"], shell, "name")
-    if isinstance(inputs := spec.get("inputs"), list):
-        from jupyter_deque.client.inputs import anchored
-
-        spec["inputs"] = anchored(connection, inputs, shell.resolve)
+    spec = with_full_paths(connection, spec, shell, is_fetched=bool(source.get("git", old["source"]["git"])))
     files: Json = {}
     if not old["source"]["snapshot"] and not old["source"]["git"] and not text_at(spec, "source", "git"):
         is_by_sbatch = old["slurm"] and old["source"]["live"]
@@ -126,6 +114,22 @@ def rerun(
     if is_frozen(merged) and (files or source.get("snapshot")):
         origin |= freeze(connection, likely_start(merged | {"environment": {}}, shell), merged, shell)
     return _post(connection, f"{path}/rerun?brief={int(not in_full)}", spec, origin, shell, key)
+
+
+def with_full_paths(connection: Connection, spec: Json, shell: Shell, *, is_fetched: bool) -> Json:
+    """Of changes that were typed here, for a job of another folder. Paths in a repository start from its top."""
+    spec = _absolute(spec, shell, "output", *([] if is_fetched else ["file", "work_dir"]))
+    if (text_at(spec, "source", "git") or "").startswith("."):
+        spec["source"] = _absolute(spec["source"], shell, "git")
+    if text_at(spec, "environment", "requirements") and not is_fetched:
+        spec["environment"] = _absolute(spec["environment"], shell, "requirements")
+    if is_path(text_at(spec, "environment", "name") or "") and not is_fetched:
+        spec["environment"] = _absolute(spec["environment"], shell, "name")
+    if isinstance(inputs := spec.get("inputs"), list):
+        from jupyter_deque.client.inputs import anchored
+
+        spec["inputs"] = anchored(connection, inputs, shell.resolve)
+    return spec
 
 
 def _absolute(part: Json, shell: Shell, *keys: str) -> Json:

@@ -13,6 +13,7 @@ from tornado.web import authenticated
 from jupyter_deque.client.connection import Connection, query, segment
 from jupyter_deque.client.inputs import anchored
 from jupyter_deque.client.options import spec_of
+from jupyter_deque.client.schedules import own_schedule, set_like
 from jupyter_deque.client.submission import rerun, submit
 from jupyter_deque.formats.files import notebook_text
 from jupyter_deque.formats.paths import absolute
@@ -20,7 +21,7 @@ from jupyter_deque.jupyter.proxy import ProxyHandler
 from jupyter_deque.jupyter.shells import kernel_shell
 from jupyter_deque.model.dataset_names import split_reference
 from jupyter_deque.model.errors import Invalid
-from jupyter_deque.model.raw_spec import is_job_file, text_at
+from jupyter_deque.model.raw_spec import is_job_file, text_at, value_at
 from jupyter_deque.submit.shell import Shell
 
 
@@ -102,10 +103,30 @@ class JobsHandler(SubmittingHandler):
 
 
 class SchedulesHandler(JobsHandler):
-    def _send(self, spec: dict[str, Any], shell: Shell) -> Any:
+    @property
+    def _given(self) -> dict[str, Any]:
         names = ("name", "cron", "timezone", "overlap", "replace")
-        given = {name: self.get_query_argument(name, None) for name in names}
-        return submit(Connection(), spec, shell, route=f"schedules{query(**given)}")
+        return {name: self.get_query_argument(name, None) for name in names}
+
+    def _submit(self, spec: dict[str, Any]) -> Any:
+        """With `like`, the body has only the fields that were edited, and `unset` has their paths."""
+        if not (like := self.get_query_argument("like", None)):
+            return super()._submit(spec)
+        old, typed = own_schedule(Connection(), like), self.json_object()
+        self.anchor_inputs(spec)
+        if isinstance(inputs := spec.get("inputs"), list):  # an old one starts from the schedule's folder
+            pairs = zip(typed["inputs"], inputs, strict=True)
+            spec["inputs"] = [text if text in old["spec"].get("inputs", []) else full for text, full in pairs]
+        for path in self.get_query_argument("unset", "").split(","):
+            *parents, name = path.split(".")
+            if isinstance(part := value_at(old["spec"], *parents), dict):
+                part.pop(name, None)
+        if "file" in spec and (text_at(spec, "source", "git") or text_at(old["spec"], "source", "git")):
+            spec["file"] = typed["file"]  # from the repository's top, not from Jupyter's root
+        return set_like(Connection(), old, spec, self._given, Shell(str(self.root), sys.executable))
+
+    def _send(self, spec: dict[str, Any], shell: Shell) -> Any:
+        return submit(Connection(), spec, shell, route=f"schedules{query(**self._given)}")
 
 
 class PreviewsHandler(JobsHandler):

@@ -53,6 +53,9 @@ def _read(text: str, now: datetime) -> datetime | None:
     if re.fullmatch(r"\d{4}-\d\d-\d\d[t ][\d:.]+(z|[+-][\d:]+)?", text):
         when = datetime.fromisoformat(text.upper())
         return when if when.tzinfo else when.replace(tzinfo=now.tzinfo)
+    if zoned := re.fullmatch(r"(.*(?::\d\d|[ap]m|noon|midnight)) *(z|[+-]\d\d:\d\d|\+\d\d(?:\d\d)?)", text):
+        # After a minus it needs its colon, since 18:00-0301 has a day.
+        text, now = zoned[1], now.astimezone(time.fromisoformat(f"00:00{zoned[2].upper()}").tzinfo)
     parts = next((match for form in _FORMS if text.strip(" t-") and (match := form.fullmatch(text))), None)
     if not parts:
         return None

@@ -57,6 +57,8 @@ class ScheduleRecord(ScheduleFacts):
     retry_at: float = 0
     latest: list[Ref] = []
     """The runs that may still be active."""
+    restored: list[Ref] = []
+    """Those that a restored backup had. Their jobs are held, so they count only while one runs."""
 
 
 class RunRecord(Model):
@@ -86,5 +88,9 @@ class Schedule(ScheduleFacts):
     runs: list[Run]
     """Newest first. A list of schedules has only the latest of each."""
     spec: Json | None = None
-    """What it submits. A list of schedules leaves this out."""
+    """What it submits. A list of schedules leaves this out, and the next two."""
+    folder: str | None = None
+    """Where it was set, and where the paths in `spec` start."""
+    settings: dict[str, str] = {}
+    """The options in `spec`, as text."""
     warnings: list[str] = []

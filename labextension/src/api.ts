@@ -131,6 +131,7 @@ export class Api {
     return this._json(path, { method: 'PUT', body: JSON.stringify(fields) });
   }
 
+  /** With `like` in `timing`, the request has only what differs from that schedule. */
   setSchedule(timing: object, request: RunRequest, replace: boolean): Promise<Schedule> {
     return this._post(
       `api/v1/schedules?${new URLSearchParams({ ...timing, replace: String(replace) }).toString()}`,

@@ -1,12 +1,17 @@
 """Schedules, with a clock that the tests set."""
 
 import asyncio
+import time
 from datetime import datetime
 from urllib.parse import urlencode
 
 import pytest
 
+from jupyter_deque.client.schedules import local_timezone
 from jupyter_deque.controller.schedules import rule
+from jupyter_deque.controller.schedules.cron import in_words
+from jupyter_deque.controller.store import backup
+from jupyter_deque.model.errors import Invalid
 from jupyter_deque.model.job_set import WakeAt
 from jupyter_deque.model.probe import ProbeResult
 from jupyter_deque.model.schedule import ScheduleRecord, Submitter
@@ -32,8 +37,8 @@ def runs_of(cron, zone, looks, overlap="wait", busy=()):
                 case rule.Due(_, is_skipped):
                     found += [] if is_skipped else [now]
                     schedule = rule.done(schedule, now)
-                case WakeAt(time):
-                    now = time
+                case WakeAt(then):
+                    now = then
                 case None:
                     now = busy_until
     return found
@@ -96,6 +101,36 @@ def test_each_instant_runs_once(cron, zone, looks, runs):
 def test_overlap(overlap, runs):
     found = runs_of("0 * * * *", "UTC", [("01-01 00:30", "01-01 04:30")], overlap, [("01-01 01:01", "01-01 03:20")])
     assert found == [at(f"01-01 {time}") for time in runs.split()]
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("0 2 1-31 * MON", "At 02:00 every day"),
+        ("0 2 5 * 1-7", "At 02:00 every day"),
+        ("0 2 */1 * MON", "At 02:00 on Monday"),
+        ("0 2 */15 * MON", "At 02:00 on the first, the 16th, and the 31st day of month if it's on Monday"),
+        ("*/90 * * * *", "At the start of every hour"),
+        ("*/45 * * * *", "At minutes 0 and 45 of every hour"),
+        ("*/15 * * * *", "Every 15th minute of every hour"),
+        ("0 */7 * * *", "At 00:00, 07:00, 14:00, and 21:00 every day"),
+        ("0 2 11,21,22,23 * *", "At 02:00 on the 11th, the 21st, the 22nd, and the 23rd day of month"),
+    ],
+)
+def test_the_words_say_what_the_times_are(line, words):
+    assert in_words(line, "UTC") == f"{words}, UTC"
+
+
+def test_a_zone_without_a_name_is_not_taken_for_utc(monkeypatch):
+    try:
+        with monkeypatch.context() as patch:
+            patch.setenv("TZ", "UTC0"), time.tzset()
+            assert local_timezone() == "UTC"
+            patch.setenv("TZ", "JST-9"), time.tzset()
+            with pytest.raises(Invalid, match="--timezone"):
+                local_timezone()
+    finally:
+        time.tzset()
 
 
 # In the controller
@@ -164,6 +199,37 @@ def test_a_pause_makes_nothing_up_and_a_clock_that_was_set_back_repeats_nothing(
     later(bench)
     assert len(history(bench)) == 1
     later(bench)
+    assert len(history(bench)) == 2
+
+
+def test_a_templates_begin_is_refused_and_delays_no_run_if_it_comes_later(bench):
+    bench.call("PUT", "templates/t", {"spec": {}})
+    bench.post(route(), bench.request(templates=["t"]))
+    bench.call("PUT", "templates/t", {"spec": {"begin": "18:00"}})
+    assert "Remove `begin`" in bench.refusal("POST", route(), bench.request(templates=["t"]))
+    later(bench)
+    assert history(bench) == [(1, "running")]
+
+
+def test_after_a_restore_it_waits_for_no_held_run_and_a_job_that_is_yet_to_begin_is_not_held(bench):
+    bench.post(route(), bench.request(command="echo {n}", sweep={"n": "1..2"}, max_running=1))
+    later(bench)
+    begin = datetime.fromtimestamp(max(time.time(), bench.clock.now) + 24 * HOUR).astimezone().isoformat()
+    bench.post("jobs", bench.request(begin=begin))
+    bench.post("jobs", bench.request(begin=begin, command="echo {n}", sweep={"n": "1..50"}))
+
+    async def restore():
+        runner = bench.parts.api.routes["schedules"][0][1].schedules.runner
+        assert backup._hold_all(bench.database, runner._jobs)[0] == 2
+        assert backup._free_schedules(runner.table) == 1
+
+    bench.run(restore)
+    bench.restart()
+    assert [bench.job(job_id)["held"] for job_id in (2, 3, 4, 53)] == [True, False, False, False]
+    later(bench)
+    assert len(history(bench)) == 1  # its first job still runs
+    bench.end(1)
+    later(bench, 1)
     assert len(history(bench)) == 2
 
 
@@ -259,7 +325,10 @@ def test_each_user_has_their_own_names_and_an_admin_can_stop_any(bench):
         ({"cron": "* * * * * *"}, {}, "not five fields"),
         ({"cron": "0 0 30 2 *"}, {}, "Bad day-of-month"),
         ({"cron": "0 0 */31 2 1#5"}, {}, "never comes"),
-        ({"timezone": "Oslo"}, {}, "no time zone"),
+        ({"cron": "0 2 * * SAT-SUN"}, {}, "write SAT,SUN"),
+        ({"timezone": "Oslo"}, {}, 'mean "Europe/Oslo"'),
+        ({"timezone": "europe/oslo"}, {}, 'mean "Europe/Oslo"'),
+        ({"timezone": "America/New York"}, {}, 'mean "America/New_York"'),
         ({"timezone": "../../etc/passwd"}, {}, "no time zone"),
         ({"timezone": "Europe"}, {}, "no time zone"),
         ({}, {"gpus": 9}, "9 GPUs"),

@@ -75,3 +75,39 @@ def test_missed_runs_are_made_up_once_with_the_code_as_it_was_set(idle):
         assert [len(runs(idle, name)) for name in ("flow", "live")] == [1, 1]
         shown = idle("schedule", "show", "plain")
         assert ("At 02:00 on" in shown, shown.count("02:00 JST (in"), "as it was when" in shown) == (True, 5, True)
+
+
+def test_an_update_takes_the_edits_and_keeps_the_rest(deque):
+    shows = "import os; print('{}', *(os.environ.get(name) for name in ('TOK', 'GONE', 'OF_THE_SHELL')))"
+    deque.write("in/main.py", shows.format("old"))
+    deque.write("dd/a.txt", "a")
+    options = ["--retries", "2", "-e", "TOK=x", "-e", "GONE=y", "--input", "dd", "-p", "lr=0.01"]
+    deque("schedule", "set", "it", far_off(), *options, "in/main.py", "{lr}", env={"OF_THE_SHELL": "z"})
+    main = deque.write("in/main.py", shows.format("new"))
+    deque("schedule", "update", "it", "--without", "GONE", "--retries", "1", cwd=main.parent)
+    shown = deque("schedule", "show", "it")
+    assert [line for line in ("retries: 1", "lr=0.01", "inputs: dd", "TOK=***") if line not in shown] == []
+    deque.until(job := int(deque("schedule", "run", "it")), "succeeded")
+    assert deque.log(job) == "new x None z\n"
+
+    deque.write("late.sh", "#!/bin/sh\n#SBATCH -b 18:00\ntrue")
+    deque.write("late.yaml", "begin: '18:00'\nsteps: {one: {command: 'true'}}")
+    for words, said in [
+        (["@daily", "late.sh"], "Remove `begin`"),
+        (["@daily", "late.yaml"], "begin"),
+        (["@daily", "in/main.py", "--overlap=skip"], "Put it before"),
+        (["in/main.py"], "is no cron line"),
+    ]:
+        assert said in deque.refused("schedule", "set", "bad", *words)
+    deque("schedule", "delete", "it")
+
+
+def test_a_run_whose_folder_is_gone_is_not_said_to_have_run(deque):
+    main = deque.write("before/main.py", "print('ran')")
+    deque("schedule", "set", "it", far_off(), "--hold", "main.py", cwd=main.parent)
+    job = int(deque("schedule", "run", "it"))
+    deque("schedule", "delete", "it")
+    main.parent.rename(main.parent.with_name("after"))
+    deque("release", job)
+    assert deque.until(job, "failed")["provenance"]["changed_while_running"] == []
+    assert "while the job ran" not in deque.log(job)

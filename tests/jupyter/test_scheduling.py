@@ -134,10 +134,18 @@ def test_a_schedule_is_made_in_the_form_of_a_job_and_then_run_retimed_and_paused
     press(page, "Pause yearly")
     expect(page.get_by_role("status")).to_have_text("Paused")
     window.audit(page)
+    kept = {"file": "report.py", "retries": 2, "work_dir": ".", "environment": {"variables": {"TOK": "hush"}}}
+    lab.api("POST", "schedules?name=yearly", kept | {"time_limit": "1h"})
+    lab.write("report.py", "import os; print('edited', os.environ['TOK'], os.environ['MORE'])")
     press(page, "Replace yearly")
-    window.fill({"Main file": "report.py", "Arguments": "--short"})
+    expect(window.dialog.get_by_label("Main file")).to_have_value(re.compile("/report.py$"))
+    window.fill({"Arguments": "--short", "Variables": "TOK=***\nMORE=1", "Time limit": ""})
     window.accept()
-    expect(page).to_contain_text(re.compile(r"0 3 1 7 \*.*report.py --short"))
+    expect(page).to_contain_text(re.compile(r"0 3 1 7 \*.*report.py --short.*retries: 2"))
+    assert set(lab.api("GET", "schedules/yearly").json["settings"]) == {"name", "retries", "work_dir", "variables"}
+    job = lab.api("POST", "schedules/yearly/run").json["id"]
+    page.get_by_role("button", name=str(job), exact=True).click()
+    expect(window.tab(job)).to_contain_text("edited hush 1")
 
 
 def test_an_old_sweep_has_its_counts_after_a_page_load(lab, window):

@@ -15,6 +15,8 @@ class NewSchedule(Timing):
     name: Name
     replace: bool = True
     """False refuses a name that is taken."""
+    like: Name | None = None
+    """One of yours, whose shell's Python and variables it keeps, and any value that is masked in the body."""
 
 
 @dataclass
@@ -34,6 +36,8 @@ class ScheduleRoutes:
     @route("POST", "schedules")
     async def set_schedule(self, call: Call, query: NewSchedule, body: Submission) -> Schedule:
         """Create a schedule, or replace what yours of that name submits. The body is that of `POST jobs`."""
+        if query.like:
+            body = self.schedules.like(self.schedules.get_own(call.caller, query.like), body)
         schedule, warnings = await self.schedules.set(call.caller, query.name, query, body, replace=query.replace)
         return (await self.schedules.shown(schedule)).but(warnings=warnings)
 

@@ -1,10 +1,14 @@
 """What a schedule keeps of the place where it was set, for runs that come much later."""
 
+import json
 import os
 import shlex
 
 from jupyter_deque.controller.jobs.admission.records import Admitted
+from jupyter_deque.model.base import Json
 from jupyter_deque.model.origin import Origin
+
+_GROUPS = ("resources", "environment", "placement", "source")
 
 
 def lasting(origin: Origin, admitted: Admitted) -> Origin:
@@ -20,6 +24,44 @@ def lasting(origin: Origin, admitted: Admitted) -> Origin:
     if origin.packed or origin.unpackable:
         return origin
     return origin.but(unpackable="The schedule has no copy of the folder for other nodes. Set it again to make one.")
+
+
+def in_shell_of(old: Origin, new: Origin) -> Origin:
+    """The new one's files, as if they had been read in the old one's shell."""
+    kernels = {name: kernel for one in (old, *old.steps.values()) for name, kernel in one.kernels.items()}
+    conda = new.conda_environments
+    return new.but(
+        python=old.python,
+        variables=old.variables,
+        umask=old.umask,
+        kernels=new.kernels | kernels,
+        conda_environments=conda if conda is None else conda | (old.conda_environments or {}),
+        steps={name: in_shell_of(old.steps.get(name, old), step) for name, step in new.steps.items()},
+    )
+
+
+def settings_in(spec: Json) -> dict[str, str]:
+    """Of a masked spec, less what it runs."""
+    found: Json = {}
+    for key, value in spec.items():
+        if key in _GROUPS:
+            found |= {key if name == "name" else name: one for name, one in value.items()}
+        elif key not in ("file", "command", "args"):
+            found[key] = value
+    return {name: _as_text(value)[:1000] for name, value in found.items() if value not in (None, [], {})}
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, dict):
+        as_typed = value.get("$typed", value.get("$literal"))
+        return str(
+            as_typed
+            if as_typed is not None
+            else ", ".join(f"{name}={_as_text(one)}" for name, one in value.items() if one is not None)
+        )
+    if isinstance(value, list):
+        return ", ".join(map(_as_text, value))
+    return value if isinstance(value, str) else json.dumps(value)
 
 
 def what_runs(origin: Origin, admitted: Admitted) -> str:

@@ -55,7 +55,15 @@ class Runner:
             self._news.set()
 
     def active_runs(self, schedule: ScheduleRecord) -> list[Ref]:
-        return list(filter(self._is_active, schedule.latest))
+        return [ref for ref in schedule.latest if (self._runs if ref in schedule.restored else self._is_active)(ref)]
+
+    def _runs(self, ref: Ref) -> bool:
+        active = self._jobs.active
+        if isinstance(ref, int):
+            return ref in active.running
+        if flow := self._jobs.find_flow(set_id_of(ref)):
+            return any(self._runs(step.ref) for step in flow.steps)
+        return any(job_id in active.running for job_id in active.made.get(set_id_of(ref), ()))
 
     def _is_active(self, ref: Ref) -> bool:
         if isinstance(ref, int):
@@ -147,7 +155,7 @@ class Runner:
 
     async def submit(self, schedule: ScheduleRecord, submission: Submission, instant: float | None) -> None:
         """Without an instant, the run was asked for by hand."""
-        after = schedule
+        after, submission = schedule, submission.but(begin=None)  # a template may have got one since
 
         def also(ref: Ref) -> None:
             nonlocal after

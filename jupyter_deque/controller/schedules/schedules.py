@@ -20,7 +20,7 @@ from jupyter_deque.model.job import set_id_of
 from jupyter_deque.model.origin import Submission
 from jupyter_deque.model.raw_spec import is_job_file
 from jupyter_deque.model.schedule import Run, RunRecord, Schedule, ScheduleFacts, ScheduleRecord, Timing
-from jupyter_deque.model.spec import masked
+from jupyter_deque.model.spec import masked, with_secrets
 from jupyter_deque.model.text import listing
 
 MAX_OF_A_USER = 100
@@ -57,11 +57,12 @@ class Schedules:
         self._timing(timing, self._to_replace(caller, name, replace))
         if submission.kind != "batch":
             raise refuse("kind", f"Only a batch job can be scheduled, and this is a {submission.kind}.")
-        if submission.begin:
-            raise refuse("begin", "A schedule's cron line says when its runs begin. Remove --begin.")
         if not submission.name and not is_job_file(submission.file or ""):
             submission = submission.but(name=name)
         checked = await self.submissions.check(caller, submission)
+        if any(choice.spec.begin for _, one in checked.parts.values() for choice in one.pattern.choices):
+            where = "--begin" if submission.begin else "`begin` from its YAML or its template, or its `#SBATCH --begin`"
+            raise refuse("begin", f"A schedule's cron line says when its runs begin. Remove {where}.")
         steps = {step: context.lasting(*one) for step, one in checked.parts.items()}
         whole = steps.pop("", None) or submission.origin
         assert whole
@@ -88,6 +89,14 @@ class Schedules:
             schedule = rule.from_now_on(new, 0, now)
         self.runner.save(schedule.id, schedule, partial(self.runner.table.put_request, schedule.id, submission))
         return schedule, checked.warnings
+
+    def like(self, old: ScheduleRecord, submission: Submission) -> Submission:
+        """With what a client can't be told of the old one."""
+        before = self.runner.table.request(old.id)
+        if not submission.origin or not before.origin:
+            raise refuse("like", "Only Deque's own clients can read its files anew. Use: deque schedule update")
+        spec = with_secrets(submission.spec(), before.spec())
+        return Submission.parse(spec).but(origin=context.in_shell_of(before.origin, submission.origin))
 
     def _to_replace(self, caller: Caller, name: str, replace: bool) -> ScheduleRecord | None:
         own = {one.name: one for one in self.runner.all.values() if one.user == caller.name}
@@ -146,6 +155,7 @@ class Schedules:
         later = cron.instants(schedule.cron, schedule.timezone, max(now, schedule.due_at))
         next_runs = [schedule.due_at, *islice(later, NEXT_RUNS - 1 if in_full else 0)]
         spec = masked(table.spec(schedule.id)) if in_full else None
+        folder = table.folder(schedule.id) if in_full else None
         shown_runs, reason = [self._run(run) async for run in paced(runs)], ""
         if not schedule.paused and schedule.due_at <= now:
             if schedule.overlap == "wait" and (active := self.runner.active_runs(schedule)):
@@ -159,4 +169,6 @@ class Schedules:
             reason=reason,
             runs=shown_runs,
             spec=spec,
+            folder=folder,
+            settings=context.settings_in(spec or {}),
         )

@@ -5,6 +5,7 @@ import os
 import shutil
 import tarfile
 import tempfile
+import time
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -20,6 +21,7 @@ from jupyter_deque.controller.store.database import Database
 from jupyter_deque.controller.store.events import Events
 from jupyter_deque.controller.store.job_folders import place_of
 from jupyter_deque.controller.store.jobs import JobRepository
+from jupyter_deque.controller.store.schedules import ScheduleTable
 from jupyter_deque.model.errors import Conflict, Invalid
 from jupyter_deque.model.job import JobRecord
 from jupyter_deque.node.accounts import as_owner_of, find_account, least_account
@@ -96,13 +98,15 @@ def _add(tar: tarfile.TarFile, home: Path, path: Path, missing: Problems) -> Non
 
 
 class Restored(NamedTuple):
-    """Numbers of jobs. The last three are as of the backup."""
+    """Numbers of jobs. All but the first are as of the backup."""
 
     stopped: int
     """They still ran on this host."""
     waiting: int
     local: int
     elsewhere: int
+    schedules: int
+    """Those that are not paused."""
 
 
 def _local_tasks(job: JobRecord) -> list[str]:
@@ -113,18 +117,35 @@ def _local_tasks(job: JobRecord) -> list[str]:
     return [task_key(place_of(job.id), attempt.number, rank) for rank in ranks]
 
 
-def _hold_all(database: Database) -> tuple[int, list[JobRecord]]:
-    """Any active job may have run since. Returns how many there are, and those that were running."""
-    jobs = JobRepository(database, Events(database))
+def _hold_all(database: Database, jobs: JobRepository) -> tuple[int, list[JobRecord]]:
+    """Any active job whose time has come may have run since. Returns their number, and those that were running."""
+    now = time.time()
+    early = {ref for ref, at in jobs.active.retry_at.items() if at > now}
+
+    def is_early(job_id: int) -> bool:
+        return not early.isdisjoint(jobs.active.refs([job_id])) and jobs.get(job_id).waits_to_begin
 
     def held(job: JobRecord) -> JobRecord:
         is_over = bool(_local_tasks(job)) and not job.spec.retries and not job.stop
         return job.but(held=not is_over)
 
-    for refs in batches(list(jobs.active.refs(jobs.active.entries)), 1000):
+    due = [job_id for job_id in jobs.active.entries if not is_early(job_id)]
+    for refs in batches(list(jobs.active.refs(due)), 1000):
         jobs.change(refs, held)
     database.write(lambda: jobs.table.skip_ids(SKIPPED_IDS))
-    return len(jobs.active.entries), [jobs.get(job_id) for job_id in jobs.active.running]
+    return len(due), [jobs.get(job_id) for job_id in jobs.active.running]
+
+
+def _free_schedules(table: ScheduleTable) -> int:
+    """None is to wait for a run that is held now. Returns how many go on."""
+    schedules = table.all()
+
+    def write() -> None:
+        for schedule in schedules:
+            table.put(schedule.but(restored=schedule.latest))
+
+    table.database.write(write)
+    return sum(not schedule.paused for schedule in schedules)
 
 
 def restore(file: str, path: Path) -> Restored:
@@ -139,7 +160,9 @@ def restore(file: str, path: Path) -> Restored:
         if names[:1] + names[-1:] != [DATABASE, END]:
             raise ValueError("it is cut short, or is no backup of Deque's")
         with closing(Database(draft / DATABASE, keys=path)) as database:
-            active, running = _hold_all(database)
+            jobs = JobRepository(database, Events(database))
+            active, running = _hold_all(database, jobs)
+            schedules = _free_schedules(ScheduleTable(database, jobs.origins))
         stopped = stop_strays(database.id, path)
         for key in (key for job in running for key in _local_tasks(job)):
             cause = "`deque restore` stopped it" if key in stopped else "the restored backup was made while it ran"
@@ -154,7 +177,7 @@ def restore(file: str, path: Path) -> Restored:
         remove_tree(draft)
     stopped_jobs = {task[0] for task in map(parse_task_key, stopped) if task}  # a build is no job
     local = sum(bool(_local_tasks(job)) for job in running)
-    return Restored(len(stopped_jobs), active - len(running), local, len(running) - local)
+    return Restored(len(stopped_jobs), active - len(running), local, len(running) - local, schedules)
 
 
 def _extract(tar: tarfile.TarFile, member: tarfile.TarInfo, root: Path) -> str:

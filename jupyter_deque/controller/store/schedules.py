@@ -47,6 +47,9 @@ class ScheduleTable:
         origins: dict[str, Origin] = {step: self.origins.get(k) for step, k in self._origin_keys(schedule_id).items()}
         return Submission.parse(self.spec(schedule_id)).but(origin=origins.pop("").but(steps=origins))
 
+    def folder(self, schedule_id: int) -> str:
+        return self.origins.get(self._origin_keys(schedule_id)[""]).folder
+
     def _origin_keys(self, schedule_id: int) -> dict[str, str]:
         select = "SELECT step, origin_key FROM schedule_origins WHERE schedule = ?"
         return dict(self.database.execute(select, [schedule_id]))

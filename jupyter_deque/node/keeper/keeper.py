@@ -105,7 +105,7 @@ class Keeper:
                 if result["exit_code"]:
                     return {"cause": "not_started", "message": self.log.last_line()}
             result = self._run(self.task["argv"], is_step=False)
-            if code := self.task.get("code"):
+            if (code := self.task.get("code")) and (result["cause"] != "not_started" or self.task["in_container"]):
                 self.is_finishing = True
                 self._run(command_for(code, "finish"), is_step=True)
             return result

@@ -11,9 +11,19 @@ import { suggestTemplate } from '../templates';
 import type { IDequeModel } from '../tokens';
 import { trans } from '../translation';
 import type { Flow, RunRequest, Job, Schedule, Template } from '../types';
-import { changesBetween, keepsCompute } from './changes';
+import { changesBetween, editsBetween, keepsCompute } from './changes';
 import { commandLine } from './commandLine';
-import { Draft, draftOf, EMPTY_DRAFT, Entries, entriesOf, kindOf, kindOfDraft, requestFor } from './draft';
+import {
+  Draft,
+  draftOf,
+  draftOfSchedule,
+  EMPTY_DRAFT,
+  Entries,
+  entriesOf,
+  kindOf,
+  kindOfDraft,
+  requestFor
+} from './draft';
 import { FIELDS } from './fields';
 import { recall, remember } from './memory';
 import { PreviewLine } from './PreviewLine';
@@ -31,6 +41,8 @@ export interface IStart {
   files?: string[];
   /** The job to run again. */
   again?: Job;
+  /** The schedule to replace. */
+  schedule?: Schedule;
   kernels?: KernelSpec.ISpecModels | null;
   /** Saves those of these files that have been edited. */
   save?: (...files: string[]) => Promise<void>;
@@ -49,15 +61,24 @@ export function askAndSubmit(model: IDequeModel, start: IStart): Promise<Job | F
   return new RunBody(model, start, send).ask(title, trans.__('Run'));
 }
 
-/** The same form, with the times at which it is to run. It starts with those of the schedule to replace. */
+/** The same form, with the times at which it is to run. A schedule to replace keeps what is not edited. */
 export function askAndSchedule(model: IDequeModel, start: IStart, old?: Schedule): Promise<Schedule | null> {
   const timing = firstTiming(old);
   const title = old ? trans.__('What %1 is to run from now on', old.name) : trans.__('New schedule');
-  const send: Send<Schedule> = request => model.api.setSchedule(timing, request, timing.name === old?.name);
-  return new RunBody(model, start, send, timing).ask(title, trans.__('Save'));
+  const send: Send<Schedule> = (request, _, entries) => {
+    if (!old) {
+      return model.api.setSchedule(timing, request, false);
+    }
+    const { edits, unset } = editsBetween(entriesOf(draftOfSchedule(old)), entries);
+    const given = { ...timing, like: old.name, unset: unset.join() };
+    return model.api.setSchedule(given, requestFor(edits), timing.name === old.name);
+  };
+  // It keeps its Python, so there is no kernel to choose.
+  const from = old ? { ...start, schedule: old, kernels: null } : start;
+  return new RunBody(model, from, send, timing).ask(title, trans.__('Save'));
 }
 
-type Send<T> = (request: RunRequest, key: string) => Promise<T>;
+type Send<T> = (request: RunRequest, key: string, entries: Entries) => Promise<T>;
 
 /** Typing must be drawn at once, or the caret jumps, and a widget's own update comes a frame later. */
 function Redrawn({ draw }: { draw: (redraw: () => void) => JSX.Element }): JSX.Element {
@@ -91,7 +112,7 @@ class RunBody<T> extends Form<T> {
   }
 
   protected async send(): Promise<T> {
-    const { again, save } = this._start;
+    const { again, schedule, save } = this._start;
     const draft = this._draft;
     const request = requestFor(this._entries());
     this._edited = [];
@@ -99,8 +120,8 @@ class RunBody<T> extends Form<T> {
       await save?.(draft.from ? '' : draft.file.trim(), draft['environment.requirements'].trim());
     }
     this._check();
-    const answer = await this._send(request, this._key);
-    if (!again && draft.from !== 'command') {
+    const answer = await this._send(request, this._key, this._entries());
+    if (!again && !schedule && draft.from !== 'command') {
       remember(draft);
     }
     return answer;
@@ -124,7 +145,7 @@ class RunBody<T> extends Form<T> {
       <RunForm
         {...{ model, files }}
         draft={this._draft}
-        isRerun={Boolean(again)}
+        isRerun={Boolean(again ?? this._start.schedule)}
         kernels={this._kernels}
         error={timing && isOfTiming(this.error) ? null : this.error}
         head={
@@ -157,7 +178,10 @@ class RunBody<T> extends Form<T> {
   }
 
   private _drafted(): Draft {
-    const { again, template, kernels } = this._start;
+    const { again, schedule, template, kernels } = this._start;
+    if (schedule) {
+      return { ...draftOfSchedule(schedule), ...this._edits };
+    }
     if (again) {
       return { ...draftOf(again), ...this._edits };
     }
@@ -212,7 +236,8 @@ class RunBody<T> extends Form<T> {
     if (draft.from === 'command' && !draft.command.trim()) {
       throw mistake('command', trans.__('Give a command to run.'));
     }
-    const isOldFile = draft.file.trim() === this._start.again?.spec.file;
+    const { again, schedule } = this._start;
+    const isOldFile = draft.file.trim() === (schedule ? draftOfSchedule(schedule) : again?.spec)?.file;
     if (draft.from !== 'command' && !kindOfDraft(draft) && !isOldFile) {
       throw mistake('file', trans.__('Give the path of a .py, .sh, .ipynb or .yaml file.'));
     }

@@ -72,11 +72,14 @@ export function RunForm({
     alerts[0]?.scrollIntoView({ block: 'nearest' });
   }, [error]);
 
-  const otherwise = isRerun
-    ? trans.__('None picked: as the job had.')
-    : kind === 'job-file'
-      ? trans.__('None picked: as the file says.')
-      : trans.__('None picked: 1 CPU and no GPU.');
+  const otherwise =
+    isRerun && head
+      ? trans.__('None picked: as its own settings say.')
+      : isRerun
+        ? trans.__('None picked: as the job had.')
+        : kind === 'job-file'
+          ? trans.__('None picked: as the file says.')
+          : trans.__('None picked: 1 CPU and no GPU.');
   const draw = (control: Control): JSX.Element => {
     const { path } = control;
     const problem = beside.get(control);

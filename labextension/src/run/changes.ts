@@ -54,6 +54,20 @@ export function changesBetween(before: Entries, after: Entries): Entries {
   return without.length ? { ...changes, without } : changes;
 }
 
+/** For a schedule: the fields that were edited, whole, and the paths of all that it is not to keep. */
+export function editsBetween(before: Entries, after: Entries): { edits: Entries; unset: string[] } {
+  const isEdited = (path: Path): boolean => !isSame(before[path], after[path]);
+  // A new file replaces the old one's arguments too.
+  const paths = FIELDS.map(({ path }) => path).filter(
+    path => isEdited(path) || (path === 'args' && isEdited('file'))
+  );
+  const sizes = keepsCompute(before, after) ? [] : SIZES.filter(path => !(path in after));
+  return {
+    edits: Object.fromEntries(paths.filter(path => path in after).map(path => [path, after[path]])),
+    unset: [...paths, ...sizes]
+  };
+}
+
 /** The parameters, less those that were left alone and that a sweep now replaces. */
 function unlessSweptOver(before: Entries, after: Entries): string[] {
   const swept = linesOf(after, 'sweep').map(nameOf);

@@ -1,6 +1,6 @@
 import { writeMount } from '../mounts';
 import { itemsOf, setAt, valueAt } from '../parts/fields';
-import type { RunRequest, Job } from '../types';
+import type { RunRequest, Job, Schedule } from '../types';
 import { FIELDS, IJobField, Path } from './fields';
 import { written } from './values';
 import { quoted } from './words';
@@ -94,6 +94,9 @@ export function requestFor(entries: Entries): RunRequest {
 
 function write({ path, kind, placeholder, default: unset }: IJobField, spec: Job['spec']): string {
   const value = valueAt(spec, path);
+  if (value === undefined) {
+    return '';
+  }
   if (path === 'bind_mounts') {
     return spec.bind_mounts.map(writeMount).join('\n');
   }
@@ -115,12 +118,29 @@ function write({ path, kind, placeholder, default: unset }: IJobField, spec: Job
 }
 
 /** The form of a job that is to run again. */
-export function draftOf(job: Job): Draft {
-  const spec = { ...job.spec, name: job.name, queue: job.queue };
-  const isOn = (outer: IJobField): boolean =>
-    FIELDS.some(field => isUnder(field, outer) && valueAt(spec, field.path) !== field.default);
-  const draft = { ...EMPTY_DRAFT, from: spec.command ? 'command' : spec.source.git ? 'git' : '' };
-  for (const field of FIELDS.filter(({ copied }) => copied)) {
+export const draftOf = (job: Job): Draft =>
+  filledFrom(
+    { ...job.spec, name: job.name, queue: job.queue },
+    FIELDS.filter(({ copied }) => copied)
+  );
+
+/** A schedule's spec has only what was given, with paths that start from its folder. */
+export function draftOfSchedule({ spec, folder }: Schedule): Draft {
+  const draft = filledFrom(spec as Job['spec'], FIELDS);
+  for (const path of ['file', 'environment.requirements'] as const) {
+    if (draft.from !== 'git' && /^[^/~]/.test(draft[path])) {
+      draft[path] = `${folder}/${draft[path]}`;
+    }
+  }
+  return draft;
+}
+
+function filledFrom(spec: Job['spec'], fields: readonly IJobField[]): Draft {
+  const isSet = (field: IJobField): boolean =>
+    ![undefined, field.default].includes(valueAt(spec, field.path));
+  const isOn = (outer: IJobField): boolean => FIELDS.some(field => isUnder(field, outer) && isSet(field));
+  const draft = { ...EMPTY_DRAFT, from: spec.command ? 'command' : valueAt(spec, 'source.git') ? 'git' : '' };
+  for (const field of fields) {
     if (field.kind === 'switch') {
       draft[field.path] = isOn(field) ? 'true' : '';
     } else if (SWITCHES.every(outer => isOn(outer) || !isUnder(field, outer))) {

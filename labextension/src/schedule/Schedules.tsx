@@ -78,6 +78,9 @@ export function SchedulePage({ model, commands, name, live }: IPageProps): JSX.E
     return <Pending problem={problem} />;
   }
   const next = schedule.next_runs.map(time => <div key={time}>{inZone(time, schedule)}</div>);
+  const settings = Object.entries(schedule.settings).map(([key, text]) => (
+    <div key={key}>{`${key}: ${text}`}</div>
+  ));
   return (
     <>
       <header>
@@ -94,6 +97,8 @@ export function SchedulePage({ model, commands, name, live }: IPageProps): JSX.E
           [trans.__('Next runs'), next.length > 0 && next],
           [trans.__('If the last is active'), overlaps().find(([kind]) => kind === schedule.overlap)?.[1]],
           [trans.__('Runs'), schedule.what],
+          [trans.__('Folder'), schedule.folder],
+          [trans.__('Settings'), settings.length > 0 && settings],
           [trans.__('Code'), schedule.code],
           [trans.__('Set'), moment(schedule.set_at)]
         ]}
