@@ -38,6 +38,9 @@ def program(layout: Layout, module: str) -> list[str]:
 def with_frozen_code(launch: Launch, context: LaunchContext) -> Launch:
     if not (code := _frozen_code(context, launch)):
         return launch
+    if context.origin.code and (since := context.origin.code.scheduled_at):
+        window = [since, context.job.submitted_at if context.job.needs else None]
+        launch = launch.but(variables=launch.variables | {"DEQUE_CODE_NEW": json.dumps(window)})
     if launch.container:
         return launch.but(
             code=code, steps=[[*code["program"], json.dumps(code), "container", *launch.argv], *launch.steps]
@@ -83,7 +86,7 @@ def _frozen_code(context: LaunchContext, launch: Launch) -> FrozenCode | None:
         store=context.store,
         key=code.key if code else "",
         roots=code.roots if code else projects,
-        stamp=code.stamp if code else "",
+        stamp=code.stamp if code and not code.scheduled_at else "",  # it can't tell of new files
         copied=[*own_copy, *([packed.root] if packed else ())],
         snapshot=SnapshotPaths(root=packed.root, copy=layout.source, view=view) if packed else None,
         work_dir=launch.work_dir,

@@ -81,6 +81,8 @@ class Code(Model):
     """The latest of those times."""
     note: Annotated[str, Field(max_length=5000)] = ""
     """What is left live, if that is not what one would expect."""
+    scheduled_at: float | None = None
+    """When its schedule was set. Code that has come since is kept from a run."""
 
 
 class Origin(Model):

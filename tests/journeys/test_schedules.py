@@ -111,3 +111,32 @@ def test_a_run_whose_folder_is_gone_is_not_said_to_have_run(deque):
     deque("release", job)
     assert deque.until(job, "failed")["provenance"]["changed_while_running"] == []
     assert "while the job ran" not in deque.log(job)
+
+
+def test_code_that_is_newer_than_a_schedule_is_kept_from_its_runs(deque):
+    shows = "import glob, model; print(model.WORD, *sorted(glob.glob('*/*.*')), file=open('seen.txt', 'w'))"
+    folder = deque.write("project/main.py", shows).parent
+    for name, text in {"model.py": "WORD = 'as set'", "conf/a.yaml": "", ".dequeignore": "made_*\n"}.items():
+        deque.write(f"project/{name}", text)
+    deque("schedule", "set", "it", far_off(), "main.py", cwd=folder)
+    for name in ("glob.py", "model/__init__.py", "conf/b.py", "conf/b.yaml", "conf/made_c.py", "conf/data.csv"):
+        deque.write(f"project/{name}", "raise SystemExit('work in progress')")
+    job = int(deque("schedule", "run", "it"))
+    deque("schedule", "delete", "it")
+    deque.until(job, "succeeded")
+    seen = [word for word in (folder / "seen.txt").read_text().split() if "__pycache__" not in word]
+    assert seen == ["as", "set", "conf/a.yaml", "conf/b.yaml", "conf/data.csv", "conf/made_c.py"]
+    assert "sees them as they are: conf/b.yaml." in deque.log(job)
+    assert (folder / "glob.py").exists()
+
+
+def test_a_step_sees_the_code_that_the_one_before_it_wrote_at_each_run(deque):
+    flow = "steps: {make: {file: make.py}, use: {file: use.py, after: [make]}}"
+    files = {"flow.yaml": flow, "make.py": "open('made.py', 'w').write('')", "use.py": "import made"}
+    folder, *_ = [deque.write(f"generating/{name}", text).parent for name, text in files.items()]
+    deque("schedule", "set", "it", far_off(), "flow.yaml", cwd=folder)
+    for _ in range(2):
+        deque("wait", deque("schedule", "run", "it").strip())
+    deque("schedule", "update", "it")
+    deque("wait", deque("schedule", "run", "it").strip())
+    deque("schedule", "delete", "it")

@@ -11,7 +11,7 @@ from jupyter_deque.model.origin import Origin
 _GROUPS = ("resources", "environment", "placement", "source")
 
 
-def lasting(origin: Origin, admitted: Admitted) -> Origin:
+def lasting(origin: Origin, admitted: Admitted, now: float) -> Origin:
     """Less what would go stale. Each run's node fingerprints its inputs, and must see them for itself.
 
     A node's proof that it sees the folder lasts only until it reboots, so those that gave one are noted.
@@ -19,6 +19,8 @@ def lasting(origin: Origin, admitted: Admitted) -> Origin:
     choices = admitted.pattern.choices
     seen_by = dict.fromkeys(node for choice in choices if choice.probe for node in choice.probe.seen_by)
     origin = origin.but(inputs=None, input_copies=None, fingerprints={}, seen_by=list(seen_by)[:64])
+    if origin.code:
+        origin = origin.but(code=origin.code.but(scheduled_at=now))
     if admitted.pattern.spec.source.live:
         origin = origin.but(commit=None, dirty=None)
     if origin.packed or origin.unpackable:

@@ -63,7 +63,7 @@ class Schedules:
         if any(choice.spec.begin for _, one in checked.parts.values() for choice in one.pattern.choices):
             where = "--begin" if submission.begin else "`begin` from its YAML or its template, or its `#SBATCH --begin`"
             raise refuse("begin", f"A schedule's cron line says when its runs begin. Remove {where}.")
-        steps = {step: context.lasting(*one) for step, one in checked.parts.items()}
+        steps = {step: context.lasting(*one, self.runner.clock()) for step, one in checked.parts.items()}
         whole = steps.pop("", None) or submission.origin
         assert whole
         if submission.work_dir and not submission.origin:  # a bare HTTP request, whose path began at its home

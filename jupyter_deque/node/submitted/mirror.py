@@ -6,7 +6,7 @@ So `../data` leads where it always did. What the job adds to it is brought home 
 import json
 import os
 import stat
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 
 from jupyter_deque.content.checkout import check_out, copied, incoming, linked
@@ -40,8 +40,15 @@ class Mirror:
         with suppress(FileNotFoundError), open(note, "rb") as file:
             self._folders, self._made, self._originals = json.load(file)
 
-    def make(self, copies: Tree, changed: Iterable[str], *, folders_of_links: Iterable[str] | None) -> None:
-        """With `folders_of_links`, those and the copies' folders get links to the rest. The paths are absolute."""
+    def make(
+        self,
+        copies: Tree,
+        changed: Iterable[str],
+        *,
+        folders_of_links: Iterable[str] | None,
+        hidden: Collection[str] = (),
+    ) -> None:
+        """With `folders_of_links`, those and the copies' folders get links to all but `hidden`. Paths are absolute."""
         folders = {"/"}
         for folder in (*map(os.path.dirname, copies), *(folders_of_links or ())):
             while folder not in folders:
@@ -53,7 +60,7 @@ class Mirror:
         for path, entry in copies.items():
             _copy(entry, self.top + path, path)
         links = [path for folder in self._folders for path in _children(folder)] if folders_of_links is not None else []
-        links = [path for path in links if path not in copies and path not in folders]
+        links = [path for path in links if path not in copies and path not in folders and path not in hidden]
         links = [path for path in links if f"{path}.py" not in copies or not os.path.exists(f"{path}/__init__.py")]
         for path in links:
             os.symlink(os.readlink(path) if os.path.islink(path) else path, self.top + path)

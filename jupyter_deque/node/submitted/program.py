@@ -1,6 +1,7 @@
 """usage: ORDER start|container|finish [COMMAND...], where ORDER is a `protocol.tasks.FrozenCode` as JSON.
 
-A keeper runs this only if one of the job's source files may have changed, or if the job has a snapshot.
+A keeper runs this only if one of the job's source files may have changed, or if the job has a snapshot or a
+schedule.
 """
 
 import json
@@ -24,6 +25,7 @@ from jupyter_deque.model.text import listing
 from jupyter_deque.node.submitted import namespace
 from jupyter_deque.node.submitted.installs import point_back
 from jupyter_deque.node.submitted.mirror import Mirror
+from jupyter_deque.node.submitted.new_source import NewSource, new_source
 from jupyter_deque.node.submitted.view import View
 from jupyter_deque.payload.site.deque_submitted import Submitted, mark_results, read_journal, results_mark
 
@@ -62,10 +64,14 @@ class Run:
         self._mirror = Mirror(code["mirror"], f"{code['scratch']}/mirror.json")
         self._view = View(**code["snapshot"]) if code["snapshot"] else None
         self._files: Tree = {}
+        self._known: set[str] = set()
+        self._hidden: set[str] = set()
+        """Code that is newer than its schedule."""
         copied = tuple(os.path.join(os.path.realpath(path), "") for path in code["copied"])
         for name, entry in ContentStore(code["store"]).tree(code["key"]).items() if code["key"] else ():
             number, _, inside = name.partition("/")
             path = os.path.join(code["roots"][int(number)], inside)
+            self._known |= {path} if entry.digest else set()
             if entry.digest and not f"{path}/".startswith(copied):
                 self._files[path] = entry
 
@@ -86,20 +92,43 @@ class Run:
     def _names(self, paths: list[str]) -> list[str]:
         return [shown(path.removeprefix(os.path.join(self._code["roots"][0], ""))) for path in sorted(paths)]
 
-    def _begin(self) -> Tree:
+    def _new_source(self) -> NewSource:
+        if self._has_snapshot or not (window := os.environ.get("DEQUE_CODE_NEW")):
+            return NewSource([], [])
+        return new_source(self._known, self._code["roots"], *json.loads(window))
+
+    def _hide_new_code(self, within: str) -> None:
+        code, others = ([path for path in paths if path.startswith(within)] for paths in self._new_source())
+        for path in code:
+            if os.path.exists(results_mark(self._code["store"], path)):
+                mark_results(self._code["store"], path)
+                others.append(path)
+            else:
+                self._hidden.add(path)
+        if self._hidden:
+            hidden = listing(self._names([*self._hidden]), 5)
+            say(f"It runs without this code, which is newer than its schedule: {hidden}.")
+            say("`deque schedule update` takes it in. If a job writes it, list it in .dequeignore.")
+        if names := self._names(others):
+            say(f"These are newer than its schedule, and it sees them as they are: {listing(names, 5)}.")
+            _report(self._code, new_source=names[:MAX_NAMED])
+
+    def _begin(self, within: str = "/") -> Tree:
         """What has changed."""
         self._mirror.bring_home()  # what an attempt left when its host went down
         with suppress(FileNotFoundError):
             os.unlink(f"{self._code['scratch']}/unfinished")  # so that whatever can't be brought home is collected
         if changed := self._changed():
             say(f"It runs its code as submitted, though this has changed since: {listing(self._names([*changed]), 5)}.")
+        self._hide_new_code(within)
         with open(self._note, "w") as file:
             json.dump({path: stamp_of([path]) for path in changed}, file)
         return changed
 
     def _move_to_mirror(self, changed: Tree) -> None:
         self._mirror.bring_home()
-        self._mirror.make(self._files, changed, folders_of_links=[] if self._has_snapshot else [self._work_dir])
+        folders = [] if self._has_snapshot else [self._work_dir, *map(os.path.dirname, self._hidden)]
+        self._mirror.make(self._files, changed, folders_of_links=folders, hidden=self._hidden)
         with open(self._note, "w") as file:
             json.dump(None, file)  # no later change can reach it
         if not self._has_snapshot:
@@ -119,7 +148,7 @@ class Run:
 
     def _in_mirror(self, text: str) -> str:
         """With the full paths of source files, and of their folders, leading to the copies."""
-        folders = set(map(os.path.dirname, self._files))
+        folders = set(map(os.path.dirname, [*self._files, *self._hidden]))
 
         def moved(match: re.Match[str]) -> str:
             folder, name = os.path.split(match[0].rstrip("/"))
@@ -133,7 +162,7 @@ class Run:
         changed = self._begin()
         guarded = self._left_to_the_guard(changed)
         mounts = {path: entry for path, entry in changed.items() if _can_mount([path])}
-        if len(mounts) > MAX_MOUNTS or not changed.keys() <= {*mounts, *guarded}:
+        if self._hidden or len(mounts) > MAX_MOUNTS or not changed.keys() <= {*mounts, *guarded}:
             mounts = {}
         if mounts:
             self._mirror.make(mounts, mounts, folders_of_links=None)
@@ -141,7 +170,7 @@ class Run:
         if not (mounts or has_view) or not namespace.try_mounts(partial(self._mount, mounts)):
             mounts = {}
         is_in_copy = self._has_snapshot
-        if not changed.keys() <= {*mounts, *guarded}:
+        if self._hidden or not changed.keys() <= {*mounts, *guarded}:
             self._move_to_mirror(changed)
             argv, is_in_copy = self._enter_mirror(argv), True
         elif guarded:
@@ -186,7 +215,7 @@ class Run:
         """Leaves a note for the container's runner, whose engine makes the mounts."""
         work_dir, top = self._code["work_dir"], self._mirror.top
         self._files = {path: entry for path, entry in self._files.items() if path.startswith(f"{self._work_dir}/")}
-        if _can_mount(changed := self._begin()):
+        if _can_mount(changed := self._begin(f"{self._work_dir}/")) and not self._hidden:
             self._mirror.make(changed, changed, folders_of_links=None)
             binds = [(top + path, work_dir + path[len(self._work_dir) :]) for path in changed]
         else:
@@ -204,6 +233,10 @@ class Run:
             os.unlink(self._note)
         if at_start is not None:
             self._mark([path for path in self._changed() if at_start.get(path) != stamp_of([path])])
+        else:
+            for path in self._new_source().code:
+                if os.path.isfile(copy := self._mirror.top + path) and not os.path.samefile(copy, path):
+                    mark_results(self._code["store"], path)  # the run has made it itself, perhaps for the next step
         kept_twice, problems = self._mirror.bring_home()
         if self._view:
             self._view.keep_what_was_written()
