@@ -134,7 +134,9 @@ def test_a_rerun_drops_the_parameters_and_variables_that_it_is_told_to(common):
     common.until(again := int(common("rerun", first, "--without", "A", "--without", "x")), "succeeded")
     assert common("logs", again) == "2 4\n"
     assert list(common.job(again)["spec"]["parameters"]) == ["y"]
-    assert 'no parameter, variable or mount "A". It has: y, B.' in common.refused("rerun", again, "--without", "A")
+    assert 'no parameter, variable, secret or mount "A". It has: y, B.' in common.refused(
+        "rerun", again, "--without", "A"
+    )
 
 
 def test_a_named_output_folder_is_used_and_outlives_its_job(common):
