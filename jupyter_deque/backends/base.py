@@ -3,14 +3,17 @@
 import socket
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Mapping
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Protocol
 
+from jupyter_deque.backends.file_client import OpenFileServer
 from jupyter_deque.backends.staging import Staging
 from jupyter_deque.model.health import Finding
 from jupyter_deque.model.node import Node, NodeMode, Paths
 from jupyter_deque.model.probe import Capabilities, Probe, ProbeResult
+from jupyter_deque.model.resources import Placement
 from jupyter_deque.protocol.agents import Examination
 from jupyter_deque.protocol.api import NodeKind
 from jupyter_deque.protocol.tasks import Order, PodRequest, Report
@@ -37,6 +40,30 @@ class Listener(Protocol):
     def nodes_changed(self) -> None: ...
 
     def tasks_changed(self, *tasks: TaskId) -> None: ...
+
+
+class Cache(Protocol):
+    """Where data sets are kept for one node or several. Nodes that share one give equal objects."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def note(self) -> str:
+        """Why it takes long to open, in sentences."""
+
+    def opened(self, placement: Placement) -> AbstractAsyncContextManager[OpenFileServer]:
+        """For a job with that placement. It may take resources until it is closed."""
+
+
+@dataclass(frozen=True)
+class _NodesCache:
+    backend: "Backend"
+    name: str
+    note: str = ""
+
+    def opened(self, placement: Placement) -> AbstractAsyncContextManager[OpenFileServer]:
+        return nullcontext(partial(self.backend.open_file_server, (self.name, "")))
 
 
 class Backend(ABC):
@@ -67,6 +94,10 @@ class Backend(ABC):
 
     @abstractmethod
     def has_built(self, node: str, build: str) -> bool: ...
+
+    def cache_of(self, node: str) -> Cache | None:
+        """None where each task gets its own copy of its data sets."""
+        return _NodesCache(self, node)
 
     @abstractmethod
     def probe(self, node: str, probe: Probe) -> ProbeResult | Awaitable[ProbeResult]: ...

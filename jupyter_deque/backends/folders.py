@@ -5,6 +5,7 @@ import socket
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import IO, Literal, TypeVar
 
 from jupyter_deque.backends.file_client import MAX_ANSWER_BYTES, OpenFileServer, checked
@@ -77,6 +78,12 @@ class Calls:
     def prepare(self, folder: Folder, *paths: str) -> None:
         with self.call(folder, "prepare", folders=paths) as stream:
             confirm(stream)
+
+    def put_file(self, folder: Folder, ours: Path, theirs: str) -> None:
+        with self.call(folder, "put_file", path=theirs, size=ours.stat().st_size) as stream:
+            if confirm(stream)["wanted"]:
+                stream.write(ours.read_bytes())
+                confirm(stream)
 
     def listing(self, folder: Folder, paths: Collection[str] = ()) -> Listing:
         with self.call(folder, "list_folder", files=folder.files, has_ended=True) as stream:

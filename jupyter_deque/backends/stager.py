@@ -13,7 +13,7 @@ from pathlib import Path
 
 from jupyter_deque.backends.delivery import Delivery, second_names
 from jupyter_deque.backends.file_client import OpenFileServer, request
-from jupyter_deque.backends.folders import Calls, Folder, confirm, with_calls
+from jupyter_deque.backends.folders import Calls, Folder, with_calls
 from jupyter_deque.backends.history_copy import HistoryCopy
 from jupyter_deque.backends.running_copy import RunningCopy
 from jupyter_deque.backends.staging import Staging
@@ -129,13 +129,7 @@ class Stager:
         return False
 
     async def put(self, ours: Path, theirs: str) -> None:
-        def send(calls: Calls) -> None:
-            with calls.call(self._there, "put_file", path=theirs, size=ours.stat().st_size) as stream:
-                if confirm(stream)["wanted"]:
-                    stream.write(ours.read_bytes())
-                    confirm(stream)
-
-        await with_calls(send)
+        await with_calls(lambda calls: calls.put_file(self._there, ours, theirs))
 
     # And back
 

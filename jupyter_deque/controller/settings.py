@@ -68,7 +68,7 @@ class Controller(Host):
     dataset_cache = Amount(
         parse_size,
         None,
-        help="The most that each node keeps of data sets. Unset: a quarter of its disk.",
+        help="The most that each node, or each pool's claim, keeps of data sets. Unset: a quarter of its disk.",
     )
     local = Bool(True, help="Offer this host as a node.").tag(config=True)
     default_time_limit = Amount(

@@ -112,6 +112,7 @@ def pod_request_of(job: JobRecord, pool: Pool, task: Task) -> PodRequest:
         security=spec.security_context,
         pull_secrets=spec.environment.pull_secrets,
         mounts=list(_pod_mounts(job, pool)),
+        data=sorted({pin.cached_as for pin in job.choice.copied_data if job.bindings[task.node].can.mounts_data}),
         gpu_ids=task.gpu_ids,
         grace_s=spec.grace_period,
         is_interactive=spec.is_interactive,

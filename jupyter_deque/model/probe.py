@@ -87,6 +87,8 @@ class Capabilities(Model):
     """Each task is a container from its start, in which it builds its own environment."""
     keeps_files: bool = True
     """A task's files stay on its node after its end, until they have been collected."""
+    mounts_data: bool = False
+    """Its tasks can't reach the cache of data sets, but for the versions that are mounted for them."""
     suspend: bool = False
     """It can freeze a task, and hand its GPUs on."""
 

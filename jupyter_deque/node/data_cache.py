@@ -22,7 +22,7 @@ from jupyter_deque.content.scan import scan
 from jupyter_deque.content.store import ContentStore
 from jupyter_deque.content.transfer import Want
 from jupyter_deque.content.tree import Tree
-from jupyter_deque.model.dataset_names import gate_of
+from jupyter_deque.model.dataset_names import PODS, gate_of, stamp_of
 from jupyter_deque.model.errors import Conflict
 from jupyter_deque.model.units import rough_size
 from jupyter_deque.node.accounts import Account
@@ -72,8 +72,10 @@ def _lay_out(top: str, tree: Tree) -> None:
     sync([os.path.dirname(top), *folders, *files])
 
 
-def _stamp(folder: str) -> bytes:
-    rows = sorted((name, *entry[:4]) for name, entry in scan(folder, {}).items())
+def _stamp(folder: str, account: str) -> bytes:
+    """Not of modes for pods, whose mounts are read-only whatever those are: a pod's fsGroup may change a claim's."""
+    tree = scan(folder, {})
+    rows = sorted((name, e.kind, account != PODS and e.mode, e.modified_ns, e.size) for name, e in tree.items())
     return hashlib.sha256(ascii(rows).encode()).digest()
 
 
@@ -107,7 +109,7 @@ class DataCache:
             size, present = sum(version.size_bytes for version in own.values()), self._versions()
             if size > bound:
                 raise Conflict(
-                    f"they take {rough_size(size)}, and a node keeps {rough_size(bound)} of data sets. "
+                    f"they take {rough_size(size)}, and the cache of data sets holds {rough_size(bound)}. "
                     "Register them with --in-place, or have an admin raise `dataset_cache`"
                 )
             new = size - sum(version.size_bytes for version in present if version.folder in own)
@@ -137,17 +139,19 @@ class DataCache:
         """For the account that the controller calls `name`. Safe to repeat, and quick once it is here."""
         self._note(version)
         top, gate = f"{self._folder}/{version.folder}", gate_of(self._folder, version.folder, name)
-        stamp = Path(top, f"stamp-{name}")
+        stamp = Path(stamp_of(self._folder, version.folder, name))
         with locked(top):
             # Our own account is not kept out by modes, so its jobs may have written there.
-            if not stamp.exists() or (account.is_own and stamp.read_bytes() != _stamp(f"{gate}/data")):
+            if not stamp.exists() or (account.is_own and stamp.read_bytes() != _stamp(f"{gate}/data", name)):
                 stamp.unlink(missing_ok=True)
                 tree = self._fill(version, ask)
                 remove_tree(gate)
                 os.mkdir(gate, 0o700)
+                if name == PODS:  # where NFS squashes root, the kubelet is nobody
+                    os.chmod(gate, 0o711)
                 _lay_out(f"{gate}/data", tree)
                 with replacing(str(stamp), synced=True) as file:
-                    file.write(_stamp(f"{gate}/data"))
+                    file.write(_stamp(f"{gate}/data", name))
             give(gate, account)
 
     def _fill(self, version: Cached, ask: Ask) -> Tree:

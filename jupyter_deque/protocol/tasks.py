@@ -115,6 +115,8 @@ class PodRequest(Model):
     security: SecurityContext
     pull_secrets: list[str]
     mounts: list[PodMount]
+    data: list[str] = []
+    """The folders of its data sets in the cache on the pool's claim."""
     gpu_ids: list[str]
     grace_s: float
     is_interactive: bool

@@ -6,12 +6,13 @@ import os
 
 import pytest
 
+from jupyter_deque.backends.base import Backend
 from jupyter_deque.content.store import ContentStore, encode_tree
 from jupyter_deque.content.tree import Entry
 from jupyter_deque.controller.reconcile import fetches
 from jupyter_deque.model.errors import Conflict, FilesNeeded
 from tests.controller.conftest import ORIGIN
-from tests.controller.fakes import node
+from tests.controller.fakes import FakeBackend, node
 
 
 def in_place(bench, name, mark="a", user="ada", **more):
@@ -132,9 +133,9 @@ class Transfers:
         self._bench, self.under_way = bench, {}
         run = fetches.Fetches._run
 
-        async def named(self_, where, *rest):
-            asyncio.current_task().set_name(where[0])
-            await run(self_, where, *rest)
+        async def named(self_, cache, *rest):
+            asyncio.current_task().set_name(cache.name)
+            await run(self_, cache, *rest)
 
         async def with_calls(work):
             self.under_way[name := asyncio.current_task().get_name()] = asyncio.get_running_loop().create_future()
@@ -195,6 +196,16 @@ def test_a_job_fails_only_once_every_node_has_failed_to_fetch(two):
         "failed",
         "Its data sets could not be fetched: it is too large. (On a, b.)",
     )
+
+
+@pytest.mark.parametrize(("error", "state"), [(None, "running"), (Conflict("it is too large"), "failed")])
+def test_nodes_that_share_a_cache_share_one_fetch_and_its_end(two, monkeypatch, error, state):
+    bench, transfers = two
+    monkeypatch.setattr(FakeBackend, "cache_of", lambda backend, _: Backend.cache_of(backend, "shared"))
+    jobs = [bench.submit(inputs=["own"]) for _ in range(2)]
+    assert transfers.nodes() == ["shared"]
+    transfers.end("shared", error)
+    assert (list(map(bench.state, jobs)), transfers.nodes()) == ([state] * 2, [])
 
 
 def test_the_next_job_goes_where_its_data_has_been(two):

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from jupyter_deque.backends.kubernetes.rights import IN_NAMESPACE
+from jupyter_deque.client.datasets import set_dataset
 from tests.support import cluster as clusters
 from tests.support import need, wait_for
 from tests.support.notebooks import notebook
@@ -464,6 +465,45 @@ def test_a_claim_of_the_pools_uid_works_and_a_job_sees_only_its_own_folders(clou
     deque("pool", "set", "cloud", "--claim", "open")
     deque.until(as_another_uid(), "succeeded")
     deque.succeed(*SMALL, "--", "true")
+
+
+def test_a_data_set_comes_once_to_the_claim_while_its_jobs_wait_without_gpus(cloud, cluster):
+    cluster.kubectl("label", "namespace", cloud.namespace, "pod-security.kubernetes.io/enforce=restricted")
+    volume = cloud.claim("scratch", mode=0o777)
+    deque = cloud.start("--claim", "scratch", dataset_cache="1MiB")
+    for name, size in {"first": 600_000, "second": 600_001, "small": 5}.items():
+        set_dataset(deque.connection, name, str(deque.write(f"sets/{name}/a", os.urandom(size))))
+    look = 'cd "$DEQUE_INPUTS"/*/; chmod u+w . a; touch b; cat $(find /deque/datasets -type f) | wc -c'
+
+    def submit(name, then="true"):
+        return deque.submit("--cpus", 0.5, "--gpus", 1, "--input", name, "--", f"{look}; {then}")
+
+    def fetching():
+        return cloud.kubectl("get", "pods", "--selector=deque.jupyter.org/job=data", "--output=name").split()
+
+    first = submit("first", then="sleep 999")
+    abandoned = wait_for(fetching, "the pod that fetches")[0]
+    deque.kill_controller()
+    deque.serve("--no-local")
+    twin, small = submit("first"), submit("small")
+    deque.until_logged(first, "600000\n")
+    for job_id, size in ((twin, "600000"), (small, "5")):
+        deque.until(job_id, "succeeded")
+        *refusals, read = deque.log(job_id).splitlines()
+        assert (["Read-only file system" in line for line in refusals], read) == ([True] * 3, size)
+    assert (len(list(volume.glob("deque/*/datasets/*/*/note"))), abandoned in fetching()) == (2, False)
+
+    second = submit("second")
+    wait_for(
+        lambda: "Waits for room for its data on the claim" in deque.job(second)["reason"], lambda: deque.job(second)
+    )
+    wait_for(lambda: not fetching(), "the pod to go while there is no room")
+    assert {gpu["job"] for gpu in deque.api("GET", "gpus")} == {None, first}
+    deque("cancel", first)
+    deque.until(second, "succeeded")
+    assert deque.log(second).endswith("\n600001\n")
+    assert 600_000 not in [path.stat().st_size for path in volume.rglob("a")]
+    cloud.nothing_is_left()
 
 
 def test_a_batch_script_starts_tasks_in_all_its_pods(cloud):

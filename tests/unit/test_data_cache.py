@@ -10,7 +10,7 @@ from jupyter_deque.content.store import ContentStore, encode_tree
 from jupyter_deque.content.streams import CutShort
 from jupyter_deque.content.transfer import end_files, send_files
 from jupyter_deque.content.tree import Entry, with_parents
-from jupyter_deque.model.dataset_names import gate_of
+from jupyter_deque.model.dataset_names import PODS, gate_of
 from jupyter_deque.model.errors import Conflict
 from jupyter_deque.node.accounts import account_of_uid
 from jupyter_deque.node.data_cache import Cached, DataCache
@@ -117,6 +117,16 @@ def test_what_a_job_has_spoilt_reaches_no_other_job(node, spoil, sent_again):
     spoil(node.data(first))
     assert (node.fetch(second), node.read(second)) == (sent_again, {"x": "one"})
     assert (node.fetch(first), node.read(first)) == ([], {"x": "one", "y": "two"})
+
+
+def test_a_copy_that_pods_have_mounted_stays_though_the_cluster_changes_its_modes(node):
+    node.fetch(version := node.version("a", x="one"), account=PODS)
+    gate = Path(gate_of(node.folder, version.folder, PODS))
+    (file := gate / "data/in/x").chmod(0o664)
+    assert (node.fetch(version, account=PODS), file.stat().st_mode & 0o777) == ([], 0o664)
+    assert gate.stat().st_mode & 0o777 == 0o711
+    file.write_text("bad")
+    assert (node.fetch(version, account=PODS), file.read_text()) == (["one"], "one")
 
 
 def test_a_damaged_file_is_named_and_not_shown(node):

@@ -8,6 +8,7 @@ import time
 from collections import Counter
 from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 from types import SimpleNamespace
 from unittest.mock import patch
 
@@ -32,6 +33,7 @@ from jupyter_deque.client.kubeconfig import read_kubeconfig
 from jupyter_deque.model.pool import Kubernetes, NodeShape, Pool
 from jupyter_deque.model.quantity import parse_quantity
 from jupyter_deque.model.resources import Placement, Resources
+from jupyter_deque.node.pod import folders as pod_folders
 from jupyter_deque.protocol.tasks import PodMount
 from tests.unit.running import finish
 from tests.unit.test_task_file import CONTEXT, REQUEST, order_to
@@ -294,6 +296,48 @@ def test_a_users_folder_is_made_with_the_claims_mode_and_never_through_a_link(tm
     subprocess.run([sys.executable, *command, folders], check=True)
     assert [(root / path).stat().st_mode & 0o7777 for path in ("new", "new/deep")] == [0o2775] * 2
     assert list(tmp_path.iterdir()) == [root]
+
+
+def test_a_pod_mounts_just_its_data_sets_and_does_not_start_without_them(tmp_path):
+    spec = spec_with(claim="shared", data=["v1"])
+    (init,), (task,) = spec["initContainers"], spec["containers"]
+    (mount,) = (mount for mount in task["volumeMounts"] if "datasets" in mount.get("subPath", ""))
+    assert (mount["subPath"], mount["readOnly"]) == ("deque/s/datasets/o/v1/for-/data", True)
+    *data, folders = (word.replace(init["volumeMounts"][0]["mountPath"], str(tmp_path)) for word in init["command"][4:])
+    start = partial(pod_folders.main, folders, str(said := tmp_path / "said"), data)
+    with patch("os.umask"):
+        for make in ((tmp_path / mount["subPath"]).mkdir, lambda **_: (tmp_path / data[0]).touch()):
+            with pytest.raises(SystemExit):
+                start()
+            make(parents=True)
+        start()
+    assert "no longer on its pool's claim" in said.read_text()
+
+
+def test_the_pod_that_fetches_has_only_the_cache_and_takes_no_gpu_though_it_may_go_beside_one():
+    context = replace(CONTEXT, settings=Kubernetes(image="the-pools", claim="shared"))
+    spec = manifests.data_pod_of(context, "pod", Placement(tolerations=["lab"], labels={"a": "b"}))["spec"]
+    (task,) = spec["containers"]
+    assert (task["image"], set(task["resources"]["limits"]), spec["nodeSelector"]) == (
+        "the-pools",
+        {"cpu", "memory"},
+        {},
+    )
+    assert [mount["subPath"] for mount in task["volumeMounts"] if "subPath" in mount] == ["deque/s/datasets/o"]
+    assert [toleration["key"] for toleration in spec["tolerations"]] == ["lab", "nvidia.com/gpu"]
+
+
+@pytest.mark.parametrize(
+    ("facts", "is_tried_again"),
+    [
+        ({"deleting": True}, True),
+        ({"ended": True, "disruption": "Evicted"}, True),
+        ({"ended": True, "terminated": {"reason": "OOMKilled"}}, False),
+        ({"ended": True, "terminated": {"reason": "StartError", "message": "python3"}}, False),
+    ],
+)
+def test_a_fetch_gets_another_pod_unless_its_own_ended_by_itself(facts, is_tried_again):
+    assert isinstance(verdicts.end_of_data_pod(own_pod(1)._replace(**facts)), ConnectionError) == is_tried_again
 
 
 def initializing(state, **status):

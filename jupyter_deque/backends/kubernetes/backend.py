@@ -6,10 +6,11 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 from pathlib import PurePath
 
-from jupyter_deque.backends.base import Assignment, Backend, Listener, TaskId
+from jupyter_deque.backends.base import Assignment, Backend, Cache, Listener, TaskId
 from jupyter_deque.backends.file_client import request
 from jupyter_deque.backends.kubernetes.api import Api
 from jupyter_deque.backends.kubernetes.capacity import is_planned
+from jupyter_deque.backends.kubernetes.claim_cache import ClaimCache
 from jupyter_deque.backends.kubernetes.cluster import Cluster
 from jupyter_deque.backends.kubernetes.manifests import ClusterContext
 from jupyter_deque.backends.kubernetes.nodes import Nodes
@@ -76,6 +77,8 @@ class KubernetesBackend(Backend):
         self._cluster = Cluster(
             context=context, api=api, pods=self._pods, nodes=self._nodes, packing=program, lost_after_s=lost_after_s
         )
+        self._cache = ClaimCache(self._cluster)
+        self.can = self.can.but(mounts_data=bool(context.settings.claim))
         self.is_listed = self._cluster.is_listed
         path = PODS if context.settings.capacity else "/api/v1/pods"
         self._watch = Watch(api, path, read_pod, self._pod_changed, self._status_changed)
@@ -124,7 +127,7 @@ class KubernetesBackend(Backend):
             task.pod_changed(latest)
         elif pod:
             self._nodes.count(pod, is_outside=not pod.ended)
-            if is_ours and self._assigned is not None:
+            if is_ours and self._assigned is not None and pod.name not in self._cache.pod_names:
                 self._pods.clear_away(pod)
 
     # Nodes
@@ -137,6 +140,9 @@ class KubernetesBackend(Backend):
 
     def has_built(self, node: str, build: str) -> bool:
         return True  # a pod builds for itself
+
+    def cache_of(self, node: str) -> Cache | None:
+        return self._cache if self.can.mounts_data else None
 
     def probe(self, node: str, probe: Probe) -> ProbeResult:
         """A folder that the submitter lacks is the image's, or a mount's."""
@@ -196,7 +202,7 @@ class KubernetesBackend(Backend):
                 self._reports[task_id] = Report(place=assignment.order.place, result=result)
                 self._listener.tasks_changed(task_id)
         if before is None:  # until now, any pod might have been a task's
-            for name in self._pods.known.keys() - self._by_pod.keys():
+            for name in self._pods.known.keys() - self._by_pod.keys() - self._cache.pod_names:
                 self._pods.clear_away(self._pods.known[name])
         if self._tasks and not self._checking:
             self._checking = spawn(self._keep_checking())

@@ -4,7 +4,7 @@ import base64
 import json
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.resources import files
 
@@ -13,17 +13,20 @@ from jupyter_deque.backends.kubernetes.selection import Selection
 from jupyter_deque.launch.container import DEFAULT_SHM_BYTES
 from jupyter_deque.launch.pod import POD_PATHS
 from jupyter_deque.model.base import Json
+from jupyter_deque.model.dataset_names import PODS, gate_of, stamp_of
+from jupyter_deque.model.environment import SecurityContext
 from jupyter_deque.model.pool import Kubernetes
-from jupyter_deque.model.resources import HPU, Resources
+from jupyter_deque.model.resources import HPU, Placement, Resources, Toleration
 from jupyter_deque.model.units import parse_size
 from jupyter_deque.node.pod.host import KEPT, LOG
 from jupyter_deque.protocol.agents import PROTOCOL
 from jupyter_deque.protocol.task_file import PodTaskFile, task_file_of
-from jupyter_deque.protocol.tasks import PROGRAM_IN_CONTAINER, Order, PodMount, PodRequest
+from jupyter_deque.protocol.tasks import PROGRAM_IN_CONTAINER, Order, Place, PodMount, PodRequest
 
 FILE_SERVER_PORT = 47474
 COLLECTION_S = 60
 """After an eviction, how long beyond the job's grace its pod may stay for its output to be taken."""
+_NEEDED = (KEPT, POD_PATHS.programs["output"], POD_PATHS.programs["home"], POD_PATHS.datasets)
 _NO_GPUS = {"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"}  # CUDA images ask for all GPUs through this
 
 
@@ -38,6 +41,11 @@ class ClusterContext:
     start_deadline_s: float
     build_time_limit_s: float
     log_cap_bytes: int
+
+    @property
+    def data_cache(self) -> str:
+        """On the claim. Pools that share one have a cache each, since each knows only what its own jobs use."""
+        return f"deque/{self.store_id}/datasets/{self.owner}"
 
     def pod_name(self, order: Order) -> str:
         return f"deque-{self.store_id}-{order.place.name}-{order.attempt}-{order.rank}"
@@ -73,6 +81,10 @@ def paths_on_volume(context: ClusterContext, order: Order) -> tuple[str, str]:
     return f"{ours}/jobs/{order.place.name}-{order.rank}", f"{ours}/attempts/{context.pod_name(order)}"
 
 
+def _data_in(cache: str, folder: str) -> str:
+    return f"{gate_of(cache, folder, PODS)}/data"
+
+
 def _volumes(
     context: ClusterContext, order: Order, request: PodRequest, secret: str | None
 ) -> tuple[list[Json], list[Json]]:
@@ -86,6 +98,15 @@ def _volumes(
             sub_path=f"deque/homes/{request.user}",
         ),
         PodMount(target=KEPT, claim=claim, sub_path=kept),
+        *(
+            PodMount(
+                target=_data_in(POD_PATHS.datasets, folder),
+                claim=claim,
+                sub_path=_data_in(context.data_cache, folder),
+                read_only=True,
+            )
+            for folder in request.data
+        ),
         *request.mounts,
     ]
     shm = {"emptyDir": {"medium": "Memory", "sizeLimit": _bytes(request.resources.shm or DEFAULT_SHM_BYTES)}}
@@ -115,17 +136,20 @@ def _volumes(
     return volumes, [mount for _, mount in placed]
 
 
-def _init_containers(settings: Kubernetes, task: Json, volumes: list[Json]) -> list[Json]:
+def _init_containers(context: ClusterContext, task: Json, volumes: list[Json], data: list[str]) -> list[Json]:
     """One that makes the task's folders on claims. It sees all of those, so it never runs a user's own image."""
     claims = {v["name"]: v["persistentVolumeClaim"]["claimName"] for v in volumes if "persistentVolumeClaim" in v}
     folders, roots = [], {}
     for mount in task["volumeMounts"]:
         if (name := mount["name"]) in claims and "subPath" in mount and not mount["readOnly"]:
             roots[name] = f"/deque/claims/{name}"
-            is_needed = mount["mountPath"] in (KEPT, POD_PATHS.programs["output"], POD_PATHS.programs["home"])
-            folders.append((claims[name], roots[name], mount["subPath"], is_needed))
+            folders.append((claims[name], roots[name], mount["subPath"], mount["mountPath"] in _NEEDED))
     if not folders:
         return []
+    caches = [f"{root}/{context.data_cache}" for name, root in roots.items() if claims[name] == context.settings.claim]
+    fetched = [
+        path for cache in caches for folder in data for path in (stamp_of(cache, folder, PODS), _data_in(cache, folder))
+    ]
     # A quota may want them stated. They add nothing to the pod's, since it ends before the task begins.
     resources = {
         kind: {name: amount for name, amount in amounts.items() if name in ("cpu", "memory")}
@@ -133,8 +157,8 @@ def _init_containers(settings: Kubernetes, task: Json, volumes: list[Json]) -> l
     }
     container = {
         "name": INIT_CONTAINER,
-        "image": settings.image,
-        "command": _command("folders.py", json.dumps(folders)),
+        "image": context.settings.image,
+        "command": _command("folders.py", *fetched, json.dumps(folders)),
         "env": [_NO_GPUS],
         "resources": resources,
         "volumeMounts": [{"name": name, "mountPath": root} for name, root in roots.items()],
@@ -177,7 +201,9 @@ def pod_of(
         tolerations.append({"key": settings.gpu_resource, "operator": "Exists"})
     affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": nodes.terms}}}
     spec = {
-        "initContainers": _init_containers(settings, container, volumes) if has_task else [],
+        "initContainers": _init_containers(context, container, volumes, request.data)
+        if has_task or request.mounts
+        else [],
         "containers": [container],
         "volumes": volumes,
         "restartPolicy": "Never",
@@ -212,6 +238,28 @@ def pod_of(
     annotations = {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false", "karpenter.sh/do-not-disrupt": "true"}
     about = {"name": name, "labels": labels, "annotations": annotations}
     return {"apiVersion": "v1", "kind": "Pod", "metadata": about, "spec": spec}
+
+
+def data_pod_of(context: ClusterContext, name: str, placement: Placement) -> Json:
+    """One that runs nothing, and has the cache of data sets. It may go wherever a job with that placement may."""
+    settings = context.settings
+    on_gpu_nodes = Toleration(key=settings.gpu_resource, operator="Exists")
+    request = PodRequest(
+        user="",
+        image=None,
+        resources=Resources().but(cpus=1, memory=2**30),
+        requested_millicpus=100,
+        placement=Placement().but(tolerations=[*placement.tolerations, on_gpu_nodes]),
+        security=SecurityContext(),
+        pull_secrets=[],
+        mounts=[PodMount(target=POD_PATHS.datasets, claim=settings.claim, sub_path=context.data_cache)],
+        gpu_ids=[],
+        grace_s=0,
+        is_interactive=False,
+    )
+    no_outputs = replace(context, settings=settings.but(claim=None))
+    order = Order(place=Place("jobs", "data"), node="", time_limit_s=0)
+    return pod_of(no_outputs, order, request, nodes=Selection({}, []), name=name, has_task=False)
 
 
 def secret_of(context: ClusterContext, order: Order, uid: str) -> Json:

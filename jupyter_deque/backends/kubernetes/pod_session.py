@@ -1,15 +1,13 @@
 """The line to a pod's first process: orders go in, and news comes out."""
 
-import socket
-from collections.abc import Awaitable, Callable
-
 from pydantic import ConfigDict
 
-from jupyter_deque.backends.file_client import request
+from jupyter_deque.backends.file_client import OpenFileServer, request
+from jupyter_deque.backends.folders import Folder, with_calls
 from jupyter_deque.backends.kubernetes.program import Program
-from jupyter_deque.backends.stager import Stager
 from jupyter_deque.model.base import Model
 from jupyter_deque.model.job import Peer
+from jupyter_deque.node.job_files import JobFiles
 from jupyter_deque.node.pod.host import SILENCE_S
 from jupyter_deque.protocol.tasks import PROGRAM_IN_CONTAINER, Result, Use
 from jupyter_deque.transport.messages import MessageStream
@@ -39,10 +37,9 @@ class News(Model):
     collected: bool = False
 
 
-async def attend(
-    program: Program, stager: Stager, open_file_server: Callable[[], Awaitable[socket.socket]]
-) -> tuple[MessageStream, bool]:
+async def attend(program: Program, open_file_server: OpenFileServer) -> tuple[MessageStream, bool]:
     """The line, and whether the pod's task has started."""
-    await stager.put(program.code, f"{PROGRAM_IN_CONTAINER}.zip")
+    there = Folder(open_file_server, "", JobFiles(""))
+    await with_calls(lambda calls: calls.put_file(there, program.code, f"{PROGRAM_IN_CONTAINER}.zip"))
     answer = await request(channel := await open_file_server(), "attend")
     return await MessageStream.over(channel, SILENCE_S), answer["started"]

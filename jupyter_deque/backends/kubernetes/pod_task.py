@@ -193,6 +193,8 @@ class PodTask:
         pods = self._cluster.pods
         order = self.assignment.order
         if not (pod := pods.known.get(self.name)):
+            if self._request.data and not context.settings.claim:
+                raise NoSelection("Its pool gave up the claim with its data before its pod was made.", may_pass=True)
             nodes = self._cluster.nodes.selection(order.node, self._request)
             manifest = manifests.pod_of(context, order, self._request, nodes=nodes, name=self.name)
             made = await pods.create("pods", manifest, self._say)
@@ -269,7 +271,7 @@ class PodTask:
     async def _attend(self) -> None:
         program, launch = await self._cluster.program(), self.assignment.order.launch
         is_outdated = self._pod and self._pod.is_outdated
-        line, is_started = await attend(program, self._stager, self.open_file_server)
+        line, is_started = await attend(program, self.open_file_server)
         try:
             if is_outdated and not is_started:
                 return self._finish(ended("gpu_taken", UPGRADED))

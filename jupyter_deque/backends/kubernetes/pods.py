@@ -23,8 +23,10 @@ class Pods:
         self._api = api
         self.known: dict[str, Pod] = {}
         self._deleting: dict[str, asyncio.Task[None]] = {}  # by uid
+        self._is_closed = False
 
     def close(self) -> None:
+        self._is_closed = True
         for deletion in self._deleting.values():
             deletion.cancel()
 
@@ -66,7 +68,9 @@ class Pods:
 
     def clear_away(self, pod: Pod) -> None:
         """Asks for its deletion until the watch shows it."""
-        if not pod.deleting and pod.uid not in self._deleting:
+        if self._is_closed:  # no watch will
+            spawn(self._try_to_delete(pod))
+        elif not pod.deleting and pod.uid not in self._deleting:
             self._deleting[pod.uid] = spawn(self._keep_deleting(pod))
 
     async def _keep_deleting(self, pod: Pod) -> None:

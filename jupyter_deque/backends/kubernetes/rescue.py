@@ -61,7 +61,7 @@ class Rescue:
         context, pods = self._cluster.context, self._cluster.pods
         small = Resources().but(cpus=0.1, memory=2**27)
         request = assignment.pod.but(
-            resources=small, requested_millicpus=100, mounts=[], is_interactive=False, grace_s=0
+            resources=small, requested_millicpus=100, mounts=[], data=[], is_interactive=False, grace_s=0
         )
         anywhere = Selection({}, [])
         manifest = manifests.pod_of(context, assignment.order, request, nodes=anywhere, name=self._name, has_task=False)
@@ -86,7 +86,7 @@ class Rescue:
                 await self._pod_changed.wait()
 
     async def _hand_over(self, stager: Stager, deadline: asyncio.Timeout) -> None:
-        line, _ = await attend(await self._cluster.program(), stager, self.open_file_server)
+        line, _ = await attend(await self._cluster.program(), self.open_file_server)
         try:
             news = await line.receive(News)
             if news.result:

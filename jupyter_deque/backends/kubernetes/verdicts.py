@@ -5,6 +5,7 @@ import re
 
 from jupyter_deque.backends.kubernetes.objects import Pod
 from jupyter_deque.backends.kubernetes.pod_session import News
+from jupyter_deque.model.errors import Conflict
 from jupyter_deque.model.pool import Kubernetes
 from jupyter_deque.model.quantity import parse_quantity
 from jupyter_deque.node.task import ended
@@ -67,6 +68,16 @@ def last_words(pod: Pod | None) -> News:
         return News.model_validate(json.loads(((pod and pod.terminated) or {}).get("message", "")))
     except ValueError:
         return News()
+
+
+def end_of_data_pod(pod: Pod | None) -> Exception:
+    """A ConnectionError if another pod may do better."""
+    result = verdict(pod, last_words(pod).result, was_stopped=False, has_begun=False)
+    if result.cause == "out_of_memory":
+        return Conflict("the pod that fetches them ran out of memory. Register them with --in-place")
+    if result.cause == "not_started":
+        return Conflict(f"the pod that fetches them failed. {result.message.rstrip('.')}")
+    return ConnectionError(result.message)
 
 
 def verdict(pod: Pod | None, result: Result | None, *, was_stopped: bool, has_begun: bool) -> Result:

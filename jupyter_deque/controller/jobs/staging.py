@@ -68,11 +68,11 @@ class Stagings:
         home, binding = self.folders.of(job.id), job.bindings[task.node]
         layout = context.layout if context else self.backends.layout(binding, task.node, place_of(job.id), number)
         log = home.task_log(number, task.rank) if job.attempts[number - 1].tasks[1:] else home.log
-        named = output_on(binding, job)
+        named, needs_data = output_on(binding, job), job.choice.copied_data and not binding.can.mounts_data
         return dataclasses.replace(
             self.for_code(job.user, binding, layout, log, context),
             files=JobFiles(named or layout.output, layout.source, layout.scratch),
-            data=self.for_data(job.choice, layout.datasets) if context and job.choice.copied_data else None,
+            data=self.for_data(job.choice, layout.datasets) if context and needs_data else None,
             home=home,
             reports_there=None if task.rank or binding.can.shares_home else layout.reports,
             named_output=named,

@@ -104,9 +104,7 @@ class Builds:
                 return ready, key
             ready.append(key)
             after += key + self._image_ids.get((node, key), "")  # a tag that has moved gets new builds
-        has_data = (
-            not choice.data_key or backend.can.task_is_container or self.fetches.is_ready((node, choice.data_key))
-        )
+        has_data = not choice.data_key or not backend.cache_of(node) or self.fetches.is_ready((node, choice.data_key))
         return ready, None if has_data else choice.data_key
 
     def _has_begun(self, where: NodeBuild) -> bool:
@@ -140,8 +138,8 @@ class Builds:
         """Returns when to call again."""
         self._failures.keep_only(self.jobs.active.waiting)
         (wanted, needed), has_ended, followed = self._wanted(now, snapshot), False, set[int]()
-        for where, reason in self.fetches.failures():
-            for shape in wanted[where].shapes if where in wanted else ():
+        for where, reason in self.fetches.failures(wanted):
+            for shape in wanted[where].shapes:
                 self._failures.note(shape, *where, Failure(reason, now, self.nodes.reach(where[0]).can.shares_home))
             has_ended = True
         for where, build in list(self._under_way.items()):
@@ -178,7 +176,9 @@ class Builds:
         for shape, job, need in self._waiting():
             possible, line = self.nodes.able(need), self.jobs.active.waiting[shape]
             backends = {self.nodes.backend_of(node.name) for node in possible}
-            if all(backend and backend.can.task_is_container for backend in backends):  # each task builds for itself
+            mounts_data = job.choice.data_key and any(backend and backend.can.mounts_data for backend in backends)
+            if not mounts_data and all(backend and backend.can.task_is_container for backend in backends):
+                # Each task builds for itself.
                 built.update((node.name, str(need.build)) for node in possible)
                 continue
             capacities = capacities or capacities_of(snapshot())

@@ -39,19 +39,24 @@ def explain(claim: str, root: str, sub_path: str, error: OSError) -> str:
     )
 
 
-def main(folders: str, termination_log: str) -> None:
+def refuse(message: str, termination_log: str) -> None:
+    with open(termination_log, "w") as file:
+        json.dump({"result": {"cause": "not_started", "message": message, "ended_at": time.time()}}, file)
+    sys.exit(1)
+
+
+def main(folders: str, termination_log: str, data: list[str]) -> None:
+    """`data` must be there already. For a missing folder, the kubelet would mount an empty one."""
     os.umask(0)
     for claim, root, sub_path, is_needed in json.loads(folders):
         try:
             make(root, sub_path)
         except OSError as error:
-            if not is_needed:  # a job may only read there, and the kubelet has its own try
-                continue
-            result = {"cause": "not_started", "message": explain(claim, root, sub_path, error), "ended_at": time.time()}
-            with open(termination_log, "w") as file:
-                json.dump({"result": result}, file)
-            sys.exit(1)
+            if is_needed:  # otherwise a job may only read there, and the kubelet has its own try
+                refuse(explain(claim, root, sub_path, error), termination_log)
+    if not all(map(os.path.exists, data)):
+        refuse("Its data sets were fetched, but are no longer on its pool's claim. Run it again.", termination_log)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], "/dev/termination-log")
+    main(sys.argv[-1], "/dev/termination-log", sys.argv[1:-1])
