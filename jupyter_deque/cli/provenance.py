@@ -20,6 +20,7 @@ def record_fields(record: Json) -> Iterator[tuple[str, object]]:
         "Edited",
         ", ".join(record["changed_while_running"]) + (" (while it ran)" * bool(record["changed_while_running"])),
     )
+    yield "New", ", ".join(record["new_source"]) + (" (since its schedule was set)" * bool(record["new_source"]))
     yield "Repeats", record["repeats"] and f"job {record['repeats']}, exactly"
     if record["python"]:
         yield (

@@ -81,6 +81,7 @@ class Seen(Model):
     inputs: list[Input] = []
     """Those that had changed by its start."""
     changed_while_running: list[str] = []
+    new_source: list[str] = []
 
 
 class Provenance(Model):
@@ -91,6 +92,8 @@ class Provenance(Model):
     """The digest of its code as submitted. Null if it ran live."""
     changed_while_running: list[str]
     """Source files that were edited while it ran, and that a program other than Python may have read."""
+    new_source: list[str]
+    """Of a schedule's run, source files that are newer than the schedule, and that it could see."""
     parameters: Json
     python: str | None
     """The version of the Python that ran its code. Null until one has started."""

@@ -80,9 +80,9 @@ def with_lines(report: Report, data: bytes) -> Report:
                 report = report.but(image_digest=entry["image_digest"])
             if "image_id" in entry:
                 report = report.but(image_id=ascii(entry["image_id"])[:100])
-            if "changed_while_running" in entry:
-                names = [printable(str(name))[:300] for name in entry["changed_while_running"][:20]]
-                report = report.but(changed_while_running=[name.encode(errors="replace").decode() for name in names])
+            for field in (field for field in ("changed_while_running", "new_source") if field in entry):
+                names = [printable(str(name))[:300] for name in entry[field][:20]]
+                report = report.but(**{field: [name.encode(errors="replace").decode() for name in names]})
             if re.fullmatch(r"call-[0-9a-f]{12}", entry.get("call", "")):
                 report = report.but(calls=[*report.calls, entry["call"]][-MAX_CALLS:])
             if entry.get("requeue") is True:

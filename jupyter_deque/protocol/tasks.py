@@ -280,6 +280,7 @@ class Report(Model):
     dashboard: str | None = None
     tracking_url: str | None = None
     changed_while_running: list[str] = []
+    new_source: list[str] = []
     output_is_back: bool = False
     files_trouble: str = ""
     """Which of its files are not where they should stay, and why."""

@@ -123,7 +123,8 @@ def test_code_that_is_newer_than_a_schedule_is_kept_from_its_runs(deque):
         deque.write(f"project/{name}", "raise SystemExit('work in progress')")
     job = int(deque("schedule", "run", "it"))
     deque("schedule", "delete", "it")
-    deque.until(job, "succeeded")
+    assert deque.until(job, "succeeded")["provenance"]["new_source"] == ["conf/b.yaml"]
+    assert "conf/b.yaml (since its schedule was set)" in deque("show", job)
     seen = [word for word in (folder / "seen.txt").read_text().split() if "__pycache__" not in word]
     assert seen == ["as", "set", "conf/a.yaml", "conf/b.yaml", "conf/data.csv", "conf/made_c.py"]
     assert "sees them as they are: conf/b.yaml." in deque.log(job)

@@ -13,7 +13,7 @@ from jupyter_deque.protocol.tasks import Report
 
 
 def _recorded(report: Report) -> tuple[object, ...]:
-    return report.software, report.image_digest, report.inputs, report.changed_while_running
+    return report.software, report.image_digest, report.inputs, report.changed_while_running, report.new_source
 
 
 def keep_record(
@@ -29,7 +29,7 @@ def keep_record(
     if seen.attempt != attempt.number:
         gpus = [_gpu(task.node, gpu_id, nodes.get(task.node)) for task in attempt.tasks for gpu_id in task.gpu_ids]
         seen, software = Seen(attempt=attempt.number, gpus=gpus), None
-    found = {name: getattr(report, name) for name in ("image_digest", "inputs", "changed_while_running")}
+    found = {name: getattr(report, name) for name in ("image_digest", "inputs", "changed_while_running", "new_source")}
     seen = seen.but(**{name: value for name, value in found.items() if value})
     with suppress(DiskFull):
         records.database.jot(lambda: records.put(job.id, seen, report.software or software))
@@ -59,6 +59,7 @@ def provenance_of(records: Records, job: JobRecord) -> Provenance:
         dirty=given.dirty,
         code=given.code,
         changed_while_running=seen.changed_while_running,
+        new_source=seen.new_source,
         parameters=job.spec.parameters,
         python=software.python if software else None,
         executable=software.executable if software else None,

@@ -51,6 +51,14 @@ export function Record({
           {trans.__('This source was edited while the job ran: %1', record.changed_while_running.join(', '))}
         </Notice>
       )}
+      {record.new_source.length > 0 && (
+        <Notice>
+          {trans.__(
+            'It could see these, which are newer than its schedule: %1',
+            record.new_source.join(', ')
+          )}
+        </Notice>
+      )}
       <FactList
         facts={[
           [trans.__('Commit'), record.commit && <Digest of={record.commit} />],
