@@ -44,6 +44,11 @@ def set_id_of(ref: str) -> int:
     return int(ref[1:])
 
 
+def id_of(ref: Ref) -> int:
+    """Jobs and sets take their ids from one sequence, so the greater came later."""
+    return ref if isinstance(ref, int) else set_id_of(ref)
+
+
 def ending(state: str) -> str:
     """How a job ended, as the rest of a sentence about it."""
     return "was cancelled" if state == "cancelled" else state.replace("_", " ")

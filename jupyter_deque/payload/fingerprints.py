@@ -18,8 +18,9 @@ from typing import Any, NamedTuple
 from .reporting import tell_deque
 
 INPUT_COPIES = "inputs"
-STEP_INPUTS = "steps"
 """In a task's scratch folder, on a node that doesn't see the originals."""
+STEP_INPUTS = "steps"
+"""Also in the scratch folder: what the steps before it in a flow have made."""
 MAX_READ_BYTES = 256 * 2**20
 MAX_READ_FILES = 10_000
 MAX_LISTED_FILES = 100_000

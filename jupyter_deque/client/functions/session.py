@@ -2,7 +2,6 @@
 
 import math
 import signal
-import time
 from collections.abc import Callable
 
 from jupyter_deque.client.functions.backlog import Backlog, Broken, Call, WorkerDied, fail
@@ -22,7 +21,6 @@ class Session:
         self.link = Link()
         self.calls: dict[bytes, Call] = {}
         self.is_ready = self.was_ready = self.has_left = False
-        self.active_at = time.monotonic()
         self.finished = 0
         self._job_id, self._backlog, self._modules = job_id, backlog, modules
         self._modules_sent = 0
@@ -62,7 +60,6 @@ class Session:
 
     def receive(self) -> None:
         for kind, parts in self.link.receive():
-            self.active_at = time.monotonic()
             if kind == "output":
                 self._backlog.context.copy().run(self._printers[parts[0]].write, parts[1])
             elif kind == "results":

@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 
+from jupyter_deque.controller.jobs.admission.reach import MAX_SEEN_BY
 from jupyter_deque.controller.jobs.admission.records import Admitted
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.origin import Origin
@@ -18,7 +19,7 @@ def lasting(origin: Origin, admitted: Admitted, now: float) -> Origin:
     """
     choices = admitted.pattern.choices
     seen_by = dict.fromkeys(node for choice in choices if choice.probe for node in choice.probe.seen_by)
-    origin = origin.but(inputs=None, input_copies=None, fingerprints={}, seen_by=list(seen_by)[:64])
+    origin = origin.but(inputs=None, input_copies=None, fingerprints={}, seen_by=list(seen_by)[:MAX_SEEN_BY])
     if origin.code:
         origin = origin.but(code=origin.code.but(scheduled_at=now))
     if admitted.pattern.spec.source.live:

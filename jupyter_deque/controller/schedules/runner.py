@@ -66,11 +66,9 @@ class Runner:
         return any(job_id in active.running for job_id in active.made.get(set_id_of(ref), ()))
 
     def _is_active(self, ref: Ref) -> bool:
-        if isinstance(ref, int):
-            return ref in self._jobs.active
-        if flow := self._jobs.find_flow(set_id_of(ref)):
+        if isinstance(ref, str) and (flow := self._jobs.find_flow(set_id_of(ref))):
             return not self._jobs.flow_has_ended(flow)
-        return set_id_of(ref) in self._jobs.active.sets
+        return self._jobs.active.has(ref)
 
     def save(self, schedule_id: int, schedule: ScheduleRecord | None, also: Callable[[], None] = lambda: None) -> None:
         """None deletes it."""

@@ -8,7 +8,7 @@ from itertools import repeat
 from typing import Generic, TypeVar
 
 from jupyter_deque.controller.store.queue_entry import QueueEntry, entry_of, running_of, turn_of
-from jupyter_deque.model.job import JobRecord, Ref, set_ref
+from jupyter_deque.model.job import JobRecord, Ref, set_id_of, set_ref
 from jupyter_deque.model.job_set import JobSet, Unmade
 from jupyter_deque.scheduler.snapshot import Booking, Running, Shape, Waiting
 
@@ -60,6 +60,10 @@ class ActiveJobs:
 
     def __contains__(self, job_id: object) -> bool:
         return job_id in self.entries
+
+    def has(self, ref: Ref) -> bool:
+        """That job, or any job of that set."""
+        return ref in self.entries if isinstance(ref, int) else set_id_of(ref) in self.sets
 
     def count(self, *, user: str | None = None, queue: str | None = None) -> Counter[str]:
         """By state."""

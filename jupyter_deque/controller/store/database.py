@@ -126,11 +126,11 @@ class Database:
     def put_note(self, key: str, value: str) -> None:
         self.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", [key, value])
 
-    def erase(self, delete: str, values: Sequence[object]) -> int:
-        """A DELETE that also overwrites the rows. Returns their number."""
+    def erase(self, delete: str, values: Sequence[object]) -> None:
+        """A DELETE that also overwrites the rows."""
         self.execute("PRAGMA secure_delete = ON")
         try:
-            return self.execute(delete, values).rowcount
+            self.execute(delete, values)
         finally:
             self.execute("PRAGMA secure_delete = FAST")
 

@@ -178,10 +178,7 @@ class JobRepository:
         raise NotFound(f"There is no flow f{flow_id}. See the flows with: deque list --all")
 
     def flow_has_ended(self, flow: JobSet) -> bool:
-        refs = (step.ref for step in flow.steps)
-        return not any(
-            ref in self.active if isinstance(ref, int) else set_id_of(ref) in self.active.sets for ref in refs
-        )
+        return not any(self.active.has(step.ref) for step in flow.steps)
 
     def names_in(self, job_set: JobSet) -> list[str]:
         return self.set_table.names(job_set.id) if job_set.unmade else self.table.names_in_set(job_set.id)

@@ -59,7 +59,7 @@ class Key:
 
     def seal_fields(self, fields: dict[str, Any], names: Collection[str]) -> str:
         taken = [([name], fields[name]) for name in names if name in fields]
-        return self._with_sealed({name: value for name, value in fields.items() if name not in names}, list(taken))
+        return self._with_sealed({name: value for name, value in fields.items() if name not in names}, taken)
 
     def _with_sealed(self, fields: dict[str, Any], taken: list[Any]) -> str:
         return json.dumps({"sealed": self.seal(json.dumps(taken))} | fields, separators=(",", ":"))

@@ -22,7 +22,7 @@ from jupyter_deque.formats.flow_file import FlowFile, read_flow_file
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.errors import Conflict, DequeError, FilesNeeded, Invalid, refuse
 from jupyter_deque.model.flow import FlowRequest, Step, StepRecord, digest_of
-from jupyter_deque.model.job import JobRecord, Ref, flow_ref, set_id_of, set_ref
+from jupyter_deque.model.job import JobRecord, Ref, flow_ref, id_of, set_id_of, set_ref
 from jupyter_deque.model.job_set import SWEEP_FIELDS, JobSet
 from jupyter_deque.model.origin import File, FlowRerun, Origin, Submission
 from jupyter_deque.model.provenance import input_name
@@ -120,7 +120,7 @@ def _tied(new: Admitted, flow_id: int, first_id: int, record: StepRecord, refs: 
         step=record.name,
         step_inputs={name: refs[name] for name in (*record.after, *record.after_any)},
     )
-    awaited = [ref for ref in job.step_inputs.values() if (ref if isinstance(ref, int) else set_id_of(ref)) > flow_id]
+    awaited = [ref for ref in job.step_inputs.values() if id_of(ref) > flow_id]
     return new._replace(pattern=_awaiting(job, awaited))
 
 

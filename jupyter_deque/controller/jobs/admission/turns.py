@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from jupyter_deque.controller.store.jobs import JobRepository
 from jupyter_deque.model.errors import TooLarge
 from jupyter_deque.model.flow import Turn
-from jupyter_deque.model.job import Ref, set_id_of
+from jupyter_deque.model.job import Ref, id_of
 
 MAX_TURNS = 50
 """Each run waits for all before it, since any of those may be cancelled."""
@@ -32,8 +32,8 @@ class Turns:
 
     def taken_from(self, step: Ref) -> int | None:
         """The run that has worked in the folder since this step. One that reused the step went on with its files."""
-        last, step_id = self._last_in_place(), step if isinstance(step, int) else set_id_of(step)
-        return last.flow if last and last.flow > step_id and step not in last.refs else None
+        last = self._last_in_place()
+        return last.flow if last and last.flow > id_of(step) and step not in last.refs else None
 
     def take(self, turn: Turn) -> None:
         """Within the write that stores the flow."""
@@ -41,11 +41,8 @@ class Turns:
         self.jobs.set_table.put_turn(self.user, self.file, turn, {one.flow for one in kept if one})
 
     def _active(self) -> list[Turn]:
-        def is_active(ref: Ref) -> bool:
-            return ref in self.jobs.active if isinstance(ref, int) else set_id_of(ref) in self.jobs.active.sets
-
         turns = self.jobs.set_table.turns(self.user, self.file)
-        return [turn._replace(refs=left) for turn in turns if (left := list(filter(is_active, turn.refs)))]
+        return [turn._replace(refs=left) for turn in turns if (left := list(filter(self.jobs.active.has, turn.refs)))]
 
     def _last_in_place(self) -> Turn | None:
         return next((turn for turn in reversed(self.jobs.set_table.turns(self.user, self.file)) if turn.in_place), None)
