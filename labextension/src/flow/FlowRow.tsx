@@ -3,8 +3,8 @@ import React from 'react';
 
 import { reasonOf } from '../format';
 import { ActionButton } from '../parts/ActionButton';
-import { StateIcon } from '../parts/StateIcon';
 import type { IRowProps } from '../sidebar/JobRow';
+import { RowButton } from '../sidebar/RowButton';
 import { CommandIDs } from '../tokens';
 import { trans } from '../translation';
 import type { Flow, Job } from '../types';
@@ -24,18 +24,16 @@ export function FlowRow({ id, flow, first, owner, manageable, tick, commands }: 
   return (
     <li className="jp-deque-JobRow">
       {tick}
-      <button
-        type="button"
-        className="jp-deque-Row"
+      <RowButton
+        id={`f${id}`}
+        name={name}
+        state={iconState(state)}
         title={name}
-        aria-label={`${trans.__('Flow f%1', id)}, ${name}, ${wordFor(state)}`}
+        label={`${trans.__('Flow f%1', id)}, ${name}, ${wordFor(state)}`}
         onClick={() => void commands.execute(CommandIDs.openFlow, { id })}
       >
-        <StateIcon state={iconState(state)} />
-        <span className="jp-deque-id">f{id}</span>
-        <span className="jp-deque-name">{name}</span>
-        <span className="jp-deque-figure">{wordFor(state)}</span>
-      </button>
+        {wordFor(state)}
+      </RowButton>
       {flow?.ended === false && manageable && (
         <ActionButton
           className="jp-deque-RowAction"

@@ -2,6 +2,7 @@ import { showErrorMessage } from '@jupyterlab/apputils';
 import type { CommandRegistry } from '@lumino/commands';
 
 import { messageOf } from '../api';
+import { CommandIDs } from '../tokens';
 
 interface IArgs {
   /** Of a job or a sweep. */
@@ -28,4 +29,10 @@ export function addAction(
         showErrorMessage(title, messageOf(error))
       )
   });
+}
+
+/** Opens what an id such as `7`, `s7` or `f7` names. */
+export function openById(commands: CommandRegistry, id: string): void {
+  const command = { s: CommandIDs.openSweep, f: CommandIDs.openFlow }[id.charAt(0)] ?? CommandIDs.openJob;
+  void commands.execute(command, { id: Number(id.replace(/^[sf]/, '')) });
 }

@@ -1,8 +1,10 @@
 import React, { useCallback } from 'react';
 
-import { moment, stateWord } from '../format';
+import { wordFor } from '../flow/words';
+import { moment } from '../format';
 import { Actions } from '../manage/Actions';
 import { Listing } from '../manage/Listing';
+import { openById } from '../parts/commands';
 import { FactList } from '../parts/FactList';
 import { useSnapshot } from '../parts/hooks';
 import { Notice, Pending } from '../parts/notices';
@@ -12,28 +14,21 @@ import { Table } from '../parts/Table';
 import { useAnswer, useList } from '../parts/useAnswer';
 import { CommandIDs } from '../tokens';
 import { trans } from '../translation';
-import type { Schedule, State } from '../types';
+import type { Schedule } from '../types';
 import { inZone, overlaps, referenceOf, scheduleActions } from './words';
 
 type Run = Schedule['runs'][number];
 
 const stateOf = ({ state }: Run): string =>
-  ({
-    refused: trans.__('Refused'),
-    skipped: trans.__('Skipped'),
-    deleted: trans.__('Deleted'),
-    held: trans.__('Held')
-  })[state] ?? stateWord(state as State);
+  ({ refused: trans.__('Refused'), skipped: trans.__('Skipped') })[state] ?? wordFor(state);
 
 function RunLink({ commands, run }: Pick<IViewProps, 'commands'> & { run: Run }): JSX.Element {
   const text = String(run.id ?? '');
   if (!text || run.state === 'deleted') {
     return <>{text}</>;
   }
-  const command = { s: CommandIDs.openSweep, f: CommandIDs.openFlow }[text[0]!] ?? CommandIDs.openJob;
-  const id = Number(text.replace(/^\D/, ''));
   return (
-    <button type="button" className="jp-deque-Link" onClick={() => void commands.execute(command, { id })}>
+    <button type="button" className="jp-deque-Link" onClick={() => openById(commands, text)}>
       {text}
     </button>
   );

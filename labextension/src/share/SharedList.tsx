@@ -1,11 +1,11 @@
 import React, { useCallback } from 'react';
 
+import { openById } from '../parts/commands';
 import { useSnapshot } from '../parts/hooks';
 import { Pending } from '../parts/notices';
 import type { IViewProps } from '../parts/props';
 import { useAnswer } from '../parts/useAnswer';
 import { useFirst } from '../parts/useFirst';
-import { CommandIDs } from '../tokens';
 import { trans } from '../translation';
 
 /** What the user has shared, and what is shared with them. */
@@ -24,19 +24,17 @@ export function SharedList(props: IViewProps & { search: string; live: boolean }
   if (!answer.length) {
     return <p className="jp-deque-Hint">{trans.__('Nothing is shared, by you or with you.')}</p>;
   }
-  const open = (id: string): unknown =>
-    commands.execute(
-      { s: CommandIDs.openSweep, f: CommandIDs.openFlow }[id.charAt(0)] ?? CommandIDs.openJob,
-      {
-        id: id.replace(/^[sf]/, '')
-      }
-    );
   return (
     <>
       <ul className="jp-deque-List" aria-label={trans.__('Shared jobs')}>
         {shares.map(({ id, name, user, readers }) => (
           <li key={id} className="jp-deque-JobRow">
-            <button type="button" className="jp-deque-Row" title={name} onClick={() => open(id)}>
+            <button
+              type="button"
+              className="jp-deque-Row"
+              title={name}
+              onClick={() => openById(commands, id)}
+            >
               <span className="jp-deque-id">{id}</span> <span className="jp-deque-name">{name}</span>
             </button>
             <p className="jp-deque-RowNote">

@@ -5,11 +5,11 @@ import { duration, gpusIdle, prospects, runTime, stateWord, reasonOf } from '../
 import { ActionButton } from '../parts/ActionButton';
 import { useNow } from '../parts/hooks';
 import type { IViewProps } from '../parts/props';
-import { StateIcon } from '../parts/StateIcon';
 import { stateOf, tally } from '../sweep/states';
 import { CommandIDs } from '../tokens';
 import { trans } from '../translation';
 import { isActive, Job, SweepSummary, totalGpus } from '../types';
+import { RowButton } from './RowButton';
 
 export interface IRowProps extends Pick<IViewProps, 'commands'> {
   /** Unset for the user's own. */
@@ -45,20 +45,16 @@ export function JobRow({
   return (
     <li className="jp-deque-JobRow">
       {tick}
-      <button
-        type="button"
-        className="jp-deque-Row"
+      <RowButton
+        id={id}
+        name={job.name}
+        state={job.state}
         title={[job.name, job.reason].filter(Boolean).join('\n')}
-        aria-label={`${trans.__('Job %1', id)}, ${job.name}, ${state}`}
+        label={`${trans.__('Job %1', id)}, ${job.name}, ${state}`}
         onClick={() => void commands.execute(CommandIDs.openJob, { id })}
       >
-        <StateIcon state={job.state} />
-        <span className="jp-deque-id">{id}</span>
-        <span className="jp-deque-name">{job.name}</span>
-        <span className="jp-deque-figure">
-          {state} {running && runTime(job, now)}
-        </span>
-      </button>
+        {state} {running && runTime(job, now)}
+      </RowButton>
       {manageable && (isActive(job) || job.spec.kind === 'batch') && (
         <ActionButton
           className="jp-deque-RowAction"
@@ -112,24 +108,20 @@ export function SweepRow({
   return (
     <li className="jp-deque-JobRow">
       {tick}
-      <button
-        type="button"
-        className="jp-deque-Row"
+      <RowButton
+        id={`s${id}`}
+        name={name}
+        state={sweep ? stateOf(sweep) : first.state}
         title={name}
-        aria-label={`${title}, ${name}, ${counts}`}
+        label={`${title}, ${name}, ${counts}`}
         onClick={() => void commands.execute(CommandIDs.openSweep, { id })}
       >
-        <StateIcon state={sweep ? stateOf(sweep) : first.state} />
-        <span className="jp-deque-id">s{id}</span>
-        <span className="jp-deque-name">{name}</span>
-        <span className="jp-deque-figure">
-          {isExecutor
-            ? trans.__('Executor')
-            : size
-              ? trans._n('%1 job', '%1 jobs', size, size)
-              : trans.__('Sweep')}
-        </span>
-      </button>
+        {isExecutor
+          ? trans.__('Executor')
+          : size
+            ? trans._n('%1 job', '%1 jobs', size, size)
+            : trans.__('Sweep')}
+      </RowButton>
       {sweep?.ended === false && manageable && (
         <ActionButton
           className="jp-deque-RowAction"
