@@ -49,7 +49,7 @@ def _rows(actions: list[argparse.Action]) -> list[tuple[str, str]]:
 
 def _command(path: str, parser: argparse.ArgumentParser, shown: dict[str, str]) -> str:
     """`shown` holds the tables so far, so that none is given twice."""
-    arguments = _arguments(parser)
+    arguments = [action for action in _arguments(parser) if action.help != argparse.SUPPRESS]
     flags = {flag for action in arguments for flag in action.option_strings}
     takes_job = flags >= JOB_FLAGS
     rows = _rows([action for action in arguments if not (takes_job and JOB_FLAGS & {*action.option_strings})])

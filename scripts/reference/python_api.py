@@ -57,7 +57,8 @@ def _row(name: str, member: Any) -> list[str]:
 def _class(kind: type) -> str:
     rows = [_row(name, member) for name, member in _members(kind).items()]
     about = f"{_call(kind.__name__, kind)}: " if kind in (jupyter_deque.Client, jupyter_deque.Executor) else ""
-    about += f"It is a {code(kind.__base__.__name__)}. " if kind.__base__ in CLASSES else ""
+    base = kind.__base__.__name__
+    about += f"It is a {code(base)}. " if base not in ("object", kind.__name__) else ""  # a namesake would say nothing
     return blocks(f"## {kind.__name__}", about + prose(kind.__doc__), table(HEAD, rows))
 
 
