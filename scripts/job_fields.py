@@ -13,6 +13,7 @@ from pydantic.fields import FieldInfo
 
 from jupyter_deque.model.base import Json, Model
 from jupyter_deque.model.declaration import Control, Heading, Option, Secret
+from jupyter_deque.model.serving import Serving
 from jupyter_deque.model.spec import Spec
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -57,6 +58,15 @@ def _help(field: Declared, option: Option) -> str:
     return text if text[:2].isupper() else text[0].lower() + text[1:]
 
 
+def _row(field: Declared, option: Option) -> tuple[str, ...]:
+    flags = " ".join(_flags(option))
+    return field.path, flags, option.usage.removeprefix(flags).strip(), _help(field, option), _reader(field, option)
+
+
+def _of_services() -> Iterator[Declared]:
+    return declared(Serving(), "service.")
+
+
 def option_table() -> str:
     groups: dict[str, list[str]] = {}
     title = ""
@@ -65,9 +75,7 @@ def option_table() -> str:
             title = heading.title
             groups[title] = groups.pop(title, [])  # one that comes twice takes the later place
         for option in field.all(Option):
-            flags = " ".join(_flags(option))
-            value = option.usage.removeprefix(flags).strip()
-            groups[title].append(f"        {(field.path, flags, value, _help(field, option), _reader(field, option))},")
+            groups[title].append(f"        {_row(field, option)},")
     lines = [
         '"""`make reference` writes this from the fields of `model.spec.Spec`. Change those, not this."""',
         "",
@@ -77,7 +85,8 @@ def option_table() -> str:
     ]
     for title, rows in groups.items():
         lines += [f"    {title!r}: [", *rows, "    ],"]
-    return "\n".join([*lines, "}", ""])
+    of_services = [f"    {_row(field, option)}," for field in _of_services() for option in field.all(Option)]
+    return "\n".join([*lines, "}", "SERVICE_ROWS = [", *of_services, "]", ""])
 
 
 def _control(field: Declared, control: Control) -> Json:
@@ -100,7 +109,9 @@ def form_table() -> str:
     rows = [_control(field, control) for field in declared(Spec()) for control in field.all(Control)]
     rows.sort(key=lambda row: row["place"])
     of_jobs = _constant("DECLARED", [row for row in rows if not row["interactive"]])
-    return of_jobs + _constant("INTERACTIVE", [row for row in rows if row["interactive"]])
+    of_services = [_control(field, control) for field in _of_services() for control in field.all(Control)]
+    interactive = _constant("INTERACTIVE", [row for row in rows if row["interactive"]])
+    return of_jobs + interactive + _constant("SERVICE", of_services)
 
 
 def _constant(name: str, rows: list[Json]) -> str:

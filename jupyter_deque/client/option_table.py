@@ -88,3 +88,11 @@ ROWS = {
         ('asha_rungs', '--asha-rungs', 'N', 'the most rungs, with `max_steps` as the last. Unset: as many as the trials can fill, from 2 to 5', ''),
     ],
 }
+SERVICE_ROWS = [
+    ('service.replicas', '--replicas', 'N|MIN..MAX', 'how many run; with a minimum of 0 it sleeps when idle (default: 0..1)', ''),
+    ('service.allow', '--allow', 'USER|@GROUP,...', 'who may open it, besides you', 'names'),
+    ('service.app', '--app', 'KIND', 'streamlit, gradio, dash or command (default: by what its file imports)', ''),
+    ('service.concurrency', '--concurrency', 'N', 'with more requests at once than this for each replica, another starts. Unset: 4, and 2 for a function', ''),
+    ('service.ready_path', '--ready-path', 'PATH', 'A replica is ready while this answers with a 2xx. Unset: once `/` gives any answer below 500', ''),
+    ('service.ready_timeout', '--ready-timeout', 'DURATION', 'A replica that takes longer to get ready has failed. Unset: 20m', ''),
+]

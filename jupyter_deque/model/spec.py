@@ -34,6 +34,7 @@ from jupyter_deque.model.provenance import MAX_INPUTS
 from jupyter_deque.model.raw_spec import value_at
 from jupyter_deque.model.resources import Placement, PositiveSize, Resources
 from jupyter_deque.model.secret import SecretReferences
+from jupyter_deque.model.serving import Serving
 from jupyter_deque.model.slurm import Slurm
 
 DEFAULT_QUEUE = "default"
@@ -72,8 +73,8 @@ class Spec(Model):
         Control("Compute", place=80, folded=False),
     ] = []
     """Compute templates, tried in this order. Each is a NAME, or OWNER/NAME."""
-    kind: Literal["batch", "cell", "worker", "kernel", "shell", "notebook"] = "batch"
-    """All but `batch` bring their own program. The last three are interactive: suspended when idle, never preempted."""
+    kind: Literal["batch", "service", "cell", "worker", "kernel", "shell", "notebook"] = "batch"
+    """Only `batch` and `service` run your program. From `kernel` on they are suspended when idle, never preempted."""
     kernel_id: Label | None = None
     """Jupyter's id for the kernel that this job is."""
     command: Annotated[
@@ -132,6 +133,8 @@ class Spec(Model):
     ] = Distributed()
     slurm: Slurm | None = None
     """Set for a script with `#SBATCH` lines or `srun`, and by `sbatch`. It runs once, and `srun` starts its tasks."""
+    service: Serving | None = None
+    """For `deque service up`. Any other submission ignores it, so one template serves both."""
     tracking: Annotated[
         Tracking,
         Option("--tracking TOOL", "tensorboard or mlflow"),

@@ -48,6 +48,8 @@ def with_lines(report: Report, data: bytes) -> Report:
                 report = report.but(progress=Progress.model_validate(entry["progress"]))
             if "busy" in entry:
                 report = report.but(busy=bool(entry["busy"]))
+            if "ready" in entry:
+                report = report.but(is_ready=entry["ready"] is True)
             if "active_at" in entry:
                 report = report.but(
                     active_at=min(time.time() + 1, max(report.active_at or 0, float(entry["active_at"])))

@@ -304,6 +304,8 @@ class Report(Model):
     is_short_of_memory: bool = False
     """It is suspended, and its node has little left."""
     url: str | None = None
+    is_ready: bool = False
+    """A replica's app passes its check."""
     wants_requeue: bool = False
     """It has asked for that itself."""
     calls: list[str] = []

@@ -1,0 +1,1 @@
+"""Services: their versions, their replicas, and what the gateway is told of them."""

@@ -1,0 +1,135 @@
+"""A service is a job set whose jobs, the replicas, answer requests at one address."""
+
+from typing import Literal
+
+from jupyter_deque.model.base import Json, Model, Time
+from jupyter_deque.model.job import JobRecord
+from jupyter_deque.model.schedule import Submitter
+from jupyter_deque.model.serving import AppKind, Serving
+
+ServiceState = Literal["starting", "ready", "updating", "asleep", "waking", "failing"]
+ReplicaState = Literal["waiting", "starting", "ready", "draining", "suspended", "waking", "stopping"]
+SERVICE_TOKEN_PREFIX = "deque-service_"
+
+
+class Version(Model):
+    """What one `up` asked for."""
+
+    number: int
+    pattern: JobRecord
+    """Each of its replicas, but for the id."""
+    given: Json
+    """The options as they were typed, masked."""
+    what: str
+    folder: str
+    set_at: float
+    start_s: float | None = None
+    """How long its latest replica took to get ready. Null: none has been."""
+
+    @property
+    def serving(self) -> Serving:
+        assert self.pattern.spec.service
+        return self.pattern.spec.service
+
+
+class ReplicaRecord(Model):
+    version: int
+    ready_at: float | None = None
+    """When its latest attempt first was."""
+
+
+class Failure(Model):
+    job: int
+    version: int
+    reason: str
+    at: Time
+
+
+class ServiceToken(Model):
+    id: str
+    created_at: Time
+
+
+class StoredToken(ServiceToken):
+    digest: str
+
+
+class NewServiceToken(ServiceToken):
+    token: str
+    """It is shown this once."""
+
+
+class ServiceRecord(Model):
+    current: Version
+    next: Version | None = None
+    """An update that has yet to get ready."""
+    versions: int = 1
+    """How many there have been."""
+    allow: list[str] = []
+    tokens: list[StoredToken] = []
+    submitter: Submitter
+    refusal: str = ""
+    """Why its owner may start no replica now."""
+    replicas: dict[int, ReplicaRecord] = {}
+    """By job. One that has ended stays until that is accounted for."""
+    failures: int = 0
+    """Of the current version's replicas, in a row."""
+    retry_at: float = 0
+    failure: Failure | None = None
+    """The latest, while it still matters."""
+
+    @property
+    def newest(self) -> Version:
+        return self.next or self.current
+
+
+class Replica(Model):
+    job: int
+    version: int
+    state: ReplicaState
+    node: str | None
+    requests: int
+    """Those that are open, with streams."""
+    reason: str = ""
+
+
+class Service(Model):
+    """As the API shows it. Someone who is only allowed to open it gets none of the fields from `what` on."""
+
+    id: str
+    """Of its job set, such as s7."""
+    name: str
+    user: str
+    url: str
+    state: ServiceState
+    reason: str
+    app: AppKind
+    version: int
+    """The one that serves."""
+    min_replicas: int
+    max_replicas: int
+    ready: int
+    """How many replicas take requests."""
+    requests: int
+    errors: int
+    """Both count from the controller's start."""
+    requests_per_minute: int
+    latency_p50_s: float | None
+    latency_p95_s: float | None
+    set_at: Time
+    what: str = ""
+    """The file or the command."""
+    folder: str = ""
+    allow: list[str] = []
+    replicas: list[Replica] = []
+    tokens: list[ServiceToken] = []
+    failure: Failure | None = None
+    log_job: int | None = None
+    """The replica whose log tells most: the one that failed, or else the newest."""
+    log_tail: str = ""
+    """The end of the failed one's log. A list of services leaves this out, and the next."""
+    spec: Json | None = None
+    """The options of the latest `up`."""
+    logs_url: str | None = None
+    """Its view in the team's log search."""
+    warnings: list[str] = []
