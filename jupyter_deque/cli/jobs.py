@@ -149,6 +149,7 @@ def _fields(job: Json) -> Iterator[tuple[str, object]]:
     if (gang := spec["distributed"])["framework"] or gang["nodes"] > 1:
         yield "Distributed", f"{gang['framework'] or 'the same command'} on {count(gang['nodes'], 'such node')}"
     yield "Tracking", job["tracking_url"] or (spec["tracking"] and f"see it with: deque {spec['tracking']} {job['id']}")
+    yield "Log search", job["logs_url"]
     yield "Time limit", spec["time_limit"]
     yield "Submitted", moment(job["submitted_at"])
     yield "Place", job["place"]

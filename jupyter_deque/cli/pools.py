@@ -65,6 +65,7 @@ def _fields(pool: Json) -> Iterator[tuple[str, object]]:
     yield "Grows", f"from {pool['min_nodes']} to {pool['max_nodes']} nodes" if pool["max_nodes"] else None
     yield from (("Shape", _shape(s)) for s in pool["shapes"])
     yield from (("Adds with", pool["add_command"]), ("Removes with", pool["remove_command"]))
+    yield "Log search", pool["logs_url"]
 
 
 def _delete(parser: Parser) -> Run:

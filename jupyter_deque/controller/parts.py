@@ -104,6 +104,7 @@ from jupyter_deque.controller.telemetry.charts import Charts
 from jupyter_deque.controller.telemetry.event_stream import EventStream
 from jupyter_deque.controller.telemetry.histories import Histories
 from jupyter_deque.controller.telemetry.json_logs import JsonLogs
+from jupyter_deque.controller.telemetry.log_links import LogLinks
 from jupyter_deque.controller.telemetry.notifications.outbox import Outbox
 from jupyter_deque.controller.telemetry.usage import UsageReports
 from jupyter_deque.controller.wakeup import Wakeup
@@ -160,6 +161,7 @@ def build(
     accounting = Accounting(UsageRepository(database), jobs)
     usage = UsageReports(UsageRepository(database), accounting, active)
     outbox, histories = Outbox(database, jobs, settings), Histories(folders)
+    log_links = LogLinks(settings.log_search_url)
 
     # catalog/ and fleet/
     nodes = Nodes(NamedRepository(NodeRecord, database, events), stored_pools, backends, accounting, events, wakeup)
@@ -233,9 +235,9 @@ def build(
     # api/
     waits = Waits(active, nodes, probes, scaler, lost, disk, builds, planner)
     job_views = JobViews(
-        active, jobs.shares, templates, nodes, outputs, reports, charts, trials, idling, waits, started_at
+        active, jobs.shares, templates, nodes, outputs, reports, charts, trials, idling, waits, log_links, started_at
     )
-    cluster_views = ClusterViews(jobs, nodes, backends, health, planner, scaler)
+    cluster_views = ClusterViews(jobs, nodes, backends, health, planner, scaler, log_links)
     status = StatusView(home, settings, events, active, backends, templates, pools, disk, outbox, url, started_at)
     resources = [
         JobRoutes(jobs, search, events, submissions, flows, actions, deleter, charts, planner, job_views, wakeup),
@@ -290,5 +292,5 @@ def build(
     beside += [health.run, outbox.run, proposals.run, runner.run, partial(pools.configure, named_pools)]
     beside.append(partial(callbacks.run, partial(listeners.admit, "task")))
     if settings.json_logs:
-        beside.append(JsonLogs(settings.json_logs, jobs, search, folders, events).run)
+        beside.append(JsonLogs(settings.json_logs, jobs, search, folders, nodes.by_name, events).run)
     return Parts(loop, api, listeners, beside, stopping)

@@ -9,6 +9,7 @@ from jupyter_deque.model.units import parse_duration, parse_size
 from jupyter_deque.node.settings import Amount, Host
 
 OWN_CERTIFICATE = "certificate.pem"
+LOG_PLACEHOLDER = re.compile(r"\{(query|field|value|job|service|pool|user|from|to)\}")
 
 
 class Controller(Host):
@@ -60,6 +61,10 @@ class Controller(Host):
     mlflow_url = Unicode(help="The team's MLflow server. Unset: each job keeps its runs in its output.").tag(
         config=True
     )
+    log_search_url = Unicode(
+        help="""Where the team searches what `json_logs` writes. Pools, jobs and services then link to their own lines.
+        Give Kibana's address, or any URL with placeholders such as {query}, {from} and {to}."""
+    ).tag(config=True)
     template_folders = List(
         Unicode(), help="Folders of templates (.yaml) and starter notebooks (.ipynb), read at the start."
     ).tag(config=True)
@@ -156,6 +161,16 @@ class Controller(Host):
         if not re.fullmatch(r"(https?://[!-~]+)?", url := str(proposal["value"])):
             raise TraitError(f"{proposal['trait'].name}: write a URL that starts with https:// or http://.")
         return url
+
+    @validate("log_search_url")
+    def _is_log_search(self, proposal: Any) -> str:
+        url = self._is_url(proposal)
+        if unknown := re.search(r"\{\w+\}", LOG_PLACEHOLDER.sub("", url)):
+            known = LOG_PLACEHOLDER.pattern[3:-3].replace("|", ", ")
+            raise TraitError(f"log_search_url: there is no placeholder {unknown[0]}. Choose from {known}.")
+        if re.match(r"https?://[^/?#]*@", url):
+            raise TraitError("log_search_url: every user sees this address, so leave the login out of it.")
+        return str(url)
 
     @validate("mount_roots")
     def _absolute(self, proposal: Any) -> list[str]:

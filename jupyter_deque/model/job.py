@@ -168,6 +168,8 @@ class Job(JobFacts):
     """The suspended jobs that can take its GPUs back."""
     url: str | None = None
     """Where its JupyterLab is, with the token. For its owner alone."""
+    logs_url: str | None = None
+    """Its view in the team's log search."""
     gpu_percent: float | None = None
     """How busy its GPUs are now, on average."""
     gpus_idle_since: Time | None = None

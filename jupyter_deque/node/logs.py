@@ -20,6 +20,8 @@ class _JsonLines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         entry = {"@timestamp": format_time(record.created), "log.level": record.levelname.lower()}
         entry |= {"message": record.getMessage(), "host.name": self._node}
+        if pool := getattr(record, "pool", None):
+            entry["pool.name"] = pool
         if record.exc_info:
             entry["error.stack_trace"] = self.formatException(record.exc_info)
         return json.dumps(entry)

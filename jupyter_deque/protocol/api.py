@@ -179,6 +179,8 @@ class PoolUse(Pool, Checked, Revised):
     nodes: list[str]
     machines: dict[str, str] = {}
     """For its owner, what Slurm last said of each pilot."""
+    logs_url: str | None = None
+    """Its view in the team's log search."""
     warnings: list[str] = []
 
 

@@ -206,6 +206,7 @@ def watched(idle, tmp_path):
     stub = {"LD_LIBRARY_PATH": str(tmp_path), "NVML_STUB": str(tmp_path / "devices")}
     with mail_server() as box:
         settings = {"admin_emails": ["ops@example.org"], "email_domain": "example.org", "check_every": "0.5s"}
+        settings["log_search_url"] = "https://logs.example.org/{field}/{value}"
         idle.configure(**box.settings, **settings, json_logs=str(tmp_path / "json"))
         with team(idle, apart=False) as lab:
             lab.hardware, lab.box = hardware, box
@@ -265,6 +266,9 @@ def test_metrics_and_json_logs_tell_of_a_job_on_an_agent(idle, watched, tmp_path
     idle.succeed("--", "echo next")
     wait_for(lambda: lines("jobs.jsonl")[-1]["job.id"] == 2, "the next job's line")
     assert [(line["job.id"], line["message"]) for line in lines("jobs.jsonl")] == [(1, 'a "line"'), (2, "next")]
+    assert {line["pool.name"] for line in lines("jobs.jsonl")} == {"default"}
+    assert "https://logs.example.org/job.id/2\n" in idle("show", 2)
+    assert "https://logs.example.org/pool.name/default\n" in idle("pool", "show", "default")
     assert "Node one has joined." in [line["message"] for line in lines("deque.jsonl")]
 
 

@@ -308,7 +308,7 @@ class Scaler:
 
     async def _launch(self, pool: Pool, supply: _Supply, record: NodeRecord) -> None:
         name, maker, token = record.name, Caller(name=f"pool {pool.name}", admin=True), "no token"
-        log.info("Pool %s: add node %s.", pool.name, name)
+        log.info("Pool %s: add node %s.", pool.name, name, extra={"pool": pool.name})
         try:
             token = (await self.tokens.create(maker, TokenRequest(agent=True, note=f"for {name}"), node=name)).token
             await supply.provisioner.launch(record, token)
@@ -317,7 +317,7 @@ class Scaler:
             self.nodes.put(name, self.nodes.record(name).but(leaving=True))  # it may have got half-way
 
     async def _terminate(self, pool: Pool, supply: _Supply, name: str) -> None:
-        log.info("Pool %s: remove node %s.", pool.name, name)
+        log.info("Pool %s: remove node %s.", pool.name, name, extra={"pool": pool.name})
         try:
             await supply.provisioner.terminate(name)
         except DequeError as error:
@@ -379,7 +379,7 @@ class Scaler:
         failures = supply.trouble[verb].failures + 1 if verb in supply.trouble else 1
         pause_s = min(self.backoff_s * 2 ** min(failures, 30), LONGEST_BACKOFF_S[verb])
         supply.trouble[verb] = _Trouble(failures, self.clock() + pause_s, message)
-        log.warning("Pool %s: %s", pool, message)
+        log.warning("Pool %s: %s", pool, message, extra={"pool": pool})
         self._tell_health(pool, supply)
 
     def _mended(self, pool: str, supply: _Supply, verb: Verb) -> None:

@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 
@@ -11,8 +12,9 @@ from jupyter_deque.controller.store.events import Events
 from jupyter_deque.controller.store.job_folders import JobFolders
 from jupyter_deque.controller.store.job_search import JobSearch, Wanted
 from jupyter_deque.controller.store.jobs import JobRepository
-from jupyter_deque.model.base import format_time
-from jupyter_deque.model.job import JobRecord
+from jupyter_deque.model.base import Json, format_time
+from jupyter_deque.model.job import JobRecord, set_ref
+from jupyter_deque.model.node import Node
 from jupyter_deque.node.job_folder import read_part
 from jupyter_deque.node.logs import rotating
 from jupyter_deque.protocol.api import Event
@@ -25,9 +27,15 @@ log = logging.getLogger(__name__)
 
 class JsonLogs:
     def __init__(
-        self, folder: str, jobs: JobRepository, search: JobSearch, folders: JobFolders, events: Events
+        self,
+        folder: str,
+        jobs: JobRepository,
+        search: JobSearch,
+        folders: JobFolders,
+        nodes: Mapping[str, Node],
+        events: Events,
     ) -> None:
-        self._repository, self._search, self._folders = jobs, search, folders
+        self._repository, self._search, self._folders, self._nodes = jobs, search, folders, nodes
         self._file = rotating(folder, "jobs.jsonl")
         self._jobs = set(jobs.active.running)
         events.listen(self._on_event)
@@ -50,6 +58,15 @@ class JsonLogs:
     def _copy_all(self, jobs: list[JobRecord]) -> list[int]:
         return [job.id for job in jobs if self._copy(job)]
 
+    def _facts(self, job: JobRecord) -> Json:
+        facts: Json = {"@timestamp": format_time(time.time()), "job.id": job.id, "job.name": job.name}
+        facts["user.name"] = job.user
+        if job.attempts and (node := self._nodes.get(job.attempts[-1].tasks[0].node)):
+            facts["pool.name"] = node.pool
+        if job.spec.kind == "service" and job.sweep:
+            facts |= {"service.id": set_ref(job.sweep), "service.name": job.name}
+        return facts
+
     def _copy(self, job: JobRecord) -> bool:
         """Whether there is more."""
         folder = self._folders.of(job.id)
@@ -60,8 +77,7 @@ class JsonLogs:
         is_full = len(data) == TURN_BYTES
         if job.attempt or is_full:  # the last line may not be whole yet
             data = data[: data.rfind(b"\n") + 1] or (data if is_full else b"")
-        facts = {"@timestamp": format_time(time.time()), "job.id": job.id, "job.name": job.name, "user.name": job.user}
-        lines = []
+        facts, lines = self._facts(job), []
         for line in data.removesuffix(b"\n").split(b"\n") if data else ():
             lines.append(json.dumps(facts | {"log.offset": offset, "message": line.decode(errors="replace")}))
             offset += len(line) + 1

@@ -15,6 +15,7 @@ from jupyter_deque.controller.pacing import paced
 from jupyter_deque.controller.reconcile.planner import Planner
 from jupyter_deque.controller.store.jobs import JobRepository
 from jupyter_deque.controller.store.named import revision_of
+from jupyter_deque.controller.telemetry.log_links import LogLinks
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.environment import MASK
 from jupyter_deque.model.git_url import without_login
@@ -33,6 +34,7 @@ class ClusterViews:
     health: Health
     planner: Planner
     scaler: Scaler
+    log_links: LogLinks
     _gpus: dict[str, tuple[tuple[object, ...], bytes]] = field(default_factory=dict)
     """By node, with what each was made from. Making thousands anew would hold up other callers."""
 
@@ -69,6 +71,7 @@ class ClusterViews:
             nodes=nodes,
             machines=machines,
             revision=revision,
+            logs_url=self.log_links.of_pool(pool.name),
         )
 
     def node(self, caller: Caller, node: Node) -> NodeUse:

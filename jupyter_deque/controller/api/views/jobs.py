@@ -20,6 +20,7 @@ from jupyter_deque.controller.reconcile.idling import Idling
 from jupyter_deque.controller.store.active_jobs import ActiveJobs
 from jupyter_deque.controller.store.shares import Shares
 from jupyter_deque.controller.telemetry.charts import Charts
+from jupyter_deque.controller.telemetry.log_links import LogLinks
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.job import Job, JobFacts, JobRecord
 from jupyter_deque.model.spec import Spec
@@ -35,6 +36,7 @@ _OWNERS_ALONE = (
     "variables_folder",
     "commit",
     "tracking_url",
+    "logs_url",
     "progress",
     "metrics",
     "score",
@@ -55,6 +57,7 @@ class JobViews:
     trials: Trials
     idling: Idling
     waits: Waits
+    log_links: LogLinks
     started_at: float
     remembered: dict[tuple[object, ...], tuple[tuple[object, ...], bytes]] = field(default_factory=dict)
     """Running jobs as JSON, each with what it was made from. In a long list, most have not changed since the last."""
@@ -83,6 +86,7 @@ class JobView:
         fields |= {"spec": record.spec.masked(), "deadline": record.deadline, "suspended_s": record.tenure.away_s}
         fields |= {"output": str(views.outputs.folder(record)), "variables_folder": record.variables_folder}
         fields |= {"score": views.trials.score(record), "point": {} if record.awaits_point else record.point}
+        fields["logs_url"] = views.log_links.of_job(record)
         if names := self._template_names(record):
             fields["template"] = names[record.template]
             fields["attempts"] = [attempt.but(template=names.get(attempt.template)) for attempt in record.attempts]
