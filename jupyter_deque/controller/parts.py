@@ -39,6 +39,7 @@ from jupyter_deque.controller.api.views.jobs import JobViews
 from jupyter_deque.controller.api.views.metrics import Metrics
 from jupyter_deque.controller.api.views.status import StatusView
 from jupyter_deque.controller.api.views.waits import Waits
+from jupyter_deque.controller.apps.gateway import Gateway
 from jupyter_deque.controller.auth.directory import Directory
 from jupyter_deque.controller.auth.job_tokens import JobTokens
 from jupyter_deque.controller.auth.tokens import Tokens
@@ -90,6 +91,7 @@ from jupyter_deque.controller.reconcile.timers import Timers
 from jupyter_deque.controller.schedules.owners import Owners
 from jupyter_deque.controller.schedules.runner import Runner
 from jupyter_deque.controller.schedules.schedules import Schedules
+from jupyter_deque.controller.services.routes import Routes
 from jupyter_deque.controller.settings import Controller
 from jupyter_deque.controller.store.database import Database
 from jupyter_deque.controller.store.events import Events
@@ -212,6 +214,10 @@ def build(
     flows, step_inputs = Flows(jobs, job_sets, deleter, clock), StepInputFinder(jobs, predecessors)
     stagings = Stagings(settings, jobs, folders, backends, snapshots, predecessors, step_inputs.of, disk)
 
+    # apps/
+    routes = Routes(wakeup)
+    gateway = Gateway(home.path, settings, database, routes)
+
     # schedules/
     runner = Runner(database, events, jobs, submissions, Owners(settings, directory, tokens), outbox, clock)
 
@@ -291,6 +297,7 @@ def build(
     beside: list[Work] = [OwnersKernels(templates, nodes, events).run, partial(keep_house, chores)]
     beside += [health.run, outbox.run, proposals.run, runner.run, partial(pools.configure, named_pools)]
     beside.append(partial(callbacks.run, partial(listeners.admit, "task")))
+    beside.append(gateway.run)
     if settings.json_logs:
         beside.append(JsonLogs(settings.json_logs, jobs, search, folders, nodes.by_name, events).run)
     return Parts(loop, api, listeners, beside, stopping)

@@ -36,6 +36,27 @@ class Controller(Host):
     hub_api_url = Unicode(help="JupyterHub's API, such as http://127.0.0.1:8081/hub/api, to admit its users.").tag(
         config=True
     )
+    hub_url = Unicode(
+        help="JupyterHub as browsers reach it, such as https://hub.example.org. Visitors of apps sign in through it."
+    ).tag(config=True)
+    apps_listen = Unicode(
+        help="""HOST:PORT for services, dashboards and editors. It is opened when one is first needed.
+        Unset: loopback, on a port that is chosen once. Off loopback it speaks TLS as `listen` would."""
+    ).tag(config=True)
+    apps_url = Unicode(
+        help="That port as users reach it. Unset: from `apps_listen`, with `apps_domain` or this host's name."
+    ).tag(config=True)
+    apps_domain = Unicode(
+        help="""A domain whose every subdomain leads to that port, such as apps.example.org. Each app gets one.
+        Unset: `localhost` on loopback, and elsewhere each app gets a port."""
+    ).tag(config=True)
+    apps_ports = Unicode(
+        help="FIRST-LAST: the ports that apps get where there is no domain. Unset: the 100 after that of `apps_listen`."
+    ).tag(config=True)
+    apps_certificate = Unicode(
+        help="A PEM file with the chain for apps' names. It turns TLS on there. Unset: that of the controller's port."
+    ).tag(config=True)
+    apps_key = Unicode(help="Its key, where that is in another file.").tag(config=True)
     hub_service = Unicode("deque", help="Our name among the Hub's services. Users need access to it.").tag(config=True)
     shared_account = Unicode(
         help="""The account for the jobs of users who have none on a node. Those jobs can reach each other's files.
@@ -149,14 +170,14 @@ class Controller(Host):
         zero=True,
     )
 
-    @validate("listen")
+    @validate("listen", "apps_listen")
     def _is_address(self, proposal: Any) -> str:
         match = re.fullmatch(r"(?:(\[[\w:.%]+\]|[\w.-]*):)?(\d{1,5})|", text := str(proposal["value"]).strip())
         if not match or int(match[2] or 0) > 65535:
-            raise TraitError(f'listen: "{text}" is not an address. Write it like 0.0.0.0:8470.')
+            raise TraitError(f'{proposal["trait"].name}: "{text}" is not an address. Write it like 0.0.0.0:8470.')
         return text and f"{match[1] or '127.0.0.1'}:{match[2]}"
 
-    @validate("webhook_url", "hub_api_url", "public_url", "mlflow_url")
+    @validate("webhook_url", "hub_api_url", "hub_url", "public_url", "apps_url", "mlflow_url")
     def _is_url(self, proposal: Any) -> str:
         if not re.fullmatch(r"(https?://[!-~]+)?", url := str(proposal["value"])):
             raise TraitError(f"{proposal['trait'].name}: write a URL that starts with https:// or http://.")
@@ -171,6 +192,20 @@ class Controller(Host):
         if re.match(r"https?://[^/?#]*@", url):
             raise TraitError("log_search_url: every user sees this address, so leave the login out of it.")
         return str(url)
+
+    @validate("apps_domain")
+    def _is_domain(self, proposal: Any) -> str:
+        domain = str(proposal["value"]).lower().removeprefix("*.")
+        if not re.fullmatch(r"(([a-z0-9-]+\.)*[a-z][a-z0-9-]*)?", domain):
+            raise TraitError(f'apps_domain: "{domain}" is not a domain. Write it like apps.example.org.')
+        return domain
+
+    @validate("apps_ports")
+    def _is_range(self, proposal: Any) -> str:
+        match = re.fullmatch(r"(\d{1,5})-(\d{1,5})", text := str(proposal["value"]))
+        if text and not (match and 0 < int(match[1]) <= int(match[2]) <= 65535):
+            raise TraitError(f'apps_ports: "{text}" is not a range of ports. Write it like 8472-8571.')
+        return text
 
     @validate("mount_roots")
     def _absolute(self, proposal: Any) -> list[str]:

@@ -18,9 +18,9 @@ from jupyter_deque.node.driver import Device
 from jupyter_deque.node.ending import NOTE, with_eviction
 from jupyter_deque.node.pilot.allocation import allocation
 from jupyter_deque.payload import saves, variables
+from jupyter_deque.payload.multiplex import WINDOW_BYTES, Multiplexer
 from jupyter_deque.payload.pickling import Unpickler
 from jupyter_deque.protocol.tasks import Result
-from jupyter_deque.transport.multiplex import WINDOW_BYTES, Multiplexer
 
 SHAPE = NodeShape.parse("gpus=1,cpus=2,memory=1GiB")
 GIVEN = {"SLURM_CPUS_ON_NODE": "2", "SLURM_MEM_PER_NODE": "1024"}

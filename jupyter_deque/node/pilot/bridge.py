@@ -6,7 +6,7 @@ import socket
 import sys
 from contextlib import suppress
 
-from jupyter_deque.transport.multiplex import Multiplexer
+from jupyter_deque.payload.multiplex import Multiplexer
 
 SOCKET = "uplink"
 

@@ -28,7 +28,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from jupyter_deque.transport.multiplex import Multiplexer
+from jupyter_deque.payload.multiplex import Multiplexer
 
 SETTINGS, STARTED, LOG = "pilot.json", "started", "pilot.log"
 _KEPT_IN_A_HOME = ("builds", "content", "homes", "images", "lock")

@@ -19,7 +19,7 @@ from jupyter_deque.model.pool import Pool, SlurmSettings
 from jupyter_deque.model.text import printable
 from jupyter_deque.node.accounts import Account, find_account
 from jupyter_deque.node.pilot import login
-from jupyter_deque.transport import multiplex
+from jupyter_deque.payload import multiplex
 from jupyter_deque.transport.background import in_thread, spawn
 from jupyter_deque.transport.streams import CHUNK_BYTES, end_sending, read_line
 

@@ -20,8 +20,8 @@ from jupyter_deque.model.pool import Pool
 from jupyter_deque.model.text import count, printable
 from jupyter_deque.model.units import format_duration, rough_duration
 from jupyter_deque.node.pilot.login import LOG
+from jupyter_deque.payload.multiplex import Multiplexer
 from jupyter_deque.transport.background import in_thread, spawn
-from jupyter_deque.transport.multiplex import Multiplexer
 
 INSTALL_PATIENCE_S = 1800
 LEAVING_PAUSES_S = (0.5, 1, 2, 4, 8, 16, 32, 60)

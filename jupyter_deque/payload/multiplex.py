@@ -1,13 +1,15 @@
-"""Many connections over one pair of pipes, such as those of `ssh` or `srun`. Standard library only.
+"""Many connections over one stream, such as the pipes of `ssh` or `srun`, or the tunnel to a service's replica.
 
 A frame is the line `CHANNEL KIND SIZE`, then its data and a line break, since `srun` passes on only whole lines.
 """
+
+from __future__ import annotations
 
 import asyncio
 import itertools
 import os
 import socket
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 GREETING = b"\ndeque-multiplex-1\n"
@@ -21,9 +23,10 @@ BEAT_S, MOST_SILENT_BEATS = 5, 12
 
 
 class _Channel:
-    def __init__(self, inner: socket.socket) -> None:
-        inner.setblocking(False)
-        self.inner = inner
+    inner: socket.socket
+
+    def __init__(self) -> None:
+        self.answer: asyncio.Future[bool] | None = None
         self.arrived: asyncio.Queue[bytes] = asyncio.Queue()
         self.unconfirmed_bytes = 0
         self.credit_bytes = WINDOW_BYTES
@@ -34,20 +37,28 @@ class _Channel:
 class Multiplexer:
     """One end opens channels, and the other accepts them. Each is a plain socket, whose halves may end apart."""
 
-    def __init__(self, source: int, sink: int, accept: Callable[[socket.socket], object] | None = None) -> None:
-        self._source, self._sink, self._accept = source, sink, accept
+    def __init__(
+        self,
+        source: int,
+        sink: int,
+        accept: Callable[[socket.socket], object] | None = None,
+        connect: Callable[[], Awaitable[socket.socket]] | None = None,
+    ) -> None:
+        """`accept` is handed each channel that the other end opens. `connect` makes the one that it dials."""
+        self._source, self._sink, self._accept, self._connect = source, sink, accept, connect
         self._loop = asyncio.get_running_loop()
         self._channels: dict[int, _Channel] = {}
         self._numbers = itertools.count()
         self._unread, self._unsent = bytearray(), bytearray()
         self._is_greeted = False
         self._silent_beats = 0
+        self._has_room = asyncio.Event()
         self.closed = asyncio.Event()
         for descriptor in (source, sink):
             os.set_blocking(descriptor, False)
         self._loop.add_reader(source, self._read)
-        self._write(GREETING)
         self._beating = self._loop.call_later(BEAT_S, self._beat)
+        self._write(GREETING)
 
     def open(self) -> socket.socket:
         ours, theirs = socket.socketpair()
@@ -62,6 +73,23 @@ class Multiplexer:
             return
         self._send(number := next(self._numbers), b"open")
         self._start(number, connection)
+
+    async def dial(self) -> socket.socket:
+        """A channel, once the other end has connected it. Raises ConnectionError."""
+        if self.closed.is_set() or len(self._channels) >= MAX_CHANNELS:
+            raise ConnectionError("it takes no more connections")
+        ours, theirs = socket.socketpair()
+        theirs.setblocking(False)
+        channel = self._start(number := next(self._numbers), ours)
+        channel.answer = self._loop.create_future()
+        self._send(number, b"dial")
+        try:
+            if not await channel.answer:
+                raise ConnectionRefusedError("nothing listens")
+        except BaseException:
+            theirs.close()
+            raise
+        return theirs
 
     def close(self) -> None:
         """The pipes are still the caller's to close."""
@@ -90,6 +118,10 @@ class Multiplexer:
         if self.closed.is_set():
             return
         if not self._unsent:
+            with suppress(OSError):  # `_flush` meets it again
+                data = data[os.write(self._sink, data) :]
+            if not data:
+                return
             self._loop.add_writer(self._sink, self._flush)
         self._unsent += data
         if len(self._unsent) > MAX_BACKLOG_BYTES:
@@ -104,6 +136,7 @@ class Multiplexer:
             self.close()
         if not self._unsent:
             self._loop.remove_writer(self._sink)
+            self._has_room.set()
 
     def _read(self) -> None:
         try:
@@ -144,6 +177,15 @@ class Multiplexer:
             ours, theirs = socket.socketpair()
             self._start(number, ours)
             self._accept(theirs)
+        elif kind == b"dial":
+            if channel or not self._connect or len(self._channels) >= 2 * MAX_CHANNELS:
+                raise ValueError
+            self._start(number, None)
+        elif channel and kind == b"connected":
+            if channel.answer and not channel.answer.done():
+                channel.answer.set_result(True)
+        elif channel and channel.task and kind == b"refused":
+            channel.task.cancel()
         elif channel and kind == b"data":  # none at all ends that direction
             channel.unconfirmed_bytes += len(data) or 1
             if channel.unconfirmed_bytes > WINDOW_BYTES + 1:
@@ -158,19 +200,37 @@ class Multiplexer:
             with suppress(OSError):
                 channel.inner.shutdown(socket.SHUT_RD)
 
-    def _start(self, number: int, inner: socket.socket) -> None:
+    def _start(self, number: int, inner: socket.socket | None) -> _Channel:
         async def run() -> None:
-            async with asyncio.TaskGroup() as group:
-                group.create_task(self._outward(number, channel))
-                group.create_task(self._inward(number, channel))
+            if not inner:
+                assert self._connect
+                try:
+                    channel.inner = await self._connect()
+                except OSError:
+                    return self._send(number, b"refused")
+                self._send(number, b"connected")
+            channel.inner.setblocking(False)
+            outward = asyncio.create_task(self._outward(number, channel))
+            try:
+                await self._inward(number, channel)
+                await outward
+            finally:
+                if outward.cancel():
+                    await asyncio.wait([outward])
 
         def forget(_: object) -> None:
             del self._channels[number]
-            inner.close()
+            if hasattr(channel, "inner"):
+                channel.inner.close()
+            if channel.answer and not channel.answer.done():
+                channel.answer.set_result(False)
 
-        channel = self._channels[number] = _Channel(inner)
+        channel = self._channels[number] = _Channel()
+        if inner:
+            channel.inner = inner
         channel.task = asyncio.create_task(run())
         channel.task.add_done_callback(forget)
+        return channel
 
     async def _outward(self, number: int, channel: _Channel) -> None:
         with suppress(OSError):
@@ -178,6 +238,9 @@ class Multiplexer:
                 if not channel.credit_bytes:
                     channel.has_credit.clear()
                     await channel.has_credit.wait()
+                elif len(self._unsent) > WINDOW_BYTES:  # or the windows of many channels would pass the backlog
+                    self._has_room.clear()
+                    await self._has_room.wait()
                 elif data := await self._loop.sock_recv(channel.inner, min(channel.credit_bytes, FRAME_BYTES)):
                     channel.credit_bytes -= len(data)
                     self._send(number, b"data", data)

@@ -1,0 +1,1 @@
+"""The controller's side of the gateway: its ports, its process, and who may sign in to an app."""

@@ -1,0 +1,56 @@
+"""A replica's end of its tunnel from the gateway, which carries many connections to the app."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import socket
+from collections.abc import Callable
+
+from .multiplex import Multiplexer
+
+
+async def offer(name: str, address: Callable[[], str | int | None]) -> None:
+    """Serves the task's private socket `name` until it is cancelled.
+
+    `address` is asked for each connection. It gives the path of the app's socket, or its port on loopback, or None
+    to refuse. The gateway sends a request that was refused to another replica, or holds it.
+    """
+    loop, tunnels = asyncio.get_running_loop(), set()
+
+    async def carry(tunnel: socket.socket) -> None:
+        with tunnel:
+            multiplexer = Multiplexer(tunnel.fileno(), tunnel.fileno(), connect=lambda: _connect(address()))
+            try:
+                await multiplexer.closed.wait()
+            finally:
+                multiplexer.close()
+
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(os.path.join(os.environ["DEQUE_SOCKETS"], name))
+        listener.listen()
+        listener.setblocking(False)
+        try:
+            while True:
+                tunnels.add(task := asyncio.create_task(carry((await loop.sock_accept(listener))[0])))
+                task.add_done_callback(tunnels.discard)
+        finally:
+            for task in tunnels:
+                task.cancel()
+
+
+async def _connect(address: str | int | None) -> socket.socket:
+    if address is None:
+        raise ConnectionRefusedError
+    connection = socket.socket(socket.AF_UNIX if isinstance(address, str) else socket.AF_INET)
+    try:
+        connection.setblocking(False)
+        if isinstance(address, str):
+            connection.connect(address)  # done at once, or refused: asyncio would take a full backlog for success
+        else:
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            await asyncio.get_running_loop().sock_connect(connection, ("127.0.0.1", address))
+    except BaseException:
+        connection.close()
+        raise
+    return connection
