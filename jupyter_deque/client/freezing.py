@@ -32,7 +32,7 @@ def is_frozen(spec: Json) -> bool:
     """As far as the request says. A template may say otherwise, and the controller has the last word."""
     source = spec.get("source")
     is_exempt = source == "live" or value_at(source, "live") or value_at(source, "git")
-    return spec.get("kind", "batch") in ("batch", "worker") and not is_exempt
+    return spec.get("kind", "batch") in ("batch", "service", "worker") and not is_exempt
 
 
 def likely_start(spec: Json, shell: Shell) -> Json:

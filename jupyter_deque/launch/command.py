@@ -84,6 +84,8 @@ def command_of(spec: Spec, origin: Origin, tools: Tools, rank: int = 0) -> Comma
             return Command(tools.start(tools.runner, "terminal_host", "shell"))
         case "notebook":
             return Command(tools.start([tools.python], "lab_host"))
+        case "editor":
+            return Command(tools.start(tools.runner, "editor_host"))
         case "worker":
             return Command(tools.start([tools.python], "function_worker", str(spec.idle_timeout), str(spec.work_dir)))
         case "cell" if _may_run_more_cells(spec, origin):

@@ -127,6 +127,7 @@ def container_of(context: LaunchContext, task: Task, allocation: dict[str, str])
     spec = context.job.spec
     # A container numbers its own GPUs from 0.
     visible = {"CUDA_VISIBLE_DEVICES": ",".join(map(str, range(len(task.gpus)))), "PYTHONUNBUFFERED": "1"}
+    visible |= {"DEQUE_PASSES_STOP_ON": "1"} if context.passes_stop_on else {}  # for init.sh
     return Container(
         image=context.job.given_at_submission.image_digest or str(spec.environment.image),
         binds=list(_binds(context)),

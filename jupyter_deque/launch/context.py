@@ -116,6 +116,11 @@ class LaunchContext:
         return found + [(r.kind, self.layout.prefix(key)) for r, key in built if r.kind not in ("image", "tool")]
 
     @property
+    def passes_stop_on(self) -> bool:
+        """A replica's host lets open requests finish first. MLflow's wrapper around it would pass nothing on."""
+        return self.job.spec.kind == "service" and self.job.spec.tracking != "mlflow"
+
+    @property
     def tool_prefix(self) -> str | None:
         built = zip(self.job.choice.recipes, self.binding.builds, strict=False)
         return next((self.layout.prefix(key) for recipe, key in built if recipe.kind == "tool"), None)

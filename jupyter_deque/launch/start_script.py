@@ -29,7 +29,7 @@ def start_script(context: LaunchContext, variables: dict[str, str], payload: str
         else:
             lines.append(f"export VIRTUAL_ENV={quote(prefix)}")
         # In a kernel `uv add` must work, and `uv sync` in a copy must not reach the user's environment.
-        if kind == "project" or (kind == "venv" and choice.spec.kind == "batch" and not context.origin.packed):
+        if kind == "project" or (kind == "venv" and choice.spec.runs_a_program and not context.origin.packed):
             lines += _keep_uv_in(prefix)
         if kind == "project":
             lines += _import_project_from_copy(context, prefix)

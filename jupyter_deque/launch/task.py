@@ -11,6 +11,7 @@ from jupyter_deque.launch.frozen_code import lay_out_step, with_frozen_code, wit
 from jupyter_deque.launch.pod import in_pod, tools_in_pod
 from jupyter_deque.launch.recording import with_record
 from jupyter_deque.launch.resuming import resuming_variables
+from jupyter_deque.launch.serving import as_replica
 from jupyter_deque.launch.site import with_site
 from jupyter_deque.launch.slurm import inherited_by, slurm_variables, warning_of
 from jupyter_deque.launch.slurm_commands import command_inputs
@@ -31,7 +32,7 @@ def launch_of(context: LaunchContext, attempt: Attempt, task: Task) -> Launch:
     layout = context.layout
     is_contained = context.binding.can.task_is_container
     tools = replace(_tools(context), environments=[f"{prefix}/bin" for _, prefix in reversed(context.prefixes)])
-    command = wrapped(command_of(spec, origin, tools, task.rank), context, tools, task)
+    command = wrapped(as_replica(command_of(spec, origin, tools, task.rank), context, tools), context, tools, task)
     own = (
         slurm_variables(context, attempt, task)
         | _parameters_variable(context)
@@ -69,6 +70,7 @@ def launch_of(context: LaunchContext, attempt: Attempt, task: Task) -> Launch:
         memory_bytes=spec.resources_of(task.rank).memory,
         grace_s=spec.grace_period,
         parks=spec.kind in ("kernel", "cell"),
+        passes_stop_on=context.passes_stop_on,
         warning=warning_of(spec),
         container=container,
         builds=context.binding.builds,

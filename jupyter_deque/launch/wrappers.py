@@ -91,7 +91,7 @@ def wrapped(command: Command, context: LaunchContext, tools: Tools, task: Task) 
             **spec.distributed.model_dump(include={"framework", "conf"}),
             "argv": argv,
             "launches_itself": _launches_itself(context),
-            "is_interactive": spec.kind in ("kernel", "cell", "notebook") or spec.is_notebook,
+            "is_interactive": spec.kind in ("kernel", "cell", "notebook", "editor") or spec.is_notebook,
             "name": job.name,
             "rank": task.rank,
             "secret": job.secret,

@@ -170,6 +170,8 @@ class Job(JobFacts):
     """Where its JupyterLab is, with the token. For its owner alone."""
     logs_url: str | None = None
     """Its view in the team's log search."""
+    is_ready: bool = False
+    """Whether the app of a replica, or the VS Code of an editor, answers."""
     gpu_percent: float | None = None
     """How busy its GPUs are now, on average."""
     gpus_idle_since: Time | None = None

@@ -25,7 +25,7 @@ class OwnEnvironment(Model):
     """What pip installs where there is no uv. None if only uv can tell."""
     requires_python: str = ""
     tools: list[str] = []
-    """Those that a virtual environment has, of ipykernel, IPython and JupyterLab."""
+    """Those that a virtual environment has, of ipykernel, IPython, JupyterLab and the servers of apps."""
 
     @property
     def folder(self) -> str:

@@ -73,7 +73,7 @@ class Spec(Model):
         Control("Compute", place=80, folded=False),
     ] = []
     """Compute templates, tried in this order. Each is a NAME, or OWNER/NAME."""
-    kind: Literal["batch", "service", "cell", "worker", "kernel", "shell", "notebook"] = "batch"
+    kind: Literal["batch", "service", "cell", "worker", "kernel", "shell", "notebook", "editor"] = "batch"
     """Only `batch` and `service` run your program. From `kernel` on they are suspended when idle, never preempted."""
     kernel_id: Label | None = None
     """Jupyter's id for the kernel that this job is."""
@@ -342,8 +342,13 @@ class Spec(Model):
         return self.resume_cells and self.is_notebook
 
     @property
+    def runs_a_program(self) -> bool:
+        """The submitter's own. The other kinds bring theirs."""
+        return self.kind in ("batch", "service")
+
+    @property
     def is_interactive(self) -> bool:
-        return self.kind in ("kernel", "shell", "notebook")
+        return self.kind in ("kernel", "shell", "notebook", "editor")
 
     @property
     def is_suspendable(self) -> bool:

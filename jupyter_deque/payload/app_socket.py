@@ -9,8 +9,10 @@ from collections.abc import Callable
 
 from .multiplex import Multiplexer
 
+NewSocket = Callable[[int], socket.socket]
 
-async def offer(name: str, address: Callable[[], str | int | None]) -> None:
+
+async def offer(name: str, address: Callable[[], str | int | None], new: NewSocket = socket.socket) -> None:
     """Serves the task's private socket `name` until it is cancelled.
 
     `address` is asked for each connection. It gives the path of the app's socket, or its port on loopback, or None
@@ -20,7 +22,7 @@ async def offer(name: str, address: Callable[[], str | int | None]) -> None:
 
     async def carry(tunnel: socket.socket) -> None:
         with tunnel:
-            multiplexer = Multiplexer(tunnel.fileno(), tunnel.fileno(), connect=lambda: _connect(address()))
+            multiplexer = Multiplexer(tunnel.fileno(), tunnel.fileno(), connect=lambda: connect(address(), new))
             try:
                 await multiplexer.closed.wait()
             finally:
@@ -39,10 +41,10 @@ async def offer(name: str, address: Callable[[], str | int | None]) -> None:
                 task.cancel()
 
 
-async def _connect(address: str | int | None) -> socket.socket:
+async def connect(address: str | int | None, new: NewSocket = socket.socket) -> socket.socket:
     if address is None:
         raise ConnectionRefusedError
-    connection = socket.socket(socket.AF_UNIX if isinstance(address, str) else socket.AF_INET)
+    connection = new(socket.AF_UNIX if isinstance(address, str) else socket.AF_INET)
     try:
         connection.setblocking(False)
         if isinstance(address, str):

@@ -34,3 +34,12 @@ def start(argv: list[str], **settings: object) -> subprocess.Popen[bytes]:
 
 def exit_code(process: subprocess.Popen[bytes]) -> int:
     return code if (code := process.wait()) >= 0 else 128 - code
+
+
+async def until_exit(process: subprocess.Popen[bytes]) -> None:
+    import asyncio  # most wrappers do without it
+
+    asyncio.get_running_loop().add_signal_handler(signal.SIGCHLD, (news := asyncio.Event()).set)
+    while process.poll() is None:
+        await news.wait()
+        news.clear()

@@ -4,8 +4,12 @@
 # shellcheck shell=sh
 umask "$1"
 shift
-stopping='' interrupted=''
-trap 'stopping=1 interrupted=1; kill -s TERM -- -1 2>/dev/null' TERM
+stopping='' interrupted='' first=''
+stop() {
+    stopping=1 interrupted=1
+    if [ -n "$DEQUE_PASSES_STOP_ON" ]; then kill -s TERM "$first"; else kill -s TERM -- -1; fi 2>/dev/null
+}
+trap stop TERM
 # The warning goes only to processes that handle it, since it would kill the others.
 warn() {
     for process in /proc/[0-9]*; do
@@ -27,5 +31,6 @@ while :; do
     code=$?
     [ -n "$interrupted" ] && [ "$code" -gt 128 ] || break
 done
+[ -z "$stopping" ] || [ -z "$DEQUE_PASSES_STOP_ON" ] || kill -s TERM -- -1 2>/dev/null
 while [ -n "$stopping" ] && kill -0 -1 2>/dev/null; do sleep 0.1; done
 exit "$code"

@@ -51,6 +51,7 @@ class TaskFile(TypedDict):
     grace_s: float
     saves_reported_in: NotRequired[str]
     """A kernel's reports, in which it says that it is still saving its variables."""
+    passes_stop_on: NotRequired[bool]
     warning: tuple[str, float] | None
     log: str
     log_cap_bytes: int
@@ -118,6 +119,7 @@ def task_file_of(
         time_limit_s=order.time_limit_s,
         grace_s=launch.grace_s,
         saves_reported_in=reports if launch.parks else "",
+        passes_stop_on=launch.passes_stop_on,
         warning=launch.warning,
         log=log,
         log_cap_bytes=log_cap_bytes,

@@ -179,6 +179,8 @@ class Launch(Model):
     grace_s: float
     parks: bool = False
     """Its grace lasts for as long as it is saving variables."""
+    passes_stop_on: bool = False
+    """SIGTERM goes to its first process alone, and to the others once that has ended."""
     warning: tuple[str, float] | None = None
     """A signal's name, and how long before the limit to send it."""
     container: Container | None = None

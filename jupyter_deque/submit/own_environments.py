@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 MAX_MEMBERS = 200
 _TOOLS = {"ipykernel": "ipykernel", "ipython": "IPython", "jupyterlab": "jupyterlab"}
+_TOOLS |= {server: server for server in ("streamlit", "gradio", "dash", "voila")}
 _SETTINGS = ("uv.toml", ".python-version")
 _ONLY_UV_KNOWS = ("sources", "index", "index-url", "extra-index-url", "workspace", "override-dependencies")
 """Pip would ignore these, and might install a stranger's package of the same name."""

@@ -123,6 +123,7 @@ class Keeper:
         self.cause: str | None = None
         self.exit_code: int | None = None
         self.kill_at = self.may_save_until = float("inf")
+        self.owes_sigterm = False
         self.started_at, started_at = processes.now(), time.time()
         memory_bytes = None if is_step or is_with_an_engine(self.task) else self.task["memory_bytes"]
         try:
@@ -246,6 +247,12 @@ class Keeper:
             processes.send_signal([self.first] if self.exit_code is None else [], signal.SIGTERM)
         elif self.cause is None:
             self.cause, self.kill_at = cause, processes.now() + grace_s
+            self.owes_sigterm = True
+            if self.task.get("passes_stop_on") and not self.is_step and self.exit_code is None:
+                processes.send_signal([self.first], signal.SIGTERM)
+                self.handle.signal(signal.SIGCONT)
+        if self.owes_sigterm and (self.exit_code is not None or self.is_step or not self.task.get("passes_stop_on")):
+            self.owes_sigterm = False
             self.handle.signal(signal.SIGTERM)
             self.handle.signal(signal.SIGCONT)  # a paused process can't act on SIGTERM
         self.holder.thaw()

@@ -55,7 +55,7 @@ def _program() -> tuple[str, bool]:
     """What this Python runs, and whether that is the job's own code rather than a tool or a launcher."""
     first = sys.argv[0] if getattr(sys, "argv", None) else ""
     if first.endswith("/payload/start.py"):
-        return sys.argv[1], sys.argv[1] in _OUR_PROGRAMS_FOR_CODE
+        return sys.argv[1], sys.argv[1] in _OUR_PROGRAMS_FOR_CODE or sys.argv[1].startswith("apps.")
     if first == "-m":
         words = getattr(sys, "orig_argv", ["-m", ""])  # older ones don't say which module
         module = words[words.index("-m") + 1] if "-m" in words else ""

@@ -128,6 +128,7 @@ class JobView:
             "gpus_idle_since": self._views.charts.gpus_idle_since(record),
             "idle_deadline": self._views.idling.idle_deadline(record),
             "dashboard": report.dashboard if is_owner else None,
+            "is_ready": report.is_ready and record.state == "running",
             "url": report.url if is_owner else None,
         }
 

@@ -84,10 +84,12 @@ def in_words(job: JobRecord, shown: Suspended) -> str:
         return f"It shares its {gpus} with {holders}, which came first. A cell waits until that is idle."
     if job.spec.kind == "cell":
         return "It waits for its notebook's next cell."
+    if job.spec.kind == "service":
+        return "It sleeps until its service gets a request."
     causes = {
         "limit": f"It reached its time limit of {format_duration(job.choice.time_limit_s)}.",
         "asked": "It was suspended by hand.",
     }
-    wakers = {"kernel": "The next cell", "shell": "A key press", "notebook": "Opening it"}
+    wakers = {"kernel": "The next cell", "shell": "A key press", "notebook": "Opening it", "editor": "Opening it"}
     cause = causes.get(shown.cause, f"It was idle for {format_duration(job.spec.idle_timeout or 0)}.")
     return f"{cause} {wakers[job.spec.kind]} queues it again, with nothing lost."

@@ -14,6 +14,7 @@ from jupyter_deque.controller.jobs.admission.reach import settle_reach
 from jupyter_deque.controller.jobs.admission.records import points_of
 from jupyter_deque.controller.jobs.admission.search import check_search
 from jupyter_deque.controller.jobs.admission.secrets import settle_secrets
+from jupyter_deque.controller.jobs.admission.serving import settle_app, settle_serving
 from jupyter_deque.controller.jobs.admission.software import settle_software
 from jupyter_deque.model.distributed import Distributed
 from jupyter_deque.model.errors import Forbidden, Invalid, refuse
@@ -50,7 +51,7 @@ def _with_limits(draft: Draft, spec: Spec, queue: Queue) -> Spec:
 
 
 def admit(draft: Draft, layers: list[Merged]) -> list[Choice]:
-    specs = [Spec.parse(merged.spec) for merged in layers]
+    specs = [settle_serving(draft, Spec.parse(merged.spec)) for merged in layers]
     queue = draft.known.queues.for_job(draft.caller, specs[0].queue)
     draft.sets_time_limit = any(spec.time_limit for spec in specs)
     if any(spec.queue != queue.name for spec in specs):
@@ -84,7 +85,7 @@ def admit(draft: Draft, layers: list[Merged]) -> list[Choice]:
         draft.may_be_in_cluster = any(draft.known.nodes.pool(name).kubernetes for name in {n.pool for n in candidates})
         is_here = bool(backends) and all(backend and backend.can.shares_home for backend in backends)
         draft.account = draft.caller.account if is_here and draft.caller.is_local else None
-        spec = settle_inputs(draft, settle_code(draft, spec))
+        spec = settle_inputs(draft, settle_app(draft, settle_code(draft, spec)))
         choice = Choice(
             template=merged.template, template_owner=merged.template_owner, spec=spec, output_pattern=spec.output
         )

@@ -38,11 +38,11 @@ def settle_code(draft: Draft, spec: Spec) -> Spec:
 
 def _settle_paths(draft: Draft, spec: Spec) -> Spec:
     origin, source = draft.origin, spec.source
-    if spec.kind != "batch" and (spec.command or spec.file):
+    if not spec.runs_a_program and (spec.command or spec.file):
         raise refuse("command", f"A {spec.kind} brings its own program. Remove the command or the file.")
     if spec.kind == "cell" and not draft.known.snapshots.has(draft.caller.name, origin.attachment or ""):
         raise refuse("kind", "A cell comes with its code and variables. Submit it with %%deque.")
-    if spec.kind == "batch" and not spec.command and not spec.file:
+    if spec.runs_a_program and not spec.command and not spec.file:
         raise refuse("command", "There is nothing to run. Give a file, or a command after `--`.")
     file, work_dir, output = (
         path and origin.resolve(path.replace(USER, draft.caller.name))
@@ -72,7 +72,7 @@ def _settle_paths(draft: Draft, spec: Spec) -> Spec:
     lacks_folder = draft.account and work_dir not in origin.folder_ids and not is_folder(draft, draft.account, work_dir)
     if lacks_folder and not packed and not spec.environment.image:
         raise refuse("work_dir", f"There is no folder {work_dir}. Create it, or give another --work-dir.")
-    if spec.is_notebook and output == os.path.dirname(str(file)):
+    if spec.is_notebook and not spec.service and output == os.path.dirname(str(file)):
         raise refuse("output", "The executed notebook would replace the original there. Use another --output.")
     if draft.account and output and draft.aside.look_at(output, _as, draft.account, os.path.isfile, output):
         raise refuse("output", f"{output} is a file. Give --output a folder.")
@@ -82,7 +82,7 @@ def _settle_paths(draft: Draft, spec: Spec) -> Spec:
 def settle_frozen_code(draft: Draft, choice: Choice) -> None:
     """The client stores it before it knows what the templates say. A bare HTTP request has none, and runs live."""
     spec, origin = choice.spec, draft.origin
-    if spec.kind not in ("batch", "worker") or spec.source.live or spec.source.git or not origin.code:
+    if spec.kind not in ("batch", "service", "worker") or spec.source.live or spec.source.git or not origin.code:
         draft.origin = origin.but(code=None)
         return
     python_path = spec.environment.variables.get("PYTHONPATH") or origin.variables.get("PYTHONPATH", "")
@@ -111,10 +111,11 @@ def _editable_elsewhere(draft: Draft, choice: Choice) -> list[str]:
 def _check_command(draft: Draft, spec: Spec) -> Spec:
     file = draft.origin.file
     if file and not file.path.lower().endswith((".py", ".sh")) and not re.match("#(!|SBATCH)", file.text):
+        verb = "service up NAME" if spec.service else "submit"
         raise refuse(
             "file",
             f"Deque runs .py, .sh and .ipynb files, and scripts that start with #!. {file.path} is none of "
-            f"them. Name its program, like this: deque submit -- PROGRAM {os.path.basename(file.path)}",
+            f"them. Name its program, like this: deque {verb} -- PROGRAM {os.path.basename(file.path)}",
         )
     if spec.kernel:
         draft.warn(f'Only a notebook has a kernel, so "{spec.kernel}" is not used.')

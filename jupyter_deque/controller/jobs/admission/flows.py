@@ -136,7 +136,11 @@ def flow_in(draft: Draft, request: Json) -> FlowFile | None:
     file = draft.origin.job_file
     if not file or not is_job_file(request.get("file") or ""):
         return None
-    return draft.aside.compute(file.text, read_flow_file, file.text, os.path.relpath(file.path, draft.origin.folder))
+    name = os.path.relpath(file.path, draft.origin.folder)
+    flow = draft.aside.compute(file.text, read_flow_file, file.text, name)
+    if flow and request.get("kind") == "service":
+        raise refuse("file", f"{name} is a flow, whose steps end. A service runs one command or file.")
+    return flow
 
 
 def submission_again(jobs: JobRepository, old: JobSet, changes: FlowRerun) -> FlowRerun:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from jupyter_deque.controller.catalog.templates import check_admin_fields
 from jupyter_deque.controller.jobs.admission.datasets import as_input
 from jupyter_deque.controller.jobs.admission.draft import Draft, files_needed
+from jupyter_deque.controller.jobs.admission.serving import NOT_FOR_A_SERVICE
 from jupyter_deque.controller.jobs.admission.slurm import slurm_layer
 from jupyter_deque.formats import notebook
 from jupyter_deque.formats.spec_file import read_spec_file
@@ -21,11 +22,6 @@ from jupyter_deque.model.template import Template
 from jupyter_deque.model.text import listing
 
 _OF_A_BATCH_JOB = (
-    "command",
-    "file",
-    "args",
-    "parameters",
-    "kernel",
     "sweep",
     "max_running",
     "metric",
@@ -34,6 +30,7 @@ _OF_A_BATCH_JOB = (
     "begin",
     *OF_A_SWEEP,
 )
+_WHAT_IT_RUNS = ("command", "file", "args", "parameters", "kernel")
 _RESOURCES = {f"resources.{field}": field for field in Resources.model_fields}
 
 
@@ -124,8 +121,9 @@ def _with_links_followed(draft: Draft, spec: Json) -> Json:
 
 
 def _without_its_job(draft: Draft, template: Json, request: Json) -> Json:
-    """A kernel, a shell or a cell takes a template's compute, but not what it runs, nor a limit meant for batch."""
-    template = {key: value for key, value in template.items() if key not in _OF_A_BATCH_JOB}
+    """The other kinds take a template's compute, but nothing meant for batch. Only a service takes what it runs."""
+    dropped = (*_OF_A_BATCH_JOB, *(NOT_FOR_A_SERVICE if request["kind"] == "service" else _WHAT_IT_RUNS))
+    template = {key: value for key, value in template.items() if key not in dropped}
     spec = Spec.parse(merge(template, request))
     queue = draft.known.queues.all().get(spec.queue)
     if (most_s := queue and queue.longest_for(spec)) and (Spec.parse(template).time_limit or 0) > most_s:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 
 from jupyter_deque.controller.catalog.owned import Rank
 from jupyter_deque.controller.jobs.admission.draft import Draft, files_needed
@@ -17,6 +18,7 @@ from jupyter_deque.model.spec import Spec
 from jupyter_deque.model.text import listing, suggest
 
 _TOOLS = {"kernel": "ipykernel", "cell": "ipython", "notebook": "jupyterlab"}
+_SERVERS = ("streamlit", "gradio", "dash", "voila")
 
 
 def settle_software(draft: Draft, choice: Choice, earlier: Choice | None) -> Choice:
@@ -57,6 +59,10 @@ def settle_software(draft: Draft, choice: Choice, earlier: Choice | None) -> Cho
         and tool not in text + (named.text if named else "")
     ):
         text += f"{tool}\n"
+    server = spec.service.app if spec.service and spec.service.app in _SERVERS else None
+    if server and (text or named or (own and server not in own.tools)):
+        is_named = re.search(rf"(?im)^[\s-]*{server}(?![\w.-])", f"{text}\n{named.text if named else ''}")
+        text += "" if is_named else f"{server}\n"
     # A set-up script may install things, which must not end up in an environment that others share.
     if text or ((named or (own and not virtual_env)) and environment.setup):
         packed = draft.origin.packed
