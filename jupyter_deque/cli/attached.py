@@ -3,7 +3,7 @@
 import codecs
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from jupyter_deque.cli.output import Json, note
 from jupyter_deque.client import following
@@ -64,7 +64,10 @@ def _attend(connection: Connection, job_id: int) -> int:
 def print_log(
     connection: Connection, job_id: int | str, *, follow: bool, offset: int = 0, rank: int | None = None
 ) -> None:
-    chunks = following.read_log(connection, job_id, offset=offset, follow=follow, rank=rank)
+    write_log(following.read_log(connection, job_id, offset=offset, follow=follow, rank=rank))
+
+
+def write_log(chunks: Iterable[bytes]) -> None:
     if not hasattr(sys.stdout, "buffer"):  # a notebook's takes only text
         sys.stdout.writelines(codecs.iterdecode(chunks, "utf-8", "replace"))
         return

@@ -55,6 +55,7 @@ COMMANDS = {
     "sample": ("samples", "copy a sample into this folder"),
     "environment": ("environments", "manage named environments"),
     "schedule": ("schedules", "run jobs and flows by the clock"),
+    "service": ("services", "serve a model or an app at a URL, asleep when nobody uses it"),
     "secret": ("secrets", "store tokens and passwords for jobs"),
     "dataset": ("datasets", "manage data sets, which jobs read with --input"),
     "pool": ("pools", "manage pools, and what they add to every job"),

@@ -9,7 +9,7 @@ from jupyter_deque.client.connection import Connection, segment
 
 
 def add_name(parser: Parser, route: str) -> None:
-    hint = "or OWNER/NAME" if route in ("templates", "environments", "datasets") else None
+    hint = "or OWNER/NAME" if route in ("templates", "environments", "datasets", "services") else None
     parser.complete(parser.add_argument("name", metavar="NAME", help=hint), route)
 
 

@@ -10,7 +10,7 @@ import sys
 from jupyter_deque.cli.parser import Parser, Run
 from jupyter_deque.client import submission
 from jupyter_deque.client.connection import Connection
-from jupyter_deque.client.options import GROUPS, OPTIONS, pairs, put
+from jupyter_deque.client.options import GROUPS, OPTIONS, Option, pairs, put
 from jupyter_deque.model.errors import Invalid
 from jupyter_deque.model.text import printable
 from jupyter_deque.submit.shell import Shell
@@ -21,34 +21,35 @@ if TYPE_CHECKING:
 
     from jupyter_deque.model.base import Json
 
+FILE_HELP = "a .py, .sh or .ipynb file, or a job's or a flow's .yaml; what follows is its own"
+
 
 def add_options(parser: Parser) -> None:
     for title, options in GROUPS.items():
-        group = parser.add_argument_group(title)
-        for option in options:
-            if option.value:
-                kind: Json = {"metavar": option.value, "action": "append" if option.read else "store"}
-            else:
-                kind = {"action": "store_const", "const": True}
-            action = group.add_argument(*option.flags, dest=option.keywords[0], help=option.help, **kind)
-            if option.keywords[0] in ("template", "queue", "pool", "environment"):
-                parser.complete(action, f"{option.keywords[0]}s")
+        add_group(parser, title, options)
 
 
-def add_target(parser: Parser) -> None:
+def add_group(parser: Parser, title: str, options: list[Option]) -> None:
+    group = parser.add_argument_group(title)
+    for option in options:
+        if option.value:
+            kind: Json = {"metavar": option.value, "action": "append" if option.read else "store"}
+        else:
+            kind = {"action": "store_const", "const": True}
+        action = group.add_argument(*option.flags, dest=option.keywords[0], help=option.help, **kind)
+        if option.keywords[0] in ("template", "queue", "pool", "environment"):
+            parser.complete(action, f"{option.keywords[0]}s")
+
+
+def add_target(parser: Parser, help: str = FILE_HELP) -> None:
     parser.usage = f"{parser.prog} [OPTIONS] FILE [ARGS...]\n       {parser.prog} [OPTIONS] -- COMMAND..."
-    parser.add_argument(
-        "words",
-        nargs=argparse.REMAINDER,
-        metavar="FILE",
-        help="a .py, .sh or .ipynb file, or a job's or a flow's .yaml; what follows is its own",
-    )
+    parser.add_argument("words", nargs=argparse.REMAINDER, metavar="FILE", help=help)
     add_options(parser)
 
 
-def spec_of(arguments: argparse.Namespace) -> Json:
+def spec_of(arguments: argparse.Namespace, options: list[Option] = OPTIONS) -> Json:
     spec: Json = {}
-    for option in OPTIONS:
+    for option in options:
         if (value := getattr(arguments, option.keywords[0])) is not None:
             put(spec, option.field, option.read(value) if option.read else value)
     return spec

@@ -7,13 +7,14 @@ import re
 import shlex
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
+from pathlib import Path
 from typing import Any, overload
 
-from jupyter_deque.client import catalog, following, schedules, sharing, submission, viewers
+from jupyter_deque.client import catalog, following, schedules, services, sharing, submission, viewers
 from jupyter_deque.client.connection import Connection, query, segment
 from jupyter_deque.client.following import Json
 from jupyter_deque.client.handles import Flow, Job, StrPath, Sweep, plain, python_shell, warned
-from jupyter_deque.client.options import put, spec_of
+from jupyter_deque.client.options import SERVICE_OPTIONS, put, spec_of
 from jupyter_deque.model.errors import DequeError
 
 __all__ = ["Client", "DequeError", "Flow", "Job", "Sweep"]
@@ -235,6 +236,56 @@ class Client:
 
     def delete_schedule(self, name: str) -> None:
         self._connection.request("DELETE", f"schedules/{segment(name)}")
+
+    def services(self) -> list[Json]:
+        """Your own, and those that you may open."""
+        return list(self._connection.request("GET", "services"))
+
+    def service(self, name: str) -> Json:
+        """As `deque service show`: its `url`, its state, its replicas and its traffic."""
+        return dict(self._connection.request("GET", services.route_of(name)))
+
+    def service_up(self, name: str, /, what: Target = None, *, wait: bool = False, **options: Any) -> Json:
+        """Start or update a service. `what` is as for `submit`, or like "model.py:predict".
+
+        The keywords are the options of `deque service up`, such as `replicas="0..2"` and `allow=["ada"]`. With nothing
+        to run, it takes your edits and keeps its options. With `wait`, it returns once that is ready, or raises.
+        """
+        own = {option.field: options.pop(option.keywords[0], None) for option in SERVICE_OPTIONS}
+        is_function = isinstance(what, str) and re.fullmatch(r"(?i)\S+\.py:\S*", what)
+        spec = spec_from(Path(str(what)) if is_function else what, **options)
+        for field, value in own.items():
+            if value is not None:
+                put(spec, field, plain(value))
+        service = dict(warned(services.up(self._connection, name, spec, python_shell())))
+        return services.wait_until_ready(self._connection, name) if wait else service
+
+    def set_service(
+        self,
+        name: str,
+        *,
+        replicas: int | str | None = None,
+        allow: Sequence[str] | None = None,
+        concurrency: int | None = None,
+    ) -> Json:
+        """Change these, with no restart. `allow=[]` leaves only you."""
+        change = plain({"replicas": replicas, "allow": allow, "concurrency": concurrency})
+        return dict(warned(self._connection.request("PATCH", services.route_of(name), change)))
+
+    def service_token(self, name: str) -> str:
+        """A new token, for the header `Authorization: Bearer TOKEN`."""
+        return str(self._connection.request("POST", f"{services.route_of(name)}/tokens")["token"])
+
+    def revoke_service_token(self, name: str, token: str) -> None:
+        """By its id, or the token itself."""
+        self._connection.request("DELETE", f"{services.route_of(name)}/tokens/{segment(services.token_id(token))}")
+
+    def open_service(self, name: str) -> str:
+        """An address that signs one browser in as you."""
+        return services.signed_in_url(self._connection, name)
+
+    def service_down(self, name: str) -> None:
+        self._connection.request("DELETE", services.route_of(name))
 
     def pools(self) -> list[Json]:
         return list(self._connection.request("GET", "pools"))

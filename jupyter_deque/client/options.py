@@ -6,7 +6,7 @@ import json
 import os
 from collections.abc import Callable, Mapping
 
-from jupyter_deque.client.option_table import ROWS
+from jupyter_deque.client.option_table import ROWS, SERVICE_ROWS
 from jupyter_deque.model.errors import Invalid
 from jupyter_deque.model.parameters import as_json, typed
 from jupyter_deque.model.text import suggest
@@ -90,6 +90,7 @@ class Option:
 
 GROUPS = {title: [Option(*row) for row in rows] for title, rows in ROWS.items()}
 OPTIONS = [option for group in GROUPS.values() for option in group]
+SERVICE_OPTIONS = [Option(*row) for row in SERVICE_ROWS]
 
 
 def put(spec: Json, field: str, value: object) -> None:

@@ -27,6 +27,7 @@ from jupyter_deque.controller.api.queues import QueueRoutes
 from jupyter_deque.controller.api.schedules import ScheduleRoutes
 from jupyter_deque.controller.api.secrets import SecretRoutes
 from jupyter_deque.controller.api.server import Api
+from jupyter_deque.controller.api.services import ServiceRoutes
 from jupyter_deque.controller.api.shares import ShareRoutes
 from jupyter_deque.controller.api.storage import StorageRoutes
 from jupyter_deque.controller.api.suspensions import SuspensionRoutes
@@ -37,6 +38,7 @@ from jupyter_deque.controller.api.usage import UsageRoutes
 from jupyter_deque.controller.api.views.cluster import ClusterViews
 from jupyter_deque.controller.api.views.jobs import JobViews
 from jupyter_deque.controller.api.views.metrics import Metrics
+from jupyter_deque.controller.api.views.services import ServiceViews
 from jupyter_deque.controller.api.views.status import StatusView
 from jupyter_deque.controller.api.views.waits import Waits
 from jupyter_deque.controller.apps.gateway import Gateway
@@ -91,7 +93,9 @@ from jupyter_deque.controller.reconcile.timers import Timers
 from jupyter_deque.controller.schedules.owners import Owners
 from jupyter_deque.controller.schedules.runner import Runner
 from jupyter_deque.controller.schedules.schedules import Schedules
+from jupyter_deque.controller.services.replicas import Replicas
 from jupyter_deque.controller.services.routes import Routes
+from jupyter_deque.controller.services.services import Services
 from jupyter_deque.controller.settings import Controller
 from jupyter_deque.controller.store.database import Database
 from jupyter_deque.controller.store.events import Events
@@ -219,7 +223,8 @@ def build(
     gateway = Gateway(home.path, settings, database, routes)
 
     # schedules/
-    runner = Runner(database, events, jobs, submissions, Owners(settings, directory, tokens), outbox, clock)
+    owners = Owners(settings, directory, tokens)
+    runner = Runner(database, events, jobs, submissions, owners, outbox, clock)
 
     # reconcile/
     charts, gang_logs = Charts(folders, nodes.by_name, settings.idle_gpus_after), GangLogs(active, folders)
@@ -234,15 +239,30 @@ def build(
     planner = Planner(
         jobs, events, queues, nodes, probes, builds, idling, accounting, disk, wakeup, settings.reserve_after, clock
     )
+    waits = Waits(active, nodes, probes, scaler, lost, disk, builds, planner)
+    replicas = Replicas(
+        jobs,
+        events,
+        queues,
+        nodes,
+        reports,
+        routes,
+        wakeup,
+        planner.snapshot,
+        waits.for_visitors,
+        backoff_s,
+        started_at,
+    )
+    services = Services(jobs, submissions, replicas, owners, clock)
     # Probes are last, since each other step may put a job in line that no node has been asked about.
-    steps: list[Step] = [observer, Timers(jobs), idling, late_files, disk, dependencies, job_sets, probes]
+    steps: list[Step] = [observer, Timers(jobs), idling, late_files, disk, dependencies, job_sets, replicas, probes]
     loop = Loop(database, active, nodes, steps, builds, planner, scaler, agents, assignments, wakeup, clock)
 
     # api/
-    waits = Waits(active, nodes, probes, scaler, lost, disk, builds, planner)
     job_views = JobViews(
         active, jobs.shares, templates, nodes, outputs, reports, charts, trials, idling, waits, log_links, started_at
     )
+    service_views = ServiceViews(replicas, job_views, folders, log_links)
     cluster_views = ClusterViews(jobs, nodes, backends, health, planner, scaler, log_links)
     status = StatusView(home, settings, events, active, backends, templates, pools, disk, outbox, url, started_at)
     resources = [
@@ -252,6 +272,7 @@ def build(
         ExecutorRoutes(jobs, events, submissions, clock),
         FlowRoutes(jobs, flows, submissions, actions, wakeup),
         ScheduleRoutes(Schedules(runner, jobs, submissions, flows), wakeup),
+        ServiceRoutes(services, job_sets, service_views, gateway.url_of, directory, wakeup),
         FileRoutes(jobs, events, folders, outputs, late_files, snapshots, directory),
         HistoryRoutes(jobs, histories),
         ShareRoutes(jobs, directory),
@@ -287,6 +308,7 @@ def build(
         partial(database.write, events.prune),
         partial(database.write, receipts.prune),
         partial(snapshots.prune, datasets.keys_in_use),
+        services.check_rights,
         probes.prune,
         lost.expire,
         partial(charts.keep_only, active.running),

@@ -11,6 +11,7 @@ from jupyter_deque.model.flow import StepRecord
 from jupyter_deque.model.job import JobRecord
 from jupyter_deque.model.parameters import as_typed
 from jupyter_deque.model.placeholders import fill
+from jupyter_deque.model.service import ServiceRecord
 from jupyter_deque.model.space import Axis
 from jupyter_deque.model.spec import OF_A_SWEEP, Spec
 
@@ -50,7 +51,7 @@ class Demand(Model):
 class JobSet(Model):
     id: int
     """That of its first job. A flow has one of its own, since its first step may be a sweep."""
-    kind: Literal["sweep", "search", "executor", "flow"] = "sweep"
+    kind: Literal["sweep", "search", "executor", "flow", "service"] = "sweep"
     """A search has a sampler that learns, or stops jobs early."""
     user: str
     name: str
@@ -66,6 +67,15 @@ class JobSet(Model):
     warnings: list[str] = []
     demand: Demand | None = None
     """An executor's."""
+    service: ServiceRecord | None = None
+    """A service's, while it is up. Its replicas take new ids as they come, and it lasts while it has none."""
+
+    @property
+    def origin_key(self) -> str | None:
+        """Of the jobs that it has yet to make."""
+        if self.service:
+            return self.service.current.pattern.origin_key
+        return self.unmade.pattern.origin_key if self.unmade else None
 
     def bracket_of(self, job_id: int) -> int:
         assert self.asha

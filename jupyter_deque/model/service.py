@@ -1,11 +1,12 @@
 """A service is a job set whose jobs, the replicas, answer requests at one address."""
 
-from typing import Literal
+from collections.abc import Callable
+from typing import Literal, Self
 
 from jupyter_deque.model.base import Json, Model, Time
 from jupyter_deque.model.job import JobRecord
 from jupyter_deque.model.schedule import Submitter
-from jupyter_deque.model.serving import AppKind, Serving
+from jupyter_deque.model.serving import AppKind, Bounds, Concurrency, Readers, Serving
 
 ServiceState = Literal["starting", "ready", "updating", "asleep", "waking", "failing"]
 ReplicaState = Literal["waiting", "starting", "ready", "draining", "suspended", "waking", "stopping"]
@@ -18,13 +19,19 @@ class Version(Model):
     number: int
     pattern: JobRecord
     """Each of its replicas, but for the id."""
-    given: Json
-    """The options as they were typed, masked."""
+    options: Json
+    """As they were typed."""
     what: str
     folder: str
     set_at: float
+    ready_at: float | None = None
+    """When its first replica was."""
     start_s: float | None = None
-    """How long its latest replica took to get ready. Null: none has been."""
+    """How long its latest one took to get ready."""
+
+    @property
+    def idle_timeout_s(self) -> float:
+        return self.pattern.spec.idle_timeout or 0
 
     @property
     def serving(self) -> Serving:
@@ -35,7 +42,7 @@ class Version(Model):
 class ReplicaRecord(Model):
     version: int
     ready_at: float | None = None
-    """When its latest attempt first was."""
+    """When it first was."""
 
 
 class Failure(Model):
@@ -81,6 +88,21 @@ class ServiceRecord(Model):
     @property
     def newest(self) -> Version:
         return self.next or self.current
+
+    def with_versions(self, how: Callable[[Version], Version]) -> Self:
+        return self.but(current=how(self.current), next=self.next and how(self.next))
+
+    def with_patterns(self, how: Callable[[JobRecord], JobRecord]) -> Self:
+        """For the replicas that are yet to come."""
+        return self.with_versions(lambda version: version.but(pattern=how(version.pattern)))
+
+
+class ServiceChange(Model):
+    """What is left unset stays as it is."""
+
+    replicas: Bounds | None = None
+    allow: Readers | None = None
+    concurrency: Concurrency | None = None
 
 
 class Replica(Model):
@@ -129,7 +151,7 @@ class Service(Model):
     log_tail: str = ""
     """The end of the failed one's log. A list of services leaves this out, and the next."""
     spec: Json | None = None
-    """The options of the latest `up`."""
+    """The options of the latest `up`. With `like`, a masked value stands for the old one."""
     logs_url: str | None = None
     """Its view in the team's log search."""
     warnings: list[str] = []

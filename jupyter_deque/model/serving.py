@@ -36,18 +36,20 @@ def _function_name(text: str) -> str:
     return text
 
 
+Bounds = Annotated[Label, AfterValidator(_bounds)]
+Readers = Annotated[list[Reader], Field(max_length=MAX_READERS), BeforeValidator(comma_list)]
+Concurrency = Annotated[Count, Field(ge=1, le=10_000)]
+
+
 class Serving(Model):
     replicas: Annotated[
-        Label,
-        AfterValidator(_bounds),
+        Bounds,
         Option("--replicas N|MIN..MAX", "how many run; with a minimum of 0 it sleeps when idle (default: 0..1)"),
         Control("Replicas", "From 0, it sleeps when idle.", placeholder="0..1", place=10, folded=False),
     ] = "0..1"
     """A number, or MIN..MAX to follow the load."""
     allow: Annotated[
-        list[Reader],
-        Field(max_length=MAX_READERS),
-        BeforeValidator(comma_list),
+        Readers,
         Option("--allow USER|@GROUP,...", "who may open it, besides you"),
         Control("Allow", "Users, and groups as @NAME.", placeholder="Only you", place=20, folded=False),
     ] = []
@@ -67,7 +69,7 @@ class Serving(Model):
     function: Annotated[Label, AfterValidator(_function_name)] | None = None
     """A function of the file, to serve as a JSON endpoint."""
     concurrency: Annotated[
-        Annotated[Count, Field(ge=1, le=10_000)] | None,
+        Concurrency | None,
         Option("--concurrency N"),
         Control("Concurrency", "Requests at once for each replica.", placeholder="4", place=40),
     ] = None

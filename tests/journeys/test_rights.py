@@ -98,6 +98,13 @@ RIGHTS = {
     "POST schedules/{name}/resume": OWNER,
     "POST schedules/{name}/run": ONLY_OWNER,
     "DELETE schedules/{name}": OWNER,
+    "GET services": USERS,
+    "POST services": (USERS, {"command": "true"}),
+    "GET services/{name}": READER,
+    "PATCH services/{name}": ONLY_OWNER,
+    "DELETE services/{name}": OWNER,
+    "POST services/{name}/tokens": ONLY_OWNER,
+    "DELETE services/{name}/tokens/{id}": OWNER,
     "GET sweeps": USERS,
     "GET sweeps/{id}": USERS,
     "POST sweeps/{id}/cancel": OWNER,
@@ -196,6 +203,11 @@ def test_every_route_admits_exactly_those_whom_it_should():
             if kind == "schedules":
                 ada.request("POST", f"schedules{A_SCHEDULE}", {"command": "true", "hold": True})
                 return {"name": "ada%2Fit"}
+            if kind == "services":
+                if not ada.request("GET", "services"):
+                    ada.request("POST", "services?name=it", {"command": "true"})
+                ada.request("PATCH", "services/it", {"allow": "cyd"})
+                return {"name": "ada%2Fit", "id": ada.request("POST", "services/it/tokens")["id"]}
             if kind == "templates":
                 ada.request("PUT", "templates/it", {"spec": {}})
                 return {"name": "ada%2Fit"}
@@ -217,11 +229,11 @@ def test_every_route_admits_exactly_those_whom_it_should():
             allowed, body = rule if isinstance(rule, tuple) else (rule, {})
             for role, connection in callers.items():
                 method, path = route.format(**{"name": "it", "path": "f", "target": 80} | things_for(route)).split()
-                path += A_SCHEDULE if route == "POST schedules" else ""
+                path += {"POST schedules": A_SCHEDULE, "POST services": "?name=it"}.get(route, "")
                 status, said = answer_to(connection, method, path, body)
                 is_hidden = status == 404 and any(
                     f" no {noun}" in said
-                    for noun in ("template", "environment", "data set", "token", "secret", "schedule")
+                    for noun in ("template", "environment", "data set", "token", "secret", "schedule", "service")
                 )
                 assert (status not in (401, 403) and not is_hidden) == (role in allowed), (route, role, status, said)
                 assert (status == 401, status < 500, status != 400) == (role == "nobody", True, True), (route, said)

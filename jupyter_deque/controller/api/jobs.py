@@ -20,7 +20,7 @@ from jupyter_deque.controller.jobs.submissions import Submissions
 from jupyter_deque.controller.pacing import paced
 from jupyter_deque.controller.reconcile.planner import Planner
 from jupyter_deque.controller.store.events import Events, wait_for_news
-from jupyter_deque.controller.store.job_search import JobSearch, Wanted, folded
+from jupyter_deque.controller.store.job_search import Found, JobSearch, Wanted, folded
 from jupyter_deque.controller.store.jobs import JobRepository
 from jupyter_deque.controller.telemetry.charts import Charts
 from jupyter_deque.controller.wakeup import Wakeup
@@ -85,7 +85,7 @@ class JobRoutes:
         """List jobs, newest first."""
         wanted, before = Wanted(query.user, query.search), query.before or 2**63 - 1
         if query.fold and (last := self.jobs.find(before)):
-            before = last.sweep or before
+            before = self.search.before_set(Found(last.id, last.sweep))
         states = query.state or (*ACTIVE_STATES, *(END_STATES if query.all else ()))
         found = await self.search.newest(wanted, states, before, query.limit, query.fold)
         if not query.all and not query.state:
@@ -117,6 +117,8 @@ class JobRoutes:
     async def rerun_sweep(self, call: Call, query: Brevity, body: Rerun) -> Submitted:
         """Submit a new sweep like this one, with the given fields changed."""
         sweep = call.own_set(self.jobs)
+        if sweep.kind == "service":
+            raise Conflict(f"s{sweep.id} is a service. Start or update it with: deque service up {sweep.name} …")
         if not (request := self.jobs.set_table.request(sweep.id)):
             raise Conflict(f"An earlier release made sweep s{sweep.id}, and did not keep its axes. Submit it anew.")
         if body.resume or body.exact:

@@ -24,6 +24,7 @@ from jupyter_deque.controller.api.queues import QueueRoutes
 from jupyter_deque.controller.api.routing import Call, Relayed, Route, Stream, Tunnel, route, routes_of
 from jupyter_deque.controller.api.schedules import ScheduleRoutes
 from jupyter_deque.controller.api.secrets import SecretRoutes
+from jupyter_deque.controller.api.services import ServiceRoutes
 from jupyter_deque.controller.api.shares import ShareRoutes
 from jupyter_deque.controller.api.storage import StorageRoutes
 from jupyter_deque.controller.api.suspensions import SuspensionRoutes
@@ -51,7 +52,7 @@ RESOURCES = (
     *(JobRoutes, FileRoutes, StorageRoutes, TemplateRoutes, EnvironmentRoutes, QueueRoutes, SweepRoutes, UsageRoutes),
     DatasetRoutes,
     *(SuspensionRoutes, TunnelRoutes, ClusterRoutes, NodeRoutes, PoolRoutes, AdminRoutes, AgentRoutes),
-    *(ExecutorRoutes, ScheduleRoutes, FlowRoutes),
+    *(ExecutorRoutes, ScheduleRoutes, ServiceRoutes, FlowRoutes),
     *(HistoryRoutes, ProvenanceRoutes, SecretRoutes, ShareRoutes, DescriptionRoutes),
 )
 ROUTES = [route for resource in RESOURCES for route in routes_of(resource)]

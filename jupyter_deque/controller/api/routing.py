@@ -23,8 +23,9 @@ from jupyter_deque.protocol.api import Clone
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
+_OWNED = ("templates", "environments", "datasets", "secrets", "schedules", "services")
 # Clients write the / of OWNER/NAME as %2F, but people don't, and some proxies decode it.
-_OWNER_AND_NAME = r"[^/]+(?:/(?!(?:clone|reset|export|notebook|pause|resume|run)$)[^/]+)?"
+_OWNER_AND_NAME = r"[^/]+(?:/(?!(?:clone|reset|export|notebook|pause|resume|run|tokens)$)[^/]+)?"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -157,7 +158,7 @@ class Route:
 
     @cached_property
     def pattern(self) -> re.Pattern[str]:
-        takes_owner = self.path.startswith(("templates/", "environments/", "datasets/", "secrets/", "schedules/"))
+        takes_owner = self.path.partition("/")[0] in _OWNED
         parts = {"path": ".+"} | ({"name": _OWNER_AND_NAME} if takes_owner else {})
         return re.compile(re.sub(r"\{(\w+)\}", lambda m: f"(?P<{m[1]}>{parts.get(m[1], '[^/]+')})", self.path))
 

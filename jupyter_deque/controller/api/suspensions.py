@@ -17,6 +17,8 @@ from jupyter_deque.model.job import Job, JobRecord
 def _why_not_suspendable(job: JobRecord) -> str | None:
     if job.spec.kind in ("batch", "worker"):
         return "only a kernel, a shell or a JupyterLab can be"
+    if job.spec.kind == "service":
+        return "a replica sleeps when its service is idle"
     if job.state not in ("running", "suspended"):
         return f"it is {job.state.replace('_', ' ')}"
     if job.can_suspend or job.spec.kind == "cell":  # a worker ends instead

@@ -54,7 +54,7 @@ class SweepRoutes:
             name=sweep.name,
             user=sweep.user,
             states=summary.states,
-            ended=summary.ended,
+            ended=summary.ended and not sweep.service,
             demand=sweep.demand,
         )
 

@@ -84,10 +84,12 @@ class Datasets:
                     await self.files.drop(user, unused)
 
     def keys_in_use(self) -> frozenset[str]:
-        """Of the trees of all versions, and of those that active jobs have pinned."""
+        """Of the trees of all versions, and of those that active jobs and services have pinned."""
         versions = [version for dataset in self.catalog.entries.values() for version in dataset.versions]
         alike = {id(entry): (entry, job_id) for job_id, entry in self.jobs.active.entries.items()}
         for entry, job_id in alike.values():
             if entry.shape.resumes or any(need.build for need in entry.shape.needs):
                 versions += [pin for choice in self.jobs.get(job_id).choices for pin in choice.datasets]
+        for service in filter(None, (job_set.service for job_set in self.jobs.active.sets.values())):
+            versions += [pin for choice in service.current.pattern.choices for pin in choice.datasets]
         return frozenset(version.fingerprint for version in versions if not version.in_place)

@@ -47,6 +47,8 @@ class JobSets:
     def _actions(self, job_set: JobSet, now: float) -> list[Action]:
         active = self._jobs.active
         jobs = {job_id: active.entries[job_id] for job_id in active.made.get(job_set.id, ())}
+        if job_set.service:  # its rule needs its traffic too, so controller/services/ runs that
+            return []
         if not job_set.cancelled:
             return KINDS[job_set.kind](job_set, jobs, now)
         # Those that wait go first, so that none starts in another's place.
@@ -80,9 +82,10 @@ class JobSets:
         """Returns once each of its jobs has ended or is being stopped. The loop would see to that too."""
         if not (job_set := self._jobs.active.sets.get(set_id)):
             return
-        now, job_set = self._clock(), job_set.but(cancelled=job_set.cancelled or reason)
+        now, job_set = self._clock(), job_set.but(cancelled=job_set.cancelled or reason, service=None)
         first = [action.job for action in self._actions(job_set, now) if isinstance(action, Stop)]
         self._jobs.change([set_ref(set_id), *first], lambda job: lifecycle.cancel(job, reason, now), [job_set])
+        self._wakeup.wake()  # a service may have no job whose end would do that
         while (job_set := self._jobs.active.sets.get(set_id)) and (stops := self._actions(job_set, self._clock())):
             self._carry_out(stops, self._clock())
             await pause()

@@ -12,7 +12,7 @@ from jupyter_deque.controller.pacing import batches, paced
 from jupyter_deque.controller.store.jobs import JobRepository
 from jupyter_deque.controller.store.queue_entry import running_of, shape_of
 from jupyter_deque.model.errors import Conflict, Forbidden, Invalid
-from jupyter_deque.model.job import JobRecord, Ref
+from jupyter_deque.model.job import JobRecord, Ref, set_ref
 from jupyter_deque.model.queue import Queue
 from jupyter_deque.model.text import count, listing
 from jupyter_deque.model.units import MAX_DURATION_S, format_duration
@@ -121,15 +121,26 @@ class Actions:
 
     async def delete_queue(self, caller: Caller, name: str, move_to: str | None) -> None:
         self.queues.check_deletable(name)
-        while ids := self._in(name):  # more may come while these move
+        while any(found := (self._in(name), self._services_in(name))):  # more may come while these move
+            ids, services = found
             if move_to is None or move_to == name:
-                them = "them" if len(ids) > 1 else "it"
-                raise Conflict(f'Queue "{name}" has {count(len(ids), "job")}. Let {them} end, or add --move-to QUEUE.')
+                what = count(len(ids), "job") if ids else count(len(services), "service")
+                them = "them" if len(ids or services) > 1 else "it"
+                raise Conflict(f'Queue "{name}" has {what}. Let {them} end, or add --move-to QUEUE.')
             self.queues.for_job(caller, move_to)
             await self._change(
-                self.jobs.active.refs(ids), lambda job: _in_queue(job, self.queues.for_job(caller, move_to))
+                [*services, *self.jobs.active.refs(ids)],
+                lambda job: _in_queue(job, self.queues.for_job(caller, move_to)) if job.queue == name else job,
             )
         self.queues.delete(name)
+
+    def _services_in(self, queue: str) -> list[Ref]:
+        services = ((set_id, job_set.service) for set_id, job_set in self.jobs.active.sets.items() if job_set.service)
+        return [
+            set_ref(set_id)
+            for set_id, one in services
+            if queue in (one.current.pattern.queue, one.newest.pattern.queue)
+        ]
 
     def extend(self, job: JobRecord, seconds: float, snapshot: Snapshot) -> None:
         if job.ended or job.state == "stopping" or (job.deadline and job.deadline <= self.clock()):

@@ -278,14 +278,14 @@ def _outcome(job: JobRecord, report: Report, result: Result) -> tuple[Outcome, s
             return "failed", result.message
         case "gpu_taken":
             return "preempted", result.message or "Another controller on the node took its GPU first."
-        case "evicted" if job.spec.kind in ("batch", "worker"):  # interactive work can't simply start again
+        case "evicted" if job.spec.kind in ("batch", "worker", "service"):  # interactive work can't simply start again
             return "preempted", f"{result.message}."
         case _:
             return "lost", f"Lost: {result.message or 'its keeper process was told to end'}."
 
 
 def at_its_limit(job: JobRecord) -> str:
-    mend = "" if job.spec.is_interactive else " Give it longer with --time."
+    mend = "" if job.spec.is_interactive or job.spec.kind == "service" else " Give it longer with --time."
     return f"Reached its time limit of {format_duration(job.choice.time_limit_s)}.{mend}"
 
 

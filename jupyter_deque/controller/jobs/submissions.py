@@ -71,6 +71,8 @@ class Submissions:
             raise Forbidden(f"Job {again.id} is {again.user}'s, and only they can run it again.")
         if again and again.spec.kind == "worker":
             raise Conflict(f"Job {again.id} ran an executor's calls, which only its caller has. Run that code again.")
+        if again and again.spec.kind == "service":
+            raise Conflict(f"Job {again.id} is a replica. Its service starts those: deque service up {again.name} …")
         await self.directory.learn_files_owner(caller.name)
         await self.disk.look()
         aside = Aside(self.paths, caller.name)
@@ -175,6 +177,8 @@ class Submissions:
             return ids
         self.disk.require_space(caller.name)
         draft, new = self._prepare(partial(Draft, self.known, caller, aside=aside), submission, again)
+        if new.pattern.spec.kind == "service":
+            raise refuse("kind", "A service starts its own replicas. Make one with: deque service up NAME FILE")
         origin = encode(draft.origin)
         new = new._replace(pattern=new.pattern.but(origin_key=origin.key))
         ids = list(range(new.pattern.id, new.pattern.id + new.size))

@@ -165,6 +165,6 @@ def _after_leaving(job: JobRecord, suspension: Suspension, switched: Switched, r
         job = _with_suspension(job, wanted_at=now, behind=job.id)  # to its old place, like a preempted job
     is_over = not suspension.lends_until and suspension.cause != "recalled"
     # Any request wakes a JupyterLab, so with a new limit each time an open tab would keep it for ever.
-    used_s = 0 if is_over and job.spec.kind in ("kernel", "cell") else _used_s(job, suspension)
+    used_s = 0 if is_over and job.spec.kind in ("kernel", "cell", "service") else _used_s(job, suspension)
     job = _with_tenure(job, used_s=used_s, is_bound=switched.is_bound, leave_s=switched.cuda_s)
     return _with_suspension(job, phase="away", since=now).to("suspended")

@@ -44,7 +44,7 @@ class Idling:
         report = self.reports.get(job.id)
         if job.state != "running" or job.suspension or not report or report.busy:
             return None
-        if job.spec.kind == "worker":  # it leaves by itself
+        if job.spec.kind in ("worker", "service"):  # the one leaves by itself, and the other's service knows best
             return None
         # On a silent node, its user may be waiting for the line to heal.
         if job.id in self._using_gpus or self.nodes.silent_node_of(job):
@@ -103,14 +103,14 @@ class Idling:
         return times + self._note_lenders([self.jobs.get(job.id) for job in jobs], now)
 
     def _cancel_silent_workers(self, now: float) -> list[float]:
-        """Another job is lost only at its time limit. An executor's calls can't wait for that, and may run twice."""
+        """Another job is lost only at its time limit. Calls and requests can't wait for that."""
         entries = self.jobs.active.entries
-        workers = (job_id for job_id in self.jobs.active.interactive if entries[job_id].is_worker)
+        workers = (job_id for job_id in self.jobs.active.interactive if entries[job_id].is_replaceable)
         jobs = [self.jobs.get(job_id) for job_id in workers if not entries[job_id].is_cancelled]
         silent = [job for job in jobs if job.attempt and self.nodes.silent_node_of(job)]
         self._silent_since = {job.id: self._silent_since.get(job.id, now) for job in silent}
         due_at = {job_id: since + self.lost_after_s for job_id, since in self._silent_since.items()}
-        reason = f"Its node did not answer for {format_duration(self.lost_after_s)}, so its calls went elsewhere."
+        reason = f"Its node did not answer for {format_duration(self.lost_after_s)}, so its work went elsewhere."
         self.jobs.commit([lifecycle.cancel(job, reason, now) for job in silent if due_at[job.id] <= now])
         return [at for at in due_at.values() if at > now]
 

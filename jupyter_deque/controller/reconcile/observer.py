@@ -98,4 +98,5 @@ def _as_one(ranks: list[Report]) -> Report:
 
 def _shown(report: Report) -> tuple[object, ...]:
     """What clients see of it. Its use changes all the time, and charts ask for that by themselves."""
-    return report.progress, report.metrics, report.active_at, report.busy, report.note, report.dashboard, report.url
+    offers = report.dashboard, report.url, report.is_ready
+    return report.progress, report.metrics, report.active_at, report.busy, report.note, *offers

@@ -1,4 +1,4 @@
-"""What a schedule keeps of the place where it was set, for runs that come much later."""
+"""What a schedule or a service keeps of the place where it was set, for jobs that come much later."""
 
 import json
 import os
@@ -26,7 +26,7 @@ def lasting(origin: Origin, admitted: Admitted, now: float) -> Origin:
         origin = origin.but(commit=None, dirty=None)
     if origin.packed or origin.unpackable:
         return origin
-    return origin.but(unpackable="The schedule has no copy of the folder for other nodes. Set it again to make one.")
+    return origin.but(unpackable="It has no copy of the folder for other nodes. Set it again to make one.")
 
 
 def in_shell_of(old: Origin, new: Origin) -> Origin:

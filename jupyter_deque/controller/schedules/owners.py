@@ -1,4 +1,4 @@
-"""A run has the rights that its schedule's owner has by then."""
+"""A schedule's run, or a service's replica, has the rights that its owner has by then."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from jupyter_deque.controller.auth.identity import Caller, is_listed_admin
 from jupyter_deque.controller.auth.tokens import Tokens
 from jupyter_deque.controller.settings import Controller
 from jupyter_deque.model.errors import Forbidden
-from jupyter_deque.model.schedule import ScheduleRecord, Submitter
+from jupyter_deque.model.schedule import Submitter
 
 
 def submitter_of(caller: Caller) -> Submitter:
@@ -24,11 +24,10 @@ class Owners:
     directory: Directory
     tokens: Tokens
 
-    async def of(self, schedule: ScheduleRecord) -> Caller:
-        then = schedule.submitter
-        caller = await self.directory.submitter(schedule.user, then.trust)
+    async def of(self, user: str, then: Submitter) -> Caller:
+        caller = await self.directory.submitter(user, then.trust)
         if then.token and then.token not in {token.id for token in self.tokens.visible_to(caller)}:
-            raise Forbidden("The token that it was set with has been revoked. Set the schedule again.")
+            raise Forbidden("The token that it was set with has been revoked. Set it again.")
         if then.hub_groups is not None:
             caller = dataclasses.replace(caller, groups=frozenset(then.hub_groups))
         is_listed = caller.admin or is_listed_admin(caller.name, caller.groups, self.settings)

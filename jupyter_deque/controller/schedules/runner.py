@@ -165,7 +165,8 @@ class Runner:
             self.table.put_run(schedule.id, RunRecord(due_at=instant, at=self.clock(), id=ref))
 
         try:
-            await self._submissions.submit(await self._owners.of(schedule), submission, None, also=also)
+            owner = await self._owners.of(schedule.user, schedule.submitter)
+            await self._submissions.submit(owner, submission, None, also=also)
         except FilesNeeded:
             raise Conflict(
                 "It now needs files that it didn't when it was set, as after a change of its template. Set it again."

@@ -41,7 +41,7 @@ class ActiveJobs:
         self.on_node: dict[str, list[tuple[int, Booking]]] = {}
         """What jobs hold there. Each change makes a new list, so that it shows by identity."""
         self.interactive: set[int] = set()
-        """With cells and executors' workers."""
+        """With cells, executors' workers and services' replicas."""
         self.notifying: set[int] = set()
         """The running jobs that want to hear of their limit."""
         self.tally: Counter[tuple[str, str, str]] = Counter()
@@ -53,7 +53,8 @@ class ActiveJobs:
         """Who needs the files of each job or set, if it is that user's."""
         self.resumers = Links[int]()
         self.sets: dict[int, JobSet] = {}
-        """Those with an active job."""
+        """Those with an active job, and the services that are up."""
+        self.services: set[int] = set()
         self.made: dict[int, set[int]] = {}
         """Their active jobs that have rows."""
         self._emptied: set[Shape] = set()
@@ -133,6 +134,7 @@ class ActiveJobs:
         """Call it before its jobs are added."""
         ref, old, new = set_ref(job_set.id), _waiting_part(self.sets.get(job_set.id)), _waiting_part(job_set)
         self.sets[job_set.id] = job_set
+        (self.services.add if job_set.service else self.services.discard)(job_set.id)
         if old is new:
             return
         is_as_before = old and new and old.pattern is new.pattern  # only some of its jobs have been made
@@ -150,7 +152,7 @@ class ActiveJobs:
     def drop_empty(self, set_ids: Iterable[int]) -> None:
         """Call it at the end of a change. Until then a line stays the same list, which a forecast may hold."""
         for set_id in set_ids:
-            if not self.made.get(set_id) and not _waiting_part(self.sets[set_id]):
+            if not self.made.get(set_id) and not _waiting_part(self.sets[set_id]) and set_id not in self.services:
                 del self.sets[set_id]
                 self.made.pop(set_id, None)
         while self._emptied:

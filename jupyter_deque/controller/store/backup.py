@@ -129,11 +129,13 @@ def _hold_all(database: Database, jobs: JobRepository) -> tuple[int, list[JobRec
         is_over = bool(_local_tasks(job)) and not job.spec.retries and not job.stop
         return job.but(held=not is_over)
 
-    due = [job_id for job_id in jobs.active.entries if not is_early(job_id)]
+    entries, services = jobs.active.entries, jobs.active.services  # a replica may run twice, and does no harm
+    due = [job_id for job_id, entry in entries.items() if entry.job_set not in services and not is_early(job_id)]
     for refs in batches(list(jobs.active.refs(due)), 1000):
         jobs.change(refs, held)
     database.write(lambda: jobs.table.skip_ids(SKIPPED_IDS))
-    return len(due), [jobs.get(job_id) for job_id in jobs.active.running]
+    running = [jobs.get(job_id) for job_id in jobs.active.running]
+    return len({*due, *jobs.active.running}), running
 
 
 def _free_schedules(table: ScheduleTable) -> int:

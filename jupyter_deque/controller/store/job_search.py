@@ -82,8 +82,13 @@ class JobSearch:
             rows = self.database.execute(select, wanted.values() | {"before": before, "least": least}).fetchall()
             yield folded(page := list(map(Found._make, rows)), fold)
             before = page[-1].id if len(page) == size else least
-            if fold and page and page[-1].job_set:  # a set's ids follow each other
-                before = min(before, page[-1].job_set)
+            if fold and page and page[-1].job_set:
+                before = min(before, self.before_set(page[-1]))
+
+    def before_set(self, last: Found) -> int:
+        """Where a folded list goes on. A set's ids follow each other, but for a service's."""
+        job_set = self.jobs.find_set(last.job_set) if last.job_set else None
+        return job_set.id if job_set and job_set.kind != "service" else last.id
 
     async def last_ended(self, wanted: Wanted, limit: int) -> list[Found]:
         ends = await _first(self._made_ends(wanted, limit), limit)

@@ -18,8 +18,9 @@ class JobSetTable:
 
     def put(self, job_set: JobSet) -> None:
         pattern = job_set.unmade.pattern if job_set.unmade else None
-        unmade = [pattern.state, pattern.ended_at, pattern.origin_key] if pattern else [None, None, None]
-        row = [job_set.id, job_set.user, *unmade, self._database.key.seal_variables(job_set.model_dump_json())]
+        state = "serving" if job_set.service else pattern and pattern.state
+        body = self._database.key.seal_variables(job_set.model_dump_json())
+        row = [job_set.id, job_set.user, state, pattern and pattern.ended_at, job_set.origin_key, body]
         self._database.execute("INSERT OR REPLACE INTO job_sets VALUES (?, ?, ?, ?, ?, ?)", row)
         if not pattern:
             self._database.execute("DELETE FROM job_set_points WHERE id = ?", [job_set.id])
@@ -97,11 +98,14 @@ class JobSetTable:
         return [set_id for (set_id,) in self._database.execute(f"SELECT id FROM job_sets {clauses}", values)]
 
     def latest(self, limit: int) -> list[int]:
-        return self._ids("WHERE NOT EXISTS (SELECT 1 FROM flow_steps WHERE flow = id) ORDER BY id DESC LIMIT ?", limit)
+        """Without flows and services."""
+        is_flow = "EXISTS (SELECT 1 FROM flow_steps WHERE flow = id)"
+        is_service = "json_extract(body, '$.kind') IS 'service'"
+        return self._ids(f"WHERE NOT {is_flow} AND NOT {is_service} ORDER BY id DESC LIMIT ?", limit)
 
     def waiting(self) -> list[int]:
-        """Those whose unmade jobs have not ended."""
-        return self._ids("WHERE state = 'pending'")
+        """Those whose unmade jobs have not ended, and the services that are up."""
+        return self._ids("WHERE state IN ('pending', 'serving')")
 
     def ended_before(self, time: float, user: str | None) -> list[int]:
         """Those whose unmade jobs have."""

@@ -28,6 +28,11 @@ class JobTable:
     def next_id(self) -> int:
         return self.database.last_id("jobs") + 1
 
+    def last_run_in_set(self, set_id: int) -> int | None:
+        select = "SELECT id FROM jobs WHERE sweep = ? AND json_array_length(body, '$.attempts') ORDER BY id DESC"
+        row = self.database.execute(f"{select} LIMIT 1", [set_id]).fetchone()
+        return int(row[0]) if row else None
+
     def reserve_ids(self, last: int) -> None:
         self.database.execute("DELETE FROM sqlite_sequence WHERE name = 'jobs'")
         self.database.execute("INSERT INTO sqlite_sequence VALUES ('jobs', ?)", [last])

@@ -220,6 +220,8 @@ class JobRepository:
             pattern = job_set.unmade.pattern if job_set and job_set.unmade else None
             if job_set and pattern and not pattern.ended and (changed := how(pattern)) is not pattern:
                 changed_sets[job_set.id] = job_set.with_pattern(changed)
+            elif job_set and job_set.service:
+                changed_sets[job_set.id] = job_set.but(service=job_set.service.with_patterns(how))
         self.commit(jobs, list(changed_sets.values()))
 
     def commit(
@@ -294,6 +296,11 @@ class JobRepository:
         first = job_set.unmade.pattern.but(id=job_set.unmade.ranges[0][0], name=job_set.name)
         return Change(before, first, job_set.unmade.count)
 
+    def _origins_let_go(self, sets: Collection[JobSet]) -> list[str]:
+        """Those of services' versions that make no more replicas."""
+        pairs = ((self.active.sets[one.id].origin_key, one) for one in sets if one.id in self.active.services)
+        return [key for key, job_set in pairs if key and key != job_set.origin_key]
+
     def _store(
         self, jobs: Sequence[JobRecord], sets: Collection[JobSet], then: Callable[[], list[Event]]
     ) -> list[Event]:
@@ -311,6 +318,9 @@ class JobRepository:
             patterns = [job_set.unmade.pattern for job_set in sets if job_set.unmade]
             for key in {job.origin_key for job in (*jobs, *patterns) if job.ended}:
                 self.origins.forget_credentials_if_unused(key)
+            for key in self._origins_let_go(sets):
+                self.origins.forget_credentials_if_unused(key)
+                self.origins.delete_if_unused(key)
             return events
 
         events = self._database.write(write)

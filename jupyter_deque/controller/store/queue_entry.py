@@ -24,11 +24,12 @@ class QueueEntry(NamedTuple):
     resumes: int | None
     """The job whose output it has yet to copy."""
     awaits_point: bool
-    is_worker: bool
+    is_replaceable: bool
+    """An executor's worker, or a service's replica."""
 
     @property
     def has_client(self) -> bool:
-        return self.shape.interactive or self.shape.yields or self.is_worker
+        return self.shape.interactive or self.shape.yields or self.is_replaceable
 
     @property
     def needs_record(self) -> bool:
@@ -53,7 +54,7 @@ def entry_of(job: JobRecord) -> QueueEntry:
         needs=tuple(job.needs),
         resumes=job.resumes.job if job.resumes and not job.has_run else None,
         awaits_point=job.awaits_point,
-        is_worker=job.spec.kind == "worker",
+        is_replaceable=job.spec.kind in ("worker", "service"),
     )
     return _shared(entry)
 
@@ -65,13 +66,13 @@ def key_of(entry: QueueEntry) -> str:
 
 
 def shape_of(job: JobRecord) -> Shape:
-    is_worker = job.spec.kind == "worker"  # its caller keeps count, and replaces one that is stuck on a silent node
+    is_counted = job.spec.kind in ("worker", "service")  # by its set, which replaces one that is stuck on a silent node
     shape = Shape(
         needs=tuple(Need.of_choice(choice)._replace(user=job.user) for choice in job.choices),
         queue=job.queue,
         user=job.user,
         may_borrow=not job.lost_loan,
-        cap=Cap(job.sweep, job.spec.max_running) if job.sweep and job.spec.max_running and not is_worker else None,
+        cap=Cap(job.sweep, job.spec.max_running) if job.sweep and job.spec.max_running and not is_counted else None,
         interactive=job.spec.is_interactive,
         yields=job.spec.is_suspendable and job.spec.kind in ("kernel", "cell"),
     )

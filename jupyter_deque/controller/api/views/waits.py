@@ -20,6 +20,7 @@ from jupyter_deque.model.job import JobRecord, set_ref
 from jupyter_deque.model.text import listing
 from jupyter_deque.model.units import rough_duration
 from jupyter_deque.protocol.api import Offer, Preview
+from jupyter_deque.protocol.apps import Wait
 from jupyter_deque.scheduler.capacity import Capacity
 from jupyter_deque.scheduler.forecast import MAX_PLACE
 from jupyter_deque.scheduler.snapshot import Shape
@@ -84,6 +85,11 @@ class Waits:
 
     def to_resume(self, job: JobRecord, max_place: int) -> Json:
         return _in_line(job, self.active.entries[job.id].shape, self.planner.outlook(), max_place, None)
+
+    def for_visitors(self, job: JobRecord) -> Wait:
+        """Of a replica that waits to start or to wake."""
+        fields = self.to_resume(job, MAX_PLACE) if job.attempt else self.of(job, MAX_PLACE, in_full=False)
+        return Wait(reason=f"It has to start first. {fields['reason']}", ready_at=fields.get("estimated_start"))
 
     def _held_up(self, job: JobRecord, shape: Shape, in_full: bool) -> str | None:
         """By something other than the queue."""

@@ -24,6 +24,7 @@ from jupyter_deque.model.resources import Resources
 from jupyter_deque.model.spec import Spec
 
 WORKER_IDLE_S = 60.0
+SERVICE_IDLE_S = 600.0
 MAX_WORKERS = 256
 
 
@@ -42,6 +43,9 @@ def _with_limits(draft: Draft, spec: Spec, queue: Queue) -> Spec:
         return spec.but(idle_timeout=min(idle_s, queue.idle_timeout or idle_s), max_running=spec.max_running or 1)
     if spec.kind != "batch":
         spec = spec.but(cull_after=spec.cull_after or settings.cull_after)
+    if spec.kind == "service":
+        idle_s = spec.idle_timeout or SERVICE_IDLE_S
+        return spec.but(idle_timeout=min(idle_s, queue.idle_timeout or idle_s))
     if spec.kind == "kernel":
         spec = spec.but(share_after=spec.share_after or settings.share_after)
     if not spec.is_interactive:

@@ -62,6 +62,8 @@ def _existing(draft: Draft, given: list[Ref]) -> list[Ref]:
             jobs.get(min(missing))
     except NotFound as error:
         raise refuse("after", error.message) from None
+    if service := min(sets & jobs.active.services, default=None):
+        raise refuse("after", f"s{service} is a service, which has no end to wait for. Remove it.")
     return [*sorted(ids), *map(set_ref, sorted(sets))]
 
 

@@ -53,7 +53,7 @@ class Outbox:
 
     def _record(self, changes: Sequence[Change]) -> None:
         changes = [change for change in changes if change.job.spec.notify]
-        last_to_end = {job.sweep: job.id for _, job, _ in changes if job.sweep and job.ended}
+        last_to_end = {job.sweep: job.id for _, job, _ in changes if job.sweep and job.ended and not job.spec.service}
         for before, job, _ in changes:
             states = None
             if job.sweep and last_to_end.get(job.sweep) == job.id and "end" in job.spec.notify:
