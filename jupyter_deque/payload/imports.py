@@ -43,3 +43,11 @@ def after_import(module: str, work: Callable[[str], None]) -> None:
         waiting.append(work)
     if _finder not in sys.meta_path:
         sys.meta_path.insert(0, _finder)
+
+
+def once_imported(module: str, work: Callable[[Any], None]) -> None:
+    """Calls it with that module, now if it is loaded."""
+    if module in sys.modules:
+        work(sys.modules[module])
+    else:
+        after_import(module, lambda _: work(sys.modules[module]))

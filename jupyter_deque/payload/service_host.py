@@ -16,13 +16,12 @@ from .apps.connections import Connections
 from .apps.health import Health, Unwell
 from .apps.ports import QUOTE_IT, Addresses, PortTaken, who_can_go_around
 from .apps.processes import family_of, listeners_of
+from .apps.script import FAILURE_FILE
 from .children import give_up, start, until_exit
 from .reporting import tell_deque
 
 SHARE_FOR_REQUESTS = 0.8
 """Of the grace period. The rest is the app's own, to shut down in."""
-FAILURE_FILE = "app-failure"
-"""In the private folder. There a module of `apps` says why it gives up."""
 _NO_TELEMETRY = {
     "GRADIO_ANALYTICS_ENABLED": "False",
     "STREAMLIT_BROWSER_GATHER_USAGE_STATS": "false",
@@ -86,15 +85,17 @@ class Host:
 
     def _look_elsewhere(self, passed_s: float) -> None:
         """Other ports may be for its workers, so they end it early only if nothing names $PORT."""
-        if self._elsewhere != (elsewhere := self._addresses.elsewhere(self._app.pid) if self._is_command else ""):
+        if self._elsewhere != (elsewhere := self._addresses.elsewhere(self._app.pid)):
             self._elsewhere, self._elsewhere_since_s = elsewhere, passed_s
-            if elsewhere:
+            if elsewhere and self._is_command:
                 print(f"[deque] It is not ready yet. {elsewhere}", flush=True)
         is_lasting = passed_s - self._elsewhere_since_s > self._told["hung_after_s"] / 4
-        if elsewhere and is_lasting and not self._told["names_port"]:
+        if elsewhere and is_lasting and self._is_command and not self._told["names_port"]:
             raise _Astray(f"{elsewhere} {self._mend()}")
 
     def _mend(self) -> str:
+        if self._elsewhere and not self._is_command:
+            return "If it starts a server of its own, give that $PORT, and use --app command."
         if not self._is_command or self._told["names_port"]:
             return "If it needs longer, raise --ready-timeout."
         if self._told["is_python_file"]:

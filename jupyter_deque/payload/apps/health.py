@@ -19,8 +19,8 @@ CHECKER = "deque-check"
 LONGEST_STEP_S = 5
 CHECK_AFTER_S, LONGEST_QUIET_S = 10, 600
 MISSES_BEFORE_LEAVING = 3
-PATIENCE_WHILE_AWAITED = 10
-"""So many times as long, for one that uses no CPU while a client still waits for it."""
+PATIENCE_IN_DOUBT = 10
+"""So many times as long, for a silent app that is either waited for or at work. One that is both has no limit."""
 BUSY_CPUS = 0.02
 
 
@@ -137,18 +137,17 @@ class Health:
         """An app with one thread answers only after the requests that it had before, however long those take."""
         connections, check = self._connections, asyncio.ensure_future(status_of(address, self._path))
         earlier, answers = set(connections.open), connections.answers
-        watch, cpu_s, awaited_s, heard_s, worked_s = Stopwatch(), None, 0.0, 0.0, 0.0
+        watch, cpu_s, looked_s = Stopwatch(), None, 0.0
+        heard_s = one_sign_s = both_signs_s = 0.0
         try:
-            while not (await asyncio.wait([check], timeout=self._step_s))[0]:
-                now_s = watch.read()
-                if answers != (answers := connections.answers):
-                    heard_s = worked_s = now_s
-                if earlier & connections.open:
-                    awaited_s, before_s, cpu_s = now_s, cpu_s, self._cpu_s()
-                    if before_s is not None and cpu_s - before_s > BUSY_CPUS * self._step_s + 0.01:
-                        worked_s = now_s
-                is_deserted = now_s - max(awaited_s, heard_s) > self._hung_after_s
-                if is_deserted or now_s - worked_s > PATIENCE_WHILE_AWAITED * self._hung_after_s:
+            while not (await asyncio.wait([check], timeout=self._hung_after_s / 20))[0]:
+                before_s, cpu_s, now_s = cpu_s, self._cpu_s(), watch.read()
+                is_working = before_s is not None and cpu_s - before_s > BUSY_CPUS * (now_s - looked_s) + 0.01
+                is_awaited, looked_s = bool(earlier & connections.open), now_s
+                heard_s, answers = now_s if answers != connections.answers else heard_s, connections.answers
+                one_sign_s = now_s if is_working or is_awaited else max(one_sign_s, heard_s)
+                both_signs_s = now_s if is_working and is_awaited else max(both_signs_s, heard_s)
+                if max(now_s - one_sign_s, (now_s - both_signs_s) / PATIENCE_IN_DOUBT) > self._hung_after_s:
                     raise Unwell(f"It hangs: it has answered nothing for {now_s - heard_s:.0f} s, not even a check.")
             return check.result()
         finally:
