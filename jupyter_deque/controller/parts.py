@@ -10,6 +10,7 @@ from jupyter_deque.backends.kubernetes.clusters import Clusters, Limits
 from jupyter_deque.backends.registry import Backends
 from jupyter_deque.controller.api.admin import AdminRoutes
 from jupyter_deque.controller.api.agents import AgentRoutes
+from jupyter_deque.controller.api.app_tickets import AppTicketRoutes
 from jupyter_deque.controller.api.cluster import ClusterRoutes
 from jupyter_deque.controller.api.datasets import DatasetRoutes
 from jupyter_deque.controller.api.environments import EnvironmentRoutes
@@ -42,6 +43,9 @@ from jupyter_deque.controller.api.views.services import ServiceViews
 from jupyter_deque.controller.api.views.status import StatusView
 from jupyter_deque.controller.api.views.waits import Waits
 from jupyter_deque.controller.apps.gateway import Gateway
+from jupyter_deque.controller.apps.ports import Ports
+from jupyter_deque.controller.apps.questions import Questions
+from jupyter_deque.controller.apps.sign_in import SignIn
 from jupyter_deque.controller.auth.directory import Directory
 from jupyter_deque.controller.auth.job_tokens import JobTokens
 from jupyter_deque.controller.auth.tokens import Tokens
@@ -220,7 +224,10 @@ def build(
 
     # apps/
     routes = Routes(wakeup)
-    gateway = Gateway(home.path, settings, database, routes)
+    gateway = Gateway(Ports(home.path, settings, database), routes, events)
+    sign_in = SignIn(
+        gateway, routes, jobs, reports, tokens, directory, database.key, lambda text: listeners.holder_of(text), clock
+    )
 
     # schedules/
     owners = Owners(settings, directory, tokens)
@@ -273,6 +280,7 @@ def build(
         FlowRoutes(jobs, flows, submissions, actions, wakeup),
         ScheduleRoutes(Schedules(runner, jobs, submissions, flows), wakeup),
         ServiceRoutes(services, job_sets, service_views, gateway.url_of, directory, wakeup),
+        AppTicketRoutes(sign_in),
         FileRoutes(jobs, events, folders, outputs, late_files, snapshots, directory),
         HistoryRoutes(jobs, histories),
         ShareRoutes(jobs, directory),
@@ -319,7 +327,8 @@ def build(
     beside: list[Work] = [OwnersKernels(templates, nodes, events).run, partial(keep_house, chores)]
     beside += [health.run, outbox.run, proposals.run, runner.run, partial(pools.configure, named_pools)]
     beside.append(partial(callbacks.run, partial(listeners.admit, "task")))
-    beside.append(gateway.run)
+    questions = Questions(sign_in, jobs, tunnels, lambda job: idling.wake(job, clock()))
+    beside.append(partial(gateway.run, questions.answer))
     if settings.json_logs:
         beside.append(JsonLogs(settings.json_logs, jobs, search, folders, nodes.by_name, events).run)
     return Parts(loop, api, listeners, beside, stopping)

@@ -41,7 +41,8 @@ class Controller(Host):
     ).tag(config=True)
     apps_listen = Unicode(
         help="""HOST:PORT for services, dashboards and editors. It is opened when one is first needed.
-        Unset: loopback, on a port that is chosen once. Off loopback it speaks TLS as `listen` would."""
+        Unset: loopback, on a port that is chosen once. Off loopback it speaks TLS, unless `tls` is False or
+        `apps_url` starts with http://."""
     ).tag(config=True)
     apps_url = Unicode(
         help="That port as users reach it. Unset: from `apps_listen`, with `apps_domain` or this host's name."
@@ -54,7 +55,7 @@ class Controller(Host):
         help="FIRST-LAST: the ports that apps get where there is no domain. Unset: the 100 after that of `apps_listen`."
     ).tag(config=True)
     apps_certificate = Unicode(
-        help="A PEM file with the chain for apps' names. It turns TLS on there. Unset: that of the controller's port."
+        help="A PEM file with the chain for apps' names. It turns TLS on there. Unset: `tls_certificate`, or its own."
     ).tag(config=True)
     apps_key = Unicode(help="Its key, where that is in another file.").tag(config=True)
     hub_service = Unicode("deque", help="Our name among the Hub's services. Users need access to it.").tag(config=True)

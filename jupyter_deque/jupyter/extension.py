@@ -25,6 +25,7 @@ from jupyter_deque.jupyter.jobs import (
 )
 from jupyter_deque.jupyter.kernel_sync import TemplatesHandler, keep_kernels_in_step
 from jupyter_deque.jupyter.log_search import LogSearchHandler
+from jupyter_deque.jupyter.open_app import OpenAppHandler
 from jupyter_deque.jupyter.pools import PoolHandler
 from jupyter_deque.jupyter.proxy import OutputHandler, ProxyHandler
 from jupyter_deque.jupyter.ssh import SshHandler
@@ -50,6 +51,7 @@ ROUTES = (
     (VIEWER + ":start", StartViewerHandler),
     (VIEWER + "(/.*|)", ViewerHandler),
     (r"deque/dashboards/(\d{1,18})(/.*|)", DashboardHandler),
+    ("deque/open", OpenAppHandler),
     (r"deque/logs/(\d{1,18})/matches", LogSearchHandler),
     ("deque/saved-jobs/([^/]+)", SaveJobHandler),
     ("deque/ssh/nodes", SshHandler),

@@ -105,6 +105,7 @@ RIGHTS = {
     "DELETE services/{name}": OWNER,
     "POST services/{name}/tokens": ONLY_OWNER,
     "DELETE services/{name}/tokens/{id}": OWNER,
+    "POST app-tickets": ({"owner", "reader"}, {"service": "ada/it"}),
     "GET sweeps": USERS,
     "GET sweeps/{id}": USERS,
     "POST sweeps/{id}/cancel": OWNER,
@@ -203,7 +204,7 @@ def test_every_route_admits_exactly_those_whom_it_should():
             if kind == "schedules":
                 ada.request("POST", f"schedules{A_SCHEDULE}", {"command": "true", "hold": True})
                 return {"name": "ada%2Fit"}
-            if kind == "services":
+            if kind in ("services", "app-tickets"):
                 if not ada.request("GET", "services"):
                     ada.request("POST", "services?name=it", {"command": "true"})
                 ada.request("PATCH", "services/it", {"allow": "cyd"})

@@ -103,6 +103,10 @@ class Listeners:
         scheme, _, token = request.headers.get("Authorization", "").strip().partition(" ")
         if scheme.lower() not in ("bearer", "token") or not (token := token.strip()):
             return None
+        return await self.holder_of(token)
+
+    async def holder_of(self, token: str) -> Caller | None:
+        """None if it is of no kind that we know."""
         if token.startswith(JOB_TOKEN_PREFIX):
             return await self._job_tokens.identify(token)
         if token.startswith(TOKEN_PREFIX):

@@ -83,8 +83,11 @@ class Tokens:
             return await self.identify(text)  # it was revoked meanwhile, and is refused
         return dataclasses.replace(caller, admin=token.facts.admin, token=token.facts)
 
+    def is_valid(self, name: str) -> bool:
+        return name in self._catalog.entries and not self.is_retired(name)
+
     def require_valid(self, name: str) -> None:
-        if name not in self._catalog.entries or self.is_retired(name):
+        if not self.is_valid(name):
             raise Unauthenticated("The token of this node's agent was revoked. Tell an admin.")
 
     @contextmanager

@@ -36,6 +36,7 @@ _OWNERS_ALONE = (
     "variables_folder",
     "commit",
     "tracking_url",
+    "dashboard",
     "logs_url",
     "progress",
     "metrics",
@@ -127,7 +128,7 @@ class JobView:
             "gpu_percent": self._views.charts.gpu_percent(record),
             "gpus_idle_since": self._views.charts.gpus_idle_since(record),
             "idle_deadline": self._views.idling.idle_deadline(record),
-            "dashboard": report.dashboard if is_owner else None,
+            "dashboard": report.dashboard,
             "is_ready": report.is_ready and record.state == "running",
             "url": report.url if is_owner else None,
         }

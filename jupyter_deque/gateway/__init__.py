@@ -1,0 +1,1 @@
+"""The gateway: the controller's child, which carries browsers and clients to services, dashboards and editors."""

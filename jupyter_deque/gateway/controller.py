@@ -1,0 +1,56 @@
+"""The gateway's questions to the controller."""
+
+import asyncio
+import itertools
+import socket
+
+from jupyter_deque.model.errors import Unreachable, error_from_json
+from jupyter_deque.protocol.apps import Traffic
+from jupyter_deque.protocol.gateway import FromGateway, Question, Reply
+from jupyter_deque.transport.line import Line
+
+CHECKS_AT_ONCE, CHECK_PAUSE_S = 8, 0.02
+"""So strangers' tokens cost the controller at most 400 questions a second."""
+CONNECTS_AT_ONCE = 32
+
+
+class Controller:
+    def __init__(self, line: Line) -> None:
+        self._line, self._numbers = line, itertools.count(1)
+        self._asked: dict[int, asyncio.Future[tuple[Reply, socket.socket | None]]] = {}
+        self._checks, self._pages = asyncio.Semaphore(CHECKS_AT_ONCE), asyncio.Semaphore(CONNECTS_AT_ONCE)
+
+    def report(self, service_id: int, traffic: Traffic) -> None:
+        self._line.send(FromGateway(traffic=(service_id, traffic)))
+
+    def hear(self, reply: Reply, given: socket.socket | None) -> None:
+        if not (asked := self._asked.pop(reply.number)).done():
+            asked.set_result((reply, given))
+        elif given:
+            given.close()
+
+    async def _ask(self, question: Question) -> tuple[Reply, socket.socket | None]:
+        asked = self._asked[number := next(self._numbers)] = asyncio.get_running_loop().create_future()
+        self._line.send(FromGateway(question=question.but(number=number)))
+        reply, given = await asked
+        if reply.error:
+            raise error_from_json(reply.error)
+        return reply, given
+
+    async def check(self, question: Question) -> Reply:
+        """Raises the controller's refusal, as does `connect`."""
+        await self._checks.acquire()
+        try:
+            return (await self._ask(question))[0]
+        finally:
+            asyncio.get_running_loop().call_later(CHECK_PAUSE_S, self._checks.release)
+
+    async def connect(self, question: Question) -> socket.socket:
+        if question.kind == "tunnel":  # one for each replica, and never behind pages
+            _, given = await self._ask(question)
+        else:
+            async with self._pages:
+                _, given = await self._ask(question)
+        if not given:
+            raise Unreachable("The gateway has too many files open. Try again later.")
+        return given
