@@ -1,4 +1,4 @@
-"""`shell`, `exec`, `port-forward`, `notebook start` and `kernels`."""
+"""`shell`, `exec`, `port-forward`, `notebook start`, `code` and `kernels`."""
 
 import argparse
 import socket
@@ -128,14 +128,18 @@ def port_forward_command(parser: Parser) -> Run:
     return run
 
 
+def _once_it_has(connection: Connection, job: Json, field: str) -> Json:
+    while not (job := following.get_job(connection, job["id"]))[field]:
+        if job["ended_at"]:
+            raise Conflict(f"Job {job['id']} has ended. {job['reason']} See: deque logs {job['id']}")
+        time.sleep(0.2)
+    return job
+
+
 def _start_lab(args: argparse.Namespace) -> Json:
     connection = Connection()
     with _started(connection, args, "notebook") as job:
-        while not (job := following.get_job(connection, job["id"]))["url"]:
-            if job["ended_at"]:
-                raise Conflict(f"Job {job['id']} has ended. {job['reason']} See: deque logs {job['id']}")
-            time.sleep(0.2)
-    return job
+        return _once_it_has(connection, job, "url")
 
 
 def _print_lab(job: Json) -> None:
@@ -147,6 +151,33 @@ def _print_lab(job: Json) -> None:
 def start_notebook(parser: Parser) -> Run:
     submitting.add_options(parser)
     return answering(parser, _start_lab, _print_lab)
+
+
+def _open_editor(args: argparse.Namespace) -> Json:
+    connection = Connection()
+
+    def signed_in(job: Json) -> Json:
+        return job | {"url": connection.request("POST", "app-tickets", {"job": job["id"], "page": "editor"})["url"]}
+
+    if args.id:
+        if submitting.spec_of(args):
+            raise Invalid(f"Job {args.id} has its options already. Leave them out, or the id, to start another.")
+        return signed_in(following.get_job(connection, args.id))
+    with _started(connection, args, "editor") as job:
+        return signed_in(_once_it_has(connection, job, "is_ready"))
+
+
+def _print_editor(job: Json) -> None:
+    _print_lab(job)
+    note(f"That address signs one browser in as you. Get another with: deque code {job['id']}")
+
+
+def code_command(parser: Parser) -> Run:
+    parser.complete(parser.add_argument("id", nargs="?", metavar="ID", help="one that you have started"), "jobs")
+    submitting.add_options(parser)
+    parser.explain("It needs code-server, on the node or in the job's environment or image.")
+    parser.examples("deque code -t gpu-1", "deque code 7")
+    return answering(parser, _open_editor, _print_editor)
 
 
 def kernels_command(parser: Parser) -> Run:

@@ -52,6 +52,7 @@ COMMANDS = {
     "gpus": ("nodes", "show every GPU: who has it, how busy it is, until when"),
     "template": ("templates", "manage compute templates"),
     "notebook": ("templates", "start a JupyterLab as a job, or create a notebook from a template"),
+    "code": ("interactive", "start VS Code as a job, and print an address that signs you in to it"),
     "sample": ("samples", "copy a sample into this folder"),
     "environment": ("environments", "manage named environments"),
     "schedule": ("schedules", "run jobs and flows by the clock"),

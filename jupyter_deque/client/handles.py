@@ -123,7 +123,7 @@ class Job:
         return self._act("release")
 
     def suspend(self) -> Job:
-        """Freeze a kernel, a shell or a JupyterLab, and give its GPUs back."""
+        """Freeze a kernel, a shell, a JupyterLab or a VS Code, and give its GPUs back."""
         return self._act("suspend")
 
     def resume(self) -> Job:

@@ -11,6 +11,8 @@ _STANDARD_LIBRARY_ONLY = (
     "__init__.py",
     "content/*.py",
     "payload/*.*",
+    "payload/apps/*.*",
+    "payload/editor_extension/*.*",
     "payload/frameworks/*.*",
     "payload/slurm/*.*",
     "payload/site/**/*.py",

@@ -16,7 +16,7 @@ from jupyter_deque.model.job import Job, JobRecord
 
 def _why_not_suspendable(job: JobRecord) -> str | None:
     if job.spec.kind in ("batch", "worker"):
-        return "only a kernel, a shell or a JupyterLab can be"
+        return "only a kernel, a shell, a JupyterLab or a VS Code can be"
     if job.spec.kind == "service":
         return "a replica sleeps when its service is idle"
     if job.state not in ("running", "suspended"):
@@ -40,7 +40,7 @@ class SuspensionRoutes:
 
     @route("POST", "jobs/{id}/suspend")
     async def suspend_job(self, call: Call) -> Job:
-        """Freeze a kernel, a shell or a JupyterLab, and give its GPUs back to the pool."""
+        """Freeze a kernel, a shell, a JupyterLab or a VS Code, and give its GPUs back to the pool."""
         job = call.own_job(self.jobs)
         if why_not := _why_not_suspendable(job):
             raise Conflict(f"Job {job.id} cannot be suspended: {why_not}.")
