@@ -116,6 +116,8 @@ class Host:
     async def _drain(self, exited: asyncio.Future[None]) -> None:
         """A new connection is refused, so the gateway takes its request elsewhere."""
         self._address = None
+        if self._connections.open:
+            print("[deque] It is stopping, once its open requests have finished.", flush=True)
         give_up_at = time.monotonic() + SHARE_FOR_REQUESTS * float(os.environ["DEQUE_GRACE_SECONDS"])
         while self._connections.open and not exited.done() and time.monotonic() < give_up_at:
             await asyncio.sleep(0.02)

@@ -6,6 +6,8 @@ import pwd
 import shutil
 import signal
 import subprocess
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -42,6 +44,24 @@ def user(engine, admin):
     else:
         with member(admin) as deque:
             yield deque
+
+
+@pytest.mark.parametrize("engine", ["docker"], indirect=True)
+def test_a_function_is_served_from_a_container_and_a_stop_lets_its_call_finish(engine, user):
+    call = f"os.system('touch began; {user.gate('call')}')"
+    user.write("model.py", f"import os\ndef predict(x):\n    return [x, {call}, os.path.exists('/.dockerenv')]")
+    service = user.json("service", "up", "it", "--wait", "--image", engine.image, "--json", "model.py:predict")
+    job_id, token = service["replicas"][0]["job"], user("service", "token", "it").strip()
+    request = urllib.request.Request(service["url"], b"21", {"Authorization": f"Bearer {token}"})
+    with ThreadPoolExecutor() as threads:
+        answer = threads.submit(urllib.request.build_opener(urllib.request.ProxyHandler({})).open, request, timeout=100)
+        wait_for((user.work / "began").exists, "the call to begin")
+        user("cancel", job_id)
+        user.until_logged(job_id, "It is stopping")
+        user.open("call")
+        assert json.load(answer.result()) == [21, 0, True]
+    user("service", "down", "it")
+    wait_for(lambda: not engine.run("ps", "--all", "--quiet"), "its containers to go")
 
 
 def test_a_template_with_an_image_a_mount_and_requirements(engine, admin, user):

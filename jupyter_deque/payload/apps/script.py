@@ -29,10 +29,6 @@ def require(package: str) -> None:
         )
 
 
-def in_words(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
-
-
 class Script:
     def __init__(self, text_path: str, path: str, *args: str) -> None:
         """The first is a copy where the job doesn't see the file itself."""
@@ -61,7 +57,7 @@ class Script:
     def _fail_for(self, error: BaseException) -> NoReturn:
         frames = error.__traceback__ and error.__traceback__.tb_next
         sys.excepthook(type(error), error.with_traceback(frames), frames)
-        fail(f"{self.name} failed with {in_words(error)}")
+        fail(f"{self.name} failed with {type(error).__name__}: {str(error).strip().rstrip('.')[:350]}.")
 
 
 def the_one(module: types.ModuleType, kind: type, usual_name: str, what: str) -> object:

@@ -1,0 +1,161 @@
+"""A replica's host with real processes, and with its patience cut from a minute to half a second."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+from jupyter_deque import payload
+from jupyter_deque.payload.apps.health import LONGEST_STEP_S, Stopwatch
+from jupyter_deque.payload.apps.ports import who_can_go_around
+from jupyter_deque.payload.apps.processes import Listener
+from tests.support import wait_for
+
+pytestmark = pytest.mark.slow
+START = str(Path(payload.__file__).with_name("start.py"))
+HUNG_AFTER_S = 0.5
+ONE_THREAD = """
+import http.server, os, sys, time
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        if self.path == "/long":
+            open("began", "w").close()
+            while not os.path.exists("go-on"): time.sleep(0.02)
+        self.send_response(503 if os.path.exists("unwell") else 200)
+        self.end_headers()
+http.server.HTTPServer(("127.0.0.1", int(sys.argv[1])), Handler).serve_forever()
+"""
+CLIENT = """
+import asyncio, socket, sys
+from jupyter_deque.payload.multiplex import Multiplexer
+async def main():
+    with socket.socket(socket.AF_UNIX) as tunnel:
+        tunnel.connect(sys.argv[1])
+        reader, writer = await asyncio.open_connection(sock=await Multiplexer(tunnel.fileno(), tunnel.fileno()).dial())
+        writer.write(b"GET /long HTTP/1.0\\r\\n\\r\\n")
+        print((await reader.readline()).decode())
+asyncio.run(main())
+"""
+
+
+class Replica:
+    def __init__(self, folder):
+        self.folder, self._processes = folder, []
+
+    def start(self, *words, **told):
+        defaults = {"app": "command", "fills_from": 0, "names_port": "$PORT" in words, "is_python_file": False}
+        defaults |= {"has_own_network": False, "ready_path": "/", "needs_2xx": False, "hung_after_s": HUNG_AFTER_S}
+        defaults |= {"argv": [sys.executable, *words], "ready_timeout_s": 100, "ready_timeout": "100s"}
+        (self.folder / "told").write_text(json.dumps(defaults | told))
+        (self.folder / "reports").touch()
+        own = {"DEQUE_SOCKETS": str(self.folder), "DEQUE_REPORTS": "reports", "DEQUE_GRACE_SECONDS": "100"}
+        with (self.folder / "log").open("w") as log:
+            self.host = self._run(START, "service_host", "told", env=os.environ | own, stdout=log, stderr=log)
+        return self
+
+    def _run(self, *words, **settings):
+        self._processes.append(subprocess.Popen([sys.executable, *words], cwd=self.folder, **settings))
+        return self._processes[-1]
+
+    def told(self, key):
+        entries = map(json.loads, (self.folder / "reports").read_text().splitlines())
+        return [entry[key] for entry in entries if key in entry]
+
+    def until_ready(self, *history):
+        wait_for(lambda: self.told("ready") == list(history or [True]), (self.folder / "log").read_text)
+        return self
+
+    def long_request(self):
+        client = self._run("-c", CLIENT, "service", stdout=subprocess.PIPE, text=True)
+        wait_for((self.folder / "began").exists, "the request to arrive")
+        return client
+
+    def failure(self):
+        assert self.host.wait(100) == 1
+        return self.told("failure")[0]
+
+    def close(self):
+        for process in psutil.process_iter(["cwd"]):
+            if process.info["cwd"] == str(self.folder):
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+        for process in self._processes:
+            with process:
+                process.kill()
+
+
+@pytest.fixture
+def replica():
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:  # a socket's path must be short
+        yield (made := Replica(Path(folder)))
+        made.close()
+
+
+@pytest.mark.parametrize(
+    ("words", "told", "said"),
+    [
+        (["-c", ""], {}, "exited with code 0 before it was ready. A service must keep running"),
+        (["-c", ONE_THREAD], {}, "Its command doesn't name $PORT. Pass it '$PORT', in single quotes"),
+        (["-c", ONE_THREAD, "0"], {}, ", and not on $PORT."),
+        (["-c", "import time; time.sleep(100)", "$PORT"], {"ready_timeout_s": 0.2}, "raise --ready-timeout"),
+    ],
+)
+def test_an_app_that_never_gets_ready_says_why(replica, words, told, said):
+    assert said in replica.start(*words, **told).failure()
+    assert True not in replica.told("ready")
+
+
+def test_one_thread_may_be_busy_for_long_and_a_stop_lets_its_request_finish(replica):
+    client = replica.start("-c", ONE_THREAD, "$PORT").until_ready().long_request()
+    with pytest.raises(subprocess.TimeoutExpired):
+        replica.host.wait(3 * HUNG_AFTER_S)
+    assert replica.told("ready") == [True]
+    replica.host.terminate()
+    replica.until_ready(True, False)
+    (replica.folder / "go-on").touch()
+    assert "200 OK" in client.communicate()[0]
+    assert (replica.host.wait(100), replica.told("failure")) == (0, [])
+
+
+def test_an_app_that_hangs_fails(replica):
+    replica.start("-c", ONE_THREAD, "$PORT").until_ready().long_request().kill()
+    assert "It hangs" in replica.failure()
+
+
+def test_readiness_follows_the_ready_path_and_an_exit_is_a_failure(replica):
+    replica.start("-c", ONE_THREAD, "$PORT", needs_2xx=True).until_ready()
+    (replica.folder / "unwell").touch()
+    replica.until_ready(True, False)
+    (replica.folder / "unwell").unlink()
+    replica.until_ready(True, False, True)
+    psutil.Process(replica.host.pid).children()[0].send_signal(signal.SIGKILL)
+    assert replica.failure() == "Its app was killed by signal 9 while it was serving."
+
+
+def test_a_suspension_does_not_count_against_an_app(monkeypatch):
+    watch, now = Stopwatch(), time.monotonic()
+    monkeypatch.setattr(time, "monotonic", lambda: now + 36000)
+    assert watch.read() == LONGEST_STEP_S
+
+
+@pytest.mark.parametrize(
+    ("addresses", "has_own_network", "words"),
+    [
+        ([], False, "no TCP port"),
+        (["127.0.0.1"], False, "any user of this node"),
+        (["::1", "::"], False, "anyone who can reach that over the network"),
+        (["127.0.0.1"], True, "only its container"),
+        (["0.0.0.0"], True, "have it listen on 127.0.0.1"),
+    ],
+)
+def test_the_log_says_who_can_go_around_the_gateway(addresses, has_own_network, words):
+    own = [Listener(address, 8000, "1") for address in addresses]
+    assert words in who_can_go_around(own, has_own_network=has_own_network, is_on_socket=False)
