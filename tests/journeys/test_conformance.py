@@ -17,6 +17,7 @@ from tests.support import cluster as clusters
 from tests.support.kernels import kernel
 from tests.support.notebooks import notebook
 from tests.support.packages import uv_project, wheel
+from tests.support.services import Served
 from tests.support.team import team
 
 cluster = clusters.cluster
@@ -414,6 +415,20 @@ def test_a_schedules_run_has_the_code_that_it_was_set_with(deque):
     deque.until(job_id := int(deque("schedule", "run", "nightly")), "succeeded", timeout=200)
     assert deque.log(job_id).endswith("as set\n")
     deque("schedule", "delete", "nightly")
+
+
+def test_a_service_answers_sleeps_and_wakes_also_after_a_restart(deque):
+    served = Served(deque, "scorer", "-t", "it", "--idle-timeout", "2s")
+    try:
+        assert served(x=21)["y"] == 42
+        served.until("asleep")
+        wait_for(lambda: {gpu["job"] for gpu in deque.api("GET", "gpus")} <= {None}, "its GPU to be free")
+        deque.kill_controller()
+        deque.serve(*deque.flags)
+        served.until("asleep")
+        assert served(x=2)["y"] == 4
+    finally:
+        deque("service", "down", "scorer")
 
 
 def test_a_cell_runs_as_a_job(deque):

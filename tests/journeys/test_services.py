@@ -1,0 +1,123 @@
+"""A service's life, with real replicas behind the real gateway. test_conformance.py has it in other places."""
+
+import os
+import threading
+import urllib.error
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import pytest
+
+from jupyter_deque import Client, DequeError
+from tests.support import wait_for
+from tests.support.services import MODEL, Served
+from tests.support.team import team
+
+pytestmark = pytest.mark.slow
+
+
+@contextmanager
+def under_load(served, callers=3):
+    """Gives the answers so far. A request that fails, fails the test."""
+    answers, is_over = [], threading.Event()
+
+    def call():
+        while not is_over.wait(0.01):
+            answers.append(served(x=1))
+
+    with ThreadPoolExecutor(callers) as pool:
+        calls = [pool.submit(call) for _ in range(callers)]
+        try:
+            wait_for(lambda: answers, "a first answer")
+            yield answers
+        finally:
+            is_over.set()
+        for one in calls:
+            one.result()
+
+
+def test_it_sleeps_gives_its_gpus_back_and_wakes_with_its_model_loaded(deque):
+    served = Served(deque, "scorer", "--gpus", 2, "--idle-timeout", "1s")
+    first = served(x=21)
+    assert first["y"] == 42
+    served.until("asleep")
+    other = deque.submit("--gpus", 2, "--", deque.gate("other"))
+    deque.until(other, "running")
+    with ThreadPoolExecutor() as pool:
+        held = pool.submit(served, x=2)
+        assert "GPU" in wait_for(lambda: served.until("waking")["reason"], "a reason")
+        deque.open("other")
+        assert held.result() == first | {"y": 4}
+    assert deque("service", "logs", "scorer").count("loaded") == 1
+    deque("service", "down", "scorer")
+    deque.until(first["job"], "cancelled")
+    assert sum(row["gpu_hours"] for row in deque.json("usage")) > 0
+
+
+@pytest.mark.parametrize("gpus", [1, 2], ids=["with room", "on a full pool"])
+def test_no_request_fails_through_a_good_update_and_a_bad_one(deque, gpus):
+    served = Served(deque, "scorer", "--gpus", gpus)
+    with under_load(served) as answers:
+        good = served.up(3, "--wait")
+        assert (good.stdout.strip(), "must stop first" in good.stderr) == (served.url, gpus == 2)
+        wait_for(lambda: answers[-1]["y"] == 3, "the new version")
+        bad = served.up(None, "--wait")
+        assert (bad.returncode, "OSError: no weights" in bad.stderr) == (1, True), bad
+        count = len(answers)
+        wait_for(lambda: len(answers) > count + 10, "more answers")
+    assert (answers[0]["y"], answers[-1]["y"], served.show()["errors"]) == (2, 3, 0)
+
+
+def test_replicas_follow_the_load_and_renew_with_no_failed_request(deque):
+    served = Served(deque, "scorer", "--replicas", "1..2", "--concurrency", 1)
+    with ThreadPoolExecutor() as pool:
+        calls = [pool.submit(served, gate=str(deque.work / "go.open")) for _ in range(3)]
+        wait_for(lambda: served.show()["ready"] == 2, served.show)
+        assert served(x=1)["job"] != served.show()["replicas"][0]["job"]
+        deque.open("go")
+        assert [call.result()["y"] for call in calls] == [0, 0, 0]
+    deque("service", "up", "scorer", "--replicas", 1, "--time", "8s", "--wait")
+    with under_load(served, 1) as answers:
+        wait_for(lambda: len({answer["job"] for answer in answers}) >= 2, "a renewal")
+    assert deque.until(answers[0]["job"])["state"] == "succeeded"
+
+
+def test_it_comes_back_after_a_crash_and_restarts_of_the_controller_and_its_node(idle):
+    with team(idle) as lab:
+        agent = lab.agent("one")
+        served = Served(idle, "scorer", "--gpus", 1, "--replicas", 1)
+        first = served(x=1)
+        with pytest.raises(urllib.error.HTTPError, match="502"):
+            served(die=True)
+        second = served(x=1)
+        assert (second["job"] > first["job"], "code 3" in idle.job(first["job"])["reason"]) == (True, True)
+
+        lab.restart_controller()
+        served.until("ready")
+        assert served(x=1) == second
+
+        agent.kill()  # and all that ran there, as in a reboot
+        for process in idle.processes():
+            if process.info["environ"].get("DEQUE_HOME") == str(agent.home) or "DEQUE_TASK" in process.info["environ"]:
+                process.kill()
+        agent.start()
+        idle.until(second["job"])
+        assert served(x=1)["job"] > second["job"]
+
+
+def test_from_python_and_what_is_mistyped(deque, monkeypatch):
+    monkeypatch.chdir(deque.work)
+    monkeypatch.setattr(os, "environ", deque.env)
+    deque.write("model.py", MODEL % 2)
+    client = Client()
+    service = client.service_up("counter", "model.py:predict", replicas=1, allow=["nobody"], wait=True)
+    assert (service["state"], service["app"], service["allow"]) == ("ready", "function", ["nobody"])
+    token = client.service_token("counter")
+    client.revoke_service_token("counter", token)
+    assert [client.set_service("counter", allow=[])[field] for field in ("allow", "tokens")] == [[], []]
+    with pytest.raises(DequeError, match="Exited with code 7|code 7"):
+        client.service_up("counter", "exit 7", wait=True)
+    assert "Put it before the file" in deque.refused("service", "up", "x", "model.py", "--allow", "ada")
+    assert 'Did you mean "counter"' in deque.refused("service", "show", "conter")
+    client.service_down("counter")
+    assert client.services() == []
