@@ -52,7 +52,7 @@ class Reader(ExitStack):
         return self._kernel(code)
 
     def _type(self, line):
-        assert re.match(r"(echo \S+ \| )?deque |curl --unix-socket ", line), (
+        assert re.match(r"(echo \S+ \| |\w+=\$\()?deque |curl (--unix-socket |.* \"\$url\"$)", line), (
             f"Say in tests/manual/not_run.py why not to run: {line}"
         )
         deque, words = self.deque, next(iter(deque_calls(line)), [""])
@@ -64,16 +64,20 @@ class Reader(ExitStack):
         else:
             if "SOCKET" in line:
                 line = line.replace("SOCKET", deque.api("GET", "status")["url"].removeprefix("unix://"))
-                line = line.replace("curl", "curl --fail-with-body --noproxy '*'", 1)
+            line = re.sub("^curl", "curl --fail-with-body --noproxy '*'", line)
+            if assigned := re.match(r"(\w+)=", line):
+                line += f'\nprintf %s "${{{assigned[1]}:?}}"'
             settings = {"env": deque.env, "cwd": deque.work, "capture_output": True, "text": True, "timeout": 200}
             done = subprocess.run(["bash", "-c", line], input="exit\n", **settings)
             assert (done.returncode, "Traceback" in done.stderr) == (0, False), f"{line}\n{done.stdout}{done.stderr}"
+            deque.env |= {assigned[1]: done.stdout} if assigned else {}
 
     def _see_new_jobs_succeed(self):
         """Of a sweep, the first job stands for the rest. A JupyterLab never ends by itself, and must be running."""
         deque = self.deque
         new = [job for job in deque.api("GET", "jobs?all=1") if job["id"] not in self._seen] if deque.pid() else []
         self._seen |= {job["id"] for job in new}
+        new = [job for job in new if job["spec"]["kind"] != "service"]  # it goes when the page takes it down
         for job in new:  # newest first
             if job["spec"]["kind"] == "notebook":
                 assert job["state"] == "running", job
