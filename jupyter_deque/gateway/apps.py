@@ -50,6 +50,7 @@ class Apps:
     async def serve(self, request: Request, port: int) -> None:
         """Raises OSError if the answer broke off."""
         app, within = "", request.target
+        await self._controller.catch_up()
         try:
             if request.target.partition("?")[0] == f"{OWN_PATHS}ping":
                 await request.answer(204)

@@ -23,6 +23,11 @@ class Controller:
     def report(self, service_id: int, traffic: Traffic) -> None:
         self._line.send(FromGateway(traffic=(service_id, traffic)))
 
+    async def catch_up(self) -> None:
+        """A client that the API has told of a service or a token may be here before the controller's word of it."""
+        while self._line.has_unread():
+            await asyncio.sleep(0)
+
     def hear(self, reply: Reply, given: socket.socket | None) -> None:
         if not (asked := self._asked.pop(reply.number)).done():
             asked.set_result((reply, given))

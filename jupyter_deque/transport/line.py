@@ -55,6 +55,12 @@ class Line:
             self._loop.remove_writer(self._socket.fileno())
             self._socket.shutdown(socket.SHUT_RDWR)
 
+    def has_unread(self) -> bool:
+        try:
+            return bool(self._socket.recv(1, socket.MSG_PEEK))
+        except OSError:
+            return False
+
     async def receive(self, kind: type[M]) -> tuple[M, socket.socket | None]:
         """Raises OSError once the other end has gone."""
         readable = asyncio.Event()

@@ -62,7 +62,7 @@ def test_no_request_fails_through_a_good_update_and_a_bad_one(deque, gpus):
         assert (good.stdout.strip(), "must stop first" in good.stderr) == (served.url, gpus == 2)
         wait_for(lambda: answers[-1]["y"] == 3, "the new version")
         bad = served.up(None, "--wait")
-        assert (bad.returncode, "OSError: no weights" in bad.stderr) == (1, True), bad
+        assert (bad.returncode, "\nno weights" in bad.stderr) == (1, True), bad
         count = len(answers)
         wait_for(lambda: len(answers) > count + 10, "more answers")
     assert (answers[0]["y"], answers[-1]["y"], served.show()["errors"]) == (2, 3, 0)
@@ -76,7 +76,7 @@ def test_replicas_follow_the_load_and_renew_with_no_failed_request(deque):
         assert served(x=1)["job"] != served.show()["replicas"][0]["job"]
         deque.open("go")
         assert [call.result()["y"] for call in calls] == [0, 0, 0]
-    deque("service", "up", "scorer", "--replicas", 1, "--time", "8s", "--wait")
+    deque("service", "up", "scorer", "--replicas", 1, "--time", "14s", "--wait")
     with under_load(served, 1) as answers:
         wait_for(lambda: len({answer["job"] for answer in answers}) >= 2, "a renewal")
     assert deque.until(answers[0]["job"])["state"] == "succeeded"
@@ -115,7 +115,7 @@ def test_from_python_and_what_is_mistyped(deque, monkeypatch):
     token = client.service_token("counter")
     client.revoke_service_token("counter", token)
     assert [client.set_service("counter", allow=[])[field] for field in ("allow", "tokens")] == [[], []]
-    with pytest.raises(DequeError, match="Exited with code 7|code 7"):
+    with pytest.raises(DequeError, match="code 7"):
         client.service_up("counter", "exit 7", wait=True)
     assert "Put it before the file" in deque.refused("service", "up", "x", "model.py", "--allow", "ada")
     assert 'Did you mean "counter"' in deque.refused("service", "show", "conter")

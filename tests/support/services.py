@@ -20,6 +20,7 @@ def predict(x=0, gate=None, die=False):
     gpus = os.environ.get("CUDA_VISIBLE_DEVICES")
     return {"y": x * %d, "loaded": LOADED, "job": int(os.environ["DEQUE_JOB_ID"]), "gpus": gpus}
 """
+BROKEN = "import os\nprint('no weights', flush=True)\nos._exit(1)\ndef predict(): ..."
 
 
 class Served:
@@ -31,7 +32,7 @@ class Served:
         self.token = deque("service", "token", name).strip()
 
     def up(self, factor, *more):
-        self.deque.write(f"{self.name}.py", MODEL % factor if factor else "raise OSError('no weights')\npredict = 0")
+        self.deque.write(f"{self.name}.py", MODEL % factor if factor else BROKEN)
         return self.deque.call("service", "up", self.name, *self._options, *more, f"{self.name}.py:predict")
 
     def __call__(self, **body):
