@@ -13,6 +13,7 @@ from traitlets.config import Configurable
 
 from jupyter_deque.jupyter.dashboards import DashboardHandler
 from jupyter_deque.jupyter.datasets import DatasetHandler
+from jupyter_deque.jupyter.editors import EditorHandler
 from jupyter_deque.jupyter.handler import API_PREFIX
 from jupyter_deque.jupyter.job_lab import LAB_PREFIX, JobLabHandler
 from jupyter_deque.jupyter.jobs import (
@@ -22,6 +23,7 @@ from jupyter_deque.jupyter.jobs import (
     RerunHandler,
     SaveJobHandler,
     SchedulesHandler,
+    ServicesHandler,
 )
 from jupyter_deque.jupyter.kernel_sync import TemplatesHandler, keep_kernels_in_step
 from jupyter_deque.jupyter.log_search import LogSearchHandler
@@ -43,6 +45,7 @@ ROUTES = (
     (API_PREFIX + r"flows/f?(\d{1,18})/rerun", FlowRerunHandler),
     (API_PREFIX + "jobs/[^/]+/outputs/.+", OutputHandler),
     (API_PREFIX + "schedules/?", SchedulesHandler),
+    (API_PREFIX + "services/?", ServicesHandler),
     (API_PREFIX + "templates/?", TemplatesHandler),
     (API_PREFIX + "datasets/.+", DatasetHandler),
     (API_PREFIX + "pools/[^/]+", PoolHandler),
@@ -52,6 +55,7 @@ ROUTES = (
     (VIEWER + "(/.*|)", ViewerHandler),
     (r"deque/dashboards/(\d{1,18})(/.*|)", DashboardHandler),
     ("deque/open", OpenAppHandler),
+    (r"deque/editors/(\d{1,18})(/.*|)", EditorHandler),
     (r"deque/logs/(\d{1,18})/matches", LogSearchHandler),
     ("deque/saved-jobs/([^/]+)", SaveJobHandler),
     ("deque/ssh/nodes", SshHandler),

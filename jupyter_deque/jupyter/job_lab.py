@@ -11,6 +11,7 @@ from jupyter_server.base.handlers import JupyterHandler
 from tornado.web import HTTPError, authenticated
 
 from jupyter_deque.client.connection import Connection
+from jupyter_deque.client.following import Json
 from jupyter_deque.client.tunnel import open_tunnel
 from jupyter_deque.model.errors import Conflict, DequeError, NotFound
 from jupyter_deque.transport.proxy import proxy
@@ -18,6 +19,16 @@ from jupyter_deque.transport.proxy import proxy
 LAB_PREFIX = "deque/jobs/"
 WAKES_WITHIN_S = 3
 """A request is held no longer, since a browser has few connections to this server."""
+
+
+def wake(connection: Connection, job: Json) -> None:
+    """Blocks."""
+    give_up_at = time.monotonic() + WAKES_WITHIN_S
+    while job["state"] == "suspended":
+        job = connection.open("POST", f"jobs/{job['id']}/resume", start=False).json()
+        if job["state"] == "suspended" and time.monotonic() > give_up_at:
+            raise Conflict(f"Job {job['id']} was suspended, and waits to go on. {job['reason']} Try again then.")
+        time.sleep(0.1)
 
 
 class JobLabHandler(JupyterHandler):
@@ -48,12 +59,7 @@ class JobLabHandler(JupyterHandler):
         url = urlsplit(job["url"] or "")
         if not url.port or not url.path.startswith(f"{self.base_url}{LAB_PREFIX}{job_id}/"):
             raise NotFound(f"Job {job_id} runs no JupyterLab at this address. Launch one from the Deque panel.")
-        give_up_at = time.monotonic() + WAKES_WITHIN_S
-        while job["state"] == "suspended":
-            job = connection.open("POST", f"jobs/{job_id}/resume", start=False).json()
-            if job["state"] == "suspended" and time.monotonic() > give_up_at:
-                raise Conflict(f"Job {job_id} was suspended, and waits to go on. {job['reason']} Try again then.")
-            time.sleep(0.1)
+        wake(connection, job)
         return open_tunnel(connection, job_id, url.port, start=False), parse_qs(url.query).get("token", [""])[0]
 
     def _target(self, token: str) -> str:

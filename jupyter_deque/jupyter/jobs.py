@@ -14,6 +14,7 @@ from jupyter_deque.client.connection import Connection, query, segment
 from jupyter_deque.client.inputs import anchored
 from jupyter_deque.client.options import spec_of
 from jupyter_deque.client.schedules import own_schedule, set_like
+from jupyter_deque.client.services import get_service
 from jupyter_deque.client.submission import rerun, submit
 from jupyter_deque.formats.files import notebook_text
 from jupyter_deque.formats.paths import absolute
@@ -102,19 +103,14 @@ class JobsHandler(SubmittingHandler):
         return submit(Connection(), spec, shell, self.key, preview=self.is_preview, in_full=self.in_full)
 
 
-class SchedulesHandler(JobsHandler):
-    @property
-    def _given(self) -> dict[str, Any]:
-        names = ("name", "cron", "timezone", "overlap", "replace")
-        return {name: self.get_query_argument(name, None) for name in names}
+class KeptRequestHandler(JobsHandler):
+    """For what keeps its request, and can be given it again with edits."""
 
-    def _submit(self, spec: dict[str, Any]) -> Any:
-        """With `like`, the body has only the fields that were edited, and `unset` has their paths."""
-        if not (like := self.get_query_argument("like", None)):
-            return super()._submit(spec)
-        old, typed = own_schedule(Connection(), like), self.json_object()
+    def apply_edits(self, old: dict[str, Any], spec: dict[str, Any]) -> None:
+        """The body has only the fields that were edited, and `unset` has their paths, which `old` loses. Blocks."""
+        typed = self.json_object()
         self.anchor_inputs(spec)
-        if isinstance(inputs := spec.get("inputs"), list):  # an old one starts from the schedule's folder
+        if isinstance(inputs := spec.get("inputs"), list):  # an old one starts from the folder that was kept
             pairs = zip(typed["inputs"], inputs, strict=True)
             spec["inputs"] = [text if text in old["spec"].get("inputs", []) else full for text, full in pairs]
         for path in self.get_query_argument("unset", "").split(","):
@@ -123,10 +119,42 @@ class SchedulesHandler(JobsHandler):
                 part.pop(name, None)
         if "file" in spec and (text_at(spec, "source", "git") or text_at(old["spec"], "source", "git")):
             spec["file"] = typed["file"]  # from the repository's top, not from Jupyter's root
+
+
+class SchedulesHandler(KeptRequestHandler):
+    @property
+    def _given(self) -> dict[str, Any]:
+        names = ("name", "cron", "timezone", "overlap", "replace")
+        return {name: self.get_query_argument(name, None) for name in names}
+
+    def _submit(self, spec: dict[str, Any]) -> Any:
+        if not (like := self.get_query_argument("like", None)):
+            return super()._submit(spec)
+        self.apply_edits(old := own_schedule(Connection(), like), spec)
         return set_like(Connection(), old, spec, self._given, Shell(str(self.root), sys.executable))
 
     def _send(self, spec: dict[str, Any], shell: Shell) -> Any:
         return submit(Connection(), spec, shell, route=f"schedules{query(**self._given)}")
+
+
+class ServicesHandler(KeptRequestHandler):
+    @property
+    def _route(self) -> str:
+        return "services" + query(**{name: self.get_query_argument(name, None) for name in ("name", "replace", "like")})
+
+    def _submit(self, spec: dict[str, Any]) -> Any:
+        if self.get_query_argument("like", "") in ("", "0", "false"):
+            return super()._submit(spec)
+        from jupyter_deque.model.spec import Spec, merge  # pydantic would slow Jupyter's start
+
+        if "/" in (name := self.get_query_argument("name", "")) or not name:
+            raise Invalid("Name a service of your own, without its owner, as in ?name=demo.")
+        self.apply_edits(old := get_service(Connection(), name), spec)
+        edits = Spec.parse(spec | {"kind": "service"}).model_dump(mode="json", exclude_unset=True)
+        return self._send(merge(old["spec"], edits), Shell(old["folder"], sys.executable))
+
+    def _send(self, spec: dict[str, Any], shell: Shell) -> Any:
+        return submit(Connection(), spec | {"kind": "service"}, shell, route=self._route)
 
 
 class PreviewsHandler(JobsHandler):

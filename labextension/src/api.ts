@@ -3,6 +3,7 @@ import { ServerConnection } from '@jupyterlab/services';
 import { createParser } from 'eventsource-parser';
 
 import type {
+  App,
   Curves,
   DequeEvent,
   Diff,
@@ -25,6 +26,7 @@ import type {
   Problem,
   Schedule,
   Secret,
+  Service,
   Share,
   Status,
   Sweep,
@@ -145,6 +147,39 @@ export class Api {
 
   async changeSchedule(name: string, verb: 'pause' | 'resume' | 'run'): Promise<void> {
     await this._post(`${pathOf('schedules', name)}/${verb}`);
+  }
+
+  /** To update one, the request has only what differs from its latest version, and `unset` the paths to drop. */
+  publish(name: string, request: RunRequest, unset?: string[]): Promise<Service> {
+    const how = unset ? { like: 'true', unset: unset.join() } : { replace: 'false' };
+    return this._post(`api/v1/services?${queryOf({ name, ...how })}`, request);
+  }
+
+  changeService(name: string, changes: object): Promise<Service> {
+    return this._json(pathOf('services', name), { method: 'PATCH', body: JSON.stringify(changes) });
+  }
+
+  createServiceToken(name: string): Promise<{ token: string }> {
+    return this._post(`${pathOf('services', name)}/tokens`);
+  }
+
+  async revokeServiceToken(name: string, id: string): Promise<void> {
+    await this._request(`${pathOf('services', name)}/tokens/${encodeURIComponent(id)}`, { method: 'DELETE' });
+  }
+
+  /** Its `url` signs this browser in to the app, once. */
+  appTicket(app: App): Promise<{ url: string; origin: string }> {
+    return this._post('api/v1/app-tickets', { ...app, from_host: location.hostname });
+  }
+
+  /** An address here that leads to the app, with a new ticket each time. */
+  appUrl(app: App): string {
+    return this._url(`open?${queryOf(app)}`);
+  }
+
+  /** One's own VS Code, under this server's origin. */
+  editorUrl(id: number): string {
+    return new URL(this._url(`editors/${id}/`), location.href).href;
   }
 
   setSecret(name: string, value: unknown): Promise<Secret & { warnings: string[] }> {

@@ -12,9 +12,9 @@ import { addCompareCommand } from './compare/commands';
 import { addFlowCommands } from './flow/commands';
 import { addFrameCommand } from './frames/commands';
 import { followTemplates } from './interactive/kernelSpecs';
-import { addLabCommands } from './interactive/launchLab';
 import { addStatusItem } from './interactive/statusItem';
 import { warnOfLimits } from './interactive/warnings';
+import { addWorkspaceCommands } from './interactive/workspaces';
 import { addJobCommands } from './job/commands';
 import { fillLauncher } from './launcher';
 import { addDatasetCommands } from './manage/datasets';
@@ -32,6 +32,7 @@ import { addPageCommand } from './pages';
 import { Tabs } from './parts/Tab';
 import { addRunCommands } from './run/commands';
 import { addScheduleCommands } from './schedule/commands';
+import { addServiceCommands } from './service/commands';
 import { addShareCommand } from './share/commands';
 import { Sidebar } from './sidebar/Sidebar';
 import { addSweepCommands } from './sweep/commands';
@@ -82,12 +83,13 @@ const plugin: JupyterFrontEndPlugin<IDequeModel> = {
     addSweepCommands(app, model, new Tabs(shell, restorer, 'sweep', CommandIDs.openSweep));
     addFlowCommands(app, model, documents, browsers, new Tabs(shell, restorer, 'flow', CommandIDs.openFlow));
     addCompareCommand(app, model, new Tabs(shell, restorer, 'comparison', CommandIDs.compareJobs));
+    addServiceCommands(app, model, new Tabs(shell, restorer, 'service', CommandIDs.openService));
     addShareCommand(commands, model);
     addRunCommands(app, model, documents, browsers);
     addTemplateCommands(app, model);
     addNewNotebookCommand(app, model, browsers);
     addFrameCommand(app, model, new Tabs(shell, restorer, 'frame', CommandIDs.openFrame));
-    addLabCommands(app, model);
+    addWorkspaceCommands(app, model);
     addPageCommand(app, model, new Tabs(shell, restorer, 'page', CommandIDs.openPage));
     addEnvironmentCommands(commands, model);
     addDatasetCommands(commands, model);
@@ -113,8 +115,10 @@ const plugin: JupyterFrontEndPlugin<IDequeModel> = {
       CommandIDs.newSchedule,
       CommandIDs.newFlow,
       CommandIDs.run,
+      CommandIDs.publish,
       CommandIDs.newNotebook,
       CommandIDs.launchLab,
+      CommandIDs.launchEditor,
       CommandIDs.newTemplate,
       CommandIDs.compareJobs,
       CommandIDs.showPanel

@@ -3,12 +3,13 @@ import type { ILauncher } from '@jupyterlab/launcher';
 import { CommandIDs, IDequeModel } from './tokens';
 import { trans } from './translation';
 
-/** Offers a new job, a new flow, and each template's starter notebook. */
+/** Offers a new job, a new flow, a new service, and each template's starter notebook. */
 export function fillLauncher(launcher: ILauncher, model: IDequeModel): void {
   const category = trans.__('Deque');
   const cards = new Map<string, { dispose(): void }>();
   launcher.add({ command: CommandIDs.newJob, args: { isLauncher: true }, category, rank: 0 });
   launcher.add({ command: CommandIDs.newFlow, args: { isLauncher: true }, category, rank: 1 });
+  launcher.add({ command: CommandIDs.publish, args: { isLauncher: true }, category, rank: 2 });
   model.changed.connect(() => {
     const names = model.snapshot.templates.filter(template => template.has_notebook).map(({ name }) => name);
     for (const [name, card] of [...cards].filter(([name]) => !names.includes(name))) {

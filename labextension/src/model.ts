@@ -34,6 +34,7 @@ export class DequeModel implements IDequeModel {
     status: null,
     jobs: [],
     sweeps: [],
+    services: [],
     templates: [],
     queues: [],
     gpus: []
@@ -42,6 +43,7 @@ export class DequeModel implements IDequeModel {
   private _mayStart = false;
   private _stream = new AbortController();
   private _stale = false;
+  private _staleServices = false;
   private readonly _staleJobs = new Set<number>();
   private readonly _heard = new Map<number, Job>();
   private _reading = false;
@@ -85,6 +87,13 @@ export class DequeModel implements IDequeModel {
       this._update({ connection: 'loading', problem: '' });
       void this._poll.refresh();
       await signalToPromise(this.changed);
+    }
+  }
+
+  readServices(): void {
+    this._staleServices = true;
+    if (!this._reading) {
+      void this._catchUp();
     }
   }
 
@@ -137,11 +146,12 @@ export class DequeModel implements IDequeModel {
   /** One read at a time, so that a slow answer never replaces a newer one. */
   private async _catchUp(): Promise<void> {
     this._reading = true;
-    while (this._stale || this._staleJobs.size) {
+    while (this._stale || this._staleServices || this._staleJobs.size) {
       await new Promise(resolve => setTimeout(resolve, BURST_MS));
       const ids = [...this._staleJobs];
       const everything = this._stale || ids.length > SINGLY_READ_JOBS;
-      this._stale = false;
+      const services = this._staleServices;
+      this._stale = this._staleServices = false;
       this._staleJobs.clear();
       ids.forEach(id => this._heard.delete(id));
       try {
@@ -150,6 +160,8 @@ export class DequeModel implements IDequeModel {
         }
         if (everything) {
           this._update(await readEverything(this.api, this._heard));
+        } else if (services) {
+          this._update({ services: await this.api.list('services') });
         }
       } catch (error) {
         this._lose(error);

@@ -74,7 +74,8 @@ export function notifyOfEndedJobs({ commands, restored }: JupyterFrontEnd, model
   const notify = (job: Job): void => {
     const { status, jobs } = model.snapshot;
     const { sweep } = job;
-    if (job.user !== status?.user || endedInSight(job)) {
+    // Replicas come and go with the load, and a service says itself when they fail.
+    if (job.user !== status?.user || job.spec.kind === 'service' || endedInSight(job)) {
       return;
     }
     if (job.flow) {

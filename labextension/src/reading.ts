@@ -9,12 +9,13 @@ export const NEXT_JOBS = 10;
 
 /** `heard` are the jobs that were read one by one, latest last. A long list leaves them out, and they must not vanish. */
 export async function readEverything(api: Api, heard: Map<number, Job>): Promise<ISnapshot> {
-  const [status, newest, templates, queues, gpus] = await Promise.all([
+  const [status, newest, templates, queues, gpus, services] = await Promise.all([
     api.status(),
     api.jobs({ limit: NEWEST_JOBS }),
     api.list('templates'),
     api.list('queues'),
-    api.gpus()
+    api.gpus(),
+    api.list('services')
   ]);
   const isCut = newest.length === NEWEST_JOBS;
   const [holding, next, sweeps] = await Promise.all([
@@ -24,7 +25,7 @@ export async function readEverything(api: Api, heard: Map<number, Job>): Promise
   ]);
   const kept = isCut ? [...heard.values()].filter(job => job.state === 'pending' || !isActive(job)) : [];
   const jobs = withJobs(kept, [...newest, ...holding, ...next]);
-  return { connection: 'connected', problem: '', status, jobs, sweeps, templates, queues, gpus };
+  return { connection: 'connected', problem: '', status, jobs, sweeps, services, templates, queues, gpus };
 }
 
 export function remember(heard: Map<number, Job>, jobs: Job[]): void {

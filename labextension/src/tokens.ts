@@ -2,10 +2,11 @@ import { Token } from '@lumino/coreutils';
 import type { ISignal } from '@lumino/signaling';
 
 import type { Api } from './api';
-import type { Gpu, Job, Queue, Status, SweepSummary, Template } from './types';
+import type { Gpu, Job, Queue, Service, Status, SweepSummary, Template } from './types';
 
 export const CommandIDs = {
   addNode: 'deque:add-node',
+  allowService: 'deque:allow-service',
   cancelFlow: 'deque:cancel-flow',
   cancelJob: 'deque:cancel-job',
   cancelSweep: 'deque:cancel-sweep',
@@ -37,6 +38,7 @@ export const CommandIDs = {
   extendJob: 'deque:extend-job',
   holdJob: 'deque:hold-job',
   inviteNode: 'deque:invite-node',
+  launchEditor: 'deque:launch-editor',
   launchLab: 'deque:launch-lab',
   moveJob: 'deque:move-job',
   newFlow: 'deque:new-flow',
@@ -53,15 +55,21 @@ export const CommandIDs = {
   deleteSchedule: 'deque:delete-schedule',
   setSecret: 'deque:set-secret',
   deleteSecret: 'deque:delete-secret',
+  newServiceToken: 'deque:new-service-token',
   newToken: 'deque:new-token',
+  openDashboard: 'deque:open-dashboard',
+  openEditor: 'deque:open-editor',
   openFlow: 'deque:open-flow',
   openFrame: 'deque:open-frame',
   openJob: 'deque:open-job',
   openLab: 'deque:open-lab',
   openOutput: 'deque:open-output',
   openPage: 'deque:open-page',
+  openService: 'deque:open-service',
   openSweep: 'deque:open-sweep',
   openTerminal: 'deque:open-terminal',
+  publish: 'deque:publish',
+  publishSelected: 'deque:publish-selected',
   releaseFlow: 'deque:release-flow',
   releaseJob: 'deque:release-job',
   removeNode: 'deque:remove-node',
@@ -72,14 +80,19 @@ export const CommandIDs = {
   resumeFlow: 'deque:resume-flow',
   resumeJob: 'deque:resume-job',
   resumeNode: 'deque:resume-node',
+  revokeServiceToken: 'deque:revoke-service-token',
   revokeToken: 'deque:revoke-token',
   run: 'deque:run',
   runSample: 'deque:run-sample',
   runSelected: 'deque:run-selected',
   runTemplate: 'deque:run-template',
+  scaleService: 'deque:scale-service',
   share: 'deque:share',
   showPanel: 'deque:show-panel',
-  suspendJob: 'deque:suspend-job'
+  suspendJob: 'deque:suspend-job',
+  takeDownService: 'deque:take-down-service',
+  updateService: 'deque:update-service',
+  visitService: 'deque:visit-service'
 } as const;
 
 /**
@@ -98,6 +111,8 @@ export interface ISnapshot {
   readonly jobs: readonly Job[];
   /** Empty while none of `jobs` belongs to a sweep. */
   readonly sweeps: readonly SweepSummary[];
+  /** The user's own, and those that they may open. */
+  readonly services: readonly Service[];
   readonly templates: readonly Template[];
   readonly queues: readonly Queue[];
   readonly gpus: readonly Gpu[];
@@ -114,6 +129,8 @@ export interface IDequeModel {
    * Resolves when the attempt has succeeded or failed.
    */
   connect(): Promise<void>;
+  /** Reads the services again, since no event tells of their requests. */
+  readServices(): void;
 }
 
 export const IDequeModel = new Token<IDequeModel>('jupyter-deque:IDequeModel', 'Live jobs, queues and GPUs.');

@@ -24,7 +24,9 @@ export type Pool = Schemas['PoolUse'];
 export type Preview = Schemas['Preview'];
 export type Problem = Schemas['Problem'];
 export type Queue = Schemas['QueueUse'];
+export type Replica = Schemas['Replica'];
 export type Schedule = Schemas['Schedule'];
+export type Service = Schemas['Service'];
 export type Share = Schemas['Share'];
 export type Status = Schemas['Status'];
 export type Sweep = Schemas['Sweep'];
@@ -49,12 +51,16 @@ export interface ICatalog {
   queues: Queue;
   schedules: Schedule;
   secrets: Secret;
+  services: Service;
   templates: Template;
   tokens: Token;
 }
 
 /** Part of a spec. The server extension splits `args`, and reads lines as the CLI does. */
 export type RunRequest = { [Field in keyof Job['spec'] | 'without']?: unknown };
+
+/** What has an origin of its own. A service is named as OWNER/NAME. */
+export type App = { service: string } | { job: number; page: 'dashboard' | 'editor' };
 
 /** What is empty is left out. */
 export interface IJobQuery {
@@ -93,7 +99,13 @@ export const rowIdOf = (job: Job): string =>
 export const totalGpus = ({ spec: { resources, distributed } }: Job): number =>
   resources.gpus * distributed.nodes + distributed.master.gpus;
 
-export const isInteractive = (job: Job): boolean => ['kernel', 'shell', 'notebook'].includes(job.spec.kind);
+export const isInteractive = (job: Job): boolean => ['kernel', 'shell', 'notebook', 'editor'].includes(job.spec.kind);
+
+/** Whether it is the user's own VS Code, and can be opened. Opening wakes one that is suspended. */
+export const hasEditor = (job: Job, status: Status | null): boolean =>
+  job.spec.kind === 'editor' &&
+  job.user === status?.user &&
+  (job.state === 'suspended' || (job.state === 'running' && job.is_ready));
 
 export const isActive = (job: Job): boolean =>
   ['pending', 'starting', 'running', 'suspended', 'stopping'].includes(job.state);

@@ -10,6 +10,7 @@ import { table } from './table';
 
 table('the command of a new job', (typed: Partial<Draft>) => commandLine(entriesOf(draftWith(typed))), {
   'nothing yet': [{}, 'deque submit'],
+  'it has no service’s fields': [{ file: 'a.py', 'service.replicas': '2' }, 'deque submit a.py'],
   'a script runs in its folder': [
     { file: 'my code/a.py', args: `one 'b c' "d\\"e" $HOME *`, kernel: 'python3' },
     `cd 'my code' && deque submit a.py one 'b c' 'd"e' '$HOME' '*'`
@@ -54,7 +55,7 @@ table('the command of a rerun', (changes: Entries) => commandLine(changes, 7), {
 
 test('the command leaves out no field that is not what runs', () => {
   const flagless = FIELDS.filter(field => !field.option && field.kind !== 'switch').map(({ path }) => path);
-  assert.deepEqual(flagless, ['source.ref', 'command', 'file', 'args']);
+  assert.deepEqual(flagless, ['source.ref', 'command', 'file', 'args', 'service.function']);
 });
 
 table('the words of a line', wordsOf, {

@@ -4,6 +4,7 @@ import { TimeChart } from '../charts/TimeChart';
 import { moment } from '../format';
 import { Action, Actions } from '../manage/Actions';
 import { useNow, useSnapshot } from '../parts/hooks';
+import { LogSearchLink } from '../parts/LogSearchLink';
 import { Notice, Pending } from '../parts/notices';
 import type { IPageProps } from '../parts/props';
 import { Table } from '../parts/Table';
@@ -52,6 +53,7 @@ export function EntryPage<K extends 'nodes' | 'pools'>(props: IEntryPageProps<K>
         <span className="jp-deque-State" role="status">
           <Status status={entry.status} />
         </span>
+        <LogSearchLink url={'logs_url' in entry ? entry.logs_url : null} />
         {(status?.admin || (kind === 'pools' && entry.owner === status?.user)) && (
           <Actions commands={commands} name={name} actions={[check, ...props.actionsOf(entry)]} />
         )}

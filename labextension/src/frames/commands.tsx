@@ -2,6 +2,8 @@ import type { JupyterFrontEnd } from '@jupyterlab/application';
 import React from 'react';
 
 import type { Api } from '../api';
+import { openApp } from '../apps/open';
+import { addAction } from '../parts/commands';
 import type { Tabs } from '../parts/Tab';
 import { CommandIDs, IDequeModel } from '../tokens';
 import { trans } from '../translation';
@@ -25,6 +27,13 @@ export function addFrameCommand({ commands }: JupyterFrontEnd, model: IDequeMode
         draw: shown => <Frame {...source} shown={shown} />
       });
     }
+  });
+
+  // A frame has this server's origin, which is only for the page of one's own job.
+  addAction(commands, CommandIDs.openDashboard, trans.__('Open dashboard'), async ({ id }) => {
+    const isOwn = (await model.api.job(id)).user === model.snapshot.status?.user;
+    const framed = (): Promise<unknown> => commands.execute(CommandIDs.openFrame, { tool: 'dashboard', ids: String(id) });
+    await openApp(model, { job: id, page: 'dashboard' }, isOwn ? framed : undefined);
   });
 }
 

@@ -4,10 +4,11 @@ import { ViewerButtons } from '../frames/ViewerButtons';
 import { ActionButton } from '../parts/ActionButton';
 import { useSnapshot } from '../parts/hooks';
 import type { IViewProps } from '../parts/props';
+import { serviceOfSet } from '../service/words';
 import { ShareButton } from '../share/ShareButton';
 import { CommandIDs } from '../tokens';
 import { trans } from '../translation';
-import { isActive, isInteractive, isManageable, isReadable, Job, OutputFile } from '../types';
+import { hasEditor, isActive, isInteractive, isManageable, isReadable, Job, OutputFile } from '../types';
 
 /** The buttons that the job's state and the user's rights allow. */
 export function JobActions({
@@ -17,28 +18,31 @@ export function JobActions({
   files,
   live
 }: IViewProps & { job: Job; files: OutputFile[]; live: boolean }): JSX.Element {
-  const { queues, status } = useSnapshot(model);
+  const { queues, services, status } = useSnapshot(model);
   const manageable = isManageable(job, status);
   const waiting = manageable && job.state === 'pending';
   const repeatable = manageable && job.spec.kind === 'batch';
   const sleeper = manageable && isInteractive(job);
   const enterable =
     job.state === 'running' && job.user === status?.user && commands.hasCommand('terminal:create-new');
+  const isReplica = job.spec.kind === 'service';
+  const service = serviceOfSet(services, job.sweep);
   const button = (command: string, label: string, args: object = { id: job.id }): JSX.Element => (
     <ActionButton action={() => commands.execute(command, { ...args })}>{label}</ActionButton>
   );
   return (
     <div className="jp-deque-Links">
       {job.flow && button(CommandIDs.openFlow, trans.__('Show flow'), { id: job.flow })}
-      {job.sweep && button(CommandIDs.openSweep, trans.__('Show sweep'), { id: job.sweep })}
+      {service && button(CommandIDs.openService, trans.__('Show service'), { name: `${service.user}/${service.name}` })}
+      {job.sweep && !isReplica && button(CommandIDs.openSweep, trans.__('Show sweep'), { id: job.sweep })}
       <ViewerButtons
         {...{ model, commands }}
         jobs={[job]}
         ids={String(job.id)}
         also={files.some(file => file.path.includes('tfevents')) && 'tensorboard'}
       />
-      {job.dashboard &&
-        button(CommandIDs.openFrame, job.dashboard, { tool: 'dashboard', ids: String(job.id) })}
+      {job.dashboard && button(CommandIDs.openDashboard, job.dashboard)}
+      {hasEditor(job, status) && button(CommandIDs.openEditor, trans.__('Open VS Code'))}
       {model.api.labUrl(job) && button(CommandIDs.openLab, trans.__('Open JupyterLab'))}
       {enterable && button(CommandIDs.openTerminal, trans.__('Open terminal'))}
       {waiting &&

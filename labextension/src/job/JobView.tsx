@@ -6,6 +6,7 @@ import { goOnElsewhere, waitsForItsTurn } from '../interactive/loans';
 import { hasParked } from '../interactive/parked';
 import { FactList } from '../parts/FactList';
 import { usePageVisible, useSnapshot } from '../parts/hooks';
+import { LogSearchLink } from '../parts/LogSearchLink';
 import { ConnectionNotice, Notice, Pending } from '../parts/notices';
 import type { ITabViewProps, IViewProps } from '../parts/props';
 import { StateIcon } from '../parts/StateIcon';
@@ -54,11 +55,15 @@ function JobDetails({ model, commands, job, live }: IViewProps & { job: Job; liv
           <StateIcon state={job.state} />
           {job.stopped_early ? trans.__('Stopped early') : stateWord(job.state)}
         </span>
+        <LogSearchLink url={job.logs_url} />
         <JobActions {...{ model, commands, job, files, live }} />
       </header>
       {job.reason && <p className="jp-deque-Job-reason">{reasonOf(job)}</p>}
       {kind === 'kernel' && manageable && waitsForItsTurn(job) && (
         <p className="jp-deque-Job-reason">{goOnElsewhere()}</p>
+      )}
+      {kind === 'editor' && manageable && job.state === 'running' && !job.is_ready && (
+        <p className="jp-deque-Job-reason">{trans.__('VS Code is starting.')}</p>
       )}
       {collectable && (
         <p className="jp-deque-Job-reason">
@@ -104,7 +109,7 @@ function JobDetails({ model, commands, job, live }: IViewProps & { job: Job; liv
 }
 
 /** The job from the model's list. An old one, which the list leaves out, is read alone. */
-function useJob(model: IDequeModel, id: number, live: boolean): { job?: Job; problem?: string } {
+export function useJob(model: IDequeModel, id: number, live: boolean): { job?: Job; problem?: string } {
   const { jobs } = useSnapshot(model);
   const listed = jobs.find(job => job.id === id);
   const [known, setKnown] = useState<{ job?: Job; problem?: string }>({});

@@ -9,8 +9,16 @@ import { Log } from './Log';
 
 const TYPING_MS = 250;
 
+interface ILogPaneProps {
+  api: Api;
+  job: Job;
+  live: boolean;
+  /** More controls for its bar. */
+  children?: React.ReactNode;
+}
+
 /** The log's end, or the lines of the whole log that match a search. */
-export function LogPane({ api, job, live }: { api: Api; job: Job; live: boolean }): JSX.Element {
+export function LogPane({ api, job, live, children }: ILogPaneProps): JSX.Element {
   const [rank, setRank] = useState('');
   const [text, setText] = useState('');
   const [cut, setCut] = useState(false);
@@ -25,6 +33,7 @@ export function LogPane({ api, job, live }: { api: Api; job: Job; live: boolean 
     <>
       <div className="jp-deque-LogBar">
         <Search label={trans.__('Search the log')} onChange={setText} />
+        {children}
         {nodes > 1 && (
           <select aria-label={trans.__('Rank')} value={rank} onChange={event => setRank(event.target.value)}>
             <option value="">{trans.__('All ranks')}</option>

@@ -64,7 +64,7 @@ export class Tabs {
   constructor(
     private readonly _shell: JupyterFrontEnd.IShell,
     restorer: ILayoutRestorer | null,
-    private readonly _kind: 'job' | 'sweep' | 'flow' | 'comparison' | 'page' | 'frame',
+    private readonly _kind: 'job' | 'sweep' | 'flow' | 'service' | 'comparison' | 'page' | 'frame',
     command: string
   ) {
     this._tracker = new WidgetTracker({ namespace: `deque-${_kind}s` });

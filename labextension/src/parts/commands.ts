@@ -9,7 +9,7 @@ interface IArgs {
   id: number;
   /** Empty where something new is to be made, or the user is to choose. */
   name: string;
-  /** Of an output. */
+  /** Of an output, or the id of a service's token. */
   path: string;
 }
 

@@ -3,6 +3,7 @@ import React from 'react';
 
 import { ApiError, messageOf } from '../api';
 import { trans } from '../translation';
+import { CopyLine } from './CopyLine';
 import type { IField, Values } from './fields';
 import { FieldsForm, mistake } from './FieldsForm';
 
@@ -80,11 +81,12 @@ export async function showWarnings(saved: { name: string; warnings?: string[] } 
 }
 
 /** It can't be shown again, so a stray click or Escape doesn't close it. */
-export async function showSecret(title: string, advice: string, secret: string): Promise<void> {
+export async function showSecret(title: string, advice: string, secret: string, example?: string): Promise<void> {
   const body = (
     <div className="jp-deque-Form" data-wide>
       <p>{advice}</p>
       <code className="jp-deque-Secret">{secret}</code>
+      {example && <CopyLine line={example} label={trans.__('Copy the command')} />}
       <p>{trans.__('It is shown only this once.')}</p>
     </div>
   );

@@ -1,8 +1,8 @@
-import { Clipboard } from '@jupyterlab/apputils';
 import React, { useState } from 'react';
 
 import { messageOf } from '../api';
 import { ActionButton } from '../parts/ActionButton';
+import { CopyLine } from '../parts/CopyLine';
 import { trans } from '../translation';
 
 interface IReuseProps {
@@ -13,7 +13,6 @@ interface IReuseProps {
 
 /** The equivalent command, and saving the form as a template. */
 export function Reuse({ line, save }: IReuseProps): JSX.Element {
-  const [copied, setCopied] = useState('');
   const [name, setName] = useState('');
   const [outcome, setOutcome] = useState<{ news?: string; problem?: string }>({});
   const store = (): Promise<void> | undefined =>
@@ -29,18 +28,7 @@ export function Reuse({ line, save }: IReuseProps): JSX.Element {
       <summary>
         {save ? trans.__('Copy as a command, or save as a template') : trans.__('Copy as a command')}
       </summary>
-      <div className="jp-deque-Beside">
-        <code className="jp-deque-Secret">{line}</code>
-        <ActionButton
-          action={() => {
-            // The older way, which needs no HTTPS, takes the focus, and the dialog takes it back too soon.
-            void (navigator.clipboard?.writeText(line) ?? Clipboard.copyToSystem(line));
-            setCopied(line);
-          }}
-        >
-          {copied === line ? trans.__('Copied') : trans.__('Copy')}
-        </ActionButton>
-      </div>
+      <CopyLine line={line} />
       {save && (
         <div className="jp-deque-Field">
           <div className="jp-deque-Beside">

@@ -10,18 +10,20 @@ import { firstTiming, isOfTiming, Timing, TimingFields } from '../schedule/Timin
 import { suggestTemplate } from '../templates';
 import type { IDequeModel } from '../tokens';
 import { trans } from '../translation';
-import type { Flow, RunRequest, Job, Schedule, Template } from '../types';
+import type { Flow, RunRequest, Job, Schedule, Service, Template } from '../types';
 import { changesBetween, editsBetween, keepsCompute } from './changes';
 import { commandLine } from './commandLine';
 import {
   Draft,
   draftOf,
   draftOfSchedule,
+  draftOfService,
   EMPTY_DRAFT,
   Entries,
   entriesOf,
   kindOf,
   kindOfDraft,
+  nameOfService,
   requestFor
 } from './draft';
 import { FIELDS } from './fields';
@@ -41,8 +43,9 @@ export interface IStart {
   files?: string[];
   /** The job to run again. */
   again?: Job;
-  /** The schedule to replace. */
-  schedule?: Schedule;
+  /** The form of the schedule or the service to replace. */
+  old?: Draft;
+  isService?: boolean;
   kernels?: KernelSpec.ISpecModels | null;
   /** Saves those of these files that have been edited. */
   save?: (...files: string[]) => Promise<void>;
@@ -65,20 +68,36 @@ export function askAndSubmit(model: IDequeModel, start: IStart): Promise<Job | F
 export function askAndSchedule(model: IDequeModel, start: IStart, old?: Schedule): Promise<Schedule | null> {
   const timing = firstTiming(old);
   const title = old ? trans.__('What %1 is to run from now on', old.name) : trans.__('New schedule');
-  const send: Send<Schedule> = (request, _, entries) => {
+  const send: Send<Schedule> = (request, _, draft) => {
     if (!old) {
       return model.api.setSchedule(timing, request, false);
     }
-    const { edits, unset } = editsBetween(entriesOf(draftOfSchedule(old)), entries);
+    const { edits, unset } = editsBetween(entriesOf(draftOfSchedule(old)), entriesOf(draft));
     const given = { ...timing, like: old.name, unset: unset.join() };
     return model.api.setSchedule(given, requestFor(edits), timing.name === old.name);
   };
   // It keeps its Python, so there is no kernel to choose.
-  const from = old ? { ...start, schedule: old, kernels: null } : start;
+  const from = old ? { ...start, old: draftOfSchedule(old), kernels: null } : start;
   return new RunBody(model, from, send, timing).ask(title, trans.__('Save'));
 }
 
-type Send<T> = (request: RunRequest, key: string, entries: Entries) => Promise<T>;
+/** The same form, with what a service asks besides. An update keeps what is not edited, and takes the code as it is now. */
+export function askAndPublish(model: IDequeModel, start: IStart, old?: Service): Promise<Service | null> {
+  if (old) {
+    const before = draftOfService(old);
+    const update: Send<Service> = (_, __, draft) => {
+      const { edits, unset } = editsBetween(entriesOf(before), entriesOf(draft));
+      return model.api.publish(old.name, requestFor(edits), unset);
+    };
+    const body = new RunBody(model, { ...start, old: before, kernels: null }, update);
+    return body.ask(trans.__('Update %1 with its code as it is now', old.name), trans.__('Update'));
+  }
+  const publish: Send<Service> = (request, _, draft) => model.api.publish(nameOfService(draft), { ...request, name: undefined });
+  const title = start.file ? trans.__('Publish %1 as a service', PathExt.basename(start.file)) : trans.__('Publish a service');
+  return new RunBody(model, { ...start, isService: true }, publish).ask(title, trans.__('Publish'));
+}
+
+type Send<T> = (request: RunRequest, key: string, draft: Draft) => Promise<T>;
 
 /** Typing must be drawn at once, or the caret jumps, and a widget's own update comes a frame later. */
 function Redrawn({ draw }: { draw: (redraw: () => void) => JSX.Element }): JSX.Element {
@@ -112,7 +131,7 @@ class RunBody<T> extends Form<T> {
   }
 
   protected async send(): Promise<T> {
-    const { again, schedule, save } = this._start;
+    const { again, old, save } = this._start;
     const draft = this._draft;
     const request = requestFor(this._entries());
     this._edited = [];
@@ -120,8 +139,8 @@ class RunBody<T> extends Form<T> {
       await save?.(draft.from ? '' : draft.file.trim(), draft['environment.requirements'].trim());
     }
     this._check();
-    const answer = await this._send(request, this._key, this._entries());
-    if (!again && !schedule && draft.from !== 'command') {
+    const answer = await this._send(request, this._key, draft);
+    if (!again && !old && !draft.as && draft.from !== 'command') {
       remember(draft);
     }
     return answer;
@@ -132,7 +151,7 @@ class RunBody<T> extends Form<T> {
   }
 
   private _draw(redraw: () => void): JSX.Element {
-    const { again, files = [] } = this._start;
+    const { again, old, files = [] } = this._start;
     const [model, timing] = [this._model, this._timing];
     const change = (changes: Partial<Draft>): void => {
       this._edits = { ...this._edits, ...changes };
@@ -145,7 +164,7 @@ class RunBody<T> extends Form<T> {
       <RunForm
         {...{ model, files }}
         draft={this._draft}
-        isRerun={Boolean(again ?? this._start.schedule)}
+        isRerun={Boolean(again ?? old)}
         kernels={this._kernels}
         error={timing && isOfTiming(this.error) ? null : this.error}
         head={
@@ -164,11 +183,11 @@ class RunBody<T> extends Form<T> {
         edited={this._edited}
         onChange={change}
       >
-        {!timing && (
+        {!timing && !old && (
           <>
             <Reuse
-              line={commandLine(this._entries(), again?.id)}
-              save={again ? undefined : name => this._saveAs(name)}
+              line={this._line()}
+              save={again || this._draft.as ? undefined : name => this._saveAs(name)}
             />
             <PreviewLine model={model} request={this._question()} />
           </>
@@ -178,16 +197,16 @@ class RunBody<T> extends Form<T> {
   }
 
   private _drafted(): Draft {
-    const { again, schedule, template, kernels } = this._start;
-    if (schedule) {
-      return { ...draftOfSchedule(schedule), ...this._edits };
+    const { again, old, isService, template, kernels } = this._start;
+    if (old) {
+      return { ...old, ...this._edits };
     }
     if (again) {
       return { ...draftOf(again), ...this._edits };
     }
     const { templates, queues } = this._model.snapshot;
     const file = this._edits.file ?? this._start.file ?? '';
-    const last = recall(file);
+    const last = isService ? undefined : recall(file);
     // What was used before may be gone.
     const known = (last?.templates ?? template ?? '')
       .split(',')
@@ -199,6 +218,7 @@ class RunBody<T> extends Form<T> {
     );
     return {
       ...(last ?? EMPTY_DRAFT),
+      as: isService ? 'service' : '',
       file,
       templates: known.join() || (suggested ?? ''),
       queue: queues.find(({ name }) => name === last?.queue)?.name ?? '',
@@ -213,12 +233,21 @@ class RunBody<T> extends Form<T> {
     return again ? changesBetween(entriesOf(draftOf(again)), entries) : entries;
   }
 
+  private _line(): string {
+    const entries = this._entries();
+    if (!this._draft.as) {
+      return commandLine(entries, this._start.again?.id);
+    }
+    delete entries.name;
+    return commandLine(entries, undefined, nameOfService(this._draft));
+  }
+
   /** What to preview. It is asked at each change, so it fetches no repository. */
   private _question(): RunRequest {
     const { again } = this._start;
     const draft = this._draft;
     const entries = entriesOf(draft);
-    if (!again && !draft.from && kindOfDraft(draft)) {
+    if (!again && !draft.from && !draft.as && kindOfDraft(draft)) {
       return requestFor(entries);
     }
     const compute =
@@ -236,10 +265,13 @@ class RunBody<T> extends Form<T> {
     if (draft.from === 'command' && !draft.command.trim()) {
       throw mistake('command', trans.__('Give a command to run.'));
     }
-    const { again, schedule } = this._start;
-    const isOldFile = draft.file.trim() === (schedule ? draftOfSchedule(schedule) : again?.spec)?.file;
+    const { again, old } = this._start;
+    const isOldFile = draft.file.trim() === (old ?? again?.spec)?.file;
     if (draft.from !== 'command' && !kindOfDraft(draft) && !isOldFile) {
       throw mistake('file', trans.__('Give the path of a .py, .sh, .ipynb or .yaml file.'));
+    }
+    if (draft.as && !nameOfService(draft)) {
+      throw mistake('name', trans.__('Give the service a name, such as demo.'));
     }
   }
 

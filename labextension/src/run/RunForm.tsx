@@ -41,7 +41,7 @@ export function RunForm({
   const { connection, queues } = useSnapshot(model);
   const { answer: environments = [] } = useList(model, 'environments', connection === 'connected');
   const kind = kindOfDraft(draft);
-  const defaults = useDefaults(model, kind === 'notebook' && !draft.from ? draft.file.trim() : '');
+  const defaults = useDefaults(model, kind === 'notebook' && !draft.from && !draft.as ? draft.file.trim() : '');
   const controls = controlsOf(draft, {
     isRerun,
     files,
@@ -73,7 +73,7 @@ export function RunForm({
   }, [error]);
 
   const otherwise =
-    isRerun && head
+    isRerun && (head || draft.as)
       ? trans.__('None picked: as its own settings say.')
       : isRerun
         ? trans.__('None picked: as the job had.')

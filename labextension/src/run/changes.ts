@@ -1,6 +1,6 @@
 import { placeOfMount } from '../mounts';
 import type { Entries } from './draft';
-import { FIELDS, Path } from './fields';
+import { FIELDS, isOfServices, Path } from './fields';
 
 /** What a compute template decides, and a job's own options would otherwise outrank. */
 const SIZES = ['gpus', 'cpus', 'memory', 'gpu_model', 'gpu_memory'].map(name => `resources.${name}`);
@@ -54,7 +54,7 @@ export function changesBetween(before: Entries, after: Entries): Entries {
   return without.length ? { ...changes, without } : changes;
 }
 
-/** For a schedule: the fields that were edited, whole, and the paths of all that it is not to keep. */
+/** For a schedule or a service: the fields that were edited, whole, and the paths of all that it is not to keep. */
 export function editsBetween(before: Entries, after: Entries): { edits: Entries; unset: string[] } {
   const isEdited = (path: Path): boolean => !isSame(before[path], after[path]);
   // A new file replaces the old one's arguments too.
@@ -62,8 +62,13 @@ export function editsBetween(before: Entries, after: Entries): { edits: Entries;
     path => isEdited(path) || (path === 'args' && isEdited('file'))
   );
   const sizes = keepsCompute(before, after) ? [] : SIZES.filter(path => !(path in after));
+  // An update that says nothing of a service's own fields, such as who may open it, would keep them.
+  const emptied = FIELDS.filter(field => isOfServices(field) && paths.includes(field.path));
   return {
-    edits: Object.fromEntries(paths.filter(path => path in after).map(path => [path, after[path]])),
+    edits: {
+      ...Object.fromEntries(emptied.map(field => [field.path, field.default])),
+      ...Object.fromEntries(paths.filter(path => path in after).map(path => [path, after[path]]))
+    },
     unset: [...paths, ...sizes]
   };
 }

@@ -4,8 +4,11 @@ import type { Entries } from './draft';
 import { FIELDS, IJobField } from './fields';
 import { quoted, wordsOf } from './words';
 
-/** What does the same in a terminal that is in Jupyter's root folder. With `again`, the entries are a rerun's changes. */
-export function commandLine(entries: Entries, again?: number): string {
+/**
+ * What does the same in a terminal that is in Jupyter's root folder.
+ * With `again`, the entries are a rerun's changes. With `service`, they are those of a service of that name.
+ */
+export function commandLine(entries: Entries, again?: number, service?: string): string {
   const text = (path: keyof Entries): string => (typeof entries[path] === 'string' ? entries[path] : '');
   const file = text('file');
   const git = text('source.git');
@@ -28,7 +31,7 @@ export function commandLine(entries: Entries, again?: number): string {
     typed.args = args;
   }
 
-  const words = again ? ['deque', 'rerun', String(again)] : ['deque', 'submit'];
+  const words = again ? ['deque', 'rerun', String(again)] : service === undefined ? ['deque', 'submit'] : ['deque', 'service', 'up', service || 'NAME'];
   for (const field of FIELDS.filter(({ path }) => path in typed)) {
     const value = typed[field.path];
     const isEmptied = value === null || value === false || (Array.isArray(value) && !value.length);
@@ -44,7 +47,7 @@ export function commandLine(entries: Entries, again?: number): string {
   } else if (text('command')) {
     words.push('--', text('command'));
   } else if (file) {
-    words.push(within(file), ...args);
+    words.push([within(file), text('service.function')].filter(Boolean).join(':'), ...args);
   }
   const line = words.map(quoted).join(' ');
   return folder ? `cd ${quoted(folder)} && ${line}` : line;

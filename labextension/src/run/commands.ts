@@ -2,6 +2,7 @@ import type { JupyterFrontEnd } from '@jupyterlab/application';
 import { showErrorMessage } from '@jupyterlab/apputils';
 import type { IDocumentManager } from '@jupyterlab/docmanager';
 import type { IFileBrowserFactory } from '@jupyterlab/filebrowser';
+import { launchIcon } from '@jupyterlab/ui-components';
 import { UUID } from '@lumino/coreutils';
 
 import { messageOf } from '../api';
@@ -13,10 +14,10 @@ import { showWarnings } from '../parts/dialogs';
 import { suggestTemplate } from '../templates';
 import { CommandIDs, IDequeModel } from '../tokens';
 import { trans } from '../translation';
-import type { Flow, Job } from '../types';
+import type { Flow, Job, Service } from '../types';
 import { kindOf } from './draft';
 import { withPresentPredecessors } from './predecessors';
-import { askAndSchedule, askAndSubmit, IStart } from './RunDialog';
+import { askAndPublish, askAndSchedule, askAndSubmit, IStart } from './RunDialog';
 
 interface INotebookMetadata {
   kernelspec?: { name?: string };
@@ -25,7 +26,9 @@ interface INotebookMetadata {
 
 const isRunnable = (path: string | undefined): boolean => Boolean(path && kindOf(path));
 
-/** The commands that make a job from a file or a saved job. */
+const isPublishable = (path: string | undefined): boolean => /\.(py|ipynb)$/i.test(path ?? '');
+
+/** The commands that make a job or a service from a file or a saved job. */
 export function addRunCommands(
   app: JupyterFrontEnd,
   model: IDequeModel,
@@ -92,6 +95,30 @@ export function addRunCommands(
       await showWarnings(schedule);
     }
   });
+
+  async function publish(path?: string, old?: Service): Promise<void> {
+    const start = await startFor(path);
+    const service = await askAndPublish(model, { ...start, files: start.files?.filter(isPublishable) }, old);
+    if (service) {
+      await commands.execute(CommandIDs.showPanel);
+      await commands.execute(CommandIDs.openService, { name: service.name });
+      await showWarnings(service);
+    }
+  }
+
+  const publishing = trans.__('Publish…');
+  addAction(commands, CommandIDs.publish, publishing, () => publish([currentPath()].find(isPublishable)), {
+    label: ({ isLauncher }) => (isLauncher ? trans.__('New service') : trans.__('Publish as a service…')),
+    caption: trans.__('Serve an app, a notebook or a function at an address of its own'),
+    icon: ({ isLauncher }) => (isLauncher ? dequeIcon : undefined)
+  });
+  addAction(commands, CommandIDs.publishSelected, publishing, () => publish(selectedPath()), {
+    icon: launchIcon.bindprops({ stylesheet: 'menuItem' }),
+    isVisible: () => isPublishable(selectedPath())
+  });
+  addAction(commands, CommandIDs.updateService, trans.__('Update service'), async ({ name }) =>
+    publish(undefined, await model.api.show('services', name))
+  );
 
   commands.addCommand(CommandIDs.newJob, {
     label: ({ isLauncher }) => (isLauncher ? trans.__('New job') : trans.__('New job…')),

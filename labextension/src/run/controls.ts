@@ -1,7 +1,7 @@
 import type { IField } from '../parts/fields';
 import { trans } from '../translation';
 import type { Queue } from '../types';
-import { applies, Draft, kindOfDraft } from './draft';
+import { applies, Draft, kindOfDraft, nameOfService } from './draft';
 import { FIELDS, IJobField, Path } from './fields';
 
 export type Control = IField & { path: keyof Draft; folded?: boolean };
@@ -40,6 +40,8 @@ function isShown({ path }: IJobField, draft: Draft, { kernels, isRerun }: IOffer
       return kind === 'notebook' || kind === 'job-file' || Boolean(draft.parameters);
     case 'kernel':
       return Object.keys(kernels).length > 1;
+    case 'name':
+      return !(draft.as && isRerun);
     case 'after_any':
       return isRerun;
     case 'placement.provider':
@@ -50,7 +52,7 @@ function isShown({ path }: IJobField, draft: Draft, { kernels, isRerun }: IOffer
   }
 }
 
-function declared(field: IJobField, isRerun: boolean): Control {
+export function declared(field: IJobField, isRerun: boolean): Control {
   const { path, kind, label, hint, placeholder, choices, half, folded, secret } = field;
   const hints = [hint && trans.__(hint), secret && isRerun && trans.__('A hidden value is kept.')];
   return {
@@ -73,10 +75,14 @@ function particulars(draft: Draft, offered: IOffered): Partial<Record<Path, Part
     title ? `${name} · ${title}` : name
   ]);
   return {
-    name: { placeholder: isNamedByFile ? /([^/]*)\.\w+$/.exec(draft.file)?.[1] : '' },
+    name: draft.as ? { placeholder: nameOfService(draft) } : { placeholder: isNamedByFile ? /([^/]*)\.\w+$/.exec(draft.file)?.[1] : '' },
+    time_limit: draft.as ? { hint: trans.__('Of each replica. It is renewed then.') } : {},
+    'service.function': { half: undefined },
+    'service.app': { flag: 'app' },
+    'service.replicas': { flag: 'replicas' },
     file: draft.from
       ? { placeholder: trans.__('From the repository’s top'), suggestions: [] }
-      : { placeholder: trans.__('A notebook, script or job file'), suggestions: offered.files },
+      : { placeholder: draft.as ? trans.__('A script or a notebook') : trans.__('A notebook, script or job file'), suggestions: offered.files },
     templates: { flag: 'template' },
     queue: { choices: [['', trans.__('As the template or the file says')], ...queues] },
     kernel: { choices: Object.entries(offered.kernels) },

@@ -1,7 +1,8 @@
 import { writeMount } from '../mounts';
 import { itemsOf, setAt, valueAt } from '../parts/fields';
-import type { RunRequest, Job, Schedule } from '../types';
-import { FIELDS, IJobField, Path } from './fields';
+import { boundsOf } from '../service/words';
+import type { RunRequest, Job, Schedule, Service } from '../types';
+import { FIELDS, IJobField, isOfServices, Path } from './fields';
 import { written } from './values';
 import { quoted } from './words';
 
@@ -9,15 +10,16 @@ export type FileKind = 'notebook' | 'script' | 'job-file';
 
 /**
  * What is typed, by the path of the spec's field. A ticked box is any text but the empty one.
- * `from` is empty for a file in the workspace, or else `git` or `command`.
+ * `from` is empty for a file in the workspace, or else `git` or `command`. `as` is empty for a job, or else `service`.
  */
-export type Draft = Record<Path | 'from', string>;
+export type Draft = Record<Path | 'from' | 'as', string>;
 
 /** What is to be sent, by the same paths. In a rerun, a field's default undoes it. */
 export type Entries = Partial<Record<Path | 'without', unknown>>;
 
 export const EMPTY_DRAFT = {
   from: '',
+  as: '',
   ...Object.fromEntries(FIELDS.map(field => [field.path, field.initial]))
 } as Draft;
 
@@ -38,9 +40,20 @@ export const kindOfDraft = (draft: Draft): FileKind | undefined =>
 const SWITCHES = FIELDS.filter(field => field.kind === 'switch');
 const isUnder = (inner: IJobField, outer: IJobField): boolean => inner.path.startsWith(`${outer.path}.`);
 
+/** A service has no end, no result and no second node. */
+const ONLY_OF_JOBS =
+  /^(parameters|tracking|distributed|retries|resume_cells|begin|after|notify|sweep|samples|seed|max_|metric|goal|sampler|stop_early|step_metric)/;
+
 /** Whether the field means anything for what is to run. */
 export function applies(field: IJobField, draft: Draft): boolean {
+  if (draft.as ? ONLY_OF_JOBS.test(field.path) : isOfServices(field)) {
+    return false;
+  }
   switch (field.path) {
+    case 'service.function':
+      return draft.from !== 'command' && /\.py$/i.test(draft.file.trim());
+    case 'service.app':
+      return draft.from !== 'command' && /\.py$/i.test(draft.file.trim()) && !draft['service.function'].trim();
     case 'command':
       return draft.from === 'command';
     case 'file':
@@ -54,7 +67,7 @@ export function applies(field: IJobField, draft: Draft): boolean {
       return kindOfDraft(draft) === 'notebook';
     case 'args':
     case 'kernel':
-      return kindOfDraft(draft) === 'script';
+      return kindOfDraft(draft) === 'script' && !(field.path === 'args' && draft.as && draft['service.function'].trim());
     default:
       return SWITCHES.every(outer => draft[outer.path] || !isUnder(field, outer));
   }
@@ -124,8 +137,27 @@ export const draftOf = (job: Job): Draft =>
     FIELDS.filter(({ copied }) => copied)
   );
 
+/** What the latest `up` gave, with what has been changed since. */
+export function draftOfService(service: Service): Draft {
+  return {
+    ...draftOfSchedule({ spec: service.spec ?? {}, folder: service.folder }),
+    as: 'service',
+    name: service.name,
+    'service.replicas': boundsOf(service),
+    'service.allow': service.allow.join(', ')
+  };
+}
+
+/** What was typed, or else its file's name, made fit for an address. */
+export const nameOfService = ({ name, file, from }: Draft): string =>
+  name.trim() ||
+  (from === 'command' ? '' : (/([^/]*)\.\w+$/.exec(file.trim())?.[1] ?? ''))
+    .toLowerCase()
+    .replace(/[^a-z0-9]+/g, '-')
+    .replace(/^-|-$/g, '');
+
 /** A schedule's spec has only what was given, with paths that start from its folder. */
-export function draftOfSchedule({ spec, folder }: Schedule): Draft {
+export function draftOfSchedule({ spec, folder }: Pick<Schedule, 'spec' | 'folder'>): Draft {
   const draft = filledFrom(spec as Job['spec'], FIELDS);
   for (const path of ['file', 'environment.requirements'] as const) {
     if (draft.from !== 'git' && /^[^/~]/.test(draft[path])) {

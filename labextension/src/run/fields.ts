@@ -1,7 +1,7 @@
 /** The job form's fields. Each is declared on the spec, in Python, and `make types` writes their table. */
-import { DECLARED } from '../generated/fields';
+import { DECLARED, SERVICE } from '../generated/fields';
 
-export type Path = (typeof DECLARED)[number]['path'];
+export type Path = (typeof DECLARED | typeof SERVICE)[number]['path'] | 'service.function';
 
 /** Most of these are described by `Control`, in `model/declaration.py`. */
 export interface IJobField {
@@ -26,4 +26,25 @@ export interface IJobField {
   commas?: boolean;
 }
 
-export const FIELDS: readonly IJobField[] = DECLARED;
+/** It has no flag, since it is written after the file, as in model.py:predict. */
+const FUNCTION: IJobField = {
+  ...SERVICE[0],
+  path: 'service.function',
+  label: 'Function',
+  hint: 'Served as a JSON endpoint. Leave it empty for an app.',
+  placeholder: 'Such as predict',
+  default: null,
+  option: undefined
+};
+
+export const isOfServices = ({ path }: IJobField): boolean => path.startsWith('service.');
+
+const COMPUTE = DECLARED.findIndex(({ path }) => path === 'templates');
+
+/** A service's own come before its compute. */
+export const FIELDS: readonly IJobField[] = [
+  ...DECLARED.slice(0, COMPUTE),
+  FUNCTION,
+  ...SERVICE,
+  ...DECLARED.slice(COMPUTE)
+];

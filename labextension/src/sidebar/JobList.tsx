@@ -6,10 +6,12 @@ import { ActionButton } from '../parts/ActionButton';
 import { useSnapshot } from '../parts/hooks';
 import { Pending } from '../parts/notices';
 import type { IViewProps } from '../parts/props';
+import { ReplicasRow } from '../service/ReplicasRow';
+import { serviceOfSet } from '../service/words';
 import { SharedList } from '../share/SharedList';
 import { CommandIDs } from '../tokens';
 import { trans } from '../translation';
-import { isManageable, isReadable, Job, rowIdOf } from '../types';
+import { hasEditor, isManageable, isReadable, Job, rowIdOf } from '../types';
 import { JobFilters } from './JobFilters';
 import { JobRow, SweepRow } from './JobRow';
 import { Samples } from './Samples';
@@ -22,7 +24,7 @@ const MINE_KEY = 'jupyter-deque:mine';
 const wordOf = (job: Job): string => (job.sweep ? `s${job.sweep}` : String(job.id));
 
 export function JobList({ model, commands, shown }: IViewProps & { shown: boolean }): JSX.Element | null {
-  const { connection, jobs, status } = useSnapshot(model);
+  const { connection, jobs, services, status } = useSnapshot(model);
   const [filter, setFilter] = useState<IJobFilter>(() => ({
     search: '',
     state: '',
@@ -135,6 +137,9 @@ export function JobList({ model, commands, shown }: IViewProps & { shown: boolea
             const flow = flows.find(({ id }) => id === job.flow);
             return <FlowRow key={rowIdOf(job)} {...props} id={job.flow} flow={flow} first={job} />;
           }
+          if (job.spec.kind === 'service') {
+            return <ReplicasRow key={rowIdOf(job)} {...props} service={serviceOfSet(services, job.sweep)} first={job} />;
+          }
           return job.sweep ? (
             <SweepRow
               key={wordOf(job)}
@@ -144,7 +149,7 @@ export function JobList({ model, commands, shown }: IViewProps & { shown: boolea
               first={job}
             />
           ) : (
-            <JobRow key={job.id} {...props} job={job} live={live} />
+            <JobRow key={job.id} {...props} job={job} live={live} hasEditor={hasEditor(job, status)} />
           );
         })}
       </ul>

@@ -1,4 +1,4 @@
-import { refreshIcon, stopIcon } from '@jupyterlab/ui-components';
+import { launchIcon, refreshIcon, stopIcon } from '@jupyterlab/ui-components';
 import React from 'react';
 
 import { duration, gpusIdle, prospects, runTime, stateWord, reasonOf } from '../format';
@@ -22,11 +22,12 @@ export interface IRowProps extends Pick<IViewProps, 'commands'> {
 export function JobRow({
   job,
   live,
+  hasEditor,
   owner,
   manageable,
   tick,
   commands
-}: IRowProps & { job: Job; live: boolean }): JSX.Element {
+}: IRowProps & { job: Job; live: boolean; hasEditor: boolean }): JSX.Element {
   const { id } = job;
   const running = job.state === 'running';
   const now = useNow(live && running);
@@ -55,6 +56,15 @@ export function JobRow({
       >
         {state} {running && runTime(job, now)}
       </RowButton>
+      {hasEditor && (
+        <ActionButton
+          className="jp-deque-RowAction jp-deque-inner"
+          label={trans.__('Open the VS Code of job %1', id)}
+          action={() => commands.execute(CommandIDs.openEditor, { id })}
+        >
+          <launchIcon.react tag="span" />
+        </ActionButton>
+      )}
       {manageable && (isActive(job) || job.spec.kind === 'batch') && (
         <ActionButton
           className="jp-deque-RowAction"

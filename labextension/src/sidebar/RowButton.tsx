@@ -4,7 +4,7 @@ import { StateIcon } from '../parts/StateIcon';
 import type { State } from '../types';
 
 interface IRowButtonProps {
-  id: number | string;
+  id?: number | string;
   name: string;
   state: State;
   /** The tooltip. */
@@ -16,7 +16,7 @@ interface IRowButtonProps {
   children: React.ReactNode;
 }
 
-/** The first line of a job's, sweep's or flow's row. */
+/** The first line of a job's, sweep's, flow's or service's row. */
 export function RowButton({
   id,
   name,
@@ -29,7 +29,7 @@ export function RowButton({
   return (
     <button type="button" className="jp-deque-Row" title={title} aria-label={label} onClick={onClick}>
       <StateIcon state={state} />
-      <span className="jp-deque-id">{id}</span>
+      {id && <span className="jp-deque-id">{id}</span>}
       <span className="jp-deque-name">{name}</span>
       <span className="jp-deque-figure">{children}</span>
     </button>

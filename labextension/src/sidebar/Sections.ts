@@ -17,7 +17,7 @@ export class Sections extends AccordionPanel {
 
   constructor() {
     super({ layout: AccordionToolbar.createLayout({}) });
-    this.handleMoved.connect(() => (this._shares = super.relativeSizes()));
+    this.handleMoved.connect(() => this._keep(super.relativeSizes()));
     this._observer.observe(this.node);
   }
 
@@ -31,8 +31,13 @@ export class Sections extends AccordionPanel {
   }
 
   setRelativeSizes(sizes: number[], update?: boolean): void {
-    this._shares = sizes;
-    super.setRelativeSizes(sizes, update);
+    this._keep(sizes);
+    super.setRelativeSizes(this._shares, update);
+  }
+
+  /** The last section may be away, and keeps its share for when it is back. */
+  private _keep(sizes: number[]): void {
+    this._shares = [...sizes, ...this._shares.slice(sizes.length)];
   }
 
   processMessage(message: Message): void {

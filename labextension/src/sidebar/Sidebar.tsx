@@ -12,6 +12,7 @@ import React from 'react';
 
 import { dequeIcon } from '../icons';
 import type { IViewProps } from '../parts/props';
+import { ServiceList } from '../service/ServiceList';
 import { CommandIDs } from '../tokens';
 import { trans } from '../translation';
 import { Header } from './Header';
@@ -57,7 +58,24 @@ export class Sidebar extends SidePanel {
       </UseSignal>,
       plus(trans.__('New job'), CommandIDs.newJob)
     );
-    sections.setRelativeSizes([0.22, 0.2, 0.58]);
+    const services = sectionOf(
+      trans.__('Services'),
+      <UseSignal signal={this._shownOrHidden}>
+        {() => <ServiceList {..._props} shown={this.isVisible} />}
+      </UseSignal>,
+      plus(trans.__('Publish a service'), CommandIDs.publish)
+    );
+    sections.setRelativeSizes([0.22, 0.2, 0.58, 0.25]);
+    _props.model.changed.connect(({ snapshot }) => {
+      if (snapshot.services.length > 0 !== Boolean(services.parent)) {
+        if (services.parent) {
+          services.parent = null;
+        } else {
+          this.addWidget(services);
+        }
+        sections.setRelativeSizes(sections.relativeSizes());
+      }
+    }, this);
   }
 
   protected onAfterShow(message: Message): void {
@@ -72,6 +90,11 @@ export class Sidebar extends SidePanel {
   }
 
   private _addSection(label: string, view: JSX.Element, button?: ReactWidget): void {
+    this.addWidget(sectionOf(label, view, button));
+  }
+}
+
+function sectionOf(label: string, view: JSX.Element, button?: ReactWidget): PanelWithToolbar {
     const section = new PanelWithToolbar();
     section.title.label = label;
     section.addClass('jp-deque-Section');
@@ -80,6 +103,5 @@ export class Sidebar extends SidePanel {
     if (button) {
       section.toolbar.addItem('add', button);
     }
-    this.addWidget(section);
-  }
+  return section;
 }

@@ -74,6 +74,7 @@ function openTemplateMenu(commands: CommandRegistry, name: string, x: number, y:
   for (const command of [
     CommandIDs.newNotebook,
     CommandIDs.launchLab,
+    CommandIDs.launchEditor,
     CommandIDs.editTemplate,
     CommandIDs.cloneTemplate,
     CommandIDs.exportTemplate,

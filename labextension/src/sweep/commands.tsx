@@ -4,6 +4,7 @@ import React from 'react';
 import { addAction } from '../parts/commands';
 import { confirmCancel } from '../parts/dialogs';
 import type { Tabs } from '../parts/Tab';
+import { serviceOfSet } from '../service/words';
 import { CommandIDs, IDequeModel } from '../tokens';
 import { trans } from '../translation';
 import { SweepView } from './SweepView';
@@ -17,6 +18,11 @@ export function addSweepCommands({ commands }: JupyterFrontEnd, model: IDequeMod
     );
 
   addAction(commands, CommandIDs.openSweep, trans.__('Open sweep'), async ({ id }) => {
+    const service = serviceOfSet(model.snapshot.services, id);
+    if (service) {
+      await commands.execute(CommandIDs.openService, { name: `${service.user}/${service.name}` });
+      return;
+    }
     await tabs.show({
       name: String(id),
       args: { id },
