@@ -99,7 +99,8 @@ export const rowIdOf = (job: Job): string =>
 export const totalGpus = ({ spec: { resources, distributed } }: Job): number =>
   resources.gpus * distributed.nodes + distributed.master.gpus;
 
-export const isInteractive = (job: Job): boolean => ['kernel', 'shell', 'notebook', 'editor'].includes(job.spec.kind);
+export const isInteractive = (job: Job): boolean =>
+  ['kernel', 'shell', 'notebook', 'editor'].includes(job.spec.kind);
 
 /** Whether it is the user's own VS Code, and can be opened. Opening wakes one that is suspended. */
 export const hasEditor = (job: Job, status: Status | null): boolean =>

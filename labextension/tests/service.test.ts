@@ -46,7 +46,7 @@ table(
     'what only jobs have is left out': [
       { file: 'a.py', retries: '2', sweep: 'n=1,2', after: '7' },
       'deque service up a a.py'
-    ],
+    ]
   }
 );
 

@@ -14,7 +14,10 @@ from tests.support import need
 
 @pytest.fixture(scope="package")
 def shared_lab(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Lab]:
-    with Lab(tmp_path_factory.mktemp("lab"), base_url=HUB_BASE_URL) as lab:
+    lab = Lab(tmp_path_factory.mktemp("lab"), base_url=HUB_BASE_URL)
+    with (lab.deque_home / "deque_config.py").open("a") as settings:
+        settings.write("c.Controller.log_search_url = 'https://kibana.example.org'\n")
+    with lab:
         yield lab
 
 

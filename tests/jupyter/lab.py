@@ -129,6 +129,8 @@ class Lab:
         try:
             yield
         finally:
+            for service in self.api("GET", "services").json:  # or it would replace its jobs
+                assert self.api("DELETE", f"services/{service['name']}").status == 204
             self.end_jobs()
             assert self.api("POST", "deletions", {"older_than": "0s"}).status == 200
             for kind, name in self._named() - before:

@@ -177,5 +177,5 @@ def test_what_belongs_to_others_is_shown_without_its_actions(lab, throwaway_wind
 
     window.panel.get_by_role("button", name="Actions for gpu-1").click()
     expect(window.page.get_by_role("menu").get_by_role("menuitem")).to_have_text(
-        ["New notebook from template", "Launch JupyterLab", "Clone…", "Export"]
+        ["New notebook from template", "Launch JupyterLab", "Launch VS Code", "Clone…", "Export"]
     )

@@ -22,7 +22,11 @@ const isReachable = (origin: string): Promise<boolean> =>
   );
 
 /** Opens an app on its own origin, in a browser tab. Where this browser can't reach that, `otherwise` or advice follows. */
-export async function openApp(model: IDequeModel, app: App, otherwise?: () => Promise<unknown>): Promise<void> {
+export async function openApp(
+  model: IDequeModel,
+  app: App,
+  otherwise?: () => Promise<unknown>
+): Promise<void> {
   const { api } = model;
   const ticket = await api.appTicket(app).catch((error: Error) => (otherwise ? null : Promise.reject(error)));
   if (ticket && (await isReachable(ticket.origin))) {
@@ -41,7 +45,12 @@ export async function openApp(model: IDequeModel, app: App, otherwise?: () => Pr
       {command && <CopyLine line={command} />}
     </div>
   );
-  await offer(trans.__('This browser gets no answer from the app'), body, trans.__('Open anyway'), api.appUrl(app));
+  await offer(
+    trans.__('This browser gets no answer from the app'),
+    body,
+    trans.__('Open anyway'),
+    api.appUrl(app)
+  );
 }
 
 /** If the browser blocks that, the user is asked for another click, which opens `lasting`. */

@@ -32,7 +32,8 @@ export function addFrameCommand({ commands }: JupyterFrontEnd, model: IDequeMode
   // A frame has this server's origin, which is only for the page of one's own job.
   addAction(commands, CommandIDs.openDashboard, trans.__('Open dashboard'), async ({ id }) => {
     const isOwn = (await model.api.job(id)).user === model.snapshot.status?.user;
-    const framed = (): Promise<unknown> => commands.execute(CommandIDs.openFrame, { tool: 'dashboard', ids: String(id) });
+    const framed = (): Promise<unknown> =>
+      commands.execute(CommandIDs.openFrame, { tool: 'dashboard', ids: String(id) });
     await openApp(model, { job: id, page: 'dashboard' }, isOwn ? framed : undefined);
   });
 }

@@ -35,5 +35,7 @@ function howToKeep({ spec }: Job): string {
   if (spec.kind === 'notebook') {
     return trans.__('Run a cell or save a file to keep it.');
   }
-  return spec.kind === 'shell' || spec.kind === 'editor' ? trans.__('Type in it to keep it.') : trans.__('Run a cell to keep it.');
+  return spec.kind === 'shell' || spec.kind === 'editor'
+    ? trans.__('Type in it to keep it.')
+    : trans.__('Run a cell to keep it.');
 }

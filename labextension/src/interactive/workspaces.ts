@@ -92,10 +92,7 @@ function addLaunchCommand({ commands }: JupyterFrontEnd, model: IDequeModel, wor
   async function launch(given: { name: string }): Promise<void> {
     const name = given.name || (await choose());
     if (name) {
-      const { id } = await api.submit(
-        { ...request, name: program, templates: [name] },
-        UUID.uuid4()
-      );
+      const { id } = await api.submit({ ...request, name: program, templates: [name] }, UUID.uuid4());
       offerWhenReady(id);
       await commands.execute(CommandIDs.openJob, { id });
     }

@@ -33,7 +33,8 @@ export function JobActions({
   return (
     <div className="jp-deque-Links">
       {job.flow && button(CommandIDs.openFlow, trans.__('Show flow'), { id: job.flow })}
-      {service && button(CommandIDs.openService, trans.__('Show service'), { name: `${service.user}/${service.name}` })}
+      {service &&
+        button(CommandIDs.openService, trans.__('Show service'), { name: `${service.user}/${service.name}` })}
       {job.sweep && !isReplica && button(CommandIDs.openSweep, trans.__('Show sweep'), { id: job.sweep })}
       <ViewerButtons
         {...{ model, commands }}

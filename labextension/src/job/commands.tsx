@@ -37,7 +37,9 @@ export function addJobCommands(
         ? trans.__(
             'What can be saved of its variables is parked. Its next cell queues for a new job, and restores that.'
           )
-        : job?.spec.kind === 'service' ? trans.__('Its service starts another replica if it needs one. To stop that too, take it down.') : trans.__('It is stopped now. Its log and outputs are kept.');
+        : job?.spec.kind === 'service'
+          ? trans.__('Its service starts another replica if it needs one. To stop that too, take it down.')
+          : trans.__('It is stopped now. Its log and outputs are kept.');
     if (
       job?.state === 'pending' ||
       (await confirmCancel(trans.__('Cancel job %1?', id), effect, trans.__('Cancel job')))

@@ -81,7 +81,12 @@ export async function showWarnings(saved: { name: string; warnings?: string[] } 
 }
 
 /** It can't be shown again, so a stray click or Escape doesn't close it. */
-export async function showSecret(title: string, advice: string, secret: string, example?: string): Promise<void> {
+export async function showSecret(
+  title: string,
+  advice: string,
+  secret: string,
+  example?: string
+): Promise<void> {
   const body = (
     <div className="jp-deque-Form" data-wide>
       <p>{advice}</p>

@@ -92,8 +92,11 @@ export function askAndPublish(model: IDequeModel, start: IStart, old?: Service):
     const body = new RunBody(model, { ...start, old: before, kernels: null }, update);
     return body.ask(trans.__('Update %1 with its code as it is now', old.name), trans.__('Update'));
   }
-  const publish: Send<Service> = (request, _, draft) => model.api.publish(nameOfService(draft), { ...request, name: undefined });
-  const title = start.file ? trans.__('Publish %1 as a service', PathExt.basename(start.file)) : trans.__('Publish a service');
+  const publish: Send<Service> = (request, _, draft) =>
+    model.api.publish(nameOfService(draft), { ...request, name: undefined });
+  const title = start.file
+    ? trans.__('Publish %1 as a service', PathExt.basename(start.file))
+    : trans.__('Publish a service');
   return new RunBody(model, { ...start, isService: true }, publish).ask(title, trans.__('Publish'));
 }
 

@@ -41,7 +41,10 @@ export function RunForm({
   const { connection, queues } = useSnapshot(model);
   const { answer: environments = [] } = useList(model, 'environments', connection === 'connected');
   const kind = kindOfDraft(draft);
-  const defaults = useDefaults(model, kind === 'notebook' && !draft.from && !draft.as ? draft.file.trim() : '');
+  const defaults = useDefaults(
+    model,
+    kind === 'notebook' && !draft.from && !draft.as ? draft.file.trim() : ''
+  );
   const controls = controlsOf(draft, {
     isRerun,
     files,

@@ -31,7 +31,11 @@ export function commandLine(entries: Entries, again?: number, service?: string):
     typed.args = args;
   }
 
-  const words = again ? ['deque', 'rerun', String(again)] : service === undefined ? ['deque', 'submit'] : ['deque', 'service', 'up', service || 'NAME'];
+  const words = again
+    ? ['deque', 'rerun', String(again)]
+    : service === undefined
+      ? ['deque', 'submit']
+      : ['deque', 'service', 'up', service || 'NAME'];
   for (const field of FIELDS.filter(({ path }) => path in typed)) {
     const value = typed[field.path];
     const isEmptied = value === null || value === false || (Array.isArray(value) && !value.length);

@@ -75,14 +75,21 @@ function particulars(draft: Draft, offered: IOffered): Partial<Record<Path, Part
     title ? `${name} · ${title}` : name
   ]);
   return {
-    name: draft.as ? { placeholder: nameOfService(draft) } : { placeholder: isNamedByFile ? /([^/]*)\.\w+$/.exec(draft.file)?.[1] : '' },
+    name: draft.as
+      ? { placeholder: nameOfService(draft) }
+      : { placeholder: isNamedByFile ? /([^/]*)\.\w+$/.exec(draft.file)?.[1] : '' },
     time_limit: draft.as ? { hint: trans.__('Of each replica. It is renewed then.') } : {},
     'service.function': { half: undefined },
     'service.app': { flag: 'app' },
     'service.replicas': { flag: 'replicas' },
     file: draft.from
       ? { placeholder: trans.__('From the repository’s top'), suggestions: [] }
-      : { placeholder: draft.as ? trans.__('A script or a notebook') : trans.__('A notebook, script or job file'), suggestions: offered.files },
+      : {
+          placeholder: draft.as
+            ? trans.__('A script or a notebook')
+            : trans.__('A notebook, script or job file'),
+          suggestions: offered.files
+        },
     templates: { flag: 'template' },
     queue: { choices: [['', trans.__('As the template or the file says')], ...queues] },
     kernel: { choices: Object.entries(offered.kernels) },

@@ -53,7 +53,9 @@ export function applies(field: IJobField, draft: Draft): boolean {
     case 'service.function':
       return draft.from !== 'command' && /\.py$/i.test(draft.file.trim());
     case 'service.app':
-      return draft.from !== 'command' && /\.py$/i.test(draft.file.trim()) && !draft['service.function'].trim();
+      return (
+        draft.from !== 'command' && /\.py$/i.test(draft.file.trim()) && !draft['service.function'].trim()
+      );
     case 'command':
       return draft.from === 'command';
     case 'file':
@@ -67,7 +69,10 @@ export function applies(field: IJobField, draft: Draft): boolean {
       return kindOfDraft(draft) === 'notebook';
     case 'args':
     case 'kernel':
-      return kindOfDraft(draft) === 'script' && !(field.path === 'args' && draft.as && draft['service.function'].trim());
+      return (
+        kindOfDraft(draft) === 'script' &&
+        !(field.path === 'args' && draft.as && draft['service.function'].trim())
+      );
     default:
       return SWITCHES.every(outer => draft[outer.path] || !isUnder(field, outer));
   }

@@ -73,7 +73,11 @@ function ServiceDetails(props: IProps): JSX.Element {
         <Actions {...{ commands, name }} actions={actions.filter(action => action !== false)} />
       </header>
       {service.reason &&
-        (failure ? <Notice>{service.reason}</Notice> : <p className="jp-deque-Job-reason">{service.reason}</p>)}
+        (failure ? (
+          <Notice>{service.reason}</Notice>
+        ) : (
+          <p className="jp-deque-Job-reason">{service.reason}</p>
+        ))}
       <CopyLine line={service.url} label={trans.__('Copy the address')} />
       <FactList
         facts={[
@@ -121,13 +125,19 @@ function StateWord({ state }: Pick<Service | Replica, 'state'>): JSX.Element {
 function ServiceLog({ model, service, live }: IProps): JSX.Element {
   const { log_job, failure, replicas } = service;
   const [chosen, setChosen] = useState(0);
-  const ids = [...new Set([log_job ?? [], failure?.job ?? [], replicas.map(({ job }) => job)].flat())].sort((a, b) => b - a);
+  const ids = [...new Set([log_job ?? [], failure?.job ?? [], replicas.map(({ job }) => job)].flat())].sort(
+    (a, b) => b - a
+  );
   const id = ids.includes(chosen) ? chosen : (log_job ?? ids[0]);
   if (!id) {
     return <p className="jp-deque-Hint">{trans.__('The log appears here when a replica starts.')}</p>;
   }
   const choice = (
-    <select aria-label={trans.__('Replica')} value={id} onChange={event => setChosen(Number(event.target.value))}>
+    <select
+      aria-label={trans.__('Replica')}
+      value={id}
+      onChange={event => setChosen(Number(event.target.value))}
+    >
       {ids.map(job => (
         <option key={job} value={job}>
           {job === failure?.job ? trans.__('Job %1, which failed', job) : trans.__('Job %1', job)}
@@ -138,7 +148,9 @@ function ServiceLog({ model, service, live }: IProps): JSX.Element {
   return <ReplicaLog {...{ model, id, live, choice }} />;
 }
 
-function ReplicaLog(props: Pick<IProps, 'model' | 'live'> & { id: number; choice: JSX.Element }): JSX.Element {
+function ReplicaLog(
+  props: Pick<IProps, 'model' | 'live'> & { id: number; choice: JSX.Element }
+): JSX.Element {
   const { model, id, live, choice } = props;
   const { job, problem } = useJob(model, id, live);
   return job ? (
@@ -188,9 +200,11 @@ function Tokens({ commands, service, name, isOwn }: IProps & { name: string; isO
     <>
       <div className="jp-deque-Links jp-deque-Bar">
         {trans.__('A token lets a program call this service, and do nothing else.')}
-        {isOwn && <ActionButton action={() => commands.execute(CommandIDs.newServiceToken, { name })}>
-          {trans.__('New token')}
-        </ActionButton>}
+        {isOwn && (
+          <ActionButton action={() => commands.execute(CommandIDs.newServiceToken, { name })}>
+            {trans.__('New token')}
+          </ActionButton>
+        )}
       </div>
       <Table
         label={trans.__('Tokens')}

@@ -138,7 +138,14 @@ export function JobList({ model, commands, shown }: IViewProps & { shown: boolea
             return <FlowRow key={rowIdOf(job)} {...props} id={job.flow} flow={flow} first={job} />;
           }
           if (job.spec.kind === 'service') {
-            return <ReplicasRow key={rowIdOf(job)} {...props} service={serviceOfSet(services, job.sweep)} first={job} />;
+            return (
+              <ReplicasRow
+                key={rowIdOf(job)}
+                {...props}
+                service={serviceOfSet(services, job.sweep)}
+                first={job}
+              />
+            );
           }
           return job.sweep ? (
             <SweepRow

@@ -95,13 +95,13 @@ export class Sidebar extends SidePanel {
 }
 
 function sectionOf(label: string, view: JSX.Element, button?: ReactWidget): PanelWithToolbar {
-    const section = new PanelWithToolbar();
-    section.title.label = label;
-    section.addClass('jp-deque-Section');
-    section.node.tabIndex = 0; // so that the keyboard can scroll it
-    section.addWidget(ReactWidget.create(view));
-    if (button) {
-      section.toolbar.addItem('add', button);
-    }
+  const section = new PanelWithToolbar();
+  section.title.label = label;
+  section.addClass('jp-deque-Section');
+  section.node.tabIndex = 0; // so that the keyboard can scroll it
+  section.addWidget(ReactWidget.create(view));
+  if (button) {
+    section.toolbar.addItem('add', button);
+  }
   return section;
 }
