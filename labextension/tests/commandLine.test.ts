@@ -55,7 +55,7 @@ table('the command of a rerun', (changes: Entries) => commandLine(changes, 7), {
 
 test('the command leaves out no field that is not what runs', () => {
   const flagless = FIELDS.filter(field => !field.option && field.kind !== 'switch').map(({ path }) => path);
-  assert.deepEqual(flagless, ['source.ref', 'command', 'file', 'args', 'service.function']);
+  assert.deepEqual(flagless, ['source.ref', 'command', 'file', 'service.function', 'args']);
 });
 
 table('the words of a line', wordsOf, {

@@ -69,6 +69,8 @@ def test_a_function_is_published_called_opened_updated_and_taken_down(lab, windo
     press(tab, "New token")
     token = dialog.locator("code").first.inner_text()
     expect(dialog).to_contain_text(f"curl -H 'Authorization: Bearer {token}'")
+    dialog.get_by_role("button", name="Copy the command").press("Enter")
+    expect(dialog).to_contain_text("Copied")
     window.accept("Close")
     assert call(service["url"], token) == [42, "plum"]
     expect(rows).to_contain_text("1 ready · 1/min · ")
@@ -125,7 +127,7 @@ def test_a_function_is_published_called_opened_updated_and_taken_down(lab, windo
 
 def test_a_service_that_keeps_failing_shows_why_with_its_log(lab, window):
     reply = lab.api("POST", "services?name=broken", {"command": "echo no weights; exit 3"})
-    assert reply.status == 200, reply.body
+    assert reply.status == 201, reply.body
     window.show_panel()
     window.panel.get_by_role("button", name="Service broken, Failing").click()
     tab = window.region("Service broken")

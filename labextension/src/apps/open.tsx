@@ -1,6 +1,7 @@
-import { Dialog, showDialog } from '@jupyterlab/apputils';
+import { Dialog } from '@jupyterlab/apputils';
 import React from 'react';
 
+import { ControlsDialog } from '../parts/ControlsDialog';
 import { CopyLine } from '../parts/CopyLine';
 import type { IDequeModel } from '../tokens';
 import { trans } from '../translation';
@@ -68,7 +69,7 @@ export async function openTab(url: string, lasting = url): Promise<void> {
 
 async function offer(title: string, body: JSX.Element | string, label: string, url: string): Promise<void> {
   const buttons = [Dialog.cancelButton({ label: trans.__('Close') }), Dialog.okButton({ label })];
-  if ((await showDialog({ title, body, buttons })).button.accept) {
+  if ((await new ControlsDialog({ title, body, buttons }).launch()).button.accept) {
     window.open(url, '_blank', 'noopener,noreferrer');
   }
 }

@@ -22,7 +22,9 @@ interface IEditing<K extends keyof ICatalog> {
   request?: (changes: Values, old: Partial<ICatalog[K]>) => object;
 }
 
-export async function edit<K extends Exclude<keyof ICatalog, 'schedules' | 'secrets' | 'tokens'>>(
+export async function edit<
+  K extends Exclude<keyof ICatalog, 'schedules' | 'services' | 'secrets' | 'tokens'>
+>(
   { api, snapshot }: IDequeModel,
   { kind, name, title, fields, defaults = {}, patience, valuesOf, request = changes => changes }: IEditing<K>
 ): Promise<void> {

@@ -2,6 +2,7 @@ import { Dialog } from '@jupyterlab/apputils';
 import { ReactWidget } from '@jupyterlab/ui-components';
 
 import { ApiError, messageOf } from '../api';
+import { ControlsDialog } from './ControlsDialog';
 
 const ACCEPT_BUTTON = 1;
 
@@ -31,7 +32,7 @@ export abstract class Form<T> extends ReactWidget {
 }
 
 /** Stays open until the form is accepted, so that a refusal loses nothing that was typed. */
-class FormDialog<T> extends Dialog<void> {
+class FormDialog<T> extends ControlsDialog {
   private _submitting = false;
 
   constructor(
@@ -48,34 +49,6 @@ class FormDialog<T> extends Dialog<void> {
       focusNodeSelector: ':focus, :is(input, textarea, select):not(.jp-Dialog-body:focus-within *)'
     });
     this.addClass('jp-deque-FormDialog');
-  }
-
-  handleEvent(event: Event): void {
-    const { target } = event;
-    if (event instanceof KeyboardEvent && event.key === 'Tab') {
-      return this._wrapFocus(event);
-    }
-    // There, Enter starts a line, unfolds a part or presses a button, and must not send the form.
-    const ownsEnter =
-      target instanceof Element &&
-      target.matches('textarea, summary, .jp-deque-Form button, [data-owns-enter]');
-    if (!(ownsEnter && event instanceof KeyboardEvent && event.key === 'Enter')) {
-      super.handleEvent(event);
-    }
-  }
-
-  /** JupyterLab notes a dialog's first control before React has drawn ours. */
-  private _wrapFocus(event: KeyboardEvent): void {
-    const controls = [
-      ...this.node.querySelectorAll<HTMLElement>(
-        '.jp-Dialog-body :is(input, select, textarea, button, summary), .jp-Dialog-footer button'
-      )
-    ].filter(control => control.checkVisibility() && !control.matches(':disabled'));
-    const [first, last] = [controls[0], controls.at(-1)];
-    if (event.target === (event.shiftKey ? first : last)) {
-      event.preventDefault();
-      (event.shiftKey ? last : first)?.focus();
-    }
   }
 
   resolve(index = ACCEPT_BUTTON): void {

@@ -3,6 +3,7 @@ import React from 'react';
 
 import { ApiError, messageOf } from '../api';
 import { trans } from '../translation';
+import { ControlsDialog } from './ControlsDialog';
 import { CopyLine } from './CopyLine';
 import type { IField, Values } from './fields';
 import { FieldsForm, mistake } from './FieldsForm';
@@ -99,7 +100,7 @@ export async function showSecret(
     Dialog.cancelButton({ label: trans.__('Close') }),
     Dialog.okButton({ label: trans.__('Copy and close') })
   ];
-  if ((await showDialog({ title, body, buttons, hasClose: false })).button.accept) {
+  if ((await new ControlsDialog({ title, body, buttons, hasClose: false }).launch()).button.accept) {
     Clipboard.copyToSystem(secret);
   }
 }

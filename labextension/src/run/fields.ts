@@ -39,12 +39,13 @@ const FUNCTION: IJobField = {
 
 export const isOfServices = ({ path }: IJobField): boolean => path.startsWith('service.');
 
-const COMPUTE = DECLARED.findIndex(({ path }) => path === 'templates');
+const [ARGS, COMPUTE] = ['args', 'templates'].map(name => DECLARED.findIndex(({ path }) => path === name));
 
 /** A service's own come before its compute. */
 export const FIELDS: readonly IJobField[] = [
-  ...DECLARED.slice(0, COMPUTE),
+  ...DECLARED.slice(0, ARGS),
   FUNCTION,
+  ...DECLARED.slice(ARGS, COMPUTE),
   ...SERVICE,
   ...DECLARED.slice(COMPUTE)
 ];

@@ -17,7 +17,7 @@ interface IReplicasRowProps extends IRowProps {
 
 /** A service's replicas, as one row among the jobs. */
 export function ReplicasRow({ service, first, owner, tick, commands }: IReplicasRowProps): JSX.Element {
-  const [icon, word] = service ? looksOf(service.state) : [first.state, stateWord(first.state)];
+  const word = service ? looksOf(service.state)[1] : stateWord(first.state);
   const replicas = service?.replicas.length;
   const facts = [owner, word, replicas && trans._n('%1 replica', '%1 replicas', replicas), prospects(first)];
   const open = (): Promise<unknown> =>
@@ -30,7 +30,7 @@ export function ReplicasRow({ service, first, owner, tick, commands }: IReplicas
       <RowButton
         id={`s${first.sweep}`}
         name={first.name}
-        state={icon}
+        state={service?.state === 'failing' ? 'failed' : first.state}
         title={first.name}
         label={`${trans.__('Replicas of %1', first.name)}, ${word}`}
         onClick={() => void open()}

@@ -21,7 +21,7 @@ export function ServiceList({ model, commands, shown }: IViewProps & { shown: bo
           const name = referenceOf(service, status);
           const [icon, word] = looksOf(service.state);
           return (
-            <li key={service.id} className="jp-deque-JobRow">
+            <li key={service.id} className="jp-deque-JobRow jp-deque-ServiceRow">
               <RowButton
                 name={name}
                 state={icon}
@@ -38,7 +38,7 @@ export function ServiceList({ model, commands, shown }: IViewProps & { shown: bo
               >
                 <launchIcon.react tag="span" />
               </ActionButton>
-              <p className="jp-deque-RowNote">
+              <p className="jp-deque-RowNote jp-deque-name">
                 {service.state === 'failing' ? service.reason : figuresOf(service)}
               </p>
             </li>

@@ -65,7 +65,7 @@ export class Sidebar extends SidePanel {
       </UseSignal>,
       plus(trans.__('Publish a service'), CommandIDs.publish)
     );
-    sections.setRelativeSizes([0.22, 0.2, 0.58, 0.25]);
+    sections.setRelativeSizes([0.22, 0.2, 0.58, 0.33]);
     _props.model.changed.connect(({ snapshot }) => {
       if (snapshot.services.length > 0 !== Boolean(services.parent)) {
         if (services.parent) {

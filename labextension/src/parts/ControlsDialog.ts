@@ -1,0 +1,32 @@
+import { Dialog } from '@jupyterlab/apputils';
+
+/** A dialog whose body has controls of its own, which the keyboard must reach. */
+export class ControlsDialog extends Dialog<void> {
+  handleEvent(event: Event): void {
+    const { target } = event;
+    if (event instanceof KeyboardEvent && event.key === 'Tab') {
+      return this._wrapFocus(event);
+    }
+    // There, Enter starts a line, unfolds a part or presses a button, and must not send the form.
+    const ownsEnter =
+      target instanceof Element &&
+      target.matches('textarea, summary, .jp-deque-Form button, [data-owns-enter]');
+    if (!(ownsEnter && event instanceof KeyboardEvent && event.key === 'Enter')) {
+      super.handleEvent(event);
+    }
+  }
+
+  /** JupyterLab notes a dialog's first control before React has drawn ours. */
+  private _wrapFocus(event: KeyboardEvent): void {
+    const controls = [
+      ...this.node.querySelectorAll<HTMLElement>(
+        '.jp-Dialog-body :is(input, select, textarea, button, summary), .jp-Dialog-footer button'
+      )
+    ].filter(control => control.checkVisibility() && !control.matches(':disabled'));
+    const [first, last] = [controls[0], controls.at(-1)];
+    if (event.target === (event.shiftKey ? first : last)) {
+      event.preventDefault();
+      (event.shiftKey ? last : first)?.focus();
+    }
+  }
+}
