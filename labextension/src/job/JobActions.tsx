@@ -42,7 +42,7 @@ export function JobActions({
         ids={String(job.id)}
         also={files.some(file => file.path.includes('tfevents')) && 'tensorboard'}
       />
-      {job.dashboard && button(CommandIDs.openDashboard, job.dashboard)}
+      {job.dashboard && isReadable(job) && button(CommandIDs.openDashboard, job.dashboard)}
       {hasEditor(job, status) && button(CommandIDs.openEditor, trans.__('Open VS Code'))}
       {model.api.labUrl(job) && button(CommandIDs.openLab, trans.__('Open JupyterLab'))}
       {enterable && button(CommandIDs.openTerminal, trans.__('Open terminal'))}
