@@ -12,12 +12,14 @@ from jupyter_deque.model.errors import Conflict, Forbidden, NotFound
 
 class EditorHandler(ForeignHandler):
     async def reach(self, *names: str) -> Inner:
-        inner = await asyncio.to_thread(_reach, *names)
+        # A forgotten tab reconnects by itself, and must not take the GPU back.
+        is_page = "text/html" in self.request.headers.get("Accept", "")
+        inner = await asyncio.to_thread(_reach, names[0], wakes=is_page)
         self.settings["deque_last_activity"] = datetime.now(UTC)  # culling this server would cut the user off
         return inner
 
 
-def _reach(job_id: str) -> Inner:
+def _reach(job_id: str, *, wakes: bool) -> Inner:
     connection = Connection()
     job, status = (connection.open("GET", path, start=False).json() for path in (f"jobs/{job_id}", "status"))
     if job["user"] != status["user"]:
@@ -26,5 +28,7 @@ def _reach(job_id: str) -> Inner:
         raise NotFound(f"Job {job_id} runs no VS Code now. Launch one from the Deque panel.")
     if job["state"] != "suspended" and not job["is_ready"]:  # its tunnel would wait, for as long as the job does
         raise Conflict(f"The VS Code of job {job_id} is not ready yet. {job['reason']}".strip())
+    if job["state"] == "suspended" and not wakes:
+        raise Conflict(f"Job {job_id} is suspended. Reload the page to wake it.")
     wake(connection, job)
     return Inner(open_tunnel(connection, job_id, "editor", start=False))

@@ -98,6 +98,15 @@ class Window:
         if not self.panel.is_visible():
             self.page.get_by_role("tab", name="Deque", exact=True).click()
 
+    @contextlib.contextmanager
+    def without_apps(self) -> Iterator[None]:
+        """As for a browser that can reach Jupyter's port, and not the apps'."""
+        self.page.route("**/.deque/ping", lambda route: route.abort())
+        try:
+            yield
+        finally:
+            self.page.unroute("**/.deque/ping")
+
     def open_page(self, name: str) -> Locator:
         """The Cluster or Manage tab."""
         self.show_panel()

@@ -111,8 +111,15 @@ def test_a_dashboard_opens_and_learns_none_of_jupyters_credentials(lab, window):
     job = lab.submit(file="echo.py")
     window.show_panel()
     window.row(job).click()
-    window.tab(job).get_by_role("button", name="Spark UI").click()
-    tab = window.region(f"Spark UI: {job}")
+    button, tab = window.tab(job).get_by_role("button", name="Spark UI"), window.region(f"Spark UI: {job}")
+    with window.page.context.expect_page() as opened:
+        button.click()
+    with opened.value as own_origin:
+        expect(own_origin.locator("pre")).to_contain_text('["/jobs/"')
+        assert not own_origin.url.startswith(lab.url)
+    with window.without_apps():
+        button.click()
+        expect(tab).to_be_visible()
     page = tab.frame_locator("iframe").locator("pre")
     path, fields = json.loads(page.inner_text())
     assert (path, dict(fields)["X-Forwarded-Context"]) == ("/jobs/", f"/user/a%40b/deque/dashboards/{job}")

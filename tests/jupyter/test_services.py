@@ -1,6 +1,5 @@
-"""Services in the panel, from Publish to Take down, and the links to the team's log search."""
+"""Services in the panel, from Publish to Take down, with their links to the log search. And VS Code."""
 
-import contextlib
 import json
 import re
 import urllib.error
@@ -11,6 +10,8 @@ from playwright.sync_api import expect
 
 from tests.jupyter.browser import choose, press
 from tests.jupyter.lab import OPENER
+from tests.rig.code_server import code_server
+from tests.support.engines import OFFLINE
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("panel")]
 
@@ -30,16 +31,6 @@ def call(url, token):
     except urllib.error.HTTPError as refusal:
         with refusal:
             return refusal.status
-
-
-@contextlib.contextmanager
-def out_of_reach(window):
-    """As for a browser that has a way to Jupyter's port alone."""
-    window.page.route("**/.deque/ping", lambda route: route.abort())
-    try:
-        yield
-    finally:
-        window.page.unroute("**/.deque/ping")
 
 
 def test_a_function_is_published_called_opened_updated_and_taken_down(lab, window):
@@ -83,7 +74,7 @@ def test_a_function_is_published_called_opened_updated_and_taken_down(lab, windo
     with opened.value as app:
         expect(app.locator("body")).to_contain_text("predict")
         assert (app.url.startswith(lab.url), app.evaluate("opener")) == (False, None)
-    with out_of_reach(window):
+    with window.without_apps():
         press(tab, "Open model")
         expect(dialog).to_contain_text("ssh -N -L")
     window.accept("Close")
@@ -133,3 +124,27 @@ def test_a_service_that_keeps_failing_shows_why_with_its_log(lab, window):
     tab = window.region("Service broken")
     expect(tab).to_contain_text("It has failed")
     expect(tab.get_by_role("log")).to_contain_text("no weights")
+
+
+def test_vs_code_is_launched_and_falls_back_to_jupyters_origin(lab, window):
+    page = window.page
+    lab.write("notes.txt", "")
+    variables = OFFLINE | {"PATH": f"{lab.variables['PATH']}:{code_server()}", "EXTENSIONS_GALLERY": "{}"}
+    assert lab.api("PUT", "templates/editing", {"spec": {"environment": {"variables": variables}}}).status < 300
+    window.show_panel()
+    window.choose_action("editing", "Launch VS Code")
+    with page.context.expect_page() as opened:
+        page.get_by_role("alert").filter(has_text="is ready").get_by_role("button", name="Open").click()
+    job = lab.newest_job()["id"]
+    with opened.value as editor:
+        expect(editor.locator("#vscode-workbench-web-configuration")).to_be_attached()
+        assert not editor.url.startswith(lab.url)
+
+    assert lab.deque("suspend", str(job)).returncode == 0
+    expect(window.row(job, "Suspended")).to_be_visible()
+    assert lab.request("GET", f"deque/editors/{job}/healthz").status == 409, "only opening it wakes it"
+    with window.without_apps(), page.context.expect_page() as opened:
+        press(window.panel, f"Open the VS Code of job {job}")
+    with opened.value as editor:
+        expect(editor.locator(".explorer-folders-view")).to_contain_text("notes.txt")  # which comes by WebSocket
+        assert editor.url.startswith(f"{lab.url}deque/editors/{job}/")
