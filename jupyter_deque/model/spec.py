@@ -342,6 +342,11 @@ class Spec(Model):
         return self.resume_cells and self.is_notebook
 
     @property
+    def a_kind(self) -> str:
+        """To begin a sentence with."""
+        return f"{'An' if self.kind == 'editor' else 'A'} {self.kind}"
+
+    @property
     def runs_a_program(self) -> bool:
         """The submitter's own. The other kinds bring theirs."""
         return self.kind in ("batch", "service")

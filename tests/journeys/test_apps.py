@@ -59,7 +59,7 @@ import ipywidgets
 from neighbour import shout
 button, answer = ipywidgets.Button(description="Shout"), ipywidgets.Label()
 button.on_click(lambda _: setattr(answer, "value", shout(text)))
-display(button, answer)
+display(button, answer)  # and logo.png
 """
 MODEL = """
 import asyncio, os, sys, threading
@@ -160,8 +160,9 @@ def test_an_unchanged_app_answers_a_click_and_has_no_port(common, page, framewor
             assert "share=True is left out" in common.log(job_id)
             assert _kept_by_gradios_client(Client(common), common.work) == "with a token"
         if framework == "voila":
-            common.write("voila/private.png", "not named in the notebook")
-            assert page.evaluate("fetch('/voila/files/private.png').then(answer => answer.status)") == 403
+            fetch = "name => fetch(`/voila/files/${name}`).then(answer => answer.status)"
+            images = [common.write(f"voila/{name}.png", "").name for name in ("logo", "private")]
+            assert [page.evaluate(fetch, name) for name in images] == [200, 403]
 
 
 def _kept_by_gradios_client(client, folder):

@@ -19,7 +19,7 @@ NOT_RUN = {
         "loads a large framework; test_frameworks.py, test_tracking.py and test_trainers.py run Deque's part"
     ),
     r"\nfrom (transformers|lightning) import ": "is one cell of a notebook; test_resuming.py runs it in one",
-    r"code-server|port-forward \$id": "needs code-server; the page says that it has never been run",
+    r"^deque code ": "needs code-server; test_apps.py opens it in a browser",
     r"^deque token revoke ": "names a token of the reader's own",
 }
 

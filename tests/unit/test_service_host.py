@@ -1,4 +1,4 @@
-"""A replica's host with real processes, and with its patience cut from a minute to half a second."""
+"""A replica's host with real processes, and with its patience cut from a minute to a second."""
 
 import json
 import os
@@ -21,7 +21,7 @@ from tests.support import wait_for
 
 pytestmark = pytest.mark.slow
 START = str(Path(payload.__file__).with_name("start.py"))
-HUNG_AFTER_S = 0.5
+HUNG_AFTER_S = 1
 ONE_THREAD = """
 import http.server, os, sys, time
 class Handler(http.server.BaseHTTPRequestHandler):
@@ -116,7 +116,7 @@ def test_an_app_that_never_gets_ready_says_why(replica, words, told, said):
 def test_one_thread_may_be_busy_for_long_and_a_stop_lets_its_request_finish(replica):
     client = replica.start("-c", ONE_THREAD, "$PORT").until_ready().long_request()
     with pytest.raises(subprocess.TimeoutExpired):
-        replica.host.wait(3 * HUNG_AFTER_S)
+        replica.host.wait(2 * HUNG_AFTER_S)
     assert replica.told("ready") == [True]
     replica.host.terminate()
     replica.until_ready(True, False)

@@ -63,7 +63,7 @@ def test_a_released_task_file_has_every_field():
 def test_a_pod_gets_the_same_file_with_its_own_fields_added():
     secret = manifests.secret_of(CONTEXT, order_to("true"), "uid")
     task = json.loads(base64.b64decode(secret["data"]["task.json"]))
-    assert task.keys() == PodTaskFile.__required_keys__ | {"saves_reported_in", "code"}
+    assert task.keys() == PodTaskFile.__required_keys__ | {"saves_reported_in", "passes_stop_on", "code"}
     assert (task["argv"], task["log"], task["in_container"]) == (["true"], "/deque/kept/log", False)
 
 

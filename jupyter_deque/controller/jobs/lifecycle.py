@@ -48,7 +48,7 @@ def preempt(job: JobRecord, order: Preempt, now: float) -> JobRecord:
 
 def why_no_requeue(job: JobRecord) -> str | None:
     if job.spec.kind != "batch":
-        return f"Job {job.id} is a {job.spec.kind}, and only a batch job can be requeued."
+        return f"Job {job.id} is {job.spec.a_kind.lower()}, and only a batch job can be requeued."
     if job.spec.slurm and not job.spec.slurm.requeue:
         return f"Job {job.id} was submitted with --no-requeue."
     if job.stop and job.stop.outcome == "cancelled":

@@ -68,7 +68,8 @@ def main() -> None:
     # A voila.json beside the notebook may change these.
     app.config.VoilaConfiguration.file_allowlist = _images_in(notebook)
     app.config.MappingKernelManager.update(cull_idle_timeout=CULL_AFTER_S, cull_interval=60)
-    app.config.Voila.log_level = "WARN"  # its address would be wrong
+    app.config.VoilaConfiguration.extension_denylist = ["jupyter-deque"]  # the panel has no place in an app
+    app.log_level = "WARN"  # its address would be wrong
     # A socket's path must be short, which TMPDIR may not be.
     ours = ["--no-browser", "--KernelManager.transport=ipc", "--Voila.connection_dir_root=/tmp", "--base_url=/"]
     app.initialize([*ours, f"--Voila.root_dir={os.getcwd()}"])

@@ -35,7 +35,7 @@ def _with_limits(draft: Draft, spec: Spec, queue: Queue) -> Spec:
         queue=queue.name, time_limit=spec.time_limit or min(default_s, queue.longest_for(spec) or default_s)
     )
     if spec.kind != "batch" and spec.sweep:
-        raise refuse("sweep", f"A {spec.kind} cannot be swept. Remove --sweep, or submit a script or a notebook.")
+        raise refuse("sweep", f"{spec.a_kind} cannot be swept. Remove --sweep, or submit a script or a notebook.")
     if spec.kind == "worker":
         if (spec.max_running or 1) > MAX_WORKERS:
             raise refuse("max_running", f"An executor has at most {MAX_WORKERS} workers. Lower max_workers.")

@@ -39,7 +39,7 @@ def settle_code(draft: Draft, spec: Spec) -> Spec:
 def _settle_paths(draft: Draft, spec: Spec) -> Spec:
     origin, source = draft.origin, spec.source
     if not spec.runs_a_program and (spec.command or spec.file):
-        raise refuse("command", f"A {spec.kind} brings its own program. Remove the command or the file.")
+        raise refuse("command", f"{spec.a_kind} brings its own program. Remove the command or the file.")
     if spec.kind == "cell" and not draft.known.snapshots.has(draft.caller.name, origin.attachment or ""):
         raise refuse("kind", "A cell comes with its code and variables. Submit it with %%deque.")
     if spec.runs_a_program and not spec.command and not spec.file:

@@ -40,7 +40,7 @@ def begin_of(draft: Draft, spec: Spec, now: float) -> datetime | None:
     if not spec.begin:
         return None
     if spec.kind != "batch":
-        raise refuse("begin", f"A {spec.kind} is for someone who is there. Remove --begin, or submit a script.")
+        raise refuse("begin", f"{spec.a_kind} is for someone who is there. Remove --begin, or submit a script.")
     try:
         when = begin_at(
             spec.begin, datetime.fromtimestamp(now, zone_of(draft.origin.time_zone, draft.origin.utc_offset_s))

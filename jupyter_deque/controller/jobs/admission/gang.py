@@ -22,7 +22,7 @@ def settle_gang(draft: Draft, spec: Spec) -> Spec:
         )
     is_alone = not gang.is_led or spec.kind == "worker" or (gang.framework == "mpi" and spec.kind == "cell")
     if gang.is_on and spec.kind != "batch" and is_alone:
-        draft.warn(f"A {spec.kind} is one process, so it runs on one node. Ray and Spark work interactively.")
+        draft.warn(f"{spec.a_kind} is one process, so it runs on one node. Ray and Spark work interactively.")
         gang = Distributed()
     try:
         gang.requested_cpus(1)

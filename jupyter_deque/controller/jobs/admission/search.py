@@ -30,7 +30,7 @@ def check_search(draft: Draft, spec: Spec) -> None:
     if spec.goal and not spec.metric:
         raise refuse("metric", "--goal is that of a metric. Add --metric NAME, or remove --goal.")
     if spec.kind != "batch" and (spec.metric or spec.max_steps):
-        raise refuse("metric", f"A {spec.kind} is not ranked or stopped by its metrics. Submit a script or a notebook.")
+        raise refuse("metric", f"{spec.a_kind} is not ranked or stopped by its metrics. Submit a script or a notebook.")
     if spec.stop_early and not spec.max_steps:
         raise refuse("max_steps", f"--stop-early needs --max-steps N: the last {spec.step_metric} of a whole run.")
     if spec.stop_early and spec.max_steps and spec.max_steps < (divisor := spec.asha_divisor or DIVISOR):
