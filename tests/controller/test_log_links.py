@@ -1,6 +1,8 @@
 """Links into the team's log search."""
 
+import asyncio
 import json
+from pathlib import Path
 from urllib.parse import unquote
 
 import pytest
@@ -67,3 +69,25 @@ def test_a_job_that_has_started_links_to_its_own_time_for_those_who_may_read_it(
     bench.later(60)
     bench.end(first)
     assert shown() == [str(first), since, format_time(bench.clock.now + 86400)]
+
+
+def test_the_lines_of_a_replica_have_what_its_links_ask_for(make_bench, tmp_path):
+    bench = make_bench(log_search_url="https://x/{field}/{value}", json_logs=str(tmp_path / "json"))
+    service = bench.post("services?name=demo", bench.request())
+    job = bench.job(bench.get("services/demo")["log_job"])
+    (log := Path(job["output"]).with_name("log")).parent.mkdir(parents=True, exist_ok=True)
+    log.write_text("hello\n")
+    copier, file = bench.parts.beside[-1], tmp_path / "json/jobs.jsonl"
+
+    async def copy():
+        task = asyncio.create_task(copier())
+        async with asyncio.timeout(30):
+            while not file.read_text():
+                await asyncio.sleep(0.01)
+        task.cancel()
+
+    bench.run(copy)
+    line = json.loads(file.read_text())
+    for shown in (service, job, bench.get("pools/default")):
+        field, value = shown["logs_url"].split("/")[-2:]
+        assert str(line[field]) == value

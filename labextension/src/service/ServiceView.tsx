@@ -20,7 +20,7 @@ import { useAnswer } from '../parts/useAnswer';
 import { Views } from '../parts/Views';
 import { CommandIDs } from '../tokens';
 import { trans } from '../translation';
-import type { Replica, Service } from '../types';
+import type { Service } from '../types';
 import { useServices } from './useServices';
 import { boundsOf, latency, looksOf, mayManage, referenceOf } from './words';
 
@@ -61,13 +61,15 @@ function ServiceDetails(props: IProps): JSX.Element {
     manageable && [CommandIDs.takeDownService, trans.__('Take down')]
   ];
   const { failure, what, folder } = service;
+  const [icon, word] = looksOf(service.state);
   return (
     <section className="jp-deque-Job jp-deque-Service" aria-label={trans.__('Service %1', name)}>
       <ConnectionNotice model={model} />
       <header>
         <h2 title={name}>{name}</h2>
         <span className="jp-deque-State" role="status">
-          <StateWord state={service.state} />
+          <StateIcon state={icon} />
+          {word}
         </span>
         <LogSearchLink url={service.logs_url} />
         <Actions {...{ commands, name }} actions={actions.filter(action => action !== false)} />
@@ -108,16 +110,6 @@ function ServiceDetails(props: IProps): JSX.Element {
         />
       )}
     </section>
-  );
-}
-
-function StateWord({ state }: Pick<Service | Replica, 'state'>): JSX.Element {
-  const [icon, word] = looksOf(state);
-  return (
-    <>
-      <StateIcon state={icon} />
-      {word}
-    </>
   );
 }
 
@@ -178,14 +170,7 @@ function Replicas({ commands, service }: IProps): JSX.Element {
             </button>
           )
         ],
-        [
-          trans.__('State'),
-          ({ state }) => (
-            <span className="jp-deque-State">
-              <StateWord state={state} />
-            </span>
-          )
-        ],
+        [trans.__('State'), ({ state }) => looksOf(state)[1]],
         [trans.__('Version'), replica => replica.version],
         [trans.__('Node'), replica => replica.node],
         [trans.__('Open requests'), replica => replica.requests],
