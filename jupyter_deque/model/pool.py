@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from jupyter_deque.model.base import Count, Cpus, Duration, Label, Model, Name, Text, Time, lower_case
+from jupyter_deque.model.cloud import CloudSettings
 from jupyter_deque.model.environment import Image, Mounts, ObjectName, PullSecrets, Uid, Variables
 from jupyter_deque.model.node import Gpu, Node
 from jupyter_deque.model.resources import PositiveSize, ResourceName
@@ -167,6 +168,8 @@ class SlurmChange(SlurmSettings):
 
 
 class PoolSettings(Model):
+    cloud: CloudSettings | None = None
+    """Null unless its nodes are rented from AWS or GCP."""
     slurm: SlurmSettings | None = None
     """Null unless its nodes are pilots on a Slurm cluster."""
     kubernetes: Kubernetes | None = None
