@@ -66,6 +66,7 @@ COMMANDS = {
     "login": ("tokens", "store a token, and use that controller from now on"),
     "logout": ("tokens", "forget the stored token"),
     "setup": ("setup", "install a team's controller, or an agent, as a service"),
+    "deploy": ("deploy", "make a team's whole Deque in AWS or GCP, with JupyterHub"),
     "agent": ("service", "make this machine a node of a controller, in the foreground"),
     "backup": ("backup", "save the controller's state in a file, while jobs run"),
     "restore": ("backup", "fill an empty home from a backup"),

@@ -102,14 +102,16 @@ class Parser(argparse.ArgumentParser):
 
     def add_actions(self, **actions: tuple[str, Callable[[Parser], Run]]) -> Run:
         """Subcommands such as `template list`. With none named, it is `list`."""
-        choices = self.add_subparsers(title="actions", metavar="ACTION", dest="action", parser_class=_Action)
+        key = f"action of {self.prog}"  # an action may have actions of its own
+        choices = self.add_subparsers(title="actions", metavar="ACTION", dest=key, parser_class=_Action)
         runs = {}
         for name, (summary, build) in actions.items():
             runs[name] = build(choices.add_parser(name, help=summary, description=summary))
 
         def run(arguments: argparse.Namespace) -> int | None:
-            arguments = arguments if arguments.action else self.parse_args(["list" if "list" in runs else "--help"])
-            return runs[arguments.action](arguments)
+            if not getattr(arguments, key):
+                arguments = self.parse_args(["list" if "list" in runs else "--help"])
+            return runs[getattr(arguments, key)](arguments)
 
         return run
 

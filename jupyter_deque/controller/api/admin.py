@@ -68,7 +68,7 @@ class AdminRoutes:
     @route("GET", "installer", media_type="application/zip")
     async def get_installer(self, call: Call) -> Stream:
         """The controller's own version as a wheel, zipped with pip."""
-        from jupyter_deque.controller.fleet.installer import installer
+        from jupyter_deque.formats.installer import installer
 
         call.caller.require_admin("add a node")
         return Stream.of([await in_thread(installer)])

@@ -1,14 +1,13 @@
 """TLS for the controller's port, with an admin's certificate or one of its own."""
 
-import datetime
 import ipaddress
 import os
 import ssl
-from collections.abc import Sequence
 from pathlib import Path
 
 from jupyter_deque.controller.settings import OWN_CERTIFICATE, Controller
 from jupyter_deque.model.errors import Invalid
+from jupyter_deque.transport.certificates import self_signed
 from jupyter_deque.transport.dialing import fingerprint_of
 
 APPS_CERTIFICATE = "apps-certificate.pem"
@@ -52,7 +51,7 @@ def _own_certificate(home: Path, settings: Controller) -> Path:
     if not (file := home / OWN_CERTIFICATE).exists():
         if first := settings.first_certificate:
             _load(Path(first), None, "`first_certificate`")
-        file.with_suffix(".tmp").write_bytes(Path(first).read_bytes() if first else _self_signed())
+        file.with_suffix(".tmp").write_bytes(Path(first).read_bytes() if first else self_signed())
         file.with_suffix(".tmp").replace(file)
     return file
 
@@ -69,33 +68,9 @@ def apps_certificate(home: Path, settings: Controller, names: list[str]) -> tupl
     names = sorted({name.strip("[]") for name in names})
     file, remark = home / "apps-key.pem", f"For {', '.join(names)}\n".encode()
     if not file.exists() or not file.read_bytes().startswith(remark):
-        pem = _self_signed(names)
+        pem = self_signed(names)
         (home / APPS_CERTIFICATE).write_bytes(pem[: pem.index(_FOOTER.encode()) + len(_FOOTER) + 1])
         file.with_suffix(".tmp").write_bytes(remark + pem)
         file.with_suffix(".tmp").replace(file)
     (home / APPS_CERTIFICATE).chmod(0o644)
     return str(file.absolute()), None
-
-
-def _self_signed(host_names: Sequence[str] = ()) -> bytes:
-    from cryptography import x509
-    from cryptography.hazmat.primitives import hashes, serialization
-    from cryptography.hazmat.primitives.asymmetric import ec
-
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
-    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "Deque apps" if host_names else "Deque")])
-    since, until = now - datetime.timedelta(days=1), now + datetime.timedelta(days=30 * 365)
-    builder = x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number(), since, until)
-    if host_names:
-        alternatives: list[x509.GeneralName] = []
-        for host in host_names:
-            try:
-                alternatives.append(x509.IPAddress(ipaddress.ip_address(host)))
-            except ValueError:
-                alternatives.append(x509.DNSName(host))
-        builder = builder.add_extension(x509.SubjectAlternativeName(alternatives), critical=False)
-        # Whoever trusts it must not thereby trust it to vouch for other names.
-        builder = builder.add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
-    pem = serialization.Encoding.PEM
-    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    return builder.sign(key, hashes.SHA256()).public_bytes(pem) + private

@@ -1,0 +1,1 @@
+"""`deque deploy`: a whole team's Deque in a cloud account."""
