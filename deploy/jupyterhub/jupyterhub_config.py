@@ -13,3 +13,6 @@ c.JupyterHub.load_roles.append(
 
 # Servers on the controller's host, or on a node, find it through /etc/deque/url. Others need:
 # c.Spawner.environment.update({"DEQUE_URL": "https://head:8470", "DEQUE_FINGERPRINT": "..."})
+
+# Visitors of apps sign in through the Hub, which needs nothing more for that. Tell the controller where it is:
+# sudo deque setup controller --hub-url https://hub.example.org

@@ -51,6 +51,13 @@ def add_controller_flags(parser: Parser) -> list[argparse.Action]:
         add("--tls-certificate", type=absolute, metavar="FILE", help="a PEM chain for TLS"),
         add("--tls-key", type=absolute, metavar="FILE", help="its key"),
         add("--hub-api-url", metavar="URL", help="admit this JupyterHub's users"),
+        add("--hub-url", metavar="URL", help="that Hub as browsers reach it, for signing in to apps"),
+        add("--apps-listen", metavar="HOST:PORT", help="where services, dashboards and editors are served"),
+        add("--apps-url", metavar="URL", help="that port as users reach it, where a proxy is in front"),
+        add("--apps-domain", metavar="DOMAIN", help="a wildcard domain, of which each app gets a subdomain"),
+        add("--apps-ports", metavar="FIRST-LAST", help="with no such domain, the ports that apps get"),
+        add("--apps-certificate", type=absolute, metavar="FILE", help="a PEM chain for apps' names"),
+        add("--apps-key", type=absolute, metavar="FILE", help="its key"),
         add("--admin-user", dest="admin_users", action="append", metavar="NAME", help="make this user an admin"),
         add(
             "--admin-group",

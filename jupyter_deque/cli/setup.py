@@ -41,8 +41,26 @@ def _install(service: Service, defaults: Json, settings: Json, *, start: bool) -
         note("systemd is not in charge here, so it was started in the background, and won't return after a reboot.")
 
 
+def _beside(listen: str) -> str:
+    host, _, port = listen.rpartition(":")
+    after = int(port) + 1 if port.isdecimal() and 0 < int(port) < 65535 else 8471
+    return f"{host or '127.0.0.1'}:{after}"
+
+
+def _about_apps(service: Service) -> str:
+    listen, domain = service.setting("apps_listen"), service.setting("apps_domain")
+    if domain:
+        return f"Apps are served on {listen}. Have {domain} and *.{domain} lead there."
+    if listen.startswith("127."):
+        return f"Apps are served on {listen}, to this host alone. For others, add: --apps-listen 0.0.0.0:8471"
+    ports = f"ports {given}" if (given := service.setting("apps_ports")) else "the 100 ports after it"
+    return f"Apps are served on {listen} and {ports}, so let users reach those. With wildcard DNS, add --apps-domain."
+
+
 def _controller(parser: Parser) -> Run:
-    parser.explain("It listens on 0.0.0.0:8470 with TLS. Run it again to change a setting.")
+    parser.explain(
+        "It listens on 0.0.0.0:8470 with TLS, and for apps on the ports after that. Run it again to change a setting."
+    )
     flags = [
         *add_controller_flags(parser),
         parser.add_argument("--no-tls", dest="tls", action="store_const", const=False, help="on a trusted network"),
@@ -58,8 +76,11 @@ def _controller(parser: Parser) -> Run:
         service, settings = Service(is_agent=False), settings_of(flags, args)
         app.check_settings(settings)
         defaults = {"shared": True, "listen": "0.0.0.0:8470", "tls": True}
+        listen = settings.get("listen") or service.setting("listen") or defaults["listen"]
+        defaults["apps_listen"] = _beside(str(listen))
         began_at = time.time()
         _install(service, defaults, settings, start=not args.no_start)
+        note(_about_apps(service))
         if args.no_start:
             return note("Then `deque token create --agent` gives the token for agents.")
         connection = Connection(f"unix://{service.socket}")

@@ -271,7 +271,9 @@ def build(
     )
     service_views = ServiceViews(replicas, job_views, folders, log_links)
     cluster_views = ClusterViews(jobs, nodes, backends, health, planner, scaler, log_links)
-    status = StatusView(home, settings, events, active, backends, templates, pools, disk, outbox, url, started_at)
+    status = StatusView(
+        home, settings, events, active, backends, templates, pools, disk, outbox, gateway, url, started_at
+    )
     resources = [
         JobRoutes(jobs, search, events, submissions, flows, actions, deleter, charts, planner, job_views, wakeup),
         SuspensionRoutes(jobs, idling, job_views, wakeup, clock),

@@ -41,8 +41,7 @@ class Controller(Host):
     ).tag(config=True)
     apps_listen = Unicode(
         help="""HOST:PORT for services, dashboards and editors. It is opened when one is first needed.
-        Unset: loopback, on a port that is chosen once. Off loopback it speaks TLS, unless `tls` is False or
-        `apps_url` starts with http://."""
+        Unset: loopback, on a port that is chosen once."""
     ).tag(config=True)
     apps_url = Unicode(
         help="That port as users reach it. Unset: from `apps_listen`, with `apps_domain` or this host's name."
@@ -53,6 +52,12 @@ class Controller(Host):
     ).tag(config=True)
     apps_ports = Unicode(
         help="FIRST-LAST: the ports that apps get where there is no domain. Unset: the 100 after that of `apps_listen`."
+    ).tag(config=True)
+    apps_tls = Bool(
+        None,
+        allow_none=True,
+        help="""Speak TLS there. Unset: on, unless the port is on loopback, `tls` is False, or `apps_url` starts with
+        http://. Turn it off behind a proxy that ends TLS.""",
     ).tag(config=True)
     apps_certificate = Unicode(
         help="A PEM file with the chain for apps' names. It turns TLS on there. Unset: `tls_certificate`, or its own."

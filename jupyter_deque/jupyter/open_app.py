@@ -2,6 +2,7 @@
 
 import asyncio
 from html import escape
+from urllib.parse import urlsplit
 
 from jupyter_server.auth.decorator import authorized
 from jupyter_server.base.handlers import JupyterHandler
@@ -9,6 +10,9 @@ from tornado.web import authenticated
 
 from jupyter_deque.client.connection import Connection
 from jupyter_deque.model.errors import DequeError
+from jupyter_deque.protocol.origins import is_loopback
+
+_HEAD = '<!doctype html><meta name="color-scheme" content="light dark"><title>Deque</title>'
 
 
 class OpenAppHandler(JupyterHandler):
@@ -27,7 +31,14 @@ class OpenAppHandler(JupyterHandler):
             ticket = await asyncio.to_thread(lambda: Connection().open("POST", "app-tickets", body=body).json())
         except DequeError as error:
             self.set_status(error.status)
-            head = '<!doctype html><meta name="color-scheme" content="light dark"><title>Deque</title>'
-            await self.finish(f"{head}<p>{escape(error.message)}</p>")
+            await self.finish(f"{_HEAD}<p>{escape(error.message)}</p>")
+            return
+        origin = urlsplit(ticket["origin"])
+        if is_loopback(origin.hostname or "") and not is_loopback(self.request.host_name):
+            await self.finish(
+                f"{_HEAD}<p>Apps are served only on the loopback of the controller's host. Forward their port with "
+                f"<code>ssh -L {origin.port}:127.0.0.1:{origin.port} HOST</code>, or have the controller started with "
+                f'<code>--apps-listen 0.0.0.0:8471</code>.</p><p><a href="{escape(ticket["url"])}">Open the app</a></p>'
+            )
         else:
             self.redirect(ticket["url"], status=303)

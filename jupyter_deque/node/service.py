@@ -118,6 +118,11 @@ class Service:
         verb = "agent" if self.is_agent else "serve"
         return [sys.executable, "-P", "-m", "jupyter_deque", verb, "--config", str(self.config)]
 
+    def setting(self, name: str) -> str:
+        """A text that the configuration assigns plainly, or else none."""
+        text = self.config.read_text() if self.config.exists() else ""
+        return str(["", *re.findall(rf"""^c\.\w+\.{name} *= *['"]([^'"]*)['"]""", text, re.MULTILINE)][-1])
+
     def write(self, defaults: Json, settings: Json) -> None:
         section = "Agent" if self.is_agent else "Controller"
         verb = self._command()[4]

@@ -11,6 +11,10 @@ OWN_PATHS = "/.deque/"
 _PLAIN = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
 
 
+def is_loopback(host: str) -> bool:
+    return host.strip("[]") in ("localhost", "127.0.0.1", "::1") or host.endswith(".localhost")
+
+
 def page_of(app: str) -> tuple[str, int] | None:
     """Which page of which job it is. None for anything else."""
     match = re.fullmatch(r"(dashboard|editor)-([1-9][0-9]{0,17})", app)
@@ -41,6 +45,10 @@ class Site(Model):
     @property
     def scheme(self) -> str:
         return self.url.partition(":")[0]
+
+    @property
+    def is_local(self) -> bool:
+        return is_loopback(urlsplit(self.url).hostname or "")
 
     def url_of(self, user: str, name: str) -> str:
         return f"{self.url}/{quote(user, safe='@+')}/{name}/"

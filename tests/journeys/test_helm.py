@@ -97,8 +97,24 @@ def test_network_policies_admit_only_those_named(cluster):
     assert ingress(render(cluster, "--set-json=networkPolicy.clients=[]")) == [None, None]
     objects = render(cluster, "--values", FOR_A_HUB)
     servers = {"podSelector": {"matchLabels": {"component": "singleuser-server"}}}
-    assert ingress(objects) == [[{"from": [servers], "ports": [{"port": "api"}]}], None]
+    assert ingress(objects) == [[{"from": [servers], "ports": [{"port": "api"}, {"port": "apps"}]}], None]
     check_settings(settings_of(objects))
+
+
+def test_an_ingress_leads_each_apps_subdomain_to_the_gateway(cluster):
+    plain = render(cluster, "--set=apps=null")  # as in an upgrade with --reuse-values
+    assert (of_kind(plain, "Ingress"), settings_of(plain)["apps_url"]) == ([], "https://deque.hub.svc:8471")
+    with pytest.raises(AssertionError, match=r"Set apps\.domain"):
+        render(cluster, "--set=apps.ingress.enabled=true")
+
+    objects = render(cluster, "--set=apps.ingress.enabled=true", "--set=apps.domain=apps.example.net")
+    (ingress,), settings = of_kind(objects, "Ingress"), settings_of(objects)
+    assert [rule["host"] for rule in ingress["spec"]["rules"]] == ["apps.example.net", "*.apps.example.net"]
+    cluster.kubectl("apply", "--dry-run=server", "--filename=-", stdin=json.dumps(ingress))
+    assert (settings["apps_url"], settings["apps_tls"]) == ("https://apps.example.net", False)
+    check_settings(settings)
+    rule = of_kind(objects, "NetworkPolicy")[0]["spec"]["ingress"][1]
+    assert rule == {"from": [{"namespaceSelector": {}}], "ports": [{"port": "apps"}]}
 
 
 def policy_of_jobs(cluster, **values):

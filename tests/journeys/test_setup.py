@@ -37,6 +37,7 @@ def test_two_commands_set_up_a_lab():
                 True,
                 1,
             )
+        assert "apps_listen = '127.0.0.1:" in (folder / "etc/controller.py").read_text()  # no wider than the API
         assert (folder / "node-etc/agent.py").stat().st_mode & 0o077 == 0
         for unit in folder.glob("*etc/*.service"):
             checked = subprocess.run([need("systemd-analyze"), "verify", unit], capture_output=True, text=True)

@@ -3,8 +3,10 @@
 import contextlib
 import json
 import re
+import ssl
 import threading
 import urllib.error
+import urllib.parse
 import urllib.request
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -15,9 +17,10 @@ from playwright.sync_api import expect
 
 from tests.jupyter.browser import PATIENCE_MS
 from tests.jupyter.lab import OPENER, bare_path
+from tests.jupyter.other_origins import PRIVATE_FILE, at_app, at_jupyter
 from tests.rig.accounts import account
 from tests.rig.hub import Hub, add_server
-from tests.support import wait_for
+from tests.support import wait_for, web_app
 from tests.support.lab import public_deque
 from tests.support.ports import free_port
 
@@ -47,7 +50,7 @@ RUN_CELLS = """async ([name, cells]) => {
 def office(tmp_path_factory):
     """Ada's server finds the controller's socket through the host's set-up, and Bob's is told of its port.
 
-    Cy's is told of another controller, which speaks TLS.
+    Cy's is told of another controller, which speaks TLS, and gives each app a port in place of a subdomain.
     """
     with account() as ada, account() as bob, account() as cy, public_deque() as deque, public_deque() as secure:
         cy, secure_port = cy.pw_name, f"127.0.0.1:{free_port()}"
@@ -65,7 +68,8 @@ def office(tmp_path_factory):
             python=add_server(deque.command[0]),
         )
         flags = ["--shared", "--hub-api-url", hub.api_url, "--listen", url.removeprefix("http://")]
-        deque.serve(*flags, "--gpu-ids", "0", "--cpus", "4")
+        deque.serve(*flags, "--hub-url", hub.url, "--gpu-ids", "0", "--cpus", "4")
+        secure.configure(hub_url=hub.url, apps_tls=True, apps_ports=f"{(first := free_port())}-{first + 20}")
         secure.serve("--shared", "--hub-api-url", hub.api_url, "--listen", secure_port, "--tls", "--cpus", "4")
         etc.mkdir(exist_ok=True)
         (etc / "url").write_text(deque.api("GET", "status")["url"])
@@ -91,7 +95,7 @@ def token_of(hub, user, **options):
 
 @contextlib.contextmanager
 def logged_in(browser, hub, user):
-    with browser.new_context(viewport={"width": 1280, "height": 900}) as context:
+    with browser.new_context(viewport={"width": 1280, "height": 900}, ignore_https_errors=True) as context:
         context.set_default_timeout(PATIENCE_MS)
         hub.log_in(page := context.new_page(), user)
         if not page.get_by_role("region", name="Deque", exact=True).is_visible():
@@ -149,6 +153,63 @@ def test_a_server_reaches_its_controller_over_tls_and_its_token_goes_nowhere_els
         ]
         assert "sees 1" in page.evaluate(RUN_CELLS, ["python3", cells])
         assert heard == [None] * 3
+
+
+@pytest.mark.parametrize("mode", ["subdomains", "ports"])
+def test_a_colleagues_app_opens_through_the_hub_and_reaches_nothing_else_of_its_visitors(office, browser, mode):
+    hub = office.hub
+    deque, visitor, allowed = (office.deque, office.ada, "@vision")
+    if mode == "ports":
+        deque, visitor, allowed = office.secure, office.cy, office.cy
+    command = f"{deque.command[0]} {deque.write('web_app.py', Path(web_app.__file__).read_text())}"
+    up = ["--replicas", "1", "--allow", allowed, "--", command]
+    urls = {name: deque("service", "up", name, *up).strip() for name in ("shared", "other")}
+    (hub.home(visitor) / PRIVATE_FILE[0]).write_text(PRIVATE_FILE[1])
+    every_way, jupyter = ["fetch", "script", "frame", "socket"], f"{hub.url}user/{visitor}/"
+
+    with logged_in(browser, hub, visitor) as lab:
+
+        def opened(name):
+            """By its printed address alone, as in a link that a colleague sent."""
+            (page := lab.context.new_page()).goto(urls[name])
+            expect(page.get_by_role("heading")).to_have_text("Hello from the app")
+            return page, page.evaluate("location.origin")
+
+        def told(page, *fields):
+            query = urllib.parse.urlencode([("field", field) for field in fields])
+            return page.evaluate("async url => (await fetch(url)).json()", f"/echo?{query}")
+
+        (shared, _), (other, other_origin) = opened("shared"), opened("other")
+        told(other, "Set-Cookie: login=others; HttpOnly")
+        told(shared, "Set-Cookie: own=1; HttpOnly", "Set-Cookie: deque-session=x")
+
+        # Each way works from the origin's own page, so it is the boundary that stops the shared app.
+        assert at_jupyter(lab, jupyter, "own") == [*every_way, "deque"]
+        assert at_app(other, other_origin, "own") == every_way
+        assert at_jupyter(shared, jupyter, "foreign") == []
+        assert at_app(shared, other_origin, "foreign") == []
+        (submitted,) = (job for job in deque.api("GET", "jobs") if job["name"] in ("own", "foreign"))
+        assert (submitted["name"], told(other)["notes"]) == ("own", ["own"])
+        fields = told(shared)["fields"]
+        assert (fields["X-Deque-User"], fields["Cookie"], "Authorization" in fields) == (visitor, "own=1", False)
+        assert (shared.evaluate("document.cookie"), told(other)["fields"]["Cookie"]) == ("", "login=others")
+
+        deque("service", "set", "shared", "--allow", "")
+        shared.reload()
+        expect(shared.get_by_role("status")).to_contain_text(f"is not open to {visitor}")
+
+    # Plain Python gets in with the Hub's token, and can check Deque's own certificate.
+    trust = ssl.create_default_context(cafile=deque.home / "apps-certificate.pem" if mode == "ports" else None)
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=trust))
+    request = urllib.request.Request(
+        f"{urls['other']}echo", headers={"Authorization": f"Bearer {token_of(hub, visitor)}"}
+    )
+    with opener.open(request, timeout=60) as answer:
+        assert json.load(answer)["fields"]["X-Forwarded-Proto"] == ("https" if mode == "ports" else "http")
+    deque("cancel", submitted["id"])
+    for name in urls:
+        deque("service", "down", name)
+    wait_for(lambda: all(job["ended_at"] for job in deque.api("GET", "jobs")), "the replicas to end")
 
 
 def test_two_users_share_a_queue_and_their_jobs_outlive_the_hub(office, browser):

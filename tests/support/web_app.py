@@ -13,7 +13,7 @@ import tornado.websocket
 from tornado.iostream import StreamClosedError
 
 PIECE = b"x" * 2**16
-state = {"sent": 0, "open": 0}
+state = {"sent": 0, "open": 0, "notes": []}
 gate = asyncio.Event()
 
 
@@ -33,6 +33,16 @@ class Echo(tornado.web.RequestHandler):
 class Page(tornado.web.RequestHandler):
     def get(self):
         self.finish("<!doctype html><title>The app</title><h1>Hello from the app</h1>")
+
+
+class Script(tornado.web.RequestHandler):
+    def get(self):
+        self.set_header("Content-Type", "text/javascript")
+
+
+class Note(tornado.web.RequestHandler):
+    def post(self):
+        state["notes"].append(self.get_query_argument("name"))
 
 
 class Gate(tornado.web.RequestHandler):
@@ -124,6 +134,7 @@ def session_from(ticket_url):
 
 async def main():
     routes = {"/": Page, "/gate": Gate, "/events": Events, "/download": Download, "/upload": Upload, "/socket": Socket}
+    routes |= {"/script.js": Script, "/note": Note}
     app = tornado.web.Application([*routes.items(), (".*", Echo)], log_function=lambda _: None)
     app.listen(int(os.environ["PORT"]), "127.0.0.1", max_body_size=2**40)
     await asyncio.Event().wait()

@@ -33,11 +33,30 @@ service:
   type: ClusterIP
   port: 8470
 
+# Services, dashboards and editors. Without a domain, only callers with a token reach them, inside the cluster.
+apps:
+  # Such as apps.example.net. It and each of its subdomains must lead to the Ingress, or to your own proxy.
+  domain: ""
+  port: 8471
+  ingress:
+    enabled: false
+    className: ""
+    # A Secret with a certificate for the domain and *.domain. Unset: the Ingress controller's own.
+    tlsSecret: ""
+    # Bodies must stream, and a request may wait ten minutes for a service to wake.
+    annotations:
+      nginx.ingress.kubernetes.io/proxy-body-size: "0"
+      nginx.ingress.kubernetes.io/proxy-buffering: "off"
+      nginx.ingress.kubernetes.io/proxy-request-buffering: "off"
+      nginx.ingress.kubernetes.io/proxy-read-timeout: "3600"
+
 networkPolicy:
   enabled: true
   # Who may reach the controller, as the peers of a NetworkPolicy. Empty: nobody.
   clients:
     - podSelector: {}
+  # Who else may reach apps, such as the Ingress controller. Empty: with apps.ingress any pod, and otherwise nobody.
+  appClients: []
   # Jobs' pods take no connections. With this, they take those of all other jobs' pods, whoever owns them.
   betweenJobs: false
   # Jobs' pods reach DNS and the internet, but no private address and no cloud's metadata server.

@@ -27,3 +27,4 @@ singleuser:
                 app.kubernetes.io/name: deque
         ports:
           - port: 8470
+          - port: 8471

@@ -9,6 +9,7 @@ from pydantic.json_schema import JsonSchemaMode
 
 from jupyter_deque.controller.api.admin import AdminRoutes
 from jupyter_deque.controller.api.agents import AgentRoutes
+from jupyter_deque.controller.api.app_tickets import AppTicketRoutes
 from jupyter_deque.controller.api.cluster import ClusterRoutes
 from jupyter_deque.controller.api.datasets import DatasetRoutes
 from jupyter_deque.controller.api.environments import EnvironmentRoutes
@@ -52,7 +53,7 @@ RESOURCES = (
     *(JobRoutes, FileRoutes, StorageRoutes, TemplateRoutes, EnvironmentRoutes, QueueRoutes, SweepRoutes, UsageRoutes),
     DatasetRoutes,
     *(SuspensionRoutes, TunnelRoutes, ClusterRoutes, NodeRoutes, PoolRoutes, AdminRoutes, AgentRoutes),
-    *(ExecutorRoutes, ScheduleRoutes, ServiceRoutes, FlowRoutes),
+    *(ExecutorRoutes, ScheduleRoutes, ServiceRoutes, AppTicketRoutes, FlowRoutes),
     *(HistoryRoutes, ProvenanceRoutes, SecretRoutes, ShareRoutes, DescriptionRoutes),
 )
 ROUTES = [route for resource in RESOURCES for route in routes_of(resource)]

@@ -33,6 +33,7 @@ class Gateway:
         self._setup: Setup | None = None
         self._line: Line | None = None
         self._told_ports: set[int] = set()
+        self._trouble = ""
         routes.listeners.append(self._on_route)
         events.listen(self._on_event)
 
@@ -46,6 +47,19 @@ class Gateway:
     async def url_of(self, user: str, name: str) -> str:
         """A service's lasting address."""
         return (await self.site()).url_of(user, name)
+
+    def warnings(self) -> list[str]:
+        settings, site = self._ports.settings, self._setup and self._setup.site
+        if not site or self._trouble:
+            return [f"Services cannot be reached. {self._trouble}"] if self._trouble else []
+        if site.is_local and not settings.apps_listen and (settings.shared or settings.hub_api_url):
+            return [
+                f"Services, dashboards and editors can be reached only from {socket.gethostname()} itself. "
+                "An admin opens them to other hosts with: sudo deque setup controller --apps-listen 0.0.0.0:8471"
+            ]
+        if site.scheme == "http" and not site.is_local:
+            return ["Apps' tokens and sessions cross the network unencrypted. An admin turns on `apps_tls`."]
+        return []
 
     def port_of(self, user: str, app: str, exists: Callable[[str], bool]) -> int:
         port = self._ports.port_of(user, app, exists)
@@ -75,7 +89,6 @@ class Gateway:
 
     async def run(self, answer: Answer) -> None:
         await self._is_needed.wait()
-        said = ""
         with closing(self._ports):
             while True:
                 started_at = time.monotonic()
@@ -83,8 +96,9 @@ class Gateway:
                     await self.site()
                     log.error("The gateway ended with status %s, and is started again.", await self._run_once(answer))
                 except (DequeError, OSError) as error:
-                    if said != (said := str(error)):
-                        log.error("Services cannot be reached. %s", said)
+                    if self._trouble != str(error):
+                        log.error("Services cannot be reached. %s", error)
+                    self._trouble = str(error)
                 for route in self._routes.by_id.values():  # nothing is open now, so no update need wait
                     last = self._routes.traffic.get(route.id, Traffic())
                     if last != (quiet := last.but(serial=route.serial, open={}, held=0, concurrency=0)):
@@ -101,7 +115,7 @@ class Gateway:
                     *PROGRAM, stdin=theirs.fileno(), cwd="/", start_new_session=True
                 )
             try:
-                self._line, self._told_ports = line, set()
+                self._line, self._told_ports, self._trouble = line, set(), ""
                 line.send(ToGateway(setup=self._setup))
                 for route in self._routes.by_id.values():
                     line.send(ToGateway(route=route))

@@ -51,21 +51,20 @@ def _address_of(name: str) -> list[str]:
 def describe(settings: Controller, host: str, port: int, address_of: Callable[[str], list[str]]) -> tuple[Site, bool]:
     """The site of a gateway that is bound there, and whether it speaks TLS itself."""
     is_on_loopback = host in ("localhost", "[::1]") or host.startswith("127.")
-    if settings.apps_certificate or settings.tls is False:
-        has_tls = bool(settings.apps_certificate)
+    if settings.apps_certificate or settings.apps_tls is not None:
+        has_tls = bool(settings.apps_certificate or settings.apps_tls)
     else:
-        has_tls = not is_on_loopback and not settings.apps_url.startswith("http://")
+        has_tls = not is_on_loopback and settings.tls is not False and not settings.apps_url.startswith("http://")
     own_name = urlsplit(settings.public_url).hostname or socket.gethostname()
     name = settings.apps_domain or (own_name if host in ("0.0.0.0", "[::]") else host)
     url = settings.apps_url.rstrip("/").lower() or f"{'https' if has_tls else 'http'}://{name.lower()}:{port}"
     url = url.removesuffix(":443" if url.startswith("https") else ":80")
     site = Site(url=url, domain=settings.apps_domain, hub_url=settings.hub_url.rstrip("/"))
     name = urlsplit(url).hostname or ""
-    is_local = name in ("localhost", "127.0.0.1", "::1")
-    if site.domain or (is_local and not settings.apps_ports):
+    if site.domain or (site.is_local and not settings.apps_ports):
         return site.but(domain=site.domain or "localhost"), has_tls
     name = f"[{name}]" if ":" in name else name
-    if is_local:
+    if site.is_local:
         hosts = ["apps.localhost", name]
     elif settings.apps_url or settings.apps_certificate or settings.tls_certificate:
         hosts = [name]  # an authority's certificate or a proxy is for that name alone

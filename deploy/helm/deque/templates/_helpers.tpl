@@ -51,6 +51,11 @@ http{{ if include "deque.secure" . }}s{{ end }}://{{ .Release.Name }}.{{ .Releas
 {{- if and (include "deque.secure" .) (not (or .Values.controller.tls_certificate $before.fingerprint $before.hasOwn $before.certificate)) }}true{{ end }}
 {{- end }}
 
+{{/* The values under `apps`, as JSON. An upgrade with --reuse-values has none. */}}
+{{- define "deque.apps" -}}
+{{ mergeOverwrite (dict "port" 8471 "ingress" dict) (deepCopy (.Values.apps | default dict)) | toJson }}
+{{- end }}
+
 {{/* What the other objects rely on wins over the values. */}}
 {{- define "deque.config" -}}
 {{- if (.Values.pool.settings.kubernetes | default dict).capacity }}
@@ -58,8 +63,16 @@ http{{ if include "deque.secure" . }}s{{ end }}://{{ .Release.Name }}.{{ .Releas
 {{- end }}
 {{- $here := dict "in_cluster" true "namespace" (include "deque.jobsNamespace" .) "capacity" .Values.pool.capacity }}
 {{- $pool := mergeOverwrite (deepCopy .Values.pool.settings) (dict "kubernetes" $here) }}
-{{- $fixed := dict "listen" "0.0.0.0:8470" "local" false "pools" (dict .Values.pool.name $pool) }}
+{{- $fixed := dict "listen" "0.0.0.0:8470" "apps_listen" "0.0.0.0:8471" "local" false "pools" (dict .Values.pool.name $pool) }}
 {{- $defaults := dict "public_url" (include "deque.url" .) }}
+{{- $apps := include "deque.apps" . | fromJson }}
+{{- if $apps.domain }}
+{{- $_ := merge $defaults (dict "apps_domain" $apps.domain "apps_url" (print "https://" $apps.domain)) }}
+{{- $_ := set $defaults "apps_tls" false }}
+{{- else }}
+{{- $scheme := eq (include "deque.secure" .) "true" | ternary "https" "http" }}
+{{- $_ := set $defaults "apps_url" (printf "%s://%s.%s.svc:%v" $scheme .Release.Name .Release.Namespace $apps.port) }}
+{{- end }}
 {{- $before := include "deque.before" . | fromJson }}
 {{- if include "deque.makesCertificate" . | or $before.certificate }}
 {{- $_ := set $defaults "first_certificate" "/etc/deque/certificate.pem" }}

@@ -48,6 +48,7 @@ spec:
             - {name: DEQUE_HOME, value: /var/lib/deque/home}
           ports:
             - {name: api, containerPort: 8470}
+            - {name: apps, containerPort: 8471}
           # The port answers no request without a token.
           startupProbe:
             tcpSocket: {port: api}

@@ -10,11 +10,23 @@ spec:
     matchLabels: {{- include "deque.labels" . | nindent 6 }}
   policyTypes: [Ingress]
   {{- /* A rule with no peers would admit everyone. */}}
-  {{- with .Values.networkPolicy.clients }}
+  {{- $appClients := .Values.networkPolicy.appClients }}
+  {{- if and (not $appClients) (include "deque.apps" . | fromJson).ingress.enabled }}
+  {{- $appClients = list (dict "namespaceSelector" dict) }}
+  {{- end }}
+  {{- if or .Values.networkPolicy.clients $appClients }}
   ingress:
+    {{- with .Values.networkPolicy.clients }}
     - from: {{ toJson . }}
       ports:
         - port: api
+        - port: apps
+    {{- end }}
+    {{- with $appClients }}
+    - from: {{ toJson . }}
+      ports:
+        - port: apps
+    {{- end }}
   {{- end }}
 ---
 # The controller reaches these pods through the API server and the kubelet, which no policy stops.

@@ -8,3 +8,4 @@ spec:
   selector: {{- include "deque.labels" . | nindent 4 }}
   ports:
     - {name: api, port: {{ .Values.service.port }}, targetPort: api}
+    - {name: apps, port: {{ (include "deque.apps" . | fromJson).port }}, targetPort: apps}

@@ -5,6 +5,7 @@ import socket
 from dataclasses import dataclass
 
 from jupyter_deque.backends.registry import Backends
+from jupyter_deque.controller.apps.gateway import Gateway
 from jupyter_deque.controller.auth.identity import Caller
 from jupyter_deque.controller.catalog.templates import Templates
 from jupyter_deque.controller.fleet.pools import Pools
@@ -33,6 +34,7 @@ class StatusView:
     pools: Pools
     disk: DiskWatch
     outbox: Outbox
+    gateway: Gateway
     public_url: str | None
     started_at: float
 
@@ -42,6 +44,7 @@ class StatusView:
             *(warning for backend in self.backends.by_name.values() for warning in backend.warnings()),
             *self.templates.problems,
             *self.pools.problems.values(),
+            *self.gateway.warnings(),
             *self.disk.warnings(caller),
         ]
         if caller.admin:
