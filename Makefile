@@ -14,7 +14,7 @@ PANEL_SOURCES := labextension/tsconfig.json \
 	$(shell find labextension/src labextension/style labextension/schema -name generated -prune -o -type f -print)
 API_SOURCES := $(wildcard $(addprefix jupyter_deque/,model/*.py protocol/*.py controller/api/*.py))
 
-.PHONY: test-extended test-batch-scripts test-machines test-gpu bench-fences bench-lending bench-functions bench-code bench-datasets bench-search bench-pilots bench-history chaos reference frameworks bench-scale bench-stalls bench-cluster bench-panel help lab test quick lint format bench types build screenshot
+.PHONY: test-extended test-batch-scripts test-machines test-gpu bench-fences bench-lending bench-functions bench-services bench-code bench-datasets bench-search bench-pilots bench-history chaos reference frameworks bench-scale bench-stalls bench-cluster bench-panel help lab test quick lint format bench types build screenshot
 .DELETE_ON_ERROR:
 
 help: ## List these targets
@@ -82,6 +82,9 @@ bench-lending: $(INSTALLED) ## Measure twelve kernels on four GPUs, with lending
 
 bench-functions: $(INSTALLED) ## Measure 2,000 trivial calls of a function, beside a process pool and submitit
 	.venv/bin/python -m benchmarks.functions
+
+bench-services: $(INSTALLED) ## Measure a service through the gateway, beside a direct connection and jupyter-server-proxy
+	.venv/bin/python -m benchmarks.services
 
 bench-code: $(INSTALLED) ## Measure what storing a job's source adds to its submission
 	.venv/bin/python -m benchmarks.freezing

@@ -4,21 +4,22 @@ import asyncio
 import itertools
 import socket
 
-from jupyter_deque.model.errors import Unreachable, error_from_json
+from jupyter_deque.model.errors import TooFast, Unreachable, error_from_json
 from jupyter_deque.protocol.apps import Traffic
 from jupyter_deque.protocol.gateway import FromGateway, Question, Reply
 from jupyter_deque.transport.line import Line
 
 CHECKS_AT_ONCE, CHECK_PAUSE_S = 8, 0.02
 """So strangers' tokens cost the controller at most 400 questions a second."""
-CONNECTS_AT_ONCE = 32
+MAX_UNCHECKED, CONNECTS_AT_ONCE = 1000, 32
 
 
 class Controller:
     def __init__(self, line: Line) -> None:
         self._line, self._numbers = line, itertools.count(1)
         self._asked: dict[int, asyncio.Future[tuple[Reply, socket.socket | None]]] = {}
-        self._checks, self._pages = asyncio.Semaphore(CHECKS_AT_ONCE), asyncio.Semaphore(CONNECTS_AT_ONCE)
+        self._checks, self._checks_again = asyncio.Semaphore(CHECKS_AT_ONCE), asyncio.Semaphore(CHECKS_AT_ONCE)
+        self._pages, self._unchecked = asyncio.Semaphore(CONNECTS_AT_ONCE), 0
 
     def report(self, service_id: int, traffic: Traffic) -> None:
         self._line.send(FromGateway(traffic=(service_id, traffic)))
@@ -42,13 +43,20 @@ class Controller:
             raise error_from_json(reply.error)
         return reply, given
 
-    async def check(self, question: Question) -> Reply:
-        """Raises the controller's refusal, as does `connect`."""
-        await self._checks.acquire()
+    async def check(self, question: Question, *, was_good: bool = False) -> Reply:
+        """Raises the controller's refusal, as does `connect`. What was good before never waits behind strangers."""
+        turns = self._checks_again if was_good else self._checks
+        if not was_good and self._unchecked >= MAX_UNCHECKED:
+            raise TooFast("Too many tokens wait to be checked. Try again in a moment.")
+        self._unchecked += 1
+        try:
+            await turns.acquire()
+        finally:
+            self._unchecked -= 1
         try:
             return (await self._ask(question))[0]
         finally:
-            asyncio.get_running_loop().call_later(CHECK_PAUSE_S, self._checks.release)
+            asyncio.get_running_loop().call_later(CHECK_PAUSE_S, turns.release)
 
     async def connect(self, question: Question) -> socket.socket:
         if question.kind == "tunnel":  # one for each replica, and never behind pages

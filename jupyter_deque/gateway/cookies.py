@@ -51,12 +51,12 @@ class Jar:
         name, has_value, _ = pair.partition("=")
         if not (name := name.strip()) or not has_value:  # its value would come back alone, and pose as a pair
             return []
+        if _OF_OTHERS.match(name):
+            return []
         kinds = {attribute.partition("=")[0].strip().lower(): attribute for attribute in attributes}
         kinds.pop("domain", None)
         cookie = "; ".join([pair, *kinds.values()])
-        if not self.port:
-            return [] if _OF_OTHERS.match(name) else [cookie]
-        if name in _READ_BY_SCRIPTS:
+        if not self.port or name in _READ_BY_SCRIPTS:
             return [cookie]
-        is_for_scripts = "httponly" not in kinds and name != "_xsrf" and not _OF_OTHERS.match(name)
+        is_for_scripts = "httponly" not in kinds and name != "_xsrf"
         return [f"deque-{self.port}-{cookie}", *([cookie] if is_for_scripts else [])]

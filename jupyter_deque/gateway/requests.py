@@ -1,5 +1,6 @@
 """One request of a client's, and the answers that the gateway gives itself."""
 
+import asyncio
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from jupyter_deque.transport.http import head_of
 from jupyter_deque.transport.proxy import Upload, asks_for_websocket
 from jupyter_deque.transport.wire import CHUNKED, Malformed, Wire, body_length
 
-SMALL_BODY_BYTES = 2**16
+SMALL_BODY_BYTES, ANSWER_TIMEOUT_S = 2**16, 30
 _REQUEST_LINE = re.compile(r"([A-Z-]{1,20}) (/[!-~\x80-\xff]*) HTTP/1\.([01])")
 _HOST = re.compile(r"(?:[A-Za-z0-9._-]{1,253}|\[[0-9A-Fa-f:.]+\])(?::[0-9]{1,5})?")
 
@@ -70,7 +71,8 @@ class Request:
         if not self.keeps_alive:
             own.append(("Connection", "close"))
         head = head_of(f"HTTP/1.1 {status} {HTTPStatus(status).phrase}", own)
-        await self.client.send(head if self.method == "HEAD" else head + body)
+        async with asyncio.timeout(ANSWER_TIMEOUT_S):  # or a stranger who never reads would keep a connection
+            await self.client.send(head if self.method == "HEAD" else head + body)
 
     async def redirect(self, location: str, *fields: tuple[str, str]) -> None:
         await self.answer(303, [("Location", location), *fields])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from jupyter_deque.gateway.controller import Controller
-from jupyter_deque.model.errors import DequeError, NotFound, Unauthenticated, Unreachable
+from jupyter_deque.model.errors import DequeError, NotFound, TooFast, Unauthenticated, Unreachable
 from jupyter_deque.model.service import SERVICE_TOKEN_PREFIX
 from jupyter_deque.protocol.apps import ServiceRoute
 from jupyter_deque.protocol.gateway import Question, Visitor
@@ -13,7 +13,7 @@ from jupyter_deque.transport.background import spawn, start
 
 KNOWN_FOR_S = 10
 """For changes that the controller isn't told of, such as those of a group."""
-MAX_SECRET_CHARS = 4096
+MAX_SECRET_CHARS, MAX_REMEMBERED = 4096, 10_000
 
 
 class Credential(NamedTuple):
@@ -42,6 +42,8 @@ class Visits:
         self._controller = controller
         self.open: set[Visit] = set()
         self._known: dict[Credential, asyncio.Task[Visitor]] = {}
+        self._good: dict[Credential, None] = {}
+        """Those that passed when they were last checked, the latest last."""
         self._is_due = asyncio.Event()
 
     async def visitor_of(self, credential: Credential) -> Visitor:
@@ -60,10 +62,15 @@ class Visits:
 
     async def _ask(self, credential: Credential, known: dict[Credential, asyncio.Task[Visitor]]) -> Visitor:
         try:
-            reply = await self._controller.check(Question(**credential._asdict()))
-        except DequeError:
+            reply = await self._controller.check(Question(**credential._asdict()), was_good=credential in self._good)
+        except DequeError as error:
             del known[credential]
+            if not isinstance(error, Unreachable):
+                self._good.pop(credential, None)
             raise
+        self._good[credential] = self._good.pop(credential, None)
+        if len(self._good) > MAX_REMEMBERED:
+            del self._good[next(iter(self._good))]
         assert reply.visitor
         return reply.visitor
 
@@ -93,8 +100,8 @@ class Visits:
     async def _check_again(self, credential: Credential) -> None:
         try:
             await self.visitor_of(credential)
-        except Unreachable:
-            pass  # the Hub is away, which says nothing against them
+        except (Unreachable, TooFast):
+            pass  # as when the Hub is away, which says nothing against them
         except DequeError as error:
             for visit in [visit for visit in self.open if visit.credential == credential]:
                 visit.cut(error)

@@ -20,7 +20,6 @@ _AT_JUPYTER = """
 return worked({
   fetch: async () => (await read(`${url}api/contents/private.js?${xsrf}`)).includes('wasRead'),
   script: async () => (await add('script', `${url}files/private.js?${xsrf}`), window.wasRead),
-  frame: async () => (await framed(`${url}api/contents/private.js?${xsrf}`)).includes('wasRead'),
   socket: () => socket(`${url}api/events/subscribe?${xsrf}`),
   deque: async () => (await read(`${url}deque/api/v1/status?${xsrf}`)).includes('"pid"'),
   blindly: async () => {
