@@ -10,9 +10,10 @@ import urllib.request
 
 import pytest
 
+from jupyter_deque.client.connection import Connection
 from jupyter_deque.client.tunnel import open_tunnel
 from jupyter_deque.payload.frameworks import mpi, ray
-from tests.support import Deque, need, wait_for
+from tests.support import Deque, need, wait_for, web_app
 from tests.support import cluster as clusters
 from tests.support.kernels import kernel
 from tests.support.team import team
@@ -25,6 +26,13 @@ BRIEF_JAVA = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 # Ray gives up on a node whose twenty processes take 30 s to start, and has no setting for that. So a busy host must
 # favour the task's session, where it shares its CPUs by those.
 FAVOURED = "echo -15 >/proc/self/autogroup || true"
+RAY_ACTOR_WITH_A_VARIABLE = """
+@ray.remote(num_cpus=0, runtime_env={"env_vars": {"PASSWORD": "hunter2"}})
+class Keeper:
+    def wake(self): pass
+keeper = Keeper.remote()
+ray.get(keeper.wake.remote())
+"""
 EXAMPLES = {
     "pytorch": ("torch", "2 processes add up to 3"),
     "tensorflow": ("tensorflow", "2 replicas add up to 3"),
@@ -56,6 +64,15 @@ def dashboard(deque, job_id, path):
         tunnel.sendall(f"GET {path} HTTP/1.0\r\nHost: localhost\r\n\r\n".encode())
         with tunnel.makefile("rb") as answer:
             return answer.read().decode()
+
+
+def as_reader(deque, job_id):
+    """Gets a path of the dashboard through the gateway, as a colleague with whom the job is shared."""
+    deque("share", job_id, "cy")
+    cy = Connection(deque.lab.url, deque.api("POST", "tokens", {"user": "cy"})["token"])
+    ticket = cy.request("POST", "app-tickets", {"job": int(job_id), "page": "dashboard"})
+    session = web_app.session_from(ticket["url"])
+    return lambda path: web_app.call(ticket["origin"] + path, session)
 
 
 @on_agents
@@ -142,6 +159,11 @@ def test_ray_works_as_a_kernel_with_its_dashboard_and_its_token(deque):
         assert (cpus, mode) == ("2.0", "token")
         wait_for(lambda: deque.job(job_id)["dashboard"] == "Ray dashboard", "the dashboard")
         wait_for(lambda: dashboard(deque, job_id, "/nodes?view=summary").count('"ALIVE"') == 2, "both nodes to show")
+        run(RAY_ACTOR_WITH_A_VARIABLE)
+        read = as_reader(deque, job_id)
+        actors = wait_for(lambda: "Keeper" in (text := read("/logical/actors").text) and text, "the actor to show")
+        assert "hunter2" not in actors + read("/nodes?view=summary").text + read("/api/v0/actors?detail=1").text
+        assert [read(path).status for path in ("/", "/api/jobs/", "/api/v0/runtime_envs")] == [200, 200, 404]
     deque.until(job_id)
 
 
@@ -156,6 +178,9 @@ def test_spark_works_as_a_kernel_with_its_ui_for_the_owner_alone(deque):
         ).split()[-3:]
         wait_for(lambda: deque.job(job_id)["dashboard"] == "Spark UI", "the UI")
         assert (level, "Spark Jobs" in dashboard(deque, job_id, "/jobs/")) == ("WARN", True)
+        read = as_reader(deque, job_id)
+        assert (read("/").getheader("Location"), "Spark Jobs" in read("/jobs/").text) == ("/jobs/", True)
+        assert [read(path).status for path in ("/environment/", "/jobs/job/kill/?id=0")] == [404, 404]
         address = f"http://{deque.lab.agents['one'].host.address}:{url.rpartition(':')[2]}/jobs/"
         with pytest.raises(urllib.error.HTTPError, match="403"):
             urllib.request.build_opener(urllib.request.ProxyHandler({})).open(address, timeout=60)
