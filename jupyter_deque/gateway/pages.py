@@ -58,7 +58,7 @@ async def refuse(request: Request, app: str, error: DequeError, sign_in_url: str
         if error.ready_at and error.ready_at > time.time():
             times.append(f"Expected in about {_in_seconds(error.ready_at - time.time())}.")
         html += f'<p class="aside">{" ".join(times)} This page opens the app when it is ready.</p>'
-        await _show(request, 503, f"{_name_of(app)} is not ready yet", html, ("Refresh", "0"))
+        await _show(request, 503, f"{_name_of(app)} is not ready yet", html, ("Refresh", "1"))
         return
     if sign_in_url and error.status in (401, 403):
         html += f'<p><a href="{escape(sign_in_url)}">Sign in again</a></p>'

@@ -206,7 +206,7 @@ def test_requests_wait_for_a_replica_and_a_browser_is_told_why(site):
     with closing(connect(url)) as held:
         held.request("POST", f"/{site.user}/late/echo", b"kept", token)
         page = call(f"{ticket['origin']}/", session | BROWSER)
-        assert (page.status, page.getheader("Refresh"), "so far" in page.text) == (503, "0", True)
+        assert (page.status, page.getheader("Refresh"), "so far" in page.text) == (503, "1", True)
         deque.open("late")
         assert json.load(held.getresponse())["body"] == "kept"
         events = ask(held, f"{url}events", token)

@@ -224,7 +224,7 @@ def test_two_users_share_a_queue_and_their_jobs_outlive_the_hub(office, browser)
         expect(page.get_by_role("list", name="Queues")).to_contain_text("vision")
         page.get_by_role("button", name="Run detect").click()
         expect(page.get_by_role("log", name="Log")).to_have_text(f"{ada}\n0")
-        (running,) = (job["id"] for job in deque.api("GET", "jobs"))
+        (running,) = (job["id"] for job in deque.api("GET", "jobs?state=running"))
         cells = ["%load_ext jupyter_deque", "%%deque\nimport os\nwho = os.popen('id -un').read()", "print('is', who)"]
         assert f"is {ada}" in page.evaluate(RUN_CELLS, ["python3", cells])
 
