@@ -211,6 +211,8 @@ def test_a_colleagues_app_opens_through_the_hub_and_reaches_nothing_else_of_its_
     for name in urls:
         deque("service", "down", name)
     wait_for(lambda: all(job["ended_at"] for job in deque.api("GET", "jobs")), "the replicas to end")
+    for job in deque.api("GET", "jobs"):  # or the next test's panel would list them
+        deque.api("DELETE", f"jobs/{job['id']}")
 
 
 def test_two_users_share_a_queue_and_their_jobs_outlive_the_hub(office, browser):
@@ -224,7 +226,7 @@ def test_two_users_share_a_queue_and_their_jobs_outlive_the_hub(office, browser)
         expect(page.get_by_role("list", name="Queues")).to_contain_text("vision")
         page.get_by_role("button", name="Run detect").click()
         expect(page.get_by_role("log", name="Log")).to_have_text(f"{ada}\n0")
-        (running,) = (job["id"] for job in deque.api("GET", "jobs?state=running"))
+        (running,) = (job["id"] for job in deque.api("GET", "jobs"))
         cells = ["%load_ext jupyter_deque", "%%deque\nimport os\nwho = os.popen('id -un').read()", "print('is', who)"]
         assert f"is {ada}" in page.evaluate(RUN_CELLS, ["python3", cells])
 

@@ -1,6 +1,7 @@
 """The gateway's rules: origins, cookies, access, and which replica takes a request."""
 
 import asyncio
+import os
 import re
 import socket
 from contextlib import asynccontextmanager, closing
@@ -23,7 +24,6 @@ from jupyter_deque.payload.multiplex import Multiplexer
 from jupyter_deque.protocol.apps import Open, ServiceRoute, Target, Wait
 from jupyter_deque.protocol.gateway import Visitor
 from jupyter_deque.protocol.origins import Site, label_of, page_of
-from tests.support.ports import free_port
 from tests.unit.running import finish
 
 ROUTE = ServiceRoute(id=1, serial=1, user="ada", name="demo")
@@ -86,7 +86,8 @@ def test_a_host_names_at_most_one_app(host, label):
 
 
 def test_a_port_stays_with_its_app_and_then_with_its_owner(tmp_path):
-    with closing(Database(tmp_path / "db")) as database, socket.create_server(("127.0.0.1", taken := free_port())):
+    taken = 12_000 + os.getpid() % 900 * 3  # three in a row, where no other test takes any
+    with closing(Database(tmp_path / "db")) as database, socket.create_server(("127.0.0.1", taken)):
         settings, live = Controller(apps_ports=f"{taken}-{taken + 2}"), {"ada/a", "bob/b"}
         with closing(first := ports.Ports(tmp_path, settings, database)):
             adas, bobs = (
