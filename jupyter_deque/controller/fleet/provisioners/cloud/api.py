@@ -11,6 +11,7 @@ from jupyter_deque.transport.background import in_thread
 
 P = ParamSpec("P")
 T = TypeVar("T")
+POWER_OFF_DELETES = "power_off_deletes=true"
 PATIENCE_S = 300
 """For one method, which may make several requests. Each of those has a shorter limit of its own."""
 
@@ -44,6 +45,15 @@ class Order(NamedTuple):
     instance_type: str
     zone: str
     start_up_text: str
+    """A shell script that may run any number of times: AWS's user data, and GCP's `startup-script`."""
+
+    @property
+    def power_off_deletes(self) -> bool:
+        """AWS's shutdown behaviour must be `terminate` if so, and otherwise `stop`: the machine relies on it.
+
+        On GCP it never is, since a guest there can only stop itself.
+        """
+        return POWER_OFF_DELETES in self.start_up_text
 
 
 class CloudApi(ABC):

@@ -3,7 +3,9 @@
 import socket
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
+from jupyter_deque.backends.agents import AgentsBackend
 from jupyter_deque.controller.fleet.provisioners.cloud.api import CloudApi
 from jupyter_deque.model.node import NodeRecord
 from jupyter_deque.model.pool import Pool
@@ -20,6 +22,9 @@ class Guests:
     """Takes an agent's call, as if it had come to the port."""
     on_news: Callable[[], None]
     """Says that the machines are worth listing."""
+    home: Path
+    """The controller's."""
+    agents: AgentsBackend
 
     async def check(self) -> None:
         """Raises ProvisionerError if machines could not join with these settings."""
