@@ -1,16 +1,19 @@
 """`deque deploy`."""
 
+from __future__ import annotations
+
 import argparse
 import os
 from functools import partial
+from typing import TYPE_CHECKING
 
 from jupyter_deque.cli.output import Columns, Json, note, print_fields, print_json, print_table
 from jupyter_deque.cli.parser import Parser, Run, given
+from jupyter_deque.client.options import names
 from jupyter_deque.formats.files import read_text
 from jupyter_deque.model.errors import Invalid
 from jupyter_deque.model.text import listing, printable
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
     from jupyter_deque.deploy.base import Resource
     from jupyter_deque.deploy.deployment import Deployment
@@ -27,8 +30,8 @@ def _add_place(parser: Parser, provider: str) -> None:
     parser.add_json()
 
 
-def _deployment(provider: str, args: argparse.Namespace) -> "Deployment":
-    from jupyter_deque.deploy.deployment import Deployment, cloud_of
+def _deployment(provider: str, args: argparse.Namespace) -> Deployment:
+    from jupyter_deque.deploy.deployment import Deployment, cloud_of  # `deque --help` needs none of this
     from jupyter_deque.deploy.options import Place
 
     region = args.region or next(filter(None, map(os.environ.get, _VARIABLES[provider])), _REGIONS[provider])
@@ -41,7 +44,7 @@ def _deployment(provider: str, args: argparse.Namespace) -> "Deployment":
     return Deployment(cloud_of(Place.parse(place), note))
 
 
-def _print_resources(resources: list["Resource"], fate: Columns, as_json: bool) -> None:
+def _print_resources(resources: list[Resource], fate: Columns, as_json: bool) -> None:
     rows = [resource._asdict() for resource in resources]
     if as_json:
         print_json(rows)
@@ -58,6 +61,7 @@ def _describe(shown: Json) -> None:
         [
             ("Sign in at", shown["url"]),
             ("Admin", shown["admin"]),
+            ("Users", ", ".join(shown["users"])),
             ("Certificate", shown["fingerprint"] and f"SHA-256 {shown['fingerprint']}"),
             ("Open to", ", ".join(shown["allow_from"])),
             ("Region", shown["region"]),
@@ -85,22 +89,30 @@ def _up(provider: str, parser: Parser) -> Run:
         add("--domain", metavar="NAME", help="the Hub's name, which you point at its address"),
     ]
     add("--certificate", metavar="FILE", help="for that name: a PEM chain with its key (default: self-signed)")
-    add("--new-password", action="store_true", help="give the admin another")
+    for flag, help in (
+        ("--add-user", "let them sign in, and print their passwords"),
+        ("--remove-user", "end their logins; their homes stay"),
+        ("--new-password", "print others for them"),
+    ):
+        add(flag, metavar="USER[,USER]", action="append", default=[], help=help)
     add("--wait", action="store_true", help="return once the head has installed Deque")
     add("--dry-run", action="store_true", help="only show all that it makes; this needs no credentials")
 
     def run(args: argparse.Namespace) -> None:
+        from jupyter_deque.deploy.deployment import People
+
         deployment, changes = _deployment(provider, args), given(flags, args)
         changes = {name: None if value == "" else value for name, value in changes.items()}
         if args.dry_run:
             kept: Columns = {"AFTER DOWN": lambda row: "kept" if row["holds_data"] else "removed"}
             return _print_resources(deployment.describe(changes), kept, args.json)
         pem = read_text(args.certificate) if args.certificate else None
-        shown = deployment.up(changes, pem, new_password=args.new_password)
+        people = People(names(args.add_user), names(args.remove_user), names(args.new_password))
+        shown = deployment.up(changes, people, pem)
         if not args.json:
             print(shown["url"], flush=True)
-        if shown["password"]:  # before any wait, which may fail
-            note(f"Sign in there as {shown['admin']}, with this password, which is shown only now: {shown['password']}")
+        for name, password in shown["passwords"].items():  # before any wait, which may fail
+            note(f"{name} signs in there with this password, which is shown only now: {password}")
         if shown["domain"]:
             note(f"Point {shown['domain']} at {shown['address']}.")
         if shown["fingerprint"]:

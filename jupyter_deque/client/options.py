@@ -60,7 +60,7 @@ def _json_parameters(texts: list[str]) -> Json:
         raise Invalid("--parameters takes a JSON object, such as '{\"layers\": [64, 32]}'.") from None
 
 
-def _names(texts: list[str]) -> list[str]:
+def names(texts: list[str]) -> list[str]:
     return [name.strip() for text in texts for name in text.split(",") if name.strip()]
 
 
@@ -69,7 +69,7 @@ READERS: dict[str, Callable[[list[str]], object]] = {
     "items": list,
     "json_parameters": _json_parameters,
     "lines": "\n".join,
-    "names": _names,
+    "names": names,
     "pairs": pairs,
     "parameters": _parameters,
     "variables": variables,

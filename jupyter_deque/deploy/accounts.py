@@ -1,15 +1,13 @@
-"""Users' accounts on the head. Their homes outlast it, so the homes' names and owners are the list of users."""
+"""Users' accounts on the head. Their homes outlast it, so a new head takes each uid from its home's owner."""
 
 import grp
 import os
 import pwd
-import re
 import shutil
 import subprocess
 from contextlib import suppress
 from pathlib import Path
 
-from jupyter_deque.deploy.options import USER_NAME
 from jupyter_deque.model.cloud import SHARED_FOLDER
 from jupyter_deque.model.errors import Conflict
 
@@ -18,23 +16,14 @@ FIRST_UID = 20_000
 """Above those that a cloud's image gives out."""
 
 
-def may_have(name: str, homes: Path) -> bool:
-    """Nobody signs up as an account or a group that the system has."""
-    if not re.fullmatch(USER_NAME, name):
-        return False
-    with suppress(KeyError):
-        return Path(pwd.getpwnam(name).pw_dir) == homes / name
-    with suppress(KeyError):
-        return grp.getgrnam(name).gr_gid >= FIRST_UID and (homes / name).exists()
-    return True
-
-
 def provide(name: str, homes: Path) -> None:
-    if not may_have(name, homes):
-        raise Conflict(f'This machine has a user or group "{name}" already. Choose another name.')
     with suppress(KeyError):
-        pwd.getpwnam(name)
+        if Path(pwd.getpwnam(name).pw_dir) != homes / name:
+            raise Conflict(f'The machine has a user "{name}" already. Take that one back with: --remove-user {name}')
         return
+    with suppress(KeyError):
+        if grp.getgrnam(name).gr_gid < FIRST_UID:
+            raise Conflict(f'The machine has a group "{name}" already. Take that user back with: --remove-user {name}')
     if not (home := homes / name).exists():
         taken = [*(other.stat().st_uid for other in homes.iterdir()), *(one.pw_uid for one in pwd.getpwall())]
         uid = max([FIRST_UID - 1, *(uid for uid in taken if uid < 60_000)]) + 1
@@ -48,10 +37,3 @@ def provide(name: str, homes: Path) -> None:
     subprocess.run(["groupadd", "--force", "--gid", number, name], check=True)
     flags = ["--uid", number, "--gid", name, "--no-create-home", "--home-dir", str(home), "--shell", "/bin/bash"]
     subprocess.run(["useradd", *flags, name], check=True)
-
-
-def restore(homes: Path) -> None:
-    """On a new head, so that schedules and services run before their owners have signed in."""
-    for home in homes.iterdir():
-        if home.stat().st_uid >= FIRST_UID and may_have(home.name, homes):
-            provide(home.name, homes)

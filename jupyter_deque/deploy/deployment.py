@@ -5,15 +5,18 @@ import io
 import secrets
 import time
 import zipfile
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from jupyter_deque.deploy import certificate, start_up
 from jupyter_deque.deploy.base import Cloud, Resource, Say
 from jupyter_deque.deploy.head import Head
-from jupyter_deque.deploy.options import DEFAULTS, Made, Options, Place, Stored
+from jupyter_deque.deploy.options import DEFAULTS, Made, Options, Place, Stored, digest_of
 from jupyter_deque.formats.installer import WHEEL, whole_wheel
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.errors import Conflict, Invalid, NotFound
+from jupyter_deque.model.text import listing
 from jupyter_deque.transport.certificates import self_signed
 
 STORED = "stored.json"
@@ -22,8 +25,6 @@ WAIT_S, LOOK_EVERY_S = 1800, 10
 
 def cloud_of(place: Place, say: Say) -> Cloud:
     try:
-        import bcrypt  # noqa: F401
-
         if place.provider == "aws":
             from jupyter_deque.deploy.aws import Aws
 
@@ -33,6 +34,21 @@ def cloud_of(place: Place, say: Say) -> Cloud:
         return Gcp(place, say)
     except ImportError as error:
         raise Invalid(f"This needs {error.name}. In Deque's clone, run: pip install '.[{place.provider}]'") from None
+
+
+class People(NamedTuple):
+    added: Sequence[str] = ()
+    removed: Sequence[str] = ()
+    reset: Sequence[str] = ()
+    """Those who get a new password."""
+
+    def applied_to(self, options: Options) -> Options:
+        users = dict.fromkeys([*options.users, *self.added])
+        if options.admin in self.removed:
+            raise Invalid(f"{options.admin} is the admin. Name another first, with --admin.")
+        if unknown := [name for name in (*self.removed, *self.reset) if name not in users and name != options.admin]:
+            raise Invalid(f"It has no user {listing(unknown)}. It has: {listing([options.admin, *users])}.")
+        return Options.parse(options.model_dump() | {"users": [name for name in users if name not in self.removed]})
 
 
 @dataclass
@@ -53,39 +69,38 @@ class Deployment:
     def describe(self, changes: Json) -> list[Resource]:
         return self.cloud.describe(self._options(None, changes))
 
-    def up(self, changes: Json, pem: str | None, *, new_password: bool) -> Json:
-        """The password is shown this once. It is stored only once all else is, so a failed `up` loses none."""
-        import bcrypt
-
+    def up(self, changes: Json, people: People, pem: str | None) -> Json:
+        """New passwords are shown this once. They are stored last, so a failed `up` makes them anew."""
         cloud, before = self.cloud, self._stored()
-        options = self._options(before, changes)
+        options = people.applied_to(self._options(before, changes))
         if pem:
             certificate.check(pem, options.domain)
         zones = cloud.choose_zones(options)  # it checks the types too
-        stored = (before or Stored(options=options, zones=zones, password_hash="")).but(options=options)
+        stored = (before or Stored(options=options, zones=zones)).but(options=options)
         cloud.keep_data(options, stored.zones)
         if not before:
             cloud.write(STORED, stored.model_dump_json().encode())
         made = cloud.run(options, stored.zones)
 
-        password, host = None, options.domain or made.address
-        if new_password or not stored.password_hash or (before and before.options.admin != options.admin):
-            password = secrets.token_urlsafe(15)
-            stored = stored.but(password_hash=bcrypt.hashpw(password.encode(), bcrypt.gensalt()).decode())
+        names, host = dict.fromkeys([options.admin, *options.users]), options.domain or made.address
+        kept = {name: one for name, one in stored.digests.items() if name in names and name not in people.reset}
+        passwords = {name: secrets.token_urlsafe(15) for name in names if name not in kept}
+        stored = stored.but(digests=kept | {name: digest_of(password) for name, password in passwords.items()})
         if pem or host != stored.host:
             stored = stored.but(certificate=pem or self_signed([host]).decode(), certificate_is_own=not pem, host=host)
         bundle = self._bundle(stored, made)
         stored = stored.but(bundle=hashlib.sha256(bundle).hexdigest())
         cloud.write(start_up.BUNDLE, bundle)
         cloud.write(start_up.WANTED, f"{stored.bundle}\n".encode())
+        shown = self._shown(stored)
         cloud.write(STORED, stored.model_dump_json().encode())
-        return self._shown(stored) | {"address": made.address, "password": password}
+        return shown | {"address": made.address, "passwords": passwords}
 
     def _bundle(self, stored: Stored, made: Made) -> bytes:
         """The same for the same version and options, so that the head then restarts nothing."""
         place = self.cloud.place
         head = Head(place=place, stored=stored.but(bundle=""), made=made, bucket=self.cloud.bucket)
-        install = start_up.INSTALL.format(provider=place.provider, hub=start_up.HUB_PACKAGES)
+        install = start_up.INSTALL.format(provider=place.provider)
         files: dict[str, str | bytes] = {WHEEL: whole_wheel(), "install": install, "head.json": head.model_dump_json()}
         with zipfile.ZipFile(archive := io.BytesIO(), "w") as zipped:
             for name, content in files.items():

@@ -6,13 +6,12 @@ import sys
 from pathlib import Path
 
 from jupyter_deque.deploy import accounts
-from jupyter_deque.deploy.options import APPS_PORTS, CONTROLLER_PORT, HEAD_ADDRESS, HUB_PORT, Made, Place, Stored
+from jupyter_deque.deploy.options import APPS_PORTS, CONTROLLER_PORT, HEAD_ADDRESS, HUB_API_PORT, Made, Place, Stored
 from jupyter_deque.model.base import Json, Model
 from jupyter_deque.model.cloud import SHARED_FOLDER
 from jupyter_deque.model.errors import Conflict, DequeError
 
 DATA = Path("/data")
-HUB_API_PORT = 8081
 POOL = "cloud"
 _NO_FILE_SYSTEM = 2  # from blkid
 
@@ -71,12 +70,11 @@ class Head(Model):
             "pools": {POOL: pool},
         }
 
-    def write_hub_files(self, folder: Path, homes: Path, *, port: int = HUB_PORT, api_port: int = HUB_API_PORT) -> None:
+    def write_hub_files(self, folder: Path) -> None:
         folder.mkdir(0o700, exist_ok=True)
         (folder / "tls.pem").write_text(self.stored.certificate)
-        told = {"admin": self.stored.options.admin, "password_hash": self.stored.password_hash}
-        told |= {"folder": str(folder), "homes": str(homes)}
-        (folder / "deque.json").write_text(json.dumps(told | {"port": port, "api_port": api_port}))
+        told = {"admin": self.stored.options.admin, "digests": self.stored.digests}
+        (folder / "deque.json").write_text(json.dumps(told))
         if not (config := folder / "jupyterhub_config.py").exists():
             config.write_text(
                 "from jupyter_deque.deploy.hub import configure\n\n"
@@ -117,9 +115,9 @@ def set_up(head: Head) -> None:
     from jupyter_deque.node.service import Service
 
     _mount_all(head.made)
-    accounts.restore(accounts.HOMES)
-    accounts.provide(admin := head.stored.options.admin, accounts.HOMES)
-    Path("/etc/sudoers.d/deque-admin").write_text(f"{admin} ALL=(ALL) NOPASSWD: ALL\n")
+    for name in head.stored.digests:
+        accounts.provide(name, accounts.HOMES)
+    Path("/etc/sudoers.d/deque-admin").write_text(f"{head.stored.options.admin} ALL=(ALL) NOPASSWD: ALL\n")
 
     # Its usual home leads to the disk that outlasts this machine.
     (DATA / "deque").mkdir(0o711, exist_ok=True)
@@ -131,7 +129,7 @@ def set_up(head: Head) -> None:
     if subprocess.run(["systemctl", "is-active", "--quiet", controller.name]).returncode:
         raise Conflict(f"The controller did not start. {controller.log()[-1000:]}")
 
-    head.write_hub_files(DATA / "hub", accounts.HOMES)
+    head.write_hub_files(DATA / "hub")
     unit = _HUB_UNIT.format(data=DATA, shared=SHARED_FOLDER, programs=Path(sys.executable).parent)
     Path("/etc/systemd/system/jupyterhub.service").write_text(unit)
     for words in (["daemon-reload"], ["enable", "jupyterhub"], ["restart", "jupyterhub"]):

@@ -1,16 +1,20 @@
 """What a deployment is asked to be. It is stored in its bucket, so an update changes only what it names."""
 
+import hashlib
 import ipaddress
 import re
-from typing import Annotated, Self
+from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from jupyter_deque.model.base import Count, Label, Model, comma_list
 from jupyter_deque.model.cloud import Labels, Provider
 
-USER_NAME = r"[a-z][a-z0-9-]{0,30}"
-HUB_PORT, CONTROLLER_PORT, APPS_PORTS = 443, 8470, (8471, 8571)
+_OF_THE_SYSTEM = {
+    *("root", "ubuntu", "admin", "adm", "nobody", "daemon", "sudo", "operator", "backup", "staff", "users", "mail"),
+    *("bin", "sys", "man", "lp", "news", "games", "video", "audio", "disk", "src", "list", "proxy", "docker", "lxd"),
+}
+HUB_PORT, HUB_API_PORT, CONTROLLER_PORT, APPS_PORTS = 443, 8081, 8470, (8471, 8571)
 NETWORK, HEAD_ADDRESS = "10.42.0.0/16", "10.42.0.10"
 DEFAULTS = {
     "aws": {"head_type": "t3.large", "instance_types": ["g4dn.xlarge", "g4dn.12xlarge"]},
@@ -32,6 +36,22 @@ def _network(text: str) -> str:
         return str(ipaddress.IPv4Network(text))
     except ValueError:
         raise ValueError(f'"{text[:40]}" is not an IPv4 network. Write it like 192.0.2.0/24.') from None
+
+
+def _user(name: str) -> str:
+    if not re.fullmatch(r"[a-z][a-z0-9-]{0,30}", name):
+        raise ValueError(f'"{name[:60]}" cannot name an account. Use up to 31 small letters, digits and dashes.')
+    if name in _OF_THE_SYSTEM:
+        raise ValueError(f'The machine has a user or group "{name}" already. Choose another name.')
+    return name
+
+
+def digest_of(password: str) -> str:
+    """With 120 random bits there is nothing to guess, so a slow hash would add nothing."""
+    return hashlib.sha256(password.encode(errors="replace")).hexdigest()
+
+
+User = Annotated[str, AfterValidator(_user)]
 
 
 class Place(Model):
@@ -58,35 +78,20 @@ class Options(Model):
     spot: bool = False
     head_type: Annotated[str, _matching(r"[a-z0-9.-]{3,40}", "Name a machine type.")]
     disk_gib: Annotated[Count, Field(ge=20, le=16_000)] = 200
-    admin: Annotated[str, _matching(USER_NAME, "Use small letters, digits and dashes.")] = "deque-admin"
+    admin: User = "deque-admin"
+    users: Annotated[list[User], Field(max_length=1000)] = []
     allow_from: Annotated[
         list[Annotated[str, AfterValidator(_network)]], Field(min_length=1, max_length=20), BeforeValidator(comma_list)
     ] = ["0.0.0.0/0"]
     domain: Annotated[Label, _matching(r"([a-z0-9-]+\.)+[a-z]{2,}", "Write it like hub.example.org.")] | None = None
-
-    @model_validator(mode="after")
-    def _admin_is_no_account_of_the_system(self) -> Self:
-        if self.admin in (
-            "root",
-            "ubuntu",
-            "admin",
-            "nobody",
-            "daemon",
-            "sudo",
-            "operator",
-            "backup",
-            "staff",
-            "users",
-        ):
-            raise ValueError(f'The machine has a user or group "{self.admin}" already. Give --admin another name.')
-        return self
 
 
 class Stored(Model):
     options: Options
     zones: list[str]
     """The head and its disk are in the first."""
-    password_hash: str
+    digests: dict[str, str] = {}
+    """Of each user's password."""
     certificate: str = ""
     """The Hub's, with its key, as PEM."""
     certificate_is_own: bool = True

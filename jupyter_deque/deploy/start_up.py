@@ -117,15 +117,14 @@ INSTALL = """set -euo pipefail
 umask 022
 [ -x /opt/deque/bin/python ] || python3 -m venv /opt/deque
 wheel=$(echo "$1"/*.whl)
-/opt/deque/bin/pip download --quiet --dest "$1/packages" "$wheel[{provider}]" {hub}
+/opt/deque/bin/pip download --quiet --dest "$1/packages" "$wheel[{provider}]" 'jupyterhub>=5,<7'
 # Only once all has arrived. Jobs go on without it.
 systemctl stop deque.service 2>/dev/null || true
 trap 'systemctl start deque.service 2>/dev/null || true' EXIT
-/opt/deque/bin/pip install --quiet --find-links "$1/packages" "$wheel[{provider}]" {hub}
+/opt/deque/bin/pip install --quiet --find-links "$1/packages" "$wheel[{provider}]" 'jupyterhub>=5,<7'
 /opt/deque/bin/pip install --quiet --force-reinstall --no-deps "$wheel"
 /opt/deque/bin/python -m jupyter_deque.deploy.head "$1/head.json"
 """
-HUB_PACKAGES = "'jupyterhub>=5,<7' 'jupyterhub-nativeauthenticator>=1.3,<2'"
 
 
 def script(provider: str, region: str, bucket: str) -> str:
