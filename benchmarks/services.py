@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import urllib.request
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
@@ -29,6 +30,7 @@ ROUNDS, REQUESTS_A_ROUND = 10, 200
 CLIENTS, LOAD_S = 16, 3
 API_REQUESTS, HAND_OVERS = 1000, 30
 TARGET_S = 0.002
+WAKINGS, WAKING_TARGET_S = 10, 0.5
 LOCAL, AGENT = "Deque, on its own host", "Deque, on an agent with TLS"
 
 
@@ -183,6 +185,20 @@ def disturb(deque: Deque, ways: dict[str, Way]) -> None:
         print(f"| {name} | { {'small': 'requests', 'large': 'downloads', '': ''}[path] } | {times} |", flush=True)
 
 
+def waking_s(deque: Deque) -> list[float]:
+    """A first request to a suspended replica, which holds 512 MiB and gets its GPU back."""
+    deque.write("heavy.py", "WEIGHTS = bytearray(b'w') * 2**29\ndef predict():\n    return len(WEIGHTS)\n")
+    url = deque("service", "up", "heavy", "--wait", "--gpus", 1, "--idle-timeout", "1s", "heavy.py:predict").strip()
+    headers, times = {"Authorization": f"Bearer {deque('service', 'token', 'heavy').strip()}"}, []
+    for _ in range(WAKINGS):
+        wait_for(lambda: deque.api("GET", "jobs?state=suspended"), "it to sleep")
+        began = time.perf_counter()
+        with urllib.request.urlopen(urllib.request.Request(url, b"{}", headers)) as answer:
+            assert int(answer.read()) == 2**29
+        times.append(time.perf_counter() - began)
+    return times
+
+
 def main() -> int:
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
         deque = Deque(scratch)
@@ -199,9 +215,11 @@ def main() -> int:
             wait_for(lambda way=way: _answers(way), name)
         added = compare(ways)
         disturb(deque, ways)
+        wakings = waking_s(deque)
+    print(f"\nWaking: {statistics.median(wakings) * 1000:.0f} ms at the median, {max(wakings) * 1000:.0f} ms at most")
     is_met = max(added[LOCAL], added[AGENT]) < min(TARGET_S, added[PEER])
     print(f"\nUnder {TARGET_S * 1000:g} ms added, and ahead of {PEER}: {'met' if is_met else 'MISSED'}")
-    return 0 if is_met else 1
+    return 0 if is_met and max(wakings) < WAKING_TARGET_S else 1
 
 
 if __name__ == "__main__":

@@ -122,6 +122,8 @@ def _up(parser: Parser) -> Run:
         note(f"Service {args.service} is {service['state']}, and open to {_audience(service)}.")
         if service["app"] in ("command", "function"):
             note(f"Get a token for it with: deque service token {args.service}")
+            if service["certificate"]:
+                note(f"Its certificate is Deque's own. Get that with: deque service certificate {args.service}")
         else:
             note(f"Sign your browser in with: deque service open {args.service}")
 
@@ -222,6 +224,18 @@ def _open(parser: Parser) -> Run:
     return run
 
 
+def _certificate(parser: Parser) -> Run:
+    add_name(parser, "services")
+    parser.explain("Save it in a file, for `curl --cacert FILE`, or `verify=FILE` in Python's requests.")
+
+    def run(args: argparse.Namespace) -> None:
+        if not (pem := Connection().request("GET", services.route_of(args.name))["certificate"]):
+            raise Invalid("Its URL needs no certificate from Deque: it is plain HTTP, or has an authority's.")
+        print(pem, end="")
+
+    return run
+
+
 def _down(parser: Parser) -> Run:
     add_name(parser, "services")
 
@@ -246,6 +260,7 @@ def service_command(parser: Parser) -> Run:
         logs=("print its replicas' logs", _logs),
         open=("print an address that signs your browser in to it", _open),
         token=("make a token for it, or revoke one", _token),
+        certificate=("print the certificate that programs must trust, if it is Deque's own", _certificate),
         set=("change its size or who may open it, with no restart", _set),
         down=("stop its replicas, and end its URL and its tokens", _down),
     )

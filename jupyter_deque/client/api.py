@@ -269,7 +269,8 @@ class Client:
         concurrency: int | None = None,
     ) -> Json:
         """Change these, with no restart. `allow=[]` leaves only you."""
-        change = plain({"replicas": replicas, "allow": allow, "concurrency": concurrency})
+        given = {"replicas": replicas, "allow": allow, "concurrency": concurrency}
+        change = plain({setting: value for setting, value in given.items() if value is not None})
         return dict(warned(self._connection.request("PATCH", services.route_of(name), change)))
 
     def service_token(self, name: str) -> str:

@@ -281,7 +281,7 @@ def build(
         ExecutorRoutes(jobs, events, submissions, clock),
         FlowRoutes(jobs, flows, submissions, actions, wakeup),
         ScheduleRoutes(Schedules(runner, jobs, submissions, flows), wakeup),
-        ServiceRoutes(services, job_sets, service_views, gateway.url_of, directory, wakeup),
+        ServiceRoutes(services, job_sets, service_views, gateway, directory, wakeup),
         AppTicketRoutes(sign_in),
         FileRoutes(jobs, events, folders, outputs, late_files, snapshots, directory),
         HistoryRoutes(jobs, histories),

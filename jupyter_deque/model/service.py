@@ -100,9 +100,10 @@ class ServiceRecord(Model):
 class ServiceChange(Model):
     """What is left unset stays as it is."""
 
-    replicas: Bounds | None = None
-    allow: Readers | None = None
+    replicas: Bounds = "0..1"
+    allow: Readers = []
     concurrency: Concurrency | None = None
+    """Null: the default."""
 
 
 class Replica(Model):
@@ -139,6 +140,8 @@ class Service(Model):
     latency_p50_s: float | None
     latency_p95_s: float | None
     set_at: Time
+    certificate: str = ""
+    """The URL's, as PEM, if no authority vouches for it. A list of services leaves this out."""
     what: str = ""
     """The file or the command."""
     folder: str = ""

@@ -199,7 +199,7 @@ def test_a_colleagues_app_opens_through_the_hub_and_reaches_nothing_else_of_its_
         expect(shared.get_by_role("status")).to_contain_text(f"is not open to {visitor}")
 
     # Plain Python gets in with the Hub's token, and can check Deque's own certificate.
-    trust = ssl.create_default_context(cafile=deque.home / "apps-certificate.pem" if mode == "ports" else None)
+    trust = ssl.create_default_context(cadata=deque("service", "certificate", "shared") if mode == "ports" else None)
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=trust))
     request = urllib.request.Request(
         f"{urls['other']}echo", headers={"Authorization": f"Bearer {token_of(hub, visitor)}"}

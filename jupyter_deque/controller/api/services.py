@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from jupyter_deque.controller.api.routing import Call, route
 from jupyter_deque.controller.api.views.services import STOPS_FIRST, ServiceViews
+from jupyter_deque.controller.apps.gateway import Gateway
 from jupyter_deque.controller.auth.directory import Directory
 from jupyter_deque.controller.job_sets.sets import JobSets
 from jupyter_deque.controller.pacing import paced
@@ -30,15 +31,16 @@ class ServiceRoutes:
     services: Services
     job_sets: JobSets
     views: ServiceViews
-    url_of: Callable[[str, str], Awaitable[str]]
+    gateway: Gateway
     directory: Directory
     wakeup: Wakeup
 
-    async def _shown(self, call: Call, name: str, *, in_full: bool = True) -> Service:
+    async def _shown(self, call: Call, name: str) -> Service:
         job_set = self.services.get(call.caller, name)
-        url = await self.url_of(job_set.user, job_set.name)
+        url = await self.gateway.url_of(job_set.user, job_set.name)
         job_set = self.services.get(call.caller, name)  # as it is after that wait
-        return self.views.of(call.caller, job_set, url, self.services.clock(), in_full=in_full)
+        shown = self.views.of(call.caller, job_set, url, self.services.clock(), in_full=True)
+        return shown.but(certificate=self.gateway.own_certificate())
 
     async def _changed(self, call: Call, job_set: JobSet, warnings: list[str]) -> Service:
         allow = record_of(job_set).allow
@@ -51,7 +53,7 @@ class ServiceRoutes:
     async def list_services(self, call: Call) -> list[Service]:
         """List your services and those that you may open, or for an admin all."""
         found = sorted(self.services.visible_to(call.caller).values(), key=lambda one: (one.user, one.name))
-        urls = {job_set.id: await self.url_of(job_set.user, job_set.name) for job_set in found}
+        urls = {job_set.id: await self.gateway.url_of(job_set.user, job_set.name) for job_set in found}
         active, now = self.services.jobs.active, self.services.clock()
         return [
             self.views.of(call.caller, active.sets[set_id], url, now, in_full=False)
@@ -62,7 +64,7 @@ class ServiceRoutes:
     @route("POST", "services")
     async def start_service(self, call: Call, query: NewService, body: Submission) -> Service:
         """Create a service, or update yours of that name. The body is that of `POST jobs`, with `service`."""
-        await self.url_of(call.caller.name, query.name)  # nothing is stored that could have no address
+        await self.gateway.url_of(call.caller.name, query.name)  # nothing is stored that could have no address
         if query.like:
             body = self.services.like(self.services.get_own(call.caller, query.name), body)
         job_set = await self.services.up(call.caller, query.name, body, replace=query.replace)

@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import closing, suppress
 
 from jupyter_deque.controller.apps.ports import Ports
+from jupyter_deque.controller.auth.certificate import APPS_CERTIFICATE
 from jupyter_deque.controller.services.routes import Routes
 from jupyter_deque.controller.store.events import Events
 from jupyter_deque.model.errors import DequeError
@@ -60,6 +61,12 @@ class Gateway:
         if site.scheme == "http" and not site.is_local:
             return ["Apps' tokens and sessions cross the network unencrypted. An admin turns on `apps_tls`."]
         return []
+
+    def own_certificate(self) -> str:
+        """As PEM, if it speaks TLS with one that no authority vouches for."""
+        settings, has_tls = self._ports.settings, self._setup and self._setup.certificate
+        is_own = has_tls and not settings.apps_certificate and not settings.tls_certificate
+        return (self._ports.home / APPS_CERTIFICATE).read_text() if is_own else ""
 
     def port_of(self, user: str, app: str, exists: Callable[[str], bool]) -> int:
         port = self._ports.port_of(user, app, exists)

@@ -140,7 +140,7 @@ class Services:
 
     def change(self, job_set: JobSet, change: ServiceChange) -> JobSet:
         """No replica is started anew for these."""
-        service, given = record_of(job_set), change.model_dump(exclude_none=True)
+        service, given = record_of(job_set), change.given()
         service = service.with_versions(lambda version: _with_settings(version, given))
         return self._save(job_set, service.but(allow=given.get("allow", service.allow)))
 

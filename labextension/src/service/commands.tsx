@@ -45,7 +45,7 @@ export function addServiceCommands({ commands }: JupyterFrontEnd, model: IDequeM
       ...declared(field, false),
       path: field.path.replace('service.', ''),
       half: undefined,
-      empty: field.default ?? '' // null would leave it as it is
+      empty: field.default
     }));
     const concurrency = valueAt(service.spec ?? {}, 'service.concurrency');
     const values = { replicas: boundsOf(service), allow: service.allow, concurrency };

@@ -1,4 +1,4 @@
-"""Commands for the controller itself."""
+"""Commands for the controller and the agent themselves."""
 
 import argparse
 import fcntl
