@@ -3,7 +3,7 @@
 from jupyter_deque.deploy import start_up
 from jupyter_deque.deploy.options import APPS_PORTS, CONTROLLER_PORT, HEAD_ADDRESS, HUB_PORT, NETWORK, Options, Place
 from jupyter_deque.model.base import Json
-from jupyter_deque.model.cloud import OWNER_TAG
+from jupyter_deque.model.cloud import AWS_PERMISSIONS, OWNER_TAG
 
 HEAD_IMAGE = "/aws/service/canonical/ubuntu/server/24.04/stable/current/amd64/hvm/ebs-gp3/ami-id"
 NFS_PORT = 2049
@@ -89,11 +89,11 @@ def _heads_rights(subnets: list[str], bucket: str) -> Json:
     rest = [_arn("ec2:${AWS::Region}::image/*"), _in_ec2("network-interface/*"), _in_ec2("spot-instances-request/*")]
     tagged = [_in_ec2("instance/*"), _in_ec2("volume/*")]
     return _policy(
-        _allow(["ec2:Describe*"], "*"),
+        _allow([action for action in AWS_PERMISSIONS.always if action.startswith("ec2:Describe")], "*"),
         _allow(["ec2:RunInstances"], own_network + rest),
         _allow(["ec2:RunInstances"], tagged, Null=is_tagged),
         _allow(["ec2:CreateTags"], _in_ec2("*/*"), StringEquals={"ec2:CreateAction": "RunInstances"}),
-        _allow(["ec2:TerminateInstances", "ec2:StartInstances", "ec2:StopInstances"], tagged[0], Null=has_tag),
+        _allow(["ec2:StartInstances", "ec2:TerminateInstances"], tagged[0], Null=has_tag),
         _allow(["ssm:GetParameter"], _arn("ssm:${AWS::Region}::parameter/aws/service/*")),
         _allow(["s3:ListBucket"], _arn(f"s3:::{bucket}")),
         _allow(["s3:GetObject", "s3:PutObject", "s3:DeleteObject"], _arn(f"s3:::{bucket}/*")),

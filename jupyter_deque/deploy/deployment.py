@@ -92,7 +92,7 @@ class Deployment:
         stored = stored.but(bundle=hashlib.sha256(bundle).hexdigest())
         cloud.write(start_up.BUNDLE, bundle)
         cloud.write(start_up.WANTED, f"{stored.bundle}\n".encode())
-        shown = self._shown(stored)
+        shown = self._shown(stored, cloud.head_state() or "pending")  # a list may not have it yet
         cloud.write(STORED, stored.model_dump_json().encode())
         return shown | {"address": made.address, "passwords": passwords}
 
@@ -110,15 +110,15 @@ class Deployment:
     def status(self) -> Json:
         if not (stored := self._stored()):
             raise self._not_found()
-        return self._shown(stored) | {"machines": self.cloud.machines()}
+        return self._shown(stored, self.cloud.head_state()) | {"machines": self.cloud.machines()}
 
     def _not_found(self) -> NotFound:
         place = self.cloud.place
         mend = f"Check --region, or make it with: deque deploy {place.provider} up {place.flags}"
         return NotFound(f"There is no deployment {place.name} in {place.region}. {mend}")
 
-    def _shown(self, stored: Stored) -> Json:
-        head, said = self.cloud.head_state(), (self.cloud.read(start_up.STATUS) or b"").decode(errors="replace")
+    def _shown(self, stored: Stored, head: str | None) -> Json:
+        said = (self.cloud.read(start_up.STATUS) or b"").decode(errors="replace")
         digest, _, problem = said.partition("\n")
         if not head:
             state, reason = "down", "Its data is kept."

@@ -22,9 +22,9 @@ from jupyter_deque.model.base import Json
 from jupyter_deque.model.cloud import OWNER_TAG
 from jupyter_deque.model.errors import Conflict, Invalid
 from jupyter_deque.model.text import listing, printable
+from jupyter_deque.transport.google_compute import compute_client
 
 LABEL = "deque-deployment"
-PATIENCE_S = 600
 
 
 @contextmanager
@@ -121,7 +121,7 @@ class Gcp(Cloud):
         types, offered = [options.head_type, *options.instance_types], dict[str, set[str]]()
         with _asking():
             request = {"project": self.place.project, "filter": " OR ".join(f'(name = "{one}")' for one in types)}
-            for scope, found in compute_v1.MachineTypesClient().aggregated_list(request):
+            for scope, found in compute_client(compute_v1.MachineTypesClient).aggregated_list(request):
                 if (zone := scope.removeprefix("zones/")).rpartition("-")[0] == self.place.region:
                     offered[zone] = {one.name for one in found.machine_types}.intersection(types)
         if missing := set(types).difference(*offered.values()):
@@ -155,7 +155,7 @@ class Gcp(Cloud):
     def _instances(self) -> list[Any]:
         """In the deployment's own network."""
         with _asking():
-            scopes = compute_v1.InstancesClient().aggregated_list(project=self.place.project)
+            scopes = compute_client(compute_v1.InstancesClient).aggregated_list(project=self.place.project)
             found = [instance for _, scoped in scopes for instance in scoped.instances]
         network = f"/networks/{self.place.prefix}"
         return [one for one in found if any(link.network.endswith(network) for link in one.network_interfaces)]
@@ -181,14 +181,25 @@ class Gcp(Cloud):
             return {"project": self.place.project, "zone": instance.zone.rpartition("/")[2], "instance": instance.name}
 
         with _asking():
-            instances: Any = compute_v1.InstancesClient()
+            instances, waits = (
+                compute_client(compute_v1.InstancesClient),
+                compute_client(compute_v1.ZoneOperationsClient),
+            )
+
+            def finish(instance: Any, operation: Any) -> None:
+                zone = where(instance)["zone"]
+                while operation.status != compute_v1.Operation.Status.DONE:  # each wait lasts up to two minutes
+                    operation = waits.wait(project=self.place.project, zone=zone, operation=operation.name)
+                for error in operation.error.errors:
+                    raise Conflict(f"GCP could not end {instance.name}: {error.message} Run this again.")
+
             if head := self._head():
                 self.say("Stopping the head.")
-                instances.stop(**where(head)).result(PATIENCE_S)
+                finish(head, instances.stop_unary(**where(head)))
             if machines := [one for one in self._instances() if OWNER_TAG in one.labels]:
                 self.say(f"Ending the pool's machines: {listing(one.name for one in machines)}.")
-                for operation in [instances.delete(**where(one)) for one in machines]:
-                    operation.result(PATIENCE_S)
+                for machine, operation in [(one, instances.delete_unary(**where(one))) for one in machines]:
+                    finish(machine, operation)
         self._destroy(gcp_modules.running)
 
     def delete_data(self) -> None:

@@ -3,16 +3,13 @@
 from jupyter_deque.deploy import start_up
 from jupyter_deque.deploy.options import APPS_PORTS, CONTROLLER_PORT, HEAD_ADDRESS, HUB_PORT, NETWORK, Options, Place
 from jupyter_deque.model.base import Json
+from jupyter_deque.model.cloud import GCP_PERMISSIONS
 
 STATE_FOLDER = "terraform"
 # What the provisioner does to its own machines, which IAM tells by their names.
-_OF_MACHINES = [f"compute.instances.{verb}" for verb in ("get", "delete", "start", "stop", "getGuestAttributes")]
-_OF_THE_PROJECT = [
-    *(f"compute.instances.{verb}" for verb in ("create", "list", "setLabels", "setMetadata", "setTags")),
-    *("compute.disks.create", "compute.disks.setLabels", "compute.zoneOperations.get", "compute.zoneOperations.list"),
-    *("compute.machineTypes.get", "compute.machineTypes.list", "compute.acceleratorTypes.list"),
-    *("compute.regions.get", "compute.zones.list", "compute.images.useReadOnly"),
-]
+_OF_MACHINES = ["compute.instances.delete", "compute.instances.start"]
+_OF_THE_SUBNET = ["compute.subnetworks.use", "compute.subnetworks.useExternalIp"]
+_OF_THE_PROJECT = [one for one in GCP_PERMISSIONS.always if one not in _OF_MACHINES + _OF_THE_SUBNET]
 
 
 def machines_tag(place: Place) -> str:

@@ -60,7 +60,7 @@ class Place(Model):
     provider: Provider
     name: Annotated[str, _matching(r"(?=.{1,20}$)[a-z](-?[a-z0-9])*", "Use up to 20 small letters, digits and dashes.")]
     region: Annotated[str, _matching(r"[a-z]+(-[a-z]+)+-?[0-9]+", "Write it like us-east-1, or us-central1.")]
-    project: Annotated[str, _matching(r"[a-z][a-z0-9-]{4,28}[a-z0-9]", "Give the project's id.")] | None = None
+    project: Annotated[str, _matching(r"[a-z][a-z0-9-]{1,28}[a-z0-9]", "Give the project's id.")] | None = None
 
     @property
     def prefix(self) -> str:

@@ -1,6 +1,5 @@
 """Routes for services. A name is one's own, and another's is OWNER/NAME."""
 
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from jupyter_deque.controller.api.routing import Call, route
