@@ -29,7 +29,7 @@ lab: build .lab/home/deque_config.py deque-samples/tour.ipynb ## Open JupyterLab
 test: build ## Run the tests of every feature
 	.venv/bin/pytest -n $(WORKERS) --dist loadgroup --durations 40 -m "not extended"
 
-test-extended: build ## Run the container tests on the other engines too, and test the rig itself
+test-extended: build ## Repeat tests in pods and on the other engines, and test the rig itself
 	.venv/bin/pytest -n $(WORKERS) --dist loadgroup -m extended
 
 test-machines: build ## Run the long tests on emulated servers: two hosts, reboots, power cuts, NFS. Needs root

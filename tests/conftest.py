@@ -29,8 +29,12 @@ def pytest_runtest_makereport():
     return report
 
 
+@pytest.hookimpl(tryfirst=True)  # before -m chooses
 def pytest_collection_modifyitems(items):
     """Those that ask for more time start first, so that none of them runs alone at the end."""
+    for item in items:
+        if (cases := item.get_closest_marker("extended_for")) and any(case in item.callspec.id for case in cases.args):
+            item.add_marker(pytest.mark.extended)
     items.sort(key=lambda item: not item.get_closest_marker("timeout"))
 
 

@@ -52,6 +52,7 @@ def test_every_kind_of_job_meets_every_kind_of_fault_and_the_promises_hold(evide
     assert Checker(evidence).violations() == []
 
 
+@pytest.mark.extended
 def test_the_checker_catches_a_scheduler_that_hands_a_gpu_out_twice(tmp_path):
     (tmp_path / "sitecustomize.py").write_text(FORGETFUL)
     result = chaos("--jobs", 20, "--faults", 0, PYTHONPATH=str(tmp_path))

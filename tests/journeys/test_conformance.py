@@ -148,6 +148,7 @@ sys.exit(3)
     assert fetched(deque, job_id) == {"a b/c.txt": "kept", "latest": "kept"}
 
 
+@pytest.mark.extended_for("container")
 def test_every_reported_point_is_kept_through_a_retry(deque):
     script = """
 import json, os, sys
@@ -164,6 +165,7 @@ sys.exit(attempt == 1)
     assert deque.json("history", job_id) == rows
 
 
+@pytest.mark.extended_for("container")
 def test_a_batch_script_asks_about_itself_and_submits_the_next(deque):
     script = """#!/bin/sh
 #SBATCH --job-name=first
@@ -181,6 +183,7 @@ sbatch -d afterok:$SLURM_JOB_ID --wrap 'cat made.txt; sacct -nP -o state -j '$SL
     assert second["spec"]["environment"]["image"] == first["spec"]["environment"]["image"]
 
 
+@pytest.mark.extended_for("container")
 def test_a_notebook_gets_its_parameters(deque):
     deque.write("a.ipynb", notebook("print('twice', 2 * n)"))
     job_id = deque.submit("-t", "it", "-p", "n=21", "a.ipynb")
@@ -199,6 +202,7 @@ def test_a_running_job_can_be_read_entered_and_cancelled(deque):
     assert deque.log(job_id).endswith("up\nsaved\n")
 
 
+@pytest.mark.extended_for("container")
 def test_the_limit_holds_and_can_be_extended(deque):
     short = deque.submit("-t", "it", "--time", "1s", "--grace", "1s", "--", "trap '' TERM; echo deaf; sleep 999")
     longer = deque.submit("-t", "it", "--time", "6s", "--", "sleep 7; echo done")
@@ -209,6 +213,7 @@ def test_the_limit_holds_and_can_be_extended(deque):
     deque.until(longer, "succeeded")
 
 
+@pytest.mark.extended_for("container")
 def test_a_preempted_job_resumes_from_its_output_and_so_does_a_rerun(deque):
     line = 'echo "$DEQUE_ATTEMPT:" $(cat $DEQUE_OUTPUT/*); trap "echo saved > $DEQUE_OUTPUT/f; exit" TERM; '
     line += "[ -e $DEQUE_OUTPUT/f ] || { echo waiting; sleep 999 & wait; }"
@@ -260,6 +265,7 @@ mkdir -p $DEQUE_OUTPUT/ro; echo in > $DEQUE_OUTPUT/ro/f; chmod 555 $DEQUE_OUTPUT
     assert time.gmtime((out / "work/m.git/inner").stat().st_mtime).tm_year <= 2001
 
 
+@pytest.mark.extended_for("container", "kubernetes")
 def test_the_next_attempt_and_the_next_job_have_those_files(deque):
     here = project(deque, "chain", data_csv="stale\n", todo_txt="", lib_py="# ours\n")
     line = "test -e saved || { touch saved; rm todo.txt; echo fresh > data.csv; exit 1; }; "
@@ -290,6 +296,7 @@ steps:
 """
 
 
+@pytest.mark.extended_for("container")
 def test_a_step_gets_a_sweeps_results_and_cannot_spoil_them(deque):
     flow = deque.json("submit", "flow.yaml", **project(deque, "flow", flow_yaml=FLOW, note_txt="note\n"))
     search, use = flow["steps"]
@@ -303,6 +310,7 @@ def test_a_step_gets_a_sweeps_results_and_cannot_spoil_them(deque):
     assert fetched(deque, search["sweep"] + 1) == {"model": "1\n", "work/mine": "1\n"}
 
 
+@pytest.mark.extended_for("container", "kubernetes")
 def test_a_resumed_job_never_writes_into_the_old_output(deque):
     line = "cd $DEQUE_OUTPUT; [ -e last ] || { mkdir e1; ln -s $DEQUE_OUTPUT/e1 last; }; echo $DEQUE_JOB_ID >> last/ids"
     deque.until(old := deque.submit("-t", "it", "--", line), "succeeded", timeout=120)
@@ -310,6 +318,7 @@ def test_a_resumed_job_never_writes_into_the_old_output(deque):
     assert (fetched(deque, old), fetched(deque, new)) == ({"e1/ids": f"{old}\n"}, {"e1/ids": f"{old}\n{new}\n"})
 
 
+@pytest.mark.extended_for("container", "kubernetes")
 def test_requirements_are_installed(deque):
     wheel(deque.work / "wheels", "tiny")
     deque.write("r.txt", "--no-index\n-f wheels\ntiny")
@@ -330,6 +339,7 @@ def test_a_data_set_arrives_beside_a_path_and_no_job_spoils_it_for_the_next(dequ
         assert deque.log(job_id).endswith("one\ntwo\n")
 
 
+@pytest.mark.extended_for("kubernetes")
 def test_a_project_is_built_its_input_arrives_and_the_job_is_recorded_and_repeated(deque):
     uv_project(project := deque.work / "project", "tiny")
     (data := deque.work.parent / "data").mkdir()
@@ -350,6 +360,7 @@ def test_a_project_is_built_its_input_arrives_and_the_job_is_recorded_and_repeat
     assert (deque.log(again).splitlines()[-1], deque.json("diff", job_id, again)["differences"]) == ("first one", [])
 
 
+@pytest.mark.extended_for("container")
 def test_a_port_is_forwarded(deque):
     server = """
 import http.server, os
@@ -374,6 +385,7 @@ def test_a_shell_is_a_terminal(deque):
     assert shell.exitstatus == 7
 
 
+@pytest.mark.extended_for("container")
 def test_an_idle_kernel_comes_back_with_its_variables_and_its_files(deque, request):
     spec = deque.api("GET", "templates/it")["spec"] | {"idle_timeout": "5s"}
     deque.api("PUT", "templates/brief", {"spec": spec})
@@ -394,6 +406,7 @@ def test_an_idle_kernel_comes_back_with_its_variables_and_its_files(deque, reque
     wait_for(lambda: not deque.api("GET", "jobs?state=running,suspended,stopping"), "the kernel's job to end")
 
 
+@pytest.mark.extended_for("container")
 def test_a_notebooks_functions_run_in_workers_with_its_modules_and_outlast_the_controller(deque):
     deque.write("src/scores/__init__.py", "def double(x): return 2 * x")
     (outside := deque.work.parent / "outside").mkdir(exist_ok=True)
@@ -408,6 +421,7 @@ def test_a_notebooks_functions_run_in_workers_with_its_modules_and_outlast_the_c
     assert deque.api("GET", "jobs?limit=1")[0]["state"] == "succeeded"
 
 
+@pytest.mark.extended_for("container", "kubernetes")
 def test_a_schedules_run_has_the_code_that_it_was_set_with(deque):
     deque.write("nightly.py", "print('as set')")
     deque("schedule", "set", "nightly", "0 0 29 2 *", "-t", "it", "nightly.py")
@@ -417,6 +431,7 @@ def test_a_schedules_run_has_the_code_that_it_was_set_with(deque):
     deque("schedule", "delete", "nightly")
 
 
+@pytest.mark.extended_for("container")
 def test_a_service_answers_sleeps_and_wakes_also_after_a_restart(deque):
     served = Served(deque, "scorer", "-t", "it", "--idle-timeout", "2s")
     try:
@@ -431,6 +446,7 @@ def test_a_service_answers_sleeps_and_wakes_also_after_a_restart(deque):
         deque("service", "down", "scorer")
 
 
+@pytest.mark.extended_for("container")
 def test_a_cell_runs_as_a_job(deque):
     with kernel(deque, "python3") as run:
         run("%load_ext jupyter_deque\nx = 20")

@@ -103,6 +103,7 @@ def test_a_folder_that_becomes_a_link_after_its_check_is_mounted_as_it_was_check
 
 
 @pytest.mark.parametrize("engine", ["docker", "rootless-podman"], indirect=True)
+@pytest.mark.extended_for("rootless")
 def test_code_runs_as_submitted_and_a_snapshot_leaves_the_original_alone(engine, user):
     user.write("project/.gitignore", "big")
     os.truncate(big := user.write("project/big", ""), 2**27)
@@ -126,6 +127,7 @@ def test_code_runs_as_submitted_and_a_snapshot_leaves_the_original_alone(engine,
 
 
 @on_every_engine
+@pytest.mark.extended_for("rootless-docker")
 def test_no_variables_value_is_on_the_engines_command_line(engine, admin, user):
     wheel(user.work / "wheels", "tiny")
     user.write("secret.txt", "--no-index\n-f wheels\ntiny # built with the variable")
@@ -203,6 +205,7 @@ def keepers(deque):
 
 
 @pytest.mark.parametrize("engine", ["docker", "rootless-podman"], indirect=True)
+@pytest.mark.extended_for("rootless")
 def test_a_batch_script_has_steps_and_its_signal_in_a_container_and_says_if_it_needs_python(engine, user):
     task = 'trap "echo warned; exit" USR1; touch $SLURM_TMPDIR/a; echo up; while :; do sleep 0.1; done'
     user.write("job.sh", f"#SBATCH -n2 -t 10 --signal=USR1@3600 -o steps.out\nsrun -l bash -c '{task}'")

@@ -91,6 +91,7 @@ def test_a_list_is_paged_and_starts_over_when_its_token_expires(proxied, cluster
 
 
 @pytest.mark.parametrize("where", ["status", "stream"])
+@pytest.mark.extended_for("stream")
 def test_after_a_410_jobs_settle_by_what_happened_unseen(proxied, where):
     deque, proxy = proxied.start(), proxied.proxy
     (succeeds, first), (vanishes, second) = proxied.running_job(), proxied.running_job()
