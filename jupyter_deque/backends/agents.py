@@ -7,13 +7,15 @@ import os
 import socket
 import time
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from jupyter_deque.backends.base import Assignment, Backend, Listener, TaskId
+from jupyter_deque.backends.saved_tasks import SavedTask
 from jupyter_deque.backends.stager import Stager
+from jupyter_deque.backends.staging import Staging
 from jupyter_deque.model.health import Finding
 from jupyter_deque.model.node import Node, NodeMode, Paths
 from jupyter_deque.model.probe import Capabilities, Probe, ProbeResult
@@ -21,6 +23,7 @@ from jupyter_deque.model.units import rough_duration
 from jupyter_deque.node.job_folder import JobFolder
 from jupyter_deque.node.task import ended
 from jupyter_deque.protocol.agents import Answer, Command, Examination, Question, Update
+from jupyter_deque.protocol.cloud import Upload
 from jupyter_deque.protocol.tasks import Order, Report, parse_task_key
 from jupyter_deque.transport.background import spawn
 from jupyter_deque.transport.messages import MessageStream
@@ -42,6 +45,8 @@ class _Task:
     ready: bool = False
     """What it needs is on the node, so its order may go."""
     delivering: asyncio.Task[None] | None = None
+    saved: SavedTask | None = None
+    """What its machine left in a bucket, which answers in its place."""
 
 
 class _Agent:
@@ -79,6 +84,9 @@ class AgentsBackend(Backend):
         self._numbers = itertools.count()
         self._dials = asyncio.Semaphore(STAGERS_DIALING)
         self._watching: asyncio.Task[None] | None = None
+        self.has_synced = False
+        self.on_orders: dict[str, Callable[[], None]] = {}
+        """By node, whom to tell when its orders have changed."""
 
     def close(self) -> None:
         for agent in self._agents.values():
@@ -253,6 +261,8 @@ class AgentsBackend(Backend):
         return channel
 
     async def _open_in_turn(self, task: TaskId) -> socket.socket:
+        if (known := self._task(task)) and known.saved:
+            return known.saved.open_file_server()
         self._line_to(task[0])
         async with self._dials:
             return await self.open_file_server(task)
@@ -269,6 +279,7 @@ class AgentsBackend(Backend):
     # Tasks
 
     def sync(self, assignments: Mapping[TaskId, Assignment]) -> None:
+        self.has_synced = True
         if assignments is self._assigned:
             return
         before, self._assigned = self._assigned, assignments
@@ -365,6 +376,8 @@ class AgentsBackend(Backend):
         if agent.line and (changed or agent.sent is None or agent.sent.keys() != orders.keys()):
             agent.line.send(Command(keys=list(orders), orders=changed, drop=agent.to_drop))
             agent.sent, agent.to_drop = orders, []
+            if tell := self.on_orders.get(agent.node.name):
+                tell()
 
     async def _watch_silence(self) -> None:
         """A keeper holds the limit by itself, so past it a task is gone even if nobody says so."""
@@ -375,6 +388,35 @@ class AgentsBackend(Backend):
                     if time.time() > max(task.assignment.ends_by, agent.silent_since) + self._lost_after_s:
                         _give_up(task, f"its node, {name}, stayed silent past its time limit")
         self._watching = None
+
+    # Machines that save to a bucket
+
+    def _task(self, task: TaskId) -> _Task | None:
+        return self._agents[task[0]].tasks.get(task[1]) if task[0] in self._agents else None
+
+    def is_assigned(self, task: TaskId) -> bool:
+        return task in self._assigned
+
+    def job_tasks(self, node: str) -> dict[TaskId, Staging | None]:
+        tasks = self._agents[node].tasks if node in self._agents else {}
+        return {(node, key): task.assignment.staging for key, task in tasks.items() if parse_task_key(key)}
+
+    def send_upload(self, node: str, upload: Upload) -> None:
+        self._line_to(node)[1].send(Command(upload=upload))
+
+    async def collect_saved(self, task: TaskId, saved: SavedTask, report: Report, where: str) -> bool:
+        """Returns once its end is stored, with whether all its files are safe."""
+        if not (known := self._task(task)):
+            return True  # its machine has handed it over meanwhile
+        known.saved = saved
+        known.stager.hear(report.but(place=known.assignment.order.place))
+        while self._task(task) is known:
+            await asyncio.sleep(0.2)
+        end = known.stager.report
+        is_safe = end.result is not None and not (end.collecting or end.files_trouble or end.files_left)
+        if not is_safe:
+            known.stager.say(f"Its files are still {where}, as the numbered parts of a tar archive.")
+        return is_safe
 
 
 def _give_up(task: _Task, why: str) -> None:

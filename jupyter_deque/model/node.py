@@ -100,6 +100,8 @@ class Node(Model):
     """When its provider takes it back. It takes only jobs that are sure to end before."""
     lifetime_s: float | None = None
     """For one that is planned, how long it will last."""
+    is_ending: bool = False
+    """Its provider has given notice, so it takes no more jobs."""
 
     def is_for(self, user: str | None) -> bool:
         return self.owner is None or self.owner == user

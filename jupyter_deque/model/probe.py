@@ -19,6 +19,14 @@ class FolderId(Model):
     """What is mounted, on a network file system."""
 
 
+class Login(Model):
+    """A user's account on the controller, for a node that has yet to make theirs."""
+
+    uid: int
+    gid: int
+    home: str
+
+
 class Probe(Model):
     key: str
     """The same for jobs that get the same answers."""
@@ -26,6 +34,7 @@ class Probe(Model):
     trust: Trust
     stand_in: str | None = None
     """The account for a user who has none."""
+    login: Login | None = None
     folder: str
     file_folder: str | None = None
     folder_ids: dict[str, FolderId] = {}

@@ -48,9 +48,7 @@ class FileServer:
         with suppress(OSError, ValueError), self._connection, self._stream:
             request = read_line(self._stream)
             try:
-                if user := request.pop("user", None):
-                    self._account = account_named(user)
-                getattr(self, f"do_{request.pop('do')}")(**request)
+                self._answer(**request)
             except DequeError as error:
                 self._say(error=error.to_json())
             except ConnectionError:
@@ -58,6 +56,11 @@ class FileServer:
             except (OSError, ValueError, KeyError) as error:
                 kind = DiskFull if is_for_want_of_space(error) else Conflict
                 self._say(error=kind(why(error)).to_json())
+
+    def _answer(self, do: str, user: str | None = None, **fields: Any) -> None:
+        if user:
+            self._account = account_named(user)
+        getattr(self, f"do_{do}")(**fields)
 
     def _say(self, **answer: Any) -> None:
         send_line(self._stream, answer)

@@ -34,6 +34,7 @@ from jupyter_deque.node.switcher import Switcher
 from jupyter_deque.node.task import KeptTask, ended, waits_for_space
 from jupyter_deque.node.task_writer import TaskWriter, account_for
 from jupyter_deque.node.trials import Trials
+from jupyter_deque.protocol.cloud import Upload
 from jupyter_deque.protocol.tasks import Launch, Order, Place, Report, Use
 from jupyter_deque.transport.background import in_thread, spawn, start
 
@@ -157,6 +158,9 @@ class Machine:
                 self.built.discard(path.name)
                 self._on_change()
                 await asyncio.to_thread(remove_tree, path.rename(path.with_suffix(".removed")))
+
+    def note_upload(self, upload: Upload) -> None:
+        """Only a rented machine has a use for it."""
 
     def open_terminal(self, key: str, name: str) -> bool:
         return key in self._ordered and send(self._ordered[key].task.folder.control, json.dumps({"terminal": name}))

@@ -8,6 +8,7 @@ from jupyter_deque.model.base import Json, Label, Model, Name
 from jupyter_deque.model.health import Finding
 from jupyter_deque.model.node import Node, NodeMode, Paths
 from jupyter_deque.model.probe import Probe, ProbeResult
+from jupyter_deque.protocol.cloud import Upload
 from jupyter_deque.protocol.tasks import Order, Report
 
 PROTOCOL = 3
@@ -74,6 +75,7 @@ class Command(Model):
     question: Question | None = None
     dial: str | None = None
     """Call back under this name, and run a file server on that channel."""
+    upload: Upload | None = None
     removed: bool = False
 
 

@@ -155,6 +155,7 @@ RIGHTS = {
     "GET installer": ADMIN,
     "GET backup": ADMIN,
     "GET agents/line": AGENT,
+    "GET agents/installer": AGENT,
     "GET agents/callbacks/{name}": AGENT,
     "GET agents/users/{name}": AGENT,
     "POST stop": ADMIN,

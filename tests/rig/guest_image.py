@@ -21,6 +21,7 @@ PACKAGES = (
 )
 EXTRAS = "nfs-kernel-server podman crun"
 """Only the long tests use these."""
+CLOUD = "cloud-init iptables"
 SITE = "opt/deque/lib/python3.11/site-packages"
 USERS = {"admin": 1000, "ada": 1001, "bo": 1002}
 
@@ -84,13 +85,15 @@ def requirements():
 
 
 def image(extras):
-    """A folder with `disk`, `kernel` and `initrd`."""
+    """A folder with `disk`, `kernel` and `initrd`. `extras` is True, False or "cloud"."""
     for program in ("mmdebstrap", "mkfs.ext4", "qemu-system-x86_64", "qemu-img"):
         need(program)
     if os.geteuid() != 0:
         pytest.skip("needs root, to build the guest's disk")
     kind, packages, customise = "plain", PACKAGES, CUSTOMISE
-    if extras:
+    if extras == "cloud":
+        kind, packages = "cloud", f"{PACKAGES} {CLOUD}"
+    elif extras:
         kind, packages, customise = "extras", f"{PACKAGES} {EXTRAS}", CUSTOMISE + DISABLE_EXTRAS
     recipe = repr([packages, FILES, customise, requirements()])
     folder = CACHE / f"{kind}-{hashlib.sha256(recipe.encode()).hexdigest()[:12]}"

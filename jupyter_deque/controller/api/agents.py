@@ -1,4 +1,4 @@
-"""Routes for agents, each of which becomes a byte stream."""
+"""Routes for agents, most of which become a byte stream."""
 
 import dataclasses
 import logging
@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from jupyter_deque.backends.agents import AgentsBackend
-from jupyter_deque.controller.api.routing import Call, Relayed, Tunnel, route
+from jupyter_deque.controller.api.routing import Call, Relayed, Stream, Tunnel, route
 from jupyter_deque.controller.auth.directory import Directory
 from jupyter_deque.controller.auth.tokens import Tokens
 from jupyter_deque.controller.fleet.membership import Membership
@@ -15,7 +15,9 @@ from jupyter_deque.controller.fleet.nodes import Nodes
 from jupyter_deque.controller.fleet.scaler import Scaler
 from jupyter_deque.controller.settings import Controller
 from jupyter_deque.model.errors import DequeError, Forbidden, NotFound
+from jupyter_deque.model.pool import Pool
 from jupyter_deque.protocol.agents import Hello, Update, Welcome
+from jupyter_deque.transport.background import in_thread
 from jupyter_deque.transport.messages import MessageStream
 
 FIGURES_PER_SECOND = 20  # from all nodes together
@@ -81,13 +83,26 @@ class AgentRoutes:
 
         return Tunnel(carry)
 
+    @route("GET", "agents/installer", media_type="application/zip")
+    async def get_own_installer(self, call: Call) -> Stream:
+        """The controller's own version, for a new machine to install."""
+        from jupyter_deque.formats.installer import installer
+
+        return Stream.of([await in_thread(installer)])
+
+    def _pool_of(self, call: Call) -> Pool:
+        assert call.caller.token
+        return self.nodes.pool(self.nodes.record(call.caller.token.node or "").elastic_pool or "")
+
     @route("GET", "agents/users/{name}", status=101)
     async def relay_user(self, call: Call) -> Relayed:
         """Pass on the requests of a user who is logged in on the node. That user is never an admin."""
         assert call.caller.token
         self.tokens.require_valid(call.caller.token.id)
-        if self.nodes.pool(self.nodes.record(call.caller.token.node or "").elastic_pool or "").owner:
-            raise Forbidden("The agent of a user's own pool vouches for nobody.")
+        pool = self._pool_of(call)
+        if pool.owner or pool.cloud:
+            whose = "a user's own pool" if pool.owner else "a cloud machine"
+            raise Forbidden(f"The agent of {whose} vouches for nobody.")
         caller = dataclasses.replace(await self.directory.remote_caller(call.path["name"]), token=call.caller.token)
         if not self.settings.shared:
             raise Forbidden("This controller is not shared, so it admits only tokens. Use: deque login URL")

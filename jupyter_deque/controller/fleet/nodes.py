@@ -217,7 +217,7 @@ class Nodes:
             node, pool = node.but(pool=DEFAULT_POOL), None
         if pool:
             node = node.but(provider=node.provider or pool.provider, region=node.region or pool.region)
-        if record and (record.drained or record.leaving) and node.state == "online":
+        if record and (record.drained or record.leaving or node.is_ending) and node.state == "online":
             node = node.but(state="drained")
         return _Description(sources, node, node.at_rest())
 

@@ -56,6 +56,8 @@ class Session:
                     self.changed()
                 if command.question:
                     spawn(self._answer(command.question))
+                if command.upload:
+                    machine.note_upload(command.upload)
                 if command.dial:
                     spawn(self._call_back(command.dial))
         finally:

@@ -85,6 +85,7 @@ class Keeper:
         self.time_limit_s = task["time_limit_s"]
         self.warned_of: float | None = None  # the limit for which the warning has gone; an extension earns another
         self.told: str | None = None  # "stopped" or "lost"; it holds across the task's programs
+        self.stop_by = self.kill_by = float("inf")  # once the host's provider has given notice
 
         self.signals, signalled = os.pipe()
         os.set_blocking(signalled, False)
@@ -211,6 +212,8 @@ class Keeper:
             self._stop("exited", min(self.task["grace_s"], STRAGGLER_GRACE_S))
             if self.through_runner and not is_with_an_engine(self.task):  # its terminals end with the container
                 self.kill_at = min(self.kill_at, now)
+        if now >= self.stop_by:
+            self.told, self.stop_by = self.told or "lost", float("inf")
         if self.told and not self.is_finishing:
             self._stop(self.told, self.task["grace_s"])
         if self.task["warning"] and now >= self._warn_at():
@@ -224,7 +227,9 @@ class Keeper:
                 self.is_hurried = True
         if self.is_hurried and self.cause:
             self.kill_at = min(self.kill_at, now + HURRIED_GRACE_S)
-        if now >= self.kill_at and self._is_saving(now):
+        if self.cause and not self.is_finishing:
+            self.kill_at = min(self.kill_at, self.kill_by)
+        if self.kill_at <= now < self.kill_by and self._is_saving(now):
             self.kill_at = now + 1
         if now >= self.kill_at:
             self.handle.signal(signal.SIGKILL)
@@ -265,7 +270,7 @@ class Keeper:
 
     def _listen(self) -> None:
         due = min(self.check_memory_at, self._warn_at(), self.kill_at if self.cause else self._deadline())
-        timeout = min(max(due - processes.now(), 0), LONGEST_SLEEP_S)
+        timeout = min(max(min(due, self.stop_by) - processes.now(), 0), LONGEST_SLEEP_S)
         ready = select.select([self.output, self.control, self.signals], [], [], timeout)[0]
         if not ready:
             self.handle.note_peak()
@@ -277,11 +282,22 @@ class Keeper:
             for order in map(json.loads, _read(self.control).splitlines()):
                 if "terminal" in order:
                     self._open_terminal(order["terminal"])
+                elif "kill_by" in order:
+                    self._take_notice(order["stop_by"], order["kill_by"])
                 elif "hold" in order:
                     self._change_hold()
                 else:
                     self.time_limit_s, self.is_hurried = order["time_limit_s"], order.get("hurry", False)
                     self.told = self.told or ("stopped" if order["stop"] else None)
+
+    def _take_notice(self, stop_by: float, kill_by: float) -> None:
+        """The warning comes now, and SIGTERM as much later as the job has asked for and there is time for."""
+        if self.kill_by < float("inf"):
+            return
+        self.stop_by, self.kill_by = processes.now(), kill_by
+        if (warning := self.task["warning"]) and not self.is_step and not self.cause:
+            self.stop_by = min(stop_by, self.stop_by + warning[1])
+            self._warn(warning[0])
 
     def _change_hold(self) -> None:
         if not self.cause and not self.told and (used_s := self.holder.change()) is not None:

@@ -9,7 +9,7 @@ from jupyter_deque.controller.jobs.admission.inputs import ask_for_copies, has_c
 from jupyter_deque.model.errors import Forbidden, refuse
 from jupyter_deque.model.job import Choice
 from jupyter_deque.model.node import Node
-from jupyter_deque.model.probe import Probe
+from jupyter_deque.model.probe import Login, Probe
 from jupyter_deque.model.provenance import paths_among
 
 MAX_SEEN_BY = 64
@@ -28,6 +28,7 @@ def _probe_of(draft: Draft, choice: Choice) -> Probe:
         user=caller.name,
         trust=caller.trust,
         stand_in=draft.known.settings.shared_account or None,
+        login=Login(uid=account.uid, gid=account.gid, home=account.home) if (account := caller.account) else None,
         folder=folder,
         file_folder=file_folder if file_folder != folder else None,
         folder_ids={path: found for path, found in origin.folder_ids.items() if path in folders},
