@@ -29,7 +29,7 @@ def copy_first_job(home: Path, number: int, users: int) -> None:
         )
         database.execute(
             f"""{copies} INSERT INTO used_attempts
-            SELECT new, who, queue, template, gpus, millicpus, at - 700, 100, at - 600, at, outcome, busy, NULL
+            SELECT new, who, queue, template, gpus, millicpus, at - 700, 100, at - 600, at, outcome, busy, 0, NULL
             FROM copies CROSS JOIN (SELECT * FROM used_attempts LIMIT 1)""",
             values,
         )

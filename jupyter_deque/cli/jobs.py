@@ -160,6 +160,7 @@ def _fields(job: Json) -> Iterator[tuple[str, object]]:
     yield "URL", job["url"]
     yield "Ended", moment(job["ended_at"])
     yield "Exit code", job["exit_code"]
+    yield "Cost", None if job["cost"] is None else f"{job['cost']:.2f}"
     for attempt in job["attempts"]:
         places = (t["node"] + (f" (GPU {', '.join(t['gpus'])})" if t["gpus"] else "") for t in attempt["tasks"])
         loan = ", on loan" if attempt["on_loan"] else ""

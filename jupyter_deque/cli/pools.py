@@ -21,10 +21,16 @@ def _per_gpu(pool: Json) -> str | None:
     return ", ".join(filter(None, [cpus, pool["memory_per_gpu"]])) or None
 
 
+def _kind(pool: Json) -> str:
+    if pool["cloud"]:
+        return "cloud"
+    return "Kubernetes" if pool["kubernetes"] else "Slurm" if pool["slurm"] else "machines"
+
+
 def _list(parser: Parser) -> Run:
     columns: Columns = {
         "NAME": lambda pool: pool["name"],
-        "KIND": lambda pool: "Kubernetes" if pool["kubernetes"] else "Slurm" if pool["slurm"] else "machines",
+        "KIND": _kind,
         "NODES": lambda pool: len(pool["nodes"]),
         "HEALTH": lambda pool: pool["status"],
         "PROVIDER": lambda pool: pool["provider"],
@@ -63,9 +69,27 @@ def _fields(pool: Json) -> Iterator[tuple[str, object]]:
         yield "Folder", slurm["folder"]
         yield from (("Pilot", f"{name}: {note}") for name, note in pool["machines"].items())
     yield "Grows", f"from {pool['min_nodes']} to {pool['max_nodes']} nodes" if pool["max_nodes"] else None
-    yield from (("Shape", _shape(s)) for s in pool["shapes"])
+    yield from _cloud_fields(pool) if pool["cloud"] else (("Shape", _shape(s)) for s in pool["shapes"])
     yield from (("Adds with", pool["add_command"]), ("Removes with", pool["remove_command"]))
     yield "Log search", pool["logs_url"]
+
+
+def _cloud_fields(pool: Json) -> Iterator[tuple[str, object]]:
+    cloud = pool["cloud"]
+    for shape in pool["shapes"]:
+        name = shape["labels"]["node.kubernetes.io/instance-type"]
+        card = f" ({', '.join(filter(None, (shape['gpu_model'], shape['gpu_memory'])))})" if shape["gpus"] else ""
+        price = f", {cloud['prices'][name]:g} an hour" if name in cloud["prices"] else ""
+        yield "Type", f"{name}: {_shape(shape).replace(',', f'{card},', 1)}{price}"
+    yield from (("Project", cloud["project"]), ("Spot", "yes" if cloud["spot"] else None))
+    yield from (("Image", cloud["machine_image"]), ("Disk", cloud["disk_size"]), ("Joins at", cloud["join_url"]))
+    yield from (("Bucket", cloud["bucket"]), ("Subnets", ", ".join(cloud["subnets"])), ("Firewall", cloud["firewall"]))
+    yield "Shared", cloud["shared_folder"]
+    yield "Lifetime", cloud["max_lifetime"] if cloud["provider"] == "gcp" else None
+    cap = f" of at most {cloud['max_node_hours']:g}" if cloud["max_node_hours"] else ""
+    yield "Node-hours", f"{pool['node_hours']:.2f}{cap}"
+    yield "Cost", None if pool["cost"] is None else f"{pool['cost']:.2f}"
+    yield from (("Machine", f"{name}: {note}") for name, note in pool["machines"].items())
 
 
 def _delete(parser: Parser) -> Run:
@@ -89,6 +113,8 @@ def _delete(parser: Parser) -> Run:
         note(f"Pool {args.name} is deleted.")
         if pool.get("slurm") and pool["status"] != "healthy":
             note("If its pilots could not be reached, they stay until idle. See `squeue --me` there, and scancel them.")
+        if pool.get("cloud") and pool["status"] != "healthy":
+            note(f"If its provider could not be reached, look there for what has the tag deque-pool={args.name}.")
 
     return run
 
@@ -140,6 +166,45 @@ def _add_slurm_flags(parser: Parser) -> list[argparse.Action]:
     ]
 
 
+def _add_cloud_flags(parser: Parser) -> list[argparse.Action]:
+    """Those that go under `cloud`."""
+    group = parser.add_argument_group("AWS and GCP")
+    add, choose = group.add_argument, group.add_mutually_exclusive_group().add_argument
+    choose("--aws", dest="cloud", action="store_const", const="aws", help="its nodes are rented from Amazon EC2")
+    choose("--gcp", dest="cloud", action="store_const", const="gcp", help="or from Google Compute Engine")
+    return [
+        add("--project", metavar="ID", help="GCP's"),
+        add("--instance-type", dest="instance_types", action="append", metavar="T[,T]", help="what it may launch"),
+        add("--spot", action=argparse.BooleanOptionalAction, help="cheaper machines, which may be taken back"),
+        add("--machine-image", metavar="ID", help="default: the provider's own for GPUs"),
+        add("--disk-size", metavar="SIZE", help="of each machine (default: 200GiB)"),
+        add("--join-url", metavar="URL", help="where machines dial the controller (default: it dials them)"),
+        add("--bucket", metavar="NAME", help="for output, while the controller is away"),
+        add("--subnet", dest="subnets", action="append", metavar="ID[,ID]", help="default: the default network's"),
+        add("--firewall", metavar="ID", help="a security group or a network tag (default: Deque makes one)"),
+        add("--shared-folder", metavar="HOST:PATH", help="an NFS export, which machines mount at /shared"),
+        add("--max-lifetime", metavar="DURATION", help="then GCP stops a machine (default: 15d)"),
+        add("--max-node-hours", metavar="N", help="then the pool starts no more jobs"),
+        add("--price", dest="prices", action="append", metavar="[TYPE=]PRICE", help="for an hour, to show costs"),
+    ]
+
+
+def _cloud_changes(flags: list[argparse.Action], args: argparse.Namespace, old: Json) -> Json:
+    changes = _changes(flags, args)
+    if changes and not (args.cloud or old):
+        flag = next(flag for flag in flags if flag.dest in changes)
+        raise Invalid(f"{flag.option_strings[0]} is for a cloud pool. Add --aws or --gcp.")
+    for name in changes.keys() & {"instance_types", "subnets", "prices"}:
+        changes[name] = [word.strip() for text in changes[name] for word in text.split(",") if word.strip()]
+    types = changes.get("instance_types") or old.get("instance_types", [])
+    if prices := changes.get("prices"):
+        if len(types) == 1:
+            prices = [price if "=" in price else f"{types[0]}={price}" for price in prices]
+        kept = {} if "" in args.prices else old.get("prices", {})
+        changes["prices"] = [*(f"{name}={price}" for name, price in kept.items() if name in types), *prices]
+    return changes | ({"provider": args.cloud} if args.cloud else {})
+
+
 def _add_growth_flags(parser: Parser) -> list[argparse.Action]:
     add = parser.add_argument_group("growing and shrinking").add_argument
     return [
@@ -161,11 +226,12 @@ def _changes(flags: list[argparse.Action], args: argparse.Namespace) -> Json:
 
 
 def _default(name: str) -> object:
+    from jupyter_deque.model.cloud import CloudChange
     from jupyter_deque.model.pool import Kubernetes, PoolSettings, SlurmChange
 
     return next(
         model().model_dump(mode="json")[name]
-        for model in (PoolSettings, Kubernetes, SlurmChange)
+        for model in (PoolSettings, Kubernetes, SlurmChange, CloudChange)
         if name in model.model_fields
     )
 
@@ -192,6 +258,7 @@ def _setting(parser: Parser, *, must_exist: bool) -> Run:
     ]
     cluster_flags = _add_cluster_flags(parser)
     slurm_flags = _add_slurm_flags(parser)
+    cloud_flags = _add_cloud_flags(parser)
     flags += _add_growth_flags(parser)
     parser.add_argument("--mount", action="append", metavar="HOST:CONTAINER[:ro]", help="for every container")
     parser.add_argument("-e", "--env", action="append", metavar="NAME[=VALUE]", help="for every job")
@@ -211,7 +278,7 @@ def _setting(parser: Parser, *, must_exist: bool) -> Run:
             old = connection.request("GET", path)
         else:
             old = {pool["name"]: pool for pool in connection.request("GET", "pools")}.get(args.name, {})
-            if old.get("kubernetes") or old.get("slurm"):
+            if old.get("kubernetes") or old.get("slurm") or old.get("cloud"):
                 raise Conflict(f"There is a pool {args.name} already. Change it with: deque pool set {args.name}")
         slurm = _changes(slurm_flags, args) | ({"options": [*filter(None, args.options)]} if args.options else {})
         if slurm and not (args.slurm or old.get("slurm")):
@@ -223,6 +290,8 @@ def _setting(parser: Parser, *, must_exist: bool) -> Run:
                 raise Invalid("A Slurm pool needs a time limit for its pilots. Add --pilot-time, such as 4h.")
             note("Checking the cluster, and installing Deque there. The first time may take a few minutes.")
         changes |= {"slurm": slurm} if slurm else {}
+        if cloud := _cloud_changes(cloud_flags, args, old.get("cloud") or {}):
+            changes["cloud"] = cloud
         added = _added(args, old)
         basis = query(revision=old.get("revision", "new")) if added else ""  # those replace what was read
         saved("Pool", connection.open("PUT", path + basis, changes | added, timeout_s=None).json(), args.json)
@@ -232,7 +301,8 @@ def _setting(parser: Parser, *, must_exist: bool) -> Run:
 
 def pool_command(parser: Parser) -> Run:
     parser.examples(
-        "deque pool add cloud --kubeconfig ~/.kube/config --namespace ml",
+        "deque pool add cloud --aws --region us-east-1 --instance-type g6.xlarge,g6.12xlarge --max-nodes 4",
+        "deque pool add cluster --kubeconfig ~/.kube/config --namespace ml",
         "deque pool add uni --slurm --ssh me@login --shape gpus=1,cpus=8,memory=32GiB --max 4 --pilot-time 8h",
         "deque pool set default --mount /data:/data:ro --mount '/scratch/{user}:/scratch' -e HF_HOME=/scratch/hf",
     )
@@ -241,5 +311,5 @@ def pool_command(parser: Parser) -> Run:
         show=("show a pool, its health and its use", lambda p: show_with_health(p, "pools", _describe)),
         add=("create a pool", partial(_setting, must_exist=False)),
         set=("change a pool", partial(_setting, must_exist=True)),
-        delete=("delete a Kubernetes or Slurm pool, or one that has no machines", _delete),
+        delete=("delete a cloud, Kubernetes or Slurm pool, or one that has no machines", _delete),
     )

@@ -9,7 +9,7 @@ from jupyter_deque.client.connection import Connection, query
 from jupyter_deque.model.units import rough_duration
 
 GROUPS = ("user", "queue", "template")
-FIGURES = ("jobs", "gpu_hours", "gpu_hours_used", "gpu_hours_measured", "mean_wait_s", "longest_wait_s")
+FIGURES = ("jobs", "gpu_hours", "gpu_hours_used", "gpu_hours_measured", "mean_wait_s", "longest_wait_s", "cost")
 
 
 def _used(row: Json) -> str:
@@ -44,6 +44,7 @@ def usage_command(parser: Parser) -> Run:
             print_json(rows)
         else:
             columns: Columns = {name.upper(): itemgetter(name) for name in groups}
-            print_table(rows, columns | _FIGURE_COLUMNS, "No job has run in that time.")
+            costs: Columns = {"COST": lambda row: f"{row['cost']:.2f}"} if any(row["cost"] for row in rows) else {}
+            print_table(rows, columns | _FIGURE_COLUMNS | costs, "No job has run in that time.")
 
     return run

@@ -297,6 +297,7 @@ class Client:
         """Create a pool, or replace these of its settings, such as `variables` and `kubernetes={"namespace": …}`.
 
         A Slurm pool takes `slurm={"ssh": …, "pilot_time": …, "options": […]}`, `shapes` and `max_nodes`.
+        A cloud pool takes `cloud={"provider": "aws", "instance_types": […]}`, `region` and `max_nodes`.
         """
         if kubeconfig:
             from jupyter_deque.client.kubeconfig import read_kubeconfig

@@ -64,8 +64,12 @@ from jupyter_deque.controller.fleet.nodes import Nodes
 from jupyter_deque.controller.fleet.pools import Pools
 from jupyter_deque.controller.fleet.probes import Probes
 from jupyter_deque.controller.fleet.provisioners.base import Provisioner
+from jupyter_deque.controller.fleet.provisioners.cloud.guests import Guests
+from jupyter_deque.controller.fleet.provisioners.cloud.providers import api_for
+from jupyter_deque.controller.fleet.provisioners.cloud.provisioner import Cloud
 from jupyter_deque.controller.fleet.provisioners.commands import Commands
 from jupyter_deque.controller.fleet.provisioners.slurm import Slurm
+from jupyter_deque.controller.fleet.rent import PoolRent, Rent
 from jupyter_deque.controller.fleet.scaler import Scaler
 from jupyter_deque.controller.housekeeping import Chore, OwnersKernels, keep_house, tidy_backends
 from jupyter_deque.controller.job_sets.flows import Flows
@@ -189,11 +193,16 @@ def build(
     membership = Membership(nodes, agents, active, tokens, health, lost)
 
     def provisioner_for(pool: Pool, on_news: Callable[[], None]) -> Provisioner:
+        if pool.cloud:
+            cloud = api_for(pool, database.id)
+            guests = Guests(pool, cloud, database.id, partial(listeners.admit, "pilot"), on_news, home.path, agents)
+            return Cloud(pool, cloud, guests, lambda name: nodes.record(name).elastic_pool == pool.name, clock)
         return (
             Slurm(pool, database.id, partial(listeners.admit, "pilot"), on_news) if pool.slurm else Commands(pool, url)
         )
 
-    scaler = Scaler(nodes, membership, probes, health, tokens, wakeup, provisioner_for, backoff_s, clock)
+    rent = Rent(NamedRepository(PoolRent, database, events))
+    scaler = Scaler(nodes, membership, probes, health, tokens, rent, wakeup, provisioner_for, backoff_s, clock)
     limits = Limits(settings.start_deadline, settings.build_time_limit, settings.log_cap, settings.lost_after)
     records = NamedRepository(ClusterRecord, database, events)
     clusters = Clusters(

@@ -69,6 +69,8 @@ class Task(Model):
     """Its processes are gone, and what it held is free again."""
     exit_code: int | None = None
     """Once its attempt has ended, if it exited by itself."""
+    price: float | None = None
+    """For an hour: its node's, times the largest share that it has of that node's GPUs, CPUs or memory."""
     files_left: bool = False
     """Its node has files of it that have not come back."""
 
@@ -92,6 +94,11 @@ class Attempt(Model):
     reason: str = ""
     on_loan: bool = False
     """It runs on reserved GPUs, and is preempted when the reservation can be met."""
+
+    @property
+    def price(self) -> float | None:
+        prices = [task.price for task in self.tasks if task.price is not None]
+        return sum(prices) if prices else None
 
 
 class Progress(Model):
@@ -176,6 +183,8 @@ class Job(JobFacts):
     """How busy its GPUs are now, on average."""
     gpus_idle_since: Time | None = None
     """Set when it has held GPUs for a good while without using them."""
+    cost: float | None = None
+    """Of all its attempts so far, on nodes that have a price."""
     dashboard: str | None = None
     """The name of what its tunnel `dashboard` leads to now, such as "Spark UI"."""
     output: str | None = None
@@ -343,6 +352,10 @@ class JobRecord(JobFacts):
     def attempt(self) -> Attempt | None:
         """The attempt that holds resources now."""
         return self.attempts[-1] if self.attempts and self.attempts[-1].outcome is None else None
+
+    def cost(self, now: float) -> float | None:
+        priced = [(one.price, (one.ended_at or now) - one.placed_at) for one in self.attempts if one.price is not None]
+        return round(sum(price * max(seconds, 0) / 3600 for price, seconds in priced), 4) if priced else None
 
     @property
     def token(self) -> str:

@@ -96,6 +96,10 @@ class Node(Model):
     """It doesn't exist yet: its pool could grow by it."""
     owner: str | None = None
     """The only user whose jobs it takes."""
+    rented: bool = False
+    """It costs money, so it takes only jobs that name its pool or its provider."""
+    price: float | None = None
+    """For an hour."""
     ends_at: Time | None = None
     """When its provider takes it back. It takes only jobs that are sure to end before."""
     lifetime_s: float | None = None
@@ -174,5 +178,9 @@ class NodeRecord(Model):
     elastic_pool: str | None = None
     """The pool that added it, and may remove it."""
     shape: int = 0
+    machine: str | None = None
+    """Its provider's id for it."""
+    revivals: int = 0
+    """How often its machine has been started again, to hand over its files."""
     leaving: bool = False
     ends_at: Time | None = None

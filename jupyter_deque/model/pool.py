@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from jupyter_deque.model.base import Count, Cpus, Duration, Label, Model, Name, Text, Time, lower_case
-from jupyter_deque.model.cloud import CloudSettings
+from jupyter_deque.model.cloud import INSTANCE_TYPE_LABEL, CloudChange, CloudSettings
 from jupyter_deque.model.environment import Image, Mounts, ObjectName, PullSecrets, Uid, Variables
 from jupyter_deque.model.node import Gpu, Node
 from jupyter_deque.model.resources import PositiveSize, ResourceName
@@ -68,7 +68,9 @@ class NodeShape(Model):
             takes_pods=pool.kubernetes is not None,
             planned=True,
             owner=pool.owner,
-            lifetime_s=pool.slurm.lifetime_s if pool.slurm else None,
+            rented=pool.cloud is not None,
+            price=pool.price_of(self.labels),
+            lifetime_s=pool.lifetime_s,
         )
 
 
@@ -185,7 +187,7 @@ class PoolSettings(Model):
     """For GPU jobs that ask for no number of CPUs."""
     memory_per_gpu: PositiveSize | None = None
     shapes: Annotated[list[NodeShape], Field(max_length=32)] = []
-    """The nodes that it may grow by."""
+    """The nodes that it may grow by. Those of a cloud pool follow from its instance types."""
     min_nodes: Annotated[Count, Field(le=1000)] = 0
     max_nodes: Annotated[Count, Field(le=1000)] = 0
     add_command: Text | None = None
@@ -198,8 +200,9 @@ class PoolSettings(Model):
 
 
 class PoolChange(PoolSettings):
-    """What isn't given stays as it is, within `kubernetes` and `slurm` too."""
+    """What isn't given stays as it is, within `cloud`, `kubernetes` and `slurm` too."""
 
+    cloud: CloudChange | None = None
     slurm: SlurmChange | None = None
     kubeconfig: Annotated[str, Field(max_length=2**20)] | None = None
     """Its text, with certificates written in. It is never shown again."""
@@ -227,4 +230,14 @@ class Pool(PoolSettings):
     @property
     def is_elastic(self) -> bool:
         """Whether it has a provisioner."""
-        return bool(self.add_command or self.slurm)
+        return bool(self.add_command or self.slurm or self.cloud)
+
+    @property
+    def lifetime_s(self) -> float | None:
+        """For how long a new node takes jobs, unless that is for ever."""
+        settings = self.slurm or self.cloud
+        return settings.lifetime_s if settings else None
+
+    def price_of(self, labels: dict[str, str] | None) -> float | None:
+        """For an hour of the node that has these labels."""
+        return self.cloud.prices.get((labels or {}).get(INSTANCE_TYPE_LABEL, "")) if self.cloud else None

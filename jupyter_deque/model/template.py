@@ -5,6 +5,7 @@ from typing import Literal
 
 from jupyter_deque.model.access import Owned, People
 from jupyter_deque.model.base import Json
+from jupyter_deque.model.cloud import INSTANCE_TYPE_LABEL
 from jupyter_deque.model.node import Node
 from jupyter_deque.model.resources import HPU
 from jupyter_deque.model.spec import Spec
@@ -44,10 +45,34 @@ class TemplateFile(Spec):
 
 
 def generate_templates(nodes: Iterable[Node]) -> list[Template]:
-    """Sizes that each pool's nodes can run, under names that all pools share.
-
-    GPU templates take few CPUs, so that no GPU waits for one."""
+    """Sizes that the nodes can run. All pools share their names, but for those that cost money."""
     nodes = list(nodes)
+    templates = _sized([node for node in nodes if not node.rented])
+    for pool in dict.fromkeys(node.pool for node in nodes if node.rented and node.planned):
+        templates += _of_cloud(pool, [node for node in nodes if node.pool == pool and node.planned])
+    return templates
+
+
+def _of_cloud(pool: str, shapes: list[Node]) -> list[Template]:
+    """The same sizes, and a whole machine of each type."""
+    where = f"{shapes[0].provider} {shapes[0].region}"
+    specs = {
+        template.name: template.spec
+        | {"description": f"{template.spec['description']}, on {where}", "placement": {"pool": pool}}
+        for template in _sized(shapes)
+    }
+    for node in shapes:
+        kind, size = node.labels[INSTANCE_TYPE_LABEL], {"gpus": len(node.gpus), "cpus": node.cpus}
+        specs[kind.replace("+", "-")] = {
+            "description": f"A whole {kind}, on {where}",
+            "resources": size,
+            "placement": {"pool": pool, "instance_type": kind},
+        }
+    return [Template(name=f"{pool}-{name}"[:63], spec=spec, made_by="hardware") for name, spec in specs.items()]
+
+
+def _sized(nodes: list[Node]) -> list[Template]:
+    """GPU templates take few CPUs, so that no GPU waits for one."""
     if not nodes:
         return []
     most_cpus = max(node.cpus for node in nodes)

@@ -20,6 +20,11 @@ class UsedAttempt(NamedTuple):
     outcome: str | None
     busy: float | None
     """How busy its GPUs were, from 0 to 1."""
+    price: float = 0
+    """For an hour."""
+
+    def cost(self, since: float = 0) -> float:
+        return self.price * max(self.ended_at - max(self.started_at, since), 0) / 3600
 
 
 class Usage(Model):
@@ -35,6 +40,8 @@ class Usage(Model):
     """The hours for which it is known."""
     mean_wait_s: float
     longest_wait_s: float
+    cost: float = 0
+    """On nodes that have a price."""
 
 
 class PastJob(Model):

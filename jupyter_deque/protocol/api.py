@@ -178,7 +178,11 @@ class Examined(Model):
 class PoolUse(Pool, Checked, Revised):
     nodes: list[str]
     machines: dict[str, str] = {}
-    """For its owner, what Slurm last said of each pilot."""
+    """For its owner, what its provider last said of each machine."""
+    node_hours: float | None = None
+    """What a cloud pool has used since it was added."""
+    cost: float | None = None
+    """Of those, idle ones too. Null without prices."""
     logs_url: str | None = None
     """Its view in the team's log search."""
     warnings: list[str] = []

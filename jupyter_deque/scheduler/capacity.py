@@ -25,10 +25,12 @@ def can_borrow(gpu: Gpu, need: Need) -> bool:
 
 def mismatch(node: Node, need: Need) -> str | None:
     """Why this node is not one for the job, whatever is free on it."""
-    if (where := need.where) == _ANYWHERE and not node.taints:
+    if (where := need.where) == _ANYWHERE and not node.taints and not node.rented:
         return None
     if where.node:
         return None if where.node == node.name else f"the job is suspended on {where.node}"
+    if node.rented and not (where.pool or where.provider):
+        return "it is rented, and the job names neither its pool nor its provider"
     if node.name in where.excluded or (where.only and node.name not in where.only):
         return "the job's --nodelist or --exclude leaves it out"
     if where.exclusive and not node.takes_pods and round(node.cpus * 1000) > need.millicpus:

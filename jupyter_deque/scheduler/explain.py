@@ -26,6 +26,9 @@ def why_never(need: Need, nodes: Sequence[Node]) -> str | None:
     capacities = [Capacity(node, ideal=True) for node in nodes]
     if gangs_in(capacities, need):
         return None
+    for pool in dict.fromkeys(node.pool for node in nodes if node.rented and not need.where.pool):
+        if gangs_in(capacities, need._replace(where=need.where._replace(pool=pool))):
+            return f"Only the cloud pool {pool} could run this job, and that costs money. To use it, add --pool {pool}."
     if need.nodes > 1 and any(capacity.fits(need.of_rank(0)) for capacity in capacities):
         most = max(Counter(capacity.node.pool for capacity in capacities if capacity.fits(need)).values())
         return (
@@ -44,6 +47,8 @@ def why_never(need: Need, nodes: Sequence[Node]) -> str | None:
     most = max(len(capacity.suitable_gpus(need)) for capacity in capacities)
     if most < need.gpus:
         asked = f"This job asks for {gpus_in_words(need)}, but"
+        if not cards and (rented := next((node for node in nodes if node.rented and node.gpus), None)):
+            return f"{asked} only the cloud pool {rented.pool} has GPUs. See its types: deque pool show {rented.pool}"
         if not cards:
             return f"{asked} no node has a GPU. Use --gpus 0, or see why with: deque doctor"
         if not most:

@@ -19,7 +19,8 @@ def nodes_wanted(snapshot: Snapshot, shapes: Sequence[Node], most: int, now: flo
     }
     if without.is_partial or not any(waiting.values()):
         return []
-    new = {f"{number:04}+{index}": index for number in range(most) for index in range(len(shapes))}
+    # Between equals the scheduler goes by name, so the first shape that fits is taken.
+    new = {f"{index:02}+{number:04}": index for number in range(most) for index in range(len(shapes))}
     running = [*snapshot.running, *(start.running(now) for start in without.starts)]  # for quotas and sweeps' caps
     nodes = [shapes[index].but(name=name) for name, index in new.items()]
     grown = plan(dataclasses.replace(snapshot, nodes=nodes, running=running, waiting=waiting, most_starts=None), now)

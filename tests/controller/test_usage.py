@@ -38,12 +38,12 @@ def test_a_job_counts_once_with_all_its_waits_and_hours(reports):
     add(
         reports,
         [
-            UsedAttempt(1, "u", "q", None, 2, 1000, 0, wait, now - 9000, now - 5400, "lost", busy)
+            UsedAttempt(1, "u", "q", None, 2, 1000, 0, wait, now - 9000, now - 5400, "lost", busy, 1.5)
             for wait, busy in ((10, None), (20, 0.25))
         ],
     )
     asyncio.run(reports.sum_up(60))
-    hours = {"gpu_hours": 4, "gpu_hours_used": 0.5, "gpu_hours_measured": 2}
+    hours = {"gpu_hours": 4, "gpu_hours_used": 0.5, "gpu_hours_measured": 2, "cost": 3}
     assert totals(reports) == {("u", "q", None): {"jobs": 1, "mean_wait_s": 30, "longest_wait_s": 30} | hours}
     assert totals(reports, now - 7200)["u", "q", None]["gpu_hours"] == 2
 
@@ -55,7 +55,10 @@ def test_summing_changes_no_report(reports):
         for _ in range(chance.choice([1, 1, 2, 3])):
             start, at = at, at + chance.choice([0, 60, 9000, 3 * DAY_S])
             facts = chance.choice([None, "a", "a", "a"]), chance.choice([0, 1, 8]), 1000, 0, chance.uniform(0, 99)
-            add(reports, [UsedAttempt(job, user, queue, *facts, start, at, "failed", chance.choice([None, 0, 0.5]))])
+            add(
+                reports,
+                [UsedAttempt(job, user, queue, *facts, start, at, "failed", chance.choice([None, 0, 0.5]), job % 3)],
+            )
     reports.active.entries[7] = None
 
     def all_reports():

@@ -51,7 +51,7 @@ class PoolRoutes:
 
     @route("DELETE", "pools/{name}", status=204)
     async def delete_pool(self, call: Call, query: Confirmation) -> None:
-        """Delete a Kubernetes or Slurm pool, or one that has no machines."""
+        """Delete a cloud, Kubernetes or Slurm pool, or one that has no machines."""
         self._require_keeper(call, "delete a pool")
         await self.pools.delete(call.path["name"], confirm=query.confirm, force=query.force)
 

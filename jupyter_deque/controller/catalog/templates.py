@@ -72,6 +72,10 @@ class Templates:
         try:
             return self.visible_to(caller).get(name)
         except NotFound as error:
+            for pool in dict.fromkeys(node.pool for node in self._nodes.possible if node.rented):
+                if (rented := f"{pool}-{name}") in self._built_in(caller):
+                    mend = f'The cloud pool {pool} has that size, at a cost, as "{rented}".'
+                    raise NotFound(f'There is no template "{name}". {mend}') from None
             if name.startswith("gpu-") and not any(node.gpus for node in self._nodes.possible_for(caller.name)):
                 raise NotFound(f"{error.message} No node has a GPU. See why with: deque doctor") from None
             raise

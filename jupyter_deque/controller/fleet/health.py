@@ -143,7 +143,7 @@ class Health:
             return await cluster.examine_pool()
         if not (pool := self.nodes.pool(name)).is_elastic:
             return []
-        check = "Slurm" if pool.slurm else "commands"
+        check = "Slurm" if pool.slurm else "cloud" if pool.cloud else "commands"
         if trouble := self._provisioning_trouble.get(name):
             return [Finding(check=check, level="error", message=trouble)]
         message = f"It has added {len(self.nodes.provisioned_by(name))} of at most {pool.max_nodes} nodes."

@@ -43,6 +43,8 @@ class Membership:
             raise refuse("pool", f"Pool {target.name} is a cluster, and has only that cluster's nodes. Name another.")
         if settings.pool != record.settings.pool and (target.owner or self.nodes.get(name).owner):
             raise refuse("pool", "A Slurm pool has its own pilots, and no other node.")
+        if settings.pool != record.settings.pool and (target.cloud or self.nodes.get(name).rented):
+            raise refuse("pool", "A cloud pool has the machines that it rents, and no other node.")
         if not self.nodes.is_machine(name) and any(
             changes.get(key) is not None for key in ("pool", "labels", "taints")
         ):
@@ -90,7 +92,7 @@ class Membership:
         self.lost.hold_retries(jobs, f"node {name}", record.agent_id)
         removed = NodeRecord(name=name, agent_id=record.agent_id, removed=True)
         if record.elastic_pool:  # its machine has yet to be given back
-            removed = removed.but(elastic_pool=record.elastic_pool, leaving=True)
+            removed = removed.but(elastic_pool=record.elastic_pool, machine=record.machine, leaving=True)
         self.nodes.records.put(name, removed)
         self.agents.remove(name)
         self.tokens.retire_node(name)

@@ -112,9 +112,9 @@ class Nodes:
         """The longest that a node for it can last, if none of them lasts for ever."""
         lifetimes = []
         for node in self.able(need):
-            if not (slurm := self.pool(node.pool).slurm):
+            if not (lifetime_s := self.pool(node.pool).lifetime_s):
                 return None
-            lifetimes.append(slurm.lifetime_s)
+            lifetimes.append(lifetime_s)
         return max(lifetimes, default=None)
 
     def possible_for(self, user: str | None) -> list[Node]:
@@ -212,8 +212,12 @@ class Nodes:
             self._backend_of[given.name].set_mode(given.name, mode)
         node = record.settings.over(given) if record else given
         if record and record.elastic_pool:  # whatever its agent says
-            node = node.but(owner=self.pool(record.elastic_pool).owner, ends_at=record.ends_at, lifetime_s=None)
-        if pool and pool.owner and pool.owner != node.owner:  # a user's variables and mounts are for their own nodes
+            own = self.pool(record.elastic_pool)
+            node = node.but(owner=own.owner, ends_at=record.ends_at, lifetime_s=None)
+            if own.cloud:
+                node = node.but(rented=True, price=own.price_of(node.labels), provider=own.provider, region=own.region)
+        # A user's variables and mounts are for their own nodes, and a cloud pool has only those that it rents.
+        if pool and ((pool.owner and pool.owner != node.owner) or (pool.cloud and not node.rented)):
             node, pool = node.but(pool=DEFAULT_POOL), None
         if pool:
             node = node.but(provider=node.provider or pool.provider, region=node.region or pool.region)

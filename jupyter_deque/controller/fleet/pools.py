@@ -10,6 +10,7 @@ from functools import partial
 from jupyter_deque.backends.kubernetes.clusters import Clusters
 from jupyter_deque.backends.registry import Backends
 from jupyter_deque.controller.auth.identity import Caller, owner
+from jupyter_deque.controller.fleet.cloud_settings import check_cloud, outdates_machines
 from jupyter_deque.controller.fleet.health import Health
 from jupyter_deque.controller.fleet.lost_attempts import LostAttempts
 from jupyter_deque.controller.fleet.nodes import Nodes
@@ -71,7 +72,7 @@ class Pools:
             raise Forbidden(f"Pool {name} is {old.owner}'s own. Choose another name.")
         if caller.admin:
             return
-        if not old.owner and changes.get("slurm") is None:
+        if changes.get("cloud") is not None or (not old.owner and changes.get("slurm") is None):
             caller.require_admin("change a pool")
         if not self.is_open_to_users:
             raise Forbidden("Only an admin may add a Slurm pool here. One can allow it with the setting `user_pools`.")
@@ -94,6 +95,8 @@ class Pools:
             if not old.slurm and (name == DEFAULT_POOL or name in self.nodes.pools()):
                 raise Conflict(f"There is a pool {name} already. Give the cluster a pool of its own.")
             changes |= {"slurm": (before["slurm"] or {}) | (changes.get("slurm") or {}), "owner": old.owner or user}
+        if old.cloud or changes.get("cloud") is not None:
+            changes |= self._cloud_changes(old, before, changes)
         pool = Pool.parse(before | changes | {"name": name})
         for mount in pool.bind_mounts:
             if not (mount.host_path or "").startswith("/") and not (mount.claim and pool.kubernetes):
@@ -102,13 +105,18 @@ class Pools:
                 )
         pool = pool.but(bind_mounts=list({mount.container_path: mount for mount in pool.bind_mounts}.values()))
         _check_growth(pool)
+        if pool.cloud:
+            check_cloud(old, pool)
+            pool = await self.scaler.with_shapes(old, pool)
         if not pool.kubernetes:
             provisioner = await self.scaler.checked(old, pool)
             self.repository.put(name, pool)
             if old.slurm and pool.slurm and old.slurm.but(pilot_time=pool.slurm.pilot_time) != pool.slurm:
                 self.scaler.retire(name)  # or a new job could get the old Python, or be charged to the old account
+            if outdates_machines(old, pool):
+                self.scaler.retire(name)
             self.scaler.changed(name, provisioner)
-            if pool.slurm:
+            if pool.slurm or pool.cloud:
                 await self.health.check_pool(name)
             return pool
         if not old.kubernetes and any(node.pool == name for node in self.nodes.all):
@@ -120,6 +128,16 @@ class Pools:
         await self.wakeup.next_tick()
         await self.health.check_pool(name)
         return pool
+
+    def _cloud_changes(self, old: Pool, before: Json, changes: Json) -> Json:
+        if not old.cloud and (old.name == DEFAULT_POOL or old.name in self.nodes.pools()):
+            raise Conflict(f"There is a pool {old.name} already. Give the cloud a pool of its own.")
+        if changes.get("shapes") and changes["shapes"] != before["shapes"]:
+            raise refuse("shapes", "A cloud pool's shapes follow from --instance-type. Leave out --shape.")
+        kept, given = before["cloud"] or {}, changes.get("cloud") or {}
+        if types := given.get("instance_types"):
+            kept = kept | {"prices": {name: price for name, price in kept.get("prices", {}).items() if name in types}}
+        return {"cloud": kept | given, "provider": (kept | given).get("provider"), "shapes": before["shapes"]}
 
     async def configure(self, pools: dict[str, Json]) -> None:
         """Sets the pools that the configuration names. Their clusters may come up later than the controller."""
@@ -140,8 +158,8 @@ class Pools:
 
     async def delete(self, name: str, *, confirm: str | None, force: bool) -> None:
         pool = self.get(name)
-        if pool.slurm:
-            await self._end_pilots(pool, force=force)
+        if pool.slurm or pool.cloud:
+            await self._end_machines(pool, force=force)
         if (jobs := self._jobs_in_cluster(name)) and not force:
             them = "them" if len(jobs) > 1 else "it"
             raise Conflict(
@@ -157,13 +175,14 @@ class Pools:
             raise Conflict(f"Pool {name} has yet to remove {members[0].name}. Set --min-nodes 0, and wait for that.")
         self.repository.put(name, None)
         self.scaler.changed(name, None)
+        self.scaler.rent.forget_pool(name)
         self.health.forget("pool", name)
         if pool.kubernetes:
             self.lost.hold_retries(jobs, place := f"pool {name}")
             await self.clusters.remove(name, partial(self.lost.nothing_runs_on, place) if jobs else None)
             self.database.forget_history()
 
-    async def _end_pilots(self, pool: Pool, *, force: bool) -> None:
+    async def _end_machines(self, pool: Pool, *, force: bool) -> None:
         async with self._changing[pool.name]:
             for node in (node for node in self.nodes.all if node.pool == pool.name and not force):
                 if (
@@ -172,7 +191,8 @@ class Pools:
                     or self.backends.agents.jobs_held_on(node.name)
                 ):
                     raise Conflict(
-                        f"The pilot {node.name} runs jobs, or may have results that have not come back. "
+                        f"The {'pilot' if pool.slurm else 'machine'} {node.name} runs jobs, "
+                        "or may have results that have not come back. "
                         "Wait for it, or add --force to lose them."
                     )
             await self.scaler.empty(pool, force=force)
@@ -184,6 +204,8 @@ def _check_growth(pool: Pool) -> None:
             "max_nodes",
             f"The pool's minimum, {pool.min_nodes}, is above its maximum, {pool.max_nodes}. Raise --max-nodes.",
         )
+    if pool.cloud:
+        return
     if pool.slurm:
         if pool.kubernetes or pool.add_command or pool.remove_command:
             raise Invalid("A Slurm pool gets its nodes from sbatch. Leave out the commands and Kubernetes' settings.")

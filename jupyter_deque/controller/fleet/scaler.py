@@ -6,6 +6,7 @@ import logging
 import math
 import os
 from collections.abc import Callable, Coroutine
+from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -15,25 +16,31 @@ from jupyter_deque.controller.fleet.health import Health
 from jupyter_deque.controller.fleet.membership import Membership
 from jupyter_deque.controller.fleet.nodes import Nodes
 from jupyter_deque.controller.fleet.probes import Probes
-from jupyter_deque.controller.fleet.provisioners.base import Machine, Provisioner
+from jupyter_deque.controller.fleet.provisioners.base import Machine, Provisioner, Unavailable
+from jupyter_deque.controller.fleet.rent import Rent
 from jupyter_deque.controller.wakeup import Wakeup
+from jupyter_deque.model.cloud import INSTANCE_TYPE_LABEL
 from jupyter_deque.model.errors import Conflict, DequeError
 from jupyter_deque.model.node import Node, NodeRecord, NodeSettings
-from jupyter_deque.model.pool import Pool
+from jupyter_deque.model.pool import NodeShape, Pool
+from jupyter_deque.model.text import count
 from jupyter_deque.model.token import TokenRequest
-from jupyter_deque.model.units import format_duration, rough_duration
-from jupyter_deque.scheduler.capacity import Capacity
+from jupyter_deque.model.units import format_duration, rough_duration, rough_size
+from jupyter_deque.scheduler.capacity import Capacity, suits
 from jupyter_deque.scheduler.growth import nodes_wanted
-from jupyter_deque.scheduler.snapshot import Snapshot
+from jupyter_deque.scheduler.snapshot import Need, Snapshot
 from jupyter_deque.transport.background import spawn
 
-Verb = Literal["add", "remove", "list"]
-LONGEST_BACKOFF_S = {"add": 900, "remove": 900, "list": 300}
+Verb = Literal["add", "remove", "list", "revive"]
+LONGEST_BACKOFF_S = {"add": 900, "remove": 900, "list": 300, "revive": 900}
 LIST_EVERY_S, SOONEST_LIST_S = 60, 0.5
 """After news it lists soon, and then four times as late each time, until all its machines run."""
 SAME_END_S = 10
 RECONNECT_S = 30
 """For a pilot, once its pool can be reached again. Until then none is added in its place."""
+UNAVAILABLE_S, MISFIT_S = 300, 86400
+"""How long a shape is passed over: one that could not be had, and one whose node had less than it promised."""
+MOST_REVIVALS = 3
 log = logging.getLogger(__name__)
 
 
@@ -54,6 +61,10 @@ class _Supply:
     machines: dict[str, Machine] = field(default_factory=dict)
     """As last listed. Of one that is not here, nothing is known."""
     trouble: dict[Verb, _Trouble] = field(default_factory=dict)
+    passed_over: dict[int, _Trouble] = field(default_factory=dict)
+    """By shape."""
+    notice: str = ""
+    """What else its health says."""
     is_listing: bool = False
     is_emptying: bool = False
     listed_at: float = -math.inf
@@ -74,6 +85,7 @@ class Scaler:
     probes: Probes
     health: Health
     tokens: Tokens
+    rent: Rent
     wakeup: Wakeup
     provisioner_for: Callable[[Pool, Callable[[], None]], Provisioner]
     """Given what to call when its machines may have changed."""
@@ -85,6 +97,8 @@ class Scaler:
     _idle_since: dict[str, float] = field(default_factory=dict)
     _running_since: dict[str, float] = field(default_factory=dict)
     _have_worked: set[str] = field(default_factory=set)
+    _have_no_files: set[str] = field(default_factory=set)
+    """Rented nodes whose agents last said so."""
 
     # For others
 
@@ -93,7 +107,10 @@ class Scaler:
         if not (supply := self._supplies.get(pool)):
             return None
         coming = [r.name for r in self.nodes.provisioned_by(pool) if not (r.detected or r.leaving)]
-        waits, is_private = f"Waits for pool {pool} to add a node.", self.nodes.pool(pool).owner
+        settings = self.nodes.pool(pool)
+        waits, is_private = f"Waits for pool {pool} to add a node.", settings.owner or settings.cloud
+        if spent := self._why_spent(settings, self.clock()):
+            return spent
         if "list" in supply.trouble and is_private:
             return f"Waits for pool {pool}. {supply.trouble['list'].message}"
         if notes := [machine.note for name in coming if (machine := supply.machines.get(name)) and machine.note]:
@@ -102,12 +119,29 @@ class Scaler:
             pause = rough_duration(max(trouble.again_at - self.clock(), 0))
             cause = f" {trouble.message}" if is_private else ""  # an admin's command may print secrets
             return f"{waits} That failed, and is tried again in {pause}.{cause}"
+        if supply.passed_over and not coming:
+            return " ".join([waits, *dict.fromkeys(trouble.message for trouble in supply.passed_over.values())])
         return waits if coming else None
+
+    def _why_spent(self, pool: Pool, now: float) -> str:
+        if not pool.cloud or now < self.rent.runs_out_at(pool, now):
+            return ""
+        return (
+            f"Pool {pool.name} has used its {pool.cloud.max_node_hours:g} node-hours, and starts no more jobs. "
+            f"An admin raises that with: deque pool set {pool.name} --max-node-hours N"
+        )
 
     def notes(self, pool: str) -> dict[str, str]:
         """What its provider last said of each machine."""
         machines = self._supplies[pool].machines if pool in self._supplies else {}
         return {name: machine.note or f"It is {machine.state}." for name, machine in machines.items()}
+
+    async def with_shapes(self, old: Pool, pool: Pool) -> Pool:
+        """Those that its provider tells."""
+        if (old.cloud, old.region) == (pool.cloud, pool.region):
+            return pool
+        with closing(self._make(pool)) as provisioner:
+            return pool.but(shapes=list(await provisioner.shapes() or pool.shapes))
 
     async def checked(self, old: Pool, pool: Pool) -> Provisioner | None:
         """One for these settings, which may not be stored yet. Raises if they won't work."""
@@ -115,7 +149,8 @@ class Scaler:
             return None
         provisioner = self._make(pool)
         try:
-            await provisioner.check()
+            if not pool.cloud or old.cloud != pool.cloud:  # a cap can be lowered while its provider is away
+                await provisioner.check()
             if (
                 old.slurm
                 and pool.slurm
@@ -157,6 +192,11 @@ class Scaler:
                     raise Conflict(f"{supply.trouble['remove'].message} To delete the pool even so, add --force.")
                 for record in self.nodes.provisioned_by(pool.name) if "remove" in supply.trouble else ():
                     self._forget(record.name)
+            try:
+                await supply.provisioner.clear()
+            except DequeError as error:
+                if not force:
+                    raise Conflict(f"{error.message} To delete the pool even so, add --force.") from None
         finally:
             supply.is_emptying = False
 
@@ -188,24 +228,57 @@ class Scaler:
             if supply.is_emptying:
                 continue
             busy = busy_nodes()
+            times += self._mind_limits(pool, supply, now)
             for record in self.nodes.provisioned_by(pool.name):
                 if record.name not in self._calls:
                     times += self._shrink(pool, supply, record, now, snapshot, is_busy=record.name in busy)
-            if pool.slurm and now < supply.reached_at + RECONNECT_S and self._has_silent_node(pool):
+            if now < supply.reached_at + RECONNECT_S and self._awaits_node(pool):
                 times.append(supply.reached_at + RECONNECT_S)
             elif now >= supply.due("add") and "list" not in supply.trouble:
                 self._grow(pool, supply, now, snapshot())
             settled = [record for record in self.nodes.provisioned_by(pool.name) if record.name not in self._calls]
-            if not settled:
+            has_news = bool(settled) or supply.provisioner.ends_strays
+            if not has_news:
                 self._mended(pool.name, supply, "list")
             elif not supply.is_listing and now >= supply.due("list"):
                 supply.is_listing, supply.listed_at = True, now
                 supply.list_pause_s = min(max(4 * supply.list_pause_s, SOONEST_LIST_S), LIST_EVERY_S)
                 spawn(self._list(pool, supply, settled))
-            times += [supply.due("add"), supply.due("remove"), supply.due("list") if settled else 0]
+            times += [
+                supply.due("add"),
+                supply.due("remove"),
+                supply.due("revive"),
+                supply.due("list") if has_news else 0,
+            ]
         return [at for at in times if at > now]
 
-    def _has_silent_node(self, pool: Pool) -> bool:
+    def _mind_limits(self, pool: Pool, supply: _Supply, now: float) -> list[float]:
+        if not pool.cloud:
+            return []
+        members, had = self.nodes.provisioned_by(pool.name), (supply.notice, len(supply.passed_over))
+        spent = self._why_spent(pool, now)
+        for record in (record for record in members if spent and not record.leaving):
+            self.nodes.put(record.name, record.but(leaving=True))
+        stuck = [
+            f"{record.name} was started {MOST_REVIVALS} times, and did not hand over its files. It is stopped, with "
+            f"its disk. To give those up: deque node remove {record.name} --force"
+            for record in members
+            if record.revivals >= MOST_REVIVALS and supply.machines.get(record.name, _UNKNOWN).state == "stopped"
+        ]
+        supply.notice = " ".join(filter(None, [spent, supply.provisioner.trouble(), *stuck]))
+        supply.passed_over = {shape: why for shape, why in supply.passed_over.items() if now < why.again_at}
+        if had != (supply.notice, len(supply.passed_over)):
+            self._tell_health(pool.name, supply)
+        times = [self.rent.runs_out_at(pool, now), *(why.again_at for why in supply.passed_over.values())]
+        return [at for at in times if at < math.inf]
+
+    def _awaits_node(self, pool: Pool) -> bool:
+        """One that may be about to connect again. No job spills into a cloud because the lab has yet to."""
+        if pool.cloud:
+            is_asking = self.probes.is_probing(set(self.nodes.by_name))
+            return is_asking or any(node.state == "offline" for node in self.nodes.all)
+        if not pool.slurm:
+            return False
         staying = (self.nodes.by_name.get(one.name) for one in self.nodes.provisioned_by(pool.name) if not one.leaving)
         return any(node and node.state == "offline" for node in staying)
 
@@ -224,17 +297,24 @@ class Scaler:
         if most <= 0 or not snapshot.waiting or self.probes.is_probing(members):
             return []
         snapshot = dataclasses.replace(snapshot, nodes=[*self.nodes.all, *self._coming()])
-        return nodes_wanted(snapshot, [shape.node("", pool) for shape in pool.shapes], most, now)
+        shapes = self._on_offer(pool)
+        return [shapes[i] for i in nodes_wanted(snapshot, [pool.shapes[s].node("", pool) for s in shapes], most, now)]
+
+    def _on_offer(self, pool: Pool) -> list[int]:
+        return [shape for shape in range(len(pool.shapes)) if shape not in self._supplies[pool.name].passed_over]
 
     def _grow(self, pool: Pool, supply: _Supply, now: float, snapshot: Snapshot) -> None:
         members = self.nodes.provisioned_by(pool.name)
-        may_add = pool.max_nodes - len(members)
-        shapes = self._wanted(pool, may_add, now, snapshot) or [0] * (pool.min_nodes - len(members))
+        may_add = 0 if self._why_spent(pool, now) else pool.max_nodes - len(members)
+        shapes = self._wanted(pool, may_add, now, snapshot)
+        shapes = shapes or self._on_offer(pool)[:1] * (pool.min_nodes - len(members))
         if "add" in supply.trouble:  # one try at a time, until it works again
             shapes = [] if any(not record.detected for record in members) else shapes[:1]
         for shape in shapes[: max(may_add, 0)]:
             name = f"{pool.name[:50].lower()}-{os.urandom(3).hex()}"
             own = {"elastic_pool": pool.name, "added_by": f"pool {pool.name}", "added_at": now, "shape": shape}
+            if pool.cloud and pool.lifetime_s:
+                own["ends_at"] = now + pool.cloud.max_lifetime
             labels = {key: getattr(pool.shapes[shape], key) or None for key in ("labels", "taints")}
             record = NodeRecord(name=name, settings=NodeSettings(pool=pool.name, **labels)).but(**own)
             self.nodes.put(name, record)
@@ -253,8 +333,17 @@ class Scaler:
         name, node, machine = record.name, self.nodes.by_name.get(record.name), supply.machines.get(record.name)
         if is_busy:
             self._have_worked.add(name)
+        if pool.cloud:
+            self._mind_rented(pool, supply, record, now, is_busy=is_busy)
+            if not machine or machine.state == "queued":  # its launch has yet to be settled
+                return []
+            if machine.state == "stopped" and node and name not in self._have_no_files:
+                if record.revivals < MOST_REVIVALS and now >= supply.due("revive"):
+                    self._call(pool, name, self._revive(pool, supply, name))
+                return []
         is_in_use = is_busy or (node and any(gpu.trouble == "outside" for gpu in node.gpus))
         may_have_files = node and node.state == "offline" and (not machine or machine.keeps_files)
+        may_have_files = may_have_files and name not in self._have_no_files
         if (is_in_use or may_have_files) and not (machine and machine.state == "gone"):
             self._idle_since.pop(name, None)
             return []
@@ -270,6 +359,22 @@ class Scaler:
         if now >= supply.due("remove"):
             self._call(pool, name, self._terminate(pool, supply, name))
         return []
+
+    def _mind_rented(self, pool: Pool, supply: _Supply, record: NodeRecord, now: float, *, is_busy: bool) -> None:
+        name, node, shape = record.name, self.nodes.by_name.get(record.name), _shape_of(pool, record)
+        if is_busy:
+            self._have_no_files.discard(name)
+            if shape is not None and (why := supply.passed_over.get(shape)) and why.message.startswith(name):
+                why.again_at = now
+        elif node and node.state != "offline":
+            self._have_no_files.add(name)
+            if shape is None or shape in supply.passed_over or name in self._have_worked:
+                return
+            # Or the job that it was bought for would have one bought after another.
+            if (lack := _lack_of(node, pool.shapes[shape])) and not self.probes.is_probing({name}):
+                mend = f"Check the image's driver. No more are launched for a day, or until: deque pool set {pool.name}"
+                supply.passed_over[shape] = _Trouble(1, now + MISFIT_S, f"{name} has {lack}. {mend}")
+                self._tell_health(pool.name, supply)
 
     def _leaves_at(
         self, pool: Pool, record: NodeRecord, machine: Machine, now: float, snapshot: Callable[[], Snapshot]
@@ -313,8 +418,29 @@ class Scaler:
             token = (await self.tokens.create(maker, TokenRequest(agent=True, note=f"for {name}"), node=name)).token
             await supply.provisioner.launch(record, token)
         except DequeError as error:
-            self._fail(pool.name, supply, "add", error.message.replace(token, "***"))
+            if isinstance(error, Unavailable):
+                self._pass_over(pool, supply, record.shape, error.message)
+            else:
+                self._fail(pool.name, supply, "add", error.message.replace(token, "***"))
             self.nodes.put(name, self.nodes.record(name).but(leaving=True))  # it may have got half-way
+
+    def _pass_over(self, pool: Pool, supply: _Supply, shape: int, message: str) -> None:
+        """The others wait as long, so that each shape has its turn before the first has another."""
+        supply.passed_over[shape] = _Trouble(1, 0, message)
+        for why in supply.passed_over.values():
+            why.again_at = max(why.again_at, self.clock() + UNAVAILABLE_S)
+        log.warning("Pool %s: %s", pool.name, message, extra={"pool": pool.name})
+        self._tell_health(pool.name, supply)
+
+    async def _revive(self, pool: Pool, supply: _Supply, name: str) -> None:
+        log.info("Pool %s: start node %s, for its files.", pool.name, name, extra={"pool": pool.name})
+        try:
+            await supply.provisioner.revive(name)
+            self.nodes.put(name, (record := self.nodes.record(name)).but(revivals=record.revivals + 1))
+            self._mended(pool.name, supply, "revive")
+        except DequeError as error:
+            self._fail(pool.name, supply, "revive", f"{name} is stopped, and may have results. {error.message}")
+        supply.machines.pop(name, None)
 
     async def _terminate(self, pool: Pool, supply: _Supply, name: str) -> None:
         log.info("Pool %s: remove node %s.", pool.name, name, extra={"pool": pool.name})
@@ -335,6 +461,9 @@ class Scaler:
         """Its jobs are lost, if it has any."""
         if supply := self._supplies.get(pool := self.nodes.record(name).elastic_pool or ""):
             supply.machines.pop(name, None)
+            self._mended(pool, supply, "revive")
+        self.rent.forget(pool, name, self.clock())
+        self._have_no_files.discard(name)
         if name in self.nodes.by_name:
             self.membership.remove(name, force=True)
         self.membership.lost.nothing_runs_on(f"node {name}")
@@ -366,9 +495,14 @@ class Scaler:
 
     def _note(self, pool: Pool, supply: _Supply, record: NodeRecord, machine: Machine) -> None:
         supply.machines[record.name], known = machine, record
-        if machine.state == "gone" and not (record.detected or record.leaving):
+        has_ended = machine.state in ("stopped", "gone")
+        if machine.state != "queued":
+            self.rent.note(pool, record, self.clock(), is_billed=machine.is_billed)
+        if machine.id:
+            known = known.but(machine=machine.id)
+        if has_ended and not (record.detected or record.leaving):
             self._fail(pool.name, supply, "add", f"Node {record.name} ended before it joined. {machine.note}".strip())
-        if machine.state == "gone" or (machine.state == "ending" and record.detected):
+        if has_ended or (machine.state == "ending" and record.detected):
             known = known.but(leaving=True)
         if machine.ends_at and abs(machine.ends_at - (record.ends_at or 0)) > SAME_END_S:
             known = known.but(ends_at=machine.ends_at)
@@ -390,18 +524,40 @@ class Scaler:
 
     def _tell_health(self, pool: str, supply: _Supply) -> None:
         if supply is self._supplies.get(pool):
-            messages = dict.fromkeys(trouble.message for trouble in supply.trouble.values())
-            self.health.note_provisioning(pool, " ".join(messages))
+            troubles = *supply.trouble.values(), *supply.passed_over.values()
+            messages = dict.fromkeys([*(trouble.message for trouble in troubles), supply.notice])
+            self.health.note_provisioning(pool, " ".join(messages).strip())
+
+
+_UNKNOWN = Machine("queued")
+
+
+def _shape_of(pool: Pool, record: NodeRecord) -> int | None:
+    """A cloud pool's are in order of size, so one that is added may move the others."""
+    if not pool.cloud:
+        return min(record.shape, len(pool.shapes) - 1)
+    types = [shape.labels[INSTANCE_TYPE_LABEL] for shape in pool.shapes]
+    own = (record.settings.labels or {}).get(INSTANCE_TYPE_LABEL, "")
+    return types.index(own) if own in types else None
 
 
 def _as_planned(pool: Pool, record: NodeRecord) -> Node:
-    return pool.shapes[min(record.shape, len(pool.shapes) - 1)].node(record.name, pool)
+    return pool.shapes[_shape_of(pool, record) or 0].node(record.name, pool)
+
+
+def _lack_of(node: Node, shape: NodeShape) -> str:
+    need = Need(gpu_model=shape.gpu_model, gpu_memory_bytes=shape.gpu_memory)
+    if (gpus := sum(suits(gpu, need) and not gpu.trouble for gpu in node.gpus)) < shape.gpus:
+        return f"{gpus} of the {count(shape.gpus, f'{shape.gpu_model} GPU')} that its type promises"
+    if node.cpus < shape.cpus or node.memory_bytes < shape.memory:
+        return f"only {count(node.cpus, 'CPU')} and {rough_size(node.memory_bytes)}, less than its type promises"
+    return ""
 
 
 def _is_awaited(node: Node, snapshot: Snapshot) -> bool:
     """By any job if it is queued itself, and by a gang whose other nodes may be, if it is a pilot that runs."""
     assert snapshot.is_eligible
-    if not node.planned and not node.ends_at:
+    if node.rented or (not node.planned and not node.ends_at):
         return False
     needs = (need for shape in snapshot.waiting for need in shape.needs if node.planned or need.nodes > 1)
     return any(Capacity(node).fits(need) and snapshot.is_eligible(need, node) for need in needs)

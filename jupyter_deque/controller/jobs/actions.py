@@ -156,7 +156,8 @@ class Actions:
         longer = job.but(choices=choices, sets_time_limit=True)
         if (spare_s := int(self._spare_s(job))) < seconds:
             mend = f"Extend it by {format_duration(spare_s)} or less." if spare_s > 0 else "Save a checkpoint."
-            raise Conflict(f"Job {job.id} would outlast its pilot. {mend}")
+            is_rented = any(node.rented for node in self.nodes.able(shape_of(job).needs[job.choices.index(job.choice)]))
+            raise Conflict(f"Job {job.id} would outlast its {'machine' if is_rented else 'pilot'}. {mend}")
         if job.attempt:
             self._check_reservations(longer, dataclasses.replace(snapshot, most_starts=None))
         self.jobs.commit([longer])

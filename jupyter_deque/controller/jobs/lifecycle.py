@@ -21,7 +21,16 @@ LOSSES_FORGIVEN = 3
 def _task(rank: int, booking: Booking, node: Node) -> Task:
     gpus = [gpu for gpu in node.gpus if gpu.id in booking.gpu_ids]
     units = {name: [unit for of, unit in booking.units if of == name] for name, _ in booking.need.units}
-    return Task(node=node.name, rank=rank, gpus=[g.index for g in gpus], gpu_ids=[g.id for g in gpus], units=units)
+    task = Task(node=node.name, rank=rank, gpus=[g.index for g in gpus], gpu_ids=[g.id for g in gpus], units=units)
+    if node.price is None:
+        return task
+    need = booking.need
+    shares = (
+        len(gpus) / max(len(node.gpus), 1),
+        need.millicpus / 1000 / node.cpus,
+        need.memory_bytes / node.memory_bytes,
+    )
+    return task.but(price=node.price * min(max(shares), 1))
 
 
 def place(job: JobRecord, start: Start, nodes: Mapping[str, Node], now: float) -> JobRecord:

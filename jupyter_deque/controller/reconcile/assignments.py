@@ -144,7 +144,9 @@ class Assignments:
         if job.suspension:
             runs_from = job.suspension.since + (job.spec.cull_after or 0)
         ends_by = runs_from + order.time_limit_s + job.spec.grace_period
-        if self.nodes.record(task.node).ends_at:  # its provisioner will tell what became of it, however late
+        record = self.nodes.record(task.node)
+        if record.ends_at or self.nodes.pool(record.elastic_pool or "").cloud:
+            # Its provisioner will tell what became of it, however late.
             ends_by = math.inf
         backend = self.backends.answering_for(binding).name
         return Assignment(order=order, backend=backend, staging=staging, pod=pod, ends_by=ends_by)

@@ -79,13 +79,14 @@ _TO_FORMAT_4 = """
     ) FROM jobs WHERE sweep IS NOT NULL GROUP BY sweep;
 
     -- store/usage.py describes these.
+    ALTER TABLE used_attempts ADD COLUMN price REAL NOT NULL DEFAULT 0;
     ALTER TABLE used_attempts ADD COLUMN summed_in INTEGER;
     CREATE INDEX used_attempts_by_sum ON used_attempts (summed_in, ended_at);
     CREATE INDEX used_attempts_to_sum ON used_attempts (job) WHERE summed_in IS NULL;
     CREATE TABLE usage_sums (
         began_in INTEGER, user TEXT, queue TEXT, template TEXT, period INTEGER,
-        jobs INTEGER, held_s REAL, used_s REAL, measured_s REAL, measured INTEGER, wait_s REAL, longest_wait_s REAL,
-        PRIMARY KEY (began_in, user, queue, template, period)
+        jobs INTEGER, held_s REAL, used_s REAL, measured_s REAL, measured INTEGER, wait_s REAL, cost REAL,
+        longest_wait_s REAL, PRIMARY KEY (began_in, user, queue, template, period)
     ) WITHOUT ROWID;
 
     CREATE INDEX origins_by_code ON origins (json_extract(body, '$.code.key'));

@@ -34,6 +34,7 @@ class Sum(NamedTuple):
     measured: int
     """How many attempts had their use measured."""
     wait_s: float
+    cost: float
     longest_wait_s: float
 
 
@@ -66,10 +67,11 @@ class UsageRepository:
 
     def _sum_jobs(self, jobs: list[list[UsedAttempt]]) -> None:
         add = """
-            INSERT INTO usage_sums VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?11) ON CONFLICT (
+            INSERT INTO usage_sums VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?11) ON CONFLICT (
                 began_in, user, queue, template, period
             ) DO UPDATE SET jobs = jobs + ?6, held_s = held_s + ?7, used_s = used_s + ?8, measured_s = measured_s + ?9,
-                measured = measured + ?10, wait_s = wait_s + ?11, longest_wait_s = max(longest_wait_s, ?11)
+                measured = measured + ?10, wait_s = wait_s + ?11, cost = cost + ?12,
+                longest_wait_s = max(longest_wait_s, ?11)
         """
         note = (
             "UPDATE used_attempts INDEXED BY used_attempts_to_sum SET summed_in = ? WHERE summed_in IS NULL AND job = ?"
@@ -80,11 +82,12 @@ class UsageRepository:
                 began_in = int(min(min(one.started_at, one.ended_at) for one in attempts) // PERIOD_S)
                 key = began_in, first.user, first.queue, first.template or ""
                 measured = sum(attempt.busy is not None for attempt in attempts)
-                rows = [(*key, began_in, 1, 0.0, 0.0, 0.0, measured, sum(attempt.wait_s for attempt in attempts))]
+                wait_s, cost = sum(one.wait_s for one in attempts), sum(one.cost() for one in attempts)
+                rows = [(*key, began_in, 1, 0.0, 0.0, 0.0, measured, wait_s, cost)]
                 for attempt in attempts:
                     for period, held_s in seconds_by_period(attempt, 0, PERIOD_S):
                         measured_s = 0 if attempt.busy is None else held_s
-                        rows.append((*key, period, 0, held_s, held_s * (attempt.busy or 0), measured_s, 0, 0))
+                        rows.append((*key, period, 0, held_s, held_s * (attempt.busy or 0), measured_s, 0, 0, 0))
                 self.database.execute_many(add, rows)
             self.database.execute(note, [began_in, first.job])
 

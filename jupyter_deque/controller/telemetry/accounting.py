@@ -79,6 +79,7 @@ class Accounting:
             ended_at=attempt.ended_at or suspended_at or time.time(),
             outcome="suspended" if suspended_at else attempt.outcome,
             busy=busy_s / measured_s if measured_s else None,
+            price=attempt.price or 0,
         )
 
     def running(self) -> Iterator[UsedAttempt]:

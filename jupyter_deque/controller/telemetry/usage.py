@@ -32,6 +32,7 @@ class _Total:
     measured_s: float = 0
     measured: int = 0
     wait_s: float = 0
+    cost: float = 0
     longest_wait_s: float = 0
     waits: dict[int, float] = field(default_factory=dict)
     """Of the jobs that are added attempt by attempt."""
@@ -45,6 +46,7 @@ class _Total:
         held_s = attempt.gpus * max(attempt.ended_at - max(attempt.started_at, since), 0)
         self.jobs += attempt.job not in self.waits
         self.held_s += held_s
+        self.cost += attempt.cost(since)
         self.wait_s += attempt.wait_s
         self.waits[attempt.job] = wait_s = self.waits.get(attempt.job, 0) + attempt.wait_s
         self.longest_wait_s = max(self.longest_wait_s, wait_s)
@@ -62,6 +64,7 @@ class _Total:
             gpu_hours_measured=round(self.measured_s / 3600, 6),
             mean_wait_s=round(self.wait_s / self.jobs, 3),
             longest_wait_s=round(self.longest_wait_s, 3),
+            cost=round(self.cost, 4),
         )
 
 

@@ -8,6 +8,7 @@ from pydantic_core import to_json
 from jupyter_deque.backends.registry import Backends
 from jupyter_deque.controller.api.views.loans import Loans
 from jupyter_deque.controller.auth.identity import Caller, owner
+from jupyter_deque.controller.fleet.cloud_settings import warnings_of
 from jupyter_deque.controller.fleet.health import Health, Kind
 from jupyter_deque.controller.fleet.nodes import Nodes
 from jupyter_deque.controller.fleet.scaler import Scaler
@@ -42,7 +43,7 @@ class ClusterViews:
         """What a pool's provisioner printed may hold its secrets."""
         if caller.may_manage(self.nodes.pool(pool).owner):
             return check
-        return check.but(findings=[f for f in check.findings if f.check not in ("commands", "Slurm")])
+        return check.but(findings=[f for f in check.findings if f.check not in ("commands", "Slurm", "cloud")])
 
     def _checked(self, caller: Caller, kind: Kind, name: str) -> Json:
         if not (check := self.health.last(kind, name)):
@@ -62,7 +63,11 @@ class ClusterViews:
             pool = pool.but(
                 kubernetes=pool.kubernetes.but(prometheus_url=without_login(pool.kubernetes.prometheus_url))
             )
-        machines = self.scaler.notes(pool.name) if pool.slurm and revision else {}
+        machines = self.scaler.notes(pool.name) if (pool.slurm or pool.cloud) and revision else {}
+        hours, cost = self.scaler.rent.used(pool.name, self.scaler.clock())
+        if (cloud := pool.cloud) and not revision:
+            private = dict.fromkeys(("project", "machine_image", "join_url", "bucket", "firewall", "shared_folder"))
+            pool = pool.but(cloud=cloud.but(**private, subnets=[]))
         if pool.slurm and not revision:
             pool = pool.but(slurm=SlurmSettings.model_construct(pilot_time=pool.slurm.pilot_time, folder=MASK))
         secrets: Json = hidden | {"variables": dict.fromkeys(pool.variables, MASK)}
@@ -70,6 +75,9 @@ class ClusterViews:
             **dict(pool) | secrets | self._checked(caller, "pool", pool.name),
             nodes=nodes,
             machines=machines,
+            warnings=warnings_of(pool) if revision else [],
+            node_hours=round(hours, 4) if cloud else None,
+            cost=round(cost, 4) if cloud and cloud.prices else None,
             revision=revision,
             logs_url=self.log_links.of_pool(pool.name),
         )

@@ -87,6 +87,7 @@ class JobView:
         fields |= {"spec": record.spec.masked(), "deadline": record.deadline, "suspended_s": record.tenure.away_s}
         fields |= {"output": str(views.outputs.folder(record)), "variables_folder": record.variables_folder}
         fields |= {"score": views.trials.score(record), "point": {} if record.awaits_point else record.point}
+        fields["cost"] = record.cost(time.time())
         fields["logs_url"] = views.log_links.of_job(record)
         if names := self._template_names(record):
             fields["template"] = names[record.template]
@@ -151,6 +152,7 @@ class JobView:
         if (
             not attempt
             or record.spec.kind != "batch"
+            or attempt.price
             or views.charts.is_idling(record)
             or Loans(views.active).lenders_to(record)
         ):

@@ -23,7 +23,7 @@ from jupyter_deque.protocol.api import Offer, Preview
 from jupyter_deque.protocol.apps import Wait
 from jupyter_deque.scheduler.capacity import Capacity
 from jupyter_deque.scheduler.forecast import MAX_PLACE
-from jupyter_deque.scheduler.snapshot import Shape
+from jupyter_deque.scheduler.snapshot import Need, Shape
 from jupyter_deque.scheduler.waits import Outlook
 
 
@@ -93,7 +93,13 @@ class Waits:
 
     def _held_up(self, job: JobRecord, shape: Shape, in_full: bool) -> str | None:
         """By something other than the queue."""
-        need = shape.needs[job.choices.index(job.choice)]
+        current = shape.needs[job.choices.index(job.choice)]
+        for need in dict.fromkeys([current, *shape.needs]):
+            if reason := self._why_no_new_node(job, need):
+                return reason
+        return self.builds.why_waiting(job, shape, in_full=in_full)
+
+    def _why_no_new_node(self, job: JobRecord, need: Need) -> str | None:
         planned = (node for node in self.nodes.planned if node.is_for(job.user) and node.lasts(need.longest_s, 0))
         for node in (node for node in planned if need.travels and Capacity(node).fits(need)):
             if refusal := self.probes.of_new_nodes(need.probe, node.pool):
@@ -101,7 +107,7 @@ class Waits:
                     return f"Pool {node.pool} adds no node for it. {refusal.problem} Then: deque pool set {node.pool}"
             elif reason := self.scaler.why_waiting(node.pool):
                 return reason
-        return self.builds.why_waiting(job, shape, in_full=in_full)
+        return None
 
     def preview(self, job: JobRecord, jobs: int) -> Preview:
         """`job` is the first of so many."""

@@ -179,7 +179,7 @@ def _with_pool_defaults(draft: Draft, spec: Json) -> Json:
         resources.setdefault("gpus", 1)
     named, with_nodes = (
         spec.get("placement", {}).get("pool"),
-        {n.pool for n in draft.known.nodes.possible_for(draft.caller.name)},
+        {n.pool for n in draft.known.nodes.possible_for(draft.caller.name) if not n.rented},
     )
     if (gpus := resources.get("gpus")) and (named or len(with_nodes) == 1):
         pool = draft.known.nodes.pool(named or with_nodes.pop())

@@ -13,19 +13,21 @@ def within_lifetime(draft: Draft, spec: Spec, merged: Merged) -> Spec:
     if not (lifetime_s := draft.known.nodes.longest_s(need)):
         return spec
     most_s = _rounded(lifetime_s - need.grace_s)
-    mend = "a longer --pilot-time for its pool"
+    is_rented = any(node.rented for node in draft.known.nodes.able(need))
+    what, flag = ("cloud machine", "--max-lifetime") if is_rented else ("pilot", "--pilot-time")
+    mend = f"a longer {flag} for its pool"
     if most_s <= 0:
-        raise refuse("grace_period", f"A pilot would not outlast this job's grace period. Shorten it, or set {mend}.")
+        raise refuse("grace_period", f"A {what} would not outlast this job's grace period. Shorten it, or set {mend}.")
     is_given = bool(merged.spec.get("time_limit"))
     if need.time_limit_s <= most_s and is_given:
         return spec
     if is_given and not merged.has_templates_limit:
         most = format_duration(most_s)
-        raise refuse("time_limit", f"A job has at most {most} on a pilot. Use --time {most}, or set {mend}.")
+        raise refuse("time_limit", f"A job has at most {most} on a {what}. Use --time {most}, or set {mend}.")
     limit_s = most_s if is_given else min(_rounded(lifetime_s / 2), most_s, need.time_limit_s)
     if limit_s < need.time_limit_s:
         longer = f" --time allows up to {format_duration(most_s)}." if limit_s < most_s else ""
-        draft.warn(f"Its time limit is {format_duration(limit_s)}, so that it fits a pilot.{longer}")
+        draft.warn(f"Its time limit is {format_duration(limit_s)}, so that it fits a {what}.{longer}")
     return spec.but(time_limit=limit_s)
 
 
