@@ -14,7 +14,7 @@ PANEL_SOURCES := labextension/tsconfig.json \
 	$(shell find labextension/src labextension/style labextension/schema -name generated -prune -o -type f -print)
 API_SOURCES := $(wildcard $(addprefix jupyter_deque/,model/*.py protocol/*.py controller/api/*.py))
 
-.PHONY: test-extended test-batch-scripts test-machines test-gpu bench-fences bench-lending bench-functions bench-services bench-code bench-datasets bench-search bench-pilots bench-history chaos reference frameworks bench-scale bench-stalls bench-cluster bench-panel help lab test quick lint format bench types build screenshot
+.PHONY: test-clouds test-extended test-batch-scripts test-machines test-gpu bench-fences bench-lending bench-functions bench-services bench-code bench-datasets bench-search bench-pilots bench-history chaos reference frameworks bench-scale bench-stalls bench-cluster bench-panel help lab test quick lint format bench types build screenshot
 .DELETE_ON_ERROR:
 
 help: ## List these targets
@@ -61,6 +61,9 @@ frameworks: $(INSTALLED) ## Install the frameworks without which the tests of di
 		"import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['optional-dependencies']['frameworks'])")
 	@# Compiling them all takes minutes. Ray needs it: a node dies if its helpers take over 15 s to load.
 	.venv/bin/python -m compileall -q -j0 .venv/lib/python*/site-packages/ray
+
+test-clouds: $(INSTALLED) ## Take a cloud pool through 1,000 seeded runs of faults and crashes
+	CLOUD_SEEDS=1000 .venv/bin/pytest -q tests/controller/test_cloud_faults.py
 
 chaos: $(INSTALLED) ## Run 10,000 jobs through 1,000 faults, and check the promises. Needs root
 	.venv/bin/python -m tests.chaos
