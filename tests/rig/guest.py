@@ -18,6 +18,8 @@ class Guest:
         """Two guests reach each other if each has one end of a pair of datagram sockets as its `cable`."""
         self.name, self.folder, self._cable = name, folder / name, cable
         self._image, self._qemu = image(extras), None
+        self.options = []
+        """More of QEMU's."""
         self.folder.mkdir()
         overlay = ["qemu-img", "create", "-q", "-f", "qcow2", "-F", "raw", "-b", self._image / "disk"]
         subprocess.run([*overlay, self.folder / "disk"], check=True)
@@ -35,6 +37,7 @@ class Guest:
             -chardev socket,id=test,fd={theirs.fileno()}
             -device virtio-serial -device virtserialport,chardev=test,name=test
         """.split()
+        options += self.options
         for descriptor in cable:
             options += ["-nic", f"socket,fd={descriptor},model=virtio,mac=52:54:00:00:00:0{self.name[-1]}"]
         boot = f"root=/dev/vda rw console=ttyS0 quiet mitigations=off systemd.hostname={self.name}"
@@ -62,6 +65,10 @@ class Guest:
         self._qemu.wait(300)
         self.cut_power()
         self.switch_on().booted()
+
+    def until_off(self, timeout):
+        self._qemu.wait(timeout)
+        assert "reboot: Power down" in (self.folder / "console.log").read_text(errors="replace")
 
     def _answer(self, patience_s):
         self._line.settimeout(patience_s)

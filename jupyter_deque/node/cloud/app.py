@@ -94,12 +94,13 @@ def _own_address() -> str:
 class CloudAgent(App):
     def __init__(self, home: Path, told: GuestSettings) -> None:
         settings = settings_from(Agent, {"node_name": told.name})
+        taken = Home(home, shared=True, is_agent=True)
         uplink = (
             Uplink(told.join_url, told.token)
             if told.join_url
             else BridgedUplink(socket_in(str(home)), told.token, _own_address())
         )
-        super().__init__(Home(home, shared=True, is_agent=True), settings, uplink, partial(CloudMachine, told))
+        super().__init__(taken, settings, uplink, partial(CloudMachine, told))
         self._told, self._path = told, home
         self._failures: Counter[str] = Counter()
         self._resting_until: dict[str, float] = {}
