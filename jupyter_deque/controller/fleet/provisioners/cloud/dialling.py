@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import hmac
+import logging
 import os
 import socket
 import time
@@ -25,6 +26,7 @@ from jupyter_deque.transport.background import in_thread, spawn
 CONNECT_PATIENCE_S, INSTALL_PATIENCE_S = 30, 1800
 LONGEST_PAUSE_S = 10
 _installer = cache(installer)
+asyncssh.set_log_level(logging.WARNING)  # it would log each try, line by line
 
 
 class Keys(NamedTuple):

@@ -58,7 +58,7 @@ for folder in /var/lib/cloud /run/cloud-init; do [ ! -d $folder ] || chmod 700 $
 add() { $1 -w -t $2 -C "${@:3}" 2>/dev/null || $1 -w -t $2 -I "${@:3}"; }
 shut() {
     add $1 filter OUTPUT -d $2 -p tcp ! --dport 53 -m owner ! --uid-owner 0 -j REJECT
-    add $1 raw PREROUTING -d $2 -p tcp ! --dport 53 -j DROP
+    add $1 raw PREROUTING ! -i lo -d $2 -p tcp ! --dport 53 -j DROP
 }
 shut iptables 169.254.169.254
 [ ! -e /proc/net/if_inet6 ] || for address in fd00:ec2::254 fd20:ce::254; do shut ip6tables $address; done
