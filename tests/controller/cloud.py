@@ -81,6 +81,9 @@ class NoGuests:
     async def release(self, record):
         return True
 
+    def trouble(self):
+        return ""
+
     def note(self, node):
         return ""
 

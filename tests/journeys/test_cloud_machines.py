@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import tempfile
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import pytest
 from jupyter_deque.controller.fleet.provisioners.cloud.dialling import keys_of
 from jupyter_deque.controller.fleet.provisioners.cloud.start_up import HOME, OWN
 from jupyter_deque.node.cloud import notices
+from jupyter_deque.node.cloud.accounts import OWN_IDS
 from jupyter_deque.transport.background import in_thread
 from tests.rig.clouds import AWS_REGION, moto_server, no_route_out
 from tests.rig.rented import Launched, Machine, metadata_service
@@ -97,6 +99,8 @@ def test_a_machine_that_is_alone_saves_its_job_to_the_bucket(laptop):
 
 @pytest.mark.extended
 def test_without_a_bucket_it_stops_and_hands_over_at_its_next_address(laptop):
+    with pytest.raises(AssertionError, match="The bucket takes no upload"):
+        laptop.rent("--bucket", "missing")
     laptop.rent()
     cells = "import os, time; print('waits')", "while not os.path.exists('/tmp/open'): time.sleep(0.1)", "6 * 7"
     laptop.write("study.ipynb", notebook(*cells))
@@ -115,6 +119,29 @@ def test_without_a_bucket_it_stops_and_hands_over_at_its_next_address(laptop):
     ended = laptop.until(job, "succeeded")
     assert executed(ended, "study.ipynb").cells[-1].outputs[0].data["text/plain"] == "42"
     wait_for(lambda: machine.launched.state == "terminated", "its end")
+
+
+@pytest.mark.extended
+def test_a_job_that_runs_in_place_gets_its_result_and_metrics_from_the_bucket(laptop):
+    boto3.client("s3", AWS_REGION).create_bucket(Bucket=BUCKET)
+    laptop.rent("--bucket", BUCKET)
+    shared = Path(laptop.stack.enter_context(tempfile.TemporaryDirectory(dir="/var/tmp")))  # the machine sees it
+    shared.chmod(0o777)
+    report = "python -c 'import jupyter_deque; jupyter_deque.report(loss=0.5)'"
+    (shared / "job.sh").write_text(f"echo waits; {GATE}; echo new >beside; {report}; exit 3")
+    job = laptop.submit("--pool", "cloud", "--output", shared / "out", "job.sh", cwd=shared)
+    machine = laptop.machine()
+    laptop.until_logged(job, "waits")
+    wait_for(lambda: list(machine.path(HOME).glob("uploads/*-0")), "its upload addresses")
+    laptop.kill_controller()
+    machine.path("/tmp/open").touch()
+    wait_for(machine.would_power_off, "the upload")
+    machine.switch_off()
+    machine.launched.ec2.terminate_instances(InstanceIds=[machine.launched.id])
+    ended = laptop.serve().until(job, "failed")
+    assert (ended["reason"], ended["metrics"]) == ("Exited with code 3.", {"loss": 0.5}), laptop.log(job)
+    assert (shared / "beside").read_text() == "new\n"
+    wait_for(lambda: not laptop.api("GET", "pools/cloud")["nodes"], "the node to be forgotten")
 
 
 STUBBORN = """
@@ -142,6 +169,25 @@ def test_a_spot_notice_is_a_preemption_that_costs_no_retry(laptop):
     assert "AWS took back the spot machine" in waiting["attempts"][0]["reason"]
     assert "trains\nSIGUSR1\nSIGTERM\n" in laptop.log(job)
     assert Path(waiting["output"], "checkpoint").read_text() == "saved"
+
+
+ACCOUNTS = """
+from jupyter_deque.model.probe import Login
+from jupyter_deque.node.cloud.accounts import provide
+for user, uid, gid in [("ada", 20000, 20000), ("ada", 1, 1), ("bo", 4100, 4200), ("image", 20001, 20001), ("cy", 0, 0)]:
+    print(provide(user, Login(uid=uid, gid=gid, home=f"/shared/home/{user}")))
+"""
+
+
+def test_accounts_get_their_ids_and_none_of_the_image_s_rights(tmp_path):
+    with no_route_out(), closing(Machine(None, tmp_path / "log")) as machine:
+        machine.run("groupadd -g 4200 engine; useradd -u 4100 -G engine image")
+        ada, again, bo, image, cy = machine.run(f"/opt/deque/bin/python -c '{ACCOUNTS}'").split()
+        assert (ada, again, bo, cy) == ("ada", "ada", "bo", "cy")
+        assert machine.run("getent passwd ada") == "ada:x:20000:20000::/shared/home/ada:/bin/bash\n"
+        assert machine.run("id -un 4100; id -Gn bo") == "bo\nbo deque-jobs\n"
+        assert machine.run(f"id -u {image}; id -Gn {image}") == f"20001\n{image} deque-jobs\n"
+        assert int(machine.run("id -u cy")) in OWN_IDS
 
 
 def test_gcp_s_notice_ends_the_wait_for_it():

@@ -127,14 +127,16 @@ class Machine:
 
     def __init__(self, launched, log):
         need("/usr/sbin/iptables")
+        log.touch()
         self.launched, self._log, self._children = launched, log, []
         command = [need("unshare"), "--mount", "--propagation=private", "sh", "-c", _DISK, "sh", sys.executable]
         self._holder = subprocess.Popen(command, cwd="/", stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         assert self._holder.stdout.readline() == b"ready\n"
         self._enter = [need("nsenter"), f"--target={self._holder.pid}", "--mount", "--"]
         self._variables = {"PATH": "/run/bin:/usr/sbin:/usr/bin:/sbin:/bin", "LANG": "C.UTF-8"}
-        self.run(launched.script)
-        self.path(f"{OWN}/installed").write_text(hashlib.sha256(installer()).hexdigest())
+        if launched:
+            self.run(launched.script)
+            self.path(f"{OWN}/installed").write_text(hashlib.sha256(installer()).hexdigest())
 
     def path(self, path):
         return Path(f"/proc/{self._holder.pid}/root{path}")

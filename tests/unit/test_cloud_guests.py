@@ -17,11 +17,11 @@ from jupyter_deque.controller.fleet.provisioners.cloud.guests import Guests
 from jupyter_deque.model.cloud import CloudSettings
 from jupyter_deque.model.node import NodeRecord
 from jupyter_deque.model.pool import Pool
-from jupyter_deque.node.cloud import saving
+from jupyter_deque.node.cloud import app, saving
 from jupyter_deque.node.cloud.accounts import account_name
 from jupyter_deque.node.cloud.notices import seconds_left
 from jupyter_deque.protocol import cloud
-from jupyter_deque.protocol.tasks import Place, Report
+from jupyter_deque.protocol.tasks import Launch, Order, Place, Report
 
 RAN, SAVED, HELD = "tasks/s-jobs-1-1-0/started.json", "tasks/s-jobs-1-1-0/saved.json", "jobs/s/1.held-1-0"
 
@@ -118,6 +118,15 @@ def test_a_name_that_is_the_image_s_or_no_account_s_gets_another(user):
 )
 def test_how_long_a_notice_leaves(notice, left_s):
     assert seconds_left(notice, now=100) == left_s
+
+
+@pytest.mark.parametrize(("user", "runs_as"), [("ada", "ada"), ("root", "least"), ("ubuntu", "least")])
+def test_nothing_runs_under_an_account_of_the_image_s(monkeypatch, user, runs_as):
+    monkeypatch.setattr(app.accounts, "made_here", lambda: {"ada"})
+    monkeypatch.setattr(app, "least_account", lambda: SimpleNamespace(name="least"))
+    launch = Launch(user=user, argv=[], work_dir="/", variables={}, output="/", grace_s=1, shared=True)
+    order = Order(place=Place("builds", "a"), node="cloud-1", time_limit_s=1, launch=launch)
+    assert app._without_rights(order).launch.user == runs_as
 
 
 def test_an_archive_goes_in_parts_until_the_addresses_run_out(monkeypatch):

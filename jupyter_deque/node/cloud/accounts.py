@@ -62,14 +62,18 @@ def _claim_gid(gid: int, made: set[str]) -> int:
     return gid if is_harmless else _free_id()
 
 
+def made_here() -> set[str]:
+    try:
+        return set(grp.getgrnam(GROUP).gr_mem)
+    except KeyError:
+        return set()
+
+
 def provide(user: str, login: Login | None) -> str:
     """The account's name. With `login`, it has the ids that the user's files have in the shared folder."""
     with _lock:
-        try:
-            made = set(grp.getgrnam(GROUP).gr_mem)
-        except KeyError:
-            _run("groupadd", "--system", GROUP)
-            made = set()
+        if not (made := made_here()):
+            _run("groupadd", "--force", "--system", GROUP)
         name = account_name(user, {entry.pw_name for entry in pwd.getpwall()} - made)
         if name in made:
             return name

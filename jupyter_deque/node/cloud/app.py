@@ -9,7 +9,7 @@ import sys
 import tarfile
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from http.client import HTTPException
@@ -21,7 +21,7 @@ from jupyter_deque.content.disk import why
 from jupyter_deque.model.errors import DequeError
 from jupyter_deque.model.node import Node
 from jupyter_deque.model.probe import Probe, ProbeResult
-from jupyter_deque.node.accounts import account_named, acting_as
+from jupyter_deque.node.accounts import account_named, acting_as, least_account
 from jupyter_deque.node.agent.app import App
 from jupyter_deque.node.agent.uplink import BridgedUplink, Uplink
 from jupyter_deque.node.cloud import accounts, notices, saving
@@ -37,6 +37,7 @@ from jupyter_deque.node.pilot.bridge import socket_in
 from jupyter_deque.node.settings import Agent, MachineSettings
 from jupyter_deque.node.task import KeptTask
 from jupyter_deque.protocol.cloud import GuestSettings, Upload
+from jupyter_deque.protocol.tasks import Order
 from jupyter_deque.transport.background import in_thread, spawn, start
 
 NEEDED = Path("/run/deque-needed")
@@ -77,10 +78,20 @@ class CloudMachine(Machine):
         # On another's disk, even /usr/bin/python3 is another Python, with other packages.
         return result.but(programs=[path for path in result.programs if result.sees or path in probe.required])
 
+    def sync(self, orders: Mapping[str, Order]) -> None:
+        super().sync({key: _without_rights(order) for key, order in orders.items()})
+
     def note_upload(self, upload: Upload) -> None:
         with suppress(OSError):
             (self.home / "uploads").mkdir(0o700, exist_ok=True)
             rewrite(self.home / "uploads" / upload.key, upload.model_dump_json())
+
+
+def _without_rights(order: Order) -> Order:
+    """A shared environment is built by whoever defined it, and here that name may be root's or the image's user's."""
+    if not order.launch or order.launch.user in accounts.made_here():
+        return order
+    return order.but(launch=order.launch.but(user=least_account().name))
 
 
 def _own_address() -> str:

@@ -2,22 +2,28 @@
 
 import asyncio
 import hashlib
+import io
 import logging
 import math
+import os
 import shutil
 import tarfile
+import tempfile
 import time
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from functools import partial
+from http.client import HTTPException
 from pathlib import Path
 
 from jupyter_deque.backends.agents import AgentsBackend
 from jupyter_deque.backends.base import TaskId
 from jupyter_deque.backends.saved_tasks import SavedTask
 from jupyter_deque.content.disk import why
+from jupyter_deque.controller.fleet.provisioners.base import ProvisionerError
 from jupyter_deque.controller.fleet.provisioners.cloud.api import CloudApi, ask
 from jupyter_deque.model.errors import DequeError
+from jupyter_deque.node.cloud.saving import put
 from jupyter_deque.node.folders import remove_tree
 from jupyter_deque.protocol.cloud import MAX_PARTS, Index, Upload
 from jupyter_deque.protocol.tasks import Report
@@ -49,8 +55,25 @@ class Bucket:
         self._looking: asyncio.Task[None] | None = None
         self.trouble: dict[str, str] = {}
 
+    async def check(self) -> None:
+        """Now, and not when a machine is alone with a result."""
+
+        def round_trip() -> None:
+            key = f"{self._prefix}/check-{os.urandom(4).hex()}"
+            try:
+                put(self._api.upload_url(key, LASTS_S), io.BytesIO(b"check"))
+            except (OSError, HTTPException) as error:
+                mend = "Check that it exists in the pool's region, and that the controller may write its objects."
+                raise ProvisionerError(f"The bucket takes no upload: {why(error)}. {mend}") from None
+            with tempfile.TemporaryDirectory() as folder:
+                self._api.download(key, f"{folder}/check")
+            self._api.delete_object(key)
+
+        await ask(round_trip)
+
     def attend(self, running: Collection[str]) -> None:
         self._running = set(running)
+        self.trouble = {node: said for node, said in self.trouble.items() if self._noted(node)}
         self._absent_at = {task: at for task, at in self._absent_at.items() if task[0] not in running}
         for node in running:
             self.watch(node)

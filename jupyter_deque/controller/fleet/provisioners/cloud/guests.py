@@ -52,6 +52,12 @@ class Guests:
             )
         if (export := self._cloud.shared_folder) and not re.fullmatch(r"\w[\w.-]*:/[\w./-]*", export):
             raise ProvisionerError("The shared folder is an NFS export. Write it like 10.0.0.2:/shared.")
+        if self._bucket:
+            await self._bucket.check()
+
+    def trouble(self) -> str:
+        """For the pool's health."""
+        return next(iter(self._bucket.trouble.values()), "") if self._bucket else ""
 
     async def _power_off_deletes(self) -> bool:
         """A guest can't choose: GCP always stops it, and AWS does what it was told at the launch.
@@ -101,9 +107,7 @@ class Guests:
             self._lines[node] = Line(addresses[node], keys_of(self._folder, node), self.admit, self.on_news)
 
     def note(self, node: str) -> str:
-        """Why a machine that runs has not joined, or why its results may not be saved, as far as is known."""
-        if self._bucket and node in self._bucket.trouble:
-            return self._bucket.trouble[node]
+        """Why a machine that runs has not joined, as far as is known."""
         if self.agents.is_connected(node):
             return ""
         if url := self._cloud.join_url:

@@ -49,7 +49,7 @@ class Cloud(Provisioner):
         await self.guests.check()
 
     def trouble(self) -> str:
-        return self._stray_trouble
+        return f"{self._stray_trouble} {self.guests.trouble()}".strip()
 
     async def launch(self, record: NodeRecord, token: str) -> None:
         name, instance_type = record.name, (record.settings.labels or {})[INSTANCE_TYPE_LABEL]
