@@ -44,6 +44,7 @@ export const CommandIDs = {
   newFlow: 'deque:new-flow',
   newJob: 'deque:new-job',
   newKubernetesPool: 'deque:new-kubernetes-pool',
+  newCloudPool: 'deque:new-cloud-pool',
   newSlurmPool: 'deque:new-slurm-pool',
   newNotebook: 'deque:new-notebook',
   newTemplate: 'deque:new-template',

@@ -1,9 +1,9 @@
 import { duration, metricValue, milliseconds, size } from '../src/format';
 import { limitsOf } from '../src/interactive/limits';
 import { nameToChange } from '../src/names';
-import { fits, sizeOf } from '../src/run/hardware';
+import { fits, rentOf, sizeOf } from '../src/run/hardware';
 import { suggestTemplate } from '../src/templates';
-import type { Node, Status, Template } from '../src/types';
+import type { Node, Pool, Status, Template } from '../src/types';
 import { jobWith } from './builders';
 import { table } from './table';
 
@@ -72,6 +72,24 @@ table(
     ]
   }
 );
+
+const shape = (type: string, gpus: number): object => ({
+  gpus,
+  cpus: 4 * gpus,
+  gpu_model: 'L4',
+  labels: { 'node.kubernetes.io/instance-type': type }
+});
+const CLOUD = {
+  provider: 'aws',
+  region: 'us-east-1',
+  cloud: { prices: { one: 0.8 } },
+  shapes: [shape('one', 1), shape('four', 4)]
+} as unknown as Pool;
+
+table('what a template rents', (spec: object) => rentOf({ spec } as Template, CLOUD), {
+  'the smallest that fits': [{ resources: { gpus: 1 } }, 'one · 1 L4 · 1 CPU · aws, us-east-1 · 0.8 an hour'],
+  'the type that it names': [{ placement: { instance_type: 'four' } }, 'four · 1 CPU · aws, us-east-1']
+});
 
 function suggested(specs: Record<string, Template['spec']>): string | undefined {
   return suggestTemplate(Object.entries(specs).map(([name, spec]) => ({ name, spec }) as Template))?.name;

@@ -87,7 +87,8 @@ class Amazon:
 
     def reset(self):
         self.used, self.sent, self.answers = set(), {}, {}
-        for reservation in self.ec2.describe_instances()["Reservations"]:
+        running = [{"Name": "instance-state-name", "Values": ["running"]}]
+        for reservation in self.ec2.describe_instances(Filters=running)["Reservations"]:
             self.ec2.terminate_instances(InstanceIds=[one["InstanceId"] for one in reservation["Instances"]])
 
 
@@ -167,24 +168,24 @@ def live(api):
     return [one for one in api.instances() if one.state not in ("ending", "gone")]
 
 
-def whole_life(provider, api):
+def whole_life(provider, api, name):
     api.shapes()
-    launch(provider, api)
+    launch(provider, api, name=name)
     provider.stop(*live(api))
     assert [one.state for one in live(api)] == ["stopped"]
     api.start(*live(api))
-    assert [(one.node, one.state, bool(one.address)) for one in live(api)] == [("cloud-1", "running", True)]
+    assert [(one.node, one.state, bool(one.address)) for one in live(api)] == [(name, "running", True)]
     api.terminate(*live(api))
     assert live(api) == []
 
 
 def test_the_permissions_that_are_listed_are_those_that_are_used(provider, tmp_path):
     listed, given = provider.permissions, provider.network()
-    whole_life(provider, api := api_of(provider, **given))
+    whole_life(provider, api := api_of(provider, **given), "cloud-1")
     api.clear()
     assert provider.used == set(listed.always)
 
-    whole_life(provider, api_of(provider))
+    whole_life(provider, api_of(provider), "cloud-2")
     assert provider.open_ports() == {"22", "peers"}
     api = api_of(provider, join_url="https://head:8470", subnets=given["subnets"], bucket="outputs")
     api.prepare(*provider.settings["cloud"]["instance_types"])
@@ -221,13 +222,13 @@ def test_a_pool_sees_only_what_has_its_own_tags(provider):
 @pytest.mark.parametrize(
     ("which", "kind", "shape"),
     [
-        ("aws", "g4dn.12xlarge", (4, "T4", "15319MiB", 48, "176GiB")),
+        ("aws", "g4dn.12xlarge", (4, "T4", "15319MiB", 48, "180480MiB")),
         ("aws", "m5.large", (0, None, None, 2, "7GiB")),
         ("gcp", "a2-ultragpu-1g", (1, "A100 80GB", "76595MiB", 12, "156GiB")),
         ("gcp", "n1-standard-8+2xt4", (2, "T4", "15319MiB", 8, "27904MiB")),
         ("aws", "g9.tiny", 'no instance type "g9.tiny"'),
         ("aws", "g5g.xlarge", "is not an x86-64 machine"),
-        ("aws", "g4ad.xlarge", "not NVIDIA's"),
+        ("aws", "g6f.large", "has only part of a GPU"),
         ("gcp", "g9-tiny", 'no machine type "g9-tiny"'),
         ("gcp", 'g2" OR', "is not a machine type"),
     ],

@@ -308,6 +308,19 @@ def test_the_form_of_a_slurm_pool_puts_each_refusal_by_its_field(window):
     window.press("Cancel")
 
 
+def test_the_form_of_a_cloud_pool_puts_each_refusal_by_its_field(window):
+    choose(manage := window.open_page("Manage"), "Pools")
+    press(manage, "New cloud pool")
+    window.fill({"Name": "rented", "Region": "us-east-1", "Instance types": "g6.xlarge"})
+    window.press("Save")
+    window.expect_mistake("Most nodes", "needs a cap on its machines")
+    window.fill({"Most nodes": "2", "Project": "lab"})
+    window.press("Save")
+    window.expect_mistake("Project", "Leave out “Project”")
+    window.audit(window.dialog)
+    window.press("Cancel")
+
+
 def test_a_node_joins_by_the_line_is_changed_and_is_removed(office, window):
     manage = window.open_page("Manage")
     choose(manage, "Nodes")

@@ -29,6 +29,9 @@ export function UsageTable({ model, live }: IPageProps): JSX.Element {
       <i style={{ width: `${(80 * gpu_hours) / (rows[0]!.gpu_hours || 1)}%` }} />
     </span>
   );
+  const costs: [string, (row: Usage) => string][] = rows.some(row => row.cost)
+    ? [[trans.__('Cost'), row => row.cost.toFixed(2)]]
+    : [];
   return (
     <>
       <label className="jp-deque-Ranking">
@@ -52,6 +55,7 @@ export function UsageTable({ model, live }: IPageProps): JSX.Element {
             [trans.__('User'), row => row.user],
             [trans.__('GPU-hours held'), held, 'sentence'],
             [trans.__('GPUs busy'), busyOf],
+            ...costs,
             [trans.__('Jobs'), row => row.jobs],
             [trans.__('Mean wait'), row => duration(row.mean_wait_s * 1000), 'extra'],
             [trans.__('Longest wait'), row => duration(row.longest_wait_s * 1000), 'extra']

@@ -54,6 +54,7 @@ export function Facts({ job, jobs, gpus, live }: IFactsProps): JSX.Element {
     [trans.__('Idle time left'), job.idle_deadline && duration(Date.parse(job.idle_deadline) - now)],
     ...suspensionFacts(job, jobs, now),
     [trans.__('Exit code'), job.exit_code?.toString()],
+    [trans.__('Cost'), job.cost?.toFixed(2)],
     [trans.__('Image'), environment.image],
     [trans.__('Environment'), environment.name],
     [trans.__('Requirements'), Array.isArray(requirements) ? requirements.join(', ') : requirements],

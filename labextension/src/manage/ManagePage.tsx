@@ -164,8 +164,8 @@ function Queues({ model, commands }: IPageProps): JSX.Element {
   );
 }
 
-const kindOf = ({ kubernetes, slurm }: Pool): string =>
-  slurm ? 'Slurm' : kubernetes ? 'Kubernetes' : trans.__('Machines');
+const kindOf = ({ cloud, kubernetes, slurm }: Pool): string =>
+  cloud ? cloud.provider.toUpperCase() : slurm ? 'Slurm' : kubernetes ? 'Kubernetes' : trans.__('Machines');
 
 function Pools({ model, commands, live }: IPageProps): JSX.Element {
   const { status } = useSnapshot(model);
@@ -189,6 +189,7 @@ function Pools({ model, commands, live }: IPageProps): JSX.Element {
         ...only(
           status?.admin,
           [CommandIDs.editPool, trans.__('New pool')],
+          [CommandIDs.newCloudPool, trans.__('New cloud pool')],
           [CommandIDs.newKubernetesPool, trans.__('New Kubernetes pool')]
         ),
         [CommandIDs.newSlurmPool, trans.__('New Slurm pool')]

@@ -8,6 +8,7 @@ import { CommandIDs, IDequeModel } from '../tokens';
 import { trans } from '../translation';
 import type { Pool, Status } from '../types';
 import type { Action } from './Actions';
+import { cloudFields } from './cloud';
 import { edit } from './editing';
 import { kubernetesFields } from './kubernetes';
 import { slurmFields } from './slurm';
@@ -119,6 +120,29 @@ function editSlurm(model: IDequeModel, name: string): Promise<void> {
   });
 }
 
+function editCloud(model: IDequeModel, name: string): Promise<void> {
+  const all = fields().filter(field => !/^(provider|region|shapes|.*_command)$/.test(field.path));
+  const cap = all.filter(field => field.path === 'max_nodes');
+  const own = cloudFields(!name);
+  return edit(model, {
+    kind: 'pools',
+    name,
+    title: name ? trans.__('Edit pool %1', name) : trans.__('New cloud pool'),
+    fields: [
+      ...own.filter(field => !field.part),
+      ...cap.map(field => ({ ...field, part: undefined, placeholder: undefined, half: false })),
+      ...own.filter(field => field.part),
+      ...all.filter(field => !cap.includes(field))
+    ],
+    defaults: { cloud: { provider: 'aws' } },
+    patience: trans.__('Asking the provider about these machines…'),
+    request: (changes, old) => ({
+      ...changes,
+      cloud: { provider: old.cloud?.provider, ...(changes.cloud as object | undefined) }
+    })
+  });
+}
+
 /** Not even an admin changes another's own pool. */
 export function poolActions({ owner }: Pool, status: Status | null): Action[] {
   const isOwn = owner === status?.user;
@@ -126,7 +150,10 @@ export function poolActions({ owner }: Pool, status: Status | null): Action[] {
   return isOwn || status?.admin ? [...editing, [CommandIDs.deletePool, trans.__('Delete')]] : [];
 }
 
-function effectOfDeleting({ kubernetes, slurm }: Pool): string {
+function effectOfDeleting({ cloud, kubernetes, slurm }: Pool): string {
+  if (cloud) {
+    return trans.__('Its machines are ended, and its settings are lost. It must run no jobs.');
+  }
   if (slurm) {
     return trans.__('Its pilots are cancelled, and its settings are lost. It must run no jobs.');
   }
@@ -138,6 +165,9 @@ function effectOfDeleting({ kubernetes, slurm }: Pool): string {
 export function addPoolCommands(commands: CommandRegistry, model: IDequeModel): void {
   addAction(commands, CommandIDs.editPool, trans.__('Edit pool'), async ({ name }) => {
     const pool = name ? await model.api.show('pools', name) : null;
+    if (pool?.cloud) {
+      return editCloud(model, name);
+    }
     if (pool?.slurm) {
       return editSlurm(model, name);
     }
@@ -150,6 +180,7 @@ export function addPoolCommands(commands: CommandRegistry, model: IDequeModel): 
           fields: fields()
         });
   });
+  addAction(commands, CommandIDs.newCloudPool, trans.__('New cloud pool'), () => editCloud(model, ''));
   addAction(commands, CommandIDs.newSlurmPool, trans.__('New Slurm pool'), () => editSlurm(model, ''));
   addAction(commands, CommandIDs.newKubernetesPool, trans.__('New Kubernetes pool'), () =>
     editCluster(model, '')

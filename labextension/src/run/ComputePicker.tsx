@@ -7,9 +7,9 @@ import { useAnswer, useList } from '../parts/useAnswer';
 import { describeTemplate, gpusOf, isSavedJob } from '../templates';
 import type { IDequeModel } from '../tokens';
 import { trans } from '../translation';
-import type { Preview } from '../types';
+import type { Preview, Template } from '../types';
 import type { Draft } from './draft';
-import { fits, sizeOf } from './hardware';
+import { fits, rentedFrom, rentOf, sizeOf } from './hardware';
 
 interface IComputePickerProps {
   model: IDequeModel;
@@ -37,7 +37,12 @@ export function ComputePicker({
   const isThere = (place: { provider: string | null; region: string | null }): boolean =>
     (!provider || place.provider === provider) && (!region || place.region === region);
   const there = nodes.filter(isThere);
-  const anywhere = !(provider || region) || pools.some(pool => pool.max_nodes && isThere(pool));
+  const anywhere = !(provider || region) || pools.some(pool => pool.max_nodes && !pool.cloud && isThere(pool));
+  const isOffered = (template: Template): boolean => {
+    const cloud = rentedFrom(template, pools);
+    return cloud ? isThere(cloud) : anywhere || there.some(node => !node.rented && fits(template, node));
+  };
+  const cloudOf = (template: Template): string => rentedFrom(template, pools)?.name ?? '';
   const picked = itemsOf(draft.templates, ',');
   const offered = templates
     .filter(
@@ -45,9 +50,9 @@ export function ComputePicker({
         picked.includes(template.name) ||
         (!isSavedJob(template) &&
           !(template.has_notebook && !template.owner) &&
-          (anywhere || there.some(node => fits(template, node))))
+          isOffered(template))
     )
-    .sort((a, b) => Number(!gpusOf(a)) - Number(!gpusOf(b)) || gpusOf(a) - gpusOf(b));
+    .sort((a, b) => cloudOf(a).localeCompare(cloudOf(b)) || Number(!gpusOf(a)) - Number(!gpusOf(b)) || gpusOf(a) - gpusOf(b));
 
   // A template's own count of what is free knows nothing of a place, and nothing of the wait.
   const question = JSON.stringify([
@@ -111,6 +116,7 @@ export function ComputePicker({
           const preview = previews?.get(name);
           const free = preview === null ? 0 : (preview?.offers[0]?.free ?? template.free);
           const hosts = there.filter(node => fits(template, node));
+          const cloud = rentedFrom(template, pools);
           const place = picked.indexOf(name) + 1;
           return (
             <li key={name}>
@@ -142,11 +148,11 @@ export function ComputePicker({
                 </span>
                 <span id={`${id}${name}`}>
                   <span className="jp-deque-name">{name}</span>
-                  <small>{sizeOf(template, hosts)}</small>
+                  <small>{cloud ? rentOf(template, cloud) : sizeOf(template, hosts)}</small>
                 </span>
                 <span id={`${id}${name}free`}>
                   <span>{trans.__('%1 free', free)}</span>
-                  <small>{waitOf(free, preview)}</small>
+                  <small>{cloud && preview && !free ? trans.__('on demand') : waitOf(free, preview)}</small>
                 </span>
               </button>
             </li>

@@ -132,6 +132,10 @@ class Gcp(CloudApi):
             return OverQuota(f"A GCP quota is used up. {said} Ask for more under IAM & Admin, Quotas.")
         if status == 403 and (named := re.search(r"\b(?:compute|storage|iam)\.\w+\.\w+\b(?<!\.com)", message)):
             return ProvisionerError(f"The controller's GCP account lacks {named[0]}. Give it a role that has that.")
+        if status in (400, 404) and "/images/" in message:
+            return ProvisionerError(f"GCP has no such image, or has retired it. {said} Give --machine-image.")
+        if status in (400, 404) and "networks/default" in message:
+            return ProvisionerError(f"Project {self._project} has no default network. Give --subnet.")
         if status >= 500:
             return Unanswered(f"GCP failed: {said}")
         return {404: _Missing, 409: _Exists}.get(status, ProvisionerError)(f"GCP refused: {said}")
