@@ -25,8 +25,17 @@ export function isSavedJob(template: Template): boolean {
   return Boolean(command ?? file);
 }
 
-/** The smallest template with a GPU, or else the first. Saved jobs and starters are meant for other work. */
+const namesPlace = ({ spec }: Template): boolean => {
+  const { pool, provider } = (spec.placement ?? {}) as { pool?: string; provider?: string };
+  return Boolean(pool || provider);
+};
+
+/**
+ * The smallest template with a GPU, or else the first. Saved jobs and starters are meant for other work, and one that
+ * names a pool or a provider may cost money, which is for the user to choose.
+ */
 export function suggestTemplate(templates: readonly Template[]): Template | undefined {
-  const plain = templates.filter(template => !isSavedJob(template) && !template.has_notebook);
-  return plain.filter(gpusOf).sort((a, b) => gpusOf(a) - gpusOf(b))[0] ?? plain[0] ?? templates[0];
+  const free = templates.filter(template => !namesPlace(template));
+  const plain = free.filter(template => !isSavedJob(template) && !template.has_notebook);
+  return plain.filter(gpusOf).sort((a, b) => gpusOf(a) - gpusOf(b))[0] ?? plain[0] ?? free[0];
 }

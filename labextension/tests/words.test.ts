@@ -100,5 +100,9 @@ table('the suggested template', suggested, {
     { cpu: {}, two: { resources: { gpus: 2 } }, one: { resources: { gpus: 1 } } },
     'one'
   ],
+  'none that may cost money': [
+    { rented: { resources: { gpus: 1 }, placement: { pool: 'a' } }, cpu: {} },
+    'cpu'
+  ],
   'no saved job': [{ saved: { command: 'true', resources: { gpus: 1 } }, cpu: {} }, 'cpu']
 });

@@ -37,7 +37,8 @@ export function ComputePicker({
   const isThere = (place: { provider: string | null; region: string | null }): boolean =>
     (!provider || place.provider === provider) && (!region || place.region === region);
   const there = nodes.filter(isThere);
-  const anywhere = !(provider || region) || pools.some(pool => pool.max_nodes && !pool.cloud && isThere(pool));
+  const anywhere =
+    !(provider || region) || pools.some(pool => pool.max_nodes && !pool.cloud && isThere(pool));
   const isOffered = (template: Template): boolean => {
     const cloud = rentedFrom(template, pools);
     return cloud ? isThere(cloud) : anywhere || there.some(node => !node.rented && fits(template, node));
@@ -48,11 +49,14 @@ export function ComputePicker({
     .filter(
       template =>
         picked.includes(template.name) ||
-        (!isSavedJob(template) &&
-          !(template.has_notebook && !template.owner) &&
-          isOffered(template))
+        (!isSavedJob(template) && !(template.has_notebook && !template.owner) && isOffered(template))
     )
-    .sort((a, b) => cloudOf(a).localeCompare(cloudOf(b)) || Number(!gpusOf(a)) - Number(!gpusOf(b)) || gpusOf(a) - gpusOf(b));
+    .sort(
+      (a, b) =>
+        cloudOf(a).localeCompare(cloudOf(b)) ||
+        Number(!gpusOf(a)) - Number(!gpusOf(b)) ||
+        gpusOf(a) - gpusOf(b)
+    );
 
   // A template's own count of what is free knows nothing of a place, and nothing of the wait.
   const question = JSON.stringify([

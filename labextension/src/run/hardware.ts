@@ -31,7 +31,8 @@ export function rentOf(template: Template, { cloud, provider, region, shapes }: 
   const { resources: { gpus = 0, cpus = 1 } = {}, placement: { instance_type } = {} } =
     template.spec as IAsked;
   const shape = shapes.find(
-    one => one.gpus >= gpus && one.cpus >= cpus && [undefined, one.labels[INSTANCE_TYPE]].includes(instance_type)
+    one =>
+      one.gpus >= gpus && one.cpus >= cpus && [undefined, one.labels[INSTANCE_TYPE]].includes(instance_type)
   );
   const type = shape?.labels[INSTANCE_TYPE] ?? '';
   const price = cloud?.prices[type];

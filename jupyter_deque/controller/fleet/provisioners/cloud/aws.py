@@ -121,7 +121,7 @@ class Aws(CloudApi):
         code, message = response["Error"].get("Code", ""), response["Error"].get("Message") or ""
         said = f"{code}: {printable(message.partition(' Encoded authorization')[0])[:400].rstrip('.')}."
         if code in _NO_CAPACITY:
-            return NoCapacity(f"AWS said {code}.")
+            return NoCapacity(f"AWS said {said}" if code == "Unsupported" else f"AWS said {code}.")
         if code in _QUOTAS:
             mend = f"Ask for more under Service Quotas, Amazon EC2, in {self._region}."
             return OverQuota(f"An AWS quota is used up. {said} {mend}")

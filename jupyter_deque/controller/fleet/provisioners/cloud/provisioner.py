@@ -18,6 +18,7 @@ from jupyter_deque.controller.fleet.provisioners.cloud.api import (
 )
 from jupyter_deque.controller.fleet.provisioners.cloud.guests import Guests
 from jupyter_deque.model.cloud import INSTANCE_TYPE_LABEL
+from jupyter_deque.model.errors import DequeError
 from jupyter_deque.model.node import NodeRecord
 from jupyter_deque.model.pool import NodeShape, Pool
 
@@ -55,7 +56,7 @@ class Cloud(Provisioner):
         name, instance_type = record.name, (record.settings.labels or {})[INSTANCE_TYPE_LABEL]
         try:
             text, ground = await self.guests.start_up_text(record, token), await ask(self.api.prepare, instance_type)
-        except ProvisionerError:
+        except DequeError:
             self._settled_at[name] = 0
             raise
         said = "It is not offered there."
