@@ -98,6 +98,9 @@ class World:
         self.joins, self.short_of_gpus, self._joined = True, False, {}
         patch.setattr("jupyter_deque.controller.parts.api_for", lambda *_: self.api)
         patch.setattr("jupyter_deque.controller.parts.Guests", NoGuests)
+        patch.setattr(
+            "jupyter_deque.controller.catalog.templates.Templates._shipped", []
+        )  # slow to read at each restart
         patch.setattr(provisioner, "ask", self._ask)
         patch.setattr(provisioner, "RETRY_PAUSES_S", (0, 0, 0))
         self.bench = make_bench(*nodes)

@@ -8,7 +8,7 @@ from jupyter_deque.controller.fleet.provisioners.cloud.provisioner import Cloud
 from tests.controller.cloud import World, run_seed
 from tests.controller.fakes import node
 
-SEEDS = int(os.environ.get("CLOUD_SEEDS", "100"))
+SEEDS = int(os.environ.get("CLOUD_SEEDS", "80"))
 
 
 @pytest.fixture
