@@ -116,7 +116,7 @@ def set_up(head: Head) -> None:
 
     _mount_all(head.made)
     for name in head.stored.digests:
-        accounts.provide(name, accounts.HOMES)
+        accounts.provide(name)
     Path("/etc/sudoers.d/deque-admin").write_text(f"{head.stored.options.admin} ALL=(ALL) NOPASSWD: ALL\n")
 
     # Its usual home leads to the disk that outlasts this machine.

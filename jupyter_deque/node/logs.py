@@ -34,6 +34,7 @@ def rotating(folder: str, name: str) -> RotatingFileHandler:
 
 def start_logging(json_folder: str, node: str) -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.INFO)
+    logging.getLogger("botocore").setLevel(logging.WARNING)  # it tells of each client that is made
     if json_folder:
         handler = rotating(json_folder, "deque.jsonl")
         handler.setFormatter(_JsonLines(node))

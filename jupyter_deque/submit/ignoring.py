@@ -17,7 +17,7 @@ Rules = list[tuple[Path, "GitIgnoreSpec"]]
 
 def rules_in(folder: Path, names: tuple[str, ...] = IGNORE_FILES) -> Rules:
     rules = []
-    for file in (folder / name for name in names if (folder / name).is_file()):
+    for file in (folder / name for name in names if os.path.isfile(folder / name)):
         is_ours = file.name == IGNORE_FILES[1]
         lines = read_text(str(file)).split("\n") if is_ours else _gits_lines(file)
         if patterns := [line for line in lines if line.strip() and not line.startswith("#")]:
@@ -50,7 +50,7 @@ def _gits_lines(file: Path) -> list[str]:
 
 def rules_above(root: Path, names: tuple[str, ...] = IGNORE_FILES) -> Rules:
     """Those of the repository that holds `root`, unless they ignore `root` itself."""
-    top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), None)
+    top = next((folder for folder in (root, *root.parents) if os.path.exists(folder / ".git")), None)
     if top is None:
         return []
     rules = rules_in(top, (".git/info/exclude",))
