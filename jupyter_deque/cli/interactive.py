@@ -42,7 +42,8 @@ def _wake(connection: Connection, job_id: int | str) -> str:
 
 def shell_command(parser: Parser) -> Run:
     submitting.add_options(parser)
-    parser.examples("deque shell -t gpu-1", "deque shell --gpus 2 --time 30m")
+    parser.add_argument("words", nargs=argparse.REMAINDER, metavar="PROGRAM", help="in place of your shell")
+    parser.examples("deque shell -t gpu-1", "deque shell --gpus 2 --time 30m", "deque shell -t spark spark-shell")
 
     def run(args: argparse.Namespace) -> int:
         from jupyter_deque.cli.terminal import attach
@@ -52,7 +53,7 @@ def shell_command(parser: Parser) -> Run:
             code = attach(
                 partial(open_tunnel_patiently, connection, job["id"], "shell"),
                 partial(_wake, connection, job["id"]),
-                [],
+                args.words[args.words[:1] == ["--"] :],
             )
             job = following.wait_for_end(connection, job["id"], 5)
             if job["state"] in ("culled", "timed_out", "cancelled"):
@@ -186,6 +187,6 @@ def kernels_command(parser: Parser) -> Run:
     def install(args: argparse.Namespace) -> list[str]:
         from jupyter_deque.formats.kernel_specs import sync_kernel_specs
 
-        return sync_kernel_specs(template["name"] for template in Connection().request("GET", "templates"))
+        return sync_kernel_specs({one["name"]: one["spec"] for one in Connection().request("GET", "templates")})
 
     return answering(parser, install, lambda names: print(*names, sep="\n"))

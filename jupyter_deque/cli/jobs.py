@@ -80,6 +80,7 @@ def _folded(connection: Connection, jobs: list[Json]) -> list[Json]:
             job = job | row | {"reason": flows.steps_in_words(flow), "started_at": None, "estimated_start": None}
         elif sweep := sweeps.get(job["sweep"]):
             kind = {"worker": "executor", "service": "service"}.get(job["spec"]["kind"], "sweep")
+            kind = "executors" if job.get("driver") else kind
             row = {"id": f"s{sweep['id']}", "name": sweep["name"], "state": kind, "reason": set_in_words(sweep)}
             job = job | row | {"started_at": None, "estimated_start": None}
         rows.setdefault(job["id"], job)
@@ -165,7 +166,10 @@ def _fields(job: Json) -> Iterator[tuple[str, object]]:
         places = (t["node"] + (f" (GPU {', '.join(t['gpus'])})" if t["gpus"] else "") for t in attempt["tasks"])
         loan = ", on loan" if attempt["on_loan"] else ""
         yield f"Attempt {attempt['number']}", f"{attempt['outcome'] or job['state']} on {', '.join(places)}{loan}"
-    yield "Service" if spec["kind"] == "service" else "Sweep", job["sweep"] and f"s{job['sweep']}"
+    noun = "Service" if spec["kind"] == "service" else "Job set" if job.get("driver") else "Sweep"
+    yield noun, job["sweep"] and f"s{job['sweep']}"
+    yield "Executor of", job.get("driver") and f"job {job['driver']}"
+    yield "Executors", job.get("executors") and f"s{job['executors']}"
     yield "Flow", job["flow"] and f"f{job['flow']}, as its step {job['step']}"
     yield "Metrics", ", ".join(f"{name}={value}" for name, value in job["metrics"].items())
     if (score := job["score"]) and score["best"] is not None:

@@ -59,6 +59,7 @@ COMMANDS = {
     "service": ("services", "serve a model or an app at a URL, asleep when nobody uses it"),
     "secret": ("secrets", "store tokens and passwords for jobs"),
     "dataset": ("datasets", "manage data sets, which jobs read with --input"),
+    "spark": ("spark", "manage the Spark clusters that Deque doesn't run"),
     "pool": ("pools", "manage pools, and what they add to every job"),
     "queue": ("queues", "manage queues"),
     "node": ("nodes", "list, add, change, drain and remove nodes"),

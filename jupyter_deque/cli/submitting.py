@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
     from jupyter_deque.model.base import Json
 
-FILE_HELP = "a .py, .sh or .ipynb file, or a job's or a flow's .yaml; what follows is its own"
+FILE_HELP = "a .py, .sh, .ipynb, .R or .jar file, or a job's or a flow's .yaml; what follows is its own"
 
 
 def add_options(parser: Parser) -> None:

@@ -20,7 +20,7 @@ from jupyter_deque.model.errors import DequeError
 __all__ = ["Client", "DequeError", "Flow", "Job", "Sweep"]
 
 Target = StrPath | Sequence[str] | None
-RUNNABLE = (".py", ".sh", ".ipynb", ".yaml", ".yml")
+RUNNABLE = (".py", ".sh", ".ipynb", ".r", ".jar", ".yaml", ".yml")
 
 
 class Client:
@@ -311,6 +311,17 @@ class Client:
         """A Kubernetes pool needs its name again as `confirm`."""
         path = f"pools/{segment(name)}{query(confirm=confirm, force=int(force))}"
         self._connection.open("DELETE", path, timeout_s=None).json()
+
+    def spark_clusters(self) -> list[Json]:
+        return list(self._connection.request("GET", "spark-clusters"))
+
+    def set_spark_cluster(self, name: str, *, revision: str | None = None, **addresses: str | None) -> Json:
+        """Add a standalone Spark cluster, or replace these of `master`, `rest_url` and `ui_url`."""
+        path = f"spark-clusters/{segment(name)}{query(revision=revision)}"
+        return dict(warned(self._connection.open("PUT", path, addresses, timeout_s=None).json()))
+
+    def delete_spark_cluster(self, name: str) -> None:
+        self._connection.request("DELETE", f"spark-clusters/{segment(name)}")
 
     def nodes(self) -> list[Json]:
         return list(self._connection.request("GET", "nodes"))

@@ -7,6 +7,7 @@ ROWS = {
         ('name', '--name', 'NAME', "what to call it (default: its file's name)", ''),
         ('queue', '--queue', 'QUEUE', 'where it waits', ''),
         ('templates', '-t --template --templates', 'A[,B]', 'compute templates, tried in this order', 'names'),
+        ('main_class', '--main-class', 'NAME', "A jar's main class. Unset: the one in its manifest", ''),
         ('parameters', '-p --parameter', 'NAME=VALUE', "a notebook's parameter, or {NAME} in a command", 'parameters'),
         ('parameters', '--parameters', 'JSON', 'parameters of any JSON type, as one object', 'json_parameters'),
         ('parameters_variable', '--parameters-variable', 'NAME', 'A variable that gets all the parameters as JSON, nested at the dots in their names', ''),
@@ -40,6 +41,10 @@ ROWS = {
         ('distributed.master.memory', '--master-memory', 'SIZE', 'memory for the same', ''),
         ('distributed.no_wrap', '--no-wrap', '', "the command runs torchrun or mpirun itself, in a way that Deque can't see", ''),
         ('distributed.conf', '--conf', 'KEY=VALUE', 'a line of spark-defaults.conf', 'lines'),
+        ('distributed.min_executors', '--min-executors', 'N', 'spark keeps room for this many. Unset: one on each of its nodes', ''),
+        ('distributed.max_executors', '--max-executors', 'N', 'spark gains executors from the queue as its load grows, up to this many', ''),
+        ('distributed.cluster', '--spark-cluster', 'NAME', 'one of `deque spark list`, whose executors it uses', ''),
+        ('distributed.deploy_mode', '--deploy-mode', 'client|cluster', "with `cluster`, a jar's driver runs on that Spark cluster too. Unset: `client`", ''),
         ('tracking', '--tracking', 'TOOL', 'tensorboard or mlflow', ''),
     ],
     'environment': [

@@ -36,7 +36,12 @@ def gather_with_source(connection: Connection, merged: Json, request: Json, shel
     if source.get("fallback"):
         return _for_other_nodes(connection, origin, root, file, shell)
     left_out = "Left out of the snapshot, and read from the original when the job starts"
-    return _with_snapshot(origin, root, file, *upload(connection, root), left_out, shell)
+    return _with_snapshot(origin, root, file, *upload(connection, root, kept=_jar(file)), left_out, shell)
+
+
+def _jar(file: Path) -> Path | None:
+    """It is often ignored or large, and unlike a script, it is not sent in any other way."""
+    return file if file.suffix.lower() == ".jar" else None
 
 
 def _with_snapshot(
@@ -63,7 +68,7 @@ def _for_other_nodes(connection: Connection, origin: Json, root: Path, file: Pat
         if root == root.parent:
             raise Invalid("That is the whole disk. Submit from a folder of your project.")
         # A home's hidden files are its keys and caches.
-        key, contents = upload(connection, root, hidden=str(root) != shell.variables.get("HOME"))
+        key, contents = upload(connection, root, hidden=str(root) != shell.variables.get("HOME"), kept=_jar(file))
     except (Invalid, TooLarge) as error:
         reason = f"Other nodes need a snapshot of {root}. {error}"
         return origin | {"unpackable": reason.encode(errors="replace").decode()}

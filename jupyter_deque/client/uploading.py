@@ -24,11 +24,13 @@ BATCH_FILES = 20_000
 TRIES = 3
 
 
-def upload(connection: Connection, root: Path, *, whole: bool = False, hidden: bool = True) -> tuple[str, Contents]:
+def upload(
+    connection: Connection, root: Path, *, whole: bool = False, hidden: bool = True, kept: Path | None = None
+) -> tuple[str, Contents]:
     """The key of the folder's snapshot, once that is on the controller's disk. A `whole` one is of a passing folder."""
     digests = Digests("" if whole else cache.file_for(connection, "digests", str(root)))
     for _ in range(TRIES):
-        contents = pack(root, digests, whole=whole, hidden=hidden)
+        contents = pack(root, digests, whole=whole, hidden=hidden, kept=kept)
         digests.save()
         key, missing = send_tree(connection, "snapshots", contents.tree)
         if not missing:

@@ -12,6 +12,7 @@ from jupyter_deque.controller.catalog.templates import Templates
 from jupyter_deque.controller.fleet.nodes import Nodes
 from jupyter_deque.controller.store.events import Events
 from jupyter_deque.formats.kernel_specs import sync_kernel_specs
+from jupyter_deque.model.base import Json
 from jupyter_deque.model.errors import DequeError
 from jupyter_deque.protocol.api import Event
 
@@ -44,7 +45,7 @@ class OwnersKernels:
     templates: Templates
     nodes: Nodes
     events: Events
-    _names: list[str] | None = None
+    _specs: dict[str, Json] | None = None
     _generation: int = 0
 
     async def run(self) -> None:
@@ -57,7 +58,8 @@ class OwnersKernels:
 
     def _sync(self) -> None:
         self._generation = self.nodes.generation
-        if (names := list(self.templates.usable_by(owner()))) != self._names:
+        specs = {name: template.spec for name, template in self.templates.usable_by(owner()).items()}
+        if specs != self._specs:
             with suppress(OSError):
-                sync_kernel_specs(names)
-                self._names = names
+                sync_kernel_specs(specs)
+                self._specs = specs

@@ -30,6 +30,7 @@ from jupyter_deque.controller.api.secrets import SecretRoutes
 from jupyter_deque.controller.api.server import Api
 from jupyter_deque.controller.api.services import ServiceRoutes
 from jupyter_deque.controller.api.shares import ShareRoutes
+from jupyter_deque.controller.api.spark_clusters import SparkClusterRoutes
 from jupyter_deque.controller.api.storage import StorageRoutes
 from jupyter_deque.controller.api.suspensions import SuspensionRoutes
 from jupyter_deque.controller.api.sweeps import SweepRoutes
@@ -71,6 +72,7 @@ from jupyter_deque.controller.fleet.provisioners.commands import Commands
 from jupyter_deque.controller.fleet.provisioners.slurm import Slurm
 from jupyter_deque.controller.fleet.rent import PoolRent, Rent
 from jupyter_deque.controller.fleet.scaler import Scaler
+from jupyter_deque.controller.fleet.spark_clusters import SparkClusters
 from jupyter_deque.controller.housekeeping import Chore, OwnersKernels, keep_house, tidy_backends
 from jupyter_deque.controller.job_sets.flows import Flows
 from jupyter_deque.controller.job_sets.proposals import Proposals
@@ -97,6 +99,7 @@ from jupyter_deque.controller.reconcile.late_files import LateFiles
 from jupyter_deque.controller.reconcile.loop import Loop, Step
 from jupyter_deque.controller.reconcile.observer import Observer
 from jupyter_deque.controller.reconcile.planner import Planner
+from jupyter_deque.controller.reconcile.spark_executors import SparkExecutors
 from jupyter_deque.controller.reconcile.timers import Timers
 from jupyter_deque.controller.schedules.owners import Owners
 from jupyter_deque.controller.schedules.runner import Runner
@@ -128,6 +131,7 @@ from jupyter_deque.model.pool import ClusterRecord, Pool, PoolChange
 from jupyter_deque.model.queue import Queue
 from jupyter_deque.model.recipe import NamedEnvironment
 from jupyter_deque.model.secret import StoredSecret
+from jupyter_deque.model.spark import SparkCluster
 from jupyter_deque.model.template import Template
 from jupyter_deque.model.token import Token
 from jupyter_deque.node.home import Home
@@ -188,6 +192,7 @@ def build(
     datasets = Datasets(OwnedCatalog(Dataset, database, events, is_admin), DatasetFiles(snapshots), jobs, clock)
     probes = Probes(nodes, jobs, wakeup, clock)
     health = Health(settings, database, events, jobs, outbox, nodes, backends)
+    spark = SparkClusters(NamedRepository(SparkCluster, database, events), jobs, health, settings.check_every)
     lost = LostAttempts(NamedRepository(LostAttempt, database, events), jobs, settings)
     agents = backends.agents
     membership = Membership(nodes, agents, active, tokens, health, lost)
@@ -220,7 +225,9 @@ def build(
     proposals = Proposals(jobs, trials := Trials(jobs, histories))
     dependencies, job_sets = Dependencies(jobs), JobSets(jobs, proposals, wakeup, clock)
     disk = DiskWatch(settings, database, jobs, folders, outbox, wakeup)
-    known = Known(settings, jobs, queues, templates, environments, secrets, snapshots, datasets, nodes, probes)
+    known = Known(
+        settings, jobs, queues, templates, environments, secrets, snapshots, datasets, nodes, probes, spark.repository
+    )
     submissions = Submissions(known, receipts, dependencies, disk, directory, gather, clock)
     actions = Actions(jobs, queues, nodes, clock)
     deleter = Deleter(settings, database, jobs, folders, disk)
@@ -270,8 +277,10 @@ def build(
         started_at,
     )
     services = Services(jobs, submissions, replicas, owners, clock)
+    executors = SparkExecutors(jobs, nodes, reports, submissions.check_limits, backoff_s)
     # Probes are last, since each other step may put a job in line that no node has been asked about.
-    steps: list[Step] = [observer, Timers(jobs), idling, late_files, disk, dependencies, job_sets, replicas, probes]
+    steps: list[Step] = [observer, Timers(jobs), idling, late_files, disk, dependencies, job_sets, replicas]
+    steps += [executors, probes]
     loop = Loop(database, active, nodes, steps, builds, planner, scaler, agents, assignments, wakeup, clock)
 
     # api/
@@ -307,6 +316,7 @@ def build(
         ClusterRoutes(status, cluster_views, EventStream(events), stopping),
         NodeRoutes(settings, jobs, tokens, nodes, membership, health, cluster_views, wakeup),
         PoolRoutes(nodes, pools, health, cluster_views, wakeup),
+        SparkClusterRoutes(spark, health),
         AdminRoutes(home.path, database, tokens, Metrics(jobs, queues, nodes, health, planner), url),
         AgentRoutes(settings, database.id, agents, nodes, membership, scaler, tokens, directory),
         DescriptionRoutes(),
@@ -336,7 +346,7 @@ def build(
         partial(usage.sum_up, most_s=5),
     ]
     beside: list[Work] = [OwnersKernels(templates, nodes, events).run, partial(keep_house, chores)]
-    beside += [health.run, outbox.run, proposals.run, runner.run, partial(pools.configure, named_pools)]
+    beside += [health.run, spark.run, outbox.run, proposals.run, runner.run, partial(pools.configure, named_pools)]
     beside.append(partial(callbacks.run, partial(listeners.admit, "task")))
     questions = Questions(sign_in, jobs, tunnels, lambda job: idling.wake(job, clock()))
     beside.append(partial(gateway.run, questions.answer))

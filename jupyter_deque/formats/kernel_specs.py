@@ -4,20 +4,20 @@ import json
 import os
 import shutil
 import sys
-from collections.abc import Iterable
+from collections.abc import Mapping
 from pathlib import Path
 
 from jupyter_core.paths import jupyter_data_dir
 
-from jupyter_deque.model.text import KERNEL_PREFIX, kernel_of
+from jupyter_deque.model.text import KERNEL_PREFIX, kernel_of, names_r
 
 _MODULE = "jupyter_deque.jupyter.kernel"
 
 
-def sync_kernel_specs(templates: Iterable[str]) -> list[str]:
-    """Returns their names. It writes only what differs, and removes only what it wrote."""
+def sync_kernel_specs(templates: Mapping[str, Mapping[str, object]]) -> list[str]:
+    """From templates' specs. Returns their names. It writes only what differs, and removes only what it wrote."""
     folder = Path(jupyter_data_dir(), "kernels")
-    wanted = {kernel_of(template): _spec(template) for template in templates}
+    wanted = {kernel_of(name): _spec(name, is_r=names_r(spec.get("kernel"))) for name, spec in templates.items()}
     found = {
         file.parent.name: file.read_text(errors="replace") for file in folder.glob(f"{KERNEL_PREFIX}*/kernel.json")
     }
@@ -33,11 +33,11 @@ def sync_kernel_specs(templates: Iterable[str]) -> list[str]:
     return list(wanted)
 
 
-def _spec(template: str) -> str:
+def _spec(template: str, *, is_r: bool) -> str:
     spec = {
-        "argv": [sys.executable, "-P", "-m", _MODULE, template, "{connection_file}"],
+        "argv": [sys.executable, "-P", "-m", _MODULE, template, "{connection_file}", *(["--r"] if is_r else [])],
         "display_name": template,
-        "language": "python",
+        "language": "R" if is_r else "python",
         "metadata": {"deque": {"template": template}, "supported_encryption": ["curve"]},
     }
     return json.dumps(spec, indent=1)

@@ -5,6 +5,7 @@ import math
 import uuid
 from collections.abc import Mapping
 
+from jupyter_deque.formats.r_source import r_literal, r_name
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.errors import Invalid, TooLarge
 from jupyter_deque.model.limits import check_json_values, check_plain, too_deep
@@ -63,6 +64,11 @@ def kernel_name(notebook: Json) -> str:
     return str(notebook["metadata"].get("kernelspec", {}).get("name") or "python3")
 
 
+def is_in_r(notebook: Json) -> bool:
+    kernel = notebook.get("metadata", {}).get("kernelspec", {})
+    return str(kernel.get("language")).lower() == "r" or kernel.get("name") == "ir"
+
+
 def tagged_cell(notebook: Json, tag: str) -> int | None:
     cells = notebook["cells"]
     return next((i for i, cell in enumerate(cells) if tag in cell["metadata"].get("tags", [])), None)
@@ -79,12 +85,13 @@ def _target(name: str) -> str:
     return variable + "".join(f"[{key!r}]" for key in keys)
 
 
-def with_parameters(notebook: Json, parameters: Mapping[str, object]) -> Json:
+def with_parameters(notebook: Json, parameters: Mapping[str, object], *, is_r: bool = False) -> Json:
     """The notebook with a cell that assigns `parameters`."""
     if not parameters:
         return notebook
     outer_first = sorted(parameters.items(), key=lambda parameter: parameter[0].count("."))
-    lines = [f"{_target(name)} = {literal_of(value_of(value))}\n" for name, value in outer_first]
+    target, literal = (r_name, r_literal) if is_r else (_target, literal_of)
+    lines = [f"{target(name)} = {literal(value_of(value))}\n" for name, value in outer_first]
     source = "# Parameters\n" + "".join(lines)
     cell = _code_cell(f"{INJECTED_TAG}-{len(notebook['cells'])}", source, tags=[INJECTED_TAG])
     cells = list(notebook["cells"])

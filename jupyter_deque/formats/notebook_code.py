@@ -4,7 +4,8 @@ import ast
 import re
 from collections.abc import Iterator
 
-from jupyter_deque.formats.notebook import INJECTED_TAG, PARAMETERS_TAG, tagged_cell
+from jupyter_deque.formats.notebook import INJECTED_TAG, PARAMETERS_TAG, is_in_r, tagged_cell
+from jupyter_deque.formats.r_source import defaults_in
 from jupyter_deque.model.base import MAX_TEXT_CHARS, Json
 from jupyter_deque.model.text import suggest
 from jupyter_deque.model.values import parse_python
@@ -15,13 +16,15 @@ _MAGIC = re.compile(r"(?m)^([ \t]*+)(?:[\w, ]++= *)?[%!].*")
 
 def parameters_of(notebook: Json) -> dict[str, str]:
     """Each name that the `parameters` cell assigns, with its default as it is written."""
-    return {name: default for name, default in defaults_of(notebook).items() if "." not in name}
+    return {name: text for name, text in defaults_of(notebook).items() if "." not in name or is_in_r(notebook)}
 
 
 def defaults_of(notebook: Json) -> dict[str, str]:
     """The same, and what its dicts hold, under names such as `model.depth`."""
     if (index := tagged_cell(notebook, PARAMETERS_TAG)) is None:
         return {}
+    if is_in_r(notebook):
+        return defaults_in("".join(notebook["cells"][index]["source"]))
     source = _MAGIC.sub(r"\1pass", "".join(notebook["cells"][index]["source"]))
     try:
         statements = parse_python(source).body
@@ -73,7 +76,9 @@ def why_unused(notebook: Json, name: str) -> str | None:
         if cell["cell_type"] != "code" or INJECTED_TAG in cell["metadata"].get("tags", []) or not word.search(source):
             continue
         read_chars += len(source)
-        if read_chars > MAX_TEXT_CHARS or any(word.search(magic[0]) for magic in _MAGIC.finditer(source)):
+        if is_in_r(notebook) or read_chars > MAX_TEXT_CHARS:
+            return None
+        if any(word.search(magic[0]) for magic in _MAGIC.finditer(source)):
             return None
         try:
             statements = parse_python(_MAGIC.sub(r"\1pass", source)).body

@@ -60,4 +60,4 @@ class TemplatesHandler(ProxyHandler):
 
 def _sync(templates: list[dict[str, Any]]) -> None:
     with _syncing, suppress(OSError):
-        sync_kernel_specs(template["name"] for template in templates)
+        sync_kernel_specs({template["name"]: template["spec"] for template in templates})

@@ -13,7 +13,8 @@ from jupyter_deque.launch.shell_scripts import after_login, is_shell, keeping_co
 from jupyter_deque.model.origin import File, Kernel, Origin
 from jupyter_deque.model.placeholders import PLACEHOLDER, fill, placeholders_in
 from jupyter_deque.model.spec import Spec
-from jupyter_deque.model.text import KERNEL_PREFIX
+from jupyter_deque.model.text import KERNEL_PREFIX, names_r
+from jupyter_deque.payload.r_kernel import R_KERNEL
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,8 @@ def _may_run_more_cells(spec: Spec, origin: Origin) -> bool:
 
 def command_of(spec: Spec, origin: Origin, tools: Tools, rank: int = 0) -> Command:
     match spec.kind:
+        case "kernel" if spec.is_r_kernel:
+            return Command(tools.start(tools.runner, "kernel_host", "--r"))
         case "kernel":
             return Command(tools.start(tools.runner, "kernel_host", tools.python))
         case "shell":
@@ -101,17 +104,24 @@ def command_of(spec: Spec, origin: Origin, tools: Tools, rank: int = 0) -> Comma
         args = with_overrides(args, spec, origin)
         line = fill_shell_line(spec.command, spec.parameters)
         return Command([*tools.shell, "-c", f"{line.rstrip()} {shlex.join(args)}" if args else line])
-    assert origin.file, "admission reads the file of a job that has no command"
+    if not origin.file:  # an extra executor of a Spark kernel or shell
+        return Command([])
+    if spec.is_jar:
+        return Command(["spark-submit", "--class", str(spec.main_class), tools.file or origin.file.path, *args])
+    if spec.is_r_script and spec.distributed.framework == "spark":
+        return _script(origin.file, args, tools, is_for_slurm=False, program="spark-submit")
     if spec.is_notebook:
         return _notebook(spec, origin, origin.file, tools, rank)
     return _script(origin.file, with_overrides(args, spec, origin), tools, is_for_slurm=bool(spec.slurm))
 
 
-def _script(file: File, args: list[str], tools: Tools, *, is_for_slurm: bool) -> Command:
+def _script(file: File, args: list[str], tools: Tools, *, is_for_slurm: bool, program: str = "") -> Command:
     name, path = os.path.basename(file.path), tools.file or file.path
     first_line = file.text.partition("\n")[0]
-    if name.lower().endswith(".py"):
-        interpreter = [tools.python]
+    if program or name.lower().endswith(".py"):
+        interpreter = [program or tools.python]
+    elif name.lower().endswith(".r") and not first_line.startswith("#!"):
+        interpreter = ["Rscript"]
     else:
         interpreter = (first_line[2:].split() if first_line.startswith("#!") else []) or tools.shell
     text, first = file.text, ""
@@ -133,12 +143,16 @@ def _script(file: File, args: list[str], tools: Tools, *, is_for_slurm: bool) ->
 
 
 def _notebook(spec: Spec, origin: Origin, file: File, tools: Tools, rank: int) -> Command:
-    content = notebook.with_parameters(json.loads(file.text), spec.parameters)
-    metadata, name = content["metadata"], spec.kernel
+    name, known = spec.kernel, origin.kernels.get(spec.kernel or "")
+    is_r = names_r(name) or bool(known and known.language.lower() == "r")
+    content = notebook.with_parameters(json.loads(file.text), spec.parameters, is_r=is_r)
+    metadata = content["metadata"]
     own = metadata["deque"] if isinstance(metadata.get("deque"), dict) else {}
     if notebook.kernel_name(content).startswith(KERNEL_PREFIX):  # so that the copy, too, runs as that kernel would
         own = metadata["deque"] = own | {"template": notebook.template_of(file.text), "magics": True}
-    if tools.own_kernels:
+    if names_r(name) and not (known and tools.own_kernels):
+        kernel: Kernel | None = Kernel(argv=[*R_KERNEL, "{connection_file}"], language="R", display_name="R")
+    elif tools.own_kernels:
         kernel = origin.kernels[str(name)]
     elif name and not (name in origin.kernels and origin.kernels[name].language == "python"):
         kernel = None  # only the runner can look it up
@@ -155,7 +169,7 @@ def _notebook(spec: Spec, origin: Origin, file: File, tools: Tools, rank: int) -
         "name": (f"rank-{rank}-" if rank else "") + os.path.basename(file.path),
         "notebook": content,
         "kernel": kernel.model_dump() if kernel else {"name": name},
-        "magics": bool(own.get("magics")),
+        "magics": bool(own.get("magics")) and not is_r,
     }
     argv = tools.start(tools.runner, "run_notebook", f"{tools.input}/notebook.json")
     return Command(argv, {"notebook.json": json.dumps(work)})

@@ -117,8 +117,11 @@ class LaunchContext:
 
     @property
     def passes_stop_on(self) -> bool:
-        """A replica's host lets open requests finish first. MLflow's wrapper around it would pass nothing on."""
-        return self.job.spec.kind == "service" and self.job.spec.tracking != "mlflow"
+        """A replica's host lets open requests finish first. MLflow's wrapper around it would pass nothing on.
+
+        An extra Spark executor ends its processes in an order of its own.
+        """
+        return bool(self.job.driver) or (self.job.spec.kind == "service" and self.job.spec.tracking != "mlflow")
 
     @property
     def tool_prefix(self) -> str | None:

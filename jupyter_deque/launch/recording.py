@@ -114,7 +114,7 @@ def input_lines(context: LaunchContext, payload: str) -> list[str]:
 def asking_lines(context: LaunchContext, payload: str) -> list[str]:
     """A command such as `PYTHONPATH=src python t.py` keeps its Python from noting itself, so that is asked."""
     command, file = context.job.spec.command, context.origin.file
-    is_shell_script = file and not file.path.lower().endswith((".py", ".ipynb"))
+    is_shell_script = file and not file.path.lower().endswith((".py", ".ipynb", ".r", ".jar"))
     script = join(command) if isinstance(command, list) else command or (file.text if file and is_shell_script else "")
     if not _HIDES_OUR_SITE.search(script) or not (question := question_for(script)):
         return []

@@ -11,6 +11,7 @@ from jupyter_deque.launch.command import Command, Tools
 from jupyter_deque.launch.context import LaunchContext
 from jupyter_deque.launch.named_python import question_for
 from jupyter_deque.launch.slurm import as_batch_script
+from jupyter_deque.model.base import Json
 from jupyter_deque.model.job import Task
 from jupyter_deque.model.parameters import as_typed
 
@@ -61,10 +62,24 @@ def _script_of(command: Command, context: LaunchContext) -> str:
         return command.argv[-1]
     if spec.command or not file:
         return shlex.join(command.argv)
-    if file.path.lower().endswith(".py"):
+    if file.path.lower().endswith((".py", ".r", ".jar")):
         return ""  # the job's own Python runs it
     first_line = file.text.partition("\n")[0]
     return first_line[2:] if re.match(r"#!.*python", first_line) else file.text
+
+
+def _for_spark(context: LaunchContext) -> Json:
+    job, gang, cluster = context.job, context.job.spec.distributed, context.job.choice.spark_cluster
+    bounds = gang.executor_range
+    return {
+        "spark_master": cluster.master if cluster else gang.spark_setting("spark.master"),
+        "spark_cluster": cluster.model_dump() if cluster and gang.is_in_cluster_mode else None,
+        "deploy_mode": gang.deploy_mode,
+        "own_variables": list(job.spec.environment.variables),
+        "executors": bounds if gang.most_executors or gang.grows else None,
+        "grows": gang.grows,
+        "joins": job.joins and job.joins.master,
+    }
 
 
 def wrapped(command: Command, context: LaunchContext, tools: Tools, task: Task) -> Command:
@@ -98,8 +113,7 @@ def wrapped(command: Command, context: LaunchContext, tools: Tools, task: Task) 
             "peers_file": _peers_file(context),
             "worker": {name: getattr(spec.resources, name) for name in ("gpus", "cpus", "memory")},
             "master": dict(spec.distributed.master),
-            "spark_master": spec.distributed.spark_setting("spark.master"),
-        }
+        } | _for_spark(context)
         inputs["gang.json"] = json.dumps(gang)
         argv = start("gang", "gang.json", _PACKAGES.get(spec.distributed.framework or ""))
     batch = as_batch_script(Command(argv, inputs), context, tools, task, _peers_file(context))

@@ -5,12 +5,13 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from jupyter_deque.model.base import Count, Cpus, Model, Text
+from jupyter_deque.model.base import Count, Cpus, Model, Name, Text
 from jupyter_deque.model.declaration import Control, Option
 from jupyter_deque.model.resources import PositiveSize
 from jupyter_deque.model.units import parse_cpus
 
 MAX_NODES = 256
+MAX_EXECUTORS = 256
 SPARK_SHARE_OF_CORES = 0.9
 _TITLES = {
     "pytorch": "PyTorch",
@@ -26,6 +27,10 @@ _OTHER_NAMES = {"torch": "pytorch", "tf": "tensorflow", "openmpi": "mpi", "pyspa
 def _plain(name: object) -> object:
     name = re.sub(r"[\s_-]", "", name.lower()) if isinstance(name, str) else name
     return _OTHER_NAMES.get(name, name) if isinstance(name, str) else name
+
+
+def is_a_bound(text: str) -> bool:
+    return bool(re.fullmatch(r"[0-9]{1,10}", text))
 
 
 Framework = Annotated[Literal["pytorch", "tensorflow", "mpi", "ray", "modin", "spark"] | None, BeforeValidator(_plain)]
@@ -67,6 +72,26 @@ class Distributed(Model):
     """The command runs torchrun or mpirun itself, in a way that Deque can't see."""
     conf: Annotated[Text, Option("--conf KEY=VALUE", "a line of spark-defaults.conf", read="lines")] = ""
     """The text of spark-defaults.conf. With `spark.master` in it, the job is only a driver."""
+    min_executors: Annotated[
+        Count | None, Option("--min-executors N"), Control("Fewest executors", "For Spark.", place=221)
+    ] = None
+    """Spark keeps room for this many. Unset: one on each of its nodes."""
+    max_executors: Annotated[
+        Annotated[Count, Field(ge=1)] | None,
+        Option("--max-executors N"),
+        Control("Most executors", "Spark gains them from the queue.", place=222),
+    ] = None
+    """Spark gains executors from the queue as its load grows, up to this many."""
+    cluster: Annotated[
+        Name | None, Option("--spark-cluster NAME"), Control("Spark cluster", "One that an admin has added.", place=223)
+    ] = None
+    """One of `deque spark list`, whose executors it uses."""
+    deploy_mode: Annotated[
+        Literal["client", "cluster"] | None,
+        Option("--deploy-mode client|cluster"),
+        Control("Driver runs", choices={"": "In the job", "cluster": "On that cluster"}, place=224),
+    ] = None
+    """With `cluster`, a jar's driver runs on that Spark cluster too. Unset: `client`."""
 
     @model_validator(mode="before")
     @classmethod
@@ -98,9 +123,39 @@ class Distributed(Model):
         found = re.findall(rf"(?m)^[ \t]*{re.escape(name)}(?:[ \t]*[=:][ \t]*|[ \t]+)(\S+)", self.conf)
         return found[-1] if found and self.framework == "spark" else None
 
+    @property
+    def is_only_driver(self) -> bool:
+        return bool(self.cluster or self.spark_setting("spark.master"))
+
+    @property
+    def is_in_cluster_mode(self) -> bool:
+        return (self.deploy_mode or self.spark_setting("spark.submit.deployMode")) == "cluster"
+
+    def _bound(self, name: str) -> int | None:
+        told = self.spark_setting(f"spark.dynamicAllocation.{name}") or ""
+        return int(told) if is_a_bound(told) else None
+
+    @property
+    def most_executors(self) -> int | None:
+        return self.max_executors or self._bound("maxExecutors")
+
+    @property
+    def executor_range(self) -> tuple[int, int] | None:
+        """None without dynamic allocation. The fields win over the conf."""
+        is_enabled = (self.spark_setting("spark.dynamicAllocation.enabled") or "").lower() == "true"
+        if not is_enabled and self.min_executors is None and self.max_executors is None:
+            return None
+        least = (self._bound("minExecutors") or 0) if self.min_executors is None else self.min_executors
+        return least, self.most_executors or max(least, self.nodes)
+
+    @property
+    def grows(self) -> bool:
+        """Whether it may gain executors from the queue."""
+        return self.framework == "spark" and not self.is_only_driver and (self.executor_range or (0, 0))[1] > self.nodes
+
     def requested_cpus(self, cpus: float) -> float:
         """On Kubernetes. A node has a little less than its cores to give, so a whole-node executor would never fit."""
         if told := self.spark_setting("spark.kubernetes.executor.request.cores"):
             return min(parse_cpus(told), cpus)
-        is_executor = self.framework == "spark" and not self.spark_setting("spark.master")
+        is_executor = self.framework == "spark" and not self.is_only_driver
         return cpus * SPARK_SHARE_OF_CORES if is_executor else cpus

@@ -9,6 +9,7 @@ from jupyter_deque.model.datasets import Pin
 from jupyter_deque.model.probe import Binding, Probe
 from jupyter_deque.model.provenance import Given, Provenance
 from jupyter_deque.model.recipe import Recipe
+from jupyter_deque.model.spark import Joins, SparkCluster
 from jupyter_deque.model.spec import Spec
 from jupyter_deque.model.suspension import Suspended, Suspension, Tenure
 from jupyter_deque.model.trial import Score, Trial
@@ -139,6 +140,10 @@ class JobFacts(Model):
     """Its run on the team's MLflow server."""
     sweep: int | None = None
     """The id of its sweep, which is that of the sweep's first job."""
+    driver: int | None = None
+    """The Spark job that it is an extra executor of."""
+    executors: int | None = None
+    """The id of the job set that has its extra Spark executors."""
     flow: int | None = None
     """The id of the flow that made it."""
     step: str | None = None
@@ -219,6 +224,7 @@ class Choice(Model):
     recipes: list[Recipe] = []
     """What a node must have built first."""
     datasets: list[Pin] = []
+    spark_cluster: SparkCluster | None = None
     named_environment: str | None = None
     """The OWNER/NAME that `environment.name` stood for."""
     secrets: dict[str, str] = {}
@@ -313,6 +319,9 @@ class JobRecord(JobFacts):
     """What the latest attempt's tasks know each other by."""
     token_secret: str = ""
     """Of the latest attempt's token."""
+    joins: Joins | None = None
+    spark_driver: str | None = None
+    """In cluster mode, the latest attempt's, as that cluster calls it."""
     resumes: Resumption | None = None
     variables_folder: str = ""
     """A kernel's or a cell's own place in an output folder that other jobs may have too."""

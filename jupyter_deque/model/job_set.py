@@ -51,7 +51,7 @@ class Demand(Model):
 class JobSet(Model):
     id: int
     """That of its first job. A flow has one of its own, since its first step may be a sweep."""
-    kind: Literal["sweep", "search", "executor", "flow", "service"] = "sweep"
+    kind: Literal["sweep", "search", "executor", "flow", "service", "spark"] = "sweep"
     """A search has a sampler that learns, or stops jobs early."""
     user: str
     name: str

@@ -36,6 +36,7 @@ from jupyter_deque.model.resources import Placement, PositiveSize, Resources
 from jupyter_deque.model.secret import SecretReferences
 from jupyter_deque.model.serving import Serving
 from jupyter_deque.model.slurm import Slurm
+from jupyter_deque.model.text import names_r
 
 DEFAULT_QUEUE = "default"
 OF_A_SWEEP = ("samples", "sampler", "stop_early", "asha_mode", "asha_divisor", "asha_rungs")
@@ -82,7 +83,13 @@ class Spec(Model):
     ] = None
     """A line for the shell, or a program and its arguments."""
     file: Annotated[Text | None, Control("Main file", place=50, folded=False, half=False)] = None
-    """A .py, .sh or .ipynb file to run, in place of a command; or a job's own .yaml."""
+    """A .py, .sh, .ipynb, .R or .jar file to run, in place of a command; or a job's own .yaml."""
+    main_class: Annotated[
+        Annotated[Label, Field(pattern=r"^[\w$][\w.$]*$")] | None,
+        Option("--main-class NAME"),
+        Control("Main class", "Of a jar, for Spark.", place=162),
+    ] = None
+    """A jar's main class. Unset: the one in its manifest."""
     args: Annotated[
         list[Text],
         Control(
@@ -111,7 +118,7 @@ class Spec(Model):
         Option("--kernel NAME", "a notebook's kernel, in place of its own"),
         Control("Python of the kernel", place=160, half=False, copied=False),
     ] = None
-    """A notebook's kernel. Unset: the one that the notebook names."""
+    """A notebook's kernel. With `ir`, a template is an R kernel. Unset: the one that the notebook names."""
     work_dir: Annotated[Text | None, Option("--work-dir DIR")] = None
     """Where the job runs. Unset: where it was submitted, or a notebook's own folder."""
     output: Annotated[Text | None, Option("--output DIR")] = None
@@ -338,6 +345,18 @@ class Spec(Model):
         return bool(self.file and self.file.lower().endswith(".ipynb"))
 
     @property
+    def is_jar(self) -> bool:
+        return bool(self.file and self.file.lower().endswith(".jar"))
+
+    @property
+    def is_r_script(self) -> bool:
+        return bool(self.file and self.file.lower().endswith(".r"))
+
+    @property
+    def is_r_kernel(self) -> bool:
+        return self.kind == "kernel" and names_r(self.kernel)
+
+    @property
     def saves_cells(self) -> bool:
         return self.resume_cells and self.is_notebook
 
@@ -415,7 +434,7 @@ def merge(*parts: Json) -> Json:
     merged: Json = {}
     for part in parts:
         if part.get("command") or part.get("file"):  # these replace what ran before, with its arguments
-            replaced = ("command", "file", "args") if merged.get("command") or merged.get("file") else ()
+            replaced = ("command", "file", "args", "main_class") if merged.get("command") or merged.get("file") else ()
             merged = {key: value for key, value in merged.items() if key not in replaced}
         if fixed := merged.get("sweep", {}).keys() & part.get("parameters", {}).keys():  # one value replaces an axis
             axes = {name: axis for name, axis in merged["sweep"].items() if name not in fixed}

@@ -59,3 +59,8 @@ def suggest(word: str, known: Iterable[str]) -> str:
     by_lower_case = {name.lower(): name for name in known}
     close = difflib.get_close_matches(word.lower()[:100], by_lower_case, n=1)
     return f' Did you mean "{by_lower_case[close[0]]}"?' if close else ""
+
+
+def names_r(kernel: object) -> bool:
+    """IRkernel calls itself `ir`."""
+    return str(kernel).lower() in ("ir", "r")

@@ -7,6 +7,7 @@ from __future__ import annotations
 import glob
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -17,7 +18,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from . import own_gpus
+from . import own_gpus, r_kernel
+from .children import give_up
 from .link import Link, listen
 from .messaging import CHANNELS, Frames, Json
 from .reporting import tell_deque
@@ -32,6 +34,8 @@ MAX_HELD_BYTES = 128 * 2**20
 
 class Host:
     def __init__(self, python: str) -> None:
+        """`--r`, in place of a Python, stands for R."""
+        self._is_r = python == "--r"
         self._python, self._folder = python, os.environ["DEQUE_SOCKETS"]
         self._key = os.urandom(16).hex().encode()
         self._switches = listen("switch")
@@ -55,6 +59,8 @@ class Host:
             json.dump(info | {"signature_scheme": "hmac-sha256"}, file)
         start = os.path.join(os.path.dirname(__file__), "start.py")
         command = [self._python, start, "kernel_start", "-f", connection_file]
+        if self._is_r:
+            command = [shutil.which("R") or give_up(r_kernel.NO_R), *r_kernel.R_KERNEL[1:], connection_file]
         self._kernel = subprocess.Popen(command, start_new_session=True)
         import zmq  # only now, so that it loads while the kernel does
 
@@ -121,6 +127,8 @@ class Host:
             if self._stopping or self._kernel.returncode:
                 if self._kept_back is None:  # one that never started has said why
                     tell_deque(failure=f"The kernel died, with exit code {self._kernel.returncode}.")
+                elif self._is_r and not self._stopping:
+                    tell_deque(failure=r_kernel.NO_R)
                 self._link.finish(1)
                 return 128 + signal.SIGTERM if self._stopping else 1
         self._link.finish(10)
@@ -139,7 +147,7 @@ class Host:
             self._answer(b"0")
         elif request.get("hold"):
             self._hold(interrupt=request["interrupt"] and is_busy and self._kept_back is None)
-        elif request.get("park") and not is_busy:
+        elif request.get("park") and not is_busy and not self._is_r:
             content = {"code": "get_ipython().deque_save()", "silent": True, "stop_on_error": False}
             self._sockets["shell"].send_multipart(Frames.new("execute_request", content, SESSION).signed(self._key))
             self._is_saving, self._answer_when = True, lambda: not self._is_saving
@@ -219,6 +227,8 @@ class Host:
             if not self._takes_cells:
                 return
             self._cells.add(request.header["msg_id"])
+            if self._is_r and request.content["code"].split() == ["%deque", "suspend"]:
+                request = request.with_content(request.content | {"code": r_kernel.asking_to_suspend(self._folder)})
         if self._kept_back is not None:
             self._kept_back.append((channel, request))
         elif not self._stopping:

@@ -11,6 +11,7 @@ from jupyter_deque.model.node import Gpu, Node, NodeSettings
 from jupyter_deque.model.pool import Pool
 from jupyter_deque.model.queue import Queue
 from jupyter_deque.model.recipe import NamedEnvironment
+from jupyter_deque.model.spark import SparkCluster
 from jupyter_deque.model.spec import Spec
 from jupyter_deque.model.template import TemplateFacts
 
@@ -185,6 +186,10 @@ class PoolUse(Pool, Checked, Revised):
     """Of those, idle ones too. Null without prices."""
     logs_url: str | None = None
     """Its view in the team's log search."""
+    warnings: list[str] = []
+
+
+class SparkClusterUse(SparkCluster, Checked, Revised):
     warnings: list[str] = []
 
 

@@ -11,6 +11,7 @@ from jupyter_deque.model.environment import SecurityContext
 from jupyter_deque.model.job import MountRule, Peer, Progress
 from jupyter_deque.model.provenance import Input, Software
 from jupyter_deque.model.resources import Placement, Resources
+from jupyter_deque.model.spark import Wish
 
 PAYLOAD_IN_CONTAINER = "/deque/payload"
 PROGRAM_IN_CONTAINER = "/deque/program"
@@ -308,6 +309,10 @@ class Report(Model):
     url: str | None = None
     is_ready: bool = False
     """A replica's app passes its check."""
+    spark_wish: Wish | None = None
+    is_spare: bool = False
+    """An extra Spark executor's job has no executor in it now."""
+    spark_driver: str | None = None
     wants_requeue: bool = False
     """It has asked for that itself."""
     calls: list[str] = []

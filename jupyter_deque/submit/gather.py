@@ -116,6 +116,10 @@ def _main_file(path: str, real_path: str, shell: Shell) -> Json:
         return {"file": {"path": path, "text": shell.scripts[path], "runs_in_place": False}}
     if path.lower().endswith(".ipynb"):
         return {"file": {"path": path, "text": notebook_text(real_path)}, "kernels": find_kernels(shell)}
+    if path.lower().endswith(".jar"):
+        from jupyter_deque.formats.jar import manifest_of
+
+        return {"file": {"path": path, "text": manifest_of(real_path)}}
     data = read_file(real_path)
     if path.lower().endswith(".py") and b"\0" not in data:
         return {"file": {"path": path, "text": _python_source(data, path), "runs_in_place": True}}

@@ -30,11 +30,18 @@ class Contents:
         self.left_out: list[str] = []
 
 
-def pack(root: Path, digests: Digests, *, whole: bool = False, hidden: bool = True) -> Contents:
-    """With `whole`, nothing is left out. Without `hidden`, the root's own dot files are, unmentioned."""
+def pack(
+    root: Path, digests: Digests, *, whole: bool = False, hidden: bool = True, kept: Path | None = None
+) -> Contents:
+    """With `whole`, nothing is left out. Without `hidden`, the root's own dot files are, unmentioned.
+
+    The file `kept` goes along in any case.
+    """
     contents, problems = Contents(), Problems()
     try:
         _walk(root, contents, whole, hidden)
+        if kept and kept.is_relative_to(root):
+            _keep(root, kept, contents)
     except OSError as error:
         problems[str(error.filename or root)] = why(error)
     found = with_digests(contents.tree, digests, problems)
@@ -51,6 +58,15 @@ def _entry(path: Path) -> Entry:
     if path.is_dir():
         return Entry("folder", status.st_mode & 0o755 | 0o700)
     return Entry("file", status.st_mode & 0o755 | 0o600, status.st_mtime_ns, status.st_size, place=str(path))
+
+
+def _keep(root: Path, file: Path, contents: Contents) -> None:
+    """A folder above it that was left out stays so, but for this file."""
+    for path in (*reversed(file.parents), file):
+        if path != root and path.is_relative_to(root) and (name := str(path.relative_to(root))) not in contents.tree:
+            contents.links.pop(name, None)
+            contents.tree[name] = _entry(path)
+    contents.left_out = [note for note in contents.left_out if not note.startswith(f"{file.relative_to(root)} (")]
 
 
 def _target_in_copy(link: Path, root: Path) -> str:

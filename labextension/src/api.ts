@@ -207,7 +207,7 @@ export class Api {
   }
 
   async operate(
-    kind: 'nodes' | 'pools',
+    kind: 'nodes' | 'pools' | 'spark-clusters',
     name: string,
     verb: 'check' | 'check?gpu=1' | 'drain' | 'resume'
   ): Promise<void> {

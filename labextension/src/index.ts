@@ -22,6 +22,7 @@ import { addEnvironmentCommands } from './manage/environments';
 import { addJoinCommands } from './manage/joining';
 import { addNodeCommands } from './manage/nodes';
 import { addPoolCommands } from './manage/pools';
+import { addSparkCommands } from './manage/SparkClusters';
 import { addQueueCommands } from './manage/queues';
 import { addTemplateFieldsCommand } from './manage/templates';
 import { addSecretCommands } from './manage/secrets';
@@ -96,6 +97,7 @@ const plugin: JupyterFrontEndPlugin<IDequeModel> = {
     addJoinCommands(commands, model);
     addNodeCommands(commands, model);
     addPoolCommands(commands, model);
+    addSparkCommands(commands, model);
     addQueueCommands(commands, model);
     addTemplateFieldsCommand(commands, model);
     addScheduleCommands(commands, model);

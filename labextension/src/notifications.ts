@@ -74,8 +74,8 @@ export function notifyOfEndedJobs({ commands, restored }: JupyterFrontEnd, model
   const notify = (job: Job): void => {
     const { status, jobs } = model.snapshot;
     const { sweep } = job;
-    // Replicas come and go with the load, and a service says itself when they fail.
-    if (job.user !== status?.user || job.spec.kind === 'service' || endedInSight(job)) {
+    // Replicas and Spark's executors come and go with the load. A service says itself when they fail.
+    if (job.user !== status?.user || job.spec.kind === 'service' || job.driver || endedInSight(job)) {
       return;
     }
     if (job.flow) {

@@ -28,6 +28,7 @@ export type Replica = Schemas['Replica'];
 export type Schedule = Schemas['Schedule'];
 export type Service = Schemas['Service'];
 export type Share = Schemas['Share'];
+export type SparkCluster = Schemas['SparkClusterUse'];
 export type Status = Schemas['Status'];
 export type Sweep = Schemas['Sweep'];
 export type SweepSummary = Schemas['SweepSummary'];
@@ -52,6 +53,7 @@ export interface ICatalog {
   schedules: Schedule;
   secrets: Secret;
   services: Service;
+  'spark-clusters': SparkCluster;
   templates: Template;
   tokens: Token;
 }
@@ -110,3 +112,7 @@ export const hasEditor = (job: Job, status: Status | null): boolean =>
 
 export const isActive = (job: Job): boolean =>
   ['pending', 'starting', 'running', 'suspended', 'stopping'].includes(job.state);
+
+/** As `model/text.py` tells. Its variables can't be parked. */
+export const isRKernel = ({ spec }: Job): boolean =>
+  spec.kind === 'kernel' && /^i?r$/i.test(spec.kernel ?? '');

@@ -137,6 +137,11 @@ table('controls that come and go', added, {
   repository: [[{ from: 'git' }], ['Repository', 'Branch, tag or commit']],
   command: [[{ from: 'command', file: 'a.py' }], ['Command']],
   distributed: [[{ distributed: 'true' }], ['Framework', 'Nodes']],
+  spark: [
+    [{ distributed: 'true', 'distributed.framework': 'spark' }],
+    ['Framework', 'Nodes', 'Fewest executors', 'Most executors', 'Spark cluster', 'Driver runs']
+  ],
+  jar: [[{ file: 'a.jar' }], ['Arguments', 'Main class']],
   rerun: [[{}, { isRerun: true }], ['After any']]
 });
 

@@ -14,6 +14,7 @@ from jupyter_deque.client.connection import Connection
 from jupyter_deque.controller.api.openapi import ROUTES
 from jupyter_deque.transport.home import UPGRADE
 from tests.support.lab import member, public_deque
+from tests.support.ports import free_port
 from tests.support.team import team
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("rights")]
@@ -148,6 +149,12 @@ RIGHTS = {
     "DELETE pools/{name}": ADMIN,
     "GET pools/{name}/health": USERS,
     "POST pools/{name}/check": ADMIN,
+    "GET spark-clusters": USERS,
+    "GET spark-clusters/{name}": USERS,
+    "PUT spark-clusters/{name}": (ADMIN, {"master": f"spark://127.0.0.1:{free_port()}"}),
+    "DELETE spark-clusters/{name}": ADMIN,
+    "GET spark-clusters/{name}/health": USERS,
+    "POST spark-clusters/{name}/check": ADMIN,
     "GET tokens": USERS,
     "POST tokens": (ADMIN, {"user": "ada"}),
     "DELETE tokens/{name}": OWNER,

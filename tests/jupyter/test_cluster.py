@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import socket
 from types import SimpleNamespace
 
 import pytest
@@ -268,6 +269,25 @@ def test_a_queue_is_made_and_hands_its_jobs_on_when_deleted(office, window):
     window.dialog.get_by_label("Move its jobs to").select_option("spare")
     window.accept("Delete")
     assert office.deque.api("POST", f"jobs/{waiting}/cancel")["queue"] == "spare"
+
+
+def test_a_spark_cluster_is_added_checked_and_deleted(window):
+    choose(manage := window.open_page("Manage"), "Spark")
+    press(manage, "New Spark cluster")
+    window.fill({"Name": "big", "Master": "host:7077"})
+    window.press("Save")
+    window.expect_mistake("Master", "spark://host:7077")
+    with socket.create_server(("127.0.0.1", 0)) as master:
+        window.fill({"Master": f"spark://127.0.0.1:{master.getsockname()[1]}"})
+        window.accept()
+        expect(manage.get_by_role("row", name="big")).to_contain_text("Healthy")
+    press(manage, "Check big")
+    expect(manage.get_by_role("row", name="big")).to_contain_text("No connection")
+    window.audit(manage)
+    press(manage, "Delete big")
+    window.fill({"Type big to confirm": "big"})
+    window.accept("Delete")
+    expect(manage.get_by_role("row", name="big")).to_have_count(0)
 
 
 def test_an_elastic_pool_is_made_shown_again_and_deleted(window):

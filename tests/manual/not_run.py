@@ -19,6 +19,7 @@ NOT_RUN = {
     r"--framework |-t example-|^deque mlflow |^from jupyter_deque\.integrations": (
         "loads a large framework; test_frameworks.py, test_tracking.py and test_trainers.py run Deque's part"
     ),
+    r"^deque spark |--spark-cluster ": "needs a Spark cluster, as in test_spark.py",
     r"\nfrom (transformers|lightning) import ": "is one cell of a notebook; test_resuming.py runs it in one",
     r"^deque code ": "needs code-server; test_apps.py opens it in a browser",
     r"^deque token revoke ": "names a token of the reader's own",

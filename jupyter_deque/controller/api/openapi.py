@@ -27,6 +27,7 @@ from jupyter_deque.controller.api.schedules import ScheduleRoutes
 from jupyter_deque.controller.api.secrets import SecretRoutes
 from jupyter_deque.controller.api.services import ServiceRoutes
 from jupyter_deque.controller.api.shares import ShareRoutes
+from jupyter_deque.controller.api.spark_clusters import SparkClusterRoutes
 from jupyter_deque.controller.api.storage import StorageRoutes
 from jupyter_deque.controller.api.suspensions import SuspensionRoutes
 from jupyter_deque.controller.api.sweeps import SweepRoutes
@@ -51,6 +52,7 @@ class DescriptionRoutes:
 
 RESOURCES = (
     *(JobRoutes, FileRoutes, StorageRoutes, TemplateRoutes, EnvironmentRoutes, QueueRoutes, SweepRoutes, UsageRoutes),
+    SparkClusterRoutes,
     DatasetRoutes,
     *(SuspensionRoutes, TunnelRoutes, ClusterRoutes, NodeRoutes, PoolRoutes, AdminRoutes, AgentRoutes),
     *(ExecutorRoutes, ScheduleRoutes, ServiceRoutes, AppTicketRoutes, FlowRoutes),

@@ -28,7 +28,7 @@ from jupyter_deque.protocol.api import Event
 from jupyter_deque.transport.background import spawn
 from jupyter_deque.transport.messages import SILENCE_S
 
-Kind = Literal["node", "pool"]
+Kind = Literal["node", "pool", "spark"]
 Figures = tuple[float | None, ...]
 """A sample's fields, in a fifth of its memory."""
 SAMPLE_EVERY_S = 30
@@ -125,7 +125,7 @@ class Health:
         findings = await self.examine(name, Examination(self_test="run" if test_gpus else None))
         is_early = time.time() < self._started_at + 2 * SILENCE_S and not self.backends.agents.has_called(name)
         if name in self.nodes.by_name and not (is_early and health_of(findings) == "unreachable"):
-            self._record(
+            self.record(
                 "node", name, findings, tell=not (self.nodes.record(name).leaving or self.nodes.get(name).owner)
             )
 
@@ -161,14 +161,14 @@ class Health:
         before = self.last("pool", name)
         had_own = [f for f in before.findings if f.check in {finding.check for finding in own}] if before else []
         if name in self.nodes.pools():  # each node has told of itself already
-            self._record(
+            self.record(
                 "pool",
                 name,
                 own + findings,
                 tell=health_of(own) != health_of(had_own) and not self.nodes.pool(name).owner,
             )
 
-    def _record(self, kind: Kind, name: str, findings: list[Finding], *, tell: bool) -> None:
+    def record(self, kind: Kind, name: str, findings: list[Finding], *, tell: bool) -> None:
         before = self.last(kind, name)
         check = Check(time=time.time(), status=health_of(findings), findings=findings)
         has_changed = check.status != (before.status if before else "healthy")
@@ -177,7 +177,8 @@ class Health:
             self._log.add(f"{kind}/{name}", check)
             if has_changed and tell:
                 causes = "".join(f"\n{f.check}: {f.message}" for f in findings if f.level == "error")
-                self.outbox.tell("health", f"{kind.title()} {name} is {check.status}.{causes}", f"{kind} show {name}")
+                noun = "Spark cluster" if kind == "spark" else kind.title()
+                self.outbox.tell("health", f"{noun} {name} is {check.status}.{causes}", f"{kind} show {name}")
 
         if self._is_running:
             with suppress(DiskFull):

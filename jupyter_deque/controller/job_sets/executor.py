@@ -27,9 +27,9 @@ def grown(
     return executor.but(demand=demand.but(workers=has)), workers
 
 
-def dismissed(worker: JobRecord, now: float) -> JobRecord:
+def dismissed(worker: JobRecord, now: float, reason: str = NOT_NEEDED) -> JobRecord:
     if not worker.attempt:
-        return lifecycle.cancel(worker, NOT_NEEDED, now)
+        return lifecycle.cancel(worker, reason, now)
     if worker.stop and worker.stop.outcome == "cancelled":
         return worker
-    return lifecycle.stop(worker, Stop(outcome="succeeded", reason=NOT_NEEDED, since=now))
+    return lifecycle.stop(worker, Stop(outcome="succeeded", reason=reason, since=now))

@@ -49,6 +49,8 @@ class JobSets:
         jobs = {job_id: active.entries[job_id] for job_id in active.made.get(job_set.id, ())}
         if job_set.service:  # its rule needs its traffic too, so controller/services/ runs that
             return []
+        if job_set.kind == "spark" and not job_set.cancelled:  # and this one needs its driver's word
+            return []
         if not job_set.cancelled:
             return KINDS[job_set.kind](job_set, jobs, now)
         # Those that wait go first, so that none starts in another's place.

@@ -39,7 +39,7 @@ def place(job: JobRecord, start: Start, nodes: Mapping[str, Node], now: float) -
     attempt = Attempt(
         number=len(job.attempts) + 1, template=template, tasks=tasks, placed_at=now, on_loan=start.on_loan
     )
-    job = job.but(reason="", progress=None, peers={}, tenure=Tenure())
+    job = job.but(reason="", progress=None, peers={}, spark_driver=None, tenure=Tenure())
     return job.to("starting", template=template, attempts=[*job.attempts, attempt])
 
 
@@ -99,6 +99,8 @@ def observe(job: JobRecord, reports: Sequence[Report], backoff_s: float, now: fl
         job = job.to("running") if job.state == "starting" else job
     if (url := reports[0].tracking_url) and url != job.tracking_url:
         job = job.but(tracking_url=url)
+    if (driver := reports[0].spark_driver) and driver != job.spark_driver:
+        job = job.but(spark_driver=driver)
     if any(report.wants_requeue for report in reports) and not why_no_requeue(job):
         job = requeue(job, "Requeued at its own request.", now)
     results = {rank: report.result for rank, report in enumerate(reports) if report.result}

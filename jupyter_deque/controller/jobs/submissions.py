@@ -71,6 +71,8 @@ class Submissions:
             raise Forbidden(f"Job {again.id} is {again.user}'s, and only they can run it again.")
         if again and again.spec.kind == "worker":
             raise Conflict(f"Job {again.id} ran an executor's calls, which only its caller has. Run that code again.")
+        if again and again.driver:
+            raise Conflict(f"Job {again.id} is a Spark executor. Run its driver again: deque rerun {again.driver}")
         if again and again.spec.kind == "service":
             raise Conflict(f"Job {again.id} is a replica. Its service starts those: deque service up {again.name} …")
         await self.directory.learn_files_owner(caller.name)

@@ -105,7 +105,9 @@ class Assignments:
         nodes = [task.node for task in job.attempts[-1].tasks]
         if len(job.peers) < len(nodes):
             return None
-        address_of = partial(self.backends.agents.address_of, gang=nodes, own=self.settings.address)
+        # Those that join it later must reach it too.
+        gang = [*nodes, *self.nodes.by_name] if job.spec.distributed.grows else nodes
+        address_of = partial(self.backends.agents.address_of, gang=gang, own=self.settings.address)
         return [
             job.peers[rank].but(address=job.peers[rank].address or address_of(node)) for rank, node in enumerate(nodes)
         ]

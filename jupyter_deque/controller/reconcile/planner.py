@@ -187,5 +187,5 @@ class Planner:
         for task in job.attempts[-1].tasks:
             ready, _ = self.builds.progress(job.choice, task.node)
             bindings[task.node] = self.probes.binding(job.choice, task.node, ready)
-        secret = secrets.token_hex(32) if job.spec.distributed.is_on else ""
+        secret = job.secret if job.driver else secrets.token_hex(32) if job.spec.distributed.is_on else ""
         return job.but(secret=secret, token_secret=secrets.token_hex(24), bindings=bindings)

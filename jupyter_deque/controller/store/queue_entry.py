@@ -76,6 +76,9 @@ def shape_of(job: JobRecord) -> Shape:
         interactive=job.spec.is_interactive,
         yields=job.spec.is_suspendable and job.spec.kind in ("kernel", "cell"),
     )
+    if job.joins and job.joins.node:
+        need = shape.needs[0]
+        return shape._replace(needs=(need._replace(where=need.where._replace(only=(job.joins.node,))),))
     if job.suspension and job.waits_to_resume:
         turn = Waiting(job.suspension.behind, job.suspension.wanted_at or 0)
         return shape._replace(needs=(_need_to_resume(job),), resumes=job.id, turn=turn)

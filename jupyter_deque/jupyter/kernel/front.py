@@ -21,6 +21,7 @@ _LANGUAGE = {
     "pygments_lexer": "ipython3",
     "nbconvert_exporter": "python",
 }
+_R = {"name": "R", "mimetype": "text/x-r-source", "file_extension": ".r", "codemirror_mode": "r", "pygments_lexer": "r"}
 # What a kernel with nothing in it would answer.
 _EMPTY_REPLIES: dict[str, Json] = {
     "kernel_info_request": {
@@ -41,7 +42,8 @@ _EMPTY_REPLIES: dict[str, Json] = {
 
 
 class Front:
-    def __init__(self, connection_file: str) -> None:
+    def __init__(self, connection_file: str, *, is_r: bool = False) -> None:
+        self._is_r = is_r
         with open(connection_file) as file:
             info = json.load(file)
         self._signing = info["key"].encode(), info.get("signature_scheme", "hmac-sha256").removeprefix("hmac-")
@@ -96,6 +98,8 @@ class Front:
             self.send(channel, Frames.new(kind, content, self._session, request, reply=True))
 
     def answer_alone(self, channel: str, request: Frames, content: Json | None = None) -> None:
+        if self._is_r and request.kind == "kernel_info_request":
+            content = {"language_info": _R}
         self.set_state(request, "busy")
         self.reply(channel, request, {"status": "ok"} | _EMPTY_REPLIES.get(request.kind, {}) | (content or {}))
         self.set_state(request, "idle")

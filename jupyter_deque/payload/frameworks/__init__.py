@@ -73,15 +73,16 @@ class Gang:
             os.environ["PATH"] = f"{folder}:{os.environ['PATH']}"
         return str(folder / name)
 
-    def serve(self, name: str, argv: list[str], **variables: str) -> None:
-        """Starts a service, whose chatter is shown only if it ends."""
+    def serve(self, name: str, argv: list[str], **variables: str) -> int:
+        """Starts a service, whose chatter is shown only if it ends. Returns its pid."""
         with open(self.scratch / f"{name}.log", "wb") as log:
             self._services[name] = start(argv, stdout=log, stderr=log, env=os.environ | variables)
+        return self._services[name].pid
 
-    def serve_worker(self, name: str, argv: list[str]) -> None:
+    def serve_worker(self, name: str, argv: list[str]) -> int:
         """A service that runs the job's code, and so needs its modules and its GPUs."""
         path = os.pathsep.join(filter(None, [os.getcwd(), os.environ.get("PYTHONPATH")]))
-        self.serve(name, argv, PYTHONPATH=path, **self.of_worker)
+        return self.serve(name, argv, PYTHONPATH=path, **self.of_worker)
 
     def _check_services(self) -> None:
         for name, service in self._services.items():

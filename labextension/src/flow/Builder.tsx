@@ -88,7 +88,7 @@ export class Builder extends Form<Job | Flow> {
       <>
         <Fields
           first={this._draft}
-          files={this._place.names.filter(name => /\.(py|sh|ipynb)$/i.test(name))}
+          files={this._place.names.filter(name => /\.(py|sh|ipynb|r|jar)$/i.test(name))}
           computes={templates.map(({ name }) => name)}
           error={this.error}
           onChange={onChange}

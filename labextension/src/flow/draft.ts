@@ -38,8 +38,8 @@ export function wordsOf(line: string): string[] | null {
 export function mistakesIn(steps: IStepDraft[]): Record<string, string> {
   const found: Record<string, string> = {};
   steps.forEach((step, index) => {
-    if (!/\.(py|sh|ipynb)$/i.test(step.file.trim())) {
-      found[`${step.key}.file`] = trans.__('Pick a .py, .sh or .ipynb file.');
+    if (!/\.(py|sh|ipynb|r|jar)$/i.test(step.file.trim())) {
+      found[`${step.key}.file`] = trans.__('Pick a .py, .sh, .ipynb, .R or .jar file.');
     }
     if (!STEP_NAME.test(nameOf(step))) {
       found[`${step.key}.name`] = trans.__('Use up to 60 letters, digits, ".", "_" and "-".');

@@ -1,6 +1,6 @@
 import { briefMoment } from '../format';
 import { trans } from '../translation';
-import type { Job } from '../types';
+import { isRKernel, Job } from '../types';
 import type { ILimit } from './limits';
 
 /** A notification is cut at 140 characters. */
@@ -11,7 +11,10 @@ export function warningOf(job: Job, { kind, at }: ILimit): string {
   const who = `${trans.__('Job %1', job.id)} (${job.name.slice(0, MAX_NAME_CHARS)})`;
   const when = briefMoment(at);
   const isKernel = job.spec.kind === 'kernel';
-  const ending = isKernel ? trans.__('What can be saved will be parked.') : trans.__('Save your work.');
+  const parking = isRKernel(job)
+    ? trans.__("R's variables can't be parked.")
+    : trans.__('What can be saved will be parked.');
+  const ending = isKernel ? parking : trans.__('Save your work.');
   if (kind === 'cull') {
     const loss = isKernel ? ending : trans.__('Unsaved work will be lost.');
     return `${trans.__('%1 is suspended, and is culled at %2.', who, when)} ${loss}`;

@@ -35,7 +35,12 @@ export function JobActions({
       {job.flow && button(CommandIDs.openFlow, trans.__('Show flow'), { id: job.flow })}
       {service &&
         button(CommandIDs.openService, trans.__('Show service'), { name: `${service.user}/${service.name}` })}
-      {job.sweep && !isReplica && button(CommandIDs.openSweep, trans.__('Show sweep'), { id: job.sweep })}
+      {job.driver && button(CommandIDs.openJob, trans.__('Show driver'), { id: job.driver })}
+      {job.executors && button(CommandIDs.openSweep, trans.__('Show executors'), { id: job.executors })}
+      {job.sweep &&
+        !isReplica &&
+        !job.driver &&
+        button(CommandIDs.openSweep, trans.__('Show sweep'), { id: job.sweep })}
       <ViewerButtons
         {...{ model, commands }}
         jobs={[job]}

@@ -22,6 +22,7 @@ import { Listing } from './Listing';
 import { nodeActions } from './nodes';
 import { poolActions } from './pools';
 import { referenceOf } from './secrets';
+import { SparkClusters } from './SparkClusters';
 
 const nameOf = ({ name }: { name: string }): string => name;
 const only = (allowed: unknown, ...actions: Action[]): Action[] => (allowed ? actions : []);
@@ -30,6 +31,7 @@ export function ManagePage(props: IPageProps): JSX.Element {
   const { status } = useSnapshot(props.model);
   const pools: [string, JSX.Element] = [trans.__('Pools'), <Pools {...props} />];
   const nodes: [string, JSX.Element] = [trans.__('Nodes'), <Nodes {...props} />];
+  const spark: [string, JSX.Element] = [trans.__('Spark'), <SparkClusters {...props} />];
   return (
     <Views
       label={trans.__('Manage')}
@@ -41,7 +43,7 @@ export function ManagePage(props: IPageProps): JSX.Element {
         [trans.__('Schedules'), <Schedules {...props} />],
         [trans.__('Queues'), <Queues {...props} />],
         ...(status?.may_add_slurm_pool ? [pools] : []),
-        ...(status?.admin ? [nodes] : []),
+        ...(status?.admin ? [nodes, spark] : []),
         [trans.__('Tokens'), <Tokens {...props} />]
       ]}
     />

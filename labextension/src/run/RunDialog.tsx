@@ -271,7 +271,7 @@ class RunBody<T> extends Form<T> {
     const { again, old } = this._start;
     const isOldFile = draft.file.trim() === (old ?? again?.spec)?.file;
     if (draft.from !== 'command' && !kindOfDraft(draft) && !isOldFile) {
-      throw mistake('file', trans.__('Give the path of a .py, .sh, .ipynb or .yaml file.'));
+      throw mistake('file', trans.__('Give the path of a .py, .sh, .ipynb, .R, .jar or .yaml file.'));
     }
     if (draft.as && !nameOfService(draft)) {
       throw mistake('name', trans.__('Give the service a name, such as demo.'));

@@ -31,7 +31,7 @@ export function kindOf(path: string): FileKind | undefined {
   if (/\.ya?ml$/i.test(path)) {
     return 'job-file';
   }
-  return /\.(py|sh)$/i.test(path) ? 'script' : undefined;
+  return /\.(py|sh|r|jar)$/i.test(path) ? 'script' : undefined;
 }
 
 export const kindOfDraft = (draft: Draft): FileKind | undefined =>
@@ -42,7 +42,7 @@ const isUnder = (inner: IJobField, outer: IJobField): boolean => inner.path.star
 
 /** A service has no end, no result and no second node. */
 const ONLY_OF_JOBS =
-  /^(parameters|tracking|distributed|retries|resume_cells|begin|after|notify|sweep|samples|seed|max_|metric|goal|sampler|stop_early|step_metric)/;
+  /^(parameters|main_class|tracking|distributed|retries|resume_cells|begin|after|notify|sweep|samples|seed|max_|metric|goal|sampler|stop_early|step_metric)/;
 
 /** Whether the field means anything for what is to run. */
 export function applies(field: IJobField, draft: Draft): boolean {
@@ -67,6 +67,13 @@ export function applies(field: IJobField, draft: Draft): boolean {
       return draft.from !== 'git';
     case 'resume_cells':
       return kindOfDraft(draft) === 'notebook';
+    case 'main_class':
+      return draft.from !== 'command' && /\.jar$/i.test(draft.file.trim());
+    case 'distributed.min_executors':
+    case 'distributed.max_executors':
+    case 'distributed.cluster':
+    case 'distributed.deploy_mode':
+      return Boolean(draft.distributed) && draft['distributed.framework'] === 'spark';
     case 'args':
     case 'kernel':
       return (

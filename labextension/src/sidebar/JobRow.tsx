@@ -128,9 +128,11 @@ export function SweepRow({
       >
         {isExecutor
           ? trans.__('Executor')
-          : size
-            ? trans._n('%1 job', '%1 jobs', size, size)
-            : trans.__('Sweep')}
+          : first.driver
+            ? trans.__('For job %1', first.driver)
+            : size
+              ? trans._n('%1 job', '%1 jobs', size, size)
+              : trans.__('Sweep')}
       </RowButton>
       {sweep?.ended === false && manageable && (
         <ActionButton

@@ -63,7 +63,7 @@ export function SweepView({ model, commands, id, shown, onName }: ITabViewProps)
       </header>
       {metrics.length ? (
         <RankingPicker objective={sweep} onChange={setRanking} {...{ metrics, ranking }} />
-      ) : sweep.demand ? null : (
+      ) : sweep.demand || sweep.jobs[0]?.driver ? null : (
         <p className="jp-deque-Hint">
           {sweep.jobs.some(isReadable)
             ? trans.__('To be ranked, a job reports a metric: jupyter_deque.report(loss=0.31)')

@@ -16,6 +16,7 @@ from jupyter_deque.controller.jobs.admission.search import check_search
 from jupyter_deque.controller.jobs.admission.secrets import settle_secrets
 from jupyter_deque.controller.jobs.admission.serving import settle_app, settle_serving
 from jupyter_deque.controller.jobs.admission.software import settle_software
+from jupyter_deque.controller.jobs.admission.spark import cluster_of
 from jupyter_deque.model.distributed import Distributed
 from jupyter_deque.model.errors import Forbidden, Invalid, refuse
 from jupyter_deque.model.job import Choice
@@ -94,6 +95,7 @@ def admit(draft: Draft, layers: list[Merged]) -> list[Choice]:
             template=merged.template, template_owner=merged.template_owner, spec=spec, output_pattern=spec.output
         )
         choice = choice.but(datasets=pins_of(draft, spec.inputs, merged.earlier.datasets if merged.earlier else []))
+        choice = choice.but(spark_cluster=cluster_of(draft, spec))
         choice = settle_software(draft, settle_secrets(draft, choice), merged.earlier)
         try:
             choice = choice.but(travels=True) if draft.is_preview else settle_reach(draft, choice, candidates)

@@ -8,6 +8,7 @@ from pathlib import PurePath
 
 from jupyter_deque.controller.jobs.admission.draft import Draft, files_needed
 from jupyter_deque.controller.jobs.admission.parameters import command_parameters, notebook_parameters
+from jupyter_deque.controller.jobs.admission.spark import check_jar
 from jupyter_deque.formats import notebook
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.environment import USER
@@ -17,7 +18,7 @@ from jupyter_deque.model.limits import check_plain
 from jupyter_deque.model.origin import File, Start
 from jupyter_deque.model.raw_spec import is_job_file
 from jupyter_deque.model.spec import Spec
-from jupyter_deque.model.text import KERNEL_PREFIX, listing, suggest
+from jupyter_deque.model.text import KERNEL_PREFIX, listing, names_r, suggest
 from jupyter_deque.node.accounts import Account, acting_as
 
 
@@ -110,14 +111,16 @@ def _editable_elsewhere(draft: Draft, choice: Choice) -> list[str]:
 
 def _check_command(draft: Draft, spec: Spec) -> Spec:
     file = draft.origin.file
-    if file and not file.path.lower().endswith((".py", ".sh")) and not re.match("#(!|SBATCH)", file.text):
+    if file and not file.path.lower().endswith((".py", ".sh", ".r", ".jar")) and not re.match("#(!|SBATCH)", file.text):
         verb = "service up NAME" if spec.service else "submit"
         raise refuse(
             "file",
-            f"Deque runs .py, .sh and .ipynb files, and scripts that start with #!. {file.path} is none of "
-            f"them. Name its program, like this: deque {verb} -- PROGRAM {os.path.basename(file.path)}",
+            f"Deque runs .py, .sh, .ipynb, .R and .jar files, and scripts that start with #!. {file.path} is none "
+            f"of them. Name its program, like this: deque {verb} -- PROGRAM {os.path.basename(file.path)}",
         )
-    if spec.kernel:
+    if file and spec.is_jar:
+        spec = check_jar(spec, file.text, draft)
+    if spec.kernel and not names_r(spec.kernel):
         draft.warn(f'Only a notebook has a kernel, so "{spec.kernel}" is not used.')
     if spec.resume_cells and spec.kind == "batch":
         draft.warn("Only a notebook has cells, so --resume-cells is not used.")
@@ -146,8 +149,10 @@ def _check_notebook(draft: Draft, spec: Spec) -> Spec:
     kernel: str | None = (spec.kernel or notebook.kernel_name(content)).lower()
     # Jupyter takes "python" for its own kernel, and a template's kernel names no program.
     if kernel not in origin.kernels and (kernel == "python" or str(kernel).startswith(KERNEL_PREFIX)):
-        kernel = "python3"
-    if spec.environment.image or spec.environment.name:
+        kernel = "ir" if kernel != "python" and language.lower() == "r" else "python3"
+    if names_r(kernel):  # the job's own R runs it, unless Jupyter has been told of another
+        kernel, language = kernel if kernel in origin.kernels else "ir", "R"
+    elif spec.environment.image or spec.environment.name:
         # Those bring their own Python. The submitter's names for it mean nothing there.
         kernel = None if language.lower() == "python" and spec.kernel in (None, "python", *origin.kernels) else kernel
     elif kernel in origin.kernels:
@@ -158,8 +163,8 @@ def _check_notebook(draft: Draft, spec: Spec) -> Spec:
             f'There is no kernel "{kernel}" for {name}.{suggest(str(kernel), origin.kernels)} '
             f"Choose one with --kernel: {listing(sorted(origin.kernels), 30)}.",
         )
-    if spec.parameters and language.lower() != "python":
-        raise refuse("parameters", f'Parameters work with Python kernels only, and "{kernel}" is not one.')
+    if spec.parameters and language.lower() not in ("python", "r"):
+        raise refuse("parameters", f'Parameters work with Python and R kernels only, and "{kernel}" is neither.')
     if spec.resume_cells and language.lower() != "python":
         raise refuse(
             "resume_cells", f'Only a Python kernel can be saved, and "{kernel}" is not one. Drop --resume-cells.'

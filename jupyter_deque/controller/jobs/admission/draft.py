@@ -19,10 +19,12 @@ from jupyter_deque.controller.fleet.probes import Probes
 from jupyter_deque.controller.jobs.user_paths import UserPaths
 from jupyter_deque.controller.settings import Controller
 from jupyter_deque.controller.store.jobs import JobRepository
+from jupyter_deque.controller.store.named import NamedRepository
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.errors import FilesNeeded
 from jupyter_deque.model.flow import Versions
 from jupyter_deque.model.origin import Origin
+from jupyter_deque.model.spark import SparkCluster
 from jupyter_deque.model.spec import Spec, masked
 from jupyter_deque.node.accounts import Account
 from jupyter_deque.scheduler.snapshot import Need
@@ -46,6 +48,7 @@ class Known:
     datasets: Datasets
     nodes: Nodes
     probes: Probes
+    spark_clusters: NamedRepository[SparkCluster]
 
 
 class NotReady(Exception):

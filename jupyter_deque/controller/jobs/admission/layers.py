@@ -19,7 +19,7 @@ from jupyter_deque.model.resources import Resources
 from jupyter_deque.model.secret import variable_of
 from jupyter_deque.model.spec import OF_A_SWEEP, Spec, merge
 from jupyter_deque.model.template import Template
-from jupyter_deque.model.text import listing
+from jupyter_deque.model.text import listing, names_r
 
 _OF_A_BATCH_JOB = (
     "sweep",
@@ -30,7 +30,7 @@ _OF_A_BATCH_JOB = (
     "begin",
     *OF_A_SWEEP,
 )
-_WHAT_IT_RUNS = ("command", "file", "args", "parameters", "kernel")
+_WHAT_IT_RUNS = ("command", "file", "args", "parameters", "kernel", "main_class")
 _RESOURCES = {f"resources.{field}": field for field in Resources.model_fields}
 
 
@@ -123,7 +123,8 @@ def _with_links_followed(draft: Draft, spec: Json) -> Json:
 def _without_its_job(draft: Draft, template: Json, request: Json) -> Json:
     """The other kinds take a template's compute, but nothing meant for batch. Only a service takes what it runs."""
     dropped = (*_OF_A_BATCH_JOB, *(NOT_FOR_A_SERVICE if request["kind"] == "service" else _WHAT_IT_RUNS))
-    template = {key: value for key, value in template.items() if key not in dropped}
+    kept = ["kernel"] if request["kind"] == "kernel" and names_r(template.get("kernel")) else []
+    template = {key: value for key, value in template.items() if key not in dropped or key in kept}
     spec = Spec.parse(merge(template, request))
     queue = draft.known.queues.all().get(spec.queue)
     if (most_s := queue and queue.longest_for(spec)) and (Spec.parse(template).time_limit or 0) > most_s:

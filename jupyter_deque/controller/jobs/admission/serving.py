@@ -31,6 +31,8 @@ def settle_serving(draft: Draft, spec: Spec) -> Spec:
     for field, problem in NOT_FOR_A_SERVICE.items():
         if getattr(spec, field):
             raise refuse(field, problem)
+    if spec.is_jar:
+        raise refuse("file", "A jar is submitted to Spark. To serve one, give its command: -- java -jar FILE")
     if spec.distributed.nodes > 1:
         raise refuse("distributed.nodes", "A replica runs on one node. Remove --nodes, and use --replicas for more.")
     if spec.distributed.framework:

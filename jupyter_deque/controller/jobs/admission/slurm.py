@@ -29,7 +29,7 @@ def slurm_layer(draft: Draft, template: Json, request: Json) -> Json:
     if spec.get("kind", "batch") != "batch":
         return {}
     # Without its srun, such a script could succeed having run nothing.
-    needs_srun = not name.endswith(".py") and has_command(script, "srun")
+    needs_srun = not name.lower().endswith((".py", ".r", ".jar")) and has_command(script, "srun")
     if spec.get("slurm") is None and not has_directives(script) and not needs_srun:
         return {}
     options = (spec.get("slurm") or {}).get("options", {})

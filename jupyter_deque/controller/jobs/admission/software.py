@@ -85,6 +85,8 @@ def _implied_environment(draft: Draft, spec: Spec) -> OwnEnvironment | None:
     implied = draft.origin.implied_environment
     if not implied or implied.kind == "script":
         return implied if implied and implied.path == spec.file else None
+    if spec.is_r_kernel:
+        return None
     is_templates_kernel = spec.kind in ("kernel", "cell") or (spec.is_notebook and spec.kernel == "python3")
     if not is_templates_kernel or spec.environment.image:
         return None

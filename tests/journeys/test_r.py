@@ -1,0 +1,72 @@
+"""R, with the real IRkernel."""
+
+import json
+import subprocess
+
+import pytest
+
+from jupyter_deque.formats.r_source import defaults_in, r_literal
+from tests.support import Deque, need
+from tests.support.kernels import kernel, template
+from tests.support.notebooks import executed, notebook
+
+
+@pytest.fixture(scope="module")
+def deque(tmp_path_factory):
+    if subprocess.run([need("Rscript"), "-e", "find.package('IRkernel')"], capture_output=True).returncode:
+        pytest.skip("needs R's package IRkernel")
+    deque = Deque(tmp_path_factory.mktemp("r"))
+    try:
+        yield deque.serve("--gpu-ids", "0,1", "--cpus", 8)
+    finally:
+        deque.close()
+
+
+def test_defaults_are_read_and_values_are_written_as_r():
+    source = "n.iter <- 10L # steps\ntag = 'a#TRUE'\nfast <- TRUE\nsizes <- c(1, 2)\nn == 2"
+    assert defaults_in(source) == {"n.iter": "10", "tag": "'a#TRUE'", "fast": "True", "sizes": "[1, 2]"}
+    assert r_literal([[1, 2.5], None, True, float("-inf"), '"\\']) == r'list(c(1, 2.5), NULL, TRUE, -Inf, "\"\\")'
+
+
+@pytest.mark.slow
+@pytest.mark.xdist_group("r")
+def test_a_script_and_a_notebook_with_parameters_run(deque):
+    deque.write("a.R", "cat('got', commandArgs(TRUE), '\\n'); quit(status = 3)")
+    job = deque.until(deque.submit("a.R", "x"), "failed")
+    assert (job["exit_code"], deque.log(job["id"])) == (3, "got x \n")
+
+    defaults = ("n.iter <- 1\ntag <- 'a'\nfast <- FALSE\nsizes <- c(1)", "parameters")
+    cells = defaults, "cat(n.iter * 2, tag, fast, sum(sizes), model$depth)", "stop('enough')"
+    content = json.loads(notebook(*cells, kernel=template(deque, "batch", "kernel: ir")))
+    content["metadata"]["kernelspec"] |= {"language": "R", "display_name": "batch"}
+    deque.write("a.ipynb", json.dumps(content))
+    given = ("n.iter=4", "tag=007", "fast=TRUE", "sizes=1,2", 'model={"depth": 5}')
+    job = deque.until(deque.submit(*(f"-p{one}" for one in given), "a.ipynb"), "failed")
+    assert (job["template"], "in cell 3 of 3" in job["reason"], "enough" in job["reason"]) == ("batch", True, True)
+    assert executed(job, "a.ipynb").cells[2].outputs[0].text == "8 007 TRUE 3 5"
+
+
+@pytest.mark.slow
+@pytest.mark.xdist_group("r")
+def test_a_kernel_lends_is_suspended_and_says_that_it_cannot_be_parked(deque):
+    with (
+        kernel(deque, template(deque, "r", "kernel: ir\nshare_after: 1s")) as run,
+        kernel(deque, "deque-gpu-1") as other,
+    ):
+        assert (
+            run.manager.kernel_spec.language == run.reply_to(run.client.kernel_info())["language_info"]["name"] == "R"
+        )
+        job_id = run("x <- 41; cat(Sys.getenv('DEQUE_JOB_ID'))")
+        assert other("print(1)") == "1\n"
+        assert "lent its GPUs" in deque.job(job_id)["reason"]
+        assert "can't be parked" in run.run("%deque park").error
+        assert run("cat(x + 1)") == "42"
+        run("%deque suspend")
+        deque.until(job_id, "suspended")
+        other.close()
+        node = deque.job(job_id)["attempts"][0]["tasks"][0]["node"]
+        deque.api("POST", f"nodes/{node}/drain")
+        deque.until(job_id, "culled")
+        deque.api("POST", f"nodes/{node}/resume")
+        ran = run.run("cat(exists('x'))")
+        assert (ran.stream("stdout"), "variables can't be parked" in ran.said) == ("FALSE", True)
