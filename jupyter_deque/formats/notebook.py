@@ -120,9 +120,11 @@ def template_of(text: str) -> str | None:
     return name if isinstance(name, str) else None
 
 
-def starter_for(template: str, text: str | None) -> Json:
+def starter_for(template: str, text: str | None, *, is_r: bool = False) -> Json:
     """A new notebook that runs on `template`. Without a starter of its own, it is blank."""
     blank = {"nbformat": 4, "nbformat_minor": 5, "cells": [_code_cell("first", "")], "metadata": {}}
     notebook: Json = json.loads(text) if text else blank
     kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
+    if is_r:  # Jupyter's own host may have no R
+        kernel = {"kernelspec": {"name": kernel_of(template), "display_name": template, "language": "R"}}
     return notebook | {"metadata": kernel | notebook["metadata"] | {"deque": {"template": template}}}

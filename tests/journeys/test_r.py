@@ -38,7 +38,7 @@ def test_a_script_and_a_notebook_with_parameters_run(deque):
     defaults = ("n.iter <- 1\ntag <- 'a'\nfast <- FALSE\nsizes <- c(1)", "parameters")
     cells = defaults, "cat(n.iter * 2, tag, fast, sum(sizes), model$depth)", "stop('enough')"
     content = json.loads(notebook(*cells, kernel=template(deque, "batch", "kernel: ir")))
-    content["metadata"]["kernelspec"] |= {"language": "R", "display_name": "batch"}
+    content["metadata"] = deque.api("GET", "templates/batch/notebook")["metadata"]
     deque.write("a.ipynb", json.dumps(content))
     given = ("n.iter=4", "tag=007", "fast=TRUE", "sizes=1,2", 'model={"depth": 5}')
     job = deque.until(deque.submit(*(f"-p{one}" for one in given), "a.ipynb"), "failed")

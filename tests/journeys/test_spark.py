@@ -11,6 +11,7 @@ import re
 import select
 import subprocess
 import sys
+import termios
 import urllib.request
 from pathlib import Path
 
@@ -162,6 +163,7 @@ SHELLS = {
 def test_a_shell_has_spark_and_sc_on_the_jobs_executors(deque, request, shell):
     more = request.getfixturevalue("sparkr") if shell == "sparkR" else ()
     ours, theirs = os.openpty()
+    termios.tcsetwinsize(theirs, (50, 300))
     process = deque.start(
         "shell", "-t", "example-spark", "--nodes", 1, *more, stdin=theirs, stdout=theirs, stderr=theirs
     )
@@ -171,12 +173,12 @@ def test_a_shell_has_spark_and_sc_on_the_jobs_executors(deque, request, shell):
         def answer(prompt, line):
             said = b""
             while not re.search(prompt, said):
-                assert select.select([terminal], [], [], 200)[0], said
+                assert select.select([terminal], [], [], 90)[0], said
                 said += terminal.read(2**16)
             terminal.write(f"{line}\n".encode())
 
         answer(rb"[$#] $", f"exec {shell}")
-        answer(rb"(>>>|scala>|\n>) ", SHELLS[shell])
+        answer(rb"(?s)available as 'spark'.*>", SHELLS[shell])
         answer(rb"Ran in (one|two) spark://", {"pyspark": "exit()", "spark-shell": ":quit", "sparkR": "q('no')"}[shell])
         assert process.wait(120) == 0
 

@@ -15,6 +15,7 @@ from jupyter_deque.model.base import Json
 from jupyter_deque.model.errors import DequeError
 from jupyter_deque.model.spec import masked
 from jupyter_deque.model.template import Template, TemplateFacts
+from jupyter_deque.model.text import names_r
 from jupyter_deque.protocol.api import Basis, Clone, TemplateChange, TemplateUse, YamlText
 
 
@@ -88,4 +89,4 @@ class TemplateRoutes:
     def new_notebook(self, call: Call) -> Json:
         """A new notebook that runs on this template: its starter, or a blank one."""
         template = self.templates.get(call.caller, call.path["name"])
-        return starter_for(call.path["name"], template.notebook)
+        return starter_for(call.path["name"], template.notebook, is_r=names_r(template.spec.get("kernel")))
