@@ -53,6 +53,11 @@ def test_a_job_has_its_submitters_rights_and_others_see_only_what_it_holds(admin
     assert "Only an admin" in other.refused("stop") + other.refused("pool", "set", "default")
 
 
+def test_a_folder_that_its_submitter_cannot_read_gives_no_traceback(admin, one):
+    (closed := admin.write("closed/a.py", "").parent).chmod(0o700)
+    assert "Traceback" not in one.call("submit", "--hold", "--", "true", cwd=closed).stderr
+
+
 def test_a_steps_inputs_are_read_only_and_go_when_it_ends(admin, one, other):
     steps = {
         "a": {"command": "mkdir $DEQUE_OUTPUT/d; echo made > $DEQUE_OUTPUT/d/f"},
