@@ -201,6 +201,7 @@ def test_spark_submit_uses_the_master_that_the_conf_names(deque):
 
 @on_cluster
 @pytest.mark.parametrize("framework", ["pytorch", "mpi", "spark"])
+@pytest.mark.extended_for("mpi", "spark")
 def test_the_built_in_example_runs_on_kubernetes(idle, cluster, framework):
     package, expected = EXAMPLES[framework]
     need_package(package)
