@@ -33,7 +33,7 @@ def cloud_of(place: Place, say: Say) -> Cloud:
 
         return Gcp(place, say)
     except ImportError as error:
-        raise Invalid(f"This needs {error.name}. In Deque's clone, run: pip install '.[{place.provider}]'") from None
+        raise Invalid(f"This needs {error.name}. Run: pip install 'jupyter-deque[{place.provider}]'") from None
 
 
 class People(NamedTuple):

@@ -5,6 +5,7 @@ import pytest
 from jupyter_deque.controller.jobs.admission.serving import app_of
 from jupyter_deque.model.errors import Invalid
 from jupyter_deque.model.serving import Serving
+from jupyter_deque.payload.apps.script import Script
 from tests.controller.conftest import ORIGIN
 
 UP = "services?name=demo"
@@ -93,3 +94,19 @@ def test_an_environment_that_is_built_gets_the_framework(bench, requirements, bu
     request = {"file": "app.py", "origin": origin, "environment": {"requirements": requirements}}
     job = bench.parts.api.routes["jobs"][0][1].jobs.get(bench.post(UP, request)["replicas"][0]["job"])
     assert [recipe.text.split() for recipe in job.choice.recipes] == built
+
+
+@pytest.mark.parametrize(
+    ("text", "missing"),
+    [
+        ('"""Doc."""\nimport json, nowhere.deep\nfrom beside import x\nfrom gone import y', ["nowhere", "gone"]),
+        ("import sys\nsys.path.append('lib')\nimport nowhere", []),
+        ("try:\n    import nowhere\nexcept ImportError:\n    pass", []),
+    ],
+)
+def test_a_script_that_runs_only_for_a_visitor_is_looked_at_for_missing_modules(tmp_path, monkeypatch, text, missing):
+    monkeypatch.setattr("sys.argv", [])
+    monkeypatch.syspath_prepend("/nonexistent")
+    (tmp_path / "beside.py").touch()
+    (file := tmp_path / "app.py").write_text(text)
+    assert Script(str(file), str(file)).missing_imports() == missing

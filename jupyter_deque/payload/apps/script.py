@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import importlib.util
 import os
 import sys
@@ -43,6 +44,21 @@ class Script:
                 return compile(file.read(), self.path, "exec", dont_inherit=True)
         except (OSError, SyntaxError, ValueError) as error:
             self._fail_for(error)
+
+    def missing_imports(self) -> list[str]:
+        """Of those that come before any other code, which might change where they are found."""
+        with open(self.text_path, "rb") as file:
+            statements = ast.parse(file.read()).body
+        names = []
+        for statement in statements:
+            if isinstance(statement, ast.Import):
+                names += [alias.name for alias in statement.names]
+            elif isinstance(statement, ast.ImportFrom):
+                names += [statement.module] if statement.module and not statement.level else []
+            elif not (isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)):
+                break
+        packages = dict.fromkeys(name.partition(".")[0] for name in names)
+        return [name for name in packages if name not in sys.modules and not importlib.util.find_spec(name)]
 
     def run(self, name: str = "__main__") -> types.ModuleType:
         code, module = self.compiled(), types.ModuleType(name)

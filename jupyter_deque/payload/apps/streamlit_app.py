@@ -14,6 +14,8 @@ def main() -> None:
     require("streamlit")
     script = Script(*sys.argv[1:])
     script.compiled()  # Streamlit runs it only for a visitor, and would be ready even so
+    for package in script.missing_imports():
+        require(package)
     del sys.path[0]  # Streamlit adds that itself, once its own modules are loaded
     private = PrivateSocket()
     private.take_over_uvicorn()

@@ -1,6 +1,5 @@
 """A pool on Google Compute Engine."""
 
-import os
 import re
 import threading
 import time
@@ -38,10 +37,9 @@ from jupyter_deque.model.cloud import GCP_SIGNING_PERMISSION, NODE_TAG, OWNER_TA
 from jupyter_deque.model.errors import refuse
 from jupyter_deque.model.pool import NodeShape, Pool
 from jupyter_deque.model.text import printable
+from jupyter_deque.transport.google_compute import compute_client
 
 IMAGE = "projects/deeplearning-platform-release/global/images/family/common-cu129-ubuntu-2404-nvidia-580"
-ENDPOINT_VARIABLE = "CLOUDSDK_API_ENDPOINT_OVERRIDES_COMPUTE"
-"""gcloud's own, for private endpoints."""
 OPERATION_PATIENCE_S, WAIT_S = 300, 150
 """Google holds one wait for about two minutes."""
 # The API tells a card's name, but not its memory. That of an unknown one stays unknown.
@@ -102,9 +100,7 @@ class Gcp(CloudApi):
 
     def _client(self, kind: type) -> Any:
         if kind not in self._clients:
-            endpoint = os.environ.get(ENDPOINT_VARIABLE, "").partition("/compute/v1")[0]
-            options = {"api_endpoint": endpoint} if endpoint else None
-            self._clients[kind] = kind(credentials=self._credentials, client_options=options)
+            self._clients[kind] = compute_client(kind, self._credentials)
         return self._clients[kind]
 
     @contextmanager
