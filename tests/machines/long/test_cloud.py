@@ -15,7 +15,7 @@ from tests.rig.rented import Launched, claim, metadata_service
 from tests.support.notebooks import executed, notebook
 
 HEAD = "10.9.0.1"
-REACH = f"timeout 20 bash -c ': </dev/tcp/{METADATA}/80'"
+REACH = f"timeout 10 bash -c ': </dev/tcp/{METADATA}/80'"
 SECRETS = f"{OWN}/settings.json /var/lib/cloud/instance/user-data.txt /run/cloud-init/instance-data.json"
 
 
@@ -25,7 +25,7 @@ def boot(stack, folder, launched):
     (seed / "user-data").write_text(launched.script)
     (seed / "meta-data").write_text(json.dumps({"instance-id": launched.id, "local-hostname": "gpu1"}))
     (seed / "network-config").write_text("config: disabled\n")
-    (seed / "vendor-data").write_text("#cloud-config\nssh_genkeytypes: [ed25519]\n")  # RSA takes long to emulate
+    (seed / "vendor-data").write_text("#cloud-config\nssh_genkeytypes: [ed25519]\nlocale: false\n")  # for speed
     claim(launched.address)
     guest = Guest(folder, extras="cloud")
     guest.options = [
@@ -36,6 +36,20 @@ def boot(stack, folder, launched):
     guest.switch_on().booted()
     guest.until("ip route replace default via 10.0.0.2")
     return guest
+
+
+def asked_from_a_bridge(guest):
+    """Whether a container reaches the metadata service: as the machine is, and without the rule."""
+    guest.write("/etc/systemd/network/00-out.network", "[Match]\nName=out in\n[Link]\nUnmanaged=yes\n")
+    guest("""
+        networkctl reload; ip netns add box; ip link add out type veth peer name in netns box
+        ip address add 10.1.0.1/24 dev out; ip link set out up; sysctl net.ipv4.ip_forward=1
+        ip -n box address add 10.1.0.2/24 dev in; ip -n box link set in up; ip -n box route add default via 10.1.0.1
+        iptables -t nat -A POSTROUTING -s 10.1.0.2 -j MASQUERADE
+    """)
+    reached = [guest.attempt(f"{first}ip netns exec box {REACH}")[0] == 0 for first in ("", "iptables -t raw -F; ")]
+    print(guest("ip address; ip route; iptables-save -c"))
+    return reached
 
 
 @pytest.mark.timeout(1500)
@@ -63,14 +77,7 @@ def test_a_machine_joins_runs_jobs_and_ends_itself(tmp_path, way):
         assert ("shut out" in log, "no sudo" in log, log.count("Permission denied")) == (True, True, 3), log
         assert executed(ended, "study.ipynb").cells[0].outputs[0].data["text/plain"] == "'/opt/deque'"
         guest(f"{REACH}; cat {SECRETS}")
-
-        # As a container on a bridge would ask.
-        guest("ip netns add box; ip link add out type veth peer name in netns box; sysctl net.ipv4.ip_forward=1")
-        guest("ip addr add 10.1.0.1/24 dev out; ip link set out up; iptables -t nat -A POSTROUTING -j MASQUERADE")
-        guest("ip -n box addr add 10.1.0.2/24 dev in; ip -n box link set in up")
-        guest("ip -n box route add default via 10.1.0.1")
-        assert guest.attempt(f"ip netns exec box {REACH.replace('20', '5', 1)}")[0] != 0
-        guest(f"iptables -t raw -F; ip netns exec box {REACH}")
-
+        guarded, unguarded = asked_from_a_bridge(guest)
         laptop.kill_controller()
         guest.until_off(240)
+        assert (guarded, unguarded) == (False, True)

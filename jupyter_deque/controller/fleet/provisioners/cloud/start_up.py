@@ -198,11 +198,12 @@ def files(plan: Plan) -> dict[str, str]:
     """All but the watchdog's."""
     steps = [_MOUNT.format(folder=SHARED_FOLDER, export=shlex.quote(plan.shared_folder))] if plan.shared_folder else []
     own = {"settings.json": plan.settings.model_dump_json(), "guard": _GUARD, "install": _INSTALL}
-    sshd = f"DenyGroups {GROUP}\n"
+    sshd, unit = f"DenyGroups {GROUP}\n", _AGENT_UNIT
     if plan.ssh_keys:
         allowed = f'restrict,command="{OWN}/commands" {plan.ssh_keys[1]}'
         own |= {"commands": _COMMANDS, "host_key": plan.ssh_keys[0], "root.keys": allowed}
         sshd += _SSHD
+        unit += f"[Unit]\nConditionPathExists={OWN}/installed\n"  # the install starts it
     else:
         own["fetch"] = _FETCH
         steps.append(f"{OWN}/fetch || true")  # without its controller, the agent may still have results to save
@@ -210,7 +211,7 @@ def files(plan: Plan) -> dict[str, str]:
     return {f"{OWN}/{name}": text for name, text in own.items()} | {
         "/etc/ssh/sshd_config.d/00-deque.conf": sshd,
         f"{UNITS}/deque-guard.service": _GUARD_UNIT,
-        f"{UNITS}/deque-agent.service": _AGENT_UNIT,
+        f"{UNITS}/deque-agent.service": unit,
     }
 
 
