@@ -99,9 +99,11 @@ def unknown_names(page):
             setting[2],
         ) not in known:
             yield span
-        if call := re.match(r"(?:sudo )?(deque [a-z][a-z-]*)( [a-z]+)?(.*?)( -- .*)?$", span):
-            has_actions = any(owner.startswith(f"command {call[1]} ") for owner, _ in known)
-            command = f"command {call[1]}{call[2] if has_actions and call[2] else ''}"
+        if call := re.match(r"(?:sudo )?(deque [a-z][a-z-]*)((?: [a-z]+)*)(.*?)( -- .*)?$", span):
+            command = f"command {call[1]}"
+            for word in call[2].split():
+                if any(owner.startswith(f"{command} ") for owner, _ in known):  # or else the word is an argument
+                    command += f" {word}"
             flags = set(re.findall(r"(?<=[ \[])--?[a-z][a-z-]*", call[3])) - {"--help"}
             if not {(command, name) for name in ["", *flags]} <= known:
                 yield span
