@@ -30,6 +30,9 @@ def _for_each_job(parser: Parser, action: str, say: Callable[[Json], str], *, id
             done = connection.request("POST", f"{path}/{action}", body)
         if is_flow:
             note(f"Flow f{done['id']}: {'deleted' if action == 'delete' else states_in_words(done['states'])}.")
+        elif is_sweep and done.get("kind") == "service":
+            down = "it is down, and its URL and its tokens have ended"
+            note(f"Service {done['name']}: {down if action == 'cancel' else states_in_words(done['states'])}.")
         elif is_sweep:
             note(f"Sweep s{done['id']}: {states_in_words(done['states']) if 'states' in done else 'deleted'}.")
         else:

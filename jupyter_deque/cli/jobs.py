@@ -79,8 +79,8 @@ def _folded(connection: Connection, jobs: list[Json]) -> list[Json]:
             row = {"id": f"f{flow['id']}", "name": flow["name"], "state": flow["state"], "spec": None}
             job = job | row | {"reason": flows.steps_in_words(flow), "started_at": None, "estimated_start": None}
         elif sweep := sweeps.get(job["sweep"]):
-            kind = {"worker": "executor", "service": "service"}.get(job["spec"]["kind"], "sweep")
-            kind = "executors" if job.get("driver") else kind
+            service = "down" if sweep["ended"] else "service"
+            kind = {"executor": "executor", "spark": "executors", "service": service}.get(sweep["kind"], "sweep")
             row = {"id": f"s{sweep['id']}", "name": sweep["name"], "state": kind, "reason": set_in_words(sweep)}
             job = job | row | {"started_at": None, "estimated_start": None}
         rows.setdefault(job["id"], job)

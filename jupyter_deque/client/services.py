@@ -35,7 +35,11 @@ def up(connection: Connection, name: str, spec: Json, shell: Shell, *, replace: 
     if "/" in name:
         raise Invalid("You can start or update only a service of your own. Give its name alone.")
     spec, given = with_function(spec, shell), {"name": name, "replace": int(replace)}
-    if not spec.get("file") and not spec.get("command") and replace and (old := _find(connection, name)):
+    names_nothing = not spec.get("file") and not spec.get("command")
+    old = _find(connection, name) if names_nothing and replace else None
+    if names_nothing and not old and re.search(r"\.(py|ipynb|ya?ml)(:|$)", name):
+        raise Invalid(f"The service's name comes before its file: deque service up NAME {name}")
+    if old:
         from jupyter_deque.model.spec import Spec, merge  # pydantic would slow every other command
 
         git = value_at(spec, "source", "git") or text_at(old["spec"], "source", "git")

@@ -40,7 +40,8 @@ def with_frozen_code(launch: Launch, context: LaunchContext) -> Launch:
         return launch
     if context.origin.code and (since := context.origin.code.scheduled_at):
         window = [since, context.job.submitted_at if context.job.needs else None]
-        launch = launch.but(variables=launch.variables | {"DEQUE_CODE_NEW": json.dumps(window)})
+        maker = "service" if context.job.spec.kind == "service" else "schedule"
+        launch = launch.but(variables=launch.variables | {"DEQUE_CODE_NEW": json.dumps([maker, *window])})
     if launch.container:
         return launch.but(
             code=code, steps=[[*code["program"], json.dumps(code), "container", *launch.argv], *launch.steps]

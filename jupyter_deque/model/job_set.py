@@ -17,6 +17,7 @@ from jupyter_deque.model.spec import OF_A_SWEEP, Spec
 
 SWEEP_FIELDS = ("sweep", "seed", *OF_A_SWEEP)
 MAX_NAME_CHARS = 200
+SetKind = Literal["sweep", "search", "executor", "flow", "service", "spark"]
 
 
 class Unmade(Model):
@@ -51,7 +52,7 @@ class Demand(Model):
 class JobSet(Model):
     id: int
     """That of its first job. A flow has one of its own, since its first step may be a sweep."""
-    kind: Literal["sweep", "search", "executor", "flow", "service", "spark"] = "sweep"
+    kind: SetKind = "sweep"
     """A search has a sampler that learns, or stops jobs early."""
     user: str
     name: str

@@ -6,7 +6,7 @@ from jupyter_deque.model.access import People
 from jupyter_deque.model.base import Duration, Label, Model, Name, Reference, Time
 from jupyter_deque.model.health import Check, Finding, Health, Sample
 from jupyter_deque.model.job import Job, State
-from jupyter_deque.model.job_set import Demand
+from jupyter_deque.model.job_set import Demand, SetKind
 from jupyter_deque.model.node import Gpu, Node, NodeSettings
 from jupyter_deque.model.pool import Pool
 from jupyter_deque.model.queue import Queue
@@ -253,6 +253,7 @@ class Move(Model):
 
 class SweepSummary(Model):
     id: int
+    kind: SetKind
     name: str
     user: str
     states: dict[str, int]

@@ -75,6 +75,13 @@ def test_what_makes_no_sense_for_a_service_is_refused(bench, spec, words):
     assert bench.rows("job_sets") == 0
 
 
+def test_a_services_file_is_not_run_as_a_batch_job(bench):
+    job_file = {"path": "/work/j.yaml", "text": "command: serve\nservice: {replicas: 0..2}\n"}
+    request = {"file": "j.yaml", "origin": ORIGIN | {"job_file": job_file}}
+    assert "deque service up NAME" in bench.refusal("POST", "jobs", request)
+    assert bench.post(UP, request)["max_replicas"] == 2
+
+
 def test_one_template_serves_a_batch_job_and_a_service(bench):
     spec = {"command": "serve", "retries": 2, "service": {"ready_path": "/health"}}
     bench.call("PUT", "templates/both", {"spec": spec})

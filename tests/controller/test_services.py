@@ -306,6 +306,15 @@ def test_it_does_not_stop_first_if_other_work_would_take_the_gpu(bench):
     assert (demo.targets, demo.replicas()) == ([1], {1: "ready", 3: "waiting"})
 
 
+def test_an_update_does_not_wait_behind_the_old_versions_replicas(bench):
+    demo = Demo(bench, service={"replicas": "3"}).ready(1)
+    assert "must stop first" in demo.up(command="new")["warnings"][0]
+    demo.later(3)
+    demo.later(3)
+    assert (bench.state(4), bench.job(4)["spec"]["command"]) == ("running", "new")
+    assert demo.ready(4).targets == [4]
+
+
 def test_on_a_full_pool_several_replicas_are_updated_in_turn(make_bench):
     demo = Demo(make_bench(node("one", 3)), service={"replicas": "3"}).ready(1, 2, 3)
     demo.up(command="new")
@@ -360,7 +369,8 @@ def test_as_a_job_set_it_can_be_moved_held_and_cancelled(bench):
     demo.request()
     assert (bench.job(2)["queue"], bench.job(2)["held"]) == ("default", True)
     assert (bench.get("sweeps"), bench.get("sweeps?ids=1")[0]["ended"]) == ([], False)
-    bench.post("sweeps/s1/cancel")
+    assert "deque service down demo" in bench.refusal("DELETE", "sweeps/s1")
+    assert bench.post("sweeps/s1/cancel")["kind"] == "service"
     assert (bench.get("services"), demo.route) == ([], None)
 
 

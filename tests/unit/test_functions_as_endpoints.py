@@ -108,6 +108,10 @@ def test_a_body_that_does_not_fit_is_refused(function, body, words):
         (numpy.array(["2027-01-02T03:04:05"], dtype="datetime64[ns]"), ["2027-01-02T03:04:05"]),
         (pandas.DataFrame({"a": [1, 2], "b": [0.5, None]}), [{"a": 1, "b": 0.5}, {"a": 2, "b": None}]),
         (pandas.DataFrame({"n": [1]}, index=pandas.Index(["x"], name="key")), [{"key": "x", "n": 1}]),
+        (pandas.DataFrame({"key": ["x"], "n": [1]}).set_index("key", drop=False), [{"key": "x", "n": 1}]),
+        (pandas.cut(pandas.Series([1, 2]), [0, 5]).value_counts(), {"(0, 5]": 2}),
+        (pandas.cut([1], [0, 5]), ["(0, 5]"]),
+        (pandas.Period("2027-01"), "2027-01"),
         (pandas.Series([1, None], dtype="Int64"), [1, None]),
         (pandas.Series({"cat": 0.75}), {"cat": 0.75}),
         ([pandas.NaT, pandas.Timestamp("2027-01-02")], [None, "2027-01-02T00:00:00"]),
@@ -122,7 +126,15 @@ def test_what_it_returns_is_valid_json(value, expected):
 
 
 @pytest.mark.parametrize(
-    ("value", "words"), [(b"x", "base64"), ([object()], "object"), (pandas.Series([1, 2], ["a", "a"]), "twice")]
+    ("value", "words"),
+    [
+        (b"x", "base64"),
+        ([object()], "object"),
+        (pandas.Series([1, 2], ["a", "a"]), "twice"),
+        ({numpy.int64(1): 2, "1": 3}, "twice"),
+        ([{1: 2, "1": 3}], "twice"),
+        (pandas.DataFrame({"a": [1]}, pandas.Index([2], name="a")), "twice"),
+    ],
 )
 def test_what_json_cannot_hold_is_an_error(value, words):
     with pytest.raises(TypeError, match=words):

@@ -51,6 +51,7 @@ class SweepRoutes:
         summary = self.jobs.summary(sweep)
         return SweepSummary(
             id=sweep.id,
+            kind=sweep.kind,
             name=sweep.name,
             user=sweep.user,
             states=summary.states,

@@ -55,7 +55,9 @@ class Decision(NamedTuple):
 def advance(service: ServiceRecord, replicas: Sequence[Seen], wanted: int, now: float) -> Decision:
     """An update's first replica is left alone. It takes no request until its version has become the current one."""
     version = service.current
-    replicas = [one for one in replicas if not service.next or one.version != service.next.number]
+    update = [one for one in replicas if service.next and one.version == service.next.number]
+    ahead = _ahead_of(update, replicas)
+    replicas = [one for one in replicas if one not in update and one not in ahead]
     fresh = [one for one in replicas if one.version == version.number and now < _renew_at(one, version)]
     stale = [one for one in replicas if one not in fresh]
 
@@ -67,6 +69,7 @@ def advance(service: ServiceRecord, replicas: Sequence[Seen], wanted: int, now: 
     targets = [one for one in [*ready, *stand_ins][:wanted] if not one.is_in_the_way]
 
     actions = _to_fill(service, fresh, wanted - len(kept), now)
+    actions += [Stop(one.job, "It gave its place in the queue to an update.") for one in ahead]
     actions += [Suspend(one.job) for one in fresh if one.phase == "stuck" and len(ready) == wanted]
     for one in (one for one in [*surplus, *stale, *ready] if one not in targets):
         if now < (gone_at := _drained_at(one, version)):
@@ -78,6 +81,14 @@ def advance(service: ServiceRecord, replicas: Sequence[Seen], wanted: int, now: 
     times = [at for one in targets for at in (_renew_at(one, version), _last_call_at(one, version))]
     actions += [WakeAt(at) for at in times if now < at < float("inf")]
     return Decision(sorted(one.job for one in targets), actions)
+
+
+def _ahead_of(update: list[Seen], replicas: Sequence[Seen]) -> list[Seen]:
+    """Old replicas that would take any room made for the update. While none serves, they keep their places."""
+    if not any(one.phase == "ready" for one in replicas):
+        return []
+    last = max((one.job for one in update if one.phase == "waiting"), default=0)
+    return [one for one in replicas if one.phase == "waiting" and one.job < last]
 
 
 def _to_fill(service: ServiceRecord, fresh: list[Seen], missing: int, now: float) -> list[Action]:

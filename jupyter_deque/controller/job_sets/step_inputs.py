@@ -43,7 +43,7 @@ class StepInputFinder:
 
 def _results(records: list[JobRecord]) -> tuple[str, int | None]:
     """A sweep's jobs, best first, and the id of the best if any has succeeded with a result."""
-    summary = SweepSummary(id=0, name="", user="", states={}, ended=True)
+    summary = SweepSummary(id=0, kind="sweep", name="", user="", states={}, ended=True)
     sweep = ranked(summary, [_judged(record) for record in records], None, None)
     rows = [
         {

@@ -69,6 +69,8 @@ class Deleter:
 
     async def delete_set(self, job_set: JobSet) -> None:
         """All its jobs, or none if one must be kept."""
+        if job_set.id in self.jobs.active.services:
+            raise Conflict(f"s{job_set.id} is a service that is up. First run: deque service down {job_set.name}")
         if job_set.id in self.jobs.active.sets:
             raise Conflict(f"Sweep s{job_set.id} has not ended. End it first with: deque cancel s{job_set.id}")
         async for job_id in paced(self.jobs.ids_in(job_set)):

@@ -175,10 +175,14 @@ class Replicas:
         return [max(live.ask_at, now + ASK_AGAIN_S)]
 
     def must_stop_first(self, job_set: JobSet, now: float) -> bool:
-        """Once an update's environment has been built, and the nodes have been asked about it."""
+        """Once an update's environment has been built, and the old replicas that wait have let it pass."""
         assert job_set.service
-        new, old = _rivals(job_set.service, [job for job in self.of(job_set.id) if not _is_going(job)])
-        return bool(new and old and room.in_the_way(replace(self.snapshot(), built=None), new, old, now))
+        jobs = self.of(job_set.id)
+        new, old = _rivals(job_set.service, [job for job in jobs if not _is_going(job)])
+        if not new or not old:
+            return False
+        snapshot = room.without_waiting(self.snapshot(), {job.id for job in jobs if job.is_in_line} - set(new))
+        return bool(room.in_the_way(replace(snapshot, built=None), new, old, now))
 
     def phase_of(self, job: JobRecord, now: float) -> Phase:
         if job.stop:  # it is preempted

@@ -66,7 +66,8 @@ class Run:
         self._files: Tree = {}
         self._known: set[str] = set()
         self._hidden: set[str] = set()
-        """Code that is newer than its schedule."""
+        """Code that is newer than its schedule or its service."""
+        self._maker, *self._window = json.loads(os.environ.get("DEQUE_CODE_NEW", '[""]'))
         copied = tuple(os.path.join(os.path.realpath(path), "") for path in code["copied"])
         for name, entry in ContentStore(code["store"]).tree(code["key"]).items() if code["key"] else ():
             number, _, inside = name.partition("/")
@@ -93,9 +94,9 @@ class Run:
         return [shown(path.removeprefix(os.path.join(self._code["roots"][0], ""))) for path in sorted(paths)]
 
     def _new_source(self) -> NewSource:
-        if self._has_snapshot or not (window := os.environ.get("DEQUE_CODE_NEW")):
+        if self._has_snapshot or not self._window:
             return NewSource([], [])
-        return new_source(self._known, self._code["roots"], *json.loads(window))
+        return new_source(self._known, self._code["roots"], *self._window)
 
     def _hide_new_code(self, within: str) -> None:
         code, others = ([path for path in paths if path.startswith(within)] for paths in self._new_source())
@@ -107,10 +108,11 @@ class Run:
                 self._hidden.add(path)
         if self._hidden:
             hidden = listing(self._names([*self._hidden]), 5)
-            say(f"It runs without this code, which is newer than its schedule: {hidden}.")
-            say("`deque schedule update` takes it in. If a job writes it, list it in .dequeignore.")
+            say(f"It runs without this code, which is newer than its {self._maker}: {hidden}.")
+            mend = "deque service up" if self._maker == "service" else "deque schedule update"
+            say(f"`{mend}` takes it in. If a job writes it, list it in .dequeignore.")
         if names := self._names(others):
-            say(f"These are newer than its schedule, and it sees them as they are: {listing(names, 5)}.")
+            say(f"These are newer than its {self._maker}, and it sees them as they are: {listing(names, 5)}.")
             _report(self._code, new_source=names[:MAX_NAMED])
 
     def _begin(self, within: str = "/") -> Tree:

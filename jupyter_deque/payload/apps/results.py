@@ -16,9 +16,18 @@ from typing import Any
 
 def as_json(value: object) -> bytes:
     try:
-        return json.dumps(value, allow_nan=False, default=_simpler).encode()
+        text = json.dumps(value, allow_nan=False, default=_simpler)
     except (TypeError, ValueError):  # a NaN, or a key that is no text. Going through it all is slow, so it comes second
         return json.dumps(_plain(value), allow_nan=False).encode()
+    if "{" in text:
+        json.loads(text, object_pairs_hook=_as_dict, parse_float=str)
+    return text.encode()
+
+
+def _as_dict(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    if len(found := dict(pairs)) < len(pairs):
+        raise TypeError('As text a dict has a key twice, such as 1 and "1", so JSON would lose a value. Rename one.')
+    return found
 
 
 def _plain(value: object) -> object:
@@ -27,7 +36,7 @@ def _plain(value: object) -> object:
     if value is None or isinstance(value, (str, int)):
         return value
     if isinstance(value, dict):
-        return {_key(key): _plain(item) for key, item in value.items()}
+        return _as_dict([(_key(key), _plain(item)) for key, item in value.items()])
     return [_plain(item) for item in value] if isinstance(value, (list, tuple)) else _plain(_simpler(value))
 
 
@@ -39,6 +48,8 @@ def _simpler(value: Any) -> object:
     kind = type(value)
     if kind.__module__.startswith("pandas") and (kind.__name__ in ("NAType", "NaTType") or hasattr(value, "iloc")):
         return _of_pandas(value)
+    if kind.__module__.startswith("pandas") and kind.__name__ in ("Interval", "Period"):
+        return str(value)
     if isinstance(value, (datetime.date, datetime.time)):
         return value.isoformat()
     if isinstance(value, datetime.timedelta):
@@ -67,6 +78,18 @@ def _of_pandas(value: Any) -> object:
     is_numbered = value.index.names == [None] and list(value.index) == list(range(len(value)))
     if value.ndim == 1 and is_numbered:
         return value.tolist()
+    if value.ndim == 2 and not is_numbered:
+        value = _with_index_as_columns(value)
     if not (value.index if value.ndim == 1 else value.columns).is_unique:
         raise TypeError(f"This {type(value).__name__} has a label twice, so JSON would lose a value. Rename one.")
-    return value.to_dict() if value.ndim == 1 else (value if is_numbered else value.reset_index()).to_dict("records")
+    return value.to_dict() if value.ndim == 1 else value.to_dict("records")
+
+
+def _with_index_as_columns(frame: Any) -> Any:
+    """But for the levels that it has as columns already, as after `set_index(drop=False)`."""
+    levels = [
+        number
+        for number, name in enumerate(frame.index.names)
+        if name not in frame or frame[name].to_numpy().tolist() != frame.index.get_level_values(number).tolist()
+    ]
+    return frame.reset_index(levels, allow_duplicates=True) if levels else frame

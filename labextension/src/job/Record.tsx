@@ -54,7 +54,7 @@ export function Record({
       {record.new_source.length > 0 && (
         <Notice>
           {trans.__(
-            'It could see these, which are newer than its schedule: %1',
+            'It could see these, which are newer than its stored code: %1',
             record.new_source.join(', ')
           )}
         </Notice>

@@ -112,7 +112,7 @@ class ServiceViews:
             return "updating", f"Version {number} takes over, one replica after another. {news}".strip()
         if live.targets:
             waiting = f"{count(len(coming), 'more replica')} to come. {news}" if coming else ""
-            return "ready", f"{told} {waiting}".strip()
+            return "ready", told if failure and failure.version > number else f"{told} {waiting}".strip()
         if not coming and not live.wanted:
             idle = f"It had no request for {format_duration(service.current.idle_timeout_s)}. The next one wakes it."
             return "asleep", f"{told} {idle}".strip()

@@ -56,6 +56,8 @@ def expand_job_file(draft: Draft, request: Json) -> Json:
     name = os.path.relpath(file.path, draft.origin.folder)
     spec, warnings = draft.aside.compute(file.text, read_spec_file, Spec, file.text, name)
     draft.warn(*warnings)
+    if spec.service and request.get("kind", spec.kind) != "service":
+        raise refuse("file", f"{name} has a `service:`. Remove that, or start it with: deque service up NAME {name}")
     own = {key: value for key, value in request.items() if key != "file"}
     given = spec.given() if spec.source.git else anchored(draft, spec.given(), os.path.dirname(file.path))
     return merge(given, own)
