@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from jupyter_deque.deploy.deployment import Deployment
 
 _VARIABLES = {"aws": ("AWS_REGION", "AWS_DEFAULT_REGION"), "gcp": ("CLOUDSDK_COMPUTE_REGION",)}
-_REGIONS = {"aws": "us-east-1", "gcp": "us-central1"}
+_REGIONS = {"aws": "your AWS profile's, or else us-east-1", "gcp": "us-central1"}
 
 
 def _add_place(parser: Parser, provider: str) -> None:
@@ -32,16 +32,15 @@ def _add_place(parser: Parser, provider: str) -> None:
 
 def _deployment(provider: str, args: argparse.Namespace) -> Deployment:
     from jupyter_deque.deploy.deployment import Deployment, cloud_of  # `deque --help` needs none of this
-    from jupyter_deque.deploy.options import Place
 
-    region = args.region or next(filter(None, map(os.environ.get, _VARIABLES[provider])), _REGIONS[provider])
+    region = args.region or next(filter(None, map(os.environ.get, _VARIABLES[provider])), None)
     place = {"provider": provider, "name": args.name, "region": region}
     if provider == "gcp":
         place["project"] = args.project or os.environ.get("GOOGLE_CLOUD_PROJECT")
         if not place["project"] and not getattr(args, "dry_run", False):
             raise Invalid("Say which project it is in, with --project.")
         place["project"] = place["project"] or "your-project"
-    return Deployment(cloud_of(Place.parse(place), note))
+    return Deployment(cloud_of(place, note))
 
 
 def _print_resources(resources: list[Resource], fate: Columns, as_json: bool) -> None:
@@ -50,7 +49,8 @@ def _print_resources(resources: list[Resource], fate: Columns, as_json: bool) ->
         print_json(rows)
     else:
         print_table(rows, {"NAME": lambda row: row["name"], "TYPE": lambda row: row["type"]} | fate)
-        note("Nothing was changed. --json has each one's whole definition.")
+        note("--json has each one's whole definition.")
+    note("Nothing was changed. This is a new deployment's, since the cloud was not asked for any stored options.")
 
 
 def _describe(shown: Json) -> None:

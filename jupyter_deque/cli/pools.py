@@ -88,7 +88,9 @@ def _cloud_fields(pool: Json) -> Iterator[tuple[str, object]]:
     yield "Lifetime", cloud["max_lifetime"] if cloud["provider"] == "gcp" else None
     cap = f" of at most {cloud['max_node_hours']:g}" if cloud["max_node_hours"] else ""
     yield "Node-hours", f"{pool['node_hours']:.2f}{cap}"
-    yield "Cost", None if pool["cost"] is None else f"{pool['cost']:.2f}"
+    unpriced = [name for name in cloud["instance_types"] if name not in cloud["prices"]]
+    without = f", without {', '.join(unpriced)}, for lack of a --price" if unpriced else ""
+    yield "Cost", None if pool["cost"] is None else f"{pool['cost']:.2f}{without}"
     yield from (("Machine", f"{name}: {note}") for name, note in pool["machines"].items())
 
 

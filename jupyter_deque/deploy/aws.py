@@ -25,6 +25,14 @@ LOOK_EVERY_S, PATIENCE_S = 5, 3600
 _NEVER_MADE = ("ROLLBACK_COMPLETE", "ROLLBACK_FAILED", "CREATE_FAILED")
 
 
+def configured_region() -> str | None:
+    """As `aws configure` has stored it."""
+    try:
+        return str(boto3.Session().region_name or "") or None
+    except BotoCoreError as error:
+        raise Invalid(f"{error}. Mend that with `aws configure`.") from None
+
+
 class Aws(Cloud):
     def __init__(self, place: Place, say: Say) -> None:
         super().__init__(place, say)
@@ -64,12 +72,21 @@ class Aws(Cloud):
 
     def read(self, name: str) -> bytes | None:
         if not self._stack(self._data):  # anyone may have a bucket of that name
+            self._refuse_if_elsewhere()
             return None
         with self._asking("s3") as s3:
             try:
                 return bytes(s3.get_object(Bucket=self.bucket, Key=OWN_FILES + name)["Body"].read())
             except (s3.exceptions.NoSuchKey, s3.exceptions.NoSuchBucket):
                 return None
+
+    def _refuse_if_elsewhere(self) -> None:
+        """Or a forgotten --region would make a second one. Buckets are listed for all regions at once."""
+        stem = self.bucket.removesuffix(self.place.region)
+        with self._asking("s3") as s3:
+            names = [one["Name"] for one in s3.list_buckets()["Buckets"]]
+        if other := next((name for name in names if name.startswith(stem) and name != self.bucket), None):
+            raise Conflict(f"Deployment {self.place.name} is in {other.removeprefix(stem)}. Give that as --region.")
 
     def write(self, name: str, content: bytes) -> None:
         with self._asking("s3") as s3:
@@ -87,6 +104,10 @@ class Aws(Cloud):
                     offered.setdefault(offer["Location"], set()).add(offer["InstanceType"])
         if missing := set(types).difference(*offered.values()):
             raise Invalid(f"{self.place.region} has no {listing(sorted(missing))}. Choose another type or region.")
+        with self._asking("ec2") as ec2:
+            for one in ec2.describe_instance_types(InstanceTypes=sorted(set(types)))["InstanceTypes"]:
+                if "x86_64" not in one["ProcessorInfo"]["SupportedArchitectures"]:
+                    raise Invalid(f"{one['InstanceType']} is not an x86-64 machine. Choose another type.")
         zones = [zone for zone, has in offered.items() if options.head_type in has]
         return sorted(zones, key=lambda zone: (-len(offered[zone]), zone))[:MAX_ZONES]
 
@@ -241,7 +262,9 @@ class Aws(Cloud):
         self._delete(self._data)
 
     def exists(self) -> bool:
-        return bool(self._stack(self._data) or self._stack(self._running))
+        if not (found := bool(self._stack(self._data) or self._stack(self._running))):
+            self._refuse_if_elsewhere()
+        return found
 
 
 def _outputs(stack: Json | None) -> dict[str, str]:

@@ -23,17 +23,18 @@ STORED = "stored.json"
 WAIT_S, LOOK_EVERY_S = 1800, 10
 
 
-def cloud_of(place: Place, say: Say) -> Cloud:
+def cloud_of(given: Json, say: Say) -> Cloud:
+    """`given` is its Place, whose region may be None."""
     try:
-        if place.provider == "aws":
-            from jupyter_deque.deploy.aws import Aws
+        if given["provider"] == "aws":
+            from jupyter_deque.deploy.aws import Aws, configured_region
 
-            return Aws(place, say)
+            return Aws(Place.parse(given | {"region": given["region"] or configured_region() or "us-east-1"}), say)
         from jupyter_deque.deploy.gcp import Gcp
 
-        return Gcp(place, say)
+        return Gcp(Place.parse(given | {"region": given["region"] or "us-central1"}), say)
     except ImportError as error:
-        raise Invalid(f"This needs {error.name}. Run: pip install 'jupyter-deque[{place.provider}]'") from None
+        raise Invalid(f"This needs {error.name}. Run: pip install 'jupyter-deque[{given['provider']}]'") from None
 
 
 class People(NamedTuple):

@@ -124,6 +124,8 @@ class Gcp(Cloud):
             for scope, found in compute_client(compute_v1.MachineTypesClient).aggregated_list(request):
                 if (zone := scope.removeprefix("zones/")).rpartition("-")[0] == self.place.region:
                     offered[zone] = {one.name for one in found.machine_types}.intersection(types)
+                    if arm := [one.name for one in found.machine_types if one.architecture == "ARM64"]:
+                        raise Invalid(f"{arm[0]} is not an x86-64 machine. Choose another type.")
         if missing := set(types).difference(*offered.values()):
             raise Invalid(f"{self.place.region} has no {listing(sorted(missing))}. Choose another type or region.")
         zones = [zone for zone, has in offered.items() if options.head_type in has]

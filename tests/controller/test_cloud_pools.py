@@ -147,6 +147,19 @@ def test_one_that_never_hands_them_over_is_left_stopped_for_an_admin(laptop):
     assert laptop.nodes.record(machine.node).machine == machine.id
 
 
+def test_a_machine_can_be_removed_before_it_has_joined(laptop):
+    laptop.joins = False
+    request = {"command": "true", "origin": TRAVELS, "templates": ["cloud-gpu-1"]}
+    assert "pool cloud to rent" in laptop.bench.post("previews", request)["reason"]
+    job_id = laptop.submit("cloud-gpu-1")
+    assert f"job {job_id}. Cancel" in laptop.bench.refusal("DELETE", "pools/cloud", admin=True)
+    laptop.bench.post(f"jobs/{job_id}/cancel")
+    (machine,) = laptop.live()
+    laptop.bench.call("DELETE", f"nodes/{machine.node}", admin=True)
+    laptop.wait()
+    assert (laptop.live(), trouble(laptop)) == ([], "")
+
+
 def test_a_silent_machine_that_had_nothing_left_goes_when_idle(laptop):
     laptop.bench.end(laptop.submit("cloud-gpu-1"))
     laptop.joins = False
@@ -223,6 +236,7 @@ def test_deleting_the_pool_ends_its_machines_and_removes_its_firewall(laptop):
     ("name", "changes", "said"),
     [
         ("other", POOL | {"max_nodes": 0}, "Add --max-nodes"),
+        ("other", POOL | {"region": "us-east1"}, "--region us-east-1"),
         ("other", POOL | {"region": "us-east-1a"}, "not a zone"),
         ("other", POOL | {"cloud": {"provider": "aws"}}, "instance_types: this field is required"),
         ("other", GCP | {"cloud": POOL["cloud"] | {"provider": "gcp"}}, "Add --project"),

@@ -181,8 +181,7 @@ def whole_life(provider, api, name):
 
 def test_the_permissions_that_are_listed_are_those_that_are_used(provider, tmp_path):
     listed, given = provider.permissions, provider.network()
-    whole_life(provider, api := api_of(provider, **given), "cloud-1")
-    api.clear()
+    whole_life(provider, api_of(provider, **given), "cloud-1")
     assert provider.used == set(listed.always)
 
     whole_life(provider, api_of(provider), "cloud-2")
@@ -190,7 +189,7 @@ def test_the_permissions_that_are_listed_are_those_that_are_used(provider, tmp_p
     api = api_of(provider, join_url="https://head:8470", subnets=given["subnets"], bucket="outputs")
     api.prepare(*provider.settings["cloud"]["instance_types"])
     assert provider.open_ports() == {"peers"}
-    api.clear()
+    api_of(provider, **given).clear()  # it has got a firewall of its own since
     assert (provider.open_ports(), provider.used) == (set(), {*listed.always, *listed.own_network})
 
     put = urllib.request.Request(api.upload_url("a/b", 1e9), b"result", {"Content-Type": "a/b"}, method="PUT")

@@ -79,12 +79,15 @@ def test_on_aws_it_comes_up_is_updated_and_goes_down_with_its_machines_but_not_i
 
     assert {one["type"] for one in aws.run("up", *lab, "--dry-run")} >= {"AWS::EFS::FileSystem", "AWS::IAM::Role"}
     assert "has no p9.huge" in aws.deque.call("deploy", "aws", "up", *lab, "--instance-type", "p9.huge").stderr
+    assert "not an x86-64" in aws.deque.call("deploy", "aws", "up", *lab, "--head-type", "t4g.large").stderr
     assert stacks() == []
     first = aws.run("up", *lab, "--max-nodes", 2, "--add-user", "ada")
     digest, head, wheel = sent_to_head(aws, first)
     assert (first["state"], first["url"], stacks()) == ("installing", f"https://{head.made.address}/", LAB_STACKS)
     assert head.stored.digests == {name: digest_of(first["passwords"][name]) for name in ("deque-admin", "ada")}
     assert any(name.endswith("share/jupyter/labextensions/jupyter-deque/package.json") for name in wheel)
+    for action in ("up", "status", "down"):
+        assert f"is in {AWS_REGION}." in aws.deque.call("deploy", "aws", action, *lab, "--region", "eu-west-2").stderr
     check_settings(settings := head.controller_settings())
     assert PoolChange.parse(settings["pools"]["cloud"]).cloud.subnets == head.made.subnets
 

@@ -14,7 +14,7 @@ def check_cloud(old: Pool, pool: Pool) -> None:
     if not re.fullmatch(r"[a-z]([a-z\d-]{0,28}[a-z\d])?", pool.name):
         mend = 'Use up to 30 small letters, digits and "-", and start with a letter.'
         raise refuse("name", f"A cloud pool's name goes into its machines' names. {mend}")
-    if not re.fullmatch(r"[a-z][a-z\d-]*\d", pool.region or ""):
+    if not re.fullmatch(r"[a-z]+(-[a-z]+)+-\d+" if cloud.provider == "aws" else r"[a-z]+-[a-z]+\d+", pool.region or ""):
         example = "us-east-1" if cloud.provider == "aws" else "us-central1"
         raise refuse("region", f"A cloud pool needs a region, and not a zone. Give one like --region {example}.")
     if not cloud.instance_types:

@@ -69,6 +69,9 @@ class Membership:
         return [job.job for job in running if any(booking.node == name for booking in (job.booking, *job.others))]
 
     def remove(self, name: str, *, force: bool) -> None:
+        if name not in self.nodes.by_name and (record := self.nodes.record(name)).elastic_pool:
+            self.nodes.put(name, record.but(leaving=True))  # it has not joined, and the scaler ends it
+            return
         node = self.nodes.get(name)
         if mend := self.nodes.reach(name).why_not_removable(name):
             raise Conflict(f"{name} has no agent, so it cannot be removed here. {mend}; or: deque node drain {name}")

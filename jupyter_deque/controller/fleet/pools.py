@@ -25,7 +25,7 @@ from jupyter_deque.model.environment import unmasked
 from jupyter_deque.model.errors import Conflict, DequeError, Forbidden, Invalid, TooLarge, refuse
 from jupyter_deque.model.node import DEFAULT_POOL
 from jupyter_deque.model.pool import Pool
-from jupyter_deque.model.text import count
+from jupyter_deque.model.text import count, listing
 
 MAX_OWN_POOLS, MAX_OWN_NODES = 10, 100
 log = logging.getLogger(__name__)
@@ -58,6 +58,14 @@ class Pools:
         return [
             job.id for job in jobs if any(job.bindings[t.node].backend == cluster.name for t in job.attempts[-1].tasks)
         ]
+
+    def _waiting_only_for(self, name: str) -> list[int]:
+        return sorted(
+            one.job
+            for shape, line in self.active.waiting.items()
+            if {node.pool for need in shape.needs for node in self.nodes.able(need)} == {name}
+            for one in line
+        )
 
     async def set(self, name: str, changes: Json, caller: Caller, revision: str | None = None) -> Pool:
         self._authorise(caller, name, changes)
@@ -158,6 +166,11 @@ class Pools:
 
     async def delete(self, name: str, *, confirm: str | None, force: bool) -> None:
         pool = self.get(name)
+        if pool.cloud and not force and (stranded := self._waiting_only_for(name)):
+            raise Conflict(
+                f"Only pool {name} can run what waits for it: job {listing(map(str, stranded), 5)}. "
+                "Cancel that first, or add --force."
+            )
         if pool.slurm or pool.cloud:
             await self._end_machines(pool, force=force)
         if (jobs := self._jobs_in_cluster(name)) and not force:

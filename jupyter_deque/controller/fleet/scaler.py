@@ -319,6 +319,7 @@ class Scaler:
             record = NodeRecord(name=name, settings=NodeSettings(pool=pool.name, **labels)).but(**own)
             self.nodes.put(name, record)
             self._call(pool, name, self._launch(pool, supply, record))
+            self.health.check_pool_soon(pool.name)
 
     def _shrink(
         self,

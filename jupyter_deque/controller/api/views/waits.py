@@ -109,6 +109,10 @@ class Waits:
                 return reason
         return None
 
+    def _pool_that_rents(self, shape: Shape) -> str | None:
+        fitting = (node for need in shape.needs for node in self.nodes.able(need))
+        return next((node.pool for node in fitting if node.planned and node.rented), None)
+
     def preview(self, job: JobRecord, jobs: int) -> Preview:
         """`job` is the first of so many."""
         now = time.time()
@@ -126,6 +130,8 @@ class Waits:
                 prospects, start = {"reason": f"It would wait for pool {first.pool} to add a node."}, None
         elif node := outlook.plan.claims.get(job.id):
             prospects["reason"] = f"It would start on {node} once the jobs in its way had stopped."
+        elif job.is_in_line and not prospects.get("estimated_start") and (pool := self._pool_that_rents(shape)):
+            prospects["reason"] = f"It would wait for pool {pool} to rent a machine."
         return Preview(
             **{"place": None, "estimated_start": None} | prospects,
             jobs=jobs,

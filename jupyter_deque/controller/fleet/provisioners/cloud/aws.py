@@ -224,7 +224,7 @@ class Aws(CloudApi):
         return group_id
 
     def clear(self) -> None:
-        for group in [] if self._cloud.firewall else self._groups():
+        for group in self._groups():
             for pause_s in (*GROUP_PAUSES_S, None):
                 with _tolerating(*["DependencyViolation"] if pause_s else []):
                     with _tolerating("InvalidGroup.NotFound"):

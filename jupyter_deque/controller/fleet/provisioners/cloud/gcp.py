@@ -243,8 +243,7 @@ class Gcp(CloudApi):
                     self._do(compute_v1.FirewallsClient, "insert", firewall_resource=rule | {"name": name})
 
     def clear(self) -> None:
-        if not self._cloud.firewall:
-            self._set_rules({})
+        self._set_rules({})
 
     # Machines
 

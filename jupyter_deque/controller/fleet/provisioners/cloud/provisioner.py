@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -161,7 +162,9 @@ class Cloud(Provisioner):
         await self.list([])
         if self._stray_trouble:
             raise ProvisionerError(self._stray_trouble)
-        await ask(self.api.clear)
+        # A pool may have had Deque's firewall before it got its own. If it never had, it may lack the right to look.
+        with suppress(*[ProvisionerError] if self.pool.cloud and self.pool.cloud.firewall else []):
+            await ask(self.api.clear)
 
     def close(self) -> None:
         self.guests.close()
