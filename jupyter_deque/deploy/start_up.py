@@ -38,10 +38,13 @@ cat >copy.py <<'END'
 END
 
 # The machine's cloud role can rent GPUs, so only root may ask for it. On GCP that address is the name server too.
+# An NFS server believes the uid that a client names, so only the kernel and root may be its clients.
 cat >guard <<'END'
 #!/bin/sh
-rule='OUTPUT -d 169.254.169.254 -p tcp ! --dport 53 -m owner ! --uid-owner 0 -j REJECT'
-iptables -w -C $rule 2>/dev/null || iptables -w -I $rule
+set -e
+refuse() {{ iptables -w -C OUTPUT "$@" -j REJECT 2>/dev/null || iptables -w -I OUTPUT "$@" -j REJECT; }}
+refuse -d 169.254.169.254 -p tcp ! --dport 53 -m owner ! --uid-owner 0
+refuse -p tcp --dport 2049 -m owner --uid-owner 1-4294967294
 END
 
 cat >update <<'END'

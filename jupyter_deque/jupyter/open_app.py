@@ -10,7 +10,6 @@ from tornado.web import authenticated
 
 from jupyter_deque.client.connection import Connection
 from jupyter_deque.model.errors import DequeError
-from jupyter_deque.protocol.origins import is_loopback
 
 _HEAD = '<!doctype html><meta name="color-scheme" content="light dark"><title>Deque</title>'
 
@@ -23,6 +22,8 @@ class OpenAppHandler(JupyterHandler):
     @authenticated
     @authorized
     async def get(self) -> None:
+        from jupyter_deque.protocol.origins import is_loopback  # pydantic would slow Jupyter's start
+
         given = {name: self.get_query_argument(name, "") for name in ("service", "job", "page", "path")}
         body = {name: value for name, value in given.items() if value} | {"from_host": self.request.host_name}
         self.set_header("Cache-Control", "no-store")

@@ -91,7 +91,7 @@ def test_a_notebook_is_copied_at_submission_and_runs_its_own_kernel(deque, tmp_p
         ('{"cells": [', [], "its JSON is broken"),
         ("[]", [], "is not a notebook"),
         (notebook("1").replace('"code"', '"other"'), [], "is not a valid notebook"),
-        (notebook("1", kernel="julia"), [], "Choose one with --kernel: python3"),
+        (notebook("1", kernel="julia"), [], 'no kernel "julia" for bad.ipynb. Choose one with --kernel: '),
         (notebook("1"), ["-p", "a b=1"], "cannot name a parameter"),
         (notebook("1"), ["--output", "."], "would replace the original"),
     ],

@@ -311,7 +311,7 @@ def test_an_elastic_pool_is_made_shown_again_and_deleted(window):
     press(manage, "Delete cloud")
     window.fill({"Type cloud to confirm": "cloud"})
     window.accept("Delete")
-    expect(manage).not_to_contain_text("cloud")
+    expect(manage.get_by_role("row", name="cloud")).to_have_count(0)
 
 
 def test_the_form_of_a_slurm_pool_puts_each_refusal_by_its_field(window):

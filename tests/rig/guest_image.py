@@ -21,7 +21,7 @@ PACKAGES = (
 )
 EXTRAS = "nfs-kernel-server podman crun"
 """Only the long tests use these."""
-CLOUD = "cloud-init iptables"
+CLOUD = "cloud-init iptables nfs-kernel-server"
 SITE = "opt/deque/lib/python3.11/site-packages"
 USERS = {"admin": 1000, "ada": 1001, "bo": 1002}
 

@@ -5,7 +5,7 @@ from jupyter_deque.model.job import Job
 from jupyter_deque.model.spec import Spec
 from jupyter_deque.protocol.api import SweepSummary
 
-SUMMARY = SweepSummary(id=1, name="a", user="u", states={}, ended=True)
+SUMMARY = SweepSummary(id=1, kind="sweep", name="a", user="u", states={}, ended=True)
 
 
 def trial(job_id, state="succeeded", parameters=None, **metrics):

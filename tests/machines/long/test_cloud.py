@@ -16,6 +16,7 @@ from tests.support.notebooks import executed, notebook
 
 HEAD = "10.9.0.1"
 REACH = f"timeout 10 bash -c ': </dev/tcp/{METADATA}/80'"
+NFS = "timeout 10 bash -c ': </dev/tcp/127.0.0.1/2049'"
 SECRETS = f"{OWN}/settings.json /var/lib/cloud/instance/user-data.txt /run/cloud-init/instance-data.json"
 
 
@@ -36,6 +37,13 @@ def boot(stack, folder, launched):
     guest.switch_on().booted()
     guest.until("ip route replace default via 10.0.0.2")
     return guest
+
+
+def export_a_folder(guest):
+    """From the machine itself, with a Linux server's defaults."""
+    guest.write("/etc/exports", "/srv/shared localhost(rw,no_subtree_check)\n")
+    guest.write("/etc/nfs.conf.d/quick.conf", "[nfsd]\ngrace-time=10\nlease-time=10\n")
+    guest("install -d -m 1777 /srv/shared; systemctl restart nfs-server")
 
 
 def asked_from_a_bridge(guest):
@@ -62,11 +70,14 @@ def test_a_machine_joins_runs_jobs_and_ends_itself(tmp_path, way):
         claim(HEAD)
         laptop = stack.enter_context(closing(Laptop(tmp_path)))
         laptop.serve(*(["--listen", f"{HEAD}:8470"] if way == "join_url" else []))
-        laptop.rent("--spot", "--idle-period", "1m", *(["--join-url", f"https://{HEAD}:8470"] * (way == "join_url")))
-        laptop.write("job.sh", f"id; {REACH} || echo shut out; cat {SECRETS}; sudo -n true || echo no sudo")
+        joining = ["--join-url", f"https://{HEAD}:8470"] if way == "join_url" else []
+        laptop.rent("--spot", "--idle-period", "1m", "--shared-folder", "127.0.0.1:/srv/shared", *joining)
+        shared = f"echo lasts >/shared/result; {NFS} || echo no client of its own"
+        laptop.write("job.sh", f"id; {shared}; {REACH} || echo shut out; cat {SECRETS}; sudo -n true || echo no sudo")
         laptop.write("study.ipynb", notebook("import sys; sys.prefix"))
         script, study = (laptop.submit("--pool", "cloud", name) for name in ("job.sh", "study.ipynb"))
         guest = boot(stack, tmp_path, Launched())
+        export_a_folder(guest)
         try:
             laptop.until(script, "succeeded", timeout=600)
             ended = laptop.until(study, "succeeded", timeout=300)
@@ -76,7 +87,8 @@ def test_a_machine_joins_runs_jobs_and_ends_itself(tmp_path, way):
         assert log.startswith("uid=60600(deque-root-")
         assert ("shut out" in log, "no sudo" in log, log.count("Permission denied")) == (True, True, 3), log
         assert executed(ended, "study.ipynb").cells[0].outputs[0].data["text/plain"] == "'/opt/deque'"
-        guest(f"{REACH}; cat {SECRETS}")
+        assert (guest("cat /srv/shared/result"), "no client of its own" in log) == ("lasts\n", True)
+        guest(f"{REACH}; {NFS}; cat {SECRETS}")
         guarded, unguarded = asked_from_a_bridge(guest)
         laptop.kill_controller()
         guest.until_off(240)

@@ -61,6 +61,9 @@ shut() {
     add $1 raw PREROUTING ! -i lo -d $2 -p tcp ! --dport 53 -j DROP
 }
 shut iptables 169.254.169.254
+# An NFS server believes the uid that a client names, so only the kernel and root may be its clients.
+add iptables filter OUTPUT -p tcp --dport 2049 -m owner --uid-owner 1-4294967294 -j REJECT
+add iptables raw PREROUTING ! -i lo -p tcp --dport 2049 -j DROP
 [ ! -e /proc/net/if_inet6 ] || for address in fd00:ec2::254 fd20:ce::254; do shut ip6tables $address; done
 """
 
@@ -142,7 +145,7 @@ test -e {own}/installed
 """
 _MOUNT = """need mount.nfs nfs-common
 mkdir -p {folder}
-mountpoint -q {folder} || mount -t nfs -o hard,nosuid,nodev,timeo=600,noresvport -- {export} {folder}"""
+mountpoint -q {folder} || mount -t nfs -o hard,nosuid,nodev,timeo=600 -- {export} {folder}"""
 
 _AGENT_UNIT = f"""[Unit]
 Description=Deque's agent
