@@ -2,7 +2,7 @@
 
 import argparse
 
-from jupyter_deque.cli.output import note, size
+from jupyter_deque.cli.output import note, note_warnings, size
 from jupyter_deque.cli.parser import Parser, Run
 from jupyter_deque.client.connection import Connection
 from jupyter_deque.model.text import count
@@ -26,8 +26,7 @@ def backup_command(parser: Parser) -> Run:
             note(f"It does not hold the key. A restore needs {key_file} from the controller's home, so keep a copy.")
         else:
             note("It holds the key, so its reader gets everyone's variables and secrets. --no-key leaves that out.")
-        for warning in warnings:
-            note(f"warning: {warning}")
+        note_warnings(warnings)
 
     return run
 

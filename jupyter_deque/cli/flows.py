@@ -1,6 +1,6 @@
 """A flow, as the commands print it."""
 
-from jupyter_deque.cli.output import Columns, Json, note, print_table
+from jupyter_deque.cli.output import Columns, Json, note, note_warnings, print_table
 from jupyter_deque.client import following
 from jupyter_deque.client.connection import Connection
 from jupyter_deque.model.text import printable, states_in_words
@@ -38,8 +38,7 @@ def describe(flow: Json) -> None:
     }
     print(printable(f"Flow f{flow['id']}, {flow['name']}: {flow['state']}. {steps_in_words(flow)}."))
     print_table(flow["steps"], columns)
-    for warning in flow["warnings"]:
-        note(f"warning: {warning}")
+    note_warnings(flow["warnings"])
     if flow["file"] and flow["state"] in ("failed", "timed_out", "cancelled"):
         note(
             f"Read a step's log with `deque logs ID`. Once it is mended, go on with: deque rerun f{flow['id']} --resume"

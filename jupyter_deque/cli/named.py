@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Callable
 
-from jupyter_deque.cli.output import Json, answering, note, print_json
+from jupyter_deque.cli.output import Json, answering, note, note_warnings, print_json
 from jupyter_deque.cli.parser import Parser, Run
 from jupyter_deque.client.connection import Connection, segment
 
@@ -22,8 +22,7 @@ def _is_private(entry: Json) -> bool:
 
 
 def saved(noun: str, entry: Json, as_json: bool) -> None:
-    for warning in entry.get("warnings", []):
-        note(f"warning: {warning}")
+    note_warnings(entry.get("warnings", []))
     if as_json:
         print_json(entry)
     elif _is_private(entry):

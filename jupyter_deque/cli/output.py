@@ -48,6 +48,11 @@ def note(sentence: str) -> None:
     print(printable(sentence), file=sys.stderr)
 
 
+def note_warnings(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        note(f"warning: {warning}")
+
+
 def _width(text: str) -> int:
     return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in text)
 

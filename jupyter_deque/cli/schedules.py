@@ -11,6 +11,7 @@ from jupyter_deque.cli.output import (
     Json,
     moment,
     note,
+    note_warnings,
     print_fields,
     print_json,
     print_table,
@@ -146,8 +147,7 @@ def _update(parser: Parser) -> Run:
 
 
 def _print_saved(schedule: Json, as_json: bool) -> None:
-    for warning in schedule["warnings"]:
-        note(f"warning: {warning}")
+    note_warnings(schedule["warnings"])
     if as_json:
         print_json(schedule)
         return

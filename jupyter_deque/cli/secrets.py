@@ -5,7 +5,7 @@ import getpass
 import sys
 
 from jupyter_deque.cli.named import add_name, deleting
-from jupyter_deque.cli.output import Columns, moment, note, print_json, tabulating
+from jupyter_deque.cli.output import Columns, moment, note, note_warnings, print_json, tabulating
 from jupyter_deque.cli.parser import Parser, Run
 from jupyter_deque.client import catalog
 from jupyter_deque.client.connection import Connection
@@ -46,8 +46,7 @@ def _set(parser: Parser) -> Run:
                 "The value is asked for, or read from stdin: deque secret set NAME < FILE"
             )
         secret = catalog.set_secret(Connection(), args.name, _read_value(args.name), args.group)
-        for warning in secret["warnings"]:
-            note(f"warning: {warning}")
+        note_warnings(secret["warnings"])
         if args.json:
             print_json(secret)
         else:

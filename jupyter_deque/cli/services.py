@@ -6,7 +6,17 @@ import time
 from jupyter_deque.cli import submitting
 from jupyter_deque.cli.attached import write_log
 from jupyter_deque.cli.named import add_name, showing
-from jupyter_deque.cli.output import Columns, Json, moment, note, print_fields, print_json, print_table, tabulating
+from jupyter_deque.cli.output import (
+    Columns,
+    Json,
+    moment,
+    note,
+    note_warnings,
+    print_fields,
+    print_json,
+    print_table,
+    tabulating,
+)
 from jupyter_deque.cli.parser import Parser, Run
 from jupyter_deque.client import following, services
 from jupyter_deque.client.connection import Connection, segment
@@ -110,8 +120,7 @@ def _up(parser: Parser) -> Run:
         _refuse_misplaced(spec, args)
         connection = Connection()
         service = services.up(connection, args.service, spec, Shell())
-        for warning in service["warnings"]:
-            note(f"warning: {warning}")
+        note_warnings(service["warnings"])
         if not args.json:
             print(service["url"], flush=True)
         if args.wait:
@@ -152,8 +161,7 @@ def _set(parser: Parser) -> Run:
         if not (change := submitting.spec_of(args, options).get("service")):
             raise Invalid("Say what to change: --replicas, --allow or --concurrency.")
         service = Connection().request("PATCH", services.route_of(args.name), change)
-        for warning in service["warnings"]:
-            note(f"warning: {warning}")
+        note_warnings(service["warnings"])
         if args.json:
             print_json(service)
         else:

@@ -3,7 +3,7 @@
 import argparse
 
 from jupyter_deque.cli import output
-from jupyter_deque.cli.output import Columns, Json, note
+from jupyter_deque.cli.output import Columns, Json, note, note_warnings
 from jupyter_deque.cli.parser import Parser, Run
 from jupyter_deque.client import sharing
 from jupyter_deque.client.connection import Connection
@@ -24,8 +24,7 @@ def _describe(share: Json) -> None:
     print(printable(f"{what} is shared with {', '.join(readers) or 'nobody'}."))
     if readers:
         note("Readers get its source code, command, log, metrics and outputs, but not its variables.")
-    for warning in share["warnings"]:
-        note(f"warning: {warning}")
+    note_warnings(share["warnings"])
 
 
 def share_command(parser: Parser) -> Run:

@@ -3,7 +3,7 @@
 import argparse
 
 from jupyter_deque.cli import output
-from jupyter_deque.cli.output import Columns, note, seconds_between
+from jupyter_deque.cli.output import Columns, note, note_warnings, seconds_between
 from jupyter_deque.cli.parser import Parser, Run
 from jupyter_deque.client.connection import Connection, query
 from jupyter_deque.model.text import count, listing
@@ -46,8 +46,7 @@ def storage_command(parser: Parser) -> Run:
             output.print_table(rows, columns, "Nothing is stored.")
             free, disk, reserve = (rough_size(storage[f"{name}_bytes"]) for name in ("free", "disk", "reserve"))
             note(f"{free} of {disk} is free. The reserve is {reserve}.")
-        for warning in storage["warnings"]:
-            note(f"warning: {warning}")
+        note_warnings(storage["warnings"])
 
     return run
 

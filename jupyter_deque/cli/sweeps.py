@@ -3,7 +3,7 @@
 from functools import partial
 from operator import itemgetter
 
-from jupyter_deque.cli.output import Columns, Json, answering, note, print_table, tabulating
+from jupyter_deque.cli.output import Columns, Json, answering, note, note_warnings, print_table, tabulating
 from jupyter_deque.cli.parser import Parser, Run
 from jupyter_deque.client import following
 from jupyter_deque.client.connection import Connection
@@ -61,8 +61,7 @@ def _describe(sweep: Json) -> None:
     stopped = f", {number} of them stopped early" if (number := sum(job["stopped_early"] for job in jobs)) else ""
     kind = "Executor" if sweep["demand"] else "Sweep"
     note(f"{kind} s{sweep['id']}, {sweep['name']}: {set_in_words(sweep)}{stopped}.{_order(sweep)}")
-    for warning in dict.fromkeys(warning for job in jobs if job["ended_at"] for warning in job["warnings"]):
-        note(f"warning: {warning}")
+    note_warnings(dict.fromkeys(warning for job in jobs if job["ended_at"] for warning in job["warnings"]))
     columns: Columns = {
         "ID": itemgetter("id"),
         "STATE": lambda job: "stopped early" if job["stopped_early"] else job["state"],

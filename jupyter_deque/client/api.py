@@ -16,11 +16,12 @@ from jupyter_deque.client.following import Json
 from jupyter_deque.client.handles import Flow, Job, StrPath, Sweep, plain, python_shell, warned
 from jupyter_deque.client.options import SERVICE_OPTIONS, put, spec_of
 from jupyter_deque.model.errors import DequeError
+from jupyter_deque.model.text import PROGRAM_SUFFIXES
 
 __all__ = ["Client", "DequeError", "Flow", "Job", "Sweep"]
 
 Target = StrPath | Sequence[str] | None
-RUNNABLE = (".py", ".sh", ".ipynb", ".r", ".jar", ".yaml", ".yml")
+RUNNABLE = (*PROGRAM_SUFFIXES, ".sh", ".ipynb", ".yaml", ".yml")
 
 
 class Client:

@@ -10,6 +10,7 @@ from jupyter_deque.launch.frozen_code import program
 from jupyter_deque.launch.named_python import question_for
 from jupyter_deque.model.dataset_names import gate_of
 from jupyter_deque.model.provenance import Input, Software, input_name, paths_among
+from jupyter_deque.model.text import PROGRAM_SUFFIXES
 from jupyter_deque.payload.fingerprints import INPUT_COPIES, STEP_INPUTS
 from jupyter_deque.protocol.tasks import Launch
 
@@ -114,7 +115,7 @@ def input_lines(context: LaunchContext, payload: str) -> list[str]:
 def asking_lines(context: LaunchContext, payload: str) -> list[str]:
     """A command such as `PYTHONPATH=src python t.py` keeps its Python from noting itself, so that is asked."""
     command, file = context.job.spec.command, context.origin.file
-    is_shell_script = file and not file.path.lower().endswith((".py", ".ipynb", ".r", ".jar"))
+    is_shell_script = file and not file.path.lower().endswith((*PROGRAM_SUFFIXES, ".ipynb"))
     script = join(command) if isinstance(command, list) else command or (file.text if file and is_shell_script else "")
     if not _HIDES_OUR_SITE.search(script) or not (question := question_for(script)):
         return []

@@ -14,6 +14,7 @@ from jupyter_deque.launch.slurm import as_batch_script
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.job import Task
 from jupyter_deque.model.parameters import as_typed
+from jupyter_deque.model.text import PROGRAM_SUFFIXES
 
 PORTS = 6
 _PACKAGES = {"pytorch": "torch", "tensorflow": "tensorflow", "ray": "ray", "modin": "modin", "spark": "pyspark"}
@@ -62,7 +63,7 @@ def _script_of(command: Command, context: LaunchContext) -> str:
         return command.argv[-1]
     if spec.command or not file:
         return shlex.join(command.argv)
-    if file.path.lower().endswith((".py", ".r", ".jar")):
+    if file.path.lower().endswith(PROGRAM_SUFFIXES):
         return ""  # the job's own Python runs it
     first_line = file.text.partition("\n")[0]
     return first_line[2:] if re.match(r"#!.*python", first_line) else file.text

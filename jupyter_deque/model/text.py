@@ -7,6 +7,8 @@ from jupyter_deque.model.errors import Invalid
 
 KERNEL_PREFIX = "deque-"
 """A template's kernel has this before the template's name."""
+PROGRAM_SUFFIXES = (".py", ".r", ".jar")
+"""Of the files, other than notebooks, that Deque runs and that are no shell scripts."""
 
 
 def kernel_of(template: str) -> str:

@@ -29,6 +29,11 @@ SERVICE_IDLE_S = 600.0
 MAX_WORKERS = 256
 
 
+def _idle_timeout(spec: Spec, queue: Queue, default_s: float) -> float:
+    idle_s = spec.idle_timeout or default_s
+    return min(idle_s, queue.idle_timeout or idle_s)
+
+
 def _with_limits(draft: Draft, spec: Spec, queue: Queue) -> Spec:
     settings = draft.known.settings
     default_s = settings.interactive_time_limit if spec.is_interactive else settings.time_limit_s
@@ -40,19 +45,17 @@ def _with_limits(draft: Draft, spec: Spec, queue: Queue) -> Spec:
     if spec.kind == "worker":
         if (spec.max_running or 1) > MAX_WORKERS:
             raise refuse("max_running", f"An executor has at most {MAX_WORKERS} workers. Lower max_workers.")
-        idle_s = spec.idle_timeout or WORKER_IDLE_S
-        return spec.but(idle_timeout=min(idle_s, queue.idle_timeout or idle_s), max_running=spec.max_running or 1)
+        return spec.but(idle_timeout=_idle_timeout(spec, queue, WORKER_IDLE_S), max_running=spec.max_running or 1)
     if spec.kind != "batch":
         spec = spec.but(cull_after=spec.cull_after or settings.cull_after)
     if spec.kind == "service":
-        idle_s = spec.idle_timeout or SERVICE_IDLE_S
-        return spec.but(idle_timeout=min(idle_s, queue.idle_timeout or idle_s))
+        return spec.but(idle_timeout=_idle_timeout(spec, queue, SERVICE_IDLE_S))
     if spec.kind == "kernel":
         spec = spec.but(share_after=spec.share_after or settings.share_after)
     if not spec.is_interactive:
         return spec
-    idle_s = spec.idle_timeout or queue.idle_timeout or settings.idle_timeout
-    return spec.but(idle_timeout=min(idle_s, queue.idle_timeout or idle_s), retries=0, requeues=0)
+    idle_s = _idle_timeout(spec, queue, queue.idle_timeout or settings.idle_timeout)
+    return spec.but(idle_timeout=idle_s, retries=0, requeues=0)
 
 
 def admit(draft: Draft, layers: list[Merged]) -> list[Choice]:

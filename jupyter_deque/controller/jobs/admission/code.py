@@ -18,7 +18,7 @@ from jupyter_deque.model.limits import check_plain
 from jupyter_deque.model.origin import File, Start
 from jupyter_deque.model.raw_spec import is_job_file
 from jupyter_deque.model.spec import Spec
-from jupyter_deque.model.text import KERNEL_PREFIX, listing, names_r, suggest
+from jupyter_deque.model.text import KERNEL_PREFIX, PROGRAM_SUFFIXES, listing, names_r, suggest
 from jupyter_deque.node.accounts import Account, acting_as
 
 
@@ -111,7 +111,7 @@ def _editable_elsewhere(draft: Draft, choice: Choice) -> list[str]:
 
 def _check_command(draft: Draft, spec: Spec) -> Spec:
     file = draft.origin.file
-    if file and not file.path.lower().endswith((".py", ".sh", ".r", ".jar")) and not re.match("#(!|SBATCH)", file.text):
+    if file and not file.path.lower().endswith((*PROGRAM_SUFFIXES, ".sh")) and not re.match("#(!|SBATCH)", file.text):
         verb = "service up NAME" if spec.service else "submit"
         raise refuse(
             "file",

@@ -12,7 +12,7 @@ from jupyter_deque.model.errors import NotFound
 from jupyter_deque.model.job import Ref, set_ref
 from jupyter_deque.model.node import Node
 from jupyter_deque.model.spec import Spec, merge
-from jupyter_deque.model.text import listing
+from jupyter_deque.model.text import PROGRAM_SUFFIXES, listing
 from jupyter_deque.model.units import format_size
 from jupyter_deque.scheduler.capacity import suits
 from jupyter_deque.scheduler.snapshot import Need
@@ -29,7 +29,7 @@ def slurm_layer(draft: Draft, template: Json, request: Json) -> Json:
     if spec.get("kind", "batch") != "batch":
         return {}
     # Without its srun, such a script could succeed having run nothing.
-    needs_srun = not name.lower().endswith((".py", ".r", ".jar")) and has_command(script, "srun")
+    needs_srun = not name.lower().endswith(PROGRAM_SUFFIXES) and has_command(script, "srun")
     if spec.get("slurm") is None and not has_directives(script) and not needs_srun:
         return {}
     options = (spec.get("slurm") or {}).get("options", {})

@@ -7,6 +7,7 @@ import re
 from jupyter_deque.controller.catalog.owned import Rank
 from jupyter_deque.controller.jobs.admission.draft import Draft, files_needed
 from jupyter_deque.controller.jobs.admission.modules import settle_modules
+from jupyter_deque.controller.jobs.admission.serving import FRAMEWORKS
 from jupyter_deque.formats.environments import clean_requirements
 from jupyter_deque.model.errors import Conflict, refuse
 from jupyter_deque.model.job import Choice
@@ -18,7 +19,7 @@ from jupyter_deque.model.spec import Spec
 from jupyter_deque.model.text import listing, suggest
 
 _TOOLS = {"kernel": "ipykernel", "cell": "ipython", "notebook": "jupyterlab"}
-_SERVERS = ("streamlit", "gradio", "dash", "voila")
+_SERVERS = (*FRAMEWORKS, "voila")
 
 
 def settle_software(draft: Draft, choice: Choice, earlier: Choice | None) -> Choice:
