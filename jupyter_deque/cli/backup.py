@@ -33,15 +33,33 @@ def backup_command(parser: Parser) -> Run:
 
 def restore_command(parser: Parser) -> Run:
     parser.add_argument("file", metavar="FILE")
-    parser.examples("DEQUE_HOME=/var/lib/deque deque restore /backups/deque.tar")
+    access = parser.add_mutually_exclusive_group()
+    access.add_argument(
+        "--former-home",
+        metavar="DIR",
+        help="keep the tokens, shares and lists of users that this home still has; default: withdraw all",
+    )
+    access.add_argument("--keep-access", action="store_true", help="keep all of those, even any withdrawn since")
+    parser.examples("DEQUE_HOME=/var/lib/deque deque restore /backups/deque.tar --former-home /var/lib/deque.old")
 
     def run(args: argparse.Namespace) -> None:
         from jupyter_deque.controller import app
 
-        stopped, waiting, local, elsewhere, schedules = app.restore_home(args.file)
+        restored = app.restore_home(args.file, args.former_home, keep_access=args.keep_access)
+        stopped, waiting, local, elsewhere, schedules, withdrawn = restored
         if stopped:
             note(f"Stopped {count(stopped, 'job')} that still ran on this host from the former home.")
         note(f"Restored into {default_home()}. Start the controller there.")
+        kinds = ", ".join(count(number, kind) for kind, number in withdrawn.items())
+        if withdrawn and args.former_home:
+            note(f"Access stays as it was changed since the backup, for {kinds}.")
+        elif withdrawn:
+            note(
+                f"Access may have been withdrawn since the backup, so it is now, for {kinds}. To have it back, move "
+                "this home away before you start it, and restore with --former-home DIR or --keep-access."
+            )
+        if withdrawn["agent token"]:
+            note("An agent whose token is gone is refused, and its jobs go on. Let it in with: deque node add HOST")
         if waiting:
             were = "were" if waiting > 1 else "was"
             note(f"{count(waiting, 'job')} {were} waiting at the backup, and may have run: held until `deque release`.")

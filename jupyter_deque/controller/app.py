@@ -76,11 +76,11 @@ def check_settings(values: Json) -> None:
     settings_from(Controller, values)
 
 
-def restore_home(file: str) -> Restored:
+def restore_home(file: str, former_home: str | None, *, keep_access: bool) -> Restored:
     from jupyter_deque.controller.store.backup import restore
 
     os.umask(0o077)
-    return restore(file, Path(default_home()))
+    return restore(file, Path(default_home()), Path(former_home) if former_home else None, keep_access=keep_access)
 
 
 def describe_settings() -> str:

@@ -37,6 +37,16 @@ class Version(Model):
         assert self.pattern.spec.service
         return self.pattern.spec.service
 
+    def with_settings(self, settings: Json) -> Self:
+        if not settings:
+            return self
+        choices = [
+            choice.but(spec=choice.spec.but(service=(choice.spec.service or self.serving).but(**settings)))
+            for choice in self.pattern.choices
+        ]
+        options = self.options | {"service": (self.options.get("service") or {}) | settings}
+        return self.but(pattern=self.pattern.but(choices=choices), options=options)
+
 
 class ReplicaRecord(Model):
     version: int
@@ -90,6 +100,11 @@ class ServiceRecord(Model):
 
     def with_versions(self, how: Callable[[Version], Version]) -> Self:
         return self.but(current=how(self.current), next=self.next and how(self.next))
+
+    def with_settings(self, settings: Json) -> Self:
+        """Those of a `ServiceChange`."""
+        changed = self.with_versions(lambda version: version.with_settings(settings))
+        return changed.but(allow=settings.get("allow", self.allow))
 
     def with_patterns(self, how: Callable[[JobRecord], JobRecord]) -> Self:
         """For the replicas that are yet to come."""

@@ -22,7 +22,7 @@ def _task_of(keeper: psutil.Process, store_id: str) -> tuple[Path, str] | None:
     return None
 
 
-def _is_in_use(home: Path) -> bool:
+def is_in_use(home: Path) -> bool:
     with suppress(FileNotFoundError), (home / "lock").open() as lock:
         return not try_lock(lock.fileno())
     return False
@@ -46,7 +46,7 @@ def stop_strays(store_id: str, own_home: Path) -> set[str]:
         if not task or (task[0] / "agent-id").exists():
             continue
         home, key = task
-        if home != own_home.resolve() and _is_in_use(home):
+        if home != own_home.resolve() and is_in_use(home):
             raise Conflict(
                 f"The controller in {home} runs jobs on this host, and the restored one would take them for its own. "
                 "Stop that controller first, or restore on another host. Nothing was changed."

@@ -336,20 +336,24 @@ def test_a_backup_is_restored_while_its_jobs_still_run(idle):
         idle.succeed("--", "echo old; echo kept >$DEQUE_OUTPUT/f; ln -s /etc/shadow $DEQUE_OUTPUT/link")
         idle.until_logged(running := idle.submit("--gpus", 1, "--", f"echo a; {idle.gate('a')}; echo b"), "a")
         waiting = idle.submit("--gpus", 1, "--snapshot", "--", "true")
+        revoked = idle.api("POST", "tokens", {"user": "ada"})["id"]
         idle("backup", file := idle.work.parent / "backup.tar")
         assert os.stat(file).st_mode & 0o077 == 0
         assert "already runs" in idle.refused("restore", file)
+        idle("token", "revoke", revoked)
 
         idle.kill_controller()
-        idle.home.rename(idle.home.with_name("lost"))
+        former = idle.home.rename(idle.home.with_name("former"))
         (cut := idle.work / "cut.tar").write_bytes(file.read_bytes()[:-12000])
         assert "Nothing was changed" in idle.call("restore", cut).stderr
-        said = idle.call("restore", file).stderr
+        assert "no database that opens" in idle.call("restore", file, "--former-home", idle.work).stderr
+        said = idle.call("restore", file, "--former-home", former).stderr
         assert ("1 job was waiting" in said, "1 job ran on other nodes" in said) == (True, True)
         idle.serve(*lab.flags).open("a")
         idle.until(running, "succeeded")
         assert (idle.log(1), idle.log(running), idle.job(waiting)["held"]) == ("old\n", "a\nb\n", True)
         assert [file["path"] for file in idle.api("GET", "jobs/1/outputs")] == ["f"]
+        assert revoked not in [token["id"] for token in idle.api("GET", "tokens")]
         idle("release", waiting)
         idle.until(waiting, "succeeded")
         assert idle.submit("--", "true") > 100_000

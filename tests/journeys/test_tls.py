@@ -80,7 +80,7 @@ def test_a_restored_home_speaks_as_it_did(idle, address, tmp_path, is_old):
     idle("backup", file := tmp_path / "backup.tar")
     idle("stop")
     shutil.rmtree(idle.home)
-    idle("restore", file)
+    idle("restore", file, "--keep-access")
     url = url_of(idle, address, "--no-local")
     assert (url.startswith(f"{scheme}:"), Connection(url, token).request("GET", "status")["user"]) == (True, "ada")
 

@@ -140,9 +140,7 @@ class Services:
 
     def change(self, job_set: JobSet, change: ServiceChange) -> JobSet:
         """No replica is started anew for these."""
-        service, given = record_of(job_set), change.given()
-        service = service.with_versions(lambda version: _with_settings(version, given))
-        return self._save(job_set, service.but(allow=given.get("allow", service.allow)))
+        return self._save(job_set, record_of(job_set).with_settings(change.given()))
 
     def add_token(self, job_set: JobSet) -> NewServiceToken:
         service, token_id = record_of(job_set), secrets.token_hex(4)
@@ -198,15 +196,4 @@ def _with_kept_settings(version: Version, before: ServiceRecord) -> Version:
     unsaid = ServiceChange.model_fields.keys() - version.serving.model_fields_set
     defaults = Serving()
     kept = {name: getattr(old, name) for name in unsaid if getattr(old, name) != getattr(defaults, name)}
-    return _with_settings(version, kept)
-
-
-def _with_settings(version: Version, settings: dict[str, object]) -> Version:
-    if not settings:
-        return version
-    choices = [
-        choice.but(spec=choice.spec.but(service=(choice.spec.service or version.serving).but(**settings)))
-        for choice in version.pattern.choices
-    ]
-    options = version.options | {"service": (version.options.get("service") or {}) | settings}
-    return version.but(pattern=version.pattern.but(choices=choices), options=options)
+    return version.with_settings(kept)

@@ -6,6 +6,7 @@ import shutil
 import tarfile
 import tempfile
 import time
+from collections import Counter
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -22,6 +23,7 @@ from jupyter_deque.controller.store.events import Events
 from jupyter_deque.controller.store.job_folders import place_of
 from jupyter_deque.controller.store.jobs import JobRepository
 from jupyter_deque.controller.store.schedules import ScheduleTable
+from jupyter_deque.controller.store.withdrawals import former_database, withdraw_access
 from jupyter_deque.model.errors import Conflict, Invalid
 from jupyter_deque.model.job import JobRecord
 from jupyter_deque.node.accounts import as_owner_of, find_account, least_account
@@ -34,7 +36,7 @@ from jupyter_deque.protocol.tasks import parse_task_key, task_key
 END = "end-of-backup"
 SKIPPED_IDS = 100_000
 """Jobs that were submitted after the backup may still be on nodes, so their ids are not used again."""
-_SETTINGS = ("deque_config.py", "deque_config.json", FLAGS_FILE, OWN_CERTIFICATE)
+_SETTINGS = ("deque_config.py", "deque_config.json", FLAGS_FILE)
 
 
 class _Padded(io.RawIOBase):
@@ -58,7 +60,7 @@ def write_backup(database: Database, home: Path, stream: IO[bytes], *, outputs: 
             with suppress(FileNotFoundError):
                 _add_text(tar, tarfile.TarInfo(CLOUD_SECRET), (home / CLOUD_SECRET).read_bytes())
         logs = [*home.glob("jobs/*/*/log*"), *home.glob("jobs/*/*/written-*")]
-        for path in [*(home / name for name in _SETTINGS), *logs]:
+        for path in [*(home / name for name in _SETTINGS), home / OWN_CERTIFICATE, *logs]:
             _add(tar, home, path, missing)
         for own in [*home.glob("content/*"), *(home.glob("jobs/*/*/output") if outputs else ())]:
             with suppress(FileNotFoundError), as_owner_of(own):
@@ -109,6 +111,8 @@ class Restored(NamedTuple):
     elsewhere: int
     schedules: int
     """Those that are not paused."""
+    withdrawn: Counter[str]
+    """How many things of each kind lost some access."""
 
 
 def _local_tasks(job: JobRecord) -> list[str]:
@@ -152,7 +156,17 @@ def _free_schedules(table: ScheduleTable) -> int:
     return sum(not schedule.paused for schedule in schedules)
 
 
-def restore(file: str, path: Path) -> Restored:
+def _follow_former_home(home: Path, database: Database, draft: Path) -> Counter[str]:
+    with former_database(home, database, draft) as former:
+        withdrawn = withdraw_access(database, former)
+    for name in _SETTINGS:  # which name the admins
+        (draft / name).unlink(missing_ok=True)
+        with suppress(FileNotFoundError):
+            shutil.copy(home / name, draft / name)
+    return withdrawn
+
+
+def restore(file: str, path: Path, former_home: Path | None, *, keep_access: bool) -> Restored:
     """Fills a home that has no database."""
     Home(path, shared=False)
     if (path / DATABASE).exists():
@@ -164,6 +178,10 @@ def restore(file: str, path: Path) -> Restored:
         if names[:1] + names[-1:] != [DATABASE, END]:
             raise ValueError("it is cut short, or is no backup of Deque's")
         with closing(Database(draft / DATABASE, keys=path)) as database:
+            if former_home:
+                withdrawn = _follow_former_home(former_home, database, draft)
+            else:
+                withdrawn = Counter() if keep_access else withdraw_access(database, None)
             jobs = JobRepository(database, Events(database))
             active, running = _hold_all(database, jobs)
             schedules = _free_schedules(ScheduleTable(database, jobs.origins))
@@ -181,7 +199,7 @@ def restore(file: str, path: Path) -> Restored:
         remove_tree(draft)
     stopped_jobs = {task[0] for task in map(parse_task_key, stopped) if task}  # a build is no job
     local = sum(bool(_local_tasks(job)) for job in running)
-    return Restored(len(stopped_jobs), active - len(running), local, len(running) - local, schedules)
+    return Restored(len(stopped_jobs), active - len(running), local, len(running) - local, schedules, withdrawn)
 
 
 def _extract(tar: tarfile.TarFile, member: tarfile.TarInfo, root: Path) -> str:
