@@ -4,7 +4,7 @@ import asyncio
 from contextlib import closing
 from urllib.parse import parse_qsl, unquote
 
-from jupyter_deque.gateway import pages, readers
+from jupyter_deque.gateway import pages, readers, sessions
 from jupyter_deque.gateway.controller import Controller
 from jupyter_deque.gateway.cookies import Jar
 from jupyter_deque.gateway.fields import Passage, is_from_another_origin
@@ -94,24 +94,47 @@ class Apps:
         site, host = self._site, request.fields["Host"]
         origin = f"{site.scheme}://{host.lower()}"
         if request.target.startswith(f"{OWN_PATHS}enter?"):
-            ticket = dict(parse_qsl(request.target.partition("?")[2])).get("ticket", "")[:100]
-            reply = await self._controller.check(Question(kind="ticket", app=app, secret=ticket))
-            return await request.redirect(origin + reply.location, ("Set-Cookie", jar.holding(reply.session)))
+            return await self._enter(request, app, jar, origin)
         passage = Passage(site.scheme, host, jar, is_dashboard=app.startswith("dashboard-") and "/" not in app)
         try:
             if session := jar.session_in("; ".join(request.fields.get_list("Cookie"))):
                 if is_from_another_origin(request.method, request.fields, origin):
                     raise Forbidden("Another page may not use this app in your name. Open it in a tab of its own.")
+                if request.target == sessions.MOVE:
+                    return await self._move(request, app, jar, session)
                 credential = Credential("session", app, session)
             elif token := bearer_in(request.fields):
                 credential, passage.jar = Credential("bearer", app, token), None
             else:
                 raise _needs_token(app)
             await self._let_in(request, credential, request.target, passage)
-        except Unauthenticated:
+        except Unauthenticated as error:
             if not request.is_navigation or request.is_answered:
                 raise
-            await request.redirect(site.sign_in_url(app, request.target[:MAX_PATH_CHARS]))
+            sign_in_url = site.sign_in_url(app, request.target[:MAX_PATH_CHARS])
+            if isinstance(error, sessions.Elsewhere) and request.method == "GET":
+                return await sessions.offer_move(request, sign_in_url)
+            await request.redirect(sign_in_url)
+
+    def _peer_of(self, request: Request) -> str:
+        return sessions.peer_of(request, has_subdomains=bool(self._site.domain))
+
+    async def _enter(self, request: Request, app: str, jar: Jar, origin: str) -> None:
+        ticket = dict(parse_qsl(request.target.partition("?")[2])).get("ticket", "")[:100]
+        reply = await self._controller.check(
+            Question(kind="ticket", app=app, secret=ticket, peer=self._peer_of(request))
+        )
+        location, cookie = origin + reply.location, ("Set-Cookie", jar.holding(reply.session))
+        if sessions.may_move(request):
+            await sessions.keep_proof(request, reply.proof, location, cookie)
+        else:
+            await request.redirect(location, cookie)
+
+    async def _move(self, request: Request, app: str, jar: Jar, session: str) -> None:
+        proof = request.body[:100].decode("latin-1") if isinstance(request.body, bytes) else ""
+        question = Question(kind="move", app=app, secret=session[:MAX_SECRET_CHARS], proof=proof)
+        reply = await self._controller.check(question.but(peer=self._peer_of(request)))
+        await request.answer(204, [("Set-Cookie", jar.holding(reply.session))])
 
     async def _sign_in(self, request: Request) -> None:
         path, _, query = request.target.partition("?")
@@ -134,6 +157,8 @@ class Apps:
 
     async def _let_in(self, request: Request, credential: Credential, target: str, passage: Passage) -> None:
         visitor, app = await self.visits.visitor_of(credential), credential.app
+        if credential.kind == "session" and self._peer_of(request) not in visitor.peers:
+            raise sessions.Elsewhere
         self._require_app(app)  # it may have gone meanwhile
         shows_page = request.method == "GET" and bool(passage.jar) and request.is_navigation
         turn: Turn | PageTurn

@@ -40,6 +40,14 @@ async def _show(request: Request, status: int, title: str, html: str, *fields: t
     await request.answer(status, own, page.encode(errors="replace"))
 
 
+async def run(request: Request, status: int, script: str, *fields: tuple[str, str]) -> None:
+    """An empty page, which only sends the browser on."""
+    page = f'<!doctype html><meta name="color-scheme" content="light dark"><script>{script}</script>'
+    policy = f"{_POLICY}; script-src 'unsafe-inline'; connect-src 'self'"
+    own = [("Content-Type", "text/html; charset=utf-8"), ("Content-Security-Policy", policy), *fields]
+    await request.answer(status, own, page.encode())
+
+
 def _in_seconds(seconds: float) -> str:
     return format_duration(max(round(seconds), 1))
 

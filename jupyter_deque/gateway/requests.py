@@ -21,6 +21,8 @@ _HOST = re.compile(r"(?:[A-Za-z0-9._-]{1,253}|\[[0-9A-Fa-f:.]+\])(?::[0-9]{1,5})
 class Request:
     client: Wire
     address: str
+    account: int | None
+    """The client's uid, if it is on this host."""
     method: str
     target: str
     fields: HTTPHeaders
@@ -32,7 +34,7 @@ class Request:
     """The head of an answer has gone, or is on its way."""
 
     @classmethod
-    async def read(cls, client: Wire, address: str) -> "Request":
+    async def read(cls, client: Wire, address: str, account: int | None) -> "Request":
         line, fields = await client.read_head()
         if not (match := _REQUEST_LINE.fullmatch(line)) or match[1] == "CONNECT":
             raise Malformed("its first line is not like GET / HTTP/1.1")
@@ -47,7 +49,7 @@ class Request:
         elif 0 < length <= SMALL_BODY_BYTES and "Expect" not in fields:
             body = await client.read_exactly(length)
         keeps_alive = not is_old and "close" not in fields.get("Connection", "").lower()
-        return cls(client, address, match[1], match[2], fields, body, is_old, keeps_alive)
+        return cls(client, address, account, match[1], match[2], fields, body, is_old, keeps_alive)
 
     @property
     def is_navigation(self) -> bool:

@@ -11,6 +11,7 @@ from jupyter_deque.gateway import pages
 from jupyter_deque.gateway.apps import Apps
 from jupyter_deque.gateway.requests import Request
 from jupyter_deque.model.errors import Invalid
+from jupyter_deque.node.peers import account_at
 from jupyter_deque.transport.background import spawn
 from jupyter_deque.transport.dialing import keep_alive
 from jupyter_deque.transport.proxy import Upload
@@ -60,13 +61,14 @@ class Server:
         try:
             with suppress(OSError):
                 keep_alive(connection)
+                account = account_at(connection)
                 if not self._tls:
-                    await self._converse(task, connection, address, port)
+                    await self._converse(task, connection, address, account, port)
                     return
                 await (tls := Tls(connection, self._tls)).shake_hands()
                 plain, carrying = tls.as_plain_socket()
                 try:
-                    await self._converse(task, plain, address, port)
+                    await self._converse(task, plain, address, account, port)
                     await asyncio.wait([carrying], timeout=HEAD_TIMEOUT_S)  # the answer's end may still be in there
                 finally:
                     carrying.cancel()
@@ -76,14 +78,16 @@ class Server:
             self._waiting.pop(task, None)
             connection.close()
 
-    async def _converse(self, task: asyncio.Task[None], connection: socket.socket, address: str, port: int) -> None:
+    async def _converse(
+        self, task: asyncio.Task[None], connection: socket.socket, address: str, account: int | None, port: int
+    ) -> None:
         with closing(client := Wire(connection)):
             while True:
                 try:
                     async with asyncio.timeout(HEAD_TIMEOUT_S):
-                        request = await Request.read(client, address)
+                        request = await Request.read(client, address, account)
                 except Malformed as error:
-                    request = Request(client, address, "GET", "/", HTTPHeaders(), None)
+                    request = Request(client, address, account, "GET", "/", HTTPHeaders(), None)
                     await pages.refuse(request, "", Invalid(f"This request is not sound HTTP: {error}."))
                     await _linger(client)
                     return

@@ -51,6 +51,8 @@ class Visitor(Model):
     token_digest: str = ""
     reads: str | None = None
     """The name of a dashboard that they may only read."""
+    peers: list[str] = []
+    """Where their session works from."""
 
     @classmethod
     def holding(cls, service_token: str) -> Self:
@@ -72,11 +74,13 @@ class Visitor(Model):
 
 
 class Question(Model):
-    kind: Literal["bearer", "session", "sign_in", "ticket", "tunnel", "page"]
-    """Who holds this token or session; a ticket for this token, or a session for this ticket; or a connection."""
+    kind: Literal["bearer", "session", "sign_in", "ticket", "move", "tunnel", "page"]
+    """Who holds this token or session; a ticket for this token; a session for this ticket or proof; a connection."""
     number: int = 0
     app: str = ""
     secret: str = ""
+    peer: str = ""
+    proof: str = ""
     path: str = "/"
     target: Target | None = None
     wakes: bool = False
@@ -87,6 +91,7 @@ class Reply(Model):
     error: Json | None = None
     visitor: Visitor | None = None
     session: str = ""
+    proof: str = ""
     location: str = ""
 
 

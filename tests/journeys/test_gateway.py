@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import select
 import sys
 from contextlib import closing
@@ -15,7 +16,9 @@ import websocket
 
 from jupyter_deque.client.connection import Connection
 from jupyter_deque.model.errors import Forbidden
-from tests.support import Deque, alive, wait_for, web_app
+from jupyter_deque.node.accounts import acting_as, least_account
+from tests.jupyter.browser import PATIENCE_MS, chromium
+from tests.support import Deque, alive, need, wait_for, web_app
 from tests.support.ports import free_port
 from tests.support.web_app import PIECE, ask, call, connect, session_from
 
@@ -194,6 +197,38 @@ def test_a_colleague_gets_in_while_allowed_and_is_cut_off_after(site):
     assert submit(token["token"], **{"Sec-Fetch-Site": "same-site", "Origin": origin}).status == 403
     session = session_from(submit(token["token"]).getheader("Location"))
     assert cut_by(lambda: deque.api("DELETE", f"services/app/tokens/{token['id']}"), origin, session) == 401
+
+
+def test_a_session_is_of_no_use_to_another_account_of_the_host(site):
+    if os.geteuid():
+        pytest.skip("needs root")
+    ticket = site.deque.api("POST", "app-tickets", {"service": site.app})
+    url, session = f"{ticket['origin']}/echo", session_from(ticket["url"])
+    with acting_as(least_account()):
+        theirs = connect(url)
+    with closing(theirs):
+        for target, method in ((url, "GET"), (f"{ticket['origin']}/.deque/move", "POST")):
+            (answer := ask(theirs, target, session, method, b"guess" if method == "POST" else None)).read()
+            assert (answer.status, answer.getheader("Set-Cookie")) == (401, None)
+    assert call(url, session).status == 200
+
+
+def test_a_session_follows_its_browser_to_a_new_address_but_its_cookie_alone_does_not(site):
+    need("chromium")
+    ticket = site.deque.api("POST", "app-tickets", {"service": site.app})
+    with chromium() as browser, browser.new_context() as context:
+        context.set_default_timeout(PATIENCE_MS)
+        page = context.new_page()
+
+        def heading_at(address, url):
+            context.set_extra_http_headers({"X-Forwarded-For": address})  # as a proxy on this host says it
+            page.goto(url, wait_until="commit")
+            return page.get_by_role("heading").inner_text()
+
+        assert heading_at("192.0.2.1", ticket["url"]) == "Hello from the app"
+        assert heading_at("192.0.2.2", ticket["origin"]) == "Hello from the app"
+        page.evaluate("localStorage.clear()")
+        assert heading_at("192.0.2.3", ticket["origin"]) == f"Sign in to {site.app}"
 
 
 def test_requests_wait_for_a_replica_and_a_browser_is_told_why(site):

@@ -34,7 +34,9 @@ class Questions:
             case "sign_in":
                 return Reply(location=(await sign_in.ticket(await sign_in.holder_of(secret), app, question.path)).url)
             case "ticket":
-                return sign_in.redeem(app, secret)
+                return sign_in.redeem(app, secret, question.peer)
+            case "move":
+                return sign_in.move(app, secret, question.proof, question.peer)
             case "tunnel":
                 assert question.target
                 job = self.jobs.get(question.target.job)

@@ -27,6 +27,8 @@ from jupyter_deque.protocol.origins import OWN_PATHS, page_of
 from jupyter_deque.protocol.tasks import Report
 
 TICKET_S, MAX_TICKETS_PER_VISITOR = 60, 100
+MAX_PEERS = 4
+"""A browser may use several addresses at once, such as one of IPv4 and one of IPv6."""
 
 
 class _Session(Model):
@@ -36,6 +38,9 @@ class _Session(Model):
     known_as: Submitter = Submitter(trust="remote")
     token_id: str = ""
     token_digest: str = ""
+    peers: list[str] = []
+    proof: str = ""
+    """Whoever shows this may add a peer."""
 
 
 class _Issued(NamedTuple):
@@ -103,18 +108,21 @@ class SignIn:
     async def by_token(self, app: str, token: str) -> Visitor:
         return self._admit(await self.holder_of(token), app)[0]
 
-    async def by_session(self, app: str, cookie: str) -> Visitor:
+    def _session_in(self, app: str, cookie: str) -> _Session:
         try:
             session = _Session.model_validate_json(self.key.unseal(cookie))
         except (InvalidToken, ValueError):
             session = None
         if not session or session.app != app or session.ends_at < self.clock():
             raise Unauthenticated("Your sign-in has ended. Reload the page.")
-        if session.token_digest:
-            return self._admit(Visitor(token_digest=session.token_digest), app)[0]
+        return session
+
+    async def by_session(self, app: str, cookie: str) -> Visitor:
+        if (session := self._session_in(app, cookie)).token_digest:
+            return self._admit(Visitor(token_digest=session.token_digest, peers=session.peers), app)[0]
         if session.token_id and not self.tokens.is_valid(session.token_id):
             raise Unauthenticated("The token that you signed in with was revoked. Reload the page.")
-        return self._admit(await self.owners.of(session.user, session.known_as), app)[0]
+        return self._admit(await self.owners.of(session.user, session.known_as), app)[0].but(peers=session.peers)
 
     async def ticket(self, who: Caller | Visitor, app: str, path: str, from_host: str | None = None) -> Ticket:
         visitor, owner = self._admit(who, app)
@@ -137,8 +145,19 @@ class SignIn:
         self._tickets[secret := secrets.token_urlsafe(24)] = _Issued(session, path, now + TICKET_S)
         return Ticket(url=f"{origin}{OWN_PATHS}enter?ticket={secret}", origin=origin)
 
-    def redeem(self, app: str, ticket: str) -> Reply:
+    def redeem(self, app: str, ticket: str, peer: str) -> Reply:
         issued = self._tickets.pop(ticket, None)
         if not issued or issued.session.app != app or issued.ends_at < self.clock():
             raise Unauthenticated("This link was used already, or is over a minute old. Open the app again.")
-        return Reply(session=self.key.seal(issued.session.model_dump_json(exclude_defaults=True)), location=issued.path)
+        session = issued.session.but(proof=secrets.token_urlsafe(24))
+        return Reply(session=self._cookie_for(session, peer), proof=session.proof, location=issued.path)
+
+    def move(self, app: str, cookie: str, proof: str, peer: str) -> Reply:
+        session = self._session_in(app, cookie)
+        if not proof or not secrets.compare_digest(session.proof.encode(), proof.encode()):
+            raise Unauthenticated("This browser is not the one that signed in. Open the app again.")
+        return Reply(session=self._cookie_for(session, peer))
+
+    def _cookie_for(self, session: _Session, peer: str) -> str:
+        session = session.but(peers=[*session.peers, peer][-MAX_PEERS:])
+        return self.key.seal(session.model_dump_json(exclude_defaults=True))
