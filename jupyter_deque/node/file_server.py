@@ -19,10 +19,11 @@ from jupyter_deque.content.listing import Listing, send_listing, send_names
 from jupyter_deque.content.store import ContentStore
 from jupyter_deque.content.streams import CHUNK_BYTES, native, read_chunks, read_line, read_rows, send_line
 from jupyter_deque.content.transfer import Want, end_files, read_wants, send_bytes, send_files, send_wants
-from jupyter_deque.content.tree import read_tree
+from jupyter_deque.content.tree import read_tree, with_parents
 from jupyter_deque.model.errors import Conflict, DequeError, DiskFull, NotFound
 from jupyter_deque.node import outputs
 from jupyter_deque.node.accounts import account_named, account_of_uid, acting_as
+from jupyter_deque.node.authorship import Authorship
 from jupyter_deque.node.data_cache import Cached, DataCache
 from jupyter_deque.node.folders import give, is_for_want_of_space, make_passable, make_private, make_store
 from jupyter_deque.node.job_files import JobFiles
@@ -183,9 +184,17 @@ class FileServer:
         """Takes the paths that are wanted, or none for all."""
         send_listing(self._stream, self._listing(JobFiles(*files), has_ended))
 
-    def do_list_shared_folder(self, files: list[Any], has_ended: bool) -> None:
-        """The same, for one with whom the job is shared."""
-        found = self._listing(JobFiles(*files), has_ended)
+    def do_list_shared_folder(self, files: list[Any], has_ended: bool, only: list[Any] | None = None) -> None:
+        """The same, for one with whom the job is shared. Here and below, `only` is an `Authorship`."""
+        found = self._listing(own := JobFiles(*files), has_ended)
+        if only:
+            with acting_as(self._account):
+                made = {
+                    name: entry
+                    for name, entry in found.tree.items()
+                    if entry.kind != "folder" and Authorship(*only).covers(f"{own.output}/{name}")
+                }
+            found = Listing(with_parents(made, found.tree), {}, {}, None)
         tree = {name: entry for name, entry in found.tree.items() if not outputs.holds_variables(name)}
         problems = {name: reason for name, reason in found.problems.items() if not outputs.holds_variables(name)}
         send_listing(self._stream, Listing(tree, problems, {}, None))
@@ -218,7 +227,7 @@ class FileServer:
     def do_read_files(self, files: list[Any]) -> None:
         self._send_files(JobFiles(*files).open)
 
-    def do_read_shared_files(self, files: list[Any], has_ended: bool) -> None:
+    def do_read_shared_files(self, files: list[Any], has_ended: bool, only: list[Any] | None = None) -> None:
         """Of its copy of the code, only what the job wrote there. The rest may be private, as a .env is."""
         own = JobFiles(*files)
         listed = cache(lambda: {entry.place for entry in own.listing(has_ended=has_ended).tree.values()})
@@ -226,7 +235,11 @@ class FileServer:
         def open_shared(place: str) -> IO[bytes]:
             if not place.startswith("output/") and place not in listed():
                 raise OSError(0, "It is not in the job's output", place)
-            return own.open(place)
+            file = own.open(place)
+            if only and not Authorship(*only).covers(file.fileno()):
+                file.close()
+                raise OSError(0, "It is not in the job's output", place)
+            return file
 
         self._send_files(open_shared)
 
@@ -246,11 +259,11 @@ class FileServer:
         self._say()
         send_listing(self._stream, settled)
 
-    def do_list_outputs(self, path: str) -> None:
-        self._say(files=outputs.list_outputs(self._account, Path(path)))
+    def do_list_outputs(self, path: str, only: list[Any] | None = None) -> None:
+        self._say(files=outputs.list_outputs(self._account, Path(path), Authorship(*only) if only else None))
 
-    def do_read_output(self, path: str, name: str, offset: int) -> None:
-        with outputs.open_output(self._account, Path(path), name) as file:
+    def do_read_output(self, path: str, name: str, offset: int, only: list[Any] | None = None) -> None:
+        with outputs.open_output(self._account, Path(path), name, Authorship(*only) if only else None) as file:
             self._say(size=(size := max(os.fstat(file.fileno()).st_size - file.seek(offset), 0)))
             send_bytes(file, self._stream, size)
 

@@ -9,6 +9,7 @@ from typing import BinaryIO
 from jupyter_deque.content.scan import INCOMING
 from jupyter_deque.model.errors import NotFound, TooLarge
 from jupyter_deque.node.accounts import Account, acting_as
+from jupyter_deque.node.authorship import Authorship
 
 MAX_OUTPUT_FILES = 200_000
 # As payload/saves.py names them, with drafts and copies that were kept twice, and a notebook's saves between cells.
@@ -20,15 +21,16 @@ def holds_variables(path: str) -> bool:
     return bool(_VARIABLES.search(path))
 
 
-def list_outputs(account: Account, folder: Path) -> list[dict[str, object]]:
+def list_outputs(account: Account, folder: Path, only: Authorship | None = None) -> list[dict[str, object]]:
     """Plain files, and links to plain files within the folder."""
     with acting_as(account):
-        return _list(folder)
+        files = _list(folder)
+        return [one for one in files if only.covers(os.path.realpath(f"{folder}/{one['path']}"))] if only else files
 
 
-def open_output(account: Account, folder: Path, name: str) -> BinaryIO:
+def open_output(account: Account, folder: Path, name: str, only: Authorship | None = None) -> BinaryIO:
     with acting_as(account):
-        return _open(folder, name)
+        return _open(folder, name, only)
 
 
 def _list(folder: Path) -> list[dict[str, object]]:
@@ -48,13 +50,13 @@ def _list(folder: Path) -> list[dict[str, object]]:
     return sorted(files, key=lambda file: str(file["path"]))
 
 
-def _open(folder: Path, name: str) -> BinaryIO:
+def _open(folder: Path, name: str, only: Authorship | None) -> BinaryIO:
     try:
         path = (folder / name).resolve()
         if path.is_relative_to(folder.resolve()):
             # Without O_NONBLOCK, a FIFO in the file's place would hang us.
             descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
-            if stat.S_ISREG(os.fstat(descriptor).st_mode):
+            if stat.S_ISREG(os.fstat(descriptor).st_mode) and (not only or only.covers(descriptor)):
                 return open(descriptor, "rb")
             os.close(descriptor)
     except (OSError, ValueError, RuntimeError):

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from jupyter_deque.client.connection import Connection
-from jupyter_deque.model.errors import Forbidden
+from jupyter_deque.model.errors import Forbidden, NotFound
 from tests.support.lab import member, public_deque
 from tests.support.notebooks import EARNS_A_SAVE, notebook
 from tests.support.team import team
@@ -102,6 +102,28 @@ def test_a_reader_gets_no_outputs_from_a_folder_that_holds_the_project(lab):
                 lab.as_bob.request("GET", f"jobs/{job}/{path}")
 
 
+def test_of_a_named_folder_a_reader_gets_only_what_the_job_made(lab):
+    ada, bob = lab.ada, lab.bob
+    ada("run", "--", "mkdir results; echo swordfish | tee results/before results/appended > moved")
+    work = "cd results; mv ../moved .; mkdir sub; echo mine | tee -a appended edited > sub/own; echo ready"
+    job = ada.submit("--output", "results", "--", f"{work}; until [ -e ../go ]; do sleep 0.1; done")
+    ada.until_logged(job, "ready")
+    ada.until(other := ada.submit("--output", "results/sub", "--", "echo swordfish > results/sub/others"), "succeeded")
+    ada("delete", other)
+    ada("run", "--", "touch go")
+    ada.until(job, "succeeded")
+    ada("run", "--", "echo swordfish | tee results/later > results/edited")
+    ada("share", job, bob.name)
+    assert bob.json("fetch", job, "named") == ["named/sub/own"]
+    assert [file["path"] for file in lab.as_bob.request("GET", f"jobs/{job}/outputs")] == ["sub/own"]
+    assert b"".join(lab.as_bob.open("GET", f"jobs/{job}/outputs/sub/own").chunks()) == b"mine\n"
+    for name in ("before", "appended", "moved", "edited", "later", "sub/others"):
+        with pytest.raises(NotFound):
+            lab.as_bob.request("GET", f"jobs/{job}/outputs/{name}")
+        body = {"files": [["0" * 64, 0, 10, f"output/{name}"]]}
+        assert b"swordfish" not in b"".join(lab.as_bob.open("POST", f"jobs/{job}/parts/named/files", body).chunks())
+
+
 def test_a_reader_gets_nothing_private_of_the_code_on_a_node(lab):
     ada, bob = lab.ada, lab.bob
     lab.agent("one", "--cpus", 2)
@@ -128,7 +150,7 @@ def test_from_python_and_with_names_that_are_wrong(common):
     ran = subprocess.run([sys.executable, "-c", f"import jupyter_deque; {code}"], env=common.env, capture_output=True)
     assert ran.stdout == b"['@x', 'ada'] ['@x'] []\n"
     assert b"no user or group named" in ran.stderr
-    assert b"can read all that is there" in ran.stderr
+    assert b"only the files that Deque can tell this job made" in ran.stderr
     assert "cannot name a user" in common.refused("share", job, "a b")
     assert "@NAME" in common.refused("share", job, "@")
     common("cancel", job)

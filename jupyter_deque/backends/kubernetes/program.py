@@ -19,6 +19,7 @@ _STANDARD_LIBRARY_ONLY = (
     "node/keeper/*.py",
     "node/pod/*.py",
     *(f"node/{name}.py" for name in ("__init__", "accounts", "file_server", "folders", "job_files", "keepers")),
+    *(f"node/{name}.py" for name in ("authorship",)),
     *(
         f"node/{name}.py"
         for name in ("data_cache", "input_copies", "lay_out", "left_out", "libc", "meter", "outputs", "sockets")

@@ -138,16 +138,17 @@ class FileRoutes:
     @route("GET", "jobs/{id}/outputs")
     async def list_outputs(self, call: Call) -> list[OutputFile]:
         """List the files in a job's output folder."""
-        files = await self.outputs.files(job := await self._job(call))
+        job = await self._job(call)
         if call.caller.may_manage(job.user):
-            return files
+            return await self.outputs.files(job)
+        files = await self.outputs.files(job, is_reader=True)
         return [file async for file in paced(files) if not holds_variables(file.path)]
 
     @route("GET", "jobs/{id}/outputs/{path}", media_type="application/octet-stream")
     async def read_output(self, call: Call, query: Offset) -> Stream:
         """Read a file in a job's output folder."""
-        name = call.path["path"]
-        size, chunks = await self.outputs.read(await self._job(call, name), name, query.offset)
+        job = await self._job(call, name := call.path["path"])
+        size, chunks = await self.outputs.read(job, name, query.offset, is_reader=not call.caller.may_manage(job.user))
         return Stream(chunks, {"Content-Length": str(size)})
 
     @route("GET", "jobs/{id}/parts")
@@ -162,8 +163,11 @@ class FileRoutes:
     async def read_tree(self, call: Call, body: Paths) -> Stream:
         """List a part's files, links and folders, with their digests and modes."""
         part = self.outputs.part(job := await self._job(call), call.path["name"])
-        do = "list_folder" if call.caller.may_manage(job.user) else "list_shared_folder"
-        channel, _ = await self.outputs.request(part, do, files=part.folder.files, has_ended=part.has_ended)
+        ask = partial(self.outputs.request, part, files=part.folder.files, has_ended=part.has_ended)
+        if call.caller.may_manage(job.user):
+            channel, _ = await ask("list_folder")
+        else:
+            channel, _ = await ask("list_shared_folder", **self.outputs.for_reader(job, part))
         return Stream(_answer_to(channel, ([_unquoted(path)] for path in body.paths)))
 
     @route("POST", "jobs/{id}/parts/{name}/files", media_type="application/octet-stream")
@@ -172,8 +176,10 @@ class FileRoutes:
         wants = [(digest, start, size, _unquoted(place)) async for digest, start, size, place in paced(body.files)]
         part = self.outputs.part(job := await self._job(call, *(want[-1] for want in wants)), call.path["name"])
         ask = partial(self.outputs.request, part, files=part.folder.files)
-        is_whole = call.caller.may_manage(job.user)
-        channel, _ = await (ask("read_files") if is_whole else ask("read_shared_files", has_ended=part.has_ended))
+        if call.caller.may_manage(job.user):
+            channel, _ = await ask("read_files")
+        else:
+            channel, _ = await ask("read_shared_files", has_ended=part.has_ended, **self.outputs.for_reader(job, part))
         return Stream(_answer_to(channel, wants))
 
     @route("POST", "snapshots", upload_type="application/x-tar")

@@ -114,5 +114,5 @@ class ShareRoutes:
         if job and change.add and writes_into_project(job):
             warnings.append(f"They get none of its outputs, since {job.spec.output} holds your project too.")
         elif job and change.add and (folder := job.choice.output_pattern):
-            warnings.append(f"Its output is {folder}, so they can read all that is there, whoever wrote it.")
+            warnings.append(f"Of {folder}, they get only the files that Deque can tell this job made.")
         return self._get(subject).but(warnings=warnings)

@@ -23,6 +23,7 @@ from jupyter_deque.launch.context import output_on
 from jupyter_deque.model.base import Json
 from jupyter_deque.model.errors import Conflict, NotFound
 from jupyter_deque.model.job import JobRecord, Task
+from jupyter_deque.node.authorship import Authorship
 from jupyter_deque.node.job_files import JobFiles
 from jupyter_deque.protocol.api import OutputFile
 from jupyter_deque.protocol.tasks import Report, held_place, task_key
@@ -69,6 +70,16 @@ class Outputs:
         if not (is_all_afar and job.attempt and job.attempt.started_at):  # else they have all that is here, and more
             parts["kept"] = Part(Folder(open_own_file_server, owner, home.files), has_ended)
         return parts
+
+    def for_reader(self, job: JobRecord, part: Part) -> Json:
+        """What a request to its file server must add, for one with whom the job is shared."""
+        if not (named := job.spec.output):
+            return {}
+        if normpath(part.folder.files.output) == normpath(named):
+            return {"only": self.jobs.output_uses.authorship(job.id, named)}
+        # A copy, which began as all of that folder if an earlier attempt or job wrote there.
+        may_be_mixed = job.resumes or any(output_on(binding, job) for binding in job.bindings.values())
+        return {"only": Authorship([], [])} if may_be_mixed else {}
 
     def _on_node(self, job: JobRecord, task: Task) -> Part | None:
         attempt, binding = job.last_run, job.bindings[task.node]
@@ -130,34 +141,38 @@ class Outputs:
         except ConnectionError as error:
             raise Conflict(f"Its output is on a node that does not answer: {error}. Try again later.") from None
 
-    async def files(self, job: JobRecord) -> list[OutputFile]:
+    async def files(self, job: JobRecord, *, is_reader: bool = False) -> list[OutputFile]:
         parts, found = self.parts(job), list[Json]()
         try:
             for part in parts.values():
-                channel, answer = await self.request(part, "list_outputs", path=part.folder.files.output)
+                only = self.for_reader(job, part) if is_reader else {}
+                channel, answer = await self.request(part, "list_outputs", path=part.folder.files.output, **only)
                 channel.close()
                 found += answer["files"]
         except Conflict:
             if self.parts(self.jobs.get(job.id)).keys() == parts.keys():
                 raise
         if self.parts(job := self.jobs.get(job.id)).keys() != parts.keys():  # it has moved meanwhile
-            return await self.files(job)
+            return await self.files(job, is_reader=is_reader)
         newest = {file.path: file for file in sorted(map(OutputFile.parse, found), key=lambda file: file.modified_at)}
         return [newest[path] for path in sorted(newest)]
 
-    async def read(self, job: JobRecord, name: str, offset: int) -> tuple[int, AsyncGenerator[bytes, None]]:
+    async def read(
+        self, job: JobRecord, name: str, offset: int, *, is_reader: bool = False
+    ) -> tuple[int, AsyncGenerator[bytes, None]]:
         """A file's bytes from there on, and how many."""
         parts, refusals = self.parts(job), list[Conflict | NotFound]()
         for part in parts.values():
+            only = self.for_reader(job, part) if is_reader else {}
             try:
                 channel, answer = await self.request(
-                    part, "read_output", path=part.folder.files.output, name=name, offset=offset
+                    part, "read_output", path=part.folder.files.output, name=name, offset=offset, **only
                 )
                 return int(answer["size"]), _exactly(channel, int(answer["size"]))
             except (Conflict, NotFound) as error:
                 refusals.append(error)
         if self.parts(job := self.jobs.get(job.id)).keys() != parts.keys():
-            return await self.read(job, name, offset)
+            return await self.read(job, name, offset, is_reader=is_reader)
         raise refusals[0]
 
 

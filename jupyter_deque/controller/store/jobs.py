@@ -14,6 +14,7 @@ from jupyter_deque.controller.store.events import Events
 from jupyter_deque.controller.store.job_set_table import JobSetTable
 from jupyter_deque.controller.store.job_table import JobTable
 from jupyter_deque.controller.store.origins import Origins
+from jupyter_deque.controller.store.output_uses import OutputUses
 from jupyter_deque.controller.store.queue_entry import QueueEntry, entry_of, key_of, turn_of
 from jupyter_deque.controller.store.records import Records
 from jupyter_deque.controller.store.shares import Shares
@@ -55,6 +56,7 @@ class JobRepository:
         self.table, self.set_table, self.origins = JobTable(database), JobSetTable(database), Origins(database)
         self.shares = Shares(database, events)
         self.records = Records(database)
+        self.output_uses = OutputUses(database)
         self.recorders: list[Callable[[Sequence[Change]], None]] = []
         """Each writes what follows from a change, in the same transaction."""
         self.listeners: list[Callable[[Sequence[Change]], None]] = []
@@ -243,6 +245,8 @@ class JobRepository:
 
         def events() -> list[Event]:
             also()
+            for job in jobs:
+                self.output_uses.note(job)
             for record in self.recorders:
                 record(changes)
             return [event for change in changes for event in _events_of(change, after)]

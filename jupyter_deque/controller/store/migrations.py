@@ -98,6 +98,13 @@ _TO_FORMAT_4 = """
     CREATE TRIGGER unshare_job AFTER DELETE ON jobs BEGIN DELETE FROM shares WHERE id = old.id AND NOT is_set; END;
     CREATE TRIGGER unshare_set AFTER DELETE ON job_sets BEGIN DELETE FROM shares WHERE id = old.id AND is_set; END;
 
+    -- store/output_uses.py describes this.
+    CREATE TABLE output_uses (
+        job INTEGER, attempt INTEGER, folder TEXT NOT NULL, since REAL NOT NULL, until REAL NOT NULL,
+        PRIMARY KEY (job, attempt)
+    ) WITHOUT ROWID;
+    CREATE INDEX output_uses_by_folder ON output_uses (folder, until);
+
     -- Which flows have each job or sweep as a step. A flow goes with the last of its steps.
     CREATE TABLE flow_steps (ref TEXT, flow INTEGER, PRIMARY KEY (ref, flow)) WITHOUT ROWID;
     CREATE INDEX flow_steps_by_flow ON flow_steps (flow);
