@@ -97,19 +97,31 @@ def _error(kind: type[BaseException], args: tuple[Any, ...], state: dict[str, An
 def _copies_of(error: BaseException) -> Iterator[object]:
     """The plain way calls its class with its `args`, which many a class's own `__init__` refuses or changes."""
     yield error
-    yield Call(_error, type(error), error.args, vars(error))
-    yield Call(_error, type(error), error.args, {})
+    args = tuple(masked(list(error.args)))
+    yield Call(_error, type(error), args, masked(vars(error)))
+    yield Call(_error, type(error), args, {})
+    if _shows_a_secret(error):
+        yield Call(_error, type(error), (masked(_last_lines(error)).partition(": ")[2],), {})
+
+
+def _last_lines(error: BaseException) -> str:
+    return "".join(traceback.format_exception_only(type(error), error)).strip()
+
+
+def _shows_a_secret(error: BaseException) -> bool:
+    text = "".join(traceback.format_exception(type(error), error, None)) + repr(error)
+    return bool(masked(text) != text)
 
 
 def pack_error(error: BaseException) -> bytes:
-    """Its traceback as text, and the error itself if a copy of it can be made."""
+    """Its traceback as text, and the error itself if a copy of it can be made that prints no secret."""
     frames = error.__traceback__ and error.__traceback__.tb_next  # the first is the worker's own
     text = masked("".join(traceback.format_exception(type(error), error, frames)))
-    line = masked("".join(traceback.format_exception_only(type(error), error)).strip())
+    line = masked(_last_lines(error))
     for candidate in _copies_of(error):
         try:
             copy = unpack(data := pack(candidate, is_result=True))[0]
-            if candidate is not error or str(copy) == str(error):
+            if (candidate is not error or str(copy) == str(error)) and not _shows_a_secret(copy):
                 return pickle.dumps((text, line, data), 5)
         except Exception:  # pickling runs the object's own code
             continue

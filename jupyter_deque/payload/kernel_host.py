@@ -20,8 +20,10 @@ from typing import Any
 
 from . import own_gpus, r_kernel
 from .children import give_up
+from .kernel_masking import OutputMasker
 from .link import Link
 from .listening import listen
+from .masking import masked, own_secrets
 from .messaging import CHANNELS, Frames, Json
 from .reporting import tell_deque
 
@@ -52,6 +54,7 @@ class Host:
         self._sockets: dict[str, Any] = {}
         self._stopping = False
         self._cut_short: Json | None = None  # the last request whose output was
+        self._masker = OutputMasker() if own_secrets() else None
         self._start_kernel()
 
     def _start_kernel(self) -> None:
@@ -279,7 +282,7 @@ class Host:
             if message.kind in OUTPUT and self._link.kept_bytes > MAX_HELD_BYTES:
                 self._leave_out(message)
                 continue
-            self._link.send(channel, *message.parts)
+            self._relay(channel, message)
             if message.kind == "execute_reply":
                 self._cells.discard(parent["msg_id"])
             if message.kind == "status" and parent.get("msg_type") in WORK:
@@ -290,7 +293,7 @@ class Host:
                 tell_deque(busy=bool(self._busy_with), active_at=time.time())
                 if not is_busy and os.path.exists(f"{self._folder}/parked"):  # by `%deque park`
                     if self._sockets["shell"].poll(200):
-                        self._link.send("shell", *self._sockets["shell"].recv_multipart())
+                        self._relay("shell", Frames(self._sockets["shell"].recv_multipart()))
                     self._link.send("parked")
                     os.killpg(self._kernel.pid, signal.SIGKILL)
                     return False
@@ -299,11 +302,15 @@ class Host:
                     self._link.send("asks_to_suspend")
         return True
 
+    def _relay(self, channel: str, message: Frames) -> None:
+        for one in self._masker.feed(channel, message) if self._masker else [message]:
+            self._link.send(channel, *one.parts)
+
     def _leave_out(self, output: Frames) -> None:
         if output.parent != self._cut_short:
             self._cut_short = output.parent
             text = f"\n[deque] Some output is left out, since {MAX_HELD_BYTES // 2**20} MiB were waiting for Jupyter.\n"
-            notice = output.instead("stream", {"name": "stderr", "text": text})
+            notice = output.followed_by("stream", {"name": "stderr", "text": text})
             self._link.send("iopub", *notice.parts)
 
     def _note_readiness(self, channel: str, message: Frames) -> None:
@@ -313,8 +320,8 @@ class Host:
             self._ask_if_ready()
         elif message.kind == "status":
             if os.path.exists(notice := f"{self._folder}/notice"):
-                with open(notice, "rb") as file:
-                    self._link.send("notice", file.read())
+                with open(notice, encoding="utf-8", errors="replace") as file:
+                    self._link.send("notice", masked(file.read()).encode())
                 os.unlink(notice)
             kept_back, self._kept_back = self._kept_back, None
             for name, request in kept_back:

@@ -16,6 +16,9 @@ SECRETS_SCRIPT = "secrets.sh"
 """In the task's private folder, for a container's start script. Its engine would show variables to others."""
 MASK = b"***"
 SHORTEST_PART_CHARS = 16  # a shorter part of a secret, such as a line with a brace, gives little away
+_OPAQUE = {f"image/{kind}" for kind in ("png", "jpeg", "gif", "webp")}
+_OPAQUE |= {"application/pdf", "application/vnd.jupyter.widget-view+json"}
+"""Base64 and ids, in which a short secret turns up by chance."""
 
 
 def own_secrets() -> dict[str, str]:
@@ -104,10 +107,5 @@ def masked(value: Any) -> Any:
     if isinstance(value, list):
         return [masked(item) for item in value]
     if isinstance(value, dict):
-        return {masked(key): item if _is_base64(key) else masked(item) for key, item in value.items()}
+        return {masked(key): item if key in _OPAQUE else masked(item) for key, item in value.items()}
     return value
-
-
-def _is_base64(key: object) -> bool:
-    """A short secret turns up in such a text by chance."""
-    return key in ("image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf")

@@ -46,9 +46,10 @@ class Frames:
         place = self._start + 5
         return Frames([*self.parts[:place], json.dumps(content).encode(), *self.parts[place + 1 :]])
 
-    def instead(self, kind: str, content: Json) -> Frames:
+    def followed_by(self, kind: str, content: Json) -> Frames:
         """Another message, with this one's parent."""
-        bodies: tuple[Json, ...] = (self.header | {"msg_type": kind}, self.parent, {}, content)
+        header = self.header | {"msg_type": kind, "msg_id": os.urandom(16).hex()}
+        bodies: tuple[Json, ...] = (header, self.parent, {}, content)
         return Frames([*self.parts[: self._start + 2], *(json.dumps(body).encode() for body in bodies)])
 
     def _signature(self, key: bytes, digest: str) -> bytes:

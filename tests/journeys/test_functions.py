@@ -105,6 +105,10 @@ def test_calls_share_what_the_initializer_made_and_each_failure_is_one_calls_own
                 error = pool.submit(complain, "it").exception()
                 assert (type(error), str(error), error.size) == (Picky, "it is 3", 3)
                 assert "in complain\\n    raise Picky(name, 3)" in "".join(traceback.format_exception(error))
+                error = pool.submit(lambda: complain(os.environ["KEY"])).exception()
+                assert (type(error), str(error), error.size) == (Picky, "*** is 3", 3)
+                error = pool.submit(lambda: open(os.environ["KEY"])).exception()
+                assert type(error) is FileNotFoundError and "sesame" not in "".join(traceback.format_exception(error))
                 assert "ValueError: ('holds'" in str(pool.submit(unsendable).exception())
                 assert "result cannot come back" in str(pool.submit(lambda: (x for x in "")).exception())
                 assert "An argument cannot go" in str(pool.submit(len, (x for x in "")).exception())
@@ -117,11 +121,11 @@ def test_calls_share_what_the_initializer_made_and_each_failure_is_one_calls_own
             """,
         )
     )
-    assert (stdout, stderr) == ("about to ***\n", "fail")
+    assert (stdout, stderr) == ("about to ***\n" * 2, "fail" * 2)
     job = common.api("GET", "jobs")[0]
     assert (job["state"], len(job["attempts"]), job["name"]) == ("succeeded", 1, "score")
     assert "about to" in common.log(job["id"])
-    assert common("list").splitlines()[-1].endswith("610 of 610 calls done")
+    assert common("list").splitlines()[-1].endswith("612 of 612 calls done")
 
 
 def test_a_script_keeps_its_code_and_each_submit_brings_its_globals_anew(common):

@@ -2,11 +2,13 @@
 
 import json
 import shutil
+import subprocess
 import tarfile
 
 import pytest
 
 from jupyter_deque.controller.fleet.provisioners.cloud.dialling import keys_of
+from tests.support.kernels import kernel, template
 from tests.support.notebooks import notebook
 
 pytestmark = pytest.mark.slow
@@ -45,6 +47,23 @@ def test_a_notebook_a_batch_script_and_a_failure_show_no_secret(deque):
     deque("secret", "delete", "HF")
     deque("release", held)
     assert "Its secret HF has been deleted" in deque.until(held, "failed")["reason"]
+
+
+def test_a_kernels_outputs_and_a_shells_log_show_no_secret(deque):
+    store(deque, "HF", VALUE)
+    with kernel(deque, template(deque, "own", "secrets: [HF]")) as run:
+        run("import os, ipywidgets; token = os.environ['HF']")
+        assert run("for letter in token: print(letter, end='', flush=True)\nprint(' hf_', end='')") == "*** hf_"
+        ran = run.run("display([token]); os.system('printenv HF'); display(ipywidgets.IntSlider(3)); token")
+        assert (ran.shown, VALUE in str(ran)) == (["['***']", "IntSlider(value=3)", "'***'"], False)
+        assert ran.of("comm_open")[-1]["data"]["state"]["value"] == 3
+        for cell in ("raise ValueError(token)", "token?"):
+            ran = run.run(cell)
+            assert ("***" in str(ran), VALUE in str(ran)) == (True, False)
+    shell = deque.start("shell", "--secret", "HF", stdin=subprocess.PIPE)
+    shell.communicate("printenv HF; printenv HF >> /proc/$PPID/fd/1")
+    deque.until(2)
+    assert (deque.log(2), deque.files_with(VALUE)) == ("***\n", [])
 
 
 def test_a_backup_says_whether_it_holds_the_key(deque):
