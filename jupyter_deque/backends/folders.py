@@ -93,7 +93,7 @@ class Calls:
             return read_listing(stream)
 
     def ask_for_listing(
-        self, folder: Folder, do: Literal["list_changed", "list_so_far", "settle"], **fields: object
+        self, folder: Folder, do: Literal["list_changed", "list_so_far", "list_unfinished", "settle"], **fields: object
     ) -> Listing:
         with self.call(folder, do, files=folder.files, **fields) as stream:
             confirm(stream)

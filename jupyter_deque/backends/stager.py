@@ -70,7 +70,7 @@ class Stager:
         self.node_waits_s = node_waits_s
         self._there = Folder(open_file_server, staging.account, staging.files or JobFiles(""))
         self._running_copy: RunningCopy | None = None
-        if staging.saves and not staging.stays_there and not staging.into:
+        if (staging.saves or staging.may_lose_disk) and not staging.stays_there and not staging.into:
             self._running_copy = RunningCopy(order, staging, self._there, self.say)
         self._history: HistoryCopy | None = None
         if staging.reports_there and staging.home:
@@ -201,8 +201,10 @@ class Stager:
         """Takes the node's word. A result is passed on as `collecting` until all is here."""
         if self._collecting:
             return
-        if self._running_copy and report.progress != self._heard.progress and not report.result:
-            self._running_copy.copy_soon()  # a cell has begun, so the one before it has been saved
+        if self._running_copy and report.started_at and not report.result and not self.stand_in:
+            self._running_copy.start()
+            if self._staging.saves and report.progress != self._heard.progress:
+                self._running_copy.copy_soon()  # a cell has begun, so the one before it has been saved
         self._heard = report
         if self._log and not self._following and (report.started_at or report.log_bytes):
             self._following = spawn(self._follow())

@@ -114,6 +114,8 @@ class Staging:
     start: Start | None = None
     saves: CellSaves | None = None
     """With these, its files come back while it runs too."""
+    may_lose_disk: bool = False
+    """The same goes for a batch job whose node may go without warning, and its disk with it."""
     into: str = ""
     """A folder of the output, for an attempt that another has followed."""
 

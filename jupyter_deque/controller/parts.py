@@ -243,7 +243,7 @@ def build(
     callbacks = Callbacks(tunnels)
     predecessors = Predecessors(jobs, folders, nodes, backends, directory)
     flows, step_inputs = Flows(jobs, job_sets, deleter, clock), StepInputFinder(jobs, predecessors)
-    stagings = Stagings(settings, jobs, folders, backends, snapshots, predecessors, step_inputs.of, disk)
+    stagings = Stagings(settings, jobs, folders, nodes, backends, snapshots, predecessors, step_inputs.of, disk)
 
     # apps/
     routes = Routes(wakeup)

@@ -21,7 +21,7 @@ from jupyter_deque.content.streams import CHUNK_BYTES, native, read_chunks, read
 from jupyter_deque.content.transfer import Want, end_files, read_wants, send_bytes, send_files, send_wants
 from jupyter_deque.content.tree import read_tree, with_parents
 from jupyter_deque.model.errors import Conflict, DequeError, DiskFull, NotFound
-from jupyter_deque.node import outputs
+from jupyter_deque.node import outputs, unfinished
 from jupyter_deque.node.accounts import account_named, account_of_uid, acting_as
 from jupyter_deque.node.authorship import Authorship
 from jupyter_deque.node.data_cache import Cached, DataCache
@@ -212,6 +212,16 @@ class FileServer:
             found = JobFiles(*files).listing(paths, has_ended=False, with_work=not paths)
         self._say()
         send_listing(self._stream, found)
+
+    def do_list_unfinished(self, files: list[Any]) -> None:
+        """All that a running task has written. The files that may not be whole are among the problems too."""
+        with acting_as(self._account):
+            found = unfinished.listing_so_far(own := JobFiles(*files))
+        open_inodes = unfinished.open_for_writing()  # with our own rights, which show us the job's processes
+        with acting_as(self._account):
+            states = unfinished.unfinished(own, found, open_inodes)
+        self._say()
+        send_listing(self._stream, found._replace(problems=states | found.problems))
 
     def do_list_changed(self, files: list[Any], since: float, until: float, hidden: bool) -> None:
         with acting_as(self._account):

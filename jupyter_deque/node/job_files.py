@@ -137,9 +137,11 @@ class JobFiles(NamedTuple):
 
     # Handing over
 
-    def listing(self, paths: Collection[str] = (), *, has_ended: bool, with_work: bool = False) -> Listing:
+    def listing(
+        self, paths: Collection[str] = (), *, has_ended: bool, with_work: bool = False, digests: Digests | None = None
+    ) -> Listing:
         """The output as it is to be kept. While the task runs, what it writes beside its code needs `with_work`."""
-        digests, problems = self.digests(), Problems()
+        digests, problems = digests or self.digests(), Problems()
         tree, work = scan(self.output, problems), None
         if (has_ended or with_work) and self.has_code():
             work = self._work(digests, problems)

@@ -410,6 +410,19 @@ def test_jobs_outlive_the_controller_and_the_api_server_and_a_dead_cluster_slows
     cloud.nothing_is_left()
 
 
+def test_without_a_volume_a_retry_starts_from_what_was_copied_while_it_ran(cloud):
+    deque = cloud.start()
+    first = "echo whole >$DEQUE_OUTPUT/checkpoint; echo too >beside; echo up; sleep 999"
+    line = f"if [ $DEQUE_ATTEMPT = 1 ]; then {first}; else cat $DEQUE_OUTPUT/checkpoint beside; fi"
+    deque.until_logged(job_id := deque.submit(*SMALL, "--retries", 1, "--", line), "up")
+    wait_for(lambda: list(deque.home.glob("jobs/*/*/written-1-0")), "the copy")
+    deque.kill_controller()
+    cloud.kubectl("delete", "pod", cloud.pod(job_id)["metadata"]["name"], "--grace-period=1")
+    assert len(deque.serve("--no-local").until(job_id, "succeeded", timeout=120)["attempts"]) == 2
+    assert "whole\ntoo\n" in deque.log(job_id)
+    assert sorted(deque.json("fetch", job_id, "out")) == ["out/checkpoint", "out/work/beside"]
+
+
 def test_with_a_volume_a_pods_end_costs_no_output(cloud):
     volume = cloud.claim("scratch")
     deque = cloud.start("--claim", "scratch", "--linger", "1s")

@@ -18,12 +18,9 @@ _STANDARD_LIBRARY_ONLY = (
     "payload/site/**/*.py",
     "node/keeper/*.py",
     "node/pod/*.py",
-    *(f"node/{name}.py" for name in ("__init__", "accounts", "file_server", "folders", "job_files", "keepers")),
-    *(f"node/{name}.py" for name in ("authorship",)),
-    *(
-        f"node/{name}.py"
-        for name in ("data_cache", "input_copies", "lay_out", "left_out", "libc", "meter", "outputs", "sockets")
-    ),
+    *(f"node/{name}.py" for name in ("__init__", "accounts", "authorship", "data_cache", "file_server", "folders")),
+    *(f"node/{name}.py" for name in ("input_copies", "job_files", "keepers", "lay_out", "left_out", "libc", "meter")),
+    *(f"node/{name}.py" for name in ("outputs", "sockets", "unfinished")),
     # Slurm's commands, and what submits a job. A pod imports only those of them that need no library.
     *(f"{package}/*.py" for package in ("slurm", "client", "submit", "transport", "formats", "model")),
 )

@@ -13,6 +13,7 @@ from jupyter_deque.backends.registry import Backends
 from jupyter_deque.backends.staging import CellSaves, InPlace, Staging, Start, StepInputs
 from jupyter_deque.controller.auth.identity import files_owner
 from jupyter_deque.controller.catalog.snapshots import Snapshots
+from jupyter_deque.controller.fleet.nodes import Nodes
 from jupyter_deque.controller.jobs.disk import DiskWatch
 from jupyter_deque.controller.jobs.predecessors import Predecessors
 from jupyter_deque.controller.settings import Controller
@@ -33,6 +34,7 @@ class Stagings:
     settings: Controller
     jobs: JobRepository
     folders: JobFolders
+    nodes: Nodes
     backends: Backends
     snapshots: Snapshots
     predecessors: Predecessors
@@ -79,7 +81,15 @@ class Stagings:
             stays_there=named is not None or binding.can.shares_home,
             start=self._start(job, task, context) if context else None,
             saves=_cell_saves(job),
+            may_lose_disk=job.spec.kind == "batch" and self._may_lose_disk(task, binding),
         )
+
+    def _may_lose_disk(self, task: Task, binding: Binding) -> bool:
+        if not binding.can.keeps_files:
+            return not binding.can.mounts_data  # which a pod does from the claim that has its output too
+        node = self.nodes.by_name.get(task.node)
+        cloud = self.nodes.pool(node.pool).cloud if node and node.rented else None
+        return bool(cloud and cloud.spot)
 
     def _start(self, job: JobRecord, task: Task, context: LaunchContext) -> Start | None:
         earlier = job if job.has_run else job.resumes and self.jobs.find(job.resumes.job)
