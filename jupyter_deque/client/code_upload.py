@@ -1,9 +1,11 @@
 """Finds a job's source, and sends the controller what it lacks of it."""
 
+import functools
 import hashlib
 import json
 import os
 import time
+from collections import defaultdict
 from contextlib import suppress
 
 from jupyter_deque.client import cache
@@ -13,6 +15,7 @@ from jupyter_deque.client.uploading import TRIES, send_tree
 from jupyter_deque.content.digests import Digests
 from jupyter_deque.content.disk import replacing
 from jupyter_deque.content.listing import shown
+from jupyter_deque.content.matching import matching
 from jupyter_deque.content.scan import with_digests
 from jupyter_deque.content.stamps import stamp_of
 from jupyter_deque.content.tree import Entry, Tree, with_parents
@@ -27,7 +30,7 @@ from jupyter_deque.submit.git import ask_git
 from jupyter_deque.submit.import_paths import import_paths
 from jupyter_deque.submit.named_data import NamedData, is_log_or_database
 from jupyter_deque.submit.projects import editable_installs, project_of, roots_of, site_folders
-from jupyter_deque.submit.references import Reached, code_of, reached_by, words_in
+from jupyter_deque.submit.references import Parsed, Reached, code_of, reached_by, words_in
 from jupyter_deque.submit.shell import Shell
 from jupyter_deque.submit.source_search import MAX_FILE_BYTES, Found, SourceSearch
 
@@ -66,7 +69,7 @@ def store_code(connection: Connection, question: Json, shell: Shell, note_file: 
         "files": len(files),
         "stamp": stamp if _are_settled(files, began_ns) else "",
         "changed_ns": str(max((status.st_ctime_ns for status in found.files.values()), default=0)),
-        "models": found.models,
+        "held": found.held,
         "listings": found.listings,
         "note": _left_out_in_words(len(files), roots, found.left_out),
     }
@@ -86,26 +89,55 @@ def is_edited_since(code: Json, shell: Shell) -> bool:
     return max(times, default=0) > int(code["changed_ns"])
 
 
-def used_files(question: Json, spec: Json, shell: Shell) -> Json:
-    """A `model.origin.UsedFile` for each that this job's command leads to, by its path in the project."""
-    roots, found = _search(question, shell)
-    reached = _reached(question["start"], spec, found, roots[0])
-    data = _named_data(question["start"], spec, reached, roots[0], _home_of(shell)).files
-    used: Json = {}
-    for path in dict.fromkeys([*data, *sorted(reached.files)]):
-        with suppress(OSError):
-            status = os.stat(path)
-            is_large = path not in reached.files and status.st_size > MAX_SETTINGS_BYTES
-            may_write = not reached.may_write.isdisjoint(data.get(path, ())) and not is_source(
-                os.path.basename(path), 0
-            )
-            used[shown(os.path.relpath(path, roots[0]))] = {
-                "digest": _short_digest(fingerprint(path) if is_large else code_of(path)),
-                "written_at": status.st_ctime if may_write and path not in found.named else None,
-            }
-    if rest := [(name, used.pop(name)["digest"]) for name in list(used)[MAX_STEP_FILES - 1 :]]:
-        used["its other source"] = {"digest": _short_digest(rest)}
-    return used
+class StepFiles:
+    """The files that a flow's steps use. Each file is parsed once, and each large folder read once."""
+
+    def __init__(self, shell: Shell) -> None:
+        self._shell = shell
+        self._parsed: Parsed = {}
+        self._matching = functools.cache(matching)
+
+    def of(self, question: Json, spec: Json) -> Json:
+        """A `model.origin.UsedFile` for each that this step's command leads to, by its path in the project."""
+        start, (roots, found) = question["start"], _search(question, self._shell)
+        reached = _reached(start, spec, found, roots[0], self._parsed)
+        data = _named_data(start, spec, reached, roots[0], _home_of(self._shell))
+        used = self._rest(data, reached, roots[0])
+        for path in dict.fromkeys([*data.files, *sorted(reached.files)]):
+            with suppress(OSError):
+                status = os.stat(path)
+                is_large = path not in reached.files and status.st_size > MAX_SETTINGS_BYTES
+                may_write = not reached.may_write.isdisjoint(data.files.get(path, ()))
+                is_result = may_write and not is_source(os.path.basename(path), 0) and path not in found.named
+                used[shown(os.path.relpath(path, roots[0]))] = {
+                    "digest": _short_digest(fingerprint(path) if is_large else code_of(path)),
+                    "changed_at": status.st_ctime,
+                    "may_write": is_result,
+                }
+        if others := [(name, used.pop(name)["digest"]) for name in list(used)[MAX_STEP_FILES - 1 :]]:
+            used["its other files"] = {"digest": _short_digest(others)}
+        return used
+
+    def _rest(self, data: NamedData, reached: Reached, project: str) -> Json:
+        """For each folder, one fingerprint of the named files that are not taken one by one."""
+        by_folder = defaultdict[str, list[str]](list)
+        for folder, pattern in data.rest:
+            by_folder[folder].append(pattern)
+        used: Json = {}
+        for folder, patterns in by_folder.items():
+            name = f"{shown(os.path.relpath(folder, project))}/"
+            parts = [self._matching(folder, pattern) for pattern in patterns]
+            if None in parts:
+                used[f"{name} (perhaps: it has too many files to check)"] = {"digest": os.urandom(8).hex()}
+            elif files := {path: status for part in parts for path, status in (part or {}).items()}:
+                may_write = any(reached.may_write & data.rest[folder, pattern] for pattern in patterns)
+                folders = [os.stat(one) for one in {folder, *map(os.path.dirname, files)} - {project}]  # for deletions
+                used[name] = {
+                    "digest": _short_digest(sorted((path, f.st_size, f.st_mtime_ns) for path, f in files.items())),
+                    "changed_at": max(one.st_ctime for one in (*files.values(), *folders)),
+                    "may_write": may_write,
+                }
+        return used
 
 
 def _short_digest(value: object) -> str:
@@ -116,10 +148,10 @@ def _home_of(shell: Shell) -> str:
     return os.path.realpath(shell.variables.get("HOME", "/"))
 
 
-def _reached(start: Json, spec: Json, found: Found, project: str) -> Reached:
+def _reached(start: Json, spec: Json, found: Found, project: str, parsed: Parsed) -> Reached:
     file = start["file"] and _in_real_folder(start["file"])
     source = [path for path in found.files if not is_beneath(path, _OWN_PACKAGE)]
-    return reached_by(spec, file, project, source)
+    return reached_by(spec, file, project, source, parsed)
 
 
 def _named_data(start: Json, spec: Json, reached: Reached, project: str, home: str) -> NamedData:
@@ -130,21 +162,21 @@ def _named_data(start: Json, spec: Json, reached: Reached, project: str, home: s
     return NamedData(reached.words | variables, folders, project, home)
 
 
-def _add_models(search: SourceSearch, start: Json, service: Json, project: str, home: str) -> list[str]:
+def _add_held(search: SourceSearch, start: Json, service: Json, project: str, home: str) -> list[str]:
     """The files that it names, but for those that it is known to write. Returns the stored ones."""
 
     def root_of(path: str) -> str:
         return project if is_beneath(path, project) else os.path.dirname(path)
 
-    reached, found = _reached(start, service, search.found, project), search.found
+    reached, found = _reached(start, service, search.found, project, {}), search.found
     data, stored = _named_data(start, service, reached, project, home), list[str]()
     for path, words in data.files.items():
         if words.isdisjoint(reached.redirected) and not is_log_or_database(path):
-            fits = search.add_model(real := _in_real_folder(path), root_of(real))
+            fits = search.add_held(real := _in_real_folder(path), root_of(real))
             stored += [real] if fits else []
-            found.models |= {} if fits is None else {path: fingerprint(path)}
-    found.left_out += [path for path in dict.fromkeys(data.left_out) if not search.is_live(path, root_of(path))]
-    held, room = list(map(_in_real_folder, found.models)), MAX_LISTED_NAMES
+            found.held |= {} if fits is None else {path: fingerprint(path)}
+    found.left_out += [path for path in map("/".join, data.rest) if not search.is_live(path, root_of(path))]
+    held, room = list(map(_in_real_folder, found.held)), MAX_LISTED_NAMES
     for pattern, names in list(data.listings.items())[:MAX_NAMED_FILES]:
         has_held = any(is_beneath(path, os.path.dirname(pattern)) for path in held)
         if has_held and len(names) <= room and not search.is_live(pattern, root_of(pattern)):
@@ -177,7 +209,7 @@ def _search(question: Json, shell: Shell, service: Json | None = None) -> tuple[
         search.search(unsearched[0], first)
         searched.add(unsearched[0])
         roots = roots_of(roots, search.found.linked_packages)
-    named += _add_models(search, start, service, project, home) if service else []
+    named += _add_held(search, start, service, project, home) if service else []
     index = ask_git(project, shell, "rev-parse", "--git-path", "index").strip()
     search.found.watched += [*sites, f"{project}/.venv", os.path.join(project, index or ".git")]
     return roots_of([*roots, *map(os.path.dirname, named)], []), search.found

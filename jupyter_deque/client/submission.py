@@ -15,6 +15,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from jupyter_deque.client.code_upload import StepFiles
     from jupyter_deque.model.base import Json
 
 MAX_ROUNDS = 80  # each of a job's templates may name files of its own, and each input may be a path or a data set
@@ -193,8 +194,6 @@ def _more(connection: Connection, need: Json, request: Json, shell: Shell, *, pr
         from jupyter_deque.client.inputs import gather_inputs
 
         return gather_inputs(connection, paths, need.get("datasets", []), send=bool(need["send"]))
-    if need.get("step_code"):
-        return _step_code(connection, need["spec"], request, shell)
     if isinstance(asked := need.get("exists"), str):
         return {"existing": {asked: os.path.exists(asked)}}
     if preview:  # it packs and fetches nothing
@@ -203,26 +202,29 @@ def _more(connection: Connection, need: Json, request: Json, shell: Shell, *, pr
     return gather_with_source(connection, need["spec"], request, shell)
 
 
-def _step_code(connection: Connection, spec: Json, request: Json, shell: Shell) -> Json:
+def _step_code(connection: Connection, spec: Json, request: Json, shell: Shell, files: StepFiles) -> Json:
     """By which a resumed flow tells whether the step must run again. For one from a repository, that is its commit."""
-    from jupyter_deque.client.code_upload import used_files
     from jupyter_deque.client.sources import gather_with_source
 
     if text_at(spec, "source", "git"):
         origin = gather_with_source(connection, spec, request, shell)
         return origin | {"step_code": {"its commit": {"digest": origin["commit"]}}}
-    return {"step_code": used_files(question_for(likely_start(spec, shell), spec, shell), spec, shell)}
+    return {"step_code": files.of(question_for(likely_start(spec, shell), spec, shell), spec)}
 
 
 def _for_steps(
     connection: Connection, needs: Json, origins: Json, request: Json, shell: Shell, *, preview: bool
 ) -> Json:
     """Each step of a flow has an origin of its own, as if it had been typed in the folder of the flow's file."""
-    origins = dict(origins)
+    from jupyter_deque.client.code_upload import StepFiles
+
+    origins, files = dict(origins), StepFiles(shell)
     for name, need in needs.items():
         try:
             if need.get("first"):
                 origins[name] = _first_look(connection, need["spec"], shell, preview=preview) | {"inputs": []}
+            elif need.get("step_code"):
+                origins[name] = add_to(origins[name], _step_code(connection, need["spec"], request, shell, files))
             else:
                 origins[name] = add_to(origins[name], _more(connection, need, request, shell, preview=preview))
         except Invalid as error:

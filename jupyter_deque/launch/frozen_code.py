@@ -55,7 +55,7 @@ def with_frozen_code(launch: Launch, context: LaunchContext) -> Launch:
         "changed_ns": submitted.changed_ns if submitted else "0",
         "moved": {snapshot["root"]: snapshot["copy"]} if snapshot else {},
         "view": snapshot["view"] if snapshot else "",
-        "models": list(code["models"]),
+        "held": list(code["held"]),
         "listings": code["listings"],
         "is_service": context.job.spec.kind == "service",
         "journal": code["journal"],
@@ -93,7 +93,7 @@ def _frozen_code(context: LaunchContext, launch: Launch) -> FrozenCode | None:
         key=code.key if code else "",
         roots=code.roots if code else projects,
         stamp=code.stamp if code and not code.scheduled_at else "",  # it can't tell of new files
-        models=code.models if code else {},
+        held=code.held if code else {},
         listings=code.listings if code else {},
         copied=[*own_copy, *([packed.root] if packed else ())],
         snapshot=SnapshotPaths(root=packed.root, copy=layout.source, view=view) if packed else None,

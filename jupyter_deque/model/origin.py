@@ -81,7 +81,7 @@ class Code(Model):
     """The latest of those times."""
     note: Annotated[str, Field(max_length=5000)] = ""
     """What is left live, if that is not what one would expect."""
-    models: Annotated[dict[str, Label], Field(max_length=MAX_NAMED_FILES)] = {}
+    held: Annotated[dict[str, Label], Field(max_length=MAX_NAMED_FILES)] = {}
     """The size and time of each file other than code that a service names. Those that fit are in the tree too."""
     listings: Annotated[dict[str, list[str]], Field(max_length=MAX_NAMED_FILES)] = {}
     """The names that matched each pattern of a service's, such as /work/checkpoints/*.pt."""
@@ -90,13 +90,14 @@ class Code(Model):
 
     @property
     def is_empty(self) -> bool:
-        return not self.files and not self.models
+        return not self.files and not self.held
 
 
 class UsedFile(Model):
     digest: Label
-    written_at: float | None = None
-    """When it last changed, if the step's code may write it."""
+    changed_at: float = 0
+    may_write: bool = False
+    """As far as the step's code tells."""
 
 
 class Origin(Model):

@@ -1,7 +1,7 @@
 """What a snapshot left out, such as ignored data, on a node that sees the original. The job must not change that.
 
 So folders are made anew and small files are copied. The rest is linked through a view of the original, which
-`submitted/view.py` protects where the job can have mounts of its own.
+`submitted/view.py` protects with mounts or with copies.
 """
 
 import os

@@ -139,7 +139,7 @@ class FrozenCode(TypedDict):
     """Empty for a snapshot that has nothing beside it."""
     roots: list[str]
     stamp: str
-    models: dict[str, str]
+    held: dict[str, str]
     listings: dict[str, list[str]]
     """Both as `model.origin.Code` has them."""
     copied: list[str]

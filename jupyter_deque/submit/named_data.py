@@ -1,18 +1,19 @@
 """The files other than code that a program's words name: each by its name, by a pattern or by its folder."""
 
 import fnmatch
+import glob
 import os
 import re
 import stat
 from collections import defaultdict
 from collections.abc import Collection
 from contextlib import suppress
-from functools import cache
 from itertools import islice
+from typing import NamedTuple
 
-from jupyter_deque.content.scan import SOFTWARE_MARKERS
+from jupyter_deque.content.matching import is_code, visible
 from jupyter_deque.formats.paths import is_beneath
-from jupyter_deque.model.source_files import MAX_NAMED_FILES, MAX_SETTINGS_BYTES, is_source
+from jupyter_deque.model.source_files import MAX_NAMED_FILES
 
 MAX_ENTRIES = 10_000
 MAX_FOLDERS = 50
@@ -20,6 +21,11 @@ LEVELS = 3
 _SYSTEM = re.compile(r"/(boot|dev|etc|lib\w*|proc|run|s?bin|snap|sys|usr|var/(cache|lib|lock|log|mail|run|spool))/")
 _END_OF_A_NAME = re.compile(r"([_-][\w-]*)?\.\w+")
 _DATABASES = (b"SQLite format 3", b"DUCK")
+
+
+class _Listed(NamedTuple):
+    names: set[str]
+    to_match: list[str]
 
 
 class NamedData:
@@ -30,9 +36,9 @@ class NamedData:
         """With the words that name each. Those named outright come first."""
         self.listings: dict[str, list[str]] = {}
         """The names that match each pattern. Only its last part has wildcards."""
-        self.left_out: list[str] = []
-        self._listed: dict[str, set[str]] = {}
-        self._names_to_match = cache(self._find_names_to_match)
+        self.rest = defaultdict[tuple[str, str], set[str]](set)
+        """The words that name more than `files` has room for, by a folder and a pattern for `matching`."""
+        self._listed: dict[str, _Listed] = {}
         paths = {word: home + word[1:] if word.startswith("~/") else word for word in sorted(words)}
         # The project's own come first, so that a library's files can't use up the limit.
         own = sorted(folders, key=lambda folder: (not is_beneath(folder, project), folder))
@@ -52,7 +58,7 @@ class NamedData:
             by_first_part[os.path.normpath(text).partition("/")[0]].append(word)
         starts, named = list(own), list[tuple[str, str]]()
         for start in islice(starts, len(own) + MAX_FOLDERS):  # it grows meanwhile
-            there = self._entries(start)
+            there = self._list(start).names
             parts = by_first_part if len(there) == MAX_ENTRIES else by_first_part.keys() & {*there, ".", "..", ""}
             for word in sorted(word for part in parts if part or start == own[0] for word in by_first_part[part]):
                 if not self._is_users(path := os.path.normpath(os.path.join(start, paths[word]))):
@@ -74,19 +80,14 @@ class NamedData:
                 top, _, first = top.rpartition("/")
                 self._add_all(top or "/", f"{first}*{rest}".split("/"), word)
 
-    def _entries(self, folder: str) -> set[str]:
+    def _list(self, folder: str) -> _Listed:
         if folder not in self._listed:
-            self._listed[folder] = set()
+            self._listed[folder] = _Listed(set(), [])
             with suppress(OSError, ValueError), os.scandir(folder) as entries:
-                self._listed[folder] = {entry.name for entry in islice(entries, MAX_ENTRIES)}
+                names = {entry.name for entry in islice(entries, MAX_ENTRIES)}
+                is_anybodys = os.stat(folder).st_mode & stat.S_ISVTX or not self._is_users(folder)  # such as /tmp
+                self._listed[folder] = _Listed(names, [] if is_anybodys else visible(names))
         return self._listed[folder]
-
-    def _find_names_to_match(self, folder: str) -> list[str]:
-        if not self._is_users(folder) or os.stat(folder).st_mode & stat.S_ISVTX:  # the files in /tmp are anybody's
-            return []
-        if not (names := self._entries(folder)).isdisjoint(SOFTWARE_MARKERS):
-            return []
-        return sorted(name for name in names if not name.startswith(".") and name != "__pycache__")
 
     def _is_users(self, path: str) -> bool:
         """Not the system's, nor a program's keys or cache. A word such as /data is more likely a part of a URL."""
@@ -98,24 +99,27 @@ class NamedData:
         return is_beneath(path, self._project) or ("/" in path.lstrip("/") and "/." not in path)
 
     def _add(self, path: str, word: str) -> None:
-        if not os.path.isfile(path) or is_source(os.path.basename(path), MAX_SETTINGS_BYTES + 1):
+        if not os.path.isfile(path) or is_code(path):
             return
         if path in self.files or len(self.files) < MAX_NAMED_FILES:
             self.files.setdefault(path, set()).add(word)
         else:
-            self.left_out.append(path)
+            self.rest[os.path.dirname(path), glob.escape(os.path.basename(path))].add(word)
 
     def _add_all(self, folder: str, parts: list[str], word: str, levels: int = LEVELS) -> None:
         """A folder that matches stands for all in it."""
-        if not levels or not self._names_to_match(folder):
+        if not (listed := self._list(folder)).to_match:
+            return
+        if not levels or len(listed.names) == MAX_ENTRIES:
+            self.rest[folder, "/".join(parts)].add(word)
             return
         pattern, rest = parts[0], parts[1:] or ["*"]
         if pattern == "**" and parts[1:]:
             self._add_all(folder, rest, word, levels)
             pattern, rest = "*", parts
-        names = fnmatch.filter(self._names_to_match(folder), pattern)
-        if len(names) > MAX_NAMED_FILES:
-            self.left_out.append(f"{folder}/{pattern}")
+        names = fnmatch.filter(listed.to_match, pattern)
+        if len(self.files) + sum(f"{folder}/{name}" not in self.files for name in names) > MAX_NAMED_FILES:
+            self.rest[folder, "/".join(parts)].add(word)
             return
         for path in (f"{folder}/{name}" for name in names):
             if os.path.isdir(path):

@@ -9,12 +9,13 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from functools import cache
 from typing import NamedTuple
 
+from jupyter_deque.content.matching import is_code
 from jupyter_deque.formats.paths import is_beneath
 from jupyter_deque.formats.python_source import parse
 from jupyter_deque.model.raw_spec import value_at
-from jupyter_deque.model.source_files import MAX_SETTINGS_BYTES, is_source
 from jupyter_deque.submit.plain_reads import PlainReads
 
 _WORD = re.compile(r"[\w.~/+-]+")
@@ -61,7 +62,20 @@ def words_in(value: object) -> Iterator[str]:
             yield from words_in(one)
 
 
-def reached_by(spec: object, file: str, project: str, source: Collection[str]) -> Reached:
+class _References(NamedTuple):
+    imports: set[str]
+    programs: set[str]
+    """Those of its words that may name a module or a program."""
+    words: set[str]
+    may_write: set[str]
+    redirected: set[str]
+
+
+Parsed = dict[str, _References]
+"""What each file says, so that a flow's steps read it once."""
+
+
+def reached_by(spec: object, file: str, project: str, source: Collection[str], parsed: Parsed) -> Reached:
     """`source` has the project's files and its libraries', and `file` is the job's main one, if it has one."""
     index = _Index(source, project)
     words = {word for field in _NAMING_FIELDS for word in words_in(value_at(spec, *field))}
@@ -70,28 +84,22 @@ def reached_by(spec: object, file: str, project: str, source: Collection[str]) -
     while waiting:
         if (path := waiting.pop()) not in found.files:
             found.files.add(path)
-            imports, programs, words = _references_in(path, found)
-            found.words.update(words)
-            waiting += [*index.imported(imports), *index.maybe_run(programs), *index.named(words)]
+            own = parsed[path] = parsed.get(path) or _references_in(path)
+            found.words.update(own.words)
+            found.may_write.update(own.may_write)
+            found.redirected.update(own.redirected)
+            waiting += [*index.imported(own.imports), *index.maybe_run(own.programs), *index.named(own.words)]
     return found
 
 
-def _is_settings(path: str) -> bool:
-    return not is_source(os.path.basename(path), MAX_SETTINGS_BYTES + 1)
-
-
-def _references_in(path: str, found: Reached) -> tuple[set[str], set[str], set[str]]:
-    """What it imports, those of its words that may name a module or a program, and all its words.
-
-    What it may write is added to `found`.
-    """
+def _references_in(path: str) -> _References:
     text = code_of(path)
     if not path.lower().endswith((".py", ".ipynb")) or not (tree := parse(text)):
         words = set(words_in(text := re.sub(r"(?m)^\s*#.*", "", text)))
-        found.may_write.update(words)
-        found.redirected.update(_REDIRECTED.findall(text) if path.endswith((".sh", ".bash")) else ())
-        return set(), {word for word in words if "." in word or not _is_settings(path)}, words
-    modules, words, comments = set[str](), set[str](), set[ast.AST]()
+        redirected = set(_REDIRECTED.findall(text) if path.endswith((".sh", ".bash")) else ())
+        programs = {word for word in words if "." in word or is_code(path)}
+        return _References(set(), programs, words, words, redirected)
+    modules, words, may_write, comments = set[str](), set[str](), set[str](), set[ast.AST]()
     reads = PlainReads(tree)
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
@@ -102,20 +110,22 @@ def _references_in(path: str, found: Reached) -> tuple[set[str], set[str], set[s
             comments.add(node.value)
         elif isinstance(node, ast.Constant) and node not in comments:
             words.update(own := set(words_in(node.value)))
-            found.may_write.update(own if own and not reads.is_only_read(node) else ())
-    return modules, words if _IMPORTS_BY_NAME.search(text) else {word for word in words if "." in word}, words
+            may_write.update(own if own and not reads.is_only_read(node) else ())
+    programs = words if _IMPORTS_BY_NAME.search(text) else {word for word in words if "." in word}
+    return _References(modules, programs, words, may_write, set())
 
 
 class _Index:
     def __init__(self, source: Iterable[str], project: str) -> None:
         self._by_name, self._by_module = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
         self._entry_points: dict[str, str] = {}
+        self._code_of = cache(code_of)
         for path in source:
             *folders, name = path.split("/")
             stem, suffix = os.path.splitext(name)
             # Elsewhere a word such as "data" or "home" would take in a whole library.
             own_folders = folders[project.rstrip("/").count("/") + 1 :] if is_beneath(path, project) else []
-            for key in {name, *own_folders, *([stem] if _is_settings(path) else [])}:
+            for key in {name, *own_folders, *([] if is_code(path) else [stem])}:
                 self._by_name[key].append(path)
             if suffix in (".py", ".pyx"):
                 parts = folders if stem in ("__init__", "__main__") else [*folders, stem]
@@ -143,5 +153,5 @@ class _Index:
             module, _, last = name.rpartition(".")
             defined = rf"(?m)^(class |def |from .*\b)?{re.escape(last)}\b"
             is_deep = ".".join(name.split(".")[:2]) in self._by_module
-            if is_deep or any(re.search(defined, code_of(path)) for path in self._by_module.get(module, ())):
+            if is_deep or any(re.search(defined, self._code_of(path)) for path in self._by_module.get(module, ())):
                 yield from self.imported([name])

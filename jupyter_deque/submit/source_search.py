@@ -18,7 +18,7 @@ from jupyter_deque.submit.shell import Shell
 MAX_FILES = 20_000
 MAX_BYTES = 2**27
 MAX_FILE_BYTES = 2**24
-MAX_MODEL_BYTES = 2**28
+MAX_HELD_BYTES = 2**28
 MAX_FILES_OF_A_HOME = 2000
 MANY_FOLDERS = 50
 """So many side by side are more likely data than packages, and are read last."""
@@ -36,7 +36,7 @@ class Found:
         self.left_out: list[str] = []
         """For their size or their number."""
         self.linked_packages: list[str] = []
-        self.models: dict[str, str] = {}
+        self.held: dict[str, str] = {}
         self.listings: dict[str, list[str]] = {}
         self.folders: list[str] = []
         self.watched: list[str] = []
@@ -47,7 +47,7 @@ class SourceSearch:
     def __init__(self, shell: Shell, home: str) -> None:
         self._shell, self._home = shell, home
         self.found = Found()
-        self._bytes = self._model_bytes = self._entries = 0
+        self._bytes = self._held_bytes = self._entries = 0
 
     def add_named(self, path: str, root: str) -> None:
         """A file that the job names is source wherever it lies, unless .dequeignore says otherwise."""
@@ -59,15 +59,15 @@ class SourceSearch:
     def is_live(self, path: str, root: str) -> bool:
         return _is_ignored_from(root, path, _DEQUES)
 
-    def add_model(self, path: str, root: str) -> bool | None:
+    def add_held(self, path: str, root: str) -> bool | None:
         """Whether it fits. None if it is to stay live. Those with whom a service is shared don't get it."""
         if self.is_live(path, root) or not os.access(path, os.R_OK):
             return None
         status = os.stat(path)
-        if path not in self.found.files and self._model_bytes + status.st_size <= MAX_MODEL_BYTES:
+        if path not in self.found.files and self._held_bytes + status.st_size <= MAX_HELD_BYTES:
             self.found.files[path] = status
             self.found.ignored.add(path)
-            self._model_bytes += status.st_size
+            self._held_bytes += status.st_size
         return path in self.found.files
 
     def search(self, root: str, first: list[str]) -> None:

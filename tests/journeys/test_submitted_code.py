@@ -286,16 +286,17 @@ def test_a_snapshot_changes_nothing_through_a_link(deque):
     (deque.work / "link").symlink_to(deque.work / "own")
     lines = ["head -c 8 ignored/large", "for f in link ignored/small ignored/new; do echo job >$f; done"]
     lines += ["python -c \"open('ignored/large', 'w').write('job')\""]
-    lines += ["echo job >ignored/other"] if deque.has_mounts else []
+    lines += ["echo job >ignored/other"]
     deque.until(job := deque.submit("--snapshot", "--", " && ".join(lines)), "succeeded")
     assert deque.log(job).startswith("original")
     assert {path.open().read(8) for path in [*deque.work.glob("ignored/*"), deque.work / "own"]} == {"original"}
-    assert sorted(os.listdir(f"{deque.job(job)['output']}/work/ignored")) == [
-        "large",
-        "new",
-        *["other"] * deque.has_mounts,
-        "small",
-    ]
+    assert sorted(os.listdir(f"{deque.job(job)['output']}/work/ignored")) == ["large", "new", "other", "small"]
+
+
+def test_a_snapshot_that_can_not_protect_its_original_does_not_start(deque):
+    os.truncate(deque.write("large", ""), 2**32 + 1)
+    job = deque.until(deque.submit("--snapshot", "--", "true"))
+    assert job["state"] == "succeeded" if deque.has_mounts else "such as large" in job["reason"]
 
 
 def test_code_is_stored_once_and_again_if_the_controller_has_lost_it(common, tmp_path):

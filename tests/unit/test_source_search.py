@@ -8,6 +8,7 @@ import pytest
 
 from jupyter_deque.client import code_upload
 from jupyter_deque.client.freezing import freeze, likely_start, question_for
+from jupyter_deque.content import matching
 from jupyter_deque.content.store import encode_tree
 from jupyter_deque.submit import source_search
 from jupyter_deque.submit.references import reached_by
@@ -190,7 +191,7 @@ PACKAGE = "pkg/__init__.py pkg/layers.py pkg/nets.py"
 def test_which_source_a_command_uses(controller, command, used):
     controller.write(PROJECT)
     top, source = str(controller.folder / "p"), [str(controller.folder / name) for name in PROJECT]
-    found = reached_by({"command": command}, "", top, source).files
+    found = reached_by({"command": command}, "", top, source, {}).files
     assert sorted(os.path.relpath(path, top) for path in found) == used.split()
 
 
@@ -214,7 +215,7 @@ def test_which_source_a_command_uses(controller, command, used):
     ],
 )
 def test_which_files_a_service_holds(controller, monkeypatch, code, held, listed):
-    monkeypatch.setattr(source_search, "MAX_MODEL_BYTES", 5)
+    monkeypatch.setattr(source_search, "MAX_HELD_BYTES", 5)
     files = {"app.py": code, ".gitignore": "out", ".dequeignore": "live.pkl", "app.db": "SQLite format 3"}
     files |= dict.fromkeys(["a.sav", "live.pkl", "scaler.json", "out/b.pt", "app.log", "said.txt"], "x")
     controller.write({f"p/{name}": text for name, text in (files | {"big/w.bin": "x" * 6}).items()})
@@ -223,8 +224,43 @@ def test_which_files_a_service_holds(controller, monkeypatch, code, held, listed
     found = freeze(controller, likely_start(spec, shell), spec, shell)["code"]
     private = sorted(name[2:] for name, entry in controller.trees[-1].items() if entry.digest and entry.mode == 0o600)
     assert private == [name for name in held.split() if name != "big/w.bin"]
-    for paths, expected in ((found["models"], held), (found["listings"], listed)):
+    for paths, expected in ((found["held"], held), (found["listings"], listed)):
         assert sorted(os.path.relpath(path, shell.folder) for path in paths) == expected.split()
+
+
+def used_by_step(shell, spec):
+    return code_upload.StepFiles(shell).of(question_for(likely_start(spec, shell), spec, shell), spec)
+
+
+MANY = [f"data/{number}.csv" for number in range(301)]
+
+
+@pytest.mark.parametrize(
+    ("code", "files"),
+    [
+        pytest.param('load("data")', MANY, id="a large folder"),
+        pytest.param('glob("data/*.csv")', MANY, id="a pattern"),
+        pytest.param('glob("**/*.csv")', MANY, id="a pattern at any depth"),
+        pytest.param(repr(MANY), sorted(MANY), id="many names"),
+        pytest.param('load("data")', [f"data/{a}/{b}.csv" for a in "ab" for b in range(200)], id="many small folders"),
+        pytest.param('load("data")', ["data/a/b/c/d/e.csv"], id="a deep folder"),
+    ],
+)
+def test_a_step_notices_a_change_among_any_number_of_files(controller, code, files):
+    controller.write({"p/step.py": code} | {f"p/{name}": "1" for name in files})
+    shell, spec = Shell(str(controller.folder / "p"), "/python", {}), {"file": "step.py"}
+    before = used_by_step(shell, spec)
+    controller.write({"p/notes.md": ""})
+    assert used_by_step(shell, spec) == before
+    controller.write({f"p/{files[-1]}": "22"})
+    assert used_by_step(shell, spec) != before
+
+
+def test_a_folder_that_is_too_large_to_check_counts_as_changed(controller, monkeypatch):
+    monkeypatch.setattr(matching, "MAX_FILES", 100)
+    controller.write({"p/step.py": 'load("data")'} | {f"p/{name}": "1" for name in MANY})
+    shell, spec = Shell(str(controller.folder / "p"), "/python", {}), {"file": "step.py"}
+    assert used_by_step(shell, spec) != used_by_step(shell, spec)
 
 
 @pytest.mark.parametrize(
@@ -240,8 +276,8 @@ def test_which_files_a_service_holds(controller, monkeypatch, code, held, listed
 def test_whether_a_step_may_have_written_a_file(controller, code, may_write):
     controller.write({"p/step.py": code, "p/p.json": "1", "p/other.json": "1"})
     shell, spec = Shell(str(controller.folder / "p"), "/python", {}), {"file": "step.py"}
-    used = code_upload.used_files(question_for(likely_start(spec, shell), spec, shell), spec, shell)
-    assert {name: bool(file["written_at"]) for name, file in used.items()} == {"p.json": may_write, "step.py": False}
+    used = used_by_step(shell, spec)
+    assert {name: file["may_write"] for name, file in used.items()} == {"p.json": may_write, "step.py": False}
 
 
 @pytest.mark.parametrize(

@@ -27,6 +27,7 @@ from jupyter_deque.node.submitted import namespace
 from jupyter_deque.node.submitted.installs import point_back
 from jupyter_deque.node.submitted.mirror import Mirror
 from jupyter_deque.node.submitted.new_source import NewSource, new_source
+from jupyter_deque.node.submitted.stand_ins import TooMuch
 from jupyter_deque.node.submitted.view import View
 from jupyter_deque.payload.site.deque_listings import by_folder, is_later
 from jupyter_deque.payload.site.deque_submitted import (
@@ -143,10 +144,10 @@ class Run:
         order = json.loads(os.environ["DEQUE_CODE"])
         return Submitted(order).effects_of(order["command"]).only_python_reads
 
-    def _require_same_models(self) -> None:
+    def _require_same_held(self) -> None:
         """Of those that can't be put back. With another, this replica would answer unlike the rest."""
         snapshot = self._code["snapshot"]
-        for path, before in self._code["models"].items():
+        for path, before in self._code["held"].items():
             if (real := in_real_folder(path)) in self._files or os.path.exists(results_mark(self._code["store"], real)):
                 continue
             inside = snapshot and beneath(path, os.path.realpath(snapshot["root"]))
@@ -163,7 +164,7 @@ class Run:
         self._mirror.bring_home()  # what an attempt left when its host went down
         with suppress(FileNotFoundError):
             os.unlink(f"{self._code['scratch']}/unfinished")  # so that whatever can't be brought home is collected
-        self._require_same_models()
+        self._require_same_held()
         if changed := self._changed():
             say(f"It runs its code as submitted, though this has changed since: {listing(self._names([*changed]), 5)}.")
         self._hide_new_code(within)
@@ -216,6 +217,7 @@ class Run:
         has_view = bool(self._view and self._view.is_used)
         if not (mounts or has_view) or not namespace.try_mounts(partial(self._mount, mounts)):
             mounts = {}
+            self._protect_original()
         is_in_copy = self._has_snapshot
         if self._hidden or not changed.keys() <= {*mounts, *guarded}:
             self._move_to_mirror(changed)
@@ -234,8 +236,20 @@ class Run:
         except OSError as error:
             self._fail(f"Could not run {argv[0]}: {why(error)}.", 127 if isinstance(error, FileNotFoundError) else 126)
 
+    def _protect_original(self) -> None:
+        try:
+            if self._view and self._view.is_used:
+                self._view.lead_to_copies()
+        except TooMuch as error:
+            self._fail(
+                f"Its snapshot left out more than it can copy, such as {shown(str(error))}, and this host allows no "
+                "user namespaces to keep the job from writing to your original. Make that read-only with "
+                "`chmod -R a-w`, or move it out of the folder and link to it, or drop `--snapshot`.",
+                1,
+            )
+
     def _mapped(self) -> Tree:
-        paths = [in_real_folder(path) for path in self._code["models"] if path.endswith(_MAPPED)]
+        paths = [in_real_folder(path) for path in self._code["held"] if path.endswith(_MAPPED)]
         held = [path for path in paths if not os.path.exists(results_mark(self._code["store"], path))]
         return {path: self._files[path] for path in held if path in self._files}
 

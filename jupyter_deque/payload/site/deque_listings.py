@@ -10,7 +10,10 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-plain_listdir, plain_scandir = os.listdir, os.scandir
+if TYPE_CHECKING or __package__:
+    from .deque_built_in import BuiltIn
+else:
+    from deque_built_in import BuiltIn
 
 
 def is_later(name: str, patterns: dict[str, list[str]]) -> bool:
@@ -49,19 +52,13 @@ class _Entries:
         self._entries.close()
 
 
-class _Lister:
-    """Like the built-in function, it doesn't become a method where a class holds it."""
-
-    def __init__(self, name: str, folders: dict[str, dict[str, list[str]]], is_own: Callable[[str], bool]) -> None:
+class _Lister(BuiltIn):
+    def __init__(self, plain: Any, folders: dict[str, dict[str, list[str]]], is_own: Callable[[str], bool]) -> None:
+        super().__init__("os", plain)
         self._folders, self._is_own = folders, is_own
-        self.__name__ = self.__qualname__ = name
-        self.__module__ = "os"
-
-    def __reduce__(self) -> str:
-        return self.__name__
 
     def __call__(self, path: Any = None) -> Any:
-        found: Any = plain_listdir(path) if self.__name__ == "listdir" else plain_scandir(path)
+        found = self.__wrapped__(path)
         if isinstance(path, int):
             return found
         folder = os.path.realpath(os.fsdecode(path or "."))
@@ -78,5 +75,4 @@ class _Lister:
 
 def hide_later_files(listings: dict[str, list[str]], is_own: Callable[[str], bool]) -> None:
     for name in ("listdir", "scandir"):
-        setattr(os, name, lister := _Lister(name, by_folder(listings), is_own))
-        os.supports_fd.add(lister)
+        setattr(os, name, _Lister(getattr(os, name), by_folder(listings), is_own))

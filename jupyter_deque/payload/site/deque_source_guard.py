@@ -23,9 +23,11 @@ if TYPE_CHECKING:
     from types import CodeType, FrameType, ModuleType
     from typing import Any
 
+    from .deque_built_in import BuiltIn
     from .deque_links import detach, lead_home, remove_at_home
     from .deque_submitted import Submitted, in_real_folder, plain_open, read
 else:
+    from deque_built_in import BuiltIn
     from deque_links import detach, lead_home, remove_at_home
     from deque_submitted import Submitted, in_real_folder, plain_open, read
 
@@ -93,19 +95,10 @@ def _is_importing() -> bool:
     return frame is not None
 
 
-class _Open:
-    """Like the built-in function, it doesn't become a method where a class holds it."""
-
-    __wrapped__ = staticmethod(plain_open)
-    __doc__ = plain_open.__doc__
-
+class _Open(BuiltIn):
     def __init__(self, submitted: Submitted) -> None:
+        super().__init__("io", plain_open)
         self._submitted = submitted
-        self.__name__ = self.__qualname__ = "open"
-        self.__module__ = "io"
-
-    def __reduce__(self) -> str:
-        return "open"
 
     def __call__(self, file: Any, mode: str = "r", *more: Any, **keywords: Any) -> Any:
         is_read = mode in ("r", "rb", "rt") and len(more) < 6 and not keywords.get("opener")
@@ -119,23 +112,18 @@ class _Open:
             raise
 
 
-class _Stat:
+class _Stat(BuiltIn):
     """Agrees with `open` about a service's held files, since web servers send a file's size before the file."""
 
     def __init__(self, submitted: Submitted) -> None:
-        self._submitted, self._plain = submitted, os.stat
-        self.__name__ = self.__qualname__ = "stat"
-        self.__module__ = "os"
-        for functions in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
-            functions.add(self)
-
-    def __reduce__(self) -> str:
-        return "stat"
+        super().__init__("os", os.stat)
+        self._submitted = submitted
 
     def __call__(self, path: Any, **keywords: Any) -> os.stat_result:
         if isinstance(path, (str, bytes, os.PathLike)) and keywords.get("dir_fd") is None:
             path = self._submitted.held_copy(os.fsdecode(path)) or path
-        return self._plain(path, **keywords)
+        status: os.stat_result = self.__wrapped__(path, **keywords)
+        return status
 
 
 class _InCopy:
@@ -203,7 +191,7 @@ def install() -> None:
     sys.addaudithook(listen)
     if deleted := [path for path in order.get("served", ()) if not os.path.exists(path)]:
         sys.meta_path.insert(sys.meta_path.index(PathFinder), _Deleted(deleted))
-    if order["models"]:
+    if order["held"]:
         os.stat = _Stat(submitted)
     if order["listings"]:
         if TYPE_CHECKING:

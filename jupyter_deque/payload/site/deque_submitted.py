@@ -70,8 +70,8 @@ class Submitted:
         self._files: dict[str, str] | None = None
         self._noted: set[tuple[str, str]] = set()
         self._served: set[str] = set(order.get("served", ()))
-        self._models = set(map(in_real_folder, order["models"]))
-        self._model_names = set(map(os.path.basename, self._models))
+        self._held = set(map(in_real_folder, order["held"]))
+        self._held_names = set(map(os.path.basename, self._held))
         self._marked: set[str] = set()
 
     def files(self) -> dict[str, str]:
@@ -132,7 +132,7 @@ class Submitted:
             return
         folders = [*self._order["roots"], *map(os.path.dirname, self._order["listings"])]
         is_near = path not in self.files() and any(beneath(path, folder) for folder in folders)
-        if path in self._models or (is_near and len(self._marked) < MAX_MARKS):
+        if path in self._held or (is_near and len(self._marked) < MAX_MARKS):
             self._marked.add(path)
             mark_results(self._order["store"], path)
 
@@ -170,19 +170,23 @@ class Submitted:
                 return None if os.path.exists(path) and os.path.samefile(copy, path) else copy
         return None
 
-    def _is_model(self, path: str) -> bool:
-        return os.path.basename(path) in self._model_names and in_real_folder(path) in self._models
+    def _held_path(self, path: str) -> str | None:
+        """Its real one, if a service names it."""
+        is_held = os.path.basename(path) in self._held_names and (real := in_real_folder(path)) in self._held
+        return real if is_held else None
+
+    def _stored_unless_state(self, real: str) -> str | None:
+        stored = None if self.is_state(real) else self.files().get(real)
+        return stored if stored and os.path.exists(stored) else None
 
     def held_copy(self, path: str) -> str | None:
         """Of a file that a service names, even an unchanged one, which may be rewritten while it is open or mapped."""
-        if not self._is_model(path) or self.is_state(real := in_real_folder(path)):
-            return None
-        return held if (held := self.files().get(real)) and os.path.exists(held) else None
+        return (real := self._held_path(path)) and self._stored_unless_state(real)
 
     def instead_of(self, path: str) -> str | None:
         """The file to read for this one, if any."""
-        if self._is_model(path):
-            return self.held_copy(path)
+        if held := self._held_path(path):
+            return self._stored_unless_state(held)
         try:
             changed_ns = os.stat(path).st_ctime_ns
         except FileNotFoundError:

@@ -115,7 +115,7 @@ def settle_frozen_code(draft: Draft, choice: Choice) -> None:
     draft.origin = origin.but(fingerprints={})
     if origin.code.note and not spec.source.snapshot:
         draft.warn(origin.code.note)
-    if data := [path for path in origin.code.models if path.lower().endswith(_TABLES)]:
+    if data := [path for path in origin.code.held if path.lower().endswith(_TABLES)]:
         names = listing((os.path.relpath(path, origin.code.roots[0]) for path in data), 5)
         draft.warn(f"This version goes on reading {names} as of now. To show later changes, list that in .dequeignore.")
 

@@ -1,5 +1,6 @@
 """Which of the files that a step uses have changed since it ran, other than by its own flow."""
 
+from jupyter_deque.content.tree import parents
 from jupyter_deque.controller.store.jobs import JobRepository
 from jupyter_deque.model.flow import StepRecord
 from jupyter_deque.model.origin import Origin, UsedFile
@@ -14,8 +15,12 @@ def changed_files(
     """The flow wrote a file if that last changed during one of its `steps` whose code may write it."""
 
     def is_flows_own(name: str) -> bool:
-        files = ((step, (origins[step.name].step_code or {}).get(name)) for step in steps if step.name in origins)
-        return any(file and _changed_during(jobs, step, file) for step, file in files)
+        if not (file := (origins[earlier.name].step_code or {}).get(name)):
+            return False
+        names = [name, *(f"{folder}/" for folder in parents(name.rstrip("/")))]  # a writer may know only its folder
+        used = [(step, origins[step.name].step_code or {}) for step in steps if step.name in origins]
+        writers = [step for step, code in used if any(one in code and code[one].may_write for one in names)]
+        return any(_changed_during(jobs, step, file) for step in writers)
 
     now = digests_of(origins[earlier.name])
     differing = [name for name in sorted({*earlier.code, *now}) if earlier.code.get(name) != now.get(name)]
@@ -27,7 +32,5 @@ def digests_of(origin: Origin) -> dict[str, str]:
 
 
 def _changed_during(jobs: JobRepository, step: StepRecord, file: UsedFile) -> bool:
-    if (at := file.written_at) is None:
-        return False
-    found = filter(None, map(jobs.find, jobs.ids_of(step.ref)[-MAX_JOBS:]))
+    at, found = file.changed_at, filter(None, map(jobs.find, jobs.ids_of(step.ref)[-MAX_JOBS:]))
     return any(one.placed_at - CLOCK_TICK_S <= at <= (one.ended_at or 0) for job in found for one in job.attempts)
