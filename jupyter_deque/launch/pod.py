@@ -101,6 +101,8 @@ def _pod_mounts(job: JobRecord, pool: Pool) -> Iterator[PodMount]:
 
 def pod_request_of(job: JobRecord, pool: Pool, task: Task) -> PodRequest:
     spec = job.spec
+    # The workers of an outside Spark cluster have to reach their driver.
+    is_closed = spec.kind == "service" or (spec.distributed.is_on and not spec.distributed.is_only_driver)
     return PodRequest(
         user=job.user,
         image=job.given_at_submission.image_digest or spec.environment.image,
@@ -114,4 +116,5 @@ def pod_request_of(job: JobRecord, pool: Pool, task: Task) -> PodRequest:
         gpu_ids=task.gpu_ids,
         grace_s=spec.grace_period,
         is_interactive=spec.is_interactive,
+        gang=(job.driver or job.id) if is_closed else None,
     )

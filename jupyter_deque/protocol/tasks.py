@@ -121,6 +121,8 @@ class PodRequest(Model):
     gpu_ids: list[str]
     grace_s: float
     is_interactive: bool
+    gang: int | None = None
+    """Only pods with the same may connect to it. None: it is left as the cluster has it."""
 
 
 class SnapshotPaths(TypedDict):

@@ -8,7 +8,7 @@ from ipaddress import ip_address, ip_network
 import pytest
 import yaml
 
-from jupyter_deque.backends.kubernetes.rights import EVERYWHERE, IN_NAMESPACE
+from jupyter_deque.backends.kubernetes.rights import EVERYWHERE, FOR_GANGS, IN_NAMESPACE
 from jupyter_deque.client.connection import Connection
 from jupyter_deque.controller.app import check_settings
 from jupyter_deque.model.errors import DequeError
@@ -50,7 +50,8 @@ def of_kind(objects, kind):
 
 def rights_of(objects, kind):
     rules = [rule for role in of_kind(objects, kind) for rule in role["rules"]]
-    return {what: tuple(rule["verbs"]) for rule in rules for what in rule["resources"]}
+    named = ((f"{what}.{rule['apiGroups'][0]}".rstrip("."), rule) for rule in rules for what in rule["resources"])
+    return {what: tuple(rule["verbs"]) for what, rule in named}
 
 
 def settings_of(objects):
@@ -78,7 +79,7 @@ def namespace(cluster, tmp_path):
 
 def test_the_chart_grants_just_the_rights_that_deque_asks_for(cluster):
     objects = render(cluster)
-    assert (rights_of(objects, "Role"), rights_of(objects, "ClusterRole")) == (IN_NAMESPACE, EVERYWHERE)
+    assert (rights_of(objects, "Role"), rights_of(objects, "ClusterRole")) == (IN_NAMESPACE | FOR_GANGS, EVERYWHERE)
     assert of_kind(objects, "Role")[0]["metadata"]["namespace"] == "hub-jobs"
 
     capacity = ["gpus=8,cpus=64,memory=500GiB"]
@@ -179,10 +180,10 @@ def test_of_the_clusters_pods_jobs_reach_only_the_controller_and_where_allowed_e
     port = deployment["spec"]["template"]["spec"]["containers"][0]["ports"][0]["containerPort"]
     peer = where | {"podSelector": deployment["spec"]["selector"]}
     controller = {"to": [peer], "ports": [{"port": port, "protocol": "TCP"}]}
-    assert to_pods(policy_of_jobs(cluster)) == [controller]
-    policy = policy_of_jobs(cluster, betweenJobs=True)
+    policy = policy_of_jobs(cluster)
     jobs = [{"podSelector": policy["spec"]["podSelector"]}]
-    assert (to_pods(policy), policy["spec"]["ingress"]) == ([controller, {"to": jobs}], [{"from": jobs}])
+    assert (to_pods(policy), "ingress" in policy["spec"]) == ([controller, {"to": jobs}], False)
+    assert policy_of_jobs(cluster, betweenJobs=True)["spec"]["ingress"] == [{"from": jobs}]
 
 
 def variables_of_servers(cluster, namespace):

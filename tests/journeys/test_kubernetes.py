@@ -74,7 +74,8 @@ class Cloud:
 
     def nothing_is_left(self):
         def ours():
-            return self.kubectl("get", "pods,secrets,services", "--selector=deque.jupyter.org/owner", "--output=name")
+            kinds = "pods,secrets,services,networkpolicies"
+            return self.kubectl("get", kinds, "--selector=deque.jupyter.org/owner", "--output=name")
 
         wait_for(lambda: not ours(), ours)
 
@@ -256,7 +257,28 @@ def test_the_clusters_scheduler_may_place_and_namespace_rights_may_do(cloud, clu
             kubeconfig=limited,
         )
     )
-    assert deque.succeed("--pool", "ours", "--gpus", 1, *SMALL, "--", "echo hi") == "hi\n"
+    assert (
+        deque.succeed("--pool", "ours", "--gpus", 1, *SMALL, "--framework", "pytorch", "--no-wrap", "--", "echo hi")
+        == "hi\n"
+    )
+    checked = deque("pool", "show", "ours", "--check")
+    assert ("healthy" in checked, "create networkpolicies.networking.k8s.io" in checked) == (True, True)
+
+
+def test_a_gang_is_open_only_to_its_own_pods(cloud, cluster):
+    """By the policies' selectors, since this cluster does not enforce them."""
+    deque = cloud.start()
+    gang, other = (deque.submit(*SMALL, "--nodes", nodes, "--", "echo up; sleep 999") for nodes in (2, 1))
+    deque.until_logged(gang, "up")
+    cloud.pod(other)
+    policies = cluster.get("networkpolicies", namespace=cloud.namespace)["items"]
+    (spec,) = map(json.loads, {json.dumps(policy["spec"]) for policy in policies})
+    assert (spec["policyTypes"], spec["ingress"]) == (["Ingress"], [{"from": [{"podSelector": spec["podSelector"]}]}])
+    selector = ",".join(map("=".join, spec["podSelector"]["matchLabels"].items()))
+    pods = cluster.get("pods", f"--selector={selector}", namespace=cloud.namespace)["items"]
+    assert [pod["metadata"]["labels"]["deque.jupyter.org/job"] for pod in pods] == [str(gang)] * 2
+    deque("cancel", gang, other)
+    cloud.nothing_is_left()
 
 
 def test_a_job_waits_for_a_node_that_the_pool_may_grow_by(cloud, cluster):

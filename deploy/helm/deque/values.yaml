@@ -57,7 +57,7 @@ networkPolicy:
     - podSelector: {}
   # Who else may reach apps, such as the Ingress controller. Empty: with apps.ingress any pod, and otherwise nobody.
   appClients: []
-  # Jobs' pods take no connections. With this, they take those of all other jobs' pods, whoever owns them.
+  # Jobs' pods take connections only from their own gang. With this, from all jobs' pods, whoever owns them.
   betweenJobs: false
   # Jobs' pods reach DNS and the internet, but no private address and no cloud's metadata server.
   # What else they may reach, as the egress rules of a NetworkPolicy. [{}] is everything.

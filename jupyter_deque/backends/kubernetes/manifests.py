@@ -1,4 +1,4 @@
-"""A task's pod and Secret. Pure functions."""
+"""A task's pod, Secret and NetworkPolicy. Pure functions."""
 
 import base64
 import json
@@ -8,7 +8,13 @@ from dataclasses import dataclass, replace
 from functools import cache
 from importlib.resources import files
 
-from jupyter_deque.backends.kubernetes.objects import HPU_RESOURCE, INIT_CONTAINER, OWNER_LABEL, PROTOCOL_LABEL
+from jupyter_deque.backends.kubernetes.objects import (
+    GANG_LABEL,
+    HPU_RESOURCE,
+    INIT_CONTAINER,
+    OWNER_LABEL,
+    PROTOCOL_LABEL,
+)
 from jupyter_deque.backends.kubernetes.selection import Selection
 from jupyter_deque.launch.container import DEFAULT_SHM_BYTES
 from jupyter_deque.launch.pod import POD_PATHS
@@ -234,6 +240,8 @@ def pod_of(
         "deque.jupyter.org/job": order.place.name,
         "deque.jupyter.org/user": re.sub(r"[^A-Za-z0-9.-]", "-", request.user)[:63].strip("-."),
     }
+    if request.gang:
+        labels[GANG_LABEL] = str(request.gang)
     # These protect the job while it runs, and go with its pod.
     annotations = {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false", "karpenter.sh/do-not-disrupt": "true"}
     about = {"name": name, "labels": labels, "annotations": annotations}
@@ -262,10 +270,24 @@ def data_pod_of(context: ClusterContext, name: str, placement: Placement) -> Jso
     return pod_of(no_outputs, order, request, nodes=Selection({}, []), name=name, has_task=False)
 
 
-def secret_of(context: ClusterContext, order: Order, uid: str) -> Json:
-    """The task with its variables. The pod owns it, so the cluster removes it with the pod."""
-    assert order.launch
+def _owned_by_pod(context: ClusterContext, order: Order, uid: str) -> Json:
+    """The metadata of what the cluster removes with the pod."""
     name = context.pod_name(order)
+    owners = [{"apiVersion": "v1", "kind": "Pod", "name": name, "uid": uid}]
+    return {"name": name, "labels": {OWNER_LABEL: context.owner}, "ownerReferences": owners}
+
+
+def policy_of(context: ClusterContext, order: Order, gang: int, uid: str) -> Json:
+    """Each pod has its own, so the gang's lasts as long as its last pod. Port-forwarding passes any policy."""
+    pods = {"matchLabels": {OWNER_LABEL: context.owner, GANG_LABEL: str(gang)}}
+    spec = {"podSelector": pods, "policyTypes": ["Ingress"], "ingress": [{"from": [{"podSelector": pods}]}]}
+    about = _owned_by_pod(context, order, uid)
+    return {"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": about, "spec": spec}
+
+
+def secret_of(context: ClusterContext, order: Order, uid: str) -> Json:
+    """The task with its variables."""
+    assert order.launch
     layout = {name: path for name, path in POD_PATHS.programs.items() if path}
     has_long_steps = order.launch.builds or order.launch.meets
     for_keeper = task_file_of(
@@ -277,7 +299,6 @@ def secret_of(context: ClusterContext, order: Order, uid: str) -> Json:
         start_deadline_s=context.build_time_limit_s if has_long_steps else context.start_deadline_s,
     )
     task: PodTaskFile = {**for_keeper, "attempt": order.attempt, "layout": layout, "linger_s": context.settings.linger}
-    owners = [{"apiVersion": "v1", "kind": "Pod", "name": name, "uid": uid}]
-    about = {"name": name, "labels": {OWNER_LABEL: context.owner}, "ownerReferences": owners}
+    about = _owned_by_pod(context, order, uid)
     data = {"task.json": base64.b64encode(json.dumps(task).encode()).decode()}
     return {"apiVersion": "v1", "kind": "Secret", "metadata": about, "immutable": True, "data": data}

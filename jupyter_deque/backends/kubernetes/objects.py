@@ -13,6 +13,7 @@ from jupyter_deque.protocol.agents import PROTOCOL
 INIT_CONTAINER = "folders"
 OWNER_LABEL = "deque.jupyter.org/owner"
 PROTOCOL_LABEL = "deque.jupyter.org/protocol"
+GANG_LABEL = "deque.jupyter.org/gang"
 HPU_RESOURCE = "habana.ai/gaudi"
 MAX_UNITS = 256  # some plug-ins offer thousands, and no node runs that many pods
 MODEL_LABELS = ("nvidia.com/gpu.product", "cloud.google.com/gke-accelerator", "amd.com/gpu.product-name")

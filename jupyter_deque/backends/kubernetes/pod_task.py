@@ -201,8 +201,19 @@ class PodTask:
             made = await pods.create("pods", manifest, self._say)
             pod = read_pod(made) if made else await pods.fetch(self.name, self._say)
         if pod and not (pod.running or pod.is_done or pod.is_outdated):
+            await self._close_to_others(pod)  # first, since the pod can't start without its Secret
             await pods.create("secrets", manifests.secret_of(context, order, pod.uid), self._say)
         return pod
+
+    async def _close_to_others(self, pod: Pod) -> None:
+        if not self._request.gang:
+            return
+        policy = manifests.policy_of(self._cluster.context, self.assignment.order, self._request.gang, pod.uid)
+        try:
+            await self._cluster.pods.create("networkpolicies", policy, self._say)
+        except Refused as error:
+            if error.status != 403:  # a pool may lack the right, which its health check names
+                raise
 
     def _see(self, pod: Pod) -> None:
         before = self._pod

@@ -14,6 +14,7 @@ from jupyter_deque.transport.background import spawn
 
 NAMESPACE = "/api/v1/namespaces/{namespace}"
 PODS = f"{NAMESPACE}/pods"
+POLICIES = "/apis/networking.k8s.io/v1/namespaces/{namespace}/networkpolicies"
 Say = Callable[[str], None]
 """Is told why a call has to wait."""
 
@@ -48,7 +49,9 @@ class Pods:
         """None if it was there already."""
         while True:
             try:
-                return await self._patiently(say, "POST", f"{NAMESPACE}/{kind}", manifest)
+                return await self._patiently(
+                    say, "POST", POLICIES if kind == "networkpolicies" else f"{NAMESPACE}/{kind}", manifest
+                )
             except Refused as error:
                 if error.status != 409:
                     raise

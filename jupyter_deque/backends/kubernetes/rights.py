@@ -13,13 +13,16 @@ IN_NAMESPACE = {
     "pods/portforward": ("create", "get"),
     "secrets": ("create",),
 }
+FOR_GANGS: dict[str, tuple[str, ...]] = {"networkpolicies.networking.k8s.io": ("create",)}
+"""In the namespace too. A pool works without it."""
 EVERYWHERE: dict[str, tuple[str, ...]] = {"nodes": ("list", "watch"), "pods": ("list", "watch")}
 
 
 async def _missing(api: Api, rights: dict[str, tuple[str, ...]], namespace: str) -> str:
     async def may(verb: str, what: str) -> bool:
         resource, _, part = what.partition("/")
-        about = {"verb": verb, "resource": resource, "subresource": part, "namespace": namespace}
+        resource, _, group = resource.partition(".")
+        about = {"verb": verb, "group": group, "resource": resource, "subresource": part, "namespace": namespace}
         path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
         return bool((await api.call("POST", path, {"spec": {"resourceAttributes": about}}))["status"]["allowed"])
 
@@ -54,9 +57,13 @@ async def examine_cluster(api: Api, settings: Kubernetes) -> list[Finding]:
             problems.append(f"In the namespace {namespace}, Deque lacks these rights: {missing}.")
         if not settings.capacity and (missing := await _missing(api, EVERYWHERE, "")):
             problems.append(f"Across the cluster, it lacks: {missing}. Grant them, or state the pool's --capacity.")
+        for_gangs = await _missing(api, FOR_GANGS, namespace)
     except (ConnectionError, Refused, KeyError) as error:
         return [Finding(check=REACHABLE, level="error", message=f"No connection to {where}: {error}.")]
-    return [
-        Finding(check=REACHABLE, level="ok", message=f"Kubernetes {version} answers."),
-        Finding(check="rights", level="error" if problems else "ok", message=" ".join(problems) or "It has them all."),
-    ]
+    rights = Finding(
+        check="rights", level="error" if problems else "ok", message=" ".join(problems) or "It has them all."
+    )
+    if for_gangs and not problems:
+        message = f"Deque cannot close gangs' and services' pods to other pods. In {namespace}, grant it: {for_gangs}."
+        rights = rights.but(level="warning", message=message)
+    return [Finding(check=REACHABLE, level="ok", message=f"Kubernetes {version} answers."), rights]

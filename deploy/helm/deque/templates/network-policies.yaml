@@ -67,10 +67,9 @@ spec:
             matchLabels: {{- include "deque.labels" . | nindent 14 }}
       ports:
         - {port: 8470, protocol: TCP}
-    {{- if .Values.networkPolicy.betweenJobs }}
+    # So does each of these pods' own: Deque makes one for a gang, which admits only that gang.
     - to:
         - podSelector: {{ toJson $jobs }}
-    {{- end }}
     {{- range .Values.networkPolicy.egress }}
     - {{ toJson . }}
     {{- end }}
