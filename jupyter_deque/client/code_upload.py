@@ -10,21 +10,23 @@ from contextlib import suppress
 
 from jupyter_deque.client import cache
 from jupyter_deque.client.connection import Connection
+from jupyter_deque.client.datasets import send_in_pieces
 from jupyter_deque.client.following import Json
 from jupyter_deque.client.uploading import TRIES, send_tree
 from jupyter_deque.content.digests import Digests
-from jupyter_deque.content.disk import replacing
+from jupyter_deque.content.disk import open_plain, replacing
 from jupyter_deque.content.listing import shown
-from jupyter_deque.content.matching import matching
+from jupyter_deque.content.matching import count_unchanged, matching
 from jupyter_deque.content.scan import with_digests
 from jupyter_deque.content.stamps import stamp_of
 from jupyter_deque.content.tree import Entry, Tree, with_parents
 from jupyter_deque.formats.files import fingerprint
 from jupyter_deque.formats.paths import is_beneath
-from jupyter_deque.model.errors import Invalid
+from jupyter_deque.model.errors import DiskFull, Invalid, TooLarge
 from jupyter_deque.model.raw_spec import value_at
 from jupyter_deque.model.source_files import MAX_NAMED_FILES, MAX_SETTINGS_BYTES, MAX_STEP_FILES, is_source
 from jupyter_deque.model.text import count, listing
+from jupyter_deque.model.units import rough_size
 from jupyter_deque.submit.folder_stamps import folder_stamps
 from jupyter_deque.submit.git import ask_git
 from jupyter_deque.submit.import_paths import import_paths
@@ -32,7 +34,7 @@ from jupyter_deque.submit.named_data import NamedData, is_log_or_database
 from jupyter_deque.submit.projects import editable_installs, project_of, roots_of, site_folders
 from jupyter_deque.submit.references import Parsed, Reached, code_of, reached_by, words_in
 from jupyter_deque.submit.shell import Shell
-from jupyter_deque.submit.source_search import MAX_FILE_BYTES, Found, SourceSearch
+from jupyter_deque.submit.source_search import MAX_BYTES, MAX_FILE_BYTES, Found, SourceSearch
 
 _OWN_PACKAGE = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
 """As an editable install it is part of a job's source, but the paths that it names are not the job's."""
@@ -53,7 +55,7 @@ def store_code(connection: Connection, question: Json, shell: Shell, note_file: 
         digests = Digests(cache.file_for(connection, "code-digests", roots[0]))
         tree = with_digests(_tree(roots, found), digests, {})  # a file that we can't read, the job can't either
         digests.save()
-        key, missing = send_tree(connection, "snapshots", tree)
+        key, missing = _send(connection, tree)
         if not missing:
             break
     else:
@@ -71,6 +73,8 @@ def store_code(connection: Connection, question: Json, shell: Shell, note_file: 
         "changed_ns": str(max((status.st_ctime_ns for status in found.files.values()), default=0)),
         "held": found.held,
         "listings": found.listings,
+        "counted": found.counted,
+        "held_ns": str(found.held_ns),
         "note": _left_out_in_words(len(files), roots, found.left_out),
     }
     has_untracked = any(is_beneath(path, roots[0]) for path in found.files.keys() - found.tracked - found.ignored)
@@ -80,6 +84,19 @@ def store_code(connection: Connection, question: Json, shell: Shell, note_file: 
         with suppress(OSError), replacing(note_file) as stream:
             stream.write(json.dumps(note | {"watched": watched, "stamp": whole_stamp, "folders": folders}).encode())
     return note
+
+
+def _send(connection: Connection, tree: Tree) -> tuple[str, set[str]]:
+    """Only a service's files make it larger than source may be. Those go as a data set's do."""
+    if (size := sum(entry.size for entry in tree.values())) <= MAX_BYTES:
+        return send_tree(connection, "snapshots", tree)
+    try:
+        return send_in_pieces(connection, tree, open_plain, lambda _: None), set()
+    except DiskFull:
+        raise DiskFull(
+            f"The controller has no room for the {rough_size(size)} of files that the service names. List those that "
+            "may stay live in .dequeignore, or free some space: deque storage"
+        ) from None
 
 
 def is_edited_since(code: Json, shell: Shell) -> bool:
@@ -175,7 +192,17 @@ def _add_held(search: SourceSearch, start: Json, service: Json, project: str, ho
             fits = search.add_held(real := _in_real_folder(path), root_of(real))
             stored += [real] if fits else []
             found.held |= {} if fits is None else {path: fingerprint(path)}
-    found.left_out += [path for path in map("/".join, data.rest) if not search.is_live(path, root_of(path))]
+    found.held_ns = time.time_ns()
+    for folder, pattern in data.rest:
+        if search.is_live(f"{folder}/{pattern}", root_of(f"{folder}/{pattern}")):
+            continue
+        files = count_unchanged(folder := os.path.realpath(folder), pattern, found.held_ns)
+        if files is None or len(found.counted) == MAX_NAMED_FILES:
+            raise TooLarge(
+                f"The service names too many files for Deque to notice a change, such as {shown(folder)}/{pattern}. "
+                "Make those a data set, or list them in .dequeignore to read them as they are."
+            )
+        found.counted += [(folder, pattern, files)] if files else []
     held, room = list(map(_in_real_folder, found.held)), MAX_LISTED_NAMES
     for pattern, names in list(data.listings.items())[:MAX_NAMED_FILES]:
         has_held = any(is_beneath(path, os.path.dirname(pattern)) for path in held)

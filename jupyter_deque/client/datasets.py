@@ -72,7 +72,7 @@ def _from_url(connection: Connection, url: str, in_place: bool | None, progress:
     if in_place:
         raise refuse("source", "A job can't read a URL as a folder. Mount it on the nodes, and register that path.")
     with Remote(url, cache.file_for(connection, "remote", f"/{url}")) as remote:
-        return {"source": remote.shown, "fingerprint": _upload(connection, remote.tree(), remote.open, progress)}
+        return {"source": remote.shown, "fingerprint": send_in_pieces(connection, remote.tree(), remote.open, progress)}
 
 
 def _followed(path: str) -> str:
@@ -113,11 +113,11 @@ def _from_path(connection: Connection, path: str, in_place: bool | None, progres
         for file in files:
             entry = Entry("file", size=file.status.st_size, digest=read(file), place=file.path)
             tree[file.name or os.path.basename(path)] = entry
-    key = _upload(connection, with_parents(tree, {}), lambda place: open_plain(_followed(place)), progress)
+    key = send_in_pieces(connection, with_parents(tree, {}), lambda place: open_plain(_followed(place)), progress)
     return about | {"fingerprint": key}
 
 
-def _upload(connection: Connection, tree: Tree, open_place: Open, progress: Say) -> str:
+def send_in_pieces(connection: Connection, tree: Tree, open_place: Open, progress: Say) -> str:
     """The tree's key, once all is on the controller's disk. It goes on from what has come, also after a break."""
     key, encoded = encode_tree(tree)
     files = {entry.digest: entry for entry in [*tree.values(), Entry("file", size=len(encoded), digest=key)]}

@@ -2,13 +2,18 @@
 
 import fnmatch
 import os
+from collections.abc import Callable
 from contextlib import suppress
 
 from jupyter_deque.content.scan import SOFTWARE_MARKERS
 from jupyter_deque.model.source_files import MAX_SETTINGS_BYTES, is_source
+from jupyter_deque.payload.site.deque_ignoring import may_be_named
 
 MAX_FILES = 100_000
 MAX_ENTRIES = 1_000_000
+LIVE_SUFFIXES = (".log", "-wal", "-shm", "-journal", ".wal")
+"""Libraries write to these in ways that Python doesn't see."""
+Test = Callable[[str], bool]
 
 
 def visible(names: set[str]) -> list[str]:
@@ -48,3 +53,11 @@ def matching(top: str, pattern: str) -> dict[str, os.stat_result] | None:
                     elif not parts[1:] and not is_code(entry.name):
                         files[entry.path] = entry.stat()
     return files
+
+
+def count_unchanged(top: str, pattern: str, since_ns: int, is_own: Test = lambda _: False) -> int | None:
+    """Of the matching files that aren't to stay live. It falls if one changes or goes, and new ones add nothing."""
+    if (files := matching(top, pattern)) is None:
+        return None
+    kept = (path for path, status in files.items() if status.st_ctime_ns <= since_ns or is_own(path))
+    return sum(not path.endswith(LIVE_SUFFIXES) and not may_be_named(path) for path in kept)

@@ -50,12 +50,15 @@ def with_frozen_code(launch: Launch, context: LaunchContext) -> Launch:
     snapshot, submitted = code["snapshot"], context.origin.code
     guard = {
         "store": code["store"],
+        "marks": code["store"],
         "key": code["key"],
         "roots": code["roots"],
         "changed_ns": submitted.changed_ns if submitted else "0",
         "moved": {snapshot["root"]: snapshot["copy"]} if snapshot else {},
         "view": snapshot["view"] if snapshot else "",
-        "held": list(code["held"]),
+        "held": code["held"],
+        "counted": code["counted"],
+        "held_ns": code["held_ns"],
         "listings": code["listings"],
         "is_service": context.job.spec.kind == "service",
         "journal": code["journal"],
@@ -95,6 +98,8 @@ def _frozen_code(context: LaunchContext, launch: Launch) -> FrozenCode | None:
         stamp=code.stamp if code and not code.scheduled_at else "",  # it can't tell of new files
         held=code.held if code else {},
         listings=code.listings if code else {},
+        counted=code.counted if code else [],
+        held_ns=code.held_ns if code else "0",
         copied=[*own_copy, *([packed.root] if packed else ())],
         snapshot=SnapshotPaths(root=packed.root, copy=layout.source, view=view) if packed else None,
         work_dir=launch.work_dir,

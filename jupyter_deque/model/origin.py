@@ -85,12 +85,16 @@ class Code(Model):
     """The size and time of each file other than code that a service names. Those that fit are in the tree too."""
     listings: Annotated[dict[str, list[str]], Field(max_length=MAX_NAMED_FILES)] = {}
     """The names that matched each pattern of a service's, such as /work/checkpoints/*.pt."""
+    counted: Annotated[list[tuple[str, str, Count]], Field(max_length=MAX_NAMED_FILES)] = []
+    """A folder, a pattern and how many files match it, for those that a service names past the limit."""
+    held_ns: Annotated[str, Field(pattern=r"^\d{1,20}$")] = "0"
+    """When a service's files were looked at."""
     scheduled_at: float | None = None
     """When its schedule was set. Code that has come since is kept from a run."""
 
     @property
     def is_empty(self) -> bool:
-        return not self.files and not self.held
+        return not self.files and not self.held and not self.counted
 
 
 class UsedFile(Model):

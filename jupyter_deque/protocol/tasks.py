@@ -143,7 +143,9 @@ class FrozenCode(TypedDict):
     stamp: str
     held: dict[str, str]
     listings: dict[str, list[str]]
-    """Both as `model.origin.Code` has them."""
+    counted: list[tuple[str, str, int]]
+    held_ns: str
+    """These four as `model.origin.Code` has them."""
     copied: list[str]
     """Files and folders whose copy runs in any case."""
     snapshot: SnapshotPaths | None

@@ -11,7 +11,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
-from jupyter_deque.content.matching import is_code, visible
+from jupyter_deque.content.matching import LIVE_SUFFIXES, is_code, visible
 from jupyter_deque.formats.paths import is_beneath
 from jupyter_deque.model.source_files import MAX_NAMED_FILES
 
@@ -132,7 +132,7 @@ class NamedData:
 
 def is_log_or_database(path: str) -> bool:
     """Libraries write to these in ways that Python doesn't see."""
-    if path.endswith((".log", "-wal", "-shm", "-journal", ".wal")):
+    if path.endswith(LIVE_SUFFIXES):
         return True
     try:
         with open(path, "rb") as file:

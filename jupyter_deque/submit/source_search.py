@@ -18,7 +18,7 @@ from jupyter_deque.submit.shell import Shell
 MAX_FILES = 20_000
 MAX_BYTES = 2**27
 MAX_FILE_BYTES = 2**24
-MAX_HELD_BYTES = 2**28
+MAX_HELD_BYTES = 2**34
 MAX_FILES_OF_A_HOME = 2000
 MANY_FOLDERS = 50
 """So many side by side are more likely data than packages, and are read last."""
@@ -38,6 +38,8 @@ class Found:
         self.linked_packages: list[str] = []
         self.held: dict[str, str] = {}
         self.listings: dict[str, list[str]] = {}
+        self.counted: list[tuple[str, str, int]] = []
+        self.held_ns = 0
         self.folders: list[str] = []
         self.watched: list[str] = []
         """Unless one of these, of the folders or of the files changes, another search finds the same."""

@@ -4,12 +4,13 @@ import os
 import threading
 import urllib.error
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
 
 from jupyter_deque import Client, DequeError
 from tests.support import wait_for
+from tests.support.mounts import serve
 from tests.support.services import MODEL, Served
 from tests.support.team import team
 
@@ -146,8 +147,11 @@ def test_a_later_replica_has_the_model_of_its_version_or_does_not_start(deque, o
 
     up("large", 2**28 + 1)
     deque.write("out/model.pkl", "later")
-    next_replica()
-    wait_for(lambda: "out/model.pkl has changed since" in str(served.show()["failure"]), served.show)
+    if options:  # its copy only links to that file
+        wait_for(lambda: "out/model.pkl has changed since" in str(served.show()["failure"]), served.show)
+    else:
+        next_replica()
+        assert served()[0] == "large"
     deque("service", "down", "scorer")
 
 
@@ -184,3 +188,38 @@ def test_retraining_changes_no_replica_and_what_the_service_writes_stays_live(de
     assert served() == ["11111", 2, 1, 1]
     assert (deque.work / "calls.txt").read_text() == "xx"
     deque("service", "down", "scorer")
+
+
+LATE = """
+import os
+def raw(name): return os.read(os.open(name, os.O_RDONLY), 9).decode()
+def predict(name=None):
+    if name: return open(name).read()
+    return [raw("booster.json"), raw("w.onnx"), len(os.listdir("many"))]
+"""
+
+
+@pytest.mark.parametrize("mounts", [True, False], ids=["mounts", "copies"])
+def test_a_replica_never_answers_with_a_file_that_it_loads_late(idle, mounts):
+    def is_put_back():
+        with suppress(urllib.error.HTTPError):  # while it is replaced
+            return served() == ["old", "old", 301]
+
+    served = Served(serve(idle, mounts=mounts), "scorer")
+    for name in ("booster.json", "w.onnx", "built", *(f"many/{number}" for number in range(301))):
+        idle.write(name, "old")
+    idle.write("late.py", LATE)
+    idle("service", "up", "scorer", "--wait", "--replicas", 1, "late.py:predict")
+    wait_for(lambda: len(served.show()["replicas"]) == 1 and served(name="built") == "old", "the new version alone")
+    first = served.show()["replicas"][0]["job"]
+    for name in ("booster.json", "built", "many/later"):
+        idle.write(name, "new")
+    idle.write("draft", "new").rename(idle.work / "w.onnx")
+    wait_for(is_put_back, served.show)
+    assert (served.show()["replicas"][0]["job"] == first) is mounts
+    with pytest.raises(urllib.error.HTTPError, match="500"):
+        served(name=str(idle.work / "built"))
+    assert "built has changed since this version" in idle("service", "logs", "scorer")
+    idle.write("many/7", "new")
+    wait_for(lambda: "One of many/* has changed" in str(served.show()["failure"]), served.show)
+    idle("service", "down", "scorer")

@@ -7,9 +7,10 @@ import sys
 
 import pytest
 
-from tests.support import Deque, need
+from tests.support import Deque
 from tests.support.deque import BIN
 from tests.support.lab import member, public_deque
+from tests.support.mounts import serve
 from tests.support.notebooks import executed, notebook
 from tests.support.team import team
 
@@ -38,16 +39,6 @@ PYPROJECT = """
 project = {name = "lab", version = "1"}
 build-system = {requires = [], build-backend = "backend", backend-path = ["."]}
 """
-
-
-def serve(deque, *, mounts):
-    """Without mounts, in a user namespace of its own that allows none, as many hosts and pods do."""
-    if not mounts:
-        forbid = 'echo 0 >/proc/sys/user/max_mnt_namespaces && exec "$@"'
-        deque.command = [need("unshare"), "--user", "--map-root-user", "sh", "-c", forbid, "sh", BIN / "deque"]
-    deque.serve("--cpus", "8")
-    deque.command = [BIN / "deque"]
-    return deque
 
 
 @pytest.fixture(scope="module", params=["mounts", "copies"])

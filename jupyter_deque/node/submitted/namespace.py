@@ -8,7 +8,7 @@ from collections.abc import Callable
 from jupyter_deque.node import libc
 
 _NEW_MOUNTS, _NEW_USERS = 0x20000, 0x10000000
-_READ_ONLY, _REMOUNT, _BIND, _RECURSIVE, _SLAVE = 1, 32, 4096, 16384, 1 << 19
+_READ_ONLY, _REMOUNT, _BIND, _RECURSIVE, _SLAVE, _SHARED = 1, 32, 4096, 16384, 1 << 19, 1 << 20
 _LOCKED = os.ST_NOSUID | 4 | 8
 """With nodev and noexec. A user can't take these from a mount, so a remount must repeat them."""
 
@@ -39,6 +39,11 @@ def _enter() -> None:
             with open(f"/proc/self/{name}", "w") as file:
                 file.write(text)
     libc.mount("none", "/", _RECURSIVE | _SLAVE)  # the host's later mounts still come in, as an automounter's do
+
+
+def share_later_mounts() -> None:
+    """With the namespaces that descendants make of this one. The host still gets none."""
+    libc.mount("none", "/", _RECURSIVE | _SHARED)
 
 
 def bind(source: str, target: str, *, read_only: bool = False) -> None:

@@ -3,11 +3,10 @@
 import os
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from fnmatch import fnmatchcase
-from functools import cache
 from typing import NamedTuple
 
 from jupyter_deque.model.source_files import MAX_SETTINGS_BYTES, is_source
+from jupyter_deque.payload.site.deque_ignoring import may_be_named
 
 
 class NewSource(NamedTuple):
@@ -22,10 +21,10 @@ def new_source(known: Collection[str], roots: list[str], since: float, until: fl
     found = NewSource([], [])
     for path, status in _unknown_files(known, roots):
         name = os.path.basename(path)
-        if status.st_ctime <= since or not is_source(name, status.st_size) or _may_be_named(path, ".dequeignore"):
+        if status.st_ctime <= since or not is_source(name, status.st_size) or may_be_named(path):
             continue
         is_code = is_source(name, MAX_SETTINGS_BYTES + 1) and not name.lower().endswith(".ipynb")
-        may_be_generated = (until and status.st_ctime > until) or _may_be_named(path, ".gitignore")
+        may_be_generated = (until and status.st_ctime > until) or may_be_named(path, ".gitignore")
         (found.code if is_code and not may_be_generated else found.others).append(path)
     return found
 
@@ -47,28 +46,3 @@ def _unknown_files(known: Collection[str], roots: list[str]) -> Iterator[tuple[s
                 elif is_source(entry.name, 0):
                     with suppress(OSError):
                         yield entry.path, entry.stat()
-
-
-def _may_be_named(path: str, ignore_file: str) -> bool:
-    """A node has no library for these patterns. This errs only toward yes, which leaves the file as a job has it."""
-    parts = path.split("/")
-    for depth in range(len(parts) - 1, 0, -1):
-        folder, inside = "/".join(parts[:depth]), parts[depth:]
-        for pattern in _patterns(f"{folder}/{ignore_file}"):
-            starts = [0] if "/" in pattern else range(len(inside))
-            names = ("/".join(inside[start:end]) for start in starts for end in range(start + 1, len(inside) + 1))
-            loose = pattern.lstrip("/").replace("**/", "*").replace("[^", "[!").replace("\\", "")
-            if any(fnmatchcase(name, loose) for name in names):
-                return True
-        if os.path.exists(f"{folder}/.git"):
-            break
-    return False
-
-
-@cache
-def _patterns(file: str) -> list[str]:
-    try:
-        with open(file, encoding="utf-8-sig", errors="surrogateescape") as lines:
-            return [line.strip().rstrip("/") for line in lines if line.strip() and line[0] not in "#!"]
-    except OSError:
-        return []

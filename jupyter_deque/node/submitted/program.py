@@ -24,6 +24,7 @@ from jupyter_deque.content.tree import Entry, Tree
 from jupyter_deque.formats.files import fingerprint
 from jupyter_deque.model.text import listing
 from jupyter_deque.node.submitted import namespace
+from jupyter_deque.node.submitted.held import Held
 from jupyter_deque.node.submitted.installs import point_back
 from jupyter_deque.node.submitted.mirror import Mirror
 from jupyter_deque.node.submitted.new_source import NewSource, new_source
@@ -32,8 +33,6 @@ from jupyter_deque.node.submitted.view import View
 from jupyter_deque.payload.site.deque_listings import by_folder, is_later
 from jupyter_deque.payload.site.deque_submitted import (
     Submitted,
-    beneath,
-    in_real_folder,
     mark_results,
     read_journal,
     results_mark,
@@ -43,8 +42,6 @@ if TYPE_CHECKING:
     from jupyter_deque.protocol.tasks import FrozenCode
 
 _UV_FILES = ("pyproject.toml", "uv.lock")
-_MAPPED = (".safetensors", ".gguf", ".onnx", ".pt", ".pth", ".arrow", ".feather", ".tflite")
-"""Libraries map these into memory without Python's `open`, so the guard can't keep a later rewrite from them."""
 MAX_NAMED = 20
 MAX_GUARDED = 200
 MAX_MOUNTS = 500
@@ -87,8 +84,13 @@ class Run:
             self._known |= {path} if entry.digest else set()
             if entry.digest and not f"{path}/".startswith(copied):
                 self._files[path] = entry
+        self._held = Held(code, self._files)
 
     def _differs(self, path: str, entry: Entry) -> bool:
+        if path in self._held.stored and fingerprint(path) != self._held.fingerprints[path]:
+            return True
+        if self._held.is_large(path):
+            return False
         try:
             real = os.path.realpath(path) if os.path.islink(path) else path
             return os.stat(real).st_size != entry.size or self._digests.of(real, entry.size) != entry.digest
@@ -144,27 +146,13 @@ class Run:
         order = json.loads(os.environ["DEQUE_CODE"])
         return Submitted(order).effects_of(order["command"]).only_python_reads
 
-    def _require_same_held(self) -> None:
-        """Of those that can't be put back. With another, this replica would answer unlike the rest."""
-        snapshot = self._code["snapshot"]
-        for path, before in self._code["held"].items():
-            if (real := in_real_folder(path)) in self._files or os.path.exists(results_mark(self._code["store"], real)):
-                continue
-            inside = snapshot and beneath(path, os.path.realpath(snapshot["root"]))
-            if fingerprint(snapshot["copy"] + inside if snapshot and inside else path) != before:
-                self._fail(
-                    f"{self._names([path])[0]} has changed since this version was set, and Deque has no copy of it. "
-                    "`deque service up` takes the new one. To retrain while it serves, use a data set. To read it as "
-                    "it is, list it in .dequeignore.",
-                    1,
-                )
-
     def _begin(self, within: str = "/") -> Tree:
         """What has changed."""
         self._mirror.bring_home()  # what an attempt left when its host went down
         with suppress(FileNotFoundError):
             os.unlink(f"{self._code['scratch']}/unfinished")  # so that whatever can't be brought home is collected
-        self._require_same_held()
+        if why_not := self._held.why_not_the_same():
+            self._fail(why_not, 1)
         if changed := self._changed():
             say(f"It runs its code as submitted, though this has changed since: {listing(self._names([*changed]), 5)}.")
         self._hide_new_code(within)
@@ -209,17 +197,17 @@ class Run:
     def start(self, argv: list[str]) -> None:
         changed = self._begin()
         guarded = self._left_to_the_guard(changed)
-        mounts = {path: entry for path, entry in (self._mapped() | changed).items() if _can_mount([path])}
+        mounts = {path: entry for path, entry in (self._held.weights() | changed).items() if _can_mount([path])}
         if self._hidden or len(mounts) > MAX_MOUNTS or not changed.keys() <= {*mounts, *guarded}:
             mounts = {}
-        if mounts:
-            self._mirror.make(mounts, mounts, folders_of_links=None)
-        has_view = bool(self._view and self._view.is_used)
-        if not (mounts or has_view) or not namespace.try_mounts(partial(self._mount, mounts)):
+        if copies := {path: entry for path, entry in mounts.items() if not self._held.is_large(path)}:
+            self._mirror.make(copies, copies, folders_of_links=None)
+        wants_mounts = bool(mounts or self._held.stored or (self._view and self._view.is_used))
+        if not (can_mount := wants_mounts and namespace.try_mounts(partial(self._mount, mounts))):
             mounts = {}
             self._protect_original()
         is_in_copy = self._has_snapshot
-        if self._hidden or not changed.keys() <= {*mounts, *guarded}:
+        if in_mirror := bool(self._hidden or not changed.keys() <= {*mounts, *guarded}):
             self._move_to_mirror(changed)
             argv, is_in_copy = self._enter_mirror(argv), True
         elif guarded:
@@ -229,6 +217,7 @@ class Run:
             os.environ.setdefault("UV_PROJECT_ENVIRONMENT", self._own_environment)
         elif is_in_copy and any(os.path.exists(f"{folder}/.venv") for folder in (".", self._code["roots"][0])):
             os.environ.setdefault("UV_NO_SYNC", "1")  # or `uv run` would install the copy in that environment
+        self._held.watch(in_mirror=in_mirror, can_mount=can_mount, report=self._tell_failure)
         for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and the job would too
             signal.signal(number, signal.SIG_DFL)
         try:
@@ -248,11 +237,6 @@ class Run:
                 1,
             )
 
-    def _mapped(self) -> Tree:
-        paths = [in_real_folder(path) for path in self._code["held"] if path.endswith(_MAPPED)]
-        held = [path for path in paths if not os.path.exists(results_mark(self._code["store"], path))]
-        return {path: self._files[path] for path in held if path in self._files}
-
     def _left_to_the_guard(self, changed: Tree) -> list[str]:
         """Modules need neither mounts nor a mirror where only a guarded Python reads them."""
         modules = [path for path in changed if path.endswith(".py") and os.path.isdir(os.path.dirname(path))]
@@ -260,7 +244,7 @@ class Run:
 
     def _mount(self, changed: Tree) -> None:
         for path in changed:
-            namespace.bind(self._mirror.top + path, path)
+            self._held.mount(path, None if self._held.is_large(path) else self._mirror.top + path)
         if self._view and self._view.is_used:
             self._view.mount()
 
@@ -279,6 +263,8 @@ class Run:
         work_dir, top = self._code["work_dir"], self._mirror.top
         self._files = {path: entry for path, entry in self._files.items() if path.startswith(f"{self._work_dir}/")}
         if _can_mount(changed := self._begin(f"{self._work_dir}/")) and not self._hidden:
+            weights = self._held.weights().items()
+            changed |= {path: entry for path, entry in weights if path in self._files and _can_mount([path])}
             self._mirror.make(changed, changed, folders_of_links=None)
             binds = [(top + path, work_dir + path[len(self._work_dir) :]) for path in changed]
         else:
@@ -317,13 +303,17 @@ class Run:
 
     def _mark(self, paths: list[str]) -> None:
         written = {subject for what, subject, _ in read_journal(self._code["journal"]) if what == "wrote"}
-        if names := self._names([path for path in paths if path not in written]):
+        edited = [path for path in paths if path not in written and path not in self._held.stored]
+        if names := self._names(edited):
             say(f"This source changed while the job ran: {listing(names, 5)}.")
             _report(self._code, changed_while_running=names[:MAX_NAMED])
 
-    def _fail(self, sentence: str, code: int) -> None:
+    def _tell_failure(self, sentence: str) -> None:
         say(sentence)
         _report(self._code, failure=sentence)
+
+    def _fail(self, sentence: str, code: int) -> None:
+        self._tell_failure(sentence)
         sys.exit(code)
 
 

@@ -53,26 +53,28 @@ class _Entries:
 
 
 class _Lister(BuiltIn):
-    def __init__(self, plain: Any, folders: dict[str, dict[str, list[str]]], is_own: Callable[[str], bool]) -> None:
+    def __init__(self, plain: Any, is_hidden: Callable[[str, str], bool]) -> None:
         super().__init__("os", plain)
-        self._folders, self._is_own = folders, is_own
+        self._is_hidden = is_hidden
 
     def __call__(self, path: Any = None) -> Any:
         found = self.__wrapped__(path)
         if isinstance(path, int):
             return found
         folder = os.path.realpath(os.fsdecode(path or "."))
-        if not (patterns := self._folders.get(folder)):
-            return found
-
-        def is_hidden(name: str) -> bool:
-            return is_later(text := os.fsdecode(name), patterns) and not self._is_own(f"{folder}/{text}")
-
-        return (
-            [name for name in found if not is_hidden(name)] if isinstance(found, list) else _Entries(found, is_hidden)
-        )
+        if isinstance(found, list):
+            return [name for name in found if not self._is_hidden(folder, os.fsdecode(name))]
+        return _Entries(found, lambda name: self._is_hidden(folder, os.fsdecode(name)))
 
 
-def hide_later_files(listings: dict[str, list[str]], is_own: Callable[[str], bool]) -> None:
+def hide_later_files(
+    listings: dict[str, list[str]], is_own: Callable[[str], bool], is_later_by_time: Callable[[str], bool]
+) -> None:
+    folders = by_folder(listings)
+
+    def is_hidden(folder: str, name: str) -> bool:
+        path = f"{folder}/{name}"
+        return (folder in folders and is_later(name, folders[folder]) and not is_own(path)) or is_later_by_time(path)
+
     for name in ("listdir", "scandir"):
-        setattr(os, name, _Lister(getattr(os, name), by_folder(listings), is_own))
+        setattr(os, name, _Lister(getattr(os, name), is_hidden))

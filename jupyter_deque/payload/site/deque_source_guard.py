@@ -18,7 +18,7 @@ from importlib.machinery import PathFinder, SourceFileLoader
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
     from importlib.machinery import ModuleSpec
     from types import CodeType, FrameType, ModuleType
     from typing import Any
@@ -99,12 +99,17 @@ class _Open(BuiltIn):
     def __init__(self, submitted: Submitted) -> None:
         super().__init__("io", plain_open)
         self._submitted = submitted
+        self.checks: list[Callable[[str], None]] = []
+        """Each is told of a path before it is read, and may refuse."""
 
     def __call__(self, file: Any, mode: str = "r", *more: Any, **keywords: Any) -> Any:
         is_read = mode in ("r", "rb", "rt") and len(more) < 6 and not keywords.get("opener")
         is_path = isinstance(file, (str, bytes, os.PathLike))
-        if is_read and is_path and (other := self._submitted.instead_of(os.fsdecode(file))):
-            keywords["opener"] = lambda _, flags: os.open(other, flags)
+        if is_read and is_path:
+            for check in self.checks:
+                check(os.fsdecode(file))
+            if other := self._submitted.instead_of(os.fsdecode(file)):
+                keywords["opener"] = lambda _, flags: os.open(other, flags)
         try:
             return plain_open(file, mode, *more, **keywords)
         except BaseException as error:
@@ -170,6 +175,22 @@ class _Deleted:
         return None
 
 
+def _keep_to_version(submitted: Submitted, order: dict[str, Any], opener: _Open) -> None:
+    if TYPE_CHECKING:
+        from .deque_listings import hide_later_files
+        from .deque_version import Version
+    else:
+        from deque_listings import hide_later_files
+        from deque_version import Version
+
+    version = Version(submitted, order)
+    opener.checks.append(version.before_reading)
+    if order["held"]:
+        os.stat = _Stat(submitted)
+    if order["listings"] or order["counted"]:
+        hide_later_files(submitted.listings(), submitted.is_state, version.is_later)
+
+
 def install() -> None:
     order = json.loads(os.environ["DEQUE_CODE"])
     submitted = Submitted(order)
@@ -187,19 +208,12 @@ def install() -> None:
     # With this name, Python leaves the frame out of tracebacks and of warnings' places, as it does its own.
     get_code.__code__ = get_code.__code__.replace(co_filename="<frozen importlib._bootstrap_external>")
     SourceFileLoader.get_code = get_code  # type: ignore[method-assign,assignment]
-    builtins.open = io.open = _Open(submitted)
+    builtins.open = io.open = opener = _Open(submitted)
     sys.addaudithook(listen)
     if deleted := [path for path in order.get("served", ()) if not os.path.exists(path)]:
         sys.meta_path.insert(sys.meta_path.index(PathFinder), _Deleted(deleted))
-    if order["held"]:
-        os.stat = _Stat(submitted)
-    if order["listings"]:
-        if TYPE_CHECKING:
-            from .deque_listings import hide_later_files
-        else:
-            from deque_listings import hide_later_files
-
-        hide_later_files(submitted.listings(), submitted.is_state)
+    if order["is_service"]:
+        _keep_to_version(submitted, order, opener)
     if submitted.moved:
         sys.path[:] = [submitted.copy_of(entry.rstrip("/")) or entry for entry in sys.path]
         sys.meta_path.insert(0, _InCopy(submitted))

@@ -52,9 +52,25 @@ def read_journal(path: str) -> list[list[Any]]:
     return [json.loads(line) for line in (read(path) or b"").splitlines() if line.endswith(b"]")]
 
 
+def mark_of(folder: str, kind: str, path: str) -> str:
+    return f"{folder}/{kind}-{crc32(os.fsencode(path)):08x}"
+
+
 def results_mark(store: str, path: str) -> str:
     """Exists for a file that jobs append to. Whatever its suffix, that holds results."""
-    return f"{store}/results-{crc32(os.fsencode(path)):08x}"
+    return mark_of(store, "results", path)
+
+
+def write_mark(file: str, data: bytes = b"") -> None:
+    try:
+        with plain_open(file, "wb") as stream:
+            stream.write(data)
+    except OSError:
+        pass  # a full disk must not end the job
+
+
+def mark_results(store: str, path: str) -> None:
+    write_mark(results_mark(store, path))
 
 
 def say(sentence: str) -> None:
@@ -84,6 +100,14 @@ class Submitted:
             paths = [f"{roots[int(number)]}/{name}" for number, _, name in names]
             self._files = {path: f"{store}/{rows[at][5]}" for at, path in enumerate(paths)}
         return self._files
+
+    def mark(self, kind: str, path: str) -> bytes | None:
+        """What this job or an earlier one has noted of a file."""
+        marks = (read(mark_of(folder, kind, path)) for folder in {self._order["store"], self._order["marks"]})
+        return next((mark for mark in marks if mark is not None), None)
+
+    def set_mark(self, kind: str, path: str, data: bytes = b"") -> None:
+        write_mark(mark_of(self._order["marks"], kind, path), data)
 
     def effects_of(self, line: str) -> Effects:
         def read_script(name: str) -> str | None:
@@ -117,7 +141,7 @@ class Submitted:
         if real in self._served and is_replaced:
             self._keep_twice(real)  # the job has never seen what it is about to replace
         if is_appended:
-            mark_results(self._order["store"], real)
+            self.set_mark("results", real)
 
     def _at_home(self, path: str) -> str:
         """The file that one in the job's copy stands for."""
@@ -131,13 +155,15 @@ class Submitted:
         if path in self._marked or "/__pycache__" in path:
             return
         folders = [*self._order["roots"], *map(os.path.dirname, self._order["listings"])]
+        folders += [folder for folder, _, _ in self._order["counted"]]
         is_near = path not in self.files() and any(beneath(path, folder) for folder in folders)
-        if path in self._held or (is_near and len(self._marked) < MAX_MARKS):
+        is_read = path in self._held or self.mark(f"learned-{self._order['held_ns']}", path)
+        if is_read or (is_near and len(self._marked) < MAX_MARKS):
             self._marked.add(path)
-            mark_results(self._order["store"], path)
+            self.set_mark("results", path)
 
     def is_state(self, path: str) -> bool:
-        return (path := self._at_home(path)) in self._marked or os.path.exists(results_mark(self._order["store"], path))
+        return (path := self._at_home(path)) in self._marked or self.mark("results", path) is not None
 
     def listings(self) -> dict[str, list[str]]:
         """Of the service's folders, and of their copies."""
@@ -186,6 +212,7 @@ class Submitted:
     def instead_of(self, path: str) -> str | None:
         """The file to read for this one, if any."""
         if held := self._held_path(path):
+            self._note("read", held)
             return self._stored_unless_state(held)
         try:
             changed_ns = os.stat(path).st_ctime_ns
@@ -195,7 +222,7 @@ class Submitted:
             return None
         if changed_ns <= self._changed_ns or not (stored := self.files().get(real := in_real_folder(path))):
             return None
-        if read(stored) in (None, read(real)) or os.path.exists(results_mark(self._order["store"], real)):
+        if read(stored) in (None, read(real)) or self.mark("results", real) is not None:
             return None
         journal = read_journal(self._order["journal"])
         if ["wrote", real] in (entry[:2] for entry in journal):
@@ -216,11 +243,3 @@ class Submitted:
         if changed_ns <= self._started_ns + CLOCK_SLACK_NS:
             lines.append(self._order["command"])
         return any(self.effects_of(line).may_change(path) for line in lines)
-
-
-def mark_results(store: str, path: str) -> None:
-    try:
-        with plain_open(results_mark(store, path), "wb"):
-            pass
-    except OSError:
-        pass  # then the file is kept twice

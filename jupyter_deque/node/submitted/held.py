@@ -1,0 +1,119 @@
+"""Keeps a replica to the files that its version holds, also where a library reads them without Python's `open`."""
+
+import os
+import signal
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from jupyter_deque.content.listing import shown
+from jupyter_deque.content.matching import count_unchanged
+from jupyter_deque.content.tree import Tree
+from jupyter_deque.formats.files import fingerprint
+from jupyter_deque.node.submitted import namespace
+from jupyter_deque.payload.site.deque_submitted import beneath, in_real_folder, read_journal, results_mark
+from jupyter_deque.payload.site.deque_version import has_changed_in_words
+
+if TYPE_CHECKING:
+    from jupyter_deque.protocol.tasks import FrozenCode
+
+_WEIGHTS = ".safetensors .gguf .onnx .pt .pth .arrow .feather .tflite .bin .ubj .bst .cbm .keras .pb .engine .faiss"
+LARGE_BYTES = 2**26
+PAUSE_S = 0.05
+RESTS_PER_LOOK = 50
+"""So that looking at very many files takes little of a CPU."""
+
+
+def _is_weights(path: str) -> bool:
+    """Libraries read or map these without Python's `open`, so the guard can't keep a later rewrite from them."""
+    return os.path.splitext(path)[1] in _WEIGHTS.split()
+
+
+class Held:
+    def __init__(self, code: "FrozenCode", files: Tree) -> None:
+        """`files` has the stored ones that can be put back."""
+        self._code = code
+        self.fingerprints = {in_real_folder(path): before for path, before in code["held"].items()}
+        self.stored = {path: files[path] for path in self.fingerprints if path in files}
+        self._mounted: dict[str, str] = {}
+
+    def _is_state(self, path: str) -> bool:
+        return os.path.exists(results_mark(self._code["store"], path))
+
+    def weights(self) -> Tree:
+        """To be mounted from the start."""
+        return {path: entry for path, entry in self.stored.items() if _is_weights(path) and not self._is_state(path)}
+
+    def is_large(self, path: str) -> bool:
+        return path in self.stored and self.stored[path].size > LARGE_BYTES
+
+    def mount(self, path: str, copy: str | None = None) -> None:
+        """Without a `copy`, the stored file itself, which nothing may write."""
+        namespace.bind(source := copy or self.stored[path].place, path, read_only=not copy)
+        self._mounted[path] = source
+
+    def why_not_the_same(self) -> str | None:
+        """Of those that can't be put back. With another, this replica would answer unlike the rest."""
+        return self._changed_file() or self._changed_folder()
+
+    def _name(self, path: str) -> str:
+        return shown(path.removeprefix(os.path.join(self._code["roots"][0], "")))
+
+    def _changed_file(self) -> str | None:
+        snapshot = self._code["snapshot"]
+        for path in self.fingerprints.keys() - self.stored.keys():
+            inside = snapshot and beneath(path, os.path.realpath(snapshot["root"]))
+            now = fingerprint(snapshot["copy"] + inside if snapshot and inside else path)
+            if now != self.fingerprints[path] and not self._is_state(path):
+                return has_changed_in_words(self._name(path))
+        return None
+
+    def _changed_folder(self) -> str | None:
+        for folder, pattern, count in self._code["counted"]:
+            now = count_unchanged(folder, pattern, int(self._code["held_ns"]), self._is_state)
+            if now is not None and now < count:
+                return has_changed_in_words(f"One of {self._name(folder + '/')}{shown(pattern)}")
+        return None
+
+    def _put_back(self, can_mount: bool) -> str | None:
+        """Or else why the replica must make way for one that starts with copies. A rename takes a mount away."""
+        for path in self.stored:
+            if fingerprint(path) in (self.fingerprints[path], "gone") or self._is_state(path):
+                continue
+            with suppress(OSError):
+                if path in self._mounted and os.path.samefile(path, self._mounted[path]):
+                    continue
+                if can_mount and not os.path.islink(path):
+                    self.mount(path)
+                    continue
+            is_guarded = ["read", path] in (entry[:2] for entry in read_journal(self._code["journal"]))
+            if (_is_weights(path) or not is_guarded) and os.path.exists(path):
+                return f"{self._name(path)} has changed, so a replica with this version's copy takes its place."
+        return None
+
+    def watch(self, *, in_mirror: bool, can_mount: bool, report: Callable[[str], None]) -> None:
+        """In a child, which ends this process before it goes on answering with other files."""
+        replica = os.getpid()
+        if not (self.fingerprints or self._code["counted"]):
+            return
+        if can_mount:
+            namespace.share_later_mounts()
+        if os.fork():
+            return
+        try:
+            count_at = 0.0
+            while os.getppid() == replica:
+                began = time.monotonic()
+                why = self._changed_file() or (None if in_mirror else self._put_back(can_mount))
+                took = time.monotonic() - began
+                if not why and began >= count_at:
+                    why = self._changed_folder()
+                    count_at = began + max(1, (time.monotonic() - began - took) * RESTS_PER_LOOK)
+                if why:
+                    report(why)
+                    os.kill(replica, signal.SIGKILL)  # with SIGTERM, it would finish its open requests
+                    break
+                time.sleep(min(1, max(PAUSE_S, took * RESTS_PER_LOOK)))
+        finally:
+            os._exit(0)
