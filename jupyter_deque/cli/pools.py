@@ -190,7 +190,7 @@ def _add_cloud_flags(parser: Parser) -> list[argparse.Action]:
         add("--firewall", metavar="ID", help="a security group or a network tag (default: Deque makes one)"),
         add("--shared-folder", metavar="HOST:PATH", help="an NFS export, which machines mount at /shared"),
         add("--max-lifetime", metavar="DURATION", help="then GCP stops a machine (default: 15d)"),
-        add("--max-node-hours", metavar="N", help="then the pool starts no more jobs"),
+        add("--max-node-hours", metavar="N", help="start only jobs whose time limits fit what is left"),
         add("--price", dest="prices", action="append", metavar="[TYPE=]PRICE", help="for an hour, to show costs"),
     ]
 

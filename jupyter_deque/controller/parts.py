@@ -267,7 +267,19 @@ def build(
     fetches = Fetches(settings, jobs, nodes, probes, stagings, copies, wakeup)
     builds = Builds(settings, jobs, events, folders, nodes, probes, backends, stagings, assignments, fetches, wakeup)
     planner = Planner(
-        jobs, events, queues, nodes, probes, builds, idling, accounting, disk, wakeup, settings.reserve_after, clock
+        jobs,
+        events,
+        queues,
+        nodes,
+        probes,
+        scaler.allowance,
+        builds,
+        idling,
+        accounting,
+        disk,
+        wakeup,
+        settings.reserve_after,
+        clock,
     )
     waits = Waits(active, nodes, probes, scaler, lost, disk, builds, planner, health)
     replicas = Replicas(

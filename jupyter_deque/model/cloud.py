@@ -123,7 +123,7 @@ class CloudSettings(Model):
     max_lifetime: Annotated[Duration, AfterValidator(_lifetime)] = Field(default_factory=lambda: 15 * 86400.0)
     """GCP stops a machine that has run for this long, so it takes only jobs that end before. Unset: 15d."""
     max_node_hours: Annotated[float, Field(gt=0)] | None = None
-    """Once the pool has used so many, it starts no more jobs. Those that run go on."""
+    """The pool starts only jobs whose time limits fit what is left of these."""
     prices: Annotated[dict[Label, Annotated[float, Field(ge=0, le=1e9)]], BeforeValidator(_prices)] = {}
     """For an hour of each instance type."""
 

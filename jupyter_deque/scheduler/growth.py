@@ -25,8 +25,12 @@ def nodes_wanted(snapshot: Snapshot, shapes: Sequence[Node], most: int, now: flo
     nodes = [shapes[index].but(name=name) for name, index in new.items()]
     grown = plan(dataclasses.replace(snapshot, nodes=nodes, running=running, waiting=waiting, most_starts=None), now)
     used: dict[str, int] = {}
+    allowance, by_name = snapshot.allowance, {node.name: node for node in (*snapshot.nodes, *nodes)}
+    for start in without.starts:
+        allowance = start.within(allowance, by_name) or allowance
     for start in grown.starts:
         more = used | {booking.node: new[booking.node] for booking in (start.booking, *start.others)}
-        if len(more) <= most:  # half a gang's nodes would be paid for in vain
-            used = more
+        # Half a gang's nodes would be paid for in vain.
+        if len(more) <= most and (left := start.within(allowance, by_name)):
+            used, allowance = more, left
     return list(used.values())

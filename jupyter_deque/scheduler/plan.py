@@ -2,12 +2,14 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 from typing import Any, Literal, NamedTuple
 
+from jupyter_deque.model.node import Node
+from jupyter_deque.scheduler.allowance import Allowance
 from jupyter_deque.scheduler.capacity import Capacity
 from jupyter_deque.scheduler.lending import as_borrower, in_the_way_of, may_recall, would_make_way
 from jupyter_deque.scheduler.node_states import NodeState, NodeStates, Search, Seat, might_fit
@@ -31,6 +33,11 @@ class Start(NamedTuple):
 
     def running(self, now: float) -> Running:
         return Running(self.job, self.shape, self.booking, now, self.on_loan, others=self.others)
+
+    def within(self, allowance: Allowance, nodes: Mapping[str, Node]) -> Allowance | None:
+        """What it leaves of that. None if it does not fit."""
+        own = [nodes[booking.node] for booking in (self.booking, *self.others)]
+        return allowance.after(own, self.booking.need.longest_s)
 
 
 class Preempt(NamedTuple):

@@ -11,6 +11,7 @@ from jupyter_deque.model.node import Node
 from jupyter_deque.model.queue import Queue
 from jupyter_deque.model.resources import Toleration
 from jupyter_deque.model.spec import DEFAULT_QUEUE, Spec
+from jupyter_deque.scheduler.allowance import Allowance
 
 
 class Where(NamedTuple):
@@ -228,6 +229,8 @@ class Snapshot:
     """The kernels that would lend their GPUs now, and since when."""
     unparkable: Collection[int] = ()
     """The kernels that would lose their variables if they were culled now."""
+    allowance: Allowance = field(default_factory=Allowance)
+    """`is_eligible` heeds it for each job alone. Whoever acts on several starts checks them together."""
     known: Known | None = None
     most_starts: int | None = None
     """A pass ends once it has started so many."""

@@ -175,23 +175,40 @@ def test_a_type_whose_machine_lacks_its_gpu_is_not_bought_again_and_again(laptop
     assert "has 0 of the 1 T4 GPU that its type promises" in laptop.bench.job(job_id)["reason"]
 
 
-def test_at_the_cap_on_node_hours_a_running_job_goes_on_and_no_other_starts(laptop):
-    laptop.change(max_node_hours=1, prices="small=2")
-    first, second = laptop.submit("cloud-gpu-1"), laptop.submit("cloud-gpu-1")
-    laptop.wait(1500, 100)
+def test_a_job_starts_only_if_its_time_limit_fits_the_node_hours_that_are_left(laptop):
+    laptop.change(max_node_hours=3, prices="small=2")
+    endless = laptop.submit("cloud-small")
+    assert (tried(laptop), "7d does not fit the 3.0 node-hours" in laptop.bench.job(endless)["reason"]) == ([], True)
+    first = laptop.submit("cloud-small", time_limit="2h", command="echo {n}", sweep={"n": "1..2"})
+    short = laptop.submit("cloud-small", time_limit="30m")
     laptop.crash()
-    laptop.bench.end(second)
-    laptop.wait(400, 50)
-    third = laptop.submit("cloud-gpu-1")
-    assert (laptop.bench.state(first), len(laptop.live()), len(tried(laptop))) == ("running", 1, 2)
-    assert "has used its 1 node-hours" in laptop.bench.job(third)["reason"]
-    laptop.bench.end(first)
+    laptop.wait(600, 100)
+    assert [laptop.bench.state(job) for job in (first, first + 1, short)] == ["running", "pending", "running"]
+    assert (len(tried(laptop)), "2h does not fit" in laptop.bench.job(first + 1)["reason"]) == (2, True)
+    assert "too few node-hours" in laptop.bench.refusal("POST", f"jobs/{first}/extend", {"duration": "1h"})
+    for job in (first, short):
+        laptop.bench.end(job)
+    laptop.wait()
+    assert laptop.bench.state(first + 1) == "running"
+    laptop.bench.end(first + 1)
     laptop.wait(3600, 600)
     pool = laptop.bench.get("pools/cloud")
-    assert (laptop.live(), pool["node_hours"]) == ([], pytest.approx(1.04, abs=0.03))
-    assert pool["cost"] == pytest.approx(2 * pool["node_hours"], abs=0.001)
-    laptop.change(max_node_hours=2)
-    assert laptop.bench.state(third) == "running"
+    assert (laptop.live(), pool["cost"]) == ([], pytest.approx(2 * pool["node_hours"], abs=0.001))
+    laptop.change(max_node_hours=0.1)
+    assert "has used its 0.1 node-hours" in laptop.bench.job(endless)["reason"]
+    laptop.change(max_node_hours=200)
+    assert laptop.bench.state(endless) == "running"
+
+
+def test_neither_idle_machines_nor_jobs_that_start_together_pass_the_cap(laptop):
+    warm = laptop.submit("cloud-small", time_limit="1m", command="echo {n}", sweep={"n": "1..2"})
+    laptop.change(max_node_hours=2.1)
+    laptop.bench.end(warm)
+    laptop.bench.end(warm + 1)
+    first = laptop.submit("cloud-small", time_limit="2h", command="echo {n}", sweep={"n": "1..2"})
+    assert ([laptop.bench.state(first + n) for n in (0, 1)], len(laptop.live())) == (["running", "pending"], 2)
+    laptop.wait(400, 20)
+    assert len(laptop.live()) == 1
 
 
 def test_a_job_costs_its_share_of_its_machine(laptop):

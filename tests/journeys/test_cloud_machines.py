@@ -4,7 +4,7 @@ import asyncio
 import json
 import os
 import tempfile
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import asyncssh
@@ -63,6 +63,18 @@ async def said_to(machine, laptop, command):
         return (await ssh.run(command)).stderr
 
 
+async def logins_with_the_images_key(machine):
+    key, admitted = asyncssh.generate_private_key("ssh-ed25519"), []
+    line = f'command="true" {key.export_public_key().decode()}'
+    machine.run("useradd --create-home --password '*' ubuntu; mkdir /home/ubuntu/.ssh")
+    machine.path("/home/ubuntu/.ssh/authorized_keys").write_text(line)
+    how = {"known_hosts": None, "client_keys": [key], "config": None, "agent_path": None}
+    with suppress(asyncssh.PermissionDenied):
+        async with asyncssh.connect(machine.launched.address, username="ubuntu", **how):
+            admitted.append("ubuntu")
+    return admitted
+
+
 def test_a_machine_that_is_alone_saves_its_job_to_the_bucket(laptop):
     boto3.client("s3", AWS_REGION).create_bucket(Bucket=BUCKET)
     laptop.rent("--bucket", BUCKET)
@@ -76,6 +88,7 @@ def test_a_machine_that_is_alone_saves_its_job_to_the_bucket(laptop):
     assert laptop.log(job).startswith("deque-root-")
     assert f"from the laptopcat: {OWN}/settings.json: Permission denied" in laptop.log(job)
     assert "only installs Deque" in asyncio.run(said_to(machine, laptop, "id"))
+    assert asyncio.run(logins_with_the_images_key(machine)) == []
 
     wait_for(lambda: list(machine.path(HOME).glob("uploads/*-0")), "its upload addresses")
     laptop.kill_controller()

@@ -21,7 +21,7 @@ def test_a_cloud_pool_from_its_adding_to_its_deletion(tmp_path):
             assert "add --pool cloud" in deque.refused("submit", "--gpus", "1", "--", "true")
 
             google.launch_errors[gce.ZONES[0]] = "ZONE_RESOURCE_POOL_EXHAUSTED", "None is free."
-            job = deque.submit("--template", "cloud-gpu-1", "--", "true")
+            job = deque.submit("--template", "cloud-gpu-1", "--time", "1h", "--", "true")
             wait_for(lambda: google.instances, "a machine")
             deque.kill_controller()
             ((zone, name),) = google.instances

@@ -26,6 +26,7 @@ from jupyter_deque.model.pool import NodeShape, Pool
 from jupyter_deque.model.text import count
 from jupyter_deque.model.token import TokenRequest
 from jupyter_deque.model.units import format_duration, rough_duration, rough_size
+from jupyter_deque.scheduler.allowance import TO_JOIN_S, Allowance
 from jupyter_deque.scheduler.capacity import Capacity, suits
 from jupyter_deque.scheduler.growth import nodes_wanted
 from jupyter_deque.scheduler.snapshot import Need, Snapshot
@@ -102,6 +103,35 @@ class Scaler:
 
     # For others
 
+    def allowance(self) -> Allowance:
+        active, now = self.membership.active, self.clock()
+        spare_s, busy_s = dict[str, float](), dict[str, float]()
+        for pool in self.nodes.defined_pools():
+            if pool.cloud and pool.cloud.max_node_hours:
+                own = {
+                    record.name: max(0, *(active.running[job_id].ends_by - now for job_id, _ in jobs))
+                    for record in self.nodes.provisioned_by(pool.name)
+                    if (jobs := active.on_node.get(record.name))
+                }
+                left_s = (pool.cloud.max_node_hours - self.rent.used(pool.name, now)[0]) * 3600
+                spare_s[pool.name], busy_s = left_s - sum(own.values()), busy_s | own
+        return Allowance(spare_s, busy_s)
+
+    def why_over_cap(self, need: Need, new: Node) -> str | None:
+        """If no node like this one could stay for the job's time limit."""
+        if not (pool := self.nodes.pool(new.pool)).cloud or not pool.cloud.max_node_hours:
+            return None
+        allowance = self.allowance()
+        has_one = any(record.name not in allowance.busy_s for record in self.nodes.provisioned_by(pool.name))
+        if allowance.covers(new.but(planned=not has_one), need.longest_s, need.nodes):
+            return None
+        return self._why_spent(pool, self.clock()) or (
+            f"Its time limit of {format_duration(round(need.time_limit_s))} does not fit the "
+            f"{max(allowance.spare_s[pool.name], 0) / 3600:.1f} node-hours that pool {pool.name} has left, after its "
+            "running jobs' limits. Submit it with a shorter --time, or an admin raises the cap with: "
+            f"deque pool set {pool.name} --max-node-hours N"
+        )
+
     def why_waiting(self, pool: str) -> str | None:
         """What a job that wants a new node of this pool waits for, if one is on its way."""
         if not (supply := self._supplies.get(pool)):
@@ -109,8 +139,6 @@ class Scaler:
         coming = [r.name for r in self.nodes.provisioned_by(pool) if not (r.detected or r.leaving)]
         settings = self.nodes.pool(pool)
         waits, is_private = f"Waits for pool {pool} to add a node.", settings.owner or settings.cloud
-        if spent := self._why_spent(settings, self.clock()):
-            return spent
         if "list" in supply.trouble and is_private:
             return f"Waits for pool {pool}. {supply.trouble['list'].message}"
         if notes := [machine.note for name in coming if (machine := supply.machines.get(name)) and machine.note]:
@@ -307,7 +335,8 @@ class Scaler:
         members = self.nodes.provisioned_by(pool.name)
         may_add = 0 if self._why_spent(pool, now) else pool.max_nodes - len(members)
         shapes = self._wanted(pool, may_add, now, snapshot)
-        shapes = shapes or self._on_offer(pool)[:1] * (pool.min_nodes - len(members))
+        if not shapes and snapshot.allowance.spare_s.get(pool.name, math.inf) > TO_JOIN_S:
+            shapes = self._on_offer(pool)[:1] * (pool.min_nodes - len(members))
         if "add" in supply.trouble:  # one try at a time, until it works again
             shapes = [] if any(not record.detected for record in members) else shapes[:1]
         for shape in shapes[: max(may_add, 0)]:
@@ -351,9 +380,10 @@ class Scaler:
         if not record.leaving:
             if not machine:
                 return []
-            if now < (due_at := self._leaves_at(pool, record, machine, now, snapshot)):
+            due_at = min(self._leaves_at(pool, record, machine, now, snapshot), self._idle_hours_end_at(pool, now))
+            if now < due_at:
                 return [due_at] if due_at < math.inf else []
-            if not node and machine.state == "running":
+            if not node and machine.state == "running" and now < self._idle_hours_end_at(pool, now):
                 late = f"Node {name} did not join within {format_duration(pool.join_timeout)}. {machine.note}"
                 self._fail(pool.name, supply, "add", late.strip())
             self.nodes.put(name, record.but(leaving=True))
@@ -376,6 +406,14 @@ class Scaler:
                 mend = f"Check the image's driver. No more are launched for a day, or until: deque pool set {pool.name}"
                 supply.passed_over[shape] = _Trouble(1, now + MISFIT_S, f"{name} has {lack}. {mend}")
                 self._tell_health(pool.name, supply)
+
+    def _idle_hours_end_at(self, pool: Pool, now: float) -> float:
+        """When its idle machines would begin to use the node-hours that running jobs may need."""
+        if not pool.cloud or not pool.cloud.max_node_hours:
+            return math.inf
+        allowance = self.allowance()
+        idle = sum(record.name not in allowance.busy_s for record in self.nodes.provisioned_by(pool.name))
+        return now + spare_s / max(idle, 1) if (spare_s := allowance.spare_s[pool.name]) >= 1 else now
 
     def _leaves_at(
         self, pool: Pool, record: NodeRecord, machine: Machine, now: float, snapshot: Callable[[], Snapshot]

@@ -16,6 +16,7 @@ from jupyter_deque.model.job import JobRecord, Ref, set_ref
 from jupyter_deque.model.queue import Queue
 from jupyter_deque.model.text import count, listing
 from jupyter_deque.model.units import MAX_DURATION_S, format_duration
+from jupyter_deque.scheduler.allowance import Allowance
 from jupyter_deque.scheduler.plan import plan
 from jupyter_deque.scheduler.snapshot import Shape, Snapshot
 
@@ -159,6 +160,7 @@ class Actions:
             is_rented = any(node.rented for node in self.nodes.able(shape_of(job).needs[job.choices.index(job.choice)]))
             raise Conflict(f"Job {job.id} would outlast its {'machine' if is_rented else 'pilot'}. {mend}")
         if job.attempt:
+            self._check_allowance(job, seconds, snapshot.allowance)
             self._check_reservations(longer, dataclasses.replace(snapshot, most_starts=None))
         self.jobs.commit([longer])
 
@@ -170,6 +172,15 @@ class Actions:
         ends_by = self.jobs.active.running[job.id].ends_by
         ends = (self.nodes.record(task.node).ends_at for task in job.attempt.tasks)
         return min((end - ends_by for end in ends if end), default=MAX_DURATION_S)
+
+    def _check_allowance(self, job: JobRecord, seconds: float, allowance: Allowance) -> None:
+        running = self.jobs.active.running[job.id]
+        nodes = [node for booking in running.held if (node := self.nodes.by_name.get(booking.node))]
+        if nodes and not allowance.after(nodes, running.ends_by + seconds - self.clock()):
+            raise Conflict(
+                f"Pool {nodes[0].pool} has too few node-hours left for that. Extend job {job.id} by less, or an admin "
+                f"raises the cap with: deque pool set {nodes[0].pool} --max-node-hours N"
+            )
 
     def _check_reservations(self, longer: JobRecord, snapshot: Snapshot) -> None:
         running, now = self.jobs.active.running, self.clock()

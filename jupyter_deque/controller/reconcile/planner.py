@@ -21,10 +21,11 @@ from jupyter_deque.controller.wakeup import Wakeup
 from jupyter_deque.model.job import JobRecord
 from jupyter_deque.model.node import Node
 from jupyter_deque.protocol.api import Event
+from jupyter_deque.scheduler.allowance import Allowance
 from jupyter_deque.scheduler.lending import starved_by
 from jupyter_deque.scheduler.occupancy import Occupancy
 from jupyter_deque.scheduler.plan import Plan, Start, plan
-from jupyter_deque.scheduler.snapshot import Known, Snapshot
+from jupyter_deque.scheduler.snapshot import Known, Need, Snapshot
 from jupyter_deque.scheduler.waits import Outlook
 
 STARTS_PER_TICK = 25
@@ -55,6 +56,7 @@ class Planner:
     queues: Queues
     nodes: Nodes
     probes: Probes
+    allowance: Callable[[], Allowance]
     builds: Builds
     idling: Idling
     accounting: Accounting
@@ -107,6 +109,11 @@ class Planner:
         active, queues, away = self.jobs.active, self.queues.all(), self.disk.turned_away
         is_fair = any(queue.policy == "fair" for queue in queues.values())
         known = Known(self.nodes.all, active.running.values(), self._occupied())
+        allowance = self.allowance()
+
+        def is_eligible(need: Need, node: Node) -> bool:
+            return allowance.covers(node, need.longest_s, need.nodes) and self.probes.is_eligible(need, node)
+
         return Snapshot(
             known=known,
             nodes=known.nodes,
@@ -118,7 +125,8 @@ class Planner:
             reserve_after_s=self.reserve_after_s,
             shares=self.accounting.shares(self.clock()) if is_fair else {},
             built=self.builds.built,
-            is_eligible=self.probes.is_eligible,
+            is_eligible=is_eligible if allowance.spare_s else self.probes.is_eligible,
+            allowance=allowance,
             idle=self.idling.would_lend,
             unparkable=self.idling.unparkable,
             most_starts=STARTS_PER_TICK,
@@ -153,7 +161,7 @@ class Planner:
                 times.append(cached.made_at + min(DRIFT_WAITS_FOR * self.pass_s, MAX_DRIFT_S))
             if now < min([*times, cached.made_at + min(PLAN_STANDS_FOR * self.pass_s, MAX_AGE_S)]):
                 return times
-        decided = plan(self.snapshot(), now) if self.jobs.active.waiting else Plan()
+        decided = self._plan(now) if self.jobs.active.waiting else Plan()
         self.pass_s = time.monotonic() - began_at
         placed = [self._place(start, now) for start in decided.starts]
         self.jobs.commit(list({job.id: job for job in (*self._making_way(decided, now), *placed)}.values()))
@@ -167,6 +175,15 @@ class Planner:
             outlook=cached.outlook if decided == cached.plan and not cached.has_drifted else None,
         )
         return [decided.wake_at] if decided.wake_at else []
+
+    def _plan(self, now: float) -> Plan:
+        decided = plan(snapshot := self.snapshot(), now)
+        allowance = snapshot.allowance
+        for index, start in enumerate(decided.starts if allowance.spare_s else ()):
+            if not (left := start.within(allowance, self.nodes.by_name)):  # the next pass knows what these have taken
+                return Plan(starts=decided.starts[:index], is_partial=True, wake_at=now)
+            allowance = left
+        return decided
 
     def _making_way(self, decided: Plan, now: float) -> Iterator[JobRecord]:
         for preempt in decided.preempts:

@@ -44,10 +44,10 @@ def former_database(home: Path, restored: Database, scratch: Path) -> Iterator[D
                 shutil.copyfile(home / f"{FILE_NAME}-wal", f"{copy}-wal")
             former = Database(copy, keys=home)
         except (FileNotFoundError, Conflict):
-            raise ValueError(f"{home} has no database that opens. Name another --former-home, or none") from None
+            raise ValueError(f"{home} has no database that opens. Name another `--former-home`, or none") from None
         with closing(former):
             if former.id != restored.id or former.last_id("events") < restored.last_id("events"):
-                raise ValueError(f"{home} is another controller's, or older. Name another --former-home, or none")
+                raise ValueError(f"{home} is another controller's, or older. Name another `--former-home`, or none")
             yield former
 
 

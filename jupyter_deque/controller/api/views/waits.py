@@ -107,7 +107,7 @@ class Waits:
             if refusal := self.probes.of_new_nodes(need.probe, node.pool):
                 if not any(self.probes.is_eligible(need, other) for other in self.nodes.able(need)):
                     return f"Pool {node.pool} adds no node for it. {refusal.problem} Then: deque pool set {node.pool}"
-            elif reason := self.scaler.why_waiting(node.pool):
+            elif reason := self.scaler.why_over_cap(need, node) or self.scaler.why_waiting(node.pool):
                 return reason
         return None
 

@@ -91,7 +91,8 @@ class Guests:
             self._bucket.watch(record.name)
         times = self.pool.join_timeout, self.pool.idle_period
         deletes = await self._power_off_deletes()
-        return start_up.script(start_up.Plan(settings, *times, deletes, cloud.shared_folder, ssh_keys))
+        plan = start_up.Plan(settings, *times, deletes, cloud.shared_folder, ssh_keys, not cloud.firewall)
+        return start_up.script(plan)
 
     def attend(self, addresses: Mapping[str, str]) -> None:
         """Is told after each list which nodes' machines run, and where. One that was stopped gets a new address."""

@@ -25,6 +25,8 @@ class Plan(NamedTuple):
     shared_folder: str | None
     ssh_keys: tuple[str, str] | None
     """The machine's private host key, and the controller's public key."""
+    is_open_to_all: bool = False
+    """Deque's own firewall lets any address reach its port 22."""
 
 
 # It needs nothing of Deque's but the folders, so it works though the agent was never installed, or has died.
@@ -84,9 +86,15 @@ esac
 """
 
 _SSHD = f"""HostKey {OWN}/host_key
-AuthorizedKeysFile .ssh/authorized_keys {OWN}/%u.keys
 PermitRootLogin forced-commands-only
 ClientAliveInterval 30
+"""
+_ALSO_THE_IMAGES_LOGINS = f"AuthorizedKeysFile .ssh/authorized_keys {OWN}/%u.keys\n"
+_NO_OTHER_LOGIN = f"""AuthorizedKeysFile {OWN}/%u.keys
+AllowUsers root
+AuthenticationMethods publickey
+AuthorizedKeysCommand none
+TrustedUserCAKeys none
 """
 
 # The token is sent only once the certificate has proved to be the controller's.
@@ -189,7 +197,7 @@ def files(plan: Plan) -> dict[str, str]:
     if plan.ssh_keys:
         allowed = f'restrict,command="{OWN}/commands" {plan.ssh_keys[1]}'
         own |= {"commands": _COMMANDS, "host_key": plan.ssh_keys[0], "root.keys": allowed}
-        sshd += _SSHD
+        sshd += _SSHD + (_NO_OTHER_LOGIN if plan.is_open_to_all else _ALSO_THE_IMAGES_LOGINS)
         unit += f"[Unit]\nConditionPathExists={OWN}/installed\n"  # the install starts it
     else:
         own["fetch"] = _FETCH
