@@ -18,7 +18,9 @@ from jupyter_deque.gateway import readers, service
 from jupyter_deque.gateway.cookies import Jar
 from jupyter_deque.gateway.fields import is_from_another_origin
 from jupyter_deque.gateway.pages import NotYet
+from jupyter_deque.gateway.requests import Request
 from jupyter_deque.gateway.service import Service, Turn
+from jupyter_deque.gateway.sessions import peer_of
 from jupyter_deque.model.errors import Conflict, DequeError, Unreachable
 from jupyter_deque.payload.multiplex import Multiplexer
 from jupyter_deque.protocol.apps import Open, ServiceRoute, Target, Wait
@@ -176,6 +178,25 @@ def test_who_may_open_a_service(visitor, status):
         assert error.status == status  # noqa: PT017
     else:
         assert status == 200
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "has_subdomains", "is_same"),
+    [
+        pytest.param(("192.0.2.1", None, ""), ("192.0.2.2", None, "192.0.2.1"), True, False, id="a forged field"),
+        pytest.param(("192.0.2.1", 7, ""), ("127.0.0.1", 7, ""), False, True, id="one account, by any address"),
+        pytest.param(("127.0.0.1", 7, ""), ("127.0.0.1", None, ""), False, False, id="an end that was closed"),
+        pytest.param(("::1", 7, "a"), ("::1", 7, "a, b"), True, False, id="two visitors of a proxy here"),
+        pytest.param(("10.0.0.1", None, "a"), ("10.0.0.2", None, "b"), True, True, id="an ingress"),
+        pytest.param(("10.0.0.1", None, "a"), ("10.0.0.1", None, "b"), False, False, id="a proxy for ports"),
+    ],
+)
+def test_where_a_session_is_used_from(one, other, has_subdomains, is_same):
+    def peer(address, account, forwarded):
+        request = Request(None, address, account, "GET", "/", {"X-Forwarded-For": forwarded}, None)
+        return peer_of(request, has_subdomains=has_subdomains)
+
+    assert (peer(*one) == peer(*other)) == is_same
 
 
 def test_a_reader_of_rays_dashboard_sees_no_variables():

@@ -1,6 +1,7 @@
 """A restored database must not give back access that was withdrawn after its backup."""
 
 import os
+import secrets
 import shutil
 import tempfile
 from collections import Counter
@@ -12,6 +13,8 @@ from pathlib import Path
 from jupyter_deque.controller.store.database import FILE_NAME, Database
 from jupyter_deque.controller.store.events import Events
 from jupyter_deque.controller.store.job_set_table import JobSetTable
+from jupyter_deque.controller.store.job_table import JobTable
+from jupyter_deque.controller.store.jobs import JobRepository
 from jupyter_deque.controller.store.named import NamedRepository
 from jupyter_deque.model.access import Access
 from jupyter_deque.model.datasets import Dataset
@@ -54,7 +57,9 @@ def former_database(home: Path, restored: Database, scratch: Path) -> Iterator[D
 def withdraw_access(database: Database, former: Database | None) -> Counter[str]:
     """What the former database no longer grants, or without one all. Returns how many of each kind it changed."""
     with database.together():
-        return Counter(kind for step in (_tokens, _shares, _services, _lists) for kind in step(database, former))
+        return Counter(
+            kind for step in (_tokens, _job_tokens, _shares, _services, _lists) for kind in step(database, former)
+        )
 
 
 def _tokens(database: Database, former: Database | None) -> Iterator[str]:
@@ -69,6 +74,17 @@ def _tokens(database: Database, former: Database | None) -> Iterator[str]:
         if left.get(name) != token:
             tokens.put(name, left.get(name))
             yield "agent token" if token.facts.agent else "user token"
+
+
+def _job_tokens(database: Database, former: Database | None) -> list[str]:
+    """A job that has ended since still runs here, until its node is heard from."""
+    jobs, ended = JobRepository(database, Events(database)), []
+    for job in map(jobs.get, jobs.active.running):
+        later = former and JobTable(former).get(job.id)
+        if not (later and later.attempt and later.token == job.token):
+            ended.append(job.but(token_secret=secrets.token_hex(24)))
+    jobs.commit(ended)
+    return ["job token" for job in ended if not job.last_binding.can.shares_home]  # the others' jobs are lost anyway
 
 
 def _shares(database: Database, former: Database | None) -> list[str]:
