@@ -144,4 +144,5 @@ def container_of(context: LaunchContext, task: Task, allocation: dict[str, str])
         shm_bytes=spec.resources.shm or DEFAULT_SHM_BYTES,
         devices=[f"{d.host_path}:{d.container_path or d.host_path}:{d.mode}" for d in spec.resources.devices],
         capabilities=spec.security_context.capabilities,
+        has_private_ports=bool(spec.service) or spec.distributed.is_on,
     )

@@ -31,7 +31,8 @@ def _peers_file(context: LaunchContext) -> str:
 def meeting_step(context: LaunchContext) -> list[list[str]]:
     """As a step, so that neither the job's code nor its time limit starts before all ranks can."""
     layout = context.layout
-    step = [layout.python, "-I", f"{layout.payload}/meet.py", str(PORTS), layout.reports, _peers_file(context)]
+    start = [layout.python, "-E", "-s", f"{layout.payload}/start.py"]
+    step = [*start, "meet", str(PORTS), layout.reports, _peers_file(context)]
     return [step] if context.job.spec.distributed.is_on else []
 
 
@@ -111,6 +112,7 @@ def wrapped(command: Command, context: LaunchContext, tools: Tools, task: Task) 
             "name": job.name,
             "rank": task.rank,
             "secret": job.secret,
+            "has_own_network": context.binding.can.task_is_container,
             "peers_file": _peers_file(context),
             "worker": {name: getattr(spec.resources, name) for name in ("gpus", "cpus", "memory")},
             "master": dict(spec.distributed.master),

@@ -81,6 +81,8 @@ class Peer(Model):
 
     address: str
     ports: list[int]
+    signs_at: list[str] = []
+    """Its own addresses, if it can keep ports private."""
 
 
 class Attempt(Model):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from jupyter_deque.node.keeper.processes import read_file
 from jupyter_deque.node.meter import Meter
-from jupyter_deque.node.tcp import tcp_sockets
+from jupyter_deque.payload import tcp
 
 # What an idle kernel does by itself stays well below these.
 LEAST_CPUS = 0.05
@@ -34,7 +34,7 @@ class Activity:
         if not idle:
             return set()
         totals, now, found = self._meter.add_up_processes(), time.monotonic(), set()
-        moved = {one.inode: one.moved_bytes for one in tcp_sockets()}
+        moved = {one.inode: one.moved_bytes for one in tcp.sockets(tcp.ESTABLISHED)}
         for key, every_s in idle.items():
             pids, window_s = self._meter.pids_of(task := key[0]), LOOKS_PER_WINDOW * every_s
             sockets = {inode: moved[inode] for inode in _sockets_of(pids) if inode in moved}
@@ -49,7 +49,8 @@ class Activity:
 
 def called(ports: Collection[int]) -> set[int]:
     """Blocks. Those of frozen processes' ports at which a connection or a request is waiting."""
-    return {one.port for one in tcp_sockets() if one.unread and one.port in ports}
+    waiting = {one.local.port for one in tcp.sockets(tcp.ESTABLISHED | tcp.LISTENING) if one.unread}
+    return waiting.intersection(ports)
 
 
 def _has_worked(before: _Counters, after: _Counters, window_s: float) -> bool:

@@ -168,6 +168,8 @@ def create_arguments(note: Json, engine: Json) -> list[str]:
     args += _limit_arguments(note, engine)
     args += _gpu_arguments(note, engine)
     args += [f"--cap-add={capability}" for capability in note["capabilities"]]
+    if note.get("has_private_ports") and not engine["podman"]:
+        args.append("--cap-add=SYS_PTRACE")  # or Docker's seccomp profile forbids borrowing a child's socket
     args += [f"--device={device}" for device in note["devices"]]
     args += [f"--env={name}={value}" for name, value in note["variables"].items() if name != _VISIBLE]
     for bind in note["binds"]:

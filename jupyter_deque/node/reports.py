@@ -60,7 +60,9 @@ def with_lines(report: Report, data: bytes) -> Report:
             if "peer" in entry and re.fullmatch(
                 r"[\w.:-]{0,100}", (peer := Peer.model_validate(entry["peer"])).address
             ):
-                report = report.but(peer=peer.but(ports=peer.ports[:32]))
+                report = report.but(
+                    peer=peer.but(ports=peer.ports[:32], signs_at=[one[:15] for one in peer.signs_at[-64:]])
+                )
             if "failed_at" in entry:
                 if report.failed_at:  # the first is the cause
                     continue

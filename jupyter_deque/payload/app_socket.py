@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 from .listening import listen
 from .multiplex import Multiplexer
+from .private_ports import introduce
 
 NewSocket = Callable[[int], socket.socket]
 
@@ -49,6 +50,7 @@ async def connect(address: str | int | None, new: NewSocket = socket.socket) -> 
             connection.connect(address)  # done at once, or refused: asyncio would take a full backlog for success
         else:
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            introduce(connection, address)
             await asyncio.get_running_loop().sock_connect(connection, ("127.0.0.1", address))
     except BaseException:
         connection.close()

@@ -19,8 +19,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from .apps.health import status_of
-from .apps.processes import Process, family_of
 from .children import exit_code, give_up, outlast_sigterm, start, stopping
+from .processes import Process, family_of
 from .reporting import tell_deque
 
 LOOK_EVERY_S = 1

@@ -19,6 +19,11 @@ def main() -> None:
     os.environ.update(
         DEQUE_HOSTS=",".join(gang.addresses), MASTER_ADDR=gang.addresses[0], MASTER_PORT=str(gang.port(0, 0))
     )
+    gang.keep_private((0, 0))
+    if gang.rank == 0 and (ranks := gang.cannot_sign()) and not told["has_own_network"]:  # a pod has its policy
+        print(
+            f"[deque] Its ports are open to others, since the node of rank {ranks[0]} can't sign packets.", flush=True
+        )
     argv = gang.argv  # with no framework, each rank runs the command, and finds the others in DEQUE_HOSTS
     if framework := told["framework"]:
         module = "ray" if framework == "modin" else framework

@@ -15,9 +15,9 @@ from .app_socket import offer
 from .apps.connections import Connections
 from .apps.health import Health, Unwell
 from .apps.ports import QUOTE_IT, Addresses, UnsafePort, who_can_go_around
-from .apps.processes import family_of
 from .apps.script import FAILURE_FILE
 from .children import give_up, start, until_exit
+from .processes import family_of
 from .reporting import tell_deque
 
 SHARE_FOR_REQUESTS = 0.8
@@ -32,7 +32,8 @@ _NO_TELEMETRY = {
 
 class Host:
     def __init__(self, told: dict[str, Any]) -> None:
-        self._told, self._addresses, self._connections = told, Addresses(), Connections()
+        self._told, self._connections = told, Connections()
+        self._addresses = Addresses(has_own_network=told["has_own_network"])
         self._address: str | int | None = None
         self._is_command = told["app"] == "command"
         self._elsewhere, self._elsewhere_since_s = "", 0.0
@@ -77,18 +78,18 @@ class Host:
                 return f"It was not ready within {told['ready_timeout']}. {found} {self._mend()}"
             self._address = address
             tell_deque(ready=True)
-            where = {"has_own_network": told["has_own_network"], "is_on_socket": isinstance(address, str)}
-            print(f"[deque] It is ready. {who_can_go_around(self._addresses.listeners_of(pid), **where)}", flush=True)
-            await asyncio.gather(health.watch(address, told["ready_timeout_s"]), self._keep_closed())
+            who = who_can_go_around(self._addresses.open_listeners_of(pid), has_own_network=told["has_own_network"])
+            print(f"[deque] It is ready. {who}", flush=True)
+            await asyncio.gather(health.watch(address, told["ready_timeout_s"]), self._check_port())
             raise AssertionError("watching ends only with an error")
         except (Unwell, UnsafePort, _Astray) as error:
             return str(error)
 
-    async def _keep_closed(self) -> None:
+    async def _check_port(self) -> None:
         """A server that reloads, or replaces a worker, may open its port anew."""
-        while self._addresses.is_confined:
+        while isinstance(self._address, int):
             await asyncio.sleep(1)
-            await asyncio.to_thread(self._addresses.keep_closed, self._app.pid)
+            self._addresses.check_is_private()
 
     def _look_elsewhere(self, passed_s: float) -> None:
         """Other ports may be for its workers, so they end it early only if nothing names $PORT."""

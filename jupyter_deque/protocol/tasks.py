@@ -92,6 +92,7 @@ class Container(Model):
     shm_bytes: int | None = None
     devices: list[str] = []
     capabilities: list[str] = []
+    has_private_ports: bool = False
     home: str | None = None
     """A folder that lasts from job to job, in place of the job's own."""
     pull_only: bool = False

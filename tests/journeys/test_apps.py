@@ -155,7 +155,7 @@ def test_an_unchanged_app_answers_a_click_and_has_no_port(common, page, framewor
         expect(page.get_by_text("HELLO!")).to_be_visible()
         # ipykernel has one for the output of forked processes, which takes nothing without its key.
         assert [line for line in listeners(common, job_id) if "ipykernel_launcher" not in line] == []
-        assert "It listens on no TCP port" in common.log(job_id)
+        assert "Only those whom Deque lets in" in common.log(job_id)
         if framework == "gradio":
             assert "share=True is left out" in common.log(job_id)
             assert _kept_by_gradios_client(Client(common), common.work) == "with a token"

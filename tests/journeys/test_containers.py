@@ -46,6 +46,16 @@ def user(engine, admin):
             yield deque
 
 
+@on_every_engine
+@pytest.mark.extended_for("podman", "rootless")
+def test_a_commands_port_is_private_in_a_container_too(engine, user):
+    command = ("--", "python3", "-m", "http.server", "$PORT")
+    service = json.loads(user("service", "up", "files", "--wait", "--image", engine.image, "--json", *command))
+    user.until_logged(service["replicas"][0]["job"], "Only those whom Deque lets in can reach it.")
+    user("service", "down", "files")
+    user.until(service["replicas"][0]["job"], "cancelled")
+
+
 @pytest.mark.parametrize("engine", ["docker"], indirect=True)
 def test_a_function_is_served_from_a_container_and_a_stop_lets_its_call_finish(engine, user):
     call = f"os.system('touch began; {user.gate('call')}')"

@@ -1,12 +1,16 @@
 """Each real framework on two nodes, with a result that needs both. No host here has a route to the outside."""
 
+import errno
 import importlib.util
 import json
+import os
+import re
 import shutil
 import socket
 import sys
 import urllib.error
 import urllib.request
+from contextlib import suppress
 
 import pytest
 
@@ -108,24 +112,27 @@ dist.destroy_process_group()
 
 
 @on_agents
-def test_pytorch_on_one_node_is_closed_to_the_network(deque):
+@pytest.mark.parametrize(("nodes", "gpus"), [(1, 2), (2, 1)])
+def test_pytorchs_port_admits_its_ranks_and_no_other_process(deque, nodes, gpus):
     need_package("torch")
     script = """
-import os, socket, time, psutil, torch, torch.distributed as dist
+import os, time, torch, torch.distributed as dist
 dist.init_process_group("gloo")
-dist.all_reduce(total := torch.tensor(1))
-cards = [one for name, ones in psutil.net_if_addrs().items() for one in ones if name != "lo"]
-(outer,) = (one.address for one in cards if one.family == socket.AF_INET)
-ports = [one.laddr.port for one in psutil.Process().net_connections() if one.status == "LISTEN"]
-for port in (int(os.environ["MASTER_PORT"]), *ports):
-    while socket.socket().connect_ex((outer, port)) == 0:
-        time.sleep(0.1)
-dist.barrier()
-print("closed", total.item(), bool(ports))
+print(f"at {os.environ['MASTER_ADDR']} {os.environ['MASTER_PORT']}\\n", end="")
+while dist.get_rank() == 0 and not os.path.exists(os.environ["DEQUE_OUTPUT"] + "/go-on"):
+    time.sleep(0.05)
+dist.all_reduce(total := torch.tensor(1), group=dist.new_group())
+print(f"world {total.item()}\\n", end="")
 dist.destroy_process_group()
 """
-    deque.write("alone.py", script)
-    assert "closed 2 True" in deque.succeed("--framework", "pytorch", "--gpus", 2, "--time", "2m", "alone.py")
+    deque.write("private.py", script)
+    job_id = deque.submit("--framework", "pytorch", "--nodes", nodes, "--gpus", gpus, "private.py")
+    place = wait_for(lambda: re.search(r"at (\S+) (\d+)", deque.log(job_id)), "the ranks to meet", 200).groups()
+    knock = f"import socket; (one := socket.socket()).settimeout(2); print(one.connect_ex(('{place[0]}', {place[1]})))"
+    assert deque("exec", job_id, "--", sys.executable, "-c", knock).strip() == str(errno.EAGAIN)
+    deque("exec", job_id, "--", "sh", "-c", "touch $DEQUE_OUTPUT/go-on")
+    deque.until(job_id, "succeeded", timeout=200)
+    assert deque.log(job_id).count("world 2") == 2
 
 
 @on_agents
@@ -161,6 +168,22 @@ def test_another_mpi_is_refused_by_name(tmp_path, monkeypatch, capsys):
     with pytest.raises(SystemExit):
         mpi.require_open_mpi()
     assert f"{mpirun} is another MPI's" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("version", "given", "mode"),
+    [
+        ("2.52.0", "", "token"),
+        ("3.0.dev0", "disabled", "token"),
+        ("2.9.3", "disabled", "disabled"),
+        ("2.51.1", "", ""),
+    ],
+)
+def test_a_ray_without_tokens_runs_only_if_its_user_says_so(monkeypatch, capsys, version, given, mode):
+    monkeypatch.setenv("RAY_AUTH_MODE", given)
+    with suppress(SystemExit):
+        ray.require_token(version)
+    assert (os.environ["RAY_AUTH_MODE"], "Install Ray 2.52" in capsys.readouterr().out) == (mode, not mode)
 
 
 def test_rays_object_store_fits_in_shared_memory():

@@ -6,7 +6,7 @@ import socket
 import pytest
 
 from jupyter_deque.node.peers import account_at, is_from
-from jupyter_deque.node.tcp import owner_of
+from jupyter_deque.payload import tcp
 
 
 def test_a_connection_is_its_callers_until_that_closes_it():
@@ -31,4 +31,5 @@ def test_the_account_is_found_without_reading_all_of_the_hosts_sockets(host, mon
         server.accept()[0] as taken,
     ):
         assert account_at(taken) == os.geteuid()
-        assert owner_of(server.getsockname()[:2], (host, caller.getsockname()[1] ^ 1)) is None  # not the listener's
+        nobody = tcp.Endpoint(host, caller.getsockname()[1] ^ 1)
+        assert tcp.connected(tcp.Endpoint(*server.getsockname()[:2]), nobody) is None  # not the listener

@@ -8,19 +8,20 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import psutil
 import pytest
 
 from jupyter_deque import payload
-from jupyter_deque.payload.apps import loopback
 from jupyter_deque.payload.apps.health import LONGEST_STEP_S, Stopwatch
 from jupyter_deque.payload.apps.ports import Addresses, UnsafePort, who_can_go_around
-from jupyter_deque.payload.apps.processes import Listener
+from jupyter_deque.payload.private_ports import copies
+from jupyter_deque.payload.processes import Listener
 from tests.rig.clouds import no_route_out
-from tests.support import need, wait_for
+from tests.support import wait_for
+from tests.support.ports import as_stranger, is_in
 
 pytestmark = pytest.mark.slow
 START = str(Path(payload.__file__).with_name("start.py"))
@@ -128,30 +129,35 @@ def test_one_thread_may_be_busy_for_long_and_a_stop_lets_its_request_finish(repl
     assert (replica.host.wait(100), replica.told("failure")) == (0, [])
 
 
-def test_a_command_that_listens_on_every_address_is_closed_to_the_network(replica):
+@pytest.mark.parametrize("host", ["127.0.0.1", "0.0.0.0"])
+def test_a_commands_port_admits_only_the_gateway(replica, host):
     with no_route_out() as patch:
-        patch.setenv("TEST_HOST", "0.0.0.0")
-        for words in ("link add near type veth peer name far", "address add 192.0.2.1/24 dev near", "link set near up"):
-            subprocess.run([need("ip"), *words.split()], check=True)
-        with socket.create_server(("0.0.0.0", 0)) as plain:
-            socket.create_connection(("192.0.2.1", plain.getsockname()[1])).close()
+        patch.setenv("TEST_HOST", host)
         replica.start("-c", ONE_THREAD, "$PORT").until_ready()
-        port = int(psutil.Process(replica.host.pid).children()[0].cmdline()[-1])
-        socket.create_connection(("127.0.0.1", port)).close()
-        with pytest.raises(ConnectionRefusedError):
-            socket.create_connection(("192.0.2.1", port))
-        wait_for(lambda: "any user of this node" in (replica.folder / "log").read_text(), "the log to say so")
+        place = "127.0.0.1", int(psutil.Process(replica.host.pid).children()[0].cmdline()[-1])
+        with as_stranger():
+            stranger = socket.socket()
+        with stranger:
+            stranger.setblocking(False)
+            stranger.connect_ex(place)
+            (replica.folder / "go-on").touch()
+            assert "200 OK" in replica.long_request().communicate()[0]
+            assert not is_in(stranger)
+        wait_for(lambda: "Only those" in (replica.folder / "log").read_text(), "the log to say so")
 
 
-def test_where_that_cannot_be_done_it_fails(monkeypatch):
+@pytest.mark.parametrize(
+    ("host", "has_own_network", "mend"),
+    [("127.0.0.1", False, "on the socket"), ("0.0.0.0", True, "on 127.0.0.1"), ("127.0.0.1", True, None)],
+)
+def test_where_that_cannot_be_done_it_fails_if_others_could_connect(monkeypatch, host, has_own_network, mend):
     monkeypatch.setenv("DEQUE_SOCKETS", "/nowhere")
-    monkeypatch.setattr(loopback, "_PIDFD_GETFD", -1)
+    monkeypatch.setattr(copies, "_PIDFD_GETFD", -1)
     with no_route_out():
-        addresses = Addresses()
-        with socket.create_server(("127.0.0.1", addresses.port)):
-            assert addresses.in_use_by(os.getpid()) == addresses.port
-        with socket.create_server(("0.0.0.0", addresses.port)), pytest.raises(UnsafePort, match="Have it listen on"):
-            addresses.in_use_by(os.getpid())
+        addresses = Addresses(has_own_network=has_own_network)
+        fails = pytest.raises(UnsafePort, match=f"Have it listen {mend}") if mend else nullcontext()
+        with socket.create_server((host, addresses.port)), fails:
+            assert wait_for(lambda: addresses.in_use_by(os.getpid()), "a verdict") == addresses.port
 
 
 def test_an_app_that_hangs_fails(replica):
@@ -178,13 +184,13 @@ def test_a_suspension_does_not_count_against_an_app(monkeypatch):
 @pytest.mark.parametrize(
     ("addresses", "has_own_network", "words"),
     [
-        ([], False, "no TCP port"),
+        ([], False, "Only those"),
         (["127.0.0.1"], False, "any user of this node"),
-        (["::1", "::"], False, "anyone who can reach that over the network"),
-        (["127.0.0.1"], True, "only its container"),
-        (["0.0.0.0"], True, "have it listen on 127.0.0.1"),
+        (["::1", "::"], False, "anyone on the network"),
+        (["127.0.0.1"], True, "Only those"),
+        (["0.0.0.0"], True, "anyone on the network"),
     ],
 )
 def test_the_log_says_who_can_go_around_the_gateway(addresses, has_own_network, words):
-    own = [Listener(address, 8000, "1") for address in addresses]
-    assert words in who_can_go_around(own, has_own_network=has_own_network, is_on_socket=False)
+    own = [Listener(address, 8000, 1) for address in addresses]
+    assert words in who_can_go_around(own, has_own_network=has_own_network)

@@ -14,6 +14,7 @@ _STANDARD_LIBRARY_ONLY = (
     "payload/apps/*.*",
     "payload/editor_extension/*.*",
     "payload/frameworks/*.*",
+    "payload/private_ports/*.*",
     "payload/slurm/*.*",
     "payload/site/**/*.py",
     "node/keeper/*.py",

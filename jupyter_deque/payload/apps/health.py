@@ -10,9 +10,9 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from ..app_socket import connect
+from ..processes import family_of
 from ..reporting import tell_deque
 from .connections import Connections
-from .processes import family_of
 
 CHECKER = "deque-check"
 """The User-Agent of each check."""

@@ -7,64 +7,68 @@ import re
 
 from .. import tcp
 from ..meet import hold_ports
-from .loopback import Loopback
-from .processes import Listener, listeners, listeners_of, sockets_of
+from ..private_ports import PrivatePorts
+from ..processes import Listener, listeners, listeners_of, sockets_of
 
 _VARIABLE = re.compile(r"\$(?:(PORT|DEQUE_SOCKET)\b|\{(PORT|DEQUE_SOCKET)\})")
 QUOTE_IT = "Pass it '$PORT', in single quotes so that your own shell leaves it alone."
 
 
 class UnsafePort(Exception):
-    """What listens on the app's port is not the app, or is open to the network."""
+    """What listens on the app's port is not the app, or is open to others."""
 
 
 class Addresses:
     """The two that an app may listen on."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, has_own_network: bool) -> None:
+        self._has_own_network = has_own_network
         self.socket = os.path.join(os.environ["DEQUE_SOCKETS"], "app.sock")
         with hold_ports(1, "")[0] as held:
             self.port: int = held.getsockname()[1]
-        self._loopback = Loopback([self.port])
+        self._private = PrivatePorts(os.urandom(32).hex(), [self.port])
 
     @property
     def variables(self) -> dict[str, str]:
-        return {"PORT": str(self.port), "DEQUE_SOCKET": self.socket}
-
-    @property
-    def is_confined(self) -> bool:
-        return bool(self._loopback.confined)
+        # Go listens with Multipath TCP, which takes no key.
+        go = ",".join(filter(None, [os.environ.get("GODEBUG"), "multipathtcp=0"]))
+        return {"PORT": str(self.port), "DEQUE_SOCKET": self.socket, "GODEBUG": go}
 
     def filled_in(self, word: str) -> str:
         return _VARIABLE.sub(lambda match: self.variables[match[1] or match[2]], word)
 
     def in_use_by(self, leader: int) -> str | int | None:
         if os.path.exists(self.socket):
+            self._private.end()
             return self.socket
         if not tcp.can_tell():
             return self.port
         if not (inodes := {listener.inode for listener in listeners() if listener.port == self.port}):
             return None
         if (own := sockets_of(leader)) is None or inodes <= own:
-            self.keep_closed(leader)
-            return self.port
+            is_settled = inodes <= self._private.signed or self._private.error
+            self.check_is_private()
+            return self.port if is_settled else None
         if inodes & {listener.inode for listener in listeners()} - own:  # and not just closed meanwhile
             raise UnsafePort(f"Another process took its port, {self.port}, while it was starting.")
         return None
 
-    def keep_closed(self, leader: int) -> None:
-        try:
-            self._loopback.confine(leader)
-        except OSError as error:
-            raise UnsafePort(
-                f"It listens on $PORT at every address, where anyone could use it without signing in, and Deque can't "
-                f"close that here ({error.strerror}). Have it listen on 127.0.0.1, or on the socket '$DEQUE_SOCKET'."
-            ) from None
+    def check_is_private(self) -> None:
+        if not (error := self._private.error):
+            return
+        if not self._has_own_network:
+            where, mend = "where this node's other users", "the socket '$DEQUE_SOCKET'"
+        elif any(one.port == self.port and not one.is_loopback for one in listeners()):
+            where, mend = "at every address, where anyone", "127.0.0.1, or on the socket '$DEQUE_SOCKET'"
+        else:
+            return
+        raise UnsafePort(
+            f"It listens on $PORT {where} could use it without signing in, and Deque can't close that here "
+            f"({error.strerror}). Have it listen on {mend}."
+        )
 
-    def listeners_of(self, leader: int) -> list[Listener]:
-        """As they are in effect."""
-        confined = self._loopback.confined
-        return [one._replace(address="127.0.0.1") if one.inode in confined else one for one in listeners_of(leader)]
+    def open_listeners_of(self, leader: int) -> list[Listener]:
+        return [one for one in listeners_of(leader) if one.inode not in self._private.signed]
 
     def elsewhere(self, leader: int) -> str:
         """A sentence, if it listens on other ports only, or where Deque doesn't call."""
@@ -82,18 +86,12 @@ def _ports(own: list[Listener]) -> str:
     return f"port{'s' if ports[1:] else ''} {', '.join(map(str, ports[:8]))}"
 
 
-def who_can_go_around(own: list[Listener], *, has_own_network: bool, is_on_socket: bool) -> str:
-    if not own:
-        return "It listens on no TCP port, so only those whom Deque lets in can reach it."
-    mend = (
-        "" if is_on_socket else " To close that, have it listen on the unix socket '$DEQUE_SOCKET' in place of $PORT."
-    )
-    if exposed := [listener for listener in own if not listener.is_loopback]:
-        where = f"It listens on {_ports(exposed)} at {exposed[0].address}"
-        if has_own_network and not is_on_socket:
-            mend = " To close that, have it listen on 127.0.0.1."
-        return f"{where}, so anyone who can reach that over the network can use it without signing in.{mend}"
-    if has_own_network:
-        return f"It listens on {_ports(own)} of its own loopback, which only its container can reach."
-    where = f"It listens on {_ports(own)} at {own[0].address}"
-    return f"{where}, so any user of this node can use it without signing in.{mend}"
+def who_can_go_around(open_ones: list[Listener], *, has_own_network: bool) -> str:
+    """Through the ports that its code opens of its own accord."""
+    if exposed := [listener for listener in open_ones if not listener.is_loopback]:
+        where = f"It also listens on {_ports(exposed)} at {exposed[0].address}"
+        return f"{where}, which anyone on the network can use without signing in."
+    if open_ones and not has_own_network:
+        where = f"It also listens on {_ports(open_ones)} at {open_ones[0].address}"
+        return f"{where}, which any user of this node can use without signing in."
+    return "Only those whom Deque lets in can reach it."

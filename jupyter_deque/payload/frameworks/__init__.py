@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import fcntl
 import importlib.util
 import json
 import os
 import shlex
 import socket
-import struct
 import subprocess
 import sys
 import tempfile
@@ -18,11 +16,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ..apps.loopback import Loopback
 from ..children import exit_code, give_up, start, stopping
+from ..private_ports import PrivatePorts
+from ..tcp import interfaces
 
 READY_WITHIN_S = 300
-_SIOCGIFADDR = 0x8915
 NESTED = """echo "[deque] This job starts a launcher of its own, within Deque's. Submit it with --no-wrap." >&2
 exit 2"""
 
@@ -34,10 +32,12 @@ class Gang:
         self.secret: str = told["secret"]
         self.argv: list[str] = told["argv"]
         self.addresses: list[str] = [peer["address"] for peer in self._peers]
-        self._loopback: Loopback | None = None
-        self._began_at = self._look_at = time.monotonic()
-        if len(self._peers) == 1 and told["framework"] in ("pytorch", "tensorflow"):  # which take anyone's connection
-            self.addresses, self._loopback = ["127.0.0.1"], Loopback(self._peers[0]["ports"])
+        if len(self._peers) == 1 and told["framework"] in (
+            "pytorch",
+            "tensorflow",
+        ):  # so all their ports are local
+            self.addresses = ["127.0.0.1"]
+        self._private: list[PrivatePorts] = []
         self.nodes, self.address = len(self._peers), self.addresses[self.rank]
         self.gpus: int = told["worker"]["gpus"]
         self.cores = max(int(told["worker"]["cpus"]), 1)
@@ -53,6 +53,19 @@ class Gang:
     def port(self, rank: int, index: int) -> int:
         return int(self._peers[rank]["ports"][index])
 
+    def cannot_sign(self) -> list[int]:
+        """The ranks that could not connect to a private port."""
+        return [rank for rank, peer in enumerate(self._peers) if self.addresses[rank] not in peer["signs_at"]]
+
+    def keep_private(self, *places: tuple[int, int]) -> None:
+        """The ranks and indexes of ports on which a server will take anyone's connection. All ranks must call it."""
+        if self.cannot_sign():
+            return
+        here = [self.port(*place) for place in places if place[0] == self.rank]
+        own = self._peers[self.rank]["signs_at"]
+        nodes = {address for peer in self._peers for address in peer["signs_at"]} - {*own}
+        self._private.append(PrivatePorts(self.secret, here, [self.port(*place) for place in places], nodes))
+
     def require(self, module: str, package: str) -> None:
         if not importlib.util.find_spec(module):
             give_up(
@@ -61,7 +74,8 @@ class Gang:
             )
 
     def interface(self) -> str | None:
-        return interface_of(self.address)
+        """Left to guess, libraries pick loopback or a container bridge."""
+        return interfaces().get(self.address)
 
     def suggest(self, **variables: object) -> None:
         """The job's own values win."""
@@ -110,39 +124,22 @@ class Gang:
     def wait_for_port(self, rank: int, index: int, what: str) -> None:
         self.wait_until(lambda: is_open(self.addresses[rank], self.port(rank, index)), f"{what} did not answer")
 
-    def _close_ports(self) -> None:
-        """A look takes 10 ms of CPU, and ports are opened early, so we look less and less often."""
-        if not self._loopback or (now := time.monotonic()) < self._look_at:
-            return
-        self._look_at = now + min((now - self._began_at) / 30, 10)
-        try:
-            self._loopback.confine(os.getpid())
-        except OSError as error:
-            self._loopback = None
-            print(f"[deque] Its framework's port can't be closed to the network here: {error.strerror}.", flush=True)
+    def _check_private_ports(self) -> None:
+        """The other ranks would wait for ever."""
+        for error in (one.error for one in self._private if one.error and not stopping):
+            give_up(f"Deque could not keep its ports to this job: {error.strerror}.")
 
     def attend(self, argv: list[str] | None) -> int:
         command = start(argv) if argv else None
         while command or not stopping:
             self._check_services()
-            self._close_ports()
+            self._check_private_ports()
             with suppress(subprocess.TimeoutExpired):
                 if command:
                     command.wait(0.5)
                     return exit_code(command)
                 time.sleep(0.1)
         return 143
-
-
-def interface_of(address: str) -> str | None:
-    """The one with this address. Left to guess, libraries pick loopback or a container bridge."""
-    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
-        for _, name in socket.if_nameindex():
-            with suppress(OSError):
-                answer = fcntl.ioctl(probe, _SIOCGIFADDR, struct.pack("256s", name.encode()))
-                if socket.inet_ntoa(answer[20:24]) == address:
-                    return name
-    return None
 
 
 def is_open(address: str, port: int) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import hashlib
+import importlib.metadata
 import os
 import shutil
 import sys
@@ -27,10 +28,21 @@ def object_store_bytes(memory: int) -> int:
     return max(min(memory * 3 // 10, space), SMALLEST_STORE_BYTES)
 
 
+def require_token(version: str) -> None:
+    if tuple(map(int, version.split(".")[:2])) >= (2, 52):
+        os.environ["RAY_AUTH_MODE"] = "token"
+    elif os.environ.get("RAY_AUTH_MODE") != "disabled":
+        give_up(
+            f"Ray {version} runs code for anyone who can reach its ports. Install Ray 2.52 or later, which takes a "
+            "token. If you trust everyone on this network, give the job the variable RAY_AUTH_MODE=disabled."
+        )
+
+
 def prepare(gang: Gang) -> list[str] | None:
     gang.require("ray", "ray[default]")
     head, memory = f"{gang.addresses[0]}:{gang.port(0, 1)}", gang.told["worker"]["memory"]
-    os.environ.update(RAY_ADDRESS=head, RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=gang.secret)
+    os.environ.update(RAY_ADDRESS=head, RAY_AUTH_TOKEN=gang.secret)
+    require_token(importlib.metadata.version("ray"))
     gang.suggest(RAY_USAGE_STATS_ENABLED=0, RAY_DISABLE_IMPORT_WARNING=1)
     if gang.told["framework"] == "modin":
         gang.require("modin", "modin[ray]")

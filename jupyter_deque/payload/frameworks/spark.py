@@ -114,6 +114,8 @@ def prepare(gang: Gang) -> list[str] | None:
     _check_sparkr(home, gang)
     master = told["spark_master"] or told["joins"] or f"spark://{gang.addresses[0]}:{gang.port(0, 1)}"
     has_tokens = any(home.glob("jars/jjwt-impl*"))  # from Spark 4 on
+    if not has_tokens:
+        gang.keep_private((0, 2), (0, 3), *((rank, 4) for rank in range(gang.nodes)))  # its web pages
     (gang.scratch / "spark-defaults.conf").write_text(_conf(gang, master, has_tokens=has_tokens))
     os.environ.update(SPARK_HOME=str(home), SPARK_CONF_DIR=str(gang.scratch), SPARK_LOCAL_IP=gang.address)
     os.environ["PATH"] += f":{home}/bin"

@@ -16,5 +16,6 @@ def prepare(gang: Gang) -> list[str]:
     os.environ["TF_CONFIG"] = json.dumps(
         {"cluster": {"worker": workers}, "task": {"type": "worker", "index": gang.rank}}
     )
+    gang.keep_private(*((rank, 1) for rank in range(gang.nodes)))
     gang.suggest(NCCL_SOCKET_IFNAME=gang.interface())
     return gang.argv

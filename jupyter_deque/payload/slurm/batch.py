@@ -16,9 +16,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..children import exit_code, give_up, heed_ctrl_c, start
-from ..frameworks import READY_WITHIN_S, interface_of
+from ..frameworks import READY_WITHIN_S
 from ..listening import listen, serve
 from ..masking import own_masker
+from ..tcp import interfaces
 from .files import open_output
 from .server import Server
 from .tasks import MARK, processes_of, write_all
@@ -103,7 +104,7 @@ class Batch:
             os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(job["gpus"][gpu] for gpu in job["rooms"][job["rank"]][1])
         if names[1:]:
             os.environ["DEQUE_HOSTS"] = ",".join(addresses)
-            for library in ("GLOO", "NCCL") if (interface := interface_of(addresses[job["rank"]])) else ():
+            for library in ("GLOO", "NCCL") if (interface := interfaces().get(addresses[job["rank"]])) else ():
                 os.environ.setdefault(f"{library}_SOCKET_IFNAME", str(interface))
         job["variables"] = dict(os.environ)
         Path(job["sockets"], JOB_FILE).write_text(json.dumps(job))

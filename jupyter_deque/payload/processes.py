@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from .. import tcp
+from . import tcp
 
 
 class Process(NamedTuple):
@@ -25,7 +25,7 @@ class Process(NamedTuple):
 class Listener(NamedTuple):
     address: str
     port: int
-    inode: str
+    inode: int
 
     @property
     def is_loopback(self) -> bool:
@@ -44,32 +44,42 @@ def _all_processes() -> list[Process]:
 
 
 def family_of(leader: int) -> list[Process]:
-    """The leader of a session, what is in that session, and all that is below those."""
-    processes = _all_processes()
-    family = [process for process in processes if leader in (process.pid, process.session)]
-    known = {process.pid for process in family}
-    while more := [process for process in processes if process.parent in known and process.pid not in known]:
-        family += more
-        known.update(process.pid for process in more)
-    return family
+    """That process, all that is below it, and what shares a session with one of those, as an orphan does."""
+    processes, pids, sessions = _all_processes(), {leader}, {leader}
+    while True:
+        family = [one for one in processes if one.pid in pids or one.parent in pids or one.session in sessions]
+        if pids.issuperset(one.pid for one in family) and sessions.issuperset(one.session for one in family):
+            return family
+        pids.update(one.pid for one in family)
+        sessions.update(one.session for one in family)
 
 
 def listeners() -> list[Listener]:
     """Of every process on our network."""
-    return [Listener(*tcp.endpoint(one.local), one.inode) for one in tcp.sockets() if one.is_listening]
+    return [Listener(*one.local, one.inode) for one in tcp.sockets(tcp.LISTENING)]
 
 
-def descriptors_of(leader: int) -> Iterator[tuple[int, int, str]]:
-    """The pid, the descriptor and the inode of each socket that its family holds. Raises PermissionError."""
+def descriptors_of(leader: int) -> Iterator[tuple[int, int, int]]:
+    """The pid, the descriptor and the inode of each socket that its family holds.
+
+    At the end it raises PermissionError, if a process hides its own.
+    """
+    refusal = None
     for process in family_of(leader):
-        with suppress(FileNotFoundError, ProcessLookupError):
-            for name in os.listdir(f"/proc/{process.pid}/fd"):
-                with suppress(OSError):
-                    if (link := os.readlink(f"/proc/{process.pid}/fd/{name}")).startswith("socket:["):
-                        yield process.pid, int(name), link[len("socket:[") : -1]
+        try:
+            names = os.listdir(f"/proc/{process.pid}/fd")
+        except OSError as error:
+            refusal = error if isinstance(error, PermissionError) else refusal
+            continue
+        for name in names:
+            with suppress(OSError):
+                if (link := os.readlink(f"/proc/{process.pid}/fd/{name}")).startswith("socket:["):
+                    yield process.pid, int(name), int(link[len("socket:[") : -1])
+    if refusal:
+        raise refusal
 
 
-def sockets_of(leader: int) -> set[str] | None:
+def sockets_of(leader: int) -> set[int] | None:
     """Their inodes. None if that can't be told."""
     try:
         return {inode for _, _, inode in descriptors_of(leader)}
