@@ -143,6 +143,7 @@ def test_a_jobs_own_mpirun_finds_its_slots_and_a_stranger_runs_nothing(deque):
     job_id = deque.submit("--framework", "mpi", "--nodes", 2, "--cpus", 2, "--master-cpus", 1, "--", line)
     deque.until_logged(job_id, "done")
     peers, *lines = deque("logs", job_id, "--rank", 0).splitlines()
+    lines = [line for line in lines if "setpgid" not in line]  # mpirun warns when its own child is quicker
     assert sorted(lines[:4]) == [f"4 {node} {job_id}" for node in ("one", "one", "two", "two")]
     with socket.create_connection(tuple(json.loads(peers)["places"][1])) as task, task.makefile("rb") as stream:
         stream.read(32)

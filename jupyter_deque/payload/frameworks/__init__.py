@@ -38,6 +38,7 @@ class Gang:
         ):  # so all their ports are local
             self.addresses = ["127.0.0.1"]
         self._private: list[PrivatePorts] = []
+        self._signs_at: list[list[str]] = [peer.get("signs_at", []) for peer in self._peers]
         self.nodes, self.address = len(self._peers), self.addresses[self.rank]
         self.gpus: int = told["worker"]["gpus"]
         self.cores = max(int(told["worker"]["cpus"]), 1)
@@ -55,15 +56,14 @@ class Gang:
 
     def cannot_sign(self) -> list[int]:
         """The ranks that could not connect to a private port."""
-        return [rank for rank, peer in enumerate(self._peers) if self.addresses[rank] not in peer["signs_at"]]
+        return [rank for rank, address in enumerate(self.addresses) if address not in self._signs_at[rank]]
 
     def keep_private(self, *places: tuple[int, int]) -> None:
         """The ranks and indexes of ports on which a server will take anyone's connection. All ranks must call it."""
         if self.cannot_sign():
             return
         here = [self.port(*place) for place in places if place[0] == self.rank]
-        own = self._peers[self.rank]["signs_at"]
-        nodes = {address for peer in self._peers for address in peer["signs_at"]} - {*own}
+        nodes = set().union(*self._signs_at).difference(self._signs_at[self.rank])
         self._private.append(PrivatePorts(self.secret, here, [self.port(*place) for place in places], nodes))
 
     def require(self, module: str, package: str) -> None:
