@@ -1,6 +1,7 @@
 """Finds a job's source, and sends the controller what it lacks of it."""
 
 import functools
+import glob
 import hashlib
 import json
 import os
@@ -24,9 +25,10 @@ from jupyter_deque.formats.files import fingerprint
 from jupyter_deque.formats.paths import is_beneath
 from jupyter_deque.model.errors import DiskFull, Invalid, TooLarge
 from jupyter_deque.model.raw_spec import value_at
-from jupyter_deque.model.source_files import MAX_NAMED_FILES, MAX_SETTINGS_BYTES, MAX_STEP_FILES, is_source
+from jupyter_deque.model.source_files import MAX_NAMED_FILES, MAX_READERS, MAX_SETTINGS_BYTES, MAX_STEP_FILES, is_source
 from jupyter_deque.model.text import count, listing
 from jupyter_deque.model.units import rough_size
+from jupyter_deque.payload.site.deque_writers import FOLDERS, only_read_by
 from jupyter_deque.submit.folder_stamps import folder_stamps
 from jupyter_deque.submit.git import ask_git
 from jupyter_deque.submit.import_paths import import_paths
@@ -119,7 +121,7 @@ class StepFiles:
         start, (roots, found) = question["start"], _search(question, self._shell)
         reached = _reached(start, spec, found, roots[0], self._parsed)
         data = _named_data(start, spec, reached, roots[0], _home_of(self._shell))
-        used = self._rest(data, reached, roots[0])
+        used, notes = self._rest(data, reached, roots[0]), glob.glob(f"{glob.escape(start['work_dir'])}/{FOLDERS}*")
         for path in dict.fromkeys([*data.files, *sorted(reached.files)]):
             with suppress(OSError):
                 status = os.stat(path)
@@ -130,6 +132,7 @@ class StepFiles:
                     "digest": _short_digest(fingerprint(path) if is_large else code_of(path)),
                     "changed_at": status.st_ctime,
                     "may_write": is_result,
+                    "only_read_by": only_read_by(notes, os.path.realpath(path))[-MAX_READERS:],
                 }
         if others := [(name, used.pop(name)["digest"]) for name in list(used)[MAX_STEP_FILES - 1 :]]:
             used["its other files"] = {"digest": _short_digest(others)}

@@ -18,6 +18,7 @@ from jupyter_deque.content.streams import CHUNK_BYTES, read_chunks, read_line
 from jupyter_deque.content.transfer import CHANGED, Want, read_heads
 from jupyter_deque.content.tree import DIGEST, Entry, Problems, Tree, read_tree, send_tree
 
+MARKS = ("results-", "learned-")
 MARKS_LAST_S = 90 * 86400
 """Of the marks on files that jobs write, or that a service has read. A service may sleep for long."""
 _ZEROS = bytes(CHUNK_BYTES)
@@ -189,7 +190,5 @@ class ContentStore:
                         os.unlink(f"{self._roots}/{key}")
             held, now = {"lock", "roots", *self._held()}, time.time()
             for name in set(os.listdir(self.folder)) - held:
-                if os.lstat(self.path(name)).st_mtime < now - (
-                    MARKS_LAST_S if name.startswith(("results-", "learned-")) else idle_for_s
-                ):
+                if os.lstat(self.path(name)).st_mtime < now - (MARKS_LAST_S if name.startswith(MARKS) else idle_for_s):
                     os.unlink(self.path(name))

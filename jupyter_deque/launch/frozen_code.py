@@ -3,12 +3,18 @@
 import json
 import os
 import shlex
+from pathlib import PurePath
 
 from jupyter_deque.launch.context import LaunchContext
 from jupyter_deque.launch.site import keeping_site
-from jupyter_deque.protocol.tasks import FrozenCode, Launch, Layout, SnapshotPaths
+from jupyter_deque.model.job import set_ref
+from jupyter_deque.payload.site.deque_commands import Effects
+from jupyter_deque.payload.site.deque_writers import FOLDERS
+from jupyter_deque.protocol.tasks import FrozenCode, Launch, Layout, SnapshotPaths, StepInPlace
 
 MAX_COMMAND_CHARS = 10_000
+MAX_WATCHED = 100
+CONTAINERS_STORE = ".deque-source"
 _SITE = "/jupyter_deque/payload/site"
 
 
@@ -43,14 +49,9 @@ def with_frozen_code(launch: Launch, context: LaunchContext) -> Launch:
         window = [since, context.job.submitted_at if context.job.needs else None]
         maker = "service" if context.job.spec.kind == "service" else "schedule"
         launch = launch.but(variables=launch.variables | {"DEQUE_CODE_NEW": json.dumps([maker, *window])})
-    if launch.container:
-        return launch.but(
-            code=code, steps=[[*code["program"], json.dumps(code), "container", *launch.argv], *launch.steps]
-        )
     snapshot, submitted = code["snapshot"], context.origin.code
     guard = {
-        "store": code["store"],
-        "marks": code["store"],
+        "store": os.path.dirname(code["journal"]) if launch.container else code["store"],
         "key": code["key"],
         "roots": code["roots"],
         "changed_ns": submitted.changed_ns if submitted else "0",
@@ -63,7 +64,15 @@ def with_frozen_code(launch: Launch, context: LaunchContext) -> Launch:
         "is_service": context.job.spec.kind == "service",
         "journal": code["journal"],
         "command": _command(context),
+        "step": code["step"],
     }
+    if container := launch.container:
+        return launch.but(
+            code=code,
+            steps=[[*code["program"], json.dumps(code), "container", *launch.argv], *launch.steps],
+            container=container.but(variables=container.variables | {"DEQUE_CODE": json.dumps(guard)}),
+            variables=launch.variables | {"DEQUE_CODE": json.dumps(guard)},
+        )
     return launch.but(code=code, variables=launch.variables | {"DEQUE_CODE": json.dumps(guard)})
 
 
@@ -79,6 +88,24 @@ def _command(context: LaunchContext) -> str:
     return lines if len(lines) <= MAX_COMMAND_CHARS else "unknown"
 
 
+def _step(context: LaunchContext, root: str, journal: str) -> StepInPlace:
+    job, effects = context.job, Effects(_command(context), lambda _: None)
+    database = PurePath(context.layout.scratch).parent.parent.name  # another counts its jobs from 1 too
+    follows = job.earlier_steps or [*job.step_inputs.values()]
+    files = [name for name, file in (context.origin.step_code or {}).items() if file.may_write]
+    return StepInPlace(
+        root=root,
+        notes=f"{job.spec.work_dir}/{FOLDERS}{database}-{job.user}",
+        written=f"{journal}-files",
+        job=job.id,
+        step=set_ref(job.sweep) if job.sweep else job.id,
+        follows=follows,
+        run=job.flow or job.id,
+        watched=[os.path.normpath(f"{root}/{name}") for name in files[:MAX_WATCHED]],
+        has_other_programs=bool(effects.replaced or not effects.is_known or (follows and effects.read)),
+    )
+
+
 def _frozen_code(context: LaunchContext, launch: Launch) -> FrozenCode | None:
     origin, layout, job = context.origin, context.layout, context.job
     code = origin.code if origin.code and not origin.code.is_empty else None
@@ -90,6 +117,8 @@ def _frozen_code(context: LaunchContext, launch: Launch) -> FrozenCode | None:
     own_copy = [origin.file.path] if origin.file and (job.spec.is_notebook or not origin.file.runs_in_place) else []
     projects = [*(code.roots[:1] if code else ()), *([packed.root] if packed else ())]
     pythons = [os.path.dirname(os.path.dirname(origin.python)), job.choice.own_prefix]
+    guards_folder = f"{layout.home}/{CONTAINERS_STORE}" if launch.container else layout.scratch
+    journal = f"{guards_folder}/journal-{len(job.attempts)}"
     return FrozenCode(
         program=program(layout, "submitted.program"),
         store=context.store,
@@ -106,6 +135,7 @@ def _frozen_code(context: LaunchContext, launch: Launch) -> FrozenCode | None:
         mirror=f"{layout.scratch}/mirror" if packed else layout.source,
         scratch=layout.scratch,
         reports=layout.reports,
-        journal=f"{layout.scratch}/journal-{len(job.attempts)}",
+        journal=journal,
+        step=_step(context, code.roots[0], journal) if code and not packed and (job.step or job.step_inputs) else None,
         prefixes=[*filter(None, pythons), *(f"{project}/.venv" for project in projects)],
     )

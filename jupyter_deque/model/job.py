@@ -313,6 +313,8 @@ class JobRecord(JobFacts):
     """The job sets of `after` and `after_any` that have yet to end. Their jobs are not in `waits_for`."""
     step_inputs: dict[str, Ref] = {}
     """The steps whose outputs it finds under `$DEQUE_INPUTS`, by name."""
+    earlier_steps: list[Ref] = []
+    """Those and all that they came after."""
     bindings: dict[str, Binding] = {}
     """For each node of its attempts."""
     peers: dict[int, Peer] = {}

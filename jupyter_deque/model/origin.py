@@ -11,7 +11,7 @@ from jupyter_deque.model.own_environment import OwnEnvironment
 from jupyter_deque.model.probe import FolderId
 from jupyter_deque.model.provenance import MAX_INPUTS, Input, Software
 from jupyter_deque.model.recipe import Recipe
-from jupyter_deque.model.source_files import MAX_NAMED_FILES, MAX_ROOTS, MAX_STEP_FILES, MAX_TRACKED
+from jupyter_deque.model.source_files import MAX_NAMED_FILES, MAX_READERS, MAX_ROOTS, MAX_STEP_FILES, MAX_TRACKED
 from jupyter_deque.model.spec import Spec
 
 
@@ -102,6 +102,8 @@ class UsedFile(Model):
     changed_at: float = 0
     may_write: bool = False
     """As far as the step's code tells."""
+    only_read_by: Annotated[list[int], Field(max_length=MAX_READERS)] = []
+    """The jobs whose Python read it before it changed, and was not seen to write it."""
 
 
 class Origin(Model):

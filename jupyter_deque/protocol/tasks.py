@@ -133,6 +133,25 @@ class SnapshotPaths(TypedDict):
     """A folder through which the copy links to what it left out."""
 
 
+class StepInPlace(TypedDict):
+    """A job of a flow that works in its owner's folder, for `payload/site/deque_writers.py`."""
+
+    root: str
+    notes: str
+    written: str
+    """A file in which it lists what it has written."""
+    job: int
+    step: int | str
+    """The job's own id, or its sweep's."""
+    follows: list[int | str]
+    run: int
+    """Jobs with lower ids belong to earlier runs."""
+    watched: list[str]
+    """The files that its code may write, or only read."""
+    has_other_programs: bool
+    """They may read or write those files, and the guard doesn't see it."""
+
+
 class FrozenCode(TypedDict):
     """A job's source as it was submitted, for `node/submitted/`. A keeper has it as plain JSON."""
 
@@ -156,6 +175,7 @@ class FrozenCode(TypedDict):
     reports: str
     journal: str
     """In which the job's Pythons note what they write and run."""
+    step: StepInPlace | None
     prefixes: list[str]
     """The user's environments, in which the job might install its copy."""
 

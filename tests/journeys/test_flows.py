@@ -79,3 +79,33 @@ def test_a_resume_notices_a_file_that_a_step_reads_but_not_one_that_the_flow_wro
     assert 'Step "prepare" had succeeded, but runs again, since this has changed: params.json.' in resumed.stderr
     deque.call("wait", resumed.stdout.strip())
     assert (deque.work / "rows.csv").read_text() == "3"
+
+
+def test_no_step_reads_a_file_that_parallel_jobs_each_wrote(deque):
+    deque.write("t.py", "import sys\nfor name, mode in ('mw', 'ra'): open(name, mode).write(sys.argv[1])")
+    steps = {
+        "train": {"command": "python t.py {n}; echo {n} >said", "sweep": {"n": [1, 2]}},
+        "python": {"command": "python -c \"open('m')\"", "after": ["train"]},
+        "shell": {"command": "cat said", "after": ["train"]},
+        "results": {"command": "python -c \"open('r')\" && cat r", "after": ["train"]},
+    }
+    deque.write("flow.yaml", json.dumps({"steps": steps}))
+    deque.call("wait", deque("submit", "flow.yaml").strip())
+    assert [deque.job(job)["state"] for job in (4, 5, 6)] == ["failed", "failed", "succeeded"]
+    assert "each wrote their own m, and one replaced the other's" in deque.log(4)
+    assert "each wrote their own said" in deque.job(5)["reason"]
+
+
+def test_a_resume_notices_an_edit_to_a_file_that_a_running_step_had_read(deque):
+    deque.write("params.json", "2")
+    deque.write("t.py", "import sys; print('read', open(sys.argv[1]).read())")
+    steps = {"train": {"command": f"python t.py params.json; {deque.gate('go')}"}, "end": {"command": "exit 1"}}
+    deque.write("flow.yaml", json.dumps({"steps": steps}))
+    flow = deque("submit", "flow.yaml").strip()
+    deque.until_logged(2, "read 2")
+    deque.write("params.json", "33")
+    deque.open("go")
+    deque.call("wait", flow)
+    resumed = deque.call("rerun", flow, "--resume")
+    assert "runs again, since this has changed: params.json." in resumed.stderr
+    deque.call("wait", resumed.stdout.strip())

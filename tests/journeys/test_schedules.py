@@ -116,18 +116,31 @@ def test_a_run_whose_folder_is_gone_is_not_said_to_have_run(deque):
 def test_code_that_is_newer_than_a_schedule_is_kept_from_its_runs(deque):
     shows = "import glob, model; print(model.WORD, *sorted(glob.glob('*/*.*')), file=open('seen.txt', 'w'))"
     folder = deque.write("project/main.py", shows).parent
-    for name, text in {"model.py": "WORD = 'as set'", "conf/a.yaml": "", ".dequeignore": "made_*\n"}.items():
+    for name, text in {
+        "model.py": "WORD = 'as set'",
+        "conf/a.yaml": "",
+        "out/a.yaml": "",
+        ".dequeignore": "made_*\n",
+    }.items():
         deque.write(f"project/{name}", text)
     deque("schedule", "set", "it", far_off(), "main.py", cwd=folder)
-    for name in ("glob.py", "model/__init__.py", "conf/b.py", "conf/b.yaml", "conf/made_c.py", "conf/data.csv"):
+    for name in (
+        "glob.py",
+        "model/__init__.py",
+        "conf/b.py",
+        "conf/b.yaml",
+        "out/b.yaml",
+        "conf/made_c.py",
+        "conf/data.csv",
+    ):
         deque.write(f"project/{name}", "raise SystemExit('work in progress')")
     job = int(deque("schedule", "run", "it"))
     deque("schedule", "delete", "it")
-    assert deque.until(job, "succeeded")["provenance"]["new_source"] == ["conf/b.yaml"]
-    assert "conf/b.yaml (since its schedule was set)" in deque("show", job)
+    assert deque.until(job, "succeeded")["provenance"]["new_source"] == ["out/b.yaml"]
+    assert "out/b.yaml (since its schedule was set)" in deque("show", job)
     seen = [word for word in (folder / "seen.txt").read_text().split() if "__pycache__" not in word]
-    assert seen == ["as", "set", "conf/a.yaml", "conf/b.yaml", "conf/data.csv", "conf/made_c.py"]
-    assert "sees them as they are: conf/b.yaml." in deque.log(job)
+    assert seen == ["as", "set", "conf/a.yaml", "conf/data.csv", "conf/made_c.py", "out/a.yaml", "out/b.yaml"]
+    assert "sees them as they are: out/b.yaml." in deque.log(job)
     assert (folder / "glob.py").exists()
 
 

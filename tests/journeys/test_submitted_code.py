@@ -189,12 +189,15 @@ def late_reader(deque, before=""):
 
 
 FORK = "import multiprocessing; (worker := multiprocessing.Process(target=int)).start(); worker.join()"
+EXACT_CLOCK = "import deque_submitted; deque_submitted.CLOCK_SLACK_NS = 0"
+RUN_SED = "import subprocess; subprocess.run(['sed', '1q', 't.py'])"
 
 
 @pytest.mark.parametrize(
     ("before", "words"),
     [
         pytest.param(f"{FORK}; os.system('git rev-parse HEAD; uname -p')", ["t.py"], id="workers and git"),
+        pytest.param(f"{EXACT_CLOCK}; os.system('sed 1q t.py'); {RUN_SED}", ["t.py"], id="programs that have ended"),
         pytest.param("", ["--", "mkdir -p logs; python t.py 2>&1 | tee logs/a"], id="shell"),
         pytest.param("", ["--", "PYTHONPATH=src python t.py"], id="its own PYTHONPATH"),
     ],
@@ -208,6 +211,8 @@ def test_an_edit_during_the_run_does_not_reach_a_late_import_and_is_marked(commo
     common.write("go", "")
     assert common.until(job, "succeeded")["provenance"]["changed_while_running"] == ["a.yaml", "model.py"]
     assert "\nold old\n" in common.log(job)
+    assert "This source changed while the job ran: a.yaml" in common.log(job)
+    assert "a.yaml, model.py (while it ran)" in common("show", job)
 
 
 @pytest.mark.parametrize(
@@ -216,6 +221,7 @@ def test_an_edit_during_the_run_does_not_reach_a_late_import_and_is_marked(commo
         pytest.param("open('a.yaml', 'w').write('own')", ["t.py"], id="python"),
         pytest.param("open('b', 'w').write('own'); os.replace('b', 'a.yaml')", ["t.py"], id="rename"),
         pytest.param("os.system('sed -i s/old/own/ a.yaml')", ["t.py"], id="child"),
+        pytest.param("import subprocess; subprocess.run(['sed', '-i', 's/old/own/', 'a.yaml'])", ["t.py"], id="Popen"),
         pytest.param("os.system('''python -c \"open('a.yaml', 'w').write('own')\"''')", ["t.py"], id="python child"),
         pytest.param("", ["--", "sed -i s/old/own/ a.yaml; python t.py"], id="earlier program"),
     ],

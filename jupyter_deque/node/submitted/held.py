@@ -12,7 +12,7 @@ from jupyter_deque.content.matching import count_unchanged
 from jupyter_deque.content.tree import Tree
 from jupyter_deque.formats.files import fingerprint
 from jupyter_deque.node.submitted import namespace
-from jupyter_deque.payload.site.deque_submitted import beneath, in_real_folder, read_journal, results_mark
+from jupyter_deque.payload.site.deque_submitted import beneath, in_real_folder, read_lines, results_mark
 from jupyter_deque.payload.site.deque_version import has_changed_in_words
 
 if TYPE_CHECKING:
@@ -87,7 +87,7 @@ class Held:
                 if can_mount and not os.path.islink(path):
                     self.mount(path)
                     continue
-            is_guarded = ["read", path] in (entry[:2] for entry in read_journal(self._code["journal"]))
+            is_guarded = ["read", path] in (entry[:2] for entry in read_lines(self._code["journal"]))
             if (_is_weights(path) or not is_guarded) and os.path.exists(path):
                 return f"{self._name(path)} has changed, so a replica with this version's copy takes its place."
         return None

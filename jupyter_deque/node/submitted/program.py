@@ -24,19 +24,22 @@ from jupyter_deque.content.tree import Entry, Tree
 from jupyter_deque.formats.files import fingerprint
 from jupyter_deque.model.text import listing
 from jupyter_deque.node.submitted import namespace
+from jupyter_deque.node.submitted.guards_store import GuardsStore
 from jupyter_deque.node.submitted.held import Held
 from jupyter_deque.node.submitted.installs import point_back
 from jupyter_deque.node.submitted.mirror import Mirror
 from jupyter_deque.node.submitted.new_source import NewSource, new_source
 from jupyter_deque.node.submitted.stand_ins import TooMuch
 from jupyter_deque.node.submitted.view import View
+from jupyter_deque.payload.site.deque_commands import Effects
 from jupyter_deque.payload.site.deque_listings import by_folder, is_later
 from jupyter_deque.payload.site.deque_submitted import (
     Submitted,
     mark_results,
-    read_journal,
+    read_lines,
     results_mark,
 )
+from jupyter_deque.payload.site.deque_writers import Writers
 
 if TYPE_CHECKING:
     from jupyter_deque.protocol.tasks import FrozenCode
@@ -85,6 +88,8 @@ class Run:
             if entry.digest and not f"{path}/".startswith(copied):
                 self._files[path] = entry
         self._held = Held(code, self._files)
+        folder = os.path.dirname(code["journal"])
+        self._guards_store = GuardsStore(code["store"], folder) if folder != code["scratch"] else None
 
     def _differs(self, path: str, entry: Entry) -> bool:
         if path in self._held.stored and fingerprint(path) != self._held.fingerprints[path]:
@@ -98,6 +103,8 @@ class Run:
             return True
 
     def _changed(self) -> Tree:
+        if self._code["stamp"] and self._code["stamp"] == stamp_of(self._known):
+            return {}
         changed = {path: entry for path, entry in self._files.items() if self._differs(path, entry)}
         for path in [path for path in changed if os.path.exists(results_mark(self._code["store"], path))]:
             mark_results(self._code["store"], path)  # anew, or the store would collect the mark
@@ -110,7 +117,7 @@ class Run:
     def _new_source(self) -> NewSource:
         if self._has_snapshot or not self._window:
             return NewSource([], [])
-        return new_source(self._known, self._code["roots"], *self._window)
+        return new_source(self._known, self._code["roots"], self._code["prefixes"], *self._window)
 
     def _hide_new_code(self, within: str) -> None:
         code, others = ([path for path in paths if path.startswith(within)] for paths in self._new_source())
@@ -122,7 +129,7 @@ class Run:
                 self._hidden.add(path)
         if self._hidden:
             hidden = listing(self._names([*self._hidden]), 5)
-            say(f"It runs without this code, which is newer than its {self._maker}: {hidden}.")
+            say(f"It runs without this source, which is newer than its {self._maker}: {hidden}.")
             mend = "deque service up" if self._maker == "service" else "deque schedule update"
             say(f"`{mend}` takes it in. If a job writes it, list it in .dequeignore.")
         if names := self._names(others):
@@ -140,11 +147,29 @@ class Run:
                     self._hidden.add(path)
 
     @cached_property
-    def _only_python_reads(self) -> bool:
+    def _effects(self) -> Effects | None:
         if "DEQUE_CODE" not in os.environ:
-            return False
-        order = json.loads(os.environ["DEQUE_CODE"])
-        return Submitted(order).effects_of(order["command"]).only_python_reads
+            return None
+        order = json.loads(os.environ["DEQUE_CODE"]) | {"store": self._code["store"]}
+        return Submitted(order).effects_of(order["command"])
+
+    @property
+    def _only_python_reads(self) -> bool:
+        """And that Python is guarded, which an image's may be too old for."""
+        return not self._guards_store and bool(self._effects and self._effects.only_python_reads)
+
+    def _keep_steps_apart(self) -> None:
+        """For the files that its command names to programs other than Python."""
+        if not (step := self._code["step"]) or not self._effects:
+            return
+        writers, replaced = Writers(dict(step)), self._effects.replaced
+        for path in (
+            os.path.realpath(os.path.join(self._work_dir, name)) for name in self._effects.read if name not in replaced
+        ):
+            if why_not := writers.before_reading(path, is_source=path in self._known):
+                self._fail(why_not, 1)
+        for name in replaced:
+            writers.before_writing(os.path.realpath(os.path.join(self._work_dir, name)))
 
     def _begin(self, within: str = "/") -> Tree:
         """What has changed."""
@@ -157,6 +182,7 @@ class Run:
             say(f"It runs its code as submitted, though this has changed since: {listing(self._names([*changed]), 5)}.")
         self._hide_new_code(within)
         self._hide_later_files(within)
+        self._keep_steps_apart()
         with open(self._note, "w") as file:
             json.dump({path: stamp_of([path]) for path in changed}, file)
         return changed
@@ -271,11 +297,16 @@ class Run:
             self._move_to_mirror(changed)
             binds = [(top, top), (self._work_dir, self._work_dir)]
             work_dir, argv = top + self._work_dir, [self._in_mirror(word) for word in argv]
+        if self._guards_store:
+            small = [entry for path, entry in self._files.items() if not self._held.is_large(path)]
+            self._guards_store.make(self._code["key"], small)
         with open(f"{self._code['scratch']}/container.json", "w") as file:
             json.dump({"binds": binds, "work_dir": work_dir, "argv": argv}, file)
 
     def finish(self) -> None:
         at_start: dict[str, str] | None = {}
+        if self._guards_store:
+            self._guards_store.keep_marks()
         with suppress(FileNotFoundError):
             with open(self._note) as file:
                 at_start = json.load(file)
@@ -287,6 +318,10 @@ class Run:
                 if os.path.isfile(copy := self._mirror.top + path) and not os.path.samefile(copy, path):
                     mark_results(self._code["store"], path)  # the run has made it itself, perhaps for the next step
         kept_twice, problems = self._mirror.bring_home()
+        if step := self._code["step"]:
+            Writers(dict(step)).leave()
+        if self._guards_store:
+            self._guards_store.remove()
         if self._view:
             self._view.keep_what_was_written()
         shutil.rmtree(self._own_environment, ignore_errors=True)
@@ -302,7 +337,7 @@ class Run:
             point_back(self._code["prefixes"], moved)
 
     def _mark(self, paths: list[str]) -> None:
-        written = {subject for what, subject, _ in read_journal(self._code["journal"]) if what == "wrote"}
+        written = {subject for what, subject, _ in read_lines(self._code["journal"]) if what == "wrote"}
         edited = [path for path in paths if path not in written and path not in self._held.stored]
         if names := self._names(edited):
             say(f"This source changed while the job ran: {listing(names, 5)}.")

@@ -25,6 +25,7 @@ _MAY_LOSE_THE_GUARD = re.compile(
     r"PYTHONPATH=(?!.*\$\{?PYTHONPATH|\S*/payload/site)|unset .*PYTHONPATH(?! && export|=)|env -i"
 )
 _WRITES_ITS_ARGUMENTS = ("cp", "mv", "ln", "rm", "tee", "touch")
+_READS_ITS_ARGUMENTS = ("cat", "head", "tail", "grep", "wc", "sort", "cut", "awk", "jq", "diff", "gzip", "rsync", "scp")
 
 
 class Effects:
@@ -33,20 +34,34 @@ class Effects:
         self.is_known = True
         self.only_python_reads = True
         """And that Python is guarded."""
+        self.replaced: list[str] = []
+        self.read: list[str] = []
+        """Both have the paths that it plainly names for programs other than Python."""
         self._read_script = read_script
         self._targets: list[str] = []
-        self._text = ""
+        self._text, self._has_moved = "", False
         self._add_line(line, 0)
 
     @property
     def may_write(self) -> bool:
         return not self.is_known or bool(self._targets)
 
+    @property
+    def may_stay(self) -> bool:
+        """Whether a program of its may go on in the background."""
+        return bool(re.search(r"(?<![&>|])&(?![&>])|\b(setsid|tmux|screen)\b", self._text))
+
     def may_change(self, path: str) -> bool:
+        return not self.is_known or self.writes_to(path)
+
+    def writes_to(self, path: str) -> bool:
         is_named = os.path.basename(path) in self._text
         patterns = [os.path.basename(target.rstrip("/")) for target in self._targets]
         matches = any(fnmatchcase(part, pattern) for part in path.split("/") for pattern in patterns)
-        return not self.is_known or matches or (is_named and any("$" in pattern for pattern in patterns))
+        return matches or (is_named and any("$" in pattern for pattern in patterns))
+
+    def _plain(self, words: list[str]) -> list[str]:
+        return [word for word in words if re.fullmatch(r"[\w./][\w./=+-]*", word) and not self._has_moved]
 
     def _give_up(self) -> None:
         self.is_known = self.only_python_reads = False
@@ -72,8 +87,10 @@ class Effects:
             elif ">" in word:
                 if not re.fullmatch(r"\d|/dev/null", target := next(lexer, "")):
                     self._targets.append(target)
+                    self.replaced += [] if ">>" in word else self._plain([target])
             elif "<" in word:
                 self.only_python_reads = False
+                self.read += self._plain([next(lexer, "")]) if word == "<" else []
             else:
                 yield words
                 words = []
@@ -85,6 +102,14 @@ class Effects:
         if not words or words[0].startswith("#"):
             return
         program, arguments = os.path.basename(words[0]), words[1:]
+        self._has_moved |= program in ("cd", "pushd")
+        if program in ("cp", "mv"):
+            self.read += self._plain(arguments[:-1])
+            self.replaced += self._plain(arguments[-1:])
+        elif program == "tee" and not {"-a", "--append"}.intersection(arguments):
+            self.replaced += self._plain(arguments)
+        elif program in _READS_ITS_ARGUMENTS:
+            self.read += self._plain(arguments)
         if program in _WRITES_ITS_ARGUMENTS:
             self._targets += ["*" if word.endswith("/.") else word for word in arguments]
             self.only_python_reads &= bool(_READS_NOTHING.fullmatch(program))

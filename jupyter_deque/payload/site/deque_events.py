@@ -5,11 +5,14 @@ Only the writer knows which files are its own: jobs that run in one folder share
 
 from __future__ import annotations
 
-import importlib.util
 import os
-import sys
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING or __package__:
+    from .deque_patching import after_import
+else:
+    from deque_patching import after_import
 
 _WRITERS = ("tensorboard.summary.writer.record_writer", "tensorboardX.record_writer")
 
@@ -53,32 +56,11 @@ def _patch(writer_class: Any, start: str) -> None:
     writer_class.__init__ = __init__
 
 
-class _Finder:
-    """Patches a writer once the job imports it. Importing it here would slow every process's start."""
-
-    def __init__(self) -> None:
-        self._awaited, self._start = set(_WRITERS), os.getcwd()
-
-    def find_spec(self, name: str, *_: object) -> Any:
-        if name not in self._awaited:
-            return None
-        self._awaited.remove(name)
-        try:
-            spec: Any = importlib.util.find_spec(name)  # which asks us again
-        finally:
-            self._awaited.add(name)
-        if spec and spec.loader:
-            execute = spec.loader.exec_module
-
-            def execute_and_patch(module: Any) -> None:
-                execute(module)
-                if module.__name__ == name and hasattr(module, "RecordWriter"):
-                    _patch(module.RecordWriter, self._start)
-
-            spec.loader.exec_module = execute_and_patch
-        return spec
-
-
 def install() -> None:
+    def patch(module: Any) -> None:
+        if hasattr(module, "RecordWriter"):
+            _patch(module.RecordWriter, start)
+
     with suppress(OSError):  # its folder is gone
-        sys.meta_path.insert(0, _Finder())
+        start = os.getcwd()
+        after_import(_WRITERS, patch)

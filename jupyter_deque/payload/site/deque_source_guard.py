@@ -8,12 +8,14 @@ A job that runs in a copy imports from that copy, though an editable install or 
 
 from __future__ import annotations
 
+import atexit
 import builtins
 import io
 import json
 import os
 import shlex
 import sys
+import time
 from importlib.machinery import PathFinder, SourceFileLoader
 
 TYPE_CHECKING = False
@@ -25,13 +27,13 @@ if TYPE_CHECKING:
 
     from .deque_built_in import BuiltIn
     from .deque_links import detach, lead_home, remove_at_home
-    from .deque_submitted import Submitted, in_real_folder, plain_open, read
+    from .deque_submitted import STARTED, Submitted, in_real_folder, plain_open, read, say
 else:
     from deque_built_in import BuiltIn
     from deque_links import detach, lead_home, remove_at_home
-    from deque_submitted import Submitted, in_real_folder, plain_open, read
+    from deque_submitted import STARTED, Submitted, in_real_folder, plain_open, read, say
 
-_RUNS = frozenset({"subprocess.Popen", "os.system", "os.exec", "os.posix_spawn"})
+_RUNS = frozenset({"subprocess.Popen", "os.exec", "os.posix_spawn"})
 _EVENTS = _RUNS | {"open", "os.rename", "os.remove", "os.mkdir", "sqlite3.connect", "cpython.run_file"}
 
 
@@ -41,14 +43,14 @@ class _Listener:
     def __init__(self, submitted: Submitted, view: str) -> None:
         self._submitted = submitted
         self._view, self._mirror = view, os.environ.get("DEQUE_CODE_MIRROR")
+        self.on_replacing: Callable[[str], None] = lambda _: None
 
     def hear(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open":
             if arguments[2] & (os.O_WRONLY | os.O_RDWR) and not isinstance(arguments[0], int):
                 self._before_opening(os.fsdecode(arguments[0]), arguments[2])
         elif event in _RUNS:
-            if not _is_importing():
-                self._submitted.note_command(_as_line(event, arguments))
+            self._before_running(event, arguments, sys._getframe(1).f_back)
         elif event == "cpython.run_file":
             self._run_main(arguments[0])
         elif event == "sqlite3.connect":
@@ -57,11 +59,23 @@ class _Listener:
         elif arguments[-1] == -1:  # else its path starts from a folder that we don't know
             for path in map(os.fsdecode, arguments[: 2 if event == "os.rename" else 1]):
                 self._submitted.note_write(path, is_appended=False, is_replaced=True)
+            if event == "os.rename":
+                self.on_replacing(path)
             if event == "os.remove" and self._mirror:
                 remove_at_home(in_real_folder(path), self._mirror)
 
+    def _before_running(self, event: str, arguments: tuple[Any, ...], caller: FrameType | None) -> None:
+        is_by_popen = caller is not None and caller.f_globals.get("__name__") == "subprocess"
+        if _is_importing() or (is_by_popen and event != "subprocess.Popen"):
+            return
+        noted = self._submitted.note_command(_as_line(arguments))
+        if noted and caller and hasattr(process := caller.f_locals.get("self"), "_handle_exitstatus"):
+            _when_reaped(process, lambda: self._submitted.note_end(noted))
+
     def _before_opening(self, path: str, flags: int) -> None:
         is_appended, is_replaced = bool(flags & os.O_APPEND), bool(flags & os.O_TRUNC)
+        if is_replaced:
+            self.on_replacing(path)
         if self._view:
             detach(os.path.abspath(path), self._view, is_replaced=is_replaced)
         if self._mirror and is_appended:
@@ -77,9 +91,7 @@ class _Listener:
             sys.exit()
 
 
-def _as_line(event: str, arguments: tuple[Any, ...]) -> str:
-    if event == "os.system":
-        return os.fsdecode(arguments[0])
+def _as_line(arguments: tuple[Any, ...]) -> str:
     words, variables = arguments[1], arguments[-1]
     words = [words] if isinstance(words, (str, bytes, os.PathLike)) else words
     line = shlex.join(map(os.fsdecode, words))
@@ -93,6 +105,34 @@ def _is_importing() -> bool:
     while frame and not frame.f_code.co_filename.startswith("<frozen importlib"):
         frame = frame.f_back
     return frame is not None
+
+
+def _when_reaped(process: Any, then: Callable[[], None]) -> None:
+    """Whichever way a Popen learns of its end, it calls this method. A cycle would keep its pipes open."""
+    import weakref
+
+    handle = weakref.WeakMethod(process._handle_exitstatus)
+
+    def handle_and_tell(*arguments: Any, **keywords: Any) -> None:
+        then()
+        if plain := handle():
+            plain(*arguments, **keywords)
+
+    process._handle_exitstatus = handle_and_tell
+
+
+class _System(BuiltIn):
+    def __init__(self, submitted: Submitted) -> None:
+        super().__init__("os", os.system)
+        self._submitted = submitted
+
+    def __call__(self, command: Any) -> Any:
+        noted = not _is_importing() and self._submitted.note_command(os.fsdecode(command))
+        try:
+            return self.__wrapped__(command)
+        finally:
+            if noted:
+                self._submitted.note_end(noted)
 
 
 class _Open(BuiltIn):
@@ -191,10 +231,46 @@ def _keep_to_version(submitted: Submitted, order: dict[str, Any], opener: _Open)
         hide_later_files(submitted.listings(), submitted.is_state, version.is_later)
 
 
+def _keep_steps_apart(submitted: Submitted, step: dict[str, Any], opener: _Open, listener: _Listener) -> None:
+    if TYPE_CHECKING:
+        from .deque_patching import after_import
+        from .deque_writers import Writers
+    else:
+        from deque_patching import after_import
+        from deque_writers import Writers
+
+    writers = Writers(step)
+
+    def before_reading(path: str) -> None:
+        if writers.may_be_noted(path):
+            real = os.path.realpath(path)
+            if why_not := writers.before_reading(real, is_source=real in submitted.files()):
+                say(why_not)
+                raise RuntimeError(why_not)  # code that passes over a missing file must not pass over this
+
+    def patch_torch(serialization: Any) -> None:
+        """`torch.save` opens its file in C++."""
+        if writer := getattr(serialization, "_open_zipfile_writer_file", None):
+            plain = writer.__init__
+
+            def __init__(self: Any, name: Any, *more: Any, **keywords: Any) -> None:
+                listener.on_replacing(os.fsdecode(name))
+                plain(self, name, *more, **keywords)
+
+            writer.__init__ = __init__
+
+    opener.checks.append(before_reading)
+    listener.on_replacing = lambda path: writers.before_writing(submitted.at_home(os.path.realpath(path)))
+    after_import(["torch.serialization"], patch_torch)
+
+
 def install() -> None:
     order = json.loads(os.environ["DEQUE_CODE"])
     submitted = Submitted(order)
-    cached_code, hear = SourceFileLoader.get_code, _Listener(submitted, order["view"]).hear
+    cached_code, listener = SourceFileLoader.get_code, _Listener(submitted, order["view"])
+    if STARTED not in os.environ:
+        os.environ[STARTED] = str(time.time_ns())
+        atexit.register(submitted.note_exit)
 
     def get_code(loader: SourceFileLoader, name: str) -> CodeType | None:
         if (other := submitted.instead_of(loader.path)) and (source := read(other)) is not None:
@@ -203,17 +279,20 @@ def install() -> None:
 
     def listen(event: str, arguments: tuple[Any, ...]) -> None:
         if event in _EVENTS:
-            hear(event, arguments)
+            listener.hear(event, arguments)
 
     # With this name, Python leaves the frame out of tracebacks and of warnings' places, as it does its own.
     get_code.__code__ = get_code.__code__.replace(co_filename="<frozen importlib._bootstrap_external>")
     SourceFileLoader.get_code = get_code  # type: ignore[method-assign,assignment]
     builtins.open = io.open = opener = _Open(submitted)
+    os.system = _System(submitted)
     sys.addaudithook(listen)
     if deleted := [path for path in order.get("served", ()) if not os.path.exists(path)]:
         sys.meta_path.insert(sys.meta_path.index(PathFinder), _Deleted(deleted))
     if order["is_service"]:
         _keep_to_version(submitted, order, opener)
+    if order["step"]:
+        _keep_steps_apart(submitted, order["step"], opener, listener)
     if submitted.moved:
         sys.path[:] = [submitted.copy_of(entry.rstrip("/")) or entry for entry in sys.path]
         sys.meta_path.insert(0, _InCopy(submitted))

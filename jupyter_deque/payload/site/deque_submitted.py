@@ -1,7 +1,7 @@
 """Which of a job's source files to read as they were submitted: those that someone other than the job has changed.
 
 A job's Pythons note what they write and run in a journal that they share. A change counts as the job's own if one of
-them made it, or if a program that the job has run may have.
+them made it, or if a program of the job's that was running then may have.
 """
 
 from __future__ import annotations
@@ -23,9 +23,11 @@ else:  # in a job, where these are top-level modules
 
 CLOCK_SLACK_NS = 10**9
 """Between our clock and a disk's."""
-MAX_NOTED_COMMANDS = 200
+MAX_NOTED_COMMANDS = 2000
+STARTED = "DEQUE_CODE_STARTED_NS"
+"""When the Python began that started this one, directly or not."""
 MAX_MARKS = 10_000
-plain_open = io.open
+plain_open, plain_stat = io.open, os.stat
 
 
 def beneath(path: str, folder: str) -> str | None:
@@ -48,8 +50,32 @@ def read(path: str) -> bytes | None:
         return None
 
 
-def read_journal(path: str) -> list[list[Any]]:
-    return [json.loads(line) for line in (read(path) or b"").splitlines() if line.endswith(b"]")]
+def read_lines(path: str) -> list[Any]:
+    """Those that are whole."""
+    values = []
+    for line in (read(path) or b"").splitlines():
+        try:
+            values.append(json.loads(line))
+        except ValueError:
+            continue
+    return values
+
+
+def add_line(path: str, value: object) -> None:
+    try:
+        with plain_open(path, "ab", buffering=0) as file:
+            file.write(json.dumps(value).encode() + b"\n")
+    except OSError:
+        pass  # a full disk must not end the job
+
+
+def fingerprint(path: str) -> str:
+    """As `formats.files` has it."""
+    try:
+        status = plain_stat(path)
+    except OSError:
+        return "gone"
+    return f"{status.st_size}:{status.st_mtime_ns}"
 
 
 def mark_of(folder: str, kind: str, path: str) -> str:
@@ -82,7 +108,8 @@ class Submitted:
         self._order = order
         self.moved: dict[str, str] = order["moved"]
         self._changed_ns = int(order["changed_ns"])
-        self._started_ns = time.time_ns()
+        self._started_ns = int(os.environ.get(STARTED) or time.time_ns())
+        self._commands = 0
         self._files: dict[str, str] | None = None
         self._noted: set[tuple[str, str]] = set()
         self._served: set[str] = set(order.get("served", ()))
@@ -103,11 +130,10 @@ class Submitted:
 
     def mark(self, kind: str, path: str) -> bytes | None:
         """What this job or an earlier one has noted of a file."""
-        marks = (read(mark_of(folder, kind, path)) for folder in {self._order["store"], self._order["marks"]})
-        return next((mark for mark in marks if mark is not None), None)
+        return read(mark_of(self._order["store"], kind, path))
 
     def set_mark(self, kind: str, path: str, data: bytes = b"") -> None:
-        write_mark(mark_of(self._order["marks"], kind, path), data)
+        write_mark(mark_of(self._order["store"], kind, path), data)
 
     def effects_of(self, line: str) -> Effects:
         def read_script(name: str) -> str | None:
@@ -121,21 +147,33 @@ class Submitted:
         if (what, subject) in self._noted:
             return False
         self._noted.add((what, subject))
-        try:
-            with plain_open(self._order["journal"], "ab", buffering=0) as journal:
-                journal.write(json.dumps([what, subject, time.time_ns()]).encode() + b"\n")
-        except OSError:
-            pass  # a full disk must not end the job
+        self._log(what, subject)
         return True
 
-    def note_command(self, line: str) -> None:
-        if ("ran", "unknown") not in self._noted and (effects := self.effects_of(line)).may_write:
-            self._note("ran", line if effects.is_known and len(self._noted) < MAX_NOTED_COMMANDS else "unknown")
+    def _log(self, what: str, subject: object) -> None:
+        add_line(self._order["journal"], [what, subject, time.time_ns()])
+
+    def note_command(self, line: str) -> str | None:
+        """What to give `note_end`, if its end can be told."""
+        if self._commands > MAX_NOTED_COMMANDS or not (effects := self.effects_of(line)).may_write:
+            return None
+        self._commands += 1
+        is_last = self._commands > MAX_NOTED_COMMANDS  # it stands for all that follow
+        self._log("ran", noted := line if effects.is_known and not is_last else "unknown")
+        return None if is_last or effects.may_stay else noted
+
+    def note_end(self, noted: str) -> None:
+        self._log("ended", noted)
+
+    def note_exit(self) -> None:
+        """The job's command has been waiting for this Python, so its other programs changed nothing meanwhile."""
+        if time.time_ns() - self._started_ns > 2 * CLOCK_SLACK_NS:
+            self._log("exited", self._started_ns)
 
     def note_write(self, path: str, *, is_appended: bool, is_replaced: bool) -> None:
         real = in_real_folder(path)
         if self._order["is_service"]:
-            self._mark_state(self._at_home(real))
+            self._mark_state(self.at_home(real))
         if real not in self.files() or not self._note("wrote", real):
             return
         if real in self._served and is_replaced:
@@ -143,7 +181,7 @@ class Submitted:
         if is_appended:
             self.set_mark("results", real)
 
-    def _at_home(self, path: str) -> str:
+    def at_home(self, path: str) -> str:
         """The file that one in the job's copy stands for."""
         for root, copy in self.moved.items():
             if (inside := beneath(path, os.path.realpath(copy))) is not None:
@@ -163,7 +201,7 @@ class Submitted:
             self.set_mark("results", path)
 
     def is_state(self, path: str) -> bool:
-        return (path := self._at_home(path)) in self._marked or self.mark("results", path) is not None
+        return (path := self.at_home(path)) in self._marked or self.mark("results", path) is not None
 
     def listings(self) -> dict[str, list[str]]:
         """Of the service's folders, and of their copies."""
@@ -224,7 +262,7 @@ class Submitted:
             return None
         if read(stored) in (None, read(real)) or self.mark("results", real) is not None:
             return None
-        journal = read_journal(self._order["journal"])
+        journal = read_lines(self._order["journal"])
         if ["wrote", real] in (entry[:2] for entry in journal):
             return None
         if copy := self.copy_of(real):
@@ -239,7 +277,19 @@ class Submitted:
         return stored
 
     def _may_be_own(self, path: str, changed_ns: int, journal: list[list[Any]]) -> bool:
-        lines = [line for what, line, at_ns in journal if what == "ran" and at_ns <= changed_ns + CLOCK_SLACK_NS]
-        if changed_ns <= self._started_ns + CLOCK_SLACK_NS:
-            lines.append(self._order["command"])
-        return any(self.effects_of(line).may_change(path) for line in lines)
+        if ["read live", path] in (entry[:2] for entry in journal):
+            return True  # its submitted version would undo the job's own change
+        running: dict[str, int] = {}
+        for what, line, at_ns in journal:
+            if what == "ran" and at_ns <= changed_ns + CLOCK_SLACK_NS:
+                running[line] = running.get(line, 0) + 1
+            elif what == "ended" and at_ns < changed_ns - CLOCK_SLACK_NS:
+                running[line] = running.get(line, 0) - 1
+        if any(self.effects_of(line).may_change(path) for line, count in running.items() if count > 0):
+            return True
+        if changed_ns > self._started_ns + CLOCK_SLACK_NS:
+            return False
+        command = self.effects_of(self._order["command"])
+        spans = [(since, until) for what, since, until in journal if what == "exited" and not command.may_stay]
+        was_waiting = any(since + CLOCK_SLACK_NS < changed_ns < until - CLOCK_SLACK_NS for since, until in spans)
+        return command.writes_to(path) if was_waiting else command.may_change(path)

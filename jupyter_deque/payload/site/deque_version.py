@@ -17,10 +17,10 @@ if TYPE_CHECKING:
 
 if TYPE_CHECKING or __package__:
     from .deque_ignoring import may_be_named
-    from .deque_submitted import MAX_MARKS, Submitted, beneath, in_real_folder, say
+    from .deque_submitted import MAX_MARKS, Submitted, beneath, fingerprint, in_real_folder, say
 else:
     from deque_ignoring import may_be_named
-    from deque_submitted import MAX_MARKS, Submitted, beneath, in_real_folder, say
+    from deque_submitted import MAX_MARKS, Submitted, beneath, fingerprint, in_real_folder, say
 
 _SYSTEM = re.compile(r"/(dev|etc|lib\w*|proc|run|sys|tmp|usr|var)/")
 _NO_DATA = re.compile(r"/\.|/(site|dist)-packages/|/__pycache__/|\.log$")
@@ -36,7 +36,7 @@ def has_changed_in_words(name: str) -> str:
 class Version:
     def __init__(self, submitted: Submitted, order: dict[str, Any]) -> None:
         self._submitted, self._roots, self._counted = submitted, order["roots"], order["counted"]
-        self._held = {in_real_folder(path): fingerprint for path, fingerprint in order["held"].items()}
+        self._held = {in_real_folder(path): before for path, before in order["held"].items()}
         self._set_ns = int(order["held_ns"])
         self._learned: set[str] = set()
 
@@ -53,16 +53,15 @@ class Version:
     def _is_another(self, path: str) -> bool:
         if path in self._submitted.files() or not (status := _status(path)):
             return False
-        fingerprint = f"{status.st_size}:{status.st_mtime_ns}"
         if path in self._held:
-            return bool(fingerprint != self._held[path])
+            return bool(fingerprint(path) != self._held[path])
         if self._is_counted(path):
             return status.st_ctime_ns > self._set_ns
         if status.st_ctime_ns > self._set_ns:
-            return self._submitted.mark(self._kind, path) not in (None, fingerprint.encode(), b"")
+            return self._submitted.mark(self._kind, path) not in (None, fingerprint(path).encode(), b"")
         if path not in self._learned and len(self._learned) < MAX_MARKS and self._is_data(path):
             self._learned.add(path)
-            self._submitted.set_mark(self._kind, path, fingerprint.encode())
+            self._submitted.set_mark(self._kind, path, fingerprint(path).encode())
         return False
 
     @property

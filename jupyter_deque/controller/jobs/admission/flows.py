@@ -100,9 +100,13 @@ class NewFlow(NamedTuple):
     def numbered(self, flow_id: int, user: str) -> tuple[JobSet, list[tuple[Origin, Admitted]]]:
         """The flow takes one id, and its jobs those that follow. Only the steps that are to run are returned."""
         next_id, refs, steps = flow_id + 1, dict[str, Ref](), list[NewStep]()
+        earlier: dict[str, list[Ref]] = {}
         for record, origin, new in self.steps:
+            before = (ref for name in (*record.after, *record.after_any) for ref in (*earlier[name], refs[name]))
+            earlier[record.name] = list(dict.fromkeys(before))
             if new:
                 record = record.but(ref=set_ref(next_id) if new.points else next_id)
+                new = new._replace(pattern=new.pattern.but(earlier_steps=earlier[record.name]))
                 new, next_id = _tied(new, flow_id, next_id, record, refs), next_id + new.size
             refs[record.name] = record.ref
             steps.append(NewStep(record, origin, new))

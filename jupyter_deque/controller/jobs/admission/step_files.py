@@ -32,5 +32,8 @@ def digests_of(origin: Origin) -> dict[str, str]:
 
 
 def _changed_during(jobs: JobRepository, step: StepRecord, file: UsedFile) -> bool:
-    at, found = file.changed_at, filter(None, map(jobs.find, jobs.ids_of(step.ref)[-MAX_JOBS:]))
+    ids = set(jobs.ids_of(step.ref)[-MAX_JOBS:])
+    if not ids.isdisjoint(file.only_read_by):
+        return False
+    at, found = file.changed_at, filter(None, map(jobs.find, ids))
     return any(one.placed_at - CLOCK_TICK_S <= at <= (one.ended_at or 0) for job in found for one in job.attempts)
