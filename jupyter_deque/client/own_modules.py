@@ -6,18 +6,14 @@ import threading
 from pathlib import Path
 
 from jupyter_deque.formats.files import fingerprint
+from jupyter_deque.payload.module_places import is_own_path
 
 MAX_BYTES = 16 * 2**20
 MAX_FILES_OF_A_PACKAGE = 2000
 
 
-def _is_own(path: str) -> bool:
-    pythons = (f"{prefix}/lib" for prefix in (sys.prefix, sys.base_prefix))  # a project may lie in /usr/src
-    return not path.startswith(tuple(pythons)) and "-packages" not in path
-
-
 def own_path() -> list[str]:
-    return [path for path in sys.path if _is_own(path)]
+    return [path for path in sys.path if is_own_path(path)]
 
 
 class OwnModules:
@@ -42,7 +38,7 @@ class OwnModules:
                     continue
                 self._seen.add(name)
                 file = getattr(module, "__dict__", {}).get("__file__")  # a lazy module would load on any other access
-                if isinstance(file, str) and file.endswith(".py") and _is_own(file):
+                if isinstance(file, str) and file.endswith(".py") and is_own_path(file):
                     self._add_module(name.replace(".", "/"), Path(file))
 
     def have_changed(self) -> bool:

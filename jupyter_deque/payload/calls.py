@@ -8,25 +8,15 @@ import pickle
 import sys
 import traceback
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from .arrays import ArrayReducer, Lenders
 from .builders import Call, builder
 from .masking import masked
-from .pickling import Inline, Namespace, Unpickler, add_sources, pickler_for
+from .pickling import Inline, Namespace, Unpickler, add_sources, pack_plain, pickler_for
 
 _PLAIN, _RICH = b"p", b"r"
-
-
-class _NotPlain(Exception):
-    pass
-
-
-class _PlainPickler(pickle.Pickler):
-    """For numbers, texts and their containers, at full speed. Python asks this method about all else."""
-
-    def reducer_override(self, value: Any) -> Any:
-        raise _NotPlain
 
 
 class _Tensors(ArrayReducer):
@@ -41,21 +31,22 @@ class _Tensors(ArrayReducer):
         return super().reduce(value) if type(value) in (torch.TypedStorage, torch.UntypedStorage) else None
 
 
-def pack(value: Any, *, is_result: bool = False) -> bytes:
+def pack(value: Any, *, is_result: bool = False, places: Namespace | None = None) -> bytes:
     """The variables of `__main__` that its functions read go along, but don't come back with a result.
+
+    So do `places`, which are what the caller has changed in modules.
 
     A result's tensors come back on the CPU, since the caller has been given no GPU.
     """
+    with suppress(pickle.PicklingError):
+        return _PLAIN + pack_plain(value)
     output: Any = Inline()
-    try:
-        _PlainPickler(output, protocol=5).dump(value)
-        return _PLAIN + bytes(output.getvalue())
-    except _NotPlain:
-        output = Inline()
     namespace = vars(sys.modules["__main__"])
     pickler = pickler_for(output, namespace, _Tensors(is_result, Lenders([])), is_saved=False)
     pickler.dump(value)
-    names: list[str] = []
+    names = list(places or ())
+    for place in (places or {}).values():
+        pickler.dump(place)
     while not is_result and (more := sorted(pickler.uses.difference(names))):
         for name in more:
             try:

@@ -18,6 +18,8 @@ from .cell_environment import CellEnvironment
 from .cell_random import RandomStates
 from .cell_settings import CellSettings
 from .masking import masked
+from .module_changes import modules, take_credentials
+from .module_places import is_place
 from .pieces import PieceFolder
 from .reporting import tell_deque
 from .saves import Manifest
@@ -95,15 +97,20 @@ def pieces_beside(path: str) -> PieceFolder:
 
 
 def follow_path(request: Manifest) -> None:
+    modules.start()
     sys.path[:0] = ["", *(path for path in request["path"] if path not in sys.path)]
 
 
-def take(shell: Any, loaded: saves.Loaded) -> dict[str, Sent]:
-    """Ends the job if any is missing."""
-    if loaded.skipped:
-        tell_deque(failure=(problem := variables.summary("Loaded in the job", [], loaded.skipped)))
+def _end_if_missing(skipped: dict[str, str]) -> None:
+    if skipped:
+        tell_deque(failure=(problem := variables.summary("Loaded in the job", [], skipped)))
         print(problem, file=sys.stderr, flush=True)
         sys.exit(1)
+
+
+def take(shell: Any, loaded: saves.Loaded) -> dict[str, Sent]:
+    """Ends the job if any is missing. Places in modules wait among the variables, until the cell runs."""
+    _end_if_missing(loaded.skipped)
     shell.user_ns.update(loaded.values)
     fingerprints = Variables(shell.user_ns, loaded.values).fingerprints()
     return {name: Sent(value, fingerprints[name]) for name, value in loaded.values.items()}
@@ -111,6 +118,8 @@ def take(shell: Any, loaded: saves.Loaded) -> dict[str, Sent]:
 
 def run(shell: Any, request: Manifest, sent: dict[str, Sent]) -> int:
     """Returns the job's exit code."""
+    groups = [group["names"] for group in request["groups"] if "format" in request]
+    _end_if_missing(modules.take(shell.user_ns, groups))
     cell_devices.let_optimizers_follow()
     random = RandomStates(may_start_cuda=True)
     with cell_devices.trainers_on_this_device(one.value for one in sent.values()):
@@ -143,20 +152,32 @@ def run(shell: Any, request: Manifest, sent: dict[str, Sent]) -> int:
 
 def _pack(shell: Any, request: Manifest, sent: dict[str, Sent], result: Any) -> Manifest:
     names, pieces = variables.users_names(shell.user_ns, shell.user_ns_hidden), saves.pieces_in(saves.own_folder())
-    after = Variables(shell.user_ns, names, Watch(on_progress=lambda size: tell_deque(saving=size)))
+    after = Variables(shell.user_ns, names, watch := Watch(on_progress=lambda size: tell_deque(saving=size)))
+    cells = [shell.transform_cell(request["cell"])]
+    places = modules.find(cells, shell.user_ns, watch=watch)
+    for place, value in places.items():
+        after.add_value(place, value)
 
     def is_changed(name: str) -> bool:
-        if name not in sent or sent[name].value is not shell.user_ns[name]:
+        if name not in sent or (not is_place(name) and sent[name].value is not shell.user_ns[name]):
             return True
         return sent[name].fingerprint != after.fingerprint(name)
 
     changed = set(filter(is_changed, after.trials))
+    staying = take_credentials(dict(places))
+    # Such as a model that its module loads on first use, which would come to the next cell on the CPU.
+    staying |= {place: "it is on the job's GPU" for place in places if after.is_on_a_device(place)}
+    for place in staying:
+        after.trials.pop(place, None)
+    after.skipped |= {place: why for place, why in staying.items() if place in changed}
+    after.skipped |= modules.unknown_settings(cells, shell.user_ns)
+    changed -= staying.keys()
     manifest = saves.pack(
         after,
         pieces,
         after.groups_with(changed),
         changed=sorted(changed),
-        deleted=sorted(sent.keys() - shell.user_ns.keys()),
+        deleted=sorted(name for name in sent.keys() - shell.user_ns.keys() if not is_place(name)),
         submodules=variables.submodules([request["cell"]]),
         before=request.get("before"),
         notebook=request.get("notebook"),

@@ -10,7 +10,7 @@ from .pickling import Namespace
 from .pieces import digest_of
 from .reducers import is_a
 from .variables import Packing
-from .watch import Watch
+from .watch import Unwatched, Watch
 
 
 def is_frame(value: Any) -> bool:
@@ -39,7 +39,7 @@ class Variables(Packing):
             return super().fingerprint(name)
         digests = []
         for part in _parts_of(self._values[name].copy(deep=False)):
-            packing = Packing(self._namespace, to_cpu=True)
+            packing = Packing(self._namespace, to_cpu=True, watch=Unwatched())
             packing.add_value(name, part)
             digests.append(packing.fingerprint(name))
         return digest_of(repr(digests).encode())
@@ -47,6 +47,12 @@ class Variables(Packing):
     def fingerprints(self) -> dict[str, str | None]:
         """None for one that can't be saved."""
         return {name: self.fingerprint(name) for name in self._values}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._values
+
+    def is_on_a_device(self, name: str) -> bool:
+        return any(storage.device.type != "cpu" for storage in self._storages[name])
 
     def groups_with(self, changed: set[str]) -> list[list[str]]:
         """With what must come along to stay joined to them. A frame need not, just for the index that it shares."""

@@ -2,26 +2,22 @@
 
 from __future__ import annotations
 
-import ast
 import json
 import os
-import re
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from typing import Any
 
 from . import saves, variables, written_files
+from .history import result_needed_by
 from .kernel_state import KernelState
+from .module_changes import modules
 from .moved_paths import Moves
 from .pickling import cloudpickle
 from .watch import Abandoned, Watch
 
 Json = dict[str, Any]
-_LAST_RESULTS = re.compile(r"_{1,3}")
-_ANY_RESULT = re.compile(r"_\d+|Out")
-_MAY_NAME_A_RESULT = re.compile(r"\b(_+|_\d+|Out)\b")
 
 
 class CellState:
@@ -74,7 +70,12 @@ class CellState:
             with open(os.path.join(view, saves.FILE), "w") as file:
                 json.dump(manifest | self._surroundings(manifest, moves), file)
             restored = self._state.restore(view)
-        stuck = moves.apply(self._shell.user_ns, restored.names) if moves and restored.is_whole else []
+        stuck = []
+        if moves and restored.is_whole:
+            values = self._shell.user_ns | modules.find([], {})
+            stuck = moves.apply(values, values.keys() & restored.names)
+            stuck += modules.take(values, [])
+            self._shell.user_ns.update(values)
         why = "it holds a path of the last attempt's, which cannot be changed there"
         return _in_words(restored.skipped | dict.fromkeys(stuck, why))
 
@@ -89,26 +90,6 @@ class CellState:
         return {"path": path, "environment": environment, "folder": folder}
 
 
-def result_needed_by(cells: list[str], as_python: Callable[[str], str]) -> str | None:
-    """The name by which one of these cells may read the result of a cell before them."""
-    for index, source in enumerate(cells):
-        for name in _names_read_by(as_python(source)) if _MAY_NAME_A_RESULT.search(source) else ():
-            if _ANY_RESULT.fullmatch(name) or (index == 0 and _LAST_RESULTS.fullmatch(name)):
-                return name
-    return None
-
-
-def _names_read_by(code: str) -> set[str]:
-    """And not set by it."""
-    try:
-        nodes = list(ast.walk(ast.parse(code)))
-    except SyntaxError:
-        return set()
-    names = [node for node in nodes if isinstance(node, ast.Name)]
-    own = {name.id for name in names if not isinstance(name.ctx, ast.Load)}
-    return {name.id for name in names} - own - {node.arg for node in nodes if isinstance(node, ast.arg)}
-
-
 def _in_words(skipped: dict[str, str]) -> str:
     more = f" and {len(skipped) - 5} more" if len(skipped) > 5 else ""
-    return ", ".join(f"{name} ({why})" for name, why in sorted(skipped.items())[:5]) + more
+    return ", ".join(f"{variables.as_typed(name)} ({why})" for name, why in sorted(skipped.items())[:5]) + more

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterable
 from typing import Optional
 
 from . import own_gpus
@@ -13,7 +14,7 @@ from .pieces import digest_of
 
 Changes = dict[str, Optional[list[str]]]  # noqa: UP045 (a job's Python may be 3.9)
 """None for one that was removed. Otherwise its parts, between which its first value goes, as in a longer PATH."""
-_DEQUES = re.compile(r"DEQUE_.*|JPY_.*|SLURM_.*|(CUDA|NVIDIA)_VISIBLE_DEVICES|CUDA_DEVICE_ORDER")
+DEQUES = re.compile(r"DEQUE_.*|JPY_.*|SLURM_.*|(CUDA|NVIDIA)_VISIBLE_DEVICES|CUDA_DEVICE_ORDER")
 
 
 def _is_secret(name: str, value: str) -> bool:
@@ -22,16 +23,20 @@ def _is_secret(name: str, value: str) -> bool:
     return bool(name in own_secrets() or is_named or re.search(PASSWORD_IN_URL, value))
 
 
+def secret_values(variables: Iterable[tuple[str, str]]) -> list[str]:
+    return [value for name, value in variables if len(value) > 7 and _is_secret(name, value)]
+
+
 def changes_since(first: dict[str, str]) -> tuple[Changes, dict[str, str]]:
     """Also why each of the others is left out."""
     now = dict(os.environ)
-    secrets = [value for name, value in [*first.items(), *now.items()] if len(value) > 7 and _is_secret(name, value)]
+    secrets = secret_values([*first.items(), *now.items()])
     changes: Changes = {}
     left_out = {}
     for name in sorted(first.keys() | now.keys()):
         if (value := now.get(name)) == first.get(name) or own_gpus.is_followed(name):
             continue
-        if _DEQUES.fullmatch(name):
+        if DEQUES.fullmatch(name):
             left_out[f"${name}"] = "Deque sets it for each job"
         elif value is None:
             changes[name] = None

@@ -13,7 +13,10 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from . import calls
+from .module_changes import modules
+from .module_places import WITHIN, is_place, module_of, read
 from .pickling import add_sources
+from .variables import summary
 
 RETURNED, RAISED = b"v", b"e"
 _NONE = object()
@@ -33,6 +36,7 @@ class _Main:
     def load(self, data: bytes, *, is_initializer: bool = False) -> Any:
         """What was assigned here stays. So does what the initializer read, unless the caller has changed it."""
         loaded, variables = calls.unpack(data, with_globals=True)
+        self._change_modules(variables)
         for name, value in variables.items():
             is_assigned = self._variables.get(name, _NONE) is not self._given.get(name, _NONE)
             if is_assigned and name in self._variables and name[:2] != "__":
@@ -43,6 +47,21 @@ class _Main:
                 self._shared[name] = fingerprint
             self._variables[name] = self._given[name] = value
         return loaded
+
+    def _change_modules(self, variables: dict[str, Any]) -> None:
+        """Only where the caller has made a change since, so that what the initializer set there stays."""
+        places = {place: variables.pop(place) for place in list(filter(is_place, variables))}
+        holders = {name: place for place in places for name in variables if variables[name] is places[place]}
+        for place in list(places):
+            if self._shared.get(place) == (fingerprint := calls.fingerprint(places[place])):
+                del places[place]
+            self._shared[place] = fingerprint
+        if failed := modules.take(places, []):
+            raise RuntimeError(summary("Set in the worker", [], failed))
+        for name, place in holders.items():  # as after `from config import PARAMS`
+            if place.endswith(WITHIN):
+                importlib.import_module(module_of(place))
+                variables[name] = read(place)
 
 
 def _here(path: str, callers_folder: str) -> str:

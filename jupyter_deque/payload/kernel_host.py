@@ -29,6 +29,8 @@ from .reporting import tell_deque
 
 WORK = ("execute_request", "comm_msg", "comm_open")  # a tab that only asks about the kernel is no activity
 SESSION = "deque-host"
+BETWEEN_CELLS = "deque-host-between-cells"
+"""The session of R's saves between cells, which nobody waits for."""
 OUTPUT = ("stream", "display_data", "update_display_data", "clear_output", "comm_msg")
 INTERRUPTED_WITHIN_S = 5
 MAX_HELD_BYTES = 128 * 2**20
@@ -106,10 +108,22 @@ class Host:
             self._r.discard()
 
     def _save(self) -> None:
-        code = self._r.saving() if self._r else "get_ipython().deque_save()"
-        content = {"code": code, "silent": True, "store_history": False, "stop_on_error": False}
-        self._sockets["shell"].send_multipart(Frames.new("execute_request", content, SESSION).signed(self._key))
+        self._run_silently(self._r.saving() if self._r else "get_ipython().deque_save()", SESSION)
         self._is_saving = True
+
+    def _run_silently(self, code: str, session: str) -> None:
+        content = {"code": code, "silent": True, "store_history": False, "stop_on_error": False}
+        self._sockets["shell"].send_multipart(Frames.new("execute_request", content, session).signed(self._key))
+
+    def _send(self, channel: str, request: Frames) -> None:
+        """R's save waits right behind each cell, since all of a notebook's cells may be sent at once."""
+        if not self._r or request.kind != "execute_request":
+            self._sockets[channel].send_multipart(request.signed(self._key))
+            return
+        code = self._r.in_place_of(cell := (content := request.content)["code"])
+        self._sockets[channel].send_multipart(request.with_content(content | {"code": code}).signed(self._key))
+        if code == cell and not content.get("silent"):
+            self._run_silently(self._r.saving_between_cells(), BETWEEN_CELLS)
 
     def _stop_r(self, r: r_kernel.RKernel) -> None:
         """SIGTERM would end R at once, so only we have had it. Each call takes the next step that it can."""
@@ -154,6 +168,8 @@ class Host:
                 self._answer(b"1")
             if self._r and self._stopping:
                 self._stop_r(self._r)
+            elif self._r and not (self._cells or self._is_held) and self._kept_back is None and self._r.is_save_due:
+                self._run_silently(self._r.saving_between_cells(), BETWEEN_CELLS)
         else:
             if self._stopping or self._kernel.returncode:
                 if self._kept_back is None:  # one that never started has said why
@@ -259,12 +275,10 @@ class Host:
             if not self._takes_cells:
                 return
             self._cells.add(request.header["msg_id"])
-            if self._r:
-                request = request.with_content(request.content | {"code": self._r.in_place_of(request.content["code"])})
         if self._kept_back is not None:
             self._kept_back.append((channel, request))
         elif not self._stopping:
-            self._sockets[channel].send_multipart(request.signed(self._key))
+            self._send(channel, request)
 
     def _hear_kernel(self, channel: str) -> bool:
         """False when the job should end."""
@@ -273,6 +287,10 @@ class Host:
                 break
             message = Frames(self._sockets[channel].recv_multipart())
             parent = message.parent
+            if self._r and parent.get("session") == BETWEEN_CELLS:
+                if message.kind == "execute_reply" and message.content["status"] != "ok":
+                    self._r.note_unsaved()  # the cell before it has failed
+                continue
             if parent.get("session") == SESSION or message.kind == "iopub_welcome":
                 self._is_saving = self._is_saving and message.kind != "execute_reply"
                 if self._r and message.kind == "execute_reply" and message.content["status"] == "aborted":
@@ -325,7 +343,7 @@ class Host:
                 os.unlink(notice)
             kept_back, self._kept_back = self._kept_back, None
             for name, request in kept_back:
-                self._sockets[name].send_multipart(request.signed(self._key))
+                self._send(name, request)
             tell_deque(busy=False, active_at=time.time())
 
 

@@ -38,7 +38,8 @@ class OutputMasker:
     def _stream(self, message: Frames) -> list[Frames]:
         content = message.content
         held = [] if message.parent in self._parents() else self._flush()
-        self._last[name := "stderr" if content["name"] == "stderr" else "stdout"] = message
+        name = "stderr" if content["name"] == "stderr" else "stdout"
+        self._last[name] = message
         text = self._maskers[name].feed_text(content["text"])
         return [*held, message.with_content(content | {"text": text})] if text else held
 

@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from . import environment, libraries, saves, variables
+from .module_changes import modules, take_credentials
 from .pieces import Fetch
 from .saves import Manifest
 from .watch import Watch
@@ -43,6 +44,7 @@ class KernelState:
         self._first_environment = dict(os.environ)
         self._first_extensions = set(shell.extension_manager.loaded)
         self._submodules: list[str] = []
+        modules.start()
 
     def save(
         self,
@@ -94,6 +96,14 @@ class KernelState:
 
         packing = variables.Packing(shell.user_ns, to_cpu=False, most_bytes=most_bytes, watch=watch)
         packing.add(variables.users_names(shell.user_ns, shell.user_ns_hidden))
+        cells = list(shell.history_manager.input_hist_parsed)
+        places = modules.find(cells, shell.user_ns, watch=watch)
+        left_out |= take_credentials(places) | modules.unknown_settings(cells, shell.user_ns)
+        for place, value in places.items():
+            packing.add_value(place, value)
+            if place in packing.trials and (lost := packing.trials[place].uses & packing.skipped.keys()):
+                del packing.trials[place]  # or a patch that fails would break its library
+                packing.skip([place], f"it needs {min(lost)}", unlucky=False)
         for name, trial in packing.trials.items():
             left_out |= {f"{loss} of {name}": "it cannot be saved" for loss in trial.losses}
         left_out |= unread | packed_settings["skipped"]
@@ -106,6 +116,7 @@ class KernelState:
             "environment": changes,
             "extensions": sorted(shell.extension_manager.loaded - self._first_extensions),
             "submodules": sorted({*self._submodules, *variables.submodules(shell.user_ns.get("In", []))}),
+            "sources": dict(modules.sources),
             "path": [entry for entry in sys.path if isinstance(entry, str)],
             "folder": _working_folder(),
             "count": shell.execution_count,
@@ -120,14 +131,16 @@ class KernelState:
             skipped = self._restore_surroundings(manifest)
             values, unloaded = saves.load(manifest, fetch, file)
         skipped |= unloaded
+        names = variables.in_order(values)
+        _restore_older(manifest, fetch, values, skipped)
+        skipped |= modules.take(values, [group["names"] for group in manifest["groups"] if "format" in manifest])
         shell.user_ns.update(values)
-        _restore_older(manifest, fetch, shell.user_ns, skipped)
         # Last, since loading variables may draw random numbers.
         settings = saves.load_groups(manifest.get("settings", ()), fetch, manifest["python"])
         skipped |= settings.skipped | libraries.write(settings.values)
         shell.execution_count = manifest["count"]
         self._submodules = manifest["submodules"]
-        return Outcome(variables.in_order(values), skipped, manifest)
+        return Outcome([name for name in names if name not in skipped], skipped, manifest)
 
     def _restore_surroundings(self, manifest: Manifest) -> dict[str, str]:
         """What imports depend on."""

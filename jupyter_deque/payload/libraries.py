@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 import logging
+import re
 import sys
 import warnings
 from collections.abc import Callable, Iterable
@@ -23,6 +24,8 @@ WARNINGS = "the warning filters"
 LEVEL_OF = "the level of "
 _CUDNN = ("benchmark", "deterministic", "enabled")
 _DECIMAL = ("prec", "rounding", "Emin", "Emax", "capitals", "clamp")
+_CONFIG = re.compile(r"""(?:run_line_magic\('config', ['"]|^(?=InteractiveShell\.))(\w+)\.(\w+) *=""", re.MULTILINE)
+_configured: set[tuple[str, str]] = set()
 
 
 class Setting(NamedTuple):
@@ -160,11 +163,13 @@ def _read_logging(_: Any) -> Any:
     loggers = list(logging.root.manager.loggerDict.items())
     levels = {name: logger.level for name, logger in loggers if isinstance(logger, logging.Logger) and logger.level}
     root = {"level": logging.root.level, "handlers": list(logging.root.handlers)}
+    root["disable"] = logging.root.manager.disable
     return root | {LEVEL_OF + name: level for name, level in levels.items()}
 
 
 def _write_logging(_: Any, saved: dict[str, Any]) -> None:
     logging.root.setLevel(saved["level"])
+    logging.disable(saved.get("disable", logging.NOTSET))
     logging.root.handlers = saved["handlers"]
     reset = dict.fromkeys(_under(LEVEL_OF, _read_logging(logging)), logging.NOTSET)
     for name, level in (reset | _under(LEVEL_OF, saved)).items():
@@ -229,6 +234,45 @@ def _write_aliases(_: Any, saved: dict[str, str]) -> None:
         manager.undefine_alias(name)
     for name, line in saved.items():
         manager.define_alias(name, line)
+
+
+def _read_removed_aliases(_: Any) -> Any:
+    manager = _shell() and _shell().alias_manager
+    return manager and (sorted(dict(manager.default_aliases).keys() - dict(manager.aliases).keys()) or None)
+
+
+def _write_removed_aliases(_: Any, names: list[str]) -> None:
+    for name in dict(_shell().alias_manager.aliases).keys() & names:
+        _shell().alias_manager.undefine_alias(name)
+
+
+def _read_errors(_: Any) -> Any:
+    return _shell() and {"mode": _shell().InteractiveTB.mode, "pdb": _shell().call_pdb}
+
+
+def _write_errors(_: Any, saved: dict[str, Any]) -> None:
+    _shell().InteractiveTB.set_mode(saved["mode"])
+    _shell().call_pdb = saved["pdb"]
+
+
+def _configurables(name: str) -> list[Any]:
+    return [one for one in _shell().configurables if name in [base.__name__ for base in type(one).__mro__]]
+
+
+def _read_config(_: Any) -> Any:
+    """The present value of each option that a cell has set with `%config`, or on `InteractiveShell`."""
+    for cell in _shell().history_manager.input_hist_parsed if _shell() else ():
+        _configured.update(_CONFIG.findall(cell))
+    options = [(name, trait, one) for name, trait in sorted(_configured) for one in _configurables(name)]
+    return {(name, trait): getattr(one, trait) for name, trait, one in options if one.has_trait(trait)} or None
+
+
+def _write_config(_: Any, saved: dict[tuple[str, str], Any]) -> None:
+    _configured.update(saved)
+    for (name, trait), value in saved.items():
+        _shell().config[name][trait] = value  # for an object that is made later
+        for one in _configurables(name):
+            setattr(one, trait, value)
 
 
 def _read_inline_plots(_: Any) -> Any:
@@ -297,6 +341,9 @@ SETTINGS = OPTIONS | {
     "the mode of %autoreload": Setting(
         "IPython.extensions.autoreload", _read_autoreload, lambda _, own: vars(_reloader()).update(own)
     ),
+    "%unalias": Setting("IPython", _read_removed_aliases, _write_removed_aliases),
+    "%config": Setting("IPython", _read_config, _write_config),
+    "%xmode and %pdb": Setting("IPython", _read_errors, _write_errors),
     "the notebook's own magics": Setting("IPython", _read_magics, _write_magics),
 }
 _ALL = SETTINGS | RANDOM

@@ -15,7 +15,9 @@ from contextlib import suppress
 from typing import Any
 
 from . import libraries, saves, variables
+from .history import warn_of_missing_history
 from .kernel_state import KernelState, Outcome
+from .module_changes import modules
 from .reporting import tell_deque
 from .saver import Saver
 from .watch import Abandoned, Watch
@@ -202,6 +204,10 @@ class Parking:
         lines = [
             variables.summary("Restored", restored.names, restored.skipped) or "There were no variables to restore."
         ]
+        sources = manifest.get("sources", {})
+        if edited := sorted(name for name, now in modules.sources.items() if sources.get(name, now) != now):
+            lines.append(f"Imported anew, with your edits since: {', '.join(edited)}.")
+        warn_of_missing_history(self._shell)
         cell = manifest["count"] - 1
         when = f"{'during' if manifest.get('is_in_a_cell') else 'after'} cell {cell}"
         if is_behind:

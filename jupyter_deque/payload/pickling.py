@@ -39,8 +39,31 @@ def cloudpickle() -> Any:
 class Globals(dict[str, Any]):
     """Loads as the namespace of the kernel that loads it, so that functions see its variables as they change."""
 
+    def __init__(self, module: str = "__main__") -> None:
+        self._module = module
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return vars, (Call(importlib.import_module, "__main__"),)
+        return vars, (Call(importlib.import_module, self._module),)
+
+
+class _PlainPickler(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        """Python asks this about all but numbers, texts and their containers."""
+        raise pickle.PicklingError
+
+
+def pack_plain(value: Any) -> bytes:
+    """At full speed. Raises PicklingError for more than numbers, texts and their containers."""
+    _PlainPickler(output := io.BytesIO(), protocol=5).dump(value)
+    return output.getvalue()
+
+
+def _home_of(function: types.FunctionType) -> str | None:
+    """The module of a function that goes by value only because a patch or a reload has taken its name."""
+    module = function.__globals__.get("__name__", "")
+    is_there = getattr(sys.modules.get(module), "__dict__", None) is function.__globals__
+    is_by_value = module.partition(".")[0] in {"__main__", *cloudpickle().list_registry_pickle_by_value()}
+    return module if is_there and not is_by_value and "<" not in function.__qualname__ else None
 
 
 @builders.builder
@@ -122,6 +145,9 @@ def _pickler_class() -> Any:
                 make, args = self.dispatch_table[types.CodeType](value)
                 return _code_from, (Call(make, *args), value.co_filename)
             reduced = super().reducer_override(value)
+            if reduced is not NotImplemented and type(value) is types.FunctionType and (home := _home_of(value)):
+                self.globals_ref[id(value.__globals__)] = Globals(home)
+                reduced = super().reducer_override(value)
             if reduced is NotImplemented or len(reduced) < 3:
                 return reduced
             if isinstance(value, types.FunctionType):
@@ -136,7 +162,8 @@ def _pickler_class() -> Any:
         def _note_function(self, function: types.FunctionType, slots: dict[str, Any]) -> None:
             if function.__globals__ is self._namespace:
                 self.uses.update(slots["__globals__"])
-                slots["__globals__"] = {}  # they travel as variables of their own
+            if isinstance(self.globals_ref.get(id(function.__globals__)), Globals):
+                slots["__globals__"] = {}  # they travel as variables of their own, or are their module's
             entry: Any = linecache.cache.get(file := function.__code__.co_filename, ())
             if len(entry) == 4 and entry[1] is None:  # no file has these lines
                 self.sources[file] = "".join(entry[2])

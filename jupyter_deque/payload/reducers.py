@@ -19,6 +19,8 @@ from .builders import Call, builder
 _CACHED = type(functools.lru_cache(len))
 _DISPATCHER = functools.singledispatch(len).__code__  # type: ignore[attr-defined]
 _LOCKS = {type(threading.Lock()): "Lock", type(threading.RLock()): "RLock"}
+REPLACED_BUILTINS: dict[tuple[str, str], Any] = {}
+"""By module and name, those that a patch has replaced. The patch may call them."""
 
 
 def is_a(value: Any, module: str, name: str) -> bool:
@@ -42,6 +44,14 @@ def _dead_reference() -> Any:
     return weakref.ref(set())
 
 
+@builder
+def _replaced_builtin(module: str, name: str) -> Any:
+    found = REPLACED_BUILTINS.get((module, name)) or getattr(import_module(module), name)
+    if type(found) is not types.BuiltinFunctionType:
+        raise TypeError(f"{module}.{name} has been replaced here")
+    return found
+
+
 def reduce_specially(value: Any) -> Any:
     """None for all the rest."""
     kind = type(value)
@@ -61,6 +71,10 @@ def reduce_specially(value: Any) -> Any:
         return operator.methodcaller("__call__", value.__wrapped__), (decorator,)
     if kind is types.FunctionType and value.__code__ is _DISPATCHER and value.__module__ == "__main__":
         return functools.singledispatch, (value.__wrapped__,), dict(value.registry), None, None, _register_all
+    home = value.__self__ if kind is types.BuiltinFunctionType else None
+    if type(home) is types.ModuleType and getattr(home, value.__name__, value) is not value:
+        REPLACED_BUILTINS[home.__name__, value.__name__] = value
+        return _replaced_builtin, (home.__name__, value.__name__)
     if isinstance(value, (logging.Logger, logging.Handler)):
         return _reduce_logging(value)
     return _reduce_the_process_own(value)

@@ -22,6 +22,7 @@ from typing import Any, NamedTuple, TypedDict, TypeVar
 
 from . import arrays, sharing
 from .builders import Memory
+from .module_places import WITHIN
 from .pickling import Namespace, Unpickler, add_sources, pickler_for
 from .pieces import PIECE_BYTES, Fetch, Pieces, Stream, StreamWriter, checked, digest_of, open_stream
 from .watch import Tick, Watch
@@ -314,7 +315,13 @@ def in_words(error: Exception) -> str:
     return " ".join(str(error).split())[:150].rstrip(".") or type(error).__name__
 
 
+def as_typed(name: str) -> str:
+    """A place in a module has a name of its own kind."""
+    return name.replace(":", ".", 1).removesuffix(WITHIN) if re.match(r"[\w.]+:\w", name) else name
+
+
 def summary(verb: str, names: list[str], skipped: dict[str, str]) -> str:
+    names, skipped = list(map(as_typed, names)), {as_typed(name): why for name, why in skipped.items()}
     more = f" and {len(names) - 60} more" if len(names) > 60 else ""
     lines = [f"{verb}: {', '.join(names[:60])}{more}."] if names else []
     return "\n".join(lines + [f"Not {verb.lower()}: {name} ({why})." for name, why in sorted(skipped.items())])

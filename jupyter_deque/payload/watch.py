@@ -93,3 +93,10 @@ class Watch:
         if self._on_progress and time.monotonic() >= self._reported_at + 1:
             self._reported_at = time.monotonic()
             self._on_progress(self._bytes)
+
+
+class Unwatched(Watch):
+    """In the caller's own thread. During an import, another thread would wait for the module's lock for ever."""
+
+    def run(self, work: Callable[[Tick], T]) -> T:
+        return work(lambda _: None)

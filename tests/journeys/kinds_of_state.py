@@ -35,6 +35,12 @@ PYTHON = {
     ),
     "alias": Kind("%alias greet echo hello", "get_ipython().alias_manager.retrieve_alias('greet')"),
     "precision": Kind("%precision %.3f", "get_ipython().display_formatter.format(1 / 3)"),
+    "removed alias": Kind("%unalias rmdir", "get_ipython().alias_manager.is_alias('rmdir')"),
+    "config": Kind(
+        "%config PlainTextFormatter.max_width = 20",
+        "get_ipython().display_formatter.formatters['text/plain'].max_width",
+    ),
+    "xmode": Kind("%xmode Minimal", "get_ipython().InteractiveTB.mode"),
     "logging": Kind(
         "import logging; logging.basicConfig(level='ERROR', force=True)",
         "logging.root.level, len(logging.root.handlers)",

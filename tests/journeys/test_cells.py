@@ -39,7 +39,9 @@ def stored_bytes(deque):
 
 def test_a_worker_is_kept_without_its_gpu_and_no_cell_sees_what_another_left(run, common):
     run("import json; items, gone = [1], 1")
-    litter = "json.litter = 'x'; os.putenv('LITTER', 'x'); os.chdir('/'); own = (n for n in ''); items.append(gone)"
+    litter = (
+        "vars(json)['litter'] = 'x'; os.putenv('LITTER', 'x'); os.chdir('/'); own = (n for n in ''); items.append(gone)"
+    )
     first = job_of(run, litter, "--gpus 2")
     common.succeed("--gpus", "2", "--", "true")
     run("del gone; items[0] = 5")

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -15,6 +16,7 @@ library(tools)
 one <- two <- new.env(); none <- NULL; pointer <- new("externalptr"); notes <- file("notes", "w")
 login <- list(1, paste("Bearer", Sys.getenv("KEY"))); frame <- data.frame(a = factor("a")); call <- y ~ x
 set.seed(1); drawn <- runif(1); set.seed(1)
+options(digits = 3, api.key = "mine"); Sys.setenv(MODE = "fast", MY_TOKEN = "hiddenhidden")
 saveRDS <- function(...) stop("the user's own")
 """
 
@@ -82,9 +84,12 @@ def test_a_kernel_lends_is_suspended_and_is_parked(deque):
         assert [line for line in ran.said.splitlines() if line.startswith("Not restored")] == [
             "Not restored: login (it holds the secret KEY).",
             "Not restored: notes (it is a connection).",
+            "Not restored: $MY_TOKEN (secrets are not saved).",
+            "Not restored: the option api.key (secrets are not saved).",
             "Not restored: the native part of pointer (so it may not work).",
         ]
 
+        assert run("cat(pi, Sys.getenv('MODE'), Sys.getenv('KEY'))") == "3.14 fast ***"
         assert "Parked." in run("%deque park")
         job_id = run("x <- x + 1; cat(Sys.getenv('DEQUE_JOB_ID'))")
         request = run.send("x <- x + 1; file.create('begun'); Sys.sleep(999)")
@@ -95,9 +100,12 @@ def test_a_kernel_lends_is_suspended_and_is_parked(deque):
         job_id, x = run("cat(Sys.getenv('DEQUE_JOB_ID'), x)").split()
         assert x == "43"
 
+        save = Path(deque.job(job_id)["output"], "variables.parked")
+        assert run.run("x <- 44; mark <- 'after the error'; stop('no')").reply["status"] == "error"
+        wait_for(lambda: b"after the error" in save.read_bytes(), "a save between cells")
         run.run("x <- 0; tools::pskill(Sys.getpid(), 9)")
         ran = run.run("cat(x)")
-        assert (ran.stream("stdout"), f"job {job_id}, which left no save" in ran.said) == ("43", True)
+        assert (ran.stream("stdout"), "This save is from between cells" in ran.said) == ("44", True)
         run.manager.restart_kernel()
         run.client.wait_for_ready(60)
         assert run("cat(exists('x'))") == "FALSE"

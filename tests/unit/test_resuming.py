@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from IPython.core.inputtransformer2 import TransformerManager
 
-from jupyter_deque.payload.cell_state import result_needed_by
+from jupyter_deque.payload.history import result_needed_by
 from jupyter_deque.payload.moved_paths import Moves
 from jupyter_deque.payload.save_budget import SaveBudget
 

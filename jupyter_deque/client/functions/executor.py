@@ -23,6 +23,7 @@ from jupyter_deque.client.connection import Connection
 from jupyter_deque.client.following import Json
 from jupyter_deque.client.functions.backlog import Backlog, Broken
 from jupyter_deque.client.functions.crew import Crew
+from jupyter_deque.client.functions.module_state import ModuleState
 from jupyter_deque.client.functions.session import Session
 from jupyter_deque.client.handles import python_shell
 from jupyter_deque.client.own_modules import OwnModules, own_path
@@ -67,7 +68,8 @@ class Executor(concurrent.futures.Executor):
             raise Invalid("An executor takes max_workers, in place of max_running.")
         spec |= {"kind": "worker", "max_running": max_workers}
         connection, shell = client._connection if client else Connection(), python_shell()
-        packed = _pack((initializer, tuple(initargs)), "The initializer") if initializer else b""
+        self._state = ModuleState()
+        packed = _pack((initializer, tuple(initargs)), "The initializer", self._state.read()) if initializer else b""
         submission.submit(connection, spec, shell, preview=True)
         self._connection, self._shell, self._initializer = connection, shell, packed
         self._lock, self._last, self._cell = threading.RLock(), b"", _cell_number()
@@ -99,7 +101,7 @@ class Executor(concurrent.futures.Executor):
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
         """Call `fn(*args, **kwargs)` in a worker. They are sent as they are now, with the variables that `fn` reads."""
         try:
-            name, function, number = fn if isinstance(fn, _Packed) else _pack_function(fn)
+            name, function, number = fn if isinstance(fn, _Packed) else self._pack_function(fn, quickly=True)
             arguments = _pack((args, kwargs, number), "An argument")
         except pickle.PicklingError as error:
             future: Future[T] = Future()
@@ -117,8 +119,16 @@ class Executor(concurrent.futures.Executor):
 
     def map(self, fn: Callable[..., T], *iterables: Iterable[Any], **settings: Any) -> Iterator[T]:
         """The results in order, as `concurrent.futures.Executor.map` gives them. Short calls need no `chunksize`."""
-        packed: Any = _pack_function(fn)
+        packed: Any = self._pack_function(fn)
         return self._until_interrupted(super().map(packed, *iterables, **settings))
+
+    def _pack_function(self, function: Callable[..., object], *, quickly: bool = False) -> _Packed:
+        name = getattr(getattr(function, "func", function), "__name__", "")
+        try:
+            data = _pack(function, "The function", self._state.read(quickly=quickly))
+        except pickle.PicklingError:
+            data = _pack(function, "The function", self._state.retry())
+        return _Packed(name[:100] if name.isidentifier() else "functions", data, next(_numbers))
 
     def _until_interrupted(self, results: Iterator[T]) -> Iterator[T]:
         """Nobody could get the other results, so they must not keep the GPUs."""
@@ -146,17 +156,12 @@ class Executor(concurrent.futures.Executor):
         self.shutdown()
 
 
-def _pack(value: object, what: str) -> bytes:
+def _pack(value: object, what: str, places: dict[str, Any] | None = None) -> bytes:
     try:
-        return calls.pack(value)
+        return calls.pack(value, places=places)
     except Exception as error:  # pickling runs the object's own code
         mend = "Make or load such a thing in the function, or in an initializer."
         raise pickle.PicklingError(f"{what} cannot go to a worker: {error}. {mend}") from None
-
-
-def _pack_function(function: Callable[..., object]) -> _Packed:
-    name = getattr(getattr(function, "func", function), "__name__", "")
-    return _Packed(name[:100] if name.isidentifier() else "functions", _pack(function, "The function"), next(_numbers))
 
 
 def _cell_number() -> int | None:

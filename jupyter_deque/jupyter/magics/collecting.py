@@ -8,10 +8,11 @@ from typing import NamedTuple
 from jupyter_deque.client.connection import Connection
 from jupyter_deque.client.following import Json, patiently
 from jupyter_deque.jupyter.magics.output import route_to
-from jupyter_deque.jupyter.magics.sending import NOTEBOOK, random_states, settings
+from jupyter_deque.jupyter.magics.sending import NOTEBOOK, random_states, settings, variables_now
 from jupyter_deque.model.text import listing
 from jupyter_deque.payload import environment, saves, variables
 from jupyter_deque.payload.cell_changes import Variables, is_frame
+from jupyter_deque.payload.module_changes import modules
 from jupyter_deque.payload.pickling import Namespace
 from jupyter_deque.payload.pieces import Fetch
 from jupyter_deque.payload.saves import Manifest
@@ -49,11 +50,10 @@ def rebound_since(namespace: Namespace, then: Namespace) -> IsTouched:
 
 def differing_from(namespace: Namespace, before: dict[str, str | None], results: Results) -> IsTouched:
     """`before` has fingerprints. A variable that is as the job left it has been collected before."""
-    now, theirs = Variables(namespace, before), Variables(namespace)
-    now.add(sorted(results.values.keys() - before.keys()))
+    now, theirs = variables_now(namespace, sorted({*before, *results.values})), Variables(namespace)
 
     def is_touched(name: str) -> bool:
-        if name not in namespace:
+        if name not in now:
             return name in before and results.manifest.get("notebook") == NOTEBOOK and name in results.values
         fingerprint = now.fingerprint(name)
         if name in before and fingerprint == before[name]:
@@ -104,17 +104,19 @@ def take(namespace: Namespace, job_id: int, results: Results, is_touched: IsTouc
     touched, joined = _to_keep(namespace, results, is_touched) if is_touched else (set(), set())
     kept = touched | joined
     taken = {name: value for name, value in results.values.items() if name not in kept}
-    namespace.update(taken)
+    changed = _changed(results)
+    names = [name for name in variables.in_order(taken) if name in changed]
+    groups = [group["names"] for group in manifest["groups"] if "format" in manifest]
+    failed = modules.take(taken, groups) if namespace is vars(sys.modules["__main__"]) else {}
+    namespace.update({variables.as_typed(name): value for name, value in taken.items()})
     for name in deleted - kept:
         namespace.pop(name, None)
     kept_around = _take_surroundings(manifest, overwrite=not is_touched)
 
-    changed = _changed(results)
-    names = [name for name in variables.in_order(taken) if name in changed]
-    lines = [variables.summary("Brought back", names if announce else [], results.skipped)]
+    lines = [variables.summary("Brought back", names if announce else [], results.skipped | failed)]
     left = kept & (changed | deleted)
     if left or kept_around:
-        yours = sorted(touched if joined & left else touched & left) + kept_around
+        yours = sorted(map(variables.as_typed, touched if joined & left else touched & left)) + kept_around
         lines.append(_why_kept(job_id, yours, sorted(joined & left)))
     if said := "\n".join(filter(None, lines)):
         print(said, file=sys.stderr)

@@ -17,6 +17,7 @@ from jupyter_deque.jupyter.magics.cells import CellJob, ForegroundCell, start_in
 from jupyter_deque.jupyter.magics.tables import show_table
 from jupyter_deque.jupyter.magics.workers import Workers
 from jupyter_deque.model.errors import DequeError, Invalid
+from jupyter_deque.payload.module_changes import modules
 
 NEED_A_TERMINAL = ("shell", "exec", "serve", "port-forward")
 _DICT = re.compile(r"""\{\s*(\}|(\\?["'][^"']*["']|-?[\d.]+)\s*:)""")
@@ -113,4 +114,5 @@ def _with_dicts_escaped(line: str) -> str:
 
 
 def load(shell: Any) -> None:
+    modules.start()
     shell.register_magic_function(Magics(shell).deque, "line_cell", "deque")

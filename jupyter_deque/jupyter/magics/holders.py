@@ -95,7 +95,7 @@ class Holders:
         references = Counter[int]()
         walk = _Walk(self._ends)
         tensors: dict[int, Any] = {}
-        for level, kinds in walk.levels([self._held, ours, *(self._namespace[name] for name in self._sent)]):
+        for level, kinds in walk.levels([self._held, ours, *map(self._namespace.get, self._sent)]):
             references.update(map(id, level))
             tensors |= {id(item): item for item in _instances(level, kinds, "torch", "Tensor")}
         is_one_reached = any(id(self._namespace.get(name)) in references for name in names)

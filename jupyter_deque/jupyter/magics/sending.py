@@ -14,11 +14,13 @@ from jupyter_deque.content.tree import Entry
 from jupyter_deque.jupyter.magics import needs
 from jupyter_deque.jupyter.magics.holders import Holders
 from jupyter_deque.model.errors import DequeError, Invalid
-from jupyter_deque.payload import environment, libraries, saves, variables
+from jupyter_deque.payload import environment, libraries, module_edits, saves, variables
 from jupyter_deque.payload.cell import REQUEST
 from jupyter_deque.payload.cell_changes import Variables
 from jupyter_deque.payload.cell_random import RandomStates
 from jupyter_deque.payload.cell_settings import Settings
+from jupyter_deque.payload.module_changes import modules
+from jupyter_deque.payload.module_places import is_a_cache, module_of
 from jupyter_deque.payload.piece_file import PieceFile
 from jupyter_deque.payload.pieces import digest_of
 from jupyter_deque.payload.watch import Watch
@@ -28,6 +30,20 @@ NOTEBOOK = os.urandom(8).hex()
 """Tells this kernel from any other that collects its cells."""
 random_states = RandomStates(may_start_cuda=False)
 settings = Settings()
+_warned_of: set[str] = set()
+
+
+def _cells_in(namespace: dict[str, Any]) -> list[str]:
+    return list(namespace.get("_ih", ()))
+
+
+def variables_now(namespace: dict[str, Any], names: Collection[str]) -> Variables:
+    """Of these, the ones that the notebook has, with places in modules."""
+    now = Variables(namespace, names)
+    for place, value in modules.find(_cells_in(namespace), namespace).items():
+        if place in names:
+            now.add_value(place, value)
+    return now
 
 
 class _Spool(PieceFile):
@@ -50,9 +66,28 @@ class _Needed(Variables):
         super().__init__(shell.user_ns)
         self._shell = shell
         self._own = set(variables.users_names(shell.user_ns, shell.user_ns_hidden))
-        self._add_with_uses(needs.names_read(source), needs.names_mentioned(source))
+        read = needs.names_read(source)
+        self.unsent = modules.unknown_settings(_cells_in(shell.user_ns), shell.user_ns)
+        """What the cell may need, and is run without."""
+        self._add_places(source, read)
+        read |= {name for trial in self.trials.values() for name in trial.uses} | self._values.keys()
+        self._add_with_uses(read, needs.names_mentioned(source))
         if not self.skipped:
             self._add_joined()
+
+    def _add_places(self, source: str, read: set[str]) -> None:
+        """Any code may read them. One that can't travel stops only a cell that names its package."""
+        namespace = self._shell.user_ns
+        for place, value in modules.find(_cells_in(namespace), namespace).items():
+            self.add_value(place, value)
+        named = [module for module, _ in module_edits.parse(source).imports.values()]
+        for value in (namespace[name] for name in read & self._own):
+            named.append(str(getattr(value, "__name__" if type(value) is type(sys) else "__module__", "")))
+        packages = {module.partition(".")[0] for module in named}
+        for place, why in list(self.skipped.items()):
+            if is_a_cache(place) or module_of(place).partition(".")[0] not in packages:
+                self.unsent[place] = why
+                self._leave_out([place])
 
     def _add_with_uses(self, read: set[str], mentioned: set[str]) -> None:
         """And what their functions read, and so on. What is only mentioned goes if it can."""
@@ -101,6 +136,8 @@ class Payload:
         self._source = shell.transform_cell(cell)
         packing = _Needed(shell, self._source)
         options, unsent = settings.read()
+        unsent |= {name: why for name, why in packing.unsent.items() if name not in _warned_of}
+        _warned_of.update(packing.unsent)
         if unsent:
             print(variables.summary("Sent", [], unsent), file=sys.stderr)
         self.pieces = _Spool(known)
@@ -127,7 +164,7 @@ class Payload:
 
     def fingerprints(self, packing: Variables | None = None) -> dict[str, str | None]:
         """Of the variables that the cell may change, as they are now."""
-        packing = packing or Variables(self._shell.user_ns, saves.names_in(self.request))
+        packing = packing or variables_now(self._shell.user_ns, saves.names_in(self.request))
         packing.add(sorted(needs.names_assigned(self._source) - packing.trials.keys()))
         return packing.fingerprints()
 
