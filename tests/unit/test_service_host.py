@@ -146,6 +146,13 @@ def test_a_commands_port_admits_only_the_gateway(replica, host):
         wait_for(lambda: "Only those" in (replica.folder / "log").read_text(), "the log to say so")
 
 
+def test_its_owner_can_leave_it_open_and_is_told_what_that_means(replica, monkeypatch):
+    monkeypatch.setenv("DEQUE_OPEN_PORTS", "1")
+    replica.start("-c", ONE_THREAD, "$PORT").until_ready()
+    socket.create_connection(("127.0.0.1", psutil.Process(replica.host.pid).children()[0].cmdline()[-1]), 60).close()
+    wait_for(lambda: "any user of this node" in (replica.folder / "log").read_text(), "the log to say so")
+
+
 @pytest.mark.parametrize(
     ("host", "has_own_network", "mend"),
     [("127.0.0.1", False, "on the socket"), ("0.0.0.0", True, "on 127.0.0.1"), ("127.0.0.1", True, None)],

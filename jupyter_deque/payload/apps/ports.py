@@ -7,7 +7,7 @@ import re
 
 from .. import tcp
 from ..meet import hold_ports
-from ..private_ports import PrivatePorts
+from ..private_ports import PrivatePorts, are_wanted
 from ..processes import Listener, listeners, listeners_of, sockets_of
 
 _VARIABLE = re.compile(r"\$(?:(PORT|DEQUE_SOCKET)\b|\{(PORT|DEQUE_SOCKET)\})")
@@ -26,7 +26,7 @@ class Addresses:
         self.socket = os.path.join(os.environ["DEQUE_SOCKETS"], "app.sock")
         with hold_ports(1, "")[0] as held:
             self.port: int = held.getsockname()[1]
-        self._private = PrivatePorts(os.urandom(32).hex(), [self.port])
+        self._private = PrivatePorts(os.urandom(32).hex(), [self.port] if are_wanted() else [])
 
     @property
     def variables(self) -> dict[str, str]:
@@ -46,7 +46,7 @@ class Addresses:
         if not (inodes := {listener.inode for listener in listeners() if listener.port == self.port}):
             return None
         if (own := sockets_of(leader)) is None or inodes <= own:
-            is_settled = inodes <= self._private.signed or self._private.error
+            is_settled = inodes <= self._private.signed or self._private.error or not are_wanted()
             self.check_is_private()
             return self.port if is_settled else None
         if inodes & {listener.inode for listener in listeners()} - own:  # and not just closed meanwhile
@@ -64,7 +64,7 @@ class Addresses:
             return
         raise UnsafePort(
             f"It listens on $PORT {where} could use it without signing in, and Deque can't close that here "
-            f"({error.strerror}). Have it listen on {mend}."
+            f"({error.strerror}). Have it listen on {mend}. To accept that, set the variable DEQUE_OPEN_PORTS=1."
         )
 
     def open_listeners_of(self, leader: int) -> list[Listener]:
@@ -89,9 +89,9 @@ def _ports(own: list[Listener]) -> str:
 def who_can_go_around(open_ones: list[Listener], *, has_own_network: bool) -> str:
     """Through the ports that its code opens of its own accord."""
     if exposed := [listener for listener in open_ones if not listener.is_loopback]:
-        where = f"It also listens on {_ports(exposed)} at {exposed[0].address}"
+        where = f"It listens on {_ports(exposed)} at {exposed[0].address}"
         return f"{where}, which anyone on the network can use without signing in."
     if open_ones and not has_own_network:
-        where = f"It also listens on {_ports(open_ones)} at {open_ones[0].address}"
+        where = f"It listens on {_ports(open_ones)} at {open_ones[0].address}"
         return f"{where}, which any user of this node can use without signing in."
     return "Only those whom Deque lets in can reach it."

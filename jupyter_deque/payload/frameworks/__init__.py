@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from ..children import exit_code, give_up, start, stopping
-from ..private_ports import PrivatePorts
+from ..private_ports import PrivatePorts, are_wanted
 from ..tcp import interfaces
 
 READY_WITHIN_S = 300
@@ -60,7 +60,7 @@ class Gang:
 
     def keep_private(self, *places: tuple[int, int]) -> None:
         """The ranks and indexes of ports on which a server will take anyone's connection. All ranks must call it."""
-        if self.cannot_sign():
+        if self.cannot_sign() or not are_wanted():
             return
         here = [self.port(*place) for place in places if place[0] == self.rank]
         nodes = set().union(*self._signs_at).difference(self._signs_at[self.rank])

@@ -28,6 +28,10 @@ _keys: dict[int, bytes] = {}
 """Of each port here whose listener has had one."""
 
 
+def are_wanted() -> bool:
+    return os.environ.get("DEQUE_OPEN_PORTS") != "1"
+
+
 def introduce(connection: socket.socket, port: int) -> None:
     """Before this process connects to a port of the job's on this node, so that it need not wait."""
     if port in _keys:
