@@ -126,7 +126,7 @@ def run(shell: Any, request: Manifest, sent: dict[str, Sent]) -> int:
         settings, environment = CellSettings(request.get("options", {})), CellEnvironment()
         random.write(request.get("random", {}))
         random_before = random.read()
-        pid = os.getpid()
+        pid, folder = os.getpid(), os.stat(".")
         with stop_signal.as_interrupt():  # so that a stopped cell still saves what it has
             result = shell.run_cell(request["cell"], store_history=True)
         if os.getpid() != pid:  # a fork that has run to the cell's end must not save over its parent
@@ -144,6 +144,8 @@ def run(shell: Any, request: Manifest, sent: dict[str, Sent]) -> int:
         "environ_before": {name: request.get("environ", {}).get(name) for name in environ},
     }
     manifest["skipped"] |= lost_options | lost_environ
+    if not os.path.samestat(folder, os.stat(".")):
+        manifest["skipped"]["the working folder"] = "change it outside the cell"
     saves.commit(saves.own_folder(), manifest)
     if error := result.error_before_exec or result.error_in_exec:
         tell_deque(failure=f"{type(error).__name__}: {error}")

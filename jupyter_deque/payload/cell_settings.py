@@ -131,7 +131,7 @@ class CellSettings:
         if name == libraries.LOGGING and option.startswith(libraries.LEVEL_OF):
             package = option.removeprefix(libraries.LEVEL_OF).partition(".")[0]
             return package in sys.modules and package not in self._first_modules  # importing it has set that
-        return (name, option) in _NAMING_A_DEVICE
+        return False
 
     def changes(self) -> tuple[Texts, Before, dict[str, str]]:
         """Also what the notebook had in their place, and why some cannot travel."""
@@ -143,6 +143,8 @@ class CellSettings:
             is_reordered = name == libraries.WARNINGS and _order(options, first) != _order(first, options)
             for option in options | first:
                 is_changed = is_reordered or options.get(option) != first.get(option)
+                if is_changed and (name, option) in _NAMING_A_DEVICE:
+                    failed[f"{option}, of {name}"] = "it names a device of the job's"
                 if is_changed and f"{option}, of {name}" not in failed and not self._stays_in_job(name, option):
                     changes.setdefault(name, {})[option] = options.get(option)
                     untouched = [sent[option]] if option in sent else [None, first.get(option)]

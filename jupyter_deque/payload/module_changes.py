@@ -7,7 +7,6 @@ device, is true of one process alone. For a library, the user's code tells what 
 from __future__ import annotations
 
 import enum
-import linecache
 import logging
 import os
 import pickle
@@ -90,6 +89,7 @@ def _places_in(module: str) -> Iterator[tuple[str, Any]]:
 class ModuleChanges:
     def __init__(self) -> None:
         self._first: dict[str, dict[str, _First]] = {}  # by module of the project's, and place
+        self._in_libraries: Namespace = {}  # the places there that the project's modules may assign
         self._known: dict[str, str] = {}
         """Each place that has ever differed, by its name without `WITHIN`. So a change back travels too."""
         self._waiting: dict[str, tuple[Any, bool]] = {}  # until their modules are imported
@@ -106,10 +106,10 @@ class ModuleChanges:
         self._is_started = True
         imports.around_imports(is_own, self._import)
         for name, module in list(sys.modules.items()):
-            if is_own(name, file := dict(_parts(module)).get("__file__")):
+            if is_own(name, dict(_parts(module)).get("__file__")):
                 self._note_first(name)
                 with suppress(SyntaxError, ValueError):
-                    self._note_earlier_changes(name, "".join(linecache.getlines(str(file))))
+                    self._note_earlier_changes(name, _source_of(name))
 
     @contextmanager
     def _import(self, module: str) -> Iterator[None]:
@@ -127,8 +127,10 @@ class ModuleChanges:
 
     def _note_first(self, module: str) -> None:
         self._first[module] = {place: _measure(value) for place, value in _places_in(module)}
-        if file := dict(_parts(sys.modules.get(module))).get("__file__"):
-            self.sources[module] = _digest_of_file(file)
+        self.sources[module] = digest_of((source := _source_of(module)).encode())
+        for place in module_edits.assigned_in_modules(source, dict(_parts(sys.modules.get(module)))):
+            if module_of(place) not in self._first and place not in self._known:
+                self._in_libraries[place] = module_places.read(place)
 
     def _note_earlier_changes(self, module: str, source: str) -> None:
         literals, assigned, changed = module_edits.literals_and_changed(source)
@@ -158,6 +160,11 @@ class ModuleChanges:
         """
         for edit in module_edits.located_edits(sources, namespace):
             for place in self._places_of(edit):
+                self._note(place)
+        for place, first_value in list(self._in_libraries.items()):
+            if (value := module_places.read(place)) is not first_value and (
+                type(value) not in _CONSTANTS or repr(value) != repr(first_value)
+            ):
                 self._note(place)
         held = set(map(id, list(namespace.values())))
         for module, first in list(self._first.items()):
@@ -230,9 +237,10 @@ class ModuleChanges:
         return failed
 
 
-def _digest_of_file(path: str) -> str:
-    with suppress(OSError), open(path, "rb") as file:
-        return digest_of(file.read())
+def _source_of(module: str) -> str:
+    file = dict(_parts(sys.modules.get(module))).get("__file__") or ""
+    with suppress(OSError), open(file, encoding="utf-8-sig", errors="replace") as stream:
+        return stream.read()
     return ""
 
 

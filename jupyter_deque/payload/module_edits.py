@@ -139,6 +139,14 @@ def located_edits(sources: list[str], namespace: dict[str, Any], *, calls: bool 
             yield Edit(edit.kind, module, steps)
 
 
+def assigned_in_modules(source: str, namespace: dict[str, Any]) -> list[str]:
+    """The places that a module's code may assign in those that it has imported. Most modules need no parsing."""
+    roots = re.findall(r"^\s+(\w+)\.[^\s(=]+ *=[^=]", source, re.MULTILINE)
+    if not any(issubclass(type(namespace.get(root)), (type(sys), type)) for root in roots):
+        return []
+    return [place_of(*edit[1:]) for edit in located_edits([source], namespace) if edit.kind == "set"]
+
+
 def places_of(edit: Edit) -> list[str]:
     """Those in a library that it has changed, if it has run."""
     if not edit.steps and edit.kind != "set any":

@@ -19,6 +19,8 @@ from .reducers import REPLACED_BUILTINS
 WITHIN = "[...]"
 Step = Any
 """The name of an attribute, or the key of an item in a list of one."""
+_PLAIN_MAKERS: tuple[Any, ...] = (object.__new__, types.SimpleNamespace.__new__)
+"""What these make has all its state in attributes."""
 _DEQUES = ("jupyter_deque", "deque_", "cloudpickle", "sitecustomize", "__main__", "__mp_main__")
 GONE: Any = ...
 """The value of a place that has been deleted. It loads as itself in any process."""
@@ -106,7 +108,7 @@ def _fill(old: Any, new: Any) -> bool:
     elif isinstance(old, (dict, set)):
         old.clear()
         old.update(new)
-    elif not kind.__dictoffset__ or kind.__new__ not in (object.__new__, types.SimpleNamespace.__new__):
+    elif not kind.__dictoffset__ or kind.__new__ not in _PLAIN_MAKERS:
         return False
     with suppress(TypeError):  # it has no attributes
         if (own := vars(old)) is not old:

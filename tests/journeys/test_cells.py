@@ -205,7 +205,7 @@ def test_settings_go_in_and_come_back_and_no_library_is_imported_for_them(common
         run("%load_ext jupyter_deque\nimport sys")
         quietly(f"""%%deque
 {imports}
-torch.set_default_dtype(torch.float64); torch.set_grad_enabled(False); torch.set_default_device("meta")
+torch.set_default_dtype(torch.float64); torch.set_grad_enabled(False)
 np.seterr(all="raise"); pd.options.display.max_rows = 4; os.environ["MODE"] = "fast"
 del os, np, pd, torch""")
         assert run("print('torch' in sys.modules)") == "False\n"
@@ -396,3 +396,9 @@ trainer = transformers.Trainer(model, args, train_dataset=[{"input_ids": [1, 2],
     devices = "print(args.device, trainer.accelerator.device, model.device)"
     assert run(f"%%deque -e ACCELERATE_TORCH_DEVICE=meta\n{devices}; del model, trainer") == "meta meta meta\n"
     assert run("print(args.device)") == "cpu\n"
+
+
+def test_a_default_device_stays_in_its_cell_and_is_named(run):
+    ran = run.run("%%deque\nimport torch; torch.set_default_device('meta')")
+    assert "Not brought back: device, of the settings of torch" in ran.said
+    assert run("print(torch.ones(1).device)") == "cpu\n"

@@ -14,7 +14,7 @@ from tests.support.notebooks import EARNS_A_SAVE
 pytestmark = pytest.mark.slow
 
 CONFIG = """
-import dataclasses, os, sqlite3
+import calendar, dataclasses, os, sqlite3
 JOB = os.environ.get("DEQUE_JOB_ID")
 LIMIT, OLD, _database = 1, 1, None
 PARAMS = {"lr": 1}
@@ -27,6 +27,7 @@ OPTIONS = Options()
 def load(name):
     global NAME
     NAME, OPTIONS.depth = name, 2
+    calendar.origin = name
 def rate(params=PARAMS): return params["lr"]
 def limit(): return LIMIT
 def connect():
@@ -56,10 +57,10 @@ def look():
     return [
         config.limit(), config.rate(), config.PARAMS is PARAMS, config.Options.width, config.NAME, config.OPTIONS.depth,
         hasattr(config, "OLD"), math.erf(0), csv.excel.delimiter, mimetypes.suffix_map[".mine"],
-        mimetypes.knownfiles[-1], textwrap.fill("a"), json.decoder.api_base,
+        mimetypes.knownfiles[-1], textwrap.fill("a"), json.decoder.api_base, config.calendar.origin,
     ]
 """
-SEEN = "[6, 0.1, True, 4, 'b', 2, False, 7.0, ';', '.txt', 'mine', 'filled', 'here']\n"
+SEEN = "[6, 0.1, True, 4, 'b', 2, False, 7.0, ';', '.txt', 'mine', 'filled', 'here', 'b']\n"
 
 
 def test_parking_keeps_them_and_names_the_rest(deque):
@@ -102,6 +103,11 @@ def test_a_cell_gets_them_and_gives_its_own_back(deque):
         run("%%deque --background\nconfig.LIMIT = 8; config.load('d')")
         ran = run.run("handle = _; config.LIMIT = 5; handle.collect(); print(config.LIMIT, config.NAME)")
         assert (ran.stream("stdout"), "submitted: config.LIMIT." in ran.said) == ("5 d\n", True), ran.said
+        ran = run.run("%%deque\nimport os, socket; os.chdir('/'); socket.setdefaulttimeout(9)")
+        assert re.findall(r"Not brought back: (.*?) \(", ran.said) == [
+            "the working folder",
+            "what socket.setdefaulttimeout() set",
+        ]
         run("config.connect()")
         assert "Not sent: config._database" in run.run("%%deque\nconfig.NAME").said
         run("config.rows = (n for n in 'ab')")
