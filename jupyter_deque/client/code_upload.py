@@ -199,7 +199,7 @@ def _add_held(search: SourceSearch, start: Json, service: Json, project: str, ho
     for folder, pattern in data.rest:
         if search.is_live(f"{folder}/{pattern}", root_of(f"{folder}/{pattern}")):
             continue
-        files = count_unchanged(folder := os.path.realpath(folder), pattern, found.held_ns)
+        files = count_unchanged(folder := os.path.realpath(folder), pattern, found.held_ns, found.files)
         if files is None or len(found.counted) == MAX_NAMED_FILES:
             raise TooLarge(
                 f"The service names too many files for Deque to notice a change, such as {shown(folder)}/{pattern}. "

@@ -2,7 +2,7 @@
 
 import fnmatch
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 
 from jupyter_deque.content.scan import SOFTWARE_MARKERS
@@ -55,9 +55,11 @@ def matching(top: str, pattern: str) -> dict[str, os.stat_result] | None:
     return files
 
 
-def count_unchanged(top: str, pattern: str, since_ns: int, is_own: Test = lambda _: False) -> int | None:
-    """Of the matching files that aren't to stay live. It falls if one changes or goes, and new ones add nothing."""
+def count_unchanged(
+    top: str, pattern: str, since_ns: int, stored: Collection[str], is_own: Test = lambda _: False
+) -> int | None:
+    """Of the matching files that are neither stored nor live. It falls if one changes or goes, and new ones add nothing."""
     if (files := matching(top, pattern)) is None:
         return None
     kept = (path for path, status in files.items() if status.st_ctime_ns <= since_ns or is_own(path))
-    return sum(not path.endswith(LIVE_SUFFIXES) and not may_be_named(path) for path in kept)
+    return sum(path not in stored and not path.endswith(LIVE_SUFFIXES) and not may_be_named(path) for path in kept)

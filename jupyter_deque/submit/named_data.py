@@ -17,6 +17,8 @@ from jupyter_deque.model.source_files import MAX_NAMED_FILES
 
 MAX_ENTRIES = 10_000
 MAX_FOLDERS = 50
+MAX_REST_IN_A_FOLDER = 10
+"""With more, the folder stands for them."""
 LEVELS = 3
 _SYSTEM = re.compile(r"/(boot|dev|etc|lib\w*|proc|run|s?bin|snap|sys|usr|var/(cache|lib|lock|log|mail|run|spool))/")
 _END_OF_A_NAME = re.compile(r"([_-][\w-]*)?\.\w+")
@@ -117,8 +119,9 @@ class NamedData:
         if pattern == "**" and parts[1:]:
             self._add_all(folder, rest, word, levels)
             pattern, rest = "*", parts
-        names = fnmatch.filter(listed.to_match, pattern)
-        if len(self.files) + sum(f"{folder}/{name}" not in self.files for name in names) > MAX_NAMED_FILES:
+        names, rest_before = fnmatch.filter(listed.to_match, pattern), len(self.rest)
+        new = sum(not is_code(name) and f"{folder}/{name}" not in self.files for name in names)
+        if len(self.files) + new > MAX_NAMED_FILES:
             self.rest[folder, "/".join(parts)].add(word)
             return
         for path in (f"{folder}/{name}" for name in names):
@@ -126,6 +129,10 @@ class NamedData:
                 self._add_all(path, rest, word, levels - 1)
             elif not parts[1:]:
                 self._add(path, word)
+        if len(self.rest) > rest_before + MAX_REST_IN_A_FOLDER:
+            for inner in list(self.rest)[rest_before:]:
+                del self.rest[inner]
+            self.rest[folder, "/".join(parts)].add(word)
         if names and any(word in words and is_beneath(path, folder) for path, words in self.files.items()):
             self.listings[f"{os.path.realpath(folder)}/{pattern}"] = names
 

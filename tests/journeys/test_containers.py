@@ -133,12 +133,11 @@ def test_code_runs_as_submitted_and_a_snapshot_leaves_the_original_alone(engine,
         (folder / "a.yaml").unlink(missing_ok=True)
     user.write("project/model.py", "WORD = 'old'")
     wait = "print('ready')\nwhile not os.path.exists('go'): time.sleep(0.01)"
-    user.write("project/t.py", f"import os, time\n{wait}\nimport model\nprint(model.WORD)")
+    user.write("project/t.py", f"import os, time\n{wait}\nimport model\nassert model.WORD == 'old'")
     user.until_logged(late := user.submit("--image", engine.image, "t.py", cwd=folder), "ready")
     user.write("project/model.py", "WORD = 'new'")
     user.write("project/go", "")
     assert user.until(late, "succeeded")["provenance"]["changed_while_running"] == ["model.py"]
-    assert "\nold\n" in user.log(late)
     assert ((folder / "edited").read_text(), (folder / "deleted").read_text()) == ("old", "old")
     assert sorted(os.listdir(folder)) == [".gitignore", "big", "deleted", "edited", "go", "model.py", "t.py"]
     shutil.rmtree(folder)

@@ -300,3 +300,11 @@ def test_a_folder_that_the_job_puts_on_its_path_is_stored(controller, command, s
     shell, spec = Shell(str(controller.folder / "p"), "/python", {}), {"command": command}
     freeze(controller, likely_start(spec, shell), spec, shell)
     assert "1/c.py" in controller.trees[-1]
+
+
+def test_a_service_counts_the_files_that_it_has_no_room_for(controller):
+    files = {f"p/data/{a}/{b}/{c}": "" for a in range(20) for b in range(20) for c in range(3)}
+    controller.write(files | {"p/app.py": 'load("data")'})
+    shell, spec = Shell(str(controller.folder / "p"), "/python", {}), {"kind": "service", "file": "app.py"}
+    found = freeze(controller, likely_start(spec, shell), spec, shell)["code"]
+    assert found["counted"] == [(f"{shell.folder}/data", "*", 1200 - len(found["held"]))]

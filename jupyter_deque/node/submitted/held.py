@@ -31,9 +31,9 @@ def _is_weights(path: str) -> bool:
 
 
 class Held:
-    def __init__(self, code: "FrozenCode", files: Tree) -> None:
-        """`files` has the stored ones that can be put back."""
-        self._code = code
+    def __init__(self, code: "FrozenCode", known: set[str], files: Tree) -> None:
+        """`known` has all stored files, and `files` those that can be put back."""
+        self._code, self._known = code, known
         self.fingerprints = {in_real_folder(path): before for path, before in code["held"].items()}
         self.stored = {path: files[path] for path in self.fingerprints if path in files}
         self._mounted: dict[str, str] = {}
@@ -71,7 +71,7 @@ class Held:
 
     def _changed_folder(self) -> str | None:
         for folder, pattern, count in self._code["counted"]:
-            now = count_unchanged(folder, pattern, int(self._code["held_ns"]), self._is_state)
+            now = count_unchanged(folder, pattern, int(self._code["held_ns"]), self._known, self._is_state)
             if now is not None and now < count:
                 return has_changed_in_words(f"One of {self._name(folder + '/')}{shown(pattern)}")
         return None

@@ -87,7 +87,7 @@ class Run:
             self._known |= {path} if entry.digest else set()
             if entry.digest and not f"{path}/".startswith(copied):
                 self._files[path] = entry
-        self._held = Held(code, self._files)
+        self._held = Held(code, self._known, self._files)
         folder = os.path.dirname(code["journal"])
         self._guards_store = GuardsStore(code["store"], folder) if folder != code["scratch"] else None
 

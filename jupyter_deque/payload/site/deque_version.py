@@ -47,7 +47,7 @@ class Version:
 
     def is_later(self, path: str) -> bool:
         """Whether it has come since, among files that were too many to list."""
-        status = _status(path) if self._is_counted(path) else None
+        status = _status(path) if self._is_counted(path) and path not in self._submitted.files() else None
         return bool(status and status.st_ctime_ns > self._set_ns and not self._is_live(path))
 
     def _is_another(self, path: str) -> bool:
