@@ -58,7 +58,7 @@ def matching(top: str, pattern: str) -> dict[str, os.stat_result] | None:
 def count_unchanged(
     top: str, pattern: str, since_ns: int, stored: Collection[str], is_own: Test = lambda _: False
 ) -> int | None:
-    """Of the matching files that are neither stored nor live. It falls if one changes or goes, and new ones add nothing."""
+    """Of the matching files that are neither stored nor live. It falls if one changes, and ignores new ones."""
     if (files := matching(top, pattern)) is None:
         return None
     kept = (path for path, status in files.items() if status.st_ctime_ns <= since_ns or is_own(path))
