@@ -96,7 +96,7 @@ class KernelState:
 
         packing = variables.Packing(shell.user_ns, to_cpu=False, most_bytes=most_bytes, watch=watch)
         packing.add(variables.users_names(shell.user_ns, shell.user_ns_hidden))
-        cells = list(shell.history_manager.input_hist_parsed)
+        cells = list(shell.user_ns.get("_ih", ()))
         places = modules.find(cells, shell.user_ns, watch=watch)
         left_out |= take_credentials(places) | modules.unknown_settings(cells, shell.user_ns)
         for place, value in places.items():

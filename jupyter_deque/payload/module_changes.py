@@ -266,5 +266,5 @@ def _holds_a_credential(name: object, value: Any, known: list[str], depth: int =
     return bool(re.search(PASSWORD_IN_URL, value)) or any(secret in value for secret in known)
 
 
-modules = ModuleChanges()
-"""A process has one set of modules."""
+modules: ModuleChanges = vars(sys).setdefault("_deque_module_changes", ModuleChanges())
+"""One for the process, though a job's kernel that uses `%%deque` loads this file under two names."""

@@ -81,10 +81,12 @@ def test_parking_keeps_them_and_names_the_rest(deque):
             "what socket.setdefaulttimeout",
             "_, for the cells before cell 4.",
         ]
+        run("%load_ext jupyter_deque")
+        assert run("%%deque\nprint(look())") == SEEN
         run("%deque park")
         assert run("print(look())") == SEEN
         run("import importlib; importlib.reload(config)\n%deque park")
-        assert run("print(config.limit(), config.JOB)") == "1 4\n"
+        assert run("print(config.limit(), config.JOB)") == "1 5\n"
 
 
 def test_a_cell_gets_them_and_gives_its_own_back(deque):

@@ -9,6 +9,7 @@ import pytest
 
 from jupyter_deque.payload import environment, pieces, saves, variables
 from jupyter_deque.payload.kernel_state import KernelState
+from jupyter_deque.payload.module_changes import ModuleChanges
 from jupyter_deque.payload.pieces import PIECE_BYTES
 from jupyter_deque.payload.watch import Abandoned, Watch
 
@@ -59,7 +60,9 @@ def test_one_that_cannot_load_costs_neither_another_frame_nor_what_it_holds(tmp_
 
 
 @pytest.fixture
-def state():
+def state(monkeypatch):
+    monkeypatch.setattr(ModuleChanges, "start", lambda _: None)  # the tests' own modules are no notebook's
+    monkeypatch.setattr("jupyter_deque.payload.kernel_state.modules", ModuleChanges())
     shell = SimpleNamespace(user_ns={}, user_ns_hidden={}, execution_count=2)
     shell.extension_manager = SimpleNamespace(loaded=set())
     return KernelState(shell), shell.user_ns
