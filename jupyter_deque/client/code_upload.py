@@ -170,7 +170,9 @@ def _home_of(shell: Shell) -> str:
 
 def _reached(start: Json, spec: Json, found: Found, project: str, parsed: Parsed) -> Reached:
     file = start["file"] and _in_real_folder(start["file"])
-    source = [path for path in found.files if not is_beneath(path, _OWN_PACKAGE)]
+    checkout = os.path.dirname(_OWN_PACKAGE)
+    own = _OWN_PACKAGE if is_beneath(project, checkout) or is_beneath(checkout, project) else checkout
+    source = [path for path in found.files if not is_beneath(path, own)]
     return reached_by(spec, file, project, source, parsed)
 
 
@@ -182,7 +184,9 @@ def _named_data(start: Json, spec: Json, reached: Reached, project: str, home: s
     return NamedData(reached.words | variables, folders, project, home)
 
 
-def _add_held(search: SourceSearch, start: Json, service: Json, project: str, home: str) -> list[str]:
+def _add_held(
+    search: SourceSearch, start: Json, service: Json, project: str, home: str, installs: list[str]
+) -> list[str]:
     """The files that it names, but for those that it is known to write. Returns the stored ones."""
 
     def root_of(path: str) -> str:
@@ -197,7 +201,9 @@ def _add_held(search: SourceSearch, start: Json, service: Json, project: str, ho
             found.held |= {} if fits is None else {path: fingerprint(path)}
     found.held_ns = time.time_ns()
     for folder, pattern in data.rest:
-        if search.is_live(f"{folder}/{pattern}", root_of(f"{folder}/{pattern}")):
+        # A library's words match much of its own repository, and a change to its docs must not stop a service.
+        is_a_librarys = not is_beneath(folder, project) and any(is_beneath(folder, one) for one in installs)
+        if is_a_librarys or search.is_live(f"{folder}/{pattern}", root_of(f"{folder}/{pattern}")):
             continue
         files = count_unchanged(folder := os.path.realpath(folder), pattern, found.held_ns, found.files)
         if files is None or len(found.counted) == MAX_NAMED_FILES:
@@ -223,11 +229,12 @@ def _search(question: Json, shell: Shell, service: Json | None = None) -> tuple[
     prefixes = (os.path.dirname(os.path.dirname(start["python"])), f"{project}/.venv", f"{home}/.local")
     sites = [site for prefix in prefixes for site in site_folders(prefix)]
     scripts = [os.path.dirname(os.path.realpath(path)) for path in named if path.lower().endswith((".py", ".ipynb"))]
+    installs = [path for site in sites for path in editable_installs(site)]
     nearest = [
         *(os.path.join(work_dir, entry) for entry in start["python_path"].split(":") if entry),
         *import_paths(question["command"], named, work_dir, shell.variables),
         *scripts,
-        *(path for site in sites for path in editable_installs(site)),
+        *installs,
     ]
     # An ignored folder, or one that is a repository in a home, is searched only if it is named like this.
     first = [work_dir, *(path for folder in nearest for path in roots_of([], [folder]))]
@@ -239,7 +246,7 @@ def _search(question: Json, shell: Shell, service: Json | None = None) -> tuple[
         search.search(unsearched[0], first)
         searched.add(unsearched[0])
         roots = roots_of(roots, search.found.linked_packages)
-    named += _add_held(search, start, service, project, home) if service else []
+    named += _add_held(search, start, service, project, home, roots_of([], installs)) if service else []
     index = ask_git(project, shell, "rev-parse", "--git-path", "index").strip()
     search.found.watched += [*sites, f"{project}/.venv", os.path.join(project, index or ".git")]
     return roots_of([*roots, *map(os.path.dirname, named)], []), search.found

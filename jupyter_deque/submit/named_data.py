@@ -12,6 +12,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from jupyter_deque.content.matching import LIVE_SUFFIXES, is_code, visible
+from jupyter_deque.content.scan import SOFTWARE_MARKERS
 from jupyter_deque.formats.paths import is_beneath
 from jupyter_deque.model.source_files import MAX_NAMED_FILES
 
@@ -21,6 +22,7 @@ MAX_REST_IN_A_FOLDER = 10
 """With more, the folder stands for them."""
 LEVELS = 3
 _SYSTEM = re.compile(r"/(boot|dev|etc|lib\w*|proc|run|s?bin|snap|sys|usr|var/(cache|lib|lock|log|mail|run|spool))/")
+_SOFTWARE = re.compile(r"/(__pycache__|node_modules)(/|$)")
 _END_OF_A_NAME = re.compile(r"([_-][\w-]*)?\.\w+")
 _DATABASES = (b"SQLite format 3", b"DUCK")
 
@@ -61,6 +63,8 @@ class NamedData:
         starts, named = list(own), list[tuple[str, str]]()
         for start in islice(starts, len(own) + MAX_FOLDERS):  # it grows meanwhile
             there = self._list(start).names
+            if start not in own and not there.isdisjoint(SOFTWARE_MARKERS):
+                continue
             parts = by_first_part if len(there) == MAX_ENTRIES else by_first_part.keys() & {*there, ".", "..", ""}
             for word in sorted(word for part in parts if part or start == own[0] for word in by_first_part[part]):
                 if not self._is_users(path := os.path.normpath(os.path.join(start, paths[word]))):
@@ -93,7 +97,7 @@ class NamedData:
 
     def _is_users(self, path: str) -> bool:
         """Not the system's, nor a program's keys or cache. A word such as /data is more likely a part of a URL."""
-        if not os.path.exists(path):
+        if not os.path.exists(path) or _SOFTWARE.search(path):
             return False
         for one in (f"/{path.lstrip('/')}", os.path.realpath(path)):
             if _SYSTEM.match(f"{one}/") and not is_beneath(one, self._project):

@@ -223,3 +223,14 @@ def test_a_replica_never_answers_with_a_file_that_it_loads_late(idle, mounts):
     idle.write("many/7", "new")
     wait_for(lambda: "One of many/* has changed" in str(served.show()["failure"]), served.show)
     idle("service", "down", "scorer")
+
+
+def test_a_service_can_write_though_its_folder_holds_deques_home(deque):
+    (folder := deque.home.parent).joinpath("noting.py").write_text(
+        "def predict(): return open('notes', 'a').write('x')"
+    )
+    served = Served(deque, "scorer")
+    deque("service", "up", "scorer", "--wait", "--replicas", 1, "noting.py:predict", cwd=folder)
+    wait_for(lambda: len(served.show()["replicas"]) == 1, "the new version alone")
+    assert (served(), (folder / "notes").read_text()) == (1, "x")
+    deque("service", "down", "scorer")

@@ -212,12 +212,14 @@ def test_which_source_a_command_uses(controller, command, used):
             id="the system's, however written",
         ),
         pytest.param('"app.log", "app.db", "said.txt"', "", "", id="what it writes"),
+        pytest.param('"__pycache__", "node_modules/x", "home", "cache"', "", "", id="software"),
     ],
 )
 def test_which_files_a_service_holds(controller, monkeypatch, code, held, listed):
     monkeypatch.setattr(source_search, "MAX_HELD_BYTES", 5)
     files = {"app.py": code, ".gitignore": "out", ".dequeignore": "live.pkl", "app.db": "SQLite format 3"}
     files |= dict.fromkeys(["a.sav", "live.pkl", "scaler.json", "out/b.pt", "app.log", "said.txt"], "x")
+    files |= dict.fromkeys(["__pycache__/app.pyc", "node_modules/x/y.txt", "home/deque.sqlite", "home/cache"], "x")
     controller.write({f"p/{name}": text for name, text in (files | {"big/w.bin": "x" * 6}).items()})
     shell = Shell(str(controller.folder / "p"), "/python", {})
     spec = {"kind": "service", "command": "python app.py >> said.txt"}
@@ -308,3 +310,13 @@ def test_a_service_counts_the_files_that_it_has_no_room_for(controller):
     shell, spec = Shell(str(controller.folder / "p"), "/python", {}), {"kind": "service", "file": "app.py"}
     found = freeze(controller, likely_start(spec, shell), spec, shell)["code"]
     assert found["counted"] == [(f"{shell.folder}/data", "*", 1200 - len(found["held"]))]
+
+
+def test_but_not_those_of_a_library_that_is_installed_in_place(controller):
+    files = {f"lib/docs/{number}.md": "" for number in range(400)}
+    files |= {"lib/mine.py": 'load("docs")', "p/app.py": "import mine"}
+    controller.write(files | {"venv/lib/python3.11/site-packages/mine.pth": str(controller.folder / "lib")})
+    shell = Shell(str(controller.folder / "p"), str(controller.folder / "venv/bin/python"), {})
+    spec = {"kind": "service", "file": "app.py"}
+    found = freeze(controller, likely_start(spec, shell), spec, shell)["code"]
+    assert (str(controller.folder / "lib") in found["roots"], found["counted"]) == (True, [])

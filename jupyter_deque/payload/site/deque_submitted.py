@@ -190,7 +190,8 @@ class Submitted:
 
     def _mark_state(self, path: str) -> None:
         """What a service writes is its state, which neither this version nor the next may hold or hide."""
-        if path in self._marked or "/__pycache__" in path:
+        # A mark is a file too, and the store may lie in the service's folder, as it does in a home.
+        if path in self._marked or "/__pycache__" in path or beneath(path, os.path.realpath(self._order["store"])):
             return
         folders = [*self._order["roots"], *map(os.path.dirname, self._order["listings"])]
         folders += [folder for folder, _, _ in self._order["counted"]]
