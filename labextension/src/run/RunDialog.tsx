@@ -29,6 +29,7 @@ import {
   requestFor
 } from './draft';
 import { recall, remember } from './memory';
+import { STAND_INS } from './mistakes';
 import { Reuse } from './Reuse';
 import { RunForm } from './RunForm';
 
@@ -252,7 +253,7 @@ class RunBody<T> extends Form<T> {
     }
     const asked = this._address(isBlank ? { ...this._draft, from: '', file: '' } : this._draft);
     const { query } = asked;
-    return query && !query.name ? { ...asked, query: { ...query, name: 'unnamed', replace: 'true' } } : asked;
+    return query && !query.name ? { ...asked, query: { ...query, ...STAND_INS.name } } : asked;
   }
 
   /** Unset once the form says what to run. */
@@ -272,15 +273,16 @@ class RunBody<T> extends Form<T> {
   }
 
   private _check(): void {
-    const lack = this._lack();
-    if (lack) {
-      throw lack;
-    }
+    const lacks = { ...this._lack()?.fields };
     if (this._timing?.name.trim() === '') {
-      throw mistake('name', trans.__('Give the schedule a name, such as nightly.'));
+      lacks.name = trans.__('Give the schedule a name, such as nightly.');
     }
-    if (this._draft.as && !nameOfService(this._draft)) {
-      throw mistake('name', trans.__('Give the service a name, such as demo.'));
+    // A file that has yet to be given will name the service.
+    if (this._draft.as && !nameOfService(this._draft) && !lacks.file) {
+      lacks.name = trans.__('Give the service a name, such as demo.');
+    }
+    if (Object.keys(lacks).length) {
+      throw new ApiError(Object.values(lacks).join(' '), 'invalid', lacks);
     }
   }
 

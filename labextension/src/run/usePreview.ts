@@ -6,6 +6,7 @@ import { useAnswer } from '../parts/useAnswer';
 import type { IDequeModel } from '../tokens';
 import type { Preview } from '../types';
 import type { Draft } from './draft';
+import { withHiddenMistakes } from './mistakes';
 
 export interface IForecast {
   preview?: Preview & { steps?: number };
@@ -18,14 +19,14 @@ export function usePreview(model: IDequeModel, submission: ISubmission | undefin
   const { connection, queues } = useSnapshot(model);
   // As text, so that an equal request is not asked about again.
   const question = submission && connection === 'connected' ? JSON.stringify(submission) : '';
-  const ask = useCallback(
-    (): Promise<IForecast> =>
-      model.api.preview(JSON.parse(question) as ISubmission).then(
-        preview => ({ preview }),
-        error => ({ refusal: refusalOf(error) })
-      ),
-    [model, question]
-  );
+  const ask = useCallback(async (): Promise<IForecast> => {
+    const asked = JSON.parse(question) as ISubmission;
+    try {
+      return { preview: await model.api.preview(asked) };
+    } catch (error) {
+      return { refusal: await withHiddenMistakes(refusalOf(error), asked, rest => model.api.preview(rest)) };
+    }
+  }, [model, question]);
   // The queues are read again at each event but progress, which is when the answer may change.
   const { answer } = useAnswer(question ? ask : null, queues);
   return (question && answer) || {};
