@@ -26,7 +26,8 @@ table('the mistakes in a draft', (steps: IStepDraft[]) => Object.keys(mistakesIn
   'an open quote': [drafts({ args: '--tag "a' }), ['0.args']],
   'an escaped quote': [drafts({ args: String.raw`it\'s` }), []],
   'no file': [drafts({ file: '' }), ['0.file']],
-  'one name twice': [drafts({}, {}), ['1.name']],
+  'one file thrice': [drafts({}, {}, {}), []],
+  'one name twice': [drafts({}, { name: 'a' }), ['1.name']],
   'a name that is no folder’s': [drafts({ name: '../x' }), ['0.name']]
 });
 

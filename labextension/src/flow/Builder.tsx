@@ -1,13 +1,14 @@
 import { PathExt } from '@jupyterlab/coreutils';
 import type { Contents } from '@jupyterlab/services';
 import { UUID } from '@lumino/coreutils';
-import React, { useRef, useState } from 'react';
+import React, { useLayoutEffect, useRef, useState } from 'react';
 
-import { ApiError, mistake } from '../api';
+import { ApiError, refusalOf } from '../api';
 import { FieldInput } from '../parts/FieldInput';
 import type { IField } from '../parts/fields';
 import { GoToMistake } from '../parts/FieldsForm';
 import { Form } from '../parts/FormDialog';
+import { unlessEdited } from '../parts/problems';
 import { isProgram } from '../run/draft';
 import { isSavedJob } from '../templates';
 import type { IDequeModel } from '../tokens';
@@ -63,20 +64,36 @@ export class Builder extends Form<Job | Flow> {
     const { steps } = this._draft;
     const name = this._draft.file.trim();
     const path = PathExt.join(folder, name);
-    const mistakes = mistakesIn(steps);
+    await save(...steps.map(step => PathExt.join(folder, step.file.trim())));
+    const mistakes = { ...(await this._mistakesInFiles()), ...mistakesIn(steps) };
+    if (!/^[^/]+\.ya?ml$/i.test(name)) {
+      mistakes.saved = trans.__('Give a name that ends in .yaml, without a folder.');
+    } else if (path !== this._written && (await contents.get(path, { content: false }).catch(() => null))) {
+      mistakes.saved = trans.__('There is such a file already. Give another name.');
+    }
     if (Object.keys(mistakes).length) {
       throw new ApiError('', 'invalid', mistakes);
     }
-    if (!/^[^/]+\.ya?ml$/i.test(name)) {
-      throw mistake('saved', trans.__('Give a name that ends in .yaml, without a folder.'));
-    }
-    if (path !== this._written && (await contents.get(path, { content: false }).catch(() => null))) {
-      throw mistake('saved', trans.__('There is such a file already. Give another name.'));
-    }
-    await save(...steps.map(step => PathExt.join(folder, step.file.trim())));
     await contents.save(path, { type: 'file', format: 'text', content: yamlOf(steps) });
     this._written = path;
     return this._model.api.submit({ file: contents.localPath(path) }, this._key);
+  }
+
+  /** Each step is tried as a job, since a flow is refused for its first bad step only, and once its file is written. */
+  private async _mistakesInFiles(): Promise<Record<string, string>> {
+    const { contents, folder } = this._place;
+    const found: Record<string, string> = {};
+    for (const { key, file: typed, template } of this._draft.steps) {
+      const file = /^\s*[/~]/.test(typed)
+        ? typed.trim()
+        : contents.localPath(PathExt.join(folder, typed.trim()));
+      const request = { file, ...(template && { templates: [template] }) };
+      const refusal = await this._model.api.preview({ route: 'jobs', request }).then(() => null, refusalOf);
+      if (refusal?.fields.file) {
+        found[`${key}.file`] = refusal.fields.file;
+      }
+    }
+    return found;
   }
 
   protected render(): JSX.Element {
@@ -110,17 +127,22 @@ interface IFieldsProps {
 
 function Fields({ first, files, computes, error, onChange }: IFieldsProps): JSX.Element {
   const [draft, setDraft] = useState(first);
-  const [editedSince, setEditedSince] = useState<ApiError | null>(null);
+  const [edited, setEdited] = useState<{ since?: ApiError | null; paths: string[] }>({ paths: [] });
+  const form = useRef<HTMLDivElement>(null);
   const nextKey = useRef(2);
   const { steps } = draft;
-  const mistakes = error && error !== editedSince ? error.fields : {};
-  const change = (changes: Partial<IDraft>): void => {
+  const paths = edited.since === error ? edited.paths : [];
+  const mistakes = unlessEdited(error, paths)?.fields ?? {};
+  const change = (changes: Partial<IDraft>, path = ''): void => {
     setDraft({ ...draft, ...changes });
-    setEditedSince(error);
+    setEdited({ since: error, paths: [...paths, path] });
     onChange({ ...draft, ...changes });
   };
   const edit = (step: IStepDraft, changes: Partial<IStepDraft>): void =>
-    change({ steps: steps.map(other => (other === step ? { ...step, ...changes } : other)) });
+    change(
+      { steps: steps.map(other => (other === step ? { ...step, ...changes } : other)) },
+      String(step.key)
+    );
   const input = (step: IStepDraft, field: IField & { path: 'name' | 'file' | 'args' | 'template' }) => (
     <FieldInput
       controlled
@@ -132,12 +154,18 @@ function Fields({ first, files, computes, error, onChange }: IFieldsProps): JSX.
   );
   const choices = ['', ...computes].map((name): [string, string] => [name, name || trans.__('No template')]);
   const last = steps.at(-1)!;
+  // The button that added or removed a step has moved or gone.
+  useLayoutEffect(() => {
+    if (nextKey.current > 2) {
+      form.current?.querySelector<HTMLElement>('fieldset:last-of-type input')?.focus();
+    }
+  }, [steps.length]);
   const drawn = steps
-    .map(step => ({ name: nameOf(step), after: namesAfter(step, steps), after_any: [], step }))
+    .map(step => ({ name: nameOf(step, steps), after: namesAfter(step, steps), after_any: [], step }))
     .filter(({ name }, index, all) => all.findIndex(other => other.name === name) === index);
   const isBesideAField = Object.keys(error?.fields ?? {}).some(path => /^(\d+\.|saved$)/.test(path));
   return (
-    <div className="jp-deque-Form jp-deque-Builder">
+    <div ref={form} className="jp-deque-Form jp-deque-Builder">
       <Graph
         steps={drawn}
         draw={({ name, step }) => (
@@ -152,14 +180,18 @@ function Fields({ first, files, computes, error, onChange }: IFieldsProps): JSX.
           {input(step, { path: 'file', label: trans.__('File'), suggestions: files })}
           {input(step, { path: 'template', label: trans.__('Compute'), choices })}
           {input(step, { path: 'args', label: trans.__('Arguments') })}
-          {input(step, { path: 'name', label: trans.__('Name'), placeholder: nameOf({ ...step, name: '' }) })}
+          {input(step, {
+            path: 'name',
+            label: trans.__('Name'),
+            placeholder: nameOf({ ...step, name: '' }, steps)
+          })}
           <div className="jp-deque-Links">
             {index > 0 && <strong>{trans.__('After')}</strong>}
             {steps.slice(0, index).map(other => (
               <FieldInput
                 key={other.key}
                 controlled
-                field={{ path: 'after', kind: 'check', label: nameOf(other) }}
+                field={{ path: 'after', kind: 'check', label: nameOf(other, steps) }}
                 text={step.after.includes(other.key) ? 'true' : ''}
                 onChange={text =>
                   edit(step, {
@@ -198,7 +230,7 @@ function Fields({ first, files, computes, error, onChange }: IFieldsProps): JSX.
         }}
         text={draft.file}
         problem={mistakes.saved}
-        onChange={file => change({ file })}
+        onChange={file => change({ file }, 'saved')}
       />
       {error && !isBesideAField && <p role="alert">{error.message}</p>}
     </div>

@@ -1,5 +1,7 @@
+import { PathExt } from '@jupyterlab/coreutils';
 import React, { useCallback, useEffect } from 'react';
 
+import { fromRoot } from '../documents';
 import { reasonOf } from '../format';
 import { ActionButton } from '../parts/ActionButton';
 import { useLive, useSnapshot } from '../parts/hooks';
@@ -38,6 +40,7 @@ export function FlowView({ model, commands, id, shown, onName }: ITabViewProps):
     return <PendingTab model={model} problem={problem} />;
   }
   const { flow, failures } = answer;
+  const path = fromRoot(flow.file ?? '');
   const isOwn = flow.user === status?.user;
   const manageable = mayManage(flow.user, status);
   const inLine = jobs.filter(job => job.flow === id && !job.sweep && job.state === 'pending' && job.place);
@@ -56,6 +59,11 @@ export function FlowView({ model, commands, id, shown, onName }: ITabViewProps):
         {isOwn && canResume(flow) && button(CommandIDs.resumeFlow, trans.__('Resume'))}
         {isOwn && flow.ended && button(CommandIDs.rerunFlowFrom, trans.__('Run from a step'))}
         {isOwn && button(CommandIDs.rerunFlow, trans.__('Rerun'))}
+        {path !== (flow.file ?? '') && (
+          <ActionButton action={() => commands.execute('docmanager:open', { path })}>
+            {trans.__('Open %1', PathExt.basename(path))}
+          </ActionButton>
+        )}
         {manageable && flow.states.held && button(CommandIDs.releaseFlow, trans.__('Release'))}
         {manageable && <ShareButton id={`f${id}`} {...{ model, commands, live }} />}
         {manageable && !flow.ended && button(CommandIDs.cancelFlow, trans.__('Cancel flow'))}

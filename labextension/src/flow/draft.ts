@@ -17,7 +17,7 @@ export interface IStepDraft {
 
 const STEP_NAME = /^[\p{L}\p{N}_][\p{L}\p{N}_.-]{0,59}$/u;
 
-export const nameOf = ({ name, file, key }: IStepDraft): string =>
+const stemOf = ({ name, file, key }: IStepDraft): string =>
   name.trim() ||
   file
     .trim()
@@ -25,8 +25,15 @@ export const nameOf = ({ name, file, key }: IStepDraft): string =>
     .replace(/[^\p{L}\p{N}_.-]+/gu, '-') ||
   `step-${key}`;
 
+/** A file that is run again gives `train-2`. */
+export function nameOf(step: IStepDraft, steps: IStepDraft[]): string {
+  const stem = stemOf(step);
+  const alike = steps.filter(other => other.key < step.key && stemOf(other) === stem).length;
+  return alike && !step.name.trim() ? `${stem}-${alike + 1}` : stem;
+}
+
 export const namesAfter = (step: IStepDraft, steps: IStepDraft[]): string[] =>
-  steps.filter(({ key }) => step.after.includes(key)).map(nameOf);
+  steps.filter(({ key }) => step.after.includes(key)).map(other => nameOf(other, steps));
 
 /** By `KEY.FIELD`. The controller finds the rest. */
 export function mistakesIn(steps: IStepDraft[]): Record<string, string> {
@@ -35,9 +42,9 @@ export function mistakesIn(steps: IStepDraft[]): Record<string, string> {
     if (!isProgram(step.file.trim())) {
       found[`${step.key}.file`] = trans.__('Pick a .py, .sh, .ipynb, .R or .jar file.');
     }
-    if (!STEP_NAME.test(nameOf(step))) {
+    if (!STEP_NAME.test(nameOf(step, steps))) {
       found[`${step.key}.name`] = trans.__('Use up to 60 letters, digits, ".", "_" and "-".');
-    } else if (steps.slice(0, index).some(other => nameOf(other) === nameOf(step))) {
+    } else if (steps.slice(0, index).some(other => nameOf(other, steps) === nameOf(step, steps))) {
       found[`${step.key}.name`] = trans.__('An earlier step has this name.');
     }
     if (isLeftOpen(step.args)) {
@@ -55,7 +62,7 @@ export function yamlOf(steps: IStepDraft[]): string {
   const list = (field: string, items: string[]): string[] =>
     items.length ? [`    ${field}: [${items.map(quoted).join(', ')}]`] : [];
   const lines = steps.flatMap(step => [
-    `  ${quoted(nameOf(step))}:`,
+    `  ${quoted(nameOf(step, steps))}:`,
     `    file: ${quoted(step.file.trim())}`,
     ...list('args', wordsOf(step.args)),
     ...list('templates', step.template ? [step.template] : []),
