@@ -68,3 +68,12 @@ table(
     map: [{ KEY: '***' }, 'KEY=***']
   }
 );
+
+table(
+  'a line without "="',
+  (loneKeys: boolean) =>
+    Promise.resolve()
+      .then(() => valueOf({ path: 'pairs', label: '', kind: 'pairs', loneKeys }, 'a=\nb'))
+      .catch(({ fields }: ApiError) => Object.keys(fields)),
+  { 'is refused at its field': [false, ['pairs']], 'but for a taint': [true, { a: '', b: '' }] }
+);

@@ -471,10 +471,16 @@ def test_a_secret_is_stored_replaced_and_deleted_and_never_shown(office, window)
         window.accept("Save")
     window.audit(manage)
     assert "hunter-2" not in window.page.content()
+    press(manage, "New secret")
+    window.fill({"Name": "HF", "Value": "third"})
+    window.press("Save")
+    window.expect_mistake("Name", "is taken")
+    window.press("Cancel")
     press(manage, "Delete HF")
     window.fill({"Type HF to confirm": "HF"})
     window.accept("Delete")
     expect(manage).to_contain_text("There are no secrets yet.")
+    expect(window.page.get_by_role("tabpanel", name="Manage")).to_be_focused()
 
 
 def test_an_admin_changes_and_deletes_a_users_by_its_exact_name(office, window):

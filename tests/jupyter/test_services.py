@@ -88,7 +88,7 @@ def test_a_function_is_published_called_opened_updated_and_taken_down(lab, windo
     press(tab, "Scale model")
     window.fill({"Replicas": "1..2"})
     window.accept()
-    expect(tab).to_contain_text("Scales1..2")
+    expect(tab).to_contain_text("Scales to1..2")
 
     token_id = lab.api("GET", "services/model").json["tokens"][0]["id"]
     press(tab, f"Revoke {token_id}")

@@ -22,7 +22,7 @@ import { accessOf } from './editing';
 import { Listing } from './Listing';
 import { nodeActions } from './nodes';
 import { poolActions } from './pools';
-import { referenceOf } from './secrets';
+import { referenceOf } from './secretNames';
 import { SparkClusters } from './SparkClusters';
 
 const nameOf = ({ name }: { name: string }): string => name;

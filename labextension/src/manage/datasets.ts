@@ -5,6 +5,7 @@ import { nameToChange } from '../names';
 import { addAction } from '../parts/commands';
 import { confirmByName } from '../parts/dialogs';
 import type { IField, Values } from '../parts/fields';
+import { templatesNaming } from '../templates';
 import { CommandIDs, IDequeModel } from '../tokens';
 import { trans } from '../translation';
 import { accessFields, edit, firstAudience } from './editing';
@@ -68,9 +69,10 @@ export function addDatasetCommands(commands: CommandRegistry, model: IDequeModel
     await confirmByName({
       name,
       title: trans.__('Delete the data set %1?', name),
-      effect: trans.__(
-        'All its versions go, but not the folder or URL that it was set from. Jobs that wait or run still get theirs.'
-      ),
+      effect:
+        trans.__(
+          'All its versions go, but not the folder or URL that it was set from. Jobs that wait or run still get theirs.'
+        ) + templatesNaming(snapshot.templates, 'inputs', listed),
       destroy: () => api.delete('datasets', name)
     });
   });

@@ -3,6 +3,7 @@ import type { CommandRegistry } from '@lumino/commands';
 import { nameToChange } from '../names';
 import { addAction } from '../parts/commands';
 import { confirmByName } from '../parts/dialogs';
+import { templatesNaming } from '../templates';
 import { CommandIDs, IDequeModel } from '../tokens';
 import { trans } from '../translation';
 import { accessFields, edit, firstAudience } from './editing';
@@ -36,7 +37,9 @@ export function addEnvironmentCommands(commands: CommandRegistry, model: IDequeM
       await confirmByName({
         name,
         title: trans.__('Delete the environment %1?', name),
-        effect: trans.__('Jobs that were submitted with it still get it.'),
+        effect:
+          trans.__('Jobs that were submitted with it still get it.') +
+          templatesNaming(snapshot.templates, 'environment.name', listed),
         destroy: () => api.delete('environments', name)
       });
     }

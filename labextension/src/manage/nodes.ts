@@ -20,7 +20,13 @@ function fields(node: Node): IField[] {
     { path: 'provider', label: trans.__('Provider'), placeholder: node.provider ?? '', half: true },
     { path: 'region', label: trans.__('Region'), placeholder: node.region ?? '', half: true },
     { ...pairs, path: 'labels', label: trans.__('Labels'), placeholder: pairsOf(node.labels).join('\n') },
-    { ...pairs, path: 'taints', label: trans.__('Taints'), placeholder: pairsOf(node.taints).join('\n') },
+    {
+      ...pairs,
+      path: 'taints',
+      loneKeys: true,
+      label: trans.__('Taints'),
+      placeholder: pairsOf(node.taints).join('\n')
+    },
     { ...hardware, path: 'cpus', label: trans.__('CPUs'), placeholder: String(node.cpus) },
     { ...hardware, path: 'memory', label: trans.__('Memory'), placeholder: size(node.memory_bytes) },
     { ...hardware, path: 'gpu_model', label: trans.__('GPU model'), placeholder: gpu?.model ?? '' },

@@ -4,6 +4,7 @@ import { writeMount } from '../mounts';
 import { addAction } from '../parts/commands';
 import { confirmByName } from '../parts/dialogs';
 import { IField, pairsOf } from '../parts/fields';
+import { templatesNaming } from '../templates';
 import { CommandIDs, IDequeModel } from '../tokens';
 import { trans } from '../translation';
 import type { Pool, Status } from '../types';
@@ -191,7 +192,9 @@ export function addPoolCommands(commands: CommandRegistry, model: IDequeModel): 
     confirmByName({
       name,
       title: trans.__('Delete the pool %1?', name),
-      effect: effectOfDeleting(await model.api.show('pools', name)),
+      effect:
+        effectOfDeleting(await model.api.show('pools', name)) +
+        templatesNaming(model.snapshot.templates, 'placement.pool', name),
       fields: [
         {
           path: 'force',

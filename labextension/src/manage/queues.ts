@@ -3,6 +3,7 @@ import type { CommandRegistry } from '@lumino/commands';
 import { addAction } from '../parts/commands';
 import { confirmByName } from '../parts/dialogs';
 import type { IField } from '../parts/fields';
+import { templatesNaming } from '../templates';
 import { CommandIDs, IDequeModel } from '../tokens';
 import { trans } from '../translation';
 import { accessFields, edit } from './editing';
@@ -60,7 +61,9 @@ export function addQueueCommands(commands: CommandRegistry, model: IDequeModel):
     return confirmByName({
       name,
       title: trans.__('Delete the queue %1?', name),
-      effect: trans.__('If it has jobs, another queue must take them over.'),
+      effect:
+        trans.__('If it has jobs, another queue must take them over.') +
+        templatesNaming(model.snapshot.templates, 'queue', name),
       fields: [{ path: 'move_to', label: trans.__('Move its jobs to'), choices }],
       destroy: ({ move_to }) => model.api.delete('queues', name, { move_to })
     });

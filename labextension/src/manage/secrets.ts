@@ -1,17 +1,14 @@
 import type { CommandRegistry } from '@lumino/commands';
 
-import { mistake } from '../api';
+import { ApiError } from '../api';
 import { addAction } from '../parts/commands';
 import { confirmByName, showWarnings } from '../parts/dialogs';
 import type { IField } from '../parts/fields';
 import { FieldsForm } from '../parts/FieldsForm';
+import { templatesNaming } from '../templates';
 import { CommandIDs, IDequeModel } from '../tokens';
 import { trans } from '../translation';
-import type { Secret } from '../types';
-
-/** NAME for one's own, and @GROUP/NAME for a group's. */
-export const referenceOf = ({ name, owner }: Secret): string =>
-  owner.startsWith('@') ? `${owner}/${name}` : name;
+import { mistakesInSecret } from './secretNames';
 
 export function addSecretCommands(commands: CommandRegistry, model: IDequeModel): void {
   addAction(commands, CommandIDs.setSecret, trans.__('Set secret'), async ({ name }) => {
@@ -34,10 +31,13 @@ export function addSecretCommands(commands: CommandRegistry, model: IDequeModel)
       ],
       values: {},
       send: async ({ name: typed = name, value }) => {
-        if (!typed || typeof typed !== 'string') {
-          throw mistake('name', trans.__('Give it the name of a variable, such as HF_TOKEN.'));
+        const { user } = await model.api.status(true);
+        const taken = name ? [] : await model.api.list('secrets');
+        const mistakes = mistakesInSecret({ name: typed, value }, taken, user);
+        if (Object.keys(mistakes).length) {
+          throw new ApiError('', 'invalid', mistakes);
         }
-        return model.api.setSecret(typed, value ?? '');
+        return model.api.setSecret(typed as string, value);
       }
     });
     const title = name ? trans.__('New value for %1', name) : trans.__('New secret');
@@ -47,7 +47,9 @@ export function addSecretCommands(commands: CommandRegistry, model: IDequeModel)
     confirmByName({
       name,
       title: trans.__('Delete the secret %1?', name),
-      effect: trans.__('A waiting job that names it fails when its turn comes.'),
+      effect:
+        trans.__('A waiting job that names it fails when its turn comes.') +
+        templatesNaming(model.snapshot.templates, 'secrets', name),
       destroy: () => model.api.delete('secrets', name)
     })
   );

@@ -11,7 +11,7 @@ export function addTokenCommands(commands: CommandRegistry, model: IDequeModel):
   addAction(commands, CommandIDs.newToken, trans.__('New token'), async () => {
     const { user, admin, public_url } = await model.api.status(true);
     const whose: IField[] = [
-      { path: 'user', label: trans.__('User') },
+      { path: 'user', label: trans.__('User'), placeholder: user, empty: user },
       {
         path: 'admin',
         label: trans.__('Admin'),
@@ -29,8 +29,7 @@ export function addTokenCommands(commands: CommandRegistry, model: IDequeModel):
           hint: trans.__('What it is for, such as “laptop”.')
         }
       ],
-      values: admin ? {} : { user },
-      send: changes => model.api.createToken({ user: admin ? '' : user, ...changes })
+      send: changes => model.api.createToken({ user, ...changes })
     });
     const made = await form.ask(trans.__('New token'), trans.__('Create'));
     if (made) {

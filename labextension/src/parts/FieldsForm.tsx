@@ -91,7 +91,8 @@ export function GoToMistake({ form, error }: { form: HTMLElement; error: ApiErro
     const invalid = [...form.querySelectorAll<HTMLElement>('[aria-invalid="true"]')];
     invalid.forEach(control => control.closest('details')?.setAttribute('open', ''));
     invalid[0]?.focus();
-    form.querySelector('[role="alert"]')?.scrollIntoView({ block: 'nearest' });
+    const alert = form.querySelector('[role="alert"]');
+    (alert?.closest('.jp-deque-Field') ?? alert)?.scrollIntoView({ block: 'nearest' });
   }, [form, error]);
   return null;
 }

@@ -1,3 +1,6 @@
+import { mistake } from '../api';
+import { trans } from '../translation';
+
 /** A form is a list of these. */
 export interface IField {
   /** Its dotted path in the request, which is also how a refusal names it. */
@@ -13,6 +16,8 @@ export interface IField {
   placeholder?: string;
   /** What is sent when a text is left empty. Unset: null. */
   empty?: unknown;
+  /** Of `pairs`: a line may be a key alone. */
+  loneKeys?: boolean;
   /** Writes an item of `lines`. */
   writeLine?: (item: never) => string;
   /** Of `code`, where that isn't the usual number. */
@@ -37,7 +42,7 @@ export function textOf({ path, kind, writeLine = String }: IField, values: objec
   return typeof value === 'string' || typeof value === 'number' || value === true ? String(value) : '';
 }
 
-export function valueOf({ kind, empty = null }: IField, text: string): unknown {
+export function valueOf({ path, kind, loneKeys, empty = null }: IField, text: string): unknown {
   const items = itemsOf(text, kind === 'list' ? ',' : '\n');
   switch (kind) {
     case 'check':
@@ -51,6 +56,9 @@ export function valueOf({ kind, empty = null }: IField, text: string): unknown {
     case 'lines':
       return items.length ? items : empty;
     case 'pairs':
+      if (!loneKeys && items.some(item => !item.includes('='))) {
+        throw mistake(path, trans.__('Each line needs a "=" between a name and its value.'));
+      }
       return items.length ? Object.fromEntries(items.map(pairOf)) : empty;
     default:
       return text.trim() || empty;

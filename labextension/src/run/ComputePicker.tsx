@@ -124,7 +124,7 @@ export function ComputePicker({
       </div>
       <ul className="jp-deque-List">
         {offered.map(template => {
-          const { name } = template;
+          const { name, warnings } = template;
           const preview = previews?.get(name);
           const free = preview === null ? 0 : (preview?.offers[0]?.free ?? template.free);
           const hosts = there.filter(node => fits(template, node));
@@ -141,6 +141,7 @@ export function ComputePicker({
                 data-gpu={gpusOf(template) > 0}
                 title={[
                   describeTemplate(template),
+                  ...warnings,
                   hosts
                     .slice(0, 12)
                     .map(node => node.name)
@@ -163,8 +164,16 @@ export function ComputePicker({
                   <small>{cloud ? rentOf(template, cloud) : sizeOf(template, hosts)}</small>
                 </span>
                 <span id={`${id}${name}free`}>
-                  <span>{roomFor(free)}</span>
-                  <small>{cloud && preview && !free ? trans.__('on demand') : waitOf(free, preview)}</small>
+                  {warnings.length ? (
+                    <span className="jp-deque-Flaw">{trans.__('Needs attention')}</span>
+                  ) : (
+                    <>
+                      <span>{roomFor(free)}</span>
+                      <small>
+                        {cloud && preview && !free ? trans.__('on demand') : waitOf(free, preview)}
+                      </small>
+                    </>
+                  )}
                 </span>
               </button>
             </li>

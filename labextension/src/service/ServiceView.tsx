@@ -84,7 +84,7 @@ function ServiceDetails(props: IProps): JSX.Element {
       <FactList
         facts={[
           [trans.__('Ready replicas'), String(service.ready)],
-          [trans.__('Scales'), boundsOf(service)],
+          [trans.__('Scales to'), boundsOf(service)],
           [trans.__('Requests'), service.requests.toLocaleString()],
           [trans.__('Last minute'), service.requests_per_minute.toLocaleString()],
           [trans.__('Errors'), service.errors.toLocaleString()],

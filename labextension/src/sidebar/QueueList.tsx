@@ -39,7 +39,7 @@ export function rulesOf(queue: Queue): string {
   return [
     trans.__('Priority %1', queue.priority),
     queue.preemptible && trans.__('preemptible'),
-    queue.policy === 'fair' ? trans.__('fair share') : trans.__('FIFO'),
+    queue.policy === 'fair' ? trans.__('fair share') : trans.__('first come, first served'),
     queue.max_time && trans.__('up to %1', queue.max_time),
     queue.max_interactive_time && trans.__('interactive up to %1', queue.max_interactive_time),
     typeof cap === 'number' && trans._n('%1 GPU per user', '%1 GPUs per user', cap, cap)

@@ -6,6 +6,7 @@ import { addAction } from '../parts/commands';
 import { confirmByName, showWarnings } from '../parts/dialogs';
 import type { IField } from '../parts/fields';
 import { FieldsForm } from '../parts/FieldsForm';
+import { templatesNaming } from '../templates';
 import { CommandIDs, IDequeModel } from '../tokens';
 import { trans } from '../translation';
 import type { Template } from '../types';
@@ -95,7 +96,9 @@ export function addTemplateCommands({ commands }: JupyterFrontEnd, model: IDeque
     confirmByName({
       name,
       title: trans.__('Delete the template %1?', name),
-      effect: trans.__('Jobs that were submitted with it stay as they are.'),
+      effect:
+        trans.__('Jobs that were submitted with it stay as they are.') +
+        templatesNaming(model.snapshot.templates, 'templates', name),
       destroy: () => api.delete('templates', name)
     })
   );
