@@ -46,16 +46,18 @@ def restore_command(parser: Parser) -> Run:
         from jupyter_deque.controller import app
 
         restored = app.restore_home(args.file, args.former_home, keep_access=args.keep_access)
-        stopped, waiting, local, elsewhere, schedules, withdrawn = restored
+        stopped, waiting, local, elsewhere, schedules, withdrawn, lacks_outputs = restored
         if stopped:
             note(f"Stopped {count(stopped, 'job')} that still ran on this host from the former home.")
         note(f"Restored into {default_home()}. Start the controller there.")
+        if lacks_outputs:
+            note("The backup holds no job's output. To have those, copy the former home's jobs/*/*/output folders.")
         kinds = ", ".join(count(number, kind) for kind, number in withdrawn.items())
         if withdrawn and args.former_home:
             note(f"Access stays as it was changed since the backup, for {kinds}.")
         elif withdrawn:
             note(
-                f"Access may have been withdrawn since the backup, so it is now, for {kinds}. To have it back, move "
+                f"Withdrew the access of {kinds}, in case it was withdrawn after the backup. To have it back, move "
                 "this home away before you start it, and restore with --former-home DIR or --keep-access."
             )
         if withdrawn["agent token"]:
@@ -69,8 +71,8 @@ def restore_command(parser: Parser) -> Run:
             note(f"{count(elsewhere, 'job')} ran on other nodes at the backup: picked up if still there.")
         if schedules:
             note(
-                f"{count(schedules, 'schedule')} will go on, and one run each makes up for the times since the backup. "
-                "None waits for a held run. See: deque schedule list"
+                f"{count(schedules, 'schedule')} will go on. One that has missed runs since the backup runs once, at "
+                "the start, even if its last run is held. See: deque schedule list"
             )
 
     return run

@@ -125,8 +125,8 @@ def _why_empty(job: Json) -> tuple[str, ...]:
     if not job["attempts"]:
         return (f"Job {job['id']} has not started, so it has no output.",)
     return (
-        f"The output of job {job['id']} is empty. Look for its files in the folder that it ran in, "
-        f"{job['spec']['work_dir']}. To keep each job's files apart, have it write to $DEQUE_OUTPUT.",
+        f"The output of job {job['id']} is empty. What it wrote beside its code, and not in $DEQUE_OUTPUT, is in the "
+        f"folder that it ran in, {job['spec']['work_dir']}.",
     )
 
 

@@ -46,6 +46,8 @@ def up(connection: Connection, name: str, spec: Json, shell: Shell, *, replace: 
     old = _find(connection, name) if names_nothing and replace else None
     if names_nothing and not old and re.search(r"\.(py|ipynb|ya?ml)(:|$)", name):
         raise Invalid(f"The service's name comes before its file: deque service up NAME {name}")
+    if names_nothing and replace and not old and not spec.get("templates"):
+        raise Invalid(f"There is no service {name} to update. To make it, give a file, or a command after `--`.")
     if old:
         from jupyter_deque.model.spec import Spec, merge  # pydantic would slow every other command
 

@@ -11,9 +11,10 @@ from tests.controller.test_searches import ASHA, curve, report, run
 @pytest.mark.parametrize(
     ("goal", "names"),
     [
-        ("min", "bpc bpb val_ce ece eval/nll kl_div brier_score RMSE cross_entropy"),
+        ("min", "bpc bpb val_ce ece eval/nll kl_div brier_score RMSE cross_entropy davies_bouldin_score"),
         ("max", "dice ace piece_count kl_reward accuracy entropy"),
         ("max", "neg_log_loss test_neg_mean_squared_error neg_brier_score neg_mean_poisson_deviance"),
+        ("max", "d2_absolute_error_score d2_log_loss_score"),
     ],
 )
 def test_a_goal_is_guessed_from_whole_words(goal, names):
@@ -21,7 +22,11 @@ def test_a_goal_is_guessed_from_whole_words(goal, names):
 
 
 @pytest.mark.parametrize(
-    "metric", ["neg_log_likelihood", "neg_loss", "error_reduction", "accuracy_drop", "negative_reward"]
+    "metric",
+    [
+        *("neg_log_likelihood", "neg_loss", "error_reduction", "accuracy_drop", "negative_reward"),
+        *("ter_score", "anomaly_score", "error_free_rate", "time_to_accuracy"),
+    ],
 )
 def test_a_name_that_could_mean_either_needs_a_goal(bench, metric):
     assert "Add --goal min or --goal max" in bench.refusal("POST", "jobs", bench.request(metric=metric))

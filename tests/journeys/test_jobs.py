@@ -194,6 +194,7 @@ def test_a_job_records_its_commit_and_says_when_its_code_changed(deque):
         ("submit notes.txt", "deque submit -- PROGRAM notes.txt"),
         ("submit python notes.txt", "put -- before it"),
         ("submit", "nothing to run"),
+        ("service up gone", "There is no service gone to update"),
         ("show 999", "There is no job 999. See the jobs with: deque list --all"),
         ("logs ../status", "is not a job id"),
         ("cancel 999", "There is no job 999"),

@@ -70,20 +70,22 @@ def test_a_backup_says_whether_it_holds_the_key(deque):
     store(deque, "HF", VALUE)
     (key,) = deque.home.glob("*.key")
     cloud_key = keys_of(deque.home, "rented-1").client
+    deque.succeed("--", "touch $DEQUE_OUTPUT/result; echo done")
     assert "It holds the key" in deque.call("backup", "with.tar").stderr
-    assert f"does not hold the key. A restore needs {key.name}" in deque.call("backup", "--no-key", "bare.tar").stderr
+    said = deque.call("backup", "--no-key", "--no-outputs", "bare.tar").stderr
+    assert f"does not hold the key. A restore needs {key.name}" in said
     for name, has_it in (("with.tar", True), ("bare.tar", False)):
         with tarfile.open(deque.work / name) as tar:
             assert [part in tar.getnames() for part in (key.name, "cloud/secret")] == [has_it, has_it]
     deque("stop")
     old = deque.home.rename(deque.home.with_name("old"))
-    deque("restore", "with.tar")
+    assert "no job's output" not in deque.call("restore", "with.tar").stderr
     assert keys_of(deque.home, "rented-1").client == cloud_key
     assert (deque.home / "cloud/secret").stat().st_mode & 0o77 == 0
     shutil.rmtree(deque.home)
     assert f"Cannot read {key}" in deque.call("restore", "bare.tar").stderr
     shutil.copy(old / key.name, key)
-    deque("restore", "bare.tar")
+    assert "holds no job's output" in deque.call("restore", "bare.tar").stderr
     assert deque.serve().succeed("--secret", "HF", "--", "sh", "-c", "echo ${#HF}") == f"{len(VALUE)}\n"
 
 

@@ -113,6 +113,7 @@ class Restored(NamedTuple):
     """Those that are not paused."""
     withdrawn: Counter[str]
     """How many things of each kind lost some access."""
+    lacks_outputs: bool
 
 
 def _local_tasks(job: JobRecord) -> list[str]:
@@ -199,7 +200,10 @@ def restore(file: str, path: Path, former_home: Path | None, *, keep_access: boo
         remove_tree(draft)
     stopped_jobs = {task[0] for task in map(parse_task_key, stopped) if task}  # a build is no job
     local = sum(bool(_local_tasks(job)) for job in running)
-    return Restored(len(stopped_jobs), active - len(running), local, len(running) - local, schedules, withdrawn)
+    parts_of_jobs = {name.split("/")[-1] for name in names if name.startswith("jobs/") and name.count("/") == 3}
+    lacks_outputs = bool(parts_of_jobs) and "output" not in parts_of_jobs
+    waiting, elsewhere = active - len(running), len(running) - local
+    return Restored(len(stopped_jobs), waiting, local, elsewhere, schedules, withdrawn, lacks_outputs)
 
 
 def _extract(tar: tarfile.TarFile, member: tarfile.TarInfo, root: Path) -> str:
