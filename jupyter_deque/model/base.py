@@ -111,8 +111,9 @@ def _in_words(model: type[BaseModel], problem: ErrorDetails) -> str:
         *parents, name = map(str, problem["loc"])
         for parent in parents:
             model = nested_model(model, parent) or model
-        misplaced = [known for known in _field_names(model) if known.endswith(f".{name}")]
-        hint = f' Did you mean "{misplaced[0]}"?' if misplaced else suggest(name, model.model_fields)
+        misplaced = [known for known in _field_names(model) if known.endswith((f".{name}", f".{name}s"))]
+        is_misplaced = misplaced and f"{name}s" not in model.model_fields
+        hint = f' Did you mean "{misplaced[0]}"?' if is_misplaced else suggest(name, model.model_fields)
         return f"there is no such field.{hint or f' The fields are: {listing(model.model_fields, 40)}.'}"
     if problem["type"] in ("model_type", "dict_type"):
         return "this must be a map of names to values."

@@ -1,5 +1,6 @@
 """A template is a named part of a spec."""
 
+import re
 from collections.abc import Iterable
 from typing import Literal
 
@@ -10,6 +11,8 @@ from jupyter_deque.model.node import Node
 from jupyter_deque.model.resources import HPU
 from jupyter_deque.model.spec import Spec
 from jupyter_deque.model.text import count
+
+_SIZE = re.compile(r"((?P<gpus>\d{1,9}) (pretend )?GPUs?, )?(1 HPU, )?(?P<cpus>\d+(\.\d+)?) CPUs?(, on .*)?")
 
 
 class TemplateFacts(Owned):
@@ -90,6 +93,13 @@ def _sized(nodes: list[Node]) -> list[Template]:
         Template(name=name, spec={"description": _describe(size, pretend), "resources": size}, made_by="hardware")
         for name, size in sizes.items()
     ]
+
+
+def without_outdated_size(spec: Json) -> Json:
+    """A built-in template is described by its size, which an edit of it or of a clone may change."""
+    said, size = _SIZE.fullmatch(spec.get("description") or ""), Spec.parse(spec).resources
+    is_outdated = said and (int(said["gpus"] or 0), float(said["cpus"])) != (size.gpus, size.cpus)
+    return {name: value for name, value in spec.items() if name != "description"} if is_outdated else spec
 
 
 def _describe(size: Json, pretend: bool) -> str:

@@ -9,7 +9,7 @@ interface IPartialSpec {
   command?: string | string[] | null;
   file?: string | null;
   templates?: string[];
-  resources?: { gpus?: number; cpus?: number };
+  resources?: { gpus?: number };
 }
 
 export const gpusOf = (template: Template): number => (template.spec as IPartialSpec).resources?.gpus ?? 0;
@@ -20,15 +20,8 @@ export function computeOf(template: Template, all: readonly Template[]): Templat
   return (resources?.gpus === undefined && all.find(({ name }) => name === templates[0])) || template;
 }
 
-/** How a built-in template is described. Its edits and clones keep those words, whatever their size. */
-const ONLY_A_SIZE = /^(?:(\d+) (?:pretend )?GPUs?, )?(?:1 HPU, )?([\d.]+) CPUs?$/;
-
-export function describeTemplate(template: Template): string {
-  const { description, resources: { gpus = 0, cpus = 1 } = {} } = template.spec as IPartialSpec;
-  const said = ONLY_A_SIZE.exec(description ?? '');
-  const isOutdated = said && (Number(said[1] ?? 0) !== gpus || Number(said[2]) !== cpus);
-  return isOutdated ? '' : (description ?? '');
-}
+export const describeTemplate = (template: Template): string =>
+  (template.spec as IPartialSpec).description ?? '';
 
 /** A sentence to append before `name` is deleted, if templates have it at that path of their specs. */
 export function templatesNaming(templates: readonly Template[], path: string, name: string): string {

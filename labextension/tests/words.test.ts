@@ -3,7 +3,7 @@ import { limitsOf } from '../src/interactive/limits';
 import { nameToChange } from '../src/names';
 import { fits, rentOf, sizeOf } from '../src/run/hardware';
 import { afterClick } from '../src/run/picking';
-import { suggestTemplate, summaryOf, templatesNaming } from '../src/templates';
+import { suggestTemplate, templatesNaming } from '../src/templates';
 import type { Attempt, Job, Node, Pool, Status, Template } from '../src/types';
 import { jobWith } from './builders';
 import { table } from './table';
@@ -146,16 +146,6 @@ table('the suggested template', suggested, {
   ],
   'none with a warning': [{ astray: { queue: 'gone', resources: { gpus: 1 } }, cpu: {} }, 'cpu'],
   'no saved job': [{ saved: { command: 'true', resources: { gpus: 1 } }, cpu: {} }, 'cpu']
-});
-
-table('what is said of a template’s size', (spec: object) => summaryOf({ spec } as Template), {
-  'as built in': [
-    { description: '1 pretend GPU, 2 CPUs', resources: { gpus: 1, cpus: 2 } },
-    '1 pretend GPU, 2 CPUs'
-  ],
-  'with other CPUs': [{ description: '1 GPU, 2 CPUs', resources: { gpus: 1, cpus: 3 } }, '1 GPU · 3 CPUs'],
-  'with a GPU added': [{ description: '1 CPU', resources: { gpus: 1 } }, '1 GPU · 1 CPU'],
-  'in a person’s words': [{ description: 'Twice 2 CPUs', resources: { cpus: 4 } }, 'Twice 2 CPUs']
 });
 
 const NAMERS = [

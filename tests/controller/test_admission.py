@@ -143,3 +143,17 @@ def test_others_see_what_a_job_holds_and_not_what_it_runs(bench):
     assert (own["spec"]["command"], own["spec"]["environment"]["variables"]) == ("secret", {"TOKEN": "***"})
     assert (others["spec"]["command"], others["output"], others["spec"]["resources"]["gpus"]) == (None, None, 1)
     assert "ada's" in bench.refusal("POST", f"jobs/{job_id}/rerun", user="bob", admin=True)
+
+
+@pytest.mark.parametrize(
+    ("changes", "is_kept"),
+    [
+        ({"time_limit": "1h"}, True),
+        ({"resources": {"gpus": 1, "cpus": 0.25}}, False),
+        ({"resources": {"gpus": 1, "cpus": 0.25}, "description": "1 GPU, 0.25 CPUs"}, True),
+    ],
+)
+def test_an_edited_built_in_template_is_not_described_by_its_old_size(bench, changes, is_kept):
+    spec = bench.call("GET", "templates/gpu-1")["spec"] | changes
+    edited = bench.call("PUT", "templates/gpu-1", {"spec": spec})
+    assert edited["spec"].get("description") == (spec["description"] if is_kept else None)

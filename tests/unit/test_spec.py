@@ -8,12 +8,13 @@ from jupyter_deque.model.template import generate_templates
 
 def test_all_bad_fields_are_reported_together():
     with pytest.raises(Invalid) as refusal:
-        Spec.parse({"gpus": 1, "resources": {"gpu": 1, "cpus": "many"}, "time_limit": "0s"})
+        Spec.parse({"gpus": 1, "cpu": 1, "resources": {"gpu": 1, "cpus": "many"}, "time_limit": "0s"})
     assert refusal.value.details["fields"] == {
         "resources.cpus": '"many" is not a number of CPUs above 0. Write it like 2, 0.5 or 500m.',
         "resources.gpu": 'there is no such field. Did you mean "gpus"?',
         "time_limit": "this must be more than 0.",
         "gpus": 'there is no such field. Did you mean "resources.gpus"?',
+        "cpu": 'there is no such field. Did you mean "resources.cpus"?',
     }
 
 

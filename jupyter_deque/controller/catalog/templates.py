@@ -19,7 +19,7 @@ from jupyter_deque.model.environment import MASK
 from jupyter_deque.model.errors import Conflict, FilesNeeded, Forbidden, Invalid, NotFound, refuse
 from jupyter_deque.model.node import Node
 from jupyter_deque.model.spec import Spec, masked, merge, with_secrets
-from jupyter_deque.model.template import Template, TemplateFile, generate_templates
+from jupyter_deque.model.template import Template, TemplateFile, generate_templates, without_outdated_size
 from jupyter_deque.protocol.api import NEW, TemplateChange, YamlText
 from jupyter_deque.scheduler.snapshot import Need
 from jupyter_deque.transport.background import in_thread
@@ -116,7 +116,7 @@ class Templates:
         if is_whole:
             # Only its owner answers for its mounts. An admin who changes another field has not looked at them.
             vouched = caller.admin and (base.owner == caller.name or base.vouched)
-            template = template.but(spec=with_secrets(template.spec, base.spec), vouched=vouched)
+            template = template.but(spec=without_outdated_size(with_secrets(template.spec, base.spec)), vouched=vouched)
             now, before = _variables(template.spec), _variables(base.spec)
             template = template.but(hidden_variables=[n for n in base.hidden_variables if now.get(n) == before[n]])
         spec = Spec.parse(template.spec)
