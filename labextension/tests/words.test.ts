@@ -3,7 +3,7 @@ import { limitsOf } from '../src/interactive/limits';
 import { nameToChange } from '../src/names';
 import { fits, rentOf, sizeOf } from '../src/run/hardware';
 import { afterClick } from '../src/run/picking';
-import { suggestTemplate, templatesNaming } from '../src/templates';
+import { suggestTemplate, summaryOf, templatesNaming } from '../src/templates';
 import type { Attempt, Job, Node, Pool, Status, Template } from '../src/types';
 import { jobWith } from './builders';
 import { table } from './table';
