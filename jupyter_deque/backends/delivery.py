@@ -3,12 +3,14 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import IO
 
 from jupyter_deque.backends.folders import Calls, Folder, Send, confirm
 from jupyter_deque.backends.inheritance import Bequest, beside_the_code, combine, disputed, rebased
 from jupyter_deque.backends.staging import Predecessor, Staging, Start
 from jupyter_deque.content.listing import Listing, Written, in_words, shown
+from jupyter_deque.content.matching import is_code
 from jupyter_deque.content.store import encode_tree
 from jupyter_deque.content.transfer import Want, send_files
 from jupyter_deque.content.tree import Entry, Problems, Tree, is_within
@@ -128,7 +130,7 @@ class Delivery:
             )
             kept = ({name: e for name, e in one.files.items() if not is_within(name, names)} for one in bequests)
             bequests = [one._replace(files=files) for one, files in zip(bequests, kept, strict=True)]
-        tree, deleted, withheld = combine(bequests, lambda name: _is_source(name, start, code))
+        tree, deleted, withheld = combine(bequests, lambda name: _stays(name, start, code))
         if withheld:
             self._say(f"It keeps its own source, though an earlier job wrote: {listing(map(shown, withheld), 5)}.")
         key, encoded = encode_tree(tree)
@@ -183,7 +185,7 @@ class Delivery:
             for name in files.keys() & code.keys()
             if code[name].modified_ns > one.ran[1] * 1e9
             and not code[name].holds_the_same(files[name])
-            and not _is_source(name, start, code)
+            and not _stays(name, start, code)
         }
         if corrected:
             names = listing(map(shown, sorted(corrected)), 5)
@@ -193,9 +195,10 @@ class Delivery:
     def _written_in_place(self, start: Start, one: Predecessor, code: Tree) -> Tree:
         since, until = one.ran
         window = {"since": since - CLOCK_SLACK_S, "until": until + CLOCK_SLACK_S, "hidden": not start.is_a_home}
-        tree: Tree = {}
+        found = Listing({}, Problems(), {}, None)
         with suppress(*[DequeError] if one.is_optional else []):
-            tree = self._read(one, lambda: self._calls.ask_for_listing(one.files, "list_changed", **window)).tree
+            ask = partial(self._calls.ask_for_listing, one.files, "list_changed", jobs=one.jobs, **window)
+            found = self._read(one, ask)
         left_out = {name for name, entry in code.items() if entry.target.rstrip("/") == os.path.join(start.root, name)}
         linked = left_out if start.sees_root and not start.in_place else set()
 
@@ -203,11 +206,13 @@ class Delivery:
             """What the snapshot has too counts only as a claim against other jobs, and only if it is surely its own."""
             if entry.kind == "folder":
                 return True
+            if _is_source(name, start, code) and name not in (found.written or {}):
+                return False  # the user's edit
             if start.in_place or entry.holds_the_same(code.get(name)):
-                return entry.modified_ns >= since * 1e9 and not _is_source(name, start, code)
+                return entry.modified_ns >= since * 1e9
             return True
 
-        return {name: entry for name, entry in tree.items() if not is_within(name, linked) and is_news(name, entry)}
+        return {name: one for name, one in found.tree.items() if not is_within(name, linked) and is_news(name, one)}
 
     def _read(self, one: Predecessor, read: Callable[[], Listing]) -> Listing:
         try:
@@ -225,6 +230,12 @@ def _is_source(name: str, start: Start, code: Tree | None) -> bool:
     """A new file replaces nothing, whatever its suffix."""
     entry = Entry("file") if code is None else code.get(name)
     return entry is not None and entry.kind != "folder" and is_source(name, entry.size, start.also_source)
+
+
+def _stays(name: str, start: Start, code: Tree | None) -> bool:
+    """No job's file replaces the main file, git's own, or code in the user's folder."""
+    is_kept = name == start.main_file or name.startswith(".git/") or (start.in_place and is_code(name))
+    return is_kept and _is_source(name, start, code)
 
 
 def _require(problems: Problems) -> None:

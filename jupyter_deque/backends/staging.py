@@ -1,6 +1,6 @@
 """What travels for a task: to its node before it starts, and back when it has ended."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -32,6 +32,8 @@ class Predecessor:
     """The key of that copy's snapshot."""
     ran: tuple[float, float]
     """From when until when."""
+    jobs: Sequence[int] = ()
+    """All that it stands for, if it ran in place."""
     is_optional: bool = False
     """It had ended before the snapshot was taken, which has most of its files."""
 
@@ -83,6 +85,7 @@ class Start:
     """The hidden files of its root are keys and caches, which stay where they are."""
     code: str | None
     """The key of its snapshot."""
+    main_file: str | None
     also_source: frozenset[str]
 
 

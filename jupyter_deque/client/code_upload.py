@@ -16,8 +16,10 @@ from jupyter_deque.client.following import Json
 from jupyter_deque.client.uploading import TRIES, send_tree
 from jupyter_deque.content.digests import Digests
 from jupyter_deque.content.disk import open_plain, replacing
+from jupyter_deque.content.left import left_by
 from jupyter_deque.content.listing import shown
 from jupyter_deque.content.matching import count_unchanged, matching
+from jupyter_deque.content.references import Parsed, Reached, code_of, reached_by, words_in
 from jupyter_deque.content.scan import with_digests
 from jupyter_deque.content.stamps import stamp_of
 from jupyter_deque.content.tree import Entry, Tree, with_parents
@@ -25,7 +27,14 @@ from jupyter_deque.formats.files import fingerprint
 from jupyter_deque.formats.paths import is_beneath
 from jupyter_deque.model.errors import DiskFull, Invalid, TooLarge
 from jupyter_deque.model.raw_spec import value_at
-from jupyter_deque.model.source_files import MAX_NAMED_FILES, MAX_READERS, MAX_SETTINGS_BYTES, MAX_STEP_FILES, is_source
+from jupyter_deque.model.source_files import (
+    MAX_NAMED_FILES,
+    MAX_READERS,
+    MAX_SETTINGS_BYTES,
+    MAX_STEP_FILES,
+    is_source,
+    may_be_result,
+)
 from jupyter_deque.model.text import count, listing
 from jupyter_deque.model.units import rough_size
 from jupyter_deque.payload.site.deque_writers import FOLDERS, only_read_by
@@ -34,7 +43,6 @@ from jupyter_deque.submit.git import ask_git
 from jupyter_deque.submit.import_paths import import_paths
 from jupyter_deque.submit.named_data import NamedData, is_log_or_database
 from jupyter_deque.submit.projects import editable_installs, project_of, roots_of, site_folders
-from jupyter_deque.submit.references import Parsed, Reached, code_of, reached_by, words_in
 from jupyter_deque.submit.shell import Shell
 from jupyter_deque.submit.source_search import MAX_BYTES, MAX_FILE_BYTES, Found, SourceSearch
 
@@ -127,12 +135,14 @@ class StepFiles:
                 status = os.stat(path)
                 is_large = path not in reached.files and status.st_size > MAX_SETTINGS_BYTES
                 may_write = not reached.may_write.isdisjoint(data.files.get(path, ()))
-                is_result = may_write and not is_source(os.path.basename(path), 0) and path not in found.named
-                used[shown(os.path.relpath(path, roots[0]))] = {
+                name = os.path.relpath(path, roots[0])
+                is_data = not is_source(os.path.basename(path), 0) or may_be_result(name)
+                used[shown(name)] = {
                     "digest": _short_digest(fingerprint(path) if is_large else code_of(path)),
                     "changed_at": status.st_ctime,
-                    "may_write": is_result,
+                    "may_write": may_write and is_data and path not in found.named,
                     "only_read_by": only_read_by(notes, os.path.realpath(path))[-MAX_READERS:],
+                    "left_by": left_by(_in_real_folder(path))[-MAX_READERS:] if path in found.files else [],
                 }
         if others := [(name, used.pop(name)["digest"]) for name in list(used)[MAX_STEP_FILES - 1 :]]:
             used["its other files"] = {"digest": _short_digest(others)}

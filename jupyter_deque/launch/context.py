@@ -6,7 +6,7 @@ import dataclasses
 import os
 from dataclasses import dataclass
 
-from jupyter_deque.model.job import JobRecord
+from jupyter_deque.model.job import JobRecord, Ref
 from jupyter_deque.model.origin import Origin
 from jupyter_deque.model.own_environment import OwnEnvironment
 from jupyter_deque.model.pool import Pool
@@ -32,6 +32,10 @@ class LaunchContext:
     mlflow_url: str = ""
     secrets: dict[str, str] = dataclasses.field(default_factory=dict, repr=False)
     """The values of those of the job's that still exist."""
+    follows: tuple[Ref, ...] = ()
+    """The jobs and job sets that it comes after, directly or through others."""
+    follows_a_copy: bool = False
+    """One of those ran in a copy of the folder."""
 
     @classmethod
     def on(cls, binding: Binding, job: JobRecord, origin: Origin, pool: Pool, layout: Layout) -> LaunchContext:

@@ -8,9 +8,10 @@ from pathlib import PurePath
 from jupyter_deque.launch.context import LaunchContext
 from jupyter_deque.launch.site import keeping_site
 from jupyter_deque.model.job import set_ref
+from jupyter_deque.model.source_files import SETTINGS
 from jupyter_deque.payload.site.deque_commands import Effects
 from jupyter_deque.payload.site.deque_writers import FOLDERS
-from jupyter_deque.protocol.tasks import FrozenCode, Launch, Layout, SnapshotPaths, StepInPlace
+from jupyter_deque.protocol.tasks import FrozenCode, Launch, Layout, Lineage, SnapshotPaths, StepInPlace
 
 MAX_COMMAND_CHARS = 10_000
 MAX_WATCHED = 100
@@ -63,7 +64,8 @@ def with_frozen_code(launch: Launch, context: LaunchContext) -> Launch:
         "listings": code["listings"],
         "is_service": context.job.spec.kind == "service",
         "journal": code["journal"],
-        "command": _command(context),
+        "command": code["command"],
+        "settings": SETTINGS,
         "step": code["step"],
     }
     if container := launch.container:
@@ -88,14 +90,37 @@ def _command(context: LaunchContext) -> str:
     return lines if len(lines) <= MAX_COMMAND_CHARS else "unknown"
 
 
+def _queue(context: LaunchContext) -> str:
+    """Another database counts its jobs from 1 too."""
+    return f"{PurePath(context.layout.scratch).parent.parent.name}-{context.job.user}"
+
+
+def _lineage(context: LaunchContext) -> Lineage:
+    job, code = context.job, context.origin.code
+    return Lineage(
+        queue=_queue(context),
+        names=[str(job.id), *([set_ref(job.sweep)] if job.sweep else [])],
+        follows=[str(ref) for ref in (job.id, *context.follows, *([job.resumes.job] if job.resumes else []))],
+        schedule=[f"at-{code.scheduled_at}"] if code and code.scheduled_at and job.spec.kind == "batch" else [],
+        since_ns=code.changed_ns if code else "0",
+        brought_at=job.attempts[-1].placed_at if context.follows_a_copy else None,
+    )
+
+
+def _writes_settings(context: LaunchContext) -> bool:
+    """If they are new, its stamp can't tell."""
+    file = context.origin.file
+    effects = Effects(_command(context), lambda name: file.text if file and name == file.path else None)
+    return any(output.lower().endswith(SETTINGS) for output in effects.outputs)
+
+
 def _step(context: LaunchContext, root: str, journal: str) -> StepInPlace:
     job, effects = context.job, Effects(_command(context), lambda _: None)
-    database = PurePath(context.layout.scratch).parent.parent.name  # another counts its jobs from 1 too
     follows = job.earlier_steps or [*job.step_inputs.values()]
     files = [name for name, file in (context.origin.step_code or {}).items() if file.may_write]
     return StepInPlace(
         root=root,
-        notes=f"{job.spec.work_dir}/{FOLDERS}{database}-{job.user}",
+        notes=f"{job.spec.work_dir}/{FOLDERS}{_queue(context)}",
         written=f"{journal}-files",
         job=job.id,
         step=set_ref(job.sweep) if job.sweep else job.id,
@@ -124,7 +149,7 @@ def _frozen_code(context: LaunchContext, launch: Launch) -> FrozenCode | None:
         store=context.store,
         key=code.key if code else "",
         roots=code.roots if code else projects,
-        stamp=code.stamp if code and not code.scheduled_at else "",  # it can't tell of new files
+        stamp=code.stamp if code and not code.scheduled_at and not _writes_settings(context) else "",  # for new files
         held=code.held if code else {},
         listings=code.listings if code else {},
         counted=code.counted if code else [],
@@ -136,6 +161,9 @@ def _frozen_code(context: LaunchContext, launch: Launch) -> FrozenCode | None:
         scratch=layout.scratch,
         reports=layout.reports,
         journal=journal,
+        command=_command(context),
+        file=job.spec.file or "",
+        lineage=_lineage(context),
         step=_step(context, code.roots[0], journal) if code and not packed and (job.step or job.step_inputs) else None,
         prefixes=[*filter(None, pythons), *(f"{project}/.venv" for project in projects)],
     )

@@ -104,6 +104,8 @@ class UsedFile(Model):
     """As far as the step's code tells."""
     only_read_by: Annotated[list[int], Field(max_length=MAX_READERS)] = []
     """The jobs whose Python read it before it changed, and was not seen to write it."""
+    left_by: Annotated[list[int], Field(max_length=MAX_READERS)] = []
+    """For a source file, the jobs that wrote it as it is now."""
 
 
 class Origin(Model):

@@ -1,5 +1,6 @@
 """Which of a project's files are its source. The rest is data, which an earlier job may be about to write."""
 
+import re
 from collections.abc import Collection
 
 MAX_SETTINGS_BYTES = 2**20
@@ -15,11 +16,17 @@ _CODE = (
 _CODE_SUFFIXES = tuple(_CODE.split())
 _CODE_NAMES = ("/Makefile", "/Snakefile", "/uv.lock")
 _OTHER_SETTINGS = ".conf .gin .jsonnet .libsonnet .json5 .jsonc .prototxt .args .jinja .jinja2 .j2"
-_SETTINGS = (".yaml", ".yml", ".toml", ".ini", ".cfg", *_OTHER_SETTINGS.split())
+SETTINGS = (".yaml", ".yml", ".toml", ".ini", ".cfg", *_OTHER_SETTINGS.split())
+SAYS_SETTINGS = r"(?i)(?<![a-z])(conf|configs?|cfg|settings|hparams)(?![a-z])"
 
 
 def is_source(name: str, size: int, also: Collection[str] = ()) -> bool:
     """`also` has the job's main file, and the JSON files that git tracks."""
     if name.lower().endswith(_CODE_SUFFIXES) or f"/{name}".endswith(_CODE_NAMES) or name in also:
         return True
-    return (name.lower().endswith(_SETTINGS) and size <= MAX_SETTINGS_BYTES) or name.startswith(".git/")
+    return (name.lower().endswith(SETTINGS) and size <= MAX_SETTINGS_BYTES) or name.startswith(".git/")
+
+
+def may_be_result(name: str) -> bool:
+    """Of a source file, by its path in the project: it is no code, and that path doesn't say that it holds settings."""
+    return name.lower().endswith((*SETTINGS, ".json")) and not re.search(SAYS_SETTINGS, name)

@@ -223,9 +223,9 @@ class FileServer:
         self._say()
         send_listing(self._stream, found._replace(problems=states | found.problems))
 
-    def do_list_changed(self, files: list[Any], since: float, until: float, hidden: bool) -> None:
+    def do_list_changed(self, files: list[Any], since: float, until: float, hidden: bool, jobs: list[int]) -> None:
         with acting_as(self._account):
-            changed = JobFiles(*files).changed_between(since, until, hidden=hidden)
+            changed = JobFiles(*files).changed_between(since, until, jobs, hidden=hidden)
         self._say()
         send_listing(self._stream, changed)
 

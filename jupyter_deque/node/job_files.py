@@ -14,6 +14,7 @@ from typing import IO, NamedTuple, TypeVar
 from jupyter_deque.content.checkout import check_out, incoming, linked
 from jupyter_deque.content.digests import Digests
 from jupyter_deque.content.disk import open_plain, replacing, sync, sync_folder, why
+from jupyter_deque.content.left import left_by
 from jupyter_deque.content.listing import Listing, Written, read_names, send_names
 from jupyter_deque.content.scan import SOFTWARE_MARKERS, look_up, scan, with_digests, with_inner_links
 from jupyter_deque.content.tree import (
@@ -26,6 +27,7 @@ from jupyter_deque.content.tree import (
     send_tree,
     with_parents,
 )
+from jupyter_deque.model.source_files import is_source
 from jupyter_deque.node.folders import is_for_want_of_space, remove_entry
 from jupyter_deque.payload.fingerprints import INPUT_COPIES, STEP_INPUTS
 
@@ -156,8 +158,11 @@ class JobFiles(NamedTuple):
             digests.save()
         return Listing(self._with_short_places(tree), problems, self.seed(), work.written if work else None)
 
-    def changed_between(self, since: float, until: float, *, hidden: bool) -> Listing:
-        """Of a folder in which a job ran in place. Without `hidden`, the dot files at its top are left out."""
+    def changed_between(self, since: float, until: float, jobs: list[int], *, hidden: bool) -> Listing:
+        """Of a folder in which `jobs` ran in place. Without `hidden`, the dot files at its top are left out.
+
+        Its `written` has the source files that are known to be theirs.
+        """
 
         def is_wanted(name: str, status: os.stat_result) -> bool:
             if not _is_work(name, status) or os.path.basename(name) == ".git" or (name[0] == "." and not hidden):
@@ -171,7 +176,9 @@ class JobFiles(NamedTuple):
         tree = with_parents({name: entry for name, entry in found.items() if entry.kind != "folder"}, found)
         problems.clear()  # a folder that its owner can't read is none that their job wrote in
         tree = with_digests(self.with_inner_links(tree), Digests(), problems)
-        return Listing(self._with_short_places(tree), problems, {}, None)
+        top, source = os.path.realpath(self.output), [name for name in tree if is_source(name, 0) or ".json" in name]
+        written = {name: name for name in source if not set(left_by(f"{top}/{name}")).isdisjoint(jobs)}
+        return Listing(self._with_short_places(tree), problems, {}, written)
 
     def _with_short_places(self, tree: Tree) -> Tree:
         def short(place: str) -> str:

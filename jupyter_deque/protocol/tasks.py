@@ -152,6 +152,22 @@ class StepInPlace(TypedDict):
     """They may read or write those files, and the guard doesn't see it."""
 
 
+class Lineage(TypedDict):
+    """Whose writes to its source a job gets, and the names under which it leaves its own. See `content/left.py`."""
+
+    queue: str
+    names: list[str]
+    """Its own id, and its sweep's."""
+    follows: list[str]
+    """The jobs and sweeps that it comes after, and its own earlier attempts."""
+    schedule: list[str]
+    """A name that a schedule's runs share, for their results."""
+    since_ns: str
+    """Its stored source has what was written until then."""
+    brought_at: float | None
+    """If an earlier job ran in a copy: when Deque began to bring that job's files to this folder."""
+
+
 class FrozenCode(TypedDict):
     """A job's source as it was submitted, for `node/submitted/`. A keeper has it as plain JSON."""
 
@@ -175,6 +191,10 @@ class FrozenCode(TypedDict):
     reports: str
     journal: str
     """In which the job's Pythons note what they write and run."""
+    command: str
+    """As a shell line."""
+    file: str
+    lineage: Lineage
     step: StepInPlace | None
     prefixes: list[str]
     """The user's environments, in which the job might install its copy."""

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 
-from jupyter_deque.submit.references import code_of
+from jupyter_deque.content.references import code_of
 
 MAX_SCRIPTS = 50
 _VALUE = r"""((?:\$\([^\n]*?\)+|"[^"\n]*"|'[^'\n]*'|[^\s;&|"'()])+)"""

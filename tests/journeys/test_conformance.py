@@ -275,8 +275,7 @@ def test_the_next_attempt_and_the_next_job_have_those_files(deque):
     deque("release", first)
     assert [attempt["exit_code"] for attempt in deque.until(first, "succeeded", timeout=120)["attempts"]] == [1, 0]
     deque.until(second, "succeeded", timeout=120)
-    said = "[deque] It keeps its own source, though an earlier job wrote: lib.py.\n"
-    assert (deque.log(second), fetched(deque, second)) == (said + "fresh\n# ours\n# theirs\n", {})
+    assert (deque.log(second), fetched(deque, second)) == ("fresh\n# theirs\n# theirs\n", {})
     assert sorted(os.listdir(here["cwd"])) == ["data.csv", "lib.py", "todo.txt"]
 
 

@@ -81,6 +81,26 @@ def test_a_resume_notices_a_file_that_a_step_reads_but_not_one_that_the_flow_wro
     assert (deque.work / "rows.csv").read_text() == "3"
 
 
+def test_each_run_reads_the_settings_that_its_own_steps_wrote_and_a_resume_reuses_them(deque):
+    deque.write("prepare.py", "import sys; open(sys.argv[1], 'w').write(open('raw').read())")
+    steps = {
+        "prepare": {"command": "python prepare.py stats.yaml"},
+        "beside": {"command": "cat raw >beside.yaml"},
+        "use": {"command": "cat stats.yaml beside.yaml >>seen", "after": ["prepare", "beside"]},
+    }
+    for name, text in {"flow.yaml": json.dumps({"steps": steps}), "stats.yaml": "0", "beside.yaml": "0"}.items():
+        deque.write(name, text)
+    deque("schedule", "set", "it", "@yearly", "flow.yaml")
+    for number, words in enumerate([("schedule", "run", "it"), ("submit", "flow.yaml")] * 2, 1):
+        deque.write("raw", str(number))
+        deque("wait", flow := deque(*words).strip())
+    assert (deque.work / "seen").read_text() == "11223344"
+    assert sorted(path.name for path in deque.work.glob("*.yaml")) == ["beside.yaml", "flow.yaml", "stats.yaml"]
+    resumed = deque.call("rerun", flow, "--resume", "--from", "use")
+    assert "runs again" not in resumed.stderr
+    deque("wait", resumed.stdout.strip())
+
+
 def test_no_step_reads_a_file_that_parallel_jobs_each_wrote(deque):
     deque.write("t.py", "import sys\nfor name, mode in ('mw', 'ra'): open(name, mode).write(sys.argv[1])")
     steps = {

@@ -134,12 +134,12 @@ def test_resuming_a_job_that_never_ran_goes_on_from_the_one_that_it_was_to_resum
     assert deque.log(deque.until(int(deque("rerun", second, "--resume")), "succeeded")["id"]) == "ran\nran\n"
 
 
-def test_json_that_git_tracks_is_source(deque):
+def test_a_job_gets_the_json_that_its_predecessor_wrote_though_git_tracks_it(deque):
     for name in ("config.json", "result.json"):
         deque.write(name, "old\n")
     assert not os.system(f"cd {deque.work} && git init -q && git add config.json")
     deque.until(first := deque.submit("--snapshot", "--", "echo new | tee config.json > result.json"), "succeeded")
-    assert deque.succeed("--snapshot", "--after", first, "--", "cat config.json result.json").endswith("\nold\nnew\n")
+    assert deque.succeed("--snapshot", "--after", first, "--", "cat config.json result.json") == "new\nnew\n"
 
 
 def away_while_it_finishes(lab, *words):

@@ -119,7 +119,7 @@ def test_a_file_that_the_job_and_its_owner_both_wrote_is_kept_twice(deque):
     job = deque.submit("--hold", "--", "echo job >best.yaml; echo new >log.new; mv log.new log.txt")
     deque.write("best.yaml", "owner\n")
     release(deque, job)
-    assert sorted(path.read_text() for path in deque.work.iterdir()) == ["job\n", "new\n", "owner\n"]
+    assert sorted(path.read_text() for path in deque.work.glob("*.*")) == ["job\n", "new\n", "owner\n"]
     assert "The older of each is kept as: best." in deque.log(job)
 
 
@@ -155,6 +155,54 @@ def test_settings_that_jobs_append_to_are_results(deque):
     deque.write("t.py", "import sys; print('-', sys.argv[1], file=open('results.yaml', 'a'))")
     deque("wait", *deque("submit", "--sweep", "n=1..3", "--max-running", 1, "t.py", "{n}").split())
     assert (deque.work / "results.yaml").read_text() == "- 0\n- 1\n- 2\n- 3\n"
+
+
+UNSEEN = "import ctypes; c = ctypes.CDLL(None); c.write(c.creat(%s.encode(), 0o644), b'new', 3)"
+
+
+def test_a_job_gets_the_source_that_its_predecessors_wrote_and_no_other_job_does(deque):
+    names = ["python.yaml", "shell.yaml", "library.yaml", "res/any.yaml", "config.yaml", "edited.yaml", "gone.yaml"]
+    for name in names:
+        deque.write(name, "old")
+    lines = ["open('python.yaml', 'w').write('new')", UNSEEN % "'library.yaml'", UNSEEN % "f'res/{any.__name__}.yaml'"]
+    deque.write("t.py", "\n".join([*lines, "import sys; open(sys.argv[1]).read(); print('ready')"]))
+    line = "printf new >shell.yaml; sed -i s/old/new/ config.yaml; rm gone.yaml; python t.py edited.yaml"
+    first = deque.submit("--hold", "--", f"{line}; {deque.gate('go')}")
+    between = deque.submit("--after", first, "--", "true")
+    show = f"echo; cat {' '.join(names)} 2>/dev/null; python -c \"print('', open('config.yaml').read())\""
+    later, other = (deque.submit("--hold", *after, "--", show) for after in (["--after", between], []))
+    deque("release", first)
+    deque.until_logged(first, "ready")
+    deque.write("edited.yaml", "owner")
+    deque.open("go")
+    deque("wait", between)
+    deque.write("config.yaml", "owner")
+    release(deque, later, other)
+    assert f"\n{'new' * 5}old new\n" in deque.log(later)
+    assert f"\n{'old' * 7} old\n" in deque.log(other)
+
+
+@pytest.mark.parametrize("write", ["printf %s >best.yaml", "python -c \"open('best.yaml', 'w').write('%s')\""])
+def test_a_job_that_was_submitted_while_its_predecessor_ran_gets_the_last_version(common, write):
+    common.write("code.py", "")
+    for name in ("best.yaml", "go.open"):
+        (common.work / name).unlink(missing_ok=True)
+    first = common.submit("--", f"{write % 'early'}; echo ready; {common.gate('go')}; {write % 'last'}")
+    common.until_logged(first, "ready")
+    later = common.submit("--after", first, "--", "cat best.yaml")
+    common.open("go")
+    common("wait", later)
+    assert common.log(later).endswith("\nlast")
+
+
+@pytest.mark.parametrize(("one", "other"), [([], ["--snapshot"]), (["--snapshot"], [])], ids=["to a copy", "from one"])
+def test_settings_pass_between_a_copy_and_the_folder(common, tmp_path, one, other):
+    (tmp_path / "stats.yaml").write_text("old")
+    first = common.submit("--hold", *one, "--", "printf new >stats.yaml", cwd=tmp_path)
+    later = common.submit("--after", first, *other, "--", "cat stats.yaml", cwd=tmp_path)
+    release(common, first)
+    common("wait", later)
+    assert common.log(later).endswith("new")
 
 
 def test_a_cancelled_job_brings_its_files_home(deque):

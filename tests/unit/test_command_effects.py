@@ -41,3 +41,21 @@ SCRIPTS = {
 def test_effects(line, may_change, only_python_reads):
     effects = Effects(line, lambda name: SCRIPTS.get(name.removeprefix("./")))
     assert (effects.may_change("/p/conf/a.yaml"), effects.only_python_reads) == (may_change, only_python_reads)
+
+
+@pytest.mark.parametrize(
+    ("line", "writes"),
+    [
+        ("cd conf; date >a.yaml", True),
+        ("date | tee ./conf/$NAME.yaml", True),
+        ("cp other/a.yaml conf", True),
+        ("rm -r conf", True),
+        ("sed -i s/a/b/ ../conf/a.yaml", True),
+        ("sed s/a/b/ conf/a.yaml >$OUT", False),
+        ("cp conf/a.yaml $DEQUE_OUTPUT/a.yaml", False),
+        ("cp b.txt conf", False),
+        ("Rscript t.R -i conf/a.yaml", False),
+    ],
+)
+def test_what_it_plainly_writes(line, writes):
+    assert Effects(line, lambda _: None).plainly_writes("/p/conf/a.yaml") is writes

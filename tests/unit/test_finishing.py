@@ -16,7 +16,8 @@ def code(tmp_path):
     (tmp_path / "tree").write_text(json.dumps(["0/train.py", "file"]) + "\n")
     folder = str(tmp_path)
     stamp = stamp_of([str(source)])
-    return {"store": folder, "key": "tree", "roots": [folder], "scratch": folder, "snapshot": None, "stamp": stamp}
+    paths = {"store": folder, "roots": [folder], "scratch": folder, "journal": f"{folder}/journal"}
+    return paths | {"key": "tree", "snapshot": None, "stamp": stamp}
 
 
 @pytest.mark.parametrize(

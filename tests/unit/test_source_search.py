@@ -9,9 +9,9 @@ import pytest
 from jupyter_deque.client import code_upload
 from jupyter_deque.client.freezing import freeze, likely_start, question_for
 from jupyter_deque.content import matching
+from jupyter_deque.content.references import reached_by
 from jupyter_deque.content.store import encode_tree
 from jupyter_deque.submit import source_search
-from jupyter_deque.submit.references import reached_by
 from jupyter_deque.submit.shell import Shell
 from tests.support import need, wait_for
 

@@ -26,6 +26,21 @@ from jupyter_deque.model.probe import Binding
 from jupyter_deque.node.job_files import JobFiles
 
 NODE_PATIENCE_S = 30
+MAX_FOLLOWED = 1000
+
+
+def since_submission(jobs: JobRepository, job: JobRecord) -> dict[Ref, JobRecord]:
+    """The jobs that it comes after, as far back as they may have changed its source. A sweep's first stands for all."""
+    found, pending = dict[Ref, JobRecord](), list(job.needs)
+    for ref in pending:  # it grows meanwhile
+        if ref not in found and len(found) < MAX_FOLLOWED and (other := jobs.first_of(ref)):
+            found[ref] = other
+            pending += other.needs if (other.ended_at or job.submitted_at) >= job.submitted_at else []
+    return found
+
+
+def ran_in_copy(jobs: JobRepository, job: JobRecord) -> bool:
+    return job.has_run and runs_in_copy(jobs.origins.get(job.origin_key), job.last_binding)
 
 
 @dataclass
@@ -145,6 +160,7 @@ class Predecessors:
             bit=sum(bit for _, bit in jobs),
             follows=follows,
             root=root,
+            jobs=[other.id for other, _ in jobs],
             files=self._folder_on(last.last_node, last.last_binding, root),
             ran=(since, until),
             is_optional=until < job.submitted_at,

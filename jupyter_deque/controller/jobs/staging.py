@@ -115,6 +115,7 @@ class Stagings:
             is_checkout=bool(packed and packed.git),
             is_a_home=root == origin.variables.get("HOME"),
             code=packed.key if packed else None,
+            main_file=main_file[0] if main_file else None,
             also_source=frozenset([*main_file, *(packed.tracked if packed else ())]),
         )
 

@@ -12,6 +12,7 @@ from jupyter_deque.backends.registry import Backends
 from jupyter_deque.controller.catalog.secrets import Secrets
 from jupyter_deque.controller.fleet.nodes import Nodes
 from jupyter_deque.controller.jobs import suspending
+from jupyter_deque.controller.jobs.predecessors import ran_in_copy, since_submission
 from jupyter_deque.controller.jobs.staging import Stagings
 from jupyter_deque.controller.reconcile.gang_logs import GangLogs
 from jupyter_deque.controller.settings import Controller
@@ -97,8 +98,13 @@ class Assignments:
     def context(self, job: JobRecord, binding: Binding, node: str, place: Place, attempt: int) -> LaunchContext:
         origin, layout = self.jobs.origins.get(job.origin_key), self.backends.layout(binding, node, place, attempt)
         context = LaunchContext.on(binding, job, origin, self._pool(binding, node), layout)
+        earlier = since_submission(self.jobs, job) if origin.code else {}
         return dataclasses.replace(
-            context, mlflow_url=self.settings.mlflow_url, secrets=self.secrets.values(job.choice.secrets)
+            context,
+            mlflow_url=self.settings.mlflow_url,
+            secrets=self.secrets.values(job.choice.secrets),
+            follows=tuple(earlier),
+            follows_a_copy=any(ran_in_copy(self.jobs, other) for other in earlier.values()),
         )
 
     def _peers(self, job: JobRecord) -> list[Peer] | None:

@@ -27,6 +27,8 @@ def is_as_submitted(code: FrozenCode) -> bool:
     """And has been since the task began, as far as is known."""
     if not code["stamp"] or code["snapshot"] or os.path.exists(f"{code['scratch']}/changed"):
         return False
+    if os.path.exists(f"{code['journal']}-new"):
+        return False
     if (step := code.get("step")) and (step["has_other_programs"] or os.path.exists(step["written"])):
         return False
     try:

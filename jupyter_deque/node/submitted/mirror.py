@@ -69,6 +69,14 @@ class Mirror:
         with replacing(self._note, synced=True) as file:
             file.write(json.dumps([self._folders, self._made, self._originals]).encode())
 
+    def written(self) -> list[str]:
+        """The paths of the copies and links that the job has changed, replaced or removed."""
+        return [path for path, status in self._made.items() if _status(self.top + path) != status]
+
+    def may_replace(self, paths: Iterable[str]) -> None:
+        """As they are now, with no second name."""
+        self._originals |= {path: _status(path) for path in paths}
+
     def bring_home(self) -> tuple[dict[str, str], Problems]:
         """Which files are kept twice, and why any others have to stay. Nothing else is left. Safe to repeat."""
         kept_twice, problems = dict[str, str](), Problems()

@@ -11,10 +11,8 @@ from glob import escape, glob
 from typing import NamedTuple
 
 from jupyter_deque.content.matching import is_code
-from jupyter_deque.model.source_files import is_source
+from jupyter_deque.model.source_files import SAYS_SETTINGS, is_source
 from jupyter_deque.payload.site.deque_ignoring import may_be_named
-
-_SAYS_SETTINGS = re.compile(r"(?i)(?<![a-z])(conf|configs?|cfg|settings|hparams)(?![a-z])")
 
 
 class NewSource(NamedTuple):
@@ -39,7 +37,7 @@ def new_source(
         elif may_be_named(path, ".gitignore"):
             is_kept_out = _hides_a_module(path, known, prefixes) or _is_local_settings(path, root)
         else:
-            is_kept_out = is_code(path) or bool(_SAYS_SETTINGS.search(path[len(root) :])) or path in tracked(root)
+            is_kept_out = is_code(path) or bool(re.search(SAYS_SETTINGS, path[len(root) :])) or path in tracked(root)
         (found.code if is_kept_out else found.others).append(path)
     return found
 
@@ -54,7 +52,7 @@ def _tracked_in(root: str) -> set[str]:
 
 def _is_local_settings(path: str, root: str) -> bool:
     """Such as local_settings.py or conf/local.yaml, which a program takes if it is there."""
-    return bool(_SAYS_SETTINGS.search(path[len(root) :])) and "local" in path[len(root) :].lower()
+    return bool(re.search(SAYS_SETTINGS, path[len(root) :])) and "local" in path[len(root) :].lower()
 
 
 def _hides_a_module(path: str, known: Collection[str], prefixes: list[str]) -> bool:

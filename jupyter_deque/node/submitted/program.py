@@ -15,6 +15,7 @@ from contextlib import suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
+from jupyter_deque.content import left
 from jupyter_deque.content.digests import Digests
 from jupyter_deque.content.disk import why
 from jupyter_deque.content.listing import in_words, shown
@@ -22,6 +23,7 @@ from jupyter_deque.content.stamps import stamp_of
 from jupyter_deque.content.store import ContentStore
 from jupyter_deque.content.tree import Entry, Tree
 from jupyter_deque.formats.files import fingerprint
+from jupyter_deque.model.source_files import may_be_result
 from jupyter_deque.model.text import listing
 from jupyter_deque.node.submitted import namespace
 from jupyter_deque.node.submitted.guards_store import GuardsStore
@@ -29,12 +31,14 @@ from jupyter_deque.node.submitted.held import Held
 from jupyter_deque.node.submitted.installs import point_back
 from jupyter_deque.node.submitted.mirror import Mirror
 from jupyter_deque.node.submitted.new_source import NewSource, new_source
+from jupyter_deque.node.submitted.own_writes import OwnWrites
 from jupyter_deque.node.submitted.stand_ins import TooMuch
 from jupyter_deque.node.submitted.view import View
 from jupyter_deque.payload.site.deque_commands import Effects
 from jupyter_deque.payload.site.deque_listings import by_folder, is_later
 from jupyter_deque.payload.site.deque_submitted import (
     Submitted,
+    beneath,
     mark_results,
     read_lines,
     results_mark,
@@ -46,6 +50,7 @@ if TYPE_CHECKING:
 
 _UV_FILES = ("pyproject.toml", "uv.lock")
 MAX_NAMED = 20
+TICK_S = 0.01
 MAX_GUARDED = 200
 MAX_MOUNTS = 500
 """With more changes than this, a job runs in a mirror."""
@@ -87,6 +92,8 @@ class Run:
             self._known |= {path} if entry.digest else set()
             if entry.digest and not f"{path}/".startswith(copied):
                 self._files[path] = entry
+        self._left: dict[str, str] = {}
+        """The copies of what earlier jobs wrote, which take the place of its stored files."""
         self._held = Held(code, self._known, self._files)
         folder = os.path.dirname(code["journal"])
         self._guards_store = GuardsStore(code["store"], folder) if folder != code["scratch"] else None
@@ -110,6 +117,32 @@ class Run:
             mark_results(self._code["store"], path)  # anew, or the store would collect the mark
             del changed[path], self._files[path]
         return changed
+
+    def _writers(self, path: str, jobs: list[str]) -> list[str]:
+        """A schedule's runs pass on their results, but each starts from the stored code and settings."""
+        return jobs + (self._code["lineage"]["schedule"] if may_be_result(self._names([path])[0]) else [])
+
+    def _leave(self, path: str, content: str) -> None:
+        lineage = self._code["lineage"]
+        for root in [root for root in self._code["roots"] if beneath(path, root)][:1]:
+            left.leave(root, lineage["queue"], self._writers(path, lineage["names"]), path, content)
+
+    def _take_earlier_jobs_files(self, changed: Tree) -> Tree:
+        """What has changed once those count as its source."""
+        lineage = self._code["lineage"]
+        for path, entry in changed.items():
+            with suppress(OSError):  # a file that was brought keeps the time at which its job wrote it
+                if (status := os.stat(path)).st_mtime < (lineage["brought_at"] or 0) <= status.st_ctime + TICK_S:
+                    self._leave(path, path)
+            writers = self._writers(path, lineage["follows"])
+            if copy := left.last_copy(path, lineage["queue"], writers, int(lineage["since_ns"])):
+                self._left[path] = copy
+                del self._files[path]
+                if os.path.exists(copy):
+                    size = os.path.getsize(copy)
+                    self._files[path] = entry._replace(place=copy, size=size, digest=self._digests.of(copy, size))
+        files = {path: self._files[path] for path in changed if path in self._files}
+        return {path: entry for path, entry in files.items() if path not in self._left or self._differs(path, entry)}
 
     def _names(self, paths: list[str]) -> list[str]:
         return [shown(path.removeprefix(os.path.join(self._code["roots"][0], ""))) for path in sorted(paths)]
@@ -147,29 +180,36 @@ class Run:
                     self._hidden.add(path)
 
     @cached_property
-    def _effects(self) -> Effects | None:
-        if "DEQUE_CODE" not in os.environ:
-            return None
-        order = json.loads(os.environ["DEQUE_CODE"]) | {"store": self._code["store"]}
-        return Submitted(order).effects_of(order["command"])
+    def _submitted(self) -> Submitted:
+        return Submitted(json.loads(os.environ["DEQUE_CODE"]) | {"store": self._code["store"]})
+
+    @cached_property
+    def _effects(self) -> Effects:
+        return self._submitted.effects_of(self._code["command"])
 
     @property
     def _only_python_reads(self) -> bool:
         """And that Python is guarded, which an image's may be too old for."""
-        return not self._guards_store and bool(self._effects and self._effects.only_python_reads)
+        return not self._guards_store and self._effects.only_python_reads
 
     def _keep_steps_apart(self) -> None:
         """For the files that its command names to programs other than Python."""
-        if not (step := self._code["step"]) or not self._effects:
+        if not (step := self._code["step"]):
             return
         writers, replaced = Writers(dict(step)), self._effects.replaced
         for path in (
             os.path.realpath(os.path.join(self._work_dir, name)) for name in self._effects.read if name not in replaced
         ):
-            if why_not := writers.before_reading(path, is_source=path in self._known):
+            if why_not := writers.before_reading(path, is_source=path in self._known and path not in self._left):
                 self._fail(why_not, 1)
         for name in replaced:
             writers.before_writing(os.path.realpath(os.path.join(self._work_dir, name)))
+
+    def _is_another_steps(self, path: str) -> bool:
+        """A result of a job of the same run, which no log need warn of."""
+        if not (step := self._code["step"]):
+            return False
+        return Writers(dict(step)).is_being_written(path) or any(job > step["run"] for job in left.left_by(path))
 
     def _begin(self, within: str = "/") -> Tree:
         """What has changed."""
@@ -178,13 +218,16 @@ class Run:
             os.unlink(f"{self._code['scratch']}/unfinished")  # so that whatever can't be brought home is collected
         if why_not := self._held.why_not_the_same():
             self._fail(why_not, 1)
-        if changed := self._changed():
-            say(f"It runs its code as submitted, though this has changed since: {listing(self._names([*changed]), 5)}.")
+        changed = self._take_earlier_jobs_files(self._changed())
+        if self._left:
+            say(f"It gets this as earlier jobs left it: {listing(self._names([*self._left]), 5)}.")
+        if edited := self._names([path for path in changed if not self._is_another_steps(path)]):
+            say(f"It runs its code as submitted, though this has changed since: {listing(edited, 5)}.")
         self._hide_new_code(within)
         self._hide_later_files(within)
         self._keep_steps_apart()
         with open(self._note, "w") as file:
-            json.dump({path: stamp_of([path]) for path in changed}, file)
+            json.dump({path: stamp_of([path]) for path in (*changed, *self._left)}, file)
         return changed
 
     def _move_to_mirror(self, changed: Tree) -> None:
@@ -222,8 +265,11 @@ class Run:
 
     def start(self, argv: list[str]) -> None:
         changed = self._begin()
+        _tell_the_guard(left=self._left)
         guarded = self._left_to_the_guard(changed)
-        mounts = {path: entry for path, entry in (self._held.weights() | changed).items() if _can_mount([path])}
+        # Programs such as `sed -i` rename a new file over the old, which a mount forbids.
+        mounts = {path: entry for path, entry in changed.items() if not self._effects.plainly_writes(path)}
+        mounts = {path: entry for path, entry in (self._held.weights() | mounts).items() if _can_mount([path])}
         if self._hidden or len(mounts) > MAX_MOUNTS or not changed.keys() <= {*mounts, *guarded}:
             mounts = {}
         if copies := {path: entry for path, entry in mounts.items() if not self._held.is_large(path)}:
@@ -279,9 +325,7 @@ class Run:
         if not self._has_snapshot:
             os.chdir(work_dir := top + self._work_dir)
             os.environ |= {"PWD": work_dir, "DEQUE_CODE_MIRROR": os.path.realpath(top)}
-        if "DEQUE_CODE" in os.environ:
-            moved = json.loads(os.environ["DEQUE_CODE"])["moved"]
-            _tell_the_guard(moved={root: top + root for root in self._code["roots"]} | moved)
+        _tell_the_guard(moved={root: top + root for root in self._code["roots"]} | self._submitted.moved)
         return [self._in_mirror(word) for word in argv]
 
     def container(self, argv: list[str]) -> None:
@@ -311,13 +355,20 @@ class Run:
             with open(self._note) as file:
                 at_start = json.load(file)
             os.unlink(self._note)
+        ran = {line for what, line, _ in read_lines(self._code["journal"]) if what == "ran"}
+        own = OwnWrites(self._code, [self._effects, *map(self._submitted.effects_of, ran)], self._known)
         if at_start is not None:
-            self._mark([path for path in self._changed() if at_start.get(path) != stamp_of([path])])
+            self._sort_changes([path for path in self._changed() if at_start.get(path) != stamp_of([path])], own)
         else:
             for path in self._new_source().code:
                 if os.path.isfile(copy := self._mirror.top + path) and not os.path.samefile(copy, path):
                     mark_results(self._code["store"], path)  # the run has made it itself, perhaps for the next step
+        if not self._has_snapshot:
+            self._leave_its_copies(own)
         kept_twice, problems = self._mirror.bring_home()
+        for path in [] if self._has_snapshot else own.new_settings():
+            self._leave(path, path)
+        left.tidy(self._code["roots"][0], self._code["lineage"]["queue"])
         if step := self._code["step"]:
             Writers(dict(step)).leave()
         if self._guards_store:
@@ -336,9 +387,22 @@ class Run:
         if snapshot or at_start is None:
             point_back(self._code["prefixes"], moved)
 
-    def _mark(self, paths: list[str]) -> None:
-        written = {subject for what, subject, _ in read_lines(self._code["journal"]) if what == "wrote"}
-        edited = [path for path in paths if path not in written and path not in self._held.stored]
+    def _leave_its_copies(self, own: OwnWrites) -> None:
+        """Only the job can have changed those. A result replaces another job's, as it would in place."""
+        for path in self._files.keys() & self._mirror.written():
+            if own.wrote_afresh(path) and may_be_result(self._names([path])[0]) and left.left_by(path):
+                self._mirror.may_replace([path])
+            if path not in self._held.stored:
+                self._leave(path, self._mirror.top + path)
+
+    def _sort_changes(self, paths: list[str], own: OwnWrites) -> None:
+        """Those in its folder while it ran. The job leaves its own for later jobs, and reports the rest."""
+        edited = []
+        for path in (path for path in paths if path not in self._held.stored):
+            if own.is_own(path):
+                self._leave(path, path)
+            elif not self._is_another_steps(path):
+                edited.append(path)
         if names := self._names(edited):
             say(f"This source changed while the job ran: {listing(names, 5)}.")
             _report(self._code, changed_while_running=names[:MAX_NAMED])

@@ -25,6 +25,8 @@ _MAY_LOSE_THE_GUARD = re.compile(
     r"PYTHONPATH=(?!.*\$\{?PYTHONPATH|\S*/payload/site)|unset .*PYTHONPATH(?! && export|=)|env -i"
 )
 _WRITES_ITS_ARGUMENTS = ("cp", "mv", "ln", "rm", "tee", "touch")
+_EDITS_IN_PLACE = ("sed", "perl", "yq")
+_HAS_SUFFIX = re.compile(r"\.\w+$")
 _READS_ITS_ARGUMENTS = ("cat", "head", "tail", "grep", "wc", "sort", "cut", "awk", "jq", "diff", "gzip", "rsync", "scp")
 
 
@@ -37,6 +39,8 @@ class Effects:
         self.replaced: list[str] = []
         self.read: list[str] = []
         """Both have the paths that it plainly names for programs other than Python."""
+        self.outputs: list[str] = []
+        """Patterns of the paths that it surely writes or removes."""
         self._read_script = read_script
         self._targets: list[str] = []
         self._text, self._has_moved = "", False
@@ -59,6 +63,14 @@ class Effects:
         patterns = [os.path.basename(target.rstrip("/")) for target in self._targets]
         matches = any(fnmatchcase(part, pattern) for part in path.split("/") for pattern in patterns)
         return matches or (is_named and any("$" in pattern for pattern in patterns))
+
+    def plainly_writes(self, path: str) -> bool:
+        return any(fnmatchcase(path, os.path.join("*", output) + end) for output in self.outputs for end in ("", "/*"))
+
+    def _add_outputs(self, words: list[str]) -> None:
+        """A variable in a path stands for any text, but one at its start may lead anywhere."""
+        paths = (re.sub(r"\$\{?\w+\}?", "*", word) for word in words if word and word[0] not in "$-")
+        self.outputs += [re.sub(r"^(\.\./)+", "", os.path.normpath(path)) for path in paths]
 
     def _plain(self, words: list[str]) -> list[str]:
         return [word for word in words if re.fullmatch(r"[\w./][\w./=+-]*", word) and not self._has_moved]
@@ -87,6 +99,7 @@ class Effects:
             elif ">" in word:
                 if not re.fullmatch(r"\d|/dev/null", target := next(lexer, "")):
                     self._targets.append(target)
+                    self._add_outputs([target])
                     self.replaced += [] if ">>" in word else self._plain([target])
             elif "<" in word:
                 self.only_python_reads = False
@@ -106,10 +119,15 @@ class Effects:
         if program in ("cp", "mv"):
             self.read += self._plain(arguments[:-1])
             self.replaced += self._plain(arguments[-1:])
+            for name in map(os.path.basename, arguments[:-1]):
+                self._add_outputs([f"{arguments[-1]}/{name}", *filter(_HAS_SUFFIX.search, arguments[-1:])])
         elif program == "tee" and not {"-a", "--append"}.intersection(arguments):
             self.replaced += self._plain(arguments)
         elif program in _READS_ITS_ARGUMENTS:
             self.read += self._plain(arguments)
+        is_editor = program in _EDITS_IN_PLACE and any(re.match(r"-[a-z]*i|--in-?place", word) for word in arguments)
+        if is_editor or program in ("tee", "rm"):
+            self._add_outputs(arguments)
         if program in _WRITES_ITS_ARGUMENTS:
             self._targets += ["*" if word.endswith("/.") else word for word in arguments]
             self.only_python_reads &= bool(_READS_NOTHING.fullmatch(program))

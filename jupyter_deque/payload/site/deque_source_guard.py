@@ -244,7 +244,7 @@ def _keep_steps_apart(submitted: Submitted, step: dict[str, Any], opener: _Open,
     def before_reading(path: str) -> None:
         if writers.may_be_noted(path):
             real = os.path.realpath(path)
-            if why_not := writers.before_reading(real, is_source=real in submitted.files()):
+            if why_not := writers.before_reading(real, is_source=submitted.is_as_submitted(real)):
                 say(why_not)
                 raise RuntimeError(why_not)  # code that passes over a missing file must not pass over this
 

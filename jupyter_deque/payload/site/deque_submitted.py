@@ -27,6 +27,7 @@ MAX_NOTED_COMMANDS = 2000
 STARTED = "DEQUE_CODE_STARTED_NS"
 """When the Python began that started this one, directly or not."""
 MAX_MARKS = 10_000
+MAX_NEW = 200
 plain_open, plain_stat = io.open, os.stat
 
 
@@ -116,6 +117,9 @@ class Submitted:
         self._held = set(map(in_real_folder, order["held"]))
         self._held_names = set(map(os.path.basename, self._held))
         self._marked: set[str] = set()
+        self._settings = tuple(order["settings"])
+        self._new: set[str] = set()
+        self._names: set[str] = set()
 
     def files(self) -> dict[str, str]:
         """The stored file for each path."""
@@ -126,7 +130,12 @@ class Submitted:
             names = [row[0].partition("/") for row in rows]
             paths = [f"{roots[int(number)]}/{name}" for number, _, name in names]
             self._files = {path: f"{store}/{rows[at][5]}" for at, path in enumerate(paths)}
+            self._files |= self._order.get("left", {})
         return self._files
+
+    def is_as_submitted(self, path: str) -> bool:
+        """Whether the job gets its stored version, as no earlier job has left another."""
+        return path in self.files() and path not in self._order.get("left", ())
 
     def mark(self, kind: str, path: str) -> bytes | None:
         """What this job or an earlier one has noted of a file."""
@@ -174,12 +183,24 @@ class Submitted:
         real = in_real_folder(path)
         if self._order["is_service"]:
             self._mark_state(self.at_home(real))
+        if not is_replaced:
+            self._note_read(path)  # what the file held lives on
+        if real not in self.files():
+            self._note_new(self.at_home(real))
         if real not in self.files() or not self._note("wrote", real):
             return
         if real in self._served and is_replaced:
             self._keep_twice(real)  # the job has never seen what it is about to replace
         if is_appended:
             self.set_mark("results", real)
+
+    def _note_new(self, path: str) -> None:
+        """A job that is submitted meanwhile would store such a file half done."""
+        if path.lower().endswith(self._settings) and path not in self._new and len(self._new) < MAX_NEW:
+            insides = (beneath(path, root) for root in self._order["roots"])
+            if any(inside and "/." not in inside for inside in insides):
+                self._new.add(path)
+                add_line(f"{self._order['journal']}-new", path)
 
     def at_home(self, path: str) -> str:
         """The file that one in the job's copy stands for."""
@@ -248,11 +269,19 @@ class Submitted:
         """Of a file that a service names, even an unchanged one, which may be rewritten while it is open or mapped."""
         return (real := self._held_path(path)) and self._stored_unless_state(real)
 
+    def _note_read(self, path: str) -> None:
+        """By its name first, since a job may read millions of JSON files."""
+        self._names = self._names or set(map(os.path.basename, self.files()))
+        if os.path.basename(path) in self._names and (home := self.at_home(in_real_folder(path))) in self.files():
+            self._note("read", home)
+
     def instead_of(self, path: str) -> str | None:
         """The file to read for this one, if any."""
         if held := self._held_path(path):
             self._note("read", held)
             return self._stored_unless_state(held)
+        if path.lower().endswith((*self._settings, ".json")):
+            self._note_read(path)
         try:
             changed_ns = os.stat(path).st_ctime_ns
         except FileNotFoundError:

@@ -99,7 +99,7 @@ class Writers:
         return _checksum(name) in self._listed[1]
 
     def before_reading(self, path: str, *, is_source: bool = False) -> str | None:
-        """Why the job must not. It gets source as submitted, whatever earlier steps wrote."""
+        """Why the job must not. `is_source` says that it gets the file as submitted."""
         if path in self._watched:
             self._watched.remove(path)
             self._note(path, read=fingerprint(path))
@@ -133,6 +133,11 @@ class Writers:
             if is_ours or job < self._step["run"]:  # such as the step's own failed run, which a resume goes on from
                 steps.update(writes[at]["follows"])
         return lost
+
+    def is_being_written(self, path: str) -> bool:
+        """By a job of this run that has yet to end."""
+        notes = [note for note in read_lines(_notes_file(self._folder, path)) if note["job"] > self._step["run"]]
+        return bool({note["job"] for note in notes if "wrote" in note} - {one["job"] for one in notes if "left" in one})
 
     def leave(self) -> None:
         """At the job's end, so that a later change is known to be someone else's."""

@@ -12,11 +12,13 @@ CLOCK_TICK_S = 0.02
 def changed_files(
     jobs: JobRepository, earlier: StepRecord, steps: list[StepRecord], origins: dict[str, Origin]
 ) -> list[str]:
-    """The flow wrote a file if that last changed during one of its `steps` whose code may write it."""
+    """The flow wrote a file if one of its `steps` left it so, or may write it and ran when it last changed."""
 
     def is_flows_own(name: str) -> bool:
         if not (file := (origins[earlier.name].step_code or {}).get(name)):
             return False
+        if file.left_by and any(not set(file.left_by).isdisjoint(jobs.ids_of(step.ref)) for step in steps):
+            return True
         names = [name, *(f"{folder}/" for folder in parents(name.rstrip("/")))]  # a writer may know only its folder
         used = [(step, origins[step.name].step_code or {}) for step in steps if step.name in origins]
         writers = [step for step, code in used if any(one in code and code[one].may_write for one in names)]

@@ -13,10 +13,10 @@ from functools import cache
 from typing import NamedTuple
 
 from jupyter_deque.content.matching import is_code
+from jupyter_deque.content.plain_reads import PlainReads
 from jupyter_deque.formats.paths import is_beneath
 from jupyter_deque.formats.python_source import parse
 from jupyter_deque.model.raw_spec import value_at
-from jupyter_deque.submit.plain_reads import PlainReads
 
 _WORD = re.compile(r"[\w.~/+-]+")
 _PATTERN = re.compile(r"[\w.~/+?\[\]-]*\*[\w.~/+*?\[\]-]*")
