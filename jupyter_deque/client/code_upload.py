@@ -225,7 +225,7 @@ def _add_held(
     held, room = list(map(_in_real_folder, found.held)), MAX_LISTED_NAMES
     for pattern, names in list(data.listings.items())[:MAX_NAMED_FILES]:
         has_held = any(is_beneath(path, os.path.dirname(pattern)) for path in held)
-        if has_held and len(names) <= room and not search.is_live(pattern, root_of(pattern)):
+        if (has_held or not names) and len(names) <= room and not search.is_live(pattern, root_of(pattern)):
             found.listings[pattern], room = names, room - len(names)
     return stored
 

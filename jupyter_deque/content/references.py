@@ -13,7 +13,7 @@ from functools import cache
 from typing import NamedTuple
 
 from jupyter_deque.content.matching import is_code
-from jupyter_deque.content.plain_reads import PlainReads
+from jupyter_deque.content.plain_uses import PlainUses, appends, reads
 from jupyter_deque.formats.paths import is_beneath
 from jupyter_deque.formats.python_source import parse
 from jupyter_deque.model.raw_spec import value_at
@@ -34,7 +34,7 @@ class Reached(NamedTuple):
     may_write: set[str]
     """Those words, but for the ones that Python plainly only reads."""
     redirected: set[str]
-    """Those to which a shell sends output."""
+    """Those to which a shell sends output, or Python appends."""
 
 
 def code_of(path: str) -> str:
@@ -100,7 +100,7 @@ def _references_in(path: str) -> _References:
         programs = {word for word in words if "." in word or is_code(path)}
         return _References(set(), programs, words, words, redirected)
     modules, words, may_write, comments = set[str](), set[str](), set[str](), set[ast.AST]()
-    reads = PlainReads(tree)
+    uses, appended = PlainUses(tree), set[str]()
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             modules.update(alias.name for alias in node.names)
@@ -110,9 +110,12 @@ def _references_in(path: str) -> _References:
             comments.add(node.value)
         elif isinstance(node, ast.Constant) and node not in comments:
             words.update(own := set(words_in(node.value)))
-            may_write.update(own if own and not reads.is_only_read(node) else ())
+            if own and not uses.is_only(reads, node):
+                may_write.update(own)
+                if uses.is_only(appends, node) and re.search(r"\w\.\w+$", str(node.value)):  # a file's whole name
+                    appended.update(own)
     programs = words if _IMPORTS_BY_NAME.search(text) else {word for word in words if "." in word}
-    return _References(modules, programs, words, may_write, set())
+    return _References(modules, programs, words, may_write, appended)
 
 
 class _Index:

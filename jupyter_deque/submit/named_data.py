@@ -112,9 +112,20 @@ class NamedData:
         else:
             self.rest[os.path.dirname(path), glob.escape(os.path.basename(path))].add(word)
 
+    def _awaits_files(self, folder: str, pattern: str, word: str) -> bool:
+        """A folder or a pattern of the project's that is empty as yet. An ending alone says too little."""
+        is_plain = (
+            is_beneath(folder, self._project) and "/." not in folder[len(self._project) :] and os.path.isdir(folder)
+        )
+        names = self._list(folder).names if is_plain and not _END_OF_A_NAME.fullmatch(word) else None
+        return names is not None and not fnmatch.filter((name for name in names if name[0] != "."), pattern)
+
     def _add_all(self, folder: str, parts: list[str], word: str, levels: int = LEVELS) -> None:
         """A folder that matches stands for all in it."""
-        if not (listed := self._list(folder)).to_match:
+        listed = self._list(folder)
+        if not parts[1:] and self._awaits_files(folder, parts[0], word):
+            self.listings[f"{os.path.realpath(folder)}/{parts[0]}"] = []
+        if not listed.to_match:
             return
         if not levels or len(listed.names) == MAX_ENTRIES:
             self.rest[folder, "/".join(parts)].add(word)

@@ -179,7 +179,7 @@ def test_retraining_changes_no_replica_and_what_the_service_writes_stays_live(de
     deque.write("calls.txt", "")
     deque.write("reads.py", READS)
     up = deque.call("service", "up", "scorer", "--wait", "--replicas", 1, "reads.py:predict")
-    assert (up.returncode, "goes on reading log.csv as of now" in up.stderr) == (0, True), up
+    assert "goes on reading log.csv as of now, and doesn't see files that you add later to *.pkl" in up.stderr
     wait_for(lambda: len(served.show()["replicas"]) == 1, "the new version alone")
     train(2)
     assert served() == ["11111", 1, 1, 1]
@@ -223,6 +223,45 @@ def test_a_replica_never_answers_with_a_file_that_it_loads_late(idle, mounts):
     idle.write("many/7", "new")
     wait_for(lambda: "One of many/* has changed" in str(served.show()["failure"]), served.show)
     idle("service", "down", "scorer")
+
+
+INDEXES = """
+import os
+MODEL = open("ck.pt").read()
+def predict(word=""):
+    if word == "c": os.remove("uploads/a")
+    if word:
+        open(f"uploads/{word}", "w").close()
+        with open("index.tmp", "w") as file: file.write(open("index.json").read() + word)
+        os.replace("index.tmp", "index.json")
+    return [open("index.json").read(), sorted(os.listdir("uploads")), os.getcwd()]
+"""
+
+
+def test_what_a_replica_among_copies_writes_reaches_its_folder_and_other_replicas(deque):
+    served = Served(deque, "scorer")
+    for name, text in {"ck.pt": "1", "index.json": "a", "uploads/a": "", "app.py": INDEXES}.items():
+        deque.write(name, text)
+    deque("service", "up", "scorer", "--wait", "--replicas", 1, "app.py:predict")
+    wait_for(lambda: len(served.show()["replicas"]) == 1, "the new version alone")
+    (deque.work / "ck.pt").unlink()
+    deque("cancel", job := served.until("ready")["replicas"][0]["job"])
+    deque.until(job, "cancelled")
+    assert served(word="b")[2] != str(deque.work)
+    wait_for(lambda: (deque.work / "index.json").read_text() == "ab", "the index at home")
+    deque.write("draft", "ab+").rename(deque.work / "index.json")  # as another replica would
+    wait_for(lambda: served()[0] == "ab+", served)
+    served(word="c")
+    wait_for(lambda: (deque.work / "index.json").read_text() == "ab+c", "the index at home")
+    for mark in deque.home.glob("content/*/results-*"):  # another node has none
+        mark.unlink()
+    job = served.show()["replicas"][0]["job"]
+    deque.write("ck.pt", "2")
+    deque("service", "up", "scorer", "--wait")
+    deque.until(job)
+    assert served(word="d") == ["ab+cd", ["b", "c", "d"], str(deque.work)]
+    assert [path.name for path in deque.work.glob("index*")] == ["index.json"]
+    deque("service", "down", "scorer")
 
 
 def test_a_service_can_write_though_its_folder_holds_deques_home(deque):

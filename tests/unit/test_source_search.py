@@ -212,6 +212,8 @@ def test_which_source_a_command_uses(controller, command, used):
             id="the system's, however written",
         ),
         pytest.param('"app.log", "app.db", "said.txt"', "", "", id="what it writes"),
+        pytest.param('open("a.sav", "a"), Path("scaler.json").open(mode="ab")', "", "", id="what it appends to"),
+        pytest.param('Path("empty").iterdir(), glob("*.xls"), f"{name}.csv"', "", "*.xls empty/*", id="empty"),
         pytest.param('"__pycache__", "node_modules/x", "home", "cache"', "", "", id="software"),
     ],
 )
@@ -219,7 +221,9 @@ def test_which_files_a_service_holds(controller, monkeypatch, code, held, listed
     monkeypatch.setattr(source_search, "MAX_HELD_BYTES", 5)
     files = {"app.py": code, ".gitignore": "out", ".dequeignore": "live.pkl", "app.db": "SQLite format 3"}
     files |= dict.fromkeys(["a.sav", "live.pkl", "scaler.json", "out/b.pt", "app.log", "said.txt"], "x")
-    files |= dict.fromkeys(["__pycache__/app.pyc", "node_modules/x/y.txt", "home/deque.sqlite", "home/cache"], "x")
+    files |= dict.fromkeys(
+        ["empty/.gitkeep", "__pycache__/app.pyc", "node_modules/x/y.txt", "home/deque.sqlite", "home/cache"], "x"
+    )
     controller.write({f"p/{name}": text for name, text in (files | {"big/w.bin": "x" * 6}).items()})
     shell = Shell(str(controller.folder / "p"), "/python", {})
     spec = {"kind": "service", "command": "python app.py >> said.txt"}

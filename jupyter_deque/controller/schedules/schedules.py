@@ -70,7 +70,8 @@ class Schedules:
         checked = await self.submissions.check(caller, submission)
         if any(choice.spec.begin for _, one in checked.parts.values() for choice in one.pattern.choices):
             raise refuse("begin", f"{_BEGINS} Remove `begin` from its YAML or its template, or its `#SBATCH --begin`.")
-        steps = {step: context.lasting(*one, self.runner.clock()) for step, one in checked.parts.items()}
+        now = self.runner.clock()  # one time for all steps, by which a run knows what earlier runs have left
+        steps = {step: context.lasting(*one, now) for step, one in checked.parts.items()}
         whole = steps.pop("", None) or submission.origin
         assert whole
         if submission.work_dir and not submission.origin:  # a bare HTTP request, whose path began at its home

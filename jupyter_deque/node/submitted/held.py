@@ -12,7 +12,7 @@ from jupyter_deque.content.matching import count_unchanged
 from jupyter_deque.content.tree import Tree
 from jupyter_deque.formats.files import fingerprint
 from jupyter_deque.node.submitted import namespace
-from jupyter_deque.payload.site.deque_submitted import beneath, in_real_folder, read_lines, results_mark
+from jupyter_deque.payload.site.deque_submitted import beneath, in_real_folder, is_state, read_lines
 from jupyter_deque.payload.site.deque_version import has_changed_in_words
 
 if TYPE_CHECKING:
@@ -38,12 +38,12 @@ class Held:
         self.stored = {path: files[path] for path in self.fingerprints if path in files}
         self._mounted: dict[str, str] = {}
 
-    def _is_state(self, path: str) -> bool:
-        return os.path.exists(results_mark(self._code["store"], path))
+    def is_state(self, path: str) -> bool:
+        return is_state(self._code["store"], self._code["roots"][0], path)
 
     def weights(self) -> Tree:
         """To be mounted from the start."""
-        return {path: entry for path, entry in self.stored.items() if _is_weights(path) and not self._is_state(path)}
+        return {path: entry for path, entry in self.stored.items() if _is_weights(path) and not self.is_state(path)}
 
     def is_large(self, path: str) -> bool:
         return path in self.stored and self.stored[path].size > LARGE_BYTES
@@ -65,13 +65,13 @@ class Held:
         for path in self.fingerprints.keys() - self.stored.keys():
             inside = snapshot and beneath(path, os.path.realpath(snapshot["root"]))
             now = fingerprint(snapshot["copy"] + inside if snapshot and inside else path)
-            if now != self.fingerprints[path] and not self._is_state(path):
+            if now != self.fingerprints[path] and not self.is_state(path):
                 return has_changed_in_words(self._name(path))
         return None
 
     def _changed_folder(self) -> str | None:
         for folder, pattern, count in self._code["counted"]:
-            now = count_unchanged(folder, pattern, int(self._code["held_ns"]), self._known, self._is_state)
+            now = count_unchanged(folder, pattern, int(self._code["held_ns"]), self._known, self.is_state)
             if now is not None and now < count:
                 return has_changed_in_words(f"One of {self._name(folder + '/')}{shown(pattern)}")
         return None
@@ -79,7 +79,7 @@ class Held:
     def _put_back(self, can_mount: bool) -> str | None:
         """Or else why the replica must make way for one that starts with copies. A rename takes a mount away."""
         for path in self.stored:
-            if fingerprint(path) in (self.fingerprints[path], "gone") or self._is_state(path):
+            if fingerprint(path) in (self.fingerprints[path], "gone") or self.is_state(path):
                 continue
             with suppress(OSError):
                 if path in self._mounted and os.path.samefile(path, self._mounted[path]):

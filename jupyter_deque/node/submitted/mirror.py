@@ -20,7 +20,7 @@ from jupyter_deque.node.folders import remove_entry
 _BYTECODE = "__pycache__"
 
 
-def _status(path: str) -> list[int] | None:
+def status_of(path: str) -> list[int] | None:
     """A rename or a second name is no change."""
     try:
         found = os.lstat(path)
@@ -32,13 +32,15 @@ def _status(path: str) -> list[int] | None:
 class Mirror:
     def __init__(self, top: str, note: str) -> None:
         self.top, self._note = top, note
-        self._folders: list[str] = []
+        self.folders: list[str] = []
         self._made: dict[str, list[int] | None] = {}
         """What we put there, by the path that it stands for."""
         self._originals: dict[str, list[int] | None] = {}
         """The files that the job may replace, if nobody else has changed them meanwhile."""
+        self.has_links = False
+        """Otherwise it has only copies, which are mounted."""
         with suppress(FileNotFoundError), open(note, "rb") as file:
-            self._folders, self._made, self._originals = json.load(file)
+            self.folders, self._made, self._originals, self.has_links = json.load(file)
 
     def make(
         self,
@@ -54,36 +56,61 @@ class Mirror:
             while folder not in folders:
                 folders.add(folder)
                 folder = os.path.dirname(folder)
-        self._folders = sorted(folders)
-        for folder in self._folders:
+        self.folders = sorted(folders)
+        for folder in self.folders:
             os.makedirs(self.top + folder, exist_ok=True)
         for path, entry in copies.items():
             _copy(entry, self.top + path, path)
-        links = [path for folder in self._folders for path in _children(folder)] if folders_of_links is not None else []
+        links = [path for folder in self.folders for path in children(folder)] if folders_of_links is not None else []
         links = [path for path in links if path not in copies and path not in folders and path not in hidden]
         links = [path for path in links if f"{path}.py" not in copies or not os.path.exists(f"{path}/__init__.py")]
         for path in links:
             os.symlink(os.readlink(path) if os.path.islink(path) else path, self.top + path)
-        self._made = {path: _status(self.top + path) for path in (*copies, *links)}
-        self._originals = {path: _status(path) for path in self._made.keys() - set(changed)}
+        self._made = {path: status_of(self.top + path) for path in (*copies, *links)}
+        self._originals = {path: status_of(path) for path in self._made.keys() - set(changed)}
+        self.has_links = folders_of_links is not None
+        self._save()
+
+    def _save(self) -> None:
         with replacing(self._note, synced=True) as file:
-            file.write(json.dumps([self._folders, self._made, self._originals]).encode())
+            file.write(json.dumps([self.folders, self._made, self._originals, self.has_links]).encode())
+
+    def is_as_made(self, path: str) -> bool:
+        return status_of(self.top + path) == self._made.get(path)
+
+    def had_changed(self, path: str) -> bool:
+        """Whether its copy was made of another version than was at home."""
+        return path in self._made and path not in self._originals
+
+    def was_renamed(self, path: str, others: Iterable[str]) -> bool:
+        """To one of those, and is at home as it was sent."""
+        inodes = [(self._made.get(name) or [None])[0] for name in (path, *others)]
+        return inodes[0] in inodes[1:] and self.is_replaceable(path)
+
+    def is_replaceable(self, path: str) -> bool:
+        return status_of(path) == self._originals.get(path)
+
+    def note_sent(self, path: str, status: list[int] | None) -> None:
+        """The job's file has come home early, as it was at that status."""
+        self._made[path] = status
+        self.may_replace([path])
+        self._save()
 
     def written(self) -> list[str]:
         """The paths of the copies and links that the job has changed, replaced or removed."""
-        return [path for path, status in self._made.items() if _status(self.top + path) != status]
+        return [path for path in self._made if not self.is_as_made(path)]
 
     def may_replace(self, paths: Iterable[str]) -> None:
         """As they are now, with no second name."""
-        self._originals |= {path: _status(path) for path in paths}
+        self._originals |= {path: status_of(path) for path in paths}
 
     def bring_home(self) -> tuple[dict[str, str], Problems]:
         """Which files are kept twice, and why any others have to stay. Nothing else is left. Safe to repeat."""
         kept_twice, problems = dict[str, str](), Problems()
         for path, status in self._made.items():
-            if status and _status(self.top + path) == status:
+            if status and status_of(self.top + path) == status:
                 os.unlink(self.top + path)
-        for folder in reversed(self._folders):
+        for folder in reversed(self.folders):
             try:
                 if os.path.isdir(self.top + folder) and not os.path.islink(self.top + folder):
                     kept_twice |= self._bring_folder_home(folder, problems)
@@ -124,7 +151,7 @@ class Mirror:
                     inside = {n[len(name) + 1 :]: theirs.pop(n) for n in list(theirs) if n.startswith(f"{name}/")}
                     self._merge(os.path.realpath(path), inside, digests)
             ours = with_digests(look_up(folder, with_parents(theirs, {})), digests, {})
-            base = {n: entry for n, entry in ours.items() if self._originals.get(entry.place) == _status(entry.place)}
+            base = {n: entry for n, entry in ours.items() if self.is_replaceable(entry.place)}
             merged = merge(ours, theirs, base)
             for name, second_name in merged.moves.items():
                 os.rename(os.path.join(folder, name), os.path.join(folder, second_name))
@@ -136,7 +163,7 @@ class Mirror:
         return entry._replace(target=entry.target[len(self.top) :]) if is_inner else entry
 
 
-def _children(folder: str) -> list[str]:
+def children(folder: str) -> list[str]:
     try:
         names = os.listdir(folder)
     except OSError:

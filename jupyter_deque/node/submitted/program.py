@@ -34,6 +34,7 @@ from jupyter_deque.node.submitted.new_source import NewSource, new_source
 from jupyter_deque.node.submitted.own_writes import OwnWrites
 from jupyter_deque.node.submitted.stand_ins import TooMuch
 from jupyter_deque.node.submitted.view import View
+from jupyter_deque.node.submitted.write_through import WriteThrough, start_in_child
 from jupyter_deque.payload.site.deque_commands import Effects
 from jupyter_deque.payload.site.deque_listings import by_folder, is_later
 from jupyter_deque.payload.site.deque_submitted import (
@@ -41,7 +42,6 @@ from jupyter_deque.payload.site.deque_submitted import (
     beneath,
     mark_results,
     read_lines,
-    results_mark,
 )
 from jupyter_deque.payload.site.deque_writers import Writers
 
@@ -78,7 +78,7 @@ class Run:
         self._code = code
         self._digests = Digests()
         self._note = f"{code['scratch']}/changed"
-        self._mirror = Mirror(code["mirror"], f"{code['scratch']}/mirror.json")
+        self._mirror = self._read_mirror()
         self._view = View(**code["snapshot"]) if code["snapshot"] else None
         self._files: Tree = {}
         self._known: set[str] = set()
@@ -98,6 +98,9 @@ class Run:
         folder = os.path.dirname(code["journal"])
         self._guards_store = GuardsStore(code["store"], folder) if folder != code["scratch"] else None
 
+    def _read_mirror(self) -> Mirror:
+        return Mirror(self._code["mirror"], f"{self._code['scratch']}/mirror.json")
+
     def _differs(self, path: str, entry: Entry) -> bool:
         if path in self._held.stored and fingerprint(path) != self._held.fingerprints[path]:
             return True
@@ -113,7 +116,7 @@ class Run:
         if self._code["stamp"] and self._code["stamp"] == stamp_of(self._known):
             return {}
         changed = {path: entry for path, entry in self._files.items() if self._differs(path, entry)}
-        for path in [path for path in changed if os.path.exists(results_mark(self._code["store"], path))]:
+        for path in list(filter(self._held.is_state, changed)):
             mark_results(self._code["store"], path)  # anew, or the store would collect the mark
             del changed[path], self._files[path]
         return changed
@@ -155,7 +158,7 @@ class Run:
     def _hide_new_code(self, within: str) -> None:
         code, others = ([path for path in paths if path.startswith(within)] for paths in self._new_source())
         for path in code:
-            if os.path.exists(results_mark(self._code["store"], path)):
+            if self._held.is_state(path):
                 mark_results(self._code["store"], path)
                 others.append(path)
             else:
@@ -174,10 +177,10 @@ class Run:
         for folder, patterns in by_folder(self._code["listings"]).items():
             names = os.listdir(folder) if os.path.isdir(folder) and f"{folder}/".startswith(within) else []
             for path in (f"{folder}/{name}" for name in names if is_later(name, patterns)):
-                if os.path.exists(results_mark(self._code["store"], path)):
+                if self._held.is_state(path):
                     mark_results(self._code["store"], path)
-                elif not self._has_snapshot and not self._only_python_reads:
-                    self._hidden.add(path)
+                elif not self._has_snapshot and not self._only_python_reads and any(patterns.values()):
+                    self._hidden.add(path)  # in a folder that was empty, it is more likely the program's own
 
     @cached_property
     def _submitted(self) -> Submitted:
@@ -233,11 +236,21 @@ class Run:
     def _move_to_mirror(self, changed: Tree) -> None:
         self._mirror.bring_home()
         folders = [] if self._has_snapshot else [self._work_dir, *map(os.path.dirname, self._hidden)]
-        self._mirror.make(self._files, changed, folders_of_links=folders, hidden=self._hidden)
+        state = set(filter(self._held.is_state, self._held.stored))
+        copies = {path: entry for path, entry in self._files.items() if path not in state}
+        self._mirror.make(copies, changed, folders_of_links=folders, hidden=self._hidden)
         with open(self._note, "w") as file:
             json.dump(None, file)  # no later change can reach it
         if not self._has_snapshot:
-            say("It works in a copy of its folder. New files beside the code come home when it ends.")
+            when = "as it writes them" if self._writes_through else "when it ends"
+            say(f"It works in a copy of its folder. New files beside the code come home {when}.")
+
+    @property
+    def _writes_through(self) -> bool:
+        return self._maker == "service" and not self._has_snapshot and not self._guards_store
+
+    def _write_through(self) -> WriteThrough:
+        return WriteThrough(self._read_mirror(), self._code, self._known - self._held.stored.keys())
 
     @property
     def _own_environment(self) -> str:
@@ -274,6 +287,8 @@ class Run:
             mounts = {}
         if copies := {path: entry for path, entry in mounts.items() if not self._held.is_large(path)}:
             self._mirror.make(copies, copies, folders_of_links=None)
+        has_copies = bool(copies or self._hidden or changed.keys() - guarded)
+        gate = start_in_child(self._write_through) if has_copies and self._writes_through else None
         wants_mounts = bool(mounts or self._held.stored or (self._view and self._view.is_used))
         if not (can_mount := wants_mounts and namespace.try_mounts(partial(self._mount, mounts))):
             mounts = {}
@@ -289,6 +304,8 @@ class Run:
             os.environ.setdefault("UV_PROJECT_ENVIRONMENT", self._own_environment)
         elif is_in_copy and any(os.path.exists(f"{folder}/.venv") for folder in (".", self._code["roots"][0])):
             os.environ.setdefault("UV_NO_SYNC", "1")  # or `uv run` would install the copy in that environment
+        if gate is not None:
+            os.write(gate, b"1")
         self._held.watch(in_mirror=in_mirror, can_mount=can_mount, report=self._tell_failure)
         for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and the job would too
             signal.signal(number, signal.SIG_DFL)

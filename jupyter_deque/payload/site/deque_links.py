@@ -7,6 +7,8 @@ import stat
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from .deque_submitted import beneath
 else:
     from deque_submitted import beneath
@@ -48,7 +50,15 @@ def lead_home(path: str, mirror: str) -> None:
             pass  # it comes home at the end
 
 
-def remove_at_home(path: str, mirror: str) -> None:
-    """Removing a mirror's link must remove the file that it stands for."""
-    if (home := beneath(path, mirror)) and os.path.islink(path) and os.readlink(path) == home and os.path.isfile(home):
+def remove_at_home(path: str, mirror: str, is_state: Callable[[str], bool]) -> None:
+    """Removing a mirror's link, or a service's copy of its own file, must remove the file that it stands for."""
+    if not (home := beneath(path, mirror)) or not os.path.isfile(home) or not os.path.isfile(path):
+        return
+    if os.readlink(path) == home if os.path.islink(path) else is_state(home) and _holds_the_same(path, home):
         os.unlink(home)
+
+
+def _holds_the_same(path: str, other: str) -> bool:
+    from filecmp import cmp
+
+    return cmp(path, other, shallow=False)

@@ -62,7 +62,7 @@ class _Listener:
             if event == "os.rename":
                 self.on_replacing(path)
             if event == "os.remove" and self._mirror:
-                remove_at_home(in_real_folder(path), self._mirror)
+                remove_at_home(in_real_folder(path), self._mirror, self._submitted.is_state)
 
     def _before_running(self, event: str, arguments: tuple[Any, ...], caller: FrameType | None) -> None:
         is_by_popen = caller is not None and caller.f_globals.get("__name__") == "subprocess"

@@ -100,6 +100,24 @@ def mark_results(store: str, path: str) -> None:
     write_mark(results_mark(store, path))
 
 
+def state_folder(root: str) -> str:
+    """Has the marks of what services write in a project, for their replicas on other nodes."""
+    return f"{root}/__pycache__/deque-state"
+
+
+def mark_state(store: str, root: str, path: str) -> None:
+    mark_results(store, path)
+    try:
+        os.makedirs(state_folder(root), exist_ok=True)
+    except OSError:
+        return  # a read-only project
+    mark_results(state_folder(root), path)
+
+
+def is_state(store: str, root: str, path: str) -> bool:
+    return any(os.access(results_mark(folder, path), os.F_OK) for folder in (store, state_folder(root)))
+
+
 def say(sentence: str) -> None:
     os.write(2, os.fsencode(f"[deque] {sentence}\n"))
 
@@ -220,10 +238,12 @@ class Submitted:
         is_read = path in self._held or self.mark(f"learned-{self._order['held_ns']}", path)
         if is_read or (is_near and len(self._marked) < MAX_MARKS):
             self._marked.add(path)
-            self.set_mark("results", path)
+            mark_state(self._order["store"], self._order["roots"][0], path)
 
     def is_state(self, path: str) -> bool:
-        return (path := self.at_home(path)) in self._marked or self.mark("results", path) is not None
+        return (path := self.at_home(path)) in self._marked or is_state(
+            self._order["store"], self._order["roots"][0], path
+        )
 
     def listings(self) -> dict[str, list[str]]:
         """Of the service's folders, and of their copies."""

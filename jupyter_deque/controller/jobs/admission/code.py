@@ -15,7 +15,7 @@ from jupyter_deque.model.environment import USER
 from jupyter_deque.model.errors import refuse
 from jupyter_deque.model.job import Choice
 from jupyter_deque.model.limits import check_plain
-from jupyter_deque.model.origin import File, Start
+from jupyter_deque.model.origin import Code, File, Start
 from jupyter_deque.model.raw_spec import is_job_file, is_path
 from jupyter_deque.model.spec import Spec
 from jupyter_deque.model.text import KERNEL_PREFIX, PROGRAM_SUFFIXES, listing, names_r, suggest
@@ -115,9 +115,19 @@ def settle_frozen_code(draft: Draft, choice: Choice) -> None:
     draft.origin = origin.but(fingerprints={})
     if origin.code.note and not spec.source.snapshot:
         draft.warn(origin.code.note)
-    if data := [path for path in origin.code.held if path.lower().endswith(_TABLES)]:
-        names = listing((os.path.relpath(path, origin.code.roots[0]) for path in data), 5)
-        draft.warn(f"This version goes on reading {names} as of now. To show later changes, list that in .dequeignore.")
+    draft.warn(*_held_in_words(origin.code))
+
+
+def _held_in_words(code: Code) -> list[str]:
+    def names(paths: list[str]) -> str:
+        return listing((os.path.relpath(path, code.roots[0]) for path in paths), 5)
+
+    tables = [path for path in code.held if path.lower().endswith(_TABLES)]
+    patterns = [*code.listings, *(f"{folder}/{pattern}" for folder, pattern, _ in code.counted)]
+    effects = [f"goes on reading {names(tables)} as of now"] if tables else []
+    effects += [f"doesn't see files that you add later to {names(patterns)}"] if patterns else []
+    mend = "To show later changes, list that in .dequeignore."
+    return [f"This version {', and '.join(effects)}. {mend}"] if effects else []
 
 
 def _editable_elsewhere(draft: Draft, choice: Choice) -> list[str]:
