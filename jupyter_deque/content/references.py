@@ -21,6 +21,7 @@ from jupyter_deque.model.raw_spec import value_at
 _WORD = re.compile(r"[\w.~/+-]+")
 _PATTERN = re.compile(r"[\w.~/+?\[\]-]*\*[\w.~/+*?\[\]-]*")
 _REDIRECTED = re.compile(r"""(?:>|\btee (?:-a )?) *["']?([\w.~/+-]+)""")
+_READS, _WRITES = re.compile(r"(?i)(?<![a-z])(read|load)"), re.compile(r"(?i)write|save|dump|>")
 _IMPORTS_BY_NAME = re.compile(r"import_module|__import__|runpy|iter_modules|walk_packages|[\"']-m[\"']")
 _ENTRY_POINT = re.compile(r"""(?m)^\s*["']?([\w-]+)["']?\s*=\s*["']?([\w.]+):\w""")
 _READ_BY = {"make": "Makefile", "snakemake": "Snakefile", "uv": "uv.lock"}
@@ -32,7 +33,7 @@ class Reached(NamedTuple):
     words: set[str]
     """All that those files and the command say which might be a path."""
     may_write: set[str]
-    """Those words, but for the ones that Python plainly only reads."""
+    """Those words, but for the ones that the code plainly only reads."""
     redirected: set[str]
     """Those to which a shell sends output, or Python appends."""
 
@@ -98,7 +99,8 @@ def _references_in(path: str) -> _References:
         words = set(words_in(text := re.sub(r"(?m)^\s*#.*", "", text)))
         redirected = set(_REDIRECTED.findall(text) if path.endswith((".sh", ".bash")) else ())
         programs = {word for word in words if "." in word or is_code(path)}
-        return _References(set(), programs, words, words, redirected)
+        others = [line for line in text.splitlines() if not _READS.search(line) or _WRITES.search(line)]
+        return _References(set(), programs, words, set(words_in(others)), redirected)
     modules, words, may_write, comments = set[str](), set[str](), set[str](), set[ast.AST]()
     uses, appended = PlainUses(tree), set[str]()
     for node in ast.walk(tree):

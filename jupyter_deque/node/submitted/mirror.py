@@ -84,7 +84,7 @@ class Mirror:
 
     def was_renamed(self, path: str, others: Iterable[str]) -> bool:
         """To one of those, and is at home as it was sent."""
-        inodes = [(self._made.get(name) or [None])[0] for name in (path, *others)]
+        inodes = [(self._made.get(name) or [0])[0] for name in (path, *others)]
         return inodes[0] in inodes[1:] and self.is_replaceable(path)
 
     def is_replaceable(self, path: str) -> bool:

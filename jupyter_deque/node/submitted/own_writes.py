@@ -1,18 +1,21 @@
 """Tells a job's own changes to its source from its owner's edits."""
 
 import os
+import re
 from collections.abc import Collection
 from functools import cached_property
 from glob import glob
 from typing import TYPE_CHECKING
 
-from jupyter_deque.content.references import reached_by
+from jupyter_deque.content.references import reached_by, words_in
 from jupyter_deque.model.source_files import is_source, may_be_result
 from jupyter_deque.payload.site.deque_commands import Effects
 from jupyter_deque.payload.site.deque_submitted import in_real_folder, read_lines
 
 if TYPE_CHECKING:
     from jupyter_deque.protocol.tasks import FrozenCode
+
+_OUTPUT_OPTION = re.compile(r"\s(-o|--?[\w-]*(out|save|dest)[\w-]*)[ =]\S+")
 
 
 class OwnWrites:
@@ -59,4 +62,7 @@ class OwnWrites:
     def _names(self) -> set[str]:
         code = self._code
         reached = reached_by({"command": code["command"]}, code["file"], code["roots"][0], self._known, {})
-        return {os.path.basename(word.rstrip("/")) for word in reached.may_write}
+        words = reached.may_write
+        if not self._effects[0].is_known:  # its reads are unseen too, and most arguments are inputs
+            words = words - set(words_in(_OUTPUT_OPTION.sub("", code["command"])))
+        return {os.path.basename(word.rstrip("/")) for word in words}

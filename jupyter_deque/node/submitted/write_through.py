@@ -70,8 +70,8 @@ class WriteThrough:
                     check_out(folder, {second_name(name, other): other}, linked, Digests())
                     say(f"It writes {path}, which had changed. The other is kept as {second_name(name, other)}.")
             check_out(folder, {name: entry}, linked, Digests(), synced=False)
+        self._at_home[path] = status_of(path)  # first, since saving the note takes time
         self._mirror.note_sent(path, sent)
-        self._at_home[path] = status_of(path)
 
     def _link(self, path: str) -> None:
         os.symlink(path, draft := f"{self._mirror.top}/{INCOMING}-{os.urandom(6).hex()}")
