@@ -172,8 +172,11 @@ def _pack(shell: Any, request: Manifest, sent: dict[str, Sent], result: Any) -> 
     for place in staying:
         after.trials.pop(place, None)
     after.skipped |= {place: why for place, why in staying.items() if place in changed}
-    after.skipped |= modules.unknown_settings(cells, shell.user_ns)
+    after.skipped |= modules.unreadable(cells, shell.user_ns)
     changed -= staying.keys()
+    of_imports = modules.of_imports(cells)
+    for module in request.get("imports", {}).get("left", ()):  # the notebook has its own
+        of_imports["left"].pop(module, None)
     manifest = saves.pack(
         after,
         pieces,
@@ -181,6 +184,7 @@ def _pack(shell: Any, request: Manifest, sent: dict[str, Sent], result: Any) -> 
         changed=sorted(changed),
         deleted=sorted(name for name in sent.keys() - shell.user_ns.keys() if not is_place(name)),
         submodules=variables.submodules([request["cell"]]),
+        imports=of_imports,
         before=request.get("before"),
         notebook=request.get("notebook"),
     )
@@ -192,6 +196,7 @@ def _pack(shell: Any, request: Manifest, sent: dict[str, Sent], result: Any) -> 
 def main() -> None:
     shell = make_shell()
     follow_path(request := read_request(sys.argv[1]))
+    modules.repeat(request.get("imports", {}))
     with open(sys.argv[1], "rb") as file:
         file.readline()
         sent = take(shell, saves.load(request, pieces_beside(sys.argv[1]).fetch, file))

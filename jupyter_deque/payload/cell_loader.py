@@ -16,6 +16,7 @@ from multiprocessing.connection import Connection
 from typing import Any, Optional
 
 from . import cell, forking, saves
+from .module_changes import modules
 from .pieces import Fetch, digest_of
 from .saves import Manifest
 
@@ -54,8 +55,8 @@ class Sources:
 
     def end(self) -> None:
         opened, self._opened = self._opened or set(), None
-        modules = (object.__getattribute__(module, "__dict__") for module in _modules())
-        files = {file for names in modules if isinstance(file := names.get("__file__"), str)}
+        loaded = (object.__getattribute__(module, "__dict__") for module in _modules())
+        files = {file for names in loaded if isinstance(file := names.get("__file__"), str)}
         for path in (opened | files) - self._stamps.keys():
             if not path.startswith(self._ignored) and not path.endswith(".pyc"):
                 stamp = _stamp(path)
@@ -94,11 +95,12 @@ class Loader:
         if dropped:
             gc.collect()  # or a class that lingers would be filled in again, and keep what it has lost
         self._sources.begin()
-        modules = len(sys.modules)
+        loaded = len(sys.modules)
+        modules.repeat(request.get("imports", {}))
         sent = cell.take(self._shell, saves.load(request | {"groups": list(new.values())}, self._fetch))
         self._sources.end()
         self._groups |= {key: {name: sent[name] for name in group["names"]} for key, group in new.items()}
-        return bool(new) or len(sys.modules) != modules
+        return bool(new) or len(sys.modules) != loaded
 
     def run(self, request: Manifest) -> int:
         sent = {name: one for group in self._groups.values() for name, one in group.items()}

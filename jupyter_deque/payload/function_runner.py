@@ -13,6 +13,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from . import calls
+from .call_surroundings import WorkersSurroundings
 from .module_changes import modules
 from .module_places import WITHIN, is_place, module_of, read
 from .pickling import add_sources
@@ -82,10 +83,17 @@ def serve(supervisor: Connection, setup: dict[str, Any], initializer: bytes, cal
     sys.path[:0] = [_here(path, callers_folder) for path in setup["path"]]
     sys.path.append(sent)
     add_sources(setup["sources"])
-    main = _Main()
+    main, surroundings = _Main(), WorkersSurroundings()
+    modules.start()
+
+    def enter(packed: bytes) -> bytes:
+        around, function = pickle.loads(packed)
+        surroundings.follow(around)
+        return bytes(function)
+
     try:
         if initializer:
-            function, args = main.load(initializer, is_initializer=True)
+            function, args = main.load(enter(initializer), is_initializer=True)
             function(*args)
     except BaseException as error:
         _flush()
@@ -94,13 +102,15 @@ def serve(supervisor: Connection, setup: dict[str, Any], initializer: bytes, cal
     _flush()
     supervisor.send((RETURNED, b"", 0))
 
-    packed, function, last_number = b"", None, None
+    whole, packed, function, last_number = b"", b"", None, None
     while message := supervisor.recv():
         began_at, (new, arguments) = time.monotonic(), message
         try:
             if new:
-                packed, function = new, None
+                whole, function = new, None
                 importlib.invalidate_caches()
+            if function is None:
+                packed = enter(whole)
             args, keywords, number = main.load(arguments)
             if function is None or number != last_number:
                 function, last_number = main.load(packed), number

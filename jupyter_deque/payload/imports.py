@@ -7,7 +7,8 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-Around = Callable[[str], AbstractContextManager[None]]
+Around = Callable[[str], AbstractContextManager[Any]]
+"""It may give a function that runs the module, in place of its loader."""
 
 
 class _Loader:
@@ -22,8 +23,8 @@ class _Loader:
     def exec_module(self, module: Any) -> None:
         module.__loader__ = self._spec.loader = self._own
         is_imported = sys.modules.get(self._spec.name) is module  # and not a copy that someone runs by hand
-        with self._around(self._spec.name) if self._around and is_imported else nullcontext():
-            self._own.exec_module(module)
+        with self._around(self._spec.name) if self._around and is_imported else nullcontext() as run:
+            (run or self._own.exec_module)(module)
         for work in _finder.waiting.pop(self._spec.name, ()):
             work(self._spec.name)
 

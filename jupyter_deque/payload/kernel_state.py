@@ -98,7 +98,7 @@ class KernelState:
         packing.add(variables.users_names(shell.user_ns, shell.user_ns_hidden))
         cells = list(shell.user_ns.get("_ih", ()))
         places = modules.find(cells, shell.user_ns, watch=watch)
-        left_out |= take_credentials(places) | modules.unknown_settings(cells, shell.user_ns)
+        left_out |= take_credentials(places) | modules.unreadable(cells, shell.user_ns)
         for place, value in places.items():
             packing.add_value(place, value)
             if place in packing.trials and (lost := packing.trials[place].uses & packing.skipped.keys()):
@@ -116,6 +116,7 @@ class KernelState:
             "environment": changes,
             "extensions": sorted(shell.extension_manager.loaded - self._first_extensions),
             "submodules": sorted({*self._submodules, *variables.submodules(shell.user_ns.get("In", []))}),
+            "imports": modules.of_imports(cells),
             "sources": dict(modules.sources),
             "path": [entry for entry in sys.path if isinstance(entry, str)],
             "folder": _working_folder(),
@@ -126,11 +127,11 @@ class KernelState:
     def restore(self, folder: str) -> Outcome:
         """Leaves the save as it is. Raises OSError if there is none, and ValueError if it is damaged."""
         shell, fetch = self._shell, saves.pieces_in(folder).fetch
-        with open(os.path.join(folder, saves.FILE), "rb") as file:
+        with open(os.path.join(folder, saves.FILE), "rb") as file, modules.noting_differences() as differing:
             manifest = saves.read_manifest(file)
             skipped = self._restore_surroundings(manifest)
             values, unloaded = saves.load(manifest, fetch, file)
-        skipped |= unloaded
+        skipped |= unloaded | differing
         names = variables.in_order(values)
         _restore_older(manifest, fetch, values, skipped)
         skipped |= modules.take(values, [group["names"] for group in manifest["groups"] if "format" in manifest])
@@ -149,6 +150,7 @@ class KernelState:
         sys.path[:] = manifest["path"]
         with suppress(OSError):  # a job that ran in a copy of its folder has another now
             os.chdir(manifest["folder"])
+        modules.repeat(manifest.get("imports", {}))
         for name in manifest.get("extensions", ()):
             try:
                 self._shell.extension_manager.load_extension(name)

@@ -6,7 +6,9 @@ Each is read only if its library is in use, and comes as plain data that its `wr
 from __future__ import annotations
 
 import json
+import linecache
 import logging
+import os
 import re
 import sys
 import warnings
@@ -26,6 +28,8 @@ _CUDNN = ("benchmark", "deterministic", "enabled")
 _DECIMAL = ("prec", "rounding", "Emin", "Emax", "capitals", "clamp")
 _CONFIG = re.compile(r"""(?:run_line_magic\('config', ['"]|^(?=InteractiveShell\.))(\w+)\.(\w+) *=""", re.MULTILINE)
 _configured: set[tuple[str, str]] = set()
+_threads: dict[int, int] = vars(sys).setdefault("_deque_torch_threads", {})  # a kernel may load this file twice
+"""The number of threads that torch was given here, and the number that was asked for."""
 
 
 class Setting(NamedTuple):
@@ -96,6 +100,36 @@ def _write_torch(torch: Any, saved: dict[str, Any]) -> None:
         if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
             raise LookupError(f"there is no {device} here, to be the default device")
         torch.set_default_device(saved["device"])
+
+
+def users_code() -> list[str]:
+    """The cells so far, or the script."""
+    main = vars(sys.modules["__main__"])
+    return list(main.get("_ih") or ["".join(linecache.getlines(main.get("__file__") or ""))])
+
+
+def _read_threads(torch: Any) -> Any:
+    """Only if the user has set it, since the default is the machine's."""
+    cells = (code for code in users_code() if "set_num_threads" in code)
+    if _threads or any(re.search(r"(?m)^[^#\n]*\bset_num_threads\(", code) for code in cells):
+        return {"count": _threads.get(count := torch.get_num_threads(), count)}
+    return None
+
+
+def _write_threads(torch: Any, saved: dict[str, int]) -> None:
+    cpus = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    torch.set_num_threads(count := min(saved["count"], cpus))
+    _threads.clear()
+    _threads[count] = saved["count"]
+
+
+def _read_progress(pandas: Any) -> Any:
+    """What `tqdm.pandas()` was called with."""
+    method = vars(pandas.DataFrame).get("progress_apply")
+    if not method or not method.__module__.startswith("tqdm."):
+        return None
+    held = dict(zip(method.__code__.co_freevars, method.__closure__))  # noqa: B905
+    return {"call": (held["cls"].cell_contents, held["tqdm_kwargs"].cell_contents)}
 
 
 def slow_imports() -> list[str]:
@@ -321,11 +355,13 @@ OPTIONS = {
     "the aliases": Setting("IPython", _read_aliases, _write_aliases),
     "the settings of NumPy": Setting("numpy", _read_numpy, _write_numpy),
     "the settings of pandas": Setting("pandas", _read_pandas, _write_pandas),
+    "tqdm.pandas()": Setting("pandas", _read_progress, lambda _, own: own["call"][0].pandas(**own["call"][1])),
     "the settings of matplotlib": Setting("matplotlib", _read_matplotlib, _write_matplotlib),
     "the format of plots": Setting("matplotlib_inline.backend_inline", _read_inline_plots, _write_inline_plots),
     POLARS: Setting("polars", _read_polars, _write_polars),
     "the settings of scikit-learn": Setting("sklearn", lambda m: m.get_config(), lambda m, own: m.set_config(**own)),
     TORCH: Setting("torch", _read_torch, _write_torch),
+    "torch's threads": Setting("torch", _read_threads, _write_threads),
     "torch's gradient mode": Setting(
         "torch", lambda m: {"on": m.is_grad_enabled()}, lambda m, own: m.set_grad_enabled(own["on"])
     ),

@@ -1,94 +1,37 @@
 """What the user has changed in imported modules. Each such place travels as one more variable.
 
-A module of the user's project is compared with how its import left it, since what the import works out, such as a
-device, is true of one process alone. For a library, the user's code tells what it changes.
+A module of the user's project is compared with how its import left it, which `module_imports.py` brings about again.
+For a library, the user's code tells what it changes.
 """
 
 from __future__ import annotations
 
-import enum
-import logging
+import functools
+import importlib
 import os
-import pickle
-import re
 import sys
 import types
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 from . import environment, imports, module_edits, module_places
-from .cell_changes import Variables
-from .credentials import NAMES_A_CREDENTIAL, PASSWORD_IN_URL
-from .masking import own_secrets
+from .module_imports import Imports
 from .module_places import WITHIN, is_own, is_place, module_of
-from .pickling import Namespace, pack_plain
+from .module_values import CONSTANTS, Measured, has_state, holds_a_credential, measure, parts_of, places_in
+from .pickling import Namespace
 from .pieces import digest_of
-from .secret_texts import SHORTEST_CHARS
-from .variables import as_typed, in_words
-from .watch import Unwatched, Watch
+from .reducers import CACHED
+from .variables import as_typed, in_words, summary
+from .watch import Watch
 
 UNKNOWN_STATE = "Deque does not know that library's settings"
-_CONSTANTS = (str, bytes, int, float, complex, type(None), enum.Enum, os.PathLike, re.Pattern)
-_CODE = (type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType, logging.Logger)
-
-
-class _First(NamedTuple):
-    """A place, as the import left it."""
-
-    value: Any
-    fingerprint: object
-    size: int
-
-
-def _has_state(value: Any) -> bool:
-    """Of its own, as opposed to a constant, code, or what belongs to the process."""
-    kind = type(value)
-    if issubclass(kind, _CONSTANTS + _CODE) or hasattr(kind, "__get__"):
-        return False
-    is_shared = any(value is one for one in (os.environ, sys.path, sys.modules, sys.argv, sys.stdout, sys.stderr))
-    return not is_shared and kind.__module__ not in ("typing", "__future__", "matplotlib")
-
-
-def _parts(value: Any) -> list[tuple[Any, Any]]:
-    if issubclass(type(value), dict):
-        return list(dict.items(value))
-    if type(value) in (list, tuple, set):
-        return list(enumerate(value))
-    with suppress(Exception):  # it has no attributes
-        return list(object.__getattribute__(value, "__dict__").items())
-    return []
-
-
-def _measure(value: Any, watch: Watch | None = None) -> _First:
-    if not _has_state(value):
-        return _First(value, None, 0)
-    with suppress(pickle.PicklingError, RecursionError):
-        return _First(value, digest_of(data := pack_plain(value)), len(data))
-    packing = Variables(vars(sys.modules["__main__"]), watch=watch or Unwatched())
-    packing.add_value("", value)
-    if fingerprint := packing.fingerprint(""):
-        return _First(value, fingerprint, packing.size([""]))
-    outline = [(key, part if type(part) in _CONSTANTS else id(part)) for key, part in _parts(value)]
-    return _First(value, repr(outline), 0)
-
-
-def _places_in(module: str) -> Iterator[tuple[str, Any]]:
-    """Its globals, and the attributes of its classes."""
-    for name, value in _parts(sys.modules.get(module)):
-        is_submodule = f"{module}.{name}" in sys.modules and issubclass(type(value), types.ModuleType)
-        if not name.isidentifier() or name.startswith("__") or is_submodule:
-            continue
-        yield f"{module}:{name}", value
-        if issubclass(type(value), type) and value.__module__ == module and not issubclass(value, enum.Enum):
-            for attribute, part in list(vars(value).items()):
-                if attribute.isidentifier() and not attribute.startswith(("__", "_abc_")):
-                    yield f"{module}:{name}.{attribute}", part
+UNSAVED_CACHE = "a function's cache is not saved, so keep what it holds in a variable"
 
 
 class ModuleChanges:
     def __init__(self) -> None:
-        self._first: dict[str, dict[str, _First]] = {}  # by module of the project's, and place
+        self._first: dict[str, dict[str, Measured]] = {}  # by module of the project's, and place
         self._in_libraries: Namespace = {}  # the places there that the project's modules may assign
         self._known: dict[str, str] = {}
         """Each place that has ever differed, by its name without `WITHIN`. So a change back travels too."""
@@ -96,6 +39,11 @@ class ModuleChanges:
         self._importing: list[str] = []
         self._imported: list[str] = []
         self._is_started = False
+        self._imports = Imports()
+        self._for_effect: set[str] = set()
+        self._first_caches: dict[str, object] = {}
+        self._changed_elsewhere: list[str] = []
+        self._differing: dict[str, str] | None = None
         self.sources: dict[str, str] = {}
         """A digest of each of the project's files, as it was imported."""
 
@@ -105,30 +53,71 @@ class ModuleChanges:
             return
         self._is_started = True
         imports.around_imports(is_own, self._import)
-        for name, module in list(sys.modules.items()):
-            if is_own(name, dict(_parts(module)).get("__file__")):
-                self._note_first(name)
-                with suppress(SyntaxError, ValueError):
-                    self._note_earlier_changes(name, _source_of(name))
+        files = {name: dict(parts_of(module)).get("__file__") for name, module in list(sys.modules.items())}
+        own = {name: _source_of(name) for name, file in files.items() if is_own(name, file)}
+        self._imports.sources |= own
+        for name, source in own.items():
+            if not _was_edited_since_import(name):
+                self._settle(name, is_late=True)
+            self._note_first(name)
+            with suppress(SyntaxError, ValueError):
+                self._note_earlier_changes(name, source)
+
+    def of_imports(self, sources: list[str]) -> dict[str, Any]:
+        """What another process needs to `repeat` this one's imports, as JSON. `sources` are the user's code."""
+        self._for_effect.update(name for name in module_edits.unused_imports(tuple(sources)) if name in sys.modules)
+        left = {module: places for module, places in list(self._imports.left.items()) if places}
+        return {"left": left, "changed": sorted(self._known), "for_effect": sorted(self._for_effect)}
+
+    def repeat(self, other: dict[str, Any], *, keep_own: bool = False) -> None:
+        """Call it before loading anything. With `keep_own`, a module that was imported here first stays as it is."""
+        self._changed_elsewhere = other.get("changed", [])
+        own = {*self._imports.left, *self._first} if keep_own else ()
+        left = {module: places for module, places in other.get("left", {}).items() if module not in own}
+        for module in self._imports.expect(left):
+            self._settle(module)
+            self._note_first(module)
+        for name in sorted({*other.get("for_effect", ())} - self._for_effect):
+            self._for_effect.add(name)
+            imports.once_imported(name.partition(".")[0], functools.partial(_import_for_effect, name))
 
     @contextmanager
-    def _import(self, module: str) -> Iterator[None]:
+    def noting_differences(self) -> Iterator[dict[str, str]]:
+        """What imports leave otherwise than in the other process goes in this, and not in a warning."""
+        self._differing = {}
+        try:
+            yield self._differing
+        finally:
+            self._differing = None
+
+    def _settle(self, module: str, *, is_late: bool = False) -> None:
+        differing = self._imports.settle(module, is_late=is_late)
+        differing = {place: why for place, why in differing.items() if place not in self._changed_elsewhere}
+        if self._differing is not None:
+            self._differing |= differing
+        elif differing:
+            print(summary("Kept", [], differing), file=sys.stderr)
+
+    @contextmanager
+    def _import(self, module: str) -> Iterator[Callable[[Any], None] | None]:
         """Or reload. An import has ended when the outermost has, since one module may set up another."""
         if module in self._first:
             self._known = {key: place for key, place in self._known.items() if module_of(place) != module}
         self._importing.append(module)
         try:
-            yield
+            yield self._imports.begin(module, _source_of(module), is_reload=module in self._first)
+            self._settle(module)
             self._imported.append(module)
         finally:
             self._importing.pop()
             while self._imported and not self._importing:
-                self._note_first(self._imported.pop())
+                self._note_first(done := self._imported.pop())
+                self._first_caches |= _caches(done, places_in(done))
 
     def _note_first(self, module: str) -> None:
-        self._first[module] = {place: _measure(value) for place, value in _places_in(module)}
+        self._first[module] = {place: measure(value) for place, value in places_in(module)}
         self.sources[module] = digest_of((source := _source_of(module)).encode())
-        for place in module_edits.assigned_in_modules(source, dict(_parts(sys.modules.get(module)))):
+        for place in module_edits.assigned_in_modules(source, dict(parts_of(sys.modules.get(module)))):
             if module_of(place) not in self._first and place not in self._known:
                 self._in_libraries[place] = module_places.read(place)
 
@@ -139,9 +128,9 @@ class ModuleChanges:
             if name in literals:
                 is_changed = type(first.value) is not type(literals[name]) or repr(first.value) != repr(literals[name])
             else:
-                is_changed = name in assigned or (name in changed and _has_state(first.value))
+                is_changed = name in assigned or (name in changed and has_state(first.value))
             if is_changed:
-                self._note(place + WITHIN if name not in assigned and _has_state(first.value) else place)
+                self._note(place + WITHIN if name not in assigned and has_state(first.value) else place)
 
     def _note(self, place: str) -> None:
         self._known[place.removesuffix(WITHIN)] = place
@@ -163,21 +152,21 @@ class ModuleChanges:
                 self._note(place)
         for place, first_value in list(self._in_libraries.items()):
             if (value := module_places.read(place)) is not first_value and (
-                type(value) not in _CONSTANTS or repr(value) != repr(first_value)
+                type(value) not in CONSTANTS or repr(value) != repr(first_value)
             ):
                 self._note(place)
         held = set(map(id, list(namespace.values())))
         for module, first in list(self._first.items()):
-            now = dict(_places_in(module))
+            now = dict(places_in(module))
             for place in first.keys() - now.keys() if module in sys.modules else ():
                 self._note(place)
             for place, value in now.items():
                 if place not in first or value is not first[place].value:
                     self._note(place)
-                elif place not in self._known and _has_state(value) and first[place].size <= most_bytes:
+                elif place not in self._known and has_state(value) and first[place].size <= most_bytes:
                     # After `from config import PARAMS`, the variable and the place must stay one object.
                     is_held = id(value) in held and isinstance(value, (dict, list, set)) and first[place].size
-                    if is_held or _measure(value, watch).fingerprint != first[place].fingerprint:
+                    if is_held or measure(value, watch).fingerprint != first[place].fingerprint:
                         self._note(place + WITHIN)
         loaded = [place for place in self._known.values() if module_of(place) in sys.modules]
         values = {place: module_places.read(place) for place in sorted(loaded)}
@@ -192,15 +181,23 @@ class ModuleChanges:
         if edit.steps[1:] or edit.kind == "within":
             if isinstance(top, (type, types.FunctionType)):
                 return module_edits.places_of(edit)
-            return [place + WITHIN] if _has_state(top) and place not in self._known else []
+            return [place + WITHIN] if has_state(top) and place not in self._known else []
         return module_edits.places_of(edit)
 
-    def unknown_settings(self, sources: list[str], namespace: Namespace) -> dict[str, str]:
-        """What such calls as `library.set_mode(...)` have set, each with why it can't travel."""
+    def unreadable(self, sources: list[str], namespace: Namespace) -> dict[str, str]:
+        """What calls such as `library.set_mode(...)` have set, and functions' caches, each with why it can't travel.
+
+        A cache doesn't tell which of its results are true of this process alone, as `get_device()` is.
+        """
         edits = module_edits.located_edits(sources, namespace, calls=True)
         edits = (edit for edit in edits if edit.root not in self._first)
         calls = [module_places.place_of(*edit[1:]) for edit in edits if module_edits.sets_unknown_state(edit)]
-        return {f"what {as_typed(call)}() set": UNKNOWN_STATE for call in calls}
+        caches = _caches("__main__", _defined_in(namespace))
+        for module in list(self._first):
+            caches |= _caches(module, places_in(module))
+        used = [name for name, state in caches.items() if state != self._first_caches.get(name)]
+        lost = {f"the cache of {as_typed(name)}": UNSAVED_CACHE for name in used}
+        return lost | {f"what {as_typed(call)}() set": UNKNOWN_STATE for call in calls}
 
     def take(self, values: Namespace, groups: Iterable[Collection[str]]) -> dict[str, str]:
         """Moves the places among `values` into their modules, or does so at their import. Returns why some failed.
@@ -237,8 +234,35 @@ class ModuleChanges:
         return failed
 
 
+def _defined_in(namespace: Namespace) -> Iterator[tuple[str, Any]]:
+    for name, value in list(namespace.items()):
+        yield name, value
+        if issubclass(type(value), type) and value.__module__ == "__main__":
+            yield from ((f"{name}.{attribute}", part) for attribute, part in list(vars(value).items()))
+
+
+def _caches(module: str, values: Iterable[tuple[str, Any]]) -> dict[str, object]:
+    """How far each of that module's own has been used, unless it is empty."""
+    wrappers = {staticmethod: "__func__", classmethod: "__func__", property: "fget"}
+    inner = ((name, getattr(it, wrappers[type(it)]) if type(it) in wrappers else it) for name, it in values)
+    own = {name: it.cache_info() for name, it in inner if type(it) is CACHED and it.__module__ == module}
+    return {name: state for name, state in own.items() if state.currsize}
+
+
+def _import_for_effect(name: str, _: object) -> None:
+    with suppress(ImportError):
+        importlib.import_module(name)
+
+
+def _was_edited_since_import(module: str) -> bool:
+    with suppress(OSError, TypeError, AttributeError):
+        loaded: Any = sys.modules[module]
+        return os.path.getmtime(loaded.__file__) > os.path.getmtime(loaded.__cached__)
+    return False
+
+
 def _source_of(module: str) -> str:
-    file = dict(_parts(sys.modules.get(module))).get("__file__") or ""
+    file = dict(parts_of(sys.modules.get(module))).get("__file__") or ""
     with suppress(OSError), open(file, encoding="utf-8-sig", errors="replace") as stream:
         return stream.read()
     return ""
@@ -247,23 +271,10 @@ def _source_of(module: str) -> str:
 def take_credentials(values: Namespace) -> dict[str, str]:
     """Removes the places that must stay off the disk, and returns them with why."""
     known = environment.secret_values(os.environ.items()) if values else []
-    places = [place for place, value in values.items() if _holds_a_credential(place.partition(":")[2], value, known)]
+    places = [place for place, value in values.items() if holds_a_credential(place.partition(":")[2], value, known)]
     for place in places:
         del values[place]
     return dict.fromkeys(places, "secrets are not saved")
-
-
-def _holds_a_credential(name: object, value: Any, known: list[str], depth: int = 3) -> bool:
-    """Other than a job's secret, for which a save has its name. A tokenizer's "<|token|>" is none."""
-    if type(value) is not str:
-        parts = _parts(value)[:1000] if depth and _has_state(value) else []
-        return any(_holds_a_credential(key, part, known, depth - 1) for key, part in parts)
-    for secret in own_secrets().values():
-        value = value.replace(secret, "") if len(secret) >= SHORTEST_CHARS else value
-    is_named = isinstance(name, str) and re.search(NAMES_A_CREDENTIAL, re.sub(r"\W+", "_", name))
-    if is_named and len(value) >= SHORTEST_CHARS and value[0] not in "<[/":
-        return True
-    return bool(re.search(PASSWORD_IN_URL, value)) or any(secret in value for secret in known)
 
 
 modules: ModuleChanges = vars(sys).setdefault("_deque_module_changes", ModuleChanges())

@@ -87,6 +87,14 @@ def parse(source: str) -> Code:
     return code
 
 
+@functools.lru_cache(1)
+def unused_imports(sources: tuple[str, ...]) -> list[str]:
+    """Parts of packages that are imported and never named again, and so for their effect, if they are modules."""
+    uses = set(re.findall(r"\w+", re.sub(r"(?m)^\s*(from [\w.]+ )?import .*", "", "\n".join(sources))))
+    found = [(name, path) for source in sources for name, path in parse(source).imports.items()]
+    return [f"{module}.{steps[0]}" for name, (module, steps) in found if steps and name not in uses]
+
+
 def literals_and_changed(source: str) -> tuple[dict[str, Any], set[str], set[str]]:
     """Of a module: the globals whose first value is plain to see, and those that its functions assign or change."""
     tree = ast.parse(source)

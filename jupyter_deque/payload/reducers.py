@@ -16,7 +16,7 @@ from typing import Any
 
 from .builders import Call, builder
 
-_CACHED = type(functools.lru_cache(len))
+CACHED = type(functools.lru_cache(len))
 _DISPATCHER = functools.singledispatch(len).__code__  # type: ignore[attr-defined]
 _LOCKS = {type(threading.Lock()): "Lock", type(threading.RLock()): "RLock"}
 REPLACED_BUILTINS: dict[tuple[str, str], Any] = {}
@@ -66,7 +66,7 @@ def reduce_specially(value: Any) -> Any:
             raise TypeError("it holds a lock that is taken")
         value.release()
         return operator.methodcaller(_LOCKS[kind]), (threading,)
-    if kind is _CACHED and value.__module__ == "__main__":
+    if kind is CACHED and value.__module__ == "__main__":
         decorator = Call(functools.lru_cache, *value.cache_parameters().values())
         return operator.methodcaller("__call__", value.__wrapped__), (decorator,)
     if kind is types.FunctionType and value.__code__ is _DISPATCHER and value.__module__ == "__main__":

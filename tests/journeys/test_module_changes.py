@@ -14,7 +14,10 @@ from tests.support.notebooks import EARNS_A_SAVE
 pytestmark = pytest.mark.slow
 
 CONFIG = """
-import calendar, dataclasses, os, sqlite3
+import calendar, dataclasses, functools, os, random, sqlite3
+SEED = random.random()
+@functools.cache
+def model(): return []
 JOB = os.environ.get("DEQUE_JOB_ID")
 LIMIT, OLD, _database = 1, 1, None
 PARAMS = {"lr": 1}
@@ -38,6 +41,7 @@ CHANGES = """
 import config, csv, json.decoder, math, mimetypes, textwrap as wrap
 from config import PARAMS
 config.LIMIT = 3
+seed = config.SEED
 PARAMS["lr"] = 0.1
 config.Options.width = 4
 config.load("b")
@@ -58,9 +62,10 @@ def look():
         config.limit(), config.rate(), config.PARAMS is PARAMS, config.Options.width, config.NAME, config.OPTIONS.depth,
         hasattr(config, "OLD"), math.erf(0), csv.excel.delimiter, mimetypes.suffix_map[".mine"],
         mimetypes.knownfiles[-1], textwrap.fill("a"), json.decoder.api_base, config.calendar.origin,
+        config.SEED == seed,
     ]
 """
-SEEN = "[6, 0.1, True, 4, 'b', 2, False, 7.0, ';', '.txt', 'mine', 'filled', 'here', 'b']\n"
+SEEN = "[6, 0.1, True, 4, 'b', 2, False, 7.0, ';', '.txt', 'mine', 'filled', 'here', 'b', True]\n"
 
 
 def test_parking_keeps_them_and_names_the_rest(deque):
@@ -68,6 +73,7 @@ def test_parking_keeps_them_and_names_the_rest(deque):
     with kernel(deque, "deque-gpu-1") as run:
         run(CHANGES + LOOK)
         run("import socket; config.connect(); csv.api_key = 'sk-' + 'hidden' * 2; socket.setdefaulttimeout(99); 5")
+        run("config.model();")
         run("%deque park")
         files = Path(deque.until(1, "succeeded")["output"]).rglob("*")
         assert not any(b"hiddenhidden" in path.read_bytes() for path in files if path.is_file())
@@ -78,8 +84,9 @@ def test_parking_keeps_them_and_names_the_rest(deque):
             "config.",
             "config._database ",
             "csv.api_key ",
+            "the cache of config.model ",
             "what socket.setdefaulttimeout",
-            "_, for the cells before cell 4.",
+            "_, for the cells before cell 5.",
         ]
         run("%load_ext jupyter_deque")
         assert run("%%deque\nprint(look())") == SEEN
@@ -137,3 +144,31 @@ with Executor() as pool:
     ran = subprocess.run([sys.executable, script], env=deque.env, cwd=deque.work, capture_output=True, text=True)
     assert re.fullmatch(re.escape(SEEN) + r"2 \d+\n", ran.stdout), ran.stdout + ran.stderr
     assert ran.stderr == "warning: Not sent to the workers: config._database (it holds a sqlite3.Connection).\n"
+
+
+LIBRARIES = """
+import os, pandas, torch
+from sklearn.experimental import enable_iterative_imputer
+from tqdm.auto import tqdm
+tqdm.pandas(disable=True)
+torch.set_num_threads(1)
+torch.set_default_dtype(torch.float64)
+os.environ["MODE"] = "a"
+def look():
+    from sklearn.impute import IterativeImputer
+    doubled = pandas.Series([1]).progress_apply(lambda x: 2 * x).tolist()
+    return f"{doubled} {torch.get_num_threads()} {torch.get_default_dtype()} {os.environ.get('MODE')}"
+"""
+
+
+def test_what_was_set_up_in_libraries_goes_everywhere(deque):
+    seen = "[2] 1 torch.float64 a\n"
+    with kernel(deque, "deque-gpu-1") as run:
+        run(LIBRARIES + "%deque park")
+        assert run("print(look())") == seen
+        run("%load_ext jupyter_deque")
+        assert run("%%deque\nprint(look())") == seen
+        run("from jupyter_deque import Executor\npool = Executor()")
+        assert run("print(pool.submit(look).result())") == seen
+        run("torch.set_default_dtype(torch.float32); del os.environ['MODE']")
+        assert run("print(pool.submit(look).result()); pool.shutdown()") == "[2] 1 torch.float32 None\n"

@@ -69,7 +69,9 @@ class Executor(concurrent.futures.Executor):
         spec |= {"kind": "worker", "max_running": max_workers}
         connection, shell = client._connection if client else Connection(), python_shell()
         self._state = ModuleState()
-        packed = _pack((initializer, tuple(initargs)), "The initializer", self._state.read()) if initializer else b""
+        packed = b""
+        if initializer:
+            packed = self._surround(_pack((initializer, tuple(initargs)), "The initializer", self._state.read()))
         submission.submit(connection, spec, shell, preview=True)
         self._connection, self._shell, self._initializer = connection, shell, packed
         self._lock, self._last, self._cell = threading.RLock(), b"", _cell_number()
@@ -128,7 +130,10 @@ class Executor(concurrent.futures.Executor):
             data = _pack(function, "The function", self._state.read(quickly=quickly))
         except pickle.PicklingError:
             data = _pack(function, "The function", self._state.retry())
-        return _Packed(name[:100] if name.isidentifier() else "functions", data, next(_numbers))
+        return _Packed(name[:100] if name.isidentifier() else "functions", self._surround(data), next(_numbers))
+
+    def _surround(self, function: bytes) -> bytes:
+        return pickle.dumps((self._state.surroundings.packed, function), 5)
 
     def _until_interrupted(self, results: Iterator[T]) -> Iterator[T]:
         """Nobody could get the other results, so they must not keep the GPUs."""

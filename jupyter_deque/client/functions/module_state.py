@@ -1,12 +1,12 @@
-"""What an executor's caller has changed in imported modules, which its workers import anew."""
+"""What an executor's caller has changed in its process, since its workers import all anew."""
 
-import linecache
 import math
 import sys
 import threading
 from typing import Any
 
-from jupyter_deque.payload import calls, variables
+from jupyter_deque.payload import calls, libraries, variables
+from jupyter_deque.payload.call_surroundings import CallersSurroundings
 from jupyter_deque.payload.module_changes import modules
 from jupyter_deque.payload.module_places import is_a_cache
 
@@ -19,6 +19,7 @@ modules.start()  # now, since a program changes its modules before it makes an e
 class ModuleState:
     def __init__(self) -> None:
         self._looked_in: int | None = None  # that cell, or that script
+        self.surroundings = CallersSurroundings()
         self._tried: dict[str, Any] = {}
         self._failed: dict[str, str] = {}
         self._said: set[str] = set()
@@ -29,14 +30,16 @@ class ModuleState:
         `quickly` looks within large objects only once for each cell or script, since `submit` is called in loops.
         """
         namespace = vars(sys.modules["__main__"])
-        sources = list(namespace.get("_ih") or ["".join(linecache.getlines(namespace.get("__file__") or ""))])
+        sources = libraries.users_code()
         with _lock:
             is_new, self._looked_in = self._looked_in != len(sources), len(sources)
             places = modules.find(sources, namespace, most_bytes=QUICK_BYTES if quickly and not is_new else math.inf)
             for place, value in places.items():
                 if is_new or place not in self._tried or self._tried[place] is not value:
                     self._try(place, value)
-            lost = self._failed | (modules.unknown_settings(sources, namespace) if is_new else {})
+            self.surroundings.update(sources)
+            lost = self._failed | self.surroundings.lost
+            lost |= modules.unreadable(sources, namespace) if is_new or not quickly else {}
             for name in sorted(lost.keys() - self._said):
                 print(f"warning: {variables.summary('Sent to the workers', [], {name: lost[name]})}", file=sys.stderr)
             self._said |= lost.keys()

@@ -39,6 +39,7 @@ def fetch_results(connection: Connection, job: Json) -> Results:
 
     file = io.BytesIO(fetch(saves.FILE))
     manifest = saves.read_manifest(file)
+    modules.repeat(manifest.get("imports", {}), keep_own=True)
     return Results(manifest, *saves.load(manifest, fetch_piece, file), fetch_piece)
 
 

@@ -67,7 +67,7 @@ class _Needed(Variables):
         self._shell = shell
         self._own = set(variables.users_names(shell.user_ns, shell.user_ns_hidden))
         read = needs.names_read(source)
-        self.unsent = modules.unknown_settings(_cells_in(shell.user_ns), shell.user_ns)
+        self.unsent = modules.unreadable(_cells_in(shell.user_ns), shell.user_ns)
         """What the cell may need, and is run without."""
         self._add_places(source, read)
         read |= {name for trial in self.trials.values() for name in trial.uses} | self._values.keys()
@@ -148,6 +148,7 @@ class Payload:
             cell=cell,
             path=own_path(),
             submodules=variables.submodules(shell.user_ns.get("In", [])) + libraries.slow_imports(),
+            imports=modules.of_imports(_cells_in(shell.user_ns)),
             random=random_states.read(),
             options=options,
             environ=environment.fingerprints(),
