@@ -56,13 +56,13 @@ def test_a_worker_is_kept_without_its_gpu_and_no_cell_sees_what_another_left(run
 
 
 def test_what_a_new_job_would_see_is_seen(run, common):
-    common.write("lib/words.py", "WORD = 'one'\nTEXT = open('text').read()")
+    common.write("lib/words.py", "WORD = 'one'\nimport os\nTEXT = os.getpid() and open('text').read()")
     common.write("text", "a")
     template(common, "mine", "environment: {variables: {OWN: old}}", gpus=0)
     run("import os, sys; sys.path.append('lib'); import words")
     cell = "%%deque -t mine\nprint(words.WORD, words.TEXT, os.environ['OWN'], os.environ.get('MORE'))"
     assert run(cell) == "one a old None\n"
-    common.write("lib/words.py", "WORD = 'other'\nTEXT = open('text').read()")
+    common.write("lib/words.py", "WORD = 'other'\nimport os\nTEXT = os.getpid() and open('text').read()")
     assert run(cell) == "other a old None\n"
     common.write("text", "b")
     assert run(cell) == "other b old None\n"
