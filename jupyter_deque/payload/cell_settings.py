@@ -41,7 +41,7 @@ def _loaded() -> list[str]:
     return [name for name in libraries.OPTIONS if _module_of(name) in sys.modules]
 
 
-def _read(names: Iterable[str]) -> tuple[Texts, dict[str, str]]:
+def read_texts(names: Iterable[str]) -> tuple[Texts, dict[str, str]]:
     """Also why some cannot travel."""
     values, failed = libraries.read(names := list(names))
     texts: Texts = {name: {} for name in names if name not in failed}
@@ -55,7 +55,7 @@ def _read(names: Iterable[str]) -> tuple[Texts, dict[str, str]]:
 
 
 def _write(name: str, changes: dict[str, str | None]) -> None:
-    texts = _read([name])[0].get(name, {})
+    texts = read_texts([name])[0].get(name, {})
     if list(texts.items()) == list(changes.items()):
         return
     now = libraries.read([name])[0].get(name, {})
@@ -81,7 +81,7 @@ class Settings:
 
     def read(self) -> tuple[Texts, dict[str, str]]:
         """Also why some cannot travel."""
-        texts, failed = _read(_loaded())
+        texts, failed = read_texts(_loaded())
         return self._waiting | texts, failed
 
     def write(self, changes: Texts) -> None:
@@ -119,13 +119,13 @@ class CellSettings:
     def __init__(self, sent: Texts) -> None:
         self._sent = sent
         Settings().write(sent)
-        self._first = _read(_loaded())[0]
+        self._first = read_texts(_loaded())[0]
         self._first_modules = set(sys.modules)
         for module in {_module_of(name) for name in libraries.OPTIONS} - self._first_modules:
             imports.after_import(module, self._note_first)
 
     def _note_first(self, module: str) -> None:
-        self._first |= _read(name for name in libraries.OPTIONS if _module_of(name) == module)[0]
+        self._first |= read_texts(name for name in libraries.OPTIONS if _module_of(name) == module)[0]
 
     def _stays_in_job(self, name: str, option: str) -> bool:
         if name == libraries.LOGGING and option.startswith(libraries.LEVEL_OF):
@@ -135,7 +135,7 @@ class CellSettings:
 
     def changes(self) -> tuple[Texts, Before, dict[str, str]]:
         """Also what the notebook had in their place, and why some cannot travel."""
-        now, failed = _read(self._first)
+        now, failed = read_texts(self._first)
         changes: Texts = {}
         before: Before = {}
         for name, options in now.items():

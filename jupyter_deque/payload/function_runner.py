@@ -88,12 +88,13 @@ def serve(supervisor: Connection, setup: dict[str, Any], initializer: bytes, cal
 
     def enter(packed: bytes) -> bytes:
         around, function = pickle.loads(packed)
-        surroundings.follow(around)
+        surroundings.before_loading(around)
         return bytes(function)
 
     try:
         if initializer:
             function, args = main.load(enter(initializer), is_initializer=True)
+            surroundings.after_loading()
             function(*args)
     except BaseException as error:
         _flush()
@@ -116,6 +117,7 @@ def serve(supervisor: Connection, setup: dict[str, Any], initializer: bytes, cal
                 function, last_number = main.load(packed), number
             elif type(function) is not types.FunctionType or function.__closure__:  # the last call may have changed it
                 function = calls.unpack(packed)[0]
+            surroundings.after_loading()
             reply = RETURNED, _pack_result(function(*args, **keywords))
         except BaseException as error:
             reply = RAISED, calls.pack_error(error)

@@ -172,3 +172,18 @@ def test_what_was_set_up_in_libraries_goes_everywhere(deque):
         assert run("print(pool.submit(look).result())") == seen
         run("torch.set_default_dtype(torch.float32); del os.environ['MODE']")
         assert run("print(pool.submit(look).result()); pool.shutdown()") == "[2] 1 torch.float32 None\n"
+
+
+def test_a_library_that_the_caller_loads_later_leaves_the_initializers_settings(deque):
+    code = """
+from jupyter_deque import Executor
+def load(): __import__("numpy").seterr(over="raise")
+def look(): return __import__("numpy").geterr()
+with Executor(initializer=load) as pool:
+    pool.submit(look).result()
+    import numpy
+    numpy.seterr(under="raise")
+    print(*map(pool.submit(look).result().get, ["over", "under"]))
+"""
+    command = [sys.executable, deque.write("caller.py", code)]
+    assert subprocess.check_output(command, env=deque.env, cwd=deque.work, text=True) == "raise raise\n"
