@@ -1,5 +1,6 @@
 """One Debian server under systemd, shared by two people. One boot serves all these tests."""
 
+import errno
 import re
 
 import pytest
@@ -63,6 +64,15 @@ def test_a_suspended_task_is_frozen_and_its_fence_moves_with_it_to_another_gpu(s
     assert before["attempts"][0]["tasks"][0]["gpu_ids"] == [CARDS[0].split()[1]]
     assert server.until("cat seen", "ada") == "0\nnvidia2 nvidia3 cap40 cap41 cap50 cap51\n"
     server(f"deque cancel {other}", "bo")
+
+
+def test_a_services_port_is_private_on_this_kernel_and_with_ubuntus_rule_for_tracing(server):
+    server("echo 1 >/proc/sys/kernel/yama/ptrace_scope")
+    app = "echo $PORT >/tmp/port; exec /opt/deque/bin/python -m http.server --bind 127.0.0.1 $PORT"
+    server(f"deque service up files --wait -- '{app}'", "ada")
+    knock = "import socket; (s := socket.socket()).settimeout(2); print(s.connect_ex(('127.0.0.1', $(cat /tmp/port))))"
+    assert server(f'/opt/deque/bin/python -c "{knock}"', "bo") == f"{errno.EAGAIN}\n"
+    server("deque service down files", "ada")
 
 
 def test_conda_is_told_the_cuda_version_that_a_job_without_gpus_cannot_ask_for(server):
