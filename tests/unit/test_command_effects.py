@@ -26,6 +26,23 @@ SCRIPTS = {
         ("F=conf/a.yaml; echo 1 >>$F", True, True),
         ("cp -r other/conf .", True, False),
         ("cp other/*.yaml conf", True, False),
+        ('cp conf/a.yaml "$DEQUE_OUTPUT"/ && python t.py conf/a.yaml', False, False),
+        ("cp conf/a.yaml ${DEQUE_OUTPUT}/a.yaml; cp -r conf /tmp; cp conf/a.yaml runs/$N/", False, False),
+        ("cp -r conf $OUT; cp conf/a.yaml $OUT; cp -t out conf/a.yaml; ln -s conf/a.yaml b.yaml", False, False),
+        ("rsync -a ./ $TMPDIR/conf --exclude conf; install -m 644 conf/a.yaml /tmp/a.yaml", False, False),
+        ("tar czf $DEQUE_OUTPUT/code.tgz conf; tar -xf data.tar -C $TMPDIR", False, False),
+        ("python t.py conf/a.yaml | tee $DEQUE_OUTPUT/a.yaml >$LOG", False, True),
+        ("mkdir -p conf; touch conf/a.yaml; while true; do sleep 1; n=$((n+1)); break; done", False, True),
+        ("cp conf/a.yaml $OUT/a.yaml; cp $MODEL .; cat conf/a.yaml >out/a.yaml", False, False),
+        ("cp $DEQUE_OUTPUT/a.yaml conf/", True, False),
+        ("cp b.yaml /p/conf/a.yaml", True, False),
+        ("cp other/a.yaml $CONF", True, False),
+        ("cp -t conf a.yaml", True, False),
+        ("cp -rT other conf", True, False),
+        ("for f in conf/a.yaml; do cp b.yaml $f; done", True, False),
+        ("mv conf/a.yaml $DEQUE_OUTPUT", True, False),
+        ("rsync -a other/ conf --exclude x", True, False),
+        ("tar xf conf.tar", True, False),
         ("git checkout main", True, False),
         ("sh -c 'make; python t.py'", True, False),
         ("bash edit.sh", True, False),
@@ -38,7 +55,8 @@ SCRIPTS = {
         ("echo 'open", True, False),
     ],
 )
-def test_effects(line, may_change, only_python_reads):
+def test_effects(monkeypatch, tmp_path, line, may_change, only_python_reads):
+    monkeypatch.chdir(tmp_path)
     effects = Effects(line, lambda name: SCRIPTS.get(name.removeprefix("./")))
     assert (effects.may_change("/p/conf/a.yaml"), effects.only_python_reads) == (may_change, only_python_reads)
 
