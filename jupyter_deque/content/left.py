@@ -18,10 +18,16 @@ from pathlib import Path
 from jupyter_deque.payload.site.deque_writers import KEPT_FOR_S, MAX_TIDIED
 
 _FOLDERS = "__pycache__/left-by-deque-"
+GUESS = ".guess"
+"""Follows the name of a writer that nothing saw write."""
 
 
 def _folder_name(path: str) -> str:
     return hashlib.sha256(os.fsencode(path)).hexdigest()[:16]
+
+
+def _writer(copy: str) -> str:
+    return os.path.basename(copy).removesuffix(GUESS)
 
 
 def leave(root: str, queue: str, writers: Collection[str], path: str, content: str) -> None:
@@ -60,7 +66,7 @@ def _copies(path: str, queues: str) -> Iterator[tuple[str, os.stat_result]]:
 def last_copy(path: str, queue: str, writers: Collection[str], since_ns: int) -> str | None:
     """What the last of these writers left after that time."""
     found = [(status.st_mtime_ns, copy) for copy, status in _copies(path, glob.escape(queue))]
-    found = [(at_ns, copy) for at_ns, copy in found if at_ns > since_ns and os.path.basename(copy) in writers]
+    found = [(at_ns, copy) for at_ns, copy in found if at_ns > since_ns and _writer(copy) in writers]
     return max(found)[1] if found else None
 
 
@@ -69,5 +75,5 @@ def left_by(path: str) -> list[int]:
     jobs = []
     for copy, _ in _copies(path, "*"):
         with suppress(OSError, ValueError):
-            jobs += [int(os.path.basename(copy))] if filecmp.cmp(copy, path, shallow=False) else []
+            jobs += [int(_writer(copy))] if filecmp.cmp(copy, path, shallow=False) else []
     return sorted(jobs)

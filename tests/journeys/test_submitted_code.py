@@ -164,7 +164,7 @@ def test_a_job_gets_the_source_that_its_predecessors_wrote_and_no_other_job_does
     names = ["python.yaml", "shell.yaml", "library.yaml", "res/any.yaml", "config.yaml", "edited.yaml", "gone.yaml"]
     for name in names:
         deque.write(name, "old")
-    lines = ["open('python.yaml', 'w').write('new')", UNSEEN % "'library.yaml'", UNSEEN % "f'res/{any.__name__}.yaml'"]
+    lines = ["open('python.yaml', 'w').write('new')", UNSEEN % "'library.yaml'", "FOLDER = 'res'"]
     deque.write("t.py", "\n".join([*lines, "import sys; open(sys.argv[1]).read(); print('ready')"]))
     line = "printf new >shell.yaml; sed -i s/old/new/ config.yaml; rm gone.yaml; python t.py edited.yaml"
     first = deque.submit("--hold", "--", f"{line}; {deque.gate('go')}")
@@ -174,11 +174,14 @@ def test_a_job_gets_the_source_that_its_predecessors_wrote_and_no_other_job_does
     deque("release", first)
     deque.until_logged(first, "ready")
     deque.write("edited.yaml", "owner")
+    deque.write("res/any.yaml", "owner")
     deque.open("go")
     deque("wait", between)
     deque.write("config.yaml", "owner")
     release(deque, later, other)
-    assert f"\n{'new' * 5}old new\n" in deque.log(later)
+    assert f"\n{'new' * 3}oldnewold new\n" in deque.log(later)
+    assert "guesses that this job wrote library.yaml," in deque.log(first)
+    assert "guesses that an earlier job wrote library.yaml," in deque.log(later)
     assert f"\n{'old' * 7} old\n" in deque.log(other)
 
 
@@ -238,6 +241,7 @@ def late_reader(deque, before=""):
 
 FORK = "import multiprocessing; (worker := multiprocessing.Process(target=int)).start(); worker.join()"
 EXACT_CLOCK = "import deque_submitted; deque_submitted.CLOCK_SLACK_NS = 0"
+LATE = "echo ready; until [ -e go ]; do sleep 0.05; done; python t.py"
 RUN_SED = "import subprocess; subprocess.run(['sed', '1q', 't.py'])"
 
 
@@ -248,6 +252,7 @@ RUN_SED = "import subprocess; subprocess.run(['sed', '1q', 't.py'])"
         pytest.param(f"{EXACT_CLOCK}; os.system('sed 1q t.py'); {RUN_SED}", ["t.py"], id="programs that have ended"),
         pytest.param("", ["--", "mkdir -p logs; python t.py 2>&1 | tee logs/a"], id="shell"),
         pytest.param("", ["--", "PYTHONPATH=src python t.py"], id="its own PYTHONPATH"),
+        pytest.param("", ["--", 'cp a.yaml model.py "$DEQUE_OUTPUT"/; ' + LATE], id="after a copy"),
     ],
 )
 def test_an_edit_during_the_run_does_not_reach_a_late_import_and_is_marked(common, before, words):

@@ -10,8 +10,10 @@ from jupyter_deque.payload.site.deque_commands import Effects
     ("command", "script", "name", "is_own"),
     [
         ("python t.py", "frame.write_json('a.json')", "a.json", True),
-        ("python t.py a.json", "", "a.json", True),
-        ("python t.py", "frame.write_json(f'res/{name}.json')", "res/a.json", True),
+        ("python t.py a.json", "model.save_model(sys.argv[1])", "a.json", True),
+        ("python t.py a.json", "", "a.json", False),
+        ("python t.py", "parser.add_argument('--params', default='a.yaml')", "a.yaml", False),
+        ("python t.py", "frame.write_json(f'res/{name}.json')", "res/a.json", False),
         ("python t.py", "frame = read_json('a.json')", "a.json", False),
         ("python t.py", "train('config.json')", "config.json", False),
         ("python t.py", "train('b.json')", "a.json", False),
@@ -25,4 +27,4 @@ def test_a_change_is_the_jobs_if_its_code_names_the_file_as_a_writer_would(tmp_p
     (file := tmp_path / command.split()[1]).write_text(script)
     root, path = str(tmp_path), str(tmp_path / name)
     code = {"journal": f"{root}/journal", "work_dir": root, "roots": [root], "command": command, "file": ""}
-    assert OwnWrites(code, [Effects(command, lambda _: None)], [str(file), path]).is_own(path) is is_own
+    assert OwnWrites(code, [Effects(command, lambda _: None)], [str(file), path]).may_be_own(path) is is_own

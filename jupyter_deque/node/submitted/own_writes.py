@@ -7,7 +7,8 @@ from functools import cached_property
 from glob import glob
 from typing import TYPE_CHECKING
 
-from jupyter_deque.content.references import reached_by, words_in
+from jupyter_deque.content.matching import is_code
+from jupyter_deque.content.references import code_of, reached_by, words_in
 from jupyter_deque.model.source_files import is_source, may_be_result
 from jupyter_deque.payload.site.deque_commands import Effects
 from jupyter_deque.payload.site.deque_submitted import in_real_folder, read_lines
@@ -16,6 +17,10 @@ if TYPE_CHECKING:
     from jupyter_deque.protocol.tasks import FrozenCode
 
 _OUTPUT_OPTION = re.compile(r"\s(-o|--?[\w-]*(out|save|dest)[\w-]*)[ =]\S+")
+_NATIVE_WRITER = re.compile(
+    r"\b((write|sink)_(nd)?json|(save|dump)_model|FileStorage|duckdb|tokenizers|pyarrow\.fs|gfile|ctypes|cffi)\b"
+)
+"""Polars, XGBoost, CatBoost, OpenCV and the like write JSON or YAML without Python's `open`."""
 
 
 class OwnWrites:
@@ -37,7 +42,7 @@ class OwnWrites:
 
     def is_own(self, path: str) -> bool:
         """Of a stored file that changed while the job ran."""
-        return path in self._wrote or any(one.plainly_writes(path) for one in self._effects) or self._is_named(path)
+        return path in self._wrote or any(one.plainly_writes(path) for one in self._effects)
 
     def new_settings(self) -> set[str]:
         """It has none of these stored, but a job that was submitted while it ran may have."""
@@ -46,23 +51,21 @@ class OwnWrites:
         found = {path for path in found if path not in self._known and os.path.isfile(path)}
         return {path for path in found if is_source(os.path.basename(path), os.path.getsize(path))}
 
-    def _is_named(self, path: str) -> bool:
-        """Nothing sees a library or another program write. So it counts if the code names the file, or its folder,
-        as it would to write there, and was not seen to read there.
+    def may_be_own(self, path: str) -> bool:
+        """A guess, since nothing sees a library or another program write: the job has such a writer, and its code
+        names the file as it would to write it, and was not seen to read it.
         """
-        if not may_be_result(os.path.relpath(path, self._code["roots"][0])):
-            return False
-        folder, name = os.path.split(path)
-        if name in self._names:
-            return path not in self._read
-        is_inner = folder not in (*self._code["roots"], os.path.realpath(self._code["work_dir"]))
-        return is_inner and os.path.basename(folder) in self._names and folder not in map(os.path.dirname, self._read)
+        is_result = may_be_result(os.path.relpath(path, self._code["roots"][0]))
+        return is_result and path not in self._read and os.path.basename(path) in self._names
 
     @cached_property
     def _names(self) -> set[str]:
         code = self._code
         reached = reached_by({"command": code["command"]}, code["file"], code["roots"][0], self._known, {})
+        texts = [code["command"], *map(code_of, filter(is_code, reached.files))]
+        if all(one.is_known for one in self._effects) and not any(map(_NATIVE_WRITER.search, texts)):
+            return set()
         words = reached.may_write
         if not self._effects[0].is_known:  # its reads are unseen too, and most arguments are inputs
             words = words - set(words_in(_OUTPUT_OPTION.sub("", code["command"])))
-        return {os.path.basename(word.rstrip("/")) for word in words}
+        return set(map(os.path.basename, words))

@@ -125,10 +125,11 @@ class Run:
         """A schedule's runs pass on their results, but each starts from the stored code and settings."""
         return jobs + (self._code["lineage"]["schedule"] if may_be_result(self._names([path])[0]) else [])
 
-    def _leave(self, path: str, content: str) -> None:
+    def _leave(self, path: str, content: str, *, is_guess: bool = False) -> None:
         lineage = self._code["lineage"]
+        writers = [name + (left.GUESS if is_guess else "") for name in self._writers(path, lineage["names"])]
         for root in [root for root in self._code["roots"] if beneath(path, root)][:1]:
-            left.leave(root, lineage["queue"], self._writers(path, lineage["names"]), path, content)
+            left.leave(root, lineage["queue"], writers, path, content)
 
     def _take_earlier_jobs_files(self, changed: Tree) -> Tree:
         """What has changed once those count as its source."""
@@ -222,8 +223,11 @@ class Run:
         if why_not := self._held.why_not_the_same():
             self._fail(why_not, 1)
         changed = self._take_earlier_jobs_files(self._changed())
-        if self._left:
-            say(f"It gets this as earlier jobs left it: {listing(self._names([*self._left]), 5)}.")
+        guessed = [path for path, copy in self._left.items() if copy.endswith(left.GUESS)]
+        if names := self._names([path for path in self._left if path not in guessed]):
+            say(f"It gets this as earlier jobs left it: {listing(names, 5)}.")
+        for name in self._names(guessed):
+            say(f"Deque guesses that an earlier job wrote {name}, so this job gets that version. It may be your edit.")
         if edited := self._names([path for path in changed if not self._is_another_steps(path)]):
             say(f"It runs its code as submitted, though this has changed since: {listing(edited, 5)}.")
         self._hide_new_code(within)
@@ -418,6 +422,10 @@ class Run:
         for path in (path for path in paths if path not in self._held.stored):
             if own.is_own(path):
                 self._leave(path, path)
+            elif own.may_be_own(path):
+                self._leave(path, path, is_guess=True)
+                name = self._names([path])[0]
+                say(f"Deque guesses that this job wrote {name}, so later jobs get it as it is. It may be your edit.")
             elif not self._is_another_steps(path):
                 edited.append(path)
         if names := self._names(edited):
