@@ -57,6 +57,8 @@ def reduce_specially(value: Any) -> Any:
     kind = type(value)
     if kind in weakref.ProxyTypes:  # first, since it passes for its target
         return weakref.proxy, (value.__repr__.__self__,)
+    if name := _name_as_a_module(value):
+        return import_module, (name,)
     if kind is weakref.ref:
         return (_dead_reference, ()) if value() is None else (weakref.ref, (value(),))
     if kind in (weakref.WeakKeyDictionary, weakref.WeakValueDictionary):
@@ -78,6 +80,14 @@ def reduce_specially(value: Any) -> Any:
     if isinstance(value, (logging.Logger, logging.Handler)):
         return _reduce_logging(value)
     return _reduce_the_process_own(value)
+
+
+def _name_as_a_module(value: Any) -> str | None:
+    """Of what stands in for one, as `torch.backends.cudnn` does. cloudpickle knows only plain modules."""
+    if (kind := type(value)) is not types.ModuleType and issubclass(kind, types.ModuleType):
+        return next((name for name, module in list(sys.modules.items()) if module is value), None)
+    home = getattr(kind, "__module__", None)
+    return home if type(home) is str and value is not None and sys.modules.get(home) is value else None
 
 
 def _reduce_logging(value: Any) -> Any:

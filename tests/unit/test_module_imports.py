@@ -7,6 +7,8 @@ import sys
 
 import pytest
 
+from jupyter_deque.payload import calls
+
 BASE = "import random\nLR = 1\nSEED = random.getrandbits(60)\ndef pick(): return __import__('os').getpid()\n"
 HEAD = """
 import base, dataclasses, os, random, sqlite3, time, uuid
@@ -79,3 +81,15 @@ def test_literals_and_large_objects_are_not_sent(both):
     record = both[0][2]
     assert list(record["left"]["base"]) == ["base:SEED"]
     assert len(json.dumps(record)) < 2**15
+
+
+@pytest.mark.parametrize("base", ["object", "type(sys)"])
+def test_what_stands_in_for_a_module_travels_by_name(tmp_path, monkeypatch, base):
+    text = f"import sys\nclass Stand({base}):\n def __init__(self): pass\nsys.modules[__name__] = Stand()"
+    (tmp_path / "stand_in.py").write_text(text)
+    monkeypatch.syspath_prepend(tmp_path)
+    try:
+        module = __import__("stand_in")
+        assert calls.unpack(calls.pack(module))[0] is module
+    finally:
+        del sys.modules["stand_in"]
