@@ -172,7 +172,8 @@ def _pack(shell: Any, request: Manifest, sent: dict[str, Sent], result: Any) -> 
     for place in staying:
         after.trials.pop(place, None)
     after.skipped |= {place: why for place, why in staying.items() if place in changed}
-    after.skipped |= modules.unreadable(cells, shell.user_ns)
+    unreadable = modules.unreadable(cells, shell.user_ns)
+    after.skipped |= {name: why for name, why in unreadable.items() if name not in request.get("unsent_caches", ())}
     changed -= staying.keys()
     of_imports = modules.of_imports(cells)
     for module in request.get("imports", {}).get("left", ()):  # the notebook has its own

@@ -70,21 +70,25 @@ def _modules() -> list[Any]:
     return [module for module in list(sys.modules.values()) if issubclass(type(module), type(sys))]
 
 
+def _basis_of(request: Manifest) -> object:
+    return request["path"], request.get("imports", {}).get("reloads")
+
+
 class Loader:
     def __init__(self, shell: Any, fetch: Fetch, store: str) -> None:
         self._shell = shell
         self._fetch = fetch
         self._sources = Sources((store,))
         self._groups: dict[str, dict[str, cell.Sent]] = {}
-        self._path: list[str] | None = None
+        self._basis: object = None
 
     def is_stale(self, request: Manifest) -> bool:
-        return self._path not in (None, request["path"]) or self._sources.have_changed()
+        return self._basis not in (None, _basis_of(request)) or self._sources.have_changed()
 
     def load(self, request: Manifest) -> bool:
         """Afterwards the namespace has the request's variables alone. Returns whether any had to be loaded."""
-        if self._path is None:
-            self._path = request["path"]
+        if self._basis is None:
+            self._basis = _basis_of(request)
             cell.follow_path(request)
         importlib.invalidate_caches()
         wanted = {digest_of(json.dumps(group).encode()): group for group in request["groups"]}

@@ -69,7 +69,7 @@ class CellState:
             os.symlink(os.path.join(folder, saves.PIECES), os.path.join(view, saves.PIECES))
             with open(os.path.join(view, saves.FILE), "w") as file:
                 json.dump(manifest | self._surroundings(manifest, moves), file)
-            restored = self._state.restore(view)
+            restored = self._state.restore(view, checks_files=True)
         stuck = []
         if moves and restored.is_whole:
             values = self._shell.user_ns | modules.find([], {})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import math
 import os
 import sys
@@ -124,13 +125,18 @@ class KernelState:
             "saved_at": time.time(),
         }
 
-    def restore(self, folder: str) -> Outcome:
-        """Leaves the save as it is. Raises OSError if there is none, and ValueError if it is damaged."""
+    def restore(self, folder: str, *, checks_files: bool = False) -> Outcome:
+        """Leaves the save as it is. Raises OSError if there is none, and ValueError if it is damaged.
+
+        `checks_files` imports the modules that read files, though no variable needs them, to tell if one has changed.
+        """
         shell, fetch = self._shell, saves.pieces_in(folder).fetch
         with open(os.path.join(folder, saves.FILE), "rb") as file, modules.noting_differences() as differing:
             manifest = saves.read_manifest(file)
             skipped = self._restore_surroundings(manifest)
             values, unloaded = saves.load(manifest, fetch, file)
+            for module in manifest.get("imports", {}).get("files", ()) if checks_files else ():
+                importlib.import_module(module)
         skipped |= unloaded | differing
         names = variables.in_order(values)
         _restore_older(manifest, fetch, values, skipped)

@@ -17,6 +17,7 @@ from typing import Any
 
 from . import environment, imports, module_edits, module_places
 from .module_imports import Imports
+from .module_origins import table_of
 from .module_places import WITHIN, is_own, is_place, module_of
 from .module_values import CONSTANTS, Measured, has_state, holds_a_credential, measure, parts_of, places_in
 from .pickling import Namespace
@@ -46,6 +47,8 @@ class ModuleChanges:
         self._differing: dict[str, str] | None = None
         self.sources: dict[str, str] = {}
         """A digest of each of the project's files, as it was imported."""
+        self.reloads = 0
+        """A process that has followed this one holds old values after one, as from `from config import LR`."""
 
     def start(self) -> None:
         """As early as can be. Of a module that is loaded already, only its text tells what has changed."""
@@ -58,6 +61,7 @@ class ModuleChanges:
         self._imports.sources |= own
         for name, source in own.items():
             if not _was_edited_since_import(name):
+                self._imports.read.guess(name, source)
                 self._settle(name, is_late=True)
             self._note_first(name)
             with suppress(SyntaxError, ValueError):
@@ -67,14 +71,26 @@ class ModuleChanges:
         """What another process needs to `repeat` this one's imports, as JSON. `sources` are the user's code."""
         self._for_effect.update(name for name in module_edits.unused_imports(tuple(sources)) if name in sys.modules)
         left = {module: places for module, places in list(self._imports.left.items()) if places}
-        return {"left": left, "changed": sorted(self._known), "for_effect": sorted(self._for_effect)}
+        return {
+            "left": left,
+            "files": self._imports.files(),
+            "reloads": self.reloads,
+            "changed": sorted(self._known),
+            "for_effect": sorted(self._for_effect),
+        }
+
+    def edited(self) -> dict[str, str]:
+        """The modules whose text is not what was imported, each with a digest of the new one."""
+        now = {module: digest_of(source.encode()) for module in list(self.sources) if (source := _source_of(module))}
+        return {module: digest for module, digest in now.items() if digest != self.sources[module]}
 
     def repeat(self, other: dict[str, Any], *, keep_own: bool = False) -> None:
         """Call it before loading anything. With `keep_own`, a module that was imported here first stays as it is."""
         self._changed_elsewhere = other.get("changed", [])
         own = {*self._imports.left, *self._first} if keep_own else ()
         left = {module: places for module, places in other.get("left", {}).items() if module not in own}
-        for module in self._imports.expect(left):
+        files = {module: read for module, read in other.get("files", {}).items() if module not in own}
+        for module in self._imports.expect(left, files):
             self._settle(module)
             self._note_first(module)
         for name in sorted({*other.get("for_effect", ())} - self._for_effect):
@@ -102,17 +118,33 @@ class ModuleChanges:
     def _import(self, module: str) -> Iterator[Callable[[Any], None] | None]:
         """Or reload. An import has ended when the outermost has, since one module may set up another."""
         if module in self._first:
+            self.reloads += 1
             self._known = {key: place for key, place in self._known.items() if module_of(place) != module}
         self._importing.append(module)
         try:
             yield self._imports.begin(module, _source_of(module), is_reload=module in self._first)
             self._settle(module)
+            self._note_left_behind(module)
             self._imported.append(module)
         finally:
+            self._imports.read.end(module)
             self._importing.pop()
             while self._imported and not self._importing:
                 self._note_first(done := self._imported.pop())
                 self._first_caches |= _caches(done, places_in(done))
+
+    def _note_left_behind(self, module: str) -> None:
+        """After its reload, `from config import LR` has left other modules a value that no new import gives them."""
+        for place, old in self._first.get(module, {}).items():
+            if not issubclass(type(old.value), (*CONSTANTS, dict, list, tuple)):
+                continue
+            name = place.partition(":")[2]
+            for other, first in list(self._first.items()):
+                if other == module or (copy := f"{other}:{name}") not in first or first[copy].value is not old.value:
+                    continue
+                is_imported = not any(one.text for one in table_of(self._imports.sources[other]).get(name, ()))
+                if is_imported and measure([old.value]).fingerprint != measure([module_places.read(place)]).fingerprint:
+                    self._note(copy)
 
     def _note_first(self, module: str) -> None:
         self._first[module] = {place: measure(value) for place, value in places_in(module)}

@@ -1,6 +1,7 @@
 """Makes another process's import of a project module leave what this one's left, such as a time or a random split.
 
-What is true of one process alone, such as a device, is computed anew. So is what follows from edited code.
+What is true of one process alone, such as a device, is computed anew. So is what follows from edited code,
+or from a module that has read a file which has changed since.
 """
 
 from __future__ import annotations
@@ -15,7 +16,8 @@ from contextlib import suppress
 from importlib.machinery import SourceFileLoader
 from typing import Any, TypedDict
 
-from . import calls, environment, module_places
+from . import calls, environment, module_files, module_places
+from .module_files import Files, ReadFiles
 from .module_origins import CALL, DEFAULTS, Origin, origin_of, table_of
 from .module_places import WITHIN, module_of
 from .module_values import CODE, CONSTANTS, Measured, has_state, holds_a_credential, measure, parts_of, places_in
@@ -89,10 +91,17 @@ class Imports:
         self.sources: dict[str, str] = {}
         self.left: Record = {}
         """Here, or in another process for a module that is not loaded."""
+        self.read = ReadFiles()
         self._expected: Record = {}
+        self._expected_files: dict[str, Files] = {}
 
-    def expect(self, record: Record) -> list[str]:
+    def files(self) -> dict[str, Files]:
+        """What imports have read here, or in another process for a module that is not loaded."""
+        return {module: files for module, files in (self._expected_files | self.read.by_module).items() if files}
+
+    def expect(self, record: Record, files: dict[str, Files]) -> list[str]:
         """Returns the modules that are loaded already, and are to be settled again."""
+        self._expected_files |= files
         new = {module: places for module, places in record.items() if self._expected.get(module) != places}
         self._expected |= new
         self.left |= {module: places for module, places in new.items() if module not in self.sources}
@@ -102,6 +111,8 @@ class Imports:
         """How to run it, if not as usual. A constant is set as it is assigned, for all that is then made from it."""
         if is_reload:  # which is asked for, to compute it anew
             self._expected.pop(module, None)
+            self._expected_files.pop(module, None)
+        self.read.begin(module)
         self.sources[module] = source
         expected, table = self._expected.get(module, {}), {}
         if constants := {place for place, left in expected.items() if left["is_constant"] and left["data"]}:
@@ -132,19 +143,25 @@ class Imports:
         If it `is_late`, other modules may have added to its objects, and would do so again.
         """
         differing = {}
+        if files := self._changed_files(module):
+            named = ", ".join(files[:3]) + (" and others" if files[3:] else "")
+            why = f"{named} {'have' if files[1:] else 'has'} changed, so {module} was imported anew"
+            differing[f"the values of {module}, and those that other modules compute from them"] = why
+            for other in self.left.keys() - self.sources.keys():  # or a third process would put them back
+                self.left[other] = {at: left for at, left in self.left[other].items() if module not in left["names"]}
         for place, left in self._expected.get(module, {}).items():
             if not self._is_unedited(left) or _fingerprint(module_places.read(place)) == left["fingerprint"]:
                 continue
-            why = "it cannot be saved, is too large, or depends on the job"
+            why = "the first was too large or unfit to save"
             if left["data"] and _fits(place, left):
                 try:
                     if not _are_alike(value := _load(left), module_places.read(place)):
                         module_places.write(place + WITHIN, value, is_held=False)
                     continue
                 except Exception as error:  # unpickling runs the object's own code
-                    why = repr(error)
+                    why = f"the first did not load: {error!r}"
             if left["is_named"]:
-                differing[place] = f"its module's import has made another, and {why}"
+                differing[place] = f"importing {module} again gave another value, and {why}"
         self.left[module] = {}
         for place, name, value in _values_in(module, self.sources[module]):
             with suppress(Exception):  # the object's own code must not fail an import
@@ -200,8 +217,13 @@ class Imports:
         texts = [one.text or sorted(one.words) for name in names for one in table.get(name, ())]
         return digest_of(repr(texts).encode())
 
+    def _changed_files(self, module: str) -> list[str]:
+        return module_files.changed(self._expected_files.get(module, {}), self.read.by_module.get(module, {}))
+
     def _is_unedited(self, left: Left) -> bool:
         loaded = left["names"].keys() & self.sources.keys()
+        if any(map(self._changed_files, loaded)):
+            return False
         return all(self._code(module, left["names"][module]) == left["code"][module] for module in loaded)
 
 

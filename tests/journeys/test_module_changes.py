@@ -146,6 +146,45 @@ with Executor() as pool:
     assert ran.stderr == "warning: Not sent to the workers: config._database (it holds a sqlite3.Connection).\n"
 
 
+def write_project(deque):
+    deque.write("rate.yaml", "1")
+    deque.write("config.py", "LR = int(open('rate.yaml').read())")
+    deque.write("model.py", "import functools\nfrom config import LR\n@functools.cache\ndef f(): return LR")
+
+
+CHANGED = "rate.yaml has changed, so config was imported anew"
+
+
+def test_cells_and_calls_name_a_changed_file_and_follow_a_reload(deque):
+    write_project(deque)
+    with kernel(deque, "python3") as run:
+        run("import config, model, importlib\n%load_ext jupyter_deque")
+        run("from jupyter_deque import Executor\npool = Executor()")
+        looks = ["%%deque\nprint(model.LR)", "print(pool.submit(lambda: model.LR).result())"]
+        deque.write("rate.yaml", "2")
+        for ran in map(run.run, looks):
+            assert ran.stream("stdout").endswith("2\n")
+            assert CHANGED in ran.stream("stdout") + ran.said
+        for reloaded, seen in [("config", "1\n"), ("model", "2\n")]:
+            run(f"importlib.reload({reloaded});")
+            for ran in map(run.run, looks):
+                assert (ran.stream("stdout"), ran.stream("stderr")) == (seen, ""), ran.error
+        run("pool.shutdown(); model.f();")
+        deque.write("config.py", "LR = 2")
+        said = run.run("%%deque\nmodel.f()").said + run.run("%%deque\nmodel.f()").said
+        assert (said.count("edits since: config."), said.count("the cache of")) == (1, 1), said
+
+
+def test_a_notebook_starts_from_the_top_if_its_module_reads_a_changed_file(deque):
+    write_project(deque)
+    job_id = submit(deque, "a", f"from config import LR\n{EARNS_A_SAVE}", "assert LR == 2")
+    deque.until(job_id, "failed")
+    deque.write("rate.yaml", "2")
+    deque("rerun", job_id, "--resume")
+    deque.until(job_id + 1, "succeeded")
+    assert CHANGED in deque.log(job_id + 1)
+
+
 LIBRARIES = """
 import os, pandas, torch
 from sklearn.experimental import enable_iterative_imputer

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -19,7 +20,9 @@ RUN = Path("runs") / uuid.uuid4().hex
 CASES = {
     "a time": ("X = time.time_ns()", "kept"),
     "a shuffle in place": ("X = list(range(99))\nrandom.shuffle(X)", "kept"),
-    "what a file held": ("X = open('changing').read()", "kept"),
+    "what a file held": ("X = open('steady').read(), time.time_ns()", "kept"),
+    "a changed file": ("X = open('changing').read()", "named"),
+    "a changed file, by another module": ("from reader import TEXT\nX = str(TEXT)", "anew"),
     "a large one, from another module's seed": ("X = random.Random(SEED).randbytes(2**24)", "kept"),
     "a file opened in a run's folder": ("RUN.mkdir(parents=True, exist_ok=True)\nX = open(RUN / 'log', 'a')", "kept"),
     "beside the module": ("X = Path(__file__).parent / str(time.time_ns())", "kept"),
@@ -33,12 +36,12 @@ CASES = {
     "an edit": ("X = random.random() + EDITED", "anew"),
     "an edit of another module": ("X = abs(base.LR)", "anew"),
     "of the process, by a function": ("X = pick()", "anew"),
-    "of the process, by a branch": ("if pick() == int(open('changing').read()): X = pick()", "anew"),
+    "of the process, by a branch": ("if pick(): X = pick()", "anew"),
     "the job's variable": ("X = Path(os.environ['DEQUE_OUTPUT'])", "anew"),
     "a secret": ("X = os.environ['A_TOKEN']", "anew"),
-    "a credential in a file": ("X = {'Authorization': open('changing').read()}", "anew"),
+    "a credential": ("X = {'Authorization': os.readlink('/proc/self')}", "anew"),
     "of the process and by chance": ("X = pick(), random.random()", "named"),
-    "large, and changed": ("X = [open('changing').read()] + list(range(10**5))", "named"),
+    "large, and changed": ("X = [os.readlink('/proc/self')] + list(range(10**5))", "named"),
     "by chance, and can't be saved": ("X = open(uuid.uuid4().hex, 'w')", "named"),
 }
 PROCESS = """
@@ -56,6 +59,8 @@ print(json.dumps([shown, list(named), modules.of_imports([])]))
 
 def run(folder, number, record):
     (folder / "base.py").write_text(BASE.replace("LR = 1", f"LR = {number}"))
+    (folder / "steady").write_text("same")
+    (folder / "reader.py").write_text("TEXT = open('changing').read()")
     for case, (text, _) in enumerate(CASES.values()):
         (folder / f"case{case}.py").write_text(HEAD + text.replace("EDITED", str(number)))
     env = os.environ | {"DEQUE_OUTPUT": f"/{number}", "A_TOKEN": f"s{number}"}
@@ -73,7 +78,8 @@ def both(tmp_path_factory):
 def test_the_first_value_wins_unless_it_is_the_process_own_or_edited(both, case):
     (before, _, _), (after, named, _) = both
     number = list(CASES).index(case)
-    outcome = "named" if f"case{number}:X" in named else "kept" if before[number] == after[number] else "anew"
+    is_named = any(re.search(rf"\bcase{number}(:X|,)", name) for name in named)
+    outcome = "named" if is_named else "kept" if before[number] == after[number] else "anew"
     assert outcome == CASES[case][1]
 
 

@@ -29,6 +29,7 @@ from jupyter_deque.client.handles import python_shell
 from jupyter_deque.client.own_modules import OwnModules, own_path
 from jupyter_deque.model.errors import Invalid
 from jupyter_deque.payload import calls
+from jupyter_deque.payload.module_changes import modules
 
 T = TypeVar("T")
 _numbers = itertools.count()
@@ -71,7 +72,7 @@ class Executor(concurrent.futures.Executor):
         self._state = ModuleState()
         packed = b""
         if initializer:
-            packed = self._surround(_pack((initializer, tuple(initargs)), "The initializer", self._state.read()))
+            packed = _pack((initializer, tuple(initargs)), "The initializer", self._state.read())
         submission.submit(connection, spec, shell, preview=True)
         self._connection, self._shell, self._initializer = connection, shell, packed
         self._lock, self._last, self._cell = threading.RLock(), b"", _cell_number()
@@ -79,8 +80,9 @@ class Executor(concurrent.futures.Executor):
         self._begin(spec)
 
     def _begin(self, spec: Json) -> None:
-        self._backlog, self._modules = Backlog(), OwnModules()
-        setup = (self._backlog, self._modules, _script(), self._initializer, self._shell.folder)
+        self._backlog, self._modules, self._reloads = Backlog(), OwnModules(), modules.reloads
+        initializer = self._initializer and self._surround(self._initializer)
+        setup = (self._backlog, self._modules, _script(), initializer, self._shell.folder)
         self._crew = Crew(self._connection, spec, self._shell, self._backlog, partial(_new_session, *setup))
         _at_work[self._crew] = self._backlog
 
@@ -93,8 +95,10 @@ class Executor(concurrent.futures.Executor):
                 self._begin(self._crew.spec)
 
     def _follow_edits(self) -> None:
-        """A notebook's user edits and tries again. A script goes on with the code that it began with."""
-        if (cell := _cell_number()) != self._cell:
+        """A notebook's user edits and tries again. A script goes on with its first code, unless it reloads."""
+        if self._reloads != modules.reloads:
+            self._begin_anew()
+        elif (cell := _cell_number()) != self._cell:
             self._cell = cell
             if not self._backlog.is_closed and (self._modules.have_changed() or self._crew.has_old_source()):
                 print("Your source has changed, so the executor starts new workers.", file=sys.stderr)

@@ -19,7 +19,7 @@ from jupyter_deque.payload.cell import REQUEST
 from jupyter_deque.payload.cell_changes import Variables
 from jupyter_deque.payload.cell_random import RandomStates
 from jupyter_deque.payload.cell_settings import Settings
-from jupyter_deque.payload.module_changes import modules
+from jupyter_deque.payload.module_changes import UNSAVED_CACHE, modules
 from jupyter_deque.payload.module_places import is_a_cache, module_of
 from jupyter_deque.payload.piece_file import PieceFile
 from jupyter_deque.payload.pieces import digest_of
@@ -35,6 +35,17 @@ _warned_of: set[str] = set()
 
 def _cells_in(namespace: dict[str, Any]) -> list[str]:
     return list(namespace.get("_ih", ()))
+
+
+def _warn_of_edits(shell: Any) -> None:
+    """Once for each edit. Autoreload may take one in without an import."""
+    reloader = getattr(shell.magics_manager.registry.get("AutoreloadMagics"), "_reloader", None)
+    if reloader and reloader.enabled and reloader.check_all:
+        return
+    if edited := {module: digest for module, digest in modules.edited().items() if digest not in _warned_of}:
+        _warned_of.update(edited.values())
+        mend = "This notebook has the old code until you reload."
+        print(f"Imported anew in the job, with your edits since: {', '.join(sorted(edited))}. {mend}", file=sys.stderr)
 
 
 def variables_now(namespace: dict[str, Any], names: Collection[str]) -> Variables:
@@ -140,6 +151,7 @@ class Payload:
         _warned_of.update(packing.unsent)
         if unsent:
             print(variables.summary("Sent", [], unsent), file=sys.stderr)
+        _warn_of_edits(shell)
         self.pieces = _Spool(known)
         self.request = saves.pack(
             packing,
@@ -149,6 +161,7 @@ class Payload:
             path=own_path(),
             submodules=variables.submodules(shell.user_ns.get("In", [])) + libraries.slow_imports(),
             imports=modules.of_imports(_cells_in(shell.user_ns)),
+            unsent_caches=[name for name, why in packing.unsent.items() if why == UNSAVED_CACHE],
             random=random_states.read(),
             options=options,
             environ=environment.fingerprints(),
