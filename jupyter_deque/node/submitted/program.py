@@ -23,7 +23,6 @@ from jupyter_deque.content.stamps import stamp_of
 from jupyter_deque.content.store import ContentStore
 from jupyter_deque.content.tree import Entry, Tree
 from jupyter_deque.formats.files import fingerprint
-from jupyter_deque.model.source_files import may_be_result
 from jupyter_deque.model.text import listing
 from jupyter_deque.node.submitted import namespace
 from jupyter_deque.node.submitted.guards_store import GuardsStore
@@ -32,14 +31,15 @@ from jupyter_deque.node.submitted.installs import point_back
 from jupyter_deque.node.submitted.mirror import Mirror
 from jupyter_deque.node.submitted.new_source import NewSource, new_source
 from jupyter_deque.node.submitted.own_writes import OwnWrites
+from jupyter_deque.node.submitted.passing import Passing
 from jupyter_deque.node.submitted.stand_ins import TooMuch
+from jupyter_deque.node.submitted.telling import MAX_NAMED, names_of, report, say
 from jupyter_deque.node.submitted.view import View
 from jupyter_deque.node.submitted.write_through import WriteThrough, start_in_child
 from jupyter_deque.payload.site.deque_commands import Effects
 from jupyter_deque.payload.site.deque_listings import by_folder, is_later
 from jupyter_deque.payload.site.deque_submitted import (
     Submitted,
-    beneath,
     mark_results,
     read_lines,
 )
@@ -49,20 +49,9 @@ if TYPE_CHECKING:
     from jupyter_deque.protocol.tasks import FrozenCode
 
 _UV_FILES = ("pyproject.toml", "uv.lock")
-MAX_NAMED = 20
-TICK_S = 0.01
 MAX_GUARDED = 200
 MAX_MOUNTS = 500
 """With more changes than this, a job runs in a mirror."""
-
-
-def say(sentence: str) -> None:
-    print(f"[deque] {sentence}", flush=True)
-
-
-def _report(code: "FrozenCode", **entry: object) -> None:
-    with open(code["reports"], "a") as file:
-        file.write(f"\n{json.dumps(entry)}\n")
 
 
 def _can_mount(paths: Collection[str]) -> bool:
@@ -94,6 +83,7 @@ class Run:
                 self._files[path] = entry
         self._left: dict[str, str] = {}
         """The copies of what earlier jobs wrote, which take the place of its stored files."""
+        self._passing = Passing(code)
         self._held = Held(code, self._known, self._files)
         folder = os.path.dirname(code["journal"])
         self._guards_store = GuardsStore(code["store"], folder) if folder != code["scratch"] else None
@@ -121,25 +111,10 @@ class Run:
             del changed[path], self._files[path]
         return changed
 
-    def _writers(self, path: str, jobs: list[str]) -> list[str]:
-        """A schedule's runs pass on their results, but each starts from the stored code and settings."""
-        return jobs + (self._code["lineage"]["schedule"] if may_be_result(self._names([path])[0]) else [])
-
-    def _leave(self, path: str, content: str, *, is_guess: bool = False) -> None:
-        lineage = self._code["lineage"]
-        writers = [name + (left.GUESS if is_guess else "") for name in self._writers(path, lineage["names"])]
-        for root in [root for root in self._code["roots"] if beneath(path, root)][:1]:
-            left.leave(root, lineage["queue"], writers, path, content)
-
     def _take_earlier_jobs_files(self, changed: Tree) -> Tree:
         """What has changed once those count as its source."""
-        lineage = self._code["lineage"]
         for path, entry in changed.items():
-            with suppress(OSError):  # a file that was brought keeps the time at which its job wrote it
-                if (status := os.stat(path)).st_mtime < (lineage["brought_at"] or 0) <= status.st_ctime + TICK_S:
-                    self._leave(path, path)
-            writers = self._writers(path, lineage["follows"])
-            if copy := left.last_copy(path, lineage["queue"], writers, int(lineage["since_ns"])):
+            if copy := self._passing.left_for_it(path):
                 self._left[path] = copy
                 del self._files[path]
                 if os.path.exists(copy):
@@ -147,9 +122,6 @@ class Run:
                     self._files[path] = entry._replace(place=copy, size=size, digest=self._digests.of(copy, size))
         files = {path: self._files[path] for path in changed if path in self._files}
         return {path: entry for path, entry in files.items() if path not in self._left or self._differs(path, entry)}
-
-    def _names(self, paths: list[str]) -> list[str]:
-        return [shown(path.removeprefix(os.path.join(self._code["roots"][0], ""))) for path in sorted(paths)]
 
     def _new_source(self) -> NewSource:
         if self._has_snapshot or not self._window:
@@ -165,13 +137,13 @@ class Run:
             else:
                 self._hidden.add(path)
         if self._hidden:
-            hidden = listing(self._names([*self._hidden]), 5)
+            hidden = listing(names_of(self._code, [*self._hidden]), 5)
             say(f"It runs without this source, which is newer than its {self._maker}: {hidden}.")
             mend = "deque service up" if self._maker == "service" else "deque schedule update"
             say(f"`{mend}` takes it in. If a job writes it, list it in .dequeignore.")
-        if names := self._names(others):
+        if names := names_of(self._code, others):
             say(f"These are newer than its {self._maker}, and it sees them as they are: {listing(names, 5)}.")
-            _report(self._code, new_source=names[:MAX_NAMED])
+            report(self._code, new_source=names[:MAX_NAMED])
 
     def _hide_later_files(self, within: str) -> None:
         """Those in the folders that a service lists. A guarded Python hides them itself, and needs no mirror."""
@@ -209,12 +181,6 @@ class Run:
         for name in replaced:
             writers.before_writing(os.path.realpath(os.path.join(self._work_dir, name)))
 
-    def _is_another_steps(self, path: str) -> bool:
-        """A result of a job of the same run, which no log need warn of."""
-        if not (step := self._code["step"]):
-            return False
-        return Writers(dict(step)).is_being_written(path) or any(job > step["run"] for job in left.left_by(path))
-
     def _begin(self, within: str = "/") -> Tree:
         """What has changed."""
         self._mirror.bring_home()  # what an attempt left when its host went down
@@ -223,12 +189,8 @@ class Run:
         if why_not := self._held.why_not_the_same():
             self._fail(why_not, 1)
         changed = self._take_earlier_jobs_files(self._changed())
-        guessed = [path for path, copy in self._left.items() if copy.endswith(left.GUESS)]
-        if names := self._names([path for path in self._left if path not in guessed]):
-            say(f"It gets this as earlier jobs left it: {listing(names, 5)}.")
-        for name in self._names(guessed):
-            say(f"Deque guesses that an earlier job wrote {name}, so this job gets that version. It may be your edit.")
-        if edited := self._names([path for path in changed if not self._is_another_steps(path)]):
+        self._passing.tell_what_it_gets(self._left)
+        if edited := names_of(self._code, [path for path in changed if not self._passing.is_another_steps(path)]):
             say(f"It runs its code as submitted, though this has changed since: {listing(edited, 5)}.")
         self._hide_new_code(within)
         self._hide_later_files(within)
@@ -379,16 +341,17 @@ class Run:
         ran = {line for what, line, _ in read_lines(self._code["journal"]) if what == "ran"}
         own = OwnWrites(self._code, [self._effects, *map(self._submitted.effects_of, ran)], self._known)
         if at_start is not None:
-            self._sort_changes([path for path in self._changed() if at_start.get(path) != stamp_of([path])], own)
+            changed = [path for path in self._changed() if at_start.get(path) != stamp_of([path])]
+            self._passing.sort_changes([path for path in changed if path not in self._held.stored], own)
         else:
             for path in self._new_source().code:
                 if os.path.isfile(copy := self._mirror.top + path) and not os.path.samefile(copy, path):
                     mark_results(self._code["store"], path)  # the run has made it itself, perhaps for the next step
         if not self._has_snapshot:
-            self._leave_its_copies(own)
+            self._passing.leave_its_copies(self._mirror, self._files, self._held.stored, own)
         kept_twice, problems = self._mirror.bring_home()
         for path in [] if self._has_snapshot else own.new_settings():
-            self._leave(path, path)
+            self._passing.leave(path, path)
         left.tidy(self._code["roots"][0], self._code["lineage"]["queue"])
         if step := self._code["step"]:
             Writers(dict(step)).leave()
@@ -408,33 +371,9 @@ class Run:
         if snapshot or at_start is None:
             point_back(self._code["prefixes"], moved)
 
-    def _leave_its_copies(self, own: OwnWrites) -> None:
-        """Only the job can have changed those. A result replaces another job's, as it would in place."""
-        for path in self._files.keys() & self._mirror.written():
-            if own.wrote_afresh(path) and may_be_result(self._names([path])[0]) and left.left_by(path):
-                self._mirror.may_replace([path])
-            if path not in self._held.stored:
-                self._leave(path, self._mirror.top + path)
-
-    def _sort_changes(self, paths: list[str], own: OwnWrites) -> None:
-        """Those in its folder while it ran. The job leaves its own for later jobs, and reports the rest."""
-        edited = []
-        for path in (path for path in paths if path not in self._held.stored):
-            if own.is_own(path):
-                self._leave(path, path)
-            elif own.may_be_own(path):
-                self._leave(path, path, is_guess=True)
-                name = self._names([path])[0]
-                say(f"Deque guesses that this job wrote {name}, so later jobs get it as it is. It may be your edit.")
-            elif not self._is_another_steps(path):
-                edited.append(path)
-        if names := self._names(edited):
-            say(f"This source changed while the job ran: {listing(names, 5)}.")
-            _report(self._code, changed_while_running=names[:MAX_NAMED])
-
     def _tell_failure(self, sentence: str) -> None:
         say(sentence)
-        _report(self._code, failure=sentence)
+        report(self._code, failure=sentence)
 
     def _fail(self, sentence: str, code: int) -> None:
         self._tell_failure(sentence)
@@ -456,5 +395,5 @@ def main() -> None:
         say(sentence)
         if verb == "start":
             with suppress(OSError):
-                _report(code, failure=sentence)
+                report(code, failure=sentence)
         sys.exit(126)
