@@ -36,11 +36,14 @@ class ReadFiles:
         self._importing.discard(module)
 
     def guess(self, module: str, source: str) -> None:
-        """For one that is loaded already: the files that its text names, here or in a folder on the way to it."""
+        """If it is loaded already: the files that its text names, beside it, above it or in this folder."""
         self.by_module[module] = {}
         folder = os.path.dirname(sys.modules[module].__file__ or "")
+        starts = {folder, os.path.dirname(folder)}
+        with suppress(FileNotFoundError):  # it has been deleted
+            starts.add(os.getcwd())
         for name in set(re.findall(r"""["']([\w./-]+\.\w+)["']""", source)):
-            for start in ("", folder, os.path.dirname(folder)):
+            for start in starts:
                 self._note(module, os.path.join(start, name))
 
     def _hear(self, event: str, args: tuple[Any, ...]) -> None:

@@ -16,7 +16,7 @@ from jupyter_deque.client.handles import Job, python_shell
 from jupyter_deque.jupyter.magics import collecting
 from jupyter_deque.jupyter.magics.collecting import Results
 from jupyter_deque.jupyter.magics.output import Output
-from jupyter_deque.jupyter.magics.sending import Payload, random_states
+from jupyter_deque.jupyter.magics.sending import Payload, random_states, warn_of_edits
 from jupyter_deque.jupyter.magics.tables import job_line
 from jupyter_deque.jupyter.magics.workers import Worker, Workers
 from jupyter_deque.model.errors import Conflict, DequeError, Invalid, NotFound, Unreachable
@@ -115,6 +115,7 @@ def _submit(connection: Connection, spec: Json, payload: Payload) -> Json:
 
 
 def start_in_background(shell: Any, connection: Connection, spec: Json, cell: str) -> CellJob:
+    warn_of_edits(shell)
     with closing(Payload(shell, cell, in_background=True)) as payload:
         job = _submit(connection, spec, payload)
     random_states.move_on()
@@ -132,6 +133,7 @@ class ForegroundCell:
         self._latest: tuple[Worker, Payload] | None = None
 
     def run(self, workers: Workers) -> None:
+        warn_of_edits(self._shell)
         try:
             self._run(workers)
         except KeyboardInterrupt:

@@ -37,7 +37,7 @@ def _cells_in(namespace: dict[str, Any]) -> list[str]:
     return list(namespace.get("_ih", ()))
 
 
-def _warn_of_edits(shell: Any) -> None:
+def warn_of_edits(shell: Any) -> None:
     """Once for each edit. Autoreload may take one in without an import."""
     reloader = getattr(shell.magics_manager.registry.get("AutoreloadMagics"), "_reloader", None)
     if reloader and reloader.enabled and reloader.check_all:
@@ -151,7 +151,6 @@ class Payload:
         _warned_of.update(packing.unsent)
         if unsent:
             print(variables.summary("Sent", [], unsent), file=sys.stderr)
-        _warn_of_edits(shell)
         self.pieces = _Spool(known)
         self.request = saves.pack(
             packing,
