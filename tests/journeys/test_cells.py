@@ -65,11 +65,11 @@ def test_what_a_new_job_would_see_is_seen(run, common):
     common.write("lib/words.py", "WORD = 'other'\nimport os\nTEXT = os.getpid() and open('text').read()")
     assert run(cell) == "other a old None\n"
     common.write("text", "b")
-    assert run(cell) == "other b old None\n"
+    assert run(cell).endswith("(text has changed, so words was imported anew).\nother b old None\n")
     template(common, "mine", "environment: {variables: {OWN: new}}", gpus=0)
-    assert run(cell) == "other b new None\n"
+    assert run(cell).endswith("other b new None\n")
     run("os.environ['MORE'] = 'set'")
-    assert run(cell) == "other b new set\n"
+    assert run(cell).endswith("other b new set\n")
 
 
 @pytest.mark.parametrize(
