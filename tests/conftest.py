@@ -5,6 +5,7 @@ import sys
 import pytest
 from hypothesis import settings
 
+from jupyter_deque.payload import module_changes, module_places
 from tests.support import Deque, cluster
 
 # Some CI images set this, and then each of the thousands of processes that tests start compiles all that it imports.
@@ -14,6 +15,9 @@ sys.dont_write_bytecode = False
 os.environ.pop("PYTHONUNBUFFERED", None)
 # A shell's `&` makes us ignore Ctrl-C, and the commands that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# An executor in this process would send its workers whatever earlier tests have changed in the suite's own modules.
+_SUITE = ("tests", "scripts", "benchmarks")
+module_changes.is_own = lambda name, file: name.partition(".")[0] not in _SUITE and module_places.is_own(name, file)
 Deque.may_fork = True
 collect_ignore = ["machines/long", "gpu"]  # `make test-machines` and `make test-gpu` name them
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

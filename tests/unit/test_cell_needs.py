@@ -8,6 +8,7 @@ import pytest
 from jupyter_deque.jupyter.magics.needs import names_mentioned, names_read
 from jupyter_deque.jupyter.magics.sending import Payload
 from jupyter_deque.payload import saves
+from jupyter_deque.payload.module_changes import ModuleChanges
 
 
 @pytest.mark.parametrize(
@@ -62,7 +63,8 @@ def test_a_cell_may_need_what_its_texts_mention(cell, mentioned):
         ("a = (n for n in '')", "'ada@a'", ""),
     ],
 )
-def test_what_is_joined_to_a_cells_variables_goes_along(notebook, cell, sent):
+def test_what_is_joined_to_a_cells_variables_goes_along(monkeypatch, notebook, cell, sent):
+    monkeypatch.setattr("jupyter_deque.jupyter.magics.sending.modules", ModuleChanges())  # not other tests' changes
     namespace = {"__name__": "__main__"}
     exec(f"import numpy, pandas\n{notebook}", namespace)
     shell = SimpleNamespace(user_ns=namespace, user_ns_hidden={}, transform_cell=str)
