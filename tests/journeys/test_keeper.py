@@ -112,7 +112,8 @@ os.system(sys.argv[1])
 def test_no_two_jobs_overlap_on_a_gpu(deque, monkeypatch):
     monkeypatch.setattr(os, "environ", deque.env)
     line = "echo $CUDA_VISIBLE_DEVICES $(date +%s.%N) $(sleep 0.02; date +%s.%N)"
-    jobs = [Client().submit(line, gpus=1) for _ in range(20)]
+    jobs = [Client().submit(f"{deque.gate('queued')}; {line}", gpus=1) for _ in range(20)]
+    deque.open("queued")  # or each could end before the next is submitted
     spans = sorted(job.wait(60).logs().split() for job in jobs)
     assert {gpu for gpu, _, _ in spans} == {"0", "1"}
     assert all(float(a[2]) < float(b[1]) for a, b in pairwise(spans) if a[0] == b[0])

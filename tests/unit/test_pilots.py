@@ -15,7 +15,7 @@ from jupyter_deque.model.errors import Conflict
 from jupyter_deque.model.node import Gpu
 from jupyter_deque.model.pool import NodeShape, SlurmSettings
 from jupyter_deque.node.driver import Device
-from jupyter_deque.node.ending import NOTE, with_eviction
+from jupyter_deque.node.ending import NOTE, expect_signals, note_ending, with_eviction
 from jupyter_deque.node.pilot.allocation import allocation
 from jupyter_deque.payload import saves, variables
 from jupyter_deque.payload.multiplex import WINDOW_BYTES, Multiplexer
@@ -156,3 +156,10 @@ def test_functions_from_another_python_are_compiled_from_their_cell_or_refused(t
 )
 def test_the_gpus_that_options_ask_for(options, gpus):
     assert gpus_asked(options.split()) == gpus
+
+
+def test_a_keeper_that_slurm_signals_before_the_agent_is_not_lost(tmp_path, monkeypatch):
+    expect_signals(tmp_path)
+    monkeypatch.setattr("time.time", lambda: 100.0)
+    monkeypatch.setattr("time.sleep", lambda _: note_ending(tmp_path, "Slurm took it back"))
+    assert with_eviction(tmp_path, Result(cause="lost", ended_at=100)).cause == "evicted"
