@@ -131,16 +131,15 @@ def test_a_log_has_a_cap_and_keeps_its_end(idle):
 @pytest.mark.parametrize("with_controller", [False, True])
 def test_when_its_keeper_dies_a_job_is_ended_and_lost(deque, with_controller):
     job_id = deque.submit("--gpus", 2, "--", "setsid sleep 999 & a=$!; env -i sleep 999 & echo $PPID $$ $a $!; wait")
-    waiting = deque.submit("--gpus", 1, "--", "true")
     keeper, *others = map(int, wait_for(lambda: deque.log(job_id).split(), "the pids"))
+    waiting = deque.submit("--gpus", 1, "--", f"ps -o stat= -p {','.join(map(str, others))} | grep -v Z; echo alone")
     if with_controller:
         deque.kill_controller()
     os.kill(keeper, signal.SIGKILL)
     deque("wait", waiting)
-    job = deque.job(job_id)
+    job = deque.until(job_id)  # its GPUs are passed on before its files are synced
     assert (job["state"], job["attempts"][0]["outcome"]) == ("failed", "lost")
-    assert job["reason"] == "Lost: its keeper process died."
-    assert not any(map(alive, others))
+    assert (job["reason"], deque.log(waiting)) == ("Lost: its keeper process died.", "alone\n")
 
 
 def test_the_remains_of_a_job_are_not_a_shell_that_copied_its_variables(deque):
