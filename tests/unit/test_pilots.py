@@ -15,7 +15,7 @@ from jupyter_deque.model.errors import Conflict
 from jupyter_deque.model.node import Gpu
 from jupyter_deque.model.pool import NodeShape, SlurmSettings
 from jupyter_deque.node.driver import Device
-from jupyter_deque.node.ending import NOTE, expect_signals, note_ending, with_eviction
+from jupyter_deque.node.ending import NOTE, note_ending, note_warning, with_eviction
 from jupyter_deque.node.pilot.allocation import allocation
 from jupyter_deque.payload import saves, variables
 from jupyter_deque.payload.multiplex import WINDOW_BYTES, Multiplexer
@@ -158,8 +158,17 @@ def test_the_gpus_that_options_ask_for(options, gpus):
     assert gpus_asked(options.split()) == gpus
 
 
-def test_a_keeper_that_slurm_signals_before_the_agent_is_not_lost(tmp_path, monkeypatch):
-    expect_signals(tmp_path)
-    monkeypatch.setattr("time.time", lambda: 100.0)
-    monkeypatch.setattr("time.sleep", lambda _: note_ending(tmp_path, "Slurm took it back"))
-    assert with_eviction(tmp_path, Result(cause="lost", ended_at=100)).cause == "evicted"
+@pytest.mark.parametrize(("cause", "exit_code"), [("lost", None), ("exited", 0), ("exited", 143)])
+@pytest.mark.parametrize("is_taken_back", [True, False])
+def test_a_task_that_slurm_signals_before_the_agent_is_judged_later(
+    tmp_path, monkeypatch, cause, exit_code, is_taken_back
+):
+    result, now = Result(cause=cause, exit_code=exit_code, ended_at=100.1), 100
+    monkeypatch.setattr("time.time", lambda: now)
+    note_warning(tmp_path)
+    now = 103
+    assert with_eviction(tmp_path, result) is None
+    if is_taken_back:
+        note_ending(tmp_path, "Slurm took it back")
+    now = 106
+    assert with_eviction(tmp_path, result).cause == ("evicted" if is_taken_back else cause)

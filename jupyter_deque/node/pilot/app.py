@@ -20,7 +20,7 @@ from jupyter_deque.node.agent.app import App
 from jupyter_deque.node.agent.uplink import BridgedUplink
 from jupyter_deque.node.configuration import settings_from
 from jupyter_deque.node.driver import Driver, is_installed
-from jupyter_deque.node.ending import expect_signals, note_ending, runs_tasks
+from jupyter_deque.node.ending import note_ending, note_warning, runs_tasks
 from jupyter_deque.node.home import Home
 from jupyter_deque.node.logs import start_logging
 from jupyter_deque.node.machine import Machine
@@ -91,7 +91,8 @@ async def _fly(home: Path, told: Json) -> None:
         note_ending(home, f"Slurm took back {told['name']}")
 
     signal.signal(signal.SIGTERM, evict)  # not by the loop, which might first hear of a job that the same signal ended
-    expect_signals(home)
+    # Slurm sends SIGCONT to all of a job's processes, and only then SIGTERM to each in turn.
+    signal.signal(signal.SIGCONT, lambda *_: note_warning(home))
     (home / STARTED).touch()
     with closing(Driver([])) as driver:
         devices = driver.read(renew=True).devices if is_installed() else []
