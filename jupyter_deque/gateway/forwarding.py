@@ -26,6 +26,7 @@ async def forward(request: Request, target: str, user: str, passage: Passage, tu
             except OSError as error:
                 if exchange.upload_error:
                     raise Invalid(f"This request is not sound HTTP: {exchange.upload_error}.") from None
+                turn.dropped()
                 if may_repeat and turn.is_reused:  # the app may have closed that connection just then
                     may_repeat = False
                     continue

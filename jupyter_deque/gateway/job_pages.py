@@ -38,6 +38,10 @@ class PageTurn:
     def answered(self, status: int, *, is_stream: bool = False) -> None:
         pass
 
+    def dropped(self) -> None:
+        if self._idle:
+            self._idle.close()
+
     def keep(self, wire: Wire) -> None:
         assert self._idle
         self._idle.put(wire)

@@ -36,6 +36,10 @@ class Idle:
         self._wires.append((wire, time.monotonic()))
         self._timer = self._timer or asyncio.get_running_loop().call_later(IDLE_S, self._close_old)
 
+    def close(self) -> None:
+        while self._wires:
+            self._wires.pop()[0].close()
+
     def _close_old(self) -> None:
         while self._wires and self._wires[0][1] + IDLE_S <= time.monotonic():
             self._wires.pop(0)[0].close()

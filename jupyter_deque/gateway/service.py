@@ -192,6 +192,11 @@ class Turn:
             if self._pin:
                 self._pin.streams += 1
 
+    def dropped(self) -> None:
+        """The app may be dying. On a new connection, its host makes sure that it isn't."""
+        assert self._replica
+        self._replica.idle.close()
+
     def keep(self, wire: Wire) -> None:
         assert self._replica
         self._replica.idle.put(wire)

@@ -4,26 +4,23 @@ from __future__ import annotations
 
 import asyncio
 import socket
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from .listening import listen
 from .multiplex import Multiplexer
 from .private_ports import introduce
 
-NewSocket = Callable[[int], socket.socket]
 
-
-async def offer(name: str, address: Callable[[], str | int | None], new: NewSocket = socket.socket) -> None:
+async def offer(name: str, connect_to_app: Callable[[], Awaitable[socket.socket]]) -> None:
     """Serves the task's private socket `name` until it is cancelled.
 
-    `address` is asked for each connection. It gives the path of the app's socket, or its port on loopback, or None
-    to refuse. The gateway sends a request that was refused to another replica, or holds it.
+    Where `connect_to_app` raises an OSError, the gateway sends that request to another replica, or holds it.
     """
     loop, tunnels = asyncio.get_running_loop(), set()
 
     async def carry(tunnel: socket.socket) -> None:
         with tunnel:
-            multiplexer = Multiplexer(tunnel.fileno(), tunnel.fileno(), connect=lambda: connect(address(), new))
+            multiplexer = Multiplexer(tunnel.fileno(), tunnel.fileno(), connect=connect_to_app)
             try:
                 await multiplexer.closed.wait()
             finally:
@@ -40,9 +37,8 @@ async def offer(name: str, address: Callable[[], str | int | None], new: NewSock
                 task.cancel()
 
 
-async def connect(address: str | int | None, new: NewSocket = socket.socket) -> socket.socket:
-    if address is None:
-        raise ConnectionRefusedError
+async def connect(address: str | int, new: Callable[[int], socket.socket] = socket.socket) -> socket.socket:
+    """To the path of an app's socket, or its port on loopback."""
     connection = new(socket.AF_UNIX if isinstance(address, str) else socket.AF_INET)
     try:
         connection.setblocking(False)

@@ -6,12 +6,13 @@ import asyncio
 import json
 import os
 import signal
+import socket
 import sys
 import time
 from contextlib import suppress
 from typing import Any
 
-from .app_socket import offer
+from .app_socket import connect, offer
 from .apps.connections import Connections
 from .apps.health import Health, Unwell
 from .apps.ports import QUOTE_IT, Addresses, UnsafePort, who_can_go_around
@@ -40,13 +41,16 @@ class Host:
         kept, words = told["argv"][: told["fills_from"]], told["argv"][told["fills_from"] :]
         variables = {**_NO_TELEMETRY, **os.environ, **self._addresses.variables}
         self._app = start([*kept, *map(self._addresses.filled_in, words)], env=variables, start_new_session=True)
+        self._health = Health(
+            self._app.pid, self._connections, told["ready_path"], told["needs_2xx"], told["hung_after_s"]
+        )
 
     async def run(self, stopping: asyncio.Event) -> None:
         tasks = [
             stopped := asyncio.ensure_future(stopping.wait()),
             exited := asyncio.ensure_future(until_exit(self._app)),
             watching := asyncio.ensure_future(self._watch()),
-            offering := asyncio.ensure_future(offer("service", lambda: self._address, self._connections.new)),
+            offering := asyncio.ensure_future(offer("service", self._connect)),
         ]
         await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         tell_deque(ready=False)
@@ -64,10 +68,15 @@ class Host:
         else:
             give_up(f"It could not be offered to the gateway: {offering.exception()}.")
 
+    async def _connect(self) -> socket.socket:
+        is_alive = self._address and await self._health.is_alive(self._address)
+        if not is_alive or not self._address:  # it may have begun to stop meanwhile
+            raise ConnectionRefusedError
+        return await connect(self._address, self._connections.new)
+
     async def _watch(self) -> str:
         """Returns why it has failed."""
-        told, pid = self._told, self._app.pid
-        health = Health(pid, self._connections, told["ready_path"], told["needs_2xx"], told["hung_after_s"])
+        told, pid, health = self._told, self._app.pid, self._health
         try:
             try:
                 address = await health.until_ready(

@@ -106,6 +106,35 @@ def test_it_comes_back_after_a_crash_and_restarts_of_the_controller_and_its_node
         assert served(x=1)["job"] > second["job"]
 
 
+SLOW_TO_DIE = """
+import http.server, os
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.wfile.write(b"HTTP/1.0 200 OK\\r\\n\\r\\n" + os.environ["DEQUE_JOB_ID"].encode())
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        if b"die" in body:
+            os.close(self.connection.detach())
+            self.server.socket.accept()[0].recv(1)  # it stands for a port that is open a moment longer
+            os._exit(3)
+        return None if b"drop" in body else self.do_GET()
+http.server.HTTPServer(("127.0.0.1", int(os.environ["PORT"])), Handler).serve_forever()
+"""
+
+
+@pytest.mark.parametrize("how", ["die", "drop"])
+def test_after_a_dropped_request_the_next_goes_only_to_an_app_that_lives(deque, how):
+    served = Served(deque, "scorer")
+    deque.write("server.py", SLOW_TO_DIE)
+    deque("service", "up", "scorer", "--wait", "--replicas", 1, "--app", "command", "--", "python", "server.py")
+    wait_for(lambda: len(served.show()["replicas"]) == 1, "the new version alone")
+    first = served()
+    with pytest.raises(urllib.error.HTTPError, match="502"):
+        served(**{how: True})
+    assert (served() == first) is (how == "drop")
+    deque("service", "down", "scorer")
+
+
 def test_from_python_and_what_is_mistyped(deque, monkeypatch):
     monkeypatch.chdir(deque.work)
     monkeypatch.setattr(os, "environ", deque.env)

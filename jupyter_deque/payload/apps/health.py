@@ -77,6 +77,7 @@ class Health:
         self._leader, self._connections = leader, connections
         self._path, self._needs_2xx, self._hung_after_s = path, needs_2xx, hung_after_s
         self._step_s = min(1.0, hung_after_s / 10)
+        self._drops_survived = 0
 
     def _passes(self, status: int | None) -> bool:
         return status is not None and (200 <= status < 300 if self._needs_2xx else status < 500)
@@ -106,6 +107,14 @@ class Health:
             if check:
                 check.cancel()
         raise Unwell(self._in_words(status) if address else "")
+
+    async def is_alive(self, address: str | int) -> bool:
+        """A dying app's port stays open a moment longer than its connections, so after a drop it is asked first."""
+        if (dropped := self._connections.dropped) > self._drops_survived:
+            if not await status_of(address, self._path):
+                return False
+            self._drops_survived = max(self._drops_survived, dropped)
+        return True
 
     async def watch(self, address: str | int, timeout_s: float) -> NoReturn:
         """While nobody uses it, the checks get rarer, so that they don't fill its log."""
