@@ -1,6 +1,5 @@
 """Signs of life that no job reports: an idle kernel's downloads and threads, and calls to a frozen port."""
 
-import os
 import time
 from collections.abc import Collection, Mapping
 from contextlib import suppress
@@ -9,6 +8,7 @@ from typing import NamedTuple
 from jupyter_deque.node.keeper.processes import read_file
 from jupyter_deque.node.meter import Meter
 from jupyter_deque.payload import tcp
+from jupyter_deque.payload.processes import sockets_held_by
 
 # What an idle kernel does by itself stays well below these.
 LEAST_CPUS = 0.05
@@ -65,11 +65,8 @@ def _file_bytes(pid: str) -> int:
 
 
 def _sockets_of(pids: list[str]) -> set[int]:
-    inodes = set()
+    inodes = set[int]()
     for pid in pids:
         with suppress(OSError):
-            for name in os.listdir(f"/proc/{pid}/fd"):
-                with suppress(FileNotFoundError):
-                    if (target := os.readlink(f"/proc/{pid}/fd/{name}")).startswith("socket:["):
-                        inodes.add(int(target[8:-1]))
+            inodes.update(sockets_held_by(int(pid)).values())
     return inodes

@@ -59,6 +59,16 @@ def listeners() -> list[Listener]:
     return [Listener(*one.local, one.inode) for one in tcp.sockets(tcp.LISTENING)]
 
 
+def sockets_held_by(pid: int) -> dict[int, int]:
+    """Their inodes, by descriptor. Raises an OSError if the process has gone, or hides them."""
+    inodes = {}
+    for name in os.listdir(f"/proc/{pid}/fd"):
+        with suppress(OSError):
+            if (link := os.readlink(f"/proc/{pid}/fd/{name}")).startswith("socket:["):
+                inodes[int(name)] = int(link[len("socket:[") : -1])
+    return inodes
+
+
 def descriptors_of(leader: int) -> Iterator[tuple[int, int, int]]:
     """The pid, the descriptor and the inode of each socket that its family holds.
 
@@ -67,14 +77,9 @@ def descriptors_of(leader: int) -> Iterator[tuple[int, int, int]]:
     refusal = None
     for process in family_of(leader):
         try:
-            names = os.listdir(f"/proc/{process.pid}/fd")
+            yield from ((process.pid, number, inode) for number, inode in sockets_held_by(process.pid).items())
         except OSError as error:
             refusal = error if isinstance(error, PermissionError) else refusal
-            continue
-        for name in names:
-            with suppress(OSError):
-                if (link := os.readlink(f"/proc/{process.pid}/fd/{name}")).startswith("socket:["):
-                    yield process.pid, int(name), int(link[len("socket:[") : -1])
     if refusal:
         raise refusal
 

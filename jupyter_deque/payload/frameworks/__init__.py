@@ -32,11 +32,8 @@ class Gang:
         self.secret: str = told["secret"]
         self.argv: list[str] = told["argv"]
         self.addresses: list[str] = [peer["address"] for peer in self._peers]
-        if len(self._peers) == 1 and told["framework"] in (
-            "pytorch",
-            "tensorflow",
-        ):  # so all their ports are local
-            self.addresses = ["127.0.0.1"]
+        if len(self._peers) == 1 and told["framework"] in ("pytorch", "tensorflow"):
+            self.addresses = ["127.0.0.1"]  # so all their ports are local
         self._private: list[PrivatePorts] = []
         self._signs_at: list[list[str]] = [peer.get("signs_at", []) for peer in self._peers]
         self.nodes, self.address = len(self._peers), self.addresses[self.rank]
