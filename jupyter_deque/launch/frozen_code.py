@@ -69,11 +69,13 @@ def with_frozen_code(launch: Launch, context: LaunchContext) -> Launch:
         "step": code["step"],
     }
     if container := launch.container:
+        command, variables = [*code["program"], json.dumps(code)], {"DEQUE_CODE": json.dumps(guard)}
+        watcher = [*command, "watch"] if guard["is_service"] else []
         return launch.but(
             code=code,
-            steps=[[*code["program"], json.dumps(code), "container", *launch.argv], *launch.steps],
-            container=container.but(variables=container.variables | {"DEQUE_CODE": json.dumps(guard)}),
-            variables=launch.variables | {"DEQUE_CODE": json.dumps(guard)},
+            steps=[[*command, "container", *launch.argv], *launch.steps],
+            container=container.but(variables=container.variables | variables, watcher=watcher),
+            variables=launch.variables | variables,
         )
     return launch.but(code=code, variables=launch.variables | {"DEQUE_CODE": json.dumps(guard)})
 

@@ -111,9 +111,7 @@ class ApptainerRunner(Runner):
             [note["engine"], "--quiet", *exec_arguments(note, binds), *unpack, *words],
             env=variables,
             cwd="/",
-            user=None if is_own else account.uid,
-            group=None if is_own else account.gid,
-            extra_groups=None if is_own else note["account"]["groups"],
+            **self._as_the_user(),
         )
 
     def _attend(self, apptainer: subprocess.Popen[bytes]) -> int:
@@ -123,7 +121,7 @@ class ApptainerRunner(Runner):
             with suppress(subprocess.TimeoutExpired):
                 code = apptainer.wait(CHECK_EVERY_S)
                 return code if code >= 0 else 128 - code
-            if self._is_past_its_grace():
+            if self._must_be_killed():
                 apptainer.kill()  # the keeper ends the rest
             elif self._kill_at and not told:
                 apptainer.terminate()

@@ -144,7 +144,7 @@ class EngineRunner(Runner):
                 used = sum(map(processes.own_bytes, self._pids()))
                 self._out_of_memory = self._out_of_memory or used > self._note["memory_bytes"]
             with suppress(EngineError):  # it may not run yet, or no longer
-                if self._out_of_memory or self._is_past_its_grace():
+                if self._out_of_memory or self._must_be_killed():
                     self._engine("kill", self._name)
                 elif self._kill_at and not told:
                     self._engine("kill", "--signal", "TERM", self._name)

@@ -8,11 +8,12 @@ from __future__ import annotations
 import json
 import os
 import signal
+import socket
 import subprocess
 from abc import ABC, abstractmethod
 from contextlib import suppress
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from jupyter_deque.content.disk import open_plain, why
 from jupyter_deque.model.errors import DequeError, Invalid
@@ -44,11 +45,13 @@ class Runner(ABC):
         self._account = Account(name=ids["name"], uid=ids["uid"], gid=ids["gid"], home=ids["home"])
         self._kill_at: float | None = None
         self._to_warn = False
+        self._watcher: subprocess.Popen[bytes] | None = None
 
     def run(self) -> int:
         try:  # before SIGTERM has a handler, which would never run while a path hangs
             self._take_submitted_code()
             changes, binds = self._prepare_output(), self._checked_binds()
+            self._start_watcher()
         except DequeError as error:
             os.unlink(self._path)
             return self._fail(error.message)
@@ -68,7 +71,9 @@ class Runner(ABC):
             with acting_as(self._account), open_plain(note["changes"]) as file:
                 changes = json.load(file)
             like = next(bind for bind in note["binds"] if bind["implied"] and bind["target"] == note["work_dir"])
-            note["binds"] += [like | {"source": str(one), "target": str(other)} for one, other in changes["binds"]]
+            for source, target, is_read_only in changes["binds"]:
+                read_only = like["read_only"] or bool(is_read_only)
+                note["binds"].append(like | {"source": str(source), "target": str(target), "read_only": read_only})
             note["work_dir"], note["argv"] = str(changes["work_dir"]), list(map(str, changes["argv"]))
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise Invalid(f"Could not mount its code as submitted: {why(error)}.") from None
@@ -93,12 +98,37 @@ class Runner(ABC):
                     raise
         return list(binds.values())
 
+    def _as_the_user(self) -> dict[str, Any]:
+        """Settings for a child."""
+        ids = self._note["account"]
+        return {} if self._account.is_own else {"user": ids["uid"], "group": ids["gid"], "extra_groups": ids["groups"]}
+
+    def _start_watcher(self) -> None:
+        """With the task's marker, so that the keeper ends it, and in a session that has nothing of ours."""
+        if not (command := self._note.get("watcher")):
+            return
+        self._line, theirs = socket.socketpair()
+        with theirs:
+            self._watcher = subprocess.Popen(
+                command,
+                stdin=theirs.fileno(),
+                env={processes.TASK_MARKER: self._note["task"]},
+                start_new_session=True,
+                umask=self._note["umask"],
+                **self._as_the_user(),
+            )
+        if not self._line.recv(1):
+            raise Invalid("Could not watch the files of its version. Its log says why.")
+
     def _stop(self, *_: object) -> None:
         if self._note["pull_only"]:
             os.killpg(0, signal.SIGKILL)
         self._kill_at = self._kill_at or processes.now() + self._note["grace_s"]
 
-    def _is_past_its_grace(self) -> bool:
+    def _must_be_killed(self) -> bool:
+        """Once its watcher has gone, or its grace is over."""
+        if self._watcher and self._watcher.poll() is not None:
+            return True
         if not self._kill_at or processes.now() < self._kill_at:
             return False
         return not (self._note["parks"] and is_saving(self._note["reports"]))  # the keeper bounds that

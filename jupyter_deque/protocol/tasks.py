@@ -96,6 +96,8 @@ class Container(Model):
     home: str | None = None
     """A folder that lasts from job to job, in place of the job's own."""
     pull_only: bool = False
+    watcher: list[str] = []
+    """A command that runs on the host, as the user. The container starts once it is ready, and ends if it does."""
 
 
 class PodMount(Model):

@@ -16,6 +16,7 @@ from tests.support import wait_for
 from tests.support.engines import OFFLINE
 from tests.support.lab import member, public_deque
 from tests.support.packages import wheel
+from tests.support.services import check_that_a_container_keeps_to_its_version
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("apptainer")]
 PROBE = """
@@ -105,6 +106,11 @@ def test_an_images_file_runs_within_its_memory_and_an_exact_rerun_sees_that_it_h
         image.write(bytes(16))
     again = user.until(int(user("rerun", job["id"], "--exact")), "failed")
     assert again["reason"].startswith(f"The image {file} is no longer the one that the job had.")
+
+
+@pytest.mark.extended
+def test_a_replica_keeps_to_its_version_and_writes_home_as_it_runs(lab):
+    check_that_a_container_keeps_to_its_version(lab.user, lab.image)
 
 
 def test_an_image_that_cannot_be_had_says_why(lab):

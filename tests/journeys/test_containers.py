@@ -17,6 +17,7 @@ from tests.support.kernels import kernel
 from tests.support.lab import member, public_deque
 from tests.support.notebooks import executed, notebook
 from tests.support.packages import wheel
+from tests.support.services import Served, check_that_a_container_keeps_to_its_version
 
 engine = engines.engine
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("containers")]
@@ -72,6 +73,23 @@ def test_a_function_is_served_from_a_container_and_a_stop_lets_its_call_finish(e
         assert json.load(answer.result()) == [21, 0, True]
     user("service", "down", "it")
     wait_for(lambda: not engine.run("ps", "--all", "--quiet"), "its containers to go")
+
+
+@on_every_engine
+@pytest.mark.extended_for("podman", "rootless")
+def test_a_replica_keeps_to_its_version_and_writes_home_as_it_runs(engine, user):
+    check_that_a_container_keeps_to_its_version(user, engine.image)
+
+
+@pytest.mark.parametrize("engine", ["docker"], indirect=True)
+def test_a_replica_fails_rather_than_read_a_changed_file_on_a_mount(engine, admin, user):
+    (table := admin.data / "table.json").write_text("old")
+    options = ("--image", engine.image, "--mount", f"{admin.data}:{admin.data}:ro", "--replicas", 1, "--wait")
+    served = Served(user, "mounted", *options, model=f"def predict(): return open('{table}').read()")
+    assert served() == "old"
+    table.write_text("new")
+    wait_for(lambda: "table.json has changed since" in user("service", "show", "mounted"), "its failure")
+    served.down()
 
 
 def test_a_template_with_an_image_a_mount_and_requirements(engine, admin, user):

@@ -3,7 +3,7 @@
 import os
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -39,7 +39,8 @@ class Held:
         self._mounted: dict[str, str] = {}
 
     def is_state(self, path: str) -> bool:
-        return is_state(self._code["store"], self._code["roots"][0], path)
+        stores = self._code["store"], os.path.dirname(self._code["journal"])  # a container's guard has only the second
+        return any(is_state(store, self._code["roots"][0], path) for store in stores)
 
     def weights(self) -> Tree:
         """To be mounted from the start."""
@@ -52,6 +53,12 @@ class Held:
         """Without a `copy`, the stored file itself, which nothing may write."""
         namespace.bind(source := copy or self.stored[path].place, path, read_only=not copy)
         self._mounted[path] = source
+
+    def note_mounts_elsewhere(self, paths: Iterable[str]) -> None:
+        """Those of a container last as long as the files beneath them. Held open, those keep their inodes."""
+        for path in paths:
+            with suppress(OSError):
+                self._mounted[path] = f"/proc/self/fd/{os.open(path, os.O_PATH)}"
 
     def why_not_the_same(self) -> str | None:
         """Of those that can't be put back. With another, this replica would answer unlike the rest."""

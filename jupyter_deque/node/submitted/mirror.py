@@ -75,6 +75,11 @@ class Mirror:
         with replacing(self._note, synced=True) as file:
             file.write(json.dumps([self.folders, self._made, self._originals, self.has_links]).encode())
 
+    @property
+    def paths(self) -> Collection[str]:
+        """Those for which it has a copy or a link."""
+        return self._made.keys()
+
     def is_as_made(self, path: str) -> bool:
         return status_of(self.top + path) == self._made.get(path)
 

@@ -1,4 +1,4 @@
-"""usage: ORDER start|container|finish [COMMAND...], where ORDER is a `protocol.tasks.FrozenCode` as JSON.
+"""usage: ORDER start|container|watch|finish [COMMAND...], where ORDER is a `protocol.tasks.FrozenCode` as JSON.
 
 A keeper runs this only if one of the job's source files may have changed, or if the job has a snapshot or a
 schedule.
@@ -213,7 +213,7 @@ class Run:
 
     @property
     def _writes_through(self) -> bool:
-        return self._maker == "service" and not self._has_snapshot and not self._guards_store
+        return self._maker == "service" and not self._has_snapshot
 
     def _write_through(self) -> WriteThrough:
         return WriteThrough(self._read_mirror(), self._code, self._known - self._held.stored.keys())
@@ -311,24 +311,42 @@ class Run:
         _tell_the_guard(moved={root: top + root for root in self._code["roots"]} | self._submitted.moved)
         return [self._in_mirror(word) for word in argv]
 
+    def _keep_to_work_dir(self) -> None:
+        """A container gets copies of no other files."""
+        self._files = {path: entry for path, entry in self._files.items() if path.startswith(f"{self._work_dir}/")}
+        self._held = Held(self._code, self._known, self._files)
+
     def container(self, argv: list[str]) -> None:
         """Leaves a note for the container's runner, whose engine makes the mounts."""
         work_dir, top = self._code["work_dir"], self._mirror.top
-        self._files = {path: entry for path, entry in self._files.items() if path.startswith(f"{self._work_dir}/")}
+        self._keep_to_work_dir()
         if _can_mount(changed := self._begin(f"{self._work_dir}/")) and not self._hidden:
             weights = self._held.weights().items()
-            changed |= {path: entry for path, entry in weights if path in self._files and _can_mount([path])}
+            changed |= {path: entry for path, entry in weights if _can_mount([path])}
             self._mirror.make(changed, changed, folders_of_links=None)
-            binds = [(top + path, work_dir + path[len(self._work_dir) :]) for path in changed]
+            binds = [(top + path, work_dir + path[len(self._work_dir) :], False) for path in changed]
         else:
             self._move_to_mirror(changed)
-            binds = [(top, top), (self._work_dir, self._work_dir)]
             work_dir, argv = top + self._work_dir, [self._in_mirror(word) for word in argv]
+            # What it wrote above its folder would come home to places that no mount has opened to it.
+            binds = [(top, top, True), (work_dir, work_dir, False), (self._work_dir, self._work_dir, False)]
         if self._guards_store:
             small = [entry for path, entry in self._files.items() if not self._held.is_large(path)]
             self._guards_store.make(self._code["key"], small)
         with open(f"{self._code['scratch']}/container.json", "w") as file:
             json.dump({"binds": binds, "work_dir": work_dir, "argv": argv}, file)
+
+    def watch(self) -> None:
+        """Stands on the host for a replica in a container, whose runner is at the other end of the standard input."""
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # the replica has its grace
+        self._keep_to_work_dir()
+        if self._mirror.paths:
+            os.write(start_in_child(self._write_through), b"1")
+        if not self._mirror.has_links:
+            self._held.note_mounts_elsewhere(self._mirror.paths)
+        os.write(0, b"1")
+        self._held.watch(in_mirror=self._mirror.has_links, can_mount=False, report=self._tell_failure)
+        os.read(0, 1)
 
     def finish(self) -> None:
         at_start: dict[str, str] | None = {}
@@ -386,6 +404,8 @@ def main() -> None:
         run = Run(code)
         if verb == "finish":
             run.finish()
+        elif verb == "watch":
+            run.watch()
         else:
             (run.start if verb == "start" else run.container)(argv)
     except (OSError, ValueError) as error:
@@ -393,7 +413,7 @@ def main() -> None:
         doing = "bring its files home" if verb == "finish" else "lay out its code as submitted"
         sentence = f"Could not {doing}: {why(error)[:300]}{f' ({shown(str(name))})' if name else ''}."
         say(sentence)
-        if verb == "start":
+        if verb in ("start", "watch"):
             with suppress(OSError):
                 report(code, failure=sentence)
         sys.exit(126)
