@@ -246,3 +246,18 @@ def test_a_task_runs_once_though_what_was_forked_ahead_has_died(keepers, tmp_pat
     # The controller, too, asks again until a keeper has come.
     result = wait_for(lambda: folder.read("result") or keepers.start(folder), "the result")
     assert (result["exit_code"], (tmp_path / "task" / "log").read_text()) == (0, "ran\n")
+
+
+SIGNALS_IN_ORDER = """
+import os, signal, subprocess
+from jupyter_deque.node.keeper import processes
+children = [subprocess.Popen(["sleep", "999"], start_new_session=True) for _ in range(8)]
+processes.send_signal = lambda groups, _: print(list(groups) == [-child.pid for child in children])
+processes.Descendants().signal(signal.SIGTERM)
+for child in children:
+    child.kill()
+"""
+
+
+def test_a_notebooks_runner_hears_of_a_stop_before_its_kernel():
+    assert subprocess.check_output([sys.executable, "-c", SIGNALS_IN_ORDER], text=True) == "True\n"

@@ -165,6 +165,11 @@ def kill_all(find: Callable[[], set[int]]) -> bool:
     return bool(paused)
 
 
+def _started_at(pid_or_group: int) -> tuple[int, int]:
+    stat = stat_of(pid := abs(pid_or_group))
+    return int(stat[START_TIME]) if stat else 0, pid
+
+
 def handles(pid: int, number: int) -> bool:
     masks = [line.split()[1] for line in read_file(f"/proc/{pid}/status").splitlines() if line.startswith(b"SigCgt:")]
     return bool(int(masks[0], 16) >> (number - 1) & 1) if masks else not LINUX
@@ -200,10 +205,11 @@ class Descendants:
         return {-group for group in groups} | (stats.keys() if with_pids or not groups else set())
 
     def signal(self, number: int) -> None:
+        """The oldest hear first, or a parent could take a child's early end for finished work."""
         if number == signal.SIGKILL:
             kill_all(lambda: self._targets(with_pids=True))
         else:
-            send_signal(self._targets(with_pids=False), number)
+            send_signal(sorted(self._targets(with_pids=False), key=_started_at), number)
 
     def use_more_than(self, memory_bytes: int) -> bool:
         stats = self._scan(self._strangers)  # a busy host has thousands, and this runs often
