@@ -114,6 +114,8 @@ class NamedData:
 
     def _awaits_files(self, folder: str, pattern: str, word: str) -> bool:
         """A folder or a pattern of the project's that is empty as yet. An ending alone says too little."""
+        if " " in pattern:  # more likely SQL or prose
+            return False
         is_plain = (
             is_beneath(folder, self._project) and "/." not in folder[len(self._project) :] and os.path.isdir(folder)
         )

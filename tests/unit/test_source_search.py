@@ -214,6 +214,7 @@ def test_which_source_a_command_uses(controller, command, used):
         pytest.param('"app.log", "app.db", "said.txt"', "", "", id="what it writes"),
         pytest.param('open("a.sav", "a"), Path("scaler.json").open(mode="ab")', "", "", id="what it appends to"),
         pytest.param('Path("empty").iterdir(), glob("*.xls"), f"{name}.csv"', "", "*.xls empty/*", id="empty"),
+        pytest.param('run("select count(*) from t")', "", "", id="SQL"),
         pytest.param('"__pycache__", "node_modules/x", "home", "cache"', "", "", id="software"),
     ],
 )
