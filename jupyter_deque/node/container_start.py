@@ -74,6 +74,11 @@ class Runner(ABC):
             for source, target, is_read_only in changes["binds"]:
                 read_only = like["read_only"] or bool(is_read_only)
                 note["binds"].append(like | {"source": str(source), "target": str(target), "read_only": read_only})
+            if changes["mirror"]:
+                note["variables"] |= {
+                    "DEQUE_CODE_MIRROR": str(changes["mirror"]),
+                    "DEQUE_CODE_TOOLS": str(changes["tools"]),
+                }
             note["work_dir"], note["argv"] = str(changes["work_dir"]), list(map(str, changes["argv"]))
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise Invalid(f"Could not mount its code as submitted: {why(error)}.") from None

@@ -4,6 +4,7 @@
 # shellcheck shell=sh
 umask "$1"
 shift
+PATH=${DEQUE_CODE_TOOLS:+$DEQUE_CODE_TOOLS:}$PATH
 stopping='' interrupted='' first=''
 stop() {
     stopping=1 interrupted=1

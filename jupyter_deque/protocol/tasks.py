@@ -188,6 +188,8 @@ class FrozenCode(TypedDict):
     """Files and folders whose copy runs in any case."""
     snapshot: SnapshotPaths | None
     work_dir: str
+    marks_root: str
+    """The folder in which replicas mark what they write. A container sees none above its own."""
     mirror: str
     scratch: str
     reports: str

@@ -17,7 +17,11 @@ from tests.support.kernels import kernel
 from tests.support.lab import member, public_deque
 from tests.support.notebooks import executed, notebook
 from tests.support.packages import wheel
-from tests.support.services import Served, check_that_a_container_keeps_to_its_version
+from tests.support.services import (
+    Served,
+    check_that_a_container_keeps_to_its_version,
+    check_that_replicas_share_their_state,
+)
 
 engine = engines.engine
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("containers")]
@@ -82,6 +86,11 @@ def test_a_replica_keeps_to_its_version_and_writes_home_as_it_runs(engine, user)
 
 
 @pytest.mark.parametrize("engine", ["docker"], indirect=True)
+def test_replicas_in_containers_share_their_state_at_once(engine, user):
+    check_that_replicas_share_their_state(user, "--image", engine.image)
+
+
+@pytest.mark.parametrize("engine", ["docker"], indirect=True)
 def test_a_replica_fails_rather_than_read_a_changed_file_on_a_mount(engine, admin, user):
     (table := admin.data / "table.json").write_text("old")
     options = ("--image", engine.image, "--mount", f"{admin.data}:{admin.data}:ro", "--replicas", 1, "--wait")
@@ -90,6 +99,22 @@ def test_a_replica_fails_rather_than_read_a_changed_file_on_a_mount(engine, admi
     table.write_text("new")
     wait_for(lambda: "table.json has changed since" in user("service", "show", "mounted"), "its failure")
     served.down()
+
+
+@pytest.mark.parametrize("engine", ["docker"], indirect=True)
+def test_a_container_among_copies_moves_and_removes_its_owners_files(engine, user):
+    for name in ("gone.yaml", "moved.pt", "removed.pt"):
+        user.write(name, name)
+    line = "rm removed.pt; python3 -c \"import os; os.rename('moved.pt', 'kept.pt')\"; echo new >moved.pt"
+    job_id = user.submit("--hold", "--image", engine.image, "--", line)
+    (user.work / "gone.yaml").unlink()
+    user("release", job_id)
+    user.until(job_id, "succeeded")
+    assert "It works in a copy" in user.log(job_id)
+    assert {file.name: file.read_text() for file in user.work.glob("*.pt")} == {
+        "kept.pt": "moved.pt",
+        "moved.pt": "new\n",
+    }
 
 
 def test_a_template_with_an_image_a_mount_and_requirements(engine, admin, user):

@@ -11,7 +11,7 @@ import pytest
 from jupyter_deque import Client, DequeError
 from tests.support import wait_for
 from tests.support.mounts import serve
-from tests.support.services import MODEL, Served
+from tests.support.services import MODEL, Served, check_that_replicas_share_their_state
 from tests.support.team import team
 
 pytestmark = pytest.mark.slow
@@ -273,9 +273,9 @@ def test_what_a_replica_among_copies_writes_reaches_its_folder_and_other_replica
         deque.write(name, text)
     deque("service", "up", "scorer", "--wait", "--replicas", 1, "app.py:predict")
     wait_for(lambda: len(served.show()["replicas"]) == 1, "the new version alone")
+    job = served.until("ready")["replicas"][0]["job"]
     (deque.work / "ck.pt").unlink()
-    deque("cancel", job := served.until("ready")["replicas"][0]["job"])
-    deque.until(job, "cancelled")
+    assert "takes its place" in deque.until(job)["reason"]
     assert served(word="b")[2] != str(deque.work)
     wait_for(lambda: (deque.work / "index.json").read_text() == "ab", "the index at home")
     deque.write("draft", "ab+").rename(deque.work / "index.json")  # as another replica would
@@ -291,6 +291,10 @@ def test_what_a_replica_among_copies_writes_reaches_its_folder_and_other_replica
     assert served(word="d") == ["ab+cd", ["b", "c", "d"], str(deque.work)]
     assert [path.name for path in deque.work.glob("index*")] == ["index.json"]
     deque("service", "down", "scorer")
+
+
+def test_replicas_among_copies_share_their_state_at_once(deque):
+    check_that_replicas_share_their_state(deque)
 
 
 def test_a_service_can_write_though_its_folder_holds_deques_home(deque):

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -148,6 +149,61 @@ def test_jobs_among_copies_share_what_they_append_to(deque):
     release(deque, *jobs)
     assert (deque.work / "all.csv").read_text() == "5\n5\n"
     assert sorted(os.listdir(deque.work)) == ["all.csv", "lazy", "lazy.py", "t.py"]
+
+
+SAVE = "open('best.pt', 'w').write('new')"
+BEFORE = {"best.pt": "best", "prev.pt": "prev", "old/a": "a"}
+MOVES = [
+    f"os.rename('best.pt', 'other.pt'); {SAVE}",
+    f"for _ in 'ab': pathlib.Path('best.pt').replace('prev.pt'); {SAVE}",
+    f"shutil.move('best.pt', 'old'); {SAVE}",
+    f"os.mkdir('made'); os.rename('best.pt', 'made/b'); os.rename('made', 'old/made'); {SAVE}",
+    f"os.rename('old', 'older'); os.mkdir('old'); os.rename('older/a', 'a'); {SAVE}; os.rename('best.pt', 'old/b')",
+    "shutil.rmtree('old'); os.mkdir('old'); open('old/b', 'w').write('b')",
+    "file = open('draft', 'w'); os.replace('draft', 'best.pt'); file.write('late'); file.close()",
+    "with contextlib.suppress(OSError): os.rename('best.pt', 'old')",
+    "with contextlib.suppress(OSError): os.rename('best.pt', 'none/b')",
+    "os.system('mv best.pt other.pt; echo new >best.pt')",
+    "os.system('mv prev.pt first.pt; mv best.pt prev.pt; echo new >best.pt')",
+    "os.system('mv prev.pt old/; mv best.pt prev.pt; echo new >best.pt')",
+    "os.system('mv old older; mkdir old; echo new >draft; mv draft best.pt')",
+    "os.system('cp -r old copy; cp -a best.pt ./other.pt; echo new | tee old/a >best.pt')",
+    "os.system('rm -rf old/ ./prev.pt; mkdir old; echo b >old/b; ls *.pt >left; rm none || echo failed >said')",
+    "os.system('ln -s $PWD/best.pt own; rm own; rm old')",
+]
+
+
+def files_in(folder):
+    return {str(path.relative_to(folder)): path.read_text() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_a_job_among_copies_moves_and_removes_files_as_it_would_in_place(common, tmp_path):
+    jobs = {}
+    for number, line in enumerate(MOVES):
+        for place in ("in place", "among copies"):
+            script = f"import contextlib, os, pathlib, shutil\n{line}"
+            for name, text in (BEFORE | {"gone.yaml": "", "t.py": script}).items():
+                (file := tmp_path / place / str(number) / name).parent.mkdir(parents=True, exist_ok=True)
+                file.write_text(text)
+        subprocess.run([sys.executable, "t.py"], cwd=tmp_path / "in place" / str(number), check=True)
+        jobs[number] = common.submit("--hold", "t.py", cwd=file.parent)
+        for gone in tmp_path.glob(f"*/{number}/gone.yaml"):
+            gone.unlink()
+    release(common, *jobs.values())
+    for number, line in enumerate(MOVES):
+        assert "It works in a copy" in common.log(jobs[number])
+        assert files_in(tmp_path / f"among copies/{number}") == files_in(tmp_path / f"in place/{number}"), line
+
+
+def test_a_file_that_a_job_among_copies_moves_out_of_sight_is_not_lost(deque):
+    for name, text in (BEFORE | {"gone.yaml": ""}).items():
+        deque.write(name, text)
+    line = "to=old; mv best.pt $to; mv prev.pt $DEQUE_OUTPUT; echo new | tee best.pt >prev.pt"
+    job = deque.submit("--hold", "--", line)
+    (deque.work / "gone.yaml").unlink()
+    release(deque, job)
+    assert sorted(path.read_text() for path in deque.work.glob("*.pt")) == ["best", "new\n", "new\n"]
+    assert files_in(Path(deque.job(job)["output"])) == {"prev.pt": "prev"}
 
 
 def test_settings_that_jobs_append_to_are_results(deque):

@@ -1,7 +1,9 @@
 """A small service, and calls to it."""
 
 import json
+import subprocess
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 
 from tests.support.waiting import PATIENCE_S, wait_for
 
@@ -59,8 +61,7 @@ import os
 def raw(name): return os.read(os.open(name, os.O_RDONLY), 9).decode()
 def predict(note=""):
     if note:
-        with open("notes.txt", "w") as file: file.write(note)
-        os.system("touch ../beyond")
+        os.system(f"printf {note} >notes.txt; touch ../beyond")
     return [raw("booster.json"), raw("w.onnx"), len(os.listdir("many")), int(os.environ["DEQUE_JOB_ID"])]
 """
 
@@ -68,7 +69,7 @@ def predict(note=""):
 def check_that_a_container_keeps_to_its_version(deque, image):
     def replaced(before):
         """The next replica's job."""
-        assert "takes its place" in deque.until(before)["reason"]
+        assert "takes its place" in deque.until(before, "cancelled")["reason"]
         *answer, job_id = served()
         assert answer == ["old", "old", 301]
         return job_id
@@ -77,19 +78,62 @@ def check_that_a_container_keeps_to_its_version(deque, image):
         deque.write(name, "old")
     served = Served(deque, "late", "--image", image, "--replicas", 1, "--wait", model=LOADS_LATE)
     first = served()[-1]
-    deque.write("booster.json", "new")
+    deque.write("draft", "new").rename(deque.work / "w.onnx")  # which takes its mount away
     second = replaced(first)
-    deque.write("booster.json", "newer")  # beneath a mount, which a rename takes away
-    assert served() == ["old", "old", 301, second]
-    deque.write("draft", "new").rename(deque.work / "w.onnx")
-    third = replaced(second)
-    (deque.work / "booster.json").unlink()  # nothing can be mounted there, so the next works among copies
-    deque("cancel", third)
-    deque.until(third)
-    fourth = served(note="a")[-1]
-    assert "It works in a copy" in deque.log(fourth)
+    deque.write("draft", "newer").rename(deque.work / "w.onnx")
+    assert served(note="a") == ["old", "old", 301, second]
     wait_for(lambda: [file.read_text() for file in deque.work.glob("notes.txt")] == ["a"], "the notes at home")
+    deque.until_logged(second, "Read-only file system")
+    deque.write("booster.json", "new")
+    third = replaced(second)
     deque.write("many/7", "new")
-    assert "One of many/* has changed" in deque.until(fourth)["reason"]
-    assert "Read-only file system" in deque.log(fourth)
+    assert "One of many/* has changed" in deque.until(third, "failed")["reason"]
     served.down()
+
+
+COUNTS = """
+import fcntl, glob, os, shutil, tempfile
+def predict(tidy=False):
+    with open("lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if tidy:
+            os.rename("inbox/a", "done/a")
+            shutil.rmtree("inbox")
+        count = int(open("count.txt").read()) + 1
+        with open("count.txt", "w") as file: file.write(str(count))
+        with tempfile.NamedTemporaryFile("w", dir=".", delete=False) as file: file.write(open("index").read() + "x")
+        os.replace(file.name, "index")
+        return [count, len(open("index").read()), glob.glob("tables/*.csv"), int(os.environ["DEQUE_JOB_ID"])]
+"""
+
+
+def check_that_replicas_share_their_state(deque, *options):
+    def call_both(counted):
+        wait_for(lambda: show()["ready"] == 2, show)
+        jobs = [one["job"] for one in show()["replicas"]]
+        with ThreadPoolExecutor(4) as pool:
+            answers = sorted(pool.map(lambda _: served(), range(8)))
+        assert [one[:3] for one in answers] == [[n, n, ["tables/t.csv"]] for n in range(counted + 1, counted + 9)]
+        return jobs
+
+    def show():
+        return deque.json("service", "show", "counts")
+
+    before, deque.work = deque.work, deque.work / "repository/service"
+    try:
+        for name in ("count.txt", "index", "tables/t.csv", "inbox/a", "inbox/b", "done/.keep"):
+            deque.write(name, "" if name == "index" else "0")
+        subprocess.run(["git", "init", "-q", deque.work.parent], check=True)
+        subprocess.run(["chown", "-R", f"--reference={before}", deque.work.parent], check=True)
+        served = Served(deque, "counts", *options, "--replicas", 2, "--wait", model=COUNTS)
+        jobs = call_both(0)
+        (deque.work / "tables/t.csv").unlink()
+        assert all("takes its place" in deque.until(job)["reason"] for job in jobs)
+        jobs = call_both(8)
+        served(tidy=True)
+        assert call_both(17) == jobs
+        served.down()
+        left = {str(path.relative_to(deque.work)) for path in deque.work.rglob("[!._]*") if "__" not in str(path)}
+        assert left == {"count.txt", "counts.py", "done", "done/a", "index", "lock", "tables"}
+    finally:
+        deque.work = before

@@ -103,6 +103,8 @@ def observe(job: JobRecord, reports: Sequence[Report], backoff_s: float, now: fl
         job = job.but(spark_driver=driver)
     if any(report.wants_requeue for report in reports) and not why_no_requeue(job):
         job = requeue(job, "Requeued at its own request.", now)
+    elif reports[0].wants_requeue and job.spec.kind == "service" and not job.stop:  # which is no crash
+        job = cancel(job, reports[0].failure or "It made way for another replica.", now)
     results = {rank: report.result for rank, report in enumerate(reports) if report.result}
     if not results:
         return job

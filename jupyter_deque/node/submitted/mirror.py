@@ -5,8 +5,9 @@ So `../data` leads where it always did. What the job adds to it is brought home 
 
 import json
 import os
+import shutil
 import stat
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 
 from jupyter_deque.content.checkout import check_out, copied, incoming, linked
@@ -37,10 +38,12 @@ class Mirror:
         """What we put there, by the path that it stands for."""
         self._originals: dict[str, list[int] | None] = {}
         """The files that the job may replace, if nobody else has changed them meanwhile."""
+        self._links: set[str] = set()
         self.has_links = False
         """Otherwise it has only copies, which are mounted."""
         with suppress(FileNotFoundError), open(note, "rb") as file:
-            self.folders, self._made, self._originals, self.has_links = json.load(file)
+            self.folders, self._made, self._originals, links, self.has_links = json.load(file)
+            self._links = set(links)
 
     def make(
         self,
@@ -68,24 +71,66 @@ class Mirror:
             os.symlink(os.readlink(path) if os.path.islink(path) else path, self.top + path)
         self._made = {path: status_of(self.top + path) for path in (*copies, *links)}
         self._originals = {path: status_of(path) for path in self._made.keys() - set(changed)}
-        self.has_links = folders_of_links is not None
+        self._links, self.has_links = set(links), folders_of_links is not None
         self._save()
 
     def _save(self) -> None:
         with replacing(self._note, synced=True) as file:
-            file.write(json.dumps([self.folders, self._made, self._originals, self.has_links]).encode())
+            file.write(json.dumps([self.folders, self._made, self._originals, [*self._links], self.has_links]).encode())
 
     @property
-    def paths(self) -> Collection[str]:
-        """Those for which it has a copy or a link."""
-        return self._made.keys()
+    def copies(self) -> Collection[str]:
+        return self._made.keys() - self._links
 
     def is_as_made(self, path: str) -> bool:
         return status_of(self.top + path) == self._made.get(path)
 
-    def had_changed(self, path: str) -> bool:
-        """Whether its copy was made of another version than was at home."""
-        return path in self._made and path not in self._originals
+    def must_be_kept(self, path: str) -> bool:
+        """The file at home, which the job has never seen, or whose link it may have moved out of our sight."""
+        return path in self._links or (path in self._made and path not in self._originals)
+
+    def repeat_moves(self) -> list[str]:
+        """Renames the files whose links a program other than Python has renamed. Returns their old and new paths."""
+        moves, done = self._moves(), []
+        while ready := [old for old, new in moves.items() if new not in moves]:  # of a chain, the last goes first
+            for old, new in [(old, moves.pop(old)) for old in ready]:
+                if os.path.lexists(old) and (not os.path.lexists(new) or self.is_replaceable(new)):
+                    with suppress(OSError):
+                        os.makedirs(os.path.dirname(new), exist_ok=True)
+                        os.rename(old, new)
+                        os.unlink(self.top + new)
+                        os.symlink(new, self.top + new)
+                        del self._made[old]
+                        self._made[new], self._originals[new] = status_of(self.top + new), status_of(new)
+                        self._links = self._links - {old} | {new}
+                        self._save()
+                        done += [old, new]
+        return done
+
+    def settle_links(self, places: Collection[str], may_have_moved: Callable[[str], bool]) -> None:
+        """Where the job has moved a link to one of `places`, or into it, the file follows. Call it at the job's end."""
+        gone = [path for path in self._links if not self.is_as_made(path)]
+        for old, place in ((old, place) for old in gone for place in places):
+            for new in (place, os.path.join(place, os.path.basename(old))):
+                # From another disk, `mv` makes a new link with the same time.
+                is_the_link = (status_of(new) or [])[1:] == (self._made[old] or [])[1:] and os.path.islink(new)
+                if is_the_link and os.readlink(new) == old and os.path.lexists(old):
+                    os.unlink(new)
+                    shutil.move(old, new)
+        self.repeat_moves()
+        self._links -= {path for path in gone if not may_have_moved(path)}
+
+    def _moves(self) -> dict[str, str]:
+        """A link that we made keeps its inode and its time."""
+        if all(map(self.is_as_made, self._links)):
+            return {}
+        found = scan(self.top, {}, lambda _, status: not stat.S_ISREG(status.st_mode))
+        links = {f"/{name}": entry for name, entry in found.items() if entry.target in self._links}
+        return {
+            entry.target: path
+            for path, entry in links.items()
+            if path != entry.target and status_of(entry.place) == self._made[entry.target]
+        }
 
     def was_renamed(self, path: str, others: Iterable[str]) -> bool:
         """To one of those, and is at home as it was sent."""
@@ -98,6 +143,7 @@ class Mirror:
     def note_sent(self, path: str, status: list[int] | None) -> None:
         """The job's file has come home early, as it was at that status."""
         self._made[path] = status
+        self._links.discard(path)
         self.may_replace([path])
         self._save()
 
@@ -112,6 +158,7 @@ class Mirror:
     def bring_home(self) -> tuple[dict[str, str], Problems]:
         """Which files are kept twice, and why any others have to stay. Nothing else is left. Safe to repeat."""
         kept_twice, problems = dict[str, str](), Problems()
+        self.repeat_moves()
         for path, status in self._made.items():
             if status and status_of(self.top + path) == status:
                 os.unlink(self.top + path)
@@ -156,7 +203,11 @@ class Mirror:
                     inside = {n[len(name) + 1 :]: theirs.pop(n) for n in list(theirs) if n.startswith(f"{name}/")}
                     self._merge(os.path.realpath(path), inside, digests)
             ours = with_digests(look_up(folder, with_parents(theirs, {})), digests, {})
-            base = {n: entry for n, entry in ours.items() if self.is_replaceable(entry.place)}
+            base = {
+                n: entry
+                for n, entry in ours.items()
+                if self.is_replaceable(entry.place) and not self.must_be_kept(entry.place)
+            }
             merged = merge(ours, theirs, base)
             for name, second_name in merged.moves.items():
                 os.rename(os.path.join(folder, name), os.path.join(folder, second_name))

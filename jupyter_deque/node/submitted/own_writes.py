@@ -44,6 +44,14 @@ class OwnWrites:
         """Of a stored file that changed while the job ran."""
         return path in self._wrote or any(one.plainly_writes(path) for one in self._effects)
 
+    def may_have_moved(self, path: str) -> bool:
+        """With a program other than Python."""
+        return any(one.may_move(path) for one in self._effects)
+
+    def moved_to(self) -> set[str]:
+        """Where `mv` may have put things."""
+        return {self._at_work(os.path.expandvars(to).rstrip("/")) for one in self._effects for _, to in one.moves}
+
     def new_settings(self) -> set[str]:
         """It has none of these stored, but a job that was submitted while it ran may have."""
         paths = [self._at_work(name) for one in self._effects for name in one.outputs]

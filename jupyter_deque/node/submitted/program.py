@@ -28,6 +28,7 @@ from jupyter_deque.node.submitted import namespace
 from jupyter_deque.node.submitted.guards_store import GuardsStore
 from jupyter_deque.node.submitted.held import Held
 from jupyter_deque.node.submitted.installs import point_back
+from jupyter_deque.node.submitted.link_tools import add_link_tools
 from jupyter_deque.node.submitted.mirror import Mirror
 from jupyter_deque.node.submitted.new_source import NewSource, new_source
 from jupyter_deque.node.submitted.own_writes import OwnWrites
@@ -202,8 +203,8 @@ class Run:
     def _move_to_mirror(self, changed: Tree) -> None:
         self._mirror.bring_home()
         folders = [] if self._has_snapshot else [self._work_dir, *map(os.path.dirname, self._hidden)]
-        state = set(filter(self._held.is_state, self._held.stored))
-        copies = {path: entry for path, entry in self._files.items() if path not in state}
+        linked = self._held.to_link(changed)
+        copies = {path: entry for path, entry in self._files.items() if path not in linked}
         self._mirror.make(copies, changed, folders_of_links=folders, hidden=self._hidden)
         with open(self._note, "w") as file:
             json.dump(None, file)  # no later change can reach it
@@ -272,7 +273,7 @@ class Run:
             os.environ.setdefault("UV_NO_SYNC", "1")  # or `uv run` would install the copy in that environment
         if gate is not None:
             os.write(gate, b"1")
-        self._held.watch(in_mirror=in_mirror, can_mount=can_mount, report=self._tell_failure)
+        self._held.watch(self._mirror.copies if in_mirror else (), can_mount=can_mount)
         for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and the job would too
             signal.signal(number, signal.SIG_DFL)
         try:
@@ -305,10 +306,12 @@ class Run:
 
     def _enter_mirror(self, argv: list[str]) -> list[str]:
         top = self._mirror.top
-        if not self._has_snapshot:
+        if self._has_snapshot:
+            _tell_the_guard(moved={root: top + root for root in self._code["roots"]} | self._submitted.moved)
+        else:
             os.chdir(work_dir := top + self._work_dir)
             os.environ |= {"PWD": work_dir, "DEQUE_CODE_MIRROR": os.path.realpath(top)}
-        _tell_the_guard(moved={root: top + root for root in self._code["roots"]} | self._submitted.moved)
+            os.environ["PATH"] = f"{add_link_tools(os.path.realpath(top))}:{os.environ.get('PATH', os.defpath)}"
         return [self._in_mirror(word) for word in argv]
 
     def _keep_to_work_dir(self) -> None:
@@ -320,7 +323,9 @@ class Run:
         """Leaves a note for the container's runner, whose engine makes the mounts."""
         work_dir, top = self._code["work_dir"], self._mirror.top
         self._keep_to_work_dir()
-        if _can_mount(changed := self._begin(f"{self._work_dir}/")) and not self._hidden:
+        changed = self._begin(f"{self._work_dir}/")
+        # Each rename of a held file would take its mount away, and cost a replica.
+        if _can_mount(changed) and not self._hidden and changed.keys().isdisjoint(self._held.stored):
             weights = self._held.weights().items()
             changed |= {path: entry for path, entry in weights if _can_mount([path])}
             self._mirror.make(changed, changed, folders_of_links=None)
@@ -334,18 +339,19 @@ class Run:
             small = [entry for path, entry in self._files.items() if not self._held.is_large(path)]
             self._guards_store.make(self._code["key"], small)
         with open(f"{self._code['scratch']}/container.json", "w") as file:
-            json.dump({"binds": binds, "work_dir": work_dir, "argv": argv}, file)
+            mirror, tools = (top, add_link_tools(top)) if self._mirror.has_links else ("", "")
+            json.dump({"binds": binds, "work_dir": work_dir, "argv": argv, "mirror": mirror, "tools": tools}, file)
 
     def watch(self) -> None:
         """Stands on the host for a replica in a container, whose runner is at the other end of the standard input."""
         signal.signal(signal.SIGTERM, signal.SIG_IGN)  # the replica has its grace
         self._keep_to_work_dir()
-        if self._mirror.paths:
+        copies, in_mirror = self._mirror.copies, self._mirror.has_links
+        if copies or in_mirror:
             os.write(start_in_child(self._write_through), b"1")
-        if not self._mirror.has_links:
-            self._held.note_mounts_elsewhere(self._mirror.paths)
+        self._held.note_mounts_elsewhere(() if in_mirror else copies)
         os.write(0, b"1")
-        self._held.watch(in_mirror=self._mirror.has_links, can_mount=False, report=self._tell_failure)
+        self._held.watch(copies if in_mirror else (), can_mount=False)
         os.read(0, 1)
 
     def finish(self) -> None:
@@ -367,6 +373,7 @@ class Run:
                     mark_results(self._code["store"], path)  # the run has made it itself, perhaps for the next step
         if not self._has_snapshot:
             self._passing.leave_its_copies(self._mirror, self._files, self._held.stored, own)
+            self._mirror.settle_links(own.moved_to(), own.may_have_moved)
         kept_twice, problems = self._mirror.bring_home()
         for path in [] if self._has_snapshot else own.new_settings():
             self._passing.leave(path, path)
@@ -380,8 +387,8 @@ class Run:
         shutil.rmtree(self._own_environment, ignore_errors=True)
         if kept_twice:
             names = listing(map(shown, sorted(kept_twice.values())), 5)
-            say(f"It wrote files that had changed in its folder too. The older of each is kept as: {names}.")
-            say("If those hold results, list them in .dequeignore, and jobs will share them.")
+            say(f"It replaced files of its folder that may still be wanted. The older of each is kept as: {names}.")
+            say("If source files hold results, list them in .dequeignore, and jobs will share them.")
         if problems := {folder: reason for folder, reason in problems.items() if reason}:
             say(f"Some of its files could not be brought home: {in_words(problems)}.")
         snapshot = self._code["snapshot"]
@@ -389,12 +396,9 @@ class Run:
         if snapshot or at_start is None:
             point_back(self._code["prefixes"], moved)
 
-    def _tell_failure(self, sentence: str) -> None:
+    def _fail(self, sentence: str, code: int) -> None:
         say(sentence)
         report(self._code, failure=sentence)
-
-    def _fail(self, sentence: str, code: int) -> None:
-        self._tell_failure(sentence)
         sys.exit(code)
 
 

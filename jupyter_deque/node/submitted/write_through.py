@@ -26,7 +26,7 @@ class WriteThrough:
     def __init__(self, mirror: Mirror, code: "FrozenCode", source: Collection[str]) -> None:
         """The `source` comes home only at the end."""
         self._mirror, self._source = mirror, source
-        self._store, self._root = code["store"], code["roots"][0]
+        self._store, self._root = code["store"], code["marks_root"]
         self._at_home = {path: status_of(path) for path in self._files()}
         """How each of the mirror's files was there when we last saw to it."""
 
@@ -38,6 +38,8 @@ class WriteThrough:
         return {f"/{name}": one for name, one in scan(self._mirror.top, {}, is_wanted).items() if one.kind == "file"}
 
     def look(self) -> None:
+        for path in self._mirror.repeat_moves():
+            mark_state(self._store, self._root, path)
         files, sent = self._files(), []
         for path, entry in files.items():
             with suppress(OSError):  # it is tried again, and at the end the log says why it can't come home
@@ -65,10 +67,10 @@ class WriteThrough:
         if status_of(path) != sent:  # or they are one file already
             folder, name = os.path.split(os.path.realpath(path))
             os.makedirs(folder, exist_ok=True)
-            if self._mirror.had_changed(path):  # the replica has never seen what it replaces
+            if self._mirror.must_be_kept(path):
                 for other in with_digests(look_up(folder, [name]), Digests(), {}).values():
                     check_out(folder, {second_name(name, other): other}, linked, Digests())
-                    say(f"It writes {path}, which had changed. The other is kept as {second_name(name, other)}.")
+                    say(f"It replaces {path}. The one that was there is kept as {second_name(name, other)}.")
             check_out(folder, {name: entry}, linked, Digests(), synced=False)
         self._at_home[path] = status_of(path)  # first, since saving the note takes time
         self._mirror.note_sent(path, sent)

@@ -1,4 +1,4 @@
-"""A job's copy of its folder links to some of the original's files. This readies a path there for being written."""
+"""A snapshot links to some of the original's files. This readies a path there for being written."""
 
 from __future__ import annotations
 
@@ -7,8 +7,6 @@ import stat
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from .deque_submitted import beneath
 else:
     from deque_submitted import beneath
@@ -37,28 +35,3 @@ def detach(path: str, view: str, *, is_replaced: bool) -> None:
         else:
             __import__("shutil").copy2(target, draft)
         os.rename(draft, link)
-
-
-def lead_home(path: str, mirror: str) -> None:
-    """A new file in a mirror that other jobs may add to as well becomes a link to the one that they all share."""
-    home = beneath(path, mirror)
-    if home and not os.path.lexists(path) and os.path.isdir(os.path.dirname(path)):
-        try:
-            os.makedirs(os.path.dirname(home), exist_ok=True)
-            os.symlink(home, path)
-        except OSError:
-            pass  # it comes home at the end
-
-
-def remove_at_home(path: str, mirror: str, is_state: Callable[[str], bool]) -> None:
-    """Removing a mirror's link, or a service's copy of its own file, must remove the file that it stands for."""
-    if not (home := beneath(path, mirror)) or not os.path.isfile(home) or not os.path.isfile(path):
-        return
-    if os.readlink(path) == home if os.path.islink(path) else is_state(home) and _holds_the_same(path, home):
-        os.unlink(home)
-
-
-def _holds_the_same(path: str, other: str) -> bool:
-    from filecmp import cmp
-
-    return cmp(path, other, shallow=False)

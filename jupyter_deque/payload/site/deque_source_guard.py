@@ -26,15 +26,16 @@ if TYPE_CHECKING:
     from typing import Any
 
     from .deque_built_in import BuiltIn
-    from .deque_links import detach, lead_home, remove_at_home
+    from .deque_links import detach
+    from .deque_mirror import InMirror
     from .deque_submitted import STARTED, Submitted, in_real_folder, plain_open, read, say
 else:
     from deque_built_in import BuiltIn
-    from deque_links import detach, lead_home, remove_at_home
+    from deque_links import detach
     from deque_submitted import STARTED, Submitted, in_real_folder, plain_open, read, say
 
 _RUNS = frozenset({"subprocess.Popen", "os.exec", "os.posix_spawn"})
-_EVENTS = _RUNS | {"open", "os.rename", "os.remove", "os.mkdir", "sqlite3.connect", "cpython.run_file"}
+_EVENTS = _RUNS | {"open", "os.rename", "os.remove", "os.mkdir", "shutil.rmtree", "sqlite3.connect", "cpython.run_file"}
 
 
 class _Listener:
@@ -42,7 +43,8 @@ class _Listener:
 
     def __init__(self, submitted: Submitted, view: str) -> None:
         self._submitted = submitted
-        self._view, self._mirror = view, os.environ.get("DEQUE_CODE_MIRROR")
+        self._view = view
+        self.mirror: InMirror | None = None
         self.on_replacing: Callable[[str], None] = lambda _: None
 
     def hear(self, event: str, arguments: tuple[Any, ...]) -> None:
@@ -55,14 +57,23 @@ class _Listener:
             self._run_main(arguments[0])
         elif event == "sqlite3.connect":
             if isinstance(name := arguments[0], (str, os.PathLike)) and name and ":" not in os.fspath(name):
-                self._before_opening(os.fsdecode(name), os.O_APPEND)
+                self._before_opening(os.fsdecode(name), os.O_APPEND | os.O_CREAT)
+        elif event == "shutil.rmtree":
+            if arguments[1:] in ((), (None,)):
+                self._before_removing_tree(in_real_folder(os.fsdecode(arguments[0]).rstrip("/")))
         elif arguments[-1] == -1:  # else its path starts from a folder that we don't know
             for path in map(os.fsdecode, arguments[: 2 if event == "os.rename" else 1]):
                 self._submitted.note_write(path, is_appended=False, is_replaced=True)
             if event == "os.rename":
+                self._submitted.note_folder_gone(os.fsdecode(arguments[0]))
                 self.on_replacing(path)
-            if event == "os.remove" and self._mirror:
-                remove_at_home(in_real_folder(path), self._mirror, self._submitted.is_state)
+            if event == "os.remove" and self.mirror:
+                self.mirror.before_removing(in_real_folder(path))
+
+    def _before_removing_tree(self, folder: str) -> None:
+        self._submitted.note_folder_gone(folder)
+        if self.mirror:
+            self.mirror.before_removing_tree(folder)
 
     def _before_running(self, event: str, arguments: tuple[Any, ...], caller: FrameType | None) -> None:
         is_by_popen = caller is not None and caller.f_globals.get("__name__") == "subprocess"
@@ -78,8 +89,8 @@ class _Listener:
             self.on_replacing(path)
         if self._view:
             detach(os.path.abspath(path), self._view, is_replaced=is_replaced)
-        if self._mirror and is_appended:
-            lead_home(in_real_folder(path), self._mirror)
+        if self.mirror:
+            self.mirror.before_opening(in_real_folder(path), flags)
         self._submitted.note_write(path, is_appended=is_appended, is_replaced=is_replaced)
 
     def _run_main(self, path: str) -> None:
@@ -264,6 +275,16 @@ def _keep_steps_apart(submitted: Submitted, step: dict[str, Any], opener: _Open,
     after_import(["torch.serialization"], patch_torch)
 
 
+def _follow_links(submitted: Submitted, listener: _Listener, *, is_service: bool) -> None:
+    if TYPE_CHECKING:
+        from .deque_mirror import InMirror, Rename
+    else:
+        from deque_mirror import InMirror, Rename
+
+    listener.mirror = mirror = InMirror(submitted.mirror, submitted, is_service=is_service)
+    os.rename, os.replace = Rename(os.rename, mirror), Rename(os.replace, mirror)
+
+
 def install() -> None:
     order = json.loads(os.environ["DEQUE_CODE"])
     submitted = Submitted(order)
@@ -289,6 +310,8 @@ def install() -> None:
     sys.addaudithook(listen)
     if deleted := [path for path in order.get("served", ()) if not os.path.exists(path)]:
         sys.meta_path.insert(sys.meta_path.index(PathFinder), _Deleted(deleted))
+    if submitted.mirror:
+        _follow_links(submitted, listener, is_service=order["is_service"])
     if order["is_service"]:
         _keep_to_version(submitted, order, opener)
     if order["step"]:

@@ -125,7 +125,9 @@ def say(sentence: str) -> None:
 class Submitted:
     def __init__(self, order: dict[str, Any]) -> None:
         self._order = order
-        self.moved: dict[str, str] = order["moved"]
+        self.mirror = os.environ.get("DEQUE_CODE_MIRROR", "")
+        self.moved: dict[str, str] = {root: self.mirror + root for root in order["roots"] if self.mirror}
+        self.moved.update(order["moved"])
         self._changed_ns = int(order["changed_ns"])
         self._started_ns = int(os.environ.get(STARTED) or time.time_ns())
         self._commands = 0
@@ -212,6 +214,13 @@ class Submitted:
         if is_appended:
             self.set_mark("results", real)
 
+    def note_folder_gone(self, folder: str) -> None:
+        """Python tells of no single file in a folder that it renames or removes."""
+        if self._order["is_service"] and os.path.isdir(folder):
+            home = self.at_home(in_real_folder(folder.rstrip("/")))
+            for path in (path for path in self._held if beneath(path, home)):
+                self._mark_state(path)
+
     def _note_new(self, path: str) -> None:
         """A job that is submitted meanwhile would store such a file half done."""
         if path.lower().endswith(self._settings) and path not in self._new and len(self._new) < MAX_NEW:
@@ -238,11 +247,11 @@ class Submitted:
         is_read = path in self._held or self.mark(f"learned-{self._order['held_ns']}", path)
         if is_read or (is_near and len(self._marked) < MAX_MARKS):
             self._marked.add(path)
-            mark_state(self._order["store"], self._order["roots"][0], path)
+            mark_state(self._order["store"], self._order["marks_root"], path)
 
     def is_state(self, path: str) -> bool:
         return (path := self.at_home(path)) in self._marked or is_state(
-            self._order["store"], self._order["roots"][0], path
+            self._order["store"], self._order["marks_root"], path
         )
 
     def listings(self) -> dict[str, list[str]]:
@@ -278,8 +287,11 @@ class Submitted:
 
     def _held_path(self, path: str) -> str | None:
         """Its real one, if a service names it."""
-        is_held = os.path.basename(path) in self._held_names and (real := in_real_folder(path)) in self._held
-        return real if is_held else None
+        if os.path.basename(path) not in self._held_names:
+            return None
+        real = in_real_folder(path)
+        home = beneath(real, self.mirror) or real
+        return home if home in self._held else None
 
     def _stored_unless_state(self, real: str) -> str | None:
         stored = None if self.is_state(real) else self.files().get(real)

@@ -1,0 +1,165 @@
+"""A job among copies has links to its owner's other files. What its Python does to a link is done to the file."""
+
+from __future__ import annotations
+
+import errno
+import os
+from contextlib import suppress
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
+
+if TYPE_CHECKING or __package__:
+    from .deque_built_in import BuiltIn
+    from .deque_submitted import Submitted, beneath, in_real_folder
+else:
+    from deque_built_in import BuiltIn
+    from deque_submitted import Submitted, beneath, in_real_folder
+
+_replace = os.replace
+
+
+class InMirror:
+    def __init__(self, top: str, submitted: Submitted, *, is_service: bool) -> None:
+        """Replicas share their files as they run, so a service's new files are made at home too."""
+        self._top, self._submitted, self._is_service = top, submitted, is_service
+
+    def _home(self, path: str) -> str:
+        return beneath(path, self._top) or path
+
+    def _leads_home(self, path: str) -> bool:
+        return os.path.islink(path) and os.readlink(path) == beneath(path, self._top)
+
+    def _is_copy(self, path: str) -> bool:
+        return not os.path.islink(path) and self._home(path) in self._submitted.files()
+
+    def before_opening(self, path: str, flags: int) -> None:
+        """A new file that others may write as well becomes a link to the one that they all share."""
+        if not (home := beneath(path, self._top)) or os.path.lexists(path) or flags & os.O_EXCL:
+            return
+        is_shared = self._is_service and (not os.path.lexists(home) or self._submitted.is_state(home))
+        if flags & os.O_CREAT and (flags & os.O_APPEND or is_shared) and os.path.isdir(os.path.dirname(path)):
+            with suppress(OSError):  # it comes home later
+                os.makedirs(os.path.dirname(home), exist_ok=True)
+                os.symlink(home, path)
+
+    def before_removing(self, path: str) -> None:
+        """A link, or a service's copy of its own file."""
+        if not (home := beneath(path, self._top)) or not os.path.isfile(home) or not os.path.isfile(path):
+            return
+        if self._leads_home(path) if os.path.islink(path) else self._submitted.is_state(home) and _is_same(path, home):
+            os.unlink(home)
+
+    def before_removing_tree(self, folder: str) -> None:
+        """`rmtree` refuses a link, so an empty folder takes its place."""
+        from shutil import rmtree
+
+        if not beneath(folder, self._top) or not os.path.isdir(folder):
+            return
+        for path in reversed(list(_within(folder))):
+            if self._leads_home(path) and os.path.isdir(path) and not os.path.islink(self._home(path)):
+                rmtree(self._home(path), ignore_errors=True)
+                if not os.path.exists(path):
+                    os.unlink(path)
+                    os.mkdir(path)
+            elif os.path.isdir(path):
+                with suppress(OSError):
+                    os.rmdir(self._home(path))
+            else:
+                self.before_removing(path)
+
+    def rename(self, source: Any, target: Any) -> None:
+        old, new = (in_real_folder(os.fsdecode(name).rstrip("/")) for name in (source, target))
+        inside = [path for path in (old, new) if beneath(path, self._top) and os.path.isdir(os.path.dirname(path))]
+        touched = [path for top in inside for path in _within(top)] if os.path.lexists(old) and old != new else []
+        if not touched or not os.path.isdir(os.path.dirname(new)) or any(map(self._is_copy, touched)):
+            return _replace(source, target)
+        if not self._is_service and not any(map(self._leads_home, touched)):
+            try:
+                return _replace(source, target)
+            except OSError as error:
+                if error.errno != errno.EXDEV:  # which it would not have met at home
+                    raise
+        if _is_any_open(touched):  # on another disk, what is still to be written would be lost
+            return _replace(source, target)
+        for path in inside:
+            self._send_home(path)
+        _replace(self._home(old), self._home(new))
+        if old in inside:
+            _unlink_here(old)
+        if new in inside and not os.path.lexists(new):
+            os.symlink(self._home(new), new)
+        return None
+
+    def _send_home(self, path: str) -> None:
+        """And leaves a link, so that a rename which then fails has changed nothing."""
+        home = self._home(path)
+        os.makedirs(os.path.dirname(home), exist_ok=True)
+        if self._leads_home(path) or not os.path.lexists(path):
+            return
+        if os.path.isdir(path) and not os.path.islink(path):
+            os.makedirs(home, exist_ok=True)
+            for name in os.listdir(path):
+                self._send_home(f"{path}/{name}")
+                _unlink_here(f"{path}/{name}")
+            os.rmdir(path)
+        else:
+            _put(path, home)
+            _unlink_here(path)
+        os.symlink(home, path)
+
+
+class Rename(BuiltIn):
+    def __init__(self, plain: Any, mirror: InMirror) -> None:
+        super().__init__("os", plain)
+        self._mirror = mirror
+
+    def __call__(self, src: Any, dst: Any, **folders: Any) -> None:
+        if any(folder is not None for folder in folders.values()):
+            self.__wrapped__(src, dst, **folders)
+        else:
+            self._mirror.rename(src, dst)
+
+
+def _within(path: str) -> Iterator[str]:
+    """Itself first. No link is followed."""
+    if os.path.lexists(path):
+        yield path
+    for folder, folders, files in () if os.path.islink(path) else os.walk(path):
+        yield from (f"{folder}/{name}" for name in (*folders, *files))
+
+
+def _unlink_here(path: str) -> None:
+    """By its folder's descriptor, which the guard passes over."""
+    folder = os.open(os.path.dirname(path), os.O_RDONLY)
+    try:
+        with suppress(FileNotFoundError):
+            os.unlink(os.path.basename(path), dir_fd=folder)
+    finally:
+        os.close(folder)
+
+
+def _put(path: str, home: str) -> None:
+    from shutil import copy2
+
+    try:
+        _replace(path, home)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        draft = f"{os.path.dirname(home)}/.deque-incoming-{os.urandom(6).hex()}"
+        _replace(copy2(path, draft, follow_symlinks=False), home)
+
+
+def _is_any_open(paths: list[str]) -> bool:
+    """In this process."""
+    links = (f"/proc/self/fd/{name}" for name in (os.listdir("/proc/self/fd") if os.path.isdir("/proc/self") else ()))
+    return not set(map(os.path.realpath, links)).isdisjoint(paths)
+
+
+def _is_same(path: str, other: str) -> bool:
+    from filecmp import cmp
+
+    return cmp(path, other, shallow=False)
