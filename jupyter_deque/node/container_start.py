@@ -23,6 +23,7 @@ from jupyter_deque.node.keeper import processes
 from jupyter_deque.node.keeper.saving import is_saving
 from jupyter_deque.node.keeper.spawn import changes_in_words
 from jupyter_deque.node.mounts import check_bind
+from jupyter_deque.node.submitted.link_tools import VARIABLES
 
 if TYPE_CHECKING:
     from jupyter_deque.protocol.tasks import Bind
@@ -74,11 +75,7 @@ class Runner(ABC):
             for source, target, is_read_only in changes["binds"]:
                 read_only = like["read_only"] or bool(is_read_only)
                 note["binds"].append(like | {"source": str(source), "target": str(target), "read_only": read_only})
-            if changes["mirror"]:
-                note["variables"] |= {
-                    "DEQUE_CODE_MIRROR": str(changes["mirror"]),
-                    "DEQUE_CODE_TOOLS": str(changes["tools"]),
-                }
+            note["variables"] |= {name: str(changes["variables"][name]) for name in VARIABLES if changes["variables"]}
             note["work_dir"], note["argv"] = str(changes["work_dir"]), list(map(str, changes["argv"]))
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise Invalid(f"Could not mount its code as submitted: {why(error)}.") from None

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -105,12 +106,13 @@ def test_a_replica_fails_rather_than_read_a_changed_file_on_a_mount(engine, admi
 def test_a_container_among_copies_moves_and_removes_its_owners_files(engine, user):
     for name in ("gone.yaml", "moved.pt", "removed.pt"):
         user.write(name, name)
-    line = "rm removed.pt; python3 -c \"import os; os.rename('moved.pt', 'kept.pt')\"; echo new >moved.pt"
+    line = "mv removed.pt $DEQUE_OUTPUT; python3 -c \"import os; os.rename('moved.pt', 'kept.pt')\"; echo new >moved.pt"
     job_id = user.submit("--hold", "--image", engine.image, "--", line)
     (user.work / "gone.yaml").unlink()
     user("release", job_id)
     user.until(job_id, "succeeded")
     assert "It works in a copy" in user.log(job_id)
+    assert Path(user.job(job_id)["output"], "removed.pt").read_text() == "removed.pt"
     assert {file.name: file.read_text() for file in user.work.glob("*.pt")} == {
         "kept.pt": "moved.pt",
         "moved.pt": "new\n",

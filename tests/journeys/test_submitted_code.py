@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -152,7 +153,7 @@ def test_jobs_among_copies_share_what_they_append_to(deque):
 
 
 SAVE = "open('best.pt', 'w').write('new')"
-BEFORE = {"best.pt": "best", "prev.pt": "prev", "old/a": "a"}
+BEFORE = {"best.pt": "best", "prev.pt": "prev", "old/a": "a", "run/m.pt": "m", "run/hp.yaml": "hp"}
 MOVES = [
     f"os.rename('best.pt', 'other.pt'); {SAVE}",
     f"for _ in 'ab': pathlib.Path('best.pt').replace('prev.pt'); {SAVE}",
@@ -168,42 +169,54 @@ MOVES = [
     "os.system('mv prev.pt old/; mv best.pt prev.pt; echo new >best.pt')",
     "os.system('mv old older; mkdir old; echo new >draft; mv draft best.pt')",
     "os.system('cp -r old copy; cp -a best.pt ./other.pt; echo new | tee old/a >best.pt')",
-    "os.system('rm -rf old/ ./prev.pt; mkdir old; echo b >old/b; ls *.pt >left; rm none || echo failed >said')",
-    "os.system('ln -s $PWD/best.pt own; rm own; rm old')",
+    f"shutil.move('best.pt', AWAY); shutil.move('old', AWAY); shutil.move('run', AWAY); {SAVE}",
+    "shutil.copytree('.', f'{AWAY}/all', symlinks=True); os.remove('best.pt'); os.remove('run/m.pt')",
+    "shutil.unpack_archive(shutil.make_archive(f'{AWAY}/t', 'tar', '.', 'old'), AWAY); shutil.rmtree('old')",
+    "os.link('best.pt', 'other.pt'); open('draft', 'w').write('new'); os.replace('draft', 'best.pt')",
+    "[path.unlink() for path in pathlib.Path().iterdir() if path.is_symlink()]; os.rmdir('empty')",
+    "print(sorted(map(str, pathlib.Path().rglob('[am]*'))), len(list(os.walk('old/..'))), file=open('found', 'w'))",
+    "os.system(f'cp -a -- run {AWAY}/r; tar cf - old best.pt | tar xf - -C {AWAY}; echo new | tee run/m.pt old/a')",
+    "os.system(f'mv best.pt {AWAY}/b; mv -t {AWAY} old run; mkdir run; echo new | tee run/m.pt >best.pt')",
+    "os.system('rm latest; mkdir latest; echo new >latest/a; ln best.pt other.pt')",
 ]
 
 
 def files_in(folder):
-    return {str(path.relative_to(folder)): path.read_text() for path in folder.rglob("*") if path.is_file()}
+    """Without the source that a job has moved, which stays its owner's."""
+    paths = (path for path in folder.rglob("*") if path.is_file() and path.suffix not in (".yaml", ".py", ".tar"))
+    return {str(path.relative_to(folder)): path.read_text() for path in paths if "__pycache__" not in path.parts}
 
 
 def test_a_job_among_copies_moves_and_removes_files_as_it_would_in_place(common, tmp_path):
     jobs = {}
-    for number, line in enumerate(MOVES):
-        for place in ("in place", "among copies"):
-            script = f"import contextlib, os, pathlib, shutil\n{line}"
-            for name, text in (BEFORE | {"gone.yaml": "", "t.py": script}).items():
-                (file := tmp_path / place / str(number) / name).parent.mkdir(parents=True, exist_ok=True)
-                file.write_text(text)
-        subprocess.run([sys.executable, "t.py"], cwd=tmp_path / "in place" / str(number), check=True)
-        jobs[number] = common.submit("--hold", "t.py", cwd=file.parent)
-        for gone in tmp_path.glob(f"*/{number}/gone.yaml"):
-            gone.unlink()
-    release(common, *jobs.values())
-    for number, line in enumerate(MOVES):
-        assert "It works in a copy" in common.log(jobs[number])
-        assert files_in(tmp_path / f"among copies/{number}") == files_in(tmp_path / f"in place/{number}"), line
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as other_disk:
+        for number, line in enumerate(MOVES):
+            for place in ("in place", "among copies"):
+                (away := Path(other_disk, place[0], str(number))).mkdir(parents=True)
+                script = f"import contextlib, os, pathlib, shutil\nAWAY = os.environ['AWAY']\n{line}"
+                for name, text in (BEFORE | {"gone.yaml": "", "t.py": script}).items():
+                    (file := tmp_path / place / str(number) / name).parent.mkdir(parents=True, exist_ok=True)
+                    file.write_text(text)
+                (file.parent / "empty").mkdir()
+                (file.parent / "latest").symlink_to("run")
+                if place == "in place":
+                    subprocess.run([sys.executable, file], cwd=file.parent, env=os.environ | {"AWAY": away}, check=True)
+            jobs[number] = common.submit("--hold", "-e", f"AWAY={away}", "t.py", cwd=file.parent)
+            (file.parent / "gone.yaml").unlink()
+        release(common, *jobs.values())
+        for number, line in enumerate(MOVES):
+            assert "It works in a copy" in common.log(jobs[number])
+            assert files_in(tmp_path / f"among copies/{number}") == files_in(tmp_path / f"in place/{number}"), line
+            assert files_in(Path(other_disk, f"a/{number}")) == files_in(Path(other_disk, f"i/{number}")), line
 
 
 def test_a_file_that_a_job_among_copies_moves_out_of_sight_is_not_lost(deque):
     for name, text in (BEFORE | {"gone.yaml": ""}).items():
         deque.write(name, text)
-    line = "to=old; mv best.pt $to; mv prev.pt $DEQUE_OUTPUT; echo new | tee best.pt >prev.pt"
-    job = deque.submit("--hold", "--", line)
+    job = deque.submit("--hold", "--", "/bin/mv best.pt old; echo new >best.pt")
     (deque.work / "gone.yaml").unlink()
     release(deque, job)
-    assert sorted(path.read_text() for path in deque.work.glob("*.pt")) == ["best", "new\n", "new\n"]
-    assert files_in(Path(deque.job(job)["output"])) == {"prev.pt": "prev"}
+    assert sorted(path.read_text() for path in deque.work.glob("best*")) == ["best", "new\n"]
 
 
 def test_settings_that_jobs_append_to_are_results(deque):

@@ -92,10 +92,18 @@ def check_that_a_container_keeps_to_its_version(deque, image):
 
 
 COUNTS = """
-import fcntl, glob, os, shutil, tempfile
-def predict(tidy=False):
-    with open("lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+import contextlib, glob, os, shutil, tempfile
+@contextlib.contextmanager
+def alone(make, remove):
+    while True:
+        with contextlib.suppress(FileExistsError):
+            make("lock")
+            break
+    yield
+    remove("lock")
+LOCKS = [(os.mkdir, os.rmdir), (lambda name: open(name, "x").close(), os.remove)]
+def predict(tidy=False, lock=0):
+    with alone(*LOCKS[lock]):
         if tidy:
             os.rename("inbox/a", "done/a")
             shutil.rmtree("inbox")
@@ -112,7 +120,7 @@ def check_that_replicas_share_their_state(deque, *options):
         wait_for(lambda: show()["ready"] == 2, show)
         jobs = [one["job"] for one in show()["replicas"]]
         with ThreadPoolExecutor(4) as pool:
-            answers = sorted(pool.map(lambda _: served(), range(8)))
+            answers = sorted(pool.map(lambda _: served(lock=counted % 2), range(8)))
         assert [one[:3] for one in answers] == [[n, n, ["tables/t.csv"]] for n in range(counted + 1, counted + 9)]
         return jobs
 
@@ -134,6 +142,6 @@ def check_that_replicas_share_their_state(deque, *options):
         assert call_both(17) == jobs
         served.down()
         left = {str(path.relative_to(deque.work)) for path in deque.work.rglob("[!._]*") if "__" not in str(path)}
-        assert left == {"count.txt", "counts.py", "done", "done/a", "index", "lock", "tables"}
+        assert left == {"count.txt", "counts.py", "done", "done/a", "index", "tables"}
     finally:
         deque.work = before

@@ -5,7 +5,6 @@ So `../data` leads where it always did. What the job adds to it is brought home 
 
 import json
 import os
-import shutil
 import stat
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
@@ -107,18 +106,16 @@ class Mirror:
                         done += [old, new]
         return done
 
-    def settle_links(self, places: Collection[str], may_have_moved: Callable[[str], bool]) -> None:
-        """Where the job has moved a link to one of `places`, or into it, the file follows. Call it at the job's end."""
-        gone = [path for path in self._links if not self.is_as_made(path)]
-        for old, place in ((old, place) for old in gone for place in places):
-            for new in (place, os.path.join(place, os.path.basename(old))):
-                # From another disk, `mv` makes a new link with the same time.
-                is_the_link = (status_of(new) or [])[1:] == (self._made[old] or [])[1:] and os.path.islink(new)
-                if is_the_link and os.readlink(new) == old and os.path.lexists(old):
-                    os.unlink(new)
-                    shutil.move(old, new)
+    def settle_links(self, work_dir: str, may_have_moved: Callable[[str], bool]) -> None:
+        """At the job's end. Its owner's own links in its folder go if it has removed them, which costs no data."""
         self.repeat_moves()
-        self._links -= {path for path in gone if not may_have_moved(path)}
+        for path in [path for path in self._links if not self.is_as_made(path)]:
+            is_the_jobs_doing = path.startswith(f"{work_dir}/") and os.path.isdir(os.path.dirname(self.top + path))
+            if is_the_jobs_doing and os.path.islink(path) and self.is_replaceable(path):
+                with suppress(OSError):
+                    os.unlink(path)
+            if not may_have_moved(path):
+                self._links.remove(path)
 
     def _moves(self) -> dict[str, str]:
         """A link that we made keeps its inode and its time."""
@@ -129,7 +126,7 @@ class Mirror:
         return {
             entry.target: path
             for path, entry in links.items()
-            if path != entry.target and status_of(entry.place) == self._made[entry.target]
+            if not self.is_as_made(entry.target) and status_of(entry.place) == self._made[entry.target]
         }
 
     def was_renamed(self, path: str, others: Iterable[str]) -> bool:

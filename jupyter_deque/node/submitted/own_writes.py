@@ -48,10 +48,6 @@ class OwnWrites:
         """With a program other than Python."""
         return any(one.may_move(path) for one in self._effects)
 
-    def moved_to(self) -> set[str]:
-        """Where `mv` may have put things."""
-        return {self._at_work(os.path.expandvars(to).rstrip("/")) for one in self._effects for _, to in one.moves}
-
     def new_settings(self) -> set[str]:
         """It has none of these stored, but a job that was submitted while it ran may have."""
         paths = [self._at_work(name) for one in self._effects for name in one.outputs]

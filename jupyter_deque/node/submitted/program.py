@@ -28,7 +28,7 @@ from jupyter_deque.node.submitted import namespace
 from jupyter_deque.node.submitted.guards_store import GuardsStore
 from jupyter_deque.node.submitted.held import Held
 from jupyter_deque.node.submitted.installs import point_back
-from jupyter_deque.node.submitted.link_tools import add_link_tools
+from jupyter_deque.node.submitted.link_tools import link_tools
 from jupyter_deque.node.submitted.mirror import Mirror
 from jupyter_deque.node.submitted.new_source import NewSource, new_source
 from jupyter_deque.node.submitted.own_writes import OwnWrites
@@ -310,8 +310,8 @@ class Run:
             _tell_the_guard(moved={root: top + root for root in self._code["roots"]} | self._submitted.moved)
         else:
             os.chdir(work_dir := top + self._work_dir)
-            os.environ |= {"PWD": work_dir, "DEQUE_CODE_MIRROR": os.path.realpath(top)}
-            os.environ["PATH"] = f"{add_link_tools(os.path.realpath(top))}:{os.environ.get('PATH', os.defpath)}"
+            os.environ |= {"PWD": work_dir, **link_tools(os.path.realpath(top))}
+            os.environ["PATH"] = f"{os.environ['DEQUE_CODE_TOOLS']}:{os.environ.get('PATH', os.defpath)}"
         return [self._in_mirror(word) for word in argv]
 
     def _keep_to_work_dir(self) -> None:
@@ -339,8 +339,8 @@ class Run:
             small = [entry for path, entry in self._files.items() if not self._held.is_large(path)]
             self._guards_store.make(self._code["key"], small)
         with open(f"{self._code['scratch']}/container.json", "w") as file:
-            mirror, tools = (top, add_link_tools(top)) if self._mirror.has_links else ("", "")
-            json.dump({"binds": binds, "work_dir": work_dir, "argv": argv, "mirror": mirror, "tools": tools}, file)
+            variables = link_tools(top) if self._mirror.has_links else {}
+            json.dump({"binds": binds, "work_dir": work_dir, "argv": argv, "variables": variables}, file)
 
     def watch(self) -> None:
         """Stands on the host for a replica in a container, whose runner is at the other end of the standard input."""
@@ -373,7 +373,7 @@ class Run:
                     mark_results(self._code["store"], path)  # the run has made it itself, perhaps for the next step
         if not self._has_snapshot:
             self._passing.leave_its_copies(self._mirror, self._files, self._held.stored, own)
-            self._mirror.settle_links(own.moved_to(), own.may_have_moved)
+            self._mirror.settle_links(self._work_dir, own.may_have_moved)
         kept_twice, problems = self._mirror.bring_home()
         for path in [] if self._has_snapshot else own.new_settings():
             self._passing.leave(path, path)

@@ -62,8 +62,7 @@ class Effects:
         """Both have the paths that it plainly names for programs other than Python."""
         self.outputs: list[str] = []
         """Patterns of the paths that it surely writes or removes."""
-        self.moves: list[tuple[str, str]] = []
-        """What `mv` is given, from and to."""
+        self._moved: list[str] = []
         self._read_script = read_script
         self._targets: list[tuple[str, str]] = []
         """Where it may write, each with the original that a copy leaves alone, if that might lie there too."""
@@ -83,7 +82,7 @@ class Effects:
         return not self.is_known or self.writes_to(path)
 
     def may_move(self, path: str) -> bool:
-        return not self.is_known or any(_may_lead_to(source, path) for source, _ in self.moves)
+        return not self.is_known or any(_may_lead_to(source, path) for source in self._moved)
 
     def writes_to(self, path: str) -> bool:
         is_named = re.search(_SETS_A_VARIABLE + re.escape(os.path.basename(path)), self._text)
@@ -112,7 +111,7 @@ class Effects:
         if any(word.startswith(("--target", "--remove-source", "--parents", "--relative")) for word in arguments):
             self._give_up()
         if program == "mv":
-            self.moves += [(source, to) for source in sources]
+            self._moved += sources
         if program != "ln":
             self.read += self._plain(sources)
             self.replaced += self._plain([to])

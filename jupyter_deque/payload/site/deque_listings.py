@@ -30,19 +30,21 @@ def by_folder(listings: dict[str, list[str]]) -> dict[str, dict[str, list[str]]]
     return folders
 
 
-class _Entries:
-    def __init__(self, entries: Any, is_hidden: Callable[[str], bool]) -> None:
-        self._entries, self._is_hidden = entries, is_hidden
+class Entries:
+    """As `os.scandir` gives. `shown` gives what stands for each, if anything."""
 
-    def __iter__(self) -> _Entries:
+    def __init__(self, entries: Any, shown: Callable[[Any], Any]) -> None:
+        self._entries, self._shown = entries, shown
+
+    def __iter__(self) -> Entries:
         return self
 
     def __next__(self) -> Any:
-        while self._is_hidden((entry := next(self._entries)).name):
+        while (entry := self._shown(next(self._entries))) is None:
             pass
         return entry
 
-    def __enter__(self) -> _Entries:
+    def __enter__(self) -> Entries:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -64,7 +66,7 @@ class _Lister(BuiltIn):
         folder = os.path.realpath(os.fsdecode(path or "."))
         if isinstance(found, list):
             return [name for name in found if not self._is_hidden(folder, os.fsdecode(name))]
-        return _Entries(found, lambda name: self._is_hidden(folder, os.fsdecode(name)))
+        return Entries(found, lambda entry: None if self._is_hidden(folder, os.fsdecode(entry.name)) else entry)
 
 
 def hide_later_files(

@@ -8,14 +8,12 @@ from contextlib import suppress
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Callable, Iterator
     from typing import Any
 
 if TYPE_CHECKING or __package__:
-    from .deque_built_in import BuiltIn
     from .deque_submitted import Submitted, beneath, in_real_folder
 else:
-    from deque_built_in import BuiltIn
     from deque_submitted import Submitted, beneath, in_real_folder
 
 _replace = os.replace
@@ -34,6 +32,48 @@ class InMirror:
 
     def _is_copy(self, path: str) -> bool:
         return not os.path.islink(path) and self._home(path) in self._submitted.files()
+
+    def behind(self, name: Any) -> Any:
+        """The file that it leads to, if it is one of our links."""
+        if os.path.islink(name) and self._leads_home(path := _as_path(name)):
+            return self._home(path)
+        return name
+
+    def forget(self, name: Any) -> None:
+        """Its link, now that the file has gone."""
+        if self._leads_home(path := _as_path(name)):
+            _unlink_here(path)
+
+    def link_if_shared(self, name: Any) -> bool:
+        """For a file that another replica has just made."""
+        if self._is_service and (home := beneath(path := _as_path(name), self._top)) and not os.path.lexists(path):
+            with suppress(OSError):
+                if self._submitted.is_state(home) and os.path.lexists(home):
+                    os.symlink(home, path)
+                    return True
+        return False
+
+    def make_at_home(self, name: Any, make: Callable[[Any], Any]) -> Any:
+        """Unless the mirror has a file of its own there, for `make` to fail on."""
+        home = beneath(path := _as_path(name), self._top)
+        if (
+            not home
+            or not os.path.isdir(os.path.dirname(path))
+            or (os.path.lexists(path) and not self._leads_home(path))
+        ):
+            return make(name)
+        os.makedirs(os.path.dirname(home), exist_ok=True)
+        try:
+            return make(home)
+        finally:
+            if os.path.lexists(home):
+                with suppress(FileExistsError):
+                    os.symlink(home, path)
+
+    def make_if_shared(self, name: Any, make: Callable[[Any], Any]) -> Any:
+        """What must be new, as a lock must, has to be so for all replicas."""
+        is_shared = self._is_service and "__pycache__" not in os.fsdecode(name)
+        return self.make_at_home(name, make) if is_shared else make(name)
 
     def before_opening(self, path: str, flags: int) -> None:
         """A new file that others may write as well becomes a link to the one that they all share."""
@@ -71,7 +111,7 @@ class InMirror:
                 self.before_removing(path)
 
     def rename(self, source: Any, target: Any) -> None:
-        old, new = (in_real_folder(os.fsdecode(name).rstrip("/")) for name in (source, target))
+        old, new = _as_path(source), _as_path(target)
         inside = [path for path in (old, new) if beneath(path, self._top) and os.path.isdir(os.path.dirname(path))]
         touched = [path for top in inside for path in _within(top)] if os.path.lexists(old) and old != new else []
         if not touched or not os.path.isdir(os.path.dirname(new)) or any(map(self._is_copy, touched)):
@@ -111,16 +151,8 @@ class InMirror:
         os.symlink(home, path)
 
 
-class Rename(BuiltIn):
-    def __init__(self, plain: Any, mirror: InMirror) -> None:
-        super().__init__("os", plain)
-        self._mirror = mirror
-
-    def __call__(self, src: Any, dst: Any, **folders: Any) -> None:
-        if any(folder is not None for folder in folders.values()):
-            self.__wrapped__(src, dst, **folders)
-        else:
-            self._mirror.rename(src, dst)
+def _as_path(name: Any) -> str:
+    return in_real_folder(os.fsdecode(name).rstrip("/") or "/")
 
 
 def _within(path: str) -> Iterator[str]:

@@ -150,8 +150,9 @@ class _Open(BuiltIn):
     def __init__(self, submitted: Submitted) -> None:
         super().__init__("io", plain_open)
         self._submitted = submitted
-        self.checks: list[Callable[[str], None]] = []
+        self.checks: list[Callable[[str], object]] = []
         """Each is told of a path before it is read, and may refuse."""
+        self.make_new: Callable[[Any, Callable[[Any], Any]], Any] | None = None
 
     def __call__(self, file: Any, mode: str = "r", *more: Any, **keywords: Any) -> Any:
         is_read = mode in ("r", "rb", "rt") and len(more) < 6 and not keywords.get("opener")
@@ -161,6 +162,8 @@ class _Open(BuiltIn):
                 check(os.fsdecode(file))
             if other := self._submitted.instead_of(os.fsdecode(file)):
                 keywords["opener"] = lambda _, flags: os.open(other, flags)
+        elif is_path and (make_new := self.make_new) and "x" in mode and len(more) < 6 and not keywords.get("opener"):
+            keywords["opener"] = lambda name, flags: make_new(name, lambda where: os.open(where, flags, 0o666))
         try:
             return plain_open(file, mode, *more, **keywords)
         except BaseException as error:
@@ -275,14 +278,19 @@ def _keep_steps_apart(submitted: Submitted, step: dict[str, Any], opener: _Open,
     after_import(["torch.serialization"], patch_torch)
 
 
-def _follow_links(submitted: Submitted, listener: _Listener, *, is_service: bool) -> None:
+def _follow_links(submitted: Submitted, opener: _Open, listener: _Listener, *, is_service: bool) -> None:
     if TYPE_CHECKING:
-        from .deque_mirror import InMirror, Rename
+        from .deque_hidden_links import hide_links
+        from .deque_mirror import InMirror
     else:
-        from deque_mirror import InMirror, Rename
+        from deque_hidden_links import hide_links
+        from deque_mirror import InMirror
 
     listener.mirror = mirror = InMirror(submitted.mirror, submitted, is_service=is_service)
-    os.rename, os.replace = Rename(os.rename, mirror), Rename(os.replace, mirror)
+    hide_links(mirror)
+    if is_service:
+        opener.checks.append(mirror.link_if_shared)
+        opener.make_new = mirror.make_if_shared
 
 
 def install() -> None:
@@ -310,10 +318,10 @@ def install() -> None:
     sys.addaudithook(listen)
     if deleted := [path for path in order.get("served", ()) if not os.path.exists(path)]:
         sys.meta_path.insert(sys.meta_path.index(PathFinder), _Deleted(deleted))
-    if submitted.mirror:
-        _follow_links(submitted, listener, is_service=order["is_service"])
     if order["is_service"]:
         _keep_to_version(submitted, order, opener)
+    if submitted.mirror:  # after that, so that its functions are the ones that the job calls
+        _follow_links(submitted, opener, listener, is_service=order["is_service"])
     if order["step"]:
         _keep_steps_apart(submitted, order["step"], opener, listener)
     if submitted.moved:
