@@ -177,6 +177,9 @@ MOVES = [
     "print(sorted(map(str, pathlib.Path().rglob('[am]*'))), len(list(os.walk('old/..'))), file=open('found', 'w'))",
     "os.system(f'cp -a -- run {AWAY}/r; tar cf - old best.pt | tar xf - -C {AWAY}; echo new | tee run/m.pt old/a')",
     "os.system(f'mv best.pt {AWAY}/b; mv -t {AWAY} old run; mkdir run; echo new | tee run/m.pt >best.pt')",
+    "os.rename('run', 'run.old'); os.mkdir('run'); open('run/n', 'w').write('n'); shutil.rmtree('run.old')",
+    "to = os.path.realpath('latest/m.pt'); [p.unlink() for p in pathlib.Path.cwd().glob('r*/*.pt') if str(p) != to]",
+    "os.symlink(os.path.realpath('best.pt'), 'old/last')",
     "os.system('rm latest; mkdir latest; echo new >latest/a; ln best.pt other.pt')",
 ]
 

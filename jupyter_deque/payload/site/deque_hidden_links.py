@@ -23,10 +23,8 @@ else:
 
 
 def _may_see_links(frame: FrameType | None) -> bool:
-    """The guard may. So may `realpath`, whose answer then outlasts the mirror."""
+    """The guard may."""
     while frame and frame.f_globals.get("__name__") in ("os", "posixpath", "genericpath"):
-        if frame.f_code.co_name.endswith("realpath"):
-            return True
         frame = frame.f_back
     return bool(frame and str(frame.f_globals.get("__name__")).startswith("deque_"))
 
@@ -98,6 +96,9 @@ def hide_links(mirror: InMirror) -> None:
             return plain(src, dst, **keywords)  # type: ignore[no-any-return]
         return mirror.make_at_home(dst, lambda path: plain(home, path, **keywords))  # type: ignore[no-any-return]
 
+    def symlink(plain: Any, src: Any, dst: Any, *more: Any, **keywords: Any) -> Any:
+        return plain(mirror.lasting(src, dst), dst, *more, **keywords)
+
     def mkdir(plain: Any, path: Any, *more: Any, **keywords: Any) -> Any:
         return mirror.make_if_shared(path, lambda where: plain(where, *more, **keywords))
 
@@ -110,7 +111,18 @@ def hide_links(mirror: InMirror) -> None:
         plain(mirror.behind(path))
         mirror.forget(path)
 
-    table: dict[str, Callable[..., Any]] = {"lstat": look, "readlink": look, "stat": stat, "scandir": scandir}
-    table |= {"rename": rename, "replace": rename, "link": link, "mkdir": mkdir, "open": open_, "rmdir": rmdir}
+    table: dict[str, Callable[..., Any]] = {
+        "lstat": look,
+        "readlink": look,
+        "stat": stat,
+        "scandir": scandir,
+        "rename": rename,
+        "replace": rename,
+        "link": link,
+        "symlink": symlink,
+        "mkdir": mkdir,
+        "open": open_,
+        "rmdir": rmdir,
+    }
     for name, instead in table.items():
         setattr(os, name, _Redirected(getattr(os, name), instead))

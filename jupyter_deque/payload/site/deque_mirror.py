@@ -39,6 +39,12 @@ class InMirror:
             return self._home(path)
         return name
 
+    def lasting(self, target: Any, link: Any) -> Any:
+        """For a new link outside the mirror, which outlasts it."""
+        if beneath(os.fsdecode(target), self._top) and not beneath(_as_path(link), self._top):
+            return self.behind(_as_path(target))
+        return target
+
     def forget(self, name: Any) -> None:
         """Its link, now that the file has gone."""
         if self._leads_home(path := _as_path(name)):
@@ -114,8 +120,12 @@ class InMirror:
         old, new = _as_path(source), _as_path(target)
         inside = [path for path in (old, new) if beneath(path, self._top) and os.path.isdir(os.path.dirname(path))]
         touched = [path for top in inside for path in _within(top)] if os.path.lexists(old) and old != new else []
-        if not touched or not os.path.isdir(os.path.dirname(new)) or any(map(self._is_copy, touched)):
+        if not touched or not os.path.isdir(os.path.dirname(new)):
             return _replace(source, target)
+        if any(map(self._is_copy, touched)):  # the source at home stays where it is
+            links = [path for path in _within(old) if self._leads_home(path)]
+            _replace(source, target)
+            return self._follow({self._home(path): new + path[len(old) :] for path in links if path != old})
         if not self._is_service and not any(map(self._leads_home, touched)):
             try:
                 return _replace(source, target)
@@ -132,6 +142,18 @@ class InMirror:
         if new in inside and not os.path.lexists(new):
             os.symlink(self._home(new), new)
         return None
+
+    def _follow(self, moved_links: dict[str, str]) -> None:
+        """Moves each file to where its link has gone, unless that would replace another."""
+        from shutil import move
+
+        for old, link in moved_links.items():
+            if os.path.lexists(old) and (link == (new := self._home(link)) or not os.path.lexists(new)):
+                _unlink_here(link)
+                os.makedirs(os.path.dirname(new), exist_ok=True)
+                move(old, new)
+                if new != link:
+                    os.symlink(new, link)
 
     def _send_home(self, path: str) -> None:
         """And leaves a link, so that a rename which then fails has changed nothing."""
