@@ -9,6 +9,8 @@ MAX_ROOTS = 64
 MAX_NAMED_FILES = 300
 MAX_STEP_FILES = 1000
 MAX_READERS = 1000
+TAR_FOLLOWS_LINKS = " --dereference"
+"""Added to TAR_OPTIONS for a job that works among copies of its source, with links to the rest."""
 _CODE = (
     ".py .pyi .pyx .pxd .ipynb .sh .bash .zsh .sbatch .slurm .r .jl .m .lua .pl .rb .js .ts .sql "
     ".c .h .cc .cpp .cxx .hpp .cu .cuh .f .f90 .rs .go .java .scala .mk .cmake"

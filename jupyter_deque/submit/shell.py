@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from jupyter_deque.formats.paths import absolute
 from jupyter_deque.model.credentials import without_credentials
 from jupyter_deque.model.raw_spec import text_at
+from jupyter_deque.model.source_files import TAR_FOLLOWS_LINKS
 
 
 class Shell:
@@ -19,7 +20,7 @@ class Shell:
         self, folder: str | None = None, python: str | None = None, variables: Mapping[str, str] | None = None
     ) -> None:
         self.folder = _at_home(absolute(folder or os.curdir))
-        self.variables = without_credentials(os.environ if variables is None else variables)
+        self.variables = without_credentials(_outside_mirror(os.environ if variables is None else variables))
         self.scripts: dict[str, str] = {}
         """Texts that run in place of the files of these paths, which need not exist."""
         path = self.variables.get("PATH", os.defpath).split(os.pathsep)
@@ -34,6 +35,17 @@ class Shell:
 
     def resolve(self, path: str) -> str:
         return absolute(os.path.expanduser(path), self.folder)
+
+
+def _outside_mirror(variables: Mapping[str, str]) -> Mapping[str, str]:
+    """Without what a job gets for the sake of its mirror's links."""
+    if not (tools := variables.get("DEQUE_CODE_TOOLS")):
+        return variables
+    return {
+        **variables,
+        "PATH": variables.get("PATH", os.defpath).replace(f"{tools}:", ""),
+        "TAR_OPTIONS": variables.get("TAR_OPTIONS", "").removesuffix(TAR_FOLLOWS_LINKS),
+    }
 
 
 def _at_home(folder: str) -> str:

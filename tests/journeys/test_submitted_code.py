@@ -456,3 +456,13 @@ def test_another_account_on_an_agent_runs_its_code_as_submitted():
         user.write("a.yaml", "new ")
         release(user, job)
         assert (user.work / "seen").read_text() == f"old {user.uid}\n{user.work}\n"
+
+
+def test_a_job_among_copies_keeps_its_options_for_tar_and_passes_on_no_others(deque):
+    deque.write("gone.yaml", "")
+    line = "echo $TAR_OPTIONS; deque submit -- 'echo $TAR_OPTIONS'"
+    job = deque.submit("--hold", "--", line, env={"TAR_OPTIONS": "-v"})
+    (deque.work / "gone.yaml").unlink()
+    release(deque, job)
+    assert "\n-v --dereference\n" in deque.log(job)
+    assert deque.log(deque.until(job + 1, "succeeded")["id"]) == "-v\n"

@@ -6,6 +6,7 @@ There is no such `rm`: after some other program had copied a link, it would remo
 import os
 
 from jupyter_deque.content.scan import INCOMING
+from jupyter_deque.model.source_files import TAR_FOLLOWS_LINKS
 
 VARIABLES = ("DEQUE_CODE_MIRROR", "DEQUE_CODE_TOOLS", "TAR_OPTIONS")
 _SCRIPT = r"""#!/bin/sh
@@ -38,7 +39,7 @@ for word; do
         word=$home${word#"$name"}
     elif [ "$word" != "$last" ] && [ -d "$name" ] && [ ! -L "$name" ] && is_in_mirror "$name"; then
         links=$(links_in "$name")
-        [ -n "$links" ] && [ "$program" = cp ] && follow=-L
+        [ -n "$links" ] && [ "$program" = cp ] && [ "$(uname)" = Linux ] && follow=-L # BSD's -r does so anyway
         [ -n "$links" ] && [ "$program" = mv ] && printf '%s\n' "$links" | while IFS= read -r link; do
             rm -- "$link" && "$plain" -- "${link#"$top"}" "$link"
         done
@@ -62,4 +63,4 @@ def link_tools(top: str) -> dict[str, str]:
         with open(f"{folder}/{program}", "w") as file:
             file.write(_SCRIPT)
         os.chmod(f"{folder}/{program}", 0o755)
-    return dict(zip(VARIABLES, (top, folder, "--dereference"), strict=True))
+    return dict(zip(VARIABLES, (top, folder, os.environ.get("TAR_OPTIONS", "") + TAR_FOLLOWS_LINKS), strict=True))
