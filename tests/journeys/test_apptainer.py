@@ -12,7 +12,7 @@ import pytest
 
 from tests.rig.apptainer import apptainer
 from tests.rig.images import Registry
-from tests.support import wait_for
+from tests.support import command_of, wait_for
 from tests.support.engines import OFFLINE
 from tests.support.lab import member, public_deque
 from tests.support.packages import wheel
@@ -81,7 +81,7 @@ def test_it_takes_a_terminal_a_warning_and_its_grace(lab, who):
     user.write("saves.sh", f"{traps}; echo hi >/tmp/note; echo ready; while :; do sleep 999 & wait; done")
     job_id = user.submit("--image", lab.image, "--time", "1h", "--warning", "1s", "--", "bash saves.sh; true")
     user.until_logged(job_id, "ready")
-    (runner,) = (one for one in lab.admin.processes() if "apptainer_runner import run" in " ".join(one.cmdline()))
+    (runner,) = (one for one in lab.admin.processes() if "apptainer_runner import run" in " ".join(command_of(one)))
     runner.send_signal(signal.SIGUSR1)  # as the keeper would, in an hour
     user.until_logged(job_id, "warned")
     assert user("exec", job_id, "--", "cat /tmp/note", stdin=subprocess.DEVNULL) == "hi\n"

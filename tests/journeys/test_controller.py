@@ -11,11 +11,11 @@ from collections import Counter
 import pytest
 
 from jupyter_deque import Client
-from tests.support import Deque, alive, need, wait_for
+from tests.support import Deque, alive, command_of, need, wait_for
 
 
 def controllers(deque):
-    return [process for process in deque.processes() if "jupyter_deque.cli.controller" in process.cmdline()]
+    return [process for process in deque.processes() if "jupyter_deque.cli.controller" in command_of(process)]
 
 
 def test_status_and_stop_never_start_a_controller(idle):

@@ -18,7 +18,7 @@ from jupyter_deque.client.connection import Connection
 from jupyter_deque.model.errors import Forbidden
 from jupyter_deque.node.accounts import acting_as, least_account
 from tests.jupyter.browser import PATIENCE_MS, chromium
-from tests.support import Deque, alive, need, wait_for, web_app
+from tests.support import Deque, alive, command_of, need, wait_for, web_app
 from tests.support.ports import free_port
 from tests.support.web_app import PIECE, ask, call, connect, session_from
 
@@ -33,7 +33,7 @@ def bearer(token):
 
 
 def gateways(deque):
-    return [child for child in psutil.Process(deque.pid()).children() if "jupyter_deque.gateway" in child.cmdline()]
+    return [child for child in psutil.Process(deque.pid()).children() if "jupyter_deque.gateway" in command_of(child)]
 
 
 def up(deque, name, *flags, command=APP):

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from tests.journeys.test_gpus import SHOW, until_states
-from tests.support import wait_for
+from tests.support import command_of, wait_for
 from tests.support.nvml import Hardware, card, uuid
 
 pytestmark = pytest.mark.slow
@@ -106,7 +106,7 @@ def test_after_a_drivers_upgrade_the_node_takes_no_gpu_job_until_it_is_mended(id
 
 def test_a_drained_node_lets_go_of_the_driver_and_finds_what_is_there_afterwards(idle, hardware):
     def holders():
-        return [p for p in psutil.Process(idle.pid()).children() if "jupyter_deque.node.nvml" in p.cmdline()]
+        return [p for p in psutil.Process(idle.pid()).children() if "jupyter_deque.node.nvml" in command_of(p)]
 
     idle.succeed("--gpus", 1, "--", "true")
     assert holders()

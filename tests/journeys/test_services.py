@@ -6,6 +6,7 @@ import urllib.error
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
+import psutil
 import pytest
 
 from jupyter_deque import Client, DequeError
@@ -100,7 +101,8 @@ def test_it_comes_back_after_a_crash_and_restarts_of_the_controller_and_its_node
         agent.kill()  # and all that ran there, as in a reboot
         for process in idle.processes():
             if process.info["environ"].get("DEQUE_HOME") == str(agent.home) or "DEQUE_TASK" in process.info["environ"]:
-                process.kill()
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
         agent.start()
         idle.until(second["job"])
         assert served(x=1)["job"] > second["job"]

@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import psutil
 import pytest
 
+from tests.support import command_of
 from tests.support.kernels import kernel
 
 SECRET = "s3cret =, \n$x"
@@ -75,7 +76,7 @@ def test_a_repositorys_password_reaches_its_server_and_no_command_line_of_gits(c
 
     class Repository(BaseHTTPRequestHandler):
         def do_GET(self):
-            gits = [process.cmdline() for process in common.processes() if process.info["name"].startswith("git")]
+            gits = [command_of(process) for process in common.processes() if process.info["name"].startswith("git")]
             heard.append((self.headers["Authorization"], bool(gits), "s3cret" in str(gits)))
             self.send_response(404 if self.headers["Authorization"] else 401)
             self.send_header("WWW-Authenticate", 'Basic realm="git"')

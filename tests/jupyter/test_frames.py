@@ -9,7 +9,7 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
-from tests.support import wait_for
+from tests.support import command_of, wait_for
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("panel")]
 
@@ -58,7 +58,7 @@ def ask(lab, path, method="GET", **headers):
 
 def viewers(lab):
     children = psutil.Process(lab.pid).children()
-    return [child for child in children if "jupyter_deque.client.viewers" in child.cmdline()]
+    return [child for child in children if "jupyter_deque.client.viewers" in command_of(child)]
 
 
 def test_tensorboard_shows_a_running_sweep_and_a_selection_and_comes_back_after_it_stopped(lab, window):

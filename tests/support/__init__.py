@@ -6,9 +6,9 @@ import shutil
 import pytest
 
 from tests.support.deque import Deque
-from tests.support.waiting import alive, wait_for
+from tests.support.waiting import alive, command_of, wait_for
 
-__all__ = ["HAS_UV", "Deque", "alive", "need", "wait_for"]
+__all__ = ["HAS_UV", "Deque", "alive", "command_of", "need", "wait_for"]
 HAS_UV = bool(importlib.util.find_spec("uv"))  # as in CI. It is faster than pip, but reads no pip.conf.
 
 
