@@ -69,16 +69,16 @@ def with_frozen_code(launch: Launch, context: LaunchContext) -> Launch:
         "settings": SETTINGS,
         "step": code["step"],
     }
-    if container := launch.container:
-        command, variables = [*code["program"], json.dumps(code)], {"DEQUE_CODE": json.dumps(guard)}
-        watcher = [*command, "watch"] if guard["is_service"] else []
-        return launch.but(
-            code=code,
-            steps=[[*command, "container", *launch.argv], *launch.steps],
-            container=container.but(variables=container.variables | variables, watcher=watcher),
-            variables=launch.variables | variables,
-        )
-    return launch.but(code=code, variables=launch.variables | {"DEQUE_CODE": json.dumps(guard)})
+    variables = {"DEQUE_CODE": json.dumps(guard)}
+    launch = launch.but(code=code, variables=launch.variables | variables)
+    if not (container := launch.container):
+        return launch
+    command = [*code["program"], json.dumps(code)]
+    watcher = [*command, "watch"] if guard["is_service"] else []
+    return launch.but(
+        steps=[[*command, "container", *launch.argv], *launch.steps],
+        container=container.but(variables=container.variables | variables, watcher=watcher),
+    )
 
 
 def _command(context: LaunchContext) -> str:

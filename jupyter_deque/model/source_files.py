@@ -9,6 +9,7 @@ MAX_ROOTS = 64
 MAX_NAMED_FILES = 300
 MAX_STEP_FILES = 1000
 MAX_READERS = 1000
+MIRROR_VARIABLES = ("DEQUE_CODE_MIRROR", "DEQUE_CODE_TOOLS", "TAR_OPTIONS")
 TAR_FOLLOWS_LINKS = " --dereference"
 """Added to TAR_OPTIONS for a job that works among copies of its source, with links to the rest."""
 _CODE = (

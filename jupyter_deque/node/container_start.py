@@ -17,13 +17,13 @@ from typing import TYPE_CHECKING, Any, cast
 
 from jupyter_deque.content.disk import open_plain, why
 from jupyter_deque.model.errors import DequeError, Invalid
+from jupyter_deque.model.source_files import MIRROR_VARIABLES
 from jupyter_deque.node.accounts import Account, acting_as
 from jupyter_deque.node.engine import Json, last_words
 from jupyter_deque.node.keeper import processes
 from jupyter_deque.node.keeper.saving import is_saving
 from jupyter_deque.node.keeper.spawn import changes_in_words
 from jupyter_deque.node.mounts import check_bind
-from jupyter_deque.node.submitted.link_tools import VARIABLES
 
 if TYPE_CHECKING:
     from jupyter_deque.protocol.tasks import Bind
@@ -75,7 +75,8 @@ class Runner(ABC):
             for source, target, is_read_only in changes["binds"]:
                 read_only = like["read_only"] or bool(is_read_only)
                 note["binds"].append(like | {"source": str(source), "target": str(target), "read_only": read_only})
-            note["variables"] |= {name: str(changes["variables"][name]) for name in VARIABLES if changes["variables"]}
+            if variables := changes["variables"]:
+                note["variables"] |= {name: str(variables[name]) for name in MIRROR_VARIABLES}
             note["work_dir"], note["argv"] = str(changes["work_dir"]), list(map(str, changes["argv"]))
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise Invalid(f"Could not mount its code as submitted: {why(error)}.") from None

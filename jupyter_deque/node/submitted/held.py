@@ -12,7 +12,7 @@ from jupyter_deque.content.matching import count_unchanged
 from jupyter_deque.content.tree import Tree
 from jupyter_deque.formats.files import fingerprint
 from jupyter_deque.node.submitted import namespace
-from jupyter_deque.node.submitted.telling import report, say
+from jupyter_deque.node.submitted.telling import names_of, report, say
 from jupyter_deque.payload.site.deque_submitted import beneath, in_real_folder, is_state, read_lines
 from jupyter_deque.payload.site.deque_version import has_changed_in_words
 
@@ -59,7 +59,8 @@ class Held:
         likely_to_change = {*changed, *self.weights()}
         for pattern, names in self._code["listings"].items():
             paths = {f"{os.path.dirname(pattern)}/{name}" for name in names}
-            likely_to_change |= set() if paths.isdisjoint(changed) else paths
+            if not paths.isdisjoint(changed):
+                likely_to_change |= paths
         return {path for path in self.stored if path not in likely_to_change or self.is_state(path)}
 
     def is_large(self, path: str) -> bool:
@@ -81,7 +82,7 @@ class Held:
         return self._changed_file() or self._changed_folder()
 
     def _name(self, path: str) -> str:
-        return shown(path.removeprefix(os.path.join(self._code["roots"][0], "")))
+        return names_of(self._code, [path])[0]
 
     def _changed_file(self) -> str | None:
         snapshot = self._code["snapshot"]

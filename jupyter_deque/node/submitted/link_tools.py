@@ -6,9 +6,8 @@ There is no such `rm`: after some other program had copied a link, it would remo
 import os
 
 from jupyter_deque.content.scan import INCOMING
-from jupyter_deque.model.source_files import TAR_FOLLOWS_LINKS
+from jupyter_deque.model.source_files import MIRROR_VARIABLES, TAR_FOLLOWS_LINKS
 
-VARIABLES = ("DEQUE_CODE_MIRROR", "DEQUE_CODE_TOOLS", "TAR_OPTIONS")
 _SCRIPT = r"""#!/bin/sh
 tools=${0%/*} program=${0##*/} plain='' follow='' is_name='' CDPATH=''
 top=${tools%/*}
@@ -63,4 +62,5 @@ def link_tools(top: str) -> dict[str, str]:
         with open(f"{folder}/{program}", "w") as file:
             file.write(_SCRIPT)
         os.chmod(f"{folder}/{program}", 0o755)
-    return dict(zip(VARIABLES, (top, folder, os.environ.get("TAR_OPTIONS", "") + TAR_FOLLOWS_LINKS), strict=True))
+    tar_options = os.environ.get("TAR_OPTIONS", "") + TAR_FOLLOWS_LINKS
+    return dict(zip(MIRROR_VARIABLES, (top, folder, tar_options), strict=True))
