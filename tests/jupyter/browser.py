@@ -35,6 +35,14 @@ TIDY = """async () => {
   await commands.execute('filebrowser:go-to-path', { path: '/' });
   localStorage.clear();
 }"""
+HOLD_IDLE_WORK = """() => {
+  const [original, held] = [requestIdleCallback, []];
+  window.requestIdleCallback = work => held.push(work);
+  return () => {
+    window.requestIdleCallback = original;
+    return Promise.all(held.map(work => new Promise(done => original(time => done(work(time))))));
+  };
+}"""
 OFFLINE = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -118,6 +126,15 @@ class Window:
             yield
         finally:
             self.page.unroute("**/.deque/ping")
+
+    @contextlib.contextmanager
+    def busy(self) -> Iterator[None]:
+        """What waits for the page to be idle, such as a dialog's first focus, is done only after this."""
+        release = self.page.evaluate_handle(HOLD_IDLE_WORK)
+        try:
+            yield
+        finally:
+            release.evaluate("release => release()")
 
     def open_page(self, name: str) -> Locator:
         """The Cluster or Manage tab."""

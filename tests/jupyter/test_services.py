@@ -57,10 +57,12 @@ def test_a_function_is_published_called_opened_updated_and_taken_down(lab, windo
     service = lab.api("GET", "services/model").json
     expect(tab).to_contain_text(service["url"])
     choose(tab, "Tokens")
-    press(tab, "New token")
+    with window.busy():
+        press(tab, "New token")
+        dialog.get_by_role("button", name="Copy the command").focus()
     token = dialog.locator("code").first.inner_text()
     expect(dialog).to_contain_text(f"curl -H 'Authorization: Bearer {token}'")
-    dialog.get_by_role("button", name="Copy the command").press("Enter")
+    page.keyboard.press("Enter")
     expect(dialog).to_contain_text("Copied")
     window.accept("Close")
     assert call(service["url"], token) == [42, "plum"]

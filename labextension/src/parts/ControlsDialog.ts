@@ -1,9 +1,12 @@
 import { Dialog } from '@jupyterlab/apputils';
 
+const FIRST_FIELD = ':is(input, textarea, select):not(.jp-Dialog-body:focus-within *)';
+
 /** A dialog whose body has controls of its own, which the keyboard must reach. */
 export class ControlsDialog extends Dialog<void> {
   constructor(options: Partial<Dialog.IOptions<void>> & { title: string }) {
-    super(options);
+    // JupyterLab gives the first focus once the page is idle, by when the user may have chosen a control.
+    super({ ...options, focusNodeSelector: `:focus, ${FIRST_FIELD}` });
     this.node.setAttribute('aria-label', options.title);
   }
 

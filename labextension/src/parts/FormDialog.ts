@@ -40,14 +40,7 @@ class FormDialog<T> extends ControlsDialog {
     title: string,
     accept: Dialog.IButton
   ) {
-    super({
-      title,
-      body: _form,
-      buttons: [Dialog.cancelButton(), accept],
-      defaultButton: ACCEPT_BUTTON,
-      // It is looked for a frame after the form is drawn, by when the user may have chosen a control.
-      focusNodeSelector: ':focus, :is(input, textarea, select):not(.jp-Dialog-body:focus-within *)'
-    });
+    super({ title, body: _form, buttons: [Dialog.cancelButton(), accept], defaultButton: ACCEPT_BUTTON });
     this.addClass('jp-deque-FormDialog');
   }
 
