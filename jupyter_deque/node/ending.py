@@ -7,12 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from jupyter_deque.node.keeper.folder import TaskFolder
+from jupyter_deque.payload.stop_signal import WARNING_HOLDS_S
 from jupyter_deque.protocol.tasks import Result
 
 NOTE, WARNING = "ending.json", "may-end"
 SIGNALS_APART_S = 0.5
 """Whoever takes the host back may signal a task before the agent."""
-WARNING_HOLDS_S = 5
 
 
 def note_ending(home: Path, eviction: str = "") -> None:

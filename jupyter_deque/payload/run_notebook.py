@@ -13,10 +13,12 @@ import signal
 import string
 import sys
 import tempfile
+import time
 from typing import IO, TYPE_CHECKING, Any
 
 from .executed_notebook import ExecutedNotebook, log
 from .reporting import tell_deque
+from .stop_signal import WARNING_HOLDS_S
 
 if TYPE_CHECKING:
     from .cell_saves import CellSaves
@@ -59,6 +61,7 @@ class Run:
     def __init__(self, work: Json, folder: str, console: IO[bytes]) -> None:
         self.executed = ExecutedNotebook(work["notebook"], os.path.join(os.environ["DEQUE_OUTPUT"], work["name"]))
         self.stopping = False
+        self.in_doubt_until = 0.0
         self._console = console
         self._loads_magics = work.get("magics", False)
         self._kernel: Json = work["kernel"]
@@ -109,10 +112,10 @@ class Run:
                     code = reply["evalue"] if reply.get("ename") == "SystemExit" else ""
                     return int(code) if code.isdigit() and 0 < int(code) < 256 else 1
                 # A cell that returns once the job is being stopped may have left its work half done.
-                if self._saves and is_authors and count < len(cells) and not self.stopping:
+                if self._saves and is_authors and count < len(cells) and not self._is_being_stopped():
                     where = f"while its state was saved after cell {done} of {total}"
                     self._saves.save(count, f"cell {done} of {total}")
-            if self._saves and not self.stopping:
+            if self._saves and not self._is_being_stopped():
                 self._saves.discard()
             tell_deque(progress={"done": total, "total": total, "text": "all cells ran"})
             return 0
@@ -130,6 +133,12 @@ class Run:
             self.executed.save(now=True)
             if self._manager.has_kernel:
                 self._manager.shutdown_kernel()
+
+    def _is_being_stopped(self) -> bool:
+        """After a warning it waits to see, since the kernel may have had its SIGTERM before us."""
+        while not self.stopping and time.monotonic() < self.in_doubt_until:
+            time.sleep(0.05)
+        return self.stopping
 
     def _start_kernel(self) -> None:
         own = {name: string.Template(text).safe_substitute(os.environ) for name, text in self._kernel["env"].items()}
@@ -252,4 +261,5 @@ def main() -> None:
         run = Run(work, folder, console)
         # The kernel gets SIGTERM too. We stay to save what it prints during its grace.
         signal.signal(signal.SIGTERM, lambda *_: setattr(run, "stopping", True))
+        signal.signal(signal.SIGCONT, lambda *_: setattr(run, "in_doubt_until", time.monotonic() + WARNING_HOLDS_S))
         sys.exit(run.run())

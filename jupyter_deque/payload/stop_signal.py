@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 EXIT_CODE = 128 + signal.SIGTERM
+WARNING_HOLDS_S = 5
+"""Slurm warns all of a job's processes with SIGCONT, and then sends SIGTERM to each in turn, within this time."""
 
 
 @contextmanager

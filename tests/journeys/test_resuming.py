@@ -81,6 +81,21 @@ def test_a_preempted_notebook_goes_on_after_its_last_whole_save_or_says_why_not(
     assert "It starts from the top. The state after cell 1 of 3 was not saved: numbers" in deque.log(from_the_top)
 
 
+def test_a_cell_that_slurm_cuts_short_before_it_signals_the_runner_is_not_saved(idle):
+    idle.configure(retry_backoff="0.1s")
+    cut_short = f"""
+import os, signal, threading
+if os.environ["DEQUE_ATTEMPT"] == "1":
+    {EARNS_A_SAVE}
+    os.kill(os.getppid(), signal.SIGCONT)
+    threading.Timer(1, os.kill, (os.getppid(), signal.SIGTERM)).start()
+    threading.Timer(2, os._exit, (1,)).start()
+print("attempt", os.environ["DEQUE_ATTEMPT"])
+"""
+    job = idle.until(submit(idle, "a", cut_short, CUT_OFF, options=["--retries", 1]), "succeeded")
+    assert texts(job, "a") == ["attempt 2\n", ""]
+
+
 def test_a_resumed_job_writes_in_its_own_folders_and_trusts_no_save_that_does_not_fit(deque):
     first = f"""
 import os, pathlib
