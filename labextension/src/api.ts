@@ -80,6 +80,8 @@ const controllerIsDown = (): ApiError =>
     'not_running'
   );
 
+export const isNotFound = (error: unknown): boolean => refusalOf(error).code === 'not_found';
+
 export const refusalOf = (error: unknown): ApiError =>
   error instanceof ApiError ? error : new ApiError(messageOf(error), 'error');
 

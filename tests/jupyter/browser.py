@@ -9,9 +9,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from playwright.sync_api import Browser, Locator, expect, sync_playwright
+from playwright.sync_api import Browser, Locator, Route, expect, sync_playwright
 
 from tests.jupyter.lab import Lab
+from tests.support import wait_for
 
 PATIENCE_MS = 90_000  # CI runs several of these at once on two cores
 CHROMIUM = Path(__file__).with_name("steady_chromium.py")
@@ -135,6 +136,25 @@ class Window:
             yield
         finally:
             release.evaluate("release => release()")
+
+    @contextlib.contextmanager
+    def slow(self, path: str) -> Iterator[list[Route]]:
+        """The page's requests for that path of the API, which are sent only after this. A test may take one out."""
+        url, held = re.compile(rf"/deque/api/v1/{path}(\?|$)"), []
+        self.page.route(url, lambda route: held.append(route))
+        try:
+            yield held
+        finally:
+            while held:
+                held.pop().continue_()
+            self.page.unroute(url)
+
+    def wait_for_request(self, held: list[Route]) -> None:
+        wait_for(lambda: self.page.wait_for_timeout(0) or held, "the page to ask")
+
+    def open_job(self, job: int) -> Locator:
+        self.page.evaluate("id => void jupyterapp.commands.execute('deque:open-job', {id})", job)
+        return self.tab(job)
 
     def open_page(self, name: str) -> Locator:
         """The Cluster or Manage tab."""

@@ -79,6 +79,20 @@ def test_a_terminal_opens_inside_a_running_job(lab, window):
     wait_for(answered, "the terminal to be inside the job")
 
 
+def test_an_old_jobs_tab_fills_though_other_jobs_change_faster_than_the_answer_comes(lab, throwaway_window):
+    window = throwaway_window
+    old = lab.submit(name="forgotten", command="true", hold=True)
+    lab.api("POST", "jobs", {"command": "true {a}", "sweep": ["a=1..100"], "hold": True})
+    window.reload()
+    window.show_panel()
+    with window.slow(f"jobs/{old}") as held:
+        tab = window.open_job(old)
+        window.wait_for_request(held)
+        expect(window.row(lab.submit(command="true"), "Succeeded")).to_be_visible()
+        held.pop(0).continue_()
+        expect(tab).to_contain_text("forgotten")
+
+
 def test_a_long_list_is_paged_searched_and_filtered_and_stays_live(lab, throwaway_window):
     window = throwaway_window
     oldest = lab.submit(name="marathon", command="sleep 600", resources={"gpus": 2})

@@ -11,16 +11,14 @@ UNTIL_TOLD = "import os, time\nwhile not os.path.exists('go'):\n    time.sleep(0
 IS_DIRTY = "jupyterapp.shell.currentWidget.context.model.dirty"
 
 
-def open_tab(window, job):
-    window.page.evaluate("id => void jupyterapp.commands.execute('deque:open-job', {id})", job)
-    return window.tab(job)
-
-
 def test_a_notebook_that_was_opened_while_it_ran_shows_its_end(lab, window):
     lab.write_notebook("train.ipynb", UNTIL_TOLD)
-    press(open_tab(window, lab.submit(file="train.ipynb")), "Open train.ipynb")
     notebook = window.page.locator(".jp-Notebook:visible")
-    expect(notebook).to_contain_text("time.sleep")
+    with window.slow("queues") as held:  # which keeps the job out of the panel's list
+        lab.submit(command="true")
+        window.wait_for_request(held)
+        press(window.open_job(lab.submit(file="train.ipynb")), "Open train.ipynb")
+        expect(notebook).to_contain_text("time.sleep")
     (lab.root / "go").touch()
     expect(notebook.locator(".jp-OutputArea")).to_contain_text("trained 42")
     assert not window.page.evaluate(IS_DIRTY)
@@ -29,7 +27,7 @@ def test_a_notebook_that_was_opened_while_it_ran_shows_its_end(lab, window):
 def test_unsaved_edits_to_a_copy_are_kept_apart_from_the_finished_one(lab, window):
     out = '"$DEQUE_OUTPUT/notes.txt"'
     job = lab.submit(name="j", command=f"echo half >{out}; until [ -e go ]; do sleep 0.05; done; echo whole >{out}")
-    press(open_tab(window, job), "Open notes.txt")
+    press(window.open_job(job), "Open notes.txt")
     window.page.get_by_role("textbox").filter(has_text="half").fill("mine")
     (lab.root / "go").touch()
     expect(window.page.get_by_role("button", name="Open notes-2.txt")).to_be_visible()
@@ -41,7 +39,7 @@ def test_unsaved_edits_to_a_copy_are_kept_apart_from_the_finished_one(lab, windo
 def test_a_dotfile_opens_and_a_binary_file_is_shown_in_its_folder(lab, window):
     job = lab.submit(command=r'cd "$DEQUE_OUTPUT"; printf "\200" >model.pt; mkdir .hydra; echo seed=3 >.hydra/.env')
     lab.log_of(job)
-    press(tab := open_tab(window, job), "Open model.pt")
+    press(tab := window.open_job(job), "Open model.pt")
     expect(window.page.get_by_text("model.pt is not text")).to_be_visible()
     expect(window.file("model.pt")).to_be_hidden()
     window.page.get_by_role("button", name="Show in folder").click()

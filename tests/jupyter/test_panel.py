@@ -10,6 +10,10 @@ from tests.support import wait_for
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("panel")]
 
+KNOWS_ONLY_AS_ACTIVE = """id => Object.entries(localStorage).some(
+  ([key, seen]) => key.startsWith('jupyter-deque:seen:') && JSON.parse(seen).active.join() === String(id)
+)"""
+
 
 def test_the_form_shows_every_mistake_at_once_and_keeps_what_was_typed(lab, window):
     (lab.root / "greet.py").write_text("import sys; print('hello', sys.argv[1:])")
@@ -138,7 +142,7 @@ def test_a_job_that_ended_while_the_page_was_closed_is_announced(lab, window):
     job = lab.submit(name="overnight", command="until [ -e morning ]; do sleep 0.1; done")
     window.show_panel()
     expect(window.row(old, "Succeeded")).to_be_visible()
-    expect(window.row(job, "Running")).to_be_visible()
+    window.page.wait_for_function(KNOWS_ONLY_AS_ACTIVE, arg=job)  # the rows come by a request of their own
     address = window.page.url
     window.page.goto("about:blank")
     (lab.root / "morning").touch()

@@ -1,6 +1,6 @@
 import React, { useCallback, useState } from 'react';
 
-import { Api, ApiError } from '../api';
+import { Api, isNotFound } from '../api';
 import { ViewerButtons } from '../frames/ViewerButtons';
 import { useLive, useSnapshot } from '../parts/hooks';
 import { ConnectionNotice, Notice, PendingTab } from '../parts/notices';
@@ -21,7 +21,7 @@ async function jobsOf(api: Api, word: string): Promise<Job[]> {
       ? (await api.sweep(Number(word.slice(1)))).jobs
       : [await api.job(Number(word))];
   } catch (error) {
-    if (error instanceof ApiError && error.code === 'not_found') {
+    if (isNotFound(error)) {
       return [];
     }
     throw error;

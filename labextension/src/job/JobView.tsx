@@ -1,6 +1,6 @@
-import React, { useEffect, useState } from 'react';
+import React, { useCallback, useEffect, useState } from 'react';
 
-import { ApiError, messageOf } from '../api';
+import { isNotFound, messageOf } from '../api';
 import { gpusIdle, metricValue, stateWord, reasonOf } from '../format';
 import { goOnElsewhere, waitsForItsTurn } from '../interactive/loans';
 import { hasParked } from '../interactive/parked';
@@ -10,6 +10,7 @@ import { LogSearchLink } from '../parts/LogSearchLink';
 import { ConnectionNotice, Notice, PendingTab } from '../parts/notices';
 import type { ITabViewProps, IViewProps } from '../parts/props';
 import { StateIcon } from '../parts/StateIcon';
+import { useAnswer } from '../parts/useAnswer';
 import { Views } from '../parts/Views';
 import type { IDequeModel } from '../tokens';
 import { trans } from '../translation';
@@ -112,24 +113,16 @@ export function useJob(model: IDequeModel, id: number, live: boolean): { job?: J
   const { jobs } = useSnapshot(model);
   const listed = jobs.find(job => job.id === id);
   const [known, setKnown] = useState<{ job?: Job; problem?: string }>({});
-  useEffect(() => {
-    let current = true;
-    if (listed) {
-      setKnown({ job: listed });
-    } else if (live) {
+  const read = useCallback(
+    () =>
       model.api.job(id).then(
-        job => current && setKnown({ job }),
-        error => {
-          const isGone = error instanceof ApiError && error.code === 'not_found';
-          return (
-            current && setKnown(({ job }) => ({ job: isGone ? undefined : job, problem: messageOf(error) }))
-          );
-        }
-      );
-    }
-    return () => {
-      current = false;
-    };
-  }, [model, id, live, jobs, listed]);
+        job => setKnown({ job }),
+        error =>
+          setKnown(({ job }) => ({ job: isNotFound(error) ? undefined : job, problem: messageOf(error) }))
+      ),
+    [model, id]
+  );
+  useAnswer(live && !listed ? read : null, jobs);
+  useEffect(() => listed && setKnown({ job: listed }), [listed]);
   return listed ? { job: listed } : known;
 }

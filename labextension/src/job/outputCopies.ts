@@ -1,10 +1,11 @@
 /** A job's output is opened as a copy in the workspace. This keeps an open copy up to date, and the user's edits safe. */
 import type { JupyterFrontEnd } from '@jupyterlab/application';
 import { Notification } from '@jupyterlab/apputils';
-import { PathExt } from '@jupyterlab/coreutils';
+import { PathExt, signalToPromise } from '@jupyterlab/coreutils';
 import type { IDocumentManager, IDocumentWidgetOpener } from '@jupyterlab/docmanager';
 import type { DocumentRegistry } from '@jupyterlab/docregistry';
 
+import { isNotFound } from '../api';
 import { addAction } from '../parts/commands';
 import { CommandIDs, IDequeModel } from '../tokens';
 import { trans } from '../translation';
@@ -65,25 +66,20 @@ export function addOutputCommands(
     if (!id || openCopies.has(copy)) {
       return;
     }
-    const review = (): void => {
-      const { connection, jobs } = model.snapshot;
-      if (connection === 'connected' && !jobs.some(job => job.id === id && isActive(job))) {
-        model.changed.disconnect(review);
-        // The job may have been deleted, and then the copy is all that is left.
-        bringUpToDate(copy, id).catch(() => undefined);
-      }
-    };
     openCopies.add(copy);
-    copy.disposed.connect(() => {
-      openCopies.delete(copy);
-      model.changed.disconnect(review);
-    });
+    copy.disposed.connect(() => openCopies.delete(copy));
     if (!copy.isReady) {
       await copy.ready;
       markUnedited(copy);
     }
-    model.changed.connect(review);
-    review();
+    while (!copy.isDisposed) {
+      const change = signalToPromise(model.changed);
+      if (await hasEnded(model, id)) {
+        // The job may have been deleted, and then the copy is all that is left.
+        return bringUpToDate(copy, id).catch(() => undefined);
+      }
+      await change;
+    }
   }
 
   opener.opened.connect((_, widget) => void follow(widget.context));
@@ -111,6 +107,14 @@ export function addOutputCommands(
     await Promise.all([...openCopies].filter(copy => copy.path === path && copy.isReady).map(reload));
     return open(path);
   });
+}
+
+/** The model's list may lack a job that is active: a new one, or one far back in the queue. */
+async function hasEnded({ api, snapshot: { connection, jobs } }: IDequeModel, id: number): Promise<boolean> {
+  if (connection !== 'connected' || jobs.some(job => job.id === id && isActive(job))) {
+    return false;
+  }
+  return api.job(id).then(job => !isActive(job), isNotFound);
 }
 
 /** JupyterLab adds `language_info` to a notebook that lacks it as it loads one, and counts that as an edit. */

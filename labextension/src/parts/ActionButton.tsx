@@ -37,6 +37,7 @@ export function ActionButton({ action, children, className, label }: IActionButt
       className={className ?? 'jp-deque-Button'}
       aria-label={label}
       aria-busy={busy}
+      aria-disabled={busy}
       title={label}
       onClick={press}
     >

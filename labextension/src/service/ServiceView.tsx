@@ -1,6 +1,6 @@
 import React, { useCallback, useState } from 'react';
 
-import { ApiError } from '../api';
+import { isNotFound } from '../api';
 import { fromRoot } from '../documents';
 import { moment } from '../format';
 import { useJob } from '../job/JobView';
@@ -33,9 +33,9 @@ export function ServiceView(props: IViewProps & { name: string; shown: boolean }
   // Null once it is taken down.
   const ask = useCallback(
     () =>
-      model.api.show('services', name).catch((error: Error) => {
-        return error instanceof ApiError && error.code === 'not_found' ? null : Promise.reject(error);
-      }),
+      model.api
+        .show('services', name)
+        .catch((error: Error) => (isNotFound(error) ? null : Promise.reject(error))),
     [model, name]
   );
   const { answer: service, problem } = useAnswer(live ? ask : null, useServices(model, shown));
