@@ -25,7 +25,9 @@ def notebook(lab):
 
 
 def connected_kernels(lab):
-    return [kernel["name"] for kernel in lab.request("GET", "api/kernels").json if kernel["connections"]]
+    """Jupyter answers 500 in the instant between listing a new kernel and giving it a `last_activity`."""
+    reply = lab.request("GET", "api/kernels")
+    return [] if reply.status == 500 else [kernel["name"] for kernel in reply.json if kernel["connections"]]
 
 
 def test_the_main_journeys_in_firefox(lab, notebook, tmp_path):
