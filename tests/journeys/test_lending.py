@@ -152,6 +152,29 @@ def test_cells_that_are_sent_as_the_kernel_is_suspended_run_once_each(deque):
         assert run("print(count == sorted(set(count)), len(count))") == "True 75\n"
 
 
+LATE_IDLE = """
+import os, time
+def late(*words, **settings):
+    while not os.path.exists("go"):
+        time.sleep(0.01)
+    del get_ipython().kernel._publish_status
+    get_ipython().kernel._publish_status(*words, **settings)
+get_ipython().kernel._publish_status = late
+"""
+
+
+@pytest.mark.parametrize("action", ["suspend", "cancel"])
+def test_a_cell_ends_though_its_kernel_is_stopped_between_its_reply_and_its_idle(deque, action):
+    with kernel(deque, "deque-gpu-1") as run:
+        request = run.send(LATE_IDLE)
+        assert run.reply_to(request)["status"] == "ok"
+        other = deque.submit("--gpus", 2, "--", "touch go")
+        deque(action, 1)
+        deque.until(other, "succeeded")
+        run.read(request, until=lambda ran: {"execution_state": "idle"} in ran.of("status"))
+        assert run("print(6 * 7)") == "42\n"
+
+
 def test_a_suspended_kernel_whose_gateway_is_killed_ends(idle):
     idle.configure(gpu_ids=["0"], client_timeout="2s")
     with kernel(idle.serve(), "deque-gpu-1") as run:

@@ -53,7 +53,7 @@ class Kernel:
             message = self.client.get_iopub_msg(timeout=90)
             if message["parent_header"].get("msg_id") == request:
                 ran.messages.append(message)
-                if message["content"].get("execution_state") == "idle":
+                if message["content"].get("execution_state") == "idle" and not (until and until(ran)):
                     assert not until, ran
                     ran.reply = self.reply_to(request)
                     break

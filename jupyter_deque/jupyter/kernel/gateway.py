@@ -32,7 +32,7 @@ CULL_MARGIN_S = 10
 
 class Gateway:
     def __init__(self, allocation: Allocation, connection_file: str, *, is_r: bool = False) -> None:
-        self._allocation = allocation
+        self._allocation, self._is_r = allocation, is_r
         self._front = Front(connection_file, is_r=is_r)
         self._wait_line = WaitLine(self._front)
         self._parent = os.getppid()
@@ -52,6 +52,7 @@ class Gateway:
         self._has_waited = False  # whether the waiting cells were there before it was stopped
         self._runs_until: float | None = None  # by the controller's word. None: it must be asked
         self._sent: dict[str, Frames] = {}  # requests on the shell channel that are yet to be answered
+        self._busy: dict[str, Frames] = {}  # cells whose `idle` is yet to come. A reply can overtake it, and output
         self._comms: dict[str, Json] = {}
         self._is_in_copy: bool | None = None  # until its host has said
         self._work_dir = ""
@@ -96,7 +97,7 @@ class Gateway:
         if self._waiting and not self._allocation.is_wanted:
             self._allocation.want()
         may_be_frozen = self._is_suspended or self._runs_until is None
-        has_work = self._widget_is_used or bool(self._cells_sent())
+        has_work = self._widget_is_used or bool(self._cells_sent() or self._busy)
         self._allocation.need_gpus(bool(self._waiting) or (may_be_frozen and has_work))
         self._has_waited = self._has_waited and bool(self._waiting)
 
@@ -173,6 +174,8 @@ class Gateway:
     def _forward(self, channel: str, request: Frames) -> None:
         if channel == "shell" and request.kind.endswith("_request"):
             self._sent[request.header["msg_id"]] = request
+        if _is_a_cell(request):
+            self._busy[request.header["msg_id"]] = request
         self._link.send(channel, *request.parts)
 
     def _shut_down(self, channel: str, request: Frames) -> None:
@@ -218,6 +221,8 @@ class Gateway:
         elif kind == "resumed":
             self._is_suspended = self._widget_is_used = self._allocation.restarts_at_resume = False
             self._runs_until = time.monotonic() + 1
+            # A kernel drops messages in a flood, and a lost `idle` must not wake it again and again.
+            self._busy = {name: cell for name, cell in self._busy.items() if name in self._sent}
             self._link.send("go_on", data)
             self._wait_line.clear()
         elif kind == "asks_to_suspend":
@@ -233,6 +238,7 @@ class Gateway:
         requests = [one for name, one in self._sent.items() if one.kind == "execute_request" and name not in but]
         for request in requests:
             del self._sent[request.header["msg_id"]]
+            self._busy.pop(request.header["msg_id"], None)
             if not _is_a_cell(request):
                 self._front.answer_alone("shell", request)
         self._waiting[:0] = filter(_is_a_cell, requests)
@@ -240,7 +246,11 @@ class Gateway:
     def _pass_on(self, channel: str, message: Frames) -> None:
         self._front.send(channel, _without_subshells(message) if message.kind == "kernel_info_reply" else message)
         if channel == "shell":
-            self._sent.pop(message.parent.get("msg_id", ""), None)
+            self._sent.pop(answered := message.parent.get("msg_id", ""), None)
+            if self._is_r and message.content.get("status") == "aborted":  # IRkernel sends no `idle` then
+                self._busy.pop(answered, None)
+        elif message.kind == "status" and message.content["execution_state"] == "idle":
+            self._busy.pop(message.parent.get("msg_id", ""), None)
         elif message.kind == "comm_open":
             self._comms[message.content["comm_id"]] = {"target_name": message.content["target_name"]}
         elif message.kind == "comm_close":
@@ -286,6 +296,8 @@ class Gateway:
         for request in self._sent.values():
             if not _is_a_cell(request):
                 self._front.answer_alone("shell", request)
+        for name in self._busy.keys() - self._sent.keys():
+            self._front.set_state(self._busy[name], "idle")
         self._start_afresh()
         self._allocation.is_wanted = self._allocation.restarts_at_resume = False
         if not had_kernel:
