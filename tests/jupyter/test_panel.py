@@ -142,6 +142,7 @@ def test_a_job_that_ended_while_the_page_was_closed_is_announced(lab, window):
     job = lab.submit(name="overnight", command="until [ -e morning ]; do sleep 0.1; done")
     window.show_panel()
     expect(window.row(old, "Succeeded")).to_be_visible()
+    expect(window.row(job, "Running")).to_be_visible()
     window.page.wait_for_function(KNOWS_ONLY_AS_ACTIVE, arg=job)  # the rows come by a request of their own
     address = window.page.url
     window.page.goto("about:blank")
